@@ -1,0 +1,1 @@
+//! Measures how much of an optimised program a debugger can show.

@@ -1,0 +1,3 @@
+//! The `dbgstats` command.
+
+fn main() {}

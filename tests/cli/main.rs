@@ -1,0 +1,1 @@
+//! The command line end to end. One binary holds every topic, so the suite links once.
