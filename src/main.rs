@@ -1,3 +1,5 @@
 //! The `dbgstats` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    dbgstats::run_command_line()
+}

@@ -1,1 +1,4 @@
 //! The command line end to end. One binary holds every topic, so the suite links once.
+
+#[allow(dead_code)]
+mod support;

@@ -1,0 +1,71 @@
+//! The options that choose where a report goes and in which format.
+
+use std::path::PathBuf;
+
+use anstream::{AutoStream, ColorChoice};
+
+use super::files;
+use crate::error::{Error, Result};
+use crate::report::{Format, Report, RowLimit, Screen};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Format of standard output [default: table]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+
+    /// Also write the report to FILE, in the format that its extension names; repeatable
+    #[arg(short = 'o', long = "output", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// Rows to show in tables and markdown, 0 for all [default: 20]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub rows: Option<usize>,
+}
+
+/// Validated destinations, settled before any slow work starts.
+pub struct Output {
+    stdout: Option<Format>,
+    files: Vec<(PathBuf, Format)>,
+    limit: RowLimit,
+}
+
+impl OutputArgs {
+    pub fn resolve(&self, inputs: &[PathBuf]) -> Result<Output> {
+        let mut files = Vec::new();
+        for path in &self.files {
+            files::refuse_overwrite(path, inputs)?;
+            let format = Format::from_extension(path).or(self.format).ok_or_else(|| {
+                Error::in_file(
+                    path,
+                    format_args!("no format has this extension; use {}, or add --format", Format::EXTENSIONS),
+                )
+            })?;
+            files.push((path.clone(), format));
+        }
+        // `--format json -o out.json` asks for one report, not two.
+        let stdout = match self.format {
+            Some(format) if files.iter().any(|file| file.1 == format) => None,
+            format => Some(format.unwrap_or(Format::Table)),
+        };
+        let limit = match self.rows {
+            None => RowLimit::DEFAULT,
+            Some(0) => RowLimit::ALL,
+            Some(rows) => RowLimit(rows),
+        };
+        Ok(Output { stdout, files, limit })
+    }
+}
+
+impl Output {
+    pub fn emit(&self, report: &dyn Report) -> Result<()> {
+        for (path, format) in &self.files {
+            files::save(path, |out| format.write(report, self.limit, Screen::default(), out))?;
+        }
+        let Some(format) = self.stdout else { return Ok(()) };
+        let styled = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
+        let screen = Screen { styled, ..Screen::of_stdout() };
+        files::print(|out| format.write(report, self.limit, screen, out))
+    }
+}

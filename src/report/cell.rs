@@ -1,0 +1,140 @@
+//! One typed value, and how it reads to a person and to a program.
+
+use serde::{Serialize, Serializer};
+
+use super::text::{grouped, printable};
+use crate::model::Ratio;
+
+const BAR_WIDTH: f64 = 16.0;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell {
+    Empty,
+    /// Our own words.
+    Text(String),
+    /// Text from a user's file. It is set as code, and shortened where room is tight.
+    Name(String),
+    /// A name that leads to a URL, in formats that have links.
+    Link(String, String),
+    /// A cell under a parent row, at this depth.
+    Nested(usize, Box<Cell>),
+    Flag(bool),
+    Count(u64),
+    /// A signed change in a count.
+    Delta(i64),
+    Percent(Ratio),
+    /// A change in percentage points.
+    Points(Option<f64>),
+    /// A relative change in percent.
+    Growth(Option<f64>),
+    /// A bar filled to this share.
+    Bar(Ratio),
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(text.into())
+    }
+
+    pub fn name(name: impl Into<String>) -> Self {
+        Self::Name(name.into())
+    }
+
+    pub fn percent(part: u64, whole: u64) -> Self {
+        Self::Percent(Ratio::new(part, whole))
+    }
+
+    pub fn delta(old: u64, new: u64) -> Self {
+        Self::Delta(new.wrapping_sub(old) as i64)
+    }
+
+    pub fn growth(old: u64, new: u64) -> Self {
+        Self::Growth((old > 0).then(|| 100.0 * (new as f64 - old as f64) / old as f64))
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        matches!(self, Self::Count(_) | Self::Delta(_) | Self::Percent(_) | Self::Points(_) | Self::Growth(_))
+    }
+
+    /// The cell as a person reads it, free of control characters.
+    pub fn display(&self) -> String {
+        match self {
+            Self::Empty => String::new(),
+            Self::Text(text) | Self::Name(text) | Self::Link(text, _) => printable(text).into_owned(),
+            Self::Nested(depth, cell) => "  ".repeat(*depth) + &cell.display(),
+            Self::Flag(flag) => if *flag { "yes" } else { "no" }.into(),
+            Self::Count(count) => grouped(*count),
+            Self::Delta(0) => "0".into(),
+            Self::Delta(delta) => format!("{}{}", if *delta < 0 { '-' } else { '+' }, grouped(delta.unsigned_abs())),
+            Self::Percent(ratio) => percent(*ratio),
+            Self::Points(points) => change(*points, " pt"),
+            Self::Growth(growth) => change(*growth, "%"),
+            Self::Bar(ratio) => bar(*ratio),
+        }
+    }
+}
+
+/// Never rounds to 0% or 100%, which claim more than a rounded figure should.
+fn percent(ratio: Ratio) -> String {
+    match ratio.percent() {
+        None => "n/a".into(),
+        Some(value) if value < 0.05 && ratio.part > 0 => "<0.1%".into(),
+        Some(value) if value >= 99.95 && ratio.part < ratio.whole => ">99.9%".into(),
+        Some(value) => format!("{value:.1}%"),
+    }
+}
+
+/// Adds digits until a real change no longer looks like none.
+fn change(value: Option<f64>, unit: &str) -> String {
+    match value {
+        None => "n/a".into(),
+        Some(0.0) => format!("0.0{unit}"),
+        Some(value) => {
+            let digits = (1..9).find(|&digits| value.abs() >= 10f64.powi(-digits)).unwrap_or(9) as usize;
+            format!("{value:+.digits$}{unit}")
+        }
+    }
+}
+
+fn bar(ratio: Ratio) -> String {
+    const PARTIAL: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = (ratio.percent().unwrap_or(0.0).min(100.0) / 100.0 * BAR_WIDTH * 8.0).ceil() as usize;
+    "█".repeat(eighths / 8) + PARTIAL[eighths % 8]
+}
+
+impl Serialize for Cell {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let rounded = |value: Option<f64>| value.map(|value| (value * 1e4).round() / 1e4 + 0.0);
+        match self {
+            Self::Empty => serializer.serialize_none(),
+            Self::Text(text) | Self::Name(text) | Self::Link(text, _) => serializer.serialize_str(text),
+            Self::Nested(_, cell) => cell.serialize(serializer),
+            Self::Flag(flag) => serializer.serialize_bool(*flag),
+            Self::Count(count) => serializer.serialize_u64(*count),
+            Self::Delta(delta) => serializer.serialize_i64(*delta),
+            Self::Percent(ratio) | Self::Bar(ratio) => rounded(ratio.percent()).serialize(serializer),
+            Self::Points(value) | Self::Growth(value) => rounded(*value).serialize(serializer),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_never_claims_none_or_all() {
+        assert_eq!(Cell::percent(0, 0).display(), "n/a");
+        assert_eq!(Cell::percent(0, 9).display(), "0.0%");
+        assert_eq!(Cell::percent(1, 100_000).display(), "<0.1%");
+        assert_eq!(Cell::percent(99_999, 100_000).display(), ">99.9%");
+        assert_eq!(Cell::percent(9, 9).display(), "100.0%");
+    }
+
+    #[test]
+    fn small_changes_keep_a_significant_digit() {
+        assert_eq!(Cell::Points(Some(-0.004)).display(), "-0.004 pt");
+        assert_eq!(Cell::Points(Some(12.34)).display(), "+12.3 pt");
+        assert_eq!(Cell::delta(2_000, 500).display(), "-1,500");
+    }
+}

@@ -1,0 +1,125 @@
+//! What a report says, apart from how any format shows it.
+
+use super::Cell;
+
+/// A report as people read it.
+#[derive(Clone, Debug, Default)]
+pub struct Document {
+    pub blocks: Vec<Block>,
+}
+
+impl Document {
+    pub fn push(&mut self, block: impl Into<Block>) {
+        self.blocks.push(block.into());
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Block {
+    /// The conclusion, which comes first.
+    Headline(Line),
+    Paragraph(Line),
+    Bullets(Vec<Line>),
+    /// Text whose spacing matters, such as a listing or a command.
+    Preformatted(String),
+    Table(Table),
+    /// Narrow tables, set side by side where there is room.
+    Beside(Vec<Table>),
+    /// Detail, which formats that can fold keep folded under this summary.
+    Details(String, Vec<Block>),
+}
+
+/// Running text. Anything read from a user's file goes in through [`Line::name`].
+#[derive(Clone, Debug, Default)]
+pub struct Line(pub Vec<Cell>);
+
+impl Line {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self::default().text(text)
+    }
+
+    pub fn text(self, text: impl Into<String>) -> Self {
+        self.cell(Cell::text(text))
+    }
+
+    pub fn name(self, name: impl Into<String>) -> Self {
+        self.cell(Cell::name(name))
+    }
+
+    pub fn cell(mut self, cell: Cell) -> Self {
+        self.0.push(cell);
+        self
+    }
+
+    pub fn plain(&self) -> String {
+        self.0.iter().map(Cell::display).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub title: Option<String>,
+    pub header: Vec<String>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    pub fn new<T: Into<String>>(header: impl IntoIterator<Item = T>) -> Self {
+        Self { header: header.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    pub fn titled(mut self, title: impl Into<String>) -> Self {
+        self.title = Some(title.into());
+        self
+    }
+
+    /// Adds a row, padding a short one with empty cells.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) {
+        let mut row: Vec<Cell> = cells.into_iter().collect();
+        row.resize(self.header.len(), Cell::Empty);
+        self.rows.push(row);
+    }
+
+    /// Whether the column holds figures, which align to the right.
+    pub fn is_numeric(&self, column: usize) -> bool {
+        self.rows.iter().any(|row| row[column].is_numeric())
+    }
+}
+
+impl From<Table> for Block {
+    fn from(table: Table) -> Self {
+        Self::Table(table)
+    }
+}
+
+impl From<Line> for Block {
+    fn from(line: Line) -> Self {
+        Self::Paragraph(line)
+    }
+}
+
+/// How many rows of a long table people see before the remainder row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RowLimit(pub usize);
+
+impl RowLimit {
+    pub const DEFAULT: Self = Self(20);
+    pub const ALL: Self = Self(usize::MAX);
+
+    /// The rows to show, and the remainder.
+    pub fn split<T>(self, rows: &[T]) -> (&[T], &[T]) {
+        rows.split_at(self.0.min(rows.len()))
+    }
+}
+
+/// A report's rows as programs read them: all of them, under stable column names.
+pub struct Records<'a> {
+    pub columns: Vec<&'static str>,
+    pub rows: Box<dyn Iterator<Item = Vec<Cell>> + 'a>,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(columns: impl Into<Vec<&'static str>>, rows: impl IntoIterator<Item = Vec<Cell>> + 'a) -> Self {
+        Self { columns: columns.into(), rows: Box::new(rows.into_iter()) }
+    }
+}

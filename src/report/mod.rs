@@ -1,0 +1,93 @@
+//! Results as text. A command describes its result once, as a [`Report`], and each format renders that.
+
+mod cell;
+mod csv;
+mod document;
+mod json;
+mod markdown;
+mod terminal;
+pub mod text;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+pub use cell::Cell;
+pub use document::{Block, Document, Line, Records, RowLimit, Table};
+pub use json::Fields;
+pub use terminal::Screen;
+
+pub trait Report {
+    /// What people read, as a table or as markdown.
+    fn document(&self, limit: RowLimit) -> Document;
+
+    /// The body of the CSV, and `rows` in JSON.
+    fn records(&self) -> Records<'_>;
+
+    /// What JSON holds besides `schema` and `rows`.
+    fn fields(&self) -> Fields;
+
+    /// What CSV holds, where that is more than `rows`.
+    fn csv_records(&self) -> Records<'_> {
+        self.records()
+    }
+
+    /// Whether the markdown is posted as a comment, and so has to fit in one.
+    fn is_comment(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Table,
+    Json,
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+impl Format {
+    pub const EXTENSIONS: &str = ".txt, .json, .csv or .md";
+
+    pub fn from_extension(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "txt" => Some(Self::Table),
+            "json" => Some(Self::Json),
+            "csv" => Some(Self::Csv),
+            "md" | "markdown" => Some(Self::Markdown),
+            _ => None,
+        }
+    }
+
+    pub fn write(self, report: &dyn Report, limit: RowLimit, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Table => out.write_all(terminal::render(&report.document(limit), screen).as_bytes()),
+            Self::Json => json::write(&report.fields(), report.records(), out),
+            Self::Csv => csv::write(report.csv_records(), out),
+            Self::Markdown if report.is_comment() => out.write_all(comment(report, limit).as_bytes()),
+            Self::Markdown => out.write_all(markdown::render(&report.document(limit)).as_bytes()),
+        }
+    }
+}
+
+/// Markdown with as many rows as a GitHub comment has room for.
+fn comment(report: &dyn Report, wanted: RowLimit) -> String {
+    const LONGEST_COMMENT: usize = 65_536;
+    const SHORTEST_ROW: usize = 16;
+    let mut limit = RowLimit(wanted.0.min(LONGEST_COMMENT / SHORTEST_ROW));
+    let mut shortened = false;
+    loop {
+        let mut document = report.document(limit);
+        if shortened {
+            let note = format!("Tables are cut to {} rows to fit in a comment. CSV and JSON hold every row.", limit.0);
+            document.push(Line::new(note));
+        }
+        let text = markdown::render(&document);
+        if text.len() <= LONGEST_COMMENT || limit.0 == 0 {
+            return text;
+        }
+        limit.0 = limit.0 * 2 / 3;
+        shortened = true;
+    }
+}
