@@ -6,6 +6,7 @@ mod cli;
 mod error;
 mod model;
 mod report;
+mod sim;
 
 #[doc(hidden)]
 pub use cli::main as run_command_line;

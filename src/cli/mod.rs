@@ -2,6 +2,7 @@
 
 mod files;
 mod output;
+mod salvage;
 
 use std::process::ExitCode;
 
@@ -18,7 +19,9 @@ struct Cli {
 }
 
 #[derive(clap::Subcommand)]
-enum Command {}
+enum Command {
+    Salvage(salvage::Args),
+}
 
 /// How a command that ran to its end came out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +34,7 @@ enum Outcome {
 impl Cli {
     fn run(self) -> Result<Outcome> {
         match self.command {
+            Some(Command::Salvage(args)) => args.run(),
             None => Ok(Outcome::Passed),
         }
     }

@@ -1,4 +1,5 @@
 //! The command line end to end. One binary holds every topic, so the suite links once.
 
+mod salvage;
 #[allow(dead_code)]
 mod support;

@@ -1,0 +1,111 @@
+//! Turns the operations of a `!DIExpression` into DWARF bytes.
+
+use gimli::{DwAte, DwOp, leb128};
+
+use crate::sim::ir::Op;
+
+/// The type that a `DW_OP_convert` names.
+///
+/// Until an object is laid out its DIE has no offset, so the operation holds [`BaseType::code`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BaseType {
+    pub bits: u32,
+    pub encoding: DwAte,
+}
+
+impl BaseType {
+    fn code(self) -> u64 {
+        u64::from(self.bits) << 8 | u64::from(self.encoding.0)
+    }
+
+    pub fn from_code(code: usize) -> Self {
+        Self { bits: (code >> 8) as u32, encoding: DwAte(code as u8) }
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.bits.div_ceil(8).into()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Bytecode(pub Vec<u8>);
+
+impl Bytecode {
+    pub fn op(&mut self, op: DwOp) -> &mut Self {
+        self.0.push(op.0);
+        self
+    }
+
+    pub fn unsigned(&mut self, value: u64) -> &mut Self {
+        self.0.extend(leb128::write::Leb128::unsigned(value).bytes());
+        self
+    }
+
+    pub fn signed(&mut self, value: i64) -> &mut Self {
+        self.0.extend(leb128::write::Leb128::signed(value).bytes());
+        self
+    }
+
+    pub fn constant(&mut self, value: u64) -> &mut Self {
+        match value {
+            0..32 => self.op(DwOp(gimli::DW_OP_lit0.0 + value as u8)),
+            u64::MAX => self.op(gimli::DW_OP_lit0).op(gimli::DW_OP_not),
+            _ => self.op(gimli::DW_OP_constu).unsigned(value),
+        }
+    }
+
+    /// The location that is a register.
+    pub fn register(&mut self, number: u16) -> &mut Self {
+        match number {
+            0..32 => self.op(DwOp(gimli::DW_OP_reg0.0 + number as u8)),
+            _ => self.op(gimli::DW_OP_regx).unsigned(number.into()),
+        }
+    }
+
+    /// Pushes a register's content plus an offset.
+    pub fn register_plus(&mut self, number: u16, offset: i64) -> &mut Self {
+        match number {
+            0..32 => self.op(DwOp(gimli::DW_OP_breg0.0 + number as u8)),
+            _ => self.op(gimli::DW_OP_bregx).unsigned(number.into()),
+        }
+        .signed(offset)
+    }
+
+    /// Appends `ops`, leaving `operand` to push each [`Op::Arg`]. It is also given the offset that is
+    /// added next, if any, and returns whether it took care of that.
+    ///
+    /// Fails on an operation that only LLVM can interpret.
+    pub fn extend(&mut self, ops: &[Op], mut operand: impl FnMut(&mut Self, usize, i64) -> Option<bool>) -> Option<()> {
+        let mut ops = ops.iter().copied().peekable();
+        while let Some(op) = ops.next() {
+            match op {
+                Op::Arg(index) => {
+                    let offset = match ops.peek() {
+                        Some(&Op::PlusUconst(offset)) => i32::try_from(offset).unwrap_or(0),
+                        _ => 0,
+                    };
+                    if operand(self, index, offset.into())? && offset != 0 {
+                        ops.next();
+                    }
+                    continue;
+                }
+                Op::Constu(value) => self.constant(value),
+                Op::Consts(value) => self.op(gimli::DW_OP_consts).signed(value),
+                Op::PlusUconst(value) => self.op(gimli::DW_OP_plus_uconst).unsigned(value),
+                Op::Convert { bits, encoding } => {
+                    self.op(gimli::DW_OP_convert).unsigned(BaseType { bits, encoding }.code())
+                }
+                Op::Deref => self.op(gimli::DW_OP_deref),
+                Op::DerefSize(bytes) => self.op(gimli::DW_OP_deref_size).op(DwOp(bytes)),
+                Op::Plain(op) if takes_no_operand(op) => self.op(op),
+                _ => return None,
+            };
+        }
+        Some(())
+    }
+}
+
+fn takes_no_operand(op: DwOp) -> bool {
+    let stack_or_arithmetic = gimli::DW_OP_dup.0..=gimli::DW_OP_lit31.0;
+    stack_or_arithmetic.contains(&op.0) && ![gimli::DW_OP_pick, gimli::DW_OP_bra, gimli::DW_OP_skip].contains(&op)
+}

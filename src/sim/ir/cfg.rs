@@ -1,0 +1,115 @@
+//! Predecessors, block order and dominators of a control-flow graph whose entry is block 0.
+
+use super::{BlockId, Function};
+
+pub struct Cfg {
+    /// Without repeats.
+    pub successors: Vec<Vec<BlockId>>,
+    /// The reachable ones, without repeats, in reverse postorder.
+    pub predecessors: Vec<Vec<BlockId>>,
+    /// The reachable blocks, in reverse postorder.
+    pub order: Vec<BlockId>,
+    /// Each block's place in `order`.
+    pub rank: Vec<usize>,
+    /// The entry is its own.
+    pub immediate_dominator: Vec<BlockId>,
+}
+
+const UNREACHED: usize = usize::MAX;
+
+impl Cfg {
+    pub fn of(function: &Function) -> Self {
+        let blocks = 0..function.blocks.len();
+        Self::new(blocks.map(|block| function.successors(block).collect()).collect())
+    }
+
+    pub fn new(mut successors: Vec<Vec<BlockId>>) -> Self {
+        let count = successors.len();
+        let mut last_seen_from = vec![UNREACHED; count];
+        for (block, targets) in successors.iter_mut().enumerate() {
+            targets.retain(|&target| std::mem::replace(&mut last_seen_from[target], block) != block);
+        }
+        let order = reverse_postorder(&successors);
+        let mut rank = vec![UNREACHED; count];
+        let mut predecessors = vec![Vec::new(); count];
+        for (place, &block) in order.iter().enumerate() {
+            rank[block] = place;
+            successors[block].iter().for_each(|&target| predecessors[target].push(block));
+        }
+        let immediate_dominator = vec![UNREACHED; count];
+        let mut cfg = Self { successors, predecessors, order, rank, immediate_dominator };
+        cfg.find_dominators();
+        cfg
+    }
+
+    pub fn is_reachable(&self, block: BlockId) -> bool {
+        self.rank[block] != UNREACHED
+    }
+
+    /// The iteration of Cooper, Harvey and Kennedy.
+    fn find_dominators(&mut self) {
+        self.immediate_dominator[0] = 0;
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in &self.order[1..] {
+                // Latest first, so that each walk up the tree carries on from the last.
+                let known = self.predecessors[block].iter().rev().copied();
+                let known = known.filter(|&from| self.immediate_dominator[from] != UNREACHED);
+                let common = known.reduce(|a, b| self.common_dominator(a, b)).unwrap_or(0);
+                changed |= std::mem::replace(&mut self.immediate_dominator[block], common) != common;
+            }
+        }
+    }
+
+    fn common_dominator(&self, mut a: BlockId, mut b: BlockId) -> BlockId {
+        while a != b {
+            if self.rank[a] > self.rank[b] {
+                a = self.immediate_dominator[a];
+            } else {
+                b = self.immediate_dominator[b];
+            }
+        }
+        a
+    }
+
+    /// Each block's children in the dominator tree.
+    pub fn dominator_tree(&self) -> Vec<Vec<BlockId>> {
+        let mut children = vec![Vec::new(); self.rank.len()];
+        for &block in &self.order[1..] {
+            children[self.immediate_dominator[block]].push(block);
+        }
+        children
+    }
+
+    /// For each block, the joins at which its dominance ends.
+    pub fn dominance_frontiers(&self) -> Vec<Vec<BlockId>> {
+        let mut frontiers = vec![Vec::new(); self.rank.len()];
+        for &join in &self.order {
+            for &from in &self.predecessors[join] {
+                let mut block = from;
+                while block != self.immediate_dominator[join] && frontiers[block].last() != Some(&join) {
+                    frontiers[block].push(join);
+                    block = self.immediate_dominator[block];
+                }
+            }
+        }
+        frontiers
+    }
+}
+
+fn reverse_postorder(successors: &[Vec<BlockId>]) -> Vec<BlockId> {
+    let mut seen = vec![false; successors.len()];
+    seen[0] = true;
+    let (mut order, mut stack) = (Vec::new(), vec![(0, successors[0].iter().rev())]);
+    while let Some((block, targets)) = stack.last_mut() {
+        match targets.find(|&&target| !std::mem::replace(&mut seen[target], true)) {
+            Some(&target) => stack.push((target, successors[target].iter().rev())),
+            None => {
+                order.push(*block);
+                stack.pop();
+            }
+        }
+    }
+    order.reverse();
+    order
+}

@@ -1,0 +1,362 @@
+//! A function's blocks, instructions and debug records.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
+use super::{Attributes, Expression, Metadata, NodeId, Op, Span, TypeId};
+
+/// An index into [`Function::locals`].
+pub type LocalId = usize;
+/// An index into [`Function::blocks`]. The entry block is 0.
+pub type BlockId = usize;
+/// An index into [`Function::instructions`].
+pub type InstructionId = usize;
+/// An index into [`Function::records`].
+pub type RecordId = usize;
+
+#[derive(Clone, Debug, Default)]
+pub struct Function<'a> {
+    /// The symbol, without `@` or quotes.
+    pub name: &'a str,
+    pub subprogram: Option<NodeId>,
+    /// The parameters are the first this many locals.
+    pub parameters: usize,
+    pub locals: Vec<Local<'a>>,
+    pub blocks: Vec<Block<'a>>,
+    /// Deleted instructions stay here, marked, so that a checker can still run them.
+    pub instructions: Vec<Instruction<'a>>,
+    pub records: Vec<Record<'a>>,
+}
+
+/// A parameter, or the result of an instruction.
+#[derive(Clone, Debug)]
+pub struct Local<'a> {
+    /// As written, with its `%`.
+    pub name: Cow<'a, str>,
+    /// IR gives a type at every use, so only an unused result can be [`TypeId::UNKNOWN`].
+    pub ty: TypeId,
+    pub definition: Option<InstructionId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Block<'a> {
+    /// As a branch would write it, with its `%`.
+    pub name: Cow<'a, str>,
+    /// The label without its colon, unless it is implicit.
+    pub label: Option<Span>,
+    /// Where the text after the label starts.
+    pub start: u32,
+    /// Never empty: the last one is the terminator.
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Item {
+    Instruction(InstructionId),
+    Record(RecordId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Value<'a> {
+    Local(LocalId),
+    /// Anything else, as written: a number, `null`, `poison`, a global, a constant expression.
+    Constant(&'a str),
+}
+
+impl Value<'_> {
+    pub const POISON: Self = Self::Constant("poison");
+
+    pub fn local(self) -> Option<LocalId> {
+        match self {
+            Self::Local(local) => Some(local),
+            Self::Constant(_) => None,
+        }
+    }
+
+    pub fn is_undefined(self) -> bool {
+        matches!(self, Self::Constant("poison" | "undef"))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a> {
+    pub ty: TypeId,
+    pub value: Value<'a>,
+    /// Where the value was written.
+    pub span: Span,
+}
+
+impl<'a> Operand<'a> {
+    pub fn new(ty: TypeId, value: Value<'a>) -> Self {
+        let span = Span::default();
+        Self { ty, value, span }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction<'a> {
+    pub opcode: &'a str,
+    pub kind: Kind<'a>,
+    pub result: Option<LocalId>,
+    pub operands: SmallVec<[Operand<'a>; 2]>,
+    /// A terminator's successors, or the block that each operand of a phi comes from.
+    pub labels: Vec<(BlockId, Span)>,
+    pub block: BlockId,
+    pub debug_location: Option<NodeId>,
+    /// Links a store or an alloca to its `#dbg_assign` records.
+    pub assign_id: Option<NodeId>,
+    /// From the result's name to the last attachment. `None` if a pass made the instruction.
+    pub span: Option<Span>,
+    pub deleted: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind<'a> {
+    Binary(BinaryOp, Promises),
+    Compare(Predicate, Promises),
+    Cast(CastOp, TypeId, Promises),
+    /// Indexes into the given type.
+    Gep(TypeId),
+    Select,
+    Freeze,
+    Phi,
+    Alloca(TypeId),
+    /// Operands: the address. Not `simple` if volatile or atomic.
+    Load {
+        ty: TypeId,
+        simple: bool,
+    },
+    /// Operands: the value, then the address.
+    Store {
+        simple: bool,
+    },
+    /// `call`, `invoke` or `callbr`. Operands: the callee, the arguments, then any bundles.
+    Call(Call<'a>),
+    Opaque,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call<'a> {
+    /// The symbol, if the call is direct.
+    pub callee: Option<&'a str>,
+    pub attributes: Attributes,
+}
+
+/// Flags that make a result poison when they do not hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Promises {
+    pub no_signed_wrap: bool,
+    pub no_unsigned_wrap: bool,
+    pub exact: bool,
+    pub disjoint: bool,
+    pub non_negative: bool,
+    pub same_sign: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOp {
+    Add,
+    Sub,
+    Mul,
+    SDiv,
+    UDiv,
+    SRem,
+    URem,
+    And,
+    Or,
+    Xor,
+    Shl,
+    LShr,
+    AShr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Predicate {
+    pub relation: Relation,
+    pub signed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+/// The casts that keep, drop or add bits. Numeric conversions are opaque.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CastOp {
+    /// `trunc`, `zext`, and conversions between pointers and integers.
+    Unsigned,
+    SExt,
+    Bitcast,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordKind {
+    Value,
+    Declare,
+    /// A value that holds for the whole scope.
+    DeclareValue,
+    Assign,
+}
+
+/// A `#dbg_*` record about a variable, or the intrinsic call that stands for one.
+#[derive(Clone, Debug)]
+pub struct Record<'a> {
+    pub kind: RecordKind,
+    pub location: Location<'a>,
+    pub variable: Reference<'a>,
+    pub debug_location: Reference<'a>,
+    pub assignment: Option<Box<Assignment<'a>>>,
+    /// `None` if a pass made the record.
+    pub span: Option<Span>,
+    /// Whether the text at `span` is out of date.
+    pub changed: bool,
+    pub deleted: bool,
+}
+
+/// A metadata node and how it was written.
+#[derive(Clone, Copy, Debug)]
+pub struct Reference<'a> {
+    pub node: NodeId,
+    pub text: &'a str,
+}
+
+/// What a `#dbg_assign` has beyond a value: the store it mirrors and where that wrote.
+#[derive(Clone, Debug)]
+pub struct Assignment<'a> {
+    pub id: Reference<'a>,
+    pub address: Location<'a>,
+}
+
+/// An expression and the values that it reads.
+#[derive(Clone, Debug, Default)]
+pub struct Location<'a> {
+    pub operands: SmallVec<[Operand<'a>; 1]>,
+    /// Whether the operands are written as a `!DIArgList`.
+    pub is_list: bool,
+    pub expression: Expression,
+}
+
+impl<'a> Location<'a> {
+    pub fn new(operand: Operand<'a>, expression: Expression) -> Self {
+        Self { operands: [operand].into(), is_list: false, expression }
+    }
+
+    /// One dead operand kills a whole list.
+    pub fn is_killed(&self) -> bool {
+        (self.operands.is_empty() && !self.expression.computes())
+            || self.operands.iter().any(|op| op.value.is_undefined())
+    }
+
+    /// The body of the expression, with its operand named even where LLVM leaves it implied.
+    pub fn explicit_body(&self) -> Vec<Op> {
+        let implied = self.expression.named_operands() == 0 && !self.operands.is_empty();
+        implied.then_some(Op::Arg(0)).into_iter().chain(self.expression.body().iter().copied()).collect()
+    }
+
+    pub fn kill(&mut self) {
+        for operand in &mut self.operands {
+            operand.value = Value::POISON;
+        }
+    }
+
+    pub fn locals(&self) -> impl Iterator<Item = LocalId> {
+        self.operands.iter().filter_map(|op| op.value.local())
+    }
+}
+
+impl Record<'_> {
+    /// If `location`, as this record's, puts the variable in memory: the location of its address.
+    ///
+    /// A value record does so when it computes without `DW_OP_stack_value`, and then a closing
+    /// `DW_OP_deref` goes without saying.
+    pub fn address_in<'a>(&self, location: &Location<'a>) -> Option<Location<'a>> {
+        let expression = &location.expression;
+        let body = match expression.body() {
+            _ if expression.is_implicit() => return None,
+            body if self.kind == RecordKind::Declare => body,
+            _ if !expression.computes() => return None,
+            [address @ .., Op::Deref] | address => address,
+        };
+        Some(Location { expression: expression.with_body(body.to_vec()), ..location.clone() })
+    }
+
+    /// How many bits of its variable it describes.
+    pub fn bits(&self, metadata: &Metadata) -> Option<u32> {
+        let fragment = self.location.expression.fragment().map(|fragment| fragment.bits);
+        fragment.or_else(|| metadata.variable_bits(self.variable.node))
+    }
+}
+
+impl<'a> Instruction<'a> {
+    pub fn new(opcode: &'a str, kind: Kind<'a>, block: BlockId) -> Self {
+        Self {
+            opcode,
+            kind,
+            result: None,
+            operands: SmallVec::new(),
+            labels: Vec::new(),
+            block,
+            debug_location: None,
+            assign_id: None,
+            span: None,
+            deleted: false,
+        }
+    }
+
+    pub fn is_terminator(&self) -> bool {
+        let leaves =
+            matches!(self.opcode, "ret" | "unreachable" | "resume" | "cleanupret" | "catchswitch" | "indirectbr");
+        leaves || (!self.labels.is_empty() && !matches!(self.kind, Kind::Phi))
+    }
+
+    /// Whether this calls an intrinsic whose name starts with `prefix`.
+    pub fn calls(&self, prefix: &str) -> bool {
+        matches!(&self.kind, Kind::Call(Call { callee: Some(name), .. }) if name.starts_with(prefix))
+    }
+
+    pub fn locals(&self) -> impl Iterator<Item = LocalId> {
+        self.operands.iter().filter_map(|op| op.value.local())
+    }
+}
+
+impl<'a> Function<'a> {
+    pub fn definition(&self, value: Value) -> Option<&Instruction<'a>> {
+        Some(&self.instructions[self.locals[value.local()?].definition?])
+    }
+
+    /// The instructions of a block that are not deleted, in order.
+    pub fn instructions_in(
+        &self,
+        block: BlockId,
+    ) -> impl DoubleEndedIterator<Item = (InstructionId, &Instruction<'a>)> {
+        self.blocks[block].items.iter().filter_map(|&item| match item {
+            Item::Instruction(id) if !self.instructions[id].deleted => Some((id, &self.instructions[id])),
+            _ => None,
+        })
+    }
+
+    /// The targets of a block's terminator, once for each edge.
+    pub fn successors(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
+        let terminator = self.instructions_in(block).next_back();
+        let labels = terminator.into_iter().flat_map(|(_, last)| &last.labels);
+        labels.map(|&(target, _)| target)
+    }
+
+    /// For each local, the instructions that use it, once for each use.
+    pub fn users(&self) -> Vec<SmallVec<[InstructionId; 2]>> {
+        let mut users = vec![SmallVec::new(); self.locals.len()];
+        for (id, instruction) in self.instructions.iter().enumerate() {
+            if !instruction.deleted {
+                instruction.locals().for_each(|local| users[local].push(id));
+            }
+        }
+        users
+    }
+}

@@ -1,0 +1,125 @@
+//! Metadata nodes, kept as lists of fields and read by name.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::Span;
+
+/// The N of `!N`. Nodes written in place get numbers from [`NodeId::FIRST_INLINE`] up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(pub u32);
+
+impl NodeId {
+    pub(super) const FIRST_INLINE: u32 = 1 << 31;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Field<'a> {
+    Node(NodeId),
+    /// A number, a keyword or a quoted string, as written.
+    Text(&'a str),
+}
+
+#[derive(Default)]
+pub struct Metadata<'a> {
+    /// Each node's kind (empty for a tuple) and its place in `fields`.
+    nodes: FxHashMap<NodeId, (&'a str, Range<usize>)>,
+    fields: Vec<(&'a str, Field<'a>)>,
+    /// References to nodes that were not yet defined when they were read.
+    pub(super) forward_references: Vec<(NodeId, Span)>,
+}
+
+/// Chains of scopes and types are followed this far, since bad input can make them circular.
+const LONGEST_CHAIN: usize = 1000;
+
+impl<'a> Metadata<'a> {
+    /// Returns whether the node is new.
+    pub(super) fn define(&mut self, id: NodeId, kind: &'a str, fields: &[(&'a str, Field<'a>)]) -> bool {
+        let start = self.fields.len();
+        self.fields.extend(fields);
+        self.nodes.insert(id, (kind, start..self.fields.len())).is_none()
+    }
+
+    pub(super) fn first_undefined(&self) -> Option<Span> {
+        let mut references = self.forward_references.iter();
+        references.find(|(id, _)| self.kind(*id).is_none()).map(|&(_, span)| span)
+    }
+
+    /// The name after the `!`, such as `DILocation`.
+    pub fn kind(&self, id: NodeId) -> Option<&'a str> {
+        self.nodes.get(&id).map(|node| node.0)
+    }
+
+    /// In no particular order.
+    pub(super) fn of_kind(&self, kind: &str) -> impl Iterator<Item = NodeId> {
+        self.nodes.iter().filter(move |(_, node)| node.0 == kind).map(|(&id, _)| id)
+    }
+
+    fn fields(&self, id: NodeId) -> &[(&'a str, Field<'a>)] {
+        self.nodes.get(&id).map_or(&[], |node| &self.fields[node.1.clone()])
+    }
+
+    fn field(&self, id: NodeId, name: &str) -> Option<Field<'a>> {
+        self.fields(id).iter().find(|field| field.0 == name).map(|field| field.1)
+    }
+
+    pub fn node(&self, id: NodeId, name: &str) -> Option<NodeId> {
+        match self.field(id, name)? {
+            Field::Node(node) => Some(node),
+            Field::Text(_) => None,
+        }
+    }
+
+    /// A field as it was written.
+    pub fn word(&self, id: NodeId, name: &str) -> Option<&'a str> {
+        match self.field(id, name)? {
+            Field::Text(text) => Some(text),
+            Field::Node(_) => None,
+        }
+    }
+
+    pub fn number(&self, id: NodeId, name: &str) -> Option<u64> {
+        self.word(id, name)?.parse().ok()
+    }
+
+    /// A quoted field, with its `\XX` escapes decoded.
+    pub fn string(&self, id: NodeId, name: &str) -> Option<Cow<'a, str>> {
+        let text = self.word(id, name)?.strip_prefix('"')?.strip_suffix('"')?;
+        if !text.contains('\\') {
+            return Some(text.into());
+        }
+        let (mut bytes, mut rest) = (Vec::new(), text);
+        while let Some((plain, escape)) = rest.split_once('\\') {
+            let code = escape.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok());
+            bytes.extend(plain.bytes().chain([code.unwrap_or(b'\\')]));
+            rest = match code {
+                Some(_) => &escape[2..],
+                None => escape.strip_prefix('\\').unwrap_or(escape),
+            };
+        }
+        bytes.extend(rest.bytes());
+        Some(String::from_utf8_lossy(&bytes).into_owned().into())
+    }
+
+    /// `id`, the node that its field `name` refers to, the one that that one's refers to, and so on.
+    pub fn chain(&self, id: NodeId, name: &'static str) -> impl Iterator<Item = NodeId> {
+        std::iter::successors(Some(id), move |&id| self.node(id, name)).take(LONGEST_CHAIN)
+    }
+
+    /// The size of a `DILocalVariable`, through typedefs and qualifiers.
+    pub fn variable_bits(&self, variable: NodeId) -> Option<u32> {
+        let mut types = self.chain(self.node(variable, "type")?, "baseType");
+        let sized = types.find(|&ty| self.number(ty, "size").is_some() || self.kind(ty) != Some("DIDerivedType"))?;
+        self.number(sized, "size")?.try_into().ok()
+    }
+
+    /// Whether a `DILocalVariable` is a signed integer.
+    pub fn is_signed(&self, variable: NodeId) -> bool {
+        let types = self.node(variable, "type").into_iter().flat_map(|ty| self.chain(ty, "baseType"));
+        types
+            .take_while(|&ty| self.word(ty, "tag") != Some("DW_TAG_pointer_type"))
+            .any(|ty| self.word(ty, "encoding").is_some_and(|e| e.starts_with("DW_ATE_signed")))
+    }
+}

@@ -1,0 +1,94 @@
+//! Textual LLVM IR, as clang 14 and later and rustc print it.
+//!
+//! The reader understands control flow, types, debug metadata and the instructions that salvage or
+//! instruction selection care about. Any other instruction is opaque: it keeps its result, its uses
+//! and its text. Everything borrows from the source text, which is how the writer leaves untouched
+//! lines as they were.
+//!
+//! [`Module::parse`] also accepts a lone function without its types or metadata, as in the dumps of
+//! `-print-changed`. [`Source::parse`] is for whole files, and insists on debug info.
+
+mod attributes;
+mod cfg;
+mod computation;
+mod expression;
+mod formula;
+mod function;
+mod layout;
+mod metadata;
+mod parse;
+mod source;
+mod types;
+mod write;
+
+use rustc_hash::FxHashMap;
+
+pub use attributes::{Attributes, Effects};
+pub use cfg::Cfg;
+pub use computation::{Computation, Input, Operation};
+pub use expression::{Expression, Fragment, Op};
+pub use formula::{Formula, Term};
+pub use function::*;
+pub use metadata::{Metadata, NodeId};
+pub use parse::SyntaxError;
+pub use source::Source;
+pub use types::{Type, TypeId, Types};
+pub use write::{describe_location, write};
+
+/// A range of bytes in the source text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn of(self, text: &str) -> &str {
+        &text[self.start as usize..self.end as usize]
+    }
+}
+
+/// One IR file.
+pub struct Module<'a> {
+    pub context: Context<'a>,
+    pub functions: Vec<Function<'a>>,
+}
+
+/// What the functions of a module share. Passes change functions, never this.
+#[derive(Default)]
+pub struct Context<'a> {
+    pub text: &'a str,
+    pub types: Types<'a>,
+    pub metadata: Metadata<'a>,
+    /// Whether debug records are calls of `llvm.dbg.*`, as they were before LLVM 19.
+    pub debug_intrinsics: bool,
+    /// The attributes of each function that is declared or defined, by name.
+    callees: FxHashMap<&'a str, Attributes>,
+    attribute_groups: FxHashMap<u32, Effects>,
+    /// Each `optnone` keyword.
+    optnone: Vec<Span>,
+    /// The function and the label of each `blockaddress` constant.
+    block_addresses: Vec<(&'a str, Span)>,
+}
+
+impl<'a> Module<'a> {
+    /// Reads `text`, whose lines end in `\n`. References to metadata need not resolve.
+    pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
+        parse::module(text)
+    }
+}
+
+impl Context<'_> {
+    /// What a call promises, at the call site or on its callee.
+    pub fn effects(&self, call: &Call) -> Effects {
+        let callee = call.callee.and_then(|name| self.callees.get(name));
+        [Some(&call.attributes), callee]
+            .into_iter()
+            .flatten()
+            .flat_map(|set| {
+                let group = set.group.and_then(|id| self.attribute_groups.get(&id));
+                [set.effects, group.copied().unwrap_or_default()]
+            })
+            .fold(Effects::default(), Effects::union)
+    }
+}

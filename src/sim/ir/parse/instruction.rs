@@ -1,0 +1,325 @@
+//! Instructions.
+
+use super::{Class, Parsed, Parser, bare};
+use crate::sim::ir::{Attributes, BinaryOp, Call, CastOp, Instruction, Kind, Predicate, Promises, Relation, TypeId};
+
+fn binary_op(opcode: &str) -> Option<BinaryOp> {
+    Some(match opcode {
+        "add" => BinaryOp::Add,
+        "sub" => BinaryOp::Sub,
+        "mul" => BinaryOp::Mul,
+        "sdiv" => BinaryOp::SDiv,
+        "udiv" => BinaryOp::UDiv,
+        "srem" => BinaryOp::SRem,
+        "urem" => BinaryOp::URem,
+        "and" => BinaryOp::And,
+        "or" => BinaryOp::Or,
+        "xor" => BinaryOp::Xor,
+        "shl" => BinaryOp::Shl,
+        "lshr" => BinaryOp::LShr,
+        "ashr" => BinaryOp::AShr,
+        _ => return None,
+    })
+}
+
+fn cast_op(opcode: &str) -> Option<CastOp> {
+    Some(match opcode {
+        "trunc" | "zext" | "ptrtoint" | "ptrtoaddr" | "inttoptr" => CastOp::Unsigned,
+        "sext" => CastOp::SExt,
+        "bitcast" => CastOp::Bitcast,
+        _ => return None,
+    })
+}
+
+fn predicate(word: &str) -> Option<Predicate> {
+    let relation = match word {
+        "eq" => Relation::Eq,
+        "ne" => Relation::Ne,
+        "slt" | "ult" => Relation::Lt,
+        "sle" | "ule" => Relation::Le,
+        "sgt" | "ugt" => Relation::Gt,
+        "sge" | "uge" => Relation::Ge,
+        _ => return None,
+    };
+    Some(Predicate { relation, signed: word.starts_with('s') })
+}
+
+impl<'a> Parser<'a> {
+    pub(super) fn instruction(&mut self) -> Parsed<()> {
+        let start = self.token.span.start;
+        let name = (self.token.class == Class::Local).then(|| self.advance());
+        if name.is_some() {
+            self.expect("=")?;
+        }
+        if matches!(self.token.text, "tail" | "musttail" | "notail") {
+            self.advance();
+        }
+        let opcode = self.take(Class::Word, "an opcode")?.text;
+        let mut instruction = Instruction::new(opcode, Kind::Opaque, self.scope.function.blocks.len() - 1);
+        if instruction.opcode == "call" && self.at("void") && self.second().text.starts_with("@llvm.dbg.") {
+            return self.debug_intrinsic(start);
+        }
+        instruction.kind = self.instruction_kind(&mut instruction)?;
+        self.attachments(&mut instruction)?;
+        instruction.span = Some(self.span_from(start));
+        if let Some(name) = name {
+            let id = self.scope.function.instructions.len();
+            instruction.result = Some(self.define_local(name, Some(id))?);
+        }
+        self.scope.push_instruction(instruction);
+        Ok(())
+    }
+
+    fn instruction_kind(&mut self, instruction: &mut Instruction<'a>) -> Parsed<Kind<'a>> {
+        if let Some(op) = binary_op(instruction.opcode) {
+            let promises = self.promises();
+            self.operand_pair(instruction)?;
+            return Ok(Kind::Binary(op, promises));
+        }
+        if let Some(op) = cast_op(instruction.opcode) {
+            let promises = self.promises();
+            self.operands(instruction, 1)?;
+            self.expect("to")?;
+            return Ok(Kind::Cast(op, self.ty()?, promises));
+        }
+        Ok(match instruction.opcode {
+            "icmp" => {
+                let promises = self.promises();
+                let Some(predicate) = predicate(self.token.text) else {
+                    return self.missing("a predicate such as `eq` or `slt`");
+                };
+                self.advance();
+                self.operand_pair(instruction)?;
+                Kind::Compare(predicate, promises)
+            }
+            "getelementptr" => {
+                let source = self.flags_and_type()?;
+                while self.eat_comma_before_operand() {
+                    self.operands(instruction, 1)?;
+                }
+                if instruction.operands.is_empty() {
+                    return self.missing("`,` and a pointer");
+                }
+                Kind::Gep(source)
+            }
+            "select" => self.operands(instruction, 3).map(|()| Kind::Select)?,
+            "freeze" => self.operands(instruction, 1).map(|()| Kind::Freeze)?,
+            "phi" => self.phi(instruction)?,
+            "alloca" => {
+                let ty = self.flags_and_type()?;
+                if self.eat_comma_before_operand() {
+                    self.operands(instruction, 1)?;
+                }
+                Kind::Alloca(ty)
+            }
+            "load" | "store" => self.memory_access(instruction)?,
+            "call" | "invoke" | "callbr" => self.call(instruction)?,
+            "br" => {
+                if !self.at("label") {
+                    self.operands(instruction, 1)?;
+                    self.expect(",")?;
+                    self.label(instruction)?;
+                    self.expect(",")?;
+                }
+                self.label(instruction).map(|()| Kind::Opaque)?
+            }
+            "ret" if self.eat("void") => Kind::Opaque,
+            "ret" => self.operands(instruction, 1).map(|()| Kind::Opaque)?,
+            _ => self.opaque(instruction).map(|()| Kind::Opaque)?,
+        })
+    }
+
+    fn promises(&mut self) -> Promises {
+        let mut promises = Promises::default();
+        loop {
+            *match self.token.text {
+                "nsw" => &mut promises.no_signed_wrap,
+                "nuw" => &mut promises.no_unsigned_wrap,
+                "exact" => &mut promises.exact,
+                "disjoint" => &mut promises.disjoint,
+                "nneg" => &mut promises.non_negative,
+                "samesign" => &mut promises.same_sign,
+                _ => return promises,
+            } = true;
+            self.advance();
+        }
+    }
+
+    fn flags_and_type(&mut self) -> Parsed<TypeId> {
+        self.skip_attributes(Self::at_type)?;
+        self.ty()
+    }
+
+    fn eat_comma_before_operand(&mut self) -> bool {
+        if !self.at(",") {
+            return false;
+        }
+        let next = self.second();
+        next.class != Class::Metadata && !matches!(next.text, "align" | "addrspace") && self.eat(",")
+    }
+
+    /// Reads `count` operands, each with its type.
+    fn operands(&mut self, instruction: &mut Instruction<'a>, count: usize) -> Parsed<()> {
+        for index in 0..count {
+            if index > 0 {
+                self.expect(",")?;
+            }
+            let ty = self.flags_and_type()?;
+            instruction.operands.push(self.value(ty)?);
+        }
+        Ok(())
+    }
+
+    /// Reads two operands that share one type.
+    fn operand_pair(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
+        let left = self.operand()?;
+        self.expect(",")?;
+        instruction.operands = [left, self.value(left.ty)?].into();
+        Ok(())
+    }
+
+    fn label(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
+        self.expect("label")?;
+        self.block_name(instruction)
+    }
+
+    /// The name is looked up when the function ends.
+    fn block_name(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
+        let name = self.take(Class::Local, "the name of a block")?;
+        instruction.labels.push((0, name.span));
+        Ok(())
+    }
+
+    fn phi(&mut self, instruction: &mut Instruction<'a>) -> Parsed<Kind<'a>> {
+        let ty = self.flags_and_type()?;
+        let mut more = self.at("[");
+        while more {
+            self.expect("[")?;
+            instruction.operands.push(self.value(ty)?);
+            self.expect(",")?;
+            self.block_name(instruction)?;
+            self.expect("]")?;
+            more = self.eat_comma_before_operand();
+        }
+        Ok(Kind::Phi)
+    }
+
+    fn memory_access(&mut self, instruction: &mut Instruction<'a>) -> Parsed<Kind<'a>> {
+        let atomic = self.eat("atomic");
+        let simple = !self.eat("volatile") && !atomic;
+        let kind = if instruction.opcode == "load" {
+            let ty = self.ty()?;
+            self.expect(",")?;
+            self.operands(instruction, 1)?;
+            Kind::Load { ty, simple }
+        } else {
+            self.operands(instruction, 2)?;
+            Kind::Store { simple }
+        };
+        if atomic {
+            self.skip_attributes(|_| false)?;
+        }
+        Ok(kind)
+    }
+
+    fn call(&mut self, instruction: &mut Instruction<'a>) -> Parsed<Kind<'a>> {
+        self.flags_and_type()?;
+        let callee = (self.token.class == Class::Global).then(|| bare(self.token.text));
+        instruction.operands.push(self.value(TypeId::UNKNOWN)?);
+        self.expect("(")?;
+        self.list(")", |parser| parser.argument(instruction))?;
+        let mut attributes = Attributes::default();
+        while !self.at_end_of_operands() && !self.at("[") && !self.at("to") {
+            self.function_attribute(&mut attributes)?;
+        }
+        if self.eat("[") {
+            self.list("]", |parser| {
+                parser.take(Class::String, "the name of an operand bundle")?;
+                parser.expect("(")?;
+                parser.list(")", |parser| parser.argument(instruction))
+            })?;
+        }
+        if instruction.opcode != "call" {
+            self.expect("to")?;
+            self.label(instruction)?;
+            if self.eat("[") {
+                self.list("]", |parser| parser.label(instruction))?;
+            } else {
+                self.expect("unwind")?;
+                self.label(instruction)?;
+            }
+        }
+        Ok(Kind::Call(Call { callee, attributes }))
+    }
+
+    fn argument(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
+        if self.eat("metadata") || self.at("...") {
+            while !self.at(",") && !self.at(")") {
+                self.skip()?;
+            }
+            return Ok(());
+        }
+        let ty = self.ty()?;
+        self.skip_attributes(Self::at_value)?;
+        instruction.operands.push(self.value(ty)?);
+        Ok(())
+    }
+
+    fn at_end_of_operands(&self) -> bool {
+        self.token.starts_line || self.at("}") || (self.at(",") && self.second().class == Class::Metadata)
+    }
+
+    /// Picks the values and labels out of an instruction whose grammar we do not know.
+    fn opaque(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
+        let (mut ty, mut open_brackets) = (TypeId::UNKNOWN, 0usize);
+        loop {
+            let is_clause = matches!(self.token.text, "cleanup" | "catch" | "filter" | "to" | "unwind");
+            if open_brackets == 0 && !is_clause && self.at_end_of_operands() {
+                return Ok(());
+            }
+            let is_type = match (self.token.class, self.token.text) {
+                (Class::Local, name) => {
+                    let next = self.second();
+                    let typed = matches!(next.class, Class::Local | Class::Global) || next.text == "*";
+                    self.context.types.is_known(name) || (typed && !next.starts_line)
+                }
+                (_, "[") => self.second().class == Class::Number,
+                _ => self.at_type(),
+            };
+            if self.at("label") {
+                self.label(instruction)?;
+            } else if is_type {
+                ty = self.ty()?;
+                if self.at_value() && !self.token.starts_line {
+                    instruction.operands.push(self.value(ty)?);
+                }
+            } else if self.token.class == Class::Local {
+                instruction.operands.push(self.value(ty)?);
+            } else if self.eat("[") || self.eat("(") {
+                open_brackets += 1;
+            } else if open_brackets > 0 && (self.eat("]") || self.eat(")")) {
+                open_brackets -= 1;
+            } else {
+                self.skip()?;
+            }
+        }
+    }
+
+    /// Reads what follows the operands: an alignment, and metadata such as `!dbg`.
+    fn attachments(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
+        while self.eat(",") {
+            if self.eat("align") || self.eat("addrspace") {
+                self.skip()?;
+                continue;
+            }
+            let name = self.take(Class::Metadata, "`align` or an attachment such as `!dbg`")?;
+            let node = Some(self.reference()?.node);
+            match name.text {
+                "!dbg" => instruction.debug_location = node,
+                "!DIAssignID" => instruction.assign_id = node,
+                _ => {}
+            }
+        }
+        if self.at_end_of_operands() { Ok(()) } else { self.fail("`,` or the end of the line") }
+    }
+}

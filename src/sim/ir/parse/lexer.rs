@@ -1,0 +1,138 @@
+//! Splits IR into tokens. It never fails: what is not a token is [`Class::Invalid`].
+
+use crate::sim::ir::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// A keyword or a type.
+    Word,
+    /// A word, number or string with a colon after it: a block's label or a field's name.
+    Label,
+    Number,
+    String,
+    /// `%name`
+    Local,
+    /// `@name`
+    Global,
+    /// `!name` or `!7`
+    Metadata,
+    /// `#7` or `#dbg_value`
+    Hash,
+    Punctuation,
+    Invalid,
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub class: Class,
+    pub text: &'a str,
+    pub span: Span,
+    pub starts_line: bool,
+}
+
+#[derive(Clone)]
+pub struct Lexer<'a> {
+    text: &'a str,
+    position: usize,
+}
+
+fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$' | b'-' | b'\\')
+}
+
+impl<'a> Lexer<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, position: 0 }
+    }
+
+    fn peek(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.position).copied()
+    }
+
+    fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) {
+        while self.peek().is_some_and(&wanted) {
+            self.position += 1;
+        }
+    }
+
+    /// Moves past a string whose opening quote is read. Returns whether it closes on its line.
+    fn close_string(&mut self) -> bool {
+        self.skip_while(|byte| byte != b'"' && byte != b'\n');
+        self.eat(b'"')
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.position += usize::from(found);
+        found
+    }
+
+    fn name(&mut self, class: Class) -> Class {
+        let start = self.position;
+        let whole = if self.eat(b'"') {
+            self.close_string()
+        } else {
+            self.skip_while(is_name_byte);
+            self.position > start
+        };
+        if whole { class } else { Class::Invalid }
+    }
+
+    fn label_or(&mut self, class: Class) -> Class {
+        if self.eat(b':') { Class::Label } else { class }
+    }
+
+    pub fn next_token(&mut self) -> Token<'a> {
+        let mut starts_line = self.position == 0;
+        loop {
+            match self.peek() {
+                Some(b';') => self.skip_while(|byte| byte != b'\n'),
+                Some(byte) if byte.is_ascii_whitespace() => {
+                    starts_line |= byte == b'\n';
+                    self.position += 1;
+                }
+                _ => break,
+            }
+        }
+        let start = self.position;
+        let class = self.class();
+        Token {
+            class,
+            text: &self.text[start..self.position],
+            span: Span { start: start as u32, end: self.position as u32 },
+            starts_line: starts_line || class == Class::End,
+        }
+    }
+
+    fn class(&mut self) -> Class {
+        let Some(first) = self.peek() else {
+            return Class::End;
+        };
+        self.position += 1;
+        match first {
+            b'%' => self.name(Class::Local),
+            b'@' => self.name(Class::Global),
+            b'#' => self.name(Class::Hash),
+            b'$' if self.peek() == Some(b'"') => self.name(Class::Word),
+            b'!' if self.peek().is_some_and(is_name_byte) => self.name(Class::Metadata),
+            b'"' if self.close_string() => self.label_or(Class::String),
+            b'0'..=b'9' | b'-' | b'+' => {
+                self.skip_while(|byte| is_name_byte(byte) || byte == b'+');
+                self.label_or(Class::Number)
+            }
+            b'=' | b',' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b'*' | b'!' | b'|' | b'^' | b':' => {
+                Class::Punctuation
+            }
+            _ if is_name_byte(first) => {
+                self.skip_while(is_name_byte);
+                self.label_or(Class::Word)
+            }
+            _ => {
+                // The token must end on a character boundary.
+                self.skip_while(|byte| !byte.is_ascii());
+                Class::Invalid
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! An IR file on disk, and what to tell someone who gave another kind of file.
+
+use std::path::{Path, PathBuf};
+
+use super::{Module, SyntaxError};
+use crate::error::{Error, InFile, Result};
+
+const HOW_TO_MAKE_IR: &str = "`clang -g -O2 -S -emit-llvm FILE` or `rustc -g -O --emit=llvm-ir FILE`";
+
+pub struct Source {
+    pub path: PathBuf,
+    text: String,
+}
+
+impl Source {
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = std::fs::read(path).in_file(path)?;
+        // The bare magic number, and the wrapper that Apple's tools put around it.
+        if bytes.starts_with(b"BC\xc0\xde") || bytes.starts_with(b"\xde\xc0\x17\x0b") {
+            let cause = format!("is LLVM bitcode; turn it into text with `llvm-dis {}`", path.display());
+            return Err(Error::in_file(path, cause));
+        }
+        match String::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => Ok(Self::new(path, &text)),
+            _ => Err(Error::in_file(path, format_args!("is not UTF-8 text; make LLVM IR with {HOW_TO_MAKE_IR}"))),
+        }
+    }
+
+    pub fn new(path: &Path, text: &str) -> Self {
+        Self { path: path.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") }
+    }
+
+    /// Reads a whole module that has debug info.
+    pub fn parse(&self) -> Result<Module<'_>> {
+        let located = |error| Error::new(format_args!("{}:{error}", self.path.display()));
+        let module = Module::parse(&self.text).map_err(located)?;
+        let metadata = &module.context.metadata;
+        if let Some(span) = metadata.first_undefined() {
+            return Err(located(SyntaxError::new(&self.text, span, "metadata that this file defines")));
+        }
+        let has_variables = |unit| metadata.word(unit, "emissionKind").is_none_or(|kind| kind == "FullDebug");
+        if !metadata.of_kind("DICompileUnit").any(has_variables) {
+            let cause = format!("has no debug info for variables; make it with {HOW_TO_MAKE_IR}");
+            return Err(Error::in_file(&self.path, cause));
+        }
+        Ok(module)
+    }
+}

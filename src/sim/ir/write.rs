@@ -1,0 +1,223 @@
+//! Writes a module back as edits to its source text, so that what no pass touched stays as it was.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
+use super::{Context, Function, Instruction, Item, Location, Module, Operand, Record, RecordKind, Span, Value};
+
+type Edit = (Span, String);
+
+/// The module's text, with its functions as they are now.
+pub fn write(module: &Module) -> String {
+    let context = &module.context;
+    let mut edits = Vec::new();
+    let mut block_addresses: FxHashMap<&str, Vec<Span>> = FxHashMap::default();
+    for &(function, label) in &context.block_addresses {
+        block_addresses.entry(function).or_default().push(label);
+    }
+    for function in &module.functions {
+        let writer = Writer::new(context, function);
+        writer.function(&mut edits);
+        writer.block_addresses(block_addresses.get(function.name).map_or(&[], Vec::as_slice), &mut edits);
+    }
+    let mut records = module.functions.iter().flat_map(|function| &function.records);
+    if records.any(|record| record.span.is_none()) {
+        // Variables were promoted. llc would hand an `optnone` function to its fast instruction
+        // selector, which drops most salvaged records.
+        edits.extend(context.optnone.iter().map(|&span| (span, String::new())));
+        if context.debug_intrinsics && !context.callees.contains_key("llvm.dbg.value") {
+            let declaration = "\ndeclare void @llvm.dbg.value(metadata, metadata, metadata)\n";
+            edits.push((point(context.text.len() as u32), declaration.to_owned()));
+        }
+    }
+    apply(context.text, edits)
+}
+
+/// A location as a record shows it: the operands, then the expression.
+pub fn describe_location<'a>(context: &Context<'a>, function: &Function<'a>, location: &Location<'a>) -> String {
+    let writer = Writer { context, function, numbers: FxHashMap::default() };
+    format!("{}, {}", writer.location_operands(location), location.expression)
+}
+
+fn point(position: u32) -> Span {
+    Span { start: position, end: position }
+}
+
+fn apply(text: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|(span, _)| span.start);
+    let (mut output, mut copied) = (String::with_capacity(text.len()), 0);
+    for (span, replacement) in edits {
+        // An edit inside text that is already replaced has nothing left to change.
+        if let Some(kept) = text.get(copied..span.start as usize) {
+            output.extend([kept, &replacement]);
+            copied = span.end as usize;
+        }
+    }
+    output + &text[copied..]
+}
+
+struct Writer<'w, 'a> {
+    context: &'w Context<'a>,
+    function: &'w Function<'a>,
+    /// New numbers for unnamed values and blocks, by old name.
+    numbers: FxHashMap<&'w str, usize>,
+}
+
+impl<'w, 'a> Writer<'w, 'a> {
+    fn new(context: &'w Context<'a>, function: &'w Function<'a>) -> Self {
+        let mut numbers = FxHashMap::default();
+        // The LLVM releases that print debug intrinsics reject gaps in the numbering.
+        if context.debug_intrinsics && function.instructions.iter().any(|i| i.deleted) {
+            let parameters = function.locals[..function.parameters].iter().map(|local| &*local.name);
+            let body = function.blocks.iter().enumerate().flat_map(|(id, block)| {
+                let results = function.instructions_in(id).filter_map(|(_, i)| i.result);
+                std::iter::once(&*block.name).chain(results.map(|local| &*function.locals[local].name))
+            });
+            let unnamed = parameters.chain(body).filter(|name| name[1..].parse::<u32>().is_ok());
+            numbers.extend(unnamed.zip(0..));
+        }
+        Self { context, function, numbers }
+    }
+
+    fn name<'n>(&self, old: &'n str) -> Cow<'n, str> {
+        self.numbers.get(old).map_or(old.into(), |number| format!("%{number}").into())
+    }
+
+    fn value(&self, value: Value<'a>) -> Cow<'w, str> {
+        match value {
+            Value::Local(local) => self.name(&self.function.locals[local].name),
+            Value::Constant(text) => text.into(),
+        }
+    }
+
+    fn replace(&self, span: Span, new: &str, edits: &mut Vec<Edit>) {
+        if span.of(self.context.text) != new {
+            edits.push((span, new.to_owned()));
+        }
+    }
+
+    fn block_addresses(&self, labels: &[Span], edits: &mut Vec<Edit>) {
+        for &label in labels {
+            self.replace(label, &self.name(label.of(self.context.text)), edits);
+        }
+    }
+
+    /// Widens a span to its lines, with any comment, if nothing else is on them.
+    fn whole_lines(&self, span: Span) -> Span {
+        let text = self.context.text;
+        let before = text[..span.start as usize].trim_end_matches([' ', '\t']);
+        let after = text[span.end as usize..].trim_start_matches([' ', '\t']);
+        match after.find('\n') {
+            Some(rest) if before.ends_with('\n') && after.starts_with([';', '\n']) => {
+                Span { start: before.len() as u32, end: (text.len() - after.len() + rest + 1) as u32 }
+            }
+            _ => span,
+        }
+    }
+
+    fn function(&self, edits: &mut Vec<Edit>) {
+        for block in &self.function.blocks {
+            if let Some(label) = block.label {
+                self.replace(label, &self.name(&block.name)[1..], edits);
+            }
+            // New items follow the last one that has a place in the text.
+            let mut cursor = self.context.text[..block.start as usize].trim_end_matches([' ', '\t']).len() as u32;
+            for &item in &block.items {
+                let (span, deleted) = match item {
+                    Item::Instruction(id) => {
+                        let instruction = &self.function.instructions[id];
+                        (instruction.span, instruction.deleted)
+                    }
+                    Item::Record(id) => (self.function.records[id].span, self.function.records[id].deleted),
+                };
+                let Some(span) = span else {
+                    if !deleted {
+                        edits.push((point(cursor), self.new_line(item)));
+                    }
+                    continue;
+                };
+                cursor = self.whole_lines(span).end;
+                match item {
+                    _ if deleted => edits.push((self.whole_lines(span), String::new())),
+                    Item::Instruction(id) => self.instruction(&self.function.instructions[id], span, edits),
+                    Item::Record(id) => {
+                        let record = &self.function.records[id];
+                        if record.changed || !self.numbers.is_empty() {
+                            self.replace(span, &self.record(record), edits);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn instruction(&self, instruction: &Instruction<'a>, span: Span, edits: &mut Vec<Edit>) {
+        if let Some(result) = instruction.result {
+            let old = &self.function.locals[result].name;
+            self.replace(Span { end: span.start + old.len() as u32, ..span }, &self.name(old), edits);
+        }
+        for operand in &instruction.operands {
+            self.replace(operand.span, &self.value(operand.value), edits);
+        }
+        for &(block, span) in &instruction.labels {
+            self.replace(span, &self.name(&self.function.blocks[block].name), edits);
+        }
+    }
+
+    fn new_line(&self, item: Item) -> String {
+        match item {
+            Item::Instruction(id) => format!("  {}\n", self.phi(&self.function.instructions[id])),
+            Item::Record(id) => {
+                let indent = if self.context.debug_intrinsics { "  " } else { "    " };
+                format!("{indent}{}\n", self.record(&self.function.records[id]))
+            }
+        }
+    }
+
+    /// Phis are the only instructions that passes make.
+    fn phi(&self, phi: &Instruction<'a>) -> String {
+        let result = &self.function.locals[phi.result.expect("a phi has a result")];
+        let incoming = phi.operands.iter().zip(&phi.labels).map(|(operand, &(block, _))| {
+            format!("[ {}, {} ]", self.value(operand.value), self.name(&self.function.blocks[block].name))
+        });
+        let ty = self.context.types.text(result.ty);
+        format!("{} = phi {ty} {}", result.name, incoming.collect::<Vec<_>>().join(", "))
+    }
+
+    fn location_operands(&self, location: &Location<'a>) -> String {
+        let typed =
+            |operand: &Operand<'a>| format!("{} {}", self.context.types.text(operand.ty), self.value(operand.value));
+        let operands = location.operands.iter().map(typed).collect::<Vec<_>>().join(", ");
+        match location.is_list {
+            true => format!("!DIArgList({operands})"),
+            false if operands.is_empty() => "!{}".to_owned(),
+            false => operands,
+        }
+    }
+
+    fn record(&self, record: &Record<'a>) -> String {
+        let name = match record.kind {
+            RecordKind::Value => "value",
+            RecordKind::Declare => "declare",
+            RecordKind::DeclareValue => "declare_value",
+            RecordKind::Assign => "assign",
+        };
+        let mut arguments = vec![
+            self.location_operands(&record.location),
+            record.variable.text.to_owned(),
+            record.location.expression.to_string(),
+        ];
+        if let Some(assignment) = &record.assignment {
+            arguments.push(assignment.id.text.to_owned());
+            arguments.push(self.location_operands(&assignment.address));
+            arguments.push(assignment.address.expression.to_string());
+        }
+        let at = record.debug_location.text;
+        if self.context.debug_intrinsics {
+            format!("call void @llvm.dbg.{name}(metadata {}), !dbg {at}", arguments.join(", metadata "))
+        } else {
+            format!("#dbg_{name}({}, {at})", arguments.join(", "))
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The simulator of LLVM's debug-info handling.
+//!
+//! Imports go one way: `ir`, then `salvage` and `policy`, then `check`.
+
+mod check;
+mod encode;
+pub mod ir;
+pub mod policy;
+mod report;
+mod salvage;
+
+use rayon::prelude::*;
+
+use crate::error::Result;
+use check::Findings;
+use ir::Source;
+use policy::Policy;
+pub use report::{Catalogue, SalvageReport};
+use salvage::Tally;
+
+/// What salvage did to one file.
+pub struct SalvagedFile {
+    pub tally: Tally,
+    pub findings: Findings,
+    /// The rewritten IR, if it was asked for.
+    pub text: Option<String>,
+}
+
+pub fn salvage_file(source: &Source, policy: &Policy, check: bool, write: bool) -> Result<SalvagedFile> {
+    let mut module = source.parse()?;
+    let context = &module.context;
+    let results = module.functions.par_iter_mut().map(|function| {
+        let salvaged = salvage::salvage(function, context, policy.rules);
+        let findings = check.then(|| check::check_salvage(function, &salvaged.originals, context));
+        (salvaged.tally, findings.unwrap_or_default())
+    });
+    let (mut tally, mut findings) = (Tally::default(), Findings::default());
+    for result in results.collect::<Vec<_>>() {
+        tally.add(result.0);
+        findings.add(result.1);
+    }
+    Ok(SalvagedFile { tally, findings, text: write.then(|| ir::write(&module)) })
+}

@@ -1,0 +1,136 @@
+//! Policies: a preset followed by changes, as in `llvm-22,-xor,+udiv,max-operands=4`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::salvage::{RULES, RuleSet, Rules};
+
+/// One version of the compiler's debug-info handling.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    text: String,
+    pub rules: Rules,
+}
+
+pub struct Preset {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// Changes to a policy that has no rules.
+    pub changes: &'static str,
+}
+
+pub const PRESETS: &[Preset] = &[
+    Preset { name: "none", description: "no salvage", changes: "" },
+    Preset { name: "add-or", description: "LLVM in early 2018", changes: "+add,+or,+gep,+noop-cast,+load" },
+    Preset {
+        name: "binops",
+        description: "that, with the binary operations added in 2018",
+        changes: "+add,+or,+gep,+noop-cast,+load,+xor,+sub,+mul,+sdiv,+srem,+shifts",
+    },
+    Preset { name: "llvm-22", description: "what LLVM 22 does, wrong values included", changes: "+llvm" },
+    Preset {
+        name: "exact",
+        description: "salvages more than LLVM, and is right at every width",
+        changes: "+llvm,+udiv,+urem,+select,+freeze,arithmetic=exact,max-elements=256",
+    },
+];
+
+/// Names for several rules at once. `llvm` stands for all of LLVM 22's.
+pub const GROUPS: &[(&str, &[&str])] =
+    &[("offsets", &["add", "sub", "gep"]), ("shifts", &["shl", "lshr", "ashr"]), ("casts", &["trunc", "zext", "sext"])];
+
+pub struct Setting {
+    pub name: &'static str,
+    pub values: &'static str,
+    pub description: &'static str,
+    /// `None` if the value is not one of `values`.
+    set: fn(&mut Policy, &str) -> Option<()>,
+}
+
+pub const SETTINGS: &[Setting] = &[
+    Setting {
+        name: "arithmetic",
+        values: "llvm|exact",
+        description: "whether expressions mask and extend narrow values",
+        set: |policy, value| choose(&mut policy.rules.exact, value, &[("llvm", false), ("exact", true)]),
+    },
+    Setting {
+        name: "max-operands",
+        values: "1..=1024",
+        description: "the most values in one record; LLVM allows 16",
+        set: |policy, value| within(&mut policy.rules.max_operands, value, 1..=1024),
+    },
+    Setting {
+        name: "max-elements",
+        values: "0..=4096",
+        description: "the longest expression; LLVM allows 128",
+        set: |policy, value| within(&mut policy.rules.max_elements, value, 0..=4096),
+    },
+];
+
+fn choose<T: Copy>(setting: &mut T, value: &str, choices: &[(&str, T)]) -> Option<()> {
+    choices.iter().find(|choice| choice.0 == value).map(|choice| *setting = choice.1)
+}
+
+fn within(setting: &mut usize, value: &str, range: std::ops::RangeInclusive<usize>) -> Option<()> {
+    value.parse().ok().filter(|number| range.contains(number)).map(|number| *setting = number)
+}
+
+fn rules_named(name: &str) -> Result<RuleSet, String> {
+    if name == "llvm" {
+        return Ok(Rules::llvm().set);
+    }
+    let members = GROUPS.iter().find(|group| group.0 == name).map_or(std::slice::from_ref(&name), |group| group.1);
+    members.iter().try_fold(RuleSet::default(), |set, member| Some(set.with(RuleSet::named(member)?))).ok_or_else(
+        || {
+            let known = RULES.iter().map(|rule| rule.name).chain(GROUPS.iter().map(|group| group.0));
+            unknown("rule", name, known)
+        },
+    )
+}
+
+fn unknown<'n>(what: &str, name: &str, known: impl Iterator<Item = &'n str>) -> String {
+    format!("there is no {what} `{name}`; choose from {}", known.collect::<Vec<_>>().join(", "))
+}
+
+impl Policy {
+    fn change(&mut self, change: &str) -> Result<(), String> {
+        if let Some(name) = change.strip_prefix('+') {
+            self.rules.set = self.rules.set.with(rules_named(name)?);
+        } else if let Some(name) = change.strip_prefix('-') {
+            self.rules.set = self.rules.set.without(rules_named(name)?);
+        } else if let Some((name, value)) = change.split_once('=') {
+            let (name, value) = (name.trim(), value.trim());
+            let setting = SETTINGS.iter().find(|setting| setting.name == name);
+            let setting =
+                setting.ok_or_else(|| unknown("setting", name, SETTINGS.iter().map(|setting| setting.name)))?;
+            (setting.set)(self, value).ok_or_else(|| format!("`{name}` takes {}, not `{value}`", setting.values))?;
+        } else if !change.is_empty() {
+            return Err(format!("`{change}` is not a change; write +RULE, -RULE or SETTING=VALUE after the preset"));
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Policy {
+    type Err = String;
+
+    /// Changes without a preset apply to `llvm-22`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut parts: Vec<_> = text.split(',').map(str::trim).collect();
+        if parts[0].starts_with(['+', '-']) || parts[0].contains('=') {
+            parts.insert(0, "llvm-22");
+        }
+        let preset = PRESETS.iter().find(|preset| preset.name == parts[0]);
+        let preset = preset.ok_or_else(|| unknown("preset", parts[0], PRESETS.iter().map(|preset| preset.name)))?;
+        let mut policy = Self { text: parts.join(","), rules: Rules { set: RuleSet::default(), ..Rules::llvm() } };
+        preset.changes.split(',').chain(parts[1..].iter().copied()).try_for_each(|change| policy.change(change))?;
+        Ok(policy)
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

@@ -1,0 +1,135 @@
+//! Salvages and misses by opcode.
+
+use std::cmp::Reverse;
+
+use serde_json::{Value, json};
+
+use crate::report::text::{counted, grouped};
+use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+use crate::sim::SalvagedFile;
+use crate::sim::check::Findings;
+use crate::sim::policy::Policy;
+use crate::sim::salvage::{Miss, Outcomes, Stage, Tally};
+
+pub struct SalvageReport {
+    policy: Policy,
+    tally: Tally,
+    findings: Option<Findings>,
+}
+
+impl SalvageReport {
+    pub fn new(policy: Policy, files: Vec<SalvagedFile>, checked: bool) -> Self {
+        let (mut tally, mut findings) = (Tally::default(), Findings::default());
+        for file in files {
+            tally.add(file.tally);
+            findings.add(file.findings);
+        }
+        Self { policy, tally, findings: checked.then_some(findings) }
+    }
+
+    pub fn found_wrong_values(&self) -> bool {
+        self.findings.as_ref().is_some_and(|findings| !findings.wrong.is_empty())
+    }
+}
+
+impl Stage {
+    pub(super) fn title(self) -> &'static str {
+        match self {
+            Self::Input => "Already salvaged in the input",
+            Self::Coroutine => "Followed to a coroutine frame",
+            Self::Deletion => "Deleted instructions",
+            Self::Selection => "Instruction selection",
+        }
+    }
+}
+
+impl Tally {
+    /// By stage, the busiest opcode first.
+    pub(super) fn rows(&self) -> Vec<(Stage, &str, &Outcomes)> {
+        let mut rows: Vec<_> =
+            self.outcomes.iter().map(|((stage, opcode), outcomes)| (*stage, opcode.as_str(), outcomes)).collect();
+        rows.sort_by_key(|&(stage, _, outcomes)| (stage, Reverse(outcomes.salvaged + outcomes.missed())));
+        rows
+    }
+
+    pub(super) fn fields(&self) -> Vec<(&'static str, Value)> {
+        let (own, inherited) = (self.total(|stage| stage != Stage::Input), self.total(|stage| stage == Stage::Input));
+        vec![
+            ("salvaged", json!(own.salvaged)),
+            ("missed", json!(own.missed())),
+            ("input", json!({"kept": inherited.salvaged, "killed": inherited.missed()})),
+            ("records", json!({"total": self.records, "alive": self.alive})),
+            ("expressions", json!({"count": self.expressions, "elements": self.elements, "longest": self.longest})),
+            ("deleted_instructions", json!(self.deleted_instructions)),
+            ("promoted_allocas", json!(self.promoted_allocas)),
+        ]
+    }
+}
+
+fn stage_table(rows: &[(Stage, &str, &Outcomes)], total: &Outcomes, limit: RowLimit) -> Table {
+    let stage = rows[0].0;
+    let header =
+        if stage == Stage::Input { ["rule", "kept", "killed", "why"] } else { ["opcode", "salvaged", "missed", "why"] };
+    let mut table = Table::new(header).titled(stage.title());
+    let mut add = |label, outcomes: &Outcomes| {
+        let misses = Miss::ALL.iter().zip(outcomes.misses).filter(|&(_, count)| count > 0);
+        let reasons: Vec<_> =
+            misses.map(|(miss, count)| format!("{} {}", grouped(count), miss.key().replace('_', " "))).collect();
+        table.row([
+            label,
+            Cell::Count(outcomes.salvaged),
+            Cell::Count(outcomes.missed()),
+            Cell::text(reasons.join(", ")),
+        ]);
+    };
+    let (shown, rest) = limit.split(rows);
+    shown.iter().for_each(|&(_, opcode, outcomes)| add(Cell::name(opcode), outcomes));
+    if !rest.is_empty() {
+        let mut remainder = Outcomes::default();
+        rest.iter().for_each(|row| remainder.add(row.2));
+        add(Cell::text(format!("({} more)", rest.len())), &remainder);
+    }
+    add(Cell::text("total"), total);
+    table
+}
+
+impl Report for SalvageReport {
+    fn document(&self, limit: RowLimit) -> Document {
+        let (tally, mut document) = (&self.tally, Document::default());
+        let alive = format!(" leaves {} of {} alive.", grouped(tally.alive), counted(tally.records, "debug record"));
+        document.push(Block::Headline(Line::default().name(self.policy.to_string()).text(alive)));
+        let mut summary = format!("Deleted {}", counted(tally.deleted_instructions, "dead instruction"));
+        if tally.promoted_allocas > 0 {
+            summary += &format!(", after promoting {}", counted(tally.promoted_allocas, "alloca"));
+        }
+        if tally.expressions > 0 {
+            let (count, elements) = (counted(tally.expressions, "expression"), counted(tally.elements, "element"));
+            summary +=
+                &format!(". Live records have {count} with {elements} in all; the longest has {}", tally.longest);
+        }
+        document.push(Line::new(summary + "."));
+        for rows in tally.rows().chunk_by(|a, b| a.0 == b.0) {
+            document.push(stage_table(rows, &tally.total(|stage| stage == rows[0].0), limit));
+        }
+        if let Some(findings) = &self.findings {
+            findings.describe(Line::new("Check"), limit, &mut document);
+        }
+        document
+    }
+
+    fn records(&self) -> Records<'_> {
+        let columns = [&["stage", "opcode", "salvaged", "missed"][..], &Miss::ALL.map(Miss::key)].concat();
+        let rows = self.tally.rows().into_iter().map(|(stage, opcode, outcomes)| {
+            let counts = [outcomes.salvaged, outcomes.missed()].into_iter().chain(outcomes.misses);
+            [Cell::text(stage.key()), Cell::name(opcode)].into_iter().chain(counts.map(Cell::Count)).collect()
+        });
+        Records::new(columns, rows)
+    }
+
+    fn fields(&self) -> Fields {
+        let mut fields = vec![("policy", json!(self.policy.to_string()))];
+        fields.extend(self.tally.fields());
+        fields.extend(self.findings.as_ref().map(|findings| ("check", findings.json())));
+        fields
+    }
+}

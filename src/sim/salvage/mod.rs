@@ -1,0 +1,71 @@
+//! Salvage: when an instruction goes, its debug records are rewritten over its operands, or killed.
+//!
+//! [`rules`] says what each instruction becomes, and [`rewrite`] splices that into a record. The rest
+//! are their callers. Which instructions are deleted never depends on the rules.
+
+mod delete;
+mod exact;
+mod fold;
+mod inherited;
+mod llvm;
+mod promote;
+mod rewrite;
+mod rules;
+mod tally;
+mod walk;
+
+pub use rewrite::Describes;
+pub use rules::{LIST, RULES, RuleSet};
+pub use tally::{Miss, Outcomes, Stage, Tally};
+pub use walk::walk_to_available;
+
+use crate::sim::ir::{Context, Function, Location, Metadata, Record, RecordKind};
+
+/// The part of a policy that governs salvage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rules {
+    pub set: RuleSet,
+    /// Whether expressions are right at every width, or as LLVM writes them.
+    pub exact: bool,
+    /// Inclusive.
+    pub max_operands: usize,
+    /// Inclusive.
+    pub max_elements: usize,
+}
+
+impl Rules {
+    pub fn llvm() -> Self {
+        let lacking = ["udiv", "urem", "select", "freeze", "load"];
+        let known =
+            RULES.iter().filter(|rule| !lacking.contains(&rule.name)).filter_map(|rule| RuleSet::named(rule.name));
+        Self { set: known.fold(RuleSet::default(), RuleSet::with), exact: false, max_operands: 16, max_elements: 128 }
+    }
+}
+
+/// What salvage did to one function.
+pub struct Salvaged<'a> {
+    pub tally: Tally,
+    /// Each record's location before any rule touched it: what it has to go on meaning.
+    pub originals: Vec<Location<'a>>,
+}
+
+/// Promotes allocas, holds earlier salvages to the rules, and deletes dead instructions.
+pub fn salvage<'a>(function: &mut Function<'a>, context: &Context<'a>, rules: Rules) -> Salvaged<'a> {
+    let mut tally = Tally::default();
+    if rules.set.has(rules::COROUTINE) {
+        walk::walk_to_coroutine_frame(function, &context.types, rules, &mut tally);
+    }
+    tally.promoted_allocas = promote::promote_allocas(function, context) as u64;
+    let originals = function.records.iter().map(|record| record.location.clone()).collect();
+    inherited::apply_rules(function, context, rules, &mut tally);
+    delete::delete_dead_instructions(function, context, rules, &mut tally);
+    tally.count_records(function);
+    Salvaged { tally, originals }
+}
+
+pub fn describes(record: &Record, metadata: &Metadata) -> Describes {
+    match record.kind {
+        RecordKind::Declare => Describes::Address,
+        _ => Describes::Value(record.bits(metadata)),
+    }
+}

@@ -1,0 +1,154 @@
+//! The salvage rules. To add one, add a row to [`RULES`], and name it in any preset that has it.
+
+use super::{Miss, exact, llvm};
+use crate::sim::ir::{BinaryOp, Computation, Op, Operation};
+
+/// Operations that turn a computation's first input, on top of the stack, into its result.
+/// `Op::Arg(k)` stands for input `k`, which becomes a further operand of the record.
+pub type Recipe = Vec<Op>;
+
+type WriteRecipe = fn(&Computation) -> Result<Recipe, Miss>;
+
+pub struct Rule {
+    pub name: &'static str,
+    pub description: &'static str,
+    applies: fn(&Computation) -> bool,
+    /// What LLVM writes, where it has the rule. Otherwise the exact recipe serves.
+    llvm: Option<WriteRecipe>,
+}
+
+macro_rules! binary {
+    ($name:literal, $op:ident, $description:literal, $llvm:expr) => {
+        Rule {
+            name: $name,
+            description: $description,
+            applies: |c| c.operation == Operation::Binary(BinaryOp::$op),
+            llvm: $llvm,
+        }
+    };
+}
+
+pub const RULES: &[Rule] = &[
+    binary!("add", Add, "addition; of a constant, an offset", Some(llvm::binary)),
+    binary!("sub", Sub, "subtraction; of a constant, an offset", Some(llvm::binary)),
+    binary!("mul", Mul, "multiplication", Some(llvm::binary)),
+    binary!("sdiv", SDiv, "signed division", Some(llvm::binary)),
+    binary!("srem", SRem, "signed remainder", Some(llvm::binary)),
+    binary!("udiv", UDiv, "unsigned division", None),
+    binary!("urem", URem, "unsigned remainder", None),
+    binary!("and", And, "bitwise and", Some(llvm::binary)),
+    binary!("or", Or, "bitwise or", Some(llvm::binary)),
+    binary!("xor", Xor, "bitwise exclusive or", Some(llvm::binary)),
+    binary!("shl", Shl, "left shift", Some(llvm::binary)),
+    binary!("lshr", LShr, "logical right shift", Some(llvm::binary)),
+    binary!("ashr", AShr, "arithmetic right shift", Some(llvm::binary)),
+    Rule {
+        name: "noop-cast",
+        description: "a cast that changes no bit",
+        applies: |c| c.operation == Operation::Reinterpret,
+        llvm: Some(|_| Ok(Recipe::new())),
+    },
+    Rule {
+        name: "trunc",
+        description: "a narrowing cast of an integer or pointer",
+        applies: |c| matches!(c.operation, Operation::Resize { .. }) && c.bits < c.inputs[0].bits,
+        llvm: Some(llvm::resize),
+    },
+    Rule {
+        name: "zext",
+        description: "zero extension of an integer or pointer",
+        applies: |c| c.operation == Operation::Resize { signed: false },
+        llvm: Some(llvm::resize),
+    },
+    Rule {
+        name: "sext",
+        description: "sign extension",
+        applies: |c| c.operation == Operation::Resize { signed: true },
+        llvm: Some(llvm::resize),
+    },
+    Rule {
+        name: "gep",
+        description: "getelementptr with constant indices",
+        applies: |c| matches!(c.operation, Operation::Address { .. }) && c.inputs.len() == 1,
+        llvm: Some(llvm::address),
+    },
+    Rule {
+        name: "variable-gep",
+        description: "getelementptr with a variable index; needs `list`",
+        applies: |c| matches!(c.operation, Operation::Address { .. }),
+        llvm: Some(llvm::address),
+    },
+    Rule {
+        name: "icmp",
+        description: "integer and pointer comparisons",
+        applies: |c| matches!(c.operation, Operation::Compare(_)),
+        llvm: Some(llvm::compare),
+    },
+    Rule {
+        name: "select",
+        description: "a choice between two integers or pointers",
+        applies: |c| c.operation == Operation::Select,
+        llvm: None,
+    },
+    Rule { name: "freeze", description: "freeze", applies: |c| c.operation == Operation::Freeze, llvm: None },
+    Rule {
+        name: "load",
+        description: "a load, as a dereference; wrong after a later store",
+        applies: |c| c.operation == Operation::Load,
+        llvm: None,
+    },
+    Rule {
+        name: LIST,
+        description: "lets other rules use more than one value, in a DIArgList",
+        applies: |_| false,
+        llvm: None,
+    },
+    Rule {
+        name: COROUTINE,
+        description: "follows a declare's storage back to the coroutine's frame",
+        applies: |_| false,
+        llvm: None,
+    },
+];
+
+pub const LIST: &str = "list";
+pub const COROUTINE: &str = "coroutine";
+
+impl Rule {
+    /// The first rule that applies.
+    pub fn of(computation: &Computation) -> Option<&'static Rule> {
+        RULES.iter().find(|rule| (rule.applies)(computation))
+    }
+
+    pub fn recipe(&self, computation: &Computation, exact: bool, stack_bits: u32) -> Result<Recipe, Miss> {
+        match self.llvm {
+            Some(llvm) if !exact => llvm(computation),
+            _ => exact::recipe(computation, stack_bits),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RuleSet(u64);
+
+impl RuleSet {
+    pub fn named(name: &str) -> Option<Self> {
+        RULES.iter().position(|rule| rule.name == name).map(|index| Self(1 << index))
+    }
+
+    pub fn has(self, name: &str) -> bool {
+        Self::named(name).is_some_and(|rule| self.includes(rule))
+    }
+
+    pub fn includes(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}

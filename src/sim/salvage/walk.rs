@@ -1,0 +1,106 @@
+//! The two salvages that walk back through definitions without deleting them.
+
+use rustc_hash::FxHashMap;
+
+use super::fold::fold;
+use super::rewrite::{Describes, Rewrite};
+use super::{Miss, Rules, Stage, Tally};
+use crate::sim::ir::{Function, Kind, LocalId, Location, Op, Operand, RecordKind, Types, Value};
+
+/// Unreachable code may define a value in terms of itself.
+const LONGEST_WALK: usize = 256;
+
+/// Rewrites a location until every operand is `available`, as instruction selection does for a record
+/// whose value was folded away. Each step is tallied. On a miss the location is killed.
+pub fn walk_to_available<'a>(
+    location: &mut Location<'a>,
+    describes: Describes,
+    (function, types): (&Function<'a>, &Types),
+    rules: Rules,
+    available: impl Fn(LocalId) -> bool,
+    tally: &mut Tally,
+) {
+    for _ in 0..LONGEST_WALK {
+        let Some(missing) = location.locals().find(|&local| !available(local)) else { return };
+        let Some(instruction) = function.definition(Value::Local(missing)) else { break };
+        let outcome =
+            Rewrite::new(function, instruction, types, rules).and_then(|step| step.apply(location, describes));
+        tally.count(Stage::Selection, instruction.opcode, outcome);
+        if outcome.is_err() {
+            break;
+        }
+    }
+    location.kill();
+}
+
+/// Makes each declare whose storage leads back to the coroutine's frame describe it from the frame
+/// pointer, which outlives the instructions on the way.
+pub fn walk_to_coroutine_frame<'a>(function: &mut Function<'a>, types: &Types<'a>, rules: Rules, tally: &mut Tally) {
+    let is_continuation = [".resume", ".destroy", ".cleanup"].iter().any(|part| function.name.ends_with(part));
+    let begin = function.instructions.iter().find(|instruction| instruction.calls("llvm.coro.begin"));
+    let parameter = (is_continuation && function.parameters > 0).then_some(0);
+    let Some(frame) = parameter.or(begin.and_then(|begin| begin.result)) else { return };
+    let walk = FrameWalk { stored: slots_stored_once(function), function, types, rules, frame };
+    let declares = function.records.iter().enumerate().filter(|(_, record)| record.kind == RecordKind::Declare);
+    let walked: Vec<_> = declares.filter_map(|(id, record)| Some((id, walk.to_frame(&record.location)?))).collect();
+    for (id, (location, opcodes)) in walked {
+        let outcome = location.as_ref().map(|_| ()).map_err(|miss| *miss);
+        opcodes.iter().for_each(|opcode| tally.count(Stage::Coroutine, opcode, outcome));
+        if let Ok(location) = location {
+            (function.records[id].location, function.records[id].changed) = (location, true);
+        }
+    }
+}
+
+/// The value in each alloca that has one store and otherwise only loads.
+fn slots_stored_once<'a>(function: &Function<'a>) -> FxHashMap<LocalId, Operand<'a>> {
+    let slots = function.users().into_iter().enumerate().filter_map(|(slot, users)| {
+        function.definition(Value::Local(slot)).filter(|definition| matches!(definition.kind, Kind::Alloca(_)))?;
+        let users = users.iter().map(|&user| &function.instructions[user]);
+        let mut writers = users.filter(|user| !matches!(user.kind, Kind::Load { .. }));
+        let store = writers.next().filter(|store| matches!(store.kind, Kind::Store { .. }))?;
+        (writers.next().is_none() && store.operands[1].value == Value::Local(slot)).then(|| (slot, store.operands[0]))
+    });
+    slots.collect()
+}
+
+struct FrameWalk<'w, 'a> {
+    function: &'w Function<'a>,
+    types: &'w Types<'a>,
+    rules: Rules,
+    frame: LocalId,
+    stored: FxHashMap<LocalId, Operand<'a>>,
+}
+
+impl<'a> FrameWalk<'_, 'a> {
+    /// The new location with the opcodes walked through, or a miss with the opcode that ended the
+    /// walk. `None` if the storage is the frame already, or lies elsewhere.
+    fn to_frame(&self, start: &Location<'a>) -> Option<(Result<Location<'a>, Miss>, Vec<&'a str>)> {
+        let (mut location, mut opcodes) = (start.clone(), Vec::new());
+        while opcodes.len() < LONGEST_WALK && !location.is_list {
+            let storage = location.operands.first()?.value;
+            if storage == Value::Local(self.frame) {
+                return (!opcodes.is_empty()).then_some((Ok(location), opcodes));
+            }
+            let instruction = self.function.definition(storage)?;
+            if let Kind::Load { .. } = instruction.kind {
+                let address = instruction.operands[0];
+                let stored = address.value.local().and_then(|slot| self.stored.get(&slot));
+                // To LLVM, a declare of a reload names the slot that was read.
+                let is_reload = opcodes.is_empty() && !self.rules.exact;
+                if stored.is_none() && !is_reload {
+                    location.expression.0.insert(0, Op::Deref);
+                    fold(&mut location.expression);
+                }
+                location.operands[0] = *stored.unwrap_or(&address);
+            } else {
+                let step = Rewrite::new(self.function, instruction, self.types, self.rules).ok()?;
+                if let Err(miss) = step.apply(&mut location, Describes::Address) {
+                    return Some((Err(miss), vec![instruction.opcode]));
+                }
+            }
+            opcodes.push(instruction.opcode);
+        }
+        None
+    }
+}

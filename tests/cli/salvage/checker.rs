@@ -1,0 +1,85 @@
+//! `--check`, and the `exact` policy that passes it.
+
+use serde_json::{Value, json};
+
+use super::{folder_with, generator};
+use crate::support::Folder;
+
+fn wrong_functions(report: &Value) -> Vec<&str> {
+    let counterexamples = report["check"]["counterexamples"].as_array().unwrap();
+    counterexamples.iter().map(|wrong| wrong["function"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_salvaged_load_goes_wrong_after_a_store() {
+    let load = "%v = load i64, ptr %p\n#dbg_value(i64 %v, !10, !DIExpression(), !9)\n";
+    let check = |rest: &str| folder_with(&format!("{load}{rest}")).run("salvage in.ll --policy add-or --check");
+    let wrong = check("store i64 77, ptr %p").exits(1).stdout;
+    assert!(wrong.contains("shows as 77") && wrong.contains("after `store i64 77, ptr %p`"), "{wrong}");
+    check("").exits(0);
+    check("%next = getelementptr i64, ptr %p, i64 1\nstore i64 77, ptr %next").exits(0);
+    check("#dbg_value(i64 77, !10, !DIExpression(), !9)\nstore i64 77, ptr %p").exits(0);
+}
+
+#[test]
+fn inputs_that_cannot_occur_are_not_counterexamples() {
+    let check = |instructions: &str| {
+        let folder = folder_with(&format!("{instructions}\n#dbg_value(i32 %v, !11, !DIExpression(), !9)"));
+        folder.run("salvage in.ll --check")
+    };
+    check("%m = mul i32 %n, 16\n%v = lshr i32 %m, 4").exits(1);
+    check("%m = mul nuw i32 %n, 16\n%v = lshr i32 %m, 4").exits(0);
+    check("%v = ashr i32 %n, 1").exits(1);
+    check("%byte = and i32 %n, 255\ncall void (...) @use(i32 %byte)\n%v = ashr i32 %byte, 1").exits(0);
+}
+
+#[test]
+fn exact_is_never_wrong_and_keeps_more_than_llvm() {
+    let folder = Folder::new();
+    for seed in 0..2 {
+        folder.write("in.ll", generator::module(seed, 100));
+        let exact = folder.json("salvage in.ll --policy exact --check");
+        let llvm = folder.run("salvage in.ll --check --format json").exits(1).json();
+        assert_eq!((&exact["check"]["wrong"], &exact["check"]["unreadable"]), (&json!(0), &json!(0)));
+        let alive = |report: &Value| report["records"]["alive"].as_u64().unwrap();
+        assert!(alive(&exact) > alive(&llvm));
+        assert!(exact["check"]["checked"].as_u64().unwrap() > alive(&exact) * 9 / 10);
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22, llc and gdb"]
+fn the_checker_and_gdb_agree_on_the_known_wrong_values() {
+    let folder = Folder::new();
+    folder.sh("clang -g -O0 -S -emit-llvm $corpora/wrong-values.c -o in.ll");
+    let report = folder.run("salvage in.ll --check --format json -o llvm.ll").exits(1).json();
+    let known = ["ashr32", "sdiv32", "srem64", "slt32", "ult64", "eq_minus_one", "wrap_then_shift"];
+    assert_eq!((wrong_functions(&report), &report["check"]["checked"]), (known.into(), &json!(9)));
+    assert_eq!(folder.json("salvage in.ll --policy exact --check -o exact.ll")["check"]["checked"], 9);
+
+    let printed = |name: &str| -> Vec<String> {
+        let session = folder.sh(&format!(
+            "llc -O2 -relocation-model=pic -filetype=obj {name}.ll && clang {name}.o -o {name}
+             gdb -nx -batch -ex run {} ./{name}",
+            "-ex 'print x' -ex continue ".repeat(9)
+        ));
+        session
+            .lines()
+            .filter(|line| line.starts_with('$'))
+            .map(|line| line.split(" = ").nth(1).unwrap().into())
+            .collect()
+    };
+    let right = ["-4", "-2", "-1", "1", "0", "1", "1", "-2", "-7"];
+    assert_eq!(printed("exact"), right);
+    let agrees: Vec<_> = printed("llvm").iter().zip(right).map(|(shown, right)| shown == right).collect();
+    assert_eq!(agrees, [false, false, false, false, false, false, false, true, true]);
+
+    // In optimised IR the instructions are gone, and with them the signedness of the two `<`.
+    folder.sh("clang -g -O2 -S -emit-llvm $corpora/wrong-values.c -o optimised.ll");
+    let report = folder.run("salvage optimised.ll --check --format json").exits(1).json();
+    assert_eq!(wrong_functions(&report), ["ashr32", "sdiv32", "srem64", "eq_minus_one"]);
+    folder.run("salvage optimised.ll --policy exact --check -o repaired.ll").exits(0);
+    let mut repaired = right;
+    repaired[3..5].fill("<optimized out>");
+    assert_eq!(printed("repaired"), repaired);
+}
