@@ -3,10 +3,16 @@
 #![allow(dead_code, unused_imports)]
 
 mod cli;
+mod diff;
+mod dwarf;
 mod error;
+mod input;
+mod load;
+mod measure;
 mod model;
 mod report;
 mod sim;
+mod view;
 
 #[doc(hidden)]
 pub use cli::main as run_command_line;

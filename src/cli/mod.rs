@@ -1,25 +1,52 @@
 //! The command line: one file per command, each turning arguments into a report.
 
+mod analyze;
+mod config;
 mod files;
+mod options;
 mod output;
 mod salvage;
+mod snapshot;
 
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::error::Result;
+use self::output::Output;
+use crate::diff::gates::GateResult;
+use crate::error::{Error, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  dbgstats app                                 The summary
+  dbgstats app --by file,function              Where the losses are
+  dbgstats app --by variable -o vars.csv       Every variable, for a spreadsheet
+  dbgstats app --include 'src/**'              Your own code only
+  dbgstats app-gcc app-clang                   Two builds side by side
+
+Exit status: 0 on success, 1 if a gate or check fails, 2 for bad usage or input.";
 
 /// Measures how much of an optimised program a debugger can show.
 #[derive(Parser)]
-#[command(name = "dbgstats", version, arg_required_else_help = true, args_conflicts_with_subcommands = true)]
+#[command(name = "dbgstats", version, after_help = EXAMPLES)]
+#[command(arg_required_else_help = true, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+
+    /// Threads to use [default: one per core]
+    #[arg(short = 'j', long, global = true, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    analyze: analyze::Args,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Save a build's measurement, to use in its place as a baseline
+    Snapshot(snapshot::Args),
     Salvage(salvage::Args),
 }
 
@@ -31,11 +58,26 @@ enum Outcome {
     Failed,
 }
 
+impl Outcome {
+    /// Also says why on standard error, unless the table that says so is on the screen.
+    fn of_gates(results: &[GateResult], output: &Output) -> Self {
+        let failed: Vec<_> = results.iter().filter(|result| !result.passed()).collect();
+        if !output.shows_table_on_terminal() {
+            failed.iter().for_each(|result| files::tell("gate", crate::view::gates::sentence(result).plain()));
+        }
+        if failed.is_empty() { Self::Passed } else { Self::Failed }
+    }
+}
+
 impl Cli {
     fn run(self) -> Result<Outcome> {
+        if let Some(threads) = self.threads {
+            rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global().map_err(Error::new)?;
+        }
         match self.command {
+            Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
-            None => Ok(Outcome::Passed),
+            None => self.analyze.run(),
         }
     }
 }

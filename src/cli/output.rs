@@ -1,5 +1,6 @@
 //! The options that choose where a report goes and in which format.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anstream::{AutoStream, ColorChoice};
@@ -59,6 +60,10 @@ impl OutputArgs {
 }
 
 impl Output {
+    pub fn shows_table_on_terminal(&self) -> bool {
+        self.stdout == Some(Format::Table) && std::io::stdout().is_terminal()
+    }
+
     pub fn emit(&self, report: &dyn Report) -> Result<()> {
         for (path, format) in &self.files {
             files::save(path, |out| format.write(report, self.limit, Screen::default(), out))?;

@@ -1,5 +1,21 @@
 //! What a measurement yields: plain data, with no trace of DWARF's encoding.
 
+mod build;
+mod counts;
+mod filter;
+pub mod groups;
+pub mod names;
+pub mod paths;
+mod problems;
 mod ratio;
+pub mod snapshot;
+mod source;
+pub mod spans;
 
+pub use build::{Build, CompileUnit, Detail, LineTable};
+pub use counts::{BUCKETS, CodeCounts, Counts, LocationKind, Tally, add};
+pub use filter::{Filter, NamePatterns, PathGlobs};
+pub use problems::{Gap, GapKind, Oddities};
 pub use ratio::Ratio;
+pub use source::{LineMark, SourceFunction, SourceVariable};
+pub use spans::Span;

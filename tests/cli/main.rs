@@ -1,5 +1,6 @@
 //! The command line end to end. One binary holds every topic, so the suite links once.
 
+mod cases;
 mod salvage;
 #[allow(dead_code)]
 mod support;

@@ -1,5 +1,7 @@
 //! Running dbgstats and the toolchains that make its inputs.
 
+pub mod builds;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;

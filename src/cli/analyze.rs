@@ -1,0 +1,90 @@
+//! `dbgstats FILE...`
+
+use std::path::PathBuf;
+
+use super::config::{Percent, parse_limit};
+use super::options::{self, FilterArgs, InputArgs, RowArgs};
+use super::output::OutputArgs;
+use super::{Outcome, files};
+use crate::diff::gates::Gate;
+use crate::error::{Error, Result};
+use crate::model::{Build, Detail};
+use crate::view::analysis::AnalysisReport;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Programs, libraries, objects, archives, folders or snapshots. Several are set side by side
+    #[arg(value_name = "FILE", required = true)]
+    pub inputs: Vec<PathBuf>,
+
+    /// Fail if less than this share of scope bytes is covered
+    #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
+    min_coverage: Option<Percent>,
+
+    #[command(flatten)]
+    rows: RowArgs,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+impl Args {
+    pub fn run(&self) -> Result<Outcome> {
+        let config = self.input.config()?;
+        let loader = self.input.loader(&config)?;
+        let filter = self.filter.filter(&config)?;
+        let presentation = self.rows.presentation(&config, &filter)?;
+        let output = self.output.or_configured(&config).resolve(&self.inputs)?;
+        let limits =
+            options::limits(&config, &[(Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0))])?;
+
+        let least = if filter.is_empty() && limits.is_empty() { Detail::Units } else { Detail::Functions };
+        let detail = presentation.by.iter().map(|by| by.detail()).fold(least, Detail::max);
+        let mut builds = Vec::new();
+        let mut gates = Vec::new();
+        for path in &self.inputs {
+            let mut build = options::load(&loader, path, detail)?;
+            check_has_variables(&build)?;
+            filter.apply(&mut build);
+            if !filter.is_empty() && build.functions.is_empty() {
+                return Err(options::nothing_matches(&build));
+            }
+            for mut result in limits.iter().map(|limit| limit.check_coverage(&build)) {
+                if self.inputs.len() > 1 {
+                    result.scope =
+                        Some(result.scope.map_or(build.name.clone(), |paths| format!("{paths} in {}", build.name)));
+                }
+                gates.push(result);
+            }
+            builds.push(build);
+        }
+        let report = AnalysisReport::new(&builds, &presentation, &gates);
+        output.emit(&report)?;
+        let outcome = Outcome::of_gates(&gates, &output);
+        // Freeing millions of records one by one would only delay the exit.
+        std::mem::forget(report);
+        std::mem::forget(builds);
+        Ok(outcome)
+    }
+}
+
+fn check_has_variables(build: &Build) -> Result<()> {
+    const ADVICE: &str = "build with -g rather than -g1 or -gline-tables-only (in Cargo, debug = 2)";
+    let tally = build.tally();
+    if tally.code.functions == 0 && build.code_bytes > 0 && build.is_complete() {
+        return Err(Error::in_file(
+            &build.name,
+            format_args!("its debug info describes none of its functions; {ADVICE}"),
+        ));
+    }
+    if tally.all().variables() == 0 {
+        files::warn(format_args!(
+            "{}: its debug info describes no local variables; if it has some, {ADVICE}",
+            build.name
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! `dbgstats.toml`: defaults for the options, budgets per path, and accepted regressions.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::de::{self, IntoDeserializer};
+use serde::{Deserialize, Deserializer};
+
+use crate::error::{Error, Result};
+use crate::model::groups::{By, Sort};
+use crate::model::paths::PathMap;
+use crate::report::Format;
+
+const DEFAULT_FILE: &str = "dbgstats.toml";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    pub by: List<By>,
+    pub sort: Option<Sort>,
+    pub rows: Option<usize>,
+    pub format: Option<Format>,
+    pub output: List<PathBuf>,
+    pub source_url: Option<String>,
+    pub source_dir: List<PathBuf>,
+    pub include: List<String>,
+    pub exclude: List<String>,
+    pub function: List<String>,
+    pub path_map: List<PathMap>,
+    pub debug_file: Option<PathBuf>,
+    pub debug_dir: List<PathBuf>,
+    pub arch: Option<String>,
+    pub allow_incomplete: bool,
+    pub min_coverage: Option<Percent>,
+    pub max_drop: Option<Amount>,
+    pub max_lost: Option<u32>,
+    pub max_size_growth: Option<Amount>,
+    pub budget: Vec<Budget>,
+    pub accept: Vec<Accept>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Budget {
+    pub path: List<String>,
+    pub min_coverage: Option<Percent>,
+    pub max_drop: Option<Amount>,
+    pub max_lost: Option<u32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Accept {
+    #[serde(alias = "file")]
+    pub path: List<String>,
+    pub function: List<String>,
+    pub variable: List<String>,
+    pub reason: String,
+}
+
+impl Config {
+    /// Reads the given file, or else the default one if it is there.
+    pub fn load(given: Option<&Path>) -> Result<Self> {
+        let Some(path) = given.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists())) else {
+            return Ok(Self::default());
+        };
+        let text = std::fs::read_to_string(path)
+            .map_err(|cause| Error::in_file(path, format_args!("cannot read: {cause}")))?;
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
+            let line =
+                1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count();
+            Error::new(format_args!(
+                "{}:{line}: {}",
+                path.display(),
+                error.message().replace("unknown field", "unknown key")
+            ))
+        })?;
+        let sets_nothing = |it: &Budget| it.min_coverage.is_none() && it.max_drop.is_none() && it.max_lost.is_none();
+        if config.budget.iter().any(sets_nothing) {
+            return Err(Error::in_file(path, "a [[budget]] needs min-coverage, max-drop or max-lost"));
+        }
+        if config.accept.iter().any(|it| it.path.0.is_empty() && it.function.0.is_empty() && it.variable.0.is_empty()) {
+            return Err(Error::in_file(path, "an [[accept]] needs path, function or variable"));
+        }
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let paths = [&mut config.output.0, &mut config.source_dir.0, &mut config.debug_dir.0].into_iter().flatten();
+        paths.chain(&mut config.debug_file).for_each(|path| *path = folder.join(&*path));
+        Ok(config)
+    }
+}
+
+/// A limit of zero or more.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Amount(pub f64);
+
+impl TryFrom<f64> for Amount {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        if value.is_finite() && value >= 0.0 { Ok(Self(value)) } else { Err("expected a number of 0 or more") }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Percent(pub f64);
+
+impl TryFrom<f64> for Percent {
+    type Error = &'static str;
+
+    fn try_from(value: f64) -> Result<Self, Self::Error> {
+        if (0.0..=100.0).contains(&value) { Ok(Self(value)) } else { Err("expected a percentage from 0 to 100") }
+    }
+}
+
+/// A limit as typed on the command line, where `5%` is as good as `5`.
+pub fn parse_limit<T: TryFrom<f64, Error = &'static str>>(text: &str) -> Result<T, &'static str> {
+    text.trim_end_matches('%').parse::<f64>().map_err(|_| "expected a number such as 1.5")?.try_into()
+}
+
+/// A list, which may be written as its one item.
+#[derive(Debug)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+// An untagged enum would do, but would replace the item's own error with "did not match any variant".
+impl<'de, T: Deserialize<'de>> de::Visitor<'de> for List<T> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string or a list of strings")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        T::deserialize(text.into_deserializer()).map(|item| Self(vec![item]))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Self)
+    }
+}

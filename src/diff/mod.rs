@@ -1,0 +1,3 @@
+//! Comparing two builds, variable by variable.
+
+pub mod gates;

@@ -1,0 +1,142 @@
+//! Abbreviation tables, compiled into a plan for skipping each kind of entry.
+//!
+//! Most entries are types that no figure needs, so the time goes into stepping over them. With its
+//! size known in advance, most of them take one addition.
+
+use gimli::{DwAt, DwForm, DwTag, Encoding, Reader, constants as dw};
+use rustc_hash::FxHashMap;
+
+use super::{Damage, Slice};
+
+/// The size of a field whose form stores its own length.
+pub const VARIABLE: u8 = u8::MAX;
+/// Real entries have a dozen attributes. Without a limit, ones that take no bytes could make a lookup slow.
+const MOST_ATTRIBUTES: usize = 255;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    pub name: DwAt,
+    pub form: DwForm,
+    pub size: u8,
+    /// For `DW_FORM_implicit_const`, an index into the table's constants.
+    pub constant: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Abbreviation {
+    pub tag: DwTag,
+    pub has_children: bool,
+    /// The size of all attributes, if none is variable.
+    pub fixed_size: Option<u16>,
+    /// One bit for each attribute code below 128.
+    present: [u64; 2],
+    first_field: u32,
+    field_count: u8,
+}
+
+impl Abbreviation {
+    /// False only if the attribute is certainly absent. It is exact for codes below 128.
+    #[inline(always)]
+    pub fn may_have(&self, name: DwAt) -> bool {
+        self.present.get(usize::from(name.0 / 64)).is_none_or(|bits| bits >> (name.0 % 64) & 1 == 1)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Abbreviations {
+    /// Codes 1, 2, 3 and so on, which is how compilers number them.
+    dense: Vec<Abbreviation>,
+    sparse: FxHashMap<u64, Abbreviation>,
+    fields: Vec<Field>,
+    constants: Vec<i64>,
+}
+
+impl Abbreviations {
+    pub fn parse(mut input: Slice<'_>, encoding: Encoding) -> Result<Self, Damage> {
+        let mut table = Self::default();
+        while !input.is_empty() {
+            let code = input.read_uleb128()?;
+            if code == 0 {
+                break;
+            }
+            let abbreviation = table.parse_one(&mut input, encoding)?;
+            if code == table.dense.len() as u64 + 1 {
+                table.dense.push(abbreviation);
+            } else {
+                table.sparse.insert(code, abbreviation);
+            }
+        }
+        table.dense.shrink_to_fit();
+        table.fields.shrink_to_fit();
+        Ok(table)
+    }
+
+    fn parse_one(&mut self, input: &mut Slice<'_>, encoding: Encoding) -> Result<Abbreviation, Damage> {
+        let tag = DwTag(input.read_uleb128_u16()?);
+        let has_children = input.read_u8()? != 0;
+        let first_field = self.fields.len();
+        let (mut present, mut fixed_size) = ([0; 2], Some(0));
+        loop {
+            let (name, form) = (DwAt(input.read_uleb128_u16()?), DwForm(input.read_uleb128_u16()?));
+            let field_count = self.fields.len() - first_field;
+            if (name.0, form.0) == (0, 0) {
+                let (first_field, field_count) = (first_field as u32, field_count as u8);
+                return Ok(Abbreviation { tag, has_children, fixed_size, present, first_field, field_count });
+            }
+            if field_count == MOST_ATTRIBUTES {
+                return Err(Damage::new(format_args!("an entry has more than {MOST_ATTRIBUTES} attributes")));
+            }
+            let constant = self.constants.len() as u32;
+            if form == dw::DW_FORM_implicit_const {
+                self.constants.push(input.read_sleb128()?);
+            }
+            if let Some(bits) = present.get_mut(usize::from(name.0 / 64)) {
+                *bits |= 1 << (name.0 % 64);
+            }
+            let size = form_size(form, encoding);
+            fixed_size = fixed_size.filter(|_| size != VARIABLE).map(|total| total + u16::from(size));
+            self.fields.push(Field { name, form, size, constant });
+        }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, code: u64) -> Option<&Abbreviation> {
+        self.dense.get((code as usize).wrapping_sub(1)).or_else(|| self.sparse.get(&code))
+    }
+
+    #[inline(always)]
+    pub fn fields(&self, abbreviation: &Abbreviation) -> &[Field] {
+        &self.fields[abbreviation.first_field as usize..][..usize::from(abbreviation.field_count)]
+    }
+
+    pub fn constant(&self, field: Field) -> Option<i64> {
+        self.constants.get(field.constant as usize).copied()
+    }
+
+    pub fn size(&self) -> usize {
+        self.dense.len() + self.sparse.len() + self.fields.len()
+    }
+}
+
+#[inline]
+pub fn form_size(form: DwForm, encoding: Encoding) -> u8 {
+    match form {
+        dw::DW_FORM_flag_present | dw::DW_FORM_implicit_const => 0,
+        dw::DW_FORM_data1 | dw::DW_FORM_flag | dw::DW_FORM_ref1 | dw::DW_FORM_strx1 | dw::DW_FORM_addrx1 => 1,
+        dw::DW_FORM_data2 | dw::DW_FORM_ref2 | dw::DW_FORM_strx2 | dw::DW_FORM_addrx2 => 2,
+        dw::DW_FORM_strx3 | dw::DW_FORM_addrx3 => 3,
+        dw::DW_FORM_data4 | dw::DW_FORM_ref4 | dw::DW_FORM_ref_sup4 | dw::DW_FORM_strx4 | dw::DW_FORM_addrx4 => 4,
+        dw::DW_FORM_data8 | dw::DW_FORM_ref8 | dw::DW_FORM_ref_sig8 | dw::DW_FORM_ref_sup8 => 8,
+        dw::DW_FORM_data16 => 16,
+        dw::DW_FORM_addr => encoding.address_size,
+        dw::DW_FORM_ref_addr if encoding.version == 2 => encoding.address_size,
+        dw::DW_FORM_ref_addr
+        | dw::DW_FORM_sec_offset
+        | dw::DW_FORM_strp
+        | dw::DW_FORM_strp_sup
+        | dw::DW_FORM_line_strp
+        | dw::DW_FORM_GNU_ref_alt
+        | dw::DW_FORM_GNU_strp_alt => encoding.format.word_size(),
+        _ => VARIABLE,
+    }
+}

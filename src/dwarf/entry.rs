@@ -1,0 +1,198 @@
+//! Debugging information entries, and a cursor that walks them without decoding attributes.
+
+use gimli::{DwAt, DwTag, constants as dw};
+
+use super::abbrev::{Abbreviation, VARIABLE};
+use super::{Damage, Unit, UnitId, Value};
+
+/// Rust opens a block for every `let`, so real nesting reaches thousands.
+pub const DEEPEST_NESTING: usize = 65_536;
+
+/// Names an entry anywhere in a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EntryId {
+    pub unit: UnitId,
+    /// From the start of the unit's header.
+    pub offset: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry<'p> {
+    pub unit: &'p Unit<'p>,
+    abbreviation: &'p Abbreviation,
+    offset: u32,
+    attributes: u32,
+}
+
+impl<'p> Entry<'p> {
+    /// The entry at `offset`, if the bytes there can start one.
+    #[inline]
+    pub fn at(unit: &'p Unit<'p>, offset: u32) -> Option<Self> {
+        let (code, attributes) = unit.data.uleb128(offset as usize).filter(|_| offset >= unit.root_offset)?;
+        Some(Self { unit, abbreviation: unit.abbreviations.get(code)?, offset, attributes: attributes as u32 })
+    }
+
+    #[inline]
+    pub fn id(&self) -> EntryId {
+        EntryId { unit: self.unit.id, offset: self.offset }
+    }
+
+    #[inline]
+    pub fn tag(&self) -> DwTag {
+        self.abbreviation.tag
+    }
+
+    #[inline]
+    pub fn has_children(&self) -> bool {
+        self.abbreviation.has_children
+    }
+
+    #[inline(always)]
+    pub fn has(&self, name: DwAt) -> bool {
+        self.abbreviation.may_have(name) && (name.0 < 128 || self.find(name).is_some())
+    }
+
+    #[inline(always)]
+    pub fn get(&self, name: DwAt) -> Option<Value<'p>> {
+        if self.abbreviation.may_have(name) { self.find(name) } else { None }
+    }
+
+    #[inline]
+    pub fn number(&self, name: DwAt) -> Option<u64> {
+        self.get(name)?.unsigned()
+    }
+
+    #[inline]
+    pub fn flag(&self, name: DwAt) -> bool {
+        self.number(name).is_some_and(|flag| flag != 0)
+    }
+
+    pub fn string(&self, name: DwAt) -> Option<&'p [u8]> {
+        self.unit.string(self.get(name)?)
+    }
+
+    fn find(&self, name: DwAt) -> Option<Value<'p>> {
+        let (data, table) = (&self.unit.data, &self.unit.abbreviations);
+        let mut at = self.attributes as usize;
+        for &field in table.fields(self.abbreviation) {
+            if field.size == VARIABLE {
+                let (value, next) = data.read_variable(field.form, at)?;
+                if field.name == name {
+                    return Some(value);
+                }
+                at = next;
+            } else if field.name != name {
+                at += usize::from(field.size);
+            } else if field.form == dw::DW_FORM_implicit_const {
+                return table.constant(field).map(Value::Signed);
+            } else {
+                return data.read_fixed(field.form, field.size, at);
+            }
+        }
+        None
+    }
+
+    /// The offset after the attributes.
+    #[inline(always)]
+    fn end(&self) -> Option<usize> {
+        let mut at = self.attributes as usize;
+        if let Some(size) = self.abbreviation.fixed_size {
+            return Some(at + usize::from(size));
+        }
+        for field in self.unit.abbreviations.fields(self.abbreviation) {
+            at = match field.size {
+                VARIABLE => self.unit.data.read_variable(field.form, at)?.1,
+                size => at + usize::from(size),
+            };
+        }
+        Some(at)
+    }
+
+    /// A walk of this entry's descendants.
+    #[inline]
+    pub fn descendants(&self) -> Result<Cursor<'p>, Damage> {
+        let position = self.end().ok_or_else(|| malformed(self.offset as usize))?;
+        Ok(Cursor { unit: self.unit, position, depth: usize::from(self.has_children()) })
+    }
+}
+
+/// Visits entries in file order.
+pub struct Cursor<'p> {
+    unit: &'p Unit<'p>,
+    position: usize,
+    depth: usize,
+}
+
+impl<'p> Cursor<'p> {
+    /// The next entry and its depth, which is 1 for a child of the entry that the walk began at.
+    #[inline(always)]
+    pub fn next(&mut self) -> Result<Option<(Entry<'p>, usize)>, Damage> {
+        self.next_below(0)
+    }
+
+    #[inline(always)]
+    fn next_below(&mut self, floor: usize) -> Result<Option<(Entry<'p>, usize)>, Damage> {
+        let data = &self.unit.data;
+        while self.depth > floor {
+            let offset = self.position;
+            let Some((code, attributes)) = data.uleb128(offset) else {
+                // Some producers leave out the null entries that would end the unit.
+                return if offset == data.bytes.len() { Ok(None) } else { Err(malformed(offset)) };
+            };
+            self.position = attributes;
+            if code == 0 {
+                self.depth -= 1;
+                continue;
+            }
+            let abbreviation = self.unit.abbreviations.get(code).ok_or_else(|| malformed(offset))?;
+            let entry = Entry { unit: self.unit, abbreviation, offset: offset as u32, attributes: attributes as u32 };
+            self.position = entry.end().ok_or_else(|| malformed(offset))?;
+            let depth = self.depth;
+            self.depth += usize::from(abbreviation.has_children);
+            if depth > DEEPEST_NESTING {
+                return Err(too_deep());
+            }
+            return Ok(Some((entry, depth)));
+        }
+        Ok(None)
+    }
+
+    /// Moves past the children of `entry`, which `next` just returned.
+    #[inline]
+    pub fn skip_children(&mut self, entry: &Entry<'p>) -> Result<(), Damage> {
+        if entry.has_children() && !self.jump_to_sibling(entry) {
+            let floor = self.depth - 1;
+            while self.next_below(floor)?.is_some() {}
+        }
+        Ok(())
+    }
+
+    /// As `skip_children`, but only if the entry says where they end.
+    #[inline]
+    pub fn jump_to_sibling(&mut self, entry: &Entry<'p>) -> bool {
+        let Some(Value::UnitReference(sibling)) = entry.get(dw::DW_AT_sibling) else { return false };
+        let sibling = sibling as usize;
+        let follows_children =
+            entry.has_children() && sibling > self.position && self.unit.data.bytes.get(sibling - 1) == Some(&0);
+        if follows_children {
+            self.position = sibling;
+            self.depth -= 1;
+        }
+        follows_children
+    }
+
+    /// The offset of the first byte not yet read.
+    pub fn position(&self) -> usize {
+        self.position
+    }
+}
+
+#[cold]
+fn malformed(offset: usize) -> Damage {
+    Damage::new(format_args!("the entry at unit offset {offset:#x} is malformed"))
+}
+
+#[cold]
+fn too_deep() -> Damage {
+    Damage::new(format_args!("entries nest past the limit of {DEEPEST_NESTING} levels"))
+}

@@ -1,0 +1,139 @@
+//! Range and location lists, as stored: nothing is dropped, merged or taken for a tombstone.
+
+use gimli::{
+    DebugLocListsIndex, DebugRngListsIndex, DwarfFileType, LocationListsOffset, RangeListsOffset, RawLocListEntry,
+    RawRngListEntry, constants as dw,
+};
+
+use super::{Damage, Entry, Slice, Unit, Value};
+use crate::model::Span;
+
+impl<'d> Unit<'d> {
+    fn span(&self, base: u64, start: u64, end: u64) -> Span {
+        let mask = u64::MAX >> (64 - 8 * u32::from(self.data.encoding.address_size));
+        // An offset from a tombstone must not wrap round into real code.
+        if base >= mask - 1 {
+            return Span { start: base, end: base };
+        }
+        Span { start: base.wrapping_add(start) & mask, end: base.wrapping_add(end) & mask }
+    }
+
+    pub fn raw_ranges(&self, value: Value<'_>) -> gimli::Result<gimli::RawRngListIter<Slice<'d>>> {
+        let (lists, encoding) = (&self.dwarf.ranges, self.data.encoding);
+        let offset = match value {
+            Value::ListIndex(index) => {
+                lists.get_offset(encoding, self.bases.ranges, DebugRngListsIndex(index as u32 as usize))?
+            }
+            _ => {
+                let offset = value.section_offset().ok_or(gimli::Error::UnsupportedOffset)?;
+                let is_gnu_split = self.dwarf.file_type == DwarfFileType::Dwo && encoding.version < 5;
+                RangeListsOffset(offset.wrapping_add(if is_gnu_split { self.bases.ranges.0 } else { 0 }))
+            }
+        };
+        lists.raw_ranges(offset, encoding)
+    }
+
+    pub fn raw_locations(&self, value: Value<'_>) -> gimli::Result<gimli::RawLocListIter<Slice<'d>>> {
+        let (lists, encoding) = (&self.dwarf.locations, self.data.encoding);
+        let offset = match value {
+            Value::ListIndex(index) => {
+                lists.get_offset(encoding, self.bases.locations, DebugLocListsIndex(index as u32 as usize))?
+            }
+            _ => LocationListsOffset(value.section_offset().ok_or(gimli::Error::UnsupportedOffset)?),
+        };
+        match self.dwarf.file_type {
+            DwarfFileType::Main => lists.raw_locations(offset, encoding),
+            DwarfFileType::Dwo => lists.raw_locations_dwo(offset, encoding),
+        }
+    }
+
+    /// Returns the number of entries read.
+    fn each_range(&self, value: Value<'_>, spans: &mut Vec<Span>) -> gimli::Result<u64> {
+        let (mut base, mut count) = (self.low_pc, 0);
+        let mut list = self.raw_ranges(value)?;
+        while let Some(entry) = list.next()? {
+            count += 1;
+            spans.push(match entry {
+                RawRngListEntry::OffsetPair { begin, end } | RawRngListEntry::AddressOrOffsetPair { begin, end } => {
+                    self.span(base, begin, end)
+                }
+                RawRngListEntry::StartEnd { begin, end } => Span { start: begin, end },
+                RawRngListEntry::StartLength { begin, length } => self.span(begin, 0, length),
+                RawRngListEntry::StartxLength { begin, length } => self.span(self.indexed_address(begin)?, 0, length),
+                RawRngListEntry::StartxEndx { begin, end } => {
+                    Span { start: self.indexed_address(begin)?, end: self.indexed_address(end)? }
+                }
+                RawRngListEntry::BaseAddress { addr } => {
+                    base = addr;
+                    continue;
+                }
+                RawRngListEntry::BaseAddressx { addr } => {
+                    base = self.indexed_address(addr)?;
+                    continue;
+                }
+            });
+        }
+        Ok(count)
+    }
+
+    /// Calls `visit` with each entry's expression and span, which a default entry lacks. Returns their number.
+    #[inline]
+    pub fn each_location(
+        &self,
+        value: Value<'_>,
+        mut visit: impl FnMut(Option<Span>, &'d [u8]),
+    ) -> Result<u64, Damage> {
+        let mut read = || -> gimli::Result<u64> {
+            let (mut base, mut count) = (self.low_pc, 0);
+            let mut list = self.raw_locations(value)?;
+            while let Some(entry) = list.next()? {
+                count += 1;
+                let (span, expression) = match entry {
+                    RawLocListEntry::OffsetPair { begin, end, data }
+                    | RawLocListEntry::AddressOrOffsetPair { begin, end, data } => {
+                        (Some(self.span(base, begin, end)), data)
+                    }
+                    RawLocListEntry::StartEnd { begin, end, data } => (Some(Span { start: begin, end }), data),
+                    RawLocListEntry::StartLength { begin, length, data } => (Some(self.span(begin, 0, length)), data),
+                    RawLocListEntry::StartxLength { begin, length, data } => {
+                        (Some(self.span(self.indexed_address(begin)?, 0, length)), data)
+                    }
+                    RawLocListEntry::StartxEndx { begin, end, data } => {
+                        (Some(Span { start: self.indexed_address(begin)?, end: self.indexed_address(end)? }), data)
+                    }
+                    RawLocListEntry::DefaultLocation { data } => (None, data),
+                    RawLocListEntry::BaseAddress { addr } => {
+                        base = addr;
+                        continue;
+                    }
+                    RawLocListEntry::BaseAddressx { addr } => {
+                        base = self.indexed_address(addr)?;
+                        continue;
+                    }
+                };
+                visit(span, expression.0.slice());
+            }
+            Ok(count)
+        };
+        read().map_err(|cause| Damage::new(format_args!("a location list is unreadable ({})", Damage::from(cause))))
+    }
+}
+
+impl Entry<'_> {
+    /// Appends the entry's address ranges. Returns the number of list entries read.
+    #[inline]
+    pub fn ranges(&self, spans: &mut Vec<Span>) -> Result<u64, Damage> {
+        let unit = self.unit;
+        if let Some(list) = self.get(dw::DW_AT_ranges) {
+            let unreadable = |cause| Damage::new(format_args!("a range list is unreadable ({})", Damage::from(cause)));
+            return unit.each_range(list, spans).map_err(unreadable);
+        }
+        let (Some(low), Some(high)) = (self.get(dw::DW_AT_low_pc), self.get(dw::DW_AT_high_pc)) else { return Ok(0) };
+        let address = |value| unit.address(value).ok_or_else(|| Damage::new("an address is missing from .debug_addr"));
+        spans.push(match high.unsigned() {
+            Some(size) => unit.span(address(low)?, 0, size),
+            None => Span { start: address(low)?, end: address(high)? },
+        });
+        Ok(1)
+    }
+}

@@ -1,0 +1,55 @@
+//! From debug sections to functions, scopes, variables, locations and lines.
+//!
+//! A [`Program`] is read in two passes. [`Program::outline`] finds each unit's functions, which
+//! settles those that are folded; [`Body`] then reads one function at a time, in any order.
+
+mod abbrev;
+mod body;
+mod entry;
+mod expression;
+mod files;
+mod form;
+mod lines;
+mod lists;
+mod names;
+mod nesting;
+mod origins;
+mod outline;
+mod program;
+mod split;
+mod types;
+mod unit;
+
+pub use body::{Body, Variable};
+pub use entry::{Entry, EntryId};
+pub use expression::Shape;
+pub use form::Value;
+pub use lines::Row;
+pub use outline::{Function, Outline};
+pub use program::Program;
+pub use unit::{Unit, UnitId};
+
+pub type Slice<'d> = gimli::EndianSlice<'d, gimli::RunTimeEndian>;
+
+/// What is wrong with a unit. Boxed, to keep results on the hot path small.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Damage(Box<str>);
+
+impl Damage {
+    #[cold]
+    pub fn new(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string().into())
+    }
+}
+
+impl From<gimli::Error> for Damage {
+    #[cold]
+    fn from(cause: gimli::Error) -> Self {
+        match cause {
+            // gimli's text for this holds a memory address, which differs from run to run.
+            gimli::Error::UnexpectedEof(_) => Self::new("it runs past the end of its section"),
+            other => Self::new(other),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Which namespace, type or function an entry lies in. DWARF has no link from a child to its parent.
+
+use gimli::constants as dw;
+
+use super::{Damage, Entry, Unit};
+
+/// Offsets at which the innermost container changes, and the container's own offset from there on.
+#[derive(Default)]
+pub struct Nesting(Vec<(u32, Option<u32>)>);
+
+impl<'p> Entry<'p> {
+    pub fn container(&self) -> Option<Entry<'p>> {
+        let unit = self.unit;
+        if unit.is_c() {
+            return None;
+        }
+        // Damage is reported by the walk that measures the unit.
+        let changes = &unit.nesting.get_or_init(|| read(unit).unwrap_or_default()).0;
+        let (_, container) = changes[..changes.partition_point(|change| change.0 <= self.id().offset)].last()?;
+        Entry::at(unit, (*container)?)
+    }
+}
+
+fn read(unit: &Unit<'_>) -> Result<Nesting, Damage> {
+    let mut changes = Vec::new();
+    let mut open: Vec<(usize, u32)> = Vec::new();
+    let mut cursor = unit.root()?.descendants()?;
+    while let Some((entry, depth)) = cursor.next()? {
+        while open.last().is_some_and(|container| container.0 >= depth) {
+            open.pop();
+        }
+        let can_be_named = matches!(
+            entry.tag(),
+            dw::DW_TAG_subprogram
+                | dw::DW_TAG_namespace
+                | dw::DW_TAG_module
+                | dw::DW_TAG_class_type
+                | dw::DW_TAG_structure_type
+                | dw::DW_TAG_union_type
+                | dw::DW_TAG_enumeration_type
+        );
+        if !can_be_named {
+            continue;
+        }
+        let container = open.last().map(|container| container.1);
+        if changes.last().is_none_or(|&(_, last)| last != container) {
+            changes.push((entry.id().offset, container));
+        }
+        if entry.has_children() {
+            open.push((depth, entry.id().offset));
+        }
+    }
+    Ok(Nesting(changes))
+}

@@ -1,0 +1,86 @@
+//! The first pass over a unit: where its functions and globals are.
+
+use gimli::constants as dw;
+
+use super::{Damage, Entry, EntryId, Program, Unit, UnitId};
+use crate::model::Span;
+
+/// A subprogram with live code.
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    pub id: EntryId,
+    /// The first of its ranges.
+    pub first: Span,
+}
+
+#[derive(Default)]
+pub struct Outline {
+    pub functions: Vec<Function>,
+    /// Subprograms whose code the linker dropped.
+    pub discarded: u64,
+    /// Variables defined outside any function.
+    pub globals: Vec<EntryId>,
+    pub imports: Vec<UnitId>,
+}
+
+impl Program<'_> {
+    pub fn outline(&self, unit: &Unit<'_>) -> Result<Outline, Damage> {
+        let mut outline = Outline::default();
+        let mut ranges = Vec::new();
+        let types_are_flat = unit.is_c();
+        // The depth of the outermost function around the cursor.
+        let mut function_depth = usize::MAX;
+        let mut cursor = unit.root()?.descendants()?;
+        while let Some((entry, depth)) = cursor.next()? {
+            if depth <= function_depth {
+                function_depth = usize::MAX;
+            }
+            match entry.tag() {
+                dw::DW_TAG_subprogram => {
+                    function_depth = function_depth.min(depth);
+                    if entry.has(dw::DW_AT_low_pc) || entry.has(dw::DW_AT_ranges) {
+                        self.live_ranges(&entry, &mut ranges)?;
+                        match ranges.first() {
+                            Some(&first) => outline.functions.push(Function { id: entry.id(), first }),
+                            None => outline.discarded += 1,
+                        }
+                    }
+                }
+                dw::DW_TAG_variable if function_depth == usize::MAX && !entry.has(dw::DW_AT_declaration) => {
+                    outline.globals.push(entry.id());
+                }
+                dw::DW_TAG_imported_unit => {
+                    outline.imports.extend(self.reference(&entry, dw::DW_AT_import).map(|id| id.unit))
+                }
+                dw::DW_TAG_structure_type | dw::DW_TAG_union_type | dw::DW_TAG_enumeration_type if types_are_flat => {
+                    cursor.jump_to_sibling(&entry);
+                }
+                _ => {}
+            }
+        }
+        Ok(outline)
+    }
+
+    /// Replaces `ranges` with those of the function's that hold code, in the order listed.
+    pub fn live_ranges(&self, function: &Entry<'_>, ranges: &mut Vec<Span>) -> Result<(), Damage> {
+        ranges.clear();
+        let steps = function.ranges(ranges)?;
+        ranges.retain(|&span| {
+            !span.is_empty() && self.image.code.contains(span.start) && self.is_really_at(function, span)
+        });
+        if steps > 1 { self.spend(steps) } else { Ok(()) }
+    }
+
+    /// In firmware, address 0 is both real and the linker's mark for discarded code. Symbols tell them apart.
+    fn is_really_at(&self, function: &Entry<'_>, span: Span) -> bool {
+        let (0, Some(symbols)) = (span.start, &self.image.code.at_zero) else { return true };
+        let name = self.name(*function).unwrap_or_default();
+        let identifier =
+            name.split('<').next().filter(|name| !name.starts_with(['~', '{']) && !name.starts_with("operator"));
+        let is_named = |symbol: &str| match symbol.starts_with("_Z") || symbol.starts_with("_R") {
+            true => symbol.contains(identifier.unwrap_or_default()),
+            false => symbol.split('.').next() == Some(&name),
+        };
+        symbols.iter().any(|symbol| (symbol.size == 0 || symbol.size == span.length()) && is_named(&symbol.name))
+    }
+}

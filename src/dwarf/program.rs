@@ -1,0 +1,273 @@
+//! All the units of one image, and the references between them.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gimli::{DwAt, Reader, Section, SectionId, UnitType, constants as dw};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::abbrev::Abbreviations;
+use super::unit::{Dwarf, Header};
+use super::{Damage, Entry, EntryId, Slice, Unit, UnitId, Value};
+use crate::error::Error;
+use crate::input::{Image, Sections};
+use crate::model::{Gap, GapKind};
+
+/// Real chains of origins and specifications have at most four links.
+const LONGEST_CHAIN: usize = 64;
+/// Lists and origins can be shared, so a small file could ask for quadratic work. Real ones need about
+/// one step per byte.
+const STEPS_PER_BYTE: u64 = 64;
+const FREE_STEPS: u64 = 1 << 24;
+
+/// One file's share of the units.
+pub(super) struct File {
+    pub name: String,
+    /// Its units in `.debug_info`, in order.
+    pub info_units: Range<usize>,
+}
+
+pub struct Program<'d> {
+    pub image: &'d Image,
+    pub units: Vec<Unit<'d>>,
+    /// The units that describe the image's code, in file order. A split unit stands in for its skeleton.
+    pub code_units: Vec<UnitId>,
+    /// Debug info that should be there and is not.
+    pub gaps: Vec<Gap>,
+    /// The sections of split files.
+    pub split_sizes: Vec<(String, u64)>,
+    pub(super) main: Arc<Dwarf<'d>>,
+    pub(super) files: Vec<File>,
+    supplement: Option<usize>,
+    types: FxHashMap<u64, EntryId>,
+    steps_allowed: u64,
+    steps_taken: AtomicU64,
+}
+
+pub(super) fn dwarf_of(sections: &Sections) -> Dwarf<'_> {
+    let Ok(dwarf) = Dwarf::load(|id| Ok::<_, std::convert::Infallible>(Slice::new(sections.get(id), sections.endian)));
+    dwarf
+}
+
+impl<'d> Program<'d> {
+    pub fn open(image: &'d Image) -> Self {
+        let mut program = Self::without_split_units(image);
+        program.attach_split_units();
+        program
+    }
+
+    /// Leaves skeleton units as they are.
+    pub fn without_split_units(image: &'d Image) -> Self {
+        let supplement = image.supplement.as_ref().ok().and_then(Option::as_ref);
+        let mut main = dwarf_of(&image.sections);
+        main.sup = supplement.map(|sections| Arc::new(dwarf_of(sections)));
+        let mut program = Self {
+            image,
+            units: Vec::new(),
+            code_units: Vec::new(),
+            gaps: image
+                .supplement
+                .as_ref()
+                .err()
+                .map(|error| Gap::new(GapKind::SupplementaryFile, error))
+                .into_iter()
+                .collect(),
+            split_sizes: Vec::new(),
+            main: Arc::new(main),
+            files: Vec::new(),
+            supplement: None,
+            types: FxHashMap::default(),
+            steps_allowed: FREE_STEPS,
+            steps_taken: AtomicU64::new(0),
+        };
+        program.allow_steps_for(&image.sections);
+        let units = program.read_units(&program.main);
+        let own = program.add_file(image.debug_name().to_owned(), units);
+        program.code_units =
+            program.units[own].iter().filter(|unit| !unit.is_type_unit()).map(|unit| unit.id).collect();
+        if let (Some(sections), Some(dwarf)) = (supplement, program.main.sup.clone()) {
+            program.allow_steps_for(sections);
+            program.supplement = Some(program.files.len());
+            let units = program.read_units(&dwarf);
+            program.add_file(format!("{} (supplementary file)", image.debug_name()), units);
+        }
+        program
+    }
+
+    pub(super) fn allow_steps_for(&mut self, sections: &Sections) {
+        self.steps_allowed += sections.total_size() * STEPS_PER_BYTE;
+    }
+
+    /// Accounts for work that the file's size does not bound.
+    pub fn spend(&self, steps: u64) -> Result<(), Damage> {
+        self.steps_taken.fetch_add(steps, Ordering::Relaxed);
+        self.check_steps()
+    }
+
+    pub fn check_steps(&self) -> Result<(), Damage> {
+        if self.steps_taken.load(Ordering::Relaxed) <= self.steps_allowed {
+            return Ok(());
+        }
+        Err(Damage::new(format_args!(
+            "its entries share lists or origins past the limit of {STEPS_PER_BYTE} steps per byte"
+        )))
+    }
+
+    /// Each unit in these sections, or its offset and what is wrong with it.
+    pub(super) fn read_units(&self, dwarf: &Arc<Dwarf<'d>>) -> Vec<Result<Unit<'d>, (usize, Damage)>> {
+        let mut headers = Vec::new();
+        collect_headers(dwarf.units(), dwarf.debug_info.reader(), &mut headers);
+        collect_headers(dwarf.type_units(), dwarf.debug_types.reader(), &mut headers);
+
+        let key = |header: &Header<'d>| (header.debug_abbrev_offset().0, header.encoding());
+        let mut tables: FxHashMap<_, _> =
+            headers.iter().flatten().map(|header| (key(header), Err(Damage::new("")))).collect();
+        tables.par_iter_mut().for_each(|(&(offset, encoding), table)| {
+            let parse = || {
+                self.check_steps()?;
+                let mut input = *dwarf.debug_abbrev.reader();
+                input.skip(offset)?;
+                let table =
+                    Abbreviations::parse(input, encoding).inspect_err(|_| drop(self.spend(input.len() as u64 / 8)))?;
+                // Weighted, because these steps also take memory.
+                self.spend(table.size() as u64 * 16).map(|()| Arc::new(table))
+            };
+            *table = parse().map_err(|cause| Damage::new(format_args!("its abbreviations are unreadable ({cause})")));
+        });
+        let open = |header: Result<Header<'d>, _>| {
+            let header = header?;
+            let table = tables[&key(&header)].clone();
+            table.and_then(|table| Unit::new(dwarf.clone(), header, table)).map_err(|cause| (header.offset().0, cause))
+        };
+        headers.into_par_iter().map(open).collect()
+    }
+
+    /// Returns the indices of the units that were sound.
+    pub(super) fn add_file(&mut self, name: String, units: Vec<Result<Unit<'d>, (usize, Damage)>>) -> Range<usize> {
+        let first = self.units.len();
+        for unit in units {
+            let mut unit = match unit {
+                Ok(unit) => unit,
+                Err((offset, cause)) => {
+                    self.gaps.push(corrupt_unit(&name, offset, &[], &cause));
+                    continue;
+                }
+            };
+            (unit.id, unit.file) = (UnitId(self.units.len() as u32), self.files.len());
+            if let UnitType::Type { type_signature, type_offset }
+            | UnitType::SplitType { type_signature, type_offset } = unit.header.type_()
+            {
+                self.types.entry(type_signature.0).or_insert(EntryId { unit: unit.id, offset: type_offset.0 as u32 });
+            }
+            self.units.push(unit);
+        }
+        let in_info = self.units[first..].partition_point(|unit| unit.header.section() == SectionId::DebugInfo);
+        self.files.push(File { name, info_units: first..first + in_info });
+        first..self.units.len()
+    }
+
+    pub fn corrupt(&self, unit: &Unit<'_>, cause: &Damage) -> Gap {
+        corrupt_unit(&self.files[unit.file].name, unit.header.offset().0, unit.name, cause)
+    }
+
+    #[inline]
+    pub fn unit(&self, id: UnitId) -> &Unit<'d> {
+        &self.units[id.0 as usize]
+    }
+
+    #[inline]
+    pub fn entry(&self, id: EntryId) -> Option<Entry<'_>> {
+        Entry::at(self.unit(id.unit), id.offset)
+    }
+
+    /// What an attribute of `entry` refers to.
+    #[inline]
+    pub fn reference(&self, entry: &Entry<'_>, name: DwAt) -> Option<EntryId> {
+        match entry.get(name)? {
+            Value::UnitReference(offset) => Some(EntryId { unit: entry.unit.id, offset: offset.try_into().ok()? }),
+            Value::InfoReference(offset) => self.locate(entry.unit.file, offset),
+            Value::SupplementReference(offset) => self.locate(self.supplement?, offset),
+            Value::Signature(signature) => self.types.get(&signature).copied(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn follow(&self, entry: &Entry<'_>, name: DwAt) -> Option<Entry<'_>> {
+        self.entry(self.reference(entry, name)?)
+    }
+
+    fn locate(&self, file: usize, offset: u64) -> Option<EntryId> {
+        let units = &self.units[self.files[file].info_units.clone()];
+        let unit = units[..units.partition_point(|unit| unit.header.offset().0 as u64 <= offset)].last()?;
+        Some(EntryId { unit: unit.id, offset: (offset - unit.header.offset().0 as u64).try_into().ok()? })
+    }
+
+    /// The end of the chain of abstract origins: the entry that stands for the source's declaration.
+    pub fn source_of<'p>(&'p self, mut entry: Entry<'p>) -> Result<Entry<'p>, Damage> {
+        for _ in 0..LONGEST_CHAIN {
+            match self.follow(&entry, dw::DW_AT_abstract_origin) {
+                // GCC has been seen to make an entry its own origin.
+                Some(origin) if origin.id() != entry.id() => entry = origin,
+                _ => return Ok(entry),
+            }
+        }
+        Err(Damage::new(format_args!("abstract origins form a cycle, or a chain past the limit of {LONGEST_CHAIN}")))
+    }
+
+    /// `entry`, then those it inherits attributes from.
+    pub fn lineage<'p>(&'p self, entry: Entry<'p>) -> impl Iterator<Item = Entry<'p>> {
+        let mut last: Option<Entry<'p>> = None;
+        let next = move || {
+            last = Some(match &last {
+                None => entry,
+                Some(last) => [dw::DW_AT_abstract_origin, dw::DW_AT_specification, dw::DW_AT_signature]
+                    .into_iter()
+                    .find_map(|link| self.follow(last, link))?,
+            });
+            last
+        };
+        std::iter::from_fn(next).take(LONGEST_CHAIN)
+    }
+
+    /// The first entry in the lineage that has this attribute.
+    pub fn holder<'p>(&'p self, entry: Entry<'p>, name: DwAt) -> Option<Entry<'p>> {
+        self.lineage(entry).find(|entry| entry.has(name))
+    }
+}
+
+fn collect_headers<'d>(
+    iterator: impl Iterator<Item = gimli::Result<Header<'d>>>,
+    section: &Slice<'d>,
+    headers: &mut Vec<Result<Header<'d>, (usize, Damage)>>,
+) {
+    let mut offset = 0;
+    for header in iterator {
+        match header {
+            Ok(header) => {
+                offset = header.offset().0 + header.length_including_self();
+                headers.push(Ok(header));
+            }
+            // Linkers may pad the section.
+            Err(_) if offset > 0 && section.len() - offset < 16 && section[offset..].iter().all(|&byte| byte == 0) => {
+                break;
+            }
+            Err(cause) => {
+                let cause =
+                    format_args!("its header is unreadable ({}), which hides the units after it", Damage::from(cause));
+                headers.push(Err((offset, Damage::new(cause))));
+                break;
+            }
+        }
+    }
+}
+
+fn corrupt_unit(file: &str, offset: usize, name: &[u8], cause: &Damage) -> Gap {
+    let name = if name.is_empty() { String::new() } else { format!(" ({})", String::from_utf8_lossy(name)) };
+    Gap::new(
+        GapKind::CorruptUnit,
+        &Error::in_file(file, format_args!("the unit at {offset:#x}{name} is corrupt: {cause}")),
+    )
+}

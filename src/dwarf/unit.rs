@@ -1,0 +1,218 @@
+//! One unit: its entries' bytes, and the bases that give its indices meaning.
+
+use std::sync::{Arc, OnceLock};
+
+use gimli::{
+    DebugAddrBase, DebugAddrIndex, DebugLineStrOffset, DebugLocListsBase, DebugRngListsBase, DebugStrOffset,
+    DebugStrOffsetsBase, DebugStrOffsetsIndex, DwLang, Section, SectionId, UnitType, constants as dw,
+};
+
+use super::abbrev::Abbreviations;
+use super::files::FileTable;
+use super::form::Encoded;
+use super::nesting::Nesting;
+use super::{Damage, Entry, Slice, Value};
+
+/// An index into a program's units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UnitId(pub u32);
+
+pub type Dwarf<'d> = gimli::Dwarf<Slice<'d>>;
+pub type Header<'d> = gimli::UnitHeader<Slice<'d>, usize>;
+
+pub struct Unit<'d> {
+    pub id: UnitId,
+    /// Which of the program's files holds it.
+    pub file: usize,
+    pub dwarf: Arc<Dwarf<'d>>,
+    pub header: Header<'d>,
+    pub data: Encoded<'d>,
+    pub abbreviations: Arc<Abbreviations>,
+    pub root_offset: u32,
+    pub name: &'d [u8],
+    pub directory: &'d [u8],
+    pub language: Option<DwLang>,
+    pub low_pc: u64,
+    /// The sections that hold its line table, and the table's offset. A split unit has its skeleton's.
+    pub line_table: Option<(Arc<Dwarf<'d>>, usize)>,
+    pub skeleton: Option<UnitId>,
+    pub(super) bases: Bases,
+    pub(super) files: OnceLock<FileTable>,
+    pub(super) nesting: OnceLock<Nesting>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Bases {
+    pub strings: DebugStrOffsetsBase,
+    pub addresses: DebugAddrBase,
+    pub locations: DebugLocListsBase,
+    pub ranges: DebugRngListsBase,
+}
+
+impl<'d> Unit<'d> {
+    pub(super) fn new(
+        dwarf: Arc<Dwarf<'d>>,
+        header: Header<'d>,
+        abbreviations: Arc<Abbreviations>,
+    ) -> Result<Self, Damage> {
+        let is_types = header.section() == SectionId::DebugTypes;
+        let section = *if is_types { dwarf.debug_types.reader() } else { dwarf.debug_info.reader() };
+        let bytes = &section.slice()[header.offset().0..][..header.length_including_self()];
+        if u32::try_from(bytes.len()).is_err() {
+            return Err(Damage::new("it is past the limit of 4 GiB for one unit"));
+        }
+        let (encoding, file_type) = (header.encoding(), dwarf.file_type);
+        let big_endian = gimli::Endianity::is_big_endian(gimli::Reader::endian(&section));
+        let mut unit = Self {
+            id: UnitId(0),
+            file: 0,
+            data: Encoded { bytes, encoding, big_endian },
+            abbreviations,
+            root_offset: header.header_size() as u32,
+            name: &[],
+            directory: &[],
+            language: None,
+            low_pc: 0,
+            line_table: None,
+            skeleton: None,
+            bases: Bases {
+                strings: DebugStrOffsetsBase::default_for_encoding_and_file(encoding, file_type),
+                addresses: DebugAddrBase(0),
+                locations: DebugLocListsBase::default_for_encoding_and_file(encoding, file_type),
+                ranges: DebugRngListsBase::default_for_encoding_and_file(encoding, file_type),
+            },
+            files: OnceLock::new(),
+            nesting: OnceLock::new(),
+            dwarf,
+            header,
+        };
+        unit.read_root()?;
+        Ok(unit)
+    }
+
+    fn read_root(&mut self) -> Result<(), Damage> {
+        let root = self.root()?;
+        root.descendants()?;
+        let offset = |name| root.get(name).and_then(Value::section_offset);
+        let old = self.bases;
+        let bases = Bases {
+            strings: offset(dw::DW_AT_str_offsets_base).map_or(old.strings, DebugStrOffsetsBase),
+            addresses: offset(dw::DW_AT_addr_base)
+                .or(offset(dw::DW_AT_GNU_addr_base))
+                .map_or(old.addresses, DebugAddrBase),
+            locations: offset(dw::DW_AT_loclists_base).map_or(old.locations, DebugLocListsBase),
+            ranges: offset(dw::DW_AT_rnglists_base)
+                .or(offset(dw::DW_AT_GNU_ranges_base))
+                .map_or(old.ranges, DebugRngListsBase),
+        };
+        let line_table = offset(dw::DW_AT_stmt_list).map(|offset| (self.dwarf.clone(), offset));
+        let language = root.number(dw::DW_AT_language).map(|code| DwLang(code as u16));
+        (self.bases, self.line_table, self.language) = (bases, line_table, language);
+
+        self.name = self.root_string(dw::DW_AT_name).unwrap_or_default();
+        self.directory = self.root_string(dw::DW_AT_comp_dir).unwrap_or_default();
+        self.low_pc = self.root()?.get(dw::DW_AT_low_pc).and_then(|value| self.address(value)).unwrap_or(0);
+        Ok(())
+    }
+
+    /// A split unit has no addresses or line table of its own.
+    pub(super) fn adopt(&mut self, skeleton: &Self) {
+        self.skeleton = Some(skeleton.id);
+        self.low_pc = skeleton.low_pc;
+        self.bases.addresses = skeleton.bases.addresses;
+        if self.header.version() < 5 {
+            self.bases.ranges = skeleton.bases.ranges;
+        }
+        self.line_table.clone_from(&skeleton.line_table);
+        if !skeleton.directory.is_empty() {
+            self.directory = skeleton.directory;
+        }
+    }
+
+    pub fn root(&self) -> Result<Entry<'_>, Damage> {
+        let is_unit = |root: &Entry<'_>| {
+            matches!(
+                root.tag(),
+                dw::DW_TAG_compile_unit | dw::DW_TAG_partial_unit | dw::DW_TAG_type_unit | dw::DW_TAG_skeleton_unit
+            )
+        };
+        Entry::at(self, self.root_offset).filter(is_unit).ok_or_else(|| Damage::new("its first entry is malformed"))
+    }
+
+    /// Unlike `Entry::string`, the result outlives this borrow of the unit.
+    pub fn root_string(&self, name: gimli::DwAt) -> Option<&'d [u8]> {
+        match self.root().ok()?.get(name)? {
+            Value::String(text) => {
+                self.data.bytes.get(text.as_ptr().addr() - self.data.bytes.as_ptr().addr()..)?.get(..text.len())
+            }
+            indirect => self.table_string(indirect),
+        }
+    }
+
+    pub fn is_type_unit(&self) -> bool {
+        matches!(self.header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
+    }
+
+    pub fn dwo_id(&self) -> Option<u64> {
+        match self.header.type_() {
+            UnitType::Skeleton(id) | UnitType::SplitCompilation(id) => Some(id.0),
+            _ => self.root().ok()?.number(dw::DW_AT_GNU_dwo_id),
+        }
+    }
+
+    pub fn dwo_name(&self) -> Option<&'d [u8]> {
+        self.root_string(dw::DW_AT_dwo_name).or_else(|| self.root_string(dw::DW_AT_GNU_dwo_name))
+    }
+
+    /// Whether types hold nothing but data, and names need no qualifying.
+    pub fn is_c(&self) -> bool {
+        matches!(
+            self.language,
+            Some(dw::DW_LANG_C | dw::DW_LANG_C89 | dw::DW_LANG_C99 | dw::DW_LANG_C11 | dw::DW_LANG_C17)
+        )
+    }
+
+    pub fn string<'a>(&self, value: Value<'a>) -> Option<&'a [u8]>
+    where
+        'd: 'a,
+    {
+        match value {
+            Value::String(text) => Some(text),
+            indirect => self.table_string(indirect),
+        }
+    }
+
+    fn table_string(&self, value: Value<'_>) -> Option<&'d [u8]> {
+        let dwarf = &self.dwarf;
+        let text = match value {
+            Value::StringOffset(offset) => dwarf.string(DebugStrOffset(offset as usize)),
+            Value::LineStringOffset(offset) => dwarf.line_string(DebugLineStrOffset(offset as usize)),
+            Value::SupplementStringOffset(offset) => dwarf.sup_string(DebugStrOffset(offset as usize)),
+            Value::StringIndex(index) => {
+                let index = DebugStrOffsetsIndex(u32::try_from(index).ok()? as usize);
+                dwarf.string(
+                    dwarf.debug_str_offsets.get_str_offset(self.header.format(), self.bases.strings, index).ok()?,
+                )
+            }
+            _ => return None,
+        };
+        text.ok().map(|text| text.slice())
+    }
+
+    #[inline]
+    pub fn address(&self, value: Value<'_>) -> Option<u64> {
+        match value {
+            Value::Address(address) => Some(address),
+            Value::AddressIndex(index) => self.indexed_address(DebugAddrIndex(index as usize)).ok(),
+            Value::AddressIndexPlus(index, offset) => {
+                Some(self.indexed_address(DebugAddrIndex(index as usize)).ok()?.wrapping_add(offset.into()))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn indexed_address(&self, index: DebugAddrIndex) -> gimli::Result<u64> {
+        let index = DebugAddrIndex(index.0.min(u32::MAX as usize));
+        self.dwarf.debug_addr.get_address(self.data.encoding.address_size, self.bases.addresses, index)
+    }
+}

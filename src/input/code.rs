@@ -1,0 +1,116 @@
+//! Which addresses hold code, by the file's headers and symbols rather than by its debug info.
+
+use object::{Architecture, BinaryFormat, Object, ObjectComdat, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
+use rustc_hash::FxHashSet;
+
+use super::placement::{Placement, is_code};
+use crate::model::{Span, spans};
+
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    pub name: String,
+    pub address: u64,
+    /// Zero where the format records none.
+    pub size: u64,
+}
+
+/// What a link keeps of one object.
+#[derive(Clone, Debug, Default)]
+pub enum Kept {
+    #[default]
+    All,
+    /// Not these COMDAT groups or weak functions, which an earlier object supplies.
+    AllBut(FxHashSet<Vec<u8>>),
+    /// Only these functions, with their sizes, as a Mach-O debug map lists them.
+    Only(Vec<(Vec<u8>, u64)>),
+}
+
+pub struct Code {
+    live: Vec<Span>,
+    /// The functions at address 0, if that is also where this file's linker put discarded code.
+    pub at_zero: Option<Vec<Symbol>>,
+    /// What was added to addresses in the first code section.
+    pub shift: u64,
+    pub size: u64,
+}
+
+impl Code {
+    pub fn read(file: &object::File<'_>, placement: &Placement, kept: &Kept) -> Self {
+        let dropped_sections: FxHashSet<_> = match kept {
+            Kept::AllBut(names) => {
+                let is_repeat =
+                    |group: &object::Comdat<'_, '_>| group.name_bytes().is_ok_and(|name| names.contains(name));
+                file.comdats().filter(is_repeat).flat_map(|group| group.sections()).collect()
+            }
+            _ => FxHashSet::default(),
+        };
+        let sections = || file.sections().filter(is_code);
+        let mut live: Vec<Span> = sections()
+            .filter(|section| !dropped_sections.contains(&section.index()))
+            .map(|section| {
+                Span::sized(section.address().wrapping_add(placement.shift(section.index())), section.size())
+            })
+            .collect();
+        spans::normalize(&mut live);
+        if file.format() == BinaryFormat::MachO {
+            live = kept_by_symbol(live, &function_symbols(file, placement), kept);
+        }
+
+        let zero_is_ambiguous = file.kind() != ObjectKind::Relocatable && spans::contains(&live, 0);
+        let at_zero = (zero_is_ambiguous && (file.symbol_table().is_some() || file.format() == BinaryFormat::Wasm))
+            .then(|| function_symbols(file, placement).into_iter().filter(|symbol| symbol.address == 0).collect());
+        let shift = sections().find(|section| section.size() > 0).map_or(0, |section| placement.shift(section.index()));
+        Self { size: spans::length(&live), live, at_zero, shift }
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        spans::contains(&self.live, address)
+    }
+}
+
+/// Mach-O has no groups: its linker keeps or drops the code from one symbol to the next.
+fn kept_by_symbol(sections: Vec<Span>, symbols: &[Symbol], kept: &Kept) -> Vec<Span> {
+    let names: FxHashSet<&[u8]> = match kept {
+        Kept::All => return sections,
+        Kept::AllBut(names) => names.iter().map(Vec::as_slice).collect(),
+        Kept::Only(functions) => functions.iter().map(|function| function.0.as_slice()).collect(),
+    };
+    let atoms: Vec<&[Symbol]> = symbols.chunk_by(|a, b| a.address == b.address).collect();
+    let mut chosen = Vec::new();
+    for (index, aliases) in atoms.iter().enumerate() {
+        let listed = aliases.iter().any(|symbol| names.contains(format!("_{}", symbol.name).as_bytes()));
+        if listed == matches!(kept, Kept::Only(_)) {
+            let end = atoms.get(index + 1).map_or(u64::MAX, |next| next[0].address);
+            chosen.push(Span { start: aliases[0].address, end });
+        }
+    }
+    spans::normalize(&mut chosen);
+    spans::intersection(&chosen, &sections).collect()
+}
+
+/// The names under which several objects may each hold a copy of the same code.
+pub fn shareable_names<'d>(file: &object::File<'d>) -> Vec<&'d [u8]> {
+    if file.format() == BinaryFormat::MachO {
+        let weak = file.symbols().filter(|symbol| symbol.is_weak() && symbol.kind() == SymbolKind::Text);
+        return weak.filter_map(|symbol| symbol.name_bytes().ok()).collect();
+    }
+    // COFF also uses groups, which never merge, to let the linker drop unused functions.
+    let merges = |group: &object::Comdat<'_, '_>| group.kind() != object::ComdatKind::NoDuplicates;
+    file.comdats().filter(merges).filter_map(|group| group.name_bytes().ok()).collect()
+}
+
+/// Defined functions in address order, named as DWARF names them.
+pub fn function_symbols(file: &object::File<'_>, placement: &Placement) -> Vec<Symbol> {
+    let underscored = file.format() == BinaryFormat::MachO
+        || file.architecture() == Architecture::I386 && file.format() != BinaryFormat::Elf;
+    let thumb_bit = u64::from(file.architecture() == Architecture::Arm);
+    let defined = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.section_index().is_some());
+    let convert = |symbol: object::Symbol<'_, '_>| {
+        let name = String::from_utf8_lossy(symbol.name_bytes().ok()?);
+        let name = name.strip_prefix('_').filter(|_| underscored).unwrap_or(&name).to_owned();
+        Some(Symbol { name, address: placement.address_of(&symbol) & !thumb_bit, size: symbol.size() })
+    };
+    let mut symbols: Vec<Symbol> = defined.filter_map(convert).collect();
+    symbols.sort_by_key(|symbol| symbol.address);
+    symbols
+}

@@ -1,0 +1,174 @@
+//! Finding the other files that hold an object's debug info, and checking that they belong to it.
+
+use std::path::{Path, PathBuf};
+
+use gimli::Reader;
+use object::{Object, ObjectKind, ObjectSection};
+
+use super::sections::{Flavor, has_units, stored_form};
+use super::{Bytes, Member, Search, containers, identify, inflate};
+use crate::error::{Error, InFile, Result};
+
+const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
+
+impl Search {
+    fn debug_dirs(&self) -> impl Iterator<Item = &Path> {
+        self.debug_dirs.iter().map(PathBuf::as_path).chain([Path::new(SYSTEM_DEBUG_DIR)])
+    }
+
+    fn by_build_id(&self, id: &[u8]) -> Vec<PathBuf> {
+        let Some((first, rest)) = id.split_first() else { return Vec::new() };
+        let name = format!(".build-id/{first:02x}/{}.debug", hex(rest));
+        self.debug_dirs().map(|dir| dir.join(&name)).collect()
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn path_from(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
+
+/// The folder that really holds a file, since links to it do not take its companions along.
+pub fn folder_of(path: &Path) -> PathBuf {
+    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    real.parent().map(Path::to_owned).unwrap_or_default()
+}
+
+/// `path` under `folder` and then with ever fewer of its leading folders, for a tree that has moved.
+pub fn moved_under(folder: &Path, path: &Path) -> Vec<PathBuf> {
+    let names: Vec<_> = path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect();
+    (0..names.len()).map(|skipped| folder.join(names[skipped..].iter().collect::<PathBuf>())).collect()
+}
+
+/// The first candidate that `accept` takes. If some exist and none is taken, why the first was not.
+pub fn first_accepted<T>(
+    candidates: impl IntoIterator<Item = PathBuf>,
+    accept: impl Fn(&Path) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut refusal = None;
+    for path in candidates.into_iter().filter(|path| path.exists()) {
+        match accept(&path) {
+            Ok(found) => return Ok(Some(found)),
+            Err(error) => refusal = refusal.or(Some(error)),
+        }
+    }
+    refusal.map_or(Ok(None), Err)
+}
+
+fn build_id(file: &object::File<'_>) -> Option<Vec<u8>> {
+    let gnu = file.build_id().ok().flatten().map(<[u8]>::to_vec);
+    gnu.or_else(|| file.mach_uuid().ok().flatten().map(Vec::from))
+}
+
+/// The separate debug file or dSYM of `member`, if it is given or can be found.
+pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> Result<Option<Member>> {
+    let accept = |path: &Path| accept_debug_file(member, file, path);
+    if let Some(given) = &search.debug_file {
+        return accept(given).map(Some);
+    }
+    let folder = folder_of(&member.path);
+    let mut candidates = build_id(file).map(|id| search.by_build_id(&id)).unwrap_or_default();
+    let link = file.gnu_debuglink().ok().flatten().map(|(name, _)| path_from(name));
+    if let Some(link) = &link {
+        candidates.extend([folder.join(link), folder.join(".debug").join(link)]);
+        candidates.extend(search.debug_dirs().flat_map(|dir| moved_under(dir, &folder.join(link))));
+    }
+    if file.format() == object::BinaryFormat::MachO && file.kind() != ObjectKind::Relocatable {
+        // The dSYM of a bundle's executable lies beside the bundle.
+        let real = folder.join(member.path.file_name().unwrap_or_default());
+        for owner in real.ancestors().take(4) {
+            let mut name = owner.file_name().unwrap_or_default().to_owned();
+            name.push(".dSYM");
+            candidates.push(owner.with_file_name(&name));
+            candidates.extend(search.debug_dirs.iter().map(|dir| dir.join(&name)));
+        }
+    }
+    // A debug link may name a file just like the stripped one.
+    candidates.retain(|path| path.canonicalize().ok() != member.path.canonicalize().ok());
+    match (first_accepted(candidates, accept)?, link) {
+        (None, Some(link)) => Err(Error::in_file(
+            &member.name,
+            format_args!(
+                "is stripped, and its debug file {} was not found; give --debug-file or --debug-dir",
+                link.display()
+            ),
+        )),
+        (found, _) => Ok(found),
+    }
+}
+
+fn accept_debug_file(member: &Member, file: &object::File<'_>, path: &Path) -> Result<Member> {
+    let candidate = containers::single_object(path, Some(file.architecture()))?;
+    let debug = identify::parse(&candidate.name, &candidate.bytes)?;
+    let mismatch = match (build_id(file), build_id(&debug), file.gnu_debuglink().ok().flatten()) {
+        (Some(wanted), Some(found), _) => {
+            (wanted != found).then(|| format!("its build id is {}, not {}", hex(&found), hex(&wanted)))
+        }
+        (_, _, Some((_, checksum))) => {
+            (crc32fast::hash(&candidate.bytes) != checksum).then(|| "its checksum is not the debug link's".to_owned())
+        }
+        _ => (code_sections(file) != code_sections(&debug)).then(|| "its code sections differ".to_owned()),
+    };
+    if let Some(reason) = mismatch {
+        let owner = &member.name;
+        return Err(Error::in_file(
+            path,
+            format_args!("is not the debug file of {owner}: {reason}; use the one from that build"),
+        ));
+    }
+    if !has_units(&debug, Flavor::Main) {
+        return Err(Error::in_file(path, identify::why_no_dwarf(&debug)));
+    }
+    Ok(candidate.clone())
+}
+
+fn code_sections(file: &object::File<'_>) -> Vec<(u64, u64)> {
+    file.sections().filter(super::placement::is_code).map(|section| (section.address(), section.size())).collect()
+}
+
+/// The file into which dwz moved what several programs share.
+pub fn supplement(member: &Member, file: &object::File<'_>, search: &Search) -> Result<Option<Member>> {
+    let gnu_link = file.gnu_debugaltlink().in_file(&member.name)?.map(|(name, id)| (path_from(name), id.to_vec()));
+    let standard_link = debug_sup(file).in_file(&member.name)?.filter(|link| !link.0.as_os_str().is_empty());
+    let Some((name, id)) = gnu_link.or(standard_link) else { return Ok(None) };
+
+    let folder = folder_of(&member.path);
+    let mut candidates = vec![folder.join(&name)];
+    candidates.extend(search.by_build_id(&id));
+    // An unpacked package keeps /usr/lib/debug/.dwz somewhere above its debug files.
+    candidates.extend(search.debug_dirs().chain(folder.ancestors()).flat_map(|dir| moved_under(dir, &name)));
+    let accept = |path: &Path| {
+        let candidate = Member::open(path)?;
+        let found = identify::parse(&candidate.name, &candidate.bytes)?;
+        let checksum = debug_sup(&found).in_file(path)?.map(|link| link.1);
+        if build_id(&found).as_ref() != Some(&id) && checksum.as_ref() != Some(&id) {
+            let owner = &member.name;
+            return Err(Error::in_file(
+                path,
+                format_args!("is not the supplementary file of {owner}: its id is not {}", hex(&id)),
+            ));
+        }
+        Ok(candidate.clone())
+    };
+    let missing =
+        format_args!("its supplementary file {} was not found; give its folder with --debug-dir", name.display());
+    first_accepted(candidates, accept)?.map(Some).ok_or_else(|| Error::in_file(&member.name, missing))
+}
+
+/// The file name and checksum in `.debug_sup` (DWARF 5, section 7.3.6).
+fn debug_sup(file: &object::File<'_>) -> Result<Option<(PathBuf, Vec<u8>)>> {
+    let Some(section) = file.section_by_name(".debug_sup") else { return Ok(None) };
+    let stored = stored_form(&section)?;
+    let plain = stored.format == object::CompressionFormat::None;
+    let data = if plain { Bytes::new(stored.data.to_vec()) } else { inflate::inflate(&stored)? };
+    let parse = |mut input: gimli::EndianSlice<'_, gimli::LittleEndian>| -> gimli::Result<_> {
+        input.skip(size_of::<u16>() + size_of::<u8>())?;
+        let name = path_from(&input.read_null_terminated_slice()?);
+        let length = input.read_uleb128()?;
+        Ok(Some((name, input.split(length as usize)?.to_vec())))
+    };
+    parse(gimli::EndianSlice::new(&data, gimli::LittleEndian)).map_err(|_| Error::new("section .debug_sup is corrupt"))
+}

@@ -1,0 +1,183 @@
+//! Files that hold other files: archives, fat Mach-O files and dSYM bundles.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use object::read::archive::ArchiveFile;
+use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
+use object::{Architecture, FileKind, Object};
+use rustc_hash::FxHashMap;
+
+use super::code::Kept;
+use super::companion::path_from;
+use super::{Bytes, identify};
+use crate::error::{Error, InFile, Result};
+
+/// The names that Apple's tools use.
+const ARCHITECTURES: [(&str, Architecture); 7] = [
+    ("arm64", Architecture::Aarch64),
+    ("arm64_32", Architecture::Aarch64_Ilp32),
+    ("arm", Architecture::Arm),
+    ("x86_64", Architecture::X86_64),
+    ("i386", Architecture::I386),
+    ("ppc", Architecture::PowerPc),
+    ("ppc64", Architecture::PowerPc64),
+];
+
+/// One object file, wherever it is stored.
+#[derive(Clone, Default)]
+pub struct Member {
+    /// As shown to the user: `lib.a(member.o)`.
+    pub name: String,
+    /// The file on disk, from which its companions are sought.
+    pub path: PathBuf,
+    pub bytes: Bytes,
+    pub kept: Kept,
+    /// The split DWARF members of the same archive, by name.
+    pub siblings: Arc<FxHashMap<String, Member>>,
+}
+
+impl Member {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self {
+            name: path.display().to_string(),
+            path: path.to_owned(),
+            bytes: Bytes::open(path)?,
+            ..Self::default()
+        })
+    }
+
+    pub fn in_memory(name: &str, bytes: Vec<u8>) -> Self {
+        Self { name: name.to_owned(), bytes: Bytes::new(bytes), ..Self::default() }
+    }
+
+    pub fn is_archive(&self) -> bool {
+        FileKind::parse(&*self.bytes).is_ok_and(|kind| kind == FileKind::Archive)
+            || self.bytes.starts_with(b"!<arch>\n")
+    }
+
+    fn part(&self, name: String, data: &[u8]) -> Self {
+        Self { name, path: self.path.clone(), bytes: self.bytes.share(data), ..Self::default() }
+    }
+}
+
+pub fn architecture_named(name: &str) -> Result<Architecture, String> {
+    let name = match name {
+        "aarch64" | "arm64e" => "arm64",
+        "x86-64" | "amd64" => "x86_64",
+        "armv7" => "arm",
+        name => name,
+    };
+    let known = ARCHITECTURES.iter().find(|known| known.0 == name).map(|known| known.1);
+    known.ok_or_else(|| format!("expected one of {}", ARCHITECTURES.map(|known| known.0).join(", ")))
+}
+
+fn name_of(architecture: Architecture) -> String {
+    let known = ARCHITECTURES.iter().find(|known| known.1 == architecture);
+    known.map_or_else(|| format!("{architecture:?}"), |known| known.0.to_owned())
+}
+
+/// The DWARF file inside `path` if that is a dSYM bundle, or else `path`.
+pub fn inside_bundle(path: &Path) -> Result<PathBuf> {
+    let folder = path.join("Contents/Resources/DWARF");
+    if !folder.is_dir() {
+        return Ok(path.to_owned());
+    }
+    let is_hidden = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let files: Vec<PathBuf> =
+        folder.read_dir().in_file(&folder)?.flatten().map(|it| it.path()).filter(|it| !is_hidden(it)).collect();
+    let count = files.len();
+    let only = <[PathBuf; 1]>::try_from(files).map(|[only]| only);
+    only.map_err(|_| Error::in_file(&folder, format_args!("holds {count} files, not one; name the one to measure")))
+}
+
+/// Opens a file or dSYM bundle, and takes the wanted slice of a fat one.
+pub fn single_object(path: &Path, wanted: Option<Architecture>) -> Result<Member> {
+    slice(Member::open(&inside_bundle(path)?)?, wanted)
+}
+
+pub fn slice(whole: Member, wanted: Option<Architecture>) -> Result<Member> {
+    let Some(slices) = fat_slices(&whole)? else {
+        let found = wanted.and_then(|_| object::File::parse(&*whole.bytes).ok()).map(|file| file.architecture());
+        return match (wanted, found) {
+            (Some(wanted), Some(found)) if wanted != found => {
+                Err(Error::in_file(&whole.name, format_args!("is for {}, not {}", name_of(found), name_of(wanted))))
+            }
+            _ => Ok(whole),
+        };
+    };
+    let names = slices.iter().map(|slice| name_of(slice.0)).collect::<Vec<_>>().join(", ");
+    let only = slices.len() == 1;
+    let chosen = slices.into_iter().find(|slice| wanted.map_or(only, |wanted| wanted == slice.0));
+    let ambiguous = format_args!("is a fat file with {names}; choose one of them with --arch");
+    chosen.map(|slice| slice.1).ok_or_else(|| Error::in_file(&whole.name, ambiguous))
+}
+
+pub fn fat_slices(whole: &Member) -> Result<Option<Vec<(Architecture, Member)>>> {
+    fn cut(whole: &Member, arches: &[impl FatArch]) -> object::Result<Vec<(Architecture, Member)>> {
+        let named = |architecture| format!("{}({})", whole.name, name_of(architecture));
+        arches
+            .iter()
+            .map(|it| Ok((it.architecture(), whole.part(named(it.architecture()), it.data(&*whole.bytes)?))))
+            .collect()
+    }
+    let data = &*whole.bytes;
+    let slices = match FileKind::parse(data) {
+        Ok(FileKind::MachOFat32) => MachOFatFile32::parse(data).and_then(|fat| cut(whole, fat.arches())),
+        Ok(FileKind::MachOFat64) => MachOFatFile64::parse(data).and_then(|fat| cut(whole, fat.arches())),
+        _ => return Ok(None),
+    };
+    slices.map(Some).map_err(|cause| Error::in_file(&whole.name, format_args!("is truncated or corrupt ({cause})")))
+}
+
+/// Every member of an archive in order, or why it cannot be had.
+pub fn archive_members(archive: &Member) -> Vec<Result<Member>> {
+    let corrupt = |cause| {
+        Error::in_file(&archive.name, format_args!("is a truncated or corrupt archive ({cause}); build it again"))
+    };
+    let parsed = match ArchiveFile::parse(&*archive.bytes) {
+        Ok(parsed) => parsed,
+        Err(cause) => return vec![Err(corrupt(cause))],
+    };
+    let open = |entry: object::Result<object::read::archive::ArchiveMember<'_>>| {
+        let entry = entry.map_err(corrupt)?;
+        let inner = path_from(entry.name());
+        let name = format!("{}({})", archive.name, inner.display());
+        if entry.is_thin() {
+            let path = super::companion::folder_of(&archive.path).join(&inner);
+            return Ok(Member { name, ..Member::open(&path).in_file(&archive.name)? });
+        }
+        Ok(archive.part(name, entry.data(&*archive.bytes).map_err(corrupt)?))
+    };
+    parsed.members().map(open).collect()
+}
+
+/// The members of an archive that may hold code.
+pub fn archive_objects(archive: &Member) -> Vec<Result<Member>> {
+    if archive.bytes.get(8..).is_some_and(|first| first.starts_with(b"debian-binary")) {
+        return vec![Err(Error::in_file(&archive.name, "is a Debian package; unpack it with `dpkg-deb -x`"))];
+    }
+    let mut members = archive_members(archive);
+    let inner_name = |member: &Member| member.name[archive.name.len() + 1..member.name.len() - 1].to_owned();
+    let split = members.iter().flatten().filter(|member| member.name.ends_with(".dwo)"));
+    let siblings = Arc::new(split.map(|member| (inner_name(member), member.clone())).collect::<FxHashMap<_, _>>());
+    let is_metadata = |member: &Member| {
+        let name = inner_name(member);
+        name.ends_with(".dwo") || name.contains(".rmeta") || name.starts_with("__.")
+    };
+    members.retain(|member| !member.as_ref().is_ok_and(is_metadata));
+    for member in members.iter_mut().flatten() {
+        member.siblings = siblings.clone();
+    }
+    members
+}
+
+/// The objects in a file that is either an archive or an object, all of which must be readable.
+pub fn objects_in_file(path: &Path, wanted: Option<Architecture>) -> Result<Vec<Member>> {
+    let file = single_object(path, wanted)?;
+    if file.is_archive() {
+        return archive_objects(&file).into_iter().collect();
+    }
+    identify::parse(&file.name, &file.bytes)?;
+    Ok(vec![file])
+}

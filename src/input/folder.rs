@@ -1,0 +1,60 @@
+//! The objects below a folder, once each.
+
+use std::hash::BuildHasher;
+use std::path::Path;
+
+use object::{FileKind, Object};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::sections::{Flavor, has_units};
+use super::{Member, Search, containers};
+use crate::error::{Error, Result};
+
+/// A file with one of these extensions is meant to be an object, so it is an error if it is not.
+const OBJECT_EXTENSIONS: [&str; 5] = ["o", "obj", "a", "rlib", "ko"];
+
+pub fn objects(folder: &Path, search: &Search) -> Vec<Result<Member>> {
+    let mut found = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+        match entry {
+            // Links to files are followed, but not links to folders, which may lead anywhere.
+            Ok(entry) if entry.path().is_file() => found.extend(objects_at(entry.path(), search)),
+            Ok(_) => {}
+            Err(cause) => found.push(Err(Error::in_file(folder, cause))),
+        }
+    }
+    // Links, copies, and an archive's members beside their loose originals are the same object.
+    let mut seen: FxHashMap<u64, Vec<Member>> = FxHashMap::default();
+    found.retain(|member| {
+        let Ok(member) = member else { return true };
+        let alike = seen.entry(FxBuildHasher.hash_one(&*member.bytes)).or_default();
+        let is_new = alike.iter().all(|earlier| *earlier.bytes != *member.bytes);
+        alike.extend(is_new.then(|| member.clone()));
+        is_new
+    });
+    found
+}
+
+fn objects_at(path: &Path, search: &Search) -> Vec<Result<Member>> {
+    let expected = path.extension().is_some_and(|extension| OBJECT_EXTENSIONS.iter().any(|known| extension == *known));
+    let file = Member::open(path).and_then(|file| match FileKind::parse(&*file.bytes) {
+        // Java's class files share the fat signature.
+        Ok(FileKind::MachOFat32 | FileKind::MachOFat64) if path.extension().is_none_or(|it| it != "class") => {
+            containers::slice(file, search.architecture)
+        }
+        _ => Ok(file),
+    });
+    let Ok(file) = file else { return vec![file] };
+    if file.is_archive() && path.extension().is_none_or(|extension| extension != "deb") {
+        return containers::archive_objects(&file);
+    }
+    let wanted = match object::File::parse(&*file.bytes) {
+        Ok(object) => {
+            let only_split = has_units(&object, Flavor::Split) && !has_units(&object, Flavor::Main);
+            // COFF has no signature, so other files can parse as one by chance.
+            !only_split && (expected || object.format() != object::BinaryFormat::Coff)
+        }
+        Err(_) => expected || file.bytes.starts_with(&object::elf::ELFMAG),
+    };
+    if wanted { vec![Ok(file)] } else { Vec::new() }
+}

@@ -1,0 +1,62 @@
+//! Saying what a file is when it is not what we can measure, and what to do about it.
+
+use object::{BinaryFormat, FileKind, Object, ObjectSection};
+
+use super::sections::{Flavor, has_units};
+use crate::error::{Error, Result};
+
+const BITCODE: &str =
+    "is LLVM bitcode, which has no machine code yet; measure the linked program, or build without -flto";
+const COMPRESSED: &str = "is a compressed file; decompress it first";
+const KNOWN_SIGNATURES: [(&[u8], &str); 10] = [
+    (b"BC\xc0\xde", BITCODE),
+    (b"\xde\xc0\x17\x0b", BITCODE),
+    (b"Microsoft C/C++ MSF", "is a PDB, and only DWARF is read; build with -gdwarf"),
+    (b"\x1f\x8b", COMPRESSED),
+    (b"\xfd7zXZ", COMPRESSED),
+    (b"\x28\xb5\x2f\xfd", COMPRESSED),
+    (b"PK\x03\x04", COMPRESSED),
+    (b"#!", "is a script, not an object file; give the program that it runs"),
+    (b"; ModuleID", "is LLVM IR; compile it, or use `dbgstats simulate`"),
+    (b"version https://git-lfs", "is a Git LFS pointer; fetch the file with `git lfs pull`"),
+];
+
+pub fn parse<'d>(name: &str, data: &'d [u8]) -> Result<object::File<'d>> {
+    object::File::parse(data).map_err(|cause| {
+        if let Some((_, what)) = KNOWN_SIGNATURES.iter().find(|known| data.starts_with(known.0)) {
+            Error::in_file(name, what)
+        } else if data.is_empty() {
+            Error::in_file(name, "is empty; check the step that builds it")
+        } else if FileKind::parse(data).is_ok() || data.starts_with(&object::elf::ELFMAG) {
+            Error::in_file(name, format_args!("is truncated or corrupt ({cause}); build or copy it again"))
+        } else {
+            Error::in_file(name, "is not an object file; give a program, library, object or archive built with -g")
+        }
+    })
+}
+
+/// GCC's objects under `-flto` hold its own IR and, unless they are fat, no code.
+pub fn is_gcc_ir(file: &object::File<'_>) -> bool {
+    file.symbol_by_name("__gnu_lto_slim").is_some()
+}
+
+/// Why a file that names no debug file has no DWARF.
+pub fn why_no_dwarf(file: &object::File<'_>) -> String {
+    let has_section = |name: &str| file.sections().any(|section| section.name() == Ok(name));
+    if let Ok(Some(pdb)) = file.pdb_info()
+        && !pdb.path().is_empty()
+    {
+        let pdb = String::from_utf8_lossy(pdb.path());
+        format!("its debug info is in a PDB ({pdb}), and only DWARF is read; build with -gdwarf")
+    } else if has_section(".debug$S") {
+        "its debug info is CodeView, as in a PDB, and only DWARF is read; build with -gdwarf".into()
+    } else if has_units(file, Flavor::Split) {
+        "is split DWARF, which has no addresses of its own; give the program or object that refers to it".into()
+    } else if is_gcc_ir(file) {
+        "holds GCC's LTO bytecode, which has no machine code yet; measure the linked program".into()
+    } else if file.format() == BinaryFormat::MachO {
+        "has no debug info, and no dSYM lies beside it; build with -g, or give --debug-file".into()
+    } else {
+        "has no debug info (stripped, or built without -g); build with -g, or give --debug-file or --debug-dir".into()
+    }
+}

@@ -1,0 +1,102 @@
+//! One object with its debug info found and loaded.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use object::{Architecture, Object};
+
+use super::code::{Code, Symbol, function_symbols};
+use super::placement::{Layout, Placement};
+use super::sections::{Flavor, Sections, has_units, stored_sizes};
+use super::{Member, Search, SplitFile, companion, identify};
+use crate::error::{Error, InFile, Result};
+
+pub struct Image {
+    pub member: Member,
+    /// The file that holds the DWARF: the member itself, or its debug file.
+    debug: Member,
+    pub(super) debug_path: PathBuf,
+    pub(super) search: Search,
+    pub architecture: Architecture,
+    pub code: Code,
+    pub sections: Sections,
+    pub section_sizes: Vec<(String, u64)>,
+    /// What dwz moved to a shared file, or why that file cannot be had.
+    pub supplement: Result<Option<Sections>>,
+    /// Filled once the skeleton units have said which files they need. They live here to outlive those units.
+    pub package: OnceLock<Result<Option<SplitFile>>>,
+    pub dwo_files: OnceLock<Vec<Result<SplitFile>>>,
+}
+
+impl Image {
+    /// Loads `member`, whose sections are empty if it has no debug info and names none.
+    pub fn load(member: &Member, search: &Search) -> Result<Self> {
+        let file = identify::parse(&member.name, &member.bytes)?;
+        if file.kind() == object::ObjectKind::Relocatable
+            && !has_units(&file, Flavor::Main)
+            && identify::is_gcc_ir(&file)
+        {
+            return Err(Error::in_file(&member.name, identify::why_no_dwarf(&file)));
+        }
+        let is_elsewhere = search.debug_file.is_some() || !has_units(&file, Flavor::Main);
+        let separate = if is_elsewhere { companion::debug_file(member, &file, search)? } else { None };
+        let mut image = Self::read(member, separate.as_ref().unwrap_or(member), search, Layout::Spread)?;
+        image.supplement = image.read_supplement();
+        Ok(image)
+    }
+
+    /// Loads the DWARF in `debug` alone, following no link.
+    pub fn read(member: &Member, debug: &Member, search: &Search, layout: Layout) -> Result<Self> {
+        let file = identify::parse(&debug.name, &debug.bytes)?;
+        let placement = Placement::new(&file, layout);
+        let sections = Sections::read(&debug.bytes, &file, &placement, Flavor::Main).in_file(&debug.name)?;
+        let mut section_sizes = stored_sizes(&file);
+        // With -gsplit-dwarf=single they are counted when the object is opened again as its own split file.
+        section_sizes.retain(|size| !size.0.ends_with(".dwo"));
+        Ok(Self {
+            member: member.clone(),
+            debug: debug.clone(),
+            debug_path: debug.path.clone(),
+            search: search.clone(),
+            architecture: file.architecture(),
+            code: Code::read(&file, &placement, &member.kept),
+            sections,
+            section_sizes,
+            supplement: Ok(None),
+            package: OnceLock::new(),
+            dwo_files: OnceLock::new(),
+        })
+    }
+
+    fn read_supplement(&self) -> Result<Option<Sections>> {
+        let file = identify::parse(&self.debug.name, &self.debug.bytes)?;
+        let Some(shared) = companion::supplement(&self.debug, &file, &self.search)? else { return Ok(None) };
+        let file = identify::parse(&shared.name, &shared.bytes)?;
+        let placement = Placement::new(&file, Layout::Spread);
+        Sections::read(&shared.bytes, &file, &placement, Flavor::Main).in_file(&shared.name).map(Some)
+    }
+
+    /// The name of the file that holds the DWARF.
+    pub fn debug_name(&self) -> &str {
+        &self.debug.name
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        !self.sections.get(gimli::SectionId::DebugInfo).is_empty()
+    }
+
+    pub fn why_no_dwarf(&self) -> Error {
+        match identify::parse(&self.member.name, &self.member.bytes) {
+            Ok(file) => Error::in_file(&self.member.name, identify::why_no_dwarf(&file)),
+            Err(error) => error,
+        }
+    }
+
+    /// The functions that the symbol table lists in live code.
+    pub fn symbols(&self) -> Vec<Symbol> {
+        let Ok(file) = object::File::parse(&*self.debug.bytes) else { return Vec::new() };
+        let mut symbols = function_symbols(&file, &Placement::new(&file, Layout::Spread));
+        symbols.retain(|symbol| self.code.contains(symbol.address));
+        symbols
+    }
+}

@@ -1,0 +1,115 @@
+//! From a path to debug sections. All reading of object files happens here.
+//!
+//! [`Input`] lists the objects that a path stands for, and [`Image`] loads one of them.
+
+mod bytes;
+mod code;
+mod companion;
+pub mod containers;
+mod debug_map;
+mod folder;
+mod identify;
+mod image;
+mod inflate;
+mod placement;
+mod relocate;
+mod sections;
+mod split;
+
+use std::path::{Path, PathBuf};
+
+use object::{Architecture, Object, ObjectKind};
+use rustc_hash::FxHashSet;
+
+pub use bytes::Bytes;
+pub use code::{Code, Symbol};
+pub use containers::Member;
+pub use image::Image;
+pub use placement::Layout;
+pub use sections::Sections;
+pub use split::SplitFile;
+
+use crate::error::{Error, Result};
+
+/// Where to look for debug info that is not in the file itself.
+#[derive(Clone, Debug, Default)]
+pub struct Search {
+    pub debug_file: Option<PathBuf>,
+    pub debug_dirs: Vec<PathBuf>,
+    /// The slice to take from a fat file.
+    pub architecture: Option<Architecture>,
+}
+
+/// The objects that one path stands for.
+pub struct Input {
+    pub name: String,
+    /// Relocatable objects, or the one file that was named.
+    pub objects: Vec<Member>,
+    /// Linked files in a folder, which may repeat the objects' code.
+    pub linked: Vec<Member>,
+    /// Objects that should be there and cannot be had.
+    pub missing: Vec<Error>,
+    /// Whether the path named one object, so that its failure leaves nothing to measure.
+    pub is_single: bool,
+}
+
+impl Input {
+    pub fn open(path: &Path, search: &Search) -> Result<Self> {
+        let name = path.display().to_string();
+        if containers::inside_bundle(path)?.is_dir() {
+            let found = folder::objects(path, search);
+            if found.is_empty() {
+                return Err(Error::in_file(path, "holds no object files; give the folder that the build writes to"));
+            }
+            return Self::of_several(name, found, search);
+        }
+        Self::of_file(name, containers::single_object(path, search.architecture)?, search)
+    }
+
+    pub fn of_file(name: String, member: Member, search: &Search) -> Result<Self> {
+        if member.is_archive() {
+            return Self::of_several(name, containers::archive_objects(&member), search);
+        }
+        let file = identify::parse(&member.name, &member.bytes)?;
+        if file.format() == object::BinaryFormat::MachO && !sections::has_units(&file, sections::Flavor::Main) {
+            let mapped = debug_map::objects(&member, &file, search);
+            if !mapped.is_empty() && companion::debug_file(&member, &file, search)?.is_none() {
+                return Self::of_several(name, mapped, search);
+            }
+        }
+        Ok(Self { name, objects: vec![member.clone()], linked: Vec::new(), missing: Vec::new(), is_single: true })
+    }
+
+    fn of_several(name: String, found: Vec<Result<Member>>, search: &Search) -> Result<Self> {
+        if search.debug_file.is_some() {
+            return Err(Error::in_file(name, "holds several objects, and --debug-file is for one; use --debug-dir"));
+        }
+        let mut input = Self { name, objects: Vec::new(), linked: Vec::new(), missing: Vec::new(), is_single: false };
+        let mut supplied = FxHashSet::default();
+        for member in found {
+            if let Err(error) = member.and_then(|member| input.add(member, &mut supplied)) {
+                input.missing.push(error);
+            }
+        }
+        Ok(input)
+    }
+
+    /// As in a link, the first object to define an inline function or template instance supplies it.
+    fn add(&mut self, mut member: Member, supplied: &mut FxHashSet<Vec<u8>>) -> Result<()> {
+        let bytes = member.bytes.clone();
+        let file = identify::parse(&member.name, &bytes)?;
+        if file.kind() != ObjectKind::Relocatable {
+            self.linked.push(member);
+            return Ok(());
+        }
+        if matches!(member.kept, code::Kept::All) {
+            let names: FxHashSet<Vec<u8>> = code::shareable_names(&file).into_iter().map(Vec::from).collect();
+            let repeats: FxHashSet<Vec<u8>> = names.into_iter().filter(|name| !supplied.insert(name.clone())).collect();
+            if !repeats.is_empty() {
+                member.kept = code::Kept::AllBut(repeats);
+            }
+        }
+        self.objects.push(member);
+        Ok(())
+    }
+}

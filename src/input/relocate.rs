@@ -1,0 +1,167 @@
+//! Applies a relocatable file's relocations to a copy of a debug section.
+
+use object::{
+    Architecture, BinaryFormat, Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, RelocationKind,
+    RelocationTarget, SectionIndex, elf,
+};
+
+use super::placement::{Placement, is_code};
+use super::sections::dwarf_name;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum Action {
+    Set,
+    Add,
+    Subtract,
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    Bits(u8),
+    Uleb128,
+}
+
+pub fn relocate(
+    file: &object::File<'_>,
+    section: &object::Section<'_, '_>,
+    placement: &Placement,
+    data: &mut [u8],
+) -> Result<()> {
+    for (offset, relocation) in section.relocations() {
+        let (target, target_section) = resolve(file, placement, relocation.target())?;
+        let Some((action, field)) = meaning(file.architecture(), &relocation) else {
+            // Thread-local and other data addresses appear only inside expressions, and decide no figure.
+            let target_section = target_section.and_then(|index| file.section_by_index(index).ok());
+            let matters =
+                target_section.is_some_and(|it| is_code(&it) || it.name().ok().and_then(dwarf_name).is_some());
+            if matters && relocation.kind() != RelocationKind::None {
+                let flags = relocation.flags();
+                return Err(Error::new(format_args!("unsupported relocation ({flags:?}); measure the linked file")));
+            }
+            continue;
+        };
+        let mut value = target.wrapping_add_signed(relocation.addend());
+        if let Some(subtractor) = relocation.subtractor() {
+            value = value.wrapping_sub(resolve(file, placement, RelocationTarget::Symbol(subtractor))?.0);
+        }
+        let place = usize::try_from(offset).ok().and_then(|offset| data.get_mut(offset..));
+        place
+            .and_then(|place| patch(place, field, action, value, file.is_little_endian()))
+            .ok_or_else(|| Error::new(format_args!("the relocation at {offset:#x} does not fit in the section")))?;
+    }
+    Ok(())
+}
+
+/// LLVM writes a WebAssembly object's offsets in place, so its relocations only matter to a linker.
+pub fn needs_relocation(file: &object::File<'_>, section: &object::Section<'_, '_>) -> bool {
+    file.kind() == object::ObjectKind::Relocatable
+        && file.format() != BinaryFormat::Wasm
+        && section.relocations().next().is_some()
+}
+
+fn resolve(
+    file: &object::File<'_>,
+    placement: &Placement,
+    target: RelocationTarget,
+) -> Result<(u64, Option<SectionIndex>)> {
+    Ok(match target {
+        RelocationTarget::Symbol(index) => {
+            let symbol = file.symbol_by_index(index).map_err(Error::new)?;
+            (placement.address_of(&symbol), symbol.section_index())
+        }
+        RelocationTarget::Section(index) => (placement.shift(index), Some(index)),
+        _ => (0, None),
+    })
+}
+
+fn meaning(architecture: Architecture, relocation: &Relocation) -> Option<(Action, Field)> {
+    use {Action::*, Field::*};
+    if matches!(relocation.kind(), RelocationKind::Absolute | RelocationKind::SectionOffset) {
+        return Some((if relocation.has_implicit_addend() { Add } else { Set }, Bits(relocation.size())));
+    }
+    let RelocationFlags::Elf { r_type } = relocation.flags() else { return None };
+    // Linkers for these targets shorten code, so even a distance within one function is left to them.
+    Some(match (architecture, r_type) {
+        (Architecture::Riscv32 | Architecture::Riscv64, _) => match r_type {
+            elf::R_RISCV_SET6 => (Set, Bits(6)),
+            elf::R_RISCV_SET8 => (Set, Bits(8)),
+            elf::R_RISCV_SET16 => (Set, Bits(16)),
+            elf::R_RISCV_SET32 => (Set, Bits(32)),
+            elf::R_RISCV_SET_ULEB128 => (Set, Uleb128),
+            elf::R_RISCV_ADD8 => (Add, Bits(8)),
+            elf::R_RISCV_ADD16 => (Add, Bits(16)),
+            elf::R_RISCV_ADD32 => (Add, Bits(32)),
+            elf::R_RISCV_ADD64 => (Add, Bits(64)),
+            elf::R_RISCV_SUB6 => (Subtract, Bits(6)),
+            elf::R_RISCV_SUB8 => (Subtract, Bits(8)),
+            elf::R_RISCV_SUB16 => (Subtract, Bits(16)),
+            elf::R_RISCV_SUB32 => (Subtract, Bits(32)),
+            elf::R_RISCV_SUB64 => (Subtract, Bits(64)),
+            elf::R_RISCV_SUB_ULEB128 => (Subtract, Uleb128),
+            _ => return None,
+        },
+        (Architecture::LoongArch32 | Architecture::LoongArch64, _) => match r_type {
+            elf::R_LARCH_ADD6 => (Add, Bits(6)),
+            elf::R_LARCH_ADD8 => (Add, Bits(8)),
+            elf::R_LARCH_ADD16 => (Add, Bits(16)),
+            elf::R_LARCH_ADD32 => (Add, Bits(32)),
+            elf::R_LARCH_ADD64 => (Add, Bits(64)),
+            elf::R_LARCH_ADD_ULEB128 => (Add, Uleb128),
+            elf::R_LARCH_SUB6 => (Subtract, Bits(6)),
+            elf::R_LARCH_SUB8 => (Subtract, Bits(8)),
+            elf::R_LARCH_SUB16 => (Subtract, Bits(16)),
+            elf::R_LARCH_SUB32 => (Subtract, Bits(32)),
+            elf::R_LARCH_SUB64 => (Subtract, Bits(64)),
+            elf::R_LARCH_SUB_ULEB128 => (Subtract, Uleb128),
+            _ => return None,
+        },
+        _ => return None,
+    })
+}
+
+/// Rewrites the field at the start of `place`, keeping its width. Values wrap, so pairs of relocations cancel.
+fn patch(place: &mut [u8], field: Field, action: Action, value: u64, little_endian: bool) -> Option<()> {
+    let (length, digit_bits, little_endian) = match field {
+        Field::Bits(bits @ 1..8) => (1, bits, true),
+        Field::Bits(bits @ (8 | 16 | 32 | 64)) => (usize::from(bits / 8), 8, little_endian),
+        Field::Bits(_) => return None,
+        Field::Uleb128 => (place.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1, 7, true),
+    };
+    let place = place.get_mut(..length)?;
+    let mask = u8::MAX >> (8 - digit_bits);
+    let shift = |index: usize| usize::from(digit_bits) * if little_endian { index } else { length - 1 - index };
+    let old = place.iter().enumerate().fold(0, |old, (index, byte)| old | u64::from(byte & mask) << shift(index));
+    let new = match action {
+        Action::Set => value,
+        Action::Add => old.wrapping_add(value),
+        Action::Subtract => old.wrapping_sub(value),
+    };
+    for (index, byte) in place.iter_mut().enumerate() {
+        *byte = *byte & !mask | (new >> shift(index)) as u8 & mask;
+    }
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pair_leaves_the_distance_in_a_field_too_narrow_for_either_address() {
+        let mut padded = [0x80, 0x00, 0xee];
+        patch(&mut padded, Field::Uleb128, Action::Set, 0x1_0000 + 300, true).unwrap();
+        patch(&mut padded, Field::Uleb128, Action::Subtract, 0x1_0000, true).unwrap();
+        assert_eq!(padded, [0xac, 0x02, 0xee]);
+    }
+
+    #[test]
+    fn byte_order_and_neighbouring_bits_are_kept() {
+        let mut big = [0x01, 0xff];
+        patch(&mut big, Field::Bits(16), Action::Add, 1, false).unwrap();
+        assert_eq!(big, [0x02, 0x00]);
+        let mut opcode = [0x40];
+        patch(&mut opcode, Field::Bits(6), Action::Set, 0xc5, true).unwrap();
+        assert_eq!(opcode, [0x45]);
+    }
+}

@@ -1,0 +1,135 @@
+//! A file's DWARF sections, ready to parse: inflated, relocated, and joined where a name repeats.
+
+use gimli::{RunTimeEndian, SectionId};
+use object::{CompressedData, CompressionFormat, Object, ObjectSection};
+use rayon::prelude::*;
+
+use super::placement::Placement;
+use super::{Bytes, inflate, relocate};
+use crate::error::{Error, Result};
+
+/// Every section that a figure depends on. No other is inflated.
+const NEEDED: [SectionId; 14] = [
+    SectionId::DebugInfo,
+    SectionId::DebugTypes,
+    SectionId::DebugAbbrev,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugAddr,
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugCuIndex,
+    SectionId::DebugTuIndex,
+];
+
+/// Which set of a file's sections to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    Main,
+    /// Those named `.dwo`.
+    Split,
+}
+
+pub struct Sections {
+    pub endian: RunTimeEndian,
+    data: Vec<(SectionId, Bytes)>,
+}
+
+impl Sections {
+    pub fn read(bytes: &Bytes, file: &object::File<'_>, placement: &Placement, flavor: Flavor) -> Result<Self> {
+        let wanted = |section| Some((identify(&section, flavor)?, section));
+        let mut found: Vec<_> = file.sections().filter_map(wanted).enumerate().collect();
+        // Inflating a section is serial, so the largest starts first and the others fill the remaining cores.
+        found.sort_by_key(|(_, (_, section))| std::cmp::Reverse(section.size()));
+        let read = |(order, (id, section)): (usize, (SectionId, object::Section<'_, '_>))| {
+            let data = contents(bytes, file, &section, placement);
+            (order, id, data.map_err(|cause| Error::new(format_args!("section {}: {cause}", id.name()))))
+        };
+        let mut parts: Vec<_> = found.into_iter().par_bridge().map(read).collect();
+        parts.sort_by_key(|&(order, id, _)| (id, order));
+
+        let mut data = Vec::new();
+        for same_name in parts.chunk_by(|a, b| a.1 == b.1) {
+            let pieces = same_name.iter().map(|part| part.2.clone()).collect::<Result<Vec<Bytes>>>()?;
+            let joined = match &pieces[..] {
+                [only] => only.clone(),
+                several => Bytes::new(several.iter().map(|piece| &piece[..]).collect::<Vec<_>>().concat()),
+            };
+            data.push((same_name[0].1, joined));
+        }
+        let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+        Ok(Self { endian, data })
+    }
+
+    pub fn get(&self, id: SectionId) -> &[u8] {
+        self.data.iter().find(|section| section.0 == id).map_or(&[], |section| &section.1)
+    }
+
+    pub fn total_size(&self) -> u64 {
+        self.data.iter().map(|section| section.1.len() as u64).sum()
+    }
+}
+
+/// A debug section's name without its container's prefix: `info` for `.debug_info` or `__zdebug_info`.
+pub fn dwarf_name(name: &str) -> Option<&str> {
+    let name = name.strip_prefix('.').or_else(|| name.strip_prefix("__"))?;
+    let name = name.strip_prefix('z').unwrap_or(name).strip_prefix("debug_")?;
+    // Mach-O cuts names at 16 characters.
+    Some(match name {
+        "str_offs" | "str_off" => "str_offsets",
+        "loclist" => "loclists",
+        "rnglist" => "rnglists",
+        "line_st" => "line_str",
+        whole => whole,
+    })
+}
+
+fn identify(section: &object::Section<'_, '_>, flavor: Flavor) -> Option<SectionId> {
+    let name = dwarf_name(section.name().ok()?)?;
+    NEEDED.into_iter().find(|id| {
+        let full_name = if flavor == Flavor::Split { id.dwo_name() } else { Some(id.name()) };
+        full_name.and_then(dwarf_name) == Some(name)
+    })
+}
+
+pub fn has_units(file: &object::File<'_>, flavor: Flavor) -> bool {
+    let has_contents = |section: &object::Section<'_, '_>| section.file_range().is_some_and(|(_, size)| size > 0);
+    file.sections().any(|section| identify(&section, flavor) == Some(SectionId::DebugInfo) && has_contents(&section))
+}
+
+/// Each debug section's size in the file, under its ELF name.
+pub fn stored_sizes(file: &object::File<'_>) -> Vec<(String, u64)> {
+    let size = |section: object::Section<'_, '_>| {
+        Some((format!(".debug_{}", dwarf_name(section.name().ok()?)?), section.file_range()?.1))
+    };
+    file.sections().filter_map(size).collect()
+}
+
+pub fn stored_form<'d>(section: &object::Section<'d, '_>) -> Result<CompressedData<'d>> {
+    let stored =
+        section.compressed_data().map_err(|cause| Error::new(format_args!("truncated or corrupt ({cause})")))?;
+    let gnu_style =
+        stored.format == CompressionFormat::None && section.name().is_ok_and(|name| name.contains("zdebug"));
+    Ok(inflate::gnu_compressed(stored.data).filter(|_| gnu_style).unwrap_or(stored))
+}
+
+fn contents(
+    bytes: &Bytes,
+    file: &object::File<'_>,
+    section: &object::Section<'_, '_>,
+    placement: &Placement,
+) -> Result<Bytes> {
+    let stored = stored_form(section)?;
+    let plain =
+        if stored.format == CompressionFormat::None { bytes.share(stored.data) } else { inflate::inflate(&stored)? };
+    if !relocate::needs_relocation(file, section) {
+        return Ok(plain);
+    }
+    let mut copy = plain.to_vec();
+    relocate::relocate(file, section, placement, &mut copy)?;
+    Ok(Bytes::new(copy))
+}

@@ -1,0 +1,70 @@
+//! Finding split DWARF: a package beside the program, or one `.dwo` file per unit.
+
+use std::path::{Path, PathBuf};
+
+use super::companion::{first_accepted, folder_of, moved_under};
+use super::placement::{Layout, Placement};
+use super::sections::{Flavor, Sections, stored_sizes};
+use super::{Image, Member, identify};
+use crate::error::Result;
+
+pub struct SplitFile {
+    pub path: PathBuf,
+    pub sections: Sections,
+    pub sizes: Vec<(String, u64)>,
+}
+
+impl SplitFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::read(&Member::open(path)?)
+    }
+
+    fn read(member: &Member) -> Result<Self> {
+        let file = identify::parse(&member.name, &member.bytes)?;
+        let sections = Sections::read(&member.bytes, &file, &Placement::new(&file, Layout::Spread), Flavor::Split);
+        let sections = crate::error::InFile::in_file(sections, &member.name)?;
+        let sizes =
+            stored_sizes(&file).into_iter().filter(|size| size.0.ends_with(".dwo") || size.0.ends_with("_index"));
+        Ok(Self { path: member.path.clone(), sections, sizes: sizes.collect() })
+    }
+}
+
+impl Image {
+    pub fn find_package(&self) -> Result<Option<SplitFile>> {
+        let mut candidates = Vec::new();
+        for owner in [&self.member.path, &self.debug_path] {
+            let real = owner.canonicalize().unwrap_or_else(|_| owner.clone());
+            // `program.debug` goes with `program.dwp`.
+            let bare = owner.extension().is_some_and(|it| it == "debug").then(|| owner.with_extension(""));
+            for stem in [owner.clone(), real].into_iter().chain(bare) {
+                let mut name = stem.file_name().unwrap_or_default().to_owned();
+                name.push(".dwp");
+                candidates.push(stem.with_file_name(&name));
+                candidates.extend(self.search.debug_dirs.iter().map(|dir| dir.join(&name)));
+            }
+        }
+        first_accepted(candidates, SplitFile::open)
+    }
+
+    /// The `.dwo` file that passes `check`, where the compiler wrote it or where it may have moved.
+    pub fn find_dwo(
+        &self,
+        directory: &Path,
+        name: &Path,
+        check: impl Fn(&SplitFile) -> Result<()>,
+    ) -> Result<Option<SplitFile>> {
+        let written = directory.join(name);
+        // An rlib carries its split units as members.
+        let sibling = name.file_name().and_then(|name| self.member.siblings.get(name.to_str()?));
+        if let Some(found) = sibling.and_then(|member| SplitFile::read(member).ok()).filter(|it| check(it).is_ok()) {
+            return Ok(Some(found));
+        }
+        let folder = folder_of(&self.member.path);
+        let bases = self.search.debug_dirs.iter().map(PathBuf::as_path).chain(folder.ancestors());
+        let moved = bases.flat_map(|base| std::iter::once(base.join(name)).chain(moved_under(base, &written)));
+        first_accepted(std::iter::once(written.clone()).chain(moved), |path| {
+            let found = SplitFile::open(path)?;
+            check(&found).map(|()| found)
+        })
+    }
+}

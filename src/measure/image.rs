@@ -1,0 +1,167 @@
+//! Measuring one image: units in parallel, merged in file order.
+
+use std::sync::Arc;
+
+use gimli::constants as dw;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::functions::{Job, Measured};
+use super::line_table::{self, UnitLines};
+use super::plan::{Plan, UnitPlan};
+use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit};
+use crate::error::{InFile, Result};
+use crate::input::Image;
+use crate::model::{Build, CompileUnit, Detail, Span, add, paths, spans};
+
+/// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
+const RUN_BYTES: u32 = 1 << 20;
+
+/// Recognises a unit again in a linked file.
+pub type Fingerprint = (String, String, usize, Option<u64>);
+
+pub struct MeasuredImage {
+    /// Not yet in canonical form.
+    pub build: Build,
+    pub fingerprints: Vec<Fingerprint>,
+}
+
+struct MeasuredUnit {
+    runs: Result<Vec<Measured>, Damage>,
+    lines: Result<UnitLines, Damage>,
+    globals: Vec<(u64, bool)>,
+}
+
+/// Leaves out the units in `known`, which other files have supplied.
+pub fn measure(image: &Image, detail: Detail, known: &FxHashSet<Fingerprint>) -> Result<MeasuredImage> {
+    let program = Program::open(image);
+    let mut wanted = program.code_units.clone();
+    wanted.retain(|&id| known.is_empty() || !known.contains(&fingerprint(program.unit(id))));
+    if wanted.is_empty() && !program.code_units.is_empty() {
+        return Ok(MeasuredImage { build: Build::default(), fingerprints: Vec::new() });
+    }
+    let is_whole = wanted.len() == program.code_units.len();
+    let plan = Plan::new(&program, &wanted);
+
+    let mut build = Build {
+        code_bytes: image.code.size,
+        discarded_functions: plan.discarded_functions,
+        folded_functions: plan.folded_functions,
+        gaps: [&program.gaps[..], &plan.gaps].concat(),
+        ..Build::default()
+    };
+    for (name, size) in image.section_sizes.iter().chain(&program.split_sizes) {
+        add(build.sections.entry(name.clone()).or_default(), *size);
+    }
+    let mut unit_numbers = vec![None; program.units.len()];
+    let mut fingerprints = Vec::new();
+    for plan in plan.units.iter().filter(|plan| !is_shared(&program, plan)) {
+        let unit = program.unit(plan.unit);
+        unit_numbers[unit.id.0 as usize] = Some(build.units.len() as u32);
+        build.units.push(describe(unit, image));
+        fingerprints.push(fingerprint(unit));
+    }
+
+    let measure = |plan| measure_unit(&program, plan, detail, &unit_numbers);
+    let measured: Vec<MeasuredUnit> = plan.units.par_iter().with_max_len(1).map(measure).collect();
+    // Which unit meets the limit depends on the threads, so it refuses the whole file.
+    program.check_steps().in_file(image.debug_name())?;
+    let mut described = Vec::new();
+    for (plan, unit) in plan.units.iter().zip(measured) {
+        if let Err(cause) = absorb(&mut build, &mut described, unit) {
+            build.gaps.push(program.corrupt(program.unit(plan.unit), &cause));
+        }
+    }
+    if !is_whole {
+        build.code_bytes = build.tally().code.function_bytes;
+    } else if detail == Detail::Lines {
+        spans::normalize(&mut described);
+        let bare = image.symbols().into_iter().filter(|symbol| !spans::contains(&described, symbol.address));
+        build.undescribed_symbols = bare.map(|symbol| symbol.name).collect();
+    }
+    Ok(MeasuredImage { build, fingerprints })
+}
+
+/// dwz's partial units hold what others share, and borrow one of their line tables.
+fn is_shared(program: &Program<'_>, plan: &UnitPlan) -> bool {
+    plan.functions.is_empty() && program.unit(plan.unit).root().is_ok_and(|root| root.tag() == dw::DW_TAG_partial_unit)
+}
+
+fn measure_unit<'p>(
+    program: &'p Program<'p>,
+    plan: &UnitPlan,
+    detail: Detail,
+    unit_numbers: &'p [Option<u32>],
+) -> MeasuredUnit {
+    let read_lines = || match is_shared(program, plan) {
+        true => Ok(UnitLines::default()),
+        false => line_table::read(program, plan, detail == Detail::Lines),
+    };
+    let measure_runs = |rows: &[Row]| {
+        let job = Job { program, unit: program.unit(plan.unit), rows, detail, unit_numbers };
+        let same_run = |a: &Function, b: &Function| a.id.offset / RUN_BYTES == b.id.offset / RUN_BYTES;
+        let runs: Vec<_> = plan.functions.par_chunk_by(same_run).map(|run| job.measure(run)).collect();
+        runs.into_iter().collect()
+    };
+    let (mut lines, runs);
+    if detail == Detail::Lines {
+        lines = read_lines();
+        let rows = lines.as_mut().map(|lines| std::mem::take(&mut lines.rows)).unwrap_or_default();
+        runs = measure_runs(&rows);
+    } else {
+        (lines, runs) = rayon::join(read_lines, || measure_runs(&[]));
+    }
+    MeasuredUnit { runs, lines, globals: plan.globals.iter().filter_map(|&id| global(program, id)).collect() }
+}
+
+/// Takes what is sound of a unit, and returns what is not.
+fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) -> Result<(), Damage> {
+    for mut run in unit.runs? {
+        run.tallies.iter().for_each(|(number, tally)| build.units[*number as usize].tally += tally);
+        build.functions.append(&mut run.functions);
+        build.oddities += &run.oddities;
+        described.append(&mut run.spans);
+    }
+    build.globals.append(&mut unit.globals);
+    let lines = unit.lines?;
+    build.oddities += &lines.oddities;
+    build.line_table.absorb(lines.figures);
+    Ok(())
+}
+
+/// Globals are told apart by name and place, since headers, LTO and dwz all change how many entries one has.
+fn global(program: &Program<'_>, id: EntryId) -> Option<(u64, bool)> {
+    let entry = program.entry(id)?;
+    let (name, declaration) = (program.name(entry)?, program.declaration(entry));
+    // Snapshots store the hash, so it has to be one that never changes.
+    let file = declaration.file.map_or("", |file: &Arc<str>| paths::file_name(file));
+    let place = crc32fast::hash(file.as_bytes()).wrapping_add(declaration.line);
+    let hash = u64::from(crc32fast::hash(name.as_bytes())) << 32 | u64::from(place);
+    Some((hash, entry.has(dw::DW_AT_location) || entry.has(dw::DW_AT_const_value)))
+}
+
+fn fingerprint(unit: &Unit<'_>) -> Fingerprint {
+    (unit.source_path(), producer(unit), unit.data.bytes.len(), unit.dwo_id())
+}
+
+fn producer(unit: &Unit<'_>) -> String {
+    String::from_utf8_lossy(unit.root_string(dw::DW_AT_producer).unwrap_or_default()).into_owned()
+}
+
+fn describe(unit: &Unit<'_>, image: &Image) -> CompileUnit {
+    let language = match unit.language.and_then(|language| language.static_string()) {
+        _ if unit.is_c() => "C",
+        Some(name) if name.contains("DW_LANG_C_plus_plus") => "C++",
+        Some("DW_LANG_Mips_Assembler") => "Assembly",
+        Some(name) => name.trim_start_matches("DW_LANG_").trim_end_matches(|c: char| c.is_ascii_digit()),
+        None => "unknown",
+    };
+    CompileUnit {
+        path: unit.source_path(),
+        directory: paths::join([&String::from_utf8_lossy(unit.directory)]),
+        object: image.member.name.clone(),
+        language: language.to_owned(),
+        producer: producer(unit),
+        ..CompileUnit::default()
+    }
+}

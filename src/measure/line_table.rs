@@ -1,0 +1,68 @@
+//! The figures of a unit's line table, over the code that the unit really supplies.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::plan::UnitPlan;
+use crate::dwarf::{Damage, Program, Row};
+use crate::model::{LineTable, Oddities, Span, add};
+
+#[derive(Default)]
+pub struct UnitLines {
+    pub figures: LineTable,
+    /// By address. Only kept on request.
+    pub rows: Vec<Row>,
+    pub oddities: Oddities,
+}
+
+pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<UnitLines, Damage> {
+    let unit = program.unit(plan.unit);
+    let mut lines = UnitLines::default();
+    let mut starts = FxHashSet::default();
+    let mut seen = FxHashSet::default();
+    let mut by_file: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
+    let mut steps = 0;
+    unit.each_sequence(|span, rows| {
+        steps += rows.len() as u64;
+        if !is_supplied(program, plan, span) || !starts.insert(span.start) {
+            return;
+        }
+        let figures = &mut lines.figures;
+        figures.rows += rows.len() as u64;
+        add(&mut figures.bytes, span.length());
+        let mut previous = (0, 0);
+        for (index, row) in rows.iter().enumerate() {
+            figures.statement_rows += u64::from(row.is_statement);
+            if row.line == 0 {
+                let end = rows.get(index + 1).map_or(span.end, |next| next.address);
+                add(&mut figures.line_zero_bytes, end.saturating_sub(row.address));
+            } else if previous != (row.file, row.line) && seen.insert(u64::from(row.file) << 32 | u64::from(row.line)) {
+                by_file.entry(row.file).or_default().push(row.line);
+            }
+            previous = (row.file, row.line);
+        }
+        if keep_rows {
+            lines.rows.extend_from_slice(rows);
+        }
+    })?;
+    program.spend(steps)?;
+
+    for (file, numbers) in by_file {
+        match unit.file_path(file.into()) {
+            Some(path) => lines.figures.lines.entry(path.clone()).or_default().extend(numbers),
+            None => lines.oddities.bad_file_indices += 1,
+        }
+    }
+    lines.rows.sort_by_key(|row| row.address);
+    Ok(lines)
+}
+
+/// Sequences of discarded and folded functions stay in the table, at a tombstone or at the kept copy's address.
+fn is_supplied(program: &Program<'_>, plan: &UnitPlan, span: Span) -> bool {
+    let code = &program.image.code;
+    if span.start == 0 && code.at_zero.is_some() {
+        // The real sequence ends where one of this unit's functions does.
+        let has_function = |is_it: &dyn Fn(Span) -> bool| plan.functions.iter().any(|function| is_it(function.first));
+        return has_function(&|first| first.start == 0) && has_function(&|first| first.end == span.end);
+    }
+    !span.is_empty() && code.contains(span.start) && !plan.foreign_starts.contains(&span.start)
+}

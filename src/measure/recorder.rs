@@ -1,0 +1,201 @@
+//! Folding instances into source functions and variables as they are measured.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::coverage::Coverage;
+use super::frame_rows::FrameRows;
+use crate::dwarf::{Body, Damage, Entry, Program, Row, Unit, Variable};
+use crate::model::paths::UNKNOWN_FILE;
+use crate::model::{CodeCounts, Counts, Detail, LineMark, SourceFunction, SourceVariable};
+
+struct Record {
+    function: SourceFunction,
+    /// For each variable that the origin declares, its index in the function once it has been met.
+    declared: Vec<Option<usize>>,
+    /// How many earlier variables of the origin have each one's name and line.
+    ordinals: Vec<u32>,
+}
+
+pub struct Recorder<'p> {
+    program: &'p Program<'p>,
+    detail: Detail,
+    /// Indexed like the body's origins.
+    records: Vec<Option<Record>>,
+    frame_rows: FrameRows,
+    marks: Vec<LineMark>,
+}
+
+/// A function with its name and place, and nothing counted.
+pub fn describe_function(program: &Program<'_>, entry: Entry<'_>) -> SourceFunction {
+    let (name, declaration) = (program.function_name(entry), program.function_declaration(entry));
+    SourceFunction {
+        name: name.qualified.into(),
+        namespace_length: name.namespace_length as u32,
+        linkage_name: program.linkage_name(entry).unwrap_or_default().into(),
+        file: declaration.file.cloned().unwrap_or_else(|| Arc::from(UNKNOWN_FILE)),
+        line: declaration.line,
+        ..SourceFunction::default()
+    }
+}
+
+/// A variable with its name and place, and nothing counted.
+pub fn describe_variable(program: &Program<'_>, entry: Entry<'_>, function_file: &Arc<str>) -> SourceVariable {
+    let declaration = program.declaration(entry);
+    SourceVariable {
+        name: program.name(entry).unwrap_or_default().into(),
+        file: declaration.file.filter(|&file| file != function_file).cloned(),
+        line: declaration.line,
+        is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
+        ..SourceVariable::default()
+    }
+}
+
+/// The entry for `unit`, which is the last one unless a new one is due.
+fn share_of<T: Default>(by_unit: &mut Vec<(u32, T)>, unit: u32) -> &mut T {
+    if by_unit.last().is_none_or(|last| last.0 != unit) {
+        by_unit.reserve_exact(1);
+        by_unit.push((unit, T::default()));
+    }
+    let last = by_unit.len() - 1;
+    &mut by_unit[last].1
+}
+
+impl<'p> Recorder<'p> {
+    pub fn new(program: &'p Program<'p>, detail: Detail) -> Self {
+        Self { program, detail, records: Vec::new(), frame_rows: FrameRows::default(), marks: Vec::new() }
+    }
+
+    /// Records the frames of the function just read, as code of the build's unit number `owner`.
+    pub fn add_frames(&mut self, body: &Body<'p>, owner: u32, unit: &Unit<'_>, rows: &[Row]) -> Result<(), Damage> {
+        for (index, frame) in body.frames.iter().enumerate() {
+            if self.records.len() <= frame.origin {
+                self.records.resize_with(frame.origin + 1, || None);
+            }
+            let record = self.records[frame.origin].get_or_insert_with(|| {
+                let function = describe_function(self.program, body.origins.entry(frame.origin));
+                Record { function, declared: Vec::new(), ordinals: Vec::new() }
+            });
+            let code = super::functions::code_of(body, index);
+            if code != CodeCounts::default() {
+                *share_of(&mut record.function.by_unit, owner) += &code;
+            }
+        }
+        if self.detail < Detail::Lines {
+            return Ok(());
+        }
+        let records = &self.records;
+        let declared = |frame: usize| {
+            let function = &records[body.frames[frame].origin].as_ref().expect("recorded above").function;
+            (&function.file, function.line)
+        };
+        let steps = self.frame_rows.read(body, unit, rows, declared);
+        for rows in self.frame_rows.all().chunk_by(|a, b| a.0 == b.0) {
+            self.marks.clear();
+            self.marks
+                .extend(rows.iter().map(|(_, row)| LineMark { line: row.line, flags: u8::from(row.is_statement) }));
+            if let Some(record) = &mut self.records[body.frames[rows[0].0].origin] {
+                absorb(&mut record.function.lines, &mut self.marks);
+            }
+        }
+        self.program.spend(steps / 8)
+    }
+
+    pub fn add_variable(
+        &mut self,
+        body: &Body<'p>,
+        variable: &Variable<'p>,
+        coverage: &Coverage<'p>,
+        owner: u32,
+    ) -> Result<(), Damage> {
+        let origin = body.frames[variable.frame].origin;
+        let Some(record) = &mut self.records[origin] else { return Ok(()) };
+        let index = match self.detail {
+            Detail::Functions => record.summed(variable.is_parameter()),
+            _ => record.named(self.program, body, variable),
+        };
+        let source = &mut record.function.variables[index];
+        let counts: &mut Counts = share_of(&mut source.by_unit, owner);
+        coverage.add_to(counts, variable, variable.scope.map_or(0, |scope| body.scopes[scope].bytes));
+        if self.detail < Detail::Lines {
+            return Ok(());
+        }
+
+        let first_line = if source.file.is_none() { source.line } else { 0 };
+        self.marks.clear();
+        let rows = self.frame_rows.within(variable.frame, body.scope_of(variable));
+        self.marks.extend(rows.filter(|row| row.line >= first_line).map(|row| {
+            let flags = match (row.is_statement, coverage.at(row.address).is_some()) {
+                (true, true) => LineMark::STATEMENT | LineMark::AVAILABLE | LineMark::AVAILABLE_AT_ANY_ROW,
+                (true, false) => LineMark::STATEMENT,
+                (false, true) => LineMark::AVAILABLE_AT_ANY_ROW,
+                (false, false) => 0,
+            };
+            LineMark { line: row.line, flags }
+        }));
+        let steps = self.marks.len() as u64 / 16;
+        absorb(&mut source.lines, &mut self.marks);
+        if steps > 16 { self.program.spend(steps) } else { Ok(()) }
+    }
+
+    pub fn finish(self) -> Vec<SourceFunction> {
+        let functions = self.records.into_iter().flatten().map(|record| record.function);
+        let mut functions: Vec<_> = functions.filter(|it| !it.by_unit.is_empty() || !it.variables.is_empty()).collect();
+        functions.iter_mut().for_each(|function| function.variables.shrink_to_fit());
+        functions
+    }
+}
+
+/// Adds `marks` to the united `lines`. Most instances bring no line that an earlier one lacked.
+fn absorb(lines: &mut Vec<LineMark>, marks: &mut Vec<LineMark>) {
+    marks.retain(|mark| match lines.binary_search_by_key(&mark.line, |known| known.line) {
+        Ok(index) => {
+            lines[index].flags |= mark.flags;
+            false
+        }
+        Err(_) => true,
+    });
+    if !marks.is_empty() {
+        marks.append(lines);
+        LineMark::unite(marks);
+        *lines = marks.clone();
+    }
+}
+
+impl Record {
+    fn add(&mut self, variable: SourceVariable) -> usize {
+        self.function.variables.push(variable);
+        self.function.variables.len() - 1
+    }
+
+    /// The one record that stands for all parameters, or for all locals.
+    fn summed(&mut self, is_parameter: bool) -> usize {
+        let known = self.function.variables.iter().position(|variable| variable.is_parameter == is_parameter);
+        known.unwrap_or_else(|| self.add(SourceVariable { is_parameter, ..SourceVariable::default() }))
+    }
+
+    fn named<'p>(&mut self, program: &'p Program<'p>, body: &Body<'p>, variable: &Variable<'p>) -> usize {
+        // One that the origin does not declare gets a record per instance. They are folded when the build is merged.
+        let Some(position) = variable.declared else {
+            return self.add(describe_variable(program, variable.entry, &self.function.file));
+        };
+        let listed = body.origins.variables(body.frames[variable.frame].origin);
+        if self.declared.is_empty() {
+            self.declared.resize(listed.len(), None);
+            let mut earlier: FxHashMap<_, u32> = FxHashMap::default();
+            self.ordinals.extend(listed.iter().map(|declared| {
+                let key = (declared.entry.string(gimli::DW_AT_name), declared.entry.number(gimli::DW_AT_decl_line));
+                let count = earlier.entry(key).or_default();
+                std::mem::replace(count, *count + 1)
+            }));
+        }
+        if let Some(index) = self.declared[position] {
+            return index;
+        }
+        let described = describe_variable(program, listed[position].entry, &self.function.file);
+        let index = self.add(SourceVariable { ordinal: self.ordinals[position], ..described });
+        self.declared[position] = Some(index);
+        index
+    }
+}

@@ -1,0 +1,171 @@
+//! The measurement of one build. A snapshot stores exactly this.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::counts::add;
+use super::{Gap, Oddities, SourceFunction, Tally};
+
+/// How much a measurement keeps. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    /// Totals for each unit.
+    #[default]
+    Units,
+    /// Source functions, each with its parameters and its locals summed up.
+    Functions,
+    Variables,
+    /// Source lines and symbols, which comparing builds needs.
+    Lines,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CompileUnit {
+    /// The source file that was compiled.
+    pub path: String,
+    /// Where the compiler ran.
+    pub directory: String,
+    pub object: String,
+    pub language: String,
+    pub producer: String,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LineTable {
+    pub rows: u64,
+    pub statement_rows: u64,
+    pub bytes: u64,
+    pub line_zero_bytes: u64,
+    /// The lines of each file that have a row. Sorted and distinct once the build is merged.
+    pub lines: BTreeMap<Arc<str>, Vec<u32>>,
+}
+
+impl LineTable {
+    pub fn distinct_lines(&self) -> u64 {
+        self.lines.values().map(|lines| lines.len() as u64).sum()
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        add(&mut self.rows, other.rows);
+        add(&mut self.statement_rows, other.statement_rows);
+        add(&mut self.bytes, other.bytes);
+        add(&mut self.line_zero_bytes, other.line_zero_bytes);
+        for (file, mut lines) in other.lines {
+            self.lines.entry(file).or_default().append(&mut lines);
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    /// What the user called the input.
+    #[serde(skip)]
+    pub name: String,
+    pub units: Vec<CompileUnit>,
+    /// By file, line and name.
+    pub functions: Vec<SourceFunction>,
+    pub line_table: LineTable,
+    /// Stored size by section name.
+    pub sections: BTreeMap<String, u64>,
+    pub code_bytes: u64,
+    pub discarded_functions: u64,
+    pub folded_functions: u64,
+    /// A hash of each global's name and place, and whether it has a location. Sorted.
+    pub globals: Vec<(u64, bool)>,
+    /// Symbols of code that no function in the debug info describes. Sorted.
+    pub undescribed_symbols: Vec<String>,
+    pub objects_without_debug_info: Vec<String>,
+    pub gaps: Vec<Gap>,
+    pub oddities: Oddities,
+}
+
+impl Build {
+    pub fn tally(&self) -> Tally {
+        let mut total = Tally::default();
+        self.units.iter().for_each(|unit| total += &unit.tally);
+        total
+    }
+
+    pub fn debug_bytes(&self) -> u64 {
+        self.sections.values().fold(0, |sum, &size| sum.saturating_add(size))
+    }
+
+    pub fn globals_with_location(&self) -> u64 {
+        self.globals.iter().filter(|global| global.1).count() as u64
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.gaps.is_empty()
+    }
+
+    /// A copy that has the same totals.
+    pub fn without_functions(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            units: self.units.clone(),
+            line_table: self.line_table.clone(),
+            sections: self.sections.clone(),
+            globals: self.globals.clone(),
+            gaps: self.gaps.clone(),
+            functions: Vec::new(),
+            undescribed_symbols: Vec::new(),
+            objects_without_debug_info: Vec::new(),
+            ..*self
+        }
+    }
+
+    /// One build from its parts, in the canonical form that the fields describe.
+    pub fn merge(name: String, parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut whole = Self { name, ..Self::default() };
+        parts.into_iter().for_each(|part| whole.absorb(part));
+        SourceFunction::unite(&mut whole.functions);
+        for lines in whole.line_table.lines.values_mut() {
+            lines.sort_unstable();
+            lines.dedup();
+        }
+        whole.globals.sort_unstable_by_key(|&(hash, is_located)| (hash, !is_located));
+        whole.globals.dedup_by_key(|global| global.0);
+        whole.undescribed_symbols.sort_unstable();
+        whole.undescribed_symbols.dedup();
+        whole
+    }
+
+    fn absorb(&mut self, mut part: Self) {
+        let first_unit = self.units.len() as u32;
+        for function in part.functions.iter_mut().filter(|_| first_unit > 0) {
+            function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
+            function.variables.iter_mut().flat_map(|it| &mut it.by_unit).for_each(|(unit, _)| *unit += first_unit);
+        }
+        self.units.append(&mut part.units);
+        self.functions.append(&mut part.functions);
+        self.line_table.absorb(part.line_table);
+        part.sections.into_iter().for_each(|(name, size)| add(self.sections.entry(name).or_default(), size));
+        add(&mut self.code_bytes, part.code_bytes);
+        add(&mut self.discarded_functions, part.discarded_functions);
+        add(&mut self.folded_functions, part.folded_functions);
+        self.globals.append(&mut part.globals);
+        self.undescribed_symbols.append(&mut part.undescribed_symbols);
+        self.objects_without_debug_info.append(&mut part.objects_without_debug_info);
+        self.gaps.append(&mut part.gaps);
+        self.oddities += &part.oddities;
+    }
+
+    /// Keeps only these functions, and counts the units again from them.
+    pub fn retain(&mut self, keep: impl FnMut(&SourceFunction) -> bool) {
+        self.functions.retain(keep);
+        self.units.iter_mut().for_each(|unit| unit.tally = Tally::default());
+        for function in &self.functions {
+            for (unit, code) in &function.by_unit {
+                self.units[*unit as usize].tally.code += code;
+            }
+            for variable in &function.variables {
+                for (unit, counts) in &variable.by_unit {
+                    *self.units[*unit as usize].tally.counts_mut(variable.is_parameter) += counts;
+                }
+            }
+        }
+    }
+}

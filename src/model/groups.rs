@@ -1,0 +1,220 @@
+//! Rolling a build up by unit, file, function and so on. Each level partitions the one above.
+
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use super::paths::{self, Root};
+use super::{Build, CodeCounts, CompileUnit, Counts, Detail, SourceFunction, SourceVariable};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    Object,
+    Unit,
+    Dir,
+    File,
+    Namespace,
+    Function,
+    Variable,
+    Language,
+    Producer,
+}
+
+impl By {
+    pub fn detail(self) -> Detail {
+        match self {
+            Self::Object | Self::Unit | Self::Language | Self::Producer => Detail::Units,
+            Self::Dir | Self::File | Self::Namespace | Self::Function => Detail::Functions,
+            Self::Variable => Detail::Variables,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Object => "object",
+            Self::Unit => "unit",
+            Self::Dir => "dir",
+            Self::File => "file",
+            Self::Namespace => "namespace",
+            Self::Function => "function",
+            Self::Variable => "variable",
+            Self::Language => "language",
+            Self::Producer => "producer",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sort {
+    /// Most uncovered bytes first; in a diff, most lines lost
+    #[default]
+    Uncovered,
+    /// Lowest coverage first; in a diff, the greatest drop
+    Coverage,
+    /// Most scope bytes first
+    Scope,
+    /// Most variables first
+    Variables,
+    /// Alphabetical
+    Name,
+}
+
+/// Where in a build something was counted.
+#[derive(Clone, Copy)]
+pub struct Subject<'b> {
+    pub unit: &'b CompileUnit,
+    pub function: Option<&'b SourceFunction>,
+    pub variable: Option<&'b SourceVariable>,
+}
+
+/// Equal for the subjects of one group.
+pub type Key<'b> = (&'b str, &'b str, u32, &'b str, &'b str, u32, u32, bool);
+
+impl<'b> Subject<'b> {
+    /// What a level calls the subject's group. For a function or variable that is its bare name.
+    pub fn label(&self, by: By, root: &Root) -> &'b str {
+        let file = || root.relative(self.function.map_or("", |function| &function.file));
+        let label = match by {
+            By::Object => &self.unit.object,
+            By::Unit => root.relative(&self.unit.path),
+            By::Language => &self.unit.language,
+            By::Producer => &self.unit.producer,
+            By::Dir => paths::parent(file()),
+            By::File => file(),
+            By::Namespace => self.function.map_or("", SourceFunction::namespace),
+            By::Function => self.function.map_or("", |function| &function.name),
+            By::Variable => self.variable.map_or("", |variable| &variable.name),
+        };
+        match (label, by) {
+            ("", By::Dir) => ".",
+            ("", By::Namespace) => "(global)",
+            ("", By::Variable) => "(unnamed)",
+            ("", _) => "(unknown)",
+            _ => label,
+        }
+    }
+
+    /// Where the level's function or variable is declared.
+    pub fn place(&self, by: By, root: &Root) -> Option<(&'b str, u32)> {
+        let function = self.function?;
+        match (by, self.variable) {
+            (By::Function, _) => Some((root.relative(&function.file), function.line)),
+            (By::Variable, Some(variable)) => Some((root.relative(function.file_of(variable)), variable.line)),
+            _ => None,
+        }
+    }
+
+    pub fn key(&self, by: By, root: &Root) -> Key<'b> {
+        let label = self.label(by, root);
+        match (by, self.function, self.variable) {
+            (By::Function, Some(function), _) => (label, &function.file, function.line, "", "", 0, 0, false),
+            (By::Variable, Some(function), Some(it)) => {
+                let own_file = it.file.as_deref().unwrap_or("");
+                (label, &function.file, function.line, &function.name, own_file, it.line, it.ordinal, it.is_parameter)
+            }
+            _ => (label, "", 0, "", "", 0, 0, false),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Amount<'b> {
+    Code(&'b CodeCounts),
+    Variables(&'b Counts),
+}
+
+pub struct Group<'b> {
+    /// One of its members, which stands for all.
+    pub subject: Subject<'b>,
+    pub code: CodeCounts,
+    pub counts: Counts,
+    pub children: Vec<Group<'b>>,
+}
+
+pub struct Grouping<'a> {
+    pub levels: &'a [By],
+    pub sort: Sort,
+    pub root: &'a Root,
+}
+
+impl Grouping<'_> {
+    pub fn of<'b>(&self, build: &'b Build) -> Vec<Group<'b>> {
+        let detail = self.levels.iter().map(|by| by.detail()).max().unwrap_or_default();
+        let mut items = Vec::new();
+        if detail == Detail::Units {
+            for unit in build
+                .units
+                .iter()
+                .filter(|unit| unit.tally.code != CodeCounts::default() || unit.tally.all().variables() > 0)
+            {
+                let (subject, tally) = (Subject { unit, function: None, variable: None }, &unit.tally);
+                let amounts =
+                    [Amount::Code(&tally.code), Amount::Variables(&tally.parameters), Amount::Variables(&tally.locals)];
+                items.extend(amounts.map(|amount| (subject, amount)));
+            }
+            return self.level(0, &mut items);
+        }
+        for function in &build.functions {
+            let subject =
+                |unit: u32, variable| Subject { unit: &build.units[unit as usize], function: Some(function), variable };
+            if detail < Detail::Variables {
+                items.extend(function.by_unit.iter().map(|(unit, code)| (subject(*unit, None), Amount::Code(code))));
+            }
+            for variable in &function.variables {
+                items.extend(
+                    variable
+                        .by_unit
+                        .iter()
+                        .map(|(unit, counts)| (subject(*unit, Some(variable)), Amount::Variables(counts))),
+                );
+            }
+        }
+        self.level(0, &mut items)
+    }
+
+    fn level<'b>(&self, depth: usize, items: &mut [(Subject<'b>, Amount<'b>)]) -> Vec<Group<'b>> {
+        let Some(&by) = self.levels.get(depth) else { return Vec::new() };
+        let key = |subject: &Subject<'b>| subject.key(by, self.root);
+        // Items start in the order of their functions and variables, and stable sorts keep those together.
+        let same_group = |a: &Subject<'b>, b: &Subject<'b>| match by {
+            By::Function => a.function.map(std::ptr::from_ref) == b.function.map(std::ptr::from_ref),
+            By::Variable => a.variable.map(std::ptr::from_ref) == b.variable.map(std::ptr::from_ref),
+            _ => a.label(by, self.root) == b.label(by, self.root),
+        };
+        if !matches!(by, By::Function | By::Variable) {
+            items.par_sort_by_cached_key(|item| item.0.label(by, self.root));
+        }
+        let sum = |members: &mut [(Subject<'b>, Amount<'b>)]| {
+            let children = self.level(depth + 1, members);
+            let mut group =
+                Group { subject: members[0].0, code: CodeCounts::default(), counts: Counts::default(), children };
+            for (_, amount) in members {
+                match amount {
+                    Amount::Code(code) => group.code += code,
+                    Amount::Variables(counts) => group.counts += counts,
+                }
+            }
+            group
+        };
+        let mut groups: Vec<Group<'b>> = items.chunk_by_mut(|a, b| same_group(&a.0, &b.0)).map(sum).collect();
+        match self.sort {
+            Sort::Name => groups.par_sort_by_cached_key(|group| key(&group.subject)),
+            sort => groups.par_sort_by_cached_key(|group| sort.rank(&group.counts)),
+        }
+        groups
+    }
+}
+
+impl Sort {
+    /// Lower is worse.
+    pub fn rank(self, counts: &Counts) -> (u64, u64) {
+        let first = match self {
+            Self::Uncovered | Self::Name => 0,
+            Self::Coverage => counts.coverage().percent().map_or(u64::MAX, f64::to_bits),
+            Self::Scope => !counts.scope_bytes,
+            Self::Variables => !counts.variables(),
+        };
+        (first, !counts.uncovered_bytes())
+    }
+}

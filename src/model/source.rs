@@ -1,0 +1,160 @@
+//! Functions and variables as the source has them, with every inlined instance and clone folded in.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{CodeCounts, Counts};
+
+/// A source line with code, and what holds there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LineMark {
+    pub line: u32,
+    pub flags: u8,
+}
+
+impl LineMark {
+    /// The line has a statement row.
+    pub const STATEMENT: u8 = 1;
+    /// The variable is covered at one of the line's statement rows.
+    pub const AVAILABLE: u8 = 2;
+    /// The variable is covered at one of the line's rows of any kind.
+    pub const AVAILABLE_AT_ANY_ROW: u8 = 4;
+
+    pub fn has(self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// Sorts marks, and leaves one per line that holds all its flags.
+    pub fn unite(marks: &mut Vec<Self>) {
+        marks.sort_unstable();
+        marks.dedup_by(|next, kept| {
+            let same = next.line == kept.line;
+            if same {
+                kept.flags |= next.flags;
+            }
+            same
+        });
+    }
+
+    pub fn find(marks: &[Self], line: u32) -> Option<Self> {
+        marks.binary_search_by_key(&line, |mark| mark.line).ok().map(|index| marks[index])
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceVariable {
+    pub name: Box<str>,
+    /// Set only if it is not the function's file, as for a variable that a macro declares.
+    pub file: Option<Arc<str>>,
+    pub line: u32,
+    /// Tells apart variables with the same name and line.
+    pub ordinal: u32,
+    pub is_parameter: bool,
+    /// Its instances in each unit.
+    pub by_unit: Vec<(u32, Counts)>,
+    /// Its function's lines that fall in its scope, from its declaration on.
+    pub lines: Vec<LineMark>,
+}
+
+impl SourceVariable {
+    fn key(&self) -> impl Ord + '_ {
+        (self.line, !self.is_parameter, &self.name, self.ordinal, &self.file)
+    }
+
+    pub fn counts(&self) -> Counts {
+        let mut total = Counts::default();
+        self.by_unit.iter().for_each(|(_, counts)| total += counts);
+        total
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceFunction {
+    /// Qualified, with template arguments and without parameters.
+    pub name: Box<str>,
+    /// The length of the leading part of the name that is namespaces.
+    pub namespace_length: u32,
+    /// Empty if the debug info gives none.
+    pub linkage_name: Box<str>,
+    pub file: Arc<str>,
+    pub line: u32,
+    /// Its copies in each unit.
+    pub by_unit: Vec<(u32, CodeCounts)>,
+    /// In source order.
+    pub variables: Vec<SourceVariable>,
+    /// The lines of its own file at which it has code.
+    pub lines: Vec<LineMark>,
+}
+
+impl SourceFunction {
+    fn key(&self) -> impl Ord + '_ {
+        (&self.file, self.line, &self.name)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.name.get(..self.namespace_length as usize).unwrap_or_default()
+    }
+
+    pub fn code(&self) -> CodeCounts {
+        let mut total = CodeCounts::default();
+        self.by_unit.iter().for_each(|(_, code)| total += code);
+        total
+    }
+
+    pub fn file_of<'a>(&'a self, variable: &'a SourceVariable) -> &'a Arc<str> {
+        variable.file.as_ref().unwrap_or(&self.file)
+    }
+
+    /// Sorts functions by place, and folds together the records of each.
+    pub fn unite(functions: &mut Vec<Self>) {
+        functions.par_sort_by(|a, b| a.key().cmp(&b.key()));
+        functions.dedup_by(|next, kept| {
+            let same = next.key().cmp(&kept.key()).is_eq();
+            if same {
+                kept.by_unit.append(&mut next.by_unit);
+                kept.variables.append(&mut next.variables);
+                kept.lines.append(&mut next.lines);
+                if kept.linkage_name.is_empty() {
+                    kept.linkage_name = std::mem::take(&mut next.linkage_name);
+                }
+            }
+            same
+        });
+        functions.shrink_to_fit();
+        functions.par_iter_mut().for_each(Self::tidy);
+    }
+
+    fn tidy(&mut self) {
+        sum_by_unit(&mut self.by_unit);
+        LineMark::unite(&mut self.lines);
+        self.lines.shrink_to_fit();
+        self.variables.sort_by(|a, b| a.key().cmp(&b.key()));
+        self.variables.dedup_by(|next, kept| {
+            let same = next.key().cmp(&kept.key()).is_eq();
+            if same {
+                kept.by_unit.append(&mut next.by_unit);
+                kept.lines.append(&mut next.lines);
+            }
+            same
+        });
+        self.variables.shrink_to_fit();
+        for variable in &mut self.variables {
+            sum_by_unit(&mut variable.by_unit);
+            LineMark::unite(&mut variable.lines);
+            variable.lines.shrink_to_fit();
+        }
+    }
+}
+
+fn sum_by_unit<T: for<'a> std::ops::AddAssign<&'a T>>(parts: &mut Vec<(u32, T)>) {
+    parts.sort_by_key(|part| part.0);
+    parts.dedup_by(|next, kept| {
+        let same = next.0 == kept.0;
+        if same {
+            kept.1 += &next.1;
+        }
+        same
+    });
+}

@@ -1,0 +1,81 @@
+//! The outcome of gates, in words and in JSON.
+
+use serde_json::{Value, json};
+
+use crate::diff::gates::{Gate, GateResult, Reading};
+use crate::report::text::counted;
+use crate::report::{Block, Line};
+
+/// With the fewest digits that still show on which side of the limit it lies.
+fn telling(value: f64, limit: f64) -> String {
+    let tells =
+        |text: &String| text.parse::<f64>().is_ok_and(|shown| shown.partial_cmp(&limit) == value.partial_cmp(&limit));
+    (1..12).map(|digits| format!("{value:.digits$}")).find(tells).unwrap_or_else(|| value.to_string())
+}
+
+pub fn sentence(result: &GateResult) -> Line {
+    let verdict = if result.passed() { "Passed" } else { "FAILED" };
+    let mut line = Line::new(format!("{verdict} {} {}", result.gate.name(), result.limit));
+    if let Some(scope) = &result.scope {
+        line = line.text(" for ").name(scope);
+    }
+    let value = match &result.reading {
+        Reading::Value(value) => *value,
+        Reading::Unknown(why) => return line.text(format!(": {why}")),
+    };
+    let (shown, excess) = (telling(value, result.limit), telling((value - result.limit).abs(), 0.0));
+    let (state, miss) = match result.gate {
+        Gate::MinCoverage => (format!("coverage is {shown}%"), format!("{excess} points short")),
+        Gate::MaxDrop if value <= 0.0 => ("coverage did not drop".into(), String::new()),
+        Gate::MaxDrop => (format!("coverage dropped {shown} points"), format!("{excess} too many")),
+        Gate::MaxLost => {
+            (format!("{} lost", counted(value as u64, "variable")), format!("{} too many", value - result.limit))
+        }
+        Gate::MaxSizeGrowth if value <= 0.0 => ("debug info did not grow".into(), String::new()),
+        Gate::MaxSizeGrowth => (format!("debug info grew {shown}%"), format!("{excess} points too much")),
+    };
+    if result.passed() {
+        return line.text(format!(": {state}"));
+    }
+    line = line.text(format!(": {state}, {miss}"));
+    for (index, (name, amount)) in result.causes.iter().enumerate() {
+        let amount = match result.gate {
+            Gate::MaxLost => amount.to_string(),
+            Gate::MaxSizeGrowth => format!("{}%", telling(*amount, 0.0)),
+            Gate::MinCoverage | Gate::MaxDrop => format!("{} points", telling(*amount, 0.0)),
+        };
+        line = line.text(if index == 0 { "; mostly in " } else { ", " }).name(name).text(format!(" ({amount})"));
+    }
+    line
+}
+
+pub fn block(results: &[GateResult]) -> Option<Block> {
+    (!results.is_empty()).then(|| Block::Bullets(results.iter().map(sentence).collect()))
+}
+
+pub fn field(results: &[GateResult]) -> Option<(&'static str, Value)> {
+    let object = |result: &GateResult| {
+        let value = if let Reading::Value(value) = result.reading { Some(value) } else { None };
+        json!({
+            "gate": result.gate.name(),
+            "scope": result.scope,
+            "limit": result.limit,
+            "value": value,
+            "passed": result.passed(),
+            "message": sentence(result).plain(),
+        })
+    };
+    (!results.is_empty()).then(|| ("gates", results.iter().map(object).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_does_not_hide_why_a_gate_failed() {
+        assert_eq!(telling(79.9996, 80.0), "79.9996");
+        assert_eq!(telling(72.46, 80.0), "72.5");
+        assert_eq!(telling(0.004, 0.0), "0.004");
+    }
+}

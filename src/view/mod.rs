@@ -1,0 +1,27 @@
+//! What each command's report says. `report` turns that into any format.
+
+pub mod analysis;
+pub mod gates;
+mod subjects;
+pub mod summary;
+pub mod totals;
+
+pub use subjects::SourceLinks;
+
+use self::subjects::Levels;
+use crate::model::groups::{By, Sort};
+
+/// The user's choices about a report's content.
+#[derive(Clone, Debug, Default)]
+pub struct Presentation {
+    pub by: Vec<By>,
+    pub sort: Sort,
+    pub links: SourceLinks,
+    pub is_filtered: bool,
+}
+
+impl Presentation {
+    fn levels(&self) -> Levels<'_> {
+        Levels { by: &self.by, links: &self.links }
+    }
+}

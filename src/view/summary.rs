@@ -1,0 +1,189 @@
+//! The one-screen summary of a build, and the table that sets several side by side.
+
+use super::totals;
+use crate::model::{BUCKETS, Build, Counts, LocationKind, Ratio, Tally};
+use crate::report::text::counted;
+use crate::report::{Block, Cell, Line, Table};
+
+const SECTIONS_SHOWN: usize = 5;
+const PRODUCERS_SHOWN: usize = 3;
+
+pub fn headline(build: &Build) -> Block {
+    let all = build.tally().all();
+    let line = Line::default()
+        .name(&build.name)
+        .text(": ")
+        .cell(Cell::Percent(all.coverage()))
+        .text(" of scope bytes covered, ");
+    Block::Headline(line.cell(Cell::Percent(all.located())).text(" of variables with location"))
+}
+
+pub fn blocks(build: &Build, is_filtered: bool) -> Vec<Block> {
+    let tally = build.tally();
+    let all = tally.all();
+    let mut blocks = vec![
+        variables(&tally).into(),
+        Block::Beside(vec![histogram(&all), kinds(&all)]),
+        Block::Beside(vec![code(build, &tally), lines(build), sections(build)]),
+        producers(build).into(),
+    ];
+    if is_filtered {
+        blocks.push(Line::new("Filters choose functions. Rows from \"discarded\" on describe the whole input.").into());
+    }
+    blocks
+}
+
+fn variables(tally: &Tally) -> Table {
+    let mut table = Table::new(["", "Variables", "Located", "", "Scope bytes", "Covered", ""]);
+    for (label, counts) in [("All", &tally.all()), ("Parameters", &tally.parameters), ("Locals", &tally.locals)] {
+        table.row([
+            Cell::text(label),
+            Cell::Count(counts.variables()),
+            Cell::Count(counts.with_location()),
+            Cell::Percent(counts.located()),
+            Cell::Count(counts.scope_bytes),
+            Cell::Count(counts.covered_bytes()),
+            Cell::Percent(counts.coverage()),
+        ]);
+    }
+    table
+}
+
+fn histogram(all: &Counts) -> Table {
+    let mut table = Table::new(["Coverage", "Variables", ""]);
+    let tallest = all.histogram.iter().max().map_or(0, |&count| count.into());
+    for (bucket, count) in BUCKETS.into_iter().zip(all.histogram) {
+        table.row([Cell::text(bucket), Cell::Count(count.into()), Cell::Bar(Ratio::new(count.into(), tallest))]);
+    }
+    table
+}
+
+fn kinds(all: &Counts) -> Table {
+    let mut table = Table::new(["Covered by", "Bytes", "Share"]);
+    let mut row =
+        |label: &str, ratio: Ratio| table.row([Cell::text(label), Cell::Count(ratio.part), Cell::Percent(ratio)]);
+    for (kind, _, label) in LocationKind::ALL {
+        row(label, Ratio::new(all.bytes_of(kind), all.scope_bytes));
+    }
+    row("nothing", Ratio::new(all.uncovered_bytes(), all.scope_bytes));
+    table.row([]);
+    let mut row =
+        |label: &str, ratio: Ratio| table.row([Cell::text(label), Cell::Count(ratio.part), Cell::Percent(ratio)]);
+    row("without entry values", all.coverage_without_entry_values());
+    row("only in part", Ratio::new(all.partial_bytes, all.scope_bytes));
+    table
+}
+
+fn figures<const N: usize>(header: [&str; 2], rows: [(&str, u64); N]) -> Table {
+    let mut table = Table::new(header);
+    rows.into_iter().for_each(|(label, count)| table.row([Cell::text(label), Cell::Count(count)]));
+    table
+}
+
+fn code(build: &Build, tally: &Tally) -> Table {
+    let rows = [
+        ("functions", tally.code.functions),
+        ("inlined instances", tally.code.inlined_instances),
+        ("omitted variables", tally.all().omitted),
+        ("call sites", tally.code.call_sites),
+        ("discarded functions", build.discarded_functions),
+        ("folded functions", build.folded_functions),
+        ("globals", build.globals.len() as u64),
+    ];
+    figures(["Entries", ""], rows)
+}
+
+fn lines(build: &Build) -> Table {
+    let table = &build.line_table;
+    let rows = [
+        ("rows", table.rows),
+        ("statement rows", table.statement_rows),
+        ("distinct lines", table.distinct_lines()),
+        ("line-0 bytes", table.line_zero_bytes),
+        ("code bytes", build.code_bytes),
+    ];
+    figures(["Line table", ""], rows)
+}
+
+fn sections(build: &Build) -> Table {
+    let mut sizes: Vec<(&String, &u64)> = build.sections.iter().collect();
+    sizes.sort_by_key(|size| std::cmp::Reverse(*size.1));
+    let (shown, rest) = sizes.split_at(if sizes.len() <= SECTIONS_SHOWN + 1 { sizes.len() } else { SECTIONS_SHOWN });
+    let mut table = Table::new(["Section", "Bytes"]);
+    shown
+        .iter()
+        .for_each(|(name, size)| table.row([Cell::name(name.trim_start_matches(".debug_")), Cell::Count(**size)]));
+    if !rest.is_empty() {
+        table.row([Cell::text(format!("{} more", rest.len())), Cell::Count(rest.iter().map(|size| size.1).sum())]);
+    }
+    table.row([Cell::text("all debug"), Cell::Count(build.debug_bytes())]);
+    table
+}
+
+/// GCC appends its whole command line, which differs from unit to unit.
+fn compilers(build: &Build) -> Vec<(String, u64)> {
+    let mut compilers: Vec<(String, u64)> = Vec::new();
+    for (producer, units) in totals::producers(build) {
+        let mut name = producer.split(" -").next().unwrap_or(producer).to_owned();
+        name.extend(producer.split(' ').rfind(|flag| flag.starts_with("-O")).map(|level| format!(" {level}")));
+        match compilers.iter_mut().take(64).find(|known| known.0 == name) {
+            Some(known) => known.1 += units,
+            None => compilers.push((name, units)),
+        }
+    }
+    compilers.sort_by_key(|compiler| std::cmp::Reverse(compiler.1));
+    compilers
+}
+
+fn producers(build: &Build) -> Table {
+    let compilers = compilers(build);
+    let (shown, rest) = compilers.split_at(compilers.len().min(PRODUCERS_SHOWN));
+    let mut table = Table::new(["Producer", "Units"]);
+    shown.iter().for_each(|(name, units)| table.row([Cell::name(name), Cell::Count(*units)]));
+    if !rest.is_empty() {
+        table.row([Cell::text(counted(rest.len() as u64, "other")), Cell::Count(rest.iter().map(|it| it.1).sum())]);
+    }
+    table
+}
+
+/// The figures by which builds are compared, each with its label.
+pub fn comparable(build: &Build) -> Vec<(&'static str, Cell)> {
+    let tally = build.tally();
+    let (all, lines) = (tally.all(), &build.line_table);
+    vec![
+        ("Coverage", Cell::Percent(all.coverage())),
+        ("  without entry values", Cell::Percent(all.coverage_without_entry_values())),
+        ("  parameters", Cell::Percent(tally.parameters.coverage())),
+        ("  locals", Cell::Percent(tally.locals.coverage())),
+        ("Variables", Cell::Count(all.variables())),
+        ("  with location", Cell::Count(all.with_location())),
+        ("  share with location", Cell::Percent(all.located())),
+        ("  omitted", Cell::Count(all.omitted)),
+        ("Scope bytes", Cell::Count(all.scope_bytes)),
+        ("  covered", Cell::Count(all.covered_bytes())),
+        ("  only in part", Cell::Count(all.partial_bytes)),
+        ("Functions", Cell::Count(tally.code.functions)),
+        ("Inlined instances", Cell::Count(tally.code.inlined_instances)),
+        ("Call sites", Cell::Count(tally.code.call_sites)),
+        ("Line rows", Cell::Count(lines.rows)),
+        ("  statement rows", Cell::Count(lines.statement_rows)),
+        ("  distinct lines", Cell::Count(lines.distinct_lines())),
+        ("  line-0 bytes", Cell::Count(lines.line_zero_bytes)),
+        ("Code bytes", Cell::Count(build.code_bytes)),
+        ("Debug bytes", Cell::Count(build.debug_bytes())),
+    ]
+}
+
+/// A label whose leading spaces say that it belongs to the row above.
+pub fn label(text: &str) -> Cell {
+    Cell::Nested(usize::from(text.starts_with(' ')), Box::new(Cell::text(text.trim_start())))
+}
+
+pub fn side_by_side(builds: &[Build]) -> Table {
+    let mut table = Table::new(std::iter::once("").chain(builds.iter().map(|build| build.name.as_str())));
+    let columns: Vec<_> = builds.iter().map(comparable).collect();
+    for (row, (text, _)) in columns[0].iter().enumerate() {
+        table.row(std::iter::once(label(text)).chain(columns.iter().map(|column| column[row].1.clone())));
+    }
+    table
+}

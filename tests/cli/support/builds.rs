@@ -1,0 +1,58 @@
+//! Inputs that several tests share, each built once per run.
+
+use std::sync::{LazyLock, Mutex, OnceLock};
+
+use serde_json::Value;
+
+use super::{Folder, sources};
+
+/// The columns of `corpora/cases/expected.tsv`.
+pub const FIGURES: [&str; 8] = [
+    "functions",
+    "function_bytes",
+    "variables",
+    "variables_with_location",
+    "omitted_variables",
+    "scope_bytes",
+    "covered_bytes",
+    "entry_value_bytes",
+];
+
+pub fn figures(report: &Value) -> [u64; 8] {
+    FIGURES.map(|name| report["totals"][name].as_u64().unwrap())
+}
+
+/// Everything that `corpora/cases/build` makes.
+pub fn cases() -> &'static Folder {
+    static CASES: LazyLock<Folder> = LazyLock::new(|| {
+        let folder = Folder::shared("cases");
+        folder.sh("$corpora/cases/build .");
+        folder
+    });
+    &CASES
+}
+
+/// Copies Lua's sources and our `main` into a folder.
+pub fn copy_lua(folder: &Folder) {
+    folder.sh(&format!("cp {}/*.[ch] $corpora/lua-main.c .", sources("lua").display()));
+}
+
+/// A folder with Lua's sources, its objects, and the program `lua`, built by a command such as `gcc -O2 -g`.
+///
+/// Tests may add files of their own, but must leave these as they are.
+pub fn lua(compiler: &str) -> &'static Folder {
+    static BUILDS: Mutex<Vec<(String, &OnceLock<Folder>)>> = Mutex::new(Vec::new());
+    let mut builds = BUILDS.lock().unwrap();
+    let build = builds.iter().find(|build| build.0 == compiler).map(|build| build.1).unwrap_or_else(|| {
+        let build = &*Box::leak(Box::default());
+        builds.push((compiler.to_owned(), build));
+        build
+    });
+    drop(builds);
+    build.get_or_init(|| {
+        let folder = Folder::shared(&format!("lua-{}", compiler.replace(' ', "")));
+        copy_lua(&folder);
+        folder.sh(&format!("ls *.c | xargs -P2 -n6 {compiler} -w -c && {compiler} *.o -lm -o lua"));
+        folder
+    })
+}
