@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod cli;
+mod compat;
 mod diff;
 mod dwarf;
 mod error;

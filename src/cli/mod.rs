@@ -7,6 +7,7 @@ mod options;
 mod output;
 mod salvage;
 mod snapshot;
+mod statistics;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -38,6 +39,10 @@ struct Cli {
     /// Threads to use [default: one per core]
     #[arg(short = 'j', long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
+
+    /// Print the JSON of `llvm-dwarfdump --statistics`, by its rules instead of ours
+    #[arg(long, conflicts_with_all = statistics::other_options())]
+    statistics: bool,
 
     #[command(flatten)]
     analyze: analyze::Args,
@@ -77,6 +82,7 @@ impl Cli {
         match self.command {
             Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
+            None if self.statistics => statistics::run(&self.analyze.inputs),
             None => self.analyze.run(),
         }
     }

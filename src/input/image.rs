@@ -17,6 +17,8 @@ pub struct Image {
     debug: Member,
     pub(super) debug_path: PathBuf,
     pub(super) search: Search,
+    /// Whether split DWARF is also sought where it may have moved, or only where the file says.
+    pub(super) follows_moves: bool,
     pub architecture: Architecture,
     pub code: Code,
     pub sections: Sections,
@@ -45,6 +47,11 @@ impl Image {
         Ok(image)
     }
 
+    /// Takes `member` at its word: sections keep their addresses, and nothing is searched for.
+    pub fn literal(member: &Member) -> Result<Self> {
+        Ok(Self { follows_moves: false, ..Self::read(member, member, &Search::default(), Layout::AsStored)? })
+    }
+
     /// Loads the DWARF in `debug` alone, following no link.
     pub fn read(member: &Member, debug: &Member, search: &Search, layout: Layout) -> Result<Self> {
         let file = identify::parse(&debug.name, &debug.bytes)?;
@@ -58,6 +65,7 @@ impl Image {
             debug: debug.clone(),
             debug_path: debug.path.clone(),
             search: search.clone(),
+            follows_moves: true,
             architecture: file.architecture(),
             code: Code::read(&file, &placement, &member.kept),
             sections,

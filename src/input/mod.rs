@@ -8,7 +8,7 @@ mod companion;
 pub mod containers;
 mod debug_map;
 mod folder;
-mod identify;
+pub mod identify;
 mod image;
 mod inflate;
 mod placement;

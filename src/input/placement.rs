@@ -15,11 +15,12 @@ const FIRST_ADDRESS: u64 = 0x1_0000;
 pub enum Layout {
     /// Each section has addresses of its own.
     Spread,
-    /// Sections keep the addresses in their headers.
+    /// Sections keep the addresses in their headers, and LEB128 fields the values that the assembler wrote.
     AsStored,
 }
 
 pub struct Placement {
+    pub layout: Layout,
     /// What to add to an address in each section.
     shifts: FxHashMap<SectionIndex, u64>,
 }
@@ -30,7 +31,7 @@ impl Placement {
         let overlaid =
             file.kind() == ObjectKind::Relocatable && matches!(file.format(), BinaryFormat::Elf | BinaryFormat::Coff);
         if !overlaid {
-            return Self { shifts };
+            return Self { layout, shifts };
         }
         let mut next_address = FIRST_ADDRESS;
         let mut debug_lengths: FxHashMap<&str, u64> = FxHashMap::default();
@@ -45,7 +46,7 @@ impl Placement {
                 next_address = next_address.wrapping_add(section.size()).wrapping_add(16) & !15;
             }
         }
-        Self { shifts }
+        Self { layout, shifts }
     }
 
     pub fn shift(&self, section: SectionIndex) -> u64 {

@@ -5,7 +5,7 @@ use object::{
     RelocationTarget, SectionIndex, elf,
 };
 
-use super::placement::{Placement, is_code};
+use super::placement::{Layout, Placement, is_code};
 use super::sections::dwarf_name;
 use crate::error::{Error, Result};
 
@@ -41,6 +41,9 @@ pub fn relocate(
             }
             continue;
         };
+        if matches!((field, placement.layout), (Field::Uleb128, Layout::AsStored)) {
+            continue;
+        }
         let mut value = target.wrapping_add_signed(relocation.addend());
         if let Some(subtractor) = relocation.subtractor() {
             value = value.wrapping_sub(resolve(file, placement, RelocationTarget::Symbol(subtractor))?.0);

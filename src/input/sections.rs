@@ -37,6 +37,8 @@ pub enum Flavor {
 pub struct Sections {
     pub endian: RunTimeEndian,
     data: Vec<(SectionId, Bytes)>,
+    /// The lengths of the sections that were joined into `.debug_info`.
+    info_lengths: Vec<usize>,
 }
 
 impl Sections {
@@ -52,21 +54,35 @@ impl Sections {
         let mut parts: Vec<_> = found.into_iter().par_bridge().map(read).collect();
         parts.sort_by_key(|&(order, id, _)| (id, order));
 
-        let mut data = Vec::new();
+        let (mut data, mut info_lengths) = (Vec::new(), Vec::new());
         for same_name in parts.chunk_by(|a, b| a.1 == b.1) {
             let pieces = same_name.iter().map(|part| part.2.clone()).collect::<Result<Vec<Bytes>>>()?;
             let joined = match &pieces[..] {
                 [only] => only.clone(),
                 several => Bytes::new(several.iter().map(|piece| &piece[..]).collect::<Vec<_>>().concat()),
             };
+            if same_name[0].1 == SectionId::DebugInfo {
+                info_lengths = pieces.iter().map(|piece| piece.len()).collect();
+            }
             data.push((same_name[0].1, joined));
         }
         let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        Ok(Self { endian, data })
+        Ok(Self { endian, data, info_lengths })
     }
 
     pub fn get(&self, id: SectionId) -> &[u8] {
         self.data.iter().find(|section| section.0 == id).map_or(&[], |section| &section.1)
+    }
+
+    /// `.debug_info`, cut into the sections that the file stores.
+    pub fn info_parts(&self) -> impl Iterator<Item = &[u8]> {
+        let mut rest = self.get(SectionId::DebugInfo);
+        self.info_lengths.iter().map_while(move |&length| rest.split_off(..length))
+    }
+
+    /// Drops the section that a file stores under this name.
+    pub fn forget(&mut self, name: &str) {
+        self.data.retain(|section| dwarf_name(section.0.name()) != dwarf_name(name));
     }
 
     pub fn total_size(&self) -> u64 {

@@ -31,6 +31,9 @@ impl SplitFile {
 
 impl Image {
     pub fn find_package(&self) -> Result<Option<SplitFile>> {
+        if !self.follows_moves {
+            return Ok(SplitFile::open(format!("{}.dwp", self.member.name).as_ref()).ok());
+        }
         let mut candidates = Vec::new();
         for owner in [&self.member.path, &self.debug_path] {
             let real = owner.canonicalize().unwrap_or_else(|_| owner.clone());
@@ -54,6 +57,14 @@ impl Image {
         check: impl Fn(&SplitFile) -> Result<()>,
     ) -> Result<Option<SplitFile>> {
         let written = directory.join(name);
+        let accept = |path: &Path| {
+            let found = SplitFile::open(path)?;
+            check(&found).map(|()| found)
+        };
+        if !self.follows_moves {
+            let has_package = matches!(self.package.get(), Some(Ok(Some(_))));
+            return first_accepted((!has_package).then_some(written), accept);
+        }
         // An rlib carries its split units as members.
         let sibling = name.file_name().and_then(|name| self.member.siblings.get(name.to_str()?));
         if let Some(found) = sibling.and_then(|member| SplitFile::read(member).ok()).filter(|it| check(it).is_ok()) {
@@ -62,9 +73,6 @@ impl Image {
         let folder = folder_of(&self.member.path);
         let bases = self.search.debug_dirs.iter().map(PathBuf::as_path).chain(folder.ancestors());
         let moved = bases.flat_map(|base| std::iter::once(base.join(name)).chain(moved_under(base, &written)));
-        first_accepted(std::iter::once(written.clone()).chain(moved), |path| {
-            let found = SplitFile::open(path)?;
-            check(&found).map(|()| found)
-        })
+        first_accepted(std::iter::once(written.clone()).chain(moved), accept)
     }
 }

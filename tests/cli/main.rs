@@ -2,5 +2,6 @@
 
 mod cases;
 mod salvage;
+mod statistics;
 #[allow(dead_code)]
 mod support;

@@ -1,0 +1,271 @@
+//! One pass over a unit's entries, in which each hands its children a [`Context`].
+
+use gimli::constants as dw;
+
+use super::Steps;
+use super::addresses::{Lists, wrapping_length};
+use super::identity::{Digest, Lineage, Path};
+use super::lines::LineTables;
+use super::missing::{Instance, UnitOrigins, raw_origin};
+use super::totals::{Kind, Totals};
+use crate::dwarf::{Damage, Entry, Program, Unit};
+use crate::model::Span;
+
+/// Hashing this many bytes of a name is one step.
+const NAME_BYTES_PER_STEP: usize = 32;
+
+#[derive(Clone, Copy)]
+struct Context {
+    function: Option<Digest>,
+    path: Path,
+    scope_size: u64,
+    is_inlined: bool,
+    /// False below a scope that is passed over, where only `is_abstract` and `late_instance` are served.
+    is_counted: bool,
+    /// Whether only blocks lie between here and an abstract function.
+    is_abstract: bool,
+    /// The instance around, if its origin's list was known on entering it. Any variable below counts as its own.
+    early_instance: Option<Instance>,
+    /// The instance around, if its list was not known, and only blocks lie between.
+    late_instance: Option<Instance>,
+}
+
+/// An entry whose children are being visited.
+struct Parent {
+    context: Context,
+    /// Its own ranges are those in `Walk::spans` between these two.
+    spans_start: usize,
+    spans_end: usize,
+    blocks: u8,
+    parameters: u8,
+}
+
+struct Walk<'p, 'w> {
+    program: &'p Program<'p>,
+    lines: &'w LineTables,
+    totals: &'w mut Totals,
+    origins: &'w mut UnitOrigins,
+    lists: Lists<'p>,
+    spans: Vec<Span>,
+}
+
+/// On damage, what came before it stays counted.
+pub fn walk<'p>(
+    program: &'p Program<'p>,
+    unit: &'p Unit<'p>,
+    lines: &LineTables,
+    totals: &mut Totals,
+    origins: &mut UnitOrigins,
+) -> Result<(), Damage> {
+    program.check_steps()?;
+    let mut walk = Walk { program, lines, totals, origins, lists: Lists::new(program, unit), spans: Vec::new() };
+    let mut steps = Steps::new(program);
+    let root = unit.root()?;
+    walk.lists.ranges(&root, &mut walk.spans);
+    let context = Context {
+        function: None,
+        path: Path::GLOBAL,
+        scope_size: 0,
+        is_inlined: false,
+        is_counted: true,
+        is_abstract: false,
+        early_instance: None,
+        late_instance: None,
+    };
+    let mut parents = vec![Parent { context, spans_start: 0, spans_end: walk.spans.len(), blocks: 0, parameters: 0 }];
+    let types_are_flat = unit.is_c();
+    let mut cursor = root.descendants()?;
+    while let Some((entry, depth)) = cursor.next()? {
+        let is_data_type =
+            matches!(entry.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_union_type | dw::DW_TAG_enumeration_type);
+        if is_data_type && types_are_flat && cursor.jump_to_sibling(&entry) || is_inert(&entry) {
+            continue;
+        }
+        parents.truncate(depth);
+        let parent = &mut parents[depth - 1];
+        let spans_start = parent.spans_end;
+        walk.spans.truncate(spans_start);
+        match walk.visit(entry, parent) {
+            Some(context) if entry.has_children() => {
+                parents.push(Parent { context, spans_start, spans_end: walk.spans.len(), blocks: 0, parameters: 0 });
+            }
+            _ => cursor.skip_children(&entry)?,
+        }
+        steps.take(std::mem::take(&mut walk.lists.steps))?;
+    }
+    Ok(())
+}
+
+/// True for most of the entries that can have no effect, which are most entries.
+#[inline(always)]
+fn is_inert(entry: &Entry<'_>) -> bool {
+    !entry.has_children()
+        && match entry.tag() {
+            dw::DW_TAG_member => !entry.has(dw::DW_AT_const_value),
+            dw::DW_TAG_pointer_type
+            | dw::DW_TAG_reference_type
+            | dw::DW_TAG_const_type
+            | dw::DW_TAG_typedef
+            | dw::DW_TAG_enumerator
+            | dw::DW_TAG_subrange_type
+            | dw::DW_TAG_template_type_parameter => true,
+            _ => false,
+        }
+}
+
+fn next_ordinal(counter: &mut u8) -> u8 {
+    std::mem::replace(counter, counter.wrapping_add(1))
+}
+
+impl<'p> Walk<'p, '_> {
+    /// Counts an entry. Returns the context of its children, unless they are of no interest.
+    #[inline]
+    fn visit(&mut self, entry: Entry<'p>, parent: &mut Parent) -> Option<Context> {
+        let mut context = parent.context;
+        let tag = entry.tag();
+        if tag == dw::DW_TAG_lexical_block {
+            context.path = context.path.block(next_ordinal(&mut parent.blocks));
+            context.is_counted = context.is_counted && self.block(&entry, &mut context).is_some();
+            return Some(context);
+        }
+        if matches!(tag, dw::DW_TAG_formal_parameter | dw::DW_TAG_variable) {
+            if context.is_abstract {
+                self.origins.add_variable(&entry);
+            }
+            context.late_instance.inspect(|&instance| self.origins.add_located(instance, &entry));
+        }
+        if !context.is_counted {
+            return None;
+        }
+        context.late_instance = None;
+        match tag {
+            dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine => return self.function(entry, context),
+            dw::DW_TAG_subroutine_type => return None,
+            dw::DW_TAG_formal_parameter => {
+                context.path = context.path.parameter(next_ordinal(&mut parent.parameters));
+                self.variable(entry, Kind::Parameter, &context, parent);
+            }
+            dw::DW_TAG_variable if !entry.has(dw::DW_AT_declaration) => {
+                self.variable(entry, Kind::Local, &context, parent);
+            }
+            dw::DW_TAG_member if entry.has(dw::DW_AT_const_value) => {
+                self.variable(entry, Kind::Other, &context, parent);
+            }
+            dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site => self.totals.call_sites += 1,
+            dw::DW_TAG_call_site_parameter | dw::DW_TAG_GNU_call_site_parameter => {
+                self.totals.call_site_parameters += 1;
+            }
+            _ => {}
+        }
+        if entry.has_children() && (entry.has(dw::DW_AT_high_pc) || entry.has(dw::DW_AT_ranges)) {
+            self.lists.ranges(&entry, &mut self.spans);
+        }
+        Some(context)
+    }
+
+    /// Reads a scope's ranges and returns its size, unless it is to be passed over.
+    fn scope(&mut self, entry: &Entry<'_>) -> Option<u64> {
+        if entry.has(dw::DW_AT_declaration) {
+            return None;
+        }
+        self.totals.call_site_entries += u64::from(entry.has(dw::DW_AT_call_file) && entry.has(dw::DW_AT_call_line));
+        let start = self.spans.len();
+        self.lists.ranges(entry, &mut self.spans)?;
+        Some(self.spans[start..].iter().copied().map(wrapping_length).fold(0, u64::wrapping_add))
+    }
+
+    fn block(&mut self, entry: &Entry<'_>, context: &mut Context) -> Option<()> {
+        self.scope(entry).map(|size| context.resize(size))
+    }
+
+    fn function(&mut self, entry: Entry<'p>, mut context: Context) -> Option<Context> {
+        let origin = raw_origin(&entry);
+        let is_early = origin.is_some_and(|origin| self.origins.list(origin).is_some());
+        if let Some(origin) = origin.filter(|_| !is_early) {
+            (context.early_instance, context.late_instance) = (None, Some(self.origins.add_instance(origin)));
+        }
+        let size = self.scope(&entry);
+        let Some(size) = size.filter(|_| !entry.has(dw::DW_AT_inline)) else {
+            (context.is_counted, context.is_abstract) = (false, size.is_some());
+            if context.is_abstract {
+                self.origins.add_function(&entry);
+            }
+            return Some(context).filter(|context| context.is_abstract || context.late_instance.is_some());
+        };
+        if let Some(origin) = origin.filter(|_| is_early) {
+            context.early_instance = Some(self.origins.add_instance(origin));
+        }
+
+        let lineage = Lineage::of(self.program, entry);
+        let key = lineage.declared(self.name(&lineage), self.lines);
+        let group = self.totals.groups.entry(key).or_default();
+        group.instances += 1;
+        group.has_source_location |= lineage.has_source_location();
+        let is_inlined = entry.tag() == dw::DW_TAG_inlined_subroutine;
+        if is_inlined {
+            self.totals.inlined += 1;
+            self.totals.inlined_with_origin += u64::from(lineage.has(dw::DW_AT_abstract_origin));
+            self.totals.inlined_bytes += if context.is_inlined { 0 } else { size };
+        } else {
+            self.totals.out_of_line += 1;
+            self.totals.function_bytes += size;
+        }
+        context.resize(size);
+        Some(Context { function: Some(key), path: Path::FUNCTION, is_inlined, ..context })
+    }
+
+    fn name(&mut self, lineage: &Lineage<'p>) -> &'p [u8] {
+        let name = lineage.name();
+        self.lists.steps += name.len() / NAME_BYTES_PER_STEP;
+        name
+    }
+
+    fn variable(&mut self, entry: Entry<'p>, kind: Kind, context: &Context, parent: &Parent) {
+        context.early_instance.inspect(|&instance| self.origins.add_located(instance, &entry));
+        let source = self.program.follow(&entry, dw::DW_AT_abstract_origin).unwrap_or(entry);
+        let mut lineage = Lineage::of(self.program, source);
+        let identity = lineage.variable(self.name(&lineage), context.path, self.lines);
+        let is_artificial = source.has(dw::DW_AT_artificial);
+        if entry.has(dw::DW_AT_specification) {
+            lineage = Lineage::of(self.program, entry);
+        }
+        let has = |name| entry.has(name) || lineage.has(name);
+
+        let size = context.scope_size;
+        let located = self.lists.coverage(&entry, size, &self.spans[parent.spans_start..parent.spans_end]);
+        let coverage = located.unwrap_or_default();
+        let totals = &mut *self.totals;
+        totals.identities.insert((context.function, identity));
+        totals.globals += u64::from(context.function.is_none() && (kind != Kind::Parameter || is_artificial));
+        totals.located += u64::from(located.is_some());
+        totals.any_scope_bytes += coverage.in_any_scope;
+
+        let family = totals.family(kind);
+        if !is_artificial {
+            family.written += 1;
+            family.with_source_location += u64::from(has(dw::DW_AT_decl_file) && has(dw::DW_AT_decl_line));
+            family.with_type += u64::from(has(dw::DW_AT_type));
+            family.with_location += u64::from(located.is_some());
+        }
+        if size == 0 {
+            return;
+        }
+        family.scope_bytes += size;
+        family.covered_bytes += coverage.in_parent;
+        family.entry_value_bytes += coverage.by_entry_value;
+        // One with an origin and no location is left for its function's list of missing variables.
+        if !entry.has(dw::DW_AT_abstract_origin) || entry.has(dw::DW_AT_location) || entry.has(dw::DW_AT_const_value) {
+            family.histogram.add(coverage.in_parent, size);
+            family.histogram_without_entry_values.add(coverage.in_parent.wrapping_sub(coverage.by_entry_value), size);
+        }
+    }
+}
+
+impl Context {
+    /// A scope without bytes is charged those of the scope around it.
+    fn resize(&mut self, size: u64) {
+        if size > 0 {
+            self.scope_size = size;
+        }
+    }
+}
