@@ -7,6 +7,7 @@ mod compat;
 mod diff;
 mod dwarf;
 mod error;
+mod explain;
 mod input;
 mod load;
 mod measure;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use crate::error::{Error, InFile, Result};
-use crate::input::{Bytes, Input, Search};
+use crate::input::{Bytes, Image, Input, Search};
 use crate::measure::measure;
 use crate::model::paths::PathMap;
-use crate::model::{Build, Detail, snapshot};
+use crate::model::{Build, Detail, Gap, GapKind, snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Loader {
@@ -22,17 +22,37 @@ impl Loader {
             None => measure(&Input::open(path, &self.search)?, &self.search, detail)?,
         };
         build.name = path.display().to_string();
-        if let Some((first, rest)) = build.gaps.split_first().filter(|_| !self.allow_incomplete) {
-            let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
-            let source =
-                if first.message.starts_with(&build.name) { String::new() } else { format!("{}: ", build.name) };
-            return Err(Error::new(format_args!(
-                "{source}{}{more}; --allow-incomplete measures the rest",
-                first.message
-            )));
-        }
+        self.check(&build.name, &build.gaps)?;
         build.map_paths(&self.path_maps);
         Ok(build)
+    }
+
+    /// Every object with debug info that the path stands for, and those that cannot be read.
+    pub fn images(&self, path: &Path) -> Result<(Vec<Image>, Vec<Gap>)> {
+        let input = Input::open(path, &self.search)?;
+        let (mut images, mut failures) = (Vec::new(), input.missing);
+        for member in input.objects.iter().chain(&input.linked) {
+            match Image::load(member, &self.search) {
+                Ok(image) if image.has_dwarf() => images.push(image),
+                Ok(image) => failures.extend(input.is_single.then(|| image.why_no_dwarf())),
+                Err(error) => failures.push(error),
+            }
+        }
+        if images.is_empty() {
+            return Err(failures
+                .into_iter()
+                .next()
+                .unwrap_or_else(|| Error::in_file(path, "has no debug info; build with -g")));
+        }
+        Ok((images, failures.iter().map(|error| Gap::new(GapKind::Object, error)).collect()))
+    }
+
+    /// Refuses an input with gaps, unless the user allows them.
+    pub fn check(&self, name: &str, gaps: &[Gap]) -> Result<()> {
+        let Some((first, rest)) = gaps.split_first().filter(|_| !self.allow_incomplete) else { return Ok(()) };
+        let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+        let source = if first.message.starts_with(name) { String::new() } else { format!("{name}: ") };
+        Err(Error::new(format_args!("{source}{}{more}; --allow-incomplete measures the rest", first.message)))
     }
 }
 

@@ -42,6 +42,7 @@ impl Args {
             options::limits(&config, &[(Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0))])?;
 
         let least = if filter.is_empty() && limits.is_empty() { Detail::Units } else { Detail::Functions };
+        let least = if output.has_page() { Detail::Lines } else { least };
         let detail = presentation.by.iter().map(|by| by.detail()).fold(least, Detail::max);
         let mut builds = Vec::new();
         let mut gates = Vec::new();
@@ -52,7 +53,7 @@ impl Args {
             if !filter.is_empty() && build.functions.is_empty() {
                 return Err(options::nothing_matches(&build));
             }
-            for mut result in limits.iter().map(|limit| limit.check_coverage(&build)) {
+            for mut result in limits.iter().map(|limit| limit.check_coverage(&build, &filter)) {
                 if self.inputs.len() > 1 {
                     result.scope =
                         Some(result.scope.map_or(build.name.clone(), |paths| format!("{paths} in {}", build.name)));

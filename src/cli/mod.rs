@@ -2,6 +2,8 @@
 
 mod analyze;
 mod config;
+mod diff;
+mod explain;
 mod files;
 mod options;
 mod output;
@@ -50,6 +52,10 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Compare two builds variable by variable, and gate on the result
+    Diff(Box<diff::Args>),
+    /// Show why a variable is <optimized out> at a line or address, or throughout a function
+    Explain(Box<explain::Args>),
     /// Save a build's measurement, to use in its place as a baseline
     Snapshot(snapshot::Args),
     Salvage(salvage::Args),
@@ -80,6 +86,8 @@ impl Cli {
             rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global().map_err(Error::new)?;
         }
         match self.command {
+            Some(Command::Diff(args)) => args.run(),
+            Some(Command::Explain(args)) => args.run(),
             Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
             None if self.statistics => statistics::run(&self.analyze.inputs),

@@ -7,7 +7,7 @@ use super::files::warn;
 use super::output::OutputArgs;
 use crate::diff::gates::{Gate, Limit};
 use crate::error::{Error, Result};
-use crate::input::{Search, containers};
+use crate::input::{Search, Sources, containers};
 use crate::load::Loader;
 use crate::model::groups::{By, Sort};
 use crate::model::paths::{PathMap, Root};
@@ -57,13 +57,9 @@ impl InputArgs {
 
     pub fn loader(&self, config: &Config) -> Result<Loader> {
         let architecture = self.arch.as_ref().or(config.arch.as_ref()).map(|name| containers::architecture_named(name));
-        let debug_dirs = or_configured(&self.debug_dir, &config.debug_dir.0);
-        if let Some(missing) = debug_dirs.iter().find(|dir| !dir.is_dir()) {
-            return Err(Error::in_file(missing, "no such folder; check --debug-dir"));
-        }
         let search = Search {
             debug_file: self.debug_file.clone().or(config.debug_file.clone()),
-            debug_dirs,
+            debug_dirs: existing(or_configured(&self.debug_dir, &config.debug_dir.0), "--debug-dir")?,
             architecture: architecture
                 .transpose()
                 .map_err(|cause| Error::new(format_args!("unknown --arch: {cause}")))?,
@@ -145,6 +141,29 @@ pub struct RowArgs {
     /// Link places in markdown to this URL, with {path} and {line} filled in
     #[arg(long, value_name = "TEMPLATE")]
     source_url: Option<String>,
+
+    #[command(flatten)]
+    sources: SourceArgs,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SourceArgs {
+    /// Look here for the source files to show; repeatable
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
+}
+
+impl SourceArgs {
+    pub fn sources(&self, config: &Config) -> Result<Sources> {
+        Ok(Sources { folders: existing(or_configured(&self.source_dir, &config.source_dir.0), "--source-dir")? })
+    }
+}
+
+fn existing(folders: Vec<PathBuf>, flag: &str) -> Result<Vec<PathBuf>> {
+    match folders.iter().find(|folder| !folder.is_dir()) {
+        Some(missing) => Err(Error::in_file(missing, format_args!("no such folder; check {flag}"))),
+        None => Ok(folders),
+    }
 }
 
 impl RowArgs {
@@ -159,7 +178,13 @@ impl RowArgs {
             return Err(Error::new("--source-url needs an http(s) URL with {path} in it, and usually {line}"));
         }
         let sort = self.sort.or(config.sort).unwrap_or_default();
-        Ok(Presentation { by, sort, links: SourceLinks(template), is_filtered: !filter.is_empty() })
+        Ok(Presentation {
+            by,
+            sort,
+            links: SourceLinks(template),
+            sources: self.sources.sources(config)?,
+            is_filtered: !filter.is_empty(),
+        })
     }
 }
 

@@ -60,6 +60,14 @@ impl OutputArgs {
 }
 
 impl Output {
+    pub fn has_page(&self) -> bool {
+        self.stdout == Some(Format::Html) || self.files.iter().any(|file| file.1 == Format::Html)
+    }
+
+    pub fn limit(&self) -> RowLimit {
+        self.limit
+    }
+
     pub fn shows_table_on_terminal(&self) -> bool {
         self.stdout == Some(Format::Table) && std::io::stdout().is_terminal()
     }

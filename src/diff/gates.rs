@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::{Diff, Score};
 use crate::model::paths::Root;
-use crate::model::{Build, Counts, PathGlobs};
+use crate::model::{Build, Counts, Filter, PathGlobs};
 
 const CAUSES_NAMED: usize = 3;
 
@@ -42,8 +43,8 @@ pub enum Reading {
     Unknown(&'static str),
 }
 
-pub const INCOMPLETE: Reading = Reading::Unknown("the input is incomplete");
-pub const NOTHING_MEASURED: Reading = Reading::Unknown("there are no variables to measure");
+const NOTHING_MEASURED: &str = "there are no variables to measure";
+const NOTHING_SHARED: &str = "the builds have no variables in common";
 
 #[derive(Clone, Debug)]
 pub struct GateResult {
@@ -66,11 +67,11 @@ impl GateResult {
 }
 
 impl Limit {
-    pub fn covers(&self, root: &Root, file: &str) -> bool {
+    fn covers(&self, root: &Root, file: &str) -> bool {
         self.paths.as_ref().is_none_or(|(_, globs)| globs.matches(root, file))
     }
 
-    pub fn result(&self, reading: Reading, causes: BTreeMap<&str, f64>) -> GateResult {
+    fn result(&self, reading: Reading, causes: BTreeMap<&str, f64>) -> GateResult {
         let mut causes: Vec<(String, f64)> =
             causes.into_iter().filter(|it| it.1 > 0.0).map(|it| (it.0.to_owned(), it.1)).collect();
         causes.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -84,23 +85,65 @@ impl Limit {
         }
     }
 
-    /// Checks a minimum on a build that was measured down to functions.
-    pub fn check_coverage(&self, build: &Build) -> GateResult {
+    /// Checks a minimum on the functions that the filter keeps. The build must have been measured down to them.
+    pub fn check_coverage(&self, build: &Build, filter: &Filter) -> GateResult {
         let root = Root::of(build);
         let mut total = Counts::default();
         let mut uncovered: BTreeMap<&str, f64> = BTreeMap::new();
-        for function in build.functions.iter().filter(|function| self.covers(&root, &function.file)) {
+        for function in build.functions.iter().filter(|it| self.covers(&root, &it.file) && filter.keeps(&root, it)) {
             for counts in function.variables.iter().map(|variable| variable.counts()) {
                 *uncovered.entry(root.relative(&function.file)).or_default() += counts.uncovered_bytes() as f64;
                 total += &counts;
             }
         }
         uncovered.values_mut().for_each(|bytes| *bytes *= 100.0 / total.scope_bytes as f64);
-        let reading = if build.is_complete() {
-            total.coverage().percent().map_or(NOTHING_MEASURED, Reading::Value)
+        self.result(reading(&[build], total.coverage().percent(), NOTHING_MEASURED), uncovered)
+    }
+
+    pub fn check_diff(&self, diff: &Diff<'_>, filter: &Filter) -> GateResult {
+        let (old, new, root) = (diff.pairing.old, diff.pairing.new, &diff.pairing.old_root);
+        let mut causes: BTreeMap<&str, f64> = BTreeMap::new();
+        match self.gate {
+            Gate::MinCoverage => return self.check_coverage(new, filter),
+            Gate::MaxSizeGrowth => {
+                let growth = |was: u64, is: u64| 100.0 * (is as f64 - was as f64) / old.debug_bytes() as f64;
+                let was = |name: &String| old.sections.get(name).copied().unwrap_or(0);
+                causes.extend(new.sections.iter().map(|(name, &size)| (name.as_str(), growth(was(name), size))));
+                let value = Some(growth(old.debug_bytes(), new.debug_bytes())).filter(|growth| growth.is_finite());
+                return self.result(reading(&[old, new], value, NOTHING_MEASURED), causes);
+            }
+            Gate::MaxDrop | Gate::MaxLost => {}
+        }
+        let (mut total, mut matched) = (Score::default(), 0);
+        for change in &diff.changes {
+            let Some(function) = change.old.function.filter(|function| self.covers(root, &function.file)) else {
+                continue;
+            };
+            matched += change.score.paired + change.score.lost;
+            if !change.is_accepted {
+                total += &change.score;
+                let amount = if self.gate == Gate::MaxLost {
+                    change.score.lost as f64
+                } else {
+                    -change.score.bytes_gained() as f64
+                };
+                *causes.entry(root.relative(&function.file)).or_default() += amount;
+            }
+        }
+        let value = if self.gate == Gate::MaxLost {
+            total.lost as f64
         } else {
-            INCOMPLETE
+            causes.values_mut().for_each(|bytes| *bytes *= 100.0 / total.weight as f64);
+            0.0 - total.change().unwrap_or(0.0)
         };
-        self.result(reading, uncovered)
+        self.result(reading(&[old, new], (matched > 0).then_some(value), NOTHING_SHARED), causes)
+    }
+}
+
+fn reading(builds: &[&Build], value: Option<f64>, otherwise: &'static str) -> Reading {
+    match value {
+        _ if !builds.iter().all(|build| build.is_complete()) => Reading::Unknown("the input is incomplete"),
+        Some(value) => Reading::Value(value),
+        None => Reading::Unknown(otherwise),
     }
 }

@@ -1,3 +1,95 @@
 //! Comparing two builds, variable by variable.
+//!
+//! The verdict is taken over a fixed set: the old build's variables whose function still has code. Each
+//! keeps its old weight and a lost one counts as zero, so losing a variable can never improve it.
 
+mod change;
+mod files;
+mod functions;
 pub mod gates;
+pub mod groups;
+mod instances;
+mod lines;
+mod matching;
+mod pairing;
+mod score;
+mod spelling;
+mod survival;
+
+use rayon::prelude::*;
+
+pub use change::{Change, Status};
+pub use instances::fold_relabelled_instances;
+pub use matching::Side;
+pub use pairing::{FunctionPair, Pairing};
+pub use score::{LineScore, Score};
+pub use spelling::is_same_name;
+
+use crate::model::paths::Root;
+use crate::model::{Build, Filter, NamePatterns, SourceFunction, SourceVariable};
+
+/// Regressions that the user has agreed to.
+#[derive(Clone, Debug, Default)]
+pub struct Acceptance {
+    pub functions: Filter,
+    pub variables: NamePatterns,
+}
+
+pub struct Diff<'a> {
+    pub pairing: Pairing<'a>,
+    /// The totals of the functions that the filter keeps.
+    pub old_totals: Build,
+    pub new_totals: Build,
+    /// Every variable that the filter keeps, changed or not, in source order.
+    pub changes: Vec<Change<'a>>,
+    /// The sum of the changes, less the accepted ones.
+    pub verdict: Score,
+}
+
+impl<'a> Diff<'a> {
+    /// Both builds must have been measured down to lines.
+    pub fn new(old: &'a Build, new: &'a Build, filter: &Filter, accepted: &[Acceptance]) -> Self {
+        // Pairing sees everything, so that a filter cannot turn a moved function into a removed one.
+        let pairing = Pairing::new(old, new);
+        let keeps_old = |function: &&SourceFunction| filter.keeps(&pairing.old_root, function);
+        let keeps_new = |function: &&SourceFunction| filter.keeps(&pairing.new_root, function);
+        let functions = &pairing.functions;
+        let paired = functions.pairs.par_iter().filter(|pair| keeps_old(&&old.functions[pair.old]));
+        let mut changes: Vec<Change<'a>> = paired.flat_map_iter(|&pair| pairing.changes_in(pair)).collect();
+        changes.extend(
+            functions
+                .old
+                .iter()
+                .map(|&index| &old.functions[index])
+                .filter(keeps_old)
+                .flat_map(|it| pairing.changes_in_old(it)),
+        );
+        changes.extend(
+            functions
+                .new
+                .iter()
+                .map(|&index| &new.functions[index])
+                .filter(keeps_new)
+                .flat_map(Pairing::changes_in_new),
+        );
+
+        for change in changes.iter_mut().filter(|it| it.score.net_gain() < (0, 0, 0) || it.score.bytes_gained() < 0) {
+            let (Some(function), Some(variable)) = (change.old.function, change.old.variable) else { continue };
+            change.is_accepted = accepted.iter().any(|it| it.covers(&pairing.old_root, function, variable));
+        }
+        let verdict = changes.iter().filter(|change| !change.is_accepted).map(|change| &change.score).sum();
+        let (old_totals, new_totals) = (old.totals_of(|it| keeps_old(&it)), new.totals_of(|it| keeps_new(&it)));
+        Self { pairing, old_totals, new_totals, changes, verdict }
+    }
+
+    /// The sum of all changes.
+    pub fn total(&self) -> Score {
+        self.changes.iter().map(|change| &change.score).sum()
+    }
+}
+
+impl Acceptance {
+    fn covers(&self, root: &Root, function: &SourceFunction, variable: &SourceVariable) -> bool {
+        self.functions.keeps(root, function) && (self.variables.is_empty() || self.variables.matches(&variable.name))
+    }
+}

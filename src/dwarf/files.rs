@@ -29,7 +29,7 @@ impl<'d> Unit<'d> {
 
     /// The normalised path that a file index stands for.
     pub fn file_path(&self, index: u64) -> Option<&Arc<str>> {
-        let table = self.files.get_or_init(|| self.read_file_table().unwrap_or_default());
+        let table = self.file_table();
         let file = table.files.get(usize::try_from(index).ok()?)?;
         let name = file.name.as_ref()?;
         Some(file.path.get_or_init(|| {
@@ -38,6 +38,22 @@ impl<'d> Unit<'d> {
             let base = if file.directory == 0 { "" } else { table.directories.first().map_or("", |base| base) };
             paths::join([base, directory, name]).into()
         }))
+    }
+
+    /// The index and path of each file whose last name passes the test.
+    pub fn files_named(&self, keep: &(dyn Fn(&str) -> bool + Sync)) -> Vec<(u32, Arc<str>)> {
+        let is_kept =
+            |file: &File| file.name.as_ref().and_then(|name| name.rsplit(['/', '\\']).next()).is_some_and(keep);
+        let kept = (0..).zip(&self.file_table().files).filter(|(_, file)| is_kept(file));
+        kept.filter_map(|(index, _)| Some((index, self.file_path(u64::from(index))?.clone()))).collect()
+    }
+
+    fn file_table(&self) -> &FileTable {
+        self.files.get_or_init(|| self.read_file_table().unwrap_or_default())
+    }
+
+    pub fn directory_path(&self) -> String {
+        paths::join([&String::from_utf8_lossy(self.directory)])
     }
 
     /// The path of the file that was compiled.

@@ -16,9 +16,11 @@ mod nesting;
 mod origins;
 mod outline;
 mod program;
+mod search;
 mod split;
 mod types;
 mod unit;
+mod words;
 
 pub use body::{Body, Variable};
 pub use entry::{Entry, EntryId};
@@ -27,6 +29,7 @@ pub use form::Value;
 pub use lines::Row;
 pub use outline::{Function, Outline};
 pub use program::Program;
+pub use types::Member;
 pub use unit::{Unit, UnitId};
 
 pub type Slice<'d> = gimli::EndianSlice<'d, gimli::RunTimeEndian>;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gimli::constants as dw;
 
 use super::{Entry, Program};
-use crate::model::names::demangle;
+use crate::model::names::{demangle, with_plain_closures};
 
 const MOST_QUALIFIERS: usize = 64;
 
@@ -83,7 +83,7 @@ impl Program<'_> {
         let namespaces = containers.iter().rev().take_while(is_namespace).count();
         let mut namespace_length =
             parts[..namespaces].iter().map(|part| part.len() + 2).sum::<usize>().saturating_sub(2);
-        let qualified = parts.join("::");
+        let qualified = with_plain_closures(parts.join("::"));
         if function.unit.language == Some(dw::DW_LANG_Go) {
             namespace_length = go_package_length(&qualified);
         }

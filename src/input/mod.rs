@@ -14,6 +14,7 @@ mod inflate;
 mod placement;
 mod relocate;
 mod sections;
+mod sources;
 mod split;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ pub use containers::Member;
 pub use image::Image;
 pub use placement::Layout;
 pub use sections::Sections;
+pub use sources::Sources;
 pub use split::SplitFile;
 
 use crate::error::{Error, Result};

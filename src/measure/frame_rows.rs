@@ -16,7 +16,7 @@ pub struct FrameRows {
 }
 
 /// The index range of the rows in `span`, of rows sorted by address.
-fn rows_in<T>(rows: &[T], address: impl Fn(&T) -> u64, span: Span) -> std::ops::Range<usize> {
+pub fn rows_in<T>(rows: &[T], address: impl Fn(&T) -> u64, span: Span) -> std::ops::Range<usize> {
     let first = rows.partition_point(|row| address(row) < span.start);
     first..first + rows[first..].partition_point(|row| address(row) < span.end)
 }
@@ -56,6 +56,11 @@ impl FrameRows {
         self.owned.retain(|owned| owned.0 != NOBODY);
         self.owned.sort_by_key(|owned| owned.0);
         steps
+    }
+
+    pub fn owner(&self, row: Row) -> Option<usize> {
+        let is_it = |it: &Row| (it.address, it.file, it.line) == (row.address, row.file, row.line);
+        self.owned.iter().find(|owned| is_it(&owned.1)).map(|owned| owned.0)
     }
 
     pub fn all(&self) -> &[(usize, Row)] {

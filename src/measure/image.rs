@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::functions::{Job, Measured};
 use super::line_table::{self, UnitLines};
 use super::plan::{Plan, UnitPlan};
-use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit};
+use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId};
 use crate::error::{InFile, Result};
 use crate::input::Image;
 use crate::model::{Build, CompileUnit, Detail, Span, add, paths, spans};
@@ -40,46 +40,59 @@ pub fn measure(image: &Image, detail: Detail, known: &FxHashSet<Fingerprint>) ->
     if wanted.is_empty() && !program.code_units.is_empty() {
         return Ok(MeasuredImage { build: Build::default(), fingerprints: Vec::new() });
     }
-    let is_whole = wanted.len() == program.code_units.len();
     let plan = Plan::new(&program, &wanted);
-
-    let mut build = Build {
-        code_bytes: image.code.size,
-        discarded_functions: plan.discarded_functions,
-        folded_functions: plan.folded_functions,
-        gaps: [&program.gaps[..], &plan.gaps].concat(),
-        ..Build::default()
-    };
+    let listed: Vec<UnitId> =
+        plan.units.iter().filter(|plan| !is_shared(&program, plan)).map(|plan| plan.unit).collect();
+    let (mut build, mut described) = measure_plan(&program, &plan, &listed, detail)?;
     for (name, size) in image.section_sizes.iter().chain(&program.split_sizes) {
         add(build.sections.entry(name.clone()).or_default(), *size);
     }
-    let mut unit_numbers = vec![None; program.units.len()];
-    let mut fingerprints = Vec::new();
-    for plan in plan.units.iter().filter(|plan| !is_shared(&program, plan)) {
-        let unit = program.unit(plan.unit);
-        unit_numbers[unit.id.0 as usize] = Some(build.units.len() as u32);
-        build.units.push(describe(unit, image));
-        fingerprints.push(fingerprint(unit));
-    }
-
-    let measure = |plan| measure_unit(&program, plan, detail, &unit_numbers);
-    let measured: Vec<MeasuredUnit> = plan.units.par_iter().with_max_len(1).map(measure).collect();
-    // Which unit meets the limit depends on the threads, so it refuses the whole file.
-    program.check_steps().in_file(image.debug_name())?;
-    let mut described = Vec::new();
-    for (plan, unit) in plan.units.iter().zip(measured) {
-        if let Err(cause) = absorb(&mut build, &mut described, unit) {
-            build.gaps.push(program.corrupt(program.unit(plan.unit), &cause));
-        }
-    }
-    if !is_whole {
+    if wanted.len() < program.code_units.len() {
         build.code_bytes = build.tally().code.function_bytes;
     } else if detail == Detail::Lines {
         spans::normalize(&mut described);
         let bare = image.symbols().into_iter().filter(|symbol| !spans::contains(&described, symbol.address));
         build.undescribed_symbols = bare.map(|symbol| symbol.name).collect();
     }
-    Ok(MeasuredImage { build, fingerprints })
+    Ok(MeasuredImage { build, fingerprints: listed.iter().map(|&id| fingerprint(program.unit(id))).collect() })
+}
+
+/// Measures only these functions, down to lines. They come unit by unit, in file order.
+pub fn measure_only(program: &Program<'_>, functions: &[EntryId]) -> Result<Build> {
+    let units: Vec<UnitId> = functions.chunk_by(|a, b| a.unit == b.unit).map(|same| same[0].unit).collect();
+    let wanted: FxHashSet<&EntryId> = functions.iter().collect();
+    let mut plan = Plan::new(program, &units);
+    for unit in &mut plan.units {
+        unit.functions.retain(|function| wanted.contains(&function.id));
+        unit.globals.clear();
+    }
+    Ok(measure_plan(program, &plan, &program.code_units, Detail::Lines)?.0)
+}
+
+/// The build, which lists the `listed` units, and with lines also the code that its functions describe.
+fn measure_plan(program: &Program<'_>, plan: &Plan, listed: &[UnitId], detail: Detail) -> Result<(Build, Vec<Span>)> {
+    let mut build = Build {
+        units: listed.iter().map(|&id| describe(program.unit(id), program.image)).collect(),
+        code_bytes: program.image.code.size,
+        discarded_functions: plan.discarded_functions,
+        folded_functions: plan.folded_functions,
+        gaps: [&program.gaps[..], &plan.gaps].concat(),
+        ..Build::default()
+    };
+    let mut unit_numbers = vec![None; program.units.len()];
+    listed.iter().zip(0..).for_each(|(id, number)| unit_numbers[id.0 as usize] = Some(number));
+
+    let measure = |plan| measure_unit(program, plan, detail, &unit_numbers);
+    let measured: Vec<MeasuredUnit> = plan.units.par_iter().with_max_len(1).map(measure).collect();
+    // Which unit meets the limit depends on the threads, so it refuses the whole file.
+    program.check_steps().in_file(program.image.debug_name())?;
+    let mut described = Vec::new();
+    for (plan, unit) in plan.units.iter().zip(measured) {
+        if let Err(cause) = absorb(&mut build, &mut described, unit) {
+            build.gaps.push(program.corrupt(program.unit(plan.unit), &cause));
+        }
+    }
+    Ok((build, described))
 }
 
 /// dwz's partial units hold what others share, and borrow one of their line tables.
@@ -158,7 +171,7 @@ fn describe(unit: &Unit<'_>, image: &Image) -> CompileUnit {
     };
     CompileUnit {
         path: unit.source_path(),
-        directory: paths::join([&String::from_utf8_lossy(unit.directory)]),
+        directory: unit.directory_path(),
         object: image.member.name.clone(),
         language: language.to_owned(),
         producer: producer(unit),

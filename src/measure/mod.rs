@@ -11,6 +11,7 @@ pub mod recorder;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+pub use self::image::measure_only;
 use self::image::{Fingerprint, MeasuredImage};
 use crate::error::{Error, Result};
 use crate::input::{Image, Input, Member, Search};

@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::dwarf::{EntryId, Function, Program, UnitId};
+use super::frame_rows::rows_in;
+use crate::dwarf::{Damage, EntryId, Function, Program, Row, UnitId};
 use crate::model::Gap;
 
 pub struct UnitPlan {
@@ -13,6 +14,20 @@ pub struct UnitPlan {
     /// Where the unit describes code that an earlier unit supplies.
     pub foreign_starts: FxHashSet<u64>,
     pub globals: Vec<EntryId>,
+}
+
+impl UnitPlan {
+    /// The functions that hold some of these rows, which are sorted by address, each with its rows.
+    pub fn rows_by_function(&self, program: &Program<'_>, rows: &[Row]) -> Result<Vec<(EntryId, Vec<Row>)>, Damage> {
+        let (mut found, mut ranges) = (Vec::new(), Vec::new());
+        for entry in self.functions.iter().filter_map(|function| program.entry(function.id)) {
+            program.live_ranges(&entry, &mut ranges)?;
+            let own: Vec<Row> =
+                ranges.iter().flat_map(|&span| &rows[rows_in(rows, |row| row.address, span)]).copied().collect();
+            found.extend((!own.is_empty()).then(|| (entry.id(), own)));
+        }
+        Ok(found)
+    }
 }
 
 #[derive(Default)]

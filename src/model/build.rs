@@ -156,15 +156,26 @@ impl Build {
     /// Keeps only these functions, and counts the units again from them.
     pub fn retain(&mut self, keep: impl FnMut(&SourceFunction) -> bool) {
         self.functions.retain(keep);
-        self.units.iter_mut().for_each(|unit| unit.tally = Tally::default());
-        for function in &self.functions {
-            for (unit, code) in &function.by_unit {
-                self.units[*unit as usize].tally.code += code;
-            }
-            for variable in &function.variables {
-                for (unit, counts) in &variable.by_unit {
-                    *self.units[*unit as usize].tally.counts_mut(variable.is_parameter) += counts;
-                }
+        recount(&mut self.units, self.functions.iter());
+    }
+
+    /// A copy without functions, whose totals are those of the functions to keep.
+    pub fn totals_of(&self, keep: impl Fn(&SourceFunction) -> bool) -> Self {
+        let mut totals = self.without_functions();
+        recount(&mut totals.units, self.functions.iter().filter(|function| keep(function)));
+        totals
+    }
+}
+
+fn recount<'a>(units: &mut [CompileUnit], functions: impl Iterator<Item = &'a SourceFunction>) {
+    units.iter_mut().for_each(|unit| unit.tally = Tally::default());
+    for function in functions {
+        for (unit, code) in &function.by_unit {
+            units[*unit as usize].tally.code += code;
+        }
+        for variable in &function.variables {
+            for (unit, counts) in &variable.by_unit {
+                *units[*unit as usize].tally.counts_mut(variable.is_parameter) += counts;
             }
         }
     }

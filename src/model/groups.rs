@@ -13,7 +13,10 @@ pub enum By {
     Unit,
     Dir,
     File,
+    /// The outermost namespace; in Rust, the crate
     Namespace,
+    /// The whole path of namespaces
+    Module,
     Function,
     Variable,
     Language,
@@ -24,7 +27,7 @@ impl By {
     pub fn detail(self) -> Detail {
         match self {
             Self::Object | Self::Unit | Self::Language | Self::Producer => Detail::Units,
-            Self::Dir | Self::File | Self::Namespace | Self::Function => Detail::Functions,
+            Self::Dir | Self::File | Self::Namespace | Self::Module | Self::Function => Detail::Functions,
             Self::Variable => Detail::Variables,
         }
     }
@@ -36,6 +39,7 @@ impl By {
             Self::Dir => "dir",
             Self::File => "file",
             Self::Namespace => "namespace",
+            Self::Module => "module",
             Self::Function => "function",
             Self::Variable => "variable",
             Self::Language => "language",
@@ -75,6 +79,7 @@ impl<'b> Subject<'b> {
     /// What a level calls the subject's group. For a function or variable that is its bare name.
     pub fn label(&self, by: By, root: &Root) -> &'b str {
         let file = || root.relative(self.function.map_or("", |function| &function.file));
+        let module = || self.function.map_or("", SourceFunction::module);
         let label = match by {
             By::Object => &self.unit.object,
             By::Unit => root.relative(&self.unit.path),
@@ -82,13 +87,14 @@ impl<'b> Subject<'b> {
             By::Producer => &self.unit.producer,
             By::Dir => paths::parent(file()),
             By::File => file(),
-            By::Namespace => self.function.map_or("", SourceFunction::namespace),
+            By::Namespace => module().split("::").next().unwrap_or_default(),
+            By::Module => module(),
             By::Function => self.function.map_or("", |function| &function.name),
             By::Variable => self.variable.map_or("", |variable| &variable.name),
         };
         match (label, by) {
             ("", By::Dir) => ".",
-            ("", By::Namespace) => "(global)",
+            ("", By::Namespace | By::Module) => "(global)",
             ("", By::Variable) => "(unnamed)",
             ("", _) => "(unknown)",
             _ => label,

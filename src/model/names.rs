@@ -45,6 +45,55 @@ pub fn without_template_arguments(name: &str) -> String {
     bare
 }
 
+/// Spells each closure type among a name's template arguments `{lambda}`.
+///
+/// Clang names one by its path, line and column, which every edit changes. GCC names it by its function
+/// and parameters, which two closures can share.
+pub fn with_plain_closures(name: String) -> String {
+    if !name.contains("lambda") && !name.contains(" at ") {
+        return name;
+    }
+    let mut plain = String::with_capacity(name.len());
+    // Where the current argument starts, at each depth of brackets.
+    let mut starts = vec![0];
+    let mut rest = name.as_str();
+    while let Some(c) = rest.chars().next() {
+        let is_placed = ["(lambda at ", "(unnamed ", "(anonymous struct at ", "(anonymous union at "]
+            .iter()
+            .any(|it| rest.starts_with(it));
+        let is_closure = is_placed || starts.len() > 1 && rest.starts_with("<lambda(");
+        if let Some(length) = is_closure.then(|| bracketed_length(rest)).flatten() {
+            if !is_placed {
+                plain.truncate(starts[starts.len() - 1]);
+            }
+            plain.push_str(if rest[1..].starts_with("lambda") { "{lambda}" } else { "{unnamed}" });
+            rest = &rest[length..];
+            continue;
+        }
+        plain.push(c);
+        rest = &rest[c.len_utf8()..];
+        match c {
+            '<' | '(' => starts.push(plain.len()),
+            '>' | ')' if starts.len() > 1 => drop(starts.pop()),
+            ' ' if plain.ends_with(", ") || plain.ends_with("const ") => {
+                starts.last_mut().into_iter().for_each(|it| *it = plain.len())
+            }
+            _ => {}
+        }
+    }
+    plain
+}
+
+/// The length of the text from its opening bracket through the matching one.
+fn bracketed_length(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    let closes = |byte| {
+        depth += i32::from(matches!(byte, b'<' | b'(')) - i32::from(matches!(byte, b'>' | b')'));
+        depth == 0
+    };
+    text.bytes().position(closes).map(|last| last + 1)
+}
+
 /// Whether `wanted` is the name or a trailing part of it, with or without template arguments.
 pub fn is_called(name: &str, wanted: &str) -> bool {
     let ends = |name: &str| name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
@@ -60,6 +109,17 @@ mod tests {
         assert_eq!(without_template_arguments("a::Box<std::pair<int, int> >::get<fn() -> u8>"), "a::Box::get");
         assert_eq!(without_template_arguments("Log<int>::operator<< <char>"), "Log::operator<<");
         assert_eq!(without_template_arguments("P<int>::operator->"), "P::operator->");
+    }
+
+    #[test]
+    fn both_compilers_closure_types_read_alike() {
+        let plain = |name: &str| with_plain_closures(name.into());
+        assert_eq!(plain("sort<int*, Less<(lambda at /a/x.cpp:3:9)> >"), "sort<int*, Less<{lambda}> >");
+        assert_eq!(
+            plain("sort<int*, Less<run<int, 2>(int, char)::<lambda(V<int>, int)> > >"),
+            "sort<int*, Less<{lambda} > >"
+        );
+        assert_eq!(plain("f<int, main()::<lambda()> >"), "f<int, {lambda} >");
     }
 
     #[test]

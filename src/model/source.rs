@@ -93,8 +93,10 @@ impl SourceFunction {
         (&self.file, self.line, &self.name)
     }
 
-    pub fn namespace(&self) -> &str {
-        self.name.get(..self.namespace_length as usize).unwrap_or_default()
+    /// Its namespaces, without those that Rust makes for `impl` blocks and closures.
+    pub fn module(&self) -> &str {
+        let namespaces = self.name.get(..self.namespace_length as usize).unwrap_or_default();
+        namespaces.split("::{").next().unwrap_or_default()
     }
 
     pub fn code(&self) -> CodeCounts {

@@ -3,6 +3,7 @@
 mod cell;
 mod csv;
 mod document;
+mod html;
 mod json;
 mod markdown;
 mod terminal;
@@ -13,6 +14,7 @@ use std::path::Path;
 
 pub use cell::Cell;
 pub use document::{Block, Document, Line, Records, RowLimit, Table};
+pub use html::Page;
 pub use json::Fields;
 pub use terminal::Screen;
 
@@ -31,6 +33,11 @@ pub trait Report {
         self.records()
     }
 
+    /// What the HTML page shows.
+    fn page(&self, limit: RowLimit) -> Page {
+        Page { document: self.document(limit), explorer: None }
+    }
+
     /// Whether the markdown is posted as a comment, and so has to fit in one.
     fn is_comment(&self) -> bool {
         false
@@ -45,10 +52,11 @@ pub enum Format {
     Csv,
     #[value(alias = "md")]
     Markdown,
+    Html,
 }
 
 impl Format {
-    pub const EXTENSIONS: &str = ".txt, .json, .csv or .md";
+    pub const EXTENSIONS: &str = ".txt, .json, .csv, .md or .html";
 
     pub fn from_extension(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
@@ -56,6 +64,7 @@ impl Format {
             "json" => Some(Self::Json),
             "csv" => Some(Self::Csv),
             "md" | "markdown" => Some(Self::Markdown),
+            "html" | "htm" => Some(Self::Html),
             _ => None,
         }
     }
@@ -65,6 +74,7 @@ impl Format {
             Self::Table => out.write_all(terminal::render(&report.document(limit), screen).as_bytes()),
             Self::Json => json::write(&report.fields(), report.records(), out),
             Self::Csv => csv::write(report.csv_records(), out),
+            Self::Html => out.write_all(html::render(&report.page(limit)).as_bytes()),
             Self::Markdown if report.is_comment() => out.write_all(comment(report, limit).as_bytes()),
             Self::Markdown => out.write_all(markdown::render(&report.document(limit)).as_bytes()),
         }

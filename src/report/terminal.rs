@@ -12,7 +12,7 @@ const GAP: usize = 2;
 const GAP_BETWEEN_TABLES: usize = 4;
 /// A name is never cut below this, even if the row then overflows.
 const NARROWEST_NAME: usize = 12;
-/// Where no terminal sets a width, names stay whole and tables sit side by side up to here.
+/// Where no terminal sets a width, tables sit side by side up to here.
 const PAGE_WIDTH: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -119,8 +119,8 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
 
 /// Takes room from the widest column of words until the table fits. Figures are never cut.
 fn column_widths(table: &Table, rows: &[Vec<String>], screen_width: Option<usize>) -> Vec<usize> {
-    // The layout library counts columns in 16 bits.
-    const WIDEST: usize = 2000;
+    // One long template name must not push every row's figures out of sight in a log.
+    const WIDEST: usize = 100;
     let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST);
     let mut widths: Vec<usize> = (0..table.header.len()).map(widest).collect();
     let is_figure =

@@ -4,12 +4,12 @@ use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use super::subjects::Levels;
-use super::{Presentation, gates, summary, totals};
+use super::{Presentation, explorer, gates, summary, totals};
 use crate::diff::gates::GateResult;
 use crate::model::groups::{By, Group, Grouping};
 use crate::model::paths::Root;
 use crate::model::{Build, Counts};
-use crate::report::{Cell, Document, Fields, Records, Report, RowLimit, Table};
+use crate::report::{Cell, Document, Fields, Page, Records, Report, RowLimit, Table};
 
 pub struct AnalysisReport<'a> {
     builds: &'a [Build],
@@ -138,6 +138,15 @@ impl Report for AnalysisReport<'_> {
             (several, false) => blocks.extend([summary::side_by_side(several).into(), self.matrix(limit).into()]),
         }
         Document { blocks }
+    }
+
+    fn page(&self, limit: RowLimit) -> Page {
+        let mut document = self.document(limit);
+        let [build] = self.builds else { return Page { document, explorer: None } };
+        if !self.presentation.by.is_empty() {
+            document.blocks.extend(summary::blocks(build, self.presentation.is_filtered));
+        }
+        Page { document, explorer: Some(explorer::of_build(build, &self.grouped[0].0, &self.presentation.sources)) }
     }
 
     fn records(&self) -> Records<'_> {

@@ -1,7 +1,12 @@
 //! What each command's report says. `report` turns that into any format.
 
 pub mod analysis;
+pub mod diff;
+mod diff_totals;
+pub mod explain;
+mod explorer;
 pub mod gates;
+pub mod listing;
 mod subjects;
 pub mod summary;
 pub mod totals;
@@ -9,6 +14,7 @@ pub mod totals;
 pub use subjects::SourceLinks;
 
 use self::subjects::Levels;
+use crate::input::Sources;
 use crate::model::groups::{By, Sort};
 
 /// The user's choices about a report's content.
@@ -17,6 +23,7 @@ pub struct Presentation {
     pub by: Vec<By>,
     pub sort: Sort,
     pub links: SourceLinks,
+    pub sources: Sources,
     pub is_filtered: bool,
 }
 

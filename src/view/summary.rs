@@ -28,7 +28,10 @@ pub fn blocks(build: &Build, is_filtered: bool) -> Vec<Block> {
         producers(build).into(),
     ];
     if is_filtered {
-        blocks.push(Line::new("Filters choose functions. Rows from \"discarded\" on describe the whole input.").into());
+        blocks.push(
+            Line::new("Filters do not apply to discarded and folded functions, globals, the line table or sizes.")
+                .into(),
+        );
     }
     blocks
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::model::{BUCKETS, Build, CodeCounts, Counts, GapKind, LocationKind};
 use crate::report::text::counted;
-use crate::report::{Block, Cell, Line};
+use crate::report::{Block, Cell, Line, Records};
 
 pub type Named = Vec<(&'static str, Cell)>;
 
@@ -130,12 +130,15 @@ pub fn incomplete_notices<'a>(builds: impl IntoIterator<Item = &'a Build>) -> Ve
     builds.into_iter().filter(|build| !build.is_complete()).map(notice).collect()
 }
 
-/// CSV has no room for a notice, so every row of an incomplete report carries one.
-pub fn marked_incomplete<'a>(mut records: crate::report::Records<'a>, builds: &[&Build]) -> crate::report::Records<'a> {
+pub fn marked_incomplete<'a>(records: Records<'a>, builds: &[&Build]) -> Records<'a> {
     let gaps: Vec<String> =
         builds.iter().filter(|build| !build.is_complete()).map(|build| gaps_in_words(build)).collect();
-    if !gaps.is_empty() {
-        let mark = Cell::text(gaps.join("; "));
+    marked(records, (!gaps.is_empty()).then(|| gaps.join("; ")))
+}
+
+/// CSV has no room for a notice, so every row of an incomplete report carries one.
+pub fn marked(mut records: Records<'_>, gaps: Option<String>) -> Records<'_> {
+    if let Some(mark) = gaps.map(Cell::Text) {
         records.columns.push("incomplete");
         records.rows = Box::new(records.rows.map(move |row| [row, vec![mark.clone()]].concat()));
     }

@@ -1,0 +1,315 @@
+//! `dbgstats explain`
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::options::{InputArgs, SourceArgs};
+use super::output::{Output, OutputArgs};
+use super::{Outcome, files};
+use crate::diff::{self, Pairing};
+use crate::error::{Error, Result};
+use crate::explain::{self, LineStops, Place, Target, candidates};
+use crate::input::{Image, Sources};
+use crate::load::{Loader, read_snapshot};
+use crate::model::paths::Root;
+use crate::model::{Build, Gap};
+use crate::report::RowLimit;
+use crate::view::explain::{ListingReport, Side, StopsReport};
+use crate::view::listing::Listing;
+
+/// Copies of a line to show, unless the user asks for a number.
+const STOPS_SHOWN: usize = 3;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  dbgstats explain app parser.c:120                 Every variable in scope at a line
+  dbgstats explain app 0x4011d6 count               One variable at an address
+  dbgstats explain app parse_header                 A function's source, line by line
+  dbgstats explain app init@net/util.c              One of several functions called init
+  dbgstats explain app parser.c:120 count --baseline app-old")]
+pub struct Args {
+    /// The build. For a function, a snapshot will do
+    file: PathBuf,
+
+    /// FILE:LINE, an address such as 0x1140, or a function, optionally as NAME@FILE[:LINE]
+    #[arg(value_parser = Place::parse)]
+    place: Place,
+
+    /// Show only this variable
+    variable: Option<String>,
+
+    /// Show this older build alongside
+    #[arg(long, value_name = "OLD")]
+    baseline: Option<PathBuf>,
+
+    #[command(flatten)]
+    sources: SourceArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+/// What a path holds, kept alive while a [`Subject`] borrows from it.
+enum Contents {
+    Code(Vec<Image>, Vec<Gap>),
+    Snapshot(Box<Build>),
+}
+
+enum Subject<'a> {
+    Code(Target<'a>),
+    Snapshot(&'a Build),
+}
+
+impl Contents {
+    fn read(path: &Path, loader: &Loader) -> Result<Self> {
+        let Some(mut build) = read_snapshot(path)? else {
+            return loader.images(path).map(|(images, gaps)| Self::Code(images, gaps));
+        };
+        build.name = path.display().to_string();
+        build.map_paths(&loader.path_maps);
+        Ok(Self::Snapshot(Box::new(build)))
+    }
+
+    fn open<'a>(&'a self, path: &Path, loader: &'a Loader) -> Subject<'a> {
+        match self {
+            Self::Code(images, gaps) => {
+                Subject::Code(Target::new(path.display().to_string(), images, gaps.clone(), loader))
+            }
+            Self::Snapshot(build) => Subject::Snapshot(build),
+        }
+    }
+}
+
+impl<'a> Subject<'a> {
+    fn functions_called(&self, name: &str) -> Result<Build> {
+        match self {
+            Self::Code(target) => target.functions_called(name),
+            Self::Snapshot(build) => Ok((*build).clone()),
+        }
+    }
+
+    fn code(&self) -> Result<&Target<'a>> {
+        match self {
+            Self::Code(target) => Ok(target),
+            Self::Snapshot(build) => Err(Error::in_file(
+                &build.name,
+                "is a snapshot, which has no addresses; ask about the function instead",
+            )),
+        }
+    }
+
+    fn gaps(&self) -> (&str, Vec<Gap>) {
+        match self {
+            Self::Code(target) => (&target.name, target.gaps()),
+            Self::Snapshot(build) => (&build.name, build.gaps.clone()),
+        }
+    }
+}
+
+struct Question<'a> {
+    subject: Subject<'a>,
+    baseline: Option<Subject<'a>>,
+    variable: Option<&'a str>,
+    loader: &'a Loader,
+    sources: Sources,
+    output: Output,
+}
+
+impl Args {
+    pub fn run(&self) -> Result<Outcome> {
+        let config = self.input.config()?;
+        let loader = self.input.loader(&config)?;
+        let output = self.output.resolve(&self.baseline.iter().chain([&self.file]).cloned().collect::<Vec<_>>())?;
+        let mut baseline_loader = loader.clone();
+        baseline_loader.search.debug_file = None;
+        let contents = Contents::read(&self.file, &loader)?;
+        let old = self.baseline.as_ref().map(|path| Contents::read(path, &baseline_loader)).transpose()?;
+        let question = Question {
+            subject: contents.open(&self.file, &loader),
+            baseline: old.as_ref().zip(self.baseline.as_ref()).map(|(old, path)| old.open(path, &baseline_loader)),
+            variable: self.variable.as_deref(),
+            loader: &loader,
+            sources: self.sources.sources(&config)?,
+            output,
+        };
+        // Missing debug info explains a missing name better than the name's own error would.
+        let answered = match &self.place {
+            Place::Function { name, file, line } => question.about_function(name, file.as_deref(), *line),
+            Place::Line { file, line } => question.about_line(file, *line),
+            Place::Address(address) => question.about_address(*address),
+        };
+        question.is_incomplete()?;
+        question.subjects().flat_map(|subject| subject.gaps().1).take(5).for_each(|gap| files::warn(gap.message));
+        answered.map(|()| Outcome::Passed)
+    }
+}
+
+impl<'a> Question<'a> {
+    fn subjects(&self) -> impl Iterator<Item = &Subject<'a>> {
+        [&self.subject].into_iter().chain(&self.baseline)
+    }
+
+    /// Fails if it is, unless the user allows that.
+    fn is_incomplete(&self) -> Result<bool> {
+        let gaps: Vec<_> = self.subjects().map(Subject::gaps).collect();
+        gaps.iter().try_for_each(|(name, gaps)| self.loader.check(name, gaps))?;
+        Ok(gaps.iter().any(|(_, gaps)| !gaps.is_empty()))
+    }
+
+    /// Both builds' functions of this name. Without a baseline, the old one is empty.
+    fn builds(&self, name: &str) -> Result<(Build, Build)> {
+        let old = self.baseline.as_ref().map_or(Ok(Build::default()), |baseline| baseline.functions_called(name));
+        Ok((old?, self.subject.functions_called(name)?))
+    }
+
+    fn about_function(&self, name: &str, file: Option<&str>, line: Option<u32>) -> Result<()> {
+        let (old, new) = self.builds(name)?;
+        let pairing = Pairing::new(&old, &new);
+        let (mut listing, root) = match explain::choose_function(&new, name, file, line)? {
+            Some(function) => (listing_of(&pairing, function), &pairing.new_root),
+            None => match explain::choose_function(&old, name, file, line)? {
+                Some(function) => (Listing::of_old(function), &pairing.old_root),
+                None => return Err(self.unknown_function(name, &new)),
+            },
+        };
+        listing.has_baseline = self.baseline.is_some();
+        let function = listing.function;
+        if let Some(wanted) = self.variable {
+            let known: BTreeSet<String> =
+                listing.columns.iter().map(|column| column.variable.name.to_string()).collect();
+            listing.columns.retain(|column| &*column.variable.name == wanted);
+            if listing.columns.is_empty() {
+                let problem = format_args!("{} has no variable {wanted}; it has:", function.name);
+                return Err(candidates::listing(&new.name, problem, &Vec::from_iter(known)));
+            }
+        }
+        self.output.emit(&ListingReport {
+            listing,
+            file: root.relative(&function.file),
+            names: [self.baseline.as_ref().map(|_| old.name.as_str()), Some(&new.name)],
+            source: self.sources.read(root, &function.file),
+            is_incomplete: self.is_incomplete()?,
+        })
+    }
+
+    fn unknown_function(&self, name: &str, build: &Build) -> Error {
+        let root = Root::of(build);
+        let placed = build
+            .functions
+            .iter()
+            .filter(|it| crate::model::names::is_called(&it.name, name.rsplit("::").next().unwrap_or(name)));
+        let placed: Vec<String> =
+            placed.map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
+        if !placed.is_empty() {
+            return candidates::listing(
+                &build.name,
+                format_args!("has no function {name} there; did you mean:"),
+                &placed,
+            );
+        }
+        let known = match &self.subject {
+            Subject::Code(target) => target.function_names(),
+            Subject::Snapshot(build) => build.functions.iter().map(|function| function.name.to_string()).collect(),
+        };
+        candidates::unknown(&build.name, format_args!("has no function {name} with code"), name, known)
+    }
+
+    fn stops_wanted(&self) -> usize {
+        if self.output.limit() == RowLimit::DEFAULT { STOPS_SHOWN } else { self.output.limit().0 }
+    }
+
+    fn about_line(&self, file: &str, line: u32) -> Result<()> {
+        let target = self.subject.code()?;
+        let file = target.file(file)?;
+        self.report_stops(&file, line, target.at_line(&file, line, self.stops_wanted()))
+    }
+
+    fn about_address(&self, address: u64) -> Result<()> {
+        let stop = self.subject.code()?.at_address(address)?;
+        let (file, line) = (stop.frames[0].file.clone(), stop.frames[0].line);
+        self.report_stops(&file, line, LineStops { stops: vec![stop], total: 1, ..LineStops::default() })
+    }
+
+    fn report_stops(&self, file: &str, line: u32, found: LineStops) -> Result<()> {
+        let target = self.subject.code()?;
+        let frame = found
+            .stops
+            .first()
+            .map(|stop| stop.frames[0].clone())
+            .filter(|_| self.baseline.is_some() || self.variable.is_some());
+        let (old, new) = frame.as_ref().map_or(Ok(Default::default()), |frame| self.builds(&frame.function))?;
+        let pairing = Pairing::new(&old, &new);
+        let function = frame.as_ref().and_then(|frame| explain::function_of(&new, frame));
+        let side = |target: &Target<'_>, stops, total| Side {
+            name: target.name.clone(),
+            root: target.root.clone(),
+            stops,
+            total,
+        };
+
+        let mut baseline = None;
+        if let Some(older) = self.baseline.as_ref().map(Subject::code).transpose()? {
+            let pair = function.and_then(|new| Some(pairing.open(pairing.partner(diff::Side::New, new)?, new)));
+            // An edit may have moved the line.
+            let old_line = pair.as_ref().map_or(Some(line), |pair| pair.lines.source_of(line));
+            let old_file = older
+                .file(pair.map_or(target.root.relative(file), |pair| {
+                    if *pair.new.file == *file { &pair.old.file } else { file }
+                }))
+                .ok();
+            let was = old_file
+                .zip(old_line)
+                .map(|(file, line)| older.at_line(&file, line, self.stops_wanted()))
+                .unwrap_or_default();
+            baseline = Some(side(older, was.stops, was.total));
+        }
+        let lines = &found.lines_with_code;
+        let mut report = StopsReport {
+            place: format!("{}:{line}", target.root.relative(file)),
+            source_line: self
+                .sources
+                .read(&target.root, &target.mapped(file))
+                .and_then(|text| text.into_iter().nth((line as usize).checked_sub(1)?)),
+            nearest: lines
+                .range(..line)
+                .next_back()
+                .into_iter()
+                .chain(lines.range(line..).find(|&&it| it > line))
+                .copied()
+                .collect(),
+            baseline,
+            build: side(target, found.stops, found.total),
+            overall: None,
+            is_incomplete: self.is_incomplete()?,
+        };
+        if let Some(wanted) = self.variable {
+            keep_variable(&mut report, wanted)?;
+            let columns = function.map(|function| listing_of(&pairing, function).columns).unwrap_or_default();
+            let named = columns.iter().filter(|column| &*column.variable.name == wanted);
+            report.overall = named.max_by_key(|column| column.at(line) != [None; 2]).map(|column| column.sides);
+        }
+        self.output.emit(&report)
+    }
+}
+
+fn listing_of<'b>(pairing: &Pairing<'b>, new: &'b crate::model::SourceFunction) -> Listing<'b> {
+    pairing
+        .partner(diff::Side::New, new)
+        .map_or_else(|| Listing::of(new), |old| Listing::of_pair(&pairing.open(old, new)))
+}
+
+fn keep_variable(report: &mut StopsReport<'_>, wanted: &str) -> Result<()> {
+    let mut in_scope = BTreeSet::new();
+    let stops = report.build.stops.iter_mut().chain(report.baseline.iter_mut().flat_map(|side| &mut side.stops));
+    for frame in stops.flat_map(|stop| &mut stop.frames) {
+        in_scope.extend(frame.variables.iter().map(|variable| variable.name.clone()));
+        frame.variables.retain(|variable| variable.name == wanted);
+    }
+    if report.build.stops.is_empty() || in_scope.contains(wanted) {
+        return Ok(());
+    }
+    let problem = format_args!("no variable {wanted} is in scope at {}; there are:", report.place);
+    Err(candidates::listing(&report.build.name, problem, &Vec::from_iter(in_scope)))
+}

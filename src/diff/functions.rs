@@ -1,0 +1,104 @@
+//! Pairing source functions, and then the variables within each pair.
+
+use rustc_hash::FxHashSet;
+
+use super::files::FileNumbers;
+use super::matching::{Matching, Pair, Side, by_line, if_alone};
+use super::spelling;
+use crate::model::SourceFunction;
+
+pub fn pair_functions(old: &[SourceFunction], new: &[SourceFunction], files: &FileNumbers<'_>) -> Matching {
+    let at = |side, index: usize| if side == Side::Old { &old[index] } else { &new[index] };
+    let file = |side, index| files.of(side, &at(side, index).file);
+    let line = |side, index| i64::from(at(side, index).line);
+    let plausible = |mut pairs: Vec<Pair>| {
+        pairs.retain(|pair| is_plausible(&old[pair.old], &new[pair.new]));
+        pairs
+    };
+    let namesakes = |old: &[usize], new: &[usize]| plausible(by_line(old, new, line));
+    // Instances of one template share a line, so only the order of their names tells which is which.
+    let instances = |olds: &[usize], news: &[usize]| {
+        let sorted = |side, indices: &[usize]| {
+            let mut indices = indices.to_vec();
+            indices.sort_by_cached_key(|&index| spelling::function(&at(side, index).name));
+            indices
+        };
+        let shares_line =
+            |side, indices: &[usize]| indices.windows(2).any(|two| line(side, two[0]) == line(side, two[1]));
+        let is_guess = shares_line(Side::Old, olds) || shares_line(Side::New, news);
+        let pairs = namesakes(&sorted(Side::Old, olds), &sorted(Side::New, news));
+        pairs.into_iter().map(|pair| Pair { is_uncertain: pair.is_uncertain || is_guess, ..pair }).collect()
+    };
+
+    let mut matching = Matching::new(old.len(), new.len());
+    let name = |side, index| &*at(side, index).name;
+    let linkage = |side, index| &*at(side, index).linkage_name;
+    matching.round(|side, it| Some((file(side, it), name(side, it), linkage(side, it))), namesakes);
+    matching.round(|side, it| Some((file(side, it), linkage(side, it))).filter(|key| !key.1.is_empty()), namesakes);
+    matching.round(|side, it| Some((file(side, it), name(side, it))), namesakes);
+    matching.round(|side, it| Some((file(side, it), spelling::function(name(side, it)))), namesakes);
+    matching.round(|side, it| Some((file(side, it), spelling::template(name(side, it)))), instances);
+    // Compilers nest local classes and inline namespaces differently.
+    matching
+        .round(|side, it| Some((file(side, it)?, line(side, it), spelling::unqualified(name(side, it)))), instances);
+    // What is left has moved to another file, or has lost its place to -gline-tables-only.
+    matching.round(
+        |side, it| Some(spelling::function(name(side, it))),
+        |olds, news| {
+            let has_moved = file(Side::Old, olds[0]).is_some() && file(Side::New, news[0]).is_some();
+            let is_same = !has_moved || shares_variables(&old[olds[0]], &new[news[0]]);
+            if is_same { if_alone(olds, news, has_moved) } else { Vec::new() }
+        },
+    );
+    matching
+}
+
+/// Overloads, closures and `impl` blocks can take over each other's names, so theirs need a second witness.
+fn is_plausible(old: &SourceFunction, new: &SourceFunction) -> bool {
+    let is_ambiguous = old.linkage_name != new.linkage_name || old.name.contains('{');
+    old.line == new.line || !is_ambiguous || shares_variables(old, new)
+}
+
+/// Whether half of the shorter list of variables is in the other.
+fn shares_variables(old: &SourceFunction, new: &SourceFunction) -> bool {
+    fn names(function: &SourceFunction) -> FxHashSet<&str> {
+        function
+            .variables
+            .iter()
+            .map(|variable| spelling::variable(&variable.name))
+            .filter(|name| *name != "this")
+            .collect()
+    }
+    let (old, new) = (names(old), names(new));
+    2 * old.intersection(&new).count() >= old.len().min(new.len())
+}
+
+pub fn pair_variables(old: &SourceFunction, new: &SourceFunction) -> Matching {
+    let function = |side| if side == Side::Old { old } else { new };
+    let at = |side, index: usize| &function(side).variables[index];
+    let offset = |side, index| {
+        let variable = at(side, index);
+        let base = if variable.file.is_none() && variable.line > 0 { function(side).line } else { 0 };
+        i64::from(variable.line) - i64::from(base)
+    };
+    let namesakes = |old: &[usize], new: &[usize]| by_line(old, new, offset);
+    let name = |side, index| spelling::variable(&at(side, index).name);
+
+    let mut matching = Matching::new(old.variables.len(), new.variables.len());
+    matching.round(|side, it| Some((name(side, it), at(side, it).is_parameter)), namesakes);
+    matching.round(|side, it| Some(name(side, it)), namesakes);
+    // GCC leaves the members of a parameter pack unnamed, and clang a structured binding's holder.
+    matching.round(
+        |side, it| at(side, it).is_parameter.then_some(()),
+        |olds, news| {
+            let is_unnamed = |side, indices: &[usize]| indices.iter().all(|&it| name(side, it).is_empty());
+            if is_unnamed(Side::Old, olds) || is_unnamed(Side::New, news) { namesakes(olds, news) } else { Vec::new() }
+        },
+    );
+    // One gone and one new on the same line is most likely a rename.
+    matching.round(
+        |side, it| (at(side, it).line > 0).then(|| (offset(side, it), at(side, it).is_parameter)),
+        |old, new| if_alone(old, new, true),
+    );
+    matching
+}

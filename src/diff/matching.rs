@@ -1,0 +1,127 @@
+//! Pairing two lists by key, and by line where a key repeats.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pair {
+    pub old: usize,
+    pub new: usize,
+    pub is_uncertain: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Old,
+    New,
+}
+
+/// Indices into two lists, as they move from unpaired to paired over rounds of ever looser keys.
+pub struct Matching {
+    pub pairs: Vec<Pair>,
+    pub old: Vec<usize>,
+    pub new: Vec<usize>,
+}
+
+impl Matching {
+    pub fn new(old: usize, new: usize) -> Self {
+        Self { pairs: Vec::new(), old: (0..old).collect(), new: (0..new).collect() }
+    }
+
+    /// Offers `choose` the unpaired indices under each key that both sides have.
+    pub fn round<K: Hash + Eq>(
+        &mut self,
+        key: impl Fn(Side, usize) -> Option<K>,
+        choose: impl Fn(&[usize], &[usize]) -> Vec<Pair>,
+    ) {
+        if self.old.is_empty() || self.new.is_empty() {
+            return;
+        }
+        let mut groups: FxHashMap<K, (Vec<usize>, Vec<usize>)> = FxHashMap::default();
+        for &index in &self.old {
+            key(Side::Old, index).into_iter().for_each(|key| groups.entry(key).or_default().0.push(index));
+        }
+        for &index in &self.new {
+            key(Side::New, index)
+                .and_then(|key| groups.get_mut(&key))
+                .into_iter()
+                .for_each(|group| group.1.push(index));
+        }
+        let shared = groups.values().filter(|group| !group.1.is_empty());
+        let mut chosen: Vec<Pair> = shared.flat_map(|(old, new)| choose(old, new)).collect();
+        chosen.sort_unstable_by_key(|pair| pair.new);
+        self.new.retain(|index| chosen.binary_search_by_key(index, |pair| pair.new).is_err());
+        chosen.sort_unstable_by_key(|pair| pair.old);
+        self.old.retain(|index| chosen.binary_search_by_key(index, |pair| pair.old).is_err());
+        self.pairs.append(&mut chosen);
+    }
+}
+
+/// The pair, if each side has just one.
+pub fn if_alone(old: &[usize], new: &[usize], is_uncertain: bool) -> Vec<Pair> {
+    match (old, new) {
+        (&[old], &[new]) => vec![Pair { old, new, is_uncertain }],
+        _ => Vec::new(),
+    }
+}
+
+/// Pairs namesakes: by line if that pairs all of the smaller side, else in order, which is only certain
+/// if the sides are equally long.
+pub fn by_line(old: &[usize], new: &[usize], line: impl Fn(Side, usize) -> i64) -> Vec<Pair> {
+    if old.len() == 1 && new.len() == 1 {
+        return if_alone(old, new, false);
+    }
+    let (mut old, mut new) = (old.to_vec(), new.to_vec());
+    old.sort_by_key(|&index| line(Side::Old, index));
+    new.sort_by_key(|&index| line(Side::New, index));
+    let (mut exact, mut old_left, mut new_left) = (Vec::new(), Vec::new(), Vec::new());
+    let mut candidates = new.iter().copied().peekable();
+    for &index in &old {
+        let wanted = line(Side::Old, index);
+        new_left.extend(std::iter::from_fn(|| candidates.next_if(|&it| line(Side::New, it) < wanted)));
+        match candidates.next_if(|&it| line(Side::New, it) == wanted) {
+            Some(found) => exact.push(Pair { old: index, new: found, is_uncertain: false }),
+            None => old_left.push(index),
+        }
+    }
+    new_left.extend(candidates);
+    let in_order = |old: Vec<usize>, new: Vec<usize>, is_uncertain| {
+        old.into_iter().zip(new).map(move |(old, new)| Pair { old, new, is_uncertain })
+    };
+    if old.len() == new.len() && !old_left.is_empty() {
+        return in_order(old, new, false).collect();
+    }
+    exact.extend(in_order(old_left, new_left, true));
+    exact
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(old: &[i64], new: &[i64]) -> Vec<(i64, i64, bool)> {
+        let indices = |lines: &[i64]| (0..lines.len()).collect::<Vec<_>>();
+        let found = by_line(
+            &indices(old),
+            &indices(new),
+            |side, index| if side == Side::Old { old[index] } else { new[index] },
+        );
+        found.iter().map(|pair| (old[pair.old], new[pair.new], pair.is_uncertain)).collect()
+    }
+
+    #[test]
+    fn lines_decide_when_they_pair_the_smaller_side() {
+        assert_eq!(pairs(&[2, 5, 9], &[5, 9]), [(5, 5, false), (9, 9, false)]);
+    }
+
+    #[test]
+    fn order_decides_when_an_edit_moved_one_onto_the_line_of_another() {
+        assert_eq!(pairs(&[2, 5], &[5, 8]), [(2, 5, false), (5, 8, false)]);
+    }
+
+    #[test]
+    fn anything_else_is_uncertain() {
+        assert_eq!(pairs(&[2, 5, 9], &[2, 7]), [(2, 2, false), (5, 7, true)]);
+    }
+}

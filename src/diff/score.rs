@@ -1,0 +1,160 @@
+//! How one variable fared, in figures that add up.
+
+use std::ops::AddAssign;
+
+use super::lines::LineMap;
+use crate::model::{LineMark, Ratio, SourceFunction, SourceVariable, add};
+
+/// The old build's lines of a variable, and what became of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LineScore {
+    pub lines: u64,
+    pub old_available: u64,
+    /// Those that still have code.
+    pub kept: u64,
+    /// Kept lines at which the variable is available now.
+    pub new_available: u64,
+    /// Kept lines at which it was available and is not.
+    pub lost: u64,
+    pub gained: u64,
+}
+
+impl LineScore {
+    fn count(&mut self, was_available: bool, is_kept: bool, is_available: bool) {
+        self.lines += 1;
+        self.old_available += u64::from(was_available);
+        self.kept += u64::from(is_kept);
+        self.new_available += u64::from(is_kept && is_available);
+        self.lost += u64::from(is_kept && was_available && !is_available);
+        self.gained += u64::from(is_kept && !was_available && is_available);
+    }
+
+    pub fn old_coverage(&self) -> Ratio {
+        Ratio::new(self.old_available, self.lines)
+    }
+
+    /// The product of the next two.
+    pub fn new_coverage(&self) -> Ratio {
+        Ratio::new(self.new_available, self.lines)
+    }
+
+    pub fn kept_share(&self) -> Ratio {
+        Ratio::new(self.kept, self.lines)
+    }
+
+    pub fn availability_at_kept(&self) -> Ratio {
+        Ratio::new(self.new_available, self.kept)
+    }
+}
+
+impl AddAssign<&Self> for LineScore {
+    fn add_assign(&mut self, other: &Self) {
+        self.lines += other.lines;
+        self.old_available += other.old_available;
+        self.kept += other.kept;
+        self.new_available += other.new_available;
+        self.lost += other.lost;
+        self.gained += other.gained;
+    }
+}
+
+/// Only paired and lost variables have bytes and lines here.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Score {
+    pub paired: u64,
+    pub lost: u64,
+    pub removed: u64,
+    pub added: u64,
+    /// Of the paired.
+    pub uncertain: u64,
+    pub old_located: u64,
+    pub new_located: u64,
+    /// Scope bytes in the old build.
+    pub weight: u64,
+    pub old_covered: u64,
+    /// The new share of covered bytes, applied to the weight.
+    pub new_covered: u64,
+    pub statements: LineScore,
+    pub any_rows: LineScore,
+}
+
+impl Score {
+    pub fn old_coverage(&self) -> Ratio {
+        Ratio::new(self.old_covered, self.weight)
+    }
+
+    pub fn new_coverage(&self) -> Ratio {
+        Ratio::new(self.new_covered, self.weight)
+    }
+
+    /// In points. Taken from the bytes, so that no change is exactly zero.
+    pub fn change(&self) -> Option<f64> {
+        (self.weight > 0).then(|| 100.0 * self.bytes_gained() as f64 / self.weight as f64)
+    }
+
+    pub fn bytes_gained(&self) -> i64 {
+        self.new_covered.wrapping_sub(self.old_covered) as i64
+    }
+
+    /// Negative for a regression. Lines decide, since bytes only compare within the same code.
+    pub fn net_gain(&self) -> (i64, i64, i64) {
+        (self.statements.gained as i64 - self.statements.lost as i64, self.bytes_gained(), -(self.lost as i64))
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        self.net_gain() == (0, 0, 0) && self.statements.lost + self.removed + self.added == 0
+    }
+
+    /// `code` is the function that has the variable's code now.
+    pub fn count_lines(
+        &mut self,
+        old: &SourceVariable,
+        new: Option<&SourceVariable>,
+        code: &SourceFunction,
+        map: &LineMap<'_>,
+    ) {
+        for was in &old.lines {
+            let Some(line) = map.get(was.line) else { continue };
+            let kept = LineMark::find(&code.lines, line);
+            let now = new.and_then(|new| LineMark::find(&new.lines, line));
+            let has = |mark: Option<LineMark>, flag| mark.is_some_and(|mark| mark.has(flag));
+            self.any_rows.count(
+                was.has(LineMark::AVAILABLE_AT_ANY_ROW),
+                kept.is_some(),
+                has(now, LineMark::AVAILABLE_AT_ANY_ROW),
+            );
+            if was.has(LineMark::STATEMENT) {
+                self.statements.count(
+                    was.has(LineMark::AVAILABLE),
+                    has(kept, LineMark::STATEMENT),
+                    has(now, LineMark::AVAILABLE),
+                );
+            }
+        }
+    }
+}
+
+impl AddAssign<&Self> for Score {
+    fn add_assign(&mut self, other: &Self) {
+        self.paired += other.paired;
+        self.lost += other.lost;
+        self.removed += other.removed;
+        self.added += other.added;
+        self.uncertain += other.uncertain;
+        self.old_located += other.old_located;
+        self.new_located += other.new_located;
+        add(&mut self.weight, other.weight);
+        add(&mut self.old_covered, other.old_covered);
+        add(&mut self.new_covered, other.new_covered);
+        self.statements += &other.statements;
+        self.any_rows += &other.any_rows;
+    }
+}
+
+impl<'a> std::iter::Sum<&'a Self> for Score {
+    fn sum<I: Iterator<Item = &'a Self>>(scores: I) -> Self {
+        let mut total = Self::default();
+        scores.for_each(|score| total += score);
+        total
+    }
+}

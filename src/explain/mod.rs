@@ -1,0 +1,45 @@
+//! Answering "why is it `<optimized out>` here?" in terms of the source.
+
+pub mod candidates;
+mod parts;
+mod place;
+mod stop;
+mod target;
+
+pub use place::Place;
+pub use stop::{FrameState, Status, Stop, VariableState};
+pub use target::{LineStops, Target};
+
+use crate::error::Result;
+use crate::model::names::is_called;
+use crate::model::paths::Root;
+use crate::model::{Build, SourceFunction};
+
+/// The one function of the build that goes by this name, if there is any.
+pub fn choose_function<'b>(
+    build: &'b Build,
+    name: &str,
+    file: Option<&str>,
+    line: Option<u32>,
+) -> Result<Option<&'b SourceFunction>> {
+    let is_placed = |it: &&SourceFunction| {
+        file.is_none_or(|file| place::is_named(&it.file, file)) && line.is_none_or(|line| it.line == line)
+    };
+    let is_named = |it: &&SourceFunction| is_called(&it.name, name) || &*it.linkage_name == name;
+    let mut found: Vec<&SourceFunction> = build.functions.iter().filter(is_placed).filter(is_named).collect();
+    if found.iter().any(|function| &*function.name == name) {
+        found.retain(|function| &*function.name == name);
+    }
+    if found.len() <= 1 {
+        return Ok(found.pop());
+    }
+    let root = Root::of(build);
+    let names: Vec<String> =
+        found.iter().map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
+    Err(candidates::listing(&build.name, format_args!("{name} is ambiguous; choose one of:"), &names))
+}
+
+/// The source function that a frame is a copy of.
+pub fn function_of<'b>(build: &'b Build, frame: &FrameState) -> Option<&'b SourceFunction> {
+    build.functions.iter().find(|function| *function.name == frame.function && function.line == frame.first_line)
+}

@@ -1,0 +1,154 @@
+//! Two builds' totals side by side, and the verdict above them.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::summary::{comparable, label};
+use crate::diff::{Diff, LineScore, Score};
+use crate::model::{BUCKETS, Build, Ratio};
+use crate::report::text::{counted, grouped};
+use crate::report::{Block, Cell, Line, Table};
+
+pub fn verdict(diff: &Diff<'_>) -> Block {
+    let score = &diff.verdict;
+    let variables = counted(score.paired + score.lost, "variable");
+    let line = match score.change() {
+        None => return Block::Headline(Line::new("Like for like: there is no variable to compare")),
+        Some(0.0) => Line::new("Like for like, coverage is unchanged at ").cell(Cell::Percent(score.old_coverage())),
+        Some(change) => {
+            Line::new(format!("Like for like, coverage {} from ", if change < 0.0 { "fell" } else { "rose" }))
+                .cell(Cell::Percent(score.old_coverage()))
+                .text(" to ")
+                .cell(Cell::Percent(score.new_coverage()))
+                .text(" (")
+                .cell(Cell::Points(Some(change)))
+                .text(")")
+        }
+    };
+    let lost = if score.lost > 0 { format!(", {} of them lost", grouped(score.lost)) } else { String::new() };
+    Block::Headline(line.text(format!(" on {variables}{lost}")))
+}
+
+pub fn pairing(diff: &Diff<'_>) -> Line {
+    let total = diff.total();
+    let accepted = diff.changes.iter().filter(|change| change.is_accepted).count() as u64;
+    let counts = [
+        (total.lost, "lost"),
+        (total.removed, "removed"),
+        (total.added, "added"),
+        (total.uncertain, "uncertain"),
+        (accepted, "accepted"),
+    ];
+    let others: String =
+        counts.iter().filter(|it| it.0 > 0).map(|(count, word)| format!(", {} {word}", grouped(*count))).collect();
+    let names = Line::default().name(&diff.pairing.old.name).text(" → ").name(&diff.pairing.new.name);
+    names.text(format!(": {} paired{others}", counted(total.paired, "variable")))
+}
+
+struct Comparison(Table);
+
+impl Comparison {
+    fn new(first: &str) -> Self {
+        Self(Table::new([first, "Old", "New", "Change", ""]))
+    }
+
+    fn row(&mut self, text: &str, old: Cell, new: Cell) {
+        let change = match (&old, &new) {
+            (&Cell::Percent(old), &Cell::Percent(new)) => [Cell::Points(new.points_since(old)), Cell::Empty],
+            (&Cell::Count(old), &Cell::Count(new)) if old != new && old > 0 => {
+                [Cell::delta(old, new), Cell::growth(old, new)]
+            }
+            (&Cell::Count(old), &Cell::Count(new)) => [Cell::delta(old, new), Cell::Empty],
+            _ => [Cell::Empty, Cell::Empty],
+        };
+        self.0.row([label(text), old, new].into_iter().chain(change));
+    }
+
+    fn counts(&mut self, text: &str, old: u64, new: u64) {
+        self.row(text, Cell::Count(old), Cell::Count(new));
+    }
+
+    fn shares(&mut self, text: &str, old: Ratio, new: Ratio) {
+        self.row(text, Cell::Percent(old), Cell::Percent(new));
+    }
+
+    fn lines(&mut self, text: &str, score: &LineScore) {
+        self.shares(text, score.old_coverage(), score.new_coverage());
+        self.row("  lines kept", Cell::Empty, Cell::Percent(score.kept_share()));
+        let was_available = score.new_available + score.lost - score.gained;
+        self.shares("  available at kept lines", Ratio::new(was_available, score.kept), score.availability_at_kept());
+    }
+}
+
+/// What a reviewer wants without unfolding anything.
+pub fn main_table(diff: &Diff<'_>) -> Table {
+    let (old, new) = (&diff.old_totals, &diff.new_totals);
+    let (was, is) = (old.tally().all(), new.tally().all());
+    let mut table = Comparison::new("");
+    table.counts("Variables with location", was.with_location(), is.with_location());
+    table.shares("Scope bytes covered", was.coverage(), is.coverage());
+    table.lines("Source lines covered", &diff.total().statements);
+    table.counts("Code bytes", old.code_bytes, new.code_bytes);
+    table.counts("Debug bytes", old.debug_bytes(), new.debug_bytes());
+    table.0
+}
+
+pub fn all_totals(diff: &Diff<'_>) -> Table {
+    let mut table = Comparison::new("All totals");
+    for ((text, old), (_, new)) in comparable(&diff.old_totals).into_iter().zip(comparable(&diff.new_totals)) {
+        table.row(text, old, new);
+    }
+    table.lines("Lines with any row, covered", &diff.total().any_rows);
+    table.0
+}
+
+pub fn histograms(diff: &Diff<'_>) -> Table {
+    let [old, new] = [&diff.old_totals, &diff.new_totals].map(|build| build.tally().all().histogram.map(u64::from));
+    let tallest = old.into_iter().chain(new).max().unwrap_or(0);
+    let bar = |count| [Cell::Count(count), Cell::Bar(Ratio::new(count, tallest))];
+    let mut table = Table::new(["Coverage", "Old variables", "", "New variables", ""]);
+    for (index, bucket) in BUCKETS.into_iter().enumerate() {
+        table.row([Cell::text(bucket)].into_iter().chain(bar(old[index])).chain(bar(new[index])));
+    }
+    table
+}
+
+pub fn sections(old: &Build, new: &Build) -> Table {
+    let mut table = Comparison::new("Section");
+    for name in old.sections.keys().chain(new.sections.keys()).collect::<BTreeSet<_>>() {
+        let size = |build: &Build| build.sections.get(name).copied().unwrap_or(0);
+        table.counts(name, size(old), size(new));
+    }
+    table.0
+}
+
+pub fn pairing_json(total: &Score) -> Value {
+    json!({"paired": total.paired, "lost": total.lost, "removed": total.removed, "added": total.added, "uncertain": total.uncertain})
+}
+
+pub fn verdict_json(score: &Score) -> Value {
+    json!({
+        "variables": score.paired + score.lost,
+        "lost": score.lost,
+        "old_variables_with_location": score.old_located,
+        "new_variables_with_location": score.new_located,
+        "old_coverage_percent": Cell::Percent(score.old_coverage()),
+        "new_coverage_percent": Cell::Percent(score.new_coverage()),
+        "change_points": Cell::Points(score.change()),
+    })
+}
+
+pub fn lines_json(total: &Score) -> Value {
+    let object = |score: &LineScore| {
+        json!({
+            "lines": score.lines,
+            "old_available": score.old_available,
+            "kept": score.kept,
+            "new_available": score.new_available,
+            "lost": score.lost,
+            "gained": score.gained,
+        })
+    };
+    json!({"statements": object(&total.statements), "any_rows": object(&total.any_rows)})
+}
