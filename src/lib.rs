@@ -1,13 +1,19 @@
 //! Measures how much of an optimised program a debugger can show.
+//!
+//! [`analyze`] measures a build, and [`diff`] compares two. The `dbgstats` command offers much more; its
+//! manual defines the figures.
 
 #![allow(dead_code, unused_imports)]
 
+mod api;
 mod cli;
 mod compat;
 mod diff;
 mod dwarf;
 mod error;
 mod explain;
+#[cfg(fuzzing)]
+mod fuzz;
 mod input;
 mod load;
 mod measure;
@@ -16,6 +22,10 @@ mod report;
 mod sim;
 mod view;
 
+pub use api::{Analysis, Comparison, Figures, Variable, VariableChange, analyze, diff};
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use fuzz::fuzz_loader;

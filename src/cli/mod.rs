@@ -5,6 +5,7 @@ mod config;
 mod diff;
 mod explain;
 mod files;
+mod manual;
 mod options;
 mod output;
 mod salvage;
@@ -59,6 +60,10 @@ enum Command {
     /// Save a build's measurement, to use in its place as a baseline
     Snapshot(snapshot::Args),
     Salvage(salvage::Args),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Print or install the manual pages
+    Man(manual::ManArgs),
 }
 
 /// How a command that ran to its end came out.
@@ -90,6 +95,8 @@ impl Cli {
             Some(Command::Explain(args)) => args.run(),
             Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
+            Some(Command::Completions(args)) => args.run(),
+            Some(Command::Man(args)) => args.run(),
             None if self.statistics => statistics::run(&self.analyze.inputs),
             None => self.analyze.run(),
         }

@@ -18,7 +18,7 @@ mod survival;
 
 use rayon::prelude::*;
 
-pub use change::{Change, Status};
+pub use change::{Change, Presence, Status};
 pub use instances::fold_relabelled_instances;
 pub use matching::Side;
 pub use pairing::{FunctionPair, Pairing};

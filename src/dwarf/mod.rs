@@ -27,7 +27,7 @@ pub use entry::{Entry, EntryId};
 pub use expression::Shape;
 pub use form::Value;
 pub use lines::Row;
-pub use outline::{Function, Outline};
+pub use outline::Function;
 pub use program::Program;
 pub use types::Member;
 pub use unit::{Unit, UnitId};

@@ -17,7 +17,7 @@ pub fn in_words(program: &Program<'_>, variable: Entry<'_>, stretch: &Stretch<'_
         };
         match touched.map(whole).collect::<Option<Vec<String>>>() {
             Some(names) if !names.is_empty() => names.join(" "),
-            _ if bits.start % 8 == 0 && bits.end % 8 == 0 => {
+            _ if bits.start.is_multiple_of(8) && bits.end.is_multiple_of(8) => {
                 format!("bytes {}-{}", bits.start / 8, (bits.end / 8).saturating_sub(1))
             }
             _ => format!("bits {}-{}", bits.start, bits.end.saturating_sub(1)),

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::path::Path;
 
-use object::{FileKind, Object};
+use object::FileKind;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::sections::{Flavor, has_units};

@@ -23,10 +23,9 @@ use object::{Architecture, Object, ObjectKind};
 use rustc_hash::FxHashSet;
 
 pub use bytes::Bytes;
-pub use code::{Code, Symbol};
+
 pub use containers::Member;
 pub use image::Image;
-pub use placement::Layout;
 pub use sections::Sections;
 pub use sources::Sources;
 pub use split::SplitFile;

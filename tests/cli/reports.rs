@@ -167,3 +167,20 @@ fn the_summary_reads_well() {
     folder.sh("as --defsym CASE=1 $corpora/cases/src/lists.s -o half.o");
     insta::assert_snapshot!(folder.run("half.o").exits(0).stdout);
 }
+
+#[test]
+fn every_command_has_examples_a_manual_page_and_completions() {
+    let folder = Folder::new();
+    folder.run("man --dir pages").exits(0);
+    let (help, completions) = (folder.run("--help").exits(0).stdout, folder.run("completions bash").exits(0).stdout);
+    let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
+    let commands: Vec<&str> = listed
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|it| !matches!(*it, "" | "help"))
+        .collect();
+    assert!(commands.contains(&"diff") && help.contains("Examples:"));
+    for command in commands {
+        assert!(folder.run(&format!("{command} --help")).exits(0).stdout.contains("Examples:"), "{command}");
+        assert!(folder.read(&format!("pages/dbgstats-{command}.1")).contains(".TH") && completions.contains(command));
+    }
+}

@@ -1,0 +1,26 @@
+//! The entry point of the loader's fuzz target: everything that reads an object or a snapshot.
+
+use crate::diff::Diff;
+use crate::explain::Target;
+use crate::input::{Image, Input, Member, Search};
+use crate::load::Loader;
+use crate::model::{Detail, Filter, snapshot};
+
+pub fn fuzz_loader(data: &[u8]) {
+    let _ = snapshot::read(data);
+    let (member, search) = (Member::in_memory("fuzz", data.to_vec()), Search::default());
+    let _ = crate::compat::statistics(&member);
+    let Ok(input) = Input::of_file("fuzz".into(), member.clone(), &search) else { return };
+    let Ok(build) = crate::measure::measure(&input, &search, Detail::Lines) else { return };
+    let all = build.tally().all();
+    assert!(all.covered_bytes() <= all.scope_bytes);
+    Diff::new(&build, &build, &Filter::default(), &[]);
+
+    let (Ok(image), Some((file, lines))) = (Image::load(&member, &search), build.line_table.lines.first_key_value())
+    else {
+        return;
+    };
+    let (images, loader) = ([image], Loader::default());
+    let target = Target::new("fuzz".into(), &images, Vec::new(), &loader);
+    lines.iter().take(4).for_each(|&line| drop(target.at_line(file, line, 2)));
+}

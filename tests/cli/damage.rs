@@ -1,0 +1,124 @@
+//! Corrupt and hostile input: a clear error, or figures marked incomplete, and never a crash or a hang.
+
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
+
+use std::time::Duration;
+
+use object::{Object, ObjectSection};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use crate::support::Folder;
+use crate::support::builds::figures;
+
+fn damaged(case: u32) -> Folder {
+    let folder = Folder::new();
+    folder.sh(&format!("as --defsym CASE={case} $corpora/damaged.s -o damaged.o"));
+    folder
+}
+
+#[test]
+fn a_corrupt_unit_is_refused_or_left_out_on_request() {
+    for (case, cause) in
+        [(1, "header"), (2, "malformed"), (3, "cycle"), (4, "limit of 65536 levels"), (5, "location list")]
+    {
+        let folder = damaged(case);
+        folder.run("damaged.o").refused(&["damaged.o", "corrupt", cause, "--allow-incomplete"]);
+        let report = folder.json("damaged.o --allow-incomplete");
+        assert_eq!(figures(&report), [1, 10, 1, 1, 0, 10, 10, 0], "case {case}");
+        assert_eq!(report["totals"]["incomplete"]["corrupt_units"], 1);
+    }
+}
+
+#[test]
+fn every_format_and_a_snapshot_say_that_they_are_incomplete() {
+    let folder = damaged(2);
+    for format in ["table", "markdown", "csv", "html"] {
+        for command in ["damaged.o", "damaged.o --by function"] {
+            let report = folder.run(&format!("{command} --allow-incomplete --format {format}")).exits(0).stdout;
+            assert!(report.to_lowercase().contains("incomplete") && report.contains("1 corrupt unit"), "{report}");
+        }
+    }
+    folder.run("snapshot damaged.o --allow-incomplete -o part.dbgstats").exits(0);
+    folder.run("part.dbgstats").refused(&["part.dbgstats", "corrupt"]);
+    assert_eq!(folder.json("diff part.dbgstats damaged.o --allow-incomplete")["old"]["complete"], false);
+    folder.run("explain damaged.o sound").refused(&["corrupt"]);
+}
+
+#[test]
+fn oddities_cost_only_their_entry_and_share_one_warning() {
+    let run = damaged(7).run("damaged.o --format json").exits(0);
+    assert_eq!(figures(&run.json()), [2, 40, 4, 2, 0, 100, 40, 0]);
+    assert_eq!(
+        run.stderr,
+        "dbgstats: warning: damaged.o: ignored 1 undecodable expression, 1 bad file number, 1 broken origin reference\n"
+    );
+}
+
+#[test]
+fn quadratic_sharing_is_refused() {
+    damaged(6).run("damaged.o --allow-incomplete").refused(&["damaged.o", "limit of 64 steps per byte"]);
+}
+
+fn section_range(file: &[u8], name: &str) -> std::ops::Range<usize> {
+    let (start, size) = object::File::parse(file).unwrap().section_by_name(name).unwrap().file_range().unwrap();
+    start as usize..(start + size) as usize
+}
+
+#[test]
+fn a_false_size_is_refused_before_it_is_allocated() {
+    let folder = Folder::new();
+    folder.sh("cc -O2 -g -gz $corpora/programs/ledger.c");
+    let sound = std::fs::read(folder.path("a.out")).unwrap();
+    let size_field = section_range(&sound, ".debug_info").start + 8;
+    for (size, cause) in [(1u64 << 40, "past the limit"), (1 << 20, "not the 1048576"), (16, "cannot decompress")] {
+        folder.write("false", [&sound[..size_field], &size.to_le_bytes(), &sound[size_field + 8..]].concat());
+        folder.run("false").refused(&["false", ".debug_info", cause]);
+    }
+}
+
+#[test]
+fn mutated_files_never_crash_or_hang() {
+    let folder = Folder::new();
+    folder.sh("cc -O2 -g -c $corpora/programs/ledger.c && cc -O2 -gdwarf-4 $corpora/programs/ledger.c");
+    let commands = [
+        "mutant --by file,variable",
+        "diff a.out mutant --format html",
+        "explain mutant ledger.c:73",
+        "explain mutant settle",
+    ];
+    for (name, lists) in
+        [("ledger.o", [".debug_loclists", ".rela.debug_info"]), ("a.out", [".debug_loc", ".debug_ranges"])]
+    {
+        let sound = std::fs::read(folder.path(name)).unwrap();
+        let sections = [".debug_info", ".debug_abbrev", ".debug_line"]
+            .into_iter()
+            .chain(lists)
+            .map(|name| section_range(&sound, name));
+        let place = proptest::strategy::Union::new(sections.chain([0..64, sound.len() - 2000..sound.len()]));
+        let byte = prop_oneof![any::<u8>(), Just(0), Just(0xff), Just(0x80)];
+        let config = Config { cases: 200, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() };
+        let outcome = TestRunner::new(config).run(
+            &(prop::collection::vec((place, byte), 1..6), 0..commands.len()),
+            |(edits, command)| {
+                let mut mutant = sound.clone();
+                edits.iter().for_each(|&(at, byte)| mutant[at] = byte);
+                folder.write("mutant", mutant);
+                let output = folder
+                    .command()
+                    .args(commands[command].split(' '))
+                    .arg("--allow-incomplete")
+                    .timeout(Duration::from_secs(120))
+                    .output()
+                    .unwrap();
+                prop_assert!(
+                    matches!(output.status.code(), Some(0 | 2)),
+                    "{}",
+                    String::from_utf8_lossy(&output.stderr)
+                );
+                Ok(())
+            },
+        );
+        outcome.unwrap();
+    }
+}

@@ -1,0 +1,313 @@
+//! The same code has the same figures in any container, for any target.
+
+use crate::support::Folder;
+use crate::support::builds::{figures, lua};
+
+const SOURCE: &str = "\
+int get(int);
+extern _Thread_local int shared;
+static _Thread_local int own;
+static inline int step(int by) { int seen = get(by); return seen ? get(seen) + own++ : by; }
+int dead(int a) { int b = get(a); return step(b) + a; }
+int live(int c) { int d = 0; while (c--) { int e = step(c); d += get(e) + shared; } return d; }
+";
+
+fn with_source() -> Folder {
+    let folder = Folder::new();
+    folder.write("a.c", SOURCE);
+    folder.write("plain.c", SOURCE.replace("_Thread_local", ""));
+    folder
+}
+
+#[track_caller]
+fn assert_same(folder: &Folder, names: &[&str]) {
+    let first = figures(&folder.json(names[0]));
+    assert!(first[6] > 0, "{} covers nothing", names[0]);
+    names[1..].iter().for_each(|name| assert_eq!(figures(&folder.json(name)), first, "{name} against {}", names[0]));
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn objects_match_what_the_linker_makes_of_them() {
+    let folder = with_source();
+    for target in [
+        "x86_64",
+        "i386",
+        "aarch64",
+        "armv7",
+        "thumbv7",
+        "riscv64",
+        "riscv32",
+        "powerpc64",
+        "powerpc64le",
+        "s390x",
+        "loongarch64",
+        "mips",
+    ] {
+        for (index, flags) in
+            ["-gdwarf-5 -ffunction-sections", "-gdwarf-4", "-gdwarf-2 -ffunction-sections"].iter().enumerate()
+        {
+            let name = format!("{target}-{index}");
+            folder.sh(&format!("clang-22 --target={target}-linux-gnu -w -O2 -fPIC {flags} -c a.c -o {name}.o && ld.lld -shared --no-relax {name}.o -o {name}"));
+            assert_same(&folder, &[&name, &format!("{name}.o")]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs GCC for RISC-V"]
+fn risc_v_objects_from_gnu_as_match_too() {
+    let folder = with_source();
+    folder.sh("riscv64-linux-gnu-gcc -O2 -g -fPIC -ffunction-sections -c a.c && riscv64-linux-gnu-ld -shared --no-relax a.o -o linked");
+    assert_same(&folder, &["linked", "a.o"]);
+}
+
+#[test]
+fn a_partial_link_such_as_a_kernel_module_matches_its_parts() {
+    let folder = with_source();
+    folder.sh(
+        "cc -O2 -g -fPIC -ffunction-sections -c a.c $corpora/cases/src/hot-cold.c && ld -r a.o hot-cold.o -o module.ko
+         cc -shared a.o hot-cold.o -o linked && objcopy --compress-debug-sections module.ko small.ko",
+    );
+    assert_same(&folder, &["linked", "module.ko", "small.ko"]);
+}
+
+#[test]
+#[ignore = "needs g++ and LLVM 22"]
+fn an_archive_counts_inline_functions_once_as_a_link_does() {
+    for compiler in ["g++", "clang++-22"] {
+        let folder = Folder::new();
+        folder.sh(&format!(
+            "{compiler} -O0 -g -fdebug-types-section -c $corpora/cases/src/{{comdat,dwz}}-b.cpp $corpora/cases/src/comdat-a.cpp -fPIC
+             ar rc lib.a *.o && {compiler} -shared *.o -o linked"
+        ));
+        assert_same(&folder, &["linked", "lib.a"]);
+        let objects = folder.json("lib.a --by object --sort name");
+        assert_eq!(
+            [&objects["rows"][1]["object"], &objects["rows"][1]["functions"]],
+            [&serde_json::json!("lib.a(comdat-b.o)"), &1.into()]
+        );
+    }
+}
+
+#[test]
+fn a_folder_counts_each_object_once() {
+    let folder = with_source();
+    folder.sh(
+        "mkdir -p build/deep && cd build && cc -O2 -g -fPIC -c ../a.c && cc -O2 -g -fPIC -c $corpora/cases/src/hot-cold.c -o deep/b.o
+         cp a.o deep/copy.o && ln -s a.o link.o && ln -s .. deep/loop && echo notes > README
+         ar rc lib.a a.o deep/b.o && ar rcT thin.a a.o && cc -shared a.o deep/b.o -o lib.so",
+    );
+    assert_same(&folder, &["build/lib.so", "build"]);
+    folder.sh("echo junk > build/broken.o");
+    folder.run("build").refused(&["broken.o", "not an object file"]);
+}
+
+#[test]
+fn an_archive_says_which_members_it_could_not_measure() {
+    let folder = with_source();
+    folder.sh("cc -g -c a.c && cc -c plain.c && ar rc lib.a a.o plain.o && cp a.o gone.o && ar rcT thin.a a.o gone.o && rm gone.o");
+    assert!(folder.run("lib.a").exits(0).stderr.contains("lib.a(plain.o) has code but no debug info"));
+    folder.run("thin.a").refused(&["thin.a", "gone.o", "no such file"]);
+    assert_eq!(folder.json("thin.a --allow-incomplete")["totals"]["incomplete"]["unreadable_objects"], 1);
+}
+
+#[test]
+fn rust_libraries_and_split_programs_match_the_plain_ones() {
+    let folder = Folder::new();
+    folder.write("lib.rs", "#[inline(never)] pub fn sum(n: u64) -> u64 { let mut total = 0; for i in 0..n { total ^= std::hint::black_box(i) * n; } total }");
+    folder.write(
+        "main.rs",
+        folder.read("lib.rs") + "fn main() { println!(\"{}\", sum(std::env::args().count() as u64)); }",
+    );
+    folder.sh(
+        "for mode in off packed unpacked; do mkdir $mode; rustc -O -g -C split-debuginfo=$mode main.rs --out-dir $mode; done
+         rustc -O -g --crate-type lib --emit link,obj -C codegen-units=1 lib.rs
+         rustc -O -g --crate-type lib -C split-debuginfo=packed -C codegen-units=1 lib.rs --out-dir packed && mv unpacked moved",
+    );
+    assert_same(&folder, &["off/main", "packed/main", "moved/main"]);
+    assert_same(&folder, &["lib.o", "liblib.rlib", "packed/liblib.rlib"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn split_dwarf_is_found_after_the_tree_has_moved() {
+    for (compiler, version) in [("gcc", 4), ("gcc", 5), ("clang-22", 4), ("clang-22", 5)] {
+        let folder = with_source();
+        let compile = format!("{compiler} -O2 -gdwarf-{version} -fPIC -ffunction-sections");
+        folder.sh(&format!(
+            "{compile} -shared a.c $corpora/cases/src/hot-cold.c -o whole && mkdir -p tree/{{obj,bin}} && cd tree
+             {compile} -gsplit-dwarf -c ../a.c -o obj/a.o && {compile} -gsplit-dwarf -c $corpora/cases/src/hot-cold.c -o obj/b.o
+             {compiler} -shared obj/*.o -o bin/split && cd .. && mv tree moved && cp moved/bin/split alone"
+        ));
+        assert_same(&folder, &["whole", "moved/bin/split", "moved/obj", "alone --debug-dir moved/obj"]);
+        folder.run("alone").refused(&["alone", "a.dwo", "not found"]);
+        // llvm-dwp does not finish on GCC's version 5.
+        if (compiler, version) != ("gcc", 5) {
+            folder.sh("llvm-dwp moved/obj/*.dwo -o alone.dwp");
+            assert_same(&folder, &["whole", "alone"]);
+        }
+        folder.sh("cp moved/obj/b.dwo moved/obj/a.dwo");
+        folder.run("moved/bin/split").refused(&["a.dwo", "another build"]);
+    }
+}
+
+#[test]
+fn a_debug_file_is_found_by_id_or_link_and_checked() {
+    let folder = with_source();
+    folder.sh(
+        "cc -O2 -g -fPIC -shared -Wl,--build-id=0xabcdef a.c -o whole && cc -O1 -g -fPIC -shared -Wl,--build-id=0x123456 a.c -o other
+         mkdir -p store/.build-id/ab && objcopy --only-keep-debug whole store/.build-id/ab/cdef.debug && objcopy -S whole stripped
+         cc -O2 -g -fPIC -shared -Wl,--build-id=none a.c -o anonymous && mkdir .debug && objcopy --only-keep-debug anonymous .debug/a.debug
+         objcopy -S --add-gnu-debuglink=.debug/a.debug anonymous linked",
+    );
+    assert_same(
+        &folder,
+        &[
+            "whole",
+            "stripped --debug-dir store",
+            "stripped --debug-file whole",
+            "store/.build-id/ab/cdef.debug",
+            "linked",
+        ],
+    );
+    folder.run("stripped --debug-file other").refused(&[
+        "other",
+        "not the debug file of stripped",
+        "123456, not abcdef",
+    ]);
+    folder.sh("cp other .debug/a.debug");
+    folder.run("linked").refused(&["a.debug", "checksum"]);
+    folder.sh("rm .debug/a.debug");
+    folder.run("linked").refused(&["linked", "a.debug", "not found"]);
+}
+
+#[test]
+#[ignore = "needs g++ and dwz"]
+fn a_supplementary_file_is_found_in_both_forms_or_missed() {
+    for form in ["", "--dwarf-5"] {
+        let folder = Folder::new();
+        folder.sh(&format!(
+            "g++ -O2 -g $corpora/cases/src/dwz-[ab].cpp -o whole && cp whole a && cp whole b
+             dwz {form} -m shared -M /usr/lib/debug/.dwz/shared a b && mkdir -p store/.dwz && mv shared store/.dwz"
+        ));
+        assert_same(&folder, &["whole", "a --debug-dir store"]);
+        folder.run("a").refused(&["supplementary file", "not found"]);
+        folder.sh("cp whole store/.dwz/shared");
+        folder.run("a --debug-dir store").refused(&["not the supplementary file"]);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn mach_o_is_read_through_bundles_fat_files_and_debug_maps() {
+    let folder = with_source();
+    folder.sh(
+        "for arch in arm64 x86_64; do
+           clang-22 --target=$arch-apple-macos13 -O2 -gdwarf-5 -c plain.c -o $arch.o && llvm-ar rc $arch.a $arch.o
+           link=\"ld64.lld -arch $arch -platform_version macos 13 13 -dylib -undefined dynamic_lookup\"
+           $link $arch.o -o $arch && $link -all_load $arch.a -dead_strip -exported_symbol _live -o $arch-live
+         done
+         llvm-lipo -create arm64 x86_64 -output fat && llvm-lipo -create arm64.o x86_64.o -output fat.o
+         mkdir kept && cp arm64-live fat kept && dsymutil kept/arm64-live && LIPO=llvm-lipo dsymutil x86_64 -o kept/fat.dSYM",
+    );
+    assert_same(&folder, &["arm64.o", "arm64", "fat --arch arm64", "fat.o --arch arm64"]);
+    assert_same(&folder, &["x86_64.o", "x86_64", "kept/fat --arch x86_64", "kept/fat.dSYM"]);
+    assert_same(&folder, &["kept/arm64-live.dSYM", "arm64-live"]);
+    assert_eq!(figures(&folder.json("arm64-live"))[0], 1);
+    folder.run("fat").refused(&["fat file", "arm64", "x86_64", "--arch"]);
+    folder.sh("rm arm64.a && clang-22 --target=arm64-apple-macos13 -g -c $corpora/cases/src/omitted.c -o arm64.o");
+    folder.run("arm64-live").refused(&["arm64.a", "not found"]);
+    folder.run("arm64").refused(&["arm64.o", "has changed"]);
+    assert_same(&folder, &["kept/arm64-live.dSYM", "kept/arm64-live"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn windows_and_webassembly_programs_match_their_objects() {
+    let folder = with_source();
+    folder.write("rest.c", "int shared; int get(int n) { return n; }");
+    folder.sh(
+        "for target in x86_64-w64-mingw32 i686-w64-mingw32 wasm32; do
+           clang-22 --target=$target -O2 -g -ffunction-sections -c plain.c -o $target.o && clang-22 --target=$target -c rest.c -o rest-$target.o
+         done
+         for arch in x86_64 i686; do lld-link -lldmingw -dll -noentry -debug:dwarf -opt:noref -safeseh:no {,rest-}$arch-w64-mingw32.o -out:$arch.dll; done
+         wasm-ld --no-entry --export-all {,rest-}wasm32.o -o module.wasm",
+    );
+    assert_same(&folder, &["x86_64.dll", "x86_64-w64-mingw32.o"]);
+    assert_same(&folder, &["i686.dll", "i686-w64-mingw32.o"]);
+    assert_same(&folder, &["module.wasm", "wasm32.o"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn other_kinds_of_debug_info_are_named() {
+    let folder = with_source();
+    folder.write("one.c", "int one(void) { return 1; }");
+    folder.sh(
+        "clang-22 --target=x86_64-pc-windows-msvc -g -gcodeview -c one.c -o one.obj && lld-link -dll -noentry -debug one.obj
+         clang-22 -g -flto -c a.c -o bitcode.o && gcc -g -flto -c a.c -o gcc.o && gcc -g -gsplit-dwarf -c one.c
+         clang-22 -gline-tables-only -c one.c -o lines.o",
+    );
+    let causes = [
+        ("one.dll", "one.pdb"),
+        ("one.pdb", "is a PDB"),
+        ("one.obj", "CodeView"),
+        ("bitcode.o", "LLVM bitcode"),
+        ("gcc.o", "LTO bytecode"),
+    ];
+    for (file, cause) in causes.into_iter().chain([("one.dwo", "split DWARF"), ("lines.o", "-gline-tables-only")]) {
+        folder.run(file).refused(&[file, cause]);
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn firmware_at_address_zero_is_told_from_discarded_code() {
+    let folder = with_source();
+    folder.sh(
+        "clang-22 --target=thumbv7m-none-eabi -O2 -g -ffunction-sections -c plain.c
+         for start in 0 4096; do ld.lld --gc-sections -e live --unresolved-symbols=ignore-all --image-base=0 -Ttext=$start plain.o -o at-$start; done",
+    );
+    assert_same(&folder, &["at-4096", "at-0"]);
+    let (low, high) = (folder.json("at-0 --by function"), folder.json("at-4096 --by function"));
+    assert_eq!([&low["rows"], &low["totals"]["line_rows"]], [&high["rows"], &high["totals"]["line_rows"]]);
+    assert_eq!(low["totals"]["discarded_functions"], 1);
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn go_programs_are_read_for_each_system() {
+    let folder = Folder::new();
+    folder.write("main.go", "package main\n\n//go:noinline\nfunc area(w, h int) int { return w * h }\nfunc main() { println(area(2, 3)) }\n");
+    folder.sh(
+        "export GOCACHE=$PWD/cache GOPATH=$PWD/go GOARCH=amd64 CGO_ENABLED=0
+         for os in linux darwin windows; do GOOS=$os go build -o $os main.go; done && go build -ldflags=-compressdwarf=false -o plain main.go",
+    );
+    assert_same(&folder, &["plain", "linux"]);
+    for system in ["linux", "darwin", "windows"] {
+        let report = folder.json(&format!("{system} --function main.area --by namespace,variable --sort name"));
+        let row = &report["rows"][0];
+        assert_eq!([&row["namespace"], &row["variable"], &row["file"]], ["main", "h", "main.go"], "{system}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22, dwz and Lua"]
+fn lua_has_the_same_totals_in_every_packaging() {
+    for (compiler, package) in [
+        ("gcc -O2 -g", "dwz whole -o packed"),
+        ("clang-22 -O2 -g", "llvm-dwp $split/*.dwo -o packed.dwp; cp $split/lua packed"),
+    ] {
+        let (plain, split, folder) =
+            (lua(compiler).path(""), lua(&format!("{compiler} -gsplit-dwarf")).path(""), Folder::new());
+        folder.sh(&format!(
+            "plain={} split={}; mkdir objects; cp $plain/l*.o objects; cp $plain/lua whole; cp $split/lua split; ar rc lua.a objects/*.o
+             clang-22 -fuse-ld=lld -Wl,--compress-debug-sections=zstd objects/*.o -lm -o zstd
+             objcopy --only-keep-debug whole lua.debug; objcopy -S --add-gnu-debuglink=lua.debug whole stripped; {package}",
+            plain.display(),
+            split.display()
+        ));
+        assert_same(&folder, &["whole", "objects", "lua.a", "zstd", "stripped", "split", "packed"]);
+    }
+}
