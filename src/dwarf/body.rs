@@ -239,9 +239,10 @@ impl<'p> Body<'p> {
         let named = self.program.reference(&entry, dw::DW_AT_abstract_origin);
         let mut declared = position(named.unwrap_or(entry.id()));
         let mut source = declared.map_or(entry, |declared| listed[declared].entry);
-        if declared.is_none() && entry.has(dw::DW_AT_abstract_origin) {
+        // Nearly always one step leads to the declaration, and the chain need not be followed.
+        if source.has(dw::DW_AT_abstract_origin) {
             source = self.program.source_of(entry)?;
-            declared = position(source.id());
+            declared = position(entry.id()).or(declared).or_else(|| position(source.id()));
             self.oddities.broken_references += u64::from(source.id() == entry.id());
         }
         if let Some(declared) = declared {

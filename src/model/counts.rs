@@ -32,7 +32,7 @@ impl LocationKind {
 }
 
 pub const BUCKETS: [&str; 12] =
-    ["0%", "<10%", "10-20%", "20-30%", "30-40%", "40-50%", "50-60%", "60-70%", "70-80%", "80-90%", "<100%", "100%"];
+    ["0%", "<10%", "10-20%", "20-30%", "30-40%", "40-50%", "50-60%", "60-70%", "70-80%", "80-90%", "90-<100%", "100%"];
 
 /// Counts of variable instances.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -169,7 +169,7 @@ const laneCell = (lane, row) => {
   const variable = lane.find((it) => statesAt(it, row).some(Boolean));
   if (!variable) return element("td", { className: "lane" });
   const [was, is] = statesAt(variable, row);
-  const look = was === 2 && is === 1 ? "lost" : was === 1 && is === 2 ? "gained" : ["note", "absent", "available"][is];
+  const look = was === 2 && is === 1 ? "lost" : was === 1 && is === 2 ? "gained" : was === 1 ? "note" : ["note", "absent", "available"][is];
   const symbols = (mode === "diff" ? [was, is] : [is]).map((state) => " ○●"[state]).join("");
   return element("td", { className: `lane ${look}`, title: variable[0] }, symbols);
 };
@@ -198,7 +198,7 @@ const showListing = (listing, chosen, holder) => {
   });
   const source = lines.some((line) => line[1]) ? "Source" : "Source not found (see --source-dir)";
   const header = element("tr", {}, element("th"), ...head, element("th", {}, source), element("th", {}, mode === "diff" ? "Lost here" : "Optimized out"));
-  const legend = `● available   ○ optimized out   Blank: no code, or not in scope.${mode === "diff" ? " Left is old, right is new." : ""}`;
+  const legend = `● available. ○ optimized out. Blank: no code, or not in scope.${mode === "diff" ? " Left is old, right is new." : ""}`;
   holder.replaceChildren(
     element("p", { className: "note" }, `${legend} Choose a variable to see it alone.`),
     element("div", { className: "variables" }, ...buttons),
@@ -238,6 +238,15 @@ const route = () => {
   }
   explorer.append(holder);
 };
+
+// A place in the summary leads to the listing of the function around it.
+for (const code of summary.querySelectorAll("td > code")) {
+  const [, path, line] = code.textContent?.match(/^(.*):(\d+)$/) ?? [];
+  const functions = files.find((file) => file[0] === path)?.[1] ?? [];
+  const name = code.parentElement?.previousElementSibling?.textContent?.trim();
+  const [fn] = functions.filter((it) => it[3] && it[0] === name && it[1] <= Number(line)).sort((a, b) => b[1] - a[1]);
+  if (fn) code.replaceWith(element("a", { href: link(path, functions.indexOf(fn)) }, code.cloneNode(true)));
+}
 
 addEventListener("hashchange", () => {
   route();

@@ -256,7 +256,7 @@ impl Report for ListingReport<'_> {
         blocks.push(Block::Headline(
             Line::default().name(&*function.name).text(" at ").name(format!("{}:{}", self.file, function.line)),
         ));
-        let mut legend = Line::new("● available  ○ optimized out  Blank: no code, or not in scope.");
+        let mut legend = Line::new("● available. ○ optimized out. Blank: no code, or not in scope.");
         if let [Some(old), Some(new)] = self.names {
             legend = legend.text(" Left ").name(old).text(", right ").name(new).text(".");
         }

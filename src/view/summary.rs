@@ -25,8 +25,8 @@ pub fn blocks(build: &Build, is_filtered: bool) -> Vec<Block> {
         variables(&tally).into(),
         Block::Beside(vec![histogram(&all), kinds(&all)]),
         Block::Beside(vec![code(build, &tally), lines(build), sections(build)]),
-        producers(build).into(),
     ];
+    blocks.extend(Some(producers(build)).filter(|table| !table.rows.is_empty()).map(Block::from));
     if is_filtered {
         blocks.push(
             Line::new("Filters do not apply to discarded and folded functions, globals, the line table or sizes.")

@@ -59,5 +59,5 @@ fn a_reader_can_sort_filter_and_reach_the_source() {
 fn a_page_needs_no_other_file_and_holds_no_markup_from_the_program() {
     let page = builds().run("diff old new --format html --by file").exits(0).stdout;
     assert!(page.contains("default-src 'none'") && page.contains("Old variables") && page.contains("note(charge);"));
-    assert!(!page.contains("<img") && !page.contains("<b>") && !page.contains("http"));
+    assert!(!page.contains("<img") && !page.contains("<b>") && !page.contains("://"));
 }
