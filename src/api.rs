@@ -8,6 +8,7 @@ use crate::load::Loader;
 use crate::model::groups::{By, Sort};
 use crate::model::paths::Root;
 use crate::model::{Build, Counts, Detail, Filter, LocationKind, Ratio, SourceFunction, SourceVariable};
+use crate::sim::{Backend, Request};
 
 /// A measured build, from [`analyze`].
 #[derive(Clone, Debug)]
@@ -114,6 +115,41 @@ pub fn diff(old: &Analysis, new: &Analysis) -> Comparison {
     let (mut old, mut new) = (old.0.clone(), new.0.clone());
     fold_relabelled_instances(&mut old, &mut new);
     Comparison::of(&Diff::new(&old, &new, &Filter::default(), &[]))
+}
+
+/// The outcome of [`simulate`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Simulation {
+    /// The model's object under the first policy.
+    pub before: Analysis,
+    /// The model's object under the second policy.
+    pub after: Analysis,
+}
+
+/// Lowers files of textual LLVM IR under two policies with the built-in model of LLVM's back end, and
+/// measures both results. A policy is written as on the command line, such as `llvm-22,-xor`.
+///
+/// # Errors
+///
+/// If a policy is not valid, or a file is not LLVM IR with debug info.
+///
+/// ```
+/// let simulation = dbgstats::simulate(&["corpora/ir/xor.ll"], "llvm-22,-xor", "llvm-22")?;
+/// assert_eq!(simulation.before.totals().variables_with_location, 0);
+/// assert_eq!(simulation.after.totals().variables_with_location, 1);
+/// assert_eq!(dbgstats::diff(&simulation.before, &simulation.after).changes.len(), 1);
+/// # Ok::<(), dbgstats::Error>(())
+/// ```
+pub fn simulate(inputs: &[impl AsRef<Path>], before: &str, after: &str) -> Result<Simulation, Error> {
+    let request = Request {
+        inputs: inputs.iter().map(|path| path.as_ref().into()).collect(),
+        policies: [before.parse().map_err(Error::new)?, after.parse().map_err(Error::new)?],
+        backend: Backend::Model { check: false },
+        functions: Vec::new(),
+    };
+    let [before, after] = request.run()?.map(|side| Analysis(side.build));
+    Ok(Simulation { before, after })
 }
 
 impl Comparison {

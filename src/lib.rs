@@ -1,7 +1,7 @@
 //! Measures how much of an optimised program a debugger can show.
 //!
-//! [`analyze`] measures a build, and [`diff`] compares two. The `dbgstats` command offers much more; its
-//! manual defines the figures.
+//! [`analyze`] measures a build, [`diff`] compares two, and [`simulate`] predicts what a change to the
+//! compiler would do. The `dbgstats` command offers much more; its manual defines the figures.
 
 #![allow(dead_code, unused_imports)]
 
@@ -22,10 +22,13 @@ mod report;
 mod sim;
 mod view;
 
-pub use api::{Analysis, Comparison, Figures, Variable, VariableChange, analyze, diff};
+pub use api::{Analysis, Comparison, Figures, Simulation, Variable, VariableChange, analyze, diff, simulate};
 #[doc(hidden)]
 pub use cli::main as run_command_line;
 pub use error::Error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use fuzz::fuzz_loader;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use sim::fuzz::fuzz_ir;

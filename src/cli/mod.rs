@@ -9,6 +9,7 @@ mod manual;
 mod options;
 mod output;
 mod salvage;
+mod simulate;
 mod snapshot;
 mod statistics;
 
@@ -60,6 +61,7 @@ enum Command {
     /// Save a build's measurement, to use in its place as a baseline
     Snapshot(snapshot::Args),
     Salvage(salvage::Args),
+    Simulate(Box<simulate::Args>),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Print or install the manual pages
@@ -95,6 +97,7 @@ impl Cli {
             Some(Command::Explain(args)) => args.run(),
             Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
+            Some(Command::Simulate(args)) => args.run(),
             Some(Command::Completions(args)) => args.run(),
             Some(Command::Man(args)) => args.run(),
             None if self.statistics => statistics::run(&self.analyze.inputs),

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use rayon::prelude::*;
-
 use super::output::OutputArgs;
 use super::{Outcome, files};
 use crate::error::{Error, Result};
 use crate::sim::ir::Source;
 use crate::sim::policy::Policy;
-use crate::sim::{Catalogue, SalvageReport, salvage_file};
+use crate::sim::{Catalogue, SalvageReport, in_parallel, salvage_file};
 
 /// Delete dead instructions from LLVM IR, and salvage their debug records under a policy
 ///
@@ -52,9 +50,7 @@ impl Args {
         let output = self.output.resolve(&self.inputs)?;
         let salvage =
             |path: &PathBuf| salvage_file(&Source::read(path)?, &self.policy, self.check, !destinations.is_empty());
-        // Collected whole, so that the error is the first file's at any thread count.
-        let results: Vec<_> = self.inputs.par_iter().map(salvage).collect();
-        let salvaged = results.into_iter().collect::<Result<Vec<_>>>()?;
+        let salvaged = in_parallel(self.inputs.iter().collect(), salvage)?;
         for (input, path) in destinations {
             let text = salvaged[input].text.as_deref().unwrap_or_default();
             files::save(&path, |out| out.write_all(text.as_bytes()))?;

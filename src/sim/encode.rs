@@ -1,8 +1,13 @@
 //! Turns the operations of a `!DIExpression` into DWARF bytes.
 
-use gimli::{DwAte, DwOp, leb128};
+use gimli::{DwAte, DwOp, Operation, leb128};
 
 use crate::sim::ir::Op;
+
+/// What the model back end writes.
+pub const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 5 };
+
+pub type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 /// The type that a `DW_OP_convert` names.
 ///
@@ -103,6 +108,38 @@ impl Bytecode {
         }
         Some(())
     }
+}
+
+/// Each operation of some valid bytecode, with its bytes.
+pub fn operations(bytecode: &[u8]) -> impl Iterator<Item = (Operation<Slice<'_>>, &[u8])> {
+    let mut rest = Slice::new(bytecode, gimli::LittleEndian);
+    std::iter::from_fn(move || {
+        let start = rest.slice();
+        let operation = Operation::parse(&mut rest, ENCODING).ok()?;
+        Some((operation, &start[..start.len() - rest.len()]))
+    })
+}
+
+/// Bytecode for x86-64 as llvm-dwarfdump would show it, less the `DW_OP_` prefixes.
+pub fn disassemble(bytecode: &[u8]) -> String {
+    let name = |register| gimli::X86_64::register_name(register).unwrap_or("?");
+    let shown = operations(bytecode).map(|(operation, bytes)| {
+        let opcode = DwOp(bytes[0]).to_string().replace("DW_OP_", "");
+        match operation {
+            Operation::Register { register } => format!("{opcode} {}", name(register)),
+            Operation::RegisterOffset { register, offset, .. } => format!("{opcode} {}{offset:+}", name(register)),
+            Operation::UnsignedConstant { value } | Operation::PlusConstant { value } if bytes.len() > 1 => {
+                format!("{opcode} {value}")
+            }
+            Operation::SignedConstant { value } => format!("{opcode} {value}"),
+            Operation::Deref { size, .. } if bytes.len() > 1 => format!("{opcode} {size}"),
+            Operation::Piece { size_in_bits, bit_offset: None } => format!("{opcode} {}", size_in_bits / 8),
+            Operation::Piece { size_in_bits, .. } => format!("{opcode} {size_in_bits}"),
+            Operation::EntryValue { expression } => format!("{opcode}({})", disassemble(expression.slice())),
+            _ => opcode,
+        }
+    });
+    shown.collect::<Vec<_>>().join(", ")
 }
 
 fn takes_no_operand(op: DwOp) -> bool {

@@ -1,13 +1,23 @@
 //! The simulator of LLVM's debug-info handling.
 //!
-//! Imports go one way: `ir`, then `salvage` and `policy`, then `check`.
+//! Each part reads only those before it: `ir`, `salvage`, `policy`, `machine` (the model's code), `track`
+//! (its location lists), `model`, `emit` (its object), `check`, `simulate` and `report`.
 
 mod check;
+mod emit;
 mod encode;
+#[cfg(fuzzing)]
+pub mod fuzz;
 pub mod ir;
+mod llc;
+mod machine;
+mod model;
 pub mod policy;
 mod report;
 mod salvage;
+mod simulate;
+mod trace;
+mod track;
 
 use rayon::prelude::*;
 
@@ -15,8 +25,9 @@ use crate::error::Result;
 use check::Findings;
 use ir::Source;
 use policy::Policy;
-pub use report::{Catalogue, SalvageReport};
+pub use report::{Catalogue, Listing, SalvageReport, SimulationReport};
 use salvage::Tally;
+pub use simulate::{Backend, Request, SIDES, Side, in_parallel};
 
 /// What salvage did to one file.
 pub struct SalvagedFile {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use clap::ValueEnum;
+
 use super::salvage::{RULES, RuleSet, Rules};
 
 /// One version of the compiler's debug-info handling.
@@ -10,6 +12,51 @@ use super::salvage::{RULES, RuleSet, Rules};
 pub struct Policy {
     text: String,
     pub rules: Rules,
+    pub lowering: Lowering,
+}
+
+/// The settings that act after the IR passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lowering {
+    pub isel_salvage: IselSalvage,
+    pub tracker: Tracker,
+    pub entry_values: bool,
+    pub direct: bool,
+    pub hoist_location: HoistLocation,
+    pub max_slots: usize,
+}
+
+impl Lowering {
+    /// What LLVM 22 does on x86-64.
+    pub const LLVM: Self = Self {
+        isel_salvage: IselSalvage::Single,
+        tracker: Tracker::InstrRef,
+        entry_values: true,
+        direct: false,
+        hoist_location: HoistLocation::Load,
+        max_slots: 250,
+    };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum IselSalvage {
+    None,
+    Single,
+    Variadic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Tracker {
+    None,
+    Varloc,
+    InstrRef,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum HoistLocation {
+    Keep,
+    Load,
+    Zero,
 }
 
 pub struct Preset {
@@ -66,7 +113,49 @@ pub const SETTINGS: &[Setting] = &[
         description: "the longest expression; LLVM allows 128",
         set: |policy, value| within(&mut policy.rules.max_elements, value, 0..=4096),
     },
+    Setting {
+        name: "isel-salvage",
+        values: "none|single|variadic",
+        description: "simulate: how records of values that instruction selection folds are salvaged; LLVM does single",
+        set: |policy, value| variant(&mut policy.lowering.isel_salvage, value),
+    },
+    Setting {
+        name: "tracker",
+        values: "none|varloc|instr-ref",
+        description: "simulate: how variables are followed through machine code; LLVM uses instr-ref",
+        set: |policy, value| variant(&mut policy.lowering.tracker, value),
+    },
+    Setting {
+        name: "max-slots",
+        values: "0..=65536",
+        description: "simulate: the most spill slots that instr-ref tracks; LLVM allows 250",
+        set: |policy, value| within(&mut policy.lowering.max_slots, value, 0..=65536),
+    },
+    Setting {
+        name: "entry-values",
+        values: "on|off",
+        description: "simulate: whether a lost parameter falls back on its value at entry; on in LLVM",
+        set: |policy, value| choose(&mut policy.lowering.entry_values, value, &ON_OFF),
+    },
+    Setting {
+        name: "direct",
+        values: "on|off",
+        description: "simulate: whether a value that reduces to a register or to memory can be assigned to; off in LLVM",
+        set: |policy, value| choose(&mut policy.lowering.direct, value, &ON_OFF),
+    },
+    Setting {
+        name: "hoist-location",
+        values: "keep|load|zero",
+        description: "simulate: the line of an extension that is fused into its load; LLVM takes the load's",
+        set: |policy, value| variant(&mut policy.lowering.hoist_location, value),
+    },
 ];
+
+const ON_OFF: [(&str, bool); 2] = [("on", true), ("off", false)];
+
+fn variant<T: ValueEnum>(setting: &mut T, value: &str) -> Option<()> {
+    T::from_str(value, false).ok().map(|variant| *setting = variant)
+}
 
 fn choose<T: Copy>(setting: &mut T, value: &str, choices: &[(&str, T)]) -> Option<()> {
     choices.iter().find(|choice| choice.0 == value).map(|choice| *setting = choice.1)
@@ -123,7 +212,11 @@ impl FromStr for Policy {
         }
         let preset = PRESETS.iter().find(|preset| preset.name == parts[0]);
         let preset = preset.ok_or_else(|| unknown("preset", parts[0], PRESETS.iter().map(|preset| preset.name)))?;
-        let mut policy = Self { text: parts.join(","), rules: Rules { set: RuleSet::default(), ..Rules::llvm() } };
+        let mut policy = Self {
+            text: parts.join(","),
+            rules: Rules { set: RuleSet::default(), ..Rules::llvm() },
+            lowering: Lowering::LLVM,
+        };
         preset.changes.split(',').chain(parts[1..].iter().copied()).try_for_each(|change| policy.change(change))?;
         Ok(policy)
     }

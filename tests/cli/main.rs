@@ -10,6 +10,7 @@ mod html;
 mod inputs;
 mod reports;
 mod salvage;
+mod simulate;
 mod snapshot;
 mod statistics;
 mod support;

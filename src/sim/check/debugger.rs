@@ -2,7 +2,7 @@
 
 use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Operation, UnitOffset, Value, ValueType};
 
-use crate::sim::encode::BaseType;
+use crate::sim::encode::{BaseType, ENCODING};
 
 /// The stopped program. `None` means that the debugger could not know.
 pub trait Target {
@@ -10,10 +10,6 @@ pub trait Target {
     fn memory(&self, address: u64, bytes: u32) -> u128;
 
     fn register_at_entry(&self, _number: u16) -> Option<u128> {
-        None
-    }
-
-    fn frame_base(&self) -> Option<u64> {
         None
     }
 
@@ -32,8 +28,7 @@ pub enum Found {
 
 /// Each piece with its size in bits, if it is one of several. `None` is an error in the debugger.
 pub fn locate(bytecode: &[u8], address_bits: u32, target: &dyn Target) -> Option<Vec<(Option<u64>, Found)>> {
-    let encoding =
-        gimli::Encoding { address_size: (address_bits / 8) as u8, format: gimli::Format::Dwarf32, version: 5 };
+    let encoding = gimli::Encoding { address_size: (address_bits / 8) as u8, ..ENCODING };
     let generic = |value: u128| Value::Generic(value as u64);
     let mut evaluation = gimli::Evaluation::new(EndianSlice::new(bytecode, LittleEndian), encoding);
     let mut state = evaluation.evaluate().ok()?;
@@ -46,7 +41,7 @@ pub fn locate(bytecode: &[u8], address_bits: u32, target: &dyn Target) -> Option
             EvaluationResult::RequiresMemory { address, size, .. } => {
                 evaluation.resume_with_memory(generic(target.memory(address, size.into())))
             }
-            EvaluationResult::RequiresFrameBase => evaluation.resume_with_frame_base(target.frame_base()?),
+
             EvaluationResult::RequiresEntryValue(inner) => {
                 let Ok(Some(Operation::Register { register })) = inner.operations(encoding).next() else { return None };
                 evaluation.resume_with_entry_value(generic(target.register_at_entry(register.0)?))

@@ -2,7 +2,7 @@
 
 use super::arithmetic::{self, Computed, WIDEST, signed, truncated};
 use super::debugger::{Found, Target};
-use crate::sim::ir::{Context, Formula, Location, Record};
+use crate::sim::ir::{Context, Formula, Fragment, Location, Record};
 
 /// The meaning of a record before salvage or lowering touched it.
 pub struct Intent<'a> {
@@ -12,6 +12,7 @@ pub struct Intent<'a> {
     in_memory: bool,
     /// How many bits a debugger shows.
     bits: u32,
+    is_signed: bool,
 }
 
 /// The expected and the shown value, for people.
@@ -30,7 +31,8 @@ impl<'a> Intent<'a> {
         let formula = Formula::of(&location, variable_bits, &context.types).filter(|formula| formula.certain)?;
         let value_bits = if in_memory { WIDEST } else { formula.bits.checked_next_multiple_of(8)? };
         let bits = variable_bits.unwrap_or(value_bits).min(value_bits);
-        (formula.bits <= WIDEST).then_some(Self { location, formula, in_memory, bits })
+        let is_signed = context.metadata.is_signed(record.variable.node);
+        (formula.bits <= WIDEST).then_some(Self { location, formula, in_memory, bits, is_signed })
     }
 
     /// The value or the address, given the values of the location's operands.
@@ -39,22 +41,24 @@ impl<'a> Intent<'a> {
         Computed { value: truncated(result.value, self.formula.bits), ..result }
     }
 
-    pub fn compare(&self, intended: u128, found: Found, target: &dyn Target, is_signed: bool) -> Option<Disagreement> {
-        let read = |address| target.memory(address, self.bits.div_ceil(8));
+    /// Compares the bits `part` of what the record describes, which the debugger has `found`.
+    pub fn compare(&self, intended: u128, part: Fragment, found: Found, target: &dyn Target) -> Option<Disagreement> {
+        let bits = self.bits.saturating_sub(part.offset).min(part.bits);
+        let read = |address| target.memory(address, bits.div_ceil(8));
+        let intended_address = (intended as u64).wrapping_add((part.offset / 8).into());
         let shown = match found {
             Found::Nowhere => return None,
             Found::Memory(address) if self.in_memory => {
                 let place = |address| format!("the memory at {address:#x}");
-                let expected = intended as u64;
-                return (address != expected)
-                    .then(|| Disagreement { expected: place(expected), shown: place(address) });
+                return (address != intended_address)
+                    .then(|| Disagreement { expected: place(intended_address), shown: place(address) });
             }
             Found::Memory(address) => read(address),
             Found::Value(value) => value,
         };
-        let expected = if self.in_memory { read(intended as u64) } else { intended };
-        let [expected, shown] = [expected, shown].map(|value| truncated(value, self.bits));
-        let text = |value: u128| if is_signed { signed(value, self.bits).to_string() } else { value.to_string() };
+        let expected = if self.in_memory { read(intended_address) } else { intended.checked_shr(part.offset)? };
+        let [expected, shown] = [expected, shown].map(|value| truncated(value, bits));
+        let text = |value: u128| if self.is_signed { signed(value, bits).to_string() } else { value.to_string() };
         (expected != shown).then(|| Disagreement { expected: text(expected), shown: text(shown) })
     }
 }

@@ -6,8 +6,15 @@
 mod arithmetic;
 mod debugger;
 mod intent;
+mod interpreter;
+mod lockstep;
+#[cfg(test)]
+mod planted_faults;
+mod readback;
 mod salvage;
 
+pub use lockstep::check_lowering;
+pub use readback::Emitted;
 pub use salvage::check_salvage;
 
 use crate::sim::ir::{Context, Function, Record};

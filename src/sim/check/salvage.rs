@@ -13,8 +13,8 @@ use super::intent::Intent;
 use super::{Counterexample, Findings, scramble};
 use crate::sim::encode::Bytecode;
 use crate::sim::ir::{
-    Computation, Context, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record, RecordId,
-    Value, describe_location,
+    Computation, Context, Fragment, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record,
+    RecordId, Value, describe_location,
 };
 
 const SAMPLES: u64 = 160;
@@ -178,8 +178,8 @@ impl<'t, 'a> Trial<'t, 'a> {
                     continue;
                 };
                 compared = true;
-                let is_signed = self.context.metadata.is_signed(self.record.variable.node);
-                if let Some(disagreement) = self.intent.compare(intended.value, found, &sample, is_signed) {
+
+                if let Some(disagreement) = self.intent.compare(intended.value, Fragment::WHOLE, found, &sample) {
                     findings.checked += 1;
                     findings.wrong.push(Counterexample {
                         location: describe_location(self.context, self.function, &self.record.location),

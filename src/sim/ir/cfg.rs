@@ -1,7 +1,10 @@
 //! Predecessors, block order and dominators of a control-flow graph whose entry is block 0.
 
+use std::ops::Range;
+
 use super::{BlockId, Function};
 
+#[derive(Clone)]
 pub struct Cfg {
     /// Without repeats.
     pub successors: Vec<Vec<BlockId>>,
@@ -12,7 +15,9 @@ pub struct Cfg {
     /// Each block's place in `order`.
     pub rank: Vec<usize>,
     /// The entry is its own.
-    pub immediate_dominator: Vec<BlockId>,
+    immediate_dominator: Vec<BlockId>,
+    /// The preorder numbers of each block's subtree in the dominator tree.
+    subtrees: Vec<Range<usize>>,
 }
 
 const UNREACHED: usize = usize::MAX;
@@ -37,8 +42,9 @@ impl Cfg {
             successors[block].iter().for_each(|&target| predecessors[target].push(block));
         }
         let immediate_dominator = vec![UNREACHED; count];
-        let mut cfg = Self { successors, predecessors, order, rank, immediate_dominator };
+        let mut cfg = Self { successors, predecessors, order, rank, immediate_dominator, subtrees: vec![0..0; count] };
         cfg.find_dominators();
+        cfg.number_subtrees();
         cfg
     }
 
@@ -59,6 +65,26 @@ impl Cfg {
                 changed |= std::mem::replace(&mut self.immediate_dominator[block], common) != common;
             }
         }
+    }
+
+    fn number_subtrees(&mut self) {
+        let mut sizes = vec![1; self.rank.len()];
+        for &block in self.order[1..].iter().rev() {
+            sizes[self.immediate_dominator[block]] += sizes[block];
+        }
+        // Each subtree grows to its size as its children take their numbers from it.
+        self.subtrees[0] = 0..1;
+        for &block in &self.order[1..] {
+            let parent = &mut self.subtrees[self.immediate_dominator[block]];
+            let start = parent.end;
+            parent.end += sizes[block];
+            self.subtrees[block] = start..start + 1;
+        }
+    }
+
+    /// Whether both are reachable, and every path to `b` goes through `a`.
+    pub fn dominates(&self, a: BlockId, b: BlockId) -> bool {
+        self.is_reachable(b) && self.subtrees[a].contains(&self.subtrees[b].start)
     }
 
     fn common_dominator(&self, mut a: BlockId, mut b: BlockId) -> BlockId {

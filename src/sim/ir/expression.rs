@@ -47,6 +47,19 @@ pub struct Fragment {
     pub bits: u32,
 }
 
+impl Fragment {
+    /// Stands for a record that has no fragment.
+    pub const WHOLE: Self = Self { offset: 0, bits: u32::MAX };
+
+    pub fn end(self) -> u32 {
+        self.offset.saturating_add(self.bits)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.offset < other.end() && other.offset < self.end()
+    }
+}
+
 impl Op {
     /// Builds the operation called `name`, taking its operands from `operand`.
     pub(super) fn named(name: &str, mut operand: impl FnMut() -> Option<u64>) -> Option<Self> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::{Attributes, Expression, Metadata, NodeId, Op, Span, TypeId};
+use super::{Attributes, Expression, Fragment, Metadata, NodeId, Op, Span, TypeId};
 
 /// An index into [`Function::locals`].
 pub type LocalId = usize;
@@ -141,6 +141,8 @@ pub struct Call<'a> {
     /// The symbol, if the call is direct.
     pub callee: Option<&'a str>,
     pub attributes: Attributes,
+    /// Marked `tail` or `musttail`.
+    pub tail: bool,
 }
 
 /// Flags that make a result poison when they do not hold.
@@ -220,6 +222,13 @@ pub struct Record<'a> {
     pub deleted: bool,
 }
 
+/// A variable or a scope, in one of the places where its function was inlined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Instance {
+    pub node: NodeId,
+    pub inlined_at: Option<NodeId>,
+}
+
 /// A metadata node and how it was written.
 #[derive(Clone, Copy, Debug)]
 pub struct Reference<'a> {
@@ -285,6 +294,14 @@ impl Record<'_> {
             [address @ .., Op::Deref] | address => address,
         };
         Some(Location { expression: expression.with_body(body.to_vec()), ..location.clone() })
+    }
+
+    pub fn fragment(&self) -> Fragment {
+        self.location.expression.fragment().unwrap_or(Fragment::WHOLE)
+    }
+
+    pub fn instance(&self, metadata: &Metadata) -> Instance {
+        Instance { node: self.variable.node, inlined_at: metadata.node(self.debug_location.node, "inlinedAt") }
     }
 
     /// How many bits of its variable it describes.

@@ -72,6 +72,12 @@ impl<'a> Metadata<'a> {
         }
     }
 
+    /// The nodes of the tuple that a field refers to.
+    pub fn elements(&self, id: NodeId, name: &str) -> impl Iterator<Item = NodeId> {
+        let fields = self.node(id, name).map_or(&[][..], |tuple| self.fields(tuple));
+        fields.iter().filter_map(|field| if let Field::Node(node) = field.1 { Some(node) } else { None })
+    }
+
     /// A field as it was written.
     pub fn word(&self, id: NodeId, name: &str) -> Option<&'a str> {
         match self.field(id, name)? {

@@ -3,6 +3,8 @@
 mod catalogue;
 mod findings;
 mod salvage;
+mod simulation;
 
 pub use catalogue::Catalogue;
 pub use salvage::SalvageReport;
+pub use simulation::{Listing, SimulationReport};

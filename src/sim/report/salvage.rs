@@ -33,7 +33,7 @@ impl SalvageReport {
 }
 
 impl Stage {
-    pub(super) fn title(self) -> &'static str {
+    fn title(self) -> &'static str {
         match self {
             Self::Input => "Already salvaged in the input",
             Self::Coroutine => "Followed to a coroutine frame",
@@ -45,11 +45,25 @@ impl Stage {
 
 impl Tally {
     /// By stage, the busiest opcode first.
-    pub(super) fn rows(&self) -> Vec<(Stage, &str, &Outcomes)> {
+    fn rows(&self) -> Vec<(Stage, &str, &Outcomes)> {
         let mut rows: Vec<_> =
             self.outcomes.iter().map(|((stage, opcode), outcomes)| (*stage, opcode.as_str(), outcomes)).collect();
         rows.sort_by_key(|&(stage, _, outcomes)| (stage, Reverse(outcomes.salvaged + outcomes.missed())));
         rows
+    }
+
+    fn table(&self) -> Records<'_> {
+        let columns = [&["stage", "opcode", "salvaged", "missed"][..], &Miss::ALL.map(Miss::key)].concat();
+        let rows = self.rows().into_iter().map(|(stage, opcode, outcomes)| {
+            let counts = [outcomes.salvaged, outcomes.missed()].into_iter().chain(outcomes.misses);
+            [Cell::text(stage.key()), Cell::name(opcode)].into_iter().chain(counts.map(Cell::Count)).collect()
+        });
+        Records::new(columns, rows)
+    }
+
+    pub(super) fn json_rows(&self) -> Value {
+        let Records { columns, rows } = self.table();
+        rows.map(|row| columns.iter().zip(row).map(|(&name, cell)| (name, json!(cell))).collect::<Value>()).collect()
     }
 
     pub(super) fn fields(&self) -> Vec<(&'static str, Value)> {
@@ -118,12 +132,7 @@ impl Report for SalvageReport {
     }
 
     fn records(&self) -> Records<'_> {
-        let columns = [&["stage", "opcode", "salvaged", "missed"][..], &Miss::ALL.map(Miss::key)].concat();
-        let rows = self.tally.rows().into_iter().map(|(stage, opcode, outcomes)| {
-            let counts = [outcomes.salvaged, outcomes.missed()].into_iter().chain(outcomes.misses);
-            [Cell::text(stage.key()), Cell::name(opcode)].into_iter().chain(counts.map(Cell::Count)).collect()
-        });
-        Records::new(columns, rows)
+        self.tally.table()
     }
 
     fn fields(&self) -> Fields {

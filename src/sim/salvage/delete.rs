@@ -118,7 +118,7 @@ impl<'a> Deletion<'_, 'a> {
         }
         let instruction = &self.function.instructions[id];
         let (opcode, rewrite) =
-            (instruction.opcode, Rewrite::new(self.function, instruction, &self.context.types, self.rules));
+            (instruction.opcode, Rewrite::new(self.function, instruction, self.context, self.rules));
         for user in users {
             let record = &mut self.function.records[user];
             let describes = describes(record, &self.context.metadata);

@@ -53,7 +53,7 @@ pub struct Salvaged<'a> {
 pub fn salvage<'a>(function: &mut Function<'a>, context: &Context<'a>, rules: Rules) -> Salvaged<'a> {
     let mut tally = Tally::default();
     if rules.set.has(rules::COROUTINE) {
-        walk::walk_to_coroutine_frame(function, &context.types, rules, &mut tally);
+        walk::walk_to_coroutine_frame(function, context, rules, &mut tally);
     }
     tally.promoted_allocas = promote::promote_allocas(function, context) as u64;
     let originals = function.records.iter().map(|record| record.location.clone()).collect();

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::fold::fold;
 use super::rules::{LIST, Recipe, Rule};
 use super::{Miss, Rules, exact};
-use crate::sim::ir::{Computation, Function, Instruction, LocalId, Location, Op, Operand, Types, Value};
+use crate::sim::ir::{Computation, Context, Function, Instruction, LocalId, Location, Op, Operand, Value};
 
 /// What a location's expression leaves on the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,9 +35,10 @@ impl<'a> Rewrite<'a> {
     pub fn new(
         function: &Function<'a>,
         instruction: &Instruction<'a>,
-        types: &Types,
+        context: &Context,
         rules: Rules,
     ) -> Result<Self, Miss> {
+        let types = &context.types;
         let result = instruction.result.ok_or(Miss::NoRule)?;
         let (computation, operands) = function.computation(instruction, types).ok_or(Miss::NoRule)?;
         let rule = Rule::of(&computation).filter(|rule| rules.set.has(rule.name)).ok_or(Miss::NoRule)?;
@@ -52,7 +53,10 @@ impl<'a> Rewrite<'a> {
                 });
             }
         }
-        if !named.is_empty() && !rules.set.has(LIST) {
+        // Most releases that print debug intrinsics reject a comparison in an expression.
+        let compares =
+            |op: &Op| matches!(op, Op::Plain(code) if (gimli::DW_OP_eq.0..=gimli::DW_OP_ne.0).contains(&code.0));
+        if (!named.is_empty() && !rules.set.has(LIST)) || (context.debug_intrinsics && recipe.iter().any(compares)) {
             return Err(Miss::NoRule);
         }
         let additional = named.iter().map(|&input| operands[input]).collect();

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::fold::fold;
 use super::rewrite::{Describes, Rewrite};
 use super::{Miss, Rules, Stage, Tally};
-use crate::sim::ir::{Function, Kind, LocalId, Location, Op, Operand, RecordKind, Types, Value};
+use crate::sim::ir::{Context, Function, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
 
 /// Unreachable code may define a value in terms of itself.
 const LONGEST_WALK: usize = 256;
@@ -15,7 +15,7 @@ const LONGEST_WALK: usize = 256;
 pub fn walk_to_available<'a>(
     location: &mut Location<'a>,
     describes: Describes,
-    (function, types): (&Function<'a>, &Types),
+    (function, context): (&Function<'a>, &Context),
     rules: Rules,
     available: impl Fn(LocalId) -> bool,
     tally: &mut Tally,
@@ -24,7 +24,7 @@ pub fn walk_to_available<'a>(
         let Some(missing) = location.locals().find(|&local| !available(local)) else { return };
         let Some(instruction) = function.definition(Value::Local(missing)) else { break };
         let outcome =
-            Rewrite::new(function, instruction, types, rules).and_then(|step| step.apply(location, describes));
+            Rewrite::new(function, instruction, context, rules).and_then(|step| step.apply(location, describes));
         tally.count(Stage::Selection, instruction.opcode, outcome);
         if outcome.is_err() {
             break;
@@ -35,12 +35,17 @@ pub fn walk_to_available<'a>(
 
 /// Makes each declare whose storage leads back to the coroutine's frame describe it from the frame
 /// pointer, which outlives the instructions on the way.
-pub fn walk_to_coroutine_frame<'a>(function: &mut Function<'a>, types: &Types<'a>, rules: Rules, tally: &mut Tally) {
+pub fn walk_to_coroutine_frame<'a>(
+    function: &mut Function<'a>,
+    context: &Context<'a>,
+    rules: Rules,
+    tally: &mut Tally,
+) {
     let is_continuation = [".resume", ".destroy", ".cleanup"].iter().any(|part| function.name.ends_with(part));
     let begin = function.instructions.iter().find(|instruction| instruction.calls("llvm.coro.begin"));
     let parameter = (is_continuation && function.parameters > 0).then_some(0);
     let Some(frame) = parameter.or(begin.and_then(|begin| begin.result)) else { return };
-    let walk = FrameWalk { stored: slots_stored_once(function), function, types, rules, frame };
+    let walk = FrameWalk { stored: slots_stored_once(function), function, context, rules, frame };
     let declares = function.records.iter().enumerate().filter(|(_, record)| record.kind == RecordKind::Declare);
     let walked: Vec<_> = declares.filter_map(|(id, record)| Some((id, walk.to_frame(&record.location)?))).collect();
     for (id, (location, opcodes)) in walked {
@@ -66,7 +71,7 @@ fn slots_stored_once<'a>(function: &Function<'a>) -> FxHashMap<LocalId, Operand<
 
 struct FrameWalk<'w, 'a> {
     function: &'w Function<'a>,
-    types: &'w Types<'a>,
+    context: &'w Context<'a>,
     rules: Rules,
     frame: LocalId,
     stored: FxHashMap<LocalId, Operand<'a>>,
@@ -94,7 +99,7 @@ impl<'a> FrameWalk<'_, 'a> {
                 }
                 location.operands[0] = *stored.unwrap_or(&address);
             } else {
-                let step = Rewrite::new(self.function, instruction, self.types, self.rules).ok()?;
+                let step = Rewrite::new(self.function, instruction, self.context, self.rules).ok()?;
                 if let Err(miss) = step.apply(&mut location, Describes::Address) {
                     return Some((Err(miss), vec![instruction.opcode]));
                 }

@@ -102,6 +102,27 @@ fn untouched_text_stays_as_it_was() {
 }
 
 #[test]
+fn llvm_14s_dialect_is_renumbered_and_gets_no_comparisons() {
+    let body = "%1 = add i64 %a, 1
+        call void @llvm.dbg.value(metadata i64 %1, metadata !10, metadata !DIExpression()), !dbg !9
+        %2 = icmp eq i64 %a, 1
+        call void @llvm.dbg.value(metadata i1 %2, metadata !11, metadata !DIExpression()), !dbg !9
+        br i1 undef, label %3, label %5
+        3:
+        %4 = call void (i8)* (...) @use()
+        ret void (i8)* %4
+        5:";
+    let folder = folder_with(body);
+    folder.run("salvage in.ll -o out.ll").exits(0);
+    let output = folder.read("out.ll");
+    for expected in
+        ["!DIExpression(DW_OP_plus_uconst, 1,", "metadata i1 poison", "label %1, label %3", "ret void (i8)* %2"]
+    {
+        assert!(output.contains(expected), "{expected} is not in {output}");
+    }
+}
+
+#[test]
 fn an_unknown_instruction_keeps_its_operands_alive() {
     let folder = folder_with("%sum = add i64 %a, 1\n%other = add i64 %a, 2\nfrobnicate [ i64 %sum ], %other");
     assert_eq!(folder.json("salvage in.ll")["deleted_instructions"], 0);

@@ -51,15 +51,17 @@ impl<'a> Parser<'a> {
         if name.is_some() {
             self.expect("=")?;
         }
-        if matches!(self.token.text, "tail" | "musttail" | "notail") {
-            self.advance();
-        }
+        let tail = self.eat("tail") || self.eat("musttail");
+        self.eat("notail");
         let opcode = self.take(Class::Word, "an opcode")?.text;
         let mut instruction = Instruction::new(opcode, Kind::Opaque, self.scope.function.blocks.len() - 1);
         if instruction.opcode == "call" && self.at("void") && self.second().text.starts_with("@llvm.dbg.") {
             return self.debug_intrinsic(start);
         }
-        instruction.kind = self.instruction_kind(&mut instruction)?;
+        instruction.kind = match opcode {
+            "call" | "invoke" | "callbr" => self.call(&mut instruction, tail)?,
+            _ => self.instruction_kind(&mut instruction)?,
+        };
         self.attachments(&mut instruction)?;
         instruction.span = Some(self.span_from(start));
         if let Some(name) = name {
@@ -113,7 +115,7 @@ impl<'a> Parser<'a> {
                 Kind::Alloca(ty)
             }
             "load" | "store" => self.memory_access(instruction)?,
-            "call" | "invoke" | "callbr" => self.call(instruction)?,
+
             "br" => {
                 if !self.at("label") {
                     self.operands(instruction, 1)?;
@@ -123,7 +125,8 @@ impl<'a> Parser<'a> {
                 }
                 self.label(instruction).map(|()| Kind::Opaque)?
             }
-            "ret" if self.eat("void") => Kind::Opaque,
+            // With typed pointers, `void (` starts the type of a function.
+            "ret" if self.at("void") && self.second().text != "(" => self.expect("void").map(|()| Kind::Opaque)?,
             "ret" => self.operands(instruction, 1).map(|()| Kind::Opaque)?,
             _ => self.opaque(instruction).map(|()| Kind::Opaque)?,
         })
@@ -222,7 +225,7 @@ impl<'a> Parser<'a> {
         Ok(kind)
     }
 
-    fn call(&mut self, instruction: &mut Instruction<'a>) -> Parsed<Kind<'a>> {
+    fn call(&mut self, instruction: &mut Instruction<'a>, tail: bool) -> Parsed<Kind<'a>> {
         self.flags_and_type()?;
         let callee = (self.token.class == Class::Global).then(|| bare(self.token.text));
         instruction.operands.push(self.value(TypeId::UNKNOWN)?);
@@ -249,7 +252,7 @@ impl<'a> Parser<'a> {
                 self.label(instruction)?;
             }
         }
-        Ok(Kind::Call(Call { callee, attributes }))
+        Ok(Kind::Call(Call { callee, attributes, tail }))
     }
 
     fn argument(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {

@@ -1,0 +1,231 @@
+//! Runs a function's IR and its machine code side by side, and before each machine instruction compares
+//! every variable as the emitted DWARF gives it with the value that its last record gave it in the IR.
+//!
+//! Branches ignore their conditions and go where the run has been least, so every path is fair game.
+//! Nothing here consults a tracker: the machine state is concrete, and the DWARF is read from bytes.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::debugger::{self, Found, Target};
+use super::intent::Intent;
+use super::interpreter::{IrState, MachineState, Semantics};
+use super::readback::EmittedFunction;
+use super::{Counterexample, Findings, scramble};
+use crate::sim::emit::variables_in_order;
+use crate::sim::encode::disassemble;
+use crate::sim::ir::{BlockId, Fragment, Item, Kind, RecordId};
+use crate::sim::machine::{Action, Step};
+use crate::sim::model::{Lowered, Version};
+use crate::sim::track::is_fixed;
+
+/// Even a function of one block is run on this many sets of arguments.
+const FEWEST_RUNS: u64 = 8;
+/// Runs go on until every block has been seen this often...
+const VISITS_WANTED: u32 = 3;
+/// ...or until the average block has been seen this often.
+const MOST_VISITS: usize = 24;
+/// A run passes through at most this many blocks that have been seen enough.
+const LONGEST_DETOUR: usize = 400;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Untried,
+    Right,
+    Unreadable,
+    Wrong,
+}
+
+struct Checker<'c, 'a> {
+    lowered: &'c Lowered<'c, 'a>,
+    version: &'c Version<'a>,
+    /// For each record, its variable and its meaning.
+    intents: Vec<(Option<usize>, Option<Intent<'a>>)>,
+    /// For each step, the variables that have a location as it begins, and their expressions.
+    locations: &'c [Vec<(usize, &'c [u8])>],
+    verdicts: Vec<Verdict>,
+    findings: Findings,
+}
+
+/// For each variable, the records in force, with the value or address that each gave if IR defines it.
+type InForce = FxHashMap<usize, SmallVec<[(RecordId, Option<u128>); 1]>>;
+
+pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emitted: &EmittedFunction) -> Findings {
+    let (code, function, context) = (&lowered.code, &version.function, lowered.context);
+    let mut locations = vec![Vec::new(); code.steps.len()];
+    for (variable, entries) in variables_in_order(&lowered.scopes).into_iter().zip(&emitted.variables) {
+        for (range, bytecode) in entries {
+            let [first, end] =
+                [range.start, range.end].map(|address| code.steps.partition_point(|step| step.address < address));
+            (first..end)
+                .filter(|&index| code.steps[index].size > 0)
+                .for_each(|index| locations[index].push((variable, &bytecode[..])));
+        }
+    }
+    let intents = function.records.iter().zip(&version.salvaged.originals).map(|(record, original)| {
+        let variable = lowered.scopes.variable(record.instance(&context.metadata)).filter(|_| !record.deleted);
+        (variable, Intent::of(record, original, context))
+    });
+    let verdicts = vec![Verdict::Untried; function.records.len()];
+    let mut checker = Checker {
+        lowered,
+        version,
+        intents: intents.collect(),
+        locations: &locations,
+        verdicts,
+        findings: Findings::default(),
+    };
+    let (semantics, mut visits) = (Semantics::new(function, code, &context.types), vec![0; code.blocks.len()]);
+    for seed in 0.. {
+        let is_spent = visits.iter().sum::<u32>() as usize >= MOST_VISITS * visits.len();
+        if seed >= FEWEST_RUNS && (is_spent || visits.iter().all(|&count| count >= VISITS_WANTED)) {
+            break;
+        }
+        checker.run(&semantics, emitted, seed, &mut visits);
+    }
+    let count = |wanted: &[Verdict]| checker.verdicts.iter().filter(|verdict| wanted.contains(verdict)).count() as u64;
+    Findings {
+        checked: count(&[Verdict::Right, Verdict::Wrong]),
+        unreadable: count(&[Verdict::Unreadable]),
+        ..checker.findings
+    }
+}
+
+impl<'a> Checker<'_, 'a> {
+    fn run(&mut self, semantics: &Semantics<'_, 'a>, emitted: &EmittedFunction, seed: u64, visits: &mut [u32]) {
+        let (code, function) = (semantics.code, semantics.function);
+        let (mut ir, mut machine) = (IrState::new(semantics, seed), MachineState::new(semantics, &emitted.types, seed));
+        let mut in_force = InForce::default();
+        let fixed = (0..function.records.len()).filter(|&id| is_fixed(&function.records[id], function));
+        fixed.for_each(|id| self.enact(id, self.intended(id, &ir), &mut in_force));
+        let (mut block, mut from) = (0, 0);
+
+        let (mut moment, mut patience) = (scramble([seed]), code.blocks.len().min(LONGEST_DETOUR) + 8);
+        loop {
+            visits[block] += 1;
+            moment = scramble([moment]);
+            let mut intended = FxHashMap::default();
+            if let Some(source) = code.blocks[block].source {
+                intended = self.run_ir_block(&mut ir, source, std::mem::replace(&mut from, source), moment);
+            }
+            for (index, step) in code.steps_in(block) {
+                for &(variable, bytecode) in &self.locations[index] {
+                    self.compare(
+                        bytecode,
+                        in_force.get(&variable).map_or(&[], |records| records),
+                        variable,
+                        step,
+                        &machine,
+                    );
+                }
+                match step.action {
+                    Action::Record(id) if !is_fixed(&function.records[id], function) => {
+                        self.enact(id, intended[&id], &mut in_force)
+                    }
+                    _ => machine.execute(step, &ir, moment),
+                }
+            }
+            let next = code.cfg.successors[block].iter().min_by_key(|&&next| {
+                // Staying in the function is worth a few visits.
+                let exit_penalty = if code.cfg.successors[next].is_empty() { visits[next] } else { 0 };
+                (visits[next] + exit_penalty, scramble([moment, next as u64]))
+            });
+            patience -= usize::from(visits[block] > VISITS_WANTED);
+            match next {
+                Some(&next) if patience > 0 => block = next,
+                _ => return,
+            }
+        }
+    }
+
+    /// Returns what each record in the block gave its variable.
+    fn run_ir_block(
+        &self,
+        ir: &mut IrState<'_, 'a>,
+        block: BlockId,
+        from: BlockId,
+        moment: u64,
+    ) -> FxHashMap<RecordId, Option<u128>> {
+        let function = &self.version.function;
+        let items = &function.blocks[block].items;
+        let is_phi = |id: usize| matches!(function.instructions[id].kind, Kind::Phi);
+        ir.enter(
+            from,
+            items
+                .iter()
+                .filter_map(|&item| if let Item::Instruction(id) = item { Some(id) } else { None })
+                .filter(|&id| is_phi(id)),
+        );
+        let mut intended = FxHashMap::default();
+        for &item in items {
+            match item {
+                Item::Record(id) => drop(intended.insert(id, self.intended(id, ir))),
+                Item::Instruction(id) if !is_phi(id) => ir.execute(id, moment),
+                Item::Instruction(_) => {}
+            }
+        }
+        intended
+    }
+
+    fn intended(&self, record: RecordId, ir: &IrState) -> Option<u128> {
+        let intent = self.intents[record].1.as_ref()?;
+        let operands: SmallVec<[_; 2]> = intent.location.operands.iter().map(|operand| ir.value(operand)).collect();
+        let intended = intent.evaluate(&operands, &|address, bytes| ir.memory.read(address, bytes));
+        intended.defined.then_some(intended.value)
+    }
+
+    fn enact(&self, id: RecordId, value: Option<u128>, in_force: &mut InForce) {
+        let (Some(variable), records) = (self.intents[id].0, &self.version.function.records) else { return };
+        let own = in_force.entry(variable).or_default();
+        own.retain(|(earlier, _)| !records[*earlier].fragment().overlaps(records[id].fragment()));
+        if !self.version.salvaged.originals[id].is_killed() {
+            own.push((id, value));
+        }
+    }
+
+    fn compare(
+        &mut self,
+        bytecode: &[u8],
+        in_force: &[(RecordId, Option<u128>)],
+        variable: usize,
+        step: &Step,
+        machine: &dyn Target,
+    ) {
+        let records = &self.version.function.records;
+        let Some(pieces) = debugger::locate(bytecode, 64, machine) else {
+            // Of several fragments, there is no telling which one failed.
+            if let [(id, Some(_))] = *in_force {
+                self.verdicts[id] = self.verdicts[id].max(Verdict::Unreadable);
+            }
+            return;
+        };
+        let mut offset = 0;
+        for (bits, found) in pieces {
+            let piece = bits.map_or(Fragment::WHOLE, |bits| Fragment { offset, bits: bits as u32 });
+            offset = piece.end();
+            let covers = |fragment: Fragment| fragment.offset <= piece.offset && piece.end() <= fragment.end();
+            let (id, expected, shown) = match in_force.iter().find(|(id, _)| covers(records[*id].fragment())) {
+                _ if found == Found::Nowhere => continue,
+                Some(&(id, Some(intended))) => {
+                    let part = Fragment { offset: piece.offset - records[id].fragment().offset, ..piece };
+                    self.verdicts[id] = self.verdicts[id].max(Verdict::Right);
+                    match self.intents[id].1.as_ref().and_then(|intent| intent.compare(intended, part, found, machine))
+                    {
+                        Some(disagreement) => (id, disagreement.expected, disagreement.shown),
+                        None => continue,
+                    }
+                }
+                Some((_, None)) => continue,
+                None => match self.intents.iter().position(|intent| intent.0 == Some(variable)) {
+                    Some(id) => (id, "without a value".into(), "having one".into()),
+                    None => continue,
+                },
+            };
+            if std::mem::replace(&mut self.verdicts[id], Verdict::Wrong) != Verdict::Wrong {
+                let about = Counterexample::about(&records[id], &self.version.function, self.lowered.context);
+                let (location, when) = (disassemble(bytecode), format!("stopped at +{:#x}", step.address));
+                self.findings.wrong.push(Counterexample { location, when, expected, shown, ..about });
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The line table, and what the choice of a fused instruction's line does to stepping.
+
+use gimli::write::{FileId, LineProgram, LineString};
+use rustc_hash::FxHashMap;
+
+use super::text_address;
+use crate::sim::encode::ENCODING;
+use crate::sim::ir::{Metadata, NodeId};
+use crate::sim::machine::{Code, Step};
+use crate::sim::policy::HoistLocation;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stepping {
+    /// Instructions whose line belongs to a block that they are not in, and which may never run.
+    pub miscredited_instructions: u64,
+    /// Places where straight-line code goes back to an earlier line of the same scope.
+    pub backward_steps: u64,
+}
+
+/// DWARF's strings end at a NUL, and the names in a line table cannot be empty.
+pub fn name_of(node: Option<NodeId>, field: &str, metadata: &Metadata) -> Option<Vec<u8>> {
+    let name = metadata.string(node?, field)?.replace('\0', "\\0");
+    (!name.is_empty()).then(|| name.into_bytes())
+}
+
+pub struct LineWriter<'w, 'a> {
+    metadata: &'w Metadata<'a>,
+    pub program: LineProgram,
+    files: FxHashMap<Option<NodeId>, FileId>,
+}
+
+fn directory_and_name(file: Option<NodeId>, metadata: &Metadata) -> [Vec<u8>; 2] {
+    [("directory", "."), ("filename", "<unknown>")]
+        .map(|(field, missing)| name_of(file, field, metadata).unwrap_or(missing.into()))
+}
+
+impl<'w, 'a> LineWriter<'w, 'a> {
+    /// Also returns the unit's directory and name.
+    pub fn new(metadata: &'w Metadata<'a>, unit_file: Option<NodeId>) -> (Self, [Vec<u8>; 2]) {
+        let names = directory_and_name(unit_file, metadata);
+        let [directory, name] = names.clone().map(LineString::String);
+        let program = LineProgram::new(ENCODING, gimli::LineEncoding::default(), directory, None, name, None);
+        (Self { metadata, program, files: FxHashMap::default() }, names)
+    }
+
+    /// The file of a scope, a variable or a subprogram.
+    pub fn file_of(&mut self, node: NodeId) -> FileId {
+        let file = self.metadata.node(node, "file");
+        *self.files.entry(file).or_insert_with(|| {
+            let [directory, name] = directory_and_name(file, self.metadata).map(LineString::String);
+            let directory = self.program.add_directory(directory);
+            self.program.add_file(name, directory, None)
+        })
+    }
+
+    fn number(&self, node: NodeId, field: &str) -> u64 {
+        self.metadata.number(node, field).filter(|&number| number <= u32::MAX.into()).unwrap_or(0)
+    }
+
+    pub fn function(
+        &mut self,
+        code: &Code,
+        subprogram: NodeId,
+        start: u64,
+        hoist: HoistLocation,
+        stepping: &mut Stepping,
+    ) {
+        self.program.begin_sequence(Some(text_address(start)));
+        let mut row =
+            (self.file_of(subprogram), self.number(subprogram, "scopeLine").max(self.number(subprogram, "line")), 0);
+        let mut pending_first = Some(row);
+        for block in 0..code.blocks.len() {
+            let mut last_in_block = None;
+            for (_, step) in code.steps_in(block).filter(|(_, step)| step.size > 0) {
+                let (location, has_line) = chosen_location(step, hoist);
+                let Some(location) = location else { continue };
+                let scope = self.metadata.node(location, "scope").unwrap_or(subprogram);
+                let (line, column) =
+                    if has_line { (self.number(location, "line"), self.number(location, "column")) } else { (0, 0) };
+                let next = (self.file_of(scope), line, column);
+                if line > 0 {
+                    let frame = (next.0, self.metadata.node(location, "inlinedAt"));
+                    let last = last_in_block.replace((frame, line));
+                    stepping.backward_steps += u64::from(last.is_some_and(|last| last.0 == frame && line < last.1));
+                    let is_hoisted = step.extension.is_some_and(|extension| extension.hoisted);
+                    stepping.miscredited_instructions += u64::from(is_hoisted && step.location != Some(location));
+                }
+                let is_first = pending_first
+                    .take()
+                    .inspect(|&first| {
+                        if step.address > 0 {
+                            self.row(0, first, true)
+                        }
+                    })
+                    .is_some();
+                if next != row || is_first {
+                    self.row(step.address, next, line > 0 && (line != row.1 || is_first));
+                    row = next;
+                }
+            }
+        }
+        pending_first.into_iter().for_each(|first| self.row(0, first, true));
+        self.program.end_sequence(code.size().into());
+    }
+
+    fn row(&mut self, address: u32, (file, line, column): (FileId, u64, u64), is_statement: bool) {
+        let row = self.program.row();
+        (row.address_offset, row.file, row.line, row.column, row.is_statement) =
+            (address.into(), file, line, column, is_statement);
+        self.program.generate_row();
+    }
+}
+
+/// The step's location, and whether it keeps that location's line.
+fn chosen_location(step: &Step, hoist: HoistLocation) -> (Option<NodeId>, bool) {
+    match (step.extension, hoist) {
+        (Some(extension), HoistLocation::Keep) => (extension.location.or(step.location), true),
+        (Some(_), HoistLocation::Zero) => (step.location, false),
+        _ => (step.location, true),
+    }
+}

@@ -1,0 +1,150 @@
+//! Writes lowered functions as a relocatable x86-64 ELF object with DWARF 5.
+//!
+//! The code itself is filler of the right size: only its debug info is real.
+
+mod dies;
+mod lines;
+mod sharing;
+
+use gimli::SectionId;
+use gimli::write::{Address, Dwarf, EndianVec, RelocateWriter, Relocation, RelocationTarget, Sections};
+use object::write::{StandardSection, Symbol, SymbolSection};
+use rustc_hash::FxHashMap;
+
+pub use dies::variables_in_order;
+pub use lines::Stepping;
+pub use sharing::savings_from_calls;
+
+use crate::error::{Error, Result};
+use crate::sim::model::Lowered;
+use crate::sim::policy::HoistLocation;
+
+const FUNCTION_ALIGNMENT: u64 = 16;
+const NOP: u8 = 0x90;
+
+#[derive(Clone)]
+struct Section {
+    bytes: EndianVec<gimli::LittleEndian>,
+    relocations: Vec<Relocation>,
+}
+
+impl RelocateWriter for Section {
+    type Writer = EndianVec<gimli::LittleEndian>;
+
+    fn writer(&self) -> &Self::Writer {
+        &self.bytes
+    }
+
+    fn writer_mut(&mut self) -> &mut Self::Writer {
+        &mut self.bytes
+    }
+
+    fn relocate(&mut self, relocation: Relocation) {
+        self.relocations.push(relocation);
+    }
+}
+
+fn text_address(offset: u64) -> Address {
+    Address::Symbol { symbol: 0, addend: offset as i64 }
+}
+
+/// The debug info of one version of some functions.
+pub struct DebugInfo {
+    sections: Sections<Section>,
+    /// Where each function starts in `.text`.
+    pub starts: Vec<u64>,
+    pub stepping: Stepping,
+}
+
+impl DebugInfo {
+    /// Neighbours from the same `DICompileUnit` share a unit.
+    pub fn new(functions: &[Lowered], version: usize, hoist: HoistLocation) -> Result<Self> {
+        let mut end = 0u64;
+        let place = |function: &Lowered| {
+            let start = end.next_multiple_of(FUNCTION_ALIGNMENT);
+            end = start + u64::from(function.code.size());
+            start
+        };
+        let starts: Vec<_> = functions.iter().map(place).collect();
+
+        let (mut dwarf, mut stepping, mut first) = (Dwarf::new(), Stepping::default(), 0);
+        for unit in functions.chunk_by(Lowered::shares_unit_with) {
+            let mut writer =
+                dies::UnitWriter::new(&unit[0].context.metadata, unit[0].unit(), starts[first], &mut dwarf.strings);
+            for (function, &start) in unit.iter().zip(&starts[first..]) {
+                writer.function(function, &function.versions[version].lists, start);
+                writer.lines.function(&function.code, function.subprogram, start, hoist, &mut stepping);
+            }
+            let unit_entry = writer.finish();
+            dwarf.units.add(unit_entry);
+            first += unit.len();
+        }
+        let mut sections =
+            Sections::new(Section { bytes: EndianVec::new(gimli::LittleEndian), relocations: Vec::new() });
+        dwarf
+            .write(&mut sections)
+            .map_err(|cause| Error::new(format_args!("cannot write the model's DWARF: {cause}")))?;
+        Ok(Self { sections, starts, stepping })
+    }
+
+    /// A section as it would be after linking at address 0.
+    pub fn linked(&self, id: SectionId) -> Vec<u8> {
+        let Some(section) = self.sections.get(id) else { return Vec::new() };
+        let mut bytes = section.bytes.slice().to_vec();
+        for &Relocation { offset, size, addend, .. } in &section.relocations {
+            bytes[offset..][..size.into()].copy_from_slice(&addend.to_le_bytes()[..size.into()]);
+        }
+        bytes
+    }
+
+    pub fn object(&self, functions: &[Lowered]) -> Result<Vec<u8>> {
+        self.write_object(functions)
+            .map_err(|cause| Error::new(format_args!("cannot write the model's object: {cause}")))
+    }
+
+    fn write_object(&self, functions: &[Lowered]) -> object::write::Result<Vec<u8>> {
+        let mut object = object::write::Object::new(
+            object::BinaryFormat::Elf,
+            object::Architecture::X86_64,
+            object::Endianness::Little,
+        );
+        let text = object.section_id(StandardSection::Text);
+        for function in functions {
+            let size = function.code.size();
+            let value = object.append_section_data(text, &vec![NOP; size as usize], FUNCTION_ALIGNMENT);
+            object.add_symbol(Symbol {
+                name: function.symbol().into(),
+                value,
+                size: size.into(),
+                kind: object::SymbolKind::Text,
+                // Two inputs may define the same name.
+                scope: object::SymbolScope::Compilation,
+                weak: false,
+                section: SymbolSection::Section(text),
+                flags: object::SymbolFlags::None,
+            });
+        }
+        let (mut written, mut ids) = (Vec::new(), FxHashMap::default());
+        self.sections.for_each(|id, section| {
+            if !section.bytes.slice().is_empty() {
+                let kind = if id.is_string() { object::SectionKind::DebugString } else { object::SectionKind::Debug };
+                let own = object.add_section(Vec::new(), id.name().into(), kind);
+                object.append_section_data(own, section.bytes.slice(), 1);
+                ids.insert(id, own);
+                written.push((own, section.relocations.clone()));
+            }
+            Ok::<_, object::write::Error>(())
+        })?;
+        for (own, relocations) in written {
+            for Relocation { offset, size, target, addend, .. } in relocations {
+                let symbol =
+                    object.section_symbol(if let RelocationTarget::Section(id) = target { ids[&id] } else { text });
+                let (kind, encoding) = (object::RelocationKind::Absolute, object::RelocationEncoding::Generic);
+                let flags = object::RelocationFlags::Generic { kind, encoding, size: size * 8 };
+                object
+                    .add_relocation(own, object::write::Relocation { offset: offset as u64, symbol, addend, flags })?;
+            }
+        }
+        object.write()
+    }
+}

@@ -1,0 +1,135 @@
+//! Merges the allocator's copies into the code, adds the prologue and epilogues, and gives out addresses.
+
+use regalloc2::{Allocation, Edit, Inst, OperandKind, Output, ProgPoint};
+use smallvec::SmallVec;
+
+use super::allocate::{Homes, place};
+use super::select::{Selected, Unallocated};
+use super::target::{CALLEE_SAVED, RegisterSet};
+use super::{Action, Block, Code, Order, Step, size};
+use crate::sim::ir::Cfg;
+
+/// A jump's one-byte displacement reaches this far.
+const SHORT_REACH: u32 = 127;
+
+fn step(action: Action, size: u32, point: usize) -> Step {
+    Step {
+        action,
+        address: 0,
+        size,
+        uses: SmallVec::new(),
+        definitions: SmallVec::new(),
+        clobbers: RegisterSet::default(),
+        is_call: false,
+        location: None,
+        extension: None,
+        point,
+    }
+}
+
+/// `None` if the allocator has made it needless.
+fn copy<'a>(from: Allocation, to: Allocation, point: usize) -> Option<Step<'a>> {
+    let (from, to) = (place(from), place(to));
+    let bytes = if from.register().and(to.register()).is_some() { size::BASIC } else { size::STACK_ACCESS };
+    (from != to).then(|| step(Action::Copy { from, to }, bytes, point))
+}
+
+fn allocated<'a>(selected: &Selected<'a>, point: usize, output: &Output) -> Option<Step<'a>> {
+    let (instruction, allocations) = (&selected.instructions[point], output.inst_allocs(Inst::new(point)));
+    if let (Action::Copy { .. }, &[from, to]) = (instruction.action, allocations) {
+        return copy(from, to, point).map(|copy| Step { location: instruction.location, ..copy });
+    }
+    let Unallocated { action, size, clobbers, is_call, location, extension, .. } = *instruction;
+    let mut allocated = Step { clobbers, is_call, location, extension, ..step(action, size, point) };
+    for (operand, &allocation) in instruction.operands.iter().zip(allocations) {
+        let id = operand.vreg().vreg();
+        let pair = (selected.standing_for(id).map_or(id, |(value, _)| value), place(allocation));
+        match operand.kind() {
+            OperandKind::Use => allocated.uses.push(pair),
+            OperandKind::Def => allocated.definitions.push(pair),
+        }
+    }
+    Some(allocated)
+}
+
+pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) -> Code<'a> {
+    let homes = Homes(std::mem::take(&mut output.debug_locations));
+    let written = output.allocs.iter().copied().chain(output.edits.iter().map(|&(_, Edit::Move { to, .. })| to));
+    let saved: RegisterSet =
+        written.filter_map(|to| place(to).register()).filter(|&to| CALLEE_SAVED.contains(to)).collect();
+    let has_frame = selected.alloca_bytes > 0 || output.num_spillslots > 0;
+
+    let (mut steps, mut blocks) = (Vec::new(), Vec::new());
+    let mut edits = output.edits.iter().peekable();
+    let mut copies = |until: ProgPoint, steps: &mut Vec<Step<'a>>| {
+        while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= until) {
+            steps.extend(copy(from, to, until.inst().index()));
+        }
+    };
+    for block in &selected.blocks {
+        let start = steps.len();
+        for point in block.instructions.clone() {
+            let instruction = &selected.instructions[point];
+            copies(ProgPoint::before(Inst::new(point)), &mut steps);
+            if instruction.leaves {
+                let release = has_frame.then(|| step(Action::Frame("add rsp"), size::ADJUST_STACK, point));
+                let pop = |register| Step {
+                    clobbers: [register].into_iter().collect(),
+                    ..step(Action::Frame("pop"), size::PUSH, point)
+                };
+                let epilogue = release.into_iter().chain(saved.iter().map(pop));
+                steps.extend(epilogue.map(|step| Step { location: instruction.location, ..step }));
+            }
+            steps.extend(allocated(&selected, point, &output));
+            if let (Action::Begin, Some(begin)) = (instruction.action, steps.last_mut()) {
+                let phis = block.parameters.iter().map(|phi| phi.vreg());
+                begin.uses.extend(phis.filter_map(|phi| Some((phi, homes.after(phi, point)?))));
+            }
+            copies(ProgPoint::after(Inst::new(point)), &mut steps);
+            steps.extend(instruction.records_after.iter().map(|&record| step(Action::Record(record), 0, point)));
+            if let Action::Enter = instruction.action {
+                steps.extend(saved.iter().map(|_| step(Action::Frame("push"), size::PUSH, point)));
+                steps.extend(has_frame.then(|| step(Action::Frame("sub rsp"), size::ADJUST_STACK, point)));
+            }
+        }
+        blocks.push(Block { steps: start..steps.len(), source: block.source });
+    }
+    size_branches(&mut steps, &blocks, &selected.cfg);
+    let Selected { cfg, virtuals, carriers, alloca_bytes: spill_area, .. } = selected;
+    Code { blocks, cfg, steps, virtuals, carriers, spill_area, order, homes }
+}
+
+fn assign_addresses(steps: &mut [Step]) {
+    let mut address = 0;
+    for step in steps {
+        step.address = address;
+        address += step.size;
+    }
+}
+
+/// A block jumps to each successor that it does not fall into. A split edge that got no copies is
+/// not there at all.
+fn size_branches(steps: &mut [Step], blocks: &[Block], cfg: &Cfg) {
+    assign_addresses(steps);
+    let start = |block: usize| steps[blocks[block].steps.start].address;
+    let is_absent =
+        |block: usize| blocks[block].source.is_none() && start(block) == steps[blocks[block].steps.end - 1].address;
+    let (mut sizes, mut next) = (vec![0; blocks.len()], None);
+    for block in (0..blocks.len()).rev().filter(|&block| !is_absent(block)) {
+        let here = steps[blocks[block].steps.end - 1].address;
+        let targets = cfg.successors[block].iter().map(|&to| if is_absent(to) { cfg.successors[to][0] } else { to });
+        let jumps = targets.filter(|&to| Some(to) != next).take(2);
+        sizes[block] = jumps
+            .map(|to| if start(to).abs_diff(here) <= SHORT_REACH { size::SHORT_JUMP } else { size::LONG_JUMP })
+            .sum();
+        next = Some(block);
+    }
+    for (block, size) in blocks.iter().zip(sizes) {
+        steps[block.steps.end - 1].size += size;
+    }
+    // A function that is only `unreachable` still gets an address of its own.
+    if let Some(last) = steps.last_mut().filter(|last| last.end() == 0) {
+        last.size = 1;
+    }
+    assign_addresses(steps);
+}

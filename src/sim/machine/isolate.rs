@@ -1,0 +1,103 @@
+//! Keeps the calling convention out of the live ranges that cross calls.
+//!
+//! LLVM copies each argument and result to or from its fixed register, so a value that outlives a call
+//! stays in one callee-saved register or slot throughout. regalloc2 would instead split the value's
+//! range at each fixed use, and shuffle it between registers. So such values get LLVM's copies, through
+//! short-lived stand-ins that only the allocator sees. Other values keep their constraints, which has
+//! the effect of LLVM's coalescing.
+
+use regalloc2::{Operand, OperandConstraint, OperandKind};
+
+use super::select::{Selected, Unallocated};
+use super::target::{Place, RSP};
+use super::{Action, VirtualId};
+
+/// A block, and an instruction's index.
+type Position = (usize, usize);
+
+pub fn isolate_fixed_registers(selected: &mut Selected) {
+    let crosses_call = crossing_calls(selected);
+    let mut old = std::mem::take(&mut selected.instructions).into_iter();
+    for block in &mut selected.blocks {
+        let (start, new) = (selected.instructions.len(), &mut selected.instructions);
+        for mut instruction in old.by_ref().take(block.instructions.len()) {
+            let mut results = Vec::new();
+            for operand in instruction
+                .operands
+                .iter_mut()
+                .filter(|operand| is_fixed(operand) && crosses_call[operand.vreg().vreg()])
+            {
+                let (value, stand_in) =
+                    (operand.vreg(), regalloc2::VReg::new(selected.virtuals.len(), operand.class()));
+                selected.virtuals.push(selected.virtuals[value.vreg()]);
+                selected.stand_ins.push((value.vreg(), operand.kind()));
+                *operand = Operand::new(stand_in, operand.constraint(), operand.kind(), operand.pos());
+                let fixed = |kind, position| Operand::new(stand_in, operand.constraint(), kind, position);
+                match operand.kind() {
+                    OperandKind::Use => {
+                        let operands = [Operand::any_use(value), fixed(OperandKind::Def, regalloc2::OperandPos::Late)];
+                        new.push(Unallocated { location: instruction.location, ..copy(operands) });
+                    }
+                    OperandKind::Def => results
+                        .push(copy([fixed(OperandKind::Use, regalloc2::OperandPos::Early), Operand::any_def(value)])),
+                }
+            }
+            new.push(instruction);
+            new.append(&mut results);
+        }
+        block.instructions = start..new.len();
+    }
+}
+
+fn is_fixed(operand: &Operand) -> bool {
+    matches!(operand.constraint(), OperandConstraint::FixedReg(_))
+}
+
+/// Its places are filled in after allocation.
+fn copy<'a>(operands: [Operand; 2]) -> Unallocated<'a> {
+    let unknown = Place::Register(RSP);
+    Unallocated {
+        operands: operands.as_slice().into(),
+        ..Unallocated::new(Action::Copy { from: unknown, to: unknown }, None)
+    }
+}
+
+/// For each virtual register that has a fixed operand, whether it is live across a call.
+fn crossing_calls(selected: &Selected) -> Vec<bool> {
+    let count = selected.virtuals.len();
+    let (mut definitions, mut uses, mut wanted) =
+        (vec![(0, 0); count], vec![Vec::<Position>::new(); count], vec![false; count]);
+    let mut calls_before = vec![0];
+    for (id, block) in selected.blocks.iter().enumerate() {
+        block.parameters.iter().for_each(|phi| definitions[phi.vreg()] = (id, block.instructions.start));
+        block.arguments.iter().for_each(|argument| uses[argument.vreg()].push((id, block.instructions.end)));
+        for index in block.instructions.clone() {
+            calls_before.push(calls_before[index] + usize::from(selected.instructions[index].is_call));
+            for operand in &selected.instructions[index].operands {
+                wanted[operand.vreg().vreg()] |= is_fixed(operand);
+                match operand.kind() {
+                    OperandKind::Def => definitions[operand.vreg().vreg()] = (id, index),
+                    OperandKind::Use => uses[operand.vreg().vreg()].push((id, index)),
+                }
+            }
+        }
+    }
+    let mut last_visitor = vec![None; selected.blocks.len()];
+    // Walks back from each use to the definition.
+    let crosses = |(register, mut pending): (VirtualId, Vec<Position>)| {
+        let (home_block, definition) = definitions[register];
+        while let Some((block, end)) = pending.pop().filter(|_| wanted[register]) {
+            let start = if block == home_block { definition + 1 } else { selected.blocks[block].instructions.start };
+            if calls_before[end] > calls_before[start] {
+                return true;
+            }
+            for &from in selected.cfg.predecessors[block].iter().filter(|_| block != home_block) {
+                if last_visitor[from].replace(register) != Some(register) {
+                    pending.push((from, selected.blocks[from].instructions.end));
+                }
+            }
+        }
+        false
+    };
+    uses.into_iter().enumerate().map(crosses).collect()
+}

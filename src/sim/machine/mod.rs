@@ -1,0 +1,179 @@
+//! The model back end: IR to x86-64-like code with real register allocation.
+//!
+//! [`plan`] decides what folds into what, [`select`] writes instructions over virtual registers,
+//! [`allocate`] runs regalloc2, and [`assemble`] adds its copies and the frame and gives out addresses.
+//! None of them sees a policy. Debug records pass through as steps without size, so the code is the
+//! same whatever becomes of them.
+
+mod allocate;
+mod assemble;
+mod isolate;
+mod plan;
+mod scopes;
+mod select;
+mod size;
+pub mod target;
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+pub use plan::{Order, is_static_alloca};
+pub use scopes::{Scope, ScopeId, Scopes, scope_of};
+use target::{Class, Place, Register, RegisterSet};
+
+use crate::sim::ir::{BlockId, Cfg, Context, Function, InstructionId, LocalId, NodeId, Operand, RecordId};
+
+/// An index into [`Code::virtuals`].
+pub type VirtualId = usize;
+
+/// A virtual register. The halves of a pair are neighbours.
+#[derive(Clone, Copy, Debug)]
+pub struct Virtual {
+    pub class: Class,
+    /// The value that it was made for. `None` for a constant or an address on its way to a use.
+    pub local: Option<LocalId>,
+    /// Which half of a pair.
+    pub part: usize,
+    /// The IR block that defines it.
+    pub block: BlockId,
+    /// Whether code in other blocks can name it: it is a parameter or a phi, or is used there.
+    pub exported: bool,
+}
+
+/// What stands for an IR value in the machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carrier {
+    /// The low bits of this register, and of the next one if the value needs a pair.
+    Virtual(VirtualId),
+    /// The stack pointer plus this offset.
+    Frame(u64),
+    /// Nothing: each user computes it on the way, or it is never computed.
+    Folded,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action<'a> {
+    /// Defines the parameters.
+    Enter,
+    /// Begins a block. Its `uses` say where the phis are.
+    Begin,
+    Record(RecordId),
+    /// An IR instruction, with all that is folded into it.
+    Compute(InstructionId),
+    /// Puts a constant or a frame address in a register.
+    Materialize(Operand<'a>),
+    /// A move, a spill or a reload.
+    Copy {
+        from: Place,
+        to: Place,
+    },
+    /// Part of the prologue or an epilogue.
+    Frame(&'static str),
+    /// Ends a block that has successors.
+    Branch,
+}
+
+/// The line of an extension that was fused into its load.
+#[derive(Clone, Copy, Debug)]
+pub struct Extension {
+    pub location: Option<NodeId>,
+    /// Whether it came from another block.
+    pub hoisted: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step<'a> {
+    pub action: Action<'a>,
+    pub address: u32,
+    pub size: u32,
+    pub uses: SmallVec<[(VirtualId, Place); 2]>,
+    pub definitions: SmallVec<[(VirtualId, Place); 1]>,
+    /// Registers that it leaves holding nothing of use, apart from a call's.
+    pub clobbers: RegisterSet,
+    pub is_call: bool,
+    /// The `DILocation`. For a fused extension, that of the load.
+    pub location: Option<NodeId>,
+    pub extension: Option<Extension>,
+    /// The allocator's instruction that this is or follows, for [`Code::home`].
+    point: usize,
+}
+
+impl Step<'_> {
+    pub fn end(&self) -> u32 {
+        self.address + self.size
+    }
+
+    /// Every place that may hold something else afterwards.
+    pub fn changed(&self) -> impl Iterator<Item = Place> {
+        let target = if let Action::Copy { to, .. } = self.action { Some(to) } else { None };
+        let masked = self.is_call.then(|| Register::all().filter(|register| register.is_clobbered_by_calls()));
+        self.overwritten().chain(target).chain(masked.into_iter().flatten().map(Place::Register))
+    }
+
+    /// The places that it gives a new value, not counting a copy's target or a call's mask.
+    pub fn overwritten(&self) -> impl Iterator<Item = Place> {
+        self.definitions.iter().map(|&(_, place)| place).chain(self.clobbers.iter().map(Place::Register))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub steps: Range<usize>,
+    /// `None` for a block that splits an edge.
+    pub source: Option<BlockId>,
+}
+
+/// One function's machine code. Blocks and steps are in address order.
+#[derive(Clone)]
+pub struct Code<'a> {
+    pub blocks: Vec<Block>,
+    pub cfg: Cfg,
+    pub steps: Vec<Step<'a>>,
+    pub virtuals: Vec<Virtual>,
+    /// For each IR local.
+    pub carriers: Vec<Carrier>,
+    /// Where the spill slots start, above the stack pointer and the allocas.
+    pub spill_area: u64,
+    pub order: Order,
+    homes: allocate::Homes,
+}
+
+impl<'a> Code<'a> {
+    /// The error says what is wrong with the function.
+    pub fn lower(function: &Function<'a>, context: &Context<'a>) -> Result<Self, String> {
+        let order = Order::new(function);
+        order.verify(function)?;
+        let plan = plan::Plan::new(function, &context.types, &order);
+        let mut selected = select::select(function, &context.types, &order.cfg, &plan);
+        isolate::isolate_fixed_registers(&mut selected);
+        let allocation =
+            allocate::allocate(&selected).map_err(|error| format!("cannot allocate registers: {error}"))?;
+        Ok(assemble::assemble(selected, allocation, order))
+    }
+
+    pub fn size(&self) -> u32 {
+        self.steps.last().map_or(0, Step::end)
+    }
+
+    pub fn steps_in(&self, block: BlockId) -> impl DoubleEndedIterator<Item = (usize, &Step<'a>)> {
+        self.blocks[block].steps.clone().map(|index| (index, &self.steps[index]))
+    }
+
+    pub fn addresses_of(&self, block: BlockId) -> Range<u32> {
+        let steps = &self.blocks[block].steps;
+        self.steps[steps.start].address..self.steps[steps.end - 1].end()
+    }
+
+    pub fn slot_offset(&self, word: u32) -> u64 {
+        self.spill_area + 8 * u64::from(word)
+    }
+
+    /// Where the allocator keeps a virtual register as a step that is not a copy begins, if it is live.
+    pub fn home(&self, register: VirtualId, step: &Step) -> Option<Place> {
+        match step.action {
+            Action::Record(_) => self.homes.after(register, step.point),
+            _ => self.homes.before(register, step.point),
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Decides which instructions get code of their own, and which are folded into their users.
+//!
+//! These are the folds of CodeGenPrepare and the x86 selector that cost a variable its value:
+//! addresses into loads and stores, scaling into `lea`, loads into arithmetic, extensions into loads,
+//! and comparisons into branches and selects.
+
+use smallvec::SmallVec;
+
+use super::target::Class;
+use crate::sim::ir::{
+    BinaryOp, BlockId, Cfg, Computation, Function, Instruction, InstructionId, Item, Kind, LocalId, Operation, Types,
+    Value,
+};
+
+/// Which IR items come before which on every path.
+#[derive(Clone)]
+pub struct Order {
+    pub cfg: Cfg,
+    /// Each instruction's place among the items of its block.
+    instructions: Vec<usize>,
+    /// Each record's block, and its place there.
+    pub records: Vec<(BlockId, usize)>,
+}
+
+impl Order {
+    pub fn new(function: &Function) -> Self {
+        let (mut instructions, mut records) =
+            (vec![0; function.instructions.len()], vec![(0, 0); function.records.len()]);
+        for (id, block) in function.blocks.iter().enumerate() {
+            for (place, &item) in block.items.iter().enumerate() {
+                match item {
+                    Item::Instruction(instruction) => instructions[instruction] = place,
+                    Item::Record(record) => records[record] = (id, place),
+                }
+            }
+        }
+        Self { cfg: Cfg::of(function), instructions, records }
+    }
+
+    pub fn is_defined_at(&self, local: LocalId, (block, place): (BlockId, usize), function: &Function) -> bool {
+        function.locals[local].definition.is_none_or(|id| match &function.instructions[id] {
+            definition if definition.deleted => false,
+            definition if definition.block == block => self.instructions[id] < place,
+            definition => self.cfg.dominates(definition.block, block),
+        })
+    }
+
+    /// The allocator relies on SSA form, which the reader does not check.
+    pub fn verify(&self, function: &Function) -> Result<(), String> {
+        for &block in &self.cfg.order {
+            let mut past_phis = block == 0;
+            for (id, instruction) in function.instructions_in(block) {
+                let is_phi = matches!(instruction.kind, Kind::Phi);
+                if is_phi && past_phis {
+                    return Err(format!("a phi is out of place in {}", function.blocks[block].name));
+                }
+                past_phis |= !is_phi;
+                for (index, operand) in instruction.operands.iter().enumerate() {
+                    let point =
+                        if is_phi { (instruction.labels[index].0, usize::MAX) } else { (block, self.instructions[id]) };
+                    if let Value::Local(local) = operand.value
+                        && self.cfg.is_reachable(point.0)
+                        && !self.is_defined_at(local, point, function)
+                    {
+                        return Err(format!("{} is used before it is defined", function.locals[local].name));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Selected,
+    /// Computed by each of its users.
+    Folded,
+    /// A folded load, in whose place this extension is computed.
+    ExtendedBy(InstructionId),
+    /// An extension that is computed where its load was.
+    Fused,
+    /// The low bits of its operand's register.
+    Alias,
+    /// A fixed place in the frame.
+    Frame,
+    /// A hint that makes no code.
+    Dropped,
+}
+
+pub struct Plan {
+    pub roles: Vec<Role>,
+    /// For each local, the instructions that use it and make code.
+    pub users: Vec<SmallVec<[InstructionId; 2]>>,
+}
+
+struct Planner<'p, 'a> {
+    function: &'p Function<'a>,
+    types: &'p Types<'a>,
+    plan: Plan,
+    /// How many index registers an address already has when it reaches this instruction.
+    indices: Vec<usize>,
+    /// How many instructions that may write memory come before this one.
+    writes_before: Vec<usize>,
+    has_memory_operand: Vec<bool>,
+}
+
+fn is_hint(instruction: &Instruction) -> bool {
+    let hints = ["llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias", "llvm.sideeffect", "llvm.donothing"];
+    instruction.result.is_none() && !instruction.is_terminator() && hints.iter().any(|hint| instruction.calls(hint))
+}
+
+pub fn is_static_alloca(instruction: &Instruction) -> bool {
+    matches!(instruction.kind, Kind::Alloca(_)) && instruction.block == 0 && instruction.locals().next().is_none()
+}
+
+/// Whether an addressing mode can multiply an index by this.
+pub fn is_scale(stride: u64) -> bool {
+    matches!(stride, 1 | 2 | 4 | 8)
+}
+
+impl Plan {
+    pub fn new<'a>(function: &Function<'a>, types: &Types<'a>, order: &Order) -> Self {
+        let count = function.instructions.len();
+        let mut users = function.users();
+        users.iter_mut().for_each(|users| users.retain(|user| !is_hint(&function.instructions[*user])));
+        let in_order: Vec<_> = order.cfg.order.iter().flat_map(|&block| function.instructions_in(block)).collect();
+        let (mut writes_before, mut writes) = (vec![0; count], 0);
+        for &(id, instruction) in &in_order {
+            writes_before[id] = writes;
+            let is_atomic = matches!(instruction.opcode, "fence" | "cmpxchg" | "atomicrmw" | "va_arg");
+            writes += usize::from(is_atomic || matches!(instruction.kind, Kind::Store { .. } | Kind::Call(_)));
+        }
+        let plan = Self { roles: vec![Role::Selected; count], users };
+        let (indices, has_memory_operand) = (vec![0; count], vec![false; count]);
+        let mut planner = Planner { function, types, plan, indices, writes_before, has_memory_operand };
+        // Users first, since a fold depends on what became of them.
+        for &(id, instruction) in in_order.iter().rev() {
+            planner.plan.roles[id] = planner.role(id, instruction);
+        }
+        planner.plan
+    }
+}
+
+impl<'p, 'a> Planner<'p, 'a> {
+    fn role(&mut self, id: InstructionId, instruction: &Instruction<'a>) -> Role {
+        if is_hint(instruction) {
+            return Role::Dropped;
+        }
+        if is_static_alloca(instruction) {
+            return Role::Frame;
+        }
+        let Some(result) = instruction.result else { return Role::Selected };
+        if matches!(instruction.opcode, "icmp" | "fcmp") && !instruction.is_terminator() && self.only_decides(result) {
+            return Role::Folded;
+        }
+        let Some((computation, _)) = self.function.computation(instruction, self.types).filter(|c| c.0.scalar) else {
+            return Role::Selected;
+        };
+        let from_pointer = self.types.is_pointer(instruction.operands[0].ty);
+        match &computation.operation {
+            Operation::Address { strides, .. }
+                if strides.iter().all(|&stride| is_scale(stride))
+                    && computation.inputs.iter().all(|input| input.bits == computation.bits) =>
+            {
+                self.indices[id] = strides.len();
+                if self.joins_addresses(id, result) { Role::Folded } else { Role::Selected }
+            }
+            Operation::Reinterpret if from_pointer && self.joins_addresses(id, result) => Role::Folded,
+            Operation::Binary(BinaryOp::Shl) if self.scales_a_sum(id, result, &computation) => Role::Folded,
+            Operation::Load if computation.bits <= 64 => self.load_role(id, result),
+            _ if self.is_alias(instruction, result, &computation) => Role::Alias,
+            _ => Role::Selected,
+        }
+    }
+
+    fn only_user(&self, result: LocalId) -> Option<(InstructionId, &'p Instruction<'a>)> {
+        let [user] = self.plan.users[result][..] else { return None };
+        Some((user, &self.function.instructions[user]))
+    }
+
+    /// Whether `result` is the operand at `index` of `user`, and no other.
+    fn is_only_operand(user: &Instruction, index: usize, result: LocalId) -> bool {
+        let mut operands = user.operands.iter().enumerate();
+        operands.all(|(place, operand)| (operand.value == Value::Local(result)) == (place == index))
+    }
+
+    fn only_decides(&self, result: LocalId) -> bool {
+        self.plan.users[result].iter().map(|&user| &self.function.instructions[user]).all(|user| {
+            (user.opcode == "br" || matches!(user.kind, Kind::Select)) && Self::is_only_operand(user, 0, result)
+        })
+    }
+
+    /// Whether every user can take this address into its own addressing mode.
+    fn joins_addresses(&mut self, id: InstructionId, result: LocalId) -> bool {
+        let (users, block) = (&self.plan.users[result], self.function.instructions[id].block);
+        let indices_at = |&user_id: &InstructionId| {
+            let (user, is_folded) = (&self.function.instructions[user_id], self.plan.roles[user_id] == Role::Folded);
+            let address_operand = match user.kind {
+                Kind::Load { .. } => 0,
+                Kind::Store { .. } => 1,
+                Kind::Cast(..) if is_folded => 0,
+                Kind::Gep(_) if is_folded || (users.len() == 1 && user.block == block) => 0,
+                _ => return None,
+            };
+            let variable_indices = user.operands[1..].iter().filter(|index| index.value.local().is_some()).count();
+            let own = if let Kind::Gep(_) = user.kind { variable_indices } else { 0 };
+            Self::is_only_operand(user, address_operand, result).then(|| self.indices[user_id].max(own))
+        };
+        let most = users.iter().map(indices_at).try_fold(0, |most, indices| Some(indices?.max(most)));
+        let total = most.map(|most| most + self.indices[id]).filter(|&total| total <= 1);
+        self.indices[id] = total.unwrap_or(self.indices[id]);
+        total.is_some()
+    }
+
+    /// `(a << 2) + b` is one `lea`.
+    fn scales_a_sum(&mut self, id: InstructionId, result: LocalId, shift: &Computation) -> bool {
+        let Some((sum, user)) = self.only_user(result) else { return false };
+        let fits = matches!(shift.inputs[1].constant, Some(1..=3))
+            && shift.bits <= 64
+            && matches!(user.kind, Kind::Binary(BinaryOp::Add, _))
+            && user.block == self.function.instructions[id].block;
+        fits && !std::mem::replace(&mut self.has_memory_operand[sum], true)
+    }
+
+    fn load_role(&mut self, id: InstructionId, result: LocalId) -> Role {
+        use BinaryOp::{Add, And, Mul, Or, Sub, Xor};
+        let Some((user_id, user)) = self.only_user(result) else { return Role::Selected };
+        let Some((computation, _)) = self.function.computation(user, self.types) else { return Role::Selected };
+        let can_read_memory = match computation.operation {
+            Operation::Resize { .. } if (computation.inputs[0].bits + 1..=64).contains(&computation.bits) => {
+                self.plan.roles[user_id] = Role::Fused;
+                return Role::ExtendedBy(user_id);
+            }
+            Operation::Binary(Add | Sub | Mul | And | Or | Xor) => computation.inputs[1].constant.is_none(),
+            Operation::Compare(_) => true,
+            _ => false,
+        };
+        // A folded comparison is computed where its own user is.
+        let reader = match (self.plan.roles[user_id], user.result) {
+            (Role::Folded, Some(flag)) => self.only_user(flag).map(|(reader, _)| reader),
+            _ => Some(user_id),
+        };
+        let sees_same_memory = reader.is_some_and(|reader| {
+            self.function.instructions[reader].block == self.function.instructions[id].block
+                && self.writes_before[reader] == self.writes_before[id]
+        });
+        if can_read_memory && sees_same_memory && !std::mem::replace(&mut self.has_memory_operand[user_id], true) {
+            return Role::Folded;
+        }
+        Role::Selected
+    }
+
+    fn is_alias(&self, instruction: &Instruction, result: LocalId, computation: &Computation) -> bool {
+        let Some(source) = instruction.operands[0].value.local() else { return false };
+        let [from, to] = [source, result].map(|local| Class::of(self.function.locals[local].ty, self.types));
+        let in_register = !self.function.definition(Value::Local(source)).is_some_and(is_static_alloca);
+        in_register
+            && match computation.operation {
+                Operation::Reinterpret | Operation::Freeze => from == to,
+                Operation::Resize { .. } => {
+                    let is_sub_register = matches!(computation.bits, 8 | 16 | 32 | 64) && to == Class::Integer;
+                    is_sub_register && from != Class::Vector && computation.bits < computation.inputs[0].bits
+                }
+                _ => false,
+            }
+    }
+}

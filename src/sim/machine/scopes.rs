@@ -1,0 +1,173 @@
+//! The tree of a function's lexical scopes and inlined calls, with the code and the variables of each.
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Code;
+use crate::sim::ir::{BlockId, Function, Instance, Metadata, NodeId};
+
+/// An index into [`Scopes::scopes`]. The function itself is 0, and parents come before their children.
+pub type ScopeId = usize;
+
+/// Deeper scopes are counted with the function's, which bounds every walk over the tree.
+const DEEPEST: usize = 400;
+
+pub struct Scope {
+    pub instance: Instance,
+    pub parent: Option<ScopeId>,
+    pub children: Vec<ScopeId>,
+    /// Sorted and disjoint. Includes the children's.
+    pub ranges: Vec<Range<u32>>,
+    /// The blocks with an instruction that names this scope or one inside it, sorted.
+    pub blocks: Vec<BlockId>,
+    /// Indices into [`Scopes::variables`].
+    pub variables: Vec<usize>,
+    depth: usize,
+}
+
+/// Only scopes that have code are here, and only their variables.
+pub struct Scopes {
+    pub scopes: Vec<Scope>,
+    pub variables: Vec<(Instance, ScopeId)>,
+    /// For each block, whether none of its instructions has a line.
+    pub is_artificial: Vec<bool>,
+    scope_ids: FxHashMap<Instance, ScopeId>,
+    variable_ids: FxHashMap<Instance, usize>,
+}
+
+/// The scope that a node names. A `DILexicalBlockFile` only changes the file.
+pub fn scope_of(node: NodeId, metadata: &Metadata) -> Option<NodeId> {
+    metadata.chain(node, "scope").skip(1).find(|&scope| metadata.kind(scope) != Some("DILexicalBlockFile"))
+}
+
+fn scope_at(location: NodeId, metadata: &Metadata) -> Option<Instance> {
+    Some(Instance { node: scope_of(location, metadata)?, inlined_at: metadata.node(location, "inlinedAt") })
+}
+
+impl Scope {
+    fn new(instance: Instance, parent: Option<ScopeId>, depth: usize) -> Self {
+        Self {
+            instance,
+            parent,
+            children: Vec::new(),
+            ranges: Vec::new(),
+            blocks: Vec::new(),
+            variables: Vec::new(),
+            depth,
+        }
+    }
+
+    /// How many bytes of `range` lie in the scope.
+    pub fn overlap(&self, range: &Range<u32>) -> u32 {
+        let first = self.ranges.partition_point(|own| own.end <= range.start);
+        let touched = self.ranges[first..].iter().take_while(|own| own.start < range.end);
+        touched.map(|own| own.end.min(range.end) - own.start.max(range.start)).sum()
+    }
+}
+
+impl Scopes {
+    pub fn new(code: &Code, function: &Function, subprogram: NodeId, metadata: &Metadata) -> Self {
+        let root = Instance { node: subprogram, inlined_at: None };
+        let mut scopes = Self {
+            scopes: vec![Scope::new(root, None, 0)],
+            variables: Vec::new(),
+            is_artificial: vec![true; code.blocks.len()],
+            scope_ids: [(root, 0)].into_iter().collect(),
+            variable_ids: FxHashMap::default(),
+        };
+        scopes.find_code(code, metadata);
+        scopes.find_variables(function, metadata);
+        scopes
+    }
+
+    pub fn variable(&self, instance: Instance) -> Option<usize> {
+        self.variable_ids.get(&instance).copied()
+    }
+
+    pub fn scope_of_variable(&self, variable: usize) -> &Scope {
+        &self.scopes[self.variables[variable].1]
+    }
+
+    fn intern(&mut self, instance: Instance, metadata: &Metadata) -> ScopeId {
+        let parent_of = |scope: &Instance| match metadata.kind(scope.node) {
+            Some("DILexicalBlock") => Some(Instance { node: scope_of(scope.node, metadata)?, ..*scope }),
+            Some("DISubprogram") => scope_at(scope.inlined_at?, metadata),
+            _ => None,
+        };
+        let mut new = Vec::new();
+        let known = std::iter::successors(Some(instance), parent_of).take(DEEPEST).find_map(|scope| {
+            let id = self.scope_ids.get(&scope).copied();
+            new.extend(id.is_none().then_some(scope));
+            id
+        });
+        let Some(known) = known.filter(|&known| self.scopes[known].depth + new.len() <= DEEPEST) else { return 0 };
+        new.into_iter().rev().fold(known, |parent, instance| {
+            let id = self.scopes.len();
+            self.scopes.push(Scope::new(instance, Some(parent), self.scopes[parent].depth + 1));
+            self.scopes[parent].children.push(id);
+            self.scope_ids.insert(instance, id);
+            id
+        })
+    }
+
+    /// An instruction without a location goes with the one before it in its block, or else with the
+    /// innermost scope that the code on both sides of it shares.
+    fn find_code(&mut self, code: &Code, metadata: &Metadata) {
+        let mut claimed = 0;
+        for block in 0..code.blocks.len() {
+            let mut current = None;
+            for (_, step) in code.steps_in(block).filter(|(_, step)| step.size > 0) {
+                if let Some(location) =
+                    step.location.filter(|&location| current.is_none_or(|(last, _)| last != location))
+                {
+                    self.is_artificial[block] &= metadata.number(location, "line").unwrap_or(0) == 0;
+                    current =
+                        Some((location, scope_at(location, metadata).map_or(0, |scope| self.intern(scope, metadata))));
+                }
+                let mut next = current.map(|(_, scope)| scope);
+                let claims = next.is_some();
+                while let Some(scope) = next.map(|id| &mut self.scopes[id]) {
+                    match scope.ranges.last_mut() {
+                        Some(last) if last.end == claimed => last.end = step.end(),
+                        _ => scope.ranges.push(step.address..step.end()),
+                    }
+                    scope.blocks.extend((scope.blocks.last() != Some(&block)).then_some(block));
+                    next = scope.parent;
+                }
+                claimed = if claims { step.end() } else { claimed };
+            }
+        }
+        self.scopes[0].ranges = std::iter::once(0..code.size()).collect();
+        self.scopes[0].blocks = (0..code.blocks.len()).collect();
+    }
+
+    /// The variables that a subprogram retains or that have a record, dead or alive: the same under
+    /// every policy.
+    fn find_variables(&mut self, function: &Function, metadata: &Metadata) {
+        let mut subprograms = FxHashSet::default();
+        let nodes = self.scopes.iter().map(|scope| scope.instance.node).filter(|&node| subprograms.insert(node));
+        let retained = nodes.flat_map(|node| metadata.elements(node, "retainedNodes"));
+        let mut variables: Vec<_> =
+            retained.chain(function.records.iter().map(|record| record.variable.node)).collect();
+        variables.sort_unstable();
+        variables.dedup();
+        let mut by_scope: FxHashMap<NodeId, Vec<NodeId>> = FxHashMap::default();
+        for variable in variables.into_iter().filter(|&node| metadata.kind(node) == Some("DILocalVariable")) {
+            scope_of(variable, metadata)
+                .into_iter()
+                .for_each(|scope| by_scope.entry(scope).or_default().push(variable));
+        }
+        for variables in by_scope.values_mut() {
+            variables.sort_by_key(|&variable| metadata.number(variable, "arg").unwrap_or(u64::MAX));
+        }
+        for (id, scope) in self.scopes.iter_mut().enumerate() {
+            for &node in by_scope.get(&scope.instance.node).into_iter().flatten() {
+                let instance = Instance { node, ..scope.instance };
+                scope.variables.push(self.variables.len());
+                self.variable_ids.insert(instance, self.variables.len());
+                self.variables.push((instance, id));
+            }
+        }
+    }
+}

@@ -1,0 +1,460 @@
+//! Instruction selection: IR to instructions over virtual registers, in the form that regalloc2 wants.
+//!
+//! Phis become block parameters. An edge that leaves a block with several successors is given a block
+//! of its own, if it leads to a join or carries values, so that there is somewhere to put its copies.
+
+use regalloc2::{OperandConstraint, OperandKind, OperandPos};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::allocate::{physical, virtual_register};
+use super::plan::{Plan, Role};
+use super::target::{Arguments, Class, R11, RAX, RCX, RDX, Register, RegisterSet, return_register};
+use super::{Action, Carrier, Extension, Virtual, VirtualId, size};
+use crate::sim::ir::{
+    BinaryOp, BlockId, Cfg, Function, Instruction, InstructionId, Item, Kind, LocalId, NodeId, Operand, RecordId,
+    Types, Value,
+};
+
+/// An instruction reads this many registers at most. Further operands may stay in memory.
+const MOST_REGISTER_USES: usize = 6;
+/// Copies and fills up to this many bytes are written out, and longer ones call the library.
+const LONGEST_INLINE_COPY: i128 = 128;
+
+pub struct Selected<'a> {
+    pub instructions: Vec<Unallocated<'a>>,
+    pub blocks: Vec<SelectedBlock>,
+    pub cfg: Cfg,
+    pub virtuals: Vec<Virtual>,
+    pub carriers: Vec<Carrier>,
+    pub alloca_bytes: u64,
+    /// For the last of `virtuals`: the register that each stands in for, and in what kind of operand.
+    pub stand_ins: Vec<(VirtualId, OperandKind)>,
+}
+
+impl Selected<'_> {
+    pub fn standing_for(&self, id: VirtualId) -> Option<(VirtualId, OperandKind)> {
+        Some(self.stand_ins[id.checked_sub(self.virtuals.len() - self.stand_ins.len())?])
+    }
+}
+
+#[derive(Default)]
+pub struct SelectedBlock {
+    pub instructions: std::ops::Range<usize>,
+    pub source: Option<BlockId>,
+    pub parameters: Vec<regalloc2::VReg>,
+    /// The values for the parameters of its only successor.
+    pub arguments: Vec<regalloc2::VReg>,
+    pub is_cold: bool,
+}
+
+pub struct Unallocated<'a> {
+    pub action: Action<'a>,
+    pub operands: SmallVec<[regalloc2::Operand; 3]>,
+    pub clobbers: RegisterSet,
+    pub is_call: bool,
+    /// A return or a tail call, which an epilogue comes before.
+    pub leaves: bool,
+    pub size: u32,
+    pub location: Option<NodeId>,
+    pub extension: Option<Extension>,
+    pub records_after: SmallVec<[RecordId; 2]>,
+}
+
+impl<'a> Unallocated<'a> {
+    pub fn new(action: Action<'a>, location: Option<NodeId>) -> Self {
+        Self {
+            action,
+            operands: SmallVec::new(),
+            clobbers: RegisterSet::default(),
+            is_call: false,
+            leaves: false,
+            size: 0,
+            location,
+            extension: None,
+            records_after: SmallVec::new(),
+        }
+    }
+}
+
+struct Selector<'s, 'a> {
+    function: &'s Function<'a>,
+    types: &'s Types<'a>,
+    plan: &'s Plan,
+    instructions: Vec<Unallocated<'a>>,
+    virtuals: Vec<Virtual>,
+    carriers: Vec<Carrier>,
+    /// The IR block being selected.
+    block: BlockId,
+}
+
+pub fn select<'a>(function: &Function<'a>, types: &Types<'a>, cfg: &Cfg, plan: &Plan) -> Selected<'a> {
+    let carriers = vec![Carrier::Folded; function.locals.len()];
+    let mut selector =
+        Selector { function, types, plan, instructions: Vec::new(), virtuals: Vec::new(), carriers, block: 0 };
+    let alloca_bytes = selector.choose_carriers(cfg);
+    let incoming = selector.phi_operands(cfg);
+    let needs_block = |from: BlockId, to: BlockId| {
+        cfg.successors[from].len() > 1 && (cfg.predecessors[to].len() > 1 || selector.phis(to).next().is_some())
+    };
+    // Each machine block as the IR block that it is, or the edge that it splits.
+    let mut layout = Vec::new();
+    for from in (0..function.blocks.len()).filter(|&block| cfg.is_reachable(block)) {
+        layout.push((from, None));
+        layout.extend(cfg.successors[from].iter().filter(|&&to| needs_block(from, to)).map(|&to| (from, Some(to))));
+    }
+    let numbers: FxHashMap<_, _> = layout.iter().copied().zip(0..).collect();
+    let (mut blocks, mut successors) = (Vec::new(), Vec::new());
+    for &(from, edge) in &layout {
+        let targets = edge.as_ref().map_or(&cfg.successors[from][..], std::slice::from_ref);
+        let through =
+            |&to: &BlockId| *numbers.get(&(from, Some(to))).filter(|_| edge.is_none()).unwrap_or(&numbers[&(to, None)]);
+        successors.push(targets.iter().map(through).collect());
+        blocks.push(selector.block(from, edge.is_some(), targets, &incoming));
+    }
+    let Selector { instructions, virtuals, carriers, .. } = selector;
+    Selected {
+        instructions,
+        blocks,
+        cfg: Cfg::new(successors),
+        virtuals,
+        carriers,
+        alloca_bytes,
+        stand_ins: Vec::new(),
+    }
+}
+
+impl<'s, 'a> Selector<'s, 'a> {
+    fn class(&self, local: LocalId) -> Class {
+        Class::of(self.function.locals[local].ty, self.types)
+    }
+
+    fn new_virtual(&mut self, class: Class, local: Option<LocalId>, exported: bool) -> VirtualId {
+        let block = self.block;
+        self.virtuals.extend((0..class.registers()).map(|part| Virtual { class, local, part, block, exported }));
+        self.virtuals.len() - class.registers()
+    }
+
+    /// Returns the size of the allocas.
+    fn choose_carriers(&mut self, cfg: &Cfg) -> u64 {
+        let (function, mut frame) = (self.function, 0u64);
+        for parameter in 0..function.parameters {
+            self.carriers[parameter] = Carrier::Virtual(self.new_virtual(self.class(parameter), Some(parameter), true));
+        }
+        for (id, instruction) in cfg.order.iter().flat_map(|&block| function.instructions_in(block)) {
+            let Some(result) = instruction.result else { continue };
+            self.block = instruction.block;
+            self.carriers[result] = match (self.plan.roles[id], &instruction.kind) {
+                (Role::Frame, &Kind::Alloca(ty)) => {
+                    let count = instruction.operands.first().and_then(|count| self.types.integer(count)).unwrap_or(1);
+                    let (stride, alignment) =
+                        self.types.shape(ty).map_or((0, 1), |shape| (shape.stride, shape.alignment));
+                    let offset = frame.next_multiple_of(alignment);
+                    // No real frame comes near this, and the offsets cannot overflow.
+                    frame = offset + stride.saturating_mul(count as u64).min(1 << 30);
+                    Carrier::Frame(offset)
+                }
+                (Role::Alias, _) => instruction.locals().next().map_or(Carrier::Folded, |source| self.carriers[source]),
+                (Role::Selected | Role::Fused, kind) => {
+                    Carrier::Virtual(self.new_virtual(self.class(result), Some(result), matches!(kind, Kind::Phi)))
+                }
+                _ => Carrier::Folded,
+            };
+        }
+        frame.next_multiple_of(16)
+    }
+
+    fn phis(&self, block: BlockId) -> impl Iterator<Item = (LocalId, &'s Instruction<'a>)> + use<'s, 'a> {
+        let phis = self.function.instructions_in(block).take_while(|(_, phi)| matches!(phi.kind, Kind::Phi));
+        phis.filter_map(|(_, phi)| Some((phi.result?, phi)))
+    }
+
+    /// What each phi takes from each predecessor.
+    fn phi_operands(&self, cfg: &Cfg) -> FxHashMap<(LocalId, BlockId), Operand<'a>> {
+        let phis = cfg.order.iter().flat_map(|&block| self.phis(block));
+        phis.flat_map(|(result, phi)| {
+            phi.labels.iter().zip(&phi.operands).map(move |(from, operand)| ((result, from.0), *operand))
+        })
+        .collect()
+    }
+
+    /// The registers that carry a local, if any do.
+    fn registers(&self, local: LocalId) -> std::ops::Range<VirtualId> {
+        match self.carriers[local] {
+            Carrier::Virtual(first) => first..first + self.class(local).registers(),
+            _ => 0..0,
+        }
+    }
+
+    fn vreg(&self, id: VirtualId) -> regalloc2::VReg {
+        virtual_register(id, self.virtuals[id].class)
+    }
+
+    fn read(&mut self, id: VirtualId, constraint: OperandConstraint) -> regalloc2::Operand {
+        self.virtuals[id].exported |= self.virtuals[id].block != self.block;
+        regalloc2::Operand::new(self.vreg(id), constraint, OperandKind::Use, OperandPos::Early)
+    }
+
+    fn write(&self, id: VirtualId, constraint: OperandConstraint) -> regalloc2::Operand {
+        regalloc2::Operand::new(self.vreg(id), constraint, OperandKind::Def, OperandPos::Late)
+    }
+
+    fn block(
+        &mut self,
+        source: BlockId,
+        is_edge: bool,
+        targets: &[BlockId],
+        incoming: &FxHashMap<(LocalId, BlockId), Operand<'a>>,
+    ) -> SelectedBlock {
+        self.block = source;
+        let (start, mut block) = (self.instructions.len(), SelectedBlock::default());
+        if start == 0 {
+            self.enter();
+        } else {
+            self.instructions.push(Unallocated::new(Action::Begin, None));
+        }
+        let mut location = None;
+        if !is_edge {
+            block.source = Some(source);
+            block.parameters =
+                self.phis(source).flat_map(|(phi, _)| self.registers(phi)).map(|id| self.vreg(id)).collect();
+            for &item in &self.function.blocks[source].items {
+                match item {
+                    Item::Record(id) => {
+                        self.instructions.last_mut().into_iter().for_each(|last| last.records_after.push(id))
+                    }
+                    Item::Instruction(id) if self.function.instructions[id].deleted => {}
+                    Item::Instruction(id) => {
+                        let instruction = &self.function.instructions[id];
+                        block.is_cold |= matches!(instruction.opcode, "unreachable" | "landingpad" | "resume");
+                        location = instruction.debug_location;
+                        self.instruction(id, instruction);
+                    }
+                }
+            }
+        }
+        if let [target] = *targets {
+            for (phi, _) in self.phis(target) {
+                let (class, undefined) = (self.class(phi), Operand::new(self.function.locals[phi].ty, Value::POISON));
+                let operand = incoming.get(&(phi, source));
+                let operand =
+                    operand.filter(|operand| operand.value.local().is_none_or(|local| self.class(local) == class));
+                for id in self.in_registers(operand.unwrap_or(&undefined), class, None) {
+                    block.arguments.push(self.read(id, OperandConstraint::Any).vreg());
+                }
+            }
+        }
+        if !targets.is_empty() {
+            self.instructions.push(Unallocated::new(Action::Branch, location));
+        }
+        SelectedBlock { instructions: start..self.instructions.len(), ..block }
+    }
+
+    fn enter(&mut self) {
+        let (mut enter, mut arguments) = (Unallocated::new(Action::Enter, None), Arguments::default());
+        for id in (0..self.function.parameters).flat_map(|parameter| self.registers(parameter)) {
+            let register = arguments.next(self.virtuals[id].class);
+            enter.operands.push(self.write(id, register.map_or(OperandConstraint::Stack, fixed)));
+        }
+        self.instructions.push(enter);
+    }
+
+    /// The operand's registers, after an instruction that fills new ones if it has none.
+    fn in_registers(
+        &mut self,
+        operand: &Operand<'a>,
+        class: Class,
+        location: Option<NodeId>,
+    ) -> std::ops::Range<VirtualId> {
+        let own = operand.value.local().map_or(0..0, |local| self.registers(local));
+        if !own.is_empty() {
+            return own;
+        }
+        let first = self.new_virtual(class, None, false);
+        let mut materialize = Unallocated::new(Action::Materialize(*operand), location);
+        materialize.operands.extend((first..self.virtuals.len()).map(|id| self.write(id, OperandConstraint::Reg)));
+        materialize.size = size::materialize(operand, self.types);
+        self.instructions.push(materialize);
+        first..self.virtuals.len()
+    }
+
+    fn instruction(&mut self, id: InstructionId, instruction: &'s Instruction<'a>) {
+        let selected = match (self.plan.roles[id], &instruction.kind) {
+            (Role::ExtendedBy(root_id), _) => {
+                let root = &self.function.instructions[root_id];
+                let extension = Extension { location: root.debug_location, hoisted: root.block != instruction.block };
+                let fused = self.computation(root_id, root);
+                Unallocated { location: instruction.debug_location, extension: Some(extension), ..fused }
+            }
+            (Role::Selected, Kind::Phi) => return,
+            (Role::Selected, _)
+                if instruction.opcode == "br" && instruction.operands.is_empty() && instruction.result.is_none() =>
+            {
+                return;
+            }
+            (Role::Selected, Kind::Call(_)) if self.calls_out(instruction) => self.call(id, instruction),
+            (Role::Selected, _) if instruction.opcode == "ret" && instruction.result.is_none() => {
+                self.ret(id, instruction)
+            }
+            (Role::Selected, _) => self.computation(id, instruction),
+            _ => return,
+        };
+        self.instructions.push(selected);
+    }
+
+    /// Whether it is a real call, and not inline assembly or an intrinsic that expands in place.
+    fn calls_out(&self, call: &Instruction) -> bool {
+        if call.calls("llvm.mem") {
+            let length = call.operands.get(3).and_then(|length| self.types.integer(length));
+            return length.is_none_or(|length| length > LONGEST_INLINE_COPY);
+        }
+        let library =
+            ["llvm.pow", "llvm.exp.", "llvm.exp2", "llvm.log", "llvm.sin", "llvm.cos", "llvm.floor", "llvm.ceil"];
+        let is_assembly = matches!(call.operands[0].value, Value::Constant(text) if text.starts_with("asm"));
+        !is_assembly && (!call.calls("llvm.") || library.iter().any(|name| call.calls(name)))
+    }
+
+    fn call(&mut self, id: InstructionId, call: &Instruction<'a>) -> Unallocated<'a> {
+        let location = call.debug_location;
+        let size = if call.operands[0].value.local().is_some() { size::BASIC } else { size::CALL };
+        let mut selected = Unallocated { is_call: true, size, ..Unallocated::new(Action::Compute(id), location) };
+        let (mut arguments, mut uses_stack) = (Arguments::default(), false);
+        // The last argument of a memory intrinsic only says whether it is volatile.
+        let passed = if call.calls("llvm.mem") { 3 } else { usize::MAX };
+        for argument in call.operands[1..].iter().take(passed) {
+            let class = argument.value.local().map_or(Class::of(argument.ty, self.types), |local| self.class(local));
+            for register in self.in_registers(argument, class, location) {
+                let place = arguments.next(class);
+                uses_stack |= place.is_none();
+                selected.size += if place.is_none() { size::PUSH } else { 0 };
+                selected.operands.push(self.read(register, place.map_or(OperandConstraint::Any, fixed)));
+            }
+        }
+        selected.leaves = !uses_stack && self.is_tail_call(id, call);
+        for callee in call.operands[0].value.local().map_or(0..0, |callee| self.registers(callee)) {
+            // The epilogue of a tail call restores the callee-saved registers first.
+            selected.leaves &= self.virtuals[callee].class == Class::Integer;
+            selected
+                .operands
+                .push(self.read(callee, if selected.leaves { fixed(R11) } else { OperandConstraint::Any }));
+        }
+        for result in call.result.map_or(0..0, |result| self.registers(result)) {
+            let Virtual { class, part, .. } = self.virtuals[result];
+            selected.operands.push(self.write(result, fixed(return_register(class, part))));
+        }
+        selected
+    }
+
+    fn is_tail_call(&self, id: InstructionId, call: &Instruction) -> bool {
+        let mut last =
+            self.function.instructions_in(call.block).rev().filter(|&(id, _)| self.plan.roles[id] != Role::Dropped);
+        let returns_it = last.next().is_some_and(|(_, ret)| {
+            ret.opcode == "ret"
+                && ret.operands.iter().all(|value| value.value.local().is_some_and(|local| Some(local) == call.result))
+        });
+        matches!(&call.kind, Kind::Call(call) if call.tail)
+            && returns_it
+            && last.next().is_some_and(|(before, _)| before == id)
+    }
+
+    fn ret(&mut self, id: InstructionId, ret: &Instruction<'a>) -> Unallocated<'a> {
+        let mut selected = Unallocated::new(Action::Compute(id), ret.debug_location);
+        if self.instructions.last().is_some_and(|tail_call| tail_call.leaves) {
+            return selected;
+        }
+        for value in &ret.operands {
+            let class = value.value.local().map_or(Class::of(value.ty, self.types), |local| self.class(local));
+            for (part, register) in self.in_registers(value, class, ret.debug_location).enumerate() {
+                selected.operands.push(self.read(register, fixed(return_register(class, part))));
+            }
+        }
+        Unallocated { leaves: true, size: size::own(ret, self.function, self.types, false), ..selected }
+    }
+
+    /// The registers that an instruction reads, through all that is folded into it, and its size.
+    fn inputs(&self, root: &'s Instruction<'a>) -> (SmallVec<[VirtualId; 4]>, u32) {
+        let (mut inputs, mut bytes) = (SmallVec::new(), size::own(root, self.function, self.types, false));
+        let mut pending: SmallVec<[_; 4]> = [root].as_slice().into();
+        while let Some(instruction) = pending.pop() {
+            let has_immediates =
+                !matches!(instruction.kind, Kind::Gep(_) | Kind::Call(_)) && instruction.labels.is_empty();
+            for (index, operand) in instruction.operands.iter().enumerate() {
+                match operand.value.local().map(|local| (local, self.carriers[local])) {
+                    None if has_immediates || index == 0 => bytes += size::constant(operand, self.types),
+                    None => {}
+                    Some((local, Carrier::Virtual(_))) => inputs.extend(self.registers(local)),
+                    Some((_, Carrier::Frame(_))) => bytes += size::STACK_ACCESS - size::BASIC,
+                    Some((_, Carrier::Folded)) => {
+                        let folded = self.function.definition(operand.value);
+                        bytes += folded.map_or(0, |folded| size::own(folded, self.function, self.types, true));
+                        pending.extend(folded);
+                    }
+                }
+            }
+        }
+        (inputs, bytes)
+    }
+
+    fn computation(&mut self, id: InstructionId, root: &'s Instruction<'a>) -> Unallocated<'a> {
+        let (mut inputs, size) = self.inputs(root);
+        let mut selected = Unallocated { size, ..Unallocated::new(Action::Compute(id), root.debug_location) };
+        let results = root.result.map_or(0..0, |result| self.registers(result));
+        let overwritten = self.overwritten_input(root).filter(|_| results.len() == 1);
+        let overwritten = overwritten.filter(|&input| self.virtuals[input].class == self.virtuals[results.start].class);
+        inputs.sort_unstable_by_key(|&input| (Some(input) != overwritten, input));
+        inputs.dedup();
+        for (index, &input) in inputs.iter().enumerate() {
+            let constraint = if index < MOST_REGISTER_USES { OperandConstraint::Reg } else { OperandConstraint::Any };
+            selected.operands.push(self.read(input, constraint));
+        }
+        let mut result = if overwritten.is_some() { OperandConstraint::Reuse(0) } else { OperandConstraint::Reg };
+        let all_integers = inputs
+            .iter()
+            .chain([&results.start])
+            .all(|&id| self.virtuals.get(id).is_some_and(|v| v.class == Class::Integer));
+        if let (Kind::Binary(op, _), &[left, right], Some(_), true) =
+            (&root.kind, &inputs[..], overwritten, all_integers)
+        {
+            match op {
+                BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr => selected.operands[1] = self.read(right, fixed(RCX)),
+                BinaryOp::SDiv | BinaryOp::UDiv | BinaryOp::SRem | BinaryOp::URem => {
+                    let (kept, lost) =
+                        if matches!(op, BinaryOp::SDiv | BinaryOp::UDiv) { (RAX, RDX) } else { (RDX, RAX) };
+                    selected.operands[0] = self.read(left, fixed(RAX));
+                    selected.operands[1] = regalloc2::Operand::reg_use_at_end(self.vreg(right));
+                    (result, selected.clobbers) = (fixed(kept), [lost].into_iter().collect());
+                }
+                _ => {}
+            }
+        }
+        selected.operands.extend(results.map(|id| self.write(id, result)));
+        selected
+    }
+
+    /// Most x86 arithmetic writes its result over one of its operands.
+    fn overwritten_input(&self, root: &Instruction) -> Option<VirtualId> {
+        use BinaryOp::{Add, And, Mul, Or, Xor};
+        let in_register = |operand: &Operand| {
+            let local = operand.value.local()?;
+            let dies_here = self.plan.users[local].len() == 1
+                && self.function.definition(operand.value).map_or(0, |definition| definition.block) == root.block;
+            self.registers(local).next().map(|register| (register, dies_here))
+        };
+        // `lea` adds without overwriting, so a sum takes an operand's register only if that is free.
+        let (candidates, has_three_address_form) = match (&root.kind, root.opcode) {
+            (Kind::Binary(Add, _), _) => (&root.operands[..], true),
+            (Kind::Gep(_) | Kind::Cast(..), _) => (&root.operands[..1], true),
+            (Kind::Binary(Mul | And | Or | Xor, _), _) | (_, "fadd" | "fmul") => (&root.operands[..], false),
+            (Kind::Select, _) => (&root.operands[1..], false),
+            (Kind::Binary(..), _) | (_, "fsub" | "fdiv" | "fneg") => (root.operands.get(..1)?, false),
+            _ => return None,
+        };
+        let mut registers = candidates.iter().filter_map(in_register);
+        let dying = registers.clone().find(|&(_, dies_here)| dies_here);
+        dying.or(registers.next().filter(|_| !has_three_address_form)).map(|(register, _)| register)
+    }
+}
+
+fn fixed(register: Register) -> OperandConstraint {
+    OperandConstraint::FixedReg(physical(register))
+}

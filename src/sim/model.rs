@@ -1,0 +1,59 @@
+//! Runs the model back end on one function, under two policies.
+
+use crate::sim::ir::{Context, Function, NodeId};
+use crate::sim::machine::{Code, Scopes};
+use crate::sim::policy::Policy;
+use crate::sim::salvage::{Salvaged, salvage};
+use crate::sim::track::{LocationList, locate_variables};
+
+/// A function's code, which both policies share, and what each made of its variables.
+pub struct Lowered<'m, 'a> {
+    pub context: &'m Context<'a>,
+    pub subprogram: NodeId,
+    pub code: Code<'a>,
+    pub scopes: Scopes,
+    pub versions: [Version<'a>; 2],
+}
+
+pub struct Version<'a> {
+    pub function: Function<'a>,
+    pub salvaged: Salvaged<'a>,
+    /// For each of the scopes' variables.
+    pub lists: Vec<LocationList>,
+}
+
+impl<'m, 'a> Lowered<'m, 'a> {
+    pub fn new(
+        function: Function<'a>,
+        subprogram: NodeId,
+        context: &'m Context<'a>,
+        policies: &[Policy; 2],
+    ) -> Result<Self, String> {
+        let mut rules = policies.iter().map(|policy| policy.rules);
+        let mut versions = [function.clone(), function].map(|mut function| {
+            let salvaged = salvage(&mut function, context, rules.next().expect("one policy for each version"));
+            Version { function, salvaged, lists: Vec::new() }
+        });
+        // Both have the same instructions and the same records in the same places.
+        let function = &versions[0].function;
+        let code = Code::lower(function, context).map_err(|cause| format!("@{}: {cause}", function.name))?;
+        let scopes = Scopes::new(&code, function, subprogram, &context.metadata);
+        for (version, policy) in versions.iter_mut().zip(policies) {
+            version.lists =
+                locate_variables((&mut version.function, &mut version.salvaged), (&code, &scopes), context, policy);
+        }
+        Ok(Self { context, subprogram, code, scopes, versions })
+    }
+
+    pub fn unit(&self) -> Option<NodeId> {
+        self.context.metadata.node(self.subprogram, "unit")
+    }
+
+    pub fn shares_unit_with(&self, other: &Self) -> bool {
+        std::ptr::eq(self.context, other.context) && self.unit() == other.unit()
+    }
+
+    pub fn symbol(&self) -> &'a str {
+        self.versions[0].function.name
+    }
+}

@@ -1,0 +1,185 @@
+//! The ordinary diff of two policies' objects, with what only the simulator knows.
+
+use serde_json::{Map, Value, json};
+
+use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
+use crate::sim::salvage::Stage;
+use crate::sim::simulate::{SIDES, Side};
+
+pub struct SimulationReport<'r> {
+    pub sides: &'r [Side; 2],
+    pub diff: &'r dyn Report,
+}
+
+/// A figure's JSON name, its label, and its value if the back end has one.
+type Figure = (&'static str, &'static str, Option<u64>);
+
+impl Side {
+    fn section_bytes(&self, names: &[&str]) -> u64 {
+        names.iter().filter_map(|&name| self.build.sections.get(name)).sum()
+    }
+
+    /// `.debug_loc` is what llc writes for DWARF 4.
+    pub fn location_list_bytes(&self) -> u64 {
+        self.section_bytes(&[".debug_loclists", ".debug_loc"])
+    }
+
+    fn figures(&self) -> [Figure; 6] {
+        let model = self.model.as_ref();
+        [
+            ("location_list_bytes", "location-list bytes", Some(self.location_list_bytes())),
+            ("call_savings_bytes", "  of which DW_OP_call could save", model.map(|model| model.savings_from_calls)),
+            ("assignable_bytes", "assignable bytes", model.map(|model| model.assignable_bytes)),
+            ("line_table_bytes", "line-table bytes", Some(self.section_bytes(&[".debug_line"]))),
+            ("backward_steps", "backward steps", model.map(|model| model.stepping.backward_steps)),
+            (
+                "miscredited_instructions",
+                "instructions credited to another block",
+                model.map(|model| model.stepping.miscredited_instructions),
+            ),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let (counts, opcodes) = (self.build.tally().all(), self.tally.json_rows());
+        let own = [
+            ("policy", json!(self.policy.to_string())),
+            ("variables_with_location", json!(counts.with_location())),
+            ("covered_bytes", json!(counts.covered_bytes())),
+            ("scope_bytes", json!(counts.scope_bytes)),
+        ];
+        let figures = self.figures().into_iter().filter_map(|(name, _, value)| Some((name, json!(value?))));
+        let check = self.findings.as_ref().map(|findings| ("check", findings.json()));
+        let fields =
+            own.into_iter().chain(figures).chain(self.tally.fields()).chain([("opcodes", opcodes)]).chain(check);
+        Value::Object(fields.map(|(name, value)| (name.to_owned(), value)).collect::<Map<_, _>>())
+    }
+}
+
+impl SimulationReport<'_> {
+    fn figures_table(&self) -> Table {
+        let mut table = Table::new(["", "before", "after", "change", ""]).titled("Costs and other effects");
+        let [before, after] = self.sides.each_ref().map(Side::figures);
+        for ((_, label, before), (.., after)) in before.into_iter().zip(after) {
+            if let Some((before, after)) = before.zip(after) {
+                table.row([
+                    Cell::text(label),
+                    Cell::Count(before),
+                    Cell::Count(after),
+                    Cell::delta(before, after),
+                    Cell::growth(before, after),
+                ]);
+            }
+        }
+        table
+    }
+
+    fn salvage_table(&self, limit: RowLimit) -> Table {
+        let mut table =
+            Table::new(["stage", "opcode", "salvaged before", "after", "missed before", "after"]).titled("Salvage");
+        let tallies = self.sides.each_ref().map(|side| &side.tally);
+        let mut keys: Vec<_> = tallies.iter().flat_map(|tally| tally.outcomes.keys()).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let counts = |keys: &[&(Stage, String)]| {
+            let outcomes =
+                tallies.map(|tally| keys.iter().filter_map(|&key| tally.outcomes.get(key)).collect::<Vec<_>>());
+            let salvaged =
+                outcomes.each_ref().map(|outcomes| outcomes.iter().map(|outcome| outcome.salvaged).sum::<u64>());
+            let missed =
+                outcomes.each_ref().map(|outcomes| outcomes.iter().map(|outcome| outcome.missed()).sum::<u64>());
+            [salvaged[0], salvaged[1], missed[0], missed[1]]
+        };
+        keys.sort_by_cached_key(|&key| {
+            let counts = counts(&[key]);
+            std::cmp::Reverse((counts[0].abs_diff(counts[1]), counts.iter().sum::<u64>()))
+        });
+        let mut add = |labels: [Cell; 2], keys: &[&(Stage, String)]| {
+            table.row(labels.into_iter().chain(counts(keys).map(Cell::Count)))
+        };
+        let (shown, rest) = limit.split(&keys);
+        shown.iter().for_each(|&key| add([Cell::text(key.0.key()), Cell::name(&key.1)], &[key]));
+        if !rest.is_empty() {
+            add([Cell::text(format!("({} more)", rest.len())), Cell::Empty], rest);
+        }
+        add([Cell::text("total"), Cell::Empty], &keys);
+        table
+    }
+
+    /// Adds the simulator's own findings to the diff's.
+    fn extend(&self, mut document: Document, limit: RowLimit) -> Document {
+        let backend = match self.sides[0].model {
+            Some(_) => "These figures come from a model of the x86-64 back end. For real ones, use --backend llc.",
+            None => "These figures come from llc.",
+        };
+        let after_headline = document.blocks.len().min(1);
+        document.blocks.insert(after_headline, Line::new(backend).into());
+        document.push(self.figures_table());
+        if self.sides.iter().any(|side| !side.tally.outcomes.is_empty()) {
+            document.push(self.salvage_table(limit));
+        }
+        for side in self.sides {
+            let title = Line::new("Check of ").name(side.policy.to_string());
+            side.findings.iter().for_each(|findings| findings.describe(title.clone(), limit, &mut document));
+        }
+        document
+    }
+}
+
+impl Report for SimulationReport<'_> {
+    fn document(&self, limit: RowLimit) -> Document {
+        self.extend(self.diff.document(limit), limit)
+    }
+
+    fn page(&self, limit: RowLimit) -> Page {
+        let page = self.diff.page(limit);
+        Page { document: self.extend(page.document, limit), ..page }
+    }
+
+    fn records(&self) -> Records<'_> {
+        self.diff.records()
+    }
+
+    fn csv_records(&self) -> Records<'_> {
+        self.diff.csv_records()
+    }
+
+    fn fields(&self) -> Fields {
+        let model = self.sides[0].model;
+        let mut simulation: Map<_, _> =
+            SIDES.iter().zip(self.sides).map(|(name, side)| (name.to_string(), side.json())).collect();
+        simulation.extend(model.map(|model| ("functions".into(), json!(model.functions))));
+        let mut fields = self.diff.fields();
+        fields.extend([
+            ("backend", json!(if model.is_some() { "model" } else { "llc" })),
+            ("simulation", simulation.into()),
+        ]);
+        let mut checks = self.sides.iter().filter_map(|side| side.findings.clone());
+        if let Some(mut both) = checks.next() {
+            checks.for_each(|findings| both.add(findings));
+            fields.push(("check", both.json()));
+        }
+        fields
+    }
+
+    fn is_comment(&self) -> bool {
+        self.diff.is_comment()
+    }
+}
+
+/// The text of `--trace`.
+pub struct Listing(pub String);
+
+impl Report for Listing {
+    fn document(&self, _: RowLimit) -> Document {
+        Document { blocks: vec![Block::Preformatted(self.0.clone())] }
+    }
+
+    fn records(&self) -> Records<'_> {
+        Records::new(["line"], self.0.lines().map(|line| vec![Cell::name(line)]))
+    }
+
+    fn fields(&self) -> Fields {
+        vec![("backend", json!("model"))]
+    }
+}

@@ -1,0 +1,198 @@
+//! `--trace`: a function's machine code, with the value in each location and the location of each variable.
+
+use std::fmt::Write;
+
+use rustc_hash::FxHashMap;
+
+use super::encode::disassemble;
+use super::ir::{Fragment, Function, Value as IrValue, describe_location};
+use super::machine::target::Place;
+use super::machine::{Action, Code, Step, VirtualId};
+use super::model::Lowered;
+use super::policy::Policy;
+use super::track::{MachineValues, Value};
+
+const LOST: &str = "lost";
+
+struct Tracer<'t, 'a> {
+    lowered: &'t Lowered<'t, 'a>,
+    function: &'t Function<'a>,
+    code: &'t Code<'a>,
+    machine: MachineValues,
+    /// The IR name of each machine value, at its place's first width.
+    names: FxHashMap<Value, String>,
+    /// What was last printed for each variable.
+    shown: Vec<String>,
+    text: String,
+}
+
+pub fn listing(lowered: &Lowered, [before, after]: &[Policy; 2]) -> String {
+    let (code, function) = (&lowered.code, &lowered.versions[0].function);
+    let mut tracer = Tracer {
+        lowered,
+        function,
+        code,
+        machine: MachineValues::new(code, usize::MAX),
+        names: FxHashMap::default(),
+        shown: vec![LOST.into(); lowered.scopes.variables.len()],
+        text: format!("@{}: model code; where they differ, locations read {before} => {after}\n", function.name),
+    };
+    for &block in &code.cfg.order {
+        tracer.name_values(block);
+    }
+    (0..code.blocks.len()).for_each(|block| tracer.block(block));
+    tracer.text
+}
+
+impl Tracer<'_, '_> {
+    /// A width that every kind of place has.
+    fn value_in(&self, place: Place, table: &[Value]) -> Option<Value> {
+        Some(table[self.machine.locations.find(place, 64)?])
+    }
+
+    fn virtual_name(&self, id: VirtualId) -> Option<String> {
+        let register = self.code.virtuals[id];
+        Some(format!("{}{}", self.function.locals[register.local?].name, if register.part == 0 { "" } else { ".high" }))
+    }
+
+    fn name_values(&mut self, block: usize) {
+        let mut table = self.machine.live_in[block].clone();
+        for (index, step) in self.code.steps_in(block) {
+            self.machine.locations.apply(&mut table, index, step);
+            let named = if let Action::Begin = step.action { &step.uses[..] } else { &step.definitions[..] };
+            for &(id, place) in named {
+                let name = match step.action {
+                    Action::Materialize(operand) => Some(self.operand(operand.value)),
+                    _ => self.virtual_name(id),
+                };
+                if let Some((value, name)) = self.value_in(place, &table).zip(name) {
+                    self.names.entry(value).or_insert(name);
+                }
+            }
+        }
+    }
+
+    fn operand(&self, value: IrValue) -> String {
+        match value {
+            IrValue::Local(local) => self.function.locals[local].name.to_string(),
+            IrValue::Constant(text) => text.to_owned(),
+        }
+    }
+
+    fn holding(&self, place: Place, table: &[Value]) -> Option<String> {
+        Some(format!("{place}={}", self.names.get(&self.value_in(place, table)?)?))
+    }
+
+    fn block(&mut self, block: usize) {
+        let mut table = self.machine.live_in[block].clone();
+        let mut places: Vec<_> = self.machine.locations.all.iter().map(|location| location.0).collect();
+        places.sort_unstable();
+        places.dedup();
+        let source = self.code.blocks[block].source.map_or("an edge", |source| &self.function.blocks[source].name);
+        let held: Vec<_> = places.iter().filter_map(|&place| self.holding(place, &table)).collect();
+        self.line(format!("\nblock {block} ({source})  {}", held.join(" ")));
+        for (index, step) in self.code.steps_in(block) {
+            if step.size > 0 {
+                self.variables(step.address);
+            }
+            let before: Vec<_> = step.changed().map(|place| (place, self.holding(place, &table))).collect();
+            self.machine.locations.apply(&mut table, index, step);
+            let mut effects: Vec<_> = before
+                .into_iter()
+                .filter_map(|(place, old)| match self.holding(place, &table) {
+                    None => old.map(|_| format!("{place}=?")),
+                    new => new,
+                })
+                .collect();
+            effects.sort();
+            effects.dedup();
+            if let Some(text) = self.instruction(step, block) {
+                let line = step.location.and_then(|location| self.lowered.context.metadata.number(location, "line"));
+                let line = line.map_or(String::new(), |line| format!("line {line}"));
+                self.line(format!("{:>6x}  {text:<44} {line:<10} {}", step.address, effects.join(" ")));
+            }
+        }
+    }
+
+    fn line(&mut self, line: String) {
+        let _ = writeln!(self.text, "{}", line.trim_end());
+    }
+
+    fn instruction(&self, step: &Step, block: usize) -> Option<String> {
+        let places =
+            |pairs: &[(VirtualId, Place)]| pairs.iter().map(|pair| pair.1.to_string()).collect::<Vec<_>>().join(", ");
+        let assigned =
+            if step.definitions.is_empty() { String::new() } else { format!("{} = ", places(&step.definitions)) };
+        Some(match step.action {
+            Action::Enter => "enter".into(),
+            Action::Begin if step.uses.is_empty() => return None,
+            Action::Begin => {
+                let phis =
+                    step.uses.iter().filter_map(|&(id, place)| Some(format!("{} in {place}", self.virtual_name(id)?)));
+                format!("phi {}", phis.collect::<Vec<_>>().join(", "))
+            }
+            Action::Record(id) => {
+                let describe = |side: usize| {
+                    let function = &self.lowered.versions[side].function;
+                    let text = describe_location(self.lowered.context, function, &function.records[id].location);
+                    text.replace(", !DIExpression()", "").replace("DW_OP_", "")
+                };
+                let record = Some(&self.function.records[id]).filter(|record| !record.deleted)?;
+                let name = self.lowered.context.metadata.string(record.variable.node, "name").unwrap_or_default();
+                let part = if record.fragment() == Fragment::WHOLE { "" } else { " (part)" };
+                format!("#dbg {name}{part} = {}", either(describe(0), describe(1)))
+            }
+            Action::Compute(id) => {
+                let instruction = &self.function.instructions[id];
+                let callee = instruction
+                    .operands
+                    .first()
+                    .filter(|_| step.is_call)
+                    .map(|callee| self.operand(callee.value) + " ");
+                let opcode =
+                    if step.extension.is_some() { &format!("load.{}", instruction.opcode) } else { instruction.opcode };
+                format!("{assigned}{opcode} {}{}", callee.unwrap_or_default(), places(&step.uses))
+            }
+            Action::Materialize(operand) => format!("{assigned}{}", self.operand(operand.value)),
+            Action::Copy { from, to } => {
+                let verb = match (from, to) {
+                    (Place::Slot(_), _) => "reload",
+                    (_, Place::Slot(_)) => "spill",
+                    _ => "copy",
+                };
+                format!("{to} = {verb} {from}")
+            }
+            Action::Frame(text) => text.into(),
+            Action::Branch => {
+                let targets: Vec<_> = self.code.cfg.successors[block].iter().map(usize::to_string).collect();
+                format!("goto {}", targets.join(", "))
+            }
+        })
+    }
+
+    /// Prints each variable whose location at `address` is not the last one printed.
+    fn variables(&mut self, address: u32) {
+        for (variable, (instance, _)) in self.lowered.scopes.variables.iter().enumerate() {
+            let location = |side: usize| {
+                let list = &self.lowered.versions[side].lists[variable];
+                let entry = list.get(list.partition_point(|entry| entry.range.end <= address));
+                entry
+                    .filter(|entry| entry.range.contains(&address))
+                    .map_or(LOST.into(), |entry| disassemble(&entry.bytecode.0))
+            };
+            if self.lowered.scopes.scope_of_variable(variable).overlap(&(address..address + 1)) == 0 {
+                continue;
+            }
+            let now = either(location(0), location(1));
+            if now != self.shown[variable] {
+                let name = self.lowered.context.metadata.string(instance.node, "name").unwrap_or_default();
+                self.line(format!("            {name}: {now}"));
+                self.shown[variable] = now;
+            }
+        }
+    }
+}
+
+fn either(before: String, after: String) -> String {
+    if before == after { after } else { format!("{before} => {after}") }
+}

@@ -1,0 +1,279 @@
+//! Ties debug records to virtual registers, as instruction selection does.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::storage::is_fixed;
+use crate::sim::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
+use crate::sim::machine::target::Class;
+use crate::sim::machine::{Carrier, Code, Scopes, VirtualId};
+use crate::sim::policy::{IselSalvage, Lowering, Policy};
+use crate::sim::salvage::{self, LIST, RuleSet, Rules, Tally};
+
+/// A variable, or one fragment of it: what a tracker follows. An index into [`Bindings::keys`].
+pub type KeyId = usize;
+
+pub struct Key {
+    /// An index into [`Scopes::variables`].
+    pub variable: usize,
+    pub fragment: Fragment,
+    /// Whether it is a whole parameter of the function itself, so that an entry value can stand for it.
+    pub is_parameter: bool,
+}
+
+/// What an expression's result is to its variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Meaning {
+    /// The variable is its only operand, and can be assigned to there.
+    Operand,
+    Value,
+    Address,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Form {
+    /// Names every operand.
+    pub body: Vec<Op>,
+    pub meaning: Meaning,
+}
+
+/// An expression over operands, which each stage names in its own way.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Binding<T> {
+    /// An index into [`Bindings::forms`].
+    pub form: usize,
+    pub operands: SmallVec<[T; 1]>,
+}
+
+impl<T> Binding<T> {
+    pub fn try_map<U>(&self, convert: impl FnMut(&T) -> Option<U>) -> Option<Binding<U>> {
+        Some(Binding { form: self.form, operands: self.operands.iter().map(convert).collect::<Option<_>>()? })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// The sub-register of this width.
+    Virtual(VirtualId, u32),
+    StackPointer,
+    Constant(i64),
+}
+
+/// From here on the key has this value, or none.
+pub type Assignment = (KeyId, Option<Binding<Source>>);
+
+#[derive(Default)]
+pub struct Bindings {
+    pub keys: Vec<Key>,
+    pub forms: Vec<Form>,
+    /// For each record.
+    pub assignments: Vec<SmallVec<[Assignment; 1]>>,
+    /// Those that hold throughout the function.
+    pub fixed: Vec<(KeyId, Binding<Source>)>,
+}
+
+impl Bindings {
+    /// Whether the key can be described by an entry value, if that is what its only operand is.
+    pub fn allows_entry_value(&self, key: KeyId, form: usize) -> bool {
+        let Form { body, meaning } = &self.forms[form];
+        self.keys[key].is_parameter && body.len() == 1 && *meaning != Meaning::Value
+    }
+}
+
+/// A record can name a value only if the value has a register that is visible in the record's block.
+/// Other records are walked back to values that have, or killed.
+pub fn salvage_folded_values<'a>(
+    function: &mut Function<'a>,
+    code: &Code,
+    context: &Context<'a>,
+    policy: &Policy,
+    tally: &mut Tally,
+) {
+    let named =
+        |names: &[&str]| names.iter().filter_map(|name| RuleSet::named(name)).fold(RuleSet::default(), RuleSet::with);
+    // LLVM's selector has rules of its own for these, apart from those that a policy changes.
+    let single = policy.rules.set.with(named(&["add", "gep", "noop-cast", "trunc"])).without(named(&[LIST]));
+    let set = match policy.lowering.isel_salvage {
+        IselSalvage::None => RuleSet::default(),
+        IselSalvage::Single => single,
+        IselSalvage::Variadic => single.with(named(&[LIST, "variable-gep"])),
+    };
+    let rules = Rules { set, ..policy.rules };
+    for id in 0..function.records.len() {
+        let (record, point) = (&function.records[id], code.order.records[id]);
+        if record.deleted || record.location.is_killed() || is_fixed(record, function) {
+            continue;
+        }
+        let is_available = |local| match code.carriers[local] {
+            Carrier::Virtual(register) => code.virtuals[register].exported || code.virtuals[register].block == point.0,
+            Carrier::Frame(_) => true,
+            Carrier::Folded => false,
+        };
+        let mut location = record.location.clone();
+        if location.locals().all(|local| code.order.is_defined_at(local, point, function)) {
+            let describes = salvage::describes(record, &context.metadata);
+            salvage::walk_to_available(&mut location, describes, (function, context), rules, is_available, tally);
+        } else {
+            location.kill();
+        }
+        function.records[id].location = location;
+    }
+}
+
+struct Binder<'b, 'a> {
+    code: &'b Code<'a>,
+    context: &'b Context<'a>,
+    direct: bool,
+    bindings: Bindings,
+    forms: FxHashMap<Form, usize>,
+    /// For each variable.
+    keys: Vec<SmallVec<[KeyId; 1]>>,
+}
+
+impl Bindings {
+    pub fn new<'a>(
+        function: &Function<'a>,
+        code: &Code<'a>,
+        scopes: &Scopes,
+        context: &Context<'a>,
+        settings: &Lowering,
+    ) -> Self {
+        let bindings = Self { assignments: vec![SmallVec::new(); function.records.len()], ..Self::default() };
+        let keys = vec![SmallVec::new(); scopes.variables.len()];
+        let mut binder = Binder { code, context, direct: settings.direct, bindings, forms: FxHashMap::default(), keys };
+        let mut bound: Vec<(RecordId, usize)> = Vec::new();
+        for (id, record) in function.records.iter().enumerate().filter(|(_, record)| !record.deleted) {
+            let instance = record.instance(&context.metadata);
+            let Some(variable) = scopes.variable(instance) else { continue };
+            let is_parameter = instance.inlined_at.is_none() && context.metadata.number(instance.node, "arg").is_some();
+            for (fragment, binding) in binder.parts(record).into_iter().flatten() {
+                let key = binder.key(variable, fragment, is_parameter);
+                if is_fixed(record, function) {
+                    binder.bindings.fixed.push((key, binding));
+                } else {
+                    binder.bindings.assignments[id].push((key, Some(binding)));
+                }
+            }
+            bound.push((id, variable));
+        }
+        // A record ends every fragment that it overlaps, which is also all that a killed one does.
+        let Binder { mut bindings, keys, .. } = binder;
+        for (id, variable) in bound {
+            let (fragment, own) = (function.records[id].fragment(), &mut bindings.assignments[id]);
+            for &key in &keys[variable] {
+                if bindings.keys[key].fragment.overlaps(fragment) && !own.iter().any(|assignment| assignment.0 == key) {
+                    own.push((key, None));
+                }
+            }
+        }
+        bindings
+    }
+}
+
+impl<'a> Binder<'_, 'a> {
+    fn key(&mut self, variable: usize, fragment: Fragment, is_parameter: bool) -> KeyId {
+        let (keys, own) = (&mut self.bindings.keys, &mut self.keys[variable]);
+        own.iter().copied().find(|&key| keys[key].fragment == fragment).unwrap_or_else(|| {
+            own.push(keys.len());
+            keys.push(Key { variable, fragment, is_parameter: is_parameter && fragment == Fragment::WHOLE });
+            keys.len() - 1
+        })
+    }
+
+    /// A value in a pair of registers makes two fragments.
+    fn parts(&mut self, record: &Record<'a>) -> Option<Vec<(Fragment, Binding<Source>)>> {
+        if record.location.is_killed() {
+            return None;
+        }
+        let address = record.address_in(&record.location);
+        let location = address.as_ref().unwrap_or(&record.location);
+        let (form, fragment) = (self.form(location, address.is_some()), record.fragment());
+        let widths = location.operands.iter().map(|operand| self.context.types.bits(operand.ty));
+        let is_bare = form.meaning == Meaning::Operand;
+        if widths.max() > Some(if is_bare { 128 } else { 64 }) {
+            return None;
+        }
+        let next = self.forms.len();
+        let form = *self.forms.entry(form).or_insert_with_key(|form| {
+            self.bindings.forms.push(form.clone());
+            next
+        });
+        let half = |half| {
+            Some(Binding {
+                form,
+                operands: location.operands.iter().map(|op| self.source(op, half)).collect::<Option<_>>()?,
+            })
+        };
+        let bits = record.bits(&self.context.metadata).unwrap_or(0).min(128);
+        match location.operands[..] {
+            [only] if is_bare && bits > 64 && Class::of(only.ty, &self.context.types) == Class::IntegerPair => {
+                let (low, high) =
+                    (Fragment { bits: 64, ..fragment }, Fragment { offset: fragment.offset + 64, bits: bits - 64 });
+                Some(vec![(low, half(0)?), (high, half(1)?)])
+            }
+            _ => Some(vec![(fragment, half(0)?)]),
+        }
+    }
+
+    fn source(&self, operand: &Operand, half: usize) -> Option<Source> {
+        let Value::Local(local) = operand.value else {
+            // llc has no way to name a global's address here.
+            return Some(Source::Constant((self.context.types.literal(operand)? >> (64 * half)) as i64));
+        };
+        match self.code.carriers[local] {
+            Carrier::Virtual(register) => {
+                let class = self.code.virtuals[register].class;
+                let width = class.width_for(self.context.types.bits(operand.ty));
+                (half < class.registers()).then_some(Source::Virtual(register + half, width))
+            }
+            Carrier::Frame(_) => Some(Source::StackPointer),
+            Carrier::Folded => None,
+        }
+    }
+
+    fn form(&self, location: &Location, is_address: bool) -> Form {
+        let (mut body, mut in_frame) = (Vec::new(), false);
+        for op in location.explicit_body() {
+            body.push(op);
+            if let Op::Arg(index) = op
+                && let Some(Carrier::Frame(offset)) =
+                    location.operands[index].value.local().map(|local| self.code.carriers[local])
+            {
+                body.extend(Op::offset(offset as i64));
+                in_frame = true;
+            }
+        }
+        let is_bare = body == [Op::Arg(0)] && location.operands.len() == 1;
+        if is_address {
+            Form { body, meaning: Meaning::Address }
+        } else if self.direct {
+            reduce_direct(body, location.operands.len())
+        } else if is_bare && !in_frame && !location.expression.is_implicit() {
+            Form { body, meaning: Meaning::Operand }
+        } else {
+            Form { body, meaning: Meaning::Value }
+        }
+    }
+}
+
+/// `DW_OP_LLVM_direct` says only that the result is the variable's value. If that turns out to be a
+/// bare operand or the content of an address, the variable is there, and can be assigned to.
+fn reduce_direct(mut body: Vec<Op>, operands: usize) -> Form {
+    if body.pop_if(|last| *last == Op::Deref).is_some() {
+        return Form { body, meaning: Meaning::Address };
+    }
+    let mut sum = 0u64;
+    let mut rest = body.strip_prefix(&[Op::Arg(0)]).filter(|_| operands == 1);
+    while let Some(ops @ [_, ..]) = rest {
+        let (offset, length) = match *ops {
+            [Op::PlusUconst(addend), ..] => (addend, 1),
+            [Op::Constu(subtrahend), Op::Plain(gimli::DW_OP_minus), ..] => (subtrahend.wrapping_neg(), 2),
+            _ => (0, usize::MAX),
+        };
+        (sum, rest) = (sum.wrapping_add(offset), ops.get(length..));
+    }
+    if rest.is_some() && sum == 0 {
+        return Form { body: vec![Op::Arg(0)], meaning: Meaning::Operand };
+    }
+    Form { body, meaning: Meaning::Value }
+}

@@ -1,0 +1,86 @@
+//! Where each key is now, and where it has been.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::bind::{Binding, KeyId};
+use crate::sim::machine::target::{Place, RSP, Register};
+
+/// Where a debugger finds one operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Spot {
+    /// The low this many bits.
+    In(Place, u32),
+    Constant(i64),
+    /// What the register held when the function was entered.
+    EntryValue(Register),
+}
+
+impl Spot {
+    pub const STACK_POINTER: Self = Self::In(Place::Register(RSP), 64);
+
+    pub fn place(self) -> Option<Place> {
+        if let Self::In(place, _) = self { Some(place) } else { None }
+    }
+}
+
+pub struct History {
+    /// Each key that has a location, and the address where that began.
+    open: FxHashMap<KeyId, (u32, Binding<Spot>)>,
+    /// For each place, the keys that have been there. Some may have left.
+    visitors: Vec<Vec<KeyId>>,
+    /// For each key.
+    pub closed: Vec<Vec<(Range<u32>, Binding<Spot>)>>,
+}
+
+impl History {
+    pub fn new(keys: usize) -> Self {
+        Self { open: FxHashMap::default(), visitors: Vec::new(), closed: vec![Vec::new(); keys] }
+    }
+
+    pub fn get(&self, key: KeyId) -> Option<&Binding<Spot>> {
+        self.open.get(&key).map(|(_, binding)| binding)
+    }
+
+    pub fn open(&self) -> impl Iterator<Item = (KeyId, &Binding<Spot>)> {
+        self.open.iter().map(|(&key, (_, binding))| (key, binding))
+    }
+
+    pub fn set(&mut self, key: KeyId, address: u32, binding: Option<Binding<Spot>>) {
+        if let Some((start, old)) = self.open.remove(&key) {
+            close(&mut self.closed[key], start..address, old);
+        }
+        let Some(binding) = binding else { return };
+        for place in binding.operands.iter().filter_map(|spot| spot.place()) {
+            self.visitors.resize(self.visitors.len().max(place.index() + 1), Vec::new());
+            self.visitors[place.index()].push(key);
+        }
+        self.open.insert(key, (address, binding));
+    }
+
+    /// The keys that have an operand in `place`.
+    pub fn users(&mut self, place: Place) -> Vec<KeyId> {
+        let Some(visitors) = self.visitors.get_mut(place.index()) else { return Vec::new() };
+        let is_there = |binding: &Binding<Spot>| binding.operands.iter().any(|spot| spot.place() == Some(place));
+        visitors.retain(|key| self.open.get(key).is_some_and(|(_, binding)| is_there(binding)));
+        visitors.sort_unstable();
+        visitors.dedup();
+        visitors.clone()
+    }
+
+    pub fn end_block(&mut self, address: u32) {
+        for (key, (start, binding)) in self.open.drain() {
+            close(&mut self.closed[key], start..address, binding);
+        }
+        self.visitors.iter_mut().for_each(Vec::clear);
+    }
+}
+
+fn close(closed: &mut Vec<(Range<u32>, Binding<Spot>)>, range: Range<u32>, binding: Binding<Spot>) {
+    match closed.last_mut() {
+        _ if range.is_empty() => {}
+        Some((last, same)) if last.end == range.start && *same == binding => last.end = range.end,
+        _ => closed.push((range, binding)),
+    }
+}

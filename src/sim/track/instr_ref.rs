@@ -1,0 +1,171 @@
+//! Instruction referencing: a variable has a value, and is wherever that value is.
+//!
+//! When its location is overwritten it moves to another that holds the same value, or else to an entry
+//! value if it is a parameter that still has the value it came with.
+
+use rustc_hash::FxHashMap;
+
+use super::bind::{Binding, Bindings, KeyId, Source};
+use super::history::{History, Spot};
+use super::machine_values::{MachineValues, Origin, Value};
+use super::variable_values::{LastAssignments, Term, region};
+use crate::sim::machine::target::{CALLEE_SAVED, Place, RSP};
+use crate::sim::machine::{Action, Code, Scopes, VirtualId};
+use crate::sim::policy::Lowering;
+
+struct Tracker<'t, 'a> {
+    code: &'t Code<'a>,
+    bindings: &'t Bindings,
+    machine: MachineValues,
+    /// The value that each width of each virtual register names.
+    values: FxHashMap<(VirtualId, u32), Value>,
+    entry_values: bool,
+}
+
+pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, settings: &Lowering) -> History {
+    let machine = MachineValues::new(code, settings.max_slots);
+    let values = number_values(code, bindings, &machine);
+    let tracker = Tracker { code, bindings, machine, values, entry_values: settings.entry_values };
+    let mut history = History::new(bindings.keys.len());
+    for (block, live_in) in tracker.live_in(scopes).into_iter().enumerate() {
+        tracker.walk(block, live_in, &mut history);
+    }
+    history
+}
+
+/// An instruction's result is the value that it defines. A phi is the one in its home as its block begins.
+fn number_values(code: &Code, bindings: &Bindings, machine: &MachineValues) -> FxHashMap<(VirtualId, u32), Value> {
+    let mut is_named = vec![false; code.virtuals.len()];
+    for binding in bindings.assignments.iter().flatten().filter_map(|assignment| assignment.1.as_ref()) {
+        binding.operands.iter().for_each(|source| {
+            if let Source::Virtual(id, _) = *source {
+                is_named[id] = true
+            }
+        });
+    }
+    let (locations, mut values) = (&machine.locations, FxHashMap::default());
+    let mut name = |registers: &[(VirtualId, Place)], value: &dyn Fn(usize) -> Value| {
+        for &(id, place) in registers.iter().filter(|register| is_named[register.0]) {
+            values.extend(locations.of(place).map(|location| ((id, locations.all[location].1), value(location))));
+        }
+    };
+    for block in 0..code.blocks.len() {
+        for (index, step) in code.steps_in(block) {
+            name(&step.definitions, &|location| Value::defined(index, location));
+            if matches!(step.action, Action::Begin) && !step.uses.is_empty() {
+                let mut table = machine.live_in[block].clone();
+                let copies = code.steps_in(block).take_while(|&(earlier, _)| earlier < index);
+                copies.for_each(|(earlier, copy)| locations.apply(&mut table, earlier, copy));
+                name(&step.uses, &|location| table[location]);
+            }
+        }
+    }
+    values
+}
+
+impl Tracker<'_, '_> {
+    fn terms(&self, binding: &Option<Binding<Source>>) -> Option<Binding<Term>> {
+        binding.as_ref()?.try_map(|source| match *source {
+            Source::Virtual(id, width) => self.values.get(&(id, width)).copied().map(Term::Machine),
+            Source::StackPointer => {
+                Some(Term::Machine(self.machine.live_in[0][self.machine.locations.find(Place::Register(RSP), 64)?]))
+            }
+            Source::Constant(constant) => Some(Term::Constant(constant)),
+        })
+    }
+
+    fn live_in(&self, scopes: &Scopes) -> Vec<Vec<(KeyId, Binding<Term>)>> {
+        let (code, keys) = (self.code, &self.bindings.keys);
+        let mut last = vec![LastAssignments::default(); keys.len()];
+        for block in 0..code.blocks.len() {
+            for (_, step) in code.steps_in(block) {
+                let Action::Record(record) = step.action else { continue };
+                for (key, binding) in &self.bindings.assignments[record] {
+                    last[*key].insert(block, self.terms(binding));
+                }
+            }
+        }
+        let mut by_scope = vec![Vec::new(); scopes.scopes.len()];
+        for key in (0..keys.len()).filter(|&key| last[key].values().any(Option::is_some)) {
+            by_scope[scopes.variables[keys[key].variable].1].push(key);
+        }
+        let mut live_in = vec![Vec::new(); code.blocks.len()];
+        for (scope, keys) in scopes.scopes.iter().zip(by_scope).filter(|(_, keys)| !keys.is_empty()) {
+            let region = region(scope, keys.iter().flat_map(|&key| last[key].keys().copied()), scopes, &code.cfg);
+            keys.into_iter().for_each(|key| region.follow(key, &last[key], (&code.cfg, &self.machine), &mut live_in));
+        }
+        live_in
+    }
+
+    fn walk(&self, block: usize, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut History) {
+        let (addresses, mut table) = (self.code.addresses_of(block), self.machine.live_in[block].clone());
+        for (key, binding) in &live_in {
+            history.set(*key, addresses.start, self.locate(*key, binding, &table, None));
+        }
+        let mut wanted: FxHashMap<_, _> = live_in.into_iter().collect();
+        for (index, step) in self.code.steps_in(block) {
+            if let Action::Record(record) = step.action {
+                for (key, binding) in &self.bindings.assignments[record] {
+                    let terms = self.terms(binding);
+                    history.set(
+                        *key,
+                        step.address,
+                        terms.as_ref().and_then(|terms| self.locate(*key, terms, &table, None)),
+                    );
+                    wanted.extend(terms.map(|terms| (*key, terms)));
+                }
+                continue;
+            }
+            self.machine.locations.apply(&mut table, index, step);
+            for place in step.changed() {
+                for key in history.users(place) {
+                    history.set(key, step.end(), self.locate(key, &wanted[&key], &table, history.get(key)));
+                }
+            }
+        }
+        history.end_block(addresses.end);
+    }
+
+    /// Each operand stays where it is `now`, if it still can.
+    fn locate(
+        &self,
+        key: KeyId,
+        wanted: &Binding<Term>,
+        table: &[Value],
+        now: Option<&Binding<Spot>>,
+    ) -> Option<Binding<Spot>> {
+        let (locations, mut now) =
+            (&self.machine.locations, now.into_iter().flat_map(|now| now.operands.iter().copied()));
+        wanted.try_map(|term| match (*term, now.next()) {
+            (Term::Constant(constant), _) => Some(Spot::Constant(constant)),
+            (Term::Machine(value), Some(spot @ Spot::In(place, width)))
+                if locations.find(place, width).is_some_and(|location| table[location] == value) =>
+            {
+                Some(spot)
+            }
+            (Term::Machine(value), _) => {
+                let holders = table.iter().zip(&locations.all).filter(|(held, _)| **held == value);
+                let best = holders.min_by_key(|(_, (place, _))| exposure(*place));
+                best.map(|(_, &(place, width))| Spot::In(place, width))
+                    .or_else(|| self.entry_value(key, wanted.form, value))
+            }
+        })
+    }
+
+    fn entry_value(&self, key: KeyId, form: usize, value: Value) -> Option<Spot> {
+        let Origin::Step(step) = value.origin else { return None };
+        let register = self.machine.locations.all[value.location as usize].0.register()?;
+        let came_with_it = matches!(self.code.steps[step as usize].action, Action::Enter);
+        (self.entry_values && came_with_it && self.bindings.allows_entry_value(key, form))
+            .then_some(Spot::EntryValue(register))
+    }
+}
+
+/// How soon a place is likely to be overwritten.
+fn exposure(place: Place) -> u8 {
+    match place {
+        Place::Slot(_) => 0,
+        Place::Register(register) if CALLEE_SAVED.contains(register) => 1,
+        Place::Register(_) => 2,
+    }
+}

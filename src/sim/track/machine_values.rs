@@ -1,0 +1,180 @@
+//! Which value is in which machine location, with no regard to variables: LLVM's `MLocTracker`.
+//!
+//! A location is one width of a register or of a spill slot, so a sub-register's value is found inside
+//! a wider copy or spill. Locations are numbered when first touched, and a table indexed by those
+//! numbers holds their values. A value is named by what defined it, and where.
+
+use std::ops::Range;
+
+use crate::sim::ir::BlockId;
+use crate::sim::machine::target::{Place, RSP, Register};
+use crate::sim::machine::{Action, Code, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// Whatever the location holds on entry to this block.
+    Phi(u32),
+    Step(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Value {
+    pub origin: Origin,
+    pub location: u32,
+}
+
+impl Value {
+    fn phi(block: BlockId, location: usize) -> Self {
+        Self { origin: Origin::Phi(block as u32), location: location as u32 }
+    }
+
+    pub fn defined(step: usize, location: usize) -> Self {
+        Self { origin: Origin::Step(step as u32), location: location as u32 }
+    }
+}
+
+/// The numbering of locations.
+#[derive(Default)]
+pub struct Locations {
+    /// The place and the width of each.
+    pub all: Vec<(Place, u32)>,
+    /// The first of each place's, by [`Place::index`].
+    first: Vec<Option<usize>>,
+    /// Those that a call's mask clobbers.
+    volatile: Vec<usize>,
+    slots: usize,
+}
+
+impl Locations {
+    /// Empty if the place is not tracked.
+    pub fn of(&self, place: Place) -> Range<usize> {
+        self.first.get(place.index()).copied().flatten().map_or(0..0, |first| first..first + place.widths().len())
+    }
+
+    pub fn find(&self, place: Place, width: u32) -> Option<usize> {
+        self.of(place).find(|&location| self.all[location].1 == width)
+    }
+
+    /// Returns the new locations.
+    fn track(&mut self, place: Place, max_slots: usize) -> Range<usize> {
+        let is_slot = place.register().is_none();
+        if !self.of(place).is_empty() || (is_slot && self.slots == max_slots) {
+            return 0..0;
+        }
+        self.slots += usize::from(is_slot);
+        self.first.resize(self.first.len().max(place.index() + 1), None);
+        self.first[place.index()] = Some(self.all.len());
+        self.all.extend(place.widths().iter().map(|&width| (place, width)));
+        if is_volatile(place) {
+            self.volatile.extend(self.of(place));
+        }
+        self.of(place)
+    }
+
+    /// Updates a table of values for one step.
+    pub fn apply(&self, table: &mut [Value], index: usize, step: &Step) {
+        if let Action::Copy { from, to } = step.action {
+            for location in self.of(to) {
+                let source = self.find(from, self.all[location].1);
+                table[location] = source.map_or(Value::defined(index, location), |source| table[source]);
+            }
+        }
+        let masked = if step.is_call { &self.volatile[..] } else { &[] };
+        for location in step.overwritten().flat_map(|place| self.of(place)).chain(masked.iter().copied()) {
+            table[location] = Value::defined(index, location);
+        }
+    }
+}
+
+fn is_volatile(place: Place) -> bool {
+    place.register().is_some_and(Register::is_clobbered_by_calls)
+}
+
+/// What a block does to the table, in terms of its own PHIs.
+struct Transfer {
+    changes: Vec<(usize, Value)>,
+    /// Its mask also clobbers the registers that were not yet tracked when the block was read.
+    last_call: Option<usize>,
+    locations_then: usize,
+}
+
+pub struct MachineValues {
+    pub locations: Locations,
+    /// A table for each block.
+    pub live_in: Vec<Vec<Value>>,
+    pub live_out: Vec<Vec<Value>>,
+}
+
+impl MachineValues {
+    /// Slots beyond the first `max_slots` to be touched go untracked.
+    pub fn new(code: &Code, max_slots: usize) -> Self {
+        let mut locations = Locations::default();
+        locations.track(Place::Register(RSP), max_slots);
+        let blocks = 0..code.blocks.len();
+        let transfers: Vec<_> =
+            blocks.clone().map(|block| read_block(code, block, &mut locations, max_slots)).collect();
+        let phis = |block| (0..locations.all.len()).map(|location| Value::phi(block, location)).collect();
+        let live_in: Vec<_> = blocks.map(phis).collect();
+        let mut values = Self { locations, live_out: live_in.clone(), live_in };
+        transfers.iter().enumerate().for_each(|(block, transfer)| values.flow_through(block, transfer));
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for &block in &code.cfg.order[1..] {
+                if values.join(block, &code.cfg.predecessors[block]) {
+                    values.flow_through(block, &transfers[block]);
+                    changed = true;
+                }
+            }
+        }
+        values
+    }
+
+    /// Removes each PHI whose predecessors agree, not counting those that bring it back round a loop.
+    /// A PHI that is gone stays gone, so this settles. Returns whether anything changed.
+    fn join(&mut self, block: BlockId, predecessors: &[BlockId]) -> bool {
+        let mut changed = false;
+        for (location, value) in self.live_in[block].iter_mut().enumerate() {
+            // The first in reverse postorder is never a back edge.
+            let (first, phi) = (self.live_out[predecessors[0]][location], Value::phi(block, location));
+            let agrees = |&other: &BlockId| [first, phi].contains(&self.live_out[other][location]);
+            if *value != first && (*value != phi || predecessors[1..].iter().all(agrees)) {
+                *value = first;
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    fn flow_through(&mut self, block: BlockId, transfer: &Transfer) {
+        let (live_in, live_out) = (&self.live_in[block], &mut self.live_out[block]);
+        live_out.copy_from_slice(live_in);
+        if let Some(call) = transfer.last_call {
+            for &location in self.locations.volatile.iter().filter(|&&location| location >= transfer.locations_then) {
+                live_out[location] = Value::defined(call, location);
+            }
+        }
+        for &(location, value) in &transfer.changes {
+            live_out[location] =
+                if let Origin::Phi(_) = value.origin { live_in[value.location as usize] } else { value };
+        }
+    }
+}
+
+fn read_block(code: &Code, block: BlockId, locations: &mut Locations, max_slots: usize) -> Transfer {
+    let mut table: Vec<_> = (0..locations.all.len()).map(|location| Value::phi(block, location)).collect();
+    let mut last_call = None;
+    for (index, step) in code.steps_in(block) {
+        let copied = if let Action::Copy { from, to } = step.action { &[from, to][..] } else { &[] };
+        for place in copied.iter().copied().chain(step.overwritten()).chain(step.uses.iter().map(|used| used.1)) {
+            // A register first seen after a call was defined by that call.
+            let call = last_call.filter(|_| is_volatile(place));
+            let first_value =
+                |location| call.map_or(Value::phi(block, location), |call| Value::defined(call, location));
+            table.extend(locations.track(place, max_slots).map(first_value));
+        }
+        locations.apply(&mut table, index, step);
+        last_call = if step.is_call { Some(index) } else { last_call };
+    }
+    let changes = table.iter().copied().enumerate().filter(|&(location, value)| value != Value::phi(block, location));
+    Transfer { changes: changes.collect(), last_call, locations_then: table.len() }
+}

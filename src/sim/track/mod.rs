@@ -1,0 +1,42 @@
+//! From debug records and machine code to location lists.
+//!
+//! [`storage`] settles which variables live in the frame, and [`bind`] ties each remaining record to
+//! virtual registers. A tracker then says where those are at each address: [`instr_ref`] by following
+//! values, or [`varloc`] by following one location for each variable. [`lists`] writes that as DWARF.
+
+mod bind;
+mod history;
+mod instr_ref;
+mod lists;
+mod machine_values;
+mod storage;
+mod variable_values;
+mod varloc;
+
+pub use lists::{Entry, LocationList};
+pub use machine_values::{MachineValues, Origin, Value};
+pub use storage::is_fixed;
+
+use crate::sim::ir::{Context, Function};
+use crate::sim::machine::{Code, Scopes};
+use crate::sim::policy::{Policy, Tracker};
+use crate::sim::salvage::Salvaged;
+
+/// A list for each of `scopes.variables`. Records that instruction selection loses are killed in
+/// `function`, and `salvaged` is kept up to date.
+pub fn locate_variables<'a>(
+    (function, salvaged): (&mut Function<'a>, &mut Salvaged<'a>),
+    (code, scopes): (&Code<'a>, &Scopes),
+    context: &Context<'a>,
+    policy: &Policy,
+) -> Vec<LocationList> {
+    storage::settle(function, &mut salvaged.originals, &context.metadata);
+    bind::salvage_folded_values(function, code, context, policy, &mut salvaged.tally);
+    let bindings = bind::Bindings::new(function, code, scopes, context, &policy.lowering);
+    let history = match policy.lowering.tracker {
+        Tracker::InstrRef => instr_ref::track(code, scopes, &bindings, &policy.lowering),
+        Tracker::Varloc => varloc::track(code, scopes, &bindings, policy.lowering.entry_values),
+        Tracker::None => varloc::track_within_blocks(code, &bindings),
+    };
+    lists::location_lists(history, &bindings, code, scopes)
+}

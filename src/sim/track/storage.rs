@@ -1,0 +1,68 @@
+//! Decides which variables stay in the frame for their whole scope, and what each `#dbg_assign` means.
+//!
+//! Afterwards a variable has either declares of allocas, which do not overlap, or records that take
+//! effect where they stand. An assign whose store survives puts the variable in memory; one whose
+//! store was deleted gives only its value. If all of a variable's stores survive, it never leaves.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::sim::ir::{Expression, Fragment, Function, Instance, Location, Metadata, Op, Record, RecordId, RecordKind};
+use crate::sim::machine::is_static_alloca;
+
+/// Whether the record gives its variable one address for its whole scope.
+pub fn is_fixed(record: &Record, function: &Function) -> bool {
+    record.kind == RecordKind::Declare && is_in_frame(&record.location, function)
+}
+
+fn is_in_frame(location: &Location, function: &Function) -> bool {
+    matches!(location.operands[..], [only] if function.definition(only.value).is_some_and(is_static_alloca))
+}
+
+pub fn settle<'a>(function: &mut Function<'a>, originals: &mut [Location<'a>], metadata: &Metadata) {
+    let live = || function.instructions.iter().filter(|instruction| !instruction.deleted);
+    let stores: FxHashSet<_> = live().filter_map(|instruction| instruction.assign_id).collect();
+    let allocas: FxHashSet<_> = live().filter(|i| is_static_alloca(i)).filter_map(|alloca| alloca.assign_id).collect();
+    let mut variables: FxHashMap<Instance, Vec<RecordId>> = FxHashMap::default();
+    for (id, record) in function.records.iter().enumerate().filter(|(_, record)| !record.deleted) {
+        variables.entry(record.instance(metadata)).or_default().push(id);
+    }
+    for records in variables.values() {
+        let stored_at = |record: &Record<'a>| {
+            let assignment = record.assignment.as_ref().filter(|assignment| stores.contains(&assignment.id.node))?;
+            (!assignment.address.is_killed())
+                .then(|| (assignment.address.clone(), allocas.contains(&assignment.id.node)))
+        };
+        let addresses: Vec<_> = records.iter().map(|&id| stored_at(&function.records[id])).collect();
+        let never_leaves = addresses.iter().all(Option::is_some);
+        for (&id, (mut address, is_alloca)) in
+            records.iter().zip(addresses).filter_map(|(id, address)| Some((id, address?)))
+        {
+            let record = &mut function.records[id];
+            record.kind = if never_leaves && is_alloca { RecordKind::Declare } else { RecordKind::Value };
+            let closing = [
+                (record.kind == RecordKind::Value).then_some(Op::Deref),
+                record.location.expression.fragment().map(Op::Fragment),
+            ];
+            address.expression =
+                Expression(address.expression.body().iter().copied().chain(closing.into_iter().flatten()).collect());
+            (record.location, originals[id]) = (address.clone(), address);
+        }
+        keep_only_fixed(function, records);
+    }
+}
+
+/// As in LLVM, a place in the frame overrides whatever else is said about the variable.
+fn keep_only_fixed(function: &mut Function, records: &[RecordId]) {
+    if !records.iter().any(|&id| is_fixed(&function.records[id], function)) {
+        return;
+    }
+    let mut taken: Vec<Fragment> = Vec::new();
+    for &id in records {
+        let fragment = function.records[id].fragment();
+        if is_fixed(&function.records[id], function) && !taken.iter().any(|other| other.overlaps(fragment)) {
+            taken.push(fragment);
+        } else {
+            function.records[id].deleted = true;
+        }
+    }
+}

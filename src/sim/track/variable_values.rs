@@ -1,0 +1,164 @@
+//! Which value each variable has on entry to each block: the second pass of instruction referencing.
+//!
+//! As for machine locations, every block starts with a PHI, and those whose predecessors agree are
+//! removed. One that remains is real only if some location holds the right value in every predecessor.
+
+use rustc_hash::FxHashMap;
+
+use super::bind::{Binding, KeyId};
+use super::machine_values::{MachineValues, Value};
+use crate::sim::ir::{BlockId, Cfg};
+use crate::sim::machine::{Scope, Scopes};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Term {
+    Machine(Value),
+    Constant(i64),
+}
+
+/// The last assignment to a key in each block that has one.
+pub type LastAssignments = FxHashMap<BlockId, Option<Binding<Term>>>;
+
+/// The blocks through which a scope's variables are followed, in reverse postorder: its own, those
+/// that assign to them, and any without lines that come after those.
+pub fn region(scope: &Scope, assigning: impl Iterator<Item = BlockId>, scopes: &Scopes, cfg: &Cfg) -> Region {
+    let mut pending: Vec<_> = scope.blocks.iter().copied().chain(assigning).collect();
+    let mut places = FxHashMap::default();
+    while let Some(block) = pending.pop() {
+        if places.insert(block, 0).is_none() {
+            pending.extend(cfg.successors[block].iter().filter(|&&next| scopes.is_artificial[next]));
+        }
+    }
+    let mut blocks: Vec<_> = places.keys().copied().collect();
+    blocks.sort_unstable_by_key(|&block| cfg.rank[block]);
+    places.extend(blocks.iter().copied().zip(0..));
+    let inside =
+        |&block: &BlockId| cfg.predecessors[block].iter().map(|from| places.get(from).copied()).collect::<Option<_>>();
+    Region { predecessors: blocks.iter().map(|block| inside(block).unwrap_or_default()).collect(), blocks }
+}
+
+pub struct Region {
+    blocks: Vec<BlockId>,
+    /// By place in `blocks`. Empty for a block that can be entered from outside, where nothing is known.
+    predecessors: Vec<Vec<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Symbol<'s> {
+    Nothing,
+    Assigned(&'s Binding<Term>),
+    /// By place in the region.
+    Phi(usize),
+}
+
+impl Region {
+    /// Adds the key's value to the list of each block that it is live into.
+    pub fn follow(
+        &self,
+        key: KeyId,
+        assignments: &LastAssignments,
+        (cfg, machine): (&Cfg, &MachineValues),
+        live_in: &mut [Vec<(KeyId, Binding<Term>)>],
+    ) {
+        // With one assigning block there is nothing to join, wherever control has been since.
+        if assignments.len() == 1 {
+            for (&source, binding) in assignments {
+                let dominated = self.blocks.iter().filter(|&&block| block != source && cfg.dominates(source, block));
+                dominated.for_each(|&block| live_in[block].extend(binding.clone().map(|binding| (key, binding))));
+            }
+            return;
+        }
+        let assigned =
+            |block| assignments.get(block).map(|last| last.as_ref().map_or(Symbol::Nothing, Symbol::Assigned));
+        let mut flow = Flow {
+            region: self,
+            assigned: self.blocks.iter().map(assigned).collect(),
+            live_in: (0..self.blocks.len()).map(Symbol::Phi).collect(),
+            resolved: FxHashMap::default(),
+        };
+        flow.remove_phis();
+        flow.resolve_phis(machine);
+        for (&block, &symbol) in self.blocks.iter().zip(&flow.live_in) {
+            live_in[block].extend(flow.value(symbol).map(|binding| (key, binding.clone())));
+        }
+    }
+}
+
+struct Flow<'f> {
+    region: &'f Region,
+    assigned: Vec<Option<Symbol<'f>>>,
+    live_in: Vec<Symbol<'f>>,
+    resolved: FxHashMap<usize, Binding<Term>>,
+}
+
+impl<'f> Flow<'f> {
+    fn live_out(&self, place: usize) -> Symbol<'f> {
+        self.assigned[place].unwrap_or(self.live_in[place])
+    }
+
+    fn value(&self, symbol: Symbol<'f>) -> Option<&Binding<Term>> {
+        match symbol {
+            Symbol::Nothing => None,
+            Symbol::Assigned(binding) => Some(binding),
+            Symbol::Phi(place) => self.resolved.get(&place),
+        }
+    }
+
+    fn remove_phis(&mut self) {
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for (place, predecessors) in self.region.predecessors.iter().enumerate() {
+                let (first, phi) =
+                    (predecessors.first().map_or(Symbol::Nothing, |&from| self.live_out(from)), Symbol::Phi(place));
+                let agrees = |&from: &usize| [first, phi].contains(&self.live_out(from));
+                if self.live_in[place] != first && (self.live_in[place] != phi || predecessors.iter().all(agrees)) {
+                    self.live_in[place] = first;
+                    changed = true;
+                }
+            }
+        }
+    }
+
+    fn resolve_phis(&mut self, machine: &MachineValues) {
+        let mut open: Vec<_> =
+            (0..self.live_in.len()).filter(|&place| self.live_in[place] == Symbol::Phi(place)).collect();
+        loop {
+            let before = open.len();
+            open.retain(|&place| {
+                self.resolve(place, machine).map(|binding| self.resolved.insert(place, binding)).is_none()
+            });
+            if open.len() == before {
+                return;
+            }
+        }
+    }
+
+    fn resolve(&self, place: usize, machine: &MachineValues) -> Option<Binding<Term>> {
+        let block = self.region.blocks[place];
+        // A back edge that brings the PHI itself has no binding.
+        let incoming = self.region.predecessors[place].iter().map(|&from| match self.live_out(from) {
+            symbol if symbol == Symbol::Phi(place) => Some((self.region.blocks[from], None)),
+            symbol => Some((self.region.blocks[from], Some(self.value(symbol)?))),
+        });
+        let incoming: Vec<_> = incoming.collect::<Option<_>>()?;
+        let (first, mut bindings) = (incoming[0].1?, incoming.iter().filter_map(|edge| edge.1));
+        if !bindings.all(|other| other.form == first.form && other.operands.len() == first.operands.len()) {
+            return None;
+        }
+        let joined = |index: usize| {
+            if incoming.iter().filter_map(|edge| edge.1).all(|other| other.operands[index] == first.operands[index]) {
+                return Some(first.operands[index]);
+            }
+            let carries_it = |location: usize| {
+                let here = Term::Machine(machine.live_in[block][location]);
+                incoming.iter().all(|&(from, binding)| {
+                    Term::Machine(machine.live_out[from][location])
+                        == binding.map_or(here, |binding| binding.operands[index])
+                })
+            };
+            let location = (0..machine.locations.all.len()).find(|&location| carries_it(location))?;
+            Some(Term::Machine(machine.live_in[block][location]))
+        };
+        Some(Binding { form: first.form, operands: (0..first.operands.len()).map(joined).collect::<Option<_>>()? })
+    }
+}

@@ -1,0 +1,185 @@
+//! LLVM's older tracker: a variable has one location, and is lost when that is overwritten.
+//!
+//! A record takes the home of its virtual register, if that is live, and follows it to the end of the
+//! block. From there the location survives a join only if every predecessor has the same one. It
+//! follows a last copy into a slot or a callee-saved register, and the reload of a spill that it
+//! followed. It forgets where it came from: a variable that was reloaded dies with the register, though
+//! the slot still holds it.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::bind::{Binding, Bindings, KeyId, Source};
+use super::history::{History, Spot};
+use crate::sim::ir::BlockId;
+use crate::sim::machine::target::{CALLEE_SAVED, Place, Register, RegisterSet};
+use crate::sim::machine::{Action, Code, Scopes, Step};
+
+type State = BTreeMap<KeyId, (Binding<Spot>, Notes)>;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Notes {
+    /// The register that it arrived in, if it is an unmodified parameter.
+    arrival: Option<Register>,
+    /// Whether the tracker took it to its slot. A slot that the allocator named is, to LLVM, just
+    /// memory off the stack pointer, and a reload leaves the variable there.
+    followed_spill: bool,
+}
+
+struct Walker<'w, 'a> {
+    code: &'w Code<'a>,
+    bindings: &'w Bindings,
+    entry_values: bool,
+    /// For each step, whether it is a copy that variables follow.
+    is_followed: Vec<bool>,
+}
+
+/// No tracker at all: locations end with their block.
+pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> History {
+    let walker = Walker { code, bindings, entry_values: false, is_followed: vec![false; code.steps.len()] };
+    let mut history = History::new(bindings.keys.len());
+    for block in 0..code.blocks.len() {
+        walker.walk(block, &State::new(), &mut history);
+    }
+    history
+}
+
+pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bool) -> History {
+    let walker = Walker { code, bindings, entry_values, is_followed: followed_copies(code) };
+    let in_scope = |key: KeyId, block| {
+        scopes.is_artificial[block]
+            || scopes.scope_of_variable(bindings.keys[key].variable).blocks.binary_search(&block).is_ok()
+    };
+    // Predecessors not yet visited are assumed to agree. A block's set then only shrinks, so this settles.
+    let (mut live_in, mut live_out) = (vec![None::<State>; code.blocks.len()], vec![None::<State>; code.blocks.len()]);
+    let (mut scratch, mut changed) = (History::new(bindings.keys.len()), true);
+    while std::mem::take(&mut changed) {
+        for &block in &code.cfg.order {
+            let incoming: Vec<_> =
+                code.cfg.predecessors[block].iter().filter_map(|&from| live_out[from].as_ref()).collect();
+            let survives = |(key, location): &(&KeyId, &_)| {
+                incoming.iter().all(|state| state.get(key) == Some(location)) && in_scope(**key, block)
+            };
+            let candidates = live_in[block].as_ref().or(incoming.first().copied()).into_iter().flatten();
+            let joined: State = candidates.filter(survives).map(|(&key, location)| (key, location.clone())).collect();
+            if live_in[block].as_ref().is_none_or(|old| old.len() != joined.len()) {
+                live_out[block] = Some(walker.walk(block, &joined, &mut scratch));
+                live_in[block] = Some(joined);
+                changed = true;
+            }
+        }
+    }
+    let mut history = History::new(bindings.keys.len());
+    for (block, state) in live_in.into_iter().enumerate() {
+        walker.walk(block, &state.unwrap_or_default(), &mut history);
+    }
+    history
+}
+
+/// LLVM follows a copy out of a register only if nothing reads that register afterwards.
+fn followed_copies(code: &Code) -> Vec<bool> {
+    let registers =
+        |places: &mut dyn Iterator<Item = Place>| places.filter_map(Place::register).collect::<RegisterSet>().0;
+    let (mut live_in, mut is_followed) = (vec![0; code.blocks.len()], vec![false; code.steps.len()]);
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &block in code.cfg.order.iter().rev() {
+            let mut live = code.cfg.successors[block].iter().fold(0, |live, &next| live | live_in[next]);
+            for (index, step) in code.steps_in(block).rev() {
+                let mut source = None;
+                if let Action::Copy { from, to } = step.action {
+                    let lasts = to.register().is_none_or(|to| CALLEE_SAVED.contains(to));
+                    is_followed[index] = from.register().is_none_or(|from| lasts && !RegisterSet(live).contains(from));
+                    source = Some(from);
+                }
+                live &= !registers(&mut step.changed());
+                live |= registers(&mut step.uses.iter().map(|used| used.1).chain(source));
+            }
+            changed |= std::mem::replace(&mut live_in[block], live) != live;
+        }
+    }
+    is_followed
+}
+
+impl Walker<'_, '_> {
+    fn homes(&self, binding: &Binding<Source>, step: &Step) -> Option<Binding<Spot>> {
+        binding.try_map(|source| match *source {
+            Source::Virtual(id, width) => Some(Spot::In(self.code.home(id, step)?, width)),
+            Source::StackPointer => Some(Spot::STACK_POINTER),
+            Source::Constant(constant) => Some(Spot::Constant(constant)),
+        })
+    }
+
+    /// The register that a key arrived in, if this binding makes it that parameter.
+    fn arrival(&self, key: KeyId, binding: &Binding<Source>) -> Option<Register> {
+        let [Source::Virtual(id, _)] = binding.operands[..] else { return None };
+        let parameter = self.code.steps[0].definitions.iter().find(|parameter| parameter.0 == id)?;
+        parameter.1.register().filter(|_| self.entry_values && self.bindings.allows_entry_value(key, binding.form))
+    }
+
+    fn walk(&self, block: BlockId, live_in: &State, history: &mut History) -> State {
+        let addresses = self.code.addresses_of(block);
+        let mut notes = FxHashMap::default();
+        for (&key, (binding, own)) in live_in {
+            history.set(key, addresses.start, Some(binding.clone()));
+            notes.insert(key, *own);
+        }
+        // The keys assigned in this block, while their virtual registers live and are not spilled.
+        let (mut following, mut after_copy) = (FxHashMap::<KeyId, &Binding<Source>>::default(), false);
+        for (index, step) in self.code.steps_in(block) {
+            let is_copy = matches!(step.action, Action::Copy { .. });
+            let go_home = |key, binding, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>| {
+                let Some(homes) = self.homes(binding, step) else { return false };
+                let is_spilled = homes.operands.iter().all(|spot| spot.place().and_then(Place::register).is_none());
+                history.set(key, step.address, Some(homes));
+                notes.entry(key).or_default().followed_spill = false;
+                !is_spilled
+            };
+            if std::mem::replace(&mut after_copy, is_copy) && !is_copy {
+                following.retain(|&key, binding| go_home(key, binding, history, &mut notes));
+            }
+            if let Action::Record(record) = step.action {
+                for (key, binding) in &self.bindings.assignments[record] {
+                    let arrival =
+                        binding.as_ref().filter(|_| block == 0).and_then(|binding| self.arrival(*key, binding));
+                    notes.insert(*key, Notes { arrival, followed_spill: false });
+                    history.set(*key, step.address, None);
+                    following.remove(key);
+                    following.extend(
+                        binding
+                            .as_ref()
+                            .filter(|binding| go_home(*key, binding, history, &mut notes))
+                            .map(|binding| (*key, binding)),
+                    );
+                }
+            }
+            self.transfer(index, step, history, &mut notes);
+        }
+        let live_out = history.open().map(|(key, binding)| (key, (binding.clone(), notes[&key]))).collect();
+        history.end_block(addresses.end);
+        live_out
+    }
+
+    fn transfer(&self, index: usize, step: &Step, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>) {
+        for place in step.changed() {
+            for key in history.users(place) {
+                let arrival = notes[&key].arrival.filter(|_| place.register().is_some());
+                let entry_value = history.get(key).and_then(|lost| lost.try_map(|_| arrival.map(Spot::EntryValue)));
+                history.set(key, step.end(), entry_value);
+            }
+        }
+        let (Action::Copy { from, to }, true) = (step.action, self.is_followed[index]) else { return };
+        let moved = |spot: &Spot| match *spot {
+            Spot::In(place, width) if place == from => Some(Spot::In(to, width)),
+            elsewhere => Some(elsewhere),
+        };
+        for key in history.users(from) {
+            let notes = notes.entry(key).or_default();
+            if from.register().is_some() || notes.followed_spill {
+                notes.followed_spill = to.register().is_none();
+                history.set(key, step.end(), history.get(key).and_then(|binding| binding.try_map(moved)));
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! `dbgstats simulate`
+
+mod examples;
+mod programs;
+mod random;
+
+use serde_json::Value;
+
+/// One of a report's own figures, before and after.
+fn figures(report: &Value, name: &str) -> [u64; 2] {
+    ["before", "after"].map(|side| report["simulation"][side][name].as_u64().unwrap())
+}

@@ -1,0 +1,65 @@
+//! Real programs, with llvm-dwarfdump and llc as oracles.
+
+use serde_json::{Value, json};
+
+use super::figures;
+use crate::support::{Folder, sources};
+
+/// Every function of `in.ll` lowers to an object that verifies, and no tracker gives a wrong value.
+fn lowers_soundly(folder: &Folder) {
+    let report = folder.json("simulate in.ll --check --before exact,tracker=varloc --after exact --keep kept");
+    let defined =
+        folder.read("in.ll").lines().filter(|line| line.starts_with("define") && line.contains("!dbg")).count();
+    assert_eq!((&report["simulation"]["functions"], &report["check"]["wrong"]), (&json!(defined), &json!(0)));
+    assert!(report["check"]["checked"].as_u64().unwrap() > 1000);
+    folder.sh("llvm-dwarfdump --verify --quiet kept/before.o kept/after.o");
+}
+
+fn c_program(name: &str, files: &str) -> Folder {
+    let (folder, sources) = (Folder::new(), sources(name));
+    folder.sh(&format!(
+        "clang -w -DHAVE_UNISTD_H -g -O2 -S -emit-llvm {}/{files}.c && llvm-link -S *.ll -o in.ll",
+        sources.display()
+    ));
+    folder
+}
+
+#[test]
+#[ignore = "needs clang-22, llvm-dwarfdump and Lua's sources"]
+fn c_lowers_soundly() {
+    lowers_soundly(&c_program("lua", "{lstrlib,ltable,ldo}"));
+}
+
+#[test]
+#[ignore = "needs clang-22 and llvm-dwarfdump"]
+fn cpp_lowers_soundly() {
+    let folder = Folder::new();
+    folder.sh("clang -g -O2 -S -emit-llvm -std=c++20 $corpora/ir/coroutines.cpp -o in.ll");
+    lowers_soundly(&folder);
+    let narrowed = folder.json("simulate in.ll --function mix --before tracker=none");
+    assert_eq!(narrowed["simulation"]["functions"], 1);
+}
+
+#[test]
+#[ignore = "needs llvm-dwarfdump"]
+fn rust_lowers_soundly() {
+    let folder = Folder::new();
+    folder.sh("rustc --edition 2021 --crate-type lib -g -O --emit llvm-ir $corpora/ir/words.rs -o in.ll");
+    lowers_soundly(&folder);
+}
+
+#[test]
+#[ignore = "needs clang-22, llc and zlib's sources"]
+fn the_model_follows_llc() {
+    let folder = c_program("zlib", "{deflate,trees,gzread,gzwrite,gzlib}");
+    let change = |report: &Value| {
+        let [before, after] = figures(report, "covered_bytes").map(|bytes| bytes as f64);
+        (before / after - 1.0, 100.0 * after / figures(report, "scope_bytes")[1] as f64)
+    };
+    for before in ["none", "tracker=varloc", "entry-values=off"] {
+        let run = |backend| change(&folder.json(&format!("simulate in.ll --before {before} {backend}")));
+        let ((model, model_coverage), (llc, llc_coverage)) = (run(""), run("--llc llc-22"));
+        assert!((model_coverage - llc_coverage).abs() < 8.0, "{model_coverage} {llc_coverage}");
+        assert!((0.5..2.0).contains(&(model / llc)), "{before}: {model} {llc}");
+    }
+}
