@@ -6,6 +6,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod blame;
 mod cli;
 mod compat;
 mod diff;

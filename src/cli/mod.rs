@@ -1,6 +1,7 @@
 //! The command line: one file per command, each turning arguments into a report.
 
 mod analyze;
+mod blame;
 mod config;
 mod diff;
 mod explain;
@@ -60,6 +61,7 @@ enum Command {
     Explain(Box<explain::Args>),
     /// Save a build's measurement, to use in its place as a baseline
     Snapshot(snapshot::Args),
+    Blame(blame::Args),
     Salvage(salvage::Args),
     Simulate(Box<simulate::Args>),
     /// Print a shell's completion script
@@ -96,6 +98,7 @@ impl Cli {
             Some(Command::Diff(args)) => args.run(),
             Some(Command::Explain(args)) => args.run(),
             Some(Command::Snapshot(args)) => args.run(),
+            Some(Command::Blame(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
             Some(Command::Simulate(args)) => args.run(),
             Some(Command::Completions(args)) => args.run(),

@@ -1,0 +1,79 @@
+//! The passes that LLVM lists under `-opt-bisect-limit`.
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pass {
+    /// From 1. Limit N runs passes 1 to N.
+    pub number: u32,
+    pub name: String,
+    /// What it ran on, in LLVM's words: `f`, `(f, g)`, `loop %x in function f`, `function (f)`, `[module]`.
+    pub target: String,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    MiddleEnd,
+    /// The code generator's passes over IR, such as loop strength reduction.
+    Preparation,
+    /// It always runs: past the limit it works as at -O0.
+    Selection,
+    Machine,
+}
+
+impl Pass {
+    pub fn runs_on(&self, symbol: &str) -> bool {
+        self.target.split([' ', '(', ')', ',']).any(|word| word == symbol)
+    }
+}
+
+/// The passes that ran, in order of their numbers.
+pub fn parse(log: &str) -> Vec<Pass> {
+    let mut passes: Vec<Pass> = Vec::new();
+    for line in log.lines().filter_map(|line| line.strip_prefix("BISECT: running pass (")) {
+        let Some((number, rest)) = line.split_once(") ") else { continue };
+        let (Ok(number), Some((name, target))) = (number.parse(), rest.split_once(" on ")) else { continue };
+        let previous = passes.last();
+        let follows_selection =
+            previous.is_some_and(|it| matches!(it.stage, Stage::Selection | Stage::Machine) && it.target == target);
+        // Only the code generator's pass manager names targets in this way.
+        let stage = if !(target == "loop" || target.starts_with("function (") || target.starts_with("module (")) {
+            Stage::MiddleEnd
+        } else if name.ends_with("-isel") || name.contains("Instruction Selection") {
+            Stage::Selection
+        } else if follows_selection {
+            Stage::Machine
+        } else {
+            Stage::Preparation
+        };
+        passes.push(Pass { number, name: name.to_owned(), target: target.to_owned(), stage });
+    }
+    passes.sort_by_key(|pass| pass.number);
+    passes
+}
+
+pub fn numbered(passes: &[Pass], number: u32) -> Option<&Pass> {
+    passes.binary_search_by_key(&number, |pass| pass.number).ok().map(|index| &passes[index])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stages_follow_from_targets_and_order() {
+        let passes = parse(
+            "BISECT: running pass (1) licm on loop %<unnamed loop> in function f\n\
+             BISECT: running pass (2) Loop Strength Reduction on loop\n\
+             BISECT: running pass (3) X86 DAG->DAG Instruction Selection on function (f)\n\
+             BISECT: running pass (4) machine-cse on function (f)\n\
+             BISECT: running pass (5) codegenprepare on function (ff)\n\
+             BISECT: NOT running pass (6) x86-isel on function (ff)\n",
+        );
+        let found: Vec<_> = passes.iter().map(|pass| (pass.stage, pass.runs_on("f"))).collect();
+        use Stage::*;
+        assert_eq!(
+            found,
+            [(MiddleEnd, true), (Preparation, false), (Selection, true), (Machine, true), (Preparation, false)]
+        );
+    }
+}

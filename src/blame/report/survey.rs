@@ -1,0 +1,104 @@
+//! Salvages and kills by pass and by opcode.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use crate::blame::survey::{Fate, FateCounts, Survey};
+use crate::report::text::{counted, grouped};
+use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+
+type Key = (String, Option<String>);
+
+fn sum<'a>(parts: impl IntoIterator<Item = &'a FateCounts>) -> FateCounts {
+    parts.into_iter().fold(FateCounts::default(), |sum, part| std::array::from_fn(|fate| sum[fate] + part[fate]))
+}
+
+/// The most kills first.
+fn rank(counts: &FateCounts) -> impl Ord + use<> {
+    Reverse((counts[Fate::Killed as usize], *counts))
+}
+
+impl Survey {
+    fn grouped_by(&self, label: impl Fn(&Key) -> Option<&str>) -> Vec<(Option<&str>, FateCounts)> {
+        let mut groups: BTreeMap<_, FateCounts> = BTreeMap::new();
+        for (key, counts) in &self.counts {
+            let group = groups.entry(label(key)).or_default();
+            *group = sum([&*group, counts]);
+        }
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_by_key(|group| rank(&group.1));
+        groups
+    }
+
+    fn by_pass(&self) -> Vec<(Option<&str>, FateCounts)> {
+        self.grouped_by(|key| Some(&key.0))
+    }
+}
+
+fn table(heading: &str, groups: &[(Option<&str>, FateCounts)], limit: RowLimit) -> Table {
+    let mut table = Table::new([heading.to_owned()].into_iter().chain(Fate::ALL.map(|fate| fate.1.replace('_', " "))));
+    let mut add = |label, counts: FateCounts| table.row([label].into_iter().chain(counts.map(Cell::Count)));
+    let (shown, rest) = limit.split(groups);
+    for &(label, counts) in shown {
+        add(label.map_or(Cell::text("(none deleted)"), Cell::name), counts);
+    }
+    if !rest.is_empty() {
+        add(Cell::text(format!("({} more)", rest.len())), sum(rest.iter().map(|group| &group.1)));
+    }
+    add(Cell::text("total"), sum(groups.iter().map(|group| &group.1)));
+    table
+}
+
+impl Report for Survey {
+    fn document(&self, limit: RowLimit) -> Document {
+        let total = sum(self.counts.values());
+        let (salvaged, killed) = (total[Fate::Salvaged as usize], total[Fate::Killed as usize]);
+        let mut document = Document::default();
+        let headline = format!("Passes salvage {} and kill {}", counted(salvaged, "debug record"), grouped(killed));
+        document.push(Block::Headline(Line::new(headline)));
+        document.push(table("pass", &self.by_pass(), limit).titled("By pass"));
+        let by_opcode = self.grouped_by(|key| key.1.as_deref());
+        document.push(table("opcode", &by_opcode, limit).titled("By the instruction that the record used"));
+        document.push(Line::new(
+            "Replaced records followed their value to another. Vanished ones were removed, as redundant or with their \
+             block, and those born dead never had a value. None of these is a kill.",
+        ));
+        let method = format!(
+            "The attribution is a heuristic: records have no identity, so they are paired by position across {} by the \
+             middle end of ",
+            counted(self.changes, "change")
+        );
+        document.push(Line::new(method).name(&self.compiler).text("."));
+        if let Some(cause) = &self.first_unreadable {
+            let left_out = format!("Incomplete: {} could not be read. The first: ", counted(self.unreadable, "change"));
+            document.push(Line::new(left_out).name(cause));
+        }
+        document
+    }
+
+    fn records(&self) -> Records<'_> {
+        let mut rows = Vec::from_iter(&self.counts);
+        rows.sort_by_key(|row| rank(row.1));
+        let cells = |((pass, opcode), counts): (&Key, &FateCounts)| {
+            let labels = [Cell::name(pass), opcode.as_ref().map_or(Cell::Empty, Cell::name)];
+            labels.into_iter().chain(counts.map(Cell::Count)).collect()
+        };
+        Records::new([&["pass", "opcode"][..], &Fate::ALL.map(|fate| fate.1)].concat(), rows.into_iter().map(cells))
+    }
+
+    fn fields(&self) -> Fields {
+        let total = sum(self.counts.values());
+        let worst = self.by_pass().into_iter().find(|group| group.1[Fate::Killed as usize] > 0);
+        let mut fields = vec![
+            ("pass", json!(worst.and_then(|group| group.0))),
+            ("compiler", json!(self.compiler)),
+            ("attribution", json!("heuristic")),
+            ("changes", json!(self.changes)),
+            ("unreadable_changes", json!(self.unreadable)),
+        ];
+        fields.extend(Fate::ALL.map(|(fate, name)| (name, json!(total[fate as usize]))));
+        fields
+    }
+}

@@ -1,0 +1,149 @@
+//! Which limits to try next, given the coverage at those tried so far.
+//!
+//! Coverage is not monotonic in the limit, so this is no plain bisection. It narrows every interval over
+//! which coverage falls, and a fall is known only once both of its sides have been measured.
+
+use std::collections::BTreeMap;
+
+use super::SMALLEST_LOSS;
+
+/// A fall of this many points is worth naming even if it does not cross the threshold.
+const NOTABLE_FALL: f64 = 25.0;
+/// Passes near a fall often undo and redo it. Any dip as long as the stride is found, this many strides away.
+const NEARBY_STRIDE: usize = 8;
+const NEARBY_STRIDES: usize = 4;
+
+#[derive(Default)]
+pub struct Search {
+    /// The passes that name the function, in order. They are tried first, but others can be the answer.
+    pub suspects: Vec<u32>,
+    /// Coverage in percent by limit, or `None` where the compiler fails.
+    pub tried: BTreeMap<u32, Option<f64>>,
+    pub threshold: f64,
+}
+
+impl Search {
+    pub fn measured(&self) -> impl DoubleEndedIterator<Item = (u32, f64)> + Clone {
+        self.tried.iter().filter_map(|(&limit, &percent)| Some((limit, percent?)))
+    }
+
+    pub fn is_fall(&self, before: f64, after: f64) -> bool {
+        before >= self.threshold && after < self.threshold || before - after >= NOTABLE_FALL
+    }
+
+    /// The neighbouring measured limits between which coverage falls.
+    pub fn falls(&self) -> Vec<(u32, u32)> {
+        let pairs = self.measured().zip(self.measured().skip(1));
+        pairs.filter(|(a, b)| self.is_fall(a.1, b.1)).map(|(a, b)| (a.0, b.0)).collect()
+    }
+
+    /// Halfway down from the best coverage seen to the final one, unless that is no loss.
+    pub fn halfway(&self) -> Option<f64> {
+        let best = self.measured().map(|it| it.1).fold(0.0, f64::max);
+        let (_, last) = self.measured().next_back()?;
+        (best - last >= SMALLEST_LOSS).then_some((best + last) / 2.0)
+    }
+
+    /// Empty once every fall is as narrow as it can get.
+    pub fn narrowing(&self) -> Vec<u32> {
+        let narrow = |(low, high): (u32, u32)| {
+            let mut failed = self.tried.range(low + 1..high).map(|it| *it.0);
+            match (failed.next(), failed.next_back()) {
+                (Some(first), last) => [self.between(low, first), self.between(last.unwrap_or(first), high)].concat(),
+                (None, _) => self.between(low, high),
+            }
+        };
+        self.falls().into_iter().flat_map(narrow).collect()
+    }
+
+    /// At most two limits, so that the answer does not depend on the number of threads.
+    pub fn between(&self, low: u32, high: u32) -> Vec<u32> {
+        let suspects = &self.suspects;
+        let inside = &suspects
+            [suspects.partition_point(|&it| it <= low)..suspects.partition_point(|&it| it < high.max(low + 1))];
+        let thirds = |count: usize| [count / 3, count * 2 / 3];
+        let mut limits = if high <= low + 1 {
+            Vec::new()
+        } else if !inside.is_empty() {
+            thirds(inside.len()).map(|index| inside[index]).into()
+        } else if suspects.binary_search(&high).is_ok() {
+            vec![high - 1]
+        } else {
+            thirds((high - low - 1) as usize).map(|step| low + 1 + step as u32).into()
+        };
+        limits.dedup();
+        limits
+    }
+
+    /// The first limit after this fall at which most of it is made good.
+    pub fn recovery(&self, (low, high): (u32, u32)) -> Option<u32> {
+        let midway = (self.tried[&low]? + self.tried[&high]?) / 2.0;
+        self.measured().find(|&(limit, percent)| limit > high && percent >= midway).map(|it| it.0)
+    }
+
+    /// Whether the fall lasts, or begins a run of falls and recoveries that ends in one that does.
+    pub fn matters(&self, fall: (u32, u32)) -> bool {
+        let position = |limit| self.suspects.partition_point(|&it| it < limit);
+        let is_near =
+            |later: (u32, u32)| later >= fall && position(later.1) - position(fall.1) <= NEARBY_STRIDE * NEARBY_STRIDES;
+        self.falls().into_iter().any(|later| is_near(later) && self.recovery(later).is_none())
+    }
+
+    /// Limits around the falls that end at a limit that `is_wanted`.
+    pub fn nearby(&self, is_wanted: impl Fn(u32) -> bool) -> Vec<u32> {
+        let around = |(_, high): (u32, u32)| {
+            let (earlier, later) = self.suspects.split_at(self.suspects.partition_point(|&it| it < high));
+            let earlier = earlier.iter().rev().skip(NEARBY_STRIDE - 1).step_by(NEARBY_STRIDE).take(NEARBY_STRIDES);
+            earlier.chain(later.iter().skip(NEARBY_STRIDE).step_by(NEARBY_STRIDE).take(NEARBY_STRIDES)).copied()
+        };
+        self.falls().into_iter().filter(|fall| is_wanted(fall.1)).flat_map(around).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn falls(suspects: Vec<u32>, coverage: impl Fn(u32) -> Option<f64>) -> (Vec<(u32, u32)>, usize) {
+        let mut search = Search { suspects, threshold: 50.0, ..Search::default() };
+        for round in 0..2 {
+            let mut limits = if round == 0 { vec![0, 5000] } else { search.nearby(|_| true) };
+            while !limits.is_empty() {
+                search.tried.extend(limits.iter().map(|&limit| (limit, coverage(limit))));
+                limits = search.narrowing();
+            }
+        }
+        (search.falls(), search.tried.len())
+    }
+
+    #[test]
+    fn a_fall_is_found_wherever_it_is_and_whether_or_not_it_is_a_suspect() {
+        for at in [1, 2, 700, 703, 4999, 5000] {
+            let (found, tries) = falls((1..200).map(|it| it * 7).collect(), |n| Some(if n < at { 90.0 } else { 5.0 }));
+            assert_eq!(found, [(at - 1, at)]);
+            assert!(tries < 40, "{tries}");
+        }
+    }
+
+    #[test]
+    fn a_fall_that_is_undone_matters_only_next_to_one_that_lasts() {
+        let coverage = [(9, 99.0), (10, 0.0), (11, 99.0), (289, 99.0), (290, 9.0), (299, 90.0), (300, 9.0)];
+        let tried = coverage.map(|(limit, percent)| (limit, Some(percent))).into();
+        let search = Search { suspects: (1..400).collect(), tried, threshold: 50.0 };
+        let judged: Vec<_> = search.falls().into_iter().map(|it| (search.recovery(it), search.matters(it))).collect();
+        assert_eq!(judged, [(Some(11), false), (Some(299), true), (None, true)]);
+    }
+
+    #[test]
+    fn a_nearby_dip_is_a_second_fall() {
+        let coverage = |n| Some(if (970..980).contains(&n) || n >= 1000 { 10.0 } else { 95.0 });
+        assert_eq!(falls((800..1100).collect(), coverage).0, [(969, 970), (999, 1000)]);
+    }
+
+    #[test]
+    fn limits_that_crash_the_compiler_are_stepped_over_or_bound_the_fall() {
+        let crashing = |at| move |n| (!(100..110).contains(&n)).then_some(if n < at { 90.0 } else { 5.0 });
+        assert_eq!(falls((90..130).collect(), crashing(120)).0, [(119, 120)]);
+        assert_eq!(falls((90..130).collect(), crashing(104)).0, [(99, 110)]);
+    }
+}

@@ -1,0 +1,80 @@
+//! Cutting the stream of `-print-changed` into functions, one at a time.
+
+use std::io::{self, BufRead};
+
+const MOST_MESSAGE_BYTES: usize = 1 << 16;
+
+pub enum Event {
+    Before {
+        function: String,
+        text: String,
+    },
+    After {
+        pass: String,
+        function: String,
+        text: String,
+    },
+    /// The pass deleted the loop or function that it ran on, so LLVM printed nothing.
+    Undumped {
+        pass: String,
+    },
+}
+
+pub struct Dumps<'r> {
+    input: &'r mut dyn BufRead,
+    line: Vec<u8>,
+    /// The pass whose result is being printed, or `None` for what it started from.
+    after: Option<String>,
+    is_started: bool,
+    /// What the compiler had to say besides.
+    pub messages: String,
+}
+
+impl<'r> Dumps<'r> {
+    pub fn new(input: &'r mut dyn BufRead) -> Self {
+        Self { input, line: Vec::new(), after: None, is_started: false, messages: String::new() }
+    }
+
+    fn next_line(&mut self) -> io::Result<bool> {
+        self.line.clear();
+        Ok(self.input.read_until(b'\n', &mut self.line)? > 0)
+    }
+
+    pub fn next_event(&mut self) -> io::Result<Option<Event>> {
+        while self.next_line()? {
+            let line = String::from_utf8_lossy(&self.line);
+            if line.starts_with("define ") {
+                return self.function().map(Some);
+            }
+            let Some(banner) = line.strip_prefix("*** IR ") else {
+                let is_message = !self.is_started || !line.starts_with(['!', '@']) && line.contains("error");
+                if is_message && self.messages.len() < MOST_MESSAGE_BYTES {
+                    self.messages.push_str(&line);
+                }
+                continue;
+            };
+            self.is_started = true;
+            let pass = |prefix, suffix| Some(banner.strip_prefix(prefix)?.split_once(suffix)?.0.to_owned());
+            self.after = pass("Dump After ", " on ");
+            // The pass managers around such a pass report the same.
+            if let Some(pass) = pass("Pass ", " invalidated").filter(|pass| !pass.starts_with("PassManager")) {
+                return Ok(Some(Event::Undumped { pass }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn function(&mut self) -> io::Result<Event> {
+        let mut text = String::from_utf8_lossy(&self.line).into_owned();
+        let name = text.split_once('@').map_or("", |(_, rest)| rest);
+        let quoted = name.strip_prefix('"').and_then(|name| name.split('"').next());
+        let function = quoted.or(name.split('(').next()).unwrap_or_default().to_owned();
+        while self.line.trim_ascii_end() != b"}" && self.next_line()? {
+            text.push_str(&String::from_utf8_lossy(&self.line));
+        }
+        Ok(match self.after.clone() {
+            Some(pass) => Event::After { pass, function, text },
+            None => Event::Before { function, text },
+        })
+    }
+}

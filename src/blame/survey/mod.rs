@@ -1,0 +1,120 @@
+//! What each pass does to the debug records of a whole file, read from clang's `-print-changed` dumps.
+
+mod dumps;
+mod fates;
+mod matching;
+mod snapshot;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use self::dumps::{Dumps, Event};
+pub use self::fates::Fate;
+use self::snapshot::Snapshot;
+use super::command::Product;
+use super::workshop::{Workshop, compile_failure};
+use crate::error::{Error, Result};
+
+/// `-print-module-scope` would name each record's variable, but prints the whole module twice for every pass.
+const OPTIONS: [&str; 4] = ["-print-changed", "-print-before-changed", "-print-inst-addrs", "-print-loop-func-scope"];
+
+/// Records by [`Fate`].
+pub type FateCounts = [u64; Fate::ALL.len()];
+
+#[derive(Default)]
+pub struct Survey {
+    pub compiler: String,
+    /// By pass, and by the opcode of the instruction that the records used, if that is why they changed.
+    pub counts: BTreeMap<(String, Option<String>), FateCounts>,
+    /// How often a pass changed a function.
+    pub changes: u64,
+    /// Dumps of functions that the IR reader refused, and why it refused the first.
+    pub unreadable: u64,
+    pub first_unreadable: Option<String>,
+    has_records: bool,
+}
+
+pub fn run(workshop: &Workshop<'_>) -> Result<Survey> {
+    let read = |printed: &mut dyn std::io::BufRead| {
+        let mut dumps = Dumps::new(printed);
+        let mut follower = Follower::default();
+        while let Some(event) = dumps.next_event()? {
+            if let Event::After { pass, function, .. } = &event {
+                workshop.announce(format!("Reading {pass} on {}", crate::report::text::printable(function)));
+            }
+            follower.follow(event);
+        }
+        Ok((follower.survey, dumps.messages))
+    };
+    let run = workshop.compile_reading(&workshop.command.for_llvm(&OPTIONS), Product::Ir, read)?;
+    let (survey, messages) = run.printed;
+    let compiler = workshop.command.version.clone();
+    if messages.contains("Unknown command line argument '-print-") {
+        let cause = format_args!("--survey needs a clang with -print-inst-addrs, such as 22, and this is {compiler}");
+        return Err(Error::new(cause));
+    }
+    if !run.status.success() {
+        return Err(compile_failure(run.status, &messages));
+    }
+    if !survey.has_records && survey.unreadable == 0 {
+        return Err(Error::new(
+            "no pass changed a function that has debug records; compile with -g and -O2 or the like",
+        ));
+    }
+    Ok(Survey { compiler, ..survey })
+}
+
+#[derive(Default)]
+struct Follower {
+    survey: Survey,
+    /// The latest dump of each function.
+    latest: FxHashMap<String, Dumped>,
+    /// A pass that deletes its loop gets no dump, so its work first shows before the next pass.
+    undumped_pass: String,
+    undumped_passes: u64,
+}
+
+struct Dumped {
+    text: String,
+    /// How many passes had gone without a dump by then.
+    undumped_passes: u64,
+}
+
+impl Follower {
+    fn follow(&mut self, event: Event) {
+        let (pass, function, text) = match event {
+            Event::Undumped { pass } => {
+                (self.undumped_pass, self.undumped_passes) = (pass, self.undumped_passes + 1);
+                return;
+            }
+            Event::After { pass, function, text } => (Some(pass), function, text),
+            Event::Before { function, text } => {
+                let has_gap = self.latest.get(&function).is_some_and(|it| it.undumped_passes < self.undumped_passes);
+                (has_gap.then(|| self.undumped_pass.clone()), function, text)
+            }
+        };
+        if let Some((pass, earlier)) = pass.zip(self.latest.get(&function)).filter(|it| it.1.text != text) {
+            self.survey.compare(&pass, &earlier.text, &text);
+        }
+        self.latest.insert(function, Dumped { text, undumped_passes: self.undumped_passes });
+    }
+}
+
+impl Survey {
+    fn compare(&mut self, pass: &str, before: &str, after: &str) {
+        let (before, after) = match Snapshot::parse(before).and_then(|before| Ok((before, Snapshot::parse(after)?))) {
+            Ok(both) => both,
+            Err(cause) => {
+                self.unreadable += 1;
+                self.first_unreadable.get_or_insert_with(|| format!("{pass}: {cause}"));
+                return;
+            }
+        };
+        self.changes += 1;
+        self.has_records |= !before.records.is_empty();
+        for (fate, opcode) in fates::of(&before, &after) {
+            self.counts.entry((pass.to_owned(), opcode.map(str::to_owned))).or_default()[fate as usize] += 1;
+        }
+    }
+}
