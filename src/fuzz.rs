@@ -2,13 +2,13 @@
 
 use crate::diff::Diff;
 use crate::explain::Target;
-use crate::input::{Image, Input, Member, Search};
+use crate::input::{Bytes, Image, Input, Member, Search};
 use crate::load::Loader;
 use crate::model::{Detail, Filter, snapshot};
 
 pub fn fuzz_loader(data: &[u8]) {
     let _ = snapshot::read(data);
-    let (member, search) = (Member::in_memory("fuzz", data.to_vec()), Search::default());
+    let (member, search) = (Member { bytes: Bytes::new(data.to_vec()), ..Member::default() }, Search::default());
     let _ = crate::compat::statistics(&member);
     let Ok(input) = Input::of_file("fuzz".into(), member.clone(), &search) else { return };
     let Ok(build) = crate::measure::measure(&input, &search, Detail::Lines) else { return };

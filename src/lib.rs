@@ -3,8 +3,6 @@
 //! [`analyze`] measures a build, [`diff`] compares two, and [`simulate`] predicts what a change to the
 //! compiler would do. The `dbgstats` command offers much more; its manual defines the figures.
 
-#![allow(dead_code, unused_imports)]
-
 mod api;
 mod blame;
 mod cli;

@@ -1,21 +1,21 @@
 //! `dbgstats explain`
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::options::{InputArgs, SourceArgs};
 use super::output::{Output, OutputArgs};
 use super::{Outcome, files};
 use crate::diff::{self, Pairing};
-use crate::error::{Error, Result};
-use crate::explain::{self, LineStops, Place, Target, candidates};
-use crate::input::{Image, Sources};
-use crate::load::{Loader, read_snapshot};
-use crate::model::paths::Root;
-use crate::model::{Build, Gap};
+use crate::error::Result;
+use crate::explain::{self, Contents, LineStops, Place, Subject, Target, candidates};
+use crate::input::Sources;
+use crate::load::Loader;
+use crate::model::{Build, SourceFunction};
 use crate::report::RowLimit;
-use crate::view::explain::{ListingReport, Side, StopsReport};
+use crate::view::function::ListingReport;
 use crate::view::listing::Listing;
+use crate::view::stops::{Side, StopsReport};
 
 /// Copies of a line to show, unless the user asks for a number.
 const STOPS_SHOWN: usize = 3;
@@ -49,63 +49,6 @@ pub struct Args {
     output: OutputArgs,
     #[command(flatten)]
     input: InputArgs,
-}
-
-/// What a path holds, kept alive while a [`Subject`] borrows from it.
-enum Contents {
-    Code(Vec<Image>, Vec<Gap>),
-    Snapshot(Box<Build>),
-}
-
-enum Subject<'a> {
-    Code(Target<'a>),
-    Snapshot(&'a Build),
-}
-
-impl Contents {
-    fn read(path: &Path, loader: &Loader) -> Result<Self> {
-        let Some(mut build) = read_snapshot(path)? else {
-            return loader.images(path).map(|(images, gaps)| Self::Code(images, gaps));
-        };
-        build.name = path.display().to_string();
-        build.map_paths(&loader.path_maps);
-        Ok(Self::Snapshot(Box::new(build)))
-    }
-
-    fn open<'a>(&'a self, path: &Path, loader: &'a Loader) -> Subject<'a> {
-        match self {
-            Self::Code(images, gaps) => {
-                Subject::Code(Target::new(path.display().to_string(), images, gaps.clone(), loader))
-            }
-            Self::Snapshot(build) => Subject::Snapshot(build),
-        }
-    }
-}
-
-impl<'a> Subject<'a> {
-    fn functions_called(&self, name: &str) -> Result<Build> {
-        match self {
-            Self::Code(target) => target.functions_called(name),
-            Self::Snapshot(build) => Ok((*build).clone()),
-        }
-    }
-
-    fn code(&self) -> Result<&Target<'a>> {
-        match self {
-            Self::Code(target) => Ok(target),
-            Self::Snapshot(build) => Err(Error::in_file(
-                &build.name,
-                "is a snapshot, which has no addresses; ask about the function instead",
-            )),
-        }
-    }
-
-    fn gaps(&self) -> (&str, Vec<Gap>) {
-        match self {
-            Self::Code(target) => (&target.name, target.gaps()),
-            Self::Snapshot(build) => (&build.name, build.gaps.clone()),
-        }
-    }
 }
 
 struct Question<'a> {
@@ -171,7 +114,7 @@ impl<'a> Question<'a> {
             Some(function) => (listing_of(&pairing, function), &pairing.new_root),
             None => match explain::choose_function(&old, name, file, line)? {
                 Some(function) => (Listing::of_old(function), &pairing.old_root),
-                None => return Err(self.unknown_function(name, &new)),
+                None => return Err(self.subject.unknown_function(name, &new)),
             },
         };
         listing.has_baseline = self.baseline.is_some();
@@ -192,28 +135,6 @@ impl<'a> Question<'a> {
             source: self.sources.read(root, &function.file),
             is_incomplete: self.is_incomplete()?,
         })
-    }
-
-    fn unknown_function(&self, name: &str, build: &Build) -> Error {
-        let root = Root::of(build);
-        let placed = build
-            .functions
-            .iter()
-            .filter(|it| crate::model::names::is_called(&it.name, name.rsplit("::").next().unwrap_or(name)));
-        let placed: Vec<String> =
-            placed.map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
-        if !placed.is_empty() {
-            return candidates::listing(
-                &build.name,
-                format_args!("has no function {name} there; did you mean:"),
-                &placed,
-            );
-        }
-        let known = match &self.subject {
-            Subject::Code(target) => target.function_names(),
-            Subject::Snapshot(build) => build.functions.iter().map(|function| function.name.to_string()).collect(),
-        };
-        candidates::unknown(&build.name, format_args!("has no function {name} with code"), name, known)
     }
 
     fn stops_wanted(&self) -> usize {
@@ -294,7 +215,7 @@ impl<'a> Question<'a> {
     }
 }
 
-fn listing_of<'b>(pairing: &Pairing<'b>, new: &'b crate::model::SourceFunction) -> Listing<'b> {
+fn listing_of<'b>(pairing: &Pairing<'b>, new: &'b SourceFunction) -> Listing<'b> {
     pairing
         .partner(diff::Side::New, new)
         .map_or_else(|| Listing::of(new), |old| Listing::of_pair(&pairing.open(old, new)))

@@ -4,10 +4,12 @@ pub mod candidates;
 mod parts;
 mod place;
 mod stop;
+mod subject;
 mod target;
 
 pub use place::Place;
 pub use stop::{FrameState, Status, Stop, VariableState};
+pub use subject::{Contents, Subject};
 pub use target::{LineStops, Target};
 
 use crate::error::Result;

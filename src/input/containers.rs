@@ -47,10 +47,6 @@ impl Member {
         })
     }
 
-    pub fn in_memory(name: &str, bytes: Vec<u8>) -> Self {
-        Self { name: name.to_owned(), bytes: Bytes::new(bytes), ..Self::default() }
-    }
-
     pub fn is_archive(&self) -> bool {
         FileKind::parse(&*self.bytes).is_ok_and(|kind| kind == FileKind::Archive)
             || self.bytes.starts_with(b"!<arch>\n")

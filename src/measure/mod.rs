@@ -48,10 +48,3 @@ pub fn measure(input: &Input, search: &Search, detail: Detail) -> Result<Build> 
         None => Err(Error::in_file(&input.name, "has no debug info (stripped, or built without -g); build with -g")),
     }
 }
-
-/// Measures an object that is held in memory, all of which must be readable.
-pub fn measure_bytes(name: &str, bytes: Vec<u8>, detail: Detail) -> Result<Build> {
-    let search = Search::default();
-    let build = measure(&Input::of_file(name.to_owned(), Member::in_memory(name, bytes), &search)?, &search, detail)?;
-    build.gaps.first().map(|gap| Error::new(&gap.message)).map_or(Ok(build), Err)
-}

@@ -68,20 +68,27 @@ impl Root {
     /// The deepest folder that holds both the sources and the folders they were compiled in. Where only
     /// `/` would, the one that most units agree on.
     pub fn of_units<'a>(units: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut votes: BTreeMap<&str, usize> = BTreeMap::new();
         let is_foreign = |path: &str| FOREIGN_FOLDERS.iter().any(|folder| path.contains(folder));
-        for (directory, path) in units.filter(|(_, path)| is_absolute(path) && !is_foreign(path)) {
+        let (absolute, relative): (Vec<_>, Vec<_>) =
+            units.filter(|unit| !is_foreign(unit.1)).partition(|unit| is_absolute(unit.1));
+        // A reproducible build has mostly relative paths, which may still share a long start.
+        let start = relative.iter().map(|(directory, path)| common_folder(directory, path)).reduce(common_folder);
+        if let Some(start) = start.filter(|start| !start.is_empty() && relative.len() > absolute.len()) {
+            return Self(start.to_owned());
+        }
+        let mut votes: BTreeMap<&str, usize> = BTreeMap::new();
+        for (directory, path) in absolute {
             let shared = common_folder(directory, path);
             *votes.entry(if shared.len() > 1 { shared } else { parent(path) }).or_default() += 1;
         }
         let shared = votes.keys().copied().reduce(common_folder).filter(|shared| shared.len() > 1);
         let most_voted = || votes.iter().rev().max_by_key(|vote| vote.1).map(|vote| *vote.0);
-        Self(shared.or_else(most_voted).filter(|root| root.len() > 1).unwrap_or_default().to_owned())
+        Self(shared.or_else(most_voted).filter(|&root| root != "/").unwrap_or_default().to_owned())
     }
 
     /// The path within the root, if it lies there.
     pub fn inside<'a>(&self, path: &'a str) -> Option<&'a str> {
-        if is_absolute(path) { below(path, &self.0).filter(|_| !self.0.is_empty()) } else { Some(path) }
+        below(path, &self.0).filter(|_| !self.0.is_empty()).or(Some(path).filter(|path| !is_absolute(path)))
     }
 
     pub fn relative<'a>(&self, path: &'a str) -> &'a str {
@@ -156,6 +163,8 @@ mod tests {
         assert_eq!(root(&[("/p/build", "/p/src/a.c"), ("/p/build/x", "/p/src/x/b.c")]), "/p");
         assert_eq!(root(&[("/p", "/p/src/main.rs"), ("/rustc/1a", "/rustc/1a/library/std/src/lib.rs")]), "/p");
         assert_eq!(root(&[("/b", "/p/a.c"), ("/b", "/p/b.c"), ("/b", "/q/main.c")]), "/p");
+        assert_eq!(root(&[("debian/b", "debian/b/fs/a.c"), ("debian/b", "debian/b/mm/b.c")]), "debian/b");
+        assert_eq!(root(&[("io", "io/a.c"), ("math", "math/b.c")]), "");
         assert_eq!(Root("/p".into()).relative("/pq/a.c"), "/pq/a.c");
     }
 }

@@ -40,10 +40,6 @@ impl Cell {
         Self::Name(name.into())
     }
 
-    pub fn percent(part: u64, whole: u64) -> Self {
-        Self::Percent(Ratio::new(part, whole))
-    }
-
     pub fn delta(old: u64, new: u64) -> Self {
         Self::Delta(new.wrapping_sub(old) as i64)
     }
@@ -124,11 +120,11 @@ mod tests {
 
     #[test]
     fn rounding_never_claims_none_or_all() {
-        assert_eq!(Cell::percent(0, 0).display(), "n/a");
-        assert_eq!(Cell::percent(0, 9).display(), "0.0%");
-        assert_eq!(Cell::percent(1, 100_000).display(), "<0.1%");
-        assert_eq!(Cell::percent(99_999, 100_000).display(), ">99.9%");
-        assert_eq!(Cell::percent(9, 9).display(), "100.0%");
+        assert_eq!(percent(Ratio::new(0, 0)), "n/a");
+        assert_eq!(percent(Ratio::new(0, 9)), "0.0%");
+        assert_eq!(percent(Ratio::new(1, 100_000)), "<0.1%");
+        assert_eq!(percent(Ratio::new(99_999, 100_000)), ">99.9%");
+        assert_eq!(percent(Ratio::new(9, 9)), "100.0%");
     }
 
     #[test]

@@ -41,7 +41,7 @@ mod tests {
 
     #[test]
     fn names_are_never_formulas_but_numbers_keep_their_sign() {
-        let rows = [vec![Cell::name("=1+1"), Cell::name("a,\"b\"\r"), Cell::Delta(-3), Cell::percent(0, 0)]];
+        let rows = [vec![Cell::name("=1+1"), Cell::name("a,\"b\"\r"), Cell::Delta(-3), Cell::Points(None)]];
         let mut out = Vec::new();
         write(Records::new(["a", "b", "c", "d"], rows), &mut out).unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "a,b,c,d\n'=1+1,\"a,\"\"b\"\"\\r\",-3,\n");

@@ -3,10 +3,11 @@
 pub mod analysis;
 pub mod diff;
 mod diff_totals;
-pub mod explain;
 mod explorer;
+pub mod function;
 pub mod gates;
 pub mod listing;
+pub mod stops;
 mod subjects;
 pub mod summary;
 pub mod totals;

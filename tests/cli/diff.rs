@@ -96,6 +96,19 @@ fn a_unit_that_loses_its_debug_info_fails_the_gate_by_name() {
 }
 
 #[test]
+#[ignore = "needs clang 22 and Lua"]
+fn deleting_an_unused_function_passes_the_strictest_gates() {
+    let (base, folder) = (lua(CLANG_22).path(""), Folder::new());
+    let base = base.display();
+    folder.sh(&format!(
+        "cp {base}/*.h . && sed '/^LUA_API int lua_setcstacklimit/,/^}}/d' {base}/lstate.c > lstate.c
+         {CLANG_22} $(ls {base}/l*.o | grep -v lstate.o) lstate.c -lm -o lua"
+    ));
+    let report = folder.json(&format!("diff {base}/lua lua --max-drop 0 --max-lost 0"));
+    assert_eq!(statuses(&report), [("L", "removed"), ("limit", "removed")]);
+}
+
+#[test]
 #[ignore = "needs g++ and clang 22"]
 fn templates_overloads_and_lambdas_pair_between_gcc_and_clang() {
     let folder = Folder::new();

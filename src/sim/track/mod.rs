@@ -14,7 +14,7 @@ mod variable_values;
 mod varloc;
 
 pub use lists::{Entry, LocationList};
-pub use machine_values::{MachineValues, Origin, Value};
+pub use machine_values::{MachineValues, Value};
 pub use storage::is_fixed;
 
 use crate::sim::ir::{Context, Function};

@@ -1,12 +1,12 @@
-//! The reports of `dbgstats explain`: the stops of a line or address, and a function's listing.
+//! The report of `dbgstats explain` for a line or an address.
 
 use serde_json::{Value, json};
 
-use super::listing::{Both, Column, Listing, lines_available};
+use super::listing::{Both, lines_available};
 use crate::explain::{FrameState, Status, Stop, VariableState};
 use crate::model::SourceVariable;
 use crate::model::paths::Root;
-use crate::report::text::{counted, printable};
+use crate::report::text::counted;
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
 
 /// What one build has at the place.
@@ -44,7 +44,7 @@ fn in_words(state: &VariableState) -> String {
     }
 }
 
-fn variable_name(name: &str) -> Cell {
+pub(super) fn variable_name(name: &str) -> Cell {
     if name.is_empty() { Cell::text("(unnamed)") } else { Cell::name(name) }
 }
 
@@ -142,7 +142,7 @@ fn side_json(side: &Side) -> Fields {
     ]
 }
 
-fn incomplete_notice(is_incomplete: bool) -> Vec<Block> {
+pub(super) fn incomplete_notice(is_incomplete: bool) -> Vec<Block> {
     is_incomplete
         .then(|| Block::Headline(Line::new("INCOMPLETE: some debug info could not be read")))
         .into_iter()
@@ -203,116 +203,5 @@ impl Report for StopsReport<'_> {
         fields.extend(self.baseline.as_ref().map(|side| ("baseline", side_json(side).into_iter().collect::<Value>())));
         fields.push(("complete", (!self.is_incomplete).into()));
         fields
-    }
-}
-
-pub struct ListingReport<'a> {
-    pub listing: Listing<'a>,
-    pub file: &'a str,
-    /// Of the baseline and the build.
-    pub names: Both<&'a str>,
-    pub source: Option<Vec<String>>,
-    pub is_incomplete: bool,
-}
-
-impl ListingReport<'_> {
-    fn sides(&self) -> std::ops::Range<usize> {
-        usize::from(!self.listing.has_baseline)..2
-    }
-
-    fn text(&self, columns: &[&Column<'_>], rows: &[(u32, &str)]) -> String {
-        let margin = rows.last().map_or(1, |row| row.0.to_string().len());
-        let lane = format!("{:width$}", "│", width = self.sides().len() + 1);
-        let mut text = String::new();
-        for (index, column) in columns.iter().enumerate() {
-            let coverage = |side: usize| {
-                column.sides[side].map_or("absent".into(), |it| Cell::Percent(it.counts().coverage()).display())
-            };
-            let coverage = self.sides().map(coverage).collect::<Vec<_>>().join(" → ");
-            text += &format!(
-                "{:margin$}  {}{} ({coverage})\n",
-                "",
-                lane.repeat(index),
-                variable_name(&column.variable.name).display()
-            );
-        }
-        for &(line, source) in rows {
-            let symbol = |state: Option<bool>| state.map_or(' ', |is_available| if is_available { '●' } else { '○' });
-            let cells: String = columns
-                .iter()
-                .flat_map(|it| self.sides().map(move |side| symbol(it.at(line)[side])).chain([' ']))
-                .collect();
-            text += format!("{line:margin$}  {cells} {}", printable(&source.replace('\t', "    "))).trim_end();
-            text.push('\n');
-        }
-        text
-    }
-}
-
-impl Report for ListingReport<'_> {
-    fn document(&self, limit: RowLimit) -> Document {
-        let function = self.listing.function;
-        let mut blocks = incomplete_notice(self.is_incomplete);
-        blocks.push(Block::Headline(
-            Line::default().name(&*function.name).text(" at ").name(format!("{}:{}", self.file, function.line)),
-        ));
-        let mut legend = Line::new("● available. ○ optimized out. Blank: no code, or not in scope.");
-        if let [Some(old), Some(new)] = self.names {
-            legend = legend.text(" Left ").name(old).text(", right ").name(new).text(".");
-        }
-        blocks.push(legend.into());
-
-        let mut order: Vec<usize> = (0..self.listing.columns.len()).collect();
-        order.sort_by_cached_key(|&index| std::cmp::Reverse(self.listing.columns[index].badness()));
-        order.truncate(limit.0);
-        order.sort_unstable();
-        let shown: Vec<&Column<'_>> = order.iter().map(|&index| &self.listing.columns[index]).collect();
-        let rows = self.listing.rows(self.source.as_deref());
-        blocks.push(Block::Preformatted(self.text(&shown, &rows)));
-        if shown.len() < self.listing.columns.len() {
-            let total = counted(self.listing.columns.len() as u64, "variable");
-            blocks.push(
-                Line::new(format!("These are the {} worst of {total}. Name one, or use -n 0 for all.", shown.len()))
-                    .into(),
-            );
-        }
-        if rows.iter().all(|row| row.1.is_empty()) {
-            blocks.push(Line::new("The source was not found; --source-dir or --path-map says where it is.").into());
-        }
-        Document { blocks }
-    }
-
-    fn records(&self) -> Records<'_> {
-        let mut columns = vec!["file", "line", "function", "variable", "declared_line"];
-        columns.extend(&["baseline_available", "available"][self.sides()]);
-        let rows = self.listing.columns.iter().flat_map(move |column| {
-            column.marks.iter().map(move |(line, states)| {
-                let (function, variable) = (&self.listing.function.name, column.variable);
-                let mut row = vec![Cell::name(self.file), Cell::Count((*line).into()), Cell::name(&**function)];
-                row.extend([Cell::name(&*variable.name), Cell::Count(variable.line.into())]);
-                row.extend(states[self.sides()].iter().map(|state| state.map_or(Cell::Empty, Cell::Flag)));
-                row
-            })
-        });
-        Records::new(columns, rows)
-    }
-
-    fn csv_records(&self) -> Records<'_> {
-        super::totals::marked(self.records(), self.is_incomplete.then(|| "yes".into()))
-    }
-
-    fn fields(&self) -> Fields {
-        let function = self.listing.function;
-        let variable = |column: &Column<'_>| {
-            let [old, new] = column.sides.map(|side| side.map(|it| Cell::Percent(it.counts().coverage())));
-            json!({"name": column.variable.name, "line": column.variable.line, "coverage_percent": new, "baseline_coverage_percent": old})
-        };
-        vec![
-            ("function", json!(function.name)),
-            ("file", self.file.into()),
-            ("line", function.line.into()),
-            ("variables", self.listing.columns.iter().map(variable).collect()),
-            ("complete", (!self.is_incomplete).into()),
-        ]
     }
 }

@@ -1,0 +1,88 @@
+//! What a question is put to: code, which can answer any, or a snapshot, which knows only functions.
+
+use std::path::Path;
+
+use super::{Target, candidates};
+use crate::error::{Error, Result};
+use crate::input::Image;
+use crate::load::{Loader, read_snapshot};
+use crate::model::names::is_called;
+use crate::model::paths::Root;
+use crate::model::{Build, Gap};
+
+/// What a path holds, kept alive while a [`Subject`] borrows from it.
+pub enum Contents {
+    Code(Vec<Image>, Vec<Gap>),
+    Snapshot(Box<Build>),
+}
+
+pub enum Subject<'a> {
+    Code(Target<'a>),
+    Snapshot(&'a Build),
+}
+
+impl Contents {
+    pub fn read(path: &Path, loader: &Loader) -> Result<Self> {
+        let Some(mut build) = read_snapshot(path)? else {
+            return loader.images(path).map(|(images, gaps)| Self::Code(images, gaps));
+        };
+        build.name = path.display().to_string();
+        build.map_paths(&loader.path_maps);
+        Ok(Self::Snapshot(Box::new(build)))
+    }
+
+    pub fn open<'a>(&'a self, path: &Path, loader: &'a Loader) -> Subject<'a> {
+        match self {
+            Self::Code(images, gaps) => {
+                Subject::Code(Target::new(path.display().to_string(), images, gaps.clone(), loader))
+            }
+            Self::Snapshot(build) => Subject::Snapshot(build),
+        }
+    }
+}
+
+impl<'a> Subject<'a> {
+    pub fn functions_called(&self, name: &str) -> Result<Build> {
+        match self {
+            Self::Code(target) => target.functions_called(name),
+            Self::Snapshot(build) => Ok((*build).clone()),
+        }
+    }
+
+    pub fn code(&self) -> Result<&Target<'a>> {
+        match self {
+            Self::Code(target) => Ok(target),
+            Self::Snapshot(build) => Err(Error::in_file(
+                &build.name,
+                "is a snapshot, which has no addresses; ask about the function instead",
+            )),
+        }
+    }
+
+    pub fn gaps(&self) -> (&str, Vec<Gap>) {
+        match self {
+            Self::Code(target) => (&target.name, target.gaps()),
+            Self::Snapshot(build) => (&build.name, build.gaps.clone()),
+        }
+    }
+
+    /// The error for a name that none of `build`, from `functions_called`, goes by.
+    pub fn unknown_function(&self, name: &str, build: &Build) -> Error {
+        let root = Root::of(build);
+        let placed = build.functions.iter().filter(|it| is_called(&it.name, name.rsplit("::").next().unwrap_or(name)));
+        let placed: Vec<String> =
+            placed.map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
+        if !placed.is_empty() {
+            return candidates::listing(
+                &build.name,
+                format_args!("has no function {name} there; did you mean:"),
+                &placed,
+            );
+        }
+        let known = match self {
+            Self::Code(target) => target.function_names(),
+            Self::Snapshot(build) => build.functions.iter().map(|function| function.name.to_string()).collect(),
+        };
+        candidates::unknown(&build.name, format_args!("has no function {name} with code"), name, known)
+    }
+}
