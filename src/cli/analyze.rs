@@ -49,6 +49,7 @@ impl Args {
         for path in &self.inputs {
             let mut build = options::load(&loader, path, detail)?;
             check_has_variables(&build)?;
+            options::warn_of_idle_globs(&filter, &build);
             filter.apply(&mut build);
             if !filter.is_empty() && build.functions.is_empty() {
                 return Err(options::nothing_matches(&build));

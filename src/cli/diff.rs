@@ -75,6 +75,7 @@ impl Args {
         let mut old = options::load(&loader, &self.old, Detail::Lines)?;
         let mut new = options::load(&loader, &self.new, Detail::Lines)?;
         fold_relabelled_instances(&mut old, &mut new);
+        options::warn_of_idle_globs(&filter, &new);
         let diff = Diff::new(&old, &new, &filter, &accepted);
         if diff.changes.is_empty() && !filter.is_empty() {
             return Err(options::nothing_matches(&old));

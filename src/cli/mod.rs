@@ -17,7 +17,7 @@ mod statistics;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::output::Output;
 use crate::diff::gates::GateResult;
@@ -36,7 +36,7 @@ Exit status: 0 on success, 1 if a gate or check fails, 2 for bad usage or input.
 /// Measures how much of an optimised program a debugger can show.
 #[derive(Parser)]
 #[command(name = "dbgstats", version, after_help = EXAMPLES)]
-#[command(arg_required_else_help = true, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(arg_required_else_help = true, subcommand_negates_reqs = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -90,6 +90,22 @@ impl Outcome {
 }
 
 impl Cli {
+    /// Only global options may come before a command, which would otherwise ignore them.
+    fn parse_strictly() -> Self {
+        let mut command = Self::command();
+        let matches = command.get_matches_mut();
+        let is_given =
+            |id: &clap::Id| matches.value_source(id.as_str()) == Some(clap::parser::ValueSource::CommandLine);
+        let stray = command
+            .get_arguments()
+            .find(|it| !it.is_global_set() && matches.ids().any(|id| id == it.get_id() && is_given(id)));
+        if let Some((name, stray)) = matches.subcommand_name().zip(stray) {
+            let message = format!("{stray} has to come after `{name}`");
+            command.error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
     fn run(self) -> Result<Outcome> {
         if let Some(threads) = self.threads {
             rayon::ThreadPoolBuilder::new().num_threads(threads.get()).build_global().map_err(Error::new)?;
@@ -111,7 +127,7 @@ impl Cli {
 
 /// Runs the `dbgstats` command on this process's arguments.
 pub fn main() -> ExitCode {
-    match Cli::parse().run() {
+    match Cli::parse_strictly().run() {
         Ok(Outcome::Passed) => ExitCode::SUCCESS,
         Ok(Outcome::Failed) => ExitCode::from(1),
         Err(error) => {

@@ -84,6 +84,10 @@ pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
         };
         warn(format_args!("{first} {others} code but no debug info, so nothing there is counted"));
     }
+    if build.oddities.oversized_functions > 0 {
+        let functions = counted(build.oddities.oversized_functions, "function");
+        warn(format_args!("{}: line figures leave out {functions} with too many variables times lines", build.name));
+    }
     let oddities: Vec<String> =
         build.oddities.named().iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count, noun)).collect();
     if !oddities.is_empty() {
@@ -115,6 +119,14 @@ impl FilterArgs {
             exclude: PathGlobs::new(&or_configured(&self.exclude, &config.exclude.0))?,
             functions: NamePatterns::new(&or_configured(&self.function, &config.function.0))?,
         })
+    }
+}
+
+pub fn warn_of_idle_globs(filter: &Filter, build: &Build) {
+    let root = Root::of(build);
+    for glob in filter.idle_globs(build, &root) {
+        let start = if root.0.is_empty() { "." } else { &root.0 };
+        warn(format_args!("{}: {glob} matches no function; relative globs start at {start}", build.name));
     }
 }
 

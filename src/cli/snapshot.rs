@@ -36,9 +36,11 @@ impl Args {
         let mut parts: Vec<Build> = Vec::new();
         for path in &self.inputs {
             let part = options::load(&loader, path, Detail::Lines)?;
-            if let Some(same) =
-                parts.iter().find(|earlier| earlier.units == part.units && earlier.functions == part.functions)
-            {
+            if let Some(same) = parts.iter().find(|earlier| {
+                earlier.functions == part.functions
+                    && earlier.line_table == part.line_table
+                    && earlier.globals == part.globals
+            }) {
                 return Err(Error::in_file(
                     path,
                     format_args!("is the same build as {}, and would count twice", same.name),

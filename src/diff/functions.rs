@@ -11,11 +11,7 @@ pub fn pair_functions(old: &[SourceFunction], new: &[SourceFunction], files: &Fi
     let at = |side, index: usize| if side == Side::Old { &old[index] } else { &new[index] };
     let file = |side, index| files.of(side, &at(side, index).file);
     let line = |side, index| i64::from(at(side, index).line);
-    let plausible = |mut pairs: Vec<Pair>| {
-        pairs.retain(|pair| is_plausible(&old[pair.old], &new[pair.new]));
-        pairs
-    };
-    let namesakes = |old: &[usize], new: &[usize]| plausible(by_line(old, new, line));
+    let namesakes = |olds: &[usize], news: &[usize]| pair_namesakes(olds, news, &at);
     // Instances of one template share a line, so only the order of their names tells which is which.
     let instances = |olds: &[usize], news: &[usize]| {
         let sorted = |side, indices: &[usize]| {
@@ -33,9 +29,15 @@ pub fn pair_functions(old: &[SourceFunction], new: &[SourceFunction], files: &Fi
     let mut matching = Matching::new(old.len(), new.len());
     let name = |side, index| &*at(side, index).name;
     let linkage = |side, index| &*at(side, index).linkage_name;
-    matching.round(|side, it| Some((file(side, it), name(side, it), linkage(side, it))), namesakes);
-    matching.round(|side, it| Some((file(side, it), linkage(side, it))).filter(|key| !key.1.is_empty()), namesakes);
-    matching.round(|side, it| Some((file(side, it), name(side, it))), namesakes);
+    // Closures are numbered, in names and symbols alike, so a new one takes over those of the next.
+    let fixed_name =
+        |side, it| Some(name(side, it)).filter(|name| !name.contains("{closure") && !name.contains("{lambda}::"));
+    matching.round(|side, it| Some((file(side, it), fixed_name(side, it)?, linkage(side, it))), namesakes);
+    matching.round(
+        |side, it| fixed_name(side, it).map(|_| (file(side, it), linkage(side, it))).filter(|key| !key.1.is_empty()),
+        namesakes,
+    );
+    matching.round(|side, it| Some((file(side, it), fixed_name(side, it)?)), namesakes);
     matching.round(|side, it| Some((file(side, it), spelling::function(name(side, it)))), namesakes);
     matching.round(|side, it| Some((file(side, it), spelling::template(name(side, it)))), instances);
     // Compilers nest local classes and inline namespaces differently.
@@ -53,10 +55,34 @@ pub fn pair_functions(old: &[SourceFunction], new: &[SourceFunction], files: &Fi
     matching
 }
 
-/// Overloads, closures and `impl` blocks can take over each other's names, so theirs need a second witness.
-fn is_plausible(old: &SourceFunction, new: &SourceFunction) -> bool {
-    let is_ambiguous = old.linkage_name != new.linkage_name || old.name.contains('{');
-    old.line == new.line || !is_ambiguous || shares_variables(old, new)
+/// Overloads and closures can take over each other's lines, so their variables are a second witness.
+fn pair_namesakes<'a>(olds: &[usize], news: &[usize], at: &impl Fn(Side, usize) -> &'a SourceFunction) -> Vec<Pair> {
+    let line = |side, index| i64::from(at(side, index).line);
+    let variables = |side, index| {
+        let mut names: Vec<&str> = at(side, index).variables.iter().map(|it| spelling::variable(&it.name)).collect();
+        names.sort_unstable();
+        names
+    };
+    let both = |pair: &Pair| (at(Side::Old, pair.old), at(Side::New, pair.new));
+    let mut pairs = by_line(olds, news, line);
+    let stands_still = olds.len() == news.len() && pairs.iter().map(both).all(|(old, new)| old.line == new.line);
+    if stands_still || pairs.iter().all(|pair| variables(Side::Old, pair.old) == variables(Side::New, pair.new)) {
+        return pairs;
+    }
+    if let ([_], [_]) = (olds, news) {
+        let is_certain = |(old, new): (&SourceFunction, &SourceFunction)| {
+            old.linkage_name == new.linkage_name && !old.name.contains('{')
+        };
+        pairs.retain(|pair| is_certain(both(pair)) || shares_variables(both(pair).0, both(pair).1));
+        return pairs;
+    }
+    let mut matching = Matching { pairs: Vec::new(), old: olds.to_vec(), new: news.to_vec() };
+    matching.round(|side, index| Some(variables(side, index)), |olds, news| by_line(olds, news, line));
+    let rest = by_line(&matching.old, &matching.new, line)
+        .into_iter()
+        .filter(|pair| shares_variables(both(pair).0, both(pair).1));
+    matching.pairs.extend(rest.map(|pair| Pair { is_uncertain: both(&pair).0.line != both(&pair).1.line, ..pair }));
+    matching.pairs
 }
 
 /// Whether half of the shorter list of variables is in the other.

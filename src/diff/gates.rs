@@ -116,10 +116,14 @@ impl Limit {
         }
         let (mut total, mut matched) = (Score::default(), 0);
         for change in &diff.changes {
-            let Some(function) = change.old.function.filter(|function| self.covers(root, &function.file)) else {
+            let sides = [(change.old.function, root), (change.new.function, &diff.pairing.new_root)];
+            let Some((function, root)) =
+                sides.into_iter().find_map(|(it, root)| Some((it.filter(|it| self.covers(root, &it.file))?, root)))
+            else {
                 continue;
             };
-            matched += change.score.paired + change.score.lost;
+            // A budget must let through the change that adds or removes its path.
+            matched += change.score.paired + change.score.lost + u64::from(self.paths.is_some());
             if !change.is_accepted {
                 total += &change.score;
                 let amount = if self.gate == Gate::MaxLost {

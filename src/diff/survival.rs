@@ -5,13 +5,15 @@ use rustc_hash::FxHashSet;
 use super::files::FileNumbers;
 use super::matching::{Matching, Side};
 use super::spelling;
-use crate::model::{Build, SourceFunction};
+use crate::model::{Build, CompileUnit, SourceFunction};
 
 pub struct Survival {
     /// Functions that the new build has a symbol for and no longer describes.
     undescribed: FxHashSet<String>,
     /// For each old unit, whether its code is still there without its variables.
     dark_units: Vec<bool>,
+    /// Old units of which the new build has no trace. Under LTO, one built without `-g` leaves none either.
+    pub vanished_units: Vec<usize>,
 }
 
 impl Survival {
@@ -20,6 +22,7 @@ impl Survival {
         let mut survival = Self {
             undescribed: newly.map(|name| spelling::symbol(name)).collect(),
             dark_units: vec![false; old.units.len()],
+            vanished_units: Vec::new(),
         };
 
         let described = new.units.iter().filter(|unit| unit.tally.all().variables() > 0);
@@ -34,6 +37,22 @@ impl Survival {
             survival.dark_units[unit] |=
                 code.functions > 0 && !described.contains(&files.of(Side::Old, &old.units[unit].path));
         }
+        // One function that lost its variables may have been edited. A unit is dark only if none kept them.
+        let mut has_partner = vec![false; old.units.len()];
+        for pair in &functions.pairs {
+            if let [(unit, _)] = old.functions[pair.old].by_unit[..] {
+                survival.dark_units[unit as usize] &= new.functions[pair.new].variables.is_empty();
+                has_partner[unit as usize] = true;
+            }
+        }
+        let listed: FxHashSet<_> = new.units.iter().map(|unit| files.of(Side::New, &unit.path)).collect();
+        let has_vanished = |&(index, unit): &(usize, &CompileUnit)| {
+            let is_found =
+                has_partner[index] || survival.dark_units[index] || listed.contains(&files.of(Side::Old, &unit.path));
+            // Rust's units are arbitrary parts of a crate, which come and go.
+            !is_found && unit.language != "Rust" && unit.tally.all().variables() > 0
+        };
+        survival.vanished_units = old.units.iter().enumerate().filter(has_vanished).map(|(index, _)| index).collect();
         survival
     }
 

@@ -58,6 +58,20 @@ impl FrameRows {
         steps
     }
 
+    /// How many rows `within` would give.
+    pub fn count_within(&self, frame: usize, scope: &[Span]) -> usize {
+        let own = self.of_frame(frame);
+        scope.iter().map(|&span| rows_in(own, |owned| owned.1.address, span).len()).sum()
+    }
+
+    fn of_frame(&self, frame: usize) -> &[(usize, Row)] {
+        &self.owned[rows_in(&self.owned, |owned| owned.0 as u64, Span::sized(frame as u64, 1))]
+    }
+
+    pub fn clear(&mut self) {
+        self.owned.clear();
+    }
+
     pub fn owner(&self, row: Row) -> Option<usize> {
         let is_it = |it: &Row| (it.address, it.file, it.line) == (row.address, row.file, row.line);
         self.owned.iter().find(|owned| is_it(&owned.1)).map(|owned| owned.0)
@@ -69,7 +83,7 @@ impl FrameRows {
 
     /// The frame's rows that fall in `scope`, by address.
     pub fn within<'a>(&'a self, frame: usize, scope: &'a [Span]) -> impl Iterator<Item = Row> + 'a {
-        let own = &self.owned[rows_in(&self.owned, |owned| owned.0 as u64, Span::sized(frame as u64, 1))];
+        let own = self.of_frame(frame);
         scope.iter().flat_map(move |&span| own[rows_in(own, |owned| owned.1.address, span)].iter().map(|owned| owned.1))
     }
 }

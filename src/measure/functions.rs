@@ -72,6 +72,7 @@ impl Job<'_> {
         }
         measured.oddities += &body.oddities;
         measured.oddities += &coverage.oddities;
+        measured.oddities.oversized_functions = recorder.as_ref().map_or(0, |recorder| recorder.oversized_functions);
         measured.functions = recorder.map(Recorder::finish).unwrap_or_default();
         Ok(measured)
     }

@@ -10,6 +10,9 @@ use crate::dwarf::{Body, Damage, Entry, Program, Row, Unit, Variable};
 use crate::model::paths::UNKNOWN_FILE;
 use crate::model::{CodeCounts, Counts, Detail, LineMark, SourceFunction, SourceVariable};
 
+/// Each variable has a mark for each of its lines, which is quadratic in a generated function.
+const MOST_MARKS: usize = 1 << 23;
+
 struct Record {
     function: SourceFunction,
     /// For each variable that the origin declares, its index in the function once it has been met.
@@ -25,6 +28,7 @@ pub struct Recorder<'p> {
     records: Vec<Option<Record>>,
     frame_rows: FrameRows,
     marks: Vec<LineMark>,
+    pub oversized_functions: u64,
 }
 
 /// A function with its name and place, and nothing counted.
@@ -64,7 +68,14 @@ fn share_of<T: Default>(by_unit: &mut Vec<(u32, T)>, unit: u32) -> &mut T {
 
 impl<'p> Recorder<'p> {
     pub fn new(program: &'p Program<'p>, detail: Detail) -> Self {
-        Self { program, detail, records: Vec::new(), frame_rows: FrameRows::default(), marks: Vec::new() }
+        Self {
+            program,
+            detail,
+            records: Vec::new(),
+            frame_rows: FrameRows::default(),
+            marks: Vec::new(),
+            oversized_functions: 0,
+        }
     }
 
     /// Records the frames of the function just read, as code of the build's unit number `owner`.
@@ -91,6 +102,11 @@ impl<'p> Recorder<'p> {
             (&function.file, function.line)
         };
         let steps = self.frame_rows.read(body, unit, rows, declared);
+        let marks = body.variables.iter().map(|it| self.frame_rows.count_within(it.frame, body.scope_of(it)));
+        if body.variables.len() * self.frame_rows.all().len() > MOST_MARKS && marks.sum::<usize>() > MOST_MARKS {
+            self.frame_rows.clear();
+            self.oversized_functions += 1;
+        }
         for rows in self.frame_rows.all().chunk_by(|a, b| a.0 == b.0) {
             self.marks.clear();
             self.marks

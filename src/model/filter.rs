@@ -8,25 +8,40 @@ use crate::error::{Error, Result};
 
 /// Path globs as in `.gitignore`: one without a slash matches at any depth, and a folder matches all below it.
 #[derive(Clone, Debug, Default)]
-pub struct PathGlobs(GlobSet);
+pub struct PathGlobs(Vec<PathGlob>);
+
+#[derive(Clone, Debug)]
+struct PathGlob {
+    pattern: String,
+    globs: GlobSet,
+}
+
+impl PathGlob {
+    fn new(pattern: &str) -> Result<Self> {
+        let bare = pattern.trim_end_matches('/');
+        let anchored = match bare.strip_prefix("./") {
+            Some(from_root) => from_root.to_owned(),
+            None if pattern.contains('/') && !bare.starts_with("*/") => bare.to_owned(),
+            // A leading `*/` is how users of `find` and `lcov` say "anywhere".
+            None => format!("**/{}", bare.strip_prefix("*/").unwrap_or(bare)),
+        };
+        let mut set = GlobSetBuilder::new();
+        for glob in [format!("{anchored}/**"), anchored] {
+            let glob = GlobBuilder::new(&glob).literal_separator(true).build();
+            set.add(glob.map_err(|cause| Error::new(format_args!("bad glob {pattern:?}: {}", cause.kind())))?);
+        }
+        Ok(Self { pattern: pattern.to_owned(), globs: set.build().map_err(Error::new)? })
+    }
+
+    /// A bare name never matches the folders above the root, which depend on where the checkout lies.
+    fn matches(&self, root: &Root, path: &str) -> bool {
+        self.globs.is_match(root.relative(path)) || self.pattern.contains('/') && self.globs.is_match(path)
+    }
+}
 
 impl PathGlobs {
     pub fn new(patterns: &[String]) -> Result<Self> {
-        let mut set = GlobSetBuilder::new();
-        for pattern in patterns {
-            let bare = pattern.trim_end_matches('/');
-            let anchored = match bare.strip_prefix("./") {
-                Some(from_root) => from_root.to_owned(),
-                None if pattern.contains('/') && !bare.starts_with("*/") => bare.to_owned(),
-                // A leading `*/` is how users of `find` and `lcov` say "anywhere".
-                None => format!("**/{}", bare.strip_prefix("*/").unwrap_or(bare)),
-            };
-            for glob in [format!("{anchored}/**"), anchored] {
-                let glob = GlobBuilder::new(&glob).literal_separator(true).build();
-                set.add(glob.map_err(|cause| Error::new(format_args!("bad glob {pattern:?}: {}", cause.kind())))?);
-            }
-        }
-        set.build().map(Self).map_err(Error::new)
+        patterns.iter().map(|pattern| PathGlob::new(pattern)).collect::<Result<_>>().map(Self)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -34,7 +49,7 @@ impl PathGlobs {
     }
 
     pub fn matches(&self, root: &Root, path: &str) -> bool {
-        self.0.is_match(root.relative(path)) || self.0.is_match(path)
+        self.0.iter().any(|glob| glob.matches(root, path))
     }
 }
 
@@ -89,6 +104,19 @@ impl Filter {
                 || self.functions.names.iter().any(|name| **name == *function.linkage_name))
     }
 
+    /// The globs that start at the root and match no function, which suggests that the root is not where
+    /// the user thinks.
+    pub fn idle_globs<'a>(&'a self, build: &Build, root: &Root) -> Vec<&'a str> {
+        let from_root = self
+            .include
+            .0
+            .iter()
+            .chain(&self.exclude.0)
+            .filter(|it| it.pattern.contains('/') && !it.pattern.starts_with(['/', '*']));
+        let is_idle = |glob: &&PathGlob| !build.functions.iter().any(|function| glob.matches(root, &function.file));
+        from_root.filter(is_idle).map(|glob| glob.pattern.as_str()).collect()
+    }
+
     /// The build must have been measured down to functions.
     pub fn apply(&self, build: &mut Build) {
         if !self.is_empty() {
@@ -113,6 +141,7 @@ mod tests {
         assert!(matches("/usr/*", "/usr/include/c++/vector"));
         assert!(matches("*.h", "/usr/include/stdio.h"));
         assert!(matches("*/include/*", "/usr/include/stdio.h"));
+        assert!(!matches("p", "/p/a.c"));
         assert!(!matches("gc.c", "/p/lgc.c"));
     }
 

@@ -45,6 +45,8 @@ pub struct Oddities {
     pub undecodable_expressions: u64,
     pub bad_file_indices: u64,
     pub broken_references: u64,
+    /// Functions whose lines were not recorded. Their bytes count as usual.
+    pub oversized_functions: u64,
 }
 
 impl Oddities {
@@ -64,5 +66,6 @@ impl AddAssign<&Self> for Oddities {
         add(&mut self.undecodable_expressions, other.undecodable_expressions);
         add(&mut self.bad_file_indices, other.bad_file_indices);
         add(&mut self.broken_references, other.broken_references);
+        add(&mut self.oversized_functions, other.oversized_functions);
     }
 }

@@ -126,6 +126,7 @@ impl Report for DiffReport<'_> {
         let mut blocks = totals::incomplete_notices([diff.pairing.old, diff.pairing.new]);
         blocks.push(diff_totals::verdict(diff));
         blocks.extend(gates::block(self.gates));
+        blocks.extend(diff_totals::vanished_units(diff));
         blocks.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
         blocks.extend(self.changes("Regressions", &self.with_status(&[Lost, Regressed], false), limit));
         let mut improvements = self.with_status(&[Improved], false);

@@ -46,6 +46,16 @@ pub fn pairing(diff: &Diff<'_>) -> Line {
     names.text(format!(": {} paired{others}", counted(total.paired, "variable")))
 }
 
+pub fn vanished_units(diff: &Diff<'_>) -> Option<Block> {
+    let pairing = &diff.pairing;
+    let (&first, others) = pairing.survival.vanished_units.split_first()?;
+    let others =
+        if others.is_empty() { String::new() } else { format!(" and {}", counted(others.len() as u64, "other unit")) };
+    let line =
+        Line::new("Taken as removed: ").name(pairing.old_root.relative(&pairing.old.units[first].path)).text(others);
+    Some(line.text(". If still in the build, check for -g: code that LTO inlined without it leaves no trace.").into())
+}
+
 struct Comparison(Table);
 
 impl Comparison {

@@ -101,11 +101,11 @@ fn deleting_an_unused_function_passes_the_strictest_gates() {
     let (base, folder) = (lua(CLANG_22).path(""), Folder::new());
     let base = base.display();
     folder.sh(&format!(
-        "cp {base}/*.h . && sed '/^LUA_API int lua_setcstacklimit/,/^}}/d' {base}/lstate.c > lstate.c
-         {CLANG_22} $(ls {base}/l*.o | grep -v lstate.o) lstate.c -lm -o lua"
+        "cp {base}/*.h . && sed '/^LUALIB_API void luaL_unref/,/^}}/d' {base}/lauxlib.c > lauxlib.c
+         {CLANG_22} $(ls {base}/l*.o | grep -v lauxlib.o) lauxlib.c -lm -o lua"
     ));
     let report = folder.json(&format!("diff {base}/lua lua --max-drop 0 --max-lost 0"));
-    assert_eq!(statuses(&report), [("L", "removed"), ("limit", "removed")]);
+    assert_eq!(statuses(&report), [("L", "removed"), ("ref", "removed"), ("t", "removed")]);
 }
 
 #[test]
@@ -198,4 +198,47 @@ fn a_comment_leads_with_the_verdict_links_to_source_and_fits() {
     for part in ["[`lvm.c:1159`](https://example.org/lvm.c#L1159)", "<details>", "others)", "to fit in a comment"] {
         assert!(comment.contains(part), "{part}");
     }
+}
+
+#[test]
+fn one_edited_function_does_not_darken_a_renamed_unit() {
+    let folder = Folder::new();
+    folder.write("before.c", SHAPES);
+    folder.write("after.c", SHAPES.replace("int idle", "void").replace("idle", "1"));
+    folder.sh("cc -g before.c -o old && cc -g after.c -o new");
+    assert_eq!(statuses(&folder.json("diff old new")), [("idle", "lost")]);
+}
+
+#[test]
+fn a_unit_that_leaves_no_trace_is_named() {
+    let folder = Folder::new();
+    folder.write("shapes.c", SHAPES);
+    folder.sh("cp $corpora/cases/src/omitted.c . && cc -g shapes.c omitted.c -o old && cc -g shapes.c -o new");
+    assert!(folder.run("diff old new --max-lost 0").exits(0).stdout.contains("Taken as removed: omitted.c"));
+}
+
+#[test]
+fn a_new_closure_does_not_take_the_place_of_the_next() {
+    let folder = Folder::new();
+    let source = |extra: &str| {
+        format!("pub fn run(n: u8) -> u8 {{\n{extra}let n = (|a: u8| a ^ 1)(n);\n(|b: u8, c: u8| b & c)(n, 2) }}")
+    };
+    folder.write("old/lib.rs", source(""));
+    folder.write("new/lib.rs", source("(|fresh: u8| fresh)(n);\n"));
+    folder.sh("for d in old new; do (cd $d && rustc -g --crate-type lib --emit obj lib.rs); done");
+    // A closure also takes its environment, as an unnamed parameter.
+    assert_eq!(statuses(&folder.json("diff old/lib.o new/lib.o")), [("(unnamed)", "added"), ("fresh", "added")]);
+}
+
+#[test]
+fn a_huge_generated_function_keeps_its_bytes_and_drops_its_lines() {
+    let folder = Folder::new();
+    folder.write(
+        "huge.c",
+        format!("void f(void) {{\n{}}}", (0..3000).map(|n| format!("int v{n} = 1;\n")).collect::<String>()),
+    );
+    folder.sh("cc -g -c huge.c");
+    let run = folder.run("diff huge.o huge.o --format json").exits(0);
+    assert!(run.stderr.contains("line figures leave out 1 function"));
+    assert_eq!([&run.json()["verdict"]["variables"], &run.json()["lines"]["any_rows"]["lines"]], [3000, 0]);
 }

@@ -119,3 +119,10 @@ fn a_configuration_saved_on_windows_reads_the_same() {
     folder.write("dbgstats.toml", "\u{feff}max-drop = 10\r\nexclude = \"vendor/**\"\r\n");
     assert_eq!(folder.json("diff old new")["gates"][0]["value"], 0.0);
 }
+
+#[test]
+fn a_budget_lets_through_the_change_that_adds_its_path() {
+    let folder = builds();
+    folder.write("dbgstats.toml", "[[budget]]\npath = 'vendor/**'\nmax-lost = 0\n");
+    folder.run("diff a.o old").exits(0);
+}

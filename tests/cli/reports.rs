@@ -109,6 +109,13 @@ fn each_output_file_takes_its_format_from_its_extension() {
 }
 
 #[test]
+fn a_misplaced_option_or_an_idle_glob_is_pointed_out() {
+    program().run("-j 1 explain words words::main").exits(0);
+    program().run("--by file diff words words").refused(&["--by", "after `diff`"]);
+    assert!(program().run("words --exclude src/**").exits(0).stderr.contains("src/** matches no function"));
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() {
     let command =
         format!("{} words --by variable --format csv 2> errors | head -1; cat errors", env!("CARGO_BIN_EXE_dbgstats"));

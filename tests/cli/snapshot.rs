@@ -39,7 +39,7 @@ fn shards_merge_into_the_whole_in_any_order() {
     }
     folder.sh("cmp ab.dbgstats ba.dbgstats");
     assert_eq!(folder.json("ab.dbgstats --by variable"), folder.json("both.a --by variable"));
-    folder.run("snapshot a.dbgstats shapes.o -o twice.dbgstats").refused(&["shapes.o", "count twice"]);
+    folder.run("snapshot a.dbgstats ./shapes.o -o twice.dbgstats").refused(&["shapes.o", "count twice"]);
 }
 
 #[test]
