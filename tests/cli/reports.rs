@@ -191,3 +191,13 @@ fn every_command_has_examples_a_manual_page_and_completions() {
         assert!(folder.read(&format!("pages/dbgstats-{command}.1")).contains(".TH") && completions.contains(command));
     }
 }
+
+#[test]
+#[ignore = "needs clang 22"]
+fn the_examples_in_the_readme_run() {
+    let readme = std::fs::read_to_string(crate::support::repository().join("README.md")).unwrap();
+    let script = readme.split("## Use").nth(1).unwrap().split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
+    let folder = Folder::new();
+    let printed = folder.sh(&format!("PATH=$(dirname {}):$PATH{script}", env!("CARGO_BIN_EXE_dbgstats")));
+    assert!(printed.contains("Passed max-drop 50") && folder.read("comment.md").starts_with("### Like for like"));
+}
