@@ -89,12 +89,33 @@ impl Tracker<'_, '_> {
         for key in (0..keys.len()).filter(|&key| last[key].values().any(Option::is_some)) {
             by_scope[scopes.variables[keys[key].variable].1].push(key);
         }
-        let mut live_in = vec![Vec::new(); code.blocks.len()];
+        let (mut live_in, horizons) = (vec![Vec::new(); code.blocks.len()], self.horizons());
         for (scope, keys) in scopes.scopes.iter().zip(by_scope).filter(|(_, keys)| !keys.is_empty()) {
             let region = region(scope, keys.iter().flat_map(|&key| last[key].keys().copied()), scopes, &code.cfg);
-            keys.into_iter().for_each(|key| region.follow(key, &last[key], (&code.cfg, &self.machine), &mut live_in));
+            for key in keys {
+                let horizon = |binding: &Binding<Term>| {
+                    let held_until = |term: &Term| match *term {
+                        Term::Machine(value) if self.entry_value(key, binding.form, value).is_none() => {
+                            horizons.get(&value.origin).copied().unwrap_or(0)
+                        }
+                        _ => usize::MAX,
+                    };
+                    binding.operands.iter().map(held_until).min().unwrap_or(usize::MAX)
+                };
+                region.follow(key, &last[key], (&code.cfg, &self.machine), horizon, &mut live_in);
+            }
         }
         live_in
+    }
+
+    /// For each origin, the rank of the last block that is entered with one of its values.
+    fn horizons(&self) -> FxHashMap<Origin, usize> {
+        let mut horizons = FxHashMap::default();
+        for (rank, &block) in self.code.cfg.order.iter().enumerate() {
+            let origins = self.machine.live_in[block].chunk_by(|a, b| a.origin == b.origin);
+            horizons.extend(origins.map(|values| (values[0].origin, rank)));
+        }
+        horizons
     }
 
     fn walk(&self, block: usize, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut History) {

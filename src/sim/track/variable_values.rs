@@ -52,19 +52,24 @@ enum Symbol<'s> {
 }
 
 impl Region {
-    /// Adds the key's value to the list of each block that it is live into.
+    /// Adds the key's value to the list of each block that it is live into. `horizon` gives the rank past
+    /// which a value is of no use, which keeps long functions from listing every dead variable everywhere.
     pub fn follow(
         &self,
         key: KeyId,
         assignments: &LastAssignments,
         (cfg, machine): (&Cfg, &MachineValues),
+        horizon: impl Fn(&Binding<Term>) -> usize,
         live_in: &mut [Vec<(KeyId, Binding<Term>)>],
     ) {
         // With one assigning block there is nothing to join, wherever control has been since.
         if assignments.len() == 1 {
-            for (&source, binding) in assignments {
-                let dominated = self.blocks.iter().filter(|&&block| block != source && cfg.dominates(source, block));
-                dominated.for_each(|&block| live_in[block].extend(binding.clone().map(|binding| (key, binding))));
+            for (&source, binding) in assignments.iter().filter_map(|(source, last)| Some((source, last.as_ref()?))) {
+                let [first, end] = [cfg.rank[source], horizon(binding)]
+                    .map(|rank| self.blocks.partition_point(|&block| cfg.rank[block] <= rank));
+                let dominated =
+                    self.blocks[first..end.max(first)].iter().filter(|&&block| cfg.dominates(source, block));
+                dominated.for_each(|&block| live_in[block].push((key, binding.clone())));
             }
             return;
         }
@@ -79,7 +84,8 @@ impl Region {
         flow.remove_phis();
         flow.resolve_phis(machine);
         for (&block, &symbol) in self.blocks.iter().zip(&flow.live_in) {
-            live_in[block].extend(flow.value(symbol).map(|binding| (key, binding.clone())));
+            let useful = flow.value(symbol).filter(|binding| cfg.rank[block] <= horizon(binding));
+            live_in[block].extend(useful.map(|binding| (key, binding.clone())));
         }
     }
 }
