@@ -17,7 +17,9 @@ use crate::sim::ir::{
     RecordId, Value, describe_location,
 };
 
-const SAMPLES: u64 = 160;
+const SAMPLES: u64 = 192;
+/// The first samples use only small numbers, which make the clearest counterexamples.
+const SMALL_SAMPLES: u64 = 32;
 /// A record behind more instructions than this is not checked.
 const MOST_STEPS: usize = 400;
 /// Past this many, surviving instructions are taken as inputs.
@@ -135,6 +137,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             // A comparison with a constant only turns at that constant.
             let value = match constants.get((seed >> 32) as usize % (6 * constants.len() + 1)) {
                 Some(&constant) => truncated(constant as u128, bits),
+                None if number < SMALL_SAMPLES => truncated(u128::from(seed % 19).wrapping_sub(9), bits),
                 None => arithmetic::interesting(seed, bits),
             };
             values.insert(input, Computed::defined(value));
