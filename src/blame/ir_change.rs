@@ -96,6 +96,9 @@ impl Listing {
         let is_unused = |local: usize| users[local].is_empty() && function.locals[local].definition.is_some();
         self.records.unused += records.iter().filter(|record| record.location.locals().any(is_unused)).count() as u64;
         let values: FxHashSet<_> = records.iter().flat_map(|record| record.location.locals()).collect();
+        let metadata = &context.metadata;
+        let file_of = |node| metadata.string(metadata.node(node, "file")?, "filename");
+        let file = file_of(records[0].variable.node);
         let show = |item: &Item| match *item {
             Item::Record(id) => {
                 let record = Some(&function.records[id]).filter(|record| is_ours(record))?;
@@ -106,7 +109,10 @@ impl Listing {
             Item::Instruction(id) => {
                 let instruction = &function.instructions[id];
                 instruction.result.into_iter().chain(instruction.locals()).find(|local| values.contains(local))?;
-                let line = instruction.debug_location.and_then(|place| context.metadata.number(place, "line"));
+                // A bare line number would mislead for code that was inlined from another file.
+                let place =
+                    instruction.debug_location.filter(|&place| metadata.node(place, "scope").and_then(file_of) == file);
+                let line = place.and_then(|place| metadata.number(place, "line"));
                 let place = line.filter(|&line| line > 0).map(|line| format!("  ; line {line}")).unwrap_or_default();
                 Some(format!("  {}{place}", tidy(instruction.span?.of(context.text))))
             }

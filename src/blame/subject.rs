@@ -51,10 +51,10 @@ fn is_called(function: &SourceFunction, wanted: &str) -> bool {
     names::is_called(&function.name, wanted) || *function.linkage_name == *wanted
 }
 
-fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    let items: BTreeSet<String> = items.into_iter().map(|item| item.to_string()).collect();
+fn listed<T: ToString + Ord>(items: impl IntoIterator<Item = T>) -> String {
+    let items = BTreeSet::from_iter(items);
     let more = if items.len() > NAMES_LISTED { ", ..." } else { "" };
-    items.into_iter().take(NAMES_LISTED).collect::<Vec<_>>().join(", ") + more
+    items.iter().take(NAMES_LISTED).map(T::to_string).collect::<Vec<_>>().join(", ") + more
 }
 
 impl Subject {

@@ -25,7 +25,8 @@ fn diff_of(report: &Value) -> String {
 fn assert_reproduces(folder: &Folder, report: &Value) {
     for side in ["before", "after"] {
         folder.sh(report["commands"][side].as_str().unwrap());
-        let measured = folder.json(&format!("{side}.o --by variable"));
+        let measured =
+            folder.json(&format!("{side}.o --by variable --function {}", report["function"].as_str().unwrap()));
         let row = measured["rows"].as_array().unwrap().iter().find(|row| row["variable"] == report["variable"]);
         assert_eq!(row.unwrap()["coverage_percent"], report[format!("{side}_percent")]);
     }
@@ -177,7 +178,7 @@ fn mistakes_are_refused_with_their_cause() {
     refused("--function shadowed --variable n -- cc -O2 -c inlined.c", &["add -g"]);
     refused("--function shadow --variable n -- cc -O2 -g -c inlined.c", &["nearest is shadowed"]);
     refused("--function shadowed --variable k -- cc -O2 -g -c inlined.c", &["no variable k", "i, n"]);
-    refused("--function shadowed --variable i -- cc -O2 -g -c inlined.c", &["10", "8", "--line"]);
+    refused("--function shadowed --variable i -- cc -O2 -g -c inlined.c", &["8, 10", "--line"]);
     refused("--function f --variable v -- ./absent", &["cannot be run"]);
     refused("--function f --variable v -- cargo build", &["cargo build -v"]);
     refused("--function f --variable v -o inlined.c --format md -- cc -g inlined.c", &["also an input"]);

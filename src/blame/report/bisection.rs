@@ -179,8 +179,8 @@ fn describe_change(change: &IrChange, limit: RowLimit, document: &mut Document) 
     let [before, after] = change.records;
     if after.unused > before.unused {
         document.push(Line::new(
-            "The pass leaves the variable's value without a use. Nothing is generated for such a value, and a later \
-             pass that deletes it does not bring the variable back.",
+            "The pass leaves the variable's value without a use. The code generator does not keep such a value, so \
+             the loss shows here, even if a later pass is the one that deletes it.",
         ));
     }
     document.push(Line::new(format!(
