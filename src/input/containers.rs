@@ -112,10 +112,12 @@ pub fn slice(whole: Member, wanted: Option<Architecture>) -> Result<Member> {
 pub fn fat_slices(whole: &Member) -> Result<Option<Vec<(Architecture, Member)>>> {
     fn cut(whole: &Member, arches: &[impl FatArch]) -> object::Result<Vec<(Architecture, Member)>> {
         let named = |architecture| format!("{}({})", whole.name, name_of(architecture));
-        arches
-            .iter()
-            .map(|it| Ok((it.architecture(), whole.part(named(it.architecture()), it.data(&*whole.bytes)?))))
-            .collect()
+        let slice = |data, listed| {
+            // `object` knows more processors in a file's own header than in a fat one.
+            let architecture = object::File::parse(data).map_or(listed, |file| file.architecture());
+            (architecture, whole.part(named(architecture), data))
+        };
+        arches.iter().map(|it| Ok(slice(it.data(&*whole.bytes)?, it.architecture()))).collect()
     }
     let data = &*whole.bytes;
     let slices = match FileKind::parse(data) {

@@ -218,6 +218,8 @@ fn mach_o_is_read_through_bundles_fat_files_and_debug_maps() {
     assert_same(&folder, &["x86_64.o", "x86_64", "kept/fat --arch x86_64", "kept/fat.dSYM"]);
     assert_same(&folder, &["kept/arm64-live.dSYM", "arm64-live"]);
     assert_eq!(figures(&folder.json("arm64-live"))[0], 1);
+    folder.sh("clang-22 --target=arm64_32-apple-watchos -O2 -g -c plain.c && llvm-lipo -create plain.o x86_64.o -output watch.o");
+    assert_same(&folder, &["plain.o", "watch.o --arch arm64_32"]);
     folder.run("fat").refused(&["fat file", "arm64", "x86_64", "--arch"]);
     folder.sh("rm arm64.a && clang-22 --target=arm64-apple-macos13 -g -c $corpora/cases/src/omitted.c -o arm64.o");
     folder.run("arm64-live").refused(&["arm64.a", "not found"]);
