@@ -1,19 +1,16 @@
 //! The line figures, and the file names that identities use.
 //!
-//! The line program is run here because gimli's rows drop what LLVM counts: it takes -2, and any address
-//! that goes backwards, for a tombstone.
+//! Only -1 is a tombstone here: LLVM counts rows at -2, and at an address that goes backwards.
 
 use std::num::Saturating;
 
-use gimli::{LineInstruction, LineProgramHeader};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::identity::Digest;
 use super::totals::Sum;
-use crate::dwarf::{Damage, Program, Slice, Unit, UnitId};
-
-type Header<'d> = LineProgramHeader<Slice<'d>>;
+use crate::dwarf::line_program::{self, LineHeader, Step};
+use crate::dwarf::{Damage, Program, Row, Unit, UnitId};
 
 #[derive(Clone, Copy, Default)]
 pub struct LineTotals {
@@ -37,13 +34,6 @@ impl Position {
     fn key(&self) -> u64 {
         u64::from(self.line) << 32 | u64::from(self.column) << 16 | u64::from(self.file)
     }
-}
-
-#[derive(Clone, Copy)]
-struct Row {
-    address: u64,
-    position: Position,
-    is_statement: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -144,7 +134,8 @@ impl Table {
         let mut path = Vec::new();
         let mut path_bytes = 0;
         for file in header.file_names() {
-            self.files.push(describe(unit, header, file, &mut path));
+            let name = unit.dwarf.attr_line_string(file.path_name()).ok();
+            self.files.push(name.map(|name| describe(unit, header, &name, file.directory_index(), &mut path)));
             path_bytes += path.len() as u64;
             if path_bytes > 1 << 20 {
                 program.spend(std::mem::take(&mut path_bytes) / 8)?;
@@ -153,46 +144,22 @@ impl Table {
         self.run(unit, header)
     }
 
-    fn run<'d>(&mut self, unit: &Unit<'d>, header: &Header<'d>) -> Result<(), Damage> {
+    fn run<'d>(&mut self, unit: &Unit<'d>, header: &LineHeader<'d>) -> Result<(), Damage> {
         let tombstone = u64::MAX >> (64 - 8 * u32::from(header.address_size()));
-        let position = Position { line: 1, column: 0, file: 1 };
-        let initial = Row { address: 0, position, is_statement: header.default_is_stmt() };
-        let (opcode_base, line_range) = (header.opcode_base(), header.line_range());
-        let advance = |row: &mut Row, operations: u64| {
-            row.address = row.address.wrapping_add(operations.wrapping_mul(header.minimum_instruction_length().into()));
-        };
-        let (mut row, mut sequence, mut is_dead) = (initial, Vec::new(), false);
-        let mut instructions = header.instructions();
-        while let Some(instruction) = instructions.next_instruction(header)? {
-            match instruction {
-                LineInstruction::Special(opcode) => {
-                    let code = opcode - opcode_base;
-                    advance(&mut row, (code / line_range).into());
-                    let lines = i32::from(header.line_base()) + i32::from(code % line_range);
-                    row.position.line = row.position.line.wrapping_add_signed(lines);
-                    sequence.extend((!is_dead).then_some(row));
+        let (mut sequence, mut is_dead) = (Vec::new(), false);
+        line_program::run(header, |step| match step {
+            Step::Row(row) => sequence.extend((!is_dead).then_some(row)),
+            Step::End(end) => {
+                if !is_dead {
+                    self.add_sequence(&sequence, end);
                 }
-                LineInstruction::Copy => sequence.extend((!is_dead).then_some(row)),
-                LineInstruction::EndSequence => {
-                    if !is_dead {
-                        self.add_sequence(&sequence, row.address);
-                    }
-                    sequence.clear();
-                    row = initial;
-                }
-                LineInstruction::SetAddress(address) => (row.address, is_dead) = (address, address == tombstone),
-                LineInstruction::AdvancePc(operations) => advance(&mut row, operations),
-                LineInstruction::ConstAddPc => advance(&mut row, ((u8::MAX - opcode_base) / line_range).into()),
-                LineInstruction::FixedAddPc(bytes) => row.address = row.address.wrapping_add(bytes.into()),
-                LineInstruction::AdvanceLine(lines) => row.position.line = row.position.line.wrapping_add(lines as u32),
-                LineInstruction::SetFile(file) => row.position.file = file as u16,
-                LineInstruction::SetColumn(column) => row.position.column = column as u16,
-                LineInstruction::NegateStatement => row.is_statement = !row.is_statement,
-                LineInstruction::DefineFile(file) => self.files.push(describe(unit, header, &file, &mut Vec::new())),
-                _ => {}
+                sequence.clear();
             }
-        }
-        Ok(())
+            Step::Jump { to, .. } => is_dead = to == tombstone,
+            Step::File(name, directory) => {
+                self.files.push(Some(describe(unit, header, name, directory, &mut Vec::new())))
+            }
+        })
     }
 
     fn add_sequence(&mut self, rows: &[Row], end: u64) {
@@ -201,12 +168,13 @@ impl Table {
         self.totals.rows += rows.len() as u64;
         for (index, row) in rows.iter().enumerate() {
             self.totals.statements += u64::from(row.is_statement);
-            if row.position.line == 0 {
+            if row.line == 0 {
                 let next = rows.get(index + 1).map_or(end, |next| next.address);
                 self.totals.line_zero_bytes += next.wrapping_sub(row.address);
             }
-            if self.positions.last() != Some(&row.position) {
-                self.positions.push(row.position);
+            let position = Position { line: row.line, column: row.column, file: row.file as u16 };
+            if self.positions.last() != Some(&position) {
+                self.positions.push(position);
             }
         }
     }
@@ -215,14 +183,14 @@ impl Table {
 /// Builds the file's path in `path`, without normalising it.
 fn describe<'d>(
     unit: &Unit<'d>,
-    header: &Header<'d>,
-    file: &gimli::FileEntry<Slice<'d>>,
+    header: &LineHeader<'d>,
+    name: &[u8],
+    directory_index: u64,
     path: &mut Vec<u8>,
-) -> Option<File> {
-    let text = |value| unit.dwarf.attr_line_string(value).ok().map(|text| text.slice());
-    let name = text(file.path_name())?;
-    let directory = file.directory(header).and_then(text).unwrap_or_default();
-    let is_complete = is_absolute(directory) || header.version() >= 5 && file.directory_index() == 0;
+) -> File {
+    let directory = header.directory(directory_index).and_then(|value| unit.dwarf.attr_line_string(value).ok());
+    let directory = directory.map_or(&[][..], |text| text.slice());
+    let is_complete = is_absolute(directory) || header.version() >= 5 && directory_index == 0;
     let first_part = if is_absolute(name) { 2 } else { usize::from(is_complete) };
     path.clear();
     for part in &[unit.directory, directory, name][first_part..] {
@@ -231,7 +199,7 @@ fn describe<'d>(
         }
         path.extend_from_slice(part);
     }
-    Some(File { path: Digest::of(&path), base_name: Digest::of(name.rsplit(|&byte| byte == b'/').next()) })
+    File { path: Digest::of(&path), base_name: Digest::of(name.rsplit(|&byte| byte == b'/').next()) }
 }
 
 /// On either POSIX or Windows.

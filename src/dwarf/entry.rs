@@ -71,6 +71,7 @@ impl<'p> Entry<'p> {
         self.unit.string(self.get(name)?)
     }
 
+    #[inline]
     fn find(&self, name: DwAt) -> Option<Value<'p>> {
         let (data, table) = (&self.unit.data, &self.unit.abbreviations);
         let mut at = self.attributes as usize;

@@ -65,6 +65,14 @@ impl<'d> Encoded<'d> {
         }
     }
 
+    #[inline(always)]
+    pub fn sleb128(&self, at: usize) -> Option<(i64, usize)> {
+        match *self.bytes.get(at)? {
+            small @ 0..0x80 => Some(((small.cast_signed() << 1 >> 1).into(), at + 1)),
+            _ => self.long_leb128(at, gimli::leb128::read::signed),
+        }
+    }
+
     fn long_leb128<T>(
         &self,
         at: usize,
@@ -76,7 +84,7 @@ impl<'d> Encoded<'d> {
     }
 
     #[inline(always)]
-    fn fixed(&self, at: usize, size: u8) -> Option<u64> {
+    pub fn fixed(&self, at: usize, size: u8) -> Option<u64> {
         let rest = self.bytes.get(at..)?;
         if let (Some(word), false, 1..=8) = (rest.first_chunk(), self.big_endian, size) {
             return Some(u64::from_le_bytes(*word) & u64::MAX >> (64 - 8 * size));
@@ -138,7 +146,7 @@ impl<'d> Encoded<'d> {
 
     fn read_rare(&self, form: DwForm, at: usize) -> Option<(Value<'d>, usize)> {
         match form {
-            dw::DW_FORM_sdata => self.long_leb128(at, |input| gimli::leb128::read::signed(input).map(Value::Signed)),
+            dw::DW_FORM_sdata => self.sleb128(at).map(|(number, next)| (Value::Signed(number), next)),
             DW_FORM_LLVM_ADDRX_OFFSET => {
                 let (index, at) = self.uleb128(at)?;
                 Some((Value::AddressIndexPlus(index.try_into().ok()?, self.fixed(at, 4)? as u32), at + 4))

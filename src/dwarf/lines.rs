@@ -1,40 +1,41 @@
 //! A unit's line table, one sequence of rows at a time.
 
-use super::{Damage, Unit};
+use super::line_program::{self, Step};
+use super::{Damage, Row, Unit};
 use crate::model::Span;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Row {
-    pub address: u64,
-    pub file: u32,
-    /// 0 for code that belongs to no line.
-    pub line: u32,
-    pub is_statement: bool,
-}
 
 impl Unit<'_> {
     /// Calls `visit` with the addresses and rows of each sequence.
-    pub fn each_sequence(&self, mut visit: impl FnMut(Span, &[Row])) -> Result<(), Damage> {
-        let Some(program) = self.line_program() else { return Ok(()) };
-        let read = || -> gimli::Result<()> {
-            let mut table = program?.rows();
-            let mut rows: Vec<Row> = Vec::new();
-            while let Some((_, row)) = table.next_row()? {
-                if !row.end_sequence() {
-                    let line = row.line().map_or(0, |line| line.get() as u32);
-                    rows.push(Row {
-                        address: row.address(),
-                        file: row.file_index() as u32,
-                        line,
-                        is_statement: row.is_stmt(),
-                    });
-                } else if let Some(first) = rows.first() {
-                    visit(Span { start: first.address, end: row.address() }, &rows);
-                    rows.clear();
-                }
+    pub fn each_sequence(&self, visit: impl FnMut(Span, &[Row])) -> Result<(), Damage> {
+        self.read_sequences(visit).map_err(|cause| Damage::new(format_args!("its line table is unreadable ({cause})")))
+    }
+
+    fn read_sequences(&self, mut visit: impl FnMut(Span, &[Row])) -> Result<(), Damage> {
+        let Some(program) = self.line_program().transpose()? else { return Ok(()) };
+        let header = program.header();
+        self.learn_files(header);
+        let least_tombstone = (u64::MAX >> (64 - 8 * u32::from(header.address_size()))) - 1;
+        let mut rows: Vec<Row> = Vec::new();
+        // While rows belong to discarded code, the address at which the live ones stopped.
+        let mut live_end: Option<u64> = None;
+        let mut is_sorted = true;
+        line_program::run(header, |step| match step {
+            Step::Row(row) if live_end.is_none() => rows.push(row),
+            Step::Jump { from, to } => {
+                // Addresses only rise within a sequence, so a lower one is a linker's 0, or gold's bare addend.
+                live_end = Some(live_end.unwrap_or(from)).filter(|&reached| to < reached || to >= least_tombstone);
             }
-            Ok(())
-        };
-        read().map_err(|cause| Damage::new(format_args!("its line table is unreadable ({})", Damage::from(cause))))
+            Step::End(end) => {
+                let step = u64::from(header.minimum_instruction_length());
+                let end = live_end.take().map_or(end, |reached| reached.saturating_add(step));
+                is_sorted &= rows.iter().map(|row| row.address).chain([end]).is_sorted();
+                if let Some(first) = rows.first().filter(|_| is_sorted) {
+                    visit(Span { start: first.address, end }, &rows);
+                }
+                rows.clear();
+            }
+            Step::Row(_) | Step::File(..) => {}
+        })?;
+        if is_sorted { Ok(()) } else { Err(Damage::new("its addresses overflow")) }
     }
 }

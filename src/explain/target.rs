@@ -168,8 +168,7 @@ impl<'a> Target<'a> {
                 return Ok(None);
             }
             let Some((plan, rows)) = self.open(program, unit)? else { return Ok(None) };
-            let function =
-                plan.rows_by_function(program, &[Row { address, file: 0, line: 0, is_statement: false }])?.pop();
+            let function = plan.rows_by_function(program, &[Row { address, ..Row::default() }])?.pop();
             function.map(|(function, _)| Probe::new(program, function, &rows)?.at_address(address)).transpose()
         };
         let mut stops: Vec<Stop> = self.each_unit(ask).into_iter().flatten().collect();

@@ -1,6 +1,6 @@
 //! Measuring one image: units in parallel, merged in file order.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use gimli::constants as dw;
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ use super::plan::{Plan, UnitPlan};
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId};
 use crate::error::{InFile, Result};
 use crate::input::Image;
-use crate::model::{Build, CompileUnit, Detail, Span, add, paths, spans};
+use crate::model::{Build, CompileUnit, Detail, LineTable, Span, add, paths, spans};
 
 /// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
 const RUN_BYTES: u32 = 1 << 20;
@@ -82,10 +82,19 @@ fn measure_plan(program: &Program<'_>, plan: &Plan, listed: &[UnitId], detail: D
     let mut unit_numbers = vec![None; program.units.len()];
     listed.iter().zip(0..).for_each(|(id, number)| unit_numbers[id.0 as usize] = Some(number));
 
-    let measure = |plan| measure_unit(program, plan, detail, &unit_numbers);
+    // Order means nothing to line figures, so each thread adds its own as it goes.
+    let line_table = Mutex::new(LineTable::default());
+    let measure = |plan| {
+        let mut unit = measure_unit(program, plan, detail, &unit_numbers);
+        if let (Ok(_), Ok(lines)) = (&unit.runs, &mut unit.lines) {
+            line_table.lock().unwrap_or_else(PoisonError::into_inner).absorb(std::mem::take(&mut lines.figures));
+        }
+        unit
+    };
     let measured: Vec<MeasuredUnit> = plan.units.par_iter().with_max_len(1).map(measure).collect();
     // Which unit meets the limit depends on the threads, so it refuses the whole file.
     program.check_steps().in_file(program.image.debug_name())?;
+    build.line_table = line_table.into_inner().unwrap_or_else(PoisonError::into_inner);
     let mut described = Vec::new();
     for (plan, unit) in plan.units.iter().zip(measured) {
         if let Err(cause) = absorb(&mut build, &mut described, unit) {
@@ -136,9 +145,7 @@ fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) 
         described.append(&mut run.spans);
     }
     build.globals.append(&mut unit.globals);
-    let lines = unit.lines?;
-    build.oddities += &lines.oddities;
-    build.line_table.absorb(lines.figures);
+    build.oddities += &unit.lines?.oddities;
     Ok(())
 }
 

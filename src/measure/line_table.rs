@@ -6,6 +6,8 @@ use super::plan::UnitPlan;
 use crate::dwarf::{Damage, Program, Row};
 use crate::model::{LineTable, Oddities, Span, add};
 
+const RECENT_LINES: usize = 2048;
+
 #[derive(Default)]
 pub struct UnitLines {
     pub figures: LineTable,
@@ -18,7 +20,8 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<U
     let unit = program.unit(plan.unit);
     let mut lines = UnitLines::default();
     let mut starts = FxHashSet::default();
-    let mut seen = FxHashSet::default();
+    // Drops most repeats at less cost than a set. The rest go when the build is merged.
+    let mut recent = [(0, 0); RECENT_LINES];
     let mut by_file: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
     let mut steps = 0;
     unit.each_sequence(|span, rows| {
@@ -29,16 +32,17 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<U
         let figures = &mut lines.figures;
         figures.rows += rows.len() as u64;
         add(&mut figures.bytes, span.length());
-        let mut previous = (0, 0);
         for (index, row) in rows.iter().enumerate() {
             figures.statement_rows += u64::from(row.is_statement);
             if row.line == 0 {
                 let end = rows.get(index + 1).map_or(span.end, |next| next.address);
                 add(&mut figures.line_zero_bytes, end.saturating_sub(row.address));
-            } else if previous != (row.file, row.line) && seen.insert(u64::from(row.file) << 32 | u64::from(row.line)) {
+                continue;
+            }
+            let slot = row.file.wrapping_mul(1021).wrapping_add(row.line) as usize % RECENT_LINES;
+            if std::mem::replace(&mut recent[slot], (row.file, row.line)) != (row.file, row.line) {
                 by_file.entry(row.file).or_default().push(row.line);
             }
-            previous = (row.file, row.line);
         }
         if keep_rows {
             lines.rows.extend_from_slice(rows);

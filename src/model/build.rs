@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::counts::add;
@@ -53,8 +54,8 @@ impl LineTable {
         add(&mut self.statement_rows, other.statement_rows);
         add(&mut self.bytes, other.bytes);
         add(&mut self.line_zero_bytes, other.line_zero_bytes);
-        for (file, mut lines) in other.lines {
-            self.lines.entry(file).or_default().append(&mut lines);
+        for (file, lines) in other.lines {
+            append(self.lines.entry(file).or_default(), lines);
         }
     }
 }
@@ -122,10 +123,10 @@ impl Build {
         let mut whole = Self { name, ..Self::default() };
         parts.into_iter().for_each(|part| whole.absorb(part));
         SourceFunction::unite(&mut whole.functions);
-        for lines in whole.line_table.lines.values_mut() {
+        whole.line_table.lines.par_iter_mut().for_each(|(_, lines)| {
             lines.sort_unstable();
             lines.dedup();
-        }
+        });
         whole.globals.sort_unstable_by_key(|&(hash, is_located)| (hash, !is_located));
         whole.globals.dedup_by_key(|global| global.0);
         whole.undescribed_symbols.sort_unstable();
@@ -140,7 +141,7 @@ impl Build {
             function.variables.iter_mut().flat_map(|it| &mut it.by_unit).for_each(|(unit, _)| *unit += first_unit);
         }
         self.units.append(&mut part.units);
-        self.functions.append(&mut part.functions);
+        append(&mut self.functions, part.functions);
         self.line_table.absorb(part.line_table);
         part.sections.into_iter().for_each(|(name, size)| add(self.sections.entry(name).or_default(), size));
         add(&mut self.code_bytes, part.code_bytes);
@@ -165,6 +166,11 @@ impl Build {
         recount(&mut totals.units, self.functions.iter().filter(|function| keep(function)));
         totals
     }
+}
+
+/// Copies nothing in the usual case, a build of one part.
+fn append<T>(whole: &mut Vec<T>, mut part: Vec<T>) {
+    if whole.is_empty() { *whole = part } else { whole.append(&mut part) }
 }
 
 fn recount<'a>(units: &mut [CompileUnit], functions: impl Iterator<Item = &'a SourceFunction>) {

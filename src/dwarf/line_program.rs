@@ -1,0 +1,145 @@
+//! Running a line program, with no opinion on which addresses are real.
+//!
+//! gimli's rows drop what it takes for tombstones, which `--statistics` must count, and its instructions
+//! take twice the time: a line program is a sixth of the summary's work.
+
+use gimli::{DwLne, DwLns, LineProgramHeader, Reader, constants as dw};
+
+use super::form::Encoded;
+use super::{Damage, Slice, Value};
+
+pub type LineHeader<'d> = LineProgramHeader<Slice<'d>>;
+
+/// The registers that some figure depends on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Row {
+    pub address: u64,
+    pub file: u32,
+    /// 0 for code that belongs to no line.
+    pub line: u32,
+    pub column: u16,
+    pub is_statement: bool,
+}
+
+pub enum Step<'d> {
+    Row(Row),
+    /// A sequence ends at this address.
+    End(u64),
+    /// The address is set outright, which is where a linker leaves its tombstones.
+    Jump {
+        from: u64,
+        to: u64,
+    },
+    /// A file that is not in the header, with its directory's index.
+    File(&'d [u8], u64),
+}
+
+struct Machine<'h, 'd> {
+    header: &'h LineHeader<'d>,
+    code: Encoded<'d>,
+    row: Row,
+    /// Counts within an instruction that holds several operations.
+    operation: u64,
+}
+
+/// Calls `visit` with all that the program says, in order.
+#[inline(always)]
+pub fn run<'d>(header: &LineHeader<'d>, visit: impl FnMut(Step<'d>)) -> Result<(), Damage> {
+    let program = header.raw_program_buf();
+    let big_endian = gimli::Endianity::is_big_endian(program.endian());
+    let code = Encoded { bytes: program.slice(), encoding: header.encoding(), big_endian };
+    let mut machine = Machine { header, code, row: first_row(header), operation: 0 };
+    machine.run(visit).ok_or_else(|| Damage::new("an instruction is malformed"))
+}
+
+fn first_row(header: &LineHeader<'_>) -> Row {
+    Row { address: 0, file: 1, line: 1, column: 0, is_statement: header.default_is_stmt() }
+}
+
+impl<'d> Machine<'_, 'd> {
+    #[inline(always)]
+    fn run(&mut self, mut visit: impl FnMut(Step<'d>)) -> Option<()> {
+        let (header, code) = (self.header, self.code);
+        let (opcode_base, line_range) = (header.opcode_base(), header.line_range());
+        let mut at = 0;
+        while let Some(&opcode) = code.bytes.get(at) {
+            at += 1;
+            if let Some(special) = opcode.checked_sub(opcode_base) {
+                self.advance((special / line_range).into());
+                let lines = i32::from(header.line_base()) + i32::from(special % line_range);
+                self.row.line = self.row.line.wrapping_add_signed(lines);
+                visit(Step::Row(self.row));
+                continue;
+            }
+            match DwLns(opcode) {
+                dw::DW_LNS_copy => visit(Step::Row(self.row)),
+                dw::DW_LNS_negate_stmt => self.row.is_statement ^= true,
+                dw::DW_LNS_set_column => self.row.column = take(code.uleb128(at), &mut at)? as u16,
+                dw::DW_LNS_set_file => self.row.file = take(code.uleb128(at), &mut at)? as u32,
+                dw::DW_LNS_advance_line => {
+                    self.row.line = self.row.line.wrapping_add(take(code.sleb128(at), &mut at)? as u32);
+                }
+                dw::DW_LNS_advance_pc => self.advance(take(code.uleb128(at), &mut at)?),
+                dw::DW_LNS_const_add_pc => self.advance(((u8::MAX - opcode_base) / line_range).into()),
+                dw::DW_LNS_fixed_advance_pc => {
+                    (self.row.address, self.operation) = (self.row.address.wrapping_add(code.fixed(at, 2)?), 0);
+                    at += 2;
+                }
+                DwLns(0) => {
+                    let Value::Block(bytes) = take(code.read_variable(dw::DW_FORM_block, at), &mut at)? else {
+                        return None;
+                    };
+                    if let Some(step) = self.extended(Encoded { bytes, ..code })? {
+                        visit(step);
+                    }
+                }
+                _ => {
+                    for _ in 0..*header.standard_opcode_lengths().get(usize::from(opcode) - 1)? {
+                        take(code.uleb128(at), &mut at)?;
+                    }
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Returns None if the instruction is malformed.
+    #[inline(always)]
+    fn extended(&mut self, instruction: Encoded<'d>) -> Option<Option<Step<'d>>> {
+        let from = self.row.address;
+        Some(match DwLne(*instruction.bytes.first()?) {
+            dw::DW_LNE_end_sequence => {
+                (self.row, self.operation) = (first_row(self.header), 0);
+                Some(Step::End(from))
+            }
+            dw::DW_LNE_set_address => {
+                (self.row.address, self.operation) = (instruction.fixed(1, self.header.address_size())?, 0);
+                Some(Step::Jump { from, to: self.row.address })
+            }
+            dw::DW_LNE_define_file if self.header.version() < 5 => {
+                let (Value::String(name), at) = instruction.read_variable(dw::DW_FORM_string, 1)? else { return None };
+                Some(Step::File(name, instruction.uleb128(at)?.0))
+            }
+            _ => None,
+        })
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, mut operations: u64) {
+        let per_instruction = u64::from(self.header.maximum_operations_per_instruction());
+        if per_instruction > 1 {
+            let total = self.operation.wrapping_add(operations);
+            (operations, self.operation) = (total / per_instruction, total % per_instruction);
+        }
+        let bytes = operations.wrapping_mul(self.header.minimum_instruction_length().into());
+        self.row.address = self.row.address.wrapping_add(bytes);
+    }
+}
+
+/// An operand, with `at` moved past it.
+#[inline(always)]
+fn take<T>(read: Option<(T, usize)>, at: &mut usize) -> Option<T> {
+    let (operand, next) = read?;
+    *at = next;
+    Some(operand)
+}
