@@ -112,20 +112,23 @@ impl SourceFunction {
     /// Sorts functions by place, and folds together the records of each.
     pub fn unite(functions: &mut Vec<Self>) {
         functions.par_sort_by(|a, b| a.key().cmp(&b.key()));
-        functions.dedup_by(|next, kept| {
-            let same = next.key().cmp(&kept.key()).is_eq();
-            if same {
-                kept.by_unit.append(&mut next.by_unit);
-                kept.variables.append(&mut next.variables);
-                kept.lines.append(&mut next.lines);
-                if kept.linkage_name.is_empty() {
-                    kept.linkage_name = std::mem::take(&mut next.linkage_name);
-                }
-            }
-            same
-        });
-        functions.shrink_to_fit();
-        functions.par_iter_mut().for_each(Self::tidy);
+        let same = |a: &Self, b: &Self| a.key().cmp(&b.key()).is_eq();
+        let fold = |records: &mut [Self]| {
+            let mut kept = std::mem::take(&mut records[0]);
+            records[1..].iter_mut().map(std::mem::take).for_each(|next| kept.absorb(next));
+            kept.tidy();
+            kept
+        };
+        *functions = functions.par_chunk_by_mut(same).map(fold).collect();
+    }
+
+    fn absorb(&mut self, mut other: Self) {
+        self.by_unit.append(&mut other.by_unit);
+        self.variables.append(&mut other.variables);
+        self.lines.append(&mut other.lines);
+        if self.linkage_name.is_empty() {
+            self.linkage_name = other.linkage_name;
+        }
     }
 
     fn tidy(&mut self) {

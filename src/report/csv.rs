@@ -8,10 +8,10 @@ use super::{Cell, Records};
 pub fn write(records: Records<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(&records.columns).map_err(io_error)?;
-    for mut row in records.rows {
+    records.write_rows(|mut row| {
         row.iter_mut().for_each(defuse);
-        writer.serialize(&row).map_err(io_error)?;
-    }
+        writer.serialize(&row).map_err(io_error)
+    })?;
     writer.flush()
 }
 

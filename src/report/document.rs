@@ -125,11 +125,28 @@ impl RowLimit {
 /// A report's rows as programs read them: all of them, under stable column names.
 pub struct Records<'a> {
     pub columns: Vec<&'static str>,
-    pub rows: Box<dyn Iterator<Item = Vec<Cell>> + 'a>,
+    pub rows: Box<dyn Iterator<Item = Vec<Cell>> + Send + 'a>,
 }
 
 impl<'a> Records<'a> {
-    pub fn new(columns: impl Into<Vec<&'static str>>, rows: impl IntoIterator<Item = Vec<Cell>> + 'a) -> Self {
+    pub fn new(
+        columns: impl Into<Vec<&'static str>>,
+        rows: impl IntoIterator<Item = Vec<Cell>, IntoIter: Send + 'a>,
+    ) -> Self {
         Self { columns: columns.into(), rows: Box::new(rows.into_iter()) }
+    }
+
+    /// Writes each row in turn, while another thread makes the next ones.
+    pub fn write_rows<E>(mut self, mut write: impl FnMut(Vec<Cell>) -> Result<(), E>) -> Result<(), E> {
+        const BATCH: usize = 1024;
+        let mut next: Vec<_> = self.rows.by_ref().take(BATCH).collect();
+        while !next.is_empty() {
+            let ready = std::mem::take(&mut next);
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| next.extend(self.rows.by_ref().take(BATCH)));
+                ready.into_iter().try_for_each(&mut write)
+            })?;
+        }
+        Ok(())
     }
 }

@@ -21,12 +21,11 @@ pub fn write(fields: &Fields, records: Records<'_>, out: &mut dyn Write) -> io::
         writeln!(out, ",")?;
     }
     write!(out, "  \"rows\": [")?;
-    let mut separator = "";
-    for row in records.rows {
-        write!(out, "{separator}\n    ")?;
-        value(&Object(&records.columns, &row), out)?;
-        separator = ",";
-    }
+    let (columns, mut separator) = (records.columns.clone(), "");
+    records.write_rows(|row| {
+        write!(out, "{}\n    ", std::mem::replace(&mut separator, ","))?;
+        value(&Object(&columns, &row), out)
+    })?;
     writeln!(out, "{}]\n}}", if separator.is_empty() { "" } else { "\n  " })
 }
 

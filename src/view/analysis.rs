@@ -119,7 +119,7 @@ fn figures_of(counts: &Counts) -> [Cell; 5] {
     [count(counts.variables()), count(counts.with_location()), scope, uncovered, Cell::Percent(counts.coverage())]
 }
 
-fn leaves<'b, 'a>(groups: &'b [Group<'a>], depth: usize) -> Box<dyn Iterator<Item = &'b Group<'a>> + 'b> {
+fn leaves<'b, 'a>(groups: &'b [Group<'a>], depth: usize) -> Box<dyn Iterator<Item = &'b Group<'a>> + Send + 'b> {
     match depth {
         0 | 1 => Box::new(groups.iter()),
         _ => Box::new(groups.iter().flat_map(move |group| leaves(&group.children, depth - 1))),

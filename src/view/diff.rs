@@ -111,7 +111,7 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 4] {
     [Cell::Percent(score.old_coverage()), Cell::Percent(score.new_coverage()), Cell::Delta(score.net_gain().0), note]
 }
 
-fn leaves<'b, 'a>(groups: &'b [ChangeGroup<'a>]) -> Box<dyn Iterator<Item = &'b ChangeGroup<'a>> + 'b> {
+fn leaves<'b, 'a>(groups: &'b [ChangeGroup<'a>]) -> Box<dyn Iterator<Item = &'b ChangeGroup<'a>> + Send + 'b> {
     Box::new(groups.iter().flat_map(|group| match group.children.is_empty() {
         true => Box::new(std::iter::once(group)),
         false => leaves(&group.children),
