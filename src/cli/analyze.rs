@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use super::config::{Percent, parse_limit};
-use super::options::{self, FilterArgs, InputArgs, RowArgs};
-use super::output::OutputArgs;
-use super::{Outcome, files};
+use super::options::{ReportArgs, ReportOptions};
+use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
 use crate::error::{Error, Result};
 use crate::model::{Build, Detail};
@@ -22,24 +21,13 @@ pub struct Args {
     min_coverage: Option<Percent>,
 
     #[command(flatten)]
-    rows: RowArgs,
-    #[command(flatten)]
-    filter: FilterArgs,
-    #[command(flatten)]
-    output: OutputArgs,
-    #[command(flatten)]
-    input: InputArgs,
+    report: ReportArgs,
 }
 
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
-        let config = self.input.config()?;
-        let loader = self.input.loader(&config)?;
-        let filter = self.filter.filter(&config)?;
-        let presentation = self.rows.presentation(&config, &filter)?;
-        let output = self.output.or_configured(&config).resolve(&self.inputs)?;
-        let limits =
-            options::limits(&config, &[(Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0))])?;
+        let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&self.inputs)?;
+        let limits = config.limits(&[(Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0))])?;
 
         let least = if filter.is_empty() && limits.is_empty() { Detail::Units } else { Detail::Functions };
         let least = if output.has_page() { Detail::Lines } else { least };
@@ -47,12 +35,12 @@ impl Args {
         let mut builds = Vec::new();
         let mut gates = Vec::new();
         for path in &self.inputs {
-            let mut build = options::load(&loader, path, detail)?;
+            let mut build = loading::load(&loader, path, detail)?;
             check_has_variables(&build)?;
-            options::warn_of_idle_globs(&filter, &build);
+            loading::warn_of_idle_globs(&filter, &build);
             filter.apply(&mut build);
             if !filter.is_empty() && build.functions.is_empty() {
-                return Err(options::nothing_matches(&build));
+                return Err(loading::nothing_matches(&build));
             }
             for mut result in limits.iter().map(|limit| limit.check_coverage(&build, &filter)) {
                 if self.inputs.len() > 1 {

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
+use crate::diff::Acceptance;
+use crate::diff::gates::{Gate, Limit};
 use crate::error::{Error, Result};
 use crate::model::groups::{By, Sort};
 use crate::model::paths::PathMap;
+use crate::model::{Filter, NamePatterns, PathGlobs};
 use crate::report::Format;
 
 const DEFAULT_FILE: &str = "dbgstats.toml";
@@ -86,6 +89,37 @@ impl Config {
         let paths = [&mut config.output.0, &mut config.source_dir.0, &mut config.debug_dir.0].into_iter().flatten();
         paths.chain(&mut config.debug_file).for_each(|path| *path = folder.join(&*path));
         Ok(config)
+    }
+
+    /// The limits for these gates: the overall one, if set, and then each budget's.
+    pub fn limits(&self, overall: &[(Gate, Option<f64>)]) -> Result<Vec<Limit>> {
+        let mut limits: Vec<Limit> =
+            overall.iter().filter_map(|&(gate, limit)| Some(Limit { gate, limit: limit?, paths: None })).collect();
+        for budget in &self.budget {
+            let paths = (budget.path.0.join(", "), PathGlobs::new(&budget.path.0)?);
+            for &(gate, _) in overall {
+                let limit = match gate {
+                    Gate::MinCoverage => budget.min_coverage.map(|limit| limit.0),
+                    Gate::MaxDrop => budget.max_drop.map(|limit| limit.0),
+                    Gate::MaxLost => budget.max_lost.map(f64::from),
+                    Gate::MaxSizeGrowth => None,
+                };
+                limits.extend(limit.map(|limit| Limit { gate, limit, paths: Some(paths.clone()) }));
+            }
+        }
+        Ok(limits)
+    }
+
+    pub fn acceptances(&self) -> Result<Vec<Acceptance>> {
+        let acceptance = |accept: &Accept| {
+            let functions = Filter {
+                include: PathGlobs::new(&accept.path.0)?,
+                functions: NamePatterns::new(&accept.function.0)?,
+                ..Filter::default()
+            };
+            Ok(Acceptance { functions, variables: NamePatterns::new(&accept.variable.0)? })
+        };
+        self.accept.iter().map(acceptance).collect()
     }
 }
 

@@ -2,14 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::Outcome;
-use super::config::{Accept, Amount, Percent, parse_limit};
-use super::options::{self, FilterArgs, InputArgs, RowArgs};
-use super::output::OutputArgs;
+use super::config::{Amount, Percent, parse_limit};
+use super::options::{ReportArgs, ReportOptions};
+use super::{Outcome, loading};
 use crate::diff::gates::Gate;
-use crate::diff::{Acceptance, Diff, fold_relabelled_instances};
+use crate::diff::{Diff, fold_relabelled_instances};
 use crate::error::{Error, Result};
-use crate::model::{Detail, Filter, NamePatterns, PathGlobs};
+use crate::model::Detail;
 use crate::view::diff::DiffReport;
 
 #[derive(Debug, clap::Args)]
@@ -42,43 +41,34 @@ pub struct Args {
     min_coverage: Option<Percent>,
 
     #[command(flatten)]
-    rows: RowArgs,
-    #[command(flatten)]
-    filter: FilterArgs,
-    #[command(flatten)]
-    output: OutputArgs,
-    #[command(flatten)]
-    input: InputArgs,
+    report: ReportArgs,
 }
 
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
-        let config = self.input.config()?;
-        let loader = self.input.loader(&config)?;
+        let ReportOptions { config, loader, filter, presentation, output } =
+            self.report.resolve(&[self.old.clone(), self.new.clone()])?;
         if loader.search.debug_file.is_some() {
             return Err(Error::new(
                 "--debug-file is for one input; give the two debug files as OLD and NEW, or use --debug-dir",
             ));
         }
-        let filter = self.filter.filter(&config)?;
-        let presentation = self.rows.presentation(&config, &filter)?;
-        let output = self.output.or_configured(&config).resolve(&[self.old.clone(), self.new.clone()])?;
-        let accepted = config.accept.iter().map(acceptance).collect::<Result<Vec<_>>>()?;
+        let accepted = config.acceptances()?;
         let overall = [
             (Gate::MaxDrop, self.max_drop.or(config.max_drop).map(|limit| limit.0)),
             (Gate::MaxLost, self.max_lost.or(config.max_lost).map(f64::from)),
             (Gate::MaxSizeGrowth, self.max_size_growth.or(config.max_size_growth).map(|limit| limit.0)),
             (Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|limit| limit.0)),
         ];
-        let limits = options::limits(&config, &overall)?;
+        let limits = config.limits(&overall)?;
 
-        let mut old = options::load(&loader, &self.old, Detail::Lines)?;
-        let mut new = options::load(&loader, &self.new, Detail::Lines)?;
+        let mut old = loading::load(&loader, &self.old, Detail::Lines)?;
+        let mut new = loading::load(&loader, &self.new, Detail::Lines)?;
         fold_relabelled_instances(&mut old, &mut new);
-        options::warn_of_idle_globs(&filter, &new);
+        loading::warn_of_idle_globs(&filter, &new);
         let diff = Diff::new(&old, &new, &filter, &accepted);
         if diff.changes.is_empty() && !filter.is_empty() {
-            return Err(options::nothing_matches(&old));
+            return Err(loading::nothing_matches(&old));
         }
         let gates: Vec<_> = limits.iter().map(|limit| limit.check_diff(&diff, &filter)).collect();
         output.emit(&DiffReport::new(&diff, &presentation, &gates))?;
@@ -87,13 +77,4 @@ impl Args {
         std::mem::forget((old, new));
         Ok(Outcome::of_gates(&gates, &output))
     }
-}
-
-fn acceptance(accept: &Accept) -> Result<Acceptance> {
-    let functions = Filter {
-        include: PathGlobs::new(&accept.path.0)?,
-        functions: NamePatterns::new(&accept.function.0)?,
-        ..Filter::default()
-    };
-    Ok(Acceptance { functions, variables: NamePatterns::new(&accept.variable.0)? })
 }

@@ -1,24 +1,14 @@
 //! `dbgstats explain`
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::loading::GAPS_LISTED;
 use super::options::{InputArgs, SourceArgs};
-use super::output::{Output, OutputArgs};
+use super::output::OutputArgs;
 use super::{Outcome, files};
-use crate::diff::{self, Pairing};
 use crate::error::Result;
-use crate::explain::{self, Contents, LineStops, Place, Subject, Target, candidates};
-use crate::input::Sources;
-use crate::load::Loader;
-use crate::model::{Build, SourceFunction};
-use crate::report::RowLimit;
-use crate::view::function::ListingReport;
-use crate::view::listing::Listing;
-use crate::view::stops::{Side, StopsReport};
-
-/// Copies of a line to show, unless the user asks for a number.
-const STOPS_SHOWN: usize = 3;
+use crate::explain::{Contents, Place};
+use crate::view::question::Question;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -51,15 +41,6 @@ pub struct Args {
     input: InputArgs,
 }
 
-struct Question<'a> {
-    subject: Subject<'a>,
-    baseline: Option<Subject<'a>>,
-    variable: Option<&'a str>,
-    loader: &'a Loader,
-    sources: Sources,
-    output: Output,
-}
-
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
         let config = self.input.config()?;
@@ -75,162 +56,12 @@ impl Args {
             variable: self.variable.as_deref(),
             loader: &loader,
             sources: self.sources.sources(&config)?,
-            output,
+            limit: output.limit(),
+            emit: &|report| output.emit(report),
         };
+        let answered = question.answer(&self.place);
         // Missing debug info explains a missing name better than the name's own error would.
-        let answered = match &self.place {
-            Place::Function { name, file, line } => question.about_function(name, file.as_deref(), *line),
-            Place::Line { file, line } => question.about_line(file, *line),
-            Place::Address(address) => question.about_address(*address),
-        };
-        question.is_incomplete()?;
-        question.subjects().flat_map(|subject| subject.gaps().1).take(5).for_each(|gap| files::warn(gap.message));
+        question.allowed_gaps()?.iter().take(GAPS_LISTED).for_each(|gap| files::warn(&gap.message));
         answered.map(|()| Outcome::Passed)
     }
-}
-
-impl<'a> Question<'a> {
-    fn subjects(&self) -> impl Iterator<Item = &Subject<'a>> {
-        [&self.subject].into_iter().chain(&self.baseline)
-    }
-
-    /// Fails if it is, unless the user allows that.
-    fn is_incomplete(&self) -> Result<bool> {
-        let gaps: Vec<_> = self.subjects().map(Subject::gaps).collect();
-        gaps.iter().try_for_each(|(name, gaps)| self.loader.check(name, gaps))?;
-        Ok(gaps.iter().any(|(_, gaps)| !gaps.is_empty()))
-    }
-
-    /// Both builds' functions of this name. Without a baseline, the old one is empty.
-    fn builds(&self, name: &str) -> Result<(Build, Build)> {
-        let old = self.baseline.as_ref().map_or(Ok(Build::default()), |baseline| baseline.functions_called(name));
-        Ok((old?, self.subject.functions_called(name)?))
-    }
-
-    fn about_function(&self, name: &str, file: Option<&str>, line: Option<u32>) -> Result<()> {
-        let (old, new) = self.builds(name)?;
-        let pairing = Pairing::new(&old, &new);
-        let (mut listing, root) = match explain::choose_function(&new, name, file, line)? {
-            Some(function) => (listing_of(&pairing, function), &pairing.new_root),
-            None => match explain::choose_function(&old, name, file, line)? {
-                Some(function) => (Listing::of_old(function), &pairing.old_root),
-                None => return Err(self.subject.unknown_function(name, &new)),
-            },
-        };
-        listing.has_baseline = self.baseline.is_some();
-        let function = listing.function;
-        if let Some(wanted) = self.variable {
-            let known: BTreeSet<String> =
-                listing.columns.iter().map(|column| column.variable.name.to_string()).collect();
-            listing.columns.retain(|column| &*column.variable.name == wanted);
-            if listing.columns.is_empty() {
-                let problem = format_args!("{} has no variable {wanted}; it has:", function.name);
-                return Err(candidates::listing(&new.name, problem, &Vec::from_iter(known)));
-            }
-        }
-        self.output.emit(&ListingReport {
-            listing,
-            file: root.relative(&function.file),
-            names: [self.baseline.as_ref().map(|_| old.name.as_str()), Some(&new.name)],
-            source: self.sources.read(root, &function.file),
-            is_incomplete: self.is_incomplete()?,
-        })
-    }
-
-    fn stops_wanted(&self) -> usize {
-        if self.output.limit() == RowLimit::DEFAULT { STOPS_SHOWN } else { self.output.limit().0 }
-    }
-
-    fn about_line(&self, file: &str, line: u32) -> Result<()> {
-        let target = self.subject.code()?;
-        let file = target.file(file)?;
-        self.report_stops(&file, line, target.at_line(&file, line, self.stops_wanted()))
-    }
-
-    fn about_address(&self, address: u64) -> Result<()> {
-        let stop = self.subject.code()?.at_address(address)?;
-        let (file, line) = (stop.frames[0].file.clone(), stop.frames[0].line);
-        self.report_stops(&file, line, LineStops { stops: vec![stop], total: 1, ..LineStops::default() })
-    }
-
-    fn report_stops(&self, file: &str, line: u32, found: LineStops) -> Result<()> {
-        let target = self.subject.code()?;
-        let frame = found
-            .stops
-            .first()
-            .map(|stop| stop.frames[0].clone())
-            .filter(|_| self.baseline.is_some() || self.variable.is_some());
-        let (old, new) = frame.as_ref().map_or(Ok(Default::default()), |frame| self.builds(&frame.function))?;
-        let pairing = Pairing::new(&old, &new);
-        let function = frame.as_ref().and_then(|frame| explain::function_of(&new, frame));
-        let side = |target: &Target<'_>, stops, total| Side {
-            name: target.name.clone(),
-            root: target.root.clone(),
-            stops,
-            total,
-        };
-
-        let mut baseline = None;
-        if let Some(older) = self.baseline.as_ref().map(Subject::code).transpose()? {
-            let pair = function.and_then(|new| Some(pairing.open(pairing.partner(diff::Side::New, new)?, new)));
-            // An edit may have moved the line.
-            let old_line = pair.as_ref().map_or(Some(line), |pair| pair.lines.source_of(line));
-            let old_file = older
-                .file(pair.map_or(target.root.relative(file), |pair| {
-                    if *pair.new.file == *file { &pair.old.file } else { file }
-                }))
-                .ok();
-            let was = old_file
-                .zip(old_line)
-                .map(|(file, line)| older.at_line(&file, line, self.stops_wanted()))
-                .unwrap_or_default();
-            baseline = Some(side(older, was.stops, was.total));
-        }
-        let lines = &found.lines_with_code;
-        let mut report = StopsReport {
-            place: format!("{}:{line}", target.root.relative(file)),
-            source_line: self
-                .sources
-                .read(&target.root, &target.mapped(file))
-                .and_then(|text| text.into_iter().nth((line as usize).checked_sub(1)?)),
-            nearest: lines
-                .range(..line)
-                .next_back()
-                .into_iter()
-                .chain(lines.range(line..).find(|&&it| it > line))
-                .copied()
-                .collect(),
-            baseline,
-            build: side(target, found.stops, found.total),
-            overall: None,
-            is_incomplete: self.is_incomplete()?,
-        };
-        if let Some(wanted) = self.variable {
-            keep_variable(&mut report, wanted)?;
-            let columns = function.map(|function| listing_of(&pairing, function).columns).unwrap_or_default();
-            let named = columns.iter().filter(|column| &*column.variable.name == wanted);
-            report.overall = named.max_by_key(|column| column.at(line) != [None; 2]).map(|column| column.sides);
-        }
-        self.output.emit(&report)
-    }
-}
-
-fn listing_of<'b>(pairing: &Pairing<'b>, new: &'b SourceFunction) -> Listing<'b> {
-    pairing
-        .partner(diff::Side::New, new)
-        .map_or_else(|| Listing::of(new), |old| Listing::of_pair(&pairing.open(old, new)))
-}
-
-fn keep_variable(report: &mut StopsReport<'_>, wanted: &str) -> Result<()> {
-    let mut in_scope = BTreeSet::new();
-    let stops = report.build.stops.iter_mut().chain(report.baseline.iter_mut().flat_map(|side| &mut side.stops));
-    for frame in stops.flat_map(|stop| &mut stop.frames) {
-        in_scope.extend(frame.variables.iter().map(|variable| variable.name.clone()));
-        frame.variables.retain(|variable| variable.name == wanted);
-    }
-    if report.build.stops.is_empty() || in_scope.contains(wanted) {
-        return Ok(());
-    }
-    let problem = format_args!("no variable {wanted} is in scope at {}; there are:", report.place);
-    Err(candidates::listing(&report.build.name, problem, &Vec::from_iter(in_scope)))
 }

@@ -6,6 +6,7 @@ mod config;
 mod diff;
 mod explain;
 mod files;
+mod loading;
 mod manual;
 mod options;
 mod output;

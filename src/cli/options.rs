@@ -1,25 +1,52 @@
 //! Options that several commands share. Each falls back on the configuration file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::config::Config;
-use super::files::warn;
-use super::output::OutputArgs;
-use crate::diff::gates::{Gate, Limit};
+use super::output::{Output, OutputArgs};
 use crate::error::{Error, Result};
 use crate::input::{Search, Sources, containers};
 use crate::load::Loader;
 use crate::model::groups::{By, Sort};
-use crate::model::paths::{PathMap, Root};
-use crate::model::{Build, Detail, Filter, NamePatterns, PathGlobs};
-use crate::report::text::counted;
+use crate::model::paths::PathMap;
+use crate::model::{Filter, NamePatterns, PathGlobs};
 use crate::view::{Presentation, SourceLinks};
 
-const GAPS_LISTED: usize = 5;
-
 /// A list on the command line replaces the configured one.
-pub fn or_configured<T: Clone>(given: &[T], configured: &[T]) -> Vec<T> {
+fn or_configured<T: Clone>(given: &[T], configured: &[T]) -> Vec<T> {
     if given.is_empty() { configured } else { given }.to_vec()
+}
+
+// What the reports on one build and on two share. A doc comment here would become their help.
+#[derive(Debug, clap::Args)]
+pub struct ReportArgs {
+    #[command(flatten)]
+    rows: RowArgs,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+pub struct ReportOptions {
+    pub config: Config,
+    pub loader: Loader,
+    pub filter: Filter,
+    pub presentation: Presentation,
+    pub output: Output,
+}
+
+impl ReportArgs {
+    pub fn resolve(&self, inputs: &[PathBuf]) -> Result<ReportOptions> {
+        let config = self.input.config()?;
+        let loader = self.input.loader(&config)?;
+        let filter = self.filter.filter(&config)?;
+        let presentation = self.rows.presentation(&config, &filter)?;
+        let output = self.output.or_configured(&config).resolve(inputs)?;
+        Ok(ReportOptions { config, loader, filter, presentation, output })
+    }
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -69,36 +96,9 @@ impl InputArgs {
     }
 }
 
-/// Loads a build, and says on standard error what it lacks.
-pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
-    let build = loader.load(path, detail)?;
-    build.gaps.iter().take(GAPS_LISTED).for_each(|gap| warn(&gap.message));
-    if let Some(more @ 1..) = build.gaps.len().checked_sub(GAPS_LISTED) {
-        warn(format_args!("{}: and {more} more, which --format json lists", build.name));
-    }
-    if let Some((first, rest)) = build.objects_without_debug_info.split_first() {
-        let others = if rest.is_empty() {
-            "has".into()
-        } else {
-            format!("and {} have", counted(rest.len() as u64, "other object"))
-        };
-        warn(format_args!("{first} {others} code but no debug info, so nothing there is counted"));
-    }
-    if build.oddities.oversized_functions > 0 {
-        let functions = counted(build.oddities.oversized_functions, "function");
-        warn(format_args!("{}: line figures leave out {functions} with too many variables times lines", build.name));
-    }
-    let oddities: Vec<String> =
-        build.oddities.named().iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count, noun)).collect();
-    if !oddities.is_empty() {
-        warn(format_args!("{}: ignored {}", build.name, oddities.join(", ")));
-    }
-    Ok(build)
-}
-
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Filters")]
-pub struct FilterArgs {
+struct FilterArgs {
     /// Count only functions declared in files that match; repeatable
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
@@ -113,30 +113,13 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
-    pub fn filter(&self, config: &Config) -> Result<Filter> {
+    fn filter(&self, config: &Config) -> Result<Filter> {
         Ok(Filter {
             include: PathGlobs::new(&or_configured(&self.include, &config.include.0))?,
             exclude: PathGlobs::new(&or_configured(&self.exclude, &config.exclude.0))?,
             functions: NamePatterns::new(&or_configured(&self.function, &config.function.0))?,
         })
     }
-}
-
-pub fn warn_of_idle_globs(filter: &Filter, build: &Build) {
-    let root = Root::of(build);
-    for glob in filter.idle_globs(build, &root) {
-        let start = if root.0.is_empty() { "." } else { &root.0 };
-        warn(format_args!("{}: {glob} matches no function; relative globs start at {start}", build.name));
-    }
-}
-
-pub fn nothing_matches(build: &Build) -> Error {
-    let root = Root::of(build);
-    let paths = if root.0.is_empty() { String::new() } else { format!(" (relative globs start at {})", root.0) };
-    Error::in_file(
-        &build.name,
-        format_args!("the filters match no function{paths}; see what there is with --by file,function"),
-    )
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -201,27 +184,8 @@ impl RowArgs {
 }
 
 impl OutputArgs {
-    pub fn or_configured(&self, config: &Config) -> Self {
+    fn or_configured(&self, config: &Config) -> Self {
         let files = or_configured(&self.files, &config.output.0);
         Self { format: self.format.or(config.format), files, rows: self.rows.or(config.rows) }
     }
-}
-
-/// The limits for these gates: the overall one, if set, and then each budget's.
-pub fn limits(config: &Config, overall: &[(Gate, Option<f64>)]) -> Result<Vec<Limit>> {
-    let mut limits: Vec<Limit> =
-        overall.iter().filter_map(|&(gate, limit)| Some(Limit { gate, limit: limit?, paths: None })).collect();
-    for budget in &config.budget {
-        let paths = (budget.path.0.join(", "), PathGlobs::new(&budget.path.0)?);
-        for &(gate, _) in overall {
-            let limit = match gate {
-                Gate::MinCoverage => budget.min_coverage.map(|limit| limit.0),
-                Gate::MaxDrop => budget.max_drop.map(|limit| limit.0),
-                Gate::MaxLost => budget.max_lost.map(f64::from),
-                Gate::MaxSizeGrowth => None,
-            };
-            limits.extend(limit.map(|limit| Limit { gate, limit, paths: Some(paths.clone()) }));
-        }
-    }
-    Ok(limits)
 }

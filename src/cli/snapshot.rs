@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::options::{self, InputArgs};
-use super::{Outcome, files};
+use super::options::InputArgs;
+use super::{Outcome, files, loading};
 use crate::error::{Error, Result};
 use crate::model::{Build, Detail, snapshot};
 
@@ -35,7 +35,7 @@ impl Args {
         }
         let mut parts: Vec<Build> = Vec::new();
         for path in &self.inputs {
-            let part = options::load(&loader, path, Detail::Lines)?;
+            let part = loading::load(&loader, path, Detail::Lines)?;
             if let Some(same) = parts.iter().find(|earlier| {
                 earlier.functions == part.functions
                     && earlier.line_table == part.line_table

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::candidates;
 use super::place::is_named;
 use super::stop::{Probe, Stop};
-use crate::dwarf::{Damage, Entry, Program, Row, Unit, UnitId};
+use crate::dwarf::{Damage, Entry, Program, Row, Unit};
 use crate::error::{Error, Result};
 use crate::input::Image;
 use crate::load::Loader;
@@ -62,15 +62,19 @@ impl<'a> Target<'a> {
 
     /// Asks each unit, in parallel, and notes the corrupt ones.
     fn each_unit<T: Send>(&self, ask: impl Fn(&Program<'a>, &Unit<'a>) -> Result<T, Damage> + Sync) -> Vec<T> {
-        let of_program = |program: &Program<'a>| {
-            let answer = |&id: &UnitId| {
-                ask(program, program.unit(id))
-                    .map_err(|cause| self.note([program.corrupt(program.unit(id), &cause)]))
-                    .ok()
-            };
-            program.code_units.par_iter().filter_map(answer).collect::<Vec<T>>()
-        };
-        self.programs.par_iter().flat_map_iter(of_program).collect()
+        self.programs
+            .par_iter()
+            .flat_map_iter(|program| self.each_unit_of(program, |unit| ask(program, unit)))
+            .collect()
+    }
+
+    fn each_unit_of<T: Send>(
+        &self,
+        program: &Program<'a>,
+        ask: impl Fn(&Unit<'a>) -> Result<T, Damage> + Sync,
+    ) -> Vec<T> {
+        let answer = |unit| ask(unit).map_err(|cause| self.note([program.corrupt(unit, &cause)])).ok();
+        program.code_units.par_iter().map(|&id| program.unit(id)).filter_map(answer).collect()
     }
 
     /// The unit's functions and rows, or None if it is corrupt.
@@ -93,14 +97,7 @@ impl<'a> Target<'a> {
                     .is_some_and(|own| own.starts_with(last) && without_template_arguments(&own) == last);
                 has_name || name.starts_with('_') && program.linkage_name(entry).is_some_and(|symbol| symbol == name)
             };
-            let hosts = |&id: &UnitId| {
-                program
-                    .hosts(program.unit(id), is_wanted)
-                    .map_err(|cause| self.note([program.corrupt(program.unit(id), &cause)]))
-            };
-            let hosts: Vec<_> =
-                program.code_units.par_iter().flat_map_iter(|id| hosts(id).unwrap_or_default()).collect();
-            measure::measure_only(program, &hosts)
+            measure::measure_only(program, &self.each_unit_of(program, |unit| program.hosts(unit, is_wanted)).concat())
         };
         let mut build =
             Build::merge(self.name.clone(), self.programs.par_iter().map(measure).collect::<Result<Vec<_>>>()?);

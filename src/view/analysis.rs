@@ -4,9 +4,10 @@ use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use super::subjects::Levels;
+use super::tree::{NestedRows, Tree, leaves};
 use super::{Presentation, explorer, gates, summary, totals};
 use crate::diff::gates::GateResult;
-use crate::model::groups::{By, Group, Grouping};
+use crate::model::groups::{By, Group, Grouping, Subject};
 use crate::model::paths::Root;
 use crate::model::{Build, Counts};
 use crate::report::{Cell, Document, Fields, Page, Records, Report, RowLimit, Table};
@@ -17,6 +18,21 @@ pub struct AnalysisReport<'a> {
     grouped: Vec<(Root, Vec<Group<'a>>)>,
     presentation: &'a Presentation,
     gates: &'a [GateResult],
+}
+
+/// One subject in several builds.
+struct MatrixRow<'r, 'a> {
+    /// As the first build that has it names it.
+    subject: Subject<'a>,
+    root: &'r Root,
+    groups: Vec<Option<&'r Group<'a>>>,
+    children: Vec<Self>,
+}
+
+impl Tree for MatrixRow<'_, '_> {
+    fn children(&self) -> &[Self] {
+        &self.children
+    }
 }
 
 impl<'a> AnalysisReport<'a> {
@@ -38,63 +54,63 @@ impl<'a> AnalysisReport<'a> {
         let count = if levels.by.last() == Some(&By::Variable) { "Instances" } else { "Variables" };
         let figures = [count, "Located", "Scope bytes", "Uncovered", "Coverage"].map(String::from);
         let mut table = Table::new(levels.header().into_iter().chain(figures));
-        self.add_rows(&mut table, &self.grouped[0].1, 0, limit);
+        let (root, groups) = &self.grouped[0];
+        let rows = NestedRows::<Group<'_>> {
+            levels,
+            limit,
+            row: &|depth, group| [levels.cells(depth, &group.subject, root), figures_of(&group.counts)].concat(),
+            remainder: &|rest| figures_of(&sum(rest.iter().copied())),
+        };
+        rows.add_to(&mut table, &Vec::from_iter(groups));
         table.row(levels.captioned(0, "Total".into()).into_iter().chain(figures_of(&self.builds[0].tally().all())));
         table
     }
 
-    fn add_rows(&self, table: &mut Table, groups: &[Group<'_>], depth: usize, limit: RowLimit) {
-        let levels = self.levels();
-        let (shown, rest) = Levels::limit_at(depth, limit).split(groups);
-        for group in shown {
-            table.row(
-                levels.cells(depth, &group.subject, &self.grouped[0].0).into_iter().chain(figures_of(&group.counts)),
-            );
-            self.add_rows(table, &group.children, depth + 1, limit);
-        }
-        if !rest.is_empty() {
-            table.row(levels.remainder(depth, rest.len()).into_iter().chain(figures_of(&sum(rest))));
-        }
-    }
-
     /// Coverage of each group in each build.
     fn matrix(&self, limit: RowLimit) -> Table {
+        let levels = self.levels();
         let names = self.builds.iter().map(|build| build.name.clone());
-        let mut table = Table::new(self.levels().header().into_iter().chain(names)).titled("Coverage");
-        self.add_matrix_rows(&mut table, &self.grouped.iter().map(|it| &it.1[..]).collect::<Vec<_>>(), 0, limit);
+        let mut table = Table::new(levels.header().into_iter().chain(names)).titled("Coverage");
+        let coverage = |counts: &Counts| Cell::Percent(counts.coverage());
+        let rows = NestedRows::<MatrixRow<'_, '_>> {
+            levels,
+            limit,
+            row: &|depth, row| {
+                let figures = row.groups.iter().map(|group| group.map_or(Cell::Empty, |it| coverage(&it.counts)));
+                levels.cells(depth, &row.subject, row.root).into_iter().chain(figures).collect()
+            },
+            remainder: &|rest| {
+                let of_build = |build: usize| coverage(&sum(rest.iter().filter_map(|row| row.groups[build])));
+                (0..self.builds.len()).map(of_build).collect()
+            },
+        };
+        let columns: Vec<_> = self.grouped.iter().map(|it| &it.1[..]).collect();
+        rows.add_to(&mut table, &Vec::from_iter(&self.aligned(&columns, levels.by)));
         table
     }
 
-    fn add_matrix_rows(&self, table: &mut Table, columns: &[&[Group<'a>]], depth: usize, limit: RowLimit) {
-        let levels = self.levels();
-        let Some(&by) = levels.by.get(depth) else { return };
-        // Rows come in the first build's order, followed by those that it lacks.
-        let mut rows: Vec<Vec<Option<&Group<'a>>>> = Vec::new();
+    /// Rows come in the first build's order, followed by those that it lacks.
+    fn aligned<'r>(&'r self, columns: &[&'r [Group<'a>]], levels: &[By]) -> Vec<MatrixRow<'r, 'a>> {
+        let Some((&by, deeper)) = levels.split_first() else { return Vec::new() };
+        let mut rows = Vec::new();
         let mut index = FxHashMap::default();
         for (column, (groups, (root, _))) in columns.iter().zip(&self.grouped).enumerate() {
             for group in *groups {
                 let mut key = group.subject.key(by, root);
                 (key.1, key.4) = (root.relative(key.1), root.relative(key.4));
-                let row = *index.entry(key).or_insert(rows.len());
-                rows.resize(rows.len().max(row + 1), vec![None; columns.len()]);
-                rows[row][column] = Some(group);
+                let row = *index.entry(key).or_insert_with(|| {
+                    let groups = vec![None; columns.len()];
+                    rows.push(MatrixRow { subject: group.subject, root, groups, children: Vec::new() });
+                    rows.len() - 1
+                });
+                rows[row].groups[column] = Some(group);
             }
         }
-        let (shown, rest) = Levels::limit_at(depth, limit).split(&rows);
-        for row in shown {
-            let Some((column, first)) = row.iter().enumerate().find_map(|(column, it)| Some((column, (*it)?))) else {
-                continue;
-            };
-            let coverage = row.iter().map(|group| group.map_or(Cell::Empty, |it| Cell::Percent(it.counts.coverage())));
-            table.row(levels.cells(depth, &first.subject, &self.grouped[column].0).into_iter().chain(coverage));
-            let children: Vec<_> = row.iter().map(|group| group.map_or(&[][..], |it| &it.children)).collect();
-            self.add_matrix_rows(table, &children, depth + 1, limit);
+        for row in &mut rows {
+            let children: Vec<_> = row.groups.iter().map(|group| group.map_or(&[][..], |it| &it.children)).collect();
+            row.children = self.aligned(&children, deeper);
         }
-        if !rest.is_empty() {
-            let coverage = (0..columns.len())
-                .map(|column| Cell::Percent(sum(rest.iter().filter_map(|row| row[column])).coverage()));
-            table.row(levels.remainder(depth, rest.len()).into_iter().chain(coverage));
-        }
+        rows
     }
 
     fn totals_records(&self) -> Records<'_> {
@@ -113,17 +129,10 @@ fn sum<'a: 'b, 'b>(groups: impl IntoIterator<Item = &'b Group<'a>>) -> Counts {
     total
 }
 
-fn figures_of(counts: &Counts) -> [Cell; 5] {
+fn figures_of(counts: &Counts) -> Vec<Cell> {
     let count = Cell::Count;
     let (scope, uncovered) = (count(counts.scope_bytes), count(counts.uncovered_bytes()));
-    [count(counts.variables()), count(counts.with_location()), scope, uncovered, Cell::Percent(counts.coverage())]
-}
-
-fn leaves<'b, 'a>(groups: &'b [Group<'a>], depth: usize) -> Box<dyn Iterator<Item = &'b Group<'a>> + Send + 'b> {
-    match depth {
-        0 | 1 => Box::new(groups.iter()),
-        _ => Box::new(groups.iter().flat_map(move |group| leaves(&group.children, depth - 1))),
-    }
+    vec![count(counts.variables()), count(counts.with_location()), scope, uncovered, Cell::Percent(counts.coverage())]
 }
 
 impl Report for AnalysisReport<'_> {
@@ -159,7 +168,7 @@ impl Report for AnalysisReport<'_> {
         let mut columns: Vec<_> = has_several.then_some("input").into_iter().chain(levels.columns()).collect();
         columns.extend(totals::CODE_COLUMNS.into_iter().filter(|_| has_code).chain(totals::COUNT_COLUMNS));
         let rows = self.builds.iter().zip(&self.grouped).flat_map(move |(build, (root, groups))| {
-            leaves(groups, levels.by.len()).map(move |group| {
+            leaves(groups).map(move |group| {
                 let mut row = levels.record(&group.subject, root);
                 row.splice(..0, has_several.then(|| Cell::name(&build.name)));
                 row.extend(totals::code_cells(&group.code).into_iter().filter(|_| has_code));

@@ -1,6 +1,7 @@
 //! The report of `dbgstats diff`.
 
 use super::subjects::Levels;
+use super::tree::{NestedRows, leaves};
 use super::{Presentation, diff_totals, explorer, gates, totals};
 use crate::diff::gates::GateResult;
 use crate::diff::groups::ChangeGroup;
@@ -47,31 +48,29 @@ impl<'a> DiffReport<'a> {
     }
 
     fn changes(&self, title: &str, groups: &[&ChangeGroup<'a>], limit: RowLimit) -> Option<Block> {
-        let figures = ["Old", "New", "Lines", ""].map(String::from);
-        let mut table = Table::new(self.levels.header().into_iter().chain(figures));
-        self.add_rows(&mut table, groups, 0, limit);
+        let titles = ["Old", "New", "Lines", ""].map(String::from);
+        let mut table = Table::new(self.levels.header().into_iter().chain(titles));
+        let rows = NestedRows::<ChangeGroup<'a>> {
+            levels: self.levels,
+            limit,
+            row: &|depth, group| self.row(depth, group),
+            remainder: &|rest| figures(&rest.iter().map(|group| &group.score).sum(), false).into(),
+        };
+        rows.add_to(&mut table, groups);
         (!groups.is_empty())
             .then(|| table.without_empty_columns().titled(format!("{title} ({})", grouped(groups.len() as u64))).into())
     }
 
-    fn add_rows(&self, table: &mut Table, groups: &[&ChangeGroup<'a>], depth: usize, limit: RowLimit) {
-        let (shown, rest) = Levels::limit_at(depth, limit).split(groups);
-        for group in shown {
-            let (subject, root) = self.diff.shown(group.change, self.levels.by[depth]);
-            let is_variable = self.levels.by[..=depth].contains(&By::Variable);
-            let mut figures = figures(&group.score, is_variable);
-            if is_variable {
-                let coverage =
-                    |it: Option<&SourceVariable>| it.map_or(Cell::Empty, |it| Cell::Percent(it.counts().coverage()));
-                [figures[0], figures[1]] = [group.change.old.variable, group.change.new.variable].map(coverage);
-            }
-            table.row(self.levels.cells(depth, &subject, root).into_iter().chain(figures));
-            self.add_rows(table, &group.children.iter().collect::<Vec<_>>(), depth + 1, limit);
+    fn row(&self, depth: usize, group: &ChangeGroup<'a>) -> Vec<Cell> {
+        let (subject, root) = self.diff.shown(group.change, self.levels.by[depth]);
+        let is_variable = self.levels.by[..=depth].contains(&By::Variable);
+        let mut figures = figures(&group.score, is_variable);
+        if is_variable {
+            let coverage =
+                |it: Option<&SourceVariable>| it.map_or(Cell::Empty, |it| Cell::Percent(it.counts().coverage()));
+            [figures[0], figures[1]] = [group.change.old.variable, group.change.new.variable].map(coverage);
         }
-        if !rest.is_empty() {
-            let sum: Score = rest.iter().map(|group| &group.score).sum();
-            table.row(self.levels.remainder(depth, rest.len()).into_iter().chain(figures(&sum, false)));
-        }
+        self.levels.cells(depth, &subject, root).into_iter().chain(figures).collect()
     }
 
     fn record(&self, group: &ChangeGroup<'a>) -> Vec<Cell> {
@@ -109,13 +108,6 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 4] {
         return [Cell::Empty, Cell::Empty, Cell::Empty, note];
     }
     [Cell::Percent(score.old_coverage()), Cell::Percent(score.new_coverage()), Cell::Delta(score.net_gain().0), note]
-}
-
-fn leaves<'b, 'a>(groups: &'b [ChangeGroup<'a>]) -> Box<dyn Iterator<Item = &'b ChangeGroup<'a>> + Send + 'b> {
-    Box::new(groups.iter().flat_map(|group| match group.children.is_empty() {
-        true => Box::new(std::iter::once(group)),
-        false => leaves(&group.children),
-    }))
 }
 
 impl Report for DiffReport<'_> {

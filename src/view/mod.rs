@@ -4,13 +4,15 @@ pub mod analysis;
 pub mod diff;
 mod diff_totals;
 mod explorer;
-pub mod function;
+mod function;
 pub mod gates;
-pub mod listing;
-pub mod stops;
+mod listing;
+pub mod question;
+mod stops;
 mod subjects;
 pub mod summary;
 pub mod totals;
+mod tree;
 
 pub use subjects::SourceLinks;
 

@@ -2,11 +2,8 @@
 
 use crate::model::groups::{By, Subject};
 use crate::model::paths::Root;
+use crate::report::Cell;
 use crate::report::text::counted;
-use crate::report::{Cell, RowLimit};
-
-/// Rows under each parent row, unless the user asks for a number.
-const NESTED_ROWS: RowLimit = RowLimit(5);
 
 /// Turns `file:line` into a link, by a template with `{path}` and `{line}`.
 #[derive(Clone, Debug, Default)]
@@ -106,10 +103,6 @@ impl Levels<'_> {
 
     pub fn remainder(&self, depth: usize, rows: usize) -> Vec<Cell> {
         self.captioned(depth, format!("({})", counted(rows as u64, "other")))
-    }
-
-    pub fn limit_at(depth: usize, limit: RowLimit) -> RowLimit {
-        if depth > 0 && limit == RowLimit::DEFAULT { NESTED_ROWS } else { limit }
     }
 }
 

@@ -1,0 +1,56 @@
+//! Loading builds, and telling the user what they lack.
+
+use std::path::Path;
+
+use super::files::warn;
+use crate::error::{Error, Result};
+use crate::load::Loader;
+use crate::model::paths::Root;
+use crate::model::{Build, Detail, Filter};
+use crate::report::text::counted;
+
+pub const GAPS_LISTED: usize = 5;
+
+/// Loads a build, and says on standard error what it lacks.
+pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
+    let build = loader.load(path, detail)?;
+    build.gaps.iter().take(GAPS_LISTED).for_each(|gap| warn(&gap.message));
+    if let Some(more @ 1..) = build.gaps.len().checked_sub(GAPS_LISTED) {
+        warn(format_args!("{}: and {more} more, which --format json lists", build.name));
+    }
+    if let Some((first, rest)) = build.objects_without_debug_info.split_first() {
+        let others = if rest.is_empty() {
+            "has".into()
+        } else {
+            format!("and {} have", counted(rest.len() as u64, "other object"))
+        };
+        warn(format_args!("{first} {others} code but no debug info, so nothing there is counted"));
+    }
+    if build.oddities.oversized_functions > 0 {
+        let functions = counted(build.oddities.oversized_functions, "function");
+        warn(format_args!("{}: line figures leave out {functions} with too many variables times lines", build.name));
+    }
+    let oddities: Vec<String> =
+        build.oddities.named().iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count, noun)).collect();
+    if !oddities.is_empty() {
+        warn(format_args!("{}: ignored {}", build.name, oddities.join(", ")));
+    }
+    Ok(build)
+}
+
+pub fn warn_of_idle_globs(filter: &Filter, build: &Build) {
+    let root = Root::of(build);
+    for glob in filter.idle_globs(build, &root) {
+        let start = if root.0.is_empty() { "." } else { &root.0 };
+        warn(format_args!("{}: {glob} matches no function; relative globs start at {start}", build.name));
+    }
+}
+
+pub fn nothing_matches(build: &Build) -> Error {
+    let root = Root::of(build);
+    let paths = if root.0.is_empty() { String::new() } else { format!(" (relative globs start at {})", root.0) };
+    Error::in_file(
+        &build.name,
+        format_args!("the filters match no function{paths}; see what there is with --by file,function"),
+    )
+}
