@@ -9,19 +9,19 @@ jobs:
   coverage:
     runs-on: ubuntu-latest
     env:
-      BASE: ${{ github.event.pull_request.base.sha }}
       SOURCE_URL: ${{ github.server_url }}/${{ github.repository }}/blob/${{ github.sha }}/{path}#L{line}
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0
+          fetch-depth: 2
       - name: Install dbgstats
         env:
           DBGSTATS_GIT: ${{ vars.DBGSTATS_GIT }}
         run: cargo install --locked --git "$DBGSTATS_GIT" dbgstats
+      # What is checked out is a merge, whose first parent is the base.
       - name: Measure the base
         run: |
-          git worktree add "$RUNNER_TEMP/base" "$BASE"
+          git worktree add "$RUNNER_TEMP/base" HEAD^1
           make -C "$RUNNER_TEMP/base"
           dbgstats snapshot "$RUNNER_TEMP/base/build/app" -o base.dbgstats
       - name: Compare
@@ -37,7 +37,17 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.pull_request.number }}
-        run: gh pr comment "$NUMBER" --body-file comment.md --edit-last || gh pr comment "$NUMBER" --body-file comment.md
+        # Other workflows comment under the same name, so a marker finds ours.
+        run: |
+          marker='<!-- dbgstats -->'
+          { echo "$marker"; cat comment.md; } > body.md
+          ours=$(gh api --paginate "repos/{owner}/{repo}/issues/$NUMBER/comments" \
+            --jq ".[] | select(.user.type == \"Bot\" and (.body | startswith(\"$marker\"))) | .id" | tail -1)
+          if [ -n "$ours" ]; then
+            gh api --silent --method PATCH "repos/{owner}/{repo}/issues/comments/$ours" --field body=@body.md
+          else
+            gh pr comment "$NUMBER" --body-file body.md
+          fi
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
