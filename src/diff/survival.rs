@@ -1,17 +1,19 @@
 //! Telling code that lost its debug info from code that was removed.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::FileNumbers;
 use super::matching::{Matching, Side};
 use super::spelling;
-use crate::model::{Build, CompileUnit, SourceFunction};
+use crate::model::{Build, CodeCounts, CompileUnit, SourceFunction};
 
 pub struct Survival {
     /// Functions that the new build has a symbol for and no longer describes.
     undescribed: FxHashSet<String>,
     /// For each old unit, whether its code is still there without its variables.
     dark_units: Vec<bool>,
+    /// For each old unit, whether its code is as it was while its debug info has fewer inlined functions.
+    flattened_units: Vec<bool>,
     /// Old units of which the new build has no trace. Under LTO, one built without `-g` leaves none either.
     pub vanished_units: Vec<usize>,
 }
@@ -22,6 +24,7 @@ impl Survival {
         let mut survival = Self {
             undescribed: newly.map(|name| spelling::symbol(name)).collect(),
             dark_units: vec![false; old.units.len()],
+            flattened_units: flattened_units(old, new, files, functions),
             vanished_units: Vec::new(),
         };
 
@@ -73,6 +76,31 @@ impl Survival {
 
     /// Whether an old function that the new debug info lacks is still in the new code.
     pub fn still_has_code(&self, function: &SourceFunction) -> bool {
-        function.by_unit.iter().any(|share| self.is_dark(share.0)) || self.has_symbol(function)
+        let is_there = |&(unit, code): &(u32, CodeCounts)| {
+            self.is_dark(unit) || code.functions == 0 && self.flattened_units[unit as usize]
+        };
+        function.by_unit.iter().any(is_there) || self.has_symbol(function)
     }
+}
+
+/// An inlined function has no symbol. What shows that it is still there is that the code around it kept its size.
+fn flattened_units(old: &Build, new: &Build, files: &FileNumbers<'_>, functions: &Matching) -> Vec<bool> {
+    let file = |side, unit: &CompileUnit| files.of(side, &unit.path);
+    let [was, is] = [(Side::Old, old), (Side::New, new)].map(|(side, build)| {
+        let mut code: FxHashMap<_, CodeCounts> = FxHashMap::default();
+        build.units.iter().for_each(|unit| *code.entry(file(side, unit)).or_default() += &unit.tally.code);
+        code
+    });
+    // A function that is new to a unit may be the old one under another name.
+    let added = functions.new.iter().flat_map(|&index| &new.functions[index].by_unit);
+    let edited: FxHashSet<_> = added.map(|share| file(Side::New, &new.units[share.0 as usize])).collect();
+    let is_flattened = |unit| {
+        let file = file(Side::Old, unit);
+        was.get(&file).zip(is.get(&file)).is_some_and(|(was, is)| {
+            (was.functions, was.function_bytes) == (is.functions, is.function_bytes)
+                && is.inlined_instances < was.inlined_instances
+                && !edited.contains(&file)
+        })
+    };
+    old.units.iter().map(is_flattened).collect()
 }

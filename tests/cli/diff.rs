@@ -242,3 +242,23 @@ fn a_huge_generated_function_keeps_its_bytes_and_drops_its_lines() {
     assert!(run.stderr.contains("line figures leave out 1 function"));
     assert_eq!([&run.json()["verdict"]["variables"], &run.json()["lines"]["any_rows"]["lines"]], [3000, 0]);
 }
+
+#[test]
+#[ignore = "needs clang 22"]
+fn an_inlined_function_is_lost_if_its_code_stays_and_removed_if_it_goes_or_is_renamed() {
+    let folder = Folder::new();
+    let source =
+        "volatile int sink;\nstatic void put(int what) { sink = what; }\nvoid host(int n) { put(n); sink = 0; }\n";
+    for (name, source, flags) in [
+        ("old", source.to_owned(), ""),
+        ("flat", source.to_owned(), "-gno-inline-line-tables"),
+        ("renamed", source.replace("put", "store"), ""),
+        ("deleted", source.replace("put(n);", ""), ""),
+    ] {
+        folder.write("host.c", source);
+        folder.sh(&format!("{CLANG_22} {flags} -c host.c -o {name}.o"));
+    }
+    for (new, status) in [("flat", "lost"), ("renamed", "removed"), ("deleted", "removed")] {
+        assert!(statuses(&folder.json(&format!("diff old.o {new}.o"))).contains(&("what", status)), "{new}");
+    }
+}
