@@ -7,22 +7,27 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, InFile, Result};
 use crate::report::text::printable_lines;
 
+const STANDARD_OUTPUT: [&str; 4] = ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
+/// These lead to files that the shell has opened, perhaps to append to.
+const OPEN_FILES: [&str; 3] = ["/dev/stderr", "/dev/fd", "/proc"];
+
 /// Replaces `path` in one step, so that a failure leaves the old file as it was.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    replace(path, write).map_err(|cause| Error::in_file(path, format_args!("cannot write: {cause}")))
+    if STANDARD_OUTPUT.iter().any(|name| path == Path::new(name)) {
+        return print(write);
+    }
+    replace(path, write).map_err(|cause| cannot_write(path, cause))
 }
 
 fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-        // A pipe or device must be written to, not replaced.
-        return buffered(File::create(path)?, write);
+    let is_open = OPEN_FILES.iter().any(|name| path.starts_with(name));
+    if is_open || existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        // A stream, pipe or device must be written to, not replaced.
+        return buffered(File::options().append(true).open(path)?, write);
     }
     let target = if existing.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
-    let folder = target.parent().unwrap_or(&target);
-    if !folder.is_dir() {
-        return Err(io::Error::other("its folder does not exist"));
-    }
+    let folder = folder_of(&target)?;
     // Created like any other file, since a temporary file's default mode would hide it from others.
     let mut draft = tempfile::Builder::new().prefix(".dbgstats").make_in(folder, |name| File::create_new(name))?;
     if let Some(metadata) = existing {
@@ -32,6 +37,20 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     draft.as_file().sync_data()?;
     draft.persist(&target)?;
     Ok(())
+}
+
+fn folder_of(absolute: &Path) -> io::Result<&Path> {
+    absolute.parent().filter(|folder| folder.is_dir()).ok_or_else(|| io::Error::other("its folder does not exist"))
+}
+
+/// Finds the commonest reason why `save` would fail, before the work that it would waste.
+pub fn check_folder(path: &Path) -> Result<()> {
+    let checked = std::path::absolute(path).and_then(|path| folder_of(&path).map(drop));
+    checked.map_err(|cause| cannot_write(path, cause))
+}
+
+fn cannot_write(path: &Path, cause: io::Error) -> Error {
+    Error::in_file(path, format_args!("cannot write: {cause}"))
 }
 
 fn buffered(out: impl Write, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

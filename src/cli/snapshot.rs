@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
+use rustc_hash::FxHashMap;
+
 use super::options::InputArgs;
 use super::{Outcome, files, loading};
 use crate::error::{Error, Result};
-use crate::model::{Build, Detail, snapshot};
+use crate::model::{Build, CompileUnit, Detail, snapshot};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -33,19 +35,11 @@ impl Args {
         {
             files::refuse_overwrite(&self.output, &self.inputs)?;
         }
+        files::check_folder(&self.output)?;
         let mut parts: Vec<Build> = Vec::new();
         for path in &self.inputs {
             let part = loading::load(&loader, path, Detail::Lines)?;
-            if let Some(same) = parts.iter().find(|earlier| {
-                earlier.functions == part.functions
-                    && earlier.line_table == part.line_table
-                    && earlier.globals == part.globals
-            }) {
-                return Err(Error::in_file(
-                    path,
-                    format_args!("is the same build as {}, and would count twice", same.name),
-                ));
-            }
+            parts.iter().try_for_each(|earlier| check_overlap(earlier, &part))?;
             parts.push(part);
         }
         // The same shards give the same file in whatever order a glob lists them.
@@ -57,4 +51,28 @@ impl Args {
         std::mem::forget(build);
         Ok(Outcome::Passed)
     }
+}
+
+/// Merging adds, so a build that is given twice, or also as part of an earlier merge, would count twice.
+fn check_overlap(a: &Build, b: &Build) -> Result<()> {
+    let (part, whole) = if a.units.len() < b.units.len() { (a, b) } else { (b, a) };
+    let mut by_name: FxHashMap<_, Vec<&CompileUnit>> = FxHashMap::default();
+    whole.units.iter().for_each(|unit| by_name.entry((&unit.object, &unit.path)).or_default().push(unit));
+    let namesakes: Option<Vec<_>> = part.units.iter().map(|unit| by_name.get(&(&unit.object, &unit.path))).collect();
+    let is_merged = part.units.len() < whole.units.len();
+    let is_contained =
+        namesakes.as_ref().is_some_and(|all| all.iter().zip(&part.units).all(|(it, unit)| it.contains(&unit)));
+    let is_same =
+        part.functions == whole.functions && part.line_table == whole.line_table && part.globals == whole.globals;
+    if is_same || is_merged && is_contained {
+        let relation = if is_same { "the same build as" } else { "already part of" };
+        return Err(Error::in_file(&part.name, format_args!("is {relation} {}, and would count twice", whole.name)));
+    }
+    if namesakes.is_some() {
+        files::warn(format_args!(
+            "{}: {} holds another build of the same objects, and both count",
+            part.name, whole.name
+        ));
+    }
+    Ok(())
 }

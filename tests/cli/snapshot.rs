@@ -40,6 +40,9 @@ fn shards_merge_into_the_whole_in_any_order() {
     folder.sh("cmp ab.dbgstats ba.dbgstats");
     assert_eq!(folder.json("ab.dbgstats --by variable"), folder.json("both.a --by variable"));
     folder.run("snapshot a.dbgstats ./shapes.o -o twice.dbgstats").refused(&["shapes.o", "count twice"]);
+    folder.run("snapshot a.dbgstats ab.dbgstats b.dbgstats -o ab.dbgstats").refused(&["a.dbgstats", "already part of"]);
+    folder.sh("cmp ab.dbgstats ba.dbgstats && cc -O1 -g -c shapes.c");
+    assert!(folder.run("snapshot shapes.o ab.dbgstats -o stale.dbgstats").exits(0).stderr.contains("both count"));
 }
 
 #[test]
