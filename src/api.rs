@@ -172,6 +172,11 @@ impl Analysis {
         Figures::of(&self.0.tally().all())
     }
 
+    /// The objects of an archive or folder that have code and no debug info. No figure counts their code.
+    pub fn objects_without_debug_info(&self) -> impl Iterator<Item = &str> {
+        self.0.objects_without_debug_info.iter().map(String::as_str)
+    }
+
     /// Every source variable, by file and line.
     pub fn variables(&self) -> impl Iterator<Item = Variable> + '_ {
         let root = Root::of(&self.0);

@@ -38,16 +38,16 @@ impl Args {
             let mut build = loading::load(&loader, path, detail)?;
             check_has_variables(&build)?;
             loading::warn_of_idle_globs(&filter, &build);
-            filter.apply(&mut build);
-            if !filter.is_empty() && build.functions.is_empty() {
-                return Err(loading::nothing_matches(&build));
-            }
             for mut result in limits.iter().map(|limit| limit.check_coverage(&build, &filter)) {
                 if self.inputs.len() > 1 {
                     result.scope =
                         Some(result.scope.map_or(build.name.clone(), |paths| format!("{paths} in {}", build.name)));
                 }
                 gates.push(result);
+            }
+            filter.apply(&mut build);
+            if !filter.is_empty() && build.functions.is_empty() {
+                return Err(loading::nothing_matches(&build));
             }
             builds.push(build);
         }

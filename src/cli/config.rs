@@ -19,6 +19,7 @@ const DEFAULT_FILE: &str = "dbgstats.toml";
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
+    #[serde(deserialize_with = "levels")]
     pub by: List<By>,
     pub sort: Option<Sort>,
     pub rows: Option<usize>,
@@ -26,7 +27,9 @@ pub struct Config {
     pub output: List<PathBuf>,
     pub source_url: Option<String>,
     pub source_dir: List<PathBuf>,
+    #[serde(deserialize_with = "globs")]
     pub include: List<String>,
+    #[serde(deserialize_with = "globs")]
     pub exclude: List<String>,
     pub function: List<String>,
     pub path_map: List<PathMap>,
@@ -45,6 +48,7 @@ pub struct Config {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Budget {
+    #[serde(deserialize_with = "globs")]
     pub path: List<String>,
     pub min_coverage: Option<Percent>,
     pub max_drop: Option<Amount>,
@@ -54,7 +58,7 @@ pub struct Budget {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Accept {
-    #[serde(alias = "file")]
+    #[serde(alias = "file", deserialize_with = "globs")]
     pub path: List<String>,
     pub function: List<String>,
     pub variable: List<String>,
@@ -117,10 +121,27 @@ impl Config {
                 functions: NamePatterns::new(&accept.function.0)?,
                 ..Filter::default()
             };
-            Ok(Acceptance { functions, variables: NamePatterns::new(&accept.variable.0)? })
+            Ok(Acceptance {
+                functions,
+                variables: NamePatterns::new(&accept.variable.0)?,
+                reason: accept.reason.clone(),
+            })
         };
         self.accept.iter().map(acceptance).collect()
     }
+}
+
+/// Also as on the command line: `"file,function"`.
+fn levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<By>, D::Error> {
+    let List::<String>(items) = List::deserialize(deserializer)?;
+    let names = items.iter().flat_map(|item| item.split(','));
+    names.map(|name| By::deserialize(name.trim().into_deserializer())).collect::<Result<_, _>>().map(List)
+}
+
+/// Checked while the line is still known.
+fn globs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<String>, D::Error> {
+    let globs = List::deserialize(deserializer)?;
+    PathGlobs::new(&globs.0).map(|_| globs).map_err(de::Error::custom)
 }
 
 /// A limit of zero or more.

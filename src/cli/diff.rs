@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::config::{Amount, Percent, parse_limit};
 use super::options::{ReportArgs, ReportOptions};
-use super::{Outcome, loading};
+use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
 use crate::diff::{Diff, fold_relabelled_instances};
 use crate::error::{Error, Result};
@@ -66,6 +66,9 @@ impl Args {
         let mut new = loading::load(&loader, &self.new, Detail::Lines)?;
         fold_relabelled_instances(&mut old, &mut new);
         loading::warn_of_idle_globs(&filter, &new);
+        for (number, _) in (1..).zip(&accepted).filter(|(_, acceptance)| !acceptance.matches_any(&old)) {
+            files::warn(format_args!("[[accept]] number {number} matches no variable of {}", old.name));
+        }
         let diff = Diff::new(&old, &new, &filter, &accepted);
         if diff.changes.is_empty() && !filter.is_empty() {
             return Err(loading::nothing_matches(&old));

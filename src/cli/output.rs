@@ -37,6 +37,7 @@ impl OutputArgs {
         let mut files = Vec::new();
         for path in &self.files {
             files::refuse_overwrite(path, inputs)?;
+            files::check_folder(path)?;
             let format = Format::from_extension(path).or(self.format).ok_or_else(|| {
                 Error::in_file(
                     path,
@@ -50,11 +51,7 @@ impl OutputArgs {
             Some(format) if files.iter().any(|file| file.1 == format) => None,
             format => Some(format.unwrap_or(Format::Table)),
         };
-        let limit = match self.rows {
-            None => RowLimit::DEFAULT,
-            Some(0) => RowLimit::ALL,
-            Some(rows) => RowLimit(rows),
-        };
+        let limit = self.rows.map_or(RowLimit::Unset, |rows| RowLimit::Rows(if rows == 0 { usize::MAX } else { rows }));
         Ok(Output { stdout, files, limit })
     }
 }

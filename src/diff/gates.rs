@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Diff, Score};
 use crate::model::paths::Root;
-use crate::model::{Build, Counts, Filter, PathGlobs};
+use crate::model::{Build, Counts, Filter, PathGlobs, SourceFunction};
 
 const CAUSES_NAMED: usize = 3;
 
@@ -41,6 +41,8 @@ pub enum Reading {
     Value(f64),
     /// Why there is none, which fails the gate.
     Unknown(&'static str),
+    /// Why a budget has nothing to judge although its path is right, which passes.
+    Idle(&'static str),
 }
 
 const NOTHING_MEASURED: &str = "there are no variables to measure";
@@ -60,6 +62,7 @@ impl GateResult {
     pub fn passed(&self) -> bool {
         match (&self.reading, self.gate) {
             (Reading::Unknown(_), _) => false,
+            (Reading::Idle(_), _) => true,
             (Reading::Value(value), Gate::MinCoverage) => *value >= self.limit,
             (Reading::Value(value), _) => *value <= self.limit,
         }
@@ -85,8 +88,30 @@ impl Limit {
         }
     }
 
+    /// The result of a budget whose functions are there, and are all left out by the filter.
+    fn if_filtered_out(&self, builds: &[&Build], filter: &Filter) -> Option<GateResult> {
+        let mut is_there = false;
+        for build in builds.iter().filter(|_| self.paths.is_some()) {
+            let root = Root::of(build);
+            for function in build.functions.iter().filter(|it| self.covers(&root, &it.file)) {
+                if filter.keeps(&root, function) {
+                    return None;
+                }
+                is_there = true;
+            }
+        }
+        is_there.then(|| self.idle(builds, "the filters leave out its path"))
+    }
+
+    fn idle(&self, builds: &[&Build], why: &'static str) -> GateResult {
+        self.result(if_complete(builds, Reading::Idle(why)), BTreeMap::new())
+    }
+
     /// Checks a minimum on the functions that the filter keeps. The build must have been measured down to them.
     pub fn check_coverage(&self, build: &Build, filter: &Filter) -> GateResult {
+        if let Some(result) = self.if_filtered_out(&[build], filter) {
+            return result;
+        }
         let root = Root::of(build);
         let mut total = Counts::default();
         let mut uncovered: BTreeMap<&str, f64> = BTreeMap::new();
@@ -100,11 +125,27 @@ impl Limit {
         self.result(reading(&[build], total.coverage().percent(), NOTHING_MEASURED), uncovered)
     }
 
-    pub fn check_diff(&self, diff: &Diff<'_>, filter: &Filter) -> GateResult {
+    pub fn check_diff<'d>(&self, diff: &Diff<'d>, filter: &Filter) -> GateResult {
         let (old, new, root) = (diff.pairing.old, diff.pairing.new, &diff.pairing.old_root);
+        if let Some(result) = self.if_filtered_out(&[old, new], filter) {
+            return result;
+        }
+        let changes = diff.changes.iter().filter_map(|change| {
+            let sides = [(change.old.function, root), (change.new.function, &diff.pairing.new_root)];
+            let file = |(function, root): (Option<&'d SourceFunction>, &Root)| {
+                Some(root.relative(&function.filter(|it| self.covers(root, &it.file))?.file))
+            };
+            Some((change, sides.into_iter().find_map(file)?))
+        });
         let mut causes: BTreeMap<&str, f64> = BTreeMap::new();
         match self.gate {
-            Gate::MinCoverage => return self.check_coverage(new, filter),
+            Gate::MinCoverage => {
+                let is_removed = changes.map(|(change, _)| change.score.removed > 0).min() == Some(true);
+                return match is_removed && self.paths.is_some() {
+                    true => self.idle(&[old, new], "its code was removed"),
+                    false => self.check_coverage(new, filter),
+                };
+            }
             Gate::MaxSizeGrowth => {
                 let growth = |was: u64, is: u64| 100.0 * (is as f64 - was as f64) / old.debug_bytes() as f64;
                 let was = |name: &String| old.sections.get(name).copied().unwrap_or(0);
@@ -115,13 +156,7 @@ impl Limit {
             Gate::MaxDrop | Gate::MaxLost => {}
         }
         let (mut total, mut matched) = (Score::default(), 0);
-        for change in &diff.changes {
-            let sides = [(change.old.function, root), (change.new.function, &diff.pairing.new_root)];
-            let Some((function, root)) =
-                sides.into_iter().find_map(|(it, root)| Some((it.filter(|it| self.covers(root, &it.file))?, root)))
-            else {
-                continue;
-            };
+        for (change, file) in changes {
             // A budget must let through the change that adds or removes its path.
             matched += change.score.paired + change.score.lost + u64::from(self.paths.is_some());
             if !change.is_accepted {
@@ -131,7 +166,7 @@ impl Limit {
                 } else {
                     -change.score.bytes_gained() as f64
                 };
-                *causes.entry(root.relative(&function.file)).or_default() += amount;
+                *causes.entry(file).or_default() += amount;
             }
         }
         let value = if self.gate == Gate::MaxLost {
@@ -145,9 +180,9 @@ impl Limit {
 }
 
 fn reading(builds: &[&Build], value: Option<f64>, otherwise: &'static str) -> Reading {
-    match value {
-        _ if !builds.iter().all(|build| build.is_complete()) => Reading::Unknown("the input is incomplete"),
-        Some(value) => Reading::Value(value),
-        None => Reading::Unknown(otherwise),
-    }
+    if_complete(builds, value.map_or(Reading::Unknown(otherwise), Reading::Value))
+}
+
+fn if_complete(builds: &[&Build], reading: Reading) -> Reading {
+    if builds.iter().all(|build| build.is_complete()) { reading } else { Reading::Unknown("the input is incomplete") }
 }

@@ -16,6 +16,8 @@ mod score;
 mod spelling;
 mod survival;
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 
 pub use change::{Change, Presence, Status};
@@ -33,6 +35,7 @@ use crate::model::{Build, Filter, NamePatterns, SourceFunction, SourceVariable};
 pub struct Acceptance {
     pub functions: Filter,
     pub variables: NamePatterns,
+    pub reason: String,
 }
 
 pub struct Diff<'a> {
@@ -44,6 +47,8 @@ pub struct Diff<'a> {
     pub changes: Vec<Change<'a>>,
     /// The sum of the changes, less the accepted ones.
     pub verdict: Score,
+    /// Each reason given for accepting, and how many variables it excused.
+    pub reasons: BTreeMap<String, u64>,
 }
 
 impl<'a> Diff<'a> {
@@ -73,13 +78,20 @@ impl<'a> Diff<'a> {
                 .flat_map(Pairing::changes_in_new),
         );
 
+        let mut reasons = BTreeMap::new();
         for change in changes.iter_mut().filter(|it| it.score.net_gain() < (0, 0, 0) || it.score.bytes_gained() < 0) {
             let (Some(function), Some(variable)) = (change.old.function, change.old.variable) else { continue };
-            change.is_accepted = accepted.iter().any(|it| it.covers(&pairing.old_root, function, variable));
+            let Some(acceptance) = accepted.iter().find(|it| it.covers(&pairing.old_root, function, variable)) else {
+                continue;
+            };
+            change.is_accepted = true;
+            if !acceptance.reason.is_empty() {
+                *reasons.entry(acceptance.reason.clone()).or_default() += 1;
+            }
         }
         let verdict = changes.iter().filter(|change| !change.is_accepted).map(|change| &change.score).sum();
         let (old_totals, new_totals) = (old.totals_of(|it| keeps_old(&it)), new.totals_of(|it| keeps_new(&it)));
-        Self { pairing, old_totals, new_totals, changes, verdict }
+        Self { pairing, old_totals, new_totals, changes, verdict, reasons }
     }
 
     /// The sum of all changes.
@@ -89,6 +101,11 @@ impl<'a> Diff<'a> {
 }
 
 impl Acceptance {
+    pub fn matches_any(&self, build: &Build) -> bool {
+        let root = Root::of(build);
+        build.functions.iter().any(|function| function.variables.iter().any(|it| self.covers(&root, function, it)))
+    }
+
     fn covers(&self, root: &Root, function: &SourceFunction, variable: &SourceVariable) -> bool {
         self.functions.keeps(root, function) && (self.variables.is_empty() || self.variables.matches(&variable.name))
     }

@@ -41,7 +41,10 @@ impl Place {
         }
         Ok(match file_and_line(text) {
             Some((file, line)) => Self::Line { file: paths::join([file]), line },
-            None => Self::Function { name: text.trim_end_matches("()").to_owned(), file: None, line: None },
+            None => {
+                let name = text.strip_suffix("()").filter(|name| !name.ends_with("operator")).unwrap_or(text);
+                Self::Function { name: name.to_owned(), file: None, line: None }
+            }
         })
     }
 }

@@ -110,15 +110,26 @@ impl From<Line> for Block {
 
 /// How many rows of a long table people see before the remainder row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RowLimit(pub usize);
+pub enum RowLimit {
+    /// The user did not say, so each table may choose.
+    Unset,
+    Rows(usize),
+}
 
 impl RowLimit {
-    pub const DEFAULT: Self = Self(20);
-    pub const ALL: Self = Self(usize::MAX);
+    const USUAL_ROWS: usize = 20;
+
+    pub fn or(self, rows: usize) -> Self {
+        if self == Self::Unset { Self::Rows(rows) } else { self }
+    }
+
+    pub fn rows(self) -> usize {
+        if let Self::Rows(rows) = self { rows } else { Self::USUAL_ROWS }
+    }
 
     /// The rows to show, and the remainder.
     pub fn split<T>(self, rows: &[T]) -> (&[T], &[T]) {
-        rows.split_at(self.0.min(rows.len()))
+        rows.split_at(self.rows().min(rows.len()))
     }
 }
 
@@ -134,6 +145,12 @@ impl<'a> Records<'a> {
         rows: impl IntoIterator<Item = Vec<Cell>, IntoIter: Send + 'a>,
     ) -> Self {
         Self { columns: columns.into(), rows: Box::new(rows.into_iter()) }
+    }
+
+    /// Adds a column that holds the same in every row.
+    pub fn with_constant(mut self, column: &'static str, cell: Cell) -> Self {
+        self.columns.push(column);
+        Self::new(self.columns, self.rows.map(move |row| [row, vec![cell.clone()]].concat()))
     }
 
     /// Writes each row in turn, while another thread makes the next ones.

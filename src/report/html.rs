@@ -2,13 +2,15 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::text::{elided, printable, printable_lines};
-use super::{Block, Cell, Document, Line, Table};
+use super::text::{counted, elided, printable, printable_lines};
+use super::{Block, Cell, Document, Line, RowLimit, Table};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 const LONGEST_NAME: usize = 120;
+/// Keeps the page small whatever `-n` says. The explorer has bounds of its own.
+const MOST_ROWS: usize = 1000;
 
 pub struct Page {
     pub document: Document,
@@ -60,11 +62,17 @@ fn block(value: &Block) -> Markup {
 }
 
 fn table(table: &Table) -> Markup {
+    let (shown, rest) = RowLimit::Rows(MOST_ROWS).split(&table.rows);
     html! {
         table {
             @if let Some(title) = &table.title { caption { (printable(title)) } }
             thead { tr { @for (column, title) in table.header.iter().enumerate() { th.number[table.is_numeric(column)] { (printable(title)) } } } }
-            tbody { @for row in &table.rows { tr { @for each in row { td.number[each.is_numeric()] { (cell(each)) } } } } }
+            tbody { @for row in shown { tr { @for each in row { td.number[each.is_numeric()] { (cell(each)) } } } } }
+            @if !rest.is_empty() {
+                tfoot { tr { td colspan=(table.header.len()) {
+                    (counted(rest.len() as u64, "more row")) " left out. CSV and JSON hold every row."
+                } } }
+            }
         }
     }
 }

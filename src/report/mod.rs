@@ -51,6 +51,7 @@ pub enum Format {
     Json,
     Csv,
     #[value(alias = "md")]
+    #[serde(alias = "md")]
     Markdown,
     Html,
 }
@@ -83,21 +84,25 @@ impl Format {
 
 /// Markdown with as many rows as a GitHub comment has room for.
 fn comment(report: &dyn Report, wanted: RowLimit) -> String {
-    const LONGEST_COMMENT: usize = 65_536;
+    // Leaves room for the marker by which a job finds its comment again.
+    const LONGEST_COMMENT: usize = 65_536 - 128;
     const SHORTEST_ROW: usize = 16;
-    let mut limit = RowLimit(wanted.0.min(LONGEST_COMMENT / SHORTEST_ROW));
+    const MOST_ROWS: usize = LONGEST_COMMENT / SHORTEST_ROW;
+    let mut limit = if wanted.rows() > MOST_ROWS { RowLimit::Rows(MOST_ROWS) } else { wanted };
     let mut shortened = false;
     loop {
         let mut document = report.document(limit);
         if shortened {
-            let note = format!("Tables are cut to {} rows to fit in a comment. CSV and JSON hold every row.", limit.0);
-            document.push(Line::new(note));
+            let rows = limit.rows();
+            document.push(Line::new(format!(
+                "Tables are cut to {rows} rows to fit in a comment. CSV and JSON hold every row."
+            )));
         }
         let text = markdown::render(&document);
-        if text.len() <= LONGEST_COMMENT || limit.0 == 0 {
+        if text.len() <= LONGEST_COMMENT || limit.rows() == 0 {
             return text;
         }
-        limit.0 = limit.0 * 2 / 3;
+        limit = RowLimit::Rows(limit.rows() * 2 / 3);
         shortened = true;
     }
 }

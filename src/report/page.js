@@ -198,7 +198,7 @@ const showListing = (listing, chosen, holder) => {
   });
   const source = lines.some((line) => line[1]) ? "Source" : "Source not found (see --source-dir)";
   const header = element("tr", {}, element("th"), ...head, element("th", {}, source), element("th", {}, mode === "diff" ? "Lost here" : "Optimized out"));
-  const legend = `● available. ○ optimized out. Blank: no code, or not in scope.${mode === "diff" ? " Left is old, right is new." : ""}`;
+  const legend = `● available, if only in part or by entry value. ○ optimized out. Blank: no code, or not in scope.${mode === "diff" ? " Left is old, right is new." : ""}`;
   holder.replaceChildren(
     element("p", { className: "note" }, `${legend} Choose a variable to see it alone.`),
     element("div", { className: "variables" }, ...buttons),

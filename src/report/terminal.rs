@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anstyle::Style;
-use comfy_table::{CellAlignment, presets};
+use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
 
 use super::text::{elided, printable, printable_lines};
 use super::{Block, Cell, Document, Table};
@@ -102,11 +102,24 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
 
     let mut grid = comfy_table::Table::new();
     grid.load_style(presets::NOTHING);
-    for row in &rows {
-        grid.add_row(row.iter().zip(&widths).map(|(text, &width)| elided(text, width)));
+    for (row, texts) in rows.iter().enumerate() {
+        // A name survives losing its middle. A sentence does not, and is wrapped.
+        let is_sentence = |column: usize| row > 0 && matches!(table.rows[row - 1][column], Cell::Text(_));
+        let fitted = |(column, text): (usize, &String)| match is_sentence(column) {
+            true => text.clone(),
+            false => elided(text, widths[column]).into_owned(),
+        };
+        grid.add_row(texts.iter().enumerate().map(fitted));
     }
     for (index, column) in grid.column_iter_mut().enumerate() {
-        column.set_padding((if index == 0 { 0 } else { GAP as u16 }, 0));
+        let gap = if index == 0 { 0 } else { GAP as u16 };
+        column.set_padding((gap, 0));
+        let has_sentence_to_wrap = |(cells, texts): (&Vec<Cell>, &Vec<String>)| {
+            matches!(cells[index], Cell::Text(_)) && texts[index].chars().count() > widths[index]
+        };
+        if table.rows.iter().zip(&rows[1..]).any(has_sentence_to_wrap) {
+            column.set_constraint(ColumnConstraint::Absolute(Width::Fixed(gap + widths[index] as u16)));
+        }
         if table.is_numeric(index) {
             column.set_cell_alignment(CellAlignment::Right);
         }
@@ -146,5 +159,13 @@ mod tests {
         table.row([Cell::name("a_very_long_namespace::inner::function"), Cell::Count(1_234_567)]);
         let text = render(&Document { blocks: vec![table.into()] }, Screen { width: Some(30), styled: false });
         assert_eq!(text, "Function                 Bytes\na_very…er::function  1,234,567\n");
+    }
+
+    #[test]
+    fn sentences_wrap_and_lose_no_word() {
+        let mut table = Table::new(["Name", "Status"]);
+        table.row([Cell::name("n"), Cell::text("in a gap: last at line 87, never back")]);
+        let text = render(&Document { blocks: vec![table.into()] }, Screen { width: Some(28), styled: false });
+        assert_eq!(text, "Name  Status\nn     in a gap: last at line\n      87, never back\n");
     }
 }

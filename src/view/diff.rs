@@ -9,11 +9,11 @@ use crate::diff::{Diff, Score, Status};
 use crate::input::Sources;
 use crate::model::groups::{By, Sort};
 use crate::model::{Counts, SourceVariable};
-use crate::report::text::grouped;
+use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
 
 /// Rows in the tables after the regressions, unless the user asks for a number.
-const LESSER_ROWS: RowLimit = RowLimit(10);
+const LESSER_ROWS: usize = 10;
 
 pub struct DiffReport<'a> {
     diff: &'a Diff<'a>,
@@ -114,7 +114,7 @@ impl Report for DiffReport<'_> {
     fn document(&self, limit: RowLimit) -> Document {
         use Status::*;
         let diff = self.diff;
-        let lesser = if limit == RowLimit::DEFAULT { LESSER_ROWS } else { limit };
+        let lesser = limit.or(LESSER_ROWS);
         let mut blocks = totals::incomplete_notices([diff.pairing.old, diff.pairing.new]);
         blocks.push(diff_totals::verdict(diff));
         blocks.extend(gates::block(self.gates));
@@ -129,14 +129,17 @@ impl Report for DiffReport<'_> {
         if self.groups.is_empty() {
             blocks.push(Line::new("No variable changed.").into());
         }
+        let reason = |(reason, &count): (&String, &u64)| Line::new(counted(count, "variable") + ": ").name(reason);
+        let reasons = (!diff.reasons.is_empty()).then(|| Block::Bullets(diff.reasons.iter().map(reason).collect()));
         let folded = [
-            ("As much gained as lost", self.with_status(&[Changed], false)),
-            ("Accepted regressions", self.with_status(&[Lost, Regressed, Changed, Improved], true)),
-            ("Removed with their code", self.with_status(&[Removed], false)),
-            ("Added", self.with_status(&[Added], false)),
+            ("As much gained as lost", self.with_status(&[Changed], false), None),
+            ("Accepted regressions", self.with_status(&[Lost, Regressed, Changed, Improved], true), reasons),
+            ("Removed with their code", self.with_status(&[Removed], false), None),
+            ("Added", self.with_status(&[Added], false), None),
         ];
-        for (title, groups) in folded {
-            blocks.extend(self.changes(title, &groups, lesser).map(|table| Block::Details(title.into(), vec![table])));
+        for (title, groups, note) in folded {
+            let details = |table| Block::Details(title.into(), [table].into_iter().chain(note).collect());
+            blocks.extend(self.changes(title, &groups, lesser).map(details));
         }
         let tables = vec![
             diff_totals::all_totals(diff).into(),
@@ -147,7 +150,7 @@ impl Report for DiffReport<'_> {
     }
 
     fn page(&self, limit: RowLimit) -> Page {
-        let mut document = self.document(if limit == RowLimit::DEFAULT { LESSER_ROWS } else { limit });
+        let mut document = self.document(limit.or(LESSER_ROWS));
         if let Some(totals) = document.blocks.iter_mut().find(|block| matches!(block, Block::Table(_))) {
             *totals = Block::Beside(vec![diff_totals::main_table(self.diff), diff_totals::histograms(self.diff)]);
         }
@@ -182,6 +185,7 @@ impl Report for DiffReport<'_> {
             ("verdict", diff_totals::verdict_json(&diff.verdict)),
             ("pairing", diff_totals::pairing_json(&total)),
             ("lines", diff_totals::lines_json(&total)),
+            ("vanished_units", diff_totals::vanished_units_json(diff)),
             ("old", totals::json(&diff.old_totals)),
             ("new", totals::json(&diff.new_totals)),
         ];

@@ -133,6 +133,12 @@ pub fn sections(old: &Build, new: &Build) -> Table {
     table.0
 }
 
+pub fn vanished_units_json(diff: &Diff<'_>) -> Value {
+    let pairing = &diff.pairing;
+    let path = |&unit: &usize| pairing.old_root.relative(&pairing.old.units[unit].path);
+    pairing.survival.vanished_units.iter().map(path).collect()
+}
+
 pub fn pairing_json(total: &Score) -> Value {
     json!({"paired": total.paired, "lost": total.lost, "removed": total.removed, "added": total.added, "uncertain": total.uncertain})
 }

@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::listing::{Both, Column, Listing};
-use super::stops::{incomplete_notice, variable_name};
+use super::stops::{incomplete_notice, marked_incomplete, variable_name};
+use super::totals;
+use crate::model::Gap;
 use crate::report::text::{counted, printable};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit};
 
@@ -13,7 +15,7 @@ pub struct ListingReport<'a> {
     /// Of the baseline and the build.
     pub names: Both<&'a str>,
     pub source: Option<Vec<String>>,
-    pub is_incomplete: bool,
+    pub gaps: Vec<Gap>,
 }
 
 impl ListingReport<'_> {
@@ -53,11 +55,13 @@ impl ListingReport<'_> {
 impl Report for ListingReport<'_> {
     fn document(&self, limit: RowLimit) -> Document {
         let function = self.listing.function;
-        let mut blocks = incomplete_notice(self.is_incomplete);
+        let mut blocks = incomplete_notice(&self.gaps);
         blocks.push(Block::Headline(
             Line::default().name(&*function.name).text(" at ").name(format!("{}:{}", self.file, function.line)),
         ));
-        let mut legend = Line::new("● available. ○ optimized out. Blank: no code, or not in scope.");
+        let mut legend = Line::new(
+            "● available, if only in part or by entry value. ○ optimized out. Blank: no code, or not in scope.",
+        );
         if let [Some(old), Some(new)] = self.names {
             legend = legend.text(" Left ").name(old).text(", right ").name(new).text(".");
         }
@@ -65,7 +69,7 @@ impl Report for ListingReport<'_> {
 
         let mut order: Vec<usize> = (0..self.listing.columns.len()).collect();
         order.sort_by_cached_key(|&index| std::cmp::Reverse(self.listing.columns[index].badness()));
-        order.truncate(limit.0);
+        order.truncate(limit.rows());
         order.sort_unstable();
         let shown: Vec<&Column<'_>> = order.iter().map(|&index| &self.listing.columns[index]).collect();
         let rows = self.listing.rows(self.source.as_deref());
@@ -99,7 +103,7 @@ impl Report for ListingReport<'_> {
     }
 
     fn csv_records(&self) -> Records<'_> {
-        super::totals::marked(self.records(), self.is_incomplete.then(|| "yes".into()))
+        marked_incomplete(self.records(), &self.gaps)
     }
 
     fn fields(&self) -> Fields {
@@ -108,12 +112,14 @@ impl Report for ListingReport<'_> {
             let [old, new] = column.sides.map(|side| side.map(|it| Cell::Percent(it.counts().coverage())));
             json!({"name": column.variable.name, "line": column.variable.line, "coverage_percent": new, "baseline_coverage_percent": old})
         };
-        vec![
+        let mut fields = vec![
             ("function", json!(function.name)),
             ("file", self.file.into()),
             ("line", function.line.into()),
             ("variables", self.listing.columns.iter().map(variable).collect()),
-            ("complete", (!self.is_incomplete).into()),
-        ]
+            ("complete", self.gaps.is_empty().into()),
+        ];
+        fields.extend(totals::gaps_field(&self.gaps));
+        fields
     }
 }

@@ -21,7 +21,7 @@ pub fn sentence(result: &GateResult) -> Line {
     }
     let value = match &result.reading {
         Reading::Value(value) => *value,
-        Reading::Unknown(why) => return line.text(format!(": {why}")),
+        Reading::Unknown(why) | Reading::Idle(why) => return line.text(format!(": {why}")),
     };
     let (shown, excess) = (telling(value, result.limit), telling((value - result.limit).abs(), 0.0));
     let (state, miss) = match result.gate {

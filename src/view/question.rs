@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::explain::{self, LineStops, Place, Subject, Target, candidates};
 use crate::input::Sources;
 use crate::load::Loader;
-use crate::model::{Build, Gap, SourceFunction};
+use crate::model::{Build, Gap, SourceFunction, paths};
 use crate::report::{Report, RowLimit};
 
 /// Copies of a line to show, unless the user asks for a number.
@@ -30,7 +30,16 @@ pub struct Question<'a> {
 impl<'a> Question<'a> {
     pub fn answer(&self, place: &Place) -> Result<()> {
         match place {
-            Place::Function { name, file, line } => self.about_function(name, file.as_deref(), *line),
+            Place::Function { name, file, line } => {
+                self.about_function(name, file.as_deref(), *line).or_else(|error| {
+                    // A path can hold `@` too, as in Go's modules.
+                    let place = file.as_ref().map(|file| paths::join([&format!("{name}@{file}")])).zip(*line);
+                    match place.filter(|(path, _)| self.subject.code().is_ok_and(|target| target.file(path).is_ok())) {
+                        Some((path, line)) => self.about_line(&path, line),
+                        None => Err(error),
+                    }
+                })
+            }
             Place::Line { file, line } => self.about_line(file, *line),
             Place::Address(address) => self.about_address(*address),
         }
@@ -78,12 +87,12 @@ impl<'a> Question<'a> {
             file: root.relative(&function.file),
             names: [self.baseline.as_ref().map(|_| old.name.as_str()), Some(&new.name)],
             source: self.sources.read(root, &function.file),
-            is_incomplete: !self.allowed_gaps()?.is_empty(),
+            gaps: self.allowed_gaps()?,
         })
     }
 
     fn stops_wanted(&self) -> usize {
-        if self.limit == RowLimit::DEFAULT { STOPS_SHOWN } else { self.limit.0 }
+        self.limit.or(STOPS_SHOWN).rows()
     }
 
     fn about_line(&self, file: &str, line: u32) -> Result<()> {
@@ -148,7 +157,7 @@ impl<'a> Question<'a> {
             baseline,
             build: side(target, found.stops, found.total),
             overall: None,
-            is_incomplete: !self.allowed_gaps()?.is_empty(),
+            gaps: self.allowed_gaps()?,
         };
         if let Some(wanted) = self.variable {
             keep_variable(&mut report, wanted)?;

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::listing::{Both, lines_available};
+use super::totals;
 use crate::explain::{FrameState, Status, Stop, VariableState};
+use crate::model::Gap;
 use crate::model::SourceVariable;
 use crate::model::paths::Root;
 use crate::report::text::counted;
@@ -26,7 +28,7 @@ pub struct StopsReport<'a> {
     pub nearest: Vec<u32>,
     /// The variable that was asked for, over its whole scope.
     pub overall: Option<Both<&'a SourceVariable>>,
-    pub is_incomplete: bool,
+    pub gaps: Vec<Gap>,
 }
 
 fn in_words(state: &VariableState) -> String {
@@ -142,16 +144,23 @@ fn side_json(side: &Side) -> Fields {
     ]
 }
 
-pub(super) fn incomplete_notice(is_incomplete: bool) -> Vec<Block> {
-    is_incomplete
-        .then(|| Block::Headline(Line::new("INCOMPLETE: some debug info could not be read")))
-        .into_iter()
-        .collect()
+pub(super) fn incomplete_notice(gaps: &[Gap]) -> Vec<Block> {
+    let notice = || Block::Headline(Line::new(format!("INCOMPLETE: read with {}", totals::gaps_in_words(gaps))));
+    (!gaps.is_empty()).then(notice).into_iter().collect()
+}
+
+pub(super) fn marked_incomplete<'a>(records: Records<'a>, gaps: &[Gap]) -> Records<'a> {
+    if gaps.is_empty() {
+        return records;
+    }
+    records
+        .with_constant("incomplete", Cell::text("yes"))
+        .with_constant("missing", Cell::Text(totals::gaps_in_words(gaps)))
 }
 
 impl Report for StopsReport<'_> {
     fn document(&self, _: RowLimit) -> Document {
-        let mut blocks = incomplete_notice(self.is_incomplete);
+        let mut blocks = incomplete_notice(&self.gaps);
         let mut headline = Line::default().name(&self.place);
         if let Some(text) = self.source_line.as_deref().map(str::trim).filter(|text| !text.is_empty()) {
             headline = headline.text(": ").name(text.replace('\t', " "));
@@ -194,14 +203,15 @@ impl Report for StopsReport<'_> {
     }
 
     fn csv_records(&self) -> Records<'_> {
-        super::totals::marked(self.records(), self.is_incomplete.then(|| "yes".into()))
+        marked_incomplete(self.records(), &self.gaps)
     }
 
     fn fields(&self) -> Fields {
         let mut fields = side_json(&self.build);
         fields.extend(self.build.stops.is_empty().then(|| ("nearest_lines", json!(self.nearest))));
         fields.extend(self.baseline.as_ref().map(|side| ("baseline", side_json(side).into_iter().collect::<Value>())));
-        fields.push(("complete", (!self.is_incomplete).into()));
+        fields.push(("complete", self.gaps.is_empty().into()));
+        fields.extend(totals::gaps_field(&self.gaps));
         fields
     }
 }

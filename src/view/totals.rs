@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::model::{BUCKETS, Build, CodeCounts, Counts, GapKind, LocationKind};
+use crate::model::{BUCKETS, Build, CodeCounts, Counts, Gap, GapKind, LocationKind};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Line, Records};
 
@@ -90,12 +90,7 @@ pub fn json(build: &Build) -> Value {
         ("producers".into(), producers.into()),
         ("complete".into(), build.is_complete().into()),
     ]);
-    if !build.is_complete() {
-        let mut gaps: serde_json::Map<_, _> =
-            GapKind::ALL.iter().map(|it| (it.1.into(), gap_count(build, it.0).into())).collect();
-        gaps.insert("causes".into(), build.gaps.iter().map(|gap| gap.message.as_str()).collect());
-        totals.insert("incomplete".into(), gaps.into());
-    }
+    totals.extend(gaps_field(&build.gaps).map(|(name, gaps)| (name.into(), gaps)));
     totals.into()
 }
 
@@ -110,13 +105,20 @@ pub fn producers(build: &Build) -> Vec<(&str, u64)> {
     producers
 }
 
-fn gap_count(build: &Build, kind: GapKind) -> u64 {
-    build.gaps.iter().filter(|gap| gap.kind == kind).count() as u64
+fn gap_count(gaps: &[Gap], kind: GapKind) -> u64 {
+    gaps.iter().filter(|gap| gap.kind == kind).count() as u64
+}
+
+pub fn gaps_field(gaps: &[Gap]) -> Option<(&'static str, Value)> {
+    let mut counts: serde_json::Map<_, _> =
+        GapKind::ALL.iter().map(|it| (it.1.into(), gap_count(gaps, it.0).into())).collect();
+    counts.insert("causes".into(), gaps.iter().map(|gap| gap.message.as_str()).collect());
+    (!gaps.is_empty()).then(|| ("incomplete", counts.into()))
 }
 
 /// `2 missing split units, 1 corrupt unit`, or nothing.
-pub fn gaps_in_words(build: &Build) -> String {
-    let counts = GapKind::ALL.iter().map(|&(kind, _, noun)| (gap_count(build, kind), noun));
+pub fn gaps_in_words(gaps: &[Gap]) -> String {
+    let counts = GapKind::ALL.iter().map(|&(kind, _, noun)| (gap_count(gaps, kind), noun));
     counts.filter(|count| count.0 > 0).map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
 }
 
@@ -124,23 +126,17 @@ pub fn gaps_in_words(build: &Build) -> String {
 pub fn incomplete_notices<'a>(builds: impl IntoIterator<Item = &'a Build>) -> Vec<Block> {
     let notice = |build: &Build| {
         Block::Headline(
-            Line::new("INCOMPLETE: ").name(&build.name).text(format!(" was measured with {}", gaps_in_words(build))),
+            Line::new("INCOMPLETE: ")
+                .name(&build.name)
+                .text(format!(" was measured with {}", gaps_in_words(&build.gaps))),
         )
     };
     builds.into_iter().filter(|build| !build.is_complete()).map(notice).collect()
 }
 
+/// CSV has no room for a notice, so every row of an incomplete report carries one.
 pub fn marked_incomplete<'a>(records: Records<'a>, builds: &[&Build]) -> Records<'a> {
     let gaps: Vec<String> =
-        builds.iter().filter(|build| !build.is_complete()).map(|build| gaps_in_words(build)).collect();
-    marked(records, (!gaps.is_empty()).then(|| gaps.join("; ")))
-}
-
-/// CSV has no room for a notice, so every row of an incomplete report carries one.
-pub fn marked(mut records: Records<'_>, gaps: Option<String>) -> Records<'_> {
-    if let Some(mark) = gaps.map(Cell::Text) {
-        records.columns.push("incomplete");
-        records.rows = Box::new(records.rows.map(move |row| [row, vec![mark.clone()]].concat()));
-    }
-    records
+        builds.iter().filter(|build| !build.is_complete()).map(|build| gaps_in_words(&build.gaps)).collect();
+    if gaps.is_empty() { records } else { records.with_constant("incomplete", Cell::Text(gaps.join("; "))) }
 }

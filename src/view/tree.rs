@@ -6,7 +6,7 @@ use crate::model::groups::Group;
 use crate::report::{Cell, RowLimit, Table};
 
 /// Rows under each parent row, unless the user asks for a number.
-const NESTED_ROWS: RowLimit = RowLimit(5);
+const NESTED_ROWS: usize = 5;
 
 pub trait Tree: Sized + Sync {
     fn children(&self) -> &[Self];
@@ -54,7 +54,7 @@ impl<T: Tree> NestedRows<'_, T> {
     }
 
     fn add_level(&self, table: &mut Table, groups: &[&T], depth: usize) {
-        let limit = if depth > 0 && self.limit == RowLimit::DEFAULT { NESTED_ROWS } else { self.limit };
+        let limit = if depth > 0 { self.limit.or(NESTED_ROWS) } else { self.limit };
         let (shown, rest) = limit.split(groups);
         for group in shown {
             table.row((self.row)(depth, group));

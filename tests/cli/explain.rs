@@ -132,3 +132,13 @@ fn a_regression_is_plain_in_a_few_lines() {
         "{text}"
     );
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn a_call_operator_and_a_path_with_an_at_sign_can_be_named() {
+    let folder = Folder::new();
+    folder.write("work@2/call.cpp", "struct S { int operator()(int n); };\nint S::operator()(int n) { return n; }\n");
+    folder.sh("g++ -g -c work@2/call.cpp");
+    assert!(folder.run("explain call.o operator()").exits(0).stdout.starts_with("S::operator() at"));
+    assert_eq!(folder.json("explain call.o work@2/call.cpp:2")["frames"][0]["function"], "S::operator()");
+}

@@ -126,3 +126,33 @@ fn a_budget_lets_through_the_change_that_adds_its_path() {
     folder.write("dbgstats.toml", "[[budget]]\npath = 'vendor/**'\nmax-lost = 0\n");
     folder.run("diff a.o old").exits(0);
 }
+
+#[test]
+fn a_budget_passes_when_its_code_is_removed_or_filtered_out_but_not_when_it_goes_dark() {
+    let folder = builds();
+    folder.write("dbgstats.toml", "[[budget]]\npath = 'vendor/**'\nmin-coverage = 90\nmax-lost = 0\n");
+    assert!(
+        folder
+            .run("diff old a.o")
+            .exits(0)
+            .stdout
+            .contains("Passed min-coverage 90 for vendor/**: its code was removed")
+    );
+    folder.run("diff old new --include core").exits(0);
+    folder.run("new --include core").exits(0);
+    assert!(folder.run("diff old new").exits(1).stderr.contains("FAILED min-coverage"));
+}
+
+#[test]
+fn the_file_takes_values_as_flags_do_and_points_out_idle_entries() {
+    let folder = builds();
+    folder.write("dbgstats.toml", "by = 'file, function'\nformat = 'md'\n");
+    assert!(folder.run("old").exits(0).stdout.contains("| File / function"));
+    folder.write("dbgstats.toml", "rows = 1\nexclude = ['a', 'b[']\n");
+    folder.run("old").refused(&["dbgstats.toml:2", "bad glob"]);
+    folder
+        .write("dbgstats.toml", "[[accept]]\nfunction = 'dark'\nreason = 'vendored'\n[[accept]]\nfunction = 'drak'\n");
+    let run = folder.run("diff old new").exits(0);
+    assert!(run.stdout.contains("1 variable: vendored"), "{}", run.stdout);
+    assert_eq!(run.stderr, "dbgstats: warning: [[accept]] number 2 matches no variable of old\n");
+}

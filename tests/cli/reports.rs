@@ -201,3 +201,40 @@ fn the_examples_in_the_readme_run() {
     let printed = folder.sh(&format!("PATH=$(dirname {}):$PATH{script}", env!("CARGO_BIN_EXE_dbgstats")));
     assert!(printed.contains("Passed max-drop 50") && folder.read("comment.md").starts_with("### Like for like"));
 }
+
+fn many_variables(count: usize) -> Folder {
+    let folder = Folder::new();
+    let locals: String = (0..count).map(|index| format!("int v{index} = 0;")).collect();
+    folder.write("many.c", format!("void many(void) {{ {locals} }}"));
+    folder.sh("cc -g -c many.c");
+    folder
+}
+
+#[test]
+fn asking_for_twenty_rows_is_not_taken_for_the_default() {
+    let folder = many_variables(30);
+    for (flag, remainder) in [("", "(25 others)"), ("-n 20", "(10 others)")] {
+        assert!(folder.run(&format!("many.o --by file,variable {flag}")).exits(0).stdout.contains(remainder), "{flag}");
+    }
+}
+
+#[test]
+fn csv_and_json_hold_every_row_and_a_page_says_what_it_leaves_out() {
+    let folder = many_variables(2500);
+    folder.run("many.o --by variable -n 0 -o r.csv -o r.html").exits(0);
+    assert_eq!(folder.read("r.csv").lines().count(), 2501);
+    assert_eq!(folder.json("many.o --by variable")["rows"].as_array().unwrap().len(), 2500);
+    assert!(folder.read("r.html").contains("1,501 more rows left out"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_stream_named_as_the_output_keeps_what_it_held() {
+    let folder = many_variables(1);
+    let dbgstats = env!("CARGO_BIN_EXE_dbgstats");
+    for destination in ["- >>", "/dev/stdout >>", "/dev/fd/7 7>>"] {
+        folder.sh(&format!("echo earlier > log; {dbgstats} many.o --format json -o {destination} log"));
+        assert!(folder.read("log").starts_with("earlier\n{"), "{destination}");
+    }
+    folder.run("missing.o -o nowhere/r.md").refused(&["nowhere/r.md", "its folder does not exist"]);
+}

@@ -188,7 +188,7 @@ fn describe_change(change: &IrChange, limit: RowLimit, document: &mut Document) 
          With the instructions that make and use their values, the pass changed:",
         before.live, before.killed, after.live, after.killed
     )));
-    let (shown, rest) = RowLimit(limit.0.saturating_mul(DIFF_LINES_PER_ROW)).split(&change.lines);
+    let (shown, rest) = RowLimit::Rows(limit.rows().saturating_mul(DIFF_LINES_PER_ROW)).split(&change.lines);
     let more = (!rest.is_empty()).then(|| format!("({}; -n 0 shows all)", counted(rest.len() as u64, "more line")));
     document.push(Block::Preformatted(shown.iter().cloned().chain(more).collect::<Vec<_>>().join("\n")));
 }
