@@ -54,7 +54,7 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
     ];
     const ALONE: [&str; 8] =
         ["-c", "-S", "-E", "-emit-llvm", "-fsyntax-only", "--write-dependencies", "--write-user-dependencies", "-v"];
-    const PREFIXES: [&str; 21] = [
+    const PREFIXES: [&str; 20] = [
         "-M",
         "-Wp,-M",
         "-Wa,-a",
@@ -75,8 +75,8 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
         "-fthin-link-bitcode",
         "-fdiagnostics-format=",
         "-fdiagnostics-add-output=",
-        "-fwhole-program-vtables",
     ];
+    const NEEDING_LTO: [&str; 2] = ["-fwhole-program-vtables", "-fvirtual-function-elimination"];
     let mut kept = Kept { arguments: Vec::new(), had_lto: false };
     let mut rest = arguments.into_iter();
     while let Some(argument) = rest.next() {
@@ -92,7 +92,9 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
             rest.next();
         } else if text == "-flto" || text.starts_with("-flto=") {
             kept.had_lto = true;
-        } else {
+        } else if let Some(list) = text.strip_prefix("-fsanitize=") {
+            kept.arguments.extend(without_cfi(list).map(|list| format!("-fsanitize={list}")));
+        } else if !NEEDING_LTO.contains(&text) {
             let is_joined_output = text.starts_with("-o") && !text.starts_with("-objc");
             if !is_joined_output && !ALONE.contains(&text) && !PREFIXES.iter().any(|it| text.starts_with(it)) {
                 kept.arguments.push(argument);
@@ -100,6 +102,21 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
         }
     }
     kept
+}
+
+/// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
+fn without_cfi(sanitizers: &str) -> Option<String> {
+    let others: Vec<&str> = sanitizers.split(',').filter(|name| !name.starts_with("cfi")).collect();
+    (!others.is_empty()).then(|| others.join(","))
+}
+
+/// What can stay of one of rustc's `-Z` options once LTO is off.
+fn unstable_without_lto(option: &str) -> Option<String> {
+    const NEEDING_LTO: [&str; 3] = ["virtual-function-elimination", "split-lto-unit", "sanitizer-cfi-"];
+    match option.strip_prefix("sanitizer=") {
+        Some(list) => without_cfi(list).map(|list| format!("sanitizer={list}")),
+        None => (!NEEDING_LTO.iter().any(|it| option.replace('_', "-").starts_with(it))).then(|| option.to_owned()),
+    }
 }
 
 pub fn without_rust_outputs(arguments: Vec<String>) -> Kept {
@@ -120,6 +137,9 @@ pub fn without_rust_outputs(arguments: Vec<String>) -> Kept {
             } else if !CODEGEN.contains(&&*name) {
                 kept.arguments.extend(["-C".to_owned(), codegen]);
             }
+        } else if let Some(joined) = argument.strip_prefix("-Z") {
+            let option = if joined.is_empty() { rest.next().unwrap_or_default() } else { joined.to_owned() };
+            kept.arguments.extend(unstable_without_lto(&option).map(|option| format!("-Z{option}")));
         } else if OPTIONS.contains(&&*argument) {
             rest.next();
         } else if !OPTIONS.contains(&&*name_of(&argument)) && !argument.starts_with("-o") {
@@ -146,6 +166,14 @@ mod tests {
             kept(without_c_outputs, "-flto=thin -Xlinker -S -mllvm -o3"),
             ("-Xlinker -S -mllvm -o3".into(), true)
         );
+    }
+
+    #[test]
+    fn what_needs_lto_goes_with_it() {
+        let line = "-flto -fsanitize=cfi-icall -fsanitize=kcfi,cfi,bounds -fvirtual-function-elimination a.c";
+        assert_eq!(kept(without_c_outputs, line), ("-fsanitize=kcfi,bounds a.c".into(), true));
+        let line = "-Clto -Z sanitizer=cfi -Zsanitizer-cfi-normalize-integers -Z mir-opt-level=0 a.rs";
+        assert_eq!(kept(without_rust_outputs, line), ("-Zmir-opt-level=0 a.rs".into(), true));
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub struct CompileCommand {
     pub version: String,
     program: String,
     pub(super) arguments: Vec<String>,
+    /// `--` and what follows it, if the command has that. Options have to come before it.
+    operands: Vec<String>,
     /// Where it runs, if not here.
     folder: Option<PathBuf>,
     /// How our compiles differ from the user's in ways that could change the answer.
@@ -48,12 +50,14 @@ impl CompileCommand {
             version: String::new(),
             program,
             arguments: Vec::new(),
+            operands: Vec::new(),
             folder,
             warnings: Vec::new(),
         };
         command.identify()?;
         let is_rust = command.compiler == Compiler::Rustc;
-        let words = arguments::expand_response_files(words.collect(), command.folder(), is_rust)?;
+        let mut words = arguments::expand_response_files(words.collect(), command.folder(), is_rust)?;
+        command.operands = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
         let kept = if is_rust { arguments::without_rust_outputs(words) } else { arguments::without_c_outputs(words) };
         command.arguments = kept.arguments;
         if is_rust {
@@ -61,7 +65,8 @@ impl CompileCommand {
             command.arguments.extend(["-C", "codegen-units=1"].map(str::to_owned));
         }
         if kept.had_lto {
-            command.warnings.push("compiling without LTO, so a loss that happens during the link is not seen".into());
+            let warning = "compiling without LTO and any option that needs it, so a loss during the link is not seen";
+            command.warnings.push(warning.into());
         }
         Ok(command)
     }
@@ -96,7 +101,7 @@ impl CompileCommand {
 
     /// Every argument that could be a file that the command reads.
     pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.arguments.iter().map(|argument| self.folder().join(argument))
+        self.arguments.iter().chain(&self.operands).map(|argument| self.folder().join(argument))
     }
 
     /// The compiler, without arguments.
@@ -130,7 +135,7 @@ impl CompileCommand {
             (_, Product::Assembly) => &["-S"],
         };
         let own = kind.iter().copied().chain(["-o", output]).map(str::to_owned);
-        self.arguments.iter().chain(extra).cloned().chain(own).collect()
+        self.arguments.iter().chain(extra).cloned().chain(own).chain(self.operands.iter().cloned()).collect()
     }
 
     /// What to add so that warnings are no errors, and a crash writes no report.

@@ -54,7 +54,7 @@ pub struct Fall {
     pub after: Side,
     /// The limits around the fall at which the compiler fails, and the pass that it needs in order not to.
     pub failing: Option<(u32, Pass)>,
-    /// The first limit tried after it at which most of it is made good.
+    /// The first limit tried after it at which it is undone.
     pub recovered_by: Option<u32>,
 }
 
@@ -104,6 +104,7 @@ pub fn bisect(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>, 
         Effort::EveryPass => bisector.search.suspects.clone(),
     };
     bisector.try_limits(samples)?;
+    let is_default = threshold.is_none();
     let threshold = threshold.or(bisector.search.halfway());
     bisector.search.threshold = threshold.unwrap_or(0.0);
     bisector.narrow()?;
@@ -112,6 +113,11 @@ pub fn bisect(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>, 
         |limit| passes::numbered(&bisector.passes, limit).is_some_and(|it| it.stage == Stage::MiddleEnd);
     bisector.try_limits(bisector.search.nearby(is_middle_end))?;
     bisector.narrow()?;
+    if is_default {
+        bisector.search.excuse_prologue();
+        bisector.narrow()?;
+    }
+    let threshold = threshold.map(|_| bisector.search.threshold);
 
     let intervals = bisector.search.falls();
     let falls = intervals.iter().map(|&(low, high)| bisector.fall(low, high)).collect::<Result<Vec<Fall>>>()?;

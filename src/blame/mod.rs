@@ -27,6 +27,8 @@ use crate::report::Report;
 
 /// Coverage moves by a few points whenever the code around a variable changes size. Less is no loss.
 const SMALLEST_LOSS: f64 = 5.0;
+/// A prologue alone keeps a variable from 100%.
+const NEARLY_WHOLE: f64 = 90.0;
 
 /// `threshold` is the coverage, in percent, below which the variable counts as lost.
 pub fn blame(

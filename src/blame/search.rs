@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::SMALLEST_LOSS;
+use super::{NEARLY_WHOLE, SMALLEST_LOSS};
 
 /// A fall of this many points is worth naming even if it does not cross the threshold.
 const NOTABLE_FALL: f64 = 25.0;
@@ -44,6 +44,17 @@ impl Search {
         (best - last >= SMALLEST_LOSS).then_some((best + last) / 2.0)
     }
 
+    /// Lowers the threshold if the variable ends nearly whole, and got there by coming back from further down.
+    pub fn excuse_prologue(&mut self) {
+        let is_nearly_whole = |limit| self.tried[&limit].is_some_and(|percent| percent >= NEARLY_WHOLE);
+        let mut lasting = self.falls().into_iter().filter(|&fall| self.recovery(fall).is_none());
+        if self.measured().next_back().is_some_and(|last| is_nearly_whole(last.0))
+            && lasting.all(|fall| !is_nearly_whole(fall.1))
+        {
+            self.threshold = self.threshold.min(NEARLY_WHOLE);
+        }
+    }
+
     /// Empty once every fall is as narrow as it can get.
     pub fn narrowing(&self) -> Vec<u32> {
         let narrow = |(low, high): (u32, u32)| {
@@ -75,10 +86,12 @@ impl Search {
         limits
     }
 
-    /// The first limit after this fall at which most of it is made good.
+    /// The first limit after this fall at which most of it is made good, and the threshold is regained if it crossed that.
     pub fn recovery(&self, (low, high): (u32, u32)) -> Option<u32> {
-        let midway = (self.tried[&low]? + self.tried[&high]?) / 2.0;
-        self.measured().find(|&(limit, percent)| limit > high && percent >= midway).map(|it| it.0)
+        let (before, after) = (self.tried[&low]?, self.tried[&high]?);
+        let midway = (before + after) / 2.0;
+        let needed = if before >= self.threshold { midway.max(self.threshold) } else { midway };
+        self.measured().find(|&(limit, percent)| limit > high && percent >= needed).map(|it| it.0)
     }
 
     /// Whether the fall lasts, or begins a run of falls and recoveries that ends in one that does.
@@ -132,6 +145,25 @@ mod tests {
         let search = Search { suspects: (1..400).collect(), tried, threshold: 50.0 };
         let judged: Vec<_> = search.falls().into_iter().map(|it| (search.recovery(it), search.matters(it))).collect();
         assert_eq!(judged, [(Some(11), false), (Some(299), true), (None, true)]);
+    }
+
+    #[test]
+    fn a_fall_lasts_until_the_threshold_that_it_crossed_is_regained() {
+        let coverage = [(7, 100.0), (8, 0.0), (14, 66.0), (99, 66.0), (100, 0.0), (101, 66.0)];
+        let tried = coverage.map(|(limit, percent)| (limit, Some(percent))).into();
+        let search = Search { suspects: (1..400).collect(), tried, threshold: 83.0 };
+        let judged: Vec<_> = search.falls().into_iter().map(|it| (search.recovery(it), search.matters(it))).collect();
+        assert_eq!(judged, [(None, true), (Some(101), false)]);
+    }
+
+    #[test]
+    fn coming_back_nearly_whole_is_no_loss_but_falling_to_there_is() {
+        for (between, threshold) in [(0.0, NEARLY_WHOLE), (92.0, 96.0)] {
+            let tried = [(7, Some(100.0)), (8, Some(between)), (14, Some(92.0))].into();
+            let mut search = Search { suspects: Vec::new(), tried, threshold: 96.0 };
+            search.excuse_prologue();
+            assert_eq!(search.threshold, threshold);
+        }
     }
 
     #[test]

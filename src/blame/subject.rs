@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::explain::candidates;
 use crate::load::Loader;
-use crate::model::{Build, CodeCounts, Detail, LineMark, Ratio, SourceFunction, SourceVariable, names, paths};
+use crate::model::{Build, CodeCounts, Detail, LineMark, Ratio, SourceFunction, SourceVariable, paths};
 
-const NAMES_LISTED: usize = 20;
+const OBJECT: &str = "the compiled object";
+
+type Declaration<'b> = (&'b SourceFunction, &'b SourceVariable);
 
 /// As the user named it.
 pub struct Wanted {
@@ -26,6 +29,7 @@ pub struct Subject {
     pub variable: String,
     /// Without its folder.
     pub file: String,
+    /// 0 if the debug info gives none.
     pub line: u32,
 }
 
@@ -42,19 +46,41 @@ pub fn measure(object: &Path) -> Result<Build> {
         let cause = error.to_string().replace(&format!("{}: ", object.display()), "");
         let cause =
             if cause.starts_with("has no debug info") { "has no debug info; add -g to the command" } else { &cause };
-        Error::in_file("the compiled object", cause)
+        Error::in_file(OBJECT, cause)
     };
     Loader::default().load(object, Detail::Lines).map_err(explain)
 }
 
-fn is_called(function: &SourceFunction, wanted: &str) -> bool {
-    names::is_called(&function.name, wanted) || *function.linkage_name == *wanted
+/// A variable that the compiler makes, such as `this`, has no line of its own and goes by its function's.
+fn line_of(function_line: u32, variable_line: u32) -> u32 {
+    if variable_line == 0 { function_line } else { variable_line }
 }
 
-fn listed<T: ToString + Ord>(items: impl IntoIterator<Item = T>) -> String {
-    let items = BTreeSet::from_iter(items);
-    let more = if items.len() > NAMES_LISTED { ", ..." } else { "" };
-    items.iter().take(NAMES_LISTED).map(T::to_string).collect::<Vec<_>>().join(", ") + more
+fn symbol_of(function: &SourceFunction) -> &str {
+    if function.linkage_name.is_empty() { &function.name } else { &function.linkage_name }
+}
+
+fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
+    names.filter(|name| !name.is_empty()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn unknown_function(name: &str, known: Vec<String>) -> Error {
+    let alike = candidates::alike(name, known.iter().cloned());
+    let (advice, names) = if alike.is_empty() { ("it has:", known) } else { ("did you mean:", alike) };
+    candidates::listing(OBJECT, format_args!("has no function {name} with code; {advice}"), &names)
+}
+
+/// Lists each declaration with all that could choose it.
+fn unclear(problem: std::fmt::Arguments<'_>, declarations: &[Declaration<'_>]) -> Error {
+    let describe = |&(function, variable): &Declaration<'_>| {
+        let (line, file) = (line_of(function.line, variable.line), paths::file_name(function.file_of(variable)));
+        let symbol =
+            if function.linkage_name.is_empty() { String::new() } else { format!(" ({})", symbol_of(function)) };
+        (line, format!("{file}:{line} in {}{symbol}", function.name))
+    };
+    let places: Vec<String> =
+        declarations.iter().map(describe).collect::<BTreeSet<_>>().into_iter().map(|it| it.1).collect();
+    candidates::listing(OBJECT, format_args!("{problem}; choose one with --line or --function:"), &places)
 }
 
 impl Subject {
@@ -65,34 +91,35 @@ impl Subject {
         if all().all(|function| function.variables.is_empty()) {
             return Err(Error::new("the compiled object describes no variables; compile with -g, not -g1"));
         }
-        let functions: Vec<_> = all().filter(|function| is_called(function, function_name)).collect();
+        let functions: Vec<_> = all().filter(|function| function.goes_by(function_name)).collect();
         if functions.is_empty() {
-            let likeness = |function: &&SourceFunction| strsim::levenshtein(&function.name, function_name);
-            let nearest = all().min_by_key(likeness).map_or("", |function| &function.name);
-            let cause = format_args!("this file has no code for a function {function_name}; the nearest is {nearest}");
-            return Err(Error::new(cause));
+            return Err(unknown_function(function_name, distinct(all().map(|function| function.name.to_string()))));
         }
         let declared =
             || functions.iter().flat_map(|&function| function.variables.iter().map(move |it| (function, it)));
-        let named: Vec<_> = declared().filter(|(_, variable)| *variable.name == **name).collect();
+        let named: Vec<Declaration<'_>> = declared().filter(|(_, variable)| *variable.name == **name).collect();
         if named.is_empty() {
-            let known = listed(declared().map(|(_, variable)| &variable.name).filter(|name| !name.is_empty()));
-            let known = if known.is_empty() { "none" } else { &known };
-            return Err(Error::new(format_args!("{function_name} has no variable {name}; it has {known}")));
+            let known = distinct(declared().map(|(_, variable)| variable.name.to_string()));
+            let advice = if known.is_empty() { "it has none" } else { "it has:" };
+            let problem = format_args!("{function_name} has no variable {name}; {advice}");
+            return Err(candidates::listing(OBJECT, problem, &known));
         }
-        let chosen: Vec<_> = named.iter().filter(|it| line.is_none_or(|line| it.1.line == line)).collect();
-        let is_clear = |first: &&&(_, &SourceVariable)| chosen.iter().all(|other| other.1.line == first.1.line);
-        let Some(&&(function, variable)) = chosen.first().filter(is_clear) else {
-            let lines = listed(named.iter().map(|(_, variable)| variable.line));
-            return Err(Error::new(format_args!("{name} is declared at line {lines}; choose one with --line")));
+        let is_at_line = |(function, variable): &Declaration<'_>| {
+            line.is_none_or(|line| [variable.line, line_of(function.line, variable.line)].contains(&line))
         };
-        let symbol =
-            |it: &SourceFunction| if it.linkage_name.is_empty() { &it.name } else { &it.linkage_name }.to_string();
+        let chosen: Vec<_> = named.iter().copied().filter(is_at_line).collect();
+        let Some(&(function, variable)) = chosen.first() else {
+            return Err(unclear(format_args!("{name} is not declared at that line"), &named));
+        };
+        if chosen.iter().any(|it| (&it.0.file, it.0.line, it.1.line) != (&function.file, function.line, variable.line))
+        {
+            return Err(unclear(format_args!("{name} is declared in several places"), &chosen));
+        }
         let is_one_function = chosen.iter().all(|other| other.0.name == function.name);
         Ok(Self {
             wanted_function: function_name.clone(),
             function: if is_one_function { function.name.to_string() } else { function_name.clone() },
-            symbols: chosen.iter().map(|(function, _)| symbol(function)).collect(),
+            symbols: chosen.iter().map(|(function, _)| symbol_of(function).to_owned()).collect(),
             function_line: function.line,
             variable: name.clone(),
             file: paths::file_name(function.file_of(variable)).to_owned(),
@@ -100,9 +127,13 @@ impl Subject {
         })
     }
 
+    pub fn shown_line(&self) -> u32 {
+        line_of(self.function_line, self.line)
+    }
+
     pub fn read(&self, build: &Build) -> Reading {
         let mut reading = Reading::default();
-        let is_ours = |it: &&SourceFunction| it.line == self.function_line && is_called(it, &self.wanted_function);
+        let is_ours = |it: &&SourceFunction| it.line == self.function_line && it.goes_by(&self.wanted_function);
         for function in build.functions.iter().filter(is_ours) {
             reading.code += &function.code();
             for variable in function.variables.iter().filter(|it| *it.name == self.variable && it.line == self.line) {

@@ -16,10 +16,6 @@ use crate::error::{Error, InFile, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(4);
 const MESSAGE_LINES: usize = 40;
-#[cfg(unix)]
-const STOP_SIGNALS: [i32; 3] = [signal::SIGINT, signal::SIGTERM, signal::SIGHUP];
-#[cfg(not(unix))]
-const STOP_SIGNALS: [i32; 2] = [signal::SIGINT, signal::SIGTERM];
 
 pub struct Workshop<'c> {
     pub command: &'c CompileCommand,
@@ -44,7 +40,7 @@ impl<'c> Workshop<'c> {
     pub fn with<T>(command: &'c CompileCommand, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let signal = Arc::new(AtomicUsize::new(0));
         let stop_at_once = Arc::new(false.into());
-        for number in STOP_SIGNALS {
+        for number in stop_signals() {
             signal_hook::flag::register_conditional_default(number, Arc::clone(&stop_at_once)).map_err(Error::new)?;
             signal_hook::flag::register_usize(number, signal.clone(), number as usize).map_err(Error::new)?;
         }
@@ -85,8 +81,9 @@ impl<'c> Workshop<'c> {
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
     ) -> Result<Run<T>> {
         let prepare = |program: &mut Command, output: &Path| {
-            program.args(self.command.arguments_for(extra, product, &output.to_string_lossy()));
-            program.args(self.command.quiet_arguments());
+            let quiet = self.command.quiet_arguments().iter().map(|&it| it.to_owned());
+            let extra: Vec<String> = extra.iter().cloned().chain(quiet).collect();
+            program.args(self.command.arguments_for(&extra, product, &output.to_string_lossy()));
         };
         self.run(prepare, read).inspect(|_| self.progress.inc(1))
     }
@@ -132,6 +129,22 @@ impl<'c> Workshop<'c> {
     fn check_signal(&self) -> Result<()> {
         if self.signal.load(Ordering::Relaxed) == 0 { Ok(()) } else { Err(Error::new("interrupted")) }
     }
+}
+
+/// The signals to clean up after. One that we were started to ignore, as by `nohup`, has to stay ignored.
+fn stop_signals() -> Vec<i32> {
+    let mut signals = vec![signal::SIGINT, signal::SIGTERM];
+    // Only Linux tells which those are without `unsafe`, so elsewhere a hang-up is left alone.
+    if cfg!(target_os = "linux")
+        && let Ok(status) = std::fs::read_to_string("/proc/self/status")
+        && let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))
+        && let Ok(ignored) = u128::from_str_radix(mask.trim(), 16)
+    {
+        #[cfg(unix)]
+        signals.push(signal::SIGHUP);
+        signals.retain(|number| ignored >> (number - 1) & 1 == 0);
+    }
+    signals
 }
 
 /// Takes the command, because it holds the pipe open for as long as it lives.

@@ -21,6 +21,13 @@ pub fn unknown(
     wanted: &str,
     known: impl IntoIterator<Item = String>,
 ) -> Error {
+    let names = alike(wanted, known);
+    let advice = if names.is_empty() { "see what there is with --by file,function" } else { "did you mean:" };
+    listing(file, format_args!("{problem}; {advice}"), &names)
+}
+
+/// The few known names that the user may have meant, the likeliest first.
+pub fn alike(wanted: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
     let wanted = wanted.rsplit(['/', ':']).next().unwrap_or(wanted).to_lowercase();
     let likeness = |name: &str| {
         let last = name.split('<').next().unwrap_or(name).rsplit(['/', ':']).next().unwrap_or(name).to_lowercase();
@@ -30,7 +37,5 @@ pub fn unknown(
         known.into_iter().map(|name| (likeness(&name), name)).filter(|it| it.0 >= LEAST_LIKENESS).collect();
     alike.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
     alike.dedup();
-    let names: Vec<String> = alike.into_iter().take(SUGGESTED).map(|it| it.1).collect();
-    let advice = if names.is_empty() { "see what there is with --by file,function" } else { "did you mean:" };
-    listing(file, format_args!("{problem}; {advice}"), &names)
+    alike.into_iter().take(SUGGESTED).map(|it| it.1).collect()
 }

@@ -13,7 +13,6 @@ pub use subject::{Contents, Subject};
 pub use target::{LineStops, Target};
 
 use crate::error::Result;
-use crate::model::names::is_called;
 use crate::model::paths::Root;
 use crate::model::{Build, SourceFunction};
 
@@ -27,8 +26,8 @@ pub fn choose_function<'b>(
     let is_placed = |it: &&SourceFunction| {
         file.is_none_or(|file| place::is_named(&it.file, file)) && line.is_none_or(|line| it.line == line)
     };
-    let is_named = |it: &&SourceFunction| is_called(&it.name, name) || &*it.linkage_name == name;
-    let mut found: Vec<&SourceFunction> = build.functions.iter().filter(is_placed).filter(is_named).collect();
+    let mut found: Vec<&SourceFunction> =
+        build.functions.iter().filter(is_placed).filter(|it| it.goes_by(name)).collect();
     if found.iter().any(|function| &*function.name == name) {
         found.retain(|function| &*function.name == name);
     }

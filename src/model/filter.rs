@@ -100,8 +100,8 @@ impl Filter {
         (self.include.is_empty() || self.include.matches(root, &function.file))
             && !self.exclude.matches(root, &function.file)
             && (self.functions.is_empty()
-                || self.functions.matches(&function.name)
-                || self.functions.names.iter().any(|name| **name == *function.linkage_name))
+                || self.functions.globs.is_match(&*function.name)
+                || self.functions.names.iter().any(|name| function.goes_by(name)))
     }
 
     /// The globs that start at the root and match no function, which suggests that the root is not where

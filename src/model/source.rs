@@ -93,6 +93,11 @@ impl SourceFunction {
         (&self.file, self.line, &self.name)
     }
 
+    /// Whether `wanted` is its name, a trailing part of that, or its symbol.
+    pub fn goes_by(&self, wanted: &str) -> bool {
+        super::names::is_called(&self.name, wanted) || *self.linkage_name == *wanted
+    }
+
     /// Its namespaces, without those that Rust makes for `impl` blocks and closures.
     pub fn module(&self) -> &str {
         let namespaces = self.name.get(..self.namespace_length as usize).unwrap_or_default();

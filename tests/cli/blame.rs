@@ -74,6 +74,54 @@ fn a_fall_that_salvage_undoes_is_not_blamed() {
 
 #[test]
 #[ignore = "needs clang 22"]
+fn a_fall_that_is_only_partly_undone_is_blamed() {
+    let folder = corpus();
+    let report = blame(&folder, "f", "sum", "clang-22 --target=x86_64-linux-gnu -O2 -g -c partly-back.c");
+    assert_eq!([&report["pass"], &report["verdict"]], ["sroa", "one_drop"]);
+    assert!((50.0..80.0).contains(&report["coverage_percent"].as_f64().unwrap()), "{report}");
+    assert_reproduces(&folder, &report);
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn commands_with_operands_after_dashes_or_options_that_need_lto_work() {
+    let folder = corpus();
+    for options in ["-c --", "-flto -fvisibility=hidden -fsanitize=cfi -fvirtual-function-elimination -c"] {
+        let report = blame(&folder, "step", "saved", &format!("clang-22 -O2 -g {options} constant-argument.c"));
+        assert_eq!(report["pass"], "ipsccp");
+        assert_reproduces(&folder, &report);
+    }
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn a_variable_without_a_line_goes_by_that_of_its_function() {
+    let folder = corpus();
+    let run = |choice: &str| {
+        folder.run(&format!("blame --variable this {choice} --format json -- clang-22 -O2 -g -c overloads.cpp"))
+    };
+    run("--function S::f").refused(&["overloads.cpp:4 in S::f (_ZN1S1fEi)", "overloads.cpp:5", "--line"]);
+    run("--function S::f --line 2").refused(&["not declared at that line", "overloads.cpp:4"]);
+    assert_eq!(run("--function S::f --line 5").exits(0).json()["line"], 5);
+    assert_eq!(run("--function _ZN1S1fEi").exits(0).json()["line"], 4);
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn a_survey_of_unreadable_dumps_says_so_in_csv() {
+    let folder = corpus();
+    folder.write("two.c", folder.read("dead-values.c") + "int other(int a) { return a; }");
+    write_script(&folder, "garbling", "clang-22 \"$@\" 2>&1 | sed 's/^define.*@other.*/&\\n  % = = ?/'");
+    let csv = |compiler| folder.run(&format!("blame --survey --format csv -- {compiler} -O2 -g two.c")).exits(0).stdout;
+    assert!(!csv("clang-22").contains("incomplete"));
+    let marked = csv("./garbling");
+    let (heading, rows) = marked.split_once('\n').unwrap();
+    assert!(heading.ends_with(",incomplete") && rows.contains("EarlyCSEPass"), "{marked}");
+    assert!(rows.lines().all(|row| row.contains("unreadable change")), "{marked}");
+}
+
+#[test]
+#[ignore = "needs clang 22"]
 fn a_function_that_is_inlined_away_is_said_to_be() {
     let run = corpus().run("blame --function twice --variable n --thorough -- clang-22 -O2 -g -c inlined.c").exits(0);
     assert!(run.stdout.contains("no code is left") && run.stdout.contains("inlined away"), "{}", run.stdout);
@@ -176,9 +224,10 @@ fn mistakes_are_refused_with_their_cause() {
     let refused = |options: &str, words| folder.run(&format!("blame {options}")).refused(words);
     refused("--function f --variable v -- cc -O2 -g -c broken.c", &["compile failed", "undeclared_name"]);
     refused("--function shadowed --variable n -- cc -O2 -c inlined.c", &["add -g"]);
-    refused("--function shadow --variable n -- cc -O2 -g -c inlined.c", &["nearest is shadowed"]);
-    refused("--function shadowed --variable k -- cc -O2 -g -c inlined.c", &["no variable k", "i, n"]);
-    refused("--function shadowed --variable i -- cc -O2 -g -c inlined.c", &["8, 10", "--line"]);
+    refused("--function shadow --variable n -- cc -O2 -g -c inlined.c", &["did you mean", "  shadowed"]);
+    refused("--function zzz --variable n -- cc -O2 -g -c inlined.c", &["it has", "  shadowed", "  twice"]);
+    refused("--function shadowed --variable k -- cc -O2 -g -c inlined.c", &["no variable k", "  i\n  n"]);
+    refused("--function shadowed --variable i -- cc -O2 -g -c inlined.c", &["inlined.c:8", "inlined.c:10", "--line"]);
     refused("--function f --variable v -- ./absent", &["cannot be run"]);
     refused("--function f --variable v -- cargo build", &["cargo build -v"]);
     refused("--function f --variable v -o inlined.c --format md -- cc -g inlined.c", &["also an input"]);
@@ -186,20 +235,39 @@ fn mistakes_are_refused_with_their_cause() {
     refused("--function f -- cc -g inlined.c", &["--variable"]);
 }
 
+/// Sends these signals to a blame that waits for its compiler, and returns the one that ended it.
+#[cfg(target_os = "linux")]
+fn signalled(folder: &Folder, launcher: &[&str], signals: &str) -> Option<i32> {
+    use std::os::unix::process::ExitStatusExt;
+    let script =
+        "[ $1 = --version ] && exec echo clang version 22\ntouch $TMPDIR/partial\nsleep 100 &\necho $! >> pids\nwait";
+    write_script(folder, "slow", script);
+    folder.sh("mkdir tmp");
+    // The tests themselves may have been started with signals ignored.
+    let mut command = std::process::Command::new("env");
+    command.arg("--default-signal").args(launcher).arg(env!("CARGO_BIN_EXE_dbgstats"));
+    command.args(SAVED.split(' ')).args(["--", "./slow", "a.c"]);
+    let mut child = command.current_dir(folder.path("")).env("TMPDIR", folder.path("tmp")).spawn().unwrap();
+    folder.sh(&format!(
+        "timeout 60 bash -c 'until [ -s pids ]; do sleep 0.05; done'
+         for signal in {signals}; do sleep 0.5; kill -$signal {}; done",
+        child.id()
+    ));
+    child.wait().unwrap().signal()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hang_up_ends_blame_unless_it_is_ignored() {
+    assert_eq!(signalled(&Folder::new(), &[], "HUP"), Some(1));
+    assert_eq!(signalled(&Folder::new(), &["nohup"], "HUP TERM"), Some(15));
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn an_interrupt_stops_the_compilers_and_leaves_no_files() {
-    use std::os::unix::process::ExitStatusExt;
     let folder = Folder::new();
-    let script =
-        "[ $1 = --version ] && exec echo clang version 22\ntouch $TMPDIR/partial\nsleep 100 &\necho $! >> pids\nwait";
-    write_script(&folder, "slow", script);
-    folder.sh("mkdir tmp");
-    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_dbgstats"));
-    command.args(SAVED.split(' ')).args(["--", "./slow", "a.c"]);
-    let mut child = command.current_dir(folder.path("")).env("TMPDIR", folder.path("tmp")).spawn().unwrap();
-    folder.sh(&format!("timeout 60 bash -c 'until [ -s pids ]; do sleep 0.05; done'; kill -INT {}", child.id()));
-    assert_eq!(child.wait().unwrap().signal(), Some(2));
+    assert_eq!(signalled(&folder, &[], "INT"), Some(2));
     assert_eq!(folder.sh("ls -A tmp"), "");
     for pid in folder.read("pids").lines() {
         // Without an init process to reap it, a killed orphan stays as a zombie.

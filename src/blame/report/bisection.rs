@@ -7,13 +7,12 @@ use super::{culprit_fields, lines_lost, reproduction};
 use crate::blame::ir_change::IrChange;
 use crate::blame::llvm::{Bisection, Culprit, Effort, Fall};
 use crate::blame::passes::Stage;
+use crate::blame::{NEARLY_WHOLE, SMALLEST_LOSS};
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
 
 /// A diff's lines are shorter reading than a table's rows.
 const DIFF_LINES_PER_ROW: usize = 3;
-/// A prologue alone keeps a variable from 100%.
-const NEARLY_WHOLE: f64 = 90.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
@@ -58,16 +57,16 @@ impl Bisection {
     }
 
     fn verdict(&self) -> Verdict {
+        let is_lost = match self.threshold {
+            Some(threshold) => self.optimised.percent() < threshold,
+            None => self.unoptimised.percent().max(self.optimised.percent()) < NEARLY_WHOLE,
+        };
         match self.blamed().map(|fall| &fall.passes[..]) {
             Some([pass]) if pass.stage == Stage::Selection => Verdict::Unskippable,
             Some([_]) if self.falls.len() > 1 => Verdict::SeveralDrops,
             Some([_]) => Verdict::OneDrop,
             Some(_) => Verdict::Undecided,
-            None if self.unoptimised.percent().max(self.optimised.percent())
-                < self.threshold.unwrap_or(NEARLY_WHOLE) =>
-            {
-                Verdict::Unskippable
-            }
+            None if is_lost => Verdict::Unskippable,
             None => Verdict::NoDrop,
         }
     }
@@ -130,6 +129,9 @@ impl Bisection {
         if let Some((limit, lasting)) = fall.recovered_by.zip(lasting) {
             let line = Line::new(format!("It is undone by limit {limit}. The fall that lasts is at "));
             lines.push(line.name(lasting.name()).text(format!(", pass {}.", lasting.number())));
+        }
+        if fall.recovered_by.is_none() && self.optimised.percent() - fall.after.reading.percent() >= SMALLEST_LOSS {
+            lines.push(Line::new("Later passes bring it back only to ").cell(self.optimised.cell()).text("."));
         }
         lines
     }

@@ -18,7 +18,7 @@ impl Subject {
 
     fn setting(&self, compiler: &str) -> Line {
         Line::new("Declared at ")
-            .name(format!("{}:{}", self.file, self.line))
+            .name(format!("{}:{}", self.file, self.shown_line()))
             .text(", compiled by ")
             .name(compiler)
             .text(".")
@@ -32,7 +32,7 @@ impl Subject {
             ("function", json!(self.function)),
             ("variable", json!(self.variable)),
             ("file", json!(self.file)),
-            ("line", json!(self.line)),
+            ("line", json!(self.shown_line())),
             ("compiler", json!(compiler)),
         ]
     }

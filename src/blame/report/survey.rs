@@ -88,6 +88,16 @@ impl Report for Survey {
         Records::new([&["pass", "opcode"][..], &Fate::ALL.map(|fate| fate.1)].concat(), rows.into_iter().map(cells))
     }
 
+    fn csv_records(&self) -> Records<'_> {
+        let mut records = self.records();
+        if self.unreadable > 0 {
+            let mark = Cell::text(counted(self.unreadable, "unreadable change"));
+            records.columns.push("incomplete");
+            records.rows = Box::new(records.rows.map(move |row| [row, vec![mark.clone()]].concat()));
+        }
+        records
+    }
+
     fn fields(&self) -> Fields {
         let total = sum(self.counts.values());
         let worst = self.by_pass().into_iter().find(|group| group.1[Fate::Killed as usize] > 0);

@@ -1,9 +1,15 @@
 //! One dump of a function, in terms that carry over to the next dump.
 
+use std::sync::LazyLock;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::sim::ir::{self, Expression, Item, Kind, Module, RecordKind, SyntaxError};
+use crate::sim::policy::Policy;
+
+/// Its rules for arithmetic are named after their opcodes. Those for addresses need types, which a dump lacks.
+static LLVM: LazyLock<Policy> = LazyLock::new(|| "llvm-22".parse().expect("a preset is a policy"));
 
 /// An instruction's address in the compiler. Freed addresses are soon reused, so the opcode goes with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -74,8 +80,7 @@ impl<'a> Snapshot<'a> {
                         let is_arithmetic = matches!(instruction.kind, Kind::Binary(..) | Kind::Compare(..));
                         let summary = Instruction {
                             operands: instruction.operands.iter().map(value).collect(),
-                            is_salvageable: may_be_copy
-                                || is_arithmetic && !matches!(instruction.opcode, "udiv" | "urem"),
+                            is_salvageable: may_be_copy || is_arithmetic && LLVM.rules.set.has(instruction.opcode),
                             may_be_copy,
                             place: instruction.debug_location.map(|node| node.0),
                         };
