@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::config::Config;
 use super::output::{Output, OutputArgs};
 use crate::error::{Error, Result};
-use crate::input::{Search, Sources, containers};
+use crate::input::{Search, Sources};
 use crate::load::Loader;
 use crate::model::groups::{By, Sort};
 use crate::model::paths::PathMap;
@@ -83,7 +83,7 @@ impl InputArgs {
     }
 
     pub fn loader(&self, config: &Config) -> Result<Loader> {
-        let architecture = self.arch.as_ref().or(config.arch.as_ref()).map(|name| containers::architecture_named(name));
+        let architecture = self.arch.as_ref().or(config.arch.as_ref()).map(|name| name.parse());
         let search = Search {
             debug_file: self.debug_file.clone().or(config.debug_file.clone()),
             debug_dirs: existing(or_configured(&self.debug_dir, &config.debug_dir.0), "--debug-dir")?,

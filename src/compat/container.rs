@@ -5,7 +5,6 @@ use std::path::{Component, Path, PathBuf};
 use object::{BinaryFormat, Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::format_name;
 use crate::error::{Error, Result};
 use crate::input::{Member, containers};
 
@@ -41,12 +40,7 @@ fn unpack(member: Member, depth: usize, found: &mut Vec<Member>) -> Result<()> {
         found.push(member);
         return Ok(());
     };
-    slices.into_iter().try_for_each(|(_, mut slice)| {
-        if let Some(variant) = format_name::processor_variant(&slice.bytes) {
-            slice.name = format!("{}({variant})", member.name);
-        }
-        unpack(slice, depth + 1, found)
-    })
+    slices.into_iter().try_for_each(|(_, slice)| unpack(slice, depth + 1, found))
 }
 
 /// Stored sizes summed by name, in order of first appearance.

@@ -2,13 +2,14 @@
 
 use object::{Architecture, BinaryFormat, Object, SubArchitecture};
 
+use crate::input::machine;
+
 pub fn of(file: &object::File<'_>) -> String {
     match file.format() {
         BinaryFormat::Elf => format!("elf{}-{}", if file.is_64() { 64 } else { 32 }, elf_machine(file)),
         BinaryFormat::MachO => format!("Mach-O {}", mach_o_processor(file)),
         BinaryFormat::Coff | BinaryFormat::Pe => format!("COFF-{}", coff_machine(file)),
         BinaryFormat::Wasm => "WASM".into(),
-        BinaryFormat::Xcoff => if file.is_64() { "aix5coff64-rs6000" } else { "aixcoff-rs6000" }.into(),
         other => format!("{other:?}"),
     }
 }
@@ -40,15 +41,11 @@ fn elf_machine(file: &object::File<'_>) -> &'static str {
 
 /// The machines that LLVM knows and `object` does not.
 fn unlisted_elf_machine(file: &object::File<'_>) -> &'static str {
-    use object::read::elf::FileHeader;
-    let machine = match file {
-        object::File::Elf32(elf) => elf.elf_header().e_machine(elf.endian()),
-        object::File::Elf64(elf) => elf.elf_header().e_machine(elf.endian()),
-        _ => return "unknown",
-    };
-    match machine {
-        object::elf::EM_AMDGPU => "amdgpu",
-        object::elf::EM_IAMCU => "iamcu",
+    match machine::of(file) {
+        Some(object::elf::EM_AMDGPU) => "amdgpu",
+        Some(object::elf::EM_IAMCU) => "iamcu",
+        Some(machine::LANAI) => "lanai",
+        Some(machine::VE) => "ve",
         _ => "unknown",
     }
 }
@@ -77,20 +74,4 @@ fn coff_machine(file: &object::File<'_>) -> &'static str {
         Architecture::Mips => "MIPS",
         _ => "<unknown arch>",
     }
-}
-
-/// The name of a fat file's slice, where the processor's family does not give it.
-pub fn processor_variant(slice: &[u8]) -> Option<&'static str> {
-    let word = |index: usize| Some(u32::from_le_bytes(*slice.get(index * 4..)?.first_chunk()?));
-    let (processor, variant) = (word(1)?, word(2)? & 0x00ff_ffff);
-    Some(match (processor, variant) {
-        (0x0100_0007, 8) => "x86_64h",
-        (0x0100_000c, 2) => "arm64e",
-        (0x0200_000c, _) => "arm64_32",
-        (12, 6) => "armv6",
-        (12, 9) => "armv7",
-        (12, 11) => "armv7s",
-        (12, 12) => "armv7k",
-        _ => return None,
-    })
 }

@@ -1,8 +1,9 @@
 //! Which addresses hold code, by the file's headers and symbols rather than by its debug info.
 
-use object::{Architecture, BinaryFormat, Object, ObjectComdat, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashSet;
 
+use super::groups;
 use super::placement::{Placement, is_code};
 use crate::model::{Span, spans};
 
@@ -38,9 +39,7 @@ impl Code {
     pub fn read(file: &object::File<'_>, placement: &Placement, kept: &Kept) -> Self {
         let dropped_sections: FxHashSet<_> = match kept {
             Kept::AllBut(names) => {
-                let is_repeat =
-                    |group: &object::Comdat<'_, '_>| group.name_bytes().is_ok_and(|name| names.contains(name));
-                file.comdats().filter(is_repeat).flat_map(|group| group.sections()).collect()
+                groups::members(file).into_iter().filter(|it| names.contains(it.0)).map(|it| it.1).collect()
             }
             _ => FxHashSet::default(),
         };
@@ -94,9 +93,7 @@ pub fn shareable_names<'d>(file: &object::File<'d>) -> Vec<&'d [u8]> {
         let weak = file.symbols().filter(|symbol| symbol.is_weak() && symbol.kind() == SymbolKind::Text);
         return weak.filter_map(|symbol| symbol.name_bytes().ok()).collect();
     }
-    // COFF also uses groups, which never merge, to let the linker drop unused functions.
-    let merges = |group: &object::Comdat<'_, '_>| group.kind() != object::ComdatKind::NoDuplicates;
-    file.comdats().filter(merges).filter_map(|group| group.name_bytes().ok()).collect()
+    groups::members(file).into_iter().map(|(name, _)| name).collect()
 }
 
 /// Defined functions in address order, named as DWARF names them.

@@ -6,7 +6,7 @@ use gimli::Reader;
 use object::{Object, ObjectKind, ObjectSection};
 
 use super::sections::{Flavor, has_units, stored_form};
-use super::{Bytes, Member, Search, containers, identify, inflate};
+use super::{Bytes, Member, Processor, Search, containers, identify, inflate};
 use crate::error::{Error, InFile, Result};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
@@ -101,7 +101,7 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
 }
 
 fn accept_debug_file(member: &Member, file: &object::File<'_>, path: &Path) -> Result<Member> {
-    let candidate = containers::single_object(path, Some(file.architecture()))?;
+    let candidate = containers::companion(path, Processor::of(file))?;
     let debug = identify::parse(&candidate.name, &candidate.bytes)?;
     let mismatch = match (build_id(file), build_id(&debug), file.gnu_debuglink().ok().flatten()) {
         (Some(wanted), Some(found), _) => {

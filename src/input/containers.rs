@@ -5,24 +5,13 @@ use std::sync::Arc;
 
 use object::read::archive::ArchiveFile;
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
-use object::{Architecture, FileKind, Object};
+use object::{BinaryFormat, FileKind};
 use rustc_hash::FxHashMap;
 
 use super::code::Kept;
 use super::companion::path_from;
-use super::{Bytes, identify};
+use super::{Bytes, Processor, identify};
 use crate::error::{Error, InFile, Result};
-
-/// The names that Apple's tools use.
-const ARCHITECTURES: [(&str, Architecture); 7] = [
-    ("arm64", Architecture::Aarch64),
-    ("arm64_32", Architecture::Aarch64_Ilp32),
-    ("arm", Architecture::Arm),
-    ("x86_64", Architecture::X86_64),
-    ("i386", Architecture::I386),
-    ("ppc", Architecture::PowerPc),
-    ("ppc64", Architecture::PowerPc64),
-];
 
 /// One object file, wherever it is stored.
 #[derive(Clone, Default)]
@@ -57,22 +46,6 @@ impl Member {
     }
 }
 
-pub fn architecture_named(name: &str) -> Result<Architecture, String> {
-    let name = match name {
-        "aarch64" | "arm64e" => "arm64",
-        "x86-64" | "amd64" => "x86_64",
-        "armv7" => "arm",
-        name => name,
-    };
-    let known = ARCHITECTURES.iter().find(|known| known.0 == name).map(|known| known.1);
-    known.ok_or_else(|| format!("expected one of {}", ARCHITECTURES.map(|known| known.0).join(", ")))
-}
-
-fn name_of(architecture: Architecture) -> String {
-    let known = ARCHITECTURES.iter().find(|known| known.1 == architecture);
-    known.map_or_else(|| format!("{architecture:?}"), |known| known.0.to_owned())
-}
-
 /// The DWARF file inside `path` if that is a dSYM bundle, or else `path`.
 pub fn inside_bundle(path: &Path) -> Result<PathBuf> {
     let folder = path.join("Contents/Resources/DWARF");
@@ -88,36 +61,43 @@ pub fn inside_bundle(path: &Path) -> Result<PathBuf> {
 }
 
 /// Opens a file or dSYM bundle, and takes the wanted slice of a fat one.
-pub fn single_object(path: &Path, wanted: Option<Architecture>) -> Result<Member> {
+pub fn single_object(path: &Path, wanted: Option<Processor>) -> Result<Member> {
     slice(Member::open(&inside_bundle(path)?)?, wanted)
 }
 
-pub fn slice(whole: Member, wanted: Option<Architecture>) -> Result<Member> {
-    let Some(slices) = fat_slices(&whole)? else {
-        let found = wanted.and_then(|_| object::File::parse(&*whole.bytes).ok()).map(|file| file.architecture());
-        return match (wanted, found) {
-            (Some(wanted), Some(found)) if wanted != found => {
-                Err(Error::in_file(&whole.name, format_args!("is for {}, not {}", name_of(found), name_of(wanted))))
-            }
-            _ => Ok(whole),
-        };
-    };
-    let names = slices.iter().map(|slice| name_of(slice.0)).collect::<Vec<_>>().join(", ");
-    let only = slices.len() == 1;
-    let chosen = slices.into_iter().find(|slice| wanted.map_or(only, |wanted| wanted == slice.0));
-    let ambiguous = format_args!("is a fat file with {names}; choose one of them with --arch");
-    chosen.map(|slice| slice.1).ok_or_else(|| Error::in_file(&whole.name, ambiguous))
+/// Opens a file that belongs to a program for `processor`, which can be linked from code for others of its family.
+pub fn companion(path: &Path, processor: Processor) -> Result<Member> {
+    single_object(path, Some(processor)).or_else(|_| single_object(path, Some(processor.family())))
 }
 
-pub fn fat_slices(whole: &Member) -> Result<Option<Vec<(Architecture, Member)>>> {
-    fn cut(whole: &Member, arches: &[impl FatArch]) -> object::Result<Vec<(Architecture, Member)>> {
-        let named = |architecture| format!("{}({})", whole.name, name_of(architecture));
-        let slice = |data, listed| {
-            // `object` knows more processors in a file's own header than in a fat one.
-            let architecture = object::File::parse(data).map_or(listed, |file| file.architecture());
-            (architecture, whole.part(named(architecture), data))
+pub fn slice(whole: Member, wanted: Option<Processor>) -> Result<Member> {
+    let Some(mut slices) = fat_slices(&whole)? else {
+        if let Some(wanted) = wanted
+            && let Ok(file) = object::File::parse(&*whole.bytes)
+        {
+            let found = Processor::of(&file);
+            // Only Mach-O records a variant.
+            let compared = if file.format() == BinaryFormat::MachO { wanted } else { wanted.family() };
+            if compared.choose(&[found]).is_none() {
+                return Err(Error::in_file(&whole.name, format_args!("is for {found}, not {wanted}")));
+            }
+        }
+        return Ok(whole);
+    };
+    let offered: Vec<Processor> = slices.iter().map(|slice| slice.0).collect();
+    let chosen = wanted.map_or((offered.len() == 1).then_some(0), |wanted| wanted.choose(&offered));
+    let names = offered.iter().map(Processor::to_string).collect::<Vec<_>>().join(", ");
+    let ambiguous = format_args!("is a fat file with {names}; choose one of them with --arch");
+    chosen.map(|index| slices.swap_remove(index).1).ok_or_else(|| Error::in_file(&whole.name, ambiguous))
+}
+
+pub fn fat_slices(whole: &Member) -> Result<Option<Vec<(Processor, Member)>>> {
+    fn cut<A: FatArch>(whole: &Member, arches: &[A]) -> object::Result<Vec<(Processor, Member)>> {
+        let slice = |arch: &A| {
+            let processor = Processor::of_mach_o(arch.cputype(), arch.cpusubtype());
+            Ok((processor, whole.part(format!("{}({processor})", whole.name), arch.data(&*whole.bytes)?)))
         };
-        arches.iter().map(|it| Ok(slice(it.data(&*whole.bytes)?, it.architecture()))).collect()
+        arches.iter().map(slice).collect()
     }
     let data = &*whole.bytes;
     let slices = match FileKind::parse(data) {
@@ -171,8 +151,7 @@ pub fn archive_objects(archive: &Member) -> Vec<Result<Member>> {
 }
 
 /// The objects in a file that is either an archive or an object, all of which must be readable.
-pub fn objects_in_file(path: &Path, wanted: Option<Architecture>) -> Result<Vec<Member>> {
-    let file = single_object(path, wanted)?;
+pub fn objects_in(file: Member) -> Result<Vec<Member>> {
     if file.is_archive() {
         return archive_objects(&file).into_iter().collect();
     }

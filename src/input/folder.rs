@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::path::Path;
 
-use object::FileKind;
+use object::{FileKind, Object, ObjectKind, ObjectSymbol, SymbolKind};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::sections::{Flavor, has_units};
@@ -32,7 +32,18 @@ pub fn objects(folder: &Path, search: &Search) -> Vec<Result<Member>> {
         alike.extend(is_new.then(|| member.clone()));
         is_new
     });
+    // A unit counts in the first object that has it, which should be its own rather than a partial link.
+    found.sort_by_cached_key(|member| member.as_ref().map_or(1, files_combined));
     found
+}
+
+/// How many compiled files an ELF object was made from. `ld -r` keeps the file symbol of each.
+fn files_combined(member: &Member) -> usize {
+    let Ok(file) = object::File::parse(&*member.bytes) else { return 1 };
+    if file.kind() != ObjectKind::Relocatable || file.format() != object::BinaryFormat::Elf {
+        return 1;
+    }
+    file.symbols().filter(|symbol| symbol.kind() == SymbolKind::File).count().max(1)
 }
 
 fn objects_at(path: &Path, search: &Search) -> Vec<Result<Member>> {

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 const BITCODE: &str =
     "is LLVM bitcode, which has no machine code yet; measure the linked program, or build without -flto";
 const COMPRESSED: &str = "is a compressed file; decompress it first";
+const FORMATS_READ: &str = "and only ELF, Mach-O, PE, COFF and WebAssembly are read";
 const KNOWN_SIGNATURES: [(&[u8], &str); 10] = [
     (b"BC\xc0\xde", BITCODE),
     (b"\xde\xc0\x17\x0b", BITCODE),
@@ -22,7 +23,7 @@ const KNOWN_SIGNATURES: [(&[u8], &str); 10] = [
 ];
 
 pub fn parse<'d>(name: &str, data: &'d [u8]) -> Result<object::File<'d>> {
-    object::File::parse(data).map_err(|cause| {
+    let file = object::File::parse(data).map_err(|cause| {
         if let Some((_, what)) = KNOWN_SIGNATURES.iter().find(|known| data.starts_with(known.0)) {
             Error::in_file(name, what)
         } else if data.is_empty() {
@@ -32,7 +33,12 @@ pub fn parse<'d>(name: &str, data: &'d [u8]) -> Result<object::File<'d>> {
         } else {
             Error::in_file(name, "is not an object file; give a program, library, object or archive built with -g")
         }
-    })
+    })?;
+    match file.format() {
+        BinaryFormat::Xcoff => Err(Error::in_file(name, format_args!("is XCOFF (AIX), {FORMATS_READ}"))),
+        BinaryFormat::Goff => Err(Error::in_file(name, format_args!("is GOFF (z/OS), {FORMATS_READ}"))),
+        _ => Ok(file),
+    }
 }
 
 /// GCC's objects under `-flto` hold its own IR and, unless they are fat, no code.

@@ -8,10 +8,13 @@ mod companion;
 pub mod containers;
 mod debug_map;
 mod folder;
+mod groups;
 pub mod identify;
 mod image;
 mod inflate;
+pub mod machine;
 mod placement;
+mod processor;
 mod relocate;
 mod sections;
 mod sources;
@@ -19,13 +22,15 @@ mod split;
 
 use std::path::{Path, PathBuf};
 
-use object::{Architecture, Object, ObjectKind};
+use object::{Object, ObjectKind};
 use rustc_hash::FxHashSet;
 
 pub use bytes::Bytes;
 
 pub use containers::Member;
+pub use debug_map::MappedProgram;
 pub use image::Image;
+pub use processor::Processor;
 pub use sections::Sections;
 pub use sources::Sources;
 pub use split::SplitFile;
@@ -38,10 +43,11 @@ pub struct Search {
     pub debug_file: Option<PathBuf>,
     pub debug_dirs: Vec<PathBuf>,
     /// The slice to take from a fat file.
-    pub architecture: Option<Architecture>,
+    pub architecture: Option<Processor>,
 }
 
 /// The objects that one path stands for.
+#[derive(Default)]
 pub struct Input {
     pub name: String,
     /// Relocatable objects, or the one file that was named.
@@ -52,6 +58,8 @@ pub struct Input {
     pub missing: Vec<Error>,
     /// Whether the path named one object, so that its failure leaves nothing to measure.
     pub is_single: bool,
+    /// Set if the objects are those of a program's debug map.
+    pub mapped_program: Option<MappedProgram>,
 }
 
 impl Input {
@@ -75,17 +83,20 @@ impl Input {
         if file.format() == object::BinaryFormat::MachO && !sections::has_units(&file, sections::Flavor::Main) {
             let mapped = debug_map::objects(&member, &file, search);
             if !mapped.is_empty() && companion::debug_file(&member, &file, search)?.is_none() {
-                return Self::of_several(name, mapped, search);
+                return Ok(Self {
+                    mapped_program: Some(MappedProgram::read(&file)),
+                    ..Self::of_several(name, mapped, search)?
+                });
             }
         }
-        Ok(Self { name, objects: vec![member.clone()], linked: Vec::new(), missing: Vec::new(), is_single: true })
+        Ok(Self { name, objects: vec![member.clone()], is_single: true, ..Self::default() })
     }
 
     fn of_several(name: String, found: Vec<Result<Member>>, search: &Search) -> Result<Self> {
         if search.debug_file.is_some() {
             return Err(Error::in_file(name, "holds several objects, and --debug-file is for one; use --debug-dir"));
         }
-        let mut input = Self { name, objects: Vec::new(), linked: Vec::new(), missing: Vec::new(), is_single: false };
+        let mut input = Self { name, ..Self::default() };
         let mut supplied = FxHashSet::default();
         for member in found {
             if let Err(error) = member.and_then(|member| input.add(member, &mut supplied)) {

@@ -10,6 +10,8 @@ use super::sections::{dwarf_name, stored_form};
 
 /// Not 0, where an empty range would read as the end of a DWARF 4 list.
 const FIRST_ADDRESS: u64 = 0x1_0000;
+/// AVR's DWARF has addresses of two bytes.
+const FIRST_SHORT_ADDRESS: u64 = 0x10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
@@ -33,7 +35,8 @@ impl Placement {
         if !overlaid {
             return Self { layout, shifts };
         }
-        let mut next_address = FIRST_ADDRESS;
+        let mut next_address =
+            if file.architecture() == object::Architecture::Avr { FIRST_SHORT_ADDRESS } else { FIRST_ADDRESS };
         let mut debug_lengths: FxHashMap<&str, u64> = FxHashMap::default();
         for section in file.sections() {
             if let Some(name) = section.name().ok().and_then(dwarf_name) {

@@ -5,6 +5,7 @@ use object::{
     RelocationTarget, SectionIndex, elf,
 };
 
+use super::machine;
 use super::placement::{Layout, Placement, is_code};
 use super::sections::dwarf_name;
 use crate::error::{Error, Result};
@@ -30,7 +31,7 @@ pub fn relocate(
 ) -> Result<()> {
     for (offset, relocation) in section.relocations() {
         let (target, target_section) = resolve(file, placement, relocation.target())?;
-        let Some((action, field)) = meaning(file.architecture(), &relocation) else {
+        let Some((action, field)) = meaning(file, &relocation) else {
             // Thread-local and other data addresses appear only inside expressions, and decide no figure.
             let target_section = target_section.and_then(|index| file.section_by_index(index).ok());
             let matters =
@@ -78,14 +79,15 @@ fn resolve(
     })
 }
 
-fn meaning(architecture: Architecture, relocation: &Relocation) -> Option<(Action, Field)> {
+fn meaning(file: &object::File<'_>, relocation: &Relocation) -> Option<(Action, Field)> {
     use {Action::*, Field::*};
+    let absolute = |bits| (if relocation.has_implicit_addend() { Add } else { Set }, Bits(bits));
     if matches!(relocation.kind(), RelocationKind::Absolute | RelocationKind::SectionOffset) {
-        return Some((if relocation.has_implicit_addend() { Add } else { Set }, Bits(relocation.size())));
+        return Some(absolute(relocation.size()));
     }
     let RelocationFlags::Elf { r_type } = relocation.flags() else { return None };
     // Linkers for these targets shorten code, so even a distance within one function is left to them.
-    Some(match (architecture, r_type) {
+    Some(match (file.architecture(), r_type) {
         (Architecture::Riscv32 | Architecture::Riscv64, _) => match r_type {
             elf::R_RISCV_SET6 => (Set, Bits(6)),
             elf::R_RISCV_SET8 => (Set, Bits(8)),
@@ -119,7 +121,7 @@ fn meaning(architecture: Architecture, relocation: &Relocation) -> Option<(Actio
             elf::R_LARCH_SUB_ULEB128 => (Subtract, Uleb128),
             _ => return None,
         },
-        _ => return None,
+        _ => absolute(machine::absolute_bits(machine::of(file)?, r_type)?),
     })
 }
 

@@ -32,11 +32,11 @@ struct MeasuredUnit {
     globals: Vec<(u64, bool)>,
 }
 
-/// Leaves out the units in `known`, which other files have supplied.
-pub fn measure(image: &Image, detail: Detail, known: &FxHashSet<Fingerprint>) -> Result<MeasuredImage> {
+/// Leaves out the units that other files have supplied.
+pub fn measure(image: &Image, detail: Detail, is_supplied: &dyn Fn(&Unit<'_>) -> bool) -> Result<MeasuredImage> {
     let program = Program::open(image);
     let mut wanted = program.code_units.clone();
-    wanted.retain(|&id| known.is_empty() || !known.contains(&fingerprint(program.unit(id))));
+    wanted.retain(|&id| !is_supplied(program.unit(id)));
     if wanted.is_empty() && !program.code_units.is_empty() {
         return Ok(MeasuredImage { build: Build::default(), fingerprints: Vec::new() });
     }
@@ -160,7 +160,7 @@ fn global(program: &Program<'_>, id: EntryId) -> Option<(u64, bool)> {
     Some((hash, entry.has(dw::DW_AT_location) || entry.has(dw::DW_AT_const_value)))
 }
 
-fn fingerprint(unit: &Unit<'_>) -> Fingerprint {
+pub fn fingerprint(unit: &Unit<'_>) -> Fingerprint {
     (unit.source_path(), producer(unit), unit.data.bytes.len(), unit.dwo_id())
 }
 

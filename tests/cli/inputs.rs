@@ -73,6 +73,50 @@ fn a_partial_link_such_as_a_kernel_module_matches_its_parts() {
 }
 
 #[test]
+fn a_folder_counts_partial_links_and_their_parts_once() {
+    let folder = with_source();
+    folder.write("twin.c", "int get(int); int NAME(int n) { int m = get(n); return get(m) + n; }");
+    folder.sh("mkdir build && cd build && cc -O2 -g -fPIC -c ../a.c -o z.o
+         for name in one two six; do cc -O2 -g -fPIC -DNAME=$name -c ../twin.c -o $name.o; done
+         ld -r z.o -o alone.o && ld -r one.o z.o -o mod.o && ld -r mod.o two.o six.o -o mod.ko
+         cc -shared mod.ko -o ../linked && rm six.o");
+    assert_same(&folder, &["linked", "build/mod.ko", "build"]);
+    let report = folder.json("build --by object --sort name");
+    let objects: Vec<_> = report["rows"].as_array().unwrap().iter().map(|row| &row["object"]).collect();
+    assert_eq!(objects, ["build/alone.o", "build/mod.ko", "build/one.o", "build/two.o"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn objects_that_no_linker_here_takes_have_the_functions_of_their_symbols() {
+    let folder = with_source();
+    for target in ["bpfel", "bpfeb", "lanai", "ve", "amdgcn-amd-amdhsa", "avr"] {
+        let symbols = folder.sh(&format!(
+            "clang-22 --target={target} -nogpulib -w -O2 -g -ffunction-sections -c plain.c && llvm-nm -S -t d plain.o | grep ' T '"
+        ));
+        let bytes: u64 = symbols.lines().map(|line| line.split(' ').nth(1).unwrap().parse::<u64>().unwrap()).sum();
+        let report = folder.json("plain.o --by function --sort name");
+        assert_eq!(figures(&report)[..2], [2, bytes], "{target}");
+        let names: Vec<_> = report["rows"].as_array().unwrap().iter().map(|row| &row["function"]).collect();
+        assert_eq!(names, ["dead", "live", "step"], "{target}");
+    }
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn coff_objects_count_inline_functions_once_as_a_link_does() {
+    for target in ["x86_64-w64-mingw32", "x86_64-pc-windows-msvc"] {
+        let folder = Folder::new();
+        folder.sh(&format!(
+            "clang-22 --target={target} -O0 -gdwarf -ffunction-sections -c $corpora/cases/src/comdat-[ab].cpp && llvm-ar rc lib.a *.o
+             lld-link -lldmingw -dll -noentry -debug:dwarf -opt:noref -force:unresolved *.o -out:linked.dll"
+        ));
+        assert_same(&folder, &["linked.dll", "lib.a"]);
+        assert_eq!(folder.json("lib.a")["totals"]["discarded_functions"], 1);
+    }
+}
+
+#[test]
 #[ignore = "needs g++ and LLVM 22"]
 fn an_archive_counts_inline_functions_once_as_a_link_does() {
     for compiler in ["g++", "clang++-22"] {
@@ -229,6 +273,70 @@ fn mach_o_is_read_through_bundles_fat_files_and_debug_maps() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
+fn slices_of_one_family_are_told_apart() {
+    let folder = with_source();
+    folder.sh(
+        "for arch in arm64 x86_64 armv7; do clang-22 --target=$arch-apple-darwin -w -O0 -g -c plain.c -o $arch.o; done
+         for arch in arm64e x86_64h armv7s; do clang-22 --target=$arch-apple-darwin -w -O2 -g -c plain.c -o $arch.o; done
+         for arch in arm64 arm64e; do llvm-ar rc $arch.a $arch.o; done
+         llvm-lipo -create *.o -output fat && llvm-lipo -create *.a -output archives
+         llvm-lipo -create arm64e.o x86_64.o -output two",
+    );
+    for arch in ["arm64", "arm64e", "x86_64", "x86_64h", "armv7", "armv7s"] {
+        assert_same(&folder, &[&format!("{arch}.o"), &format!("fat --arch {arch}")]);
+    }
+    assert_same(&folder, &["arm64e.o", "archives --arch arm64e", "two --arch arm64", "arm64e.o --arch arm64"]);
+    folder.run("archives").refused(&["arm64, arm64e"]);
+    folder.run("fat --arch arm").refused(&["armv7, armv7s"]);
+    folder.run("arm64.o --arch arm64e").refused(&["is for arm64, not arm64e"]);
+}
+
+/// Shell functions that compile `FILE.c` to `FILE.o`, and link the objects here to `app`.
+const MACH_O_TOOLS: &str = "
+    compile() { clang-22 --target=x86_64-apple-macos13 -c ../$1.c ${@:2}; }
+    link() { ld64.lld -arch x86_64 -platform_version macos 13 13 -undefined dynamic_lookup -e _kept *.o -o app; }
+";
+
+fn with_mapped_program(link: &str) -> Folder {
+    let folder = with_source();
+    folder.write("kept.c", "int get(int); int kept(int x) { int y = get(x); return get(y) + x; }");
+    folder.sh(&format!(
+        "{MACH_O_TOOLS} mkdir build && cd build && compile kept -O2 -g && compile plain -O2 -g
+         touch -d 2020-01-01 *.o && {link} && dsymutil app -o ../linked.dSYM"
+    ));
+    folder
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn a_unit_that_leaves_the_debug_map_is_lost_as_it_is_from_a_dsym() {
+    let folder = with_mapped_program("link");
+    folder.sh(&format!(
+        "{MACH_O_TOOLS} mkdir new && cd new && compile kept -O2 -g && compile plain -O2 && link && dsymutil app -o ../new.dSYM"
+    ));
+    let diff = |pair| folder.run(&format!("diff {pair} --max-drop 0 --max-lost 0 --format csv")).exits(1).stdout;
+    assert_eq!(diff("build/app new/app"), diff("linked.dSYM new.dSYM"));
+    assert_eq!(folder.json("new/app")["totals"]["code_bytes"], folder.json("new.dSYM")["totals"]["code_bytes"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn an_object_built_again_after_the_link_is_not_taken_for_the_linked_one() {
+    let folder = with_mapped_program("link");
+    folder.sh(&format!("{MACH_O_TOOLS} cp -r build copy && cd build && compile kept -O0 -g"));
+    folder.run("build/app").refused(&["kept.o", "has changed"]);
+    assert_same(&folder, &["linked.dSYM", "copy/app"]);
+
+    // The same code with less debug info, which only the time gives away.
+    let folder = with_mapped_program("ZERO_AR_DATE=0 link");
+    assert_same(&folder, &["linked.dSYM", "build/app"]);
+    folder.sh(&format!("{MACH_O_TOOLS} cp -r build copy && cd build && compile kept -O2 -g1"));
+    folder.run("build/app").refused(&["kept.o", "has changed"]);
+    assert_same(&folder, &["linked.dSYM", "copy/app"]);
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
 fn windows_and_webassembly_programs_match_their_objects() {
     let folder = with_source();
     folder.write("rest.c", "int shared; int get(int n) { return n; }");
@@ -252,7 +360,7 @@ fn other_kinds_of_debug_info_are_named() {
     folder.sh(
         "clang-22 --target=x86_64-pc-windows-msvc -g -gcodeview -c one.c -o one.obj && lld-link -dll -noentry -debug one.obj
          clang-22 -g -flto -c a.c -o bitcode.o && gcc -g -flto -c a.c -o gcc.o && gcc -g -gsplit-dwarf -c one.c
-         clang-22 -gline-tables-only -c one.c -o lines.o",
+         clang-22 -gline-tables-only -c one.c -o lines.o && clang-22 --target=powerpc64-ibm-aix -g -c one.c -o aix.o",
     );
     let causes = [
         ("one.dll", "one.pdb"),
@@ -260,7 +368,9 @@ fn other_kinds_of_debug_info_are_named() {
         ("one.obj", "CodeView"),
         ("bitcode.o", "LLVM bitcode"),
         ("gcc.o", "LTO bytecode"),
+        ("aix.o", "is XCOFF"),
     ];
+    folder.run("--statistics aix.o").refused(&["aix.o", "is XCOFF"]);
     for (file, cause) in causes.into_iter().chain([("one.dwo", "split DWARF"), ("lines.o", "-gline-tables-only")]) {
         folder.run(file).refused(&[file, cause]);
     }

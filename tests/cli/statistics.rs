@@ -52,8 +52,9 @@ fn other_targets_print_what_llvm_prints() {
     let folder = Folder::new();
     let made = folder.sh("for target in i386-linux aarch64-linux aarch64_be-linux armv7-linux-gnueabi riscv32 \
             powerpc64-linux powerpc64le-linux s390x-linux loongarch64-linux mips-linux msp430 wasm32 i686-mingw32 \
-            aarch64-mingw32 x86_64-apple-macos13 arm64e-apple-macos13 armv7-apple-ios9 arm64_32-apple-watchos; do
-          clang --target=$target -O2 -g -ffunction-sections -c $corpora/cases/src/portable.c -o $target.o
+            aarch64-mingw32 x86_64-apple-macos13 arm64e-apple-macos13 armv7-apple-ios9 arm64_32-apple-watchos \
+            armv7s-apple-ios9 armv7em-apple-darwin x86_64h-apple-macos13 bpfel bpfeb lanai amdgcn-amd-amdhsa avr; do
+          clang -nogpulib --target=$target -O2 -g -ffunction-sections -c $corpora/cases/src/portable.c -o $target.o
           echo $target.o
         done
         llvm-lipo -create *-apple-*.o -output fat

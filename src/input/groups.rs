@@ -1,0 +1,37 @@
+//! COMDAT groups: sections of which a link keeps one copy, however many objects have them.
+
+use object::{BinaryFormat, Object, ObjectComdat, ObjectSymbol, SectionIndex, SymbolFlags, pe};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Each section that is in a group, with the name of the group.
+pub fn members<'d>(file: &object::File<'d>) -> Vec<(&'d [u8], SectionIndex)> {
+    if file.format() == BinaryFormat::Coff {
+        return coff_members(file);
+    }
+    let named = file.comdats().filter_map(|group| Some((group.name_bytes().ok()?, group)));
+    named.flat_map(|(name, group)| group.sections().map(move |section| (name, section))).collect()
+}
+
+/// One pass over the symbols, where `object` takes one for each group.
+///
+/// A section's own symbol says that it leads a group or follows another section. A leader's next symbol names it.
+fn coff_members<'d>(file: &object::File<'d>) -> Vec<(&'d [u8], SectionIndex)> {
+    let (mut unnamed, mut names, mut members) = (FxHashSet::default(), FxHashMap::default(), Vec::new());
+    for symbol in file.symbols() {
+        let Some(section) = symbol.section_index() else { continue };
+        if unnamed.remove(&section) {
+            names.extend(symbol.name_bytes().ok().map(|name| (section, name)));
+        } else if let SymbolFlags::CoffSection { selection, associative_section, .. } = symbol.flags() {
+            match selection {
+                // COFF also uses groups, which never merge, to let the linker drop unused functions.
+                pe::ComdatSelection(0) | pe::IMAGE_COMDAT_SELECT_NODUPLICATES => {}
+                pe::IMAGE_COMDAT_SELECT_ASSOCIATIVE => members.extend(associative_section.map(|it| (it, section))),
+                _ => {
+                    unnamed.insert(section);
+                    members.push((section, section));
+                }
+            }
+        }
+    }
+    members.into_iter().filter_map(|(leader, section)| Some((*names.get(&leader)?, section))).collect()
+}
