@@ -26,7 +26,7 @@ impl Digest {
 }
 
 /// Where a variable stands in its function, by the ordinals of the blocks and parameters that lead to it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Path(Digest);
 
 impl Path {
@@ -62,12 +62,22 @@ impl<'p> Lineage<'p> {
         Self(found)
     }
 
-    pub fn has(&self, name: DwAt) -> bool {
-        self.0.iter().any(|entry| entry.has(name))
+    /// Whether the entry's identity is all inherited through its abstract origin, like that of every other copy.
+    pub fn is_plain_copy(entry: &Entry<'_>) -> bool {
+        const OWN: [DwAt; 7] = [
+            dw::DW_AT_name,
+            dw::DW_AT_linkage_name,
+            dw::DW_AT_decl_file,
+            dw::DW_AT_decl_line,
+            dw::DW_AT_specification,
+            dw::DW_AT_signature,
+            dw::DW_AT_MIPS_linkage_name,
+        ];
+        !OWN.into_iter().any(|name| entry.has(name))
     }
 
-    pub fn has_source_location(&self) -> bool {
-        self.has(dw::DW_AT_decl_file) && self.has(dw::DW_AT_decl_line)
+    pub fn has(&self, name: DwAt) -> bool {
+        self.0.iter().any(|entry| entry.has(name))
     }
 
     /// The first of these attributes that the nearest entry has, if it is a string that can be read.

@@ -2,6 +2,7 @@
 
 use std::num::Saturating;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::identity::Digest;
@@ -103,8 +104,9 @@ impl Totals {
 
     /// Every instance of a function is taken to have every variable that any of them has.
     pub fn source_variables(&self) -> Sum {
-        let instances = self.identities.iter().filter_map(|(group, _)| Some(self.groups.get(&(*group)?)?.instances));
-        self.globals + Saturating(instances.fold(0, u64::saturating_add))
+        let instances =
+            self.identities.par_iter().filter_map(|(group, _)| Some(self.groups.get(&(*group)?)?.instances));
+        self.globals + Saturating(instances.reduce(|| 0, u64::saturating_add))
     }
 
     pub fn merged(mut self, mut other: Self) -> Self {

@@ -1,6 +1,7 @@
 //! One pass over a unit's entries, in which each hands its children a [`Context`].
 
 use gimli::constants as dw;
+use rustc_hash::FxHashMap;
 
 use super::Steps;
 use super::addresses::{Lists, wrapping_length};
@@ -8,7 +9,7 @@ use super::identity::{Digest, Lineage, Path};
 use super::lines::LineTables;
 use super::missing::{Instance, UnitOrigins, raw_origin};
 use super::totals::{Kind, Totals};
-use crate::dwarf::{Damage, Entry, Program, Unit};
+use crate::dwarf::{Damage, Entry, EntryId, Program, Unit};
 use crate::model::Span;
 
 /// Hashing this many bytes of a name is one step.
@@ -47,6 +48,25 @@ struct Walk<'p, 'w> {
     origins: &'w mut UnitOrigins,
     lists: Lists<'p>,
     spans: Vec<Span>,
+    /// By origin, since a function is inlined many times and reading its name is slow.
+    functions: FxHashMap<EntryId, (Digest, Known)>,
+    variables: FxHashMap<(EntryId, Option<Digest>, Path), Known>,
+}
+
+/// What an entry or its ancestors say of it.
+#[derive(Clone, Copy)]
+struct Known {
+    file: bool,
+    line: bool,
+    of_type: bool,
+}
+
+impl Known {
+    fn of(lineage: &Lineage<'_>) -> Self {
+        let [file, line, of_type] =
+            [dw::DW_AT_decl_file, dw::DW_AT_decl_line, dw::DW_AT_type].map(|name| lineage.has(name));
+        Self { file, line, of_type }
+    }
 }
 
 /// On damage, what came before it stays counted.
@@ -58,7 +78,16 @@ pub fn walk<'p>(
     origins: &mut UnitOrigins,
 ) -> Result<(), Damage> {
     program.check_steps()?;
-    let mut walk = Walk { program, lines, totals, origins, lists: Lists::new(program, unit), spans: Vec::new() };
+    let mut walk = Walk {
+        program,
+        lines,
+        totals,
+        origins,
+        lists: Lists::new(program, unit),
+        spans: Vec::new(),
+        functions: FxHashMap::default(),
+        variables: FxHashMap::default(),
+    };
     let mut steps = Steps::new(program);
     let root = unit.root()?;
     walk.lists.ranges(&root, &mut walk.spans);
@@ -196,15 +225,16 @@ impl<'p> Walk<'p, '_> {
             context.early_instance = Some(self.origins.add_instance(origin));
         }
 
-        let lineage = Lineage::of(self.program, entry);
-        let key = lineage.declared(self.name(&lineage), self.lines);
+        let (key, known) = self.identify_function(entry);
         let group = self.totals.groups.entry(key).or_default();
         group.instances += 1;
-        group.has_source_location |= lineage.has_source_location();
+        group.has_source_location |= known.file && known.line;
         let is_inlined = entry.tag() == dw::DW_TAG_inlined_subroutine;
         if is_inlined {
             self.totals.inlined += 1;
-            self.totals.inlined_with_origin += u64::from(lineage.has(dw::DW_AT_abstract_origin));
+            self.totals.inlined_with_origin += u64::from(
+                entry.has(dw::DW_AT_abstract_origin) || Lineage::of(self.program, entry).has(dw::DW_AT_abstract_origin),
+            );
             self.totals.inlined_bytes += if context.is_inlined { 0 } else { size };
         } else {
             self.totals.out_of_line += 1;
@@ -212,6 +242,32 @@ impl<'p> Walk<'p, '_> {
         }
         context.resize(size);
         Some(Context { function: Some(key), path: Path::FUNCTION, is_inlined, ..context })
+    }
+
+    fn identify_function(&mut self, entry: Entry<'p>) -> (Digest, Known) {
+        let origin =
+            self.program.reference(&entry, dw::DW_AT_abstract_origin).filter(|_| Lineage::is_plain_copy(&entry));
+        if let Some(&identified) = origin.and_then(|origin| self.functions.get(&origin)) {
+            return identified;
+        }
+        let lineage = Lineage::of(self.program, entry);
+        let identified = (lineage.declared(self.name(&lineage), self.lines), Known::of(&lineage));
+        self.functions.extend(origin.map(|origin| (origin, identified)));
+        identified
+    }
+
+    /// Adds the variable that `source` declares to the identities.
+    fn identify_variable(&mut self, source: Entry<'p>, is_copied: bool, context: &Context) -> Known {
+        let key = is_copied.then_some((source.id(), context.function, context.path));
+        if let Some(&known) = key.and_then(|key| self.variables.get(&key)) {
+            return known;
+        }
+        let lineage = Lineage::of(self.program, source);
+        let identity = lineage.variable(self.name(&lineage), context.path, self.lines);
+        self.totals.identities.insert((context.function, identity));
+        let known = Known::of(&lineage);
+        self.variables.extend(key.map(|key| (key, known)));
+        known
     }
 
     fn name(&mut self, lineage: &Lineage<'p>) -> &'p [u8] {
@@ -223,19 +279,18 @@ impl<'p> Walk<'p, '_> {
     fn variable(&mut self, entry: Entry<'p>, kind: Kind, context: &Context, parent: &Parent) {
         context.early_instance.inspect(|&instance| self.origins.add_located(instance, &entry));
         let source = self.program.follow(&entry, dw::DW_AT_abstract_origin).unwrap_or(entry);
-        let mut lineage = Lineage::of(self.program, source);
-        let identity = lineage.variable(self.name(&lineage), context.path, self.lines);
+        let mut known = self.identify_variable(source, source.id() != entry.id(), context);
         let is_artificial = source.has(dw::DW_AT_artificial);
         if entry.has(dw::DW_AT_specification) {
-            lineage = Lineage::of(self.program, entry);
+            known = Known::of(&Lineage::of(self.program, entry));
         }
-        let has = |name| entry.has(name) || lineage.has(name);
+        let has_place =
+            (known.file || entry.has(dw::DW_AT_decl_file)) && (known.line || entry.has(dw::DW_AT_decl_line));
 
         let size = context.scope_size;
         let located = self.lists.coverage(&entry, size, &self.spans[parent.spans_start..parent.spans_end]);
         let coverage = located.unwrap_or_default();
         let totals = &mut *self.totals;
-        totals.identities.insert((context.function, identity));
         totals.globals += u64::from(context.function.is_none() && (kind != Kind::Parameter || is_artificial));
         totals.located += u64::from(located.is_some());
         totals.any_scope_bytes += coverage.in_any_scope;
@@ -243,8 +298,8 @@ impl<'p> Walk<'p, '_> {
         let family = totals.family(kind);
         if !is_artificial {
             family.written += 1;
-            family.with_source_location += u64::from(has(dw::DW_AT_decl_file) && has(dw::DW_AT_decl_line));
-            family.with_type += u64::from(has(dw::DW_AT_type));
+            family.with_source_location += u64::from(has_place);
+            family.with_type += u64::from(known.of_type || entry.has(dw::DW_AT_type));
             family.with_location += u64::from(located.is_some());
         }
         if size == 0 {

@@ -30,6 +30,8 @@ pub struct Abbreviation {
     pub fixed_size: Option<u16>,
     /// One bit for each attribute code below 128.
     present: [u64; 2],
+    /// The higher codes, which share these bits.
+    vendor: u32,
     first_field: u32,
     field_count: u8,
 }
@@ -38,7 +40,10 @@ impl Abbreviation {
     /// False only if the attribute is certainly absent. It is exact for codes below 128.
     #[inline(always)]
     pub fn may_have(&self, name: DwAt) -> bool {
-        self.present.get(usize::from(name.0 / 64)).is_none_or(|bits| bits >> (name.0 % 64) & 1 == 1)
+        match self.present.get(usize::from(name.0 / 64)) {
+            Some(bits) => bits >> (name.0 % 64) & 1 == 1,
+            None => self.vendor >> (name.0 % 32) & 1 == 1,
+        }
     }
 }
 
@@ -75,13 +80,13 @@ impl Abbreviations {
         let tag = DwTag(input.read_uleb128_u16()?);
         let has_children = input.read_u8()? != 0;
         let first_field = self.fields.len();
-        let (mut present, mut fixed_size) = ([0; 2], Some(0));
+        let (mut present, mut vendor, mut fixed_size) = ([0; 2], 0, Some(0));
         loop {
             let (name, form) = (DwAt(input.read_uleb128_u16()?), DwForm(input.read_uleb128_u16()?));
             let field_count = self.fields.len() - first_field;
             if (name.0, form.0) == (0, 0) {
                 let (first_field, field_count) = (first_field as u32, field_count as u8);
-                return Ok(Abbreviation { tag, has_children, fixed_size, present, first_field, field_count });
+                return Ok(Abbreviation { tag, has_children, fixed_size, present, vendor, first_field, field_count });
             }
             if field_count == MOST_ATTRIBUTES {
                 return Err(Damage::new(format_args!("an entry has more than {MOST_ATTRIBUTES} attributes")));
@@ -90,8 +95,9 @@ impl Abbreviations {
             if form == dw::DW_FORM_implicit_const {
                 self.constants.push(input.read_sleb128()?);
             }
-            if let Some(bits) = present.get_mut(usize::from(name.0 / 64)) {
-                *bits |= 1 << (name.0 % 64);
+            match present.get_mut(usize::from(name.0 / 64)) {
+                Some(bits) => *bits |= 1 << (name.0 % 64),
+                None => vendor |= 1 << (name.0 % 32),
             }
             let size = form_size(form, encoding);
             fixed_size = fixed_size.filter(|_| size != VARIABLE).map(|total| total + u16::from(size));
