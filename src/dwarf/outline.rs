@@ -68,7 +68,7 @@ impl Program<'_> {
         ranges.retain(|&span| {
             !span.is_empty() && self.image.code.contains(span.start) && self.is_really_at(function, span)
         });
-        if steps > 1 { self.spend(steps) } else { Ok(()) }
+        self.spend(steps)
     }
 
     /// In firmware, address 0 is both real and the linker's mark for discarded code. Symbols tell them apart.

@@ -152,7 +152,7 @@ impl<'p> Recorder<'p> {
         }));
         let steps = self.marks.len() as u64 / 16;
         absorb(&mut source.lines, &mut self.marks);
-        if steps > 16 { self.program.spend(steps) } else { Ok(()) }
+        self.program.spend(steps)
     }
 
     pub fn finish(self) -> Vec<SourceFunction> {
