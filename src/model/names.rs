@@ -100,6 +100,20 @@ pub fn is_called(name: &str, wanted: &str) -> bool {
     ends(name) || name.contains('<') && ends(&without_template_arguments(name))
 }
 
+/// Whether `wanted` names a Rust method by its type or its trait, or as a backtrace does. The debug info says
+/// only `{impl#N}`, but the symbol says `<Type as Trait>::method` or `module::<impl Trait for Type>::method`.
+pub fn is_method_called(symbol: &str, wanted: &str) -> bool {
+    let name = demangle(symbol);
+    let start = if name.starts_with('<') { Some(0) } else { name.find("<impl ") };
+    let block = start.and_then(|start| Some(name[start..].split_at(bracketed_length(&name[start..])?)));
+    let by_either_side = block.is_some_and(|(block, method)| {
+        let sides = without_template_arguments(&block[1..block.len() - 1]);
+        let method = without_template_arguments(method);
+        sides.split([' ', '&']).any(|side| is_called(&format!("{side}{}", method.trim_end_matches(':')), wanted))
+    });
+    by_either_side || is_called(&name, wanted)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{CodeCounts, Counts};
+use super::{CodeCounts, Counts, names};
 
 /// A source line with code, and what holds there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -95,7 +95,12 @@ impl SourceFunction {
 
     /// Whether `wanted` is its name, a trailing part of that, or its symbol.
     pub fn goes_by(&self, wanted: &str) -> bool {
-        super::names::is_called(&self.name, wanted) || *self.linkage_name == *wanted
+        let is_method = || {
+            self.name.contains("{impl#")
+                && wanted.rsplit_once("::").is_some_and(|(_, method)| names::is_called(&self.name, method))
+                && names::is_method_called(&self.linkage_name, wanted)
+        };
+        names::is_called(&self.name, wanted) || *self.linkage_name == *wanted || is_method()
     }
 
     /// Its namespaces, without those that Rust makes for `impl` blocks and closures.

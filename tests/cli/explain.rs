@@ -142,3 +142,23 @@ fn a_call_operator_and_a_path_with_an_at_sign_can_be_named() {
     assert!(folder.run("explain call.o operator()").exits(0).stdout.starts_with("S::operator() at"));
     assert_eq!(folder.json("explain call.o work@2/call.cpp:2")["frames"][0]["function"], "S::operator()");
 }
+
+#[test]
+fn a_rust_method_goes_by_its_type_or_its_trait() {
+    let folder = Folder::new();
+    folder.write(
+        "shapes.rs",
+        "pub struct Square<T>(pub T);
+         pub struct Circle(pub u32);
+         pub trait Shape { fn area(&self, scale: u32) -> u32; }
+         impl Shape for Square<u32> { fn area(&self, scale: u32) -> u32 { self.0 * scale } }
+         mod round { impl crate::Shape for crate::Circle { fn area(&self, scale: u32) -> u32 { self.0 + scale } } }",
+    );
+    for mangling in ["", "-C symbol-mangling-version=v0"] {
+        folder.sh(&format!("rustc -g --crate-type lib --emit obj {mangling} shapes.rs"));
+        assert_eq!(folder.json("explain shapes.o Square::area")["line"], 4);
+        assert_eq!(folder.json("explain shapes.o shapes::Circle::area")["line"], 5);
+        assert_eq!(folder.json("shapes.o --function Shape::area")["totals"]["functions"], 2);
+        folder.run("explain shapes.o Oval::area").refused(&["did you mean"]);
+    }
+}
