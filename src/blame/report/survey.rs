@@ -89,13 +89,10 @@ impl Report for Survey {
     }
 
     fn csv_records(&self) -> Records<'_> {
-        let mut records = self.records();
-        if self.unreadable > 0 {
-            let mark = Cell::text(counted(self.unreadable, "unreadable change"));
-            records.columns.push("incomplete");
-            records.rows = Box::new(records.rows.map(move |row| [row, vec![mark.clone()]].concat()));
+        match self.unreadable {
+            0 => self.records(),
+            count => self.records().with_constant("incomplete", Cell::text(counted(count, "unreadable change"))),
         }
-        records
     }
 
     fn fields(&self) -> Fields {
