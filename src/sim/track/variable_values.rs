@@ -2,6 +2,13 @@
 //!
 //! As for machine locations, every block starts with a PHI, and those whose predecessors agree are
 //! removed. One that remains is real only if some location holds the right value in every predecessor.
+//!
+//! Only blocks that a useful value can reach are visited. A block has no useful value if an earlier
+//! predecessor has none, whatever its back edges bring. So blocks are settled in reverse postorder, one
+//! at a time, or a loop at a time where the value enters one.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -34,13 +41,20 @@ pub fn region(scope: &Scope, assigning: impl Iterator<Item = BlockId>, scopes: &
     places.extend(blocks.iter().copied().zip(0..));
     let inside =
         |&block: &BlockId| cfg.predecessors[block].iter().map(|from| places.get(from).copied()).collect::<Option<_>>();
-    Region { predecessors: blocks.iter().map(|block| inside(block).unwrap_or_default()).collect(), blocks }
+    let predecessors: Vec<Vec<_>> = blocks.iter().map(|block| inside(block).unwrap_or_default()).collect();
+    let mut successors = vec![Vec::new(); blocks.len()];
+    for (place, predecessors) in predecessors.iter().enumerate() {
+        predecessors.iter().for_each(|&from| successors[from].push(place));
+    }
+    Region { blocks, places, predecessors, successors }
 }
 
 pub struct Region {
     blocks: Vec<BlockId>,
+    places: FxHashMap<BlockId, usize>,
     /// By place in `blocks`. Empty for a block that can be entered from outside, where nothing is known.
     predecessors: Vec<Vec<usize>>,
+    successors: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,33 +87,73 @@ impl Region {
             }
             return;
         }
-        let assigned =
-            |block| assignments.get(block).map(|last| last.as_ref().map_or(Symbol::Nothing, Symbol::Assigned));
-        let mut flow = Flow {
-            region: self,
-            assigned: self.blocks.iter().map(assigned).collect(),
-            live_in: (0..self.blocks.len()).map(Symbol::Phi).collect(),
-            resolved: FxHashMap::default(),
-        };
-        flow.remove_phis();
-        flow.resolve_phis(machine);
-        for (&block, &symbol) in self.blocks.iter().zip(&flow.live_in) {
-            let useful = flow.value(symbol).filter(|binding| cfg.rank[block] <= horizon(binding));
-            live_in[block].extend(useful.map(|binding| (key, binding.clone())));
+        let mut flow = Flow::new(self, assignments);
+        let mut pending: BTreeSet<_> = assignments.keys().map(|block| self.places[block]).collect();
+        while let Some(start) = pending.pop_first() {
+            if start < flow.stretch.end {
+                continue;
+            }
+            flow.settle_from(start, machine);
+            for place in flow.stretch.clone() {
+                let (block, offset) = (self.blocks[place], place - start);
+                let useful = flow.value(flow.live_in[offset]).filter(|binding| cfg.rank[block] <= horizon(binding));
+                live_in[block].extend(useful.map(|binding| (key, binding.clone())));
+                if flow.assigned[offset].map_or(useful.is_some(), |symbol| symbol != Symbol::Nothing) {
+                    flow.settled.insert(place, flow.live_out(place));
+                    pending.extend(self.successors[place].iter().filter(|&&next| next >= flow.stretch.end));
+                }
+            }
         }
+    }
+
+    /// The places from `start` on that hold every back edge into one of them.
+    fn loop_from(&self, start: usize) -> Range<usize> {
+        let (mut place, mut end) = (start, start + 1);
+        while place < end {
+            end = self.predecessors[place].iter().fold(end, |end, &from| end.max(from + 1));
+            place += 1;
+        }
+        start..end
     }
 }
 
 struct Flow<'f> {
     region: &'f Region,
+    assignments: &'f LastAssignments,
+    /// The places being settled. `assigned` and `live_in` have an entry for each.
+    stretch: Range<usize>,
     assigned: Vec<Option<Symbol<'f>>>,
     live_in: Vec<Symbol<'f>>,
+    /// What leaves each earlier place, if it can be of use.
+    settled: FxHashMap<usize, Symbol<'f>>,
     resolved: FxHashMap<usize, Binding<Term>>,
 }
 
 impl<'f> Flow<'f> {
+    fn new(region: &'f Region, assignments: &'f LastAssignments) -> Self {
+        let (settled, resolved) = Default::default();
+        Self { region, assignments, stretch: 0..0, assigned: Vec::new(), live_in: Vec::new(), settled, resolved }
+    }
+
+    fn settle_from(&mut self, start: usize, machine: &MachineValues) {
+        let (region, assignments) = (self.region, self.assignments);
+        let is_entered =
+            region.predecessors[start].iter().all(|from| *from >= start || self.settled.contains_key(from));
+        self.stretch = if is_entered { region.loop_from(start) } else { start..start + 1 };
+        let assigned =
+            |block| assignments.get(block).map(|last| last.as_ref().map_or(Symbol::Nothing, Symbol::Assigned));
+        self.assigned.splice(.., region.blocks[self.stretch.clone()].iter().map(assigned));
+        self.live_in.splice(.., self.stretch.clone().map(Symbol::Phi));
+        self.remove_phis();
+        self.resolve_phis(machine);
+    }
+
     fn live_out(&self, place: usize) -> Symbol<'f> {
-        self.assigned[place].unwrap_or(self.live_in[place])
+        if !self.stretch.contains(&place) {
+            return self.settled.get(&place).copied().unwrap_or(Symbol::Nothing);
+        }
+        let offset = place - self.stretch.start;
+        self.assigned[offset].unwrap_or(self.live_in[offset])
     }
 
     fn value(&self, symbol: Symbol<'f>) -> Option<&Binding<Term>> {
@@ -113,12 +167,13 @@ impl<'f> Flow<'f> {
     fn remove_phis(&mut self) {
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for (place, predecessors) in self.region.predecessors.iter().enumerate() {
+            for (offset, place) in self.stretch.clone().enumerate() {
+                let predecessors = &self.region.predecessors[place];
                 let (first, phi) =
                     (predecessors.first().map_or(Symbol::Nothing, |&from| self.live_out(from)), Symbol::Phi(place));
                 let agrees = |&from: &usize| [first, phi].contains(&self.live_out(from));
-                if self.live_in[place] != first && (self.live_in[place] != phi || predecessors.iter().all(agrees)) {
-                    self.live_in[place] = first;
+                if self.live_in[offset] != first && (self.live_in[offset] != phi || predecessors.iter().all(agrees)) {
+                    self.live_in[offset] = first;
                     changed = true;
                 }
             }
@@ -126,8 +181,8 @@ impl<'f> Flow<'f> {
     }
 
     fn resolve_phis(&mut self, machine: &MachineValues) {
-        let mut open: Vec<_> =
-            (0..self.live_in.len()).filter(|&place| self.live_in[place] == Symbol::Phi(place)).collect();
+        let is_phi = |&place: &usize| self.live_in[place - self.stretch.start] == Symbol::Phi(place);
+        let mut open: Vec<_> = self.stretch.clone().filter(is_phi).collect();
         loop {
             let before = open.len();
             open.retain(|&place| {
