@@ -1,17 +1,18 @@
 //! `dbgstats salvage`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::output::OutputArgs;
 use super::{Outcome, files};
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 use crate::sim::ir::Source;
 use crate::sim::policy::Policy;
 use crate::sim::{Catalogue, SalvageReport, in_parallel, salvage_file};
 
 /// Delete dead instructions from LLVM IR, and salvage their debug records under a policy
 ///
-/// `-o` writes the rewritten IR when it names a .ll file, or a folder for several inputs.
+/// `-o` writes the rewritten IR when it names a .ll file, or a folder: one that exists, or a name that
+/// ends in a slash. Any other name gets a copy of the report.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -46,11 +47,13 @@ impl Args {
         if self.list {
             return self.output.resolve(&[])?.emit(&Catalogue).map(|()| Outcome::Passed);
         }
+        let folders: Vec<_> = self.output.files.iter().filter(|path| is_folder(path)).cloned().collect();
         let destinations = self.take_ir_destinations()?;
         let output = self.output.resolve(&self.inputs)?;
         let salvage =
             |path: &PathBuf| salvage_file(&Source::read(path)?, &self.policy, self.check, !destinations.is_empty());
         let salvaged = in_parallel(self.inputs.iter().collect(), salvage)?;
+        folders.iter().try_for_each(|folder| std::fs::create_dir_all(folder).in_file(folder))?;
         for (input, path) in destinations {
             let text = salvaged[input].text.as_deref().unwrap_or_default();
             files::save(&path, |out| out.write_all(text.as_bytes()))?;
@@ -63,18 +66,18 @@ impl Args {
     /// Takes from `-o` the paths that are for IR and not for the report. Gives each with its input.
     fn take_ir_destinations(&mut self) -> Result<Vec<(usize, PathBuf)>> {
         let is_for_ir =
-            |path: &mut PathBuf| path.is_dir() || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("ll"));
+            |path: &mut PathBuf| is_folder(path) || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("ll"));
         let mut destinations: Vec<(usize, PathBuf)> = Vec::new();
         for named in self.output.files.extract_if(.., is_for_ir) {
-            if !named.is_dir() && self.inputs.len() > 1 {
+            if !is_folder(&named) && self.inputs.len() > 1 {
                 return Err(Error::in_file(
                     named,
-                    "cannot hold several modules; name a folder, or join them with llvm-link",
+                    "cannot hold several modules; name a folder such as out/, or join them with llvm-link",
                 ));
             }
             for (index, input) in self.inputs.iter().enumerate() {
                 let path =
-                    if named.is_dir() { named.join(input.file_name().unwrap_or_default()) } else { named.clone() };
+                    if is_folder(&named) { named.join(input.file_name().unwrap_or_default()) } else { named.clone() };
                 files::refuse_overwrite(&path, &self.inputs)?;
                 if destinations.iter().any(|earlier| earlier.0 != index && earlier.1 == path) {
                     return Err(Error::in_file(path, "would be written for two inputs that have the same name"));
@@ -84,4 +87,8 @@ impl Args {
         }
         Ok(destinations)
     }
+}
+
+fn is_folder(path: &Path) -> bool {
+    path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator)
 }

@@ -88,7 +88,8 @@ impl Args {
         let sides = request.run()?;
         self.keep.iter().try_for_each(|folder| keep(&sides, folder, &request.inputs))?;
         let diff = Diff::new(&sides[0].build, &sides[1].build, &Filter::default(), &[]);
-        output.emit(&SimulationReport { sides: &sides, diff: &DiffReport::new(&diff, &presentation, &[]) })?;
+        let (diff, is_narrowed) = (DiffReport::new(&diff, &presentation, &[]), !request.functions.is_empty());
+        output.emit(&SimulationReport { sides: &sides, diff: &diff, is_narrowed })?;
         let is_wrong = sides.iter().flat_map(|side| &side.findings).any(|findings| !findings.wrong.is_empty());
         Ok(if is_wrong { Outcome::Failed } else { Outcome::Passed })
     }

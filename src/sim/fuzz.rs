@@ -23,7 +23,7 @@ pub fn fuzz_ir(text: &str) {
         .collect();
     for (side, policy) in policies.iter().enumerate().filter(|_| !lowered.is_empty()) {
         if let Ok(info) = DebugInfo::new(&lowered, side, policy.lowering.hoist_location) {
-            drop((info.object(&lowered), super::simulate::check_side(&lowered, side, &info)));
+            drop((info.object(&lowered), super::check::check_side(&lowered, side, &info)));
         }
     }
 }

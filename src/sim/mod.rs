@@ -1,17 +1,21 @@
 //! The simulator of LLVM's debug-info handling.
 //!
-//! Each part reads only those before it: `ir`, `salvage`, `policy`, `machine` (the model's code), `track`
-//! (its location lists), `model`, `emit` (its object), `check`, `simulate` and `report`.
+//! Each part reads only those before it: `parallel`, `ir`, `encode` (DWARF expressions), `salvage`, `policy`,
+//! `machine` (the model's code), `track` (its location lists), `model`, `emit` (its object), `check`, `trace`,
+//! `focus` (the functions asked for), `figures`, `llc` (the other back end), `simulate` and `report`.
 
 mod check;
 mod emit;
 mod encode;
+mod figures;
+mod focus;
 #[cfg(fuzzing)]
 pub mod fuzz;
 pub mod ir;
 mod llc;
 mod machine;
 mod model;
+mod parallel;
 pub mod policy;
 mod report;
 mod salvage;
@@ -24,14 +28,15 @@ use rayon::prelude::*;
 use crate::error::Result;
 use check::Findings;
 use ir::Source;
+pub use parallel::in_parallel;
 use policy::Policy;
 pub use report::{Catalogue, Listing, SalvageReport, SimulationReport};
-use salvage::Tally;
-pub use simulate::{Backend, Request, SIDES, Side, in_parallel};
+use salvage::SalvageCounts;
+pub use simulate::{Backend, Request, SIDES, Side};
 
 /// What salvage did to one file.
 pub struct SalvagedFile {
-    pub tally: Tally,
+    pub tally: SalvageCounts,
     pub findings: Findings,
     /// The rewritten IR, if it was asked for.
     pub text: Option<String>,
@@ -45,7 +50,7 @@ pub fn salvage_file(source: &Source, policy: &Policy, check: bool, write: bool) 
         let findings = check.then(|| check::check_salvage(function, &salvaged.originals, context));
         (salvaged.tally, findings.unwrap_or_default())
     });
-    let (mut tally, mut findings) = (Tally::default(), Findings::default());
+    let (mut tally, mut findings) = (SalvageCounts::default(), Findings::default());
     for result in results.collect::<Vec<_>>() {
         tally.add(result.0);
         findings.add(result.1);

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use clap::ValueEnum;
-
 use super::salvage::{RULES, RuleSet, Rules};
 
 /// One version of the compiler's debug-info handling.
@@ -38,21 +36,21 @@ impl Lowering {
     };
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IselSalvage {
     None,
     Single,
     Variadic,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tracker {
     None,
     Varloc,
     InstrRef,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HoistLocation {
     Keep,
     Load,
@@ -105,31 +103,31 @@ pub const SETTINGS: &[Setting] = &[
         name: "max-operands",
         values: "1..=1024",
         description: "the most values in one record; LLVM allows 16",
-        set: |policy, value| within(&mut policy.rules.max_operands, value, 1..=1024),
+        set: |policy, value| within(value, 1..=1024).map(|limit| policy.rules.max_operands = Some(limit)),
     },
     Setting {
         name: "max-elements",
         values: "0..=4096",
         description: "the longest expression; LLVM allows 128",
-        set: |policy, value| within(&mut policy.rules.max_elements, value, 0..=4096),
+        set: |policy, value| within(value, 0..=4096).map(|limit| policy.rules.max_elements = Some(limit)),
     },
     Setting {
         name: "isel-salvage",
         values: "none|single|variadic",
         description: "simulate: how records of values that instruction selection folds are salvaged; LLVM does single",
-        set: |policy, value| variant(&mut policy.lowering.isel_salvage, value),
+        set: |policy, value| choose(&mut policy.lowering.isel_salvage, value, &ISEL_SALVAGES),
     },
     Setting {
         name: "tracker",
         values: "none|varloc|instr-ref",
         description: "simulate: how variables are followed through machine code; LLVM uses instr-ref",
-        set: |policy, value| variant(&mut policy.lowering.tracker, value),
+        set: |policy, value| choose(&mut policy.lowering.tracker, value, &TRACKERS),
     },
     Setting {
         name: "max-slots",
         values: "0..=65536",
         description: "simulate: the most spill slots that instr-ref tracks; LLVM allows 250",
-        set: |policy, value| within(&mut policy.lowering.max_slots, value, 0..=65536),
+        set: |policy, value| within(value, 0..=65536).map(|limit| policy.lowering.max_slots = limit),
     },
     Setting {
         name: "entry-values",
@@ -147,35 +145,35 @@ pub const SETTINGS: &[Setting] = &[
         name: "hoist-location",
         values: "keep|load|zero",
         description: "simulate: the line of an extension that is fused into its load; LLVM takes the load's",
-        set: |policy, value| variant(&mut policy.lowering.hoist_location, value),
+        set: |policy, value| choose(&mut policy.lowering.hoist_location, value, &HOIST_LOCATIONS),
     },
 ];
 
 const ON_OFF: [(&str, bool); 2] = [("on", true), ("off", false)];
-
-fn variant<T: ValueEnum>(setting: &mut T, value: &str) -> Option<()> {
-    T::from_str(value, false).ok().map(|variant| *setting = variant)
-}
+const ISEL_SALVAGES: [(&str, IselSalvage); 3] =
+    [("none", IselSalvage::None), ("single", IselSalvage::Single), ("variadic", IselSalvage::Variadic)];
+const TRACKERS: [(&str, Tracker); 3] =
+    [("none", Tracker::None), ("varloc", Tracker::Varloc), ("instr-ref", Tracker::InstrRef)];
+const HOIST_LOCATIONS: [(&str, HoistLocation); 3] =
+    [("keep", HoistLocation::Keep), ("load", HoistLocation::Load), ("zero", HoistLocation::Zero)];
 
 fn choose<T: Copy>(setting: &mut T, value: &str, choices: &[(&str, T)]) -> Option<()> {
     choices.iter().find(|choice| choice.0 == value).map(|choice| *setting = choice.1)
 }
 
-fn within(setting: &mut usize, value: &str, range: std::ops::RangeInclusive<usize>) -> Option<()> {
-    value.parse().ok().filter(|number| range.contains(number)).map(|number| *setting = number)
+fn within(value: &str, range: std::ops::RangeInclusive<usize>) -> Option<usize> {
+    value.parse().ok().filter(|number| range.contains(number))
 }
 
 fn rules_named(name: &str) -> Result<RuleSet, String> {
     if name == "llvm" {
-        return Ok(Rules::llvm().set);
+        return Ok(RuleSet::llvm());
     }
     let members = GROUPS.iter().find(|group| group.0 == name).map_or(std::slice::from_ref(&name), |group| group.1);
-    members.iter().try_fold(RuleSet::default(), |set, member| Some(set.with(RuleSet::named(member)?))).ok_or_else(
-        || {
-            let known = RULES.iter().map(|rule| rule.name).chain(GROUPS.iter().map(|group| group.0));
-            unknown("rule", name, known)
-        },
-    )
+    RuleSet::named(members).ok_or_else(|| {
+        let known = RULES.iter().map(|rule| rule.name).chain(GROUPS.iter().map(|group| group.0));
+        unknown("rule", name, known)
+    })
 }
 
 fn unknown<'n>(what: &str, name: &str, known: impl Iterator<Item = &'n str>) -> String {
@@ -183,6 +181,11 @@ fn unknown<'n>(what: &str, name: &str, known: impl Iterator<Item = &'n str>) -> 
 }
 
 impl Policy {
+    /// Whether the user gave this setting a value, even if it is the preset's.
+    pub fn sets(&self, setting: &str) -> bool {
+        self.text.split(',').filter_map(|change| change.split_once('=')).any(|(name, _)| name.trim() == setting)
+    }
+
     fn change(&mut self, change: &str) -> Result<(), String> {
         if let Some(name) = change.strip_prefix('+') {
             self.rules.set = self.rules.set.with(rules_named(name)?);
@@ -212,11 +215,7 @@ impl FromStr for Policy {
         }
         let preset = PRESETS.iter().find(|preset| preset.name == parts[0]);
         let preset = preset.ok_or_else(|| unknown("preset", parts[0], PRESETS.iter().map(|preset| preset.name)))?;
-        let mut policy = Self {
-            text: parts.join(","),
-            rules: Rules { set: RuleSet::default(), ..Rules::llvm() },
-            lowering: Lowering::LLVM,
-        };
+        let mut policy = Self { text: parts.join(","), rules: Rules::default(), lowering: Lowering::LLVM };
         preset.changes.split(',').chain(parts[1..].iter().copied()).try_for_each(|change| policy.change(change))?;
         Ok(policy)
     }

@@ -12,7 +12,6 @@ use super::intent::Intent;
 use super::interpreter::{IrState, MachineState, Semantics};
 use super::readback::EmittedFunction;
 use super::{Counterexample, Findings, scramble};
-use crate::sim::emit::variables_in_order;
 use crate::sim::encode::disassemble;
 use crate::sim::ir::{BlockId, Fragment, Item, Kind, RecordId};
 use crate::sim::machine::{Action, Step};
@@ -30,7 +29,10 @@ const LONGEST_DETOUR: usize = 400;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
+    /// No location was seen for it.
     Untried,
+    /// It may have a location, which could not be compared.
+    Unchecked,
     Right,
     Unreadable,
     Wrong,
@@ -53,7 +55,8 @@ type InForce = FxHashMap<usize, SmallVec<[(RecordId, Option<u128>); 1]>>;
 pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emitted: &EmittedFunction) -> Findings {
     let (code, function, context) = (&lowered.code, &version.function, lowered.context);
     let mut locations = vec![Vec::new(); code.steps.len()];
-    for (variable, entries) in variables_in_order(&lowered.scopes).into_iter().zip(&emitted.variables) {
+    let variables = lowered.scopes.in_order().flat_map(|(_, scope)| scope.variables.iter().copied());
+    for (variable, entries) in variables.zip(&emitted.variables) {
         for (range, bytecode) in entries {
             let [first, end] =
                 [range.start, range.end].map(|address| code.steps.partition_point(|step| step.address < address));
@@ -83,9 +86,18 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
         }
         checker.run(&semantics, emitted, seed, &mut visits);
     }
+    for (_, step) in (0..visits.len()).filter(|&block| visits[block] == 0).flat_map(|block| code.steps_in(block)) {
+        if let Action::Record(id) = step.action
+            && checker.intents[id].0.is_some()
+            && !function.records[id].location.is_killed()
+        {
+            checker.verdicts[id] = checker.verdicts[id].max(Verdict::Unchecked);
+        }
+    }
     let count = |wanted: &[Verdict]| checker.verdicts.iter().filter(|verdict| wanted.contains(verdict)).count() as u64;
     Findings {
         checked: count(&[Verdict::Right, Verdict::Wrong]),
+        unchecked: count(&[Verdict::Unchecked]),
         unreadable: count(&[Verdict::Unreadable]),
         ..checker.findings
     }
@@ -194,9 +206,8 @@ impl<'a> Checker<'_, 'a> {
         let records = &self.version.function.records;
         let Some(pieces) = debugger::locate(bytecode, 64, machine) else {
             // Of several fragments, there is no telling which one failed.
-            if let [(id, Some(_))] = *in_force {
-                self.verdicts[id] = self.verdicts[id].max(Verdict::Unreadable);
-            }
+            let verdict = if let [(_, Some(_))] = in_force { Verdict::Unreadable } else { Verdict::Unchecked };
+            in_force.iter().for_each(|&(id, _)| self.verdicts[id] = self.verdicts[id].max(verdict));
             return;
         };
         let mut offset = 0;
@@ -215,7 +226,10 @@ impl<'a> Checker<'_, 'a> {
                         None => continue,
                     }
                 }
-                Some((_, None)) => continue,
+                Some(&(id, None)) => {
+                    self.verdicts[id] = self.verdicts[id].max(Verdict::Unchecked);
+                    continue;
+                }
                 None => match self.intents.iter().position(|intent| intent.0 == Some(variable)) {
                     Some(id) => (id, "without a value".into(), "having one".into()),
                     None => continue,

@@ -13,16 +13,41 @@ mod planted_faults;
 mod readback;
 mod salvage;
 
-pub use lockstep::check_lowering;
-pub use readback::Emitted;
+use lockstep::check_lowering;
+use readback::Emitted;
 pub use salvage::check_salvage;
 
+use crate::error::{Error, Result};
+use crate::model::names::demangle;
+use crate::sim::emit::DebugInfo;
 use crate::sim::ir::{Context, Function, Record};
+use crate::sim::model::Lowered;
+use crate::sim::parallel::in_parallel;
+
+/// Checks the DWARF that the model wrote for one side.
+pub fn check_side(lowered: &[Lowered], side: usize, info: &DebugInfo) -> Result<Findings> {
+    let unreadable =
+        |cause: &dyn std::fmt::Display| Error::new(format_args!("cannot read the model's DWARF back: {cause}"));
+    let Emitted(emitted) = Emitted::read(info).map_err(|cause| unreadable(&cause))?;
+    let checked = in_parallel(lowered.iter().zip(&info.starts).collect(), |(function, start)| {
+        let emitted = emitted.get(start).filter(|emitted| emitted.variables.len() == function.scopes.variables.len());
+        let emitted =
+            emitted.ok_or_else(|| unreadable(&format_args!("the variables of @{} do not match", function.symbol())))?;
+        Ok(check_lowering(function, &function.versions[side], emitted))
+    })?;
+    let mut findings = Findings::default();
+    checked.into_iter().for_each(|part| findings.add(part));
+    Ok(findings)
+}
 
 /// A record for which a debugger shows a value that the variable does not have.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Counterexample {
+    /// The file of IR.
+    pub input: String,
+    /// The symbol.
     pub function: String,
+    pub demangled: String,
     pub variable: String,
     /// Where the variable is declared.
     pub line: u64,
@@ -39,7 +64,9 @@ impl Counterexample {
     fn about(record: &Record, function: &Function, context: &Context) -> Self {
         let (metadata, variable) = (&context.metadata, record.variable.node);
         Self {
+            input: context.file.clone(),
             function: function.name.to_owned(),
+            demangled: demangle(function.name),
             variable: metadata.string(variable, "name").unwrap_or("(unnamed)".into()).into_owned(),
             line: metadata.number(variable, "line").unwrap_or(0),
             location: String::new(),
@@ -55,6 +82,8 @@ impl Counterexample {
 pub struct Findings {
     /// Compared on at least one input.
     pub checked: u64,
+    /// Not compared, or not in every way that could have shown it wrong.
+    pub unchecked: u64,
     /// A debugger reports an error, not a value: for one, an integer added to a converted value.
     pub unreadable: u64,
     /// One for each wrong record.
@@ -64,6 +93,7 @@ pub struct Findings {
 impl Findings {
     pub fn add(&mut self, other: Self) {
         self.checked += other.checked;
+        self.unchecked += other.unchecked;
         self.unreadable += other.unreadable;
         self.wrong.extend(other.wrong);
     }

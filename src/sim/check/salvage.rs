@@ -24,7 +24,7 @@ const SMALL_SAMPLES: u64 = 32;
 const MOST_STEPS: usize = 400;
 /// Past this many, surviving instructions are taken as inputs.
 const MOST_SURVIVING_STEPS: usize = 24;
-/// How many items past a salvaged load are searched for stores.
+/// How many items past a salvaged load are searched for stores. If there are more, it cannot pass.
 const STORE_SEARCH: usize = 256;
 
 pub fn check_salvage<'a>(function: &Function<'a>, originals: &[Location<'a>], context: &Context<'a>) -> Findings {
@@ -35,7 +35,10 @@ pub fn check_salvage<'a>(function: &Function<'a>, originals: &[Location<'a>], co
             original.operands.iter().any(|operand| function.definition(operand.value).is_some_and(|i| i.deleted));
         let is_salvaged = over_deleted || (now.expression.is_implicit() && now.expression.computes());
         if is_salvaged && !record.deleted && !now.is_killed() {
-            Trial::new(function, context, id, original).into_iter().for_each(|trial| trial.run(&mut findings));
+            match Trial::new(function, context, id, original) {
+                Some(trial) => trial.run(&mut findings),
+                None => findings.unchecked += 1,
+            }
         }
     }
     findings
@@ -81,6 +84,7 @@ struct Trial<'t, 'a> {
     slice: Slice<'a>,
     /// Stores that may run after a salvaged load, while the record holds.
     stores: Vec<&'t Instruction<'a>>,
+    has_every_store: bool,
     bytecode: Bytecode,
 }
 
@@ -114,10 +118,22 @@ impl<'t, 'a> Trial<'t, 'a> {
         let operands = intent.location.operands.iter().chain(&record.location.operands);
         operands.into_iter().try_for_each(|operand| slice.include(operand.value, function, context))?;
         let loads = slice.steps.iter().filter(|step| step.1.operation == Operation::Load);
-        let stores: Vec<_> = loads.flat_map(|load| stores_after(function, load.0, id)).collect();
+        let (mut stores, mut has_every_store) = (Vec::new(), true);
+        for load in loads {
+            has_every_store &= find_stores_after(function, load.0, id, &mut stores);
+        }
         let operands = stores.iter().flat_map(|store| &store.operands);
         operands.into_iter().try_for_each(|operand| slice.include(operand.value, function, context))?;
-        Some(Self { function, context, record, intent, slice, stores, bytecode: encode(record, context)? })
+        Some(Self {
+            function,
+            context,
+            record,
+            intent,
+            slice,
+            stores,
+            has_every_store,
+            bytecode: encode(record, context)?,
+        })
     }
 
     fn value(&self, operand: &Operand, values: &FxHashMap<LocalId, Computed>) -> Computed {
@@ -195,7 +211,9 @@ impl<'t, 'a> Trial<'t, 'a> {
                 }
             }
         }
-        findings.checked += u64::from(compared);
+        let passed = compared && self.has_every_store;
+        findings.checked += u64::from(passed);
+        findings.unchecked += u64::from(!passed && !unreadable);
         findings.unreadable += u64::from(unreadable);
     }
 
@@ -236,17 +254,23 @@ fn encode(record: &Record, context: &Context) -> Option<Bytecode> {
     Some(bytecode)
 }
 
-/// The stores that can run after `load` and before `record` gives way to another for its variable.
-fn stores_after<'f, 'a>(function: &'f Function<'a>, load: LocalId, record: RecordId) -> Vec<&'f Instruction<'a>> {
-    let Some(load) = function.locals[load].definition else { return Vec::new() };
+/// Adds the stores that can run after `load` and before `record` gives way to another for its variable.
+/// Returns whether the search reached its end.
+fn find_stores_after<'f, 'a>(
+    function: &'f Function<'a>,
+    load: LocalId,
+    record: RecordId,
+    stores: &mut Vec<&'f Instruction<'a>>,
+) -> bool {
+    let Some(load) = function.locals[load].definition else { return true };
     let (block, variable) = (function.instructions[load].block, function.records[record].variable.node);
     let start = function.blocks[block].items.iter().position(|&item| item == Item::Instruction(load)).unwrap_or(0);
-    let (mut stores, mut visited, mut budget) = (Vec::new(), FxHashSet::default(), STORE_SEARCH);
+    let (mut visited, mut budget) = (FxHashSet::default(), STORE_SEARCH);
     // A store on the way to the record counts only once the record is reached.
     let mut paths = vec![(block, start + 1, Some(Vec::new()))];
     'paths: while let Some((block, start, mut before_record)) = paths.pop() {
         for &item in &function.blocks[block].items[start..] {
-            let Some(left) = budget.checked_sub(1) else { break 'paths };
+            let Some(left) = budget.checked_sub(1) else { return false };
             budget = left;
             match item {
                 Item::Record(id) if id == record => stores.extend(before_record.take().into_iter().flatten()),
@@ -257,7 +281,7 @@ fn stores_after<'f, 'a>(function: &'f Function<'a>, load: LocalId, record: Recor
                 Item::Instruction(id) => {
                     let instruction = &function.instructions[id];
                     if matches!(instruction.kind, Kind::Store { .. }) && !instruction.deleted {
-                        before_record.as_mut().unwrap_or(&mut stores).push(instruction);
+                        before_record.as_mut().unwrap_or(stores).push(instruction);
                     }
                 }
                 Item::Record(_) => {}
@@ -266,5 +290,5 @@ fn stores_after<'f, 'a>(function: &'f Function<'a>, load: LocalId, record: Recor
         let unvisited = function.successors(block).filter(|&next| visited.insert((next, before_record.is_some())));
         paths.extend(unvisited.map(|next| (next, 0, before_record.clone())));
     }
-    stores
+    true
 }

@@ -12,18 +12,17 @@ use super::text_address;
 use crate::sim::encode::{BaseType, Bytecode, ENCODING, operations};
 use crate::sim::ir::{Metadata, NodeId};
 use crate::sim::machine::target::RSP;
-use crate::sim::machine::{Scope, ScopeId, Scopes, scope_of};
+use crate::sim::machine::{Scope, scope_of};
 use crate::sim::model::Lowered;
-use crate::sim::track::LocationList;
+use crate::sim::track::Entry;
 
-/// The variables of a function, in the order of their DIEs.
-pub fn variables_in_order(scopes: &Scopes) -> Vec<usize> {
-    let (mut order, mut pending) = (Vec::new(), vec![0]);
-    while let Some(scope) = pending.pop().map(|id| &scopes.scopes[id]) {
-        order.extend(&scope.variables);
-        pending.extend(scope.children.iter().rev());
-    }
-    order
+/// A function inside more namespaces and classes than this is put in none, since gimli recurses over the tree.
+const MOST_QUALIFIERS: usize = 200;
+
+/// The entry that holds throughout a variable's scope, if there is one. It needs no list.
+pub fn single_location<'l>(list: &'l [Entry], scope: &Scope) -> Option<&'l Entry> {
+    let [only] = list else { return None };
+    (scope.overlap(&only.range) == scope.overlap(&(0..u32::MAX))).then_some(only)
 }
 
 pub struct UnitWriter<'w, 'a> {
@@ -124,6 +123,9 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
     fn qualifier(&mut self, subprogram: NodeId) -> UnitEntryId {
         let qualifies = |&node: &NodeId| matches!(self.metadata.kind(node), Some("DINamespace" | "DICompositeType"));
         let outward: Vec<_> = self.metadata.chain(subprogram, "scope").skip(1).take_while(qualifies).collect();
+        if outward.len() > MOST_QUALIFIERS {
+            return self.unit.root();
+        }
         outward.into_iter().rev().fold(self.unit.root(), |parent, node| self.shared(node, parent))
     }
 
@@ -164,21 +166,21 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         die
     }
 
-    pub fn function(&mut self, function: &Lowered, lists: &[LocationList], start: u64) {
+    pub fn function<'l>(&mut self, function: &Lowered, list_of: impl Fn(usize) -> &'l [Entry], start: u64) {
         self.text.end = start + u64::from(function.code.size());
-        let parent = self.qualifier(function.subprogram);
-        let mut pending: Vec<(ScopeId, UnitEntryId)> = vec![(0, parent)];
-        while let Some((id, parent)) = pending.pop() {
-            let scope = &function.scopes.scopes[id];
+        let qualifier = self.qualifier(function.subprogram);
+        let mut dies = vec![qualifier; function.scopes.scopes.len()];
+        for (id, scope) in function.scopes.in_order() {
+            let parent = scope.parent.map_or(qualifier, |parent| dies[parent]);
             let is_empty_block =
                 id > 0 && scope.variables.is_empty() && self.tag_of(scope.instance.node) != gimli::DW_TAG_subprogram;
             let die = if is_empty_block { parent } else { self.scope(scope, parent, start) };
             for &variable in &scope.variables {
                 let instance = function.scopes.variables[variable].0;
                 let variable_die = self.concrete(instance.node, instance.inlined_at.is_some(), die);
-                self.location(variable_die, &lists[variable], scope, start);
+                self.location(variable_die, list_of(variable), scope, start);
             }
-            pending.extend(scope.children.iter().rev().map(|&child| (child, die)));
+            dies[id] = die;
         }
     }
 
@@ -212,13 +214,11 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         die
     }
 
-    fn location(&mut self, die: UnitEntryId, list: &LocationList, scope: &Scope, start: u64) {
-        let value = match &list[..] {
-            [] => return,
-            [only] if scope.overlap(&only.range) == scope.overlap(&(0..u32::MAX)) => {
-                AttributeValue::Exprloc(self.expression(&only.bytecode))
-            }
-            _ => {
+    fn location(&mut self, die: UnitEntryId, list: &[Entry], scope: &Scope, start: u64) {
+        let value = match single_location(list, scope) {
+            Some(only) => AttributeValue::Exprloc(self.expression(&only.bytecode)),
+            None if list.is_empty() => return,
+            None => {
                 let base = start - self.text.start;
                 let entries = list.iter().map(|entry| write::Location::OffsetPair {
                     begin: base + u64::from(entry.range.start),

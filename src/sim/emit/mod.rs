@@ -5,13 +5,14 @@
 mod dies;
 mod lines;
 mod sharing;
+mod unshare;
 
 use gimli::SectionId;
 use gimli::write::{Address, Dwarf, EndianVec, RelocateWriter, Relocation, RelocationTarget, Sections};
 use object::write::{StandardSection, Symbol, SymbolSection};
 use rustc_hash::FxHashMap;
 
-pub use dies::variables_in_order;
+pub use dies::single_location;
 pub use lines::Stepping;
 pub use sharing::savings_from_calls;
 
@@ -59,6 +60,16 @@ pub struct DebugInfo {
 impl DebugInfo {
     /// Neighbours from the same `DICompileUnit` share a unit.
     pub fn new(functions: &[Lowered], version: usize, hoist: HoistLocation) -> Result<Self> {
+        Self::locating(functions, version, hoist, |_, _| true)
+    }
+
+    /// The same, but only the variables that are `wanted` have locations.
+    pub fn locating(
+        functions: &[Lowered],
+        version: usize,
+        hoist: HoistLocation,
+        wanted: impl Fn(&Lowered, usize) -> bool,
+    ) -> Result<Self> {
         let mut end = 0u64;
         let place = |function: &Lowered| {
             let start = end.next_multiple_of(FUNCTION_ALIGNMENT);
@@ -72,7 +83,9 @@ impl DebugInfo {
             let mut writer =
                 dies::UnitWriter::new(&unit[0].context.metadata, unit[0].unit(), starts[first], &mut dwarf.strings);
             for (function, &start) in unit.iter().zip(&starts[first..]) {
-                writer.function(function, &function.versions[version].lists, start);
+                let lists = &function.versions[version].lists;
+                let list_of = |variable| if wanted(function, variable) { &lists[variable][..] } else { &[] };
+                writer.function(function, list_of, start);
                 writer.lines.function(&function.code, function.subprogram, start, hoist, &mut stepping);
             }
             let unit_entry = writer.finish();
@@ -83,8 +96,13 @@ impl DebugInfo {
             Sections::new(Section { bytes: EndianVec::new(gimli::LittleEndian), relocations: Vec::new() });
         dwarf
             .write(&mut sections)
+            .and_then(|()| unshare::unshare_lists(&mut sections.debug_info.0, &mut sections.debug_loclists.0))
             .map_err(|cause| Error::new(format_args!("cannot write the model's DWARF: {cause}")))?;
         Ok(Self { sections, starts, stepping })
+    }
+
+    pub fn location_list_bytes(&self) -> u64 {
+        self.sections.debug_loclists.bytes.slice().len() as u64
     }
 
     /// A section as it would be after linking at address 0.

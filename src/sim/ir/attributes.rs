@@ -8,7 +8,20 @@ pub struct Effects {
     pub never_unwinds: bool,
 }
 
+/// The common intrinsics that only compute. LLVM knows as much from their names, whatever a file declares.
+const PURE_INTRINSICS: &str = "abs smax smin umax umin scmp ucmp bswap bitreverse ctpop ctlz cttz fshl fshr \
+    sadd uadd ssub usub smul umul sshl ushl fabs copysign sqrt fma fmuladd floor ceil trunc rint nearbyint round \
+    roundeven lround llround lrint llrint minnum maxnum minimum maximum sin cos pow powi exp exp2 log log2 log10 \
+    fptosi fptoui is expect objectsize ptrmask vector";
+
 impl Effects {
+    /// What the name of a callee promises.
+    pub fn of_intrinsic(name: &str) -> Self {
+        let family = name.strip_prefix("llvm.").and_then(|rest| rest.split('.').next());
+        let is_pure = family.is_some_and(|family| PURE_INTRINSICS.split(' ').any(|pure| pure == family));
+        Self { never_writes: is_pure, will_return: is_pure, never_unwinds: is_pure }
+    }
+
     pub fn union(self, other: Self) -> Self {
         Self {
             never_writes: self.never_writes || other.never_writes,

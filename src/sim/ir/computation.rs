@@ -45,6 +45,12 @@ pub struct Computation {
     pub scalar: bool,
 }
 
+/// The low `bits` of `value`, as a signed number.
+pub fn sign_extended(value: i128, bits: u32) -> i128 {
+    let unused = 128 - bits.clamp(1, 128);
+    value << unused >> unused
+}
+
 impl BinaryOp {
     /// The DWARF operation that looks like this one. Its signedness may differ.
     pub fn opcode(self) -> DwOp {
@@ -153,7 +159,6 @@ fn address(source: TypeId, operands: &mut SmallVec<[Operand; 3]>, types: &Types)
             }
         }
     }
-    let unused = 64 - types.bits(operands[0].ty).clamp(1, 64);
-    let offset = (offset as i64) << unused >> unused;
+    let offset = sign_extended(offset.into(), types.bits(operands[0].ty)) as i64;
     Some(Operation::Address { offset, strides })
 }

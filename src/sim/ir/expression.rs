@@ -108,6 +108,16 @@ impl Op {
         }
     }
 
+    /// `DW_OP_lit0` to `DW_OP_lit31` as the `DW_OP_constu` that they abbreviate, and any other as it is.
+    pub fn spelled_out(self) -> Self {
+        match self {
+            Self::Plain(DwOp(code)) if (gimli::DW_OP_lit0.0..=gimli::DW_OP_lit31.0).contains(&code) => {
+                Self::Constu((code - gimli::DW_OP_lit0.0).into())
+            }
+            _ => self,
+        }
+    }
+
     /// The operations that add `offset` to the top of the stack.
     pub fn offset(offset: i64) -> Vec<Self> {
         match offset {

@@ -6,7 +6,9 @@
 
 use gimli::DwOp;
 
-use super::{BinaryOp, Computation, Input, Location, Op, Operation, Predicate, Promises, Relation, Types};
+use super::{
+    BinaryOp, Computation, Input, Location, Op, Operation, Predicate, Promises, Relation, Types, sign_extended,
+};
 
 /// Longer expressions are not read, which bounds the depth of a [`Term`].
 const LONGEST_EXPRESSION: usize = 512;
@@ -94,14 +96,46 @@ impl Formula {
     }
 }
 
+/// For an expression that is no [`Formula`]: the instruction that each operation would stand for by itself.
+/// Only casts have their true widths.
+pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
+    let step = |operation, from, bits| {
+        let inputs = [Input { bits: from, constant: None }].into_iter().collect();
+        Computation { operation, promises: Promises::default(), inputs, bits, scalar: true }
+    };
+    let offset = match location.operands.first() {
+        Some(base) if types.is_pointer(base.ty) => Operation::Address { offset: 0, strides: Vec::new() },
+        _ => Operation::Binary(BinaryOp::Add),
+    };
+    let (mut steps, stack_bits) = (Vec::new(), types.address_bits());
+    let mut ops = location.expression.body().iter().map(|op| op.spelled_out()).peekable();
+    while let Some(op) = ops.next() {
+        let operation = match (op, ops.peek()) {
+            (Op::Convert { bits: from, encoding }, Some(&Op::Convert { bits: to, .. })) => {
+                steps.push(step(Operation::Resize { signed: encoding == gimli::DW_ATE_signed }, from, to));
+                ops.next();
+                continue;
+            }
+            (Op::Constu(_), Some(Op::Plain(gimli::DW_OP_plus | gimli::DW_OP_minus))) => {
+                ops.next().map(|_| offset.clone())
+            }
+            (Op::PlusUconst(_), _) => Some(offset.clone()),
+            (Op::Plain(gimli::DW_OP_not), _) => Some(Operation::Binary(BinaryOp::Xor)),
+            (Op::Plain(opcode), _) => binary_op(opcode)
+                .map(Operation::Binary)
+                .or(relation(opcode).map(|relation| Operation::Compare(Predicate { relation, signed: false }))),
+            _ => None,
+        };
+        steps.extend(operation.map(|operation| step(operation, stack_bits, stack_bits)));
+    }
+    steps
+}
+
 impl Reader {
     fn step(&mut self, op: Op) -> Option<()> {
-        match op {
+        match op.spelled_out() {
             Op::Constu(value) => self.stack.push(Entry::constant(value, false)),
             Op::Consts(value) => self.stack.push(Entry::constant(value as u64, true)),
-            Op::Plain(DwOp(code)) if (gimli::DW_OP_lit0.0..=gimli::DW_OP_lit31.0).contains(&code) => {
-                self.stack.push(Entry::constant((code - gimli::DW_OP_lit0.0).into(), false));
-            }
             Op::PlusUconst(addend) => return self.combine(gimli::DW_OP_plus, Entry::constant(addend, false)),
             Op::Plain(gimli::DW_OP_not) => return self.combine(gimli::DW_OP_xor, Entry::constant(u64::MAX, false)),
             Op::Plain(opcode) => return self.stack.pop().and_then(|right| self.combine(opcode, right)),
@@ -119,8 +153,7 @@ impl Reader {
     fn push(&mut self, operation: Operation, bits: u32, inputs: Vec<Entry>, input_bits: u32) {
         let describe = |entry: &Entry| {
             let bits = entry.bits.unwrap_or(input_bits);
-            let unused = 64u32.saturating_sub(bits);
-            Input { bits, constant: entry.value().map(|value| i128::from(value << unused >> unused)) }
+            Input { bits, constant: entry.value().map(|value| sign_extended(value.into(), bits)) }
         };
         // The flags are gone. Assuming them keeps the checker from blaming an overflow that was undefined.
         let adds_negative = inputs.iter().any(|input| input.value().is_some_and(|value| value < 0));
@@ -166,7 +199,7 @@ impl Reader {
         }
         let bits = left.bits.or(right.bits).unwrap_or(self.stack_bits);
         self.certain &= right.bits.is_none_or(|other| other == bits);
-        let fits = |value: i64| bits >= 64 || value << (64 - bits) >> (64 - bits) == value;
+        let fits = |value: i64| sign_extended(value.into(), bits) == value.into();
         if let Some(op) = binary_op(opcode) {
             self.looks_up |= matches!(op, BinaryOp::SDiv | BinaryOp::SRem | BinaryOp::LShr | BinaryOp::AShr);
             self.certain &= right.value().is_none_or(|value| match op {

@@ -202,7 +202,7 @@ pub enum CastOp {
 pub enum RecordKind {
     Value,
     Declare,
-    /// A value that holds for the whole scope.
+    /// Gives the value where a declare gives the address. Salvaged and tracked like [`Self::Value`].
     DeclareValue,
     Assign,
 }

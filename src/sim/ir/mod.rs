@@ -25,9 +25,9 @@ use rustc_hash::FxHashMap;
 
 pub use attributes::{Attributes, Effects};
 pub use cfg::Cfg;
-pub use computation::{Computation, Input, Operation};
+pub use computation::{Computation, Input, Operation, sign_extended};
 pub use expression::{Expression, Fragment, Op};
-pub use formula::{Formula, Term};
+pub use formula::{Formula, Term, separate_steps};
 pub use function::*;
 pub use metadata::{Metadata, NodeId};
 pub use parse::SyntaxError;
@@ -58,17 +58,21 @@ pub struct Module<'a> {
 #[derive(Default)]
 pub struct Context<'a> {
     pub text: &'a str,
+    /// The path that the text came from, for messages. Empty for a lone function.
+    pub file: String,
+    /// Empty if the module names no target.
+    pub triple: &'a str,
     pub types: Types<'a>,
     pub metadata: Metadata<'a>,
     /// Whether debug records are calls of `llvm.dbg.*`, as they were before LLVM 19.
     pub debug_intrinsics: bool,
+    /// The `addrspace(N)` of those calls, on targets that keep code in a space of its own.
+    intrinsic_address_space: Option<&'a str>,
     /// The attributes of each function that is declared or defined, by name.
     callees: FxHashMap<&'a str, Attributes>,
     attribute_groups: FxHashMap<u32, Effects>,
     /// Each `optnone` keyword.
     optnone: Vec<Span>,
-    /// The function and the label of each `blockaddress` constant.
-    block_addresses: Vec<(&'a str, Span)>,
 }
 
 impl<'a> Module<'a> {
@@ -89,6 +93,6 @@ impl Context<'_> {
                 let group = set.group.and_then(|id| self.attribute_groups.get(&id));
                 [set.effects, group.copied().unwrap_or_default()]
             })
-            .fold(Effects::default(), Effects::union)
+            .fold(call.callee.map(Effects::of_intrinsic).unwrap_or_default(), Effects::union)
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::layout::{DataLayout, Shape};
-use super::{Operand, Value};
+use super::{Operand, Value, sign_extended};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TypeId(u32);
@@ -132,8 +132,7 @@ impl<'a> Types<'a> {
                 if digits.len() < text.len() { magnitude.wrapping_neg() } else { magnitude }
             }
         };
-        let unused = 128u32.saturating_sub(bits);
-        Some(value << unused >> unused)
+        Some(sign_extended(value, bits))
     }
 
     /// The bits of a constant that a compiler writes into debug info: an integer, `null`, or a

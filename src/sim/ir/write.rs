@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
+use super::parse::block_addresses;
 use super::{Context, Function, Instruction, Item, Location, Module, Operand, Record, RecordKind, Span, Value};
 
 type Edit = (Span, String);
@@ -11,24 +12,18 @@ type Edit = (Span, String);
 /// The module's text, with its functions as they are now.
 pub fn write(module: &Module) -> String {
     let context = &module.context;
-    let mut edits = Vec::new();
-    let mut block_addresses: FxHashMap<&str, Vec<Span>> = FxHashMap::default();
-    for &(function, label) in &context.block_addresses {
-        block_addresses.entry(function).or_default().push(label);
-    }
-    for function in &module.functions {
-        let writer = Writer::new(context, function);
-        writer.function(&mut edits);
-        writer.block_addresses(block_addresses.get(function.name).map_or(&[], Vec::as_slice), &mut edits);
-    }
+    let numbering = Numbering::of(module);
+    let mut edits = numbering.block_addresses(context.text);
+    module.functions.iter().for_each(|function| Writer::new(context, function, &numbering).function(&mut edits));
     let mut records = module.functions.iter().flat_map(|function| &function.records);
     if records.any(|record| record.span.is_none()) {
         // Variables were promoted. llc would hand an `optnone` function to its fast instruction
         // selector, which drops most salvaged records.
         edits.extend(context.optnone.iter().map(|&span| (span, String::new())));
         if context.debug_intrinsics && !context.callees.contains_key("llvm.dbg.value") {
-            let declaration = "\ndeclare void @llvm.dbg.value(metadata, metadata, metadata)\n";
-            edits.push((point(context.text.len() as u32), declaration.to_owned()));
+            let space = address_space(context);
+            let declaration = format!("\ndeclare void @llvm.dbg.value(metadata, metadata, metadata){space}\n");
+            edits.push((point(context.text.len() as u32), declaration));
         }
     }
     apply(context.text, edits)
@@ -36,8 +31,13 @@ pub fn write(module: &Module) -> String {
 
 /// A location as a record shows it: the operands, then the expression.
 pub fn describe_location<'a>(context: &Context<'a>, function: &Function<'a>, location: &Location<'a>) -> String {
-    let writer = Writer { context, function, numbers: FxHashMap::default() };
+    let numbering = Numbering::default();
+    let writer = Writer::new(context, function, &numbering);
     format!("{}, {}", writer.location_operands(location), location.expression)
+}
+
+fn address_space(context: &Context) -> String {
+    context.intrinsic_address_space.map(|space| format!(" {space}")).unwrap_or_default()
 }
 
 fn point(position: u32) -> Span {
@@ -57,49 +57,68 @@ fn apply(text: &str, mut edits: Vec<Edit>) -> String {
     output + &text[copied..]
 }
 
-struct Writer<'w, 'a> {
-    context: &'w Context<'a>,
-    function: &'w Function<'a>,
-    /// New numbers for unnamed values and blocks, by old name.
-    numbers: FxHashMap<&'w str, usize>,
-}
+/// New numbers for a function's unnamed values and blocks, by old name.
+type Numbers<'m> = FxHashMap<&'m str, usize>;
 
-impl<'w, 'a> Writer<'w, 'a> {
-    fn new(context: &'w Context<'a>, function: &'w Function<'a>) -> Self {
-        let mut numbers = FxHashMap::default();
-        // The LLVM releases that print debug intrinsics reject gaps in the numbering.
-        if context.debug_intrinsics && function.instructions.iter().any(|i| i.deleted) {
+/// The functions that are renumbered, by name.
+#[derive(Default)]
+struct Numbering<'m>(FxHashMap<&'m str, Numbers<'m>>);
+
+impl<'m> Numbering<'m> {
+    /// The LLVM releases that print debug intrinsics reject gaps in the numbering.
+    fn of(module: &'m Module) -> Self {
+        let numbers = |function: &'m Function| {
             let parameters = function.locals[..function.parameters].iter().map(|local| &*local.name);
             let body = function.blocks.iter().enumerate().flat_map(|(id, block)| {
                 let results = function.instructions_in(id).filter_map(|(_, i)| i.result);
                 std::iter::once(&*block.name).chain(results.map(|local| &*function.locals[local].name))
             });
             let unnamed = parameters.chain(body).filter(|name| name[1..].parse::<u32>().is_ok());
-            numbers.extend(unnamed.zip(0..));
-        }
-        Self { context, function, numbers }
+            (function.name, unnamed.zip(0..).collect())
+        };
+        let has_gaps =
+            |function: &&Function| module.context.debug_intrinsics && function.instructions.iter().any(|i| i.deleted);
+        Self(module.functions.iter().filter(has_gaps).map(numbers).collect())
+    }
+
+    /// The edits that keep each `blockaddress` in `text` on its block.
+    fn block_addresses(&self, text: &str) -> Vec<Edit> {
+        let renumbered =
+            |(function, label): (&str, Span)| Some((label, format!("%{}", self.0.get(function)?.get(label.of(text))?)));
+        if self.0.is_empty() { Vec::new() } else { block_addresses(text).into_iter().filter_map(renumbered).collect() }
+    }
+}
+
+struct Writer<'w, 'a> {
+    context: &'w Context<'a>,
+    function: &'w Function<'a>,
+    numbering: &'w Numbering<'w>,
+    numbers: Option<&'w Numbers<'w>>,
+}
+
+impl<'w, 'a> Writer<'w, 'a> {
+    fn new(context: &'w Context<'a>, function: &'w Function<'a>, numbering: &'w Numbering<'w>) -> Self {
+        Self { context, function, numbering, numbers: numbering.0.get(function.name) }
     }
 
     fn name<'n>(&self, old: &'n str) -> Cow<'n, str> {
-        self.numbers.get(old).map_or(old.into(), |number| format!("%{number}").into())
+        self.numbers.and_then(|numbers| numbers.get(old)).map_or(old.into(), |number| format!("%{number}").into())
     }
 
     fn value(&self, value: Value<'a>) -> Cow<'w, str> {
         match value {
             Value::Local(local) => self.name(&self.function.locals[local].name),
-            Value::Constant(text) => text.into(),
+            // Promotion copies constants to new places, and one may name a block of any function.
+            Value::Constant(text) => match self.numbering.block_addresses(text) {
+                edits if edits.is_empty() => text.into(),
+                edits => apply(text, edits).into(),
+            },
         }
     }
 
     fn replace(&self, span: Span, new: &str, edits: &mut Vec<Edit>) {
         if span.of(self.context.text) != new {
             edits.push((span, new.to_owned()));
-        }
-    }
-
-    fn block_addresses(&self, labels: &[Span], edits: &mut Vec<Edit>) {
-        for &label in labels {
-            self.replace(label, &self.name(label.of(self.context.text)), edits);
         }
     }
 
@@ -143,7 +162,7 @@ impl<'w, 'a> Writer<'w, 'a> {
                     Item::Instruction(id) => self.instruction(&self.function.instructions[id], span, edits),
                     Item::Record(id) => {
                         let record = &self.function.records[id];
-                        if record.changed || !self.numbers.is_empty() {
+                        if record.changed || self.numbers.is_some() {
                             self.replace(span, &self.record(record), edits);
                         }
                     }
@@ -215,7 +234,8 @@ impl<'w, 'a> Writer<'w, 'a> {
         }
         let at = record.debug_location.text;
         if self.context.debug_intrinsics {
-            format!("call void @llvm.dbg.{name}(metadata {}), !dbg {at}", arguments.join(", metadata "))
+            let space = address_space(self.context);
+            format!("call{space} void @llvm.dbg.{name}(metadata {}), !dbg {at}", arguments.join(", metadata "))
         } else {
             format!("#dbg_{name}({}, {at})", arguments.join(", "))
         }

@@ -19,7 +19,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 pub use plan::{Order, is_static_alloca};
-pub use scopes::{Scope, ScopeId, Scopes, scope_of};
+pub use scopes::{Scope, Scopes, scope_of};
 use target::{Class, Place, Register, RegisterSet};
 
 use crate::sim::ir::{BlockId, Cfg, Context, Function, InstructionId, LocalId, NodeId, Operand, RecordId};

@@ -12,6 +12,10 @@ use crate::sim::ir::{
     Value,
 };
 
+/// At most this many steps of an address are folded into one instruction. That bounds every walk through
+/// folded values, and a longer chain is cut by computing one of its links.
+const DEEPEST_FOLD: usize = 16;
+
 /// Which IR items come before which on every path.
 #[derive(Clone)]
 pub struct Order {
@@ -100,6 +104,9 @@ struct Planner<'p, 'a> {
     plan: Plan,
     /// How many index registers an address already has when it reaches this instruction.
     indices: Vec<usize>,
+    /// How many folded steps of an address this instruction begins. One more than [`DEEPEST_FOLD`] for a
+    /// link at which a chain was cut.
+    depths: Vec<usize>,
     /// How many instructions that may write memory come before this one.
     writes_before: Vec<usize>,
     has_memory_operand: Vec<bool>,
@@ -132,8 +139,8 @@ impl Plan {
             writes += usize::from(is_atomic || matches!(instruction.kind, Kind::Store { .. } | Kind::Call(_)));
         }
         let plan = Self { roles: vec![Role::Selected; count], users };
-        let (indices, has_memory_operand) = (vec![0; count], vec![false; count]);
-        let mut planner = Planner { function, types, plan, indices, writes_before, has_memory_operand };
+        let (indices, depths, has_memory_operand) = (vec![0; count], vec![0; count], vec![false; count]);
+        let mut planner = Planner { function, types, plan, indices, depths, writes_before, has_memory_operand };
         // Users first, since a fold depends on what became of them.
         for &(id, instruction) in in_order.iter().rev() {
             planner.plan.roles[id] = planner.role(id, instruction);
@@ -200,7 +207,13 @@ impl<'p, 'a> Planner<'p, 'a> {
                 Kind::Load { .. } => 0,
                 Kind::Store { .. } => 1,
                 Kind::Cast(..) if is_folded => 0,
-                Kind::Gep(_) if is_folded || (users.len() == 1 && user.block == block) => 0,
+                Kind::Gep(_)
+                    if is_folded
+                        || self.depths[user_id] > DEEPEST_FOLD
+                        || (users.len() == 1 && user.block == block) =>
+                {
+                    0
+                }
                 _ => return None,
             };
             let variable_indices = user.operands[1..].iter().filter(|index| index.value.local().is_some()).count();
@@ -208,9 +221,14 @@ impl<'p, 'a> Planner<'p, 'a> {
             Self::is_only_operand(user, address_operand, result).then(|| self.indices[user_id].max(own))
         };
         let most = users.iter().map(indices_at).try_fold(0, |most, indices| Some(indices?.max(most)));
-        let total = most.map(|most| most + self.indices[id]).filter(|&total| total <= 1);
-        self.indices[id] = total.unwrap_or(self.indices[id]);
-        total.is_some()
+        let Some(total) = most.map(|most| most + self.indices[id]).filter(|&total| total <= 1) else { return false };
+        let folded_users = users.iter().filter(|&&user| self.plan.roles[user] == Role::Folded);
+        self.depths[id] = 1 + folded_users.map(|&user| self.depths[user]).max().unwrap_or(0);
+        if self.depths[id] > DEEPEST_FOLD {
+            return false;
+        }
+        self.indices[id] = total;
+        true
     }
 
     /// `(a << 2) + b` is one `lea`.

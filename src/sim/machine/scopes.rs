@@ -89,6 +89,16 @@ impl Scopes {
         &self.scopes[self.variables[variable].1]
     }
 
+    /// The scopes in the order of their DIEs: each before its children.
+    pub fn in_order(&self) -> impl Iterator<Item = (ScopeId, &Scope)> {
+        let mut pending = vec![0];
+        std::iter::from_fn(move || {
+            let id = pending.pop()?;
+            pending.extend(self.scopes[id].children.iter().rev());
+            Some((id, &self.scopes[id]))
+        })
+    }
+
     fn intern(&mut self, instance: Instance, metadata: &Metadata) -> ScopeId {
         let parent_of = |scope: &Instance| match metadata.kind(scope.node) {
             Some("DILexicalBlock") => Some(Instance { node: scope_of(scope.node, metadata)?, ..*scope }),

@@ -287,15 +287,9 @@ impl<'s, 'a> Selector<'s, 'a> {
                 Unallocated { location: instruction.debug_location, extension: Some(extension), ..fused }
             }
             (Role::Selected, Kind::Phi) => return,
-            (Role::Selected, _)
-                if instruction.opcode == "br" && instruction.operands.is_empty() && instruction.result.is_none() =>
-            {
-                return;
-            }
+            (Role::Selected, _) if instruction.opcode == "br" && instruction.operands.is_empty() => return,
             (Role::Selected, Kind::Call(_)) if self.calls_out(instruction) => self.call(id, instruction),
-            (Role::Selected, _) if instruction.opcode == "ret" && instruction.result.is_none() => {
-                self.ret(id, instruction)
-            }
+            (Role::Selected, _) if instruction.opcode == "ret" => self.ret(id, instruction),
             (Role::Selected, _) => self.computation(id, instruction),
             _ => return,
         };
@@ -374,8 +368,9 @@ impl<'s, 'a> Selector<'s, 'a> {
     /// The registers that an instruction reads, through all that is folded into it, and its size.
     fn inputs(&self, root: &'s Instruction<'a>) -> (SmallVec<[VirtualId; 4]>, u32) {
         let (mut inputs, mut bytes) = (SmallVec::new(), size::own(root, self.function, self.types, false));
-        let mut pending: SmallVec<[_; 4]> = [root].as_slice().into();
+        let (mut pending, mut parts) = (SmallVec::<[_; 4]>::from_slice(&[root]), SmallVec::<[_; 4]>::new());
         while let Some(instruction) = pending.pop() {
+            parts.push(instruction);
             let has_immediates =
                 !matches!(instruction.kind, Kind::Gep(_) | Kind::Call(_)) && instruction.labels.is_empty();
             for (index, operand) in instruction.operands.iter().enumerate() {
@@ -392,7 +387,7 @@ impl<'s, 'a> Selector<'s, 'a> {
                 }
             }
         }
-        (inputs, bytes)
+        (inputs, bytes + size::displacement(&parts, self.function, self.types))
     }
 
     fn computation(&mut self, id: InstructionId, root: &'s Instruction<'a>) -> Unallocated<'a> {

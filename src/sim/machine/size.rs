@@ -41,7 +41,20 @@ pub fn materialize(operand: &Operand, types: &Types) -> u32 {
     }
 }
 
-/// An instruction that is not a call, without its constant operands or what is folded into it.
+/// The constant offsets of an instruction and of all that is folded into it make one displacement.
+pub fn displacement<'a>(parts: &[&Instruction<'a>], function: &Function<'a>, types: &Types) -> u32 {
+    let offset = |part: &&Instruction<'a>| match function.computation(part, types)?.0.operation {
+        Operation::Address { offset, .. } => Some(offset),
+        _ => None,
+    };
+    let addresses = parts.iter().filter(|part| matches!(part.kind, Kind::Gep(_)));
+    match addresses.filter_map(offset).fold(0, i64::wrapping_add) {
+        0 => 0,
+        sum => immediate(sum.into()),
+    }
+}
+
+/// An instruction that is not a call, without its constants, its displacement or what is folded into it.
 pub fn own<'a>(instruction: &Instruction<'a>, function: &Function<'a>, types: &Types, folded: bool) -> u32 {
     use BinaryOp::{SDiv, SRem, UDiv, URem};
     let Some((computation, _)) = function.computation(instruction, types) else {
@@ -64,11 +77,9 @@ pub fn own<'a>(instruction: &Instruction<'a>, function: &Function<'a>, types: &T
         };
     };
     let size = match computation.operation {
-        Operation::Address { offset, ref strides } => {
+        Operation::Address { ref strides, .. } => {
             let indices = strides.iter().map(|&stride| if is_scale(stride) { 1 } else { 2 * BASIC + 1 });
-            indices.sum::<u32>()
-                + if offset == 0 { 0 } else { immediate(offset.into()) }
-                + if folded { 0 } else { BASIC }
+            indices.sum::<u32>() + if folded { 0 } else { BASIC }
         }
         Operation::Compare(_) if folded => BASIC,
         _ if folded => 0,

@@ -10,6 +10,7 @@ impl Findings {
     pub(super) fn json(&self) -> Value {
         json!({
             "checked": self.checked,
+            "unchecked": self.unchecked,
             "wrong": self.wrong.len(),
             "unreadable": self.unreadable,
             "counterexamples": self.wrong,
@@ -19,6 +20,9 @@ impl Findings {
     pub(super) fn describe(&self, title: Line, limit: RowLimit, document: &mut Document) {
         let mut summary =
             format!(": {} checked, {} wrong", counted(self.checked, "record"), grouped(self.wrong.len() as u64));
+        if self.unchecked > 0 {
+            summary += &format!(", {} that could not be checked", grouped(self.unchecked));
+        }
         if self.unreadable > 0 {
             summary += &format!(", {} that a debugger cannot evaluate", grouped(self.unreadable));
         }
@@ -29,8 +33,14 @@ impl Findings {
             .map(|wrong| {
                 let when = if wrong.when.is_empty() { String::new() } else { format!(" when {}", wrong.when) };
                 format!(
-                    "{} in {} (line {}) is {} but shows as {}{when}\n    {}",
-                    wrong.variable, wrong.function, wrong.line, wrong.expected, wrong.shown, wrong.location
+                    "{}: {} in {} (line {}) is {} but shows as {}{when}\n    {}",
+                    wrong.input,
+                    wrong.variable,
+                    wrong.demangled,
+                    wrong.line,
+                    wrong.expected,
+                    wrong.shown,
+                    wrong.location
                 )
             })
             .collect();

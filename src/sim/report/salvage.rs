@@ -9,17 +9,17 @@ use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLim
 use crate::sim::SalvagedFile;
 use crate::sim::check::Findings;
 use crate::sim::policy::Policy;
-use crate::sim::salvage::{Miss, Outcomes, Stage, Tally};
+use crate::sim::salvage::{Miss, Outcomes, SalvageCounts, Stage};
 
 pub struct SalvageReport {
     policy: Policy,
-    tally: Tally,
+    tally: SalvageCounts,
     findings: Option<Findings>,
 }
 
 impl SalvageReport {
     pub fn new(policy: Policy, files: Vec<SalvagedFile>, checked: bool) -> Self {
-        let (mut tally, mut findings) = (Tally::default(), Findings::default());
+        let (mut tally, mut findings) = (SalvageCounts::default(), Findings::default());
         for file in files {
             tally.add(file.tally);
             findings.add(file.findings);
@@ -43,7 +43,7 @@ impl Stage {
     }
 }
 
-impl Tally {
+impl SalvageCounts {
     /// By stage, the busiest opcode first.
     fn rows(&self) -> Vec<(Stage, &str, &Outcomes)> {
         let mut rows: Vec<_> =

@@ -9,6 +9,8 @@ use crate::sim::simulate::{SIDES, Side};
 pub struct SimulationReport<'r> {
     pub sides: &'r [Side; 2],
     pub diff: &'r dyn Report,
+    /// Whether only some functions were asked for.
+    pub is_narrowed: bool,
 }
 
 /// A figure's JSON name, its label, and its value if the back end has one.
@@ -21,7 +23,7 @@ impl Side {
 
     /// `.debug_loc` is what llc writes for DWARF 4.
     pub fn location_list_bytes(&self) -> u64 {
-        self.section_bytes(&[".debug_loclists", ".debug_loc"])
+        self.model.map_or(self.section_bytes(&[".debug_loclists", ".debug_loc"]), |model| model.location_list_bytes)
     }
 
     fn figures(&self) -> [Figure; 6] {
@@ -56,14 +58,47 @@ impl Side {
     }
 }
 
+/// What a figure covers when it cannot be narrowed to the functions that were asked for.
+#[derive(Clone, Copy, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Extent {
+    /// Those that have their code, with all else that is inlined there.
+    EnclosingFunctions,
+    WholeFiles,
+}
+
+impl Extent {
+    fn words(self) -> &'static str {
+        match self {
+            Self::EnclosingFunctions => "enclosing functions",
+            Self::WholeFiles => "whole files",
+        }
+    }
+}
+
 impl SimulationReport<'_> {
+    /// For a side's JSON field. `None` if it covers just what was asked for.
+    fn extent(&self, field: &str) -> Option<Extent> {
+        let extent = match field {
+            "policy" | "variables_with_location" | "covered_bytes" | "scope_bytes" => None,
+            "location_list_bytes" | "line_table_bytes" if self.sides[0].model.is_none() => Some(Extent::WholeFiles),
+            "location_list_bytes" | "call_savings_bytes" | "assignable_bytes" => None,
+            _ => Some(Extent::EnclosingFunctions),
+        };
+        extent.filter(|_| self.is_narrowed)
+    }
+
+    fn labelled(&self, label: &str, field: &str) -> String {
+        self.extent(field).map_or(label.to_owned(), |extent| format!("{label} ({})", extent.words()))
+    }
+
     fn figures_table(&self) -> Table {
         let mut table = Table::new(["", "before", "after", "change", ""]).titled("Costs and other effects");
         let [before, after] = self.sides.each_ref().map(Side::figures);
-        for ((_, label, before), (.., after)) in before.into_iter().zip(after) {
+        for ((field, label, before), (.., after)) in before.into_iter().zip(after) {
             if let Some((before, after)) = before.zip(after) {
                 table.row([
-                    Cell::text(label),
+                    Cell::text(self.labelled(label, field)),
                     Cell::Count(before),
                     Cell::Count(after),
                     Cell::delta(before, after),
@@ -75,8 +110,8 @@ impl SimulationReport<'_> {
     }
 
     fn salvage_table(&self, limit: RowLimit) -> Table {
-        let mut table =
-            Table::new(["stage", "opcode", "salvaged before", "after", "missed before", "after"]).titled("Salvage");
+        let mut table = Table::new(["stage", "opcode", "salvaged before", "after", "missed before", "after"])
+            .titled(self.labelled("Salvage", "opcodes"));
         let tallies = self.sides.each_ref().map(|side| &side.tally);
         let mut keys: Vec<_> = tallies.iter().flat_map(|tally| tally.outcomes.keys()).collect();
         keys.sort_unstable();
@@ -113,13 +148,16 @@ impl SimulationReport<'_> {
             None => "These figures come from llc.",
         };
         let after_headline = document.blocks.len().min(1);
-        document.blocks.insert(after_headline, Line::new(backend).into());
+        let sizes = self
+            .extent("line_table_bytes")
+            .map(|extent| format!(" Code bytes, debug bytes and sections are those of the {}.", extent.words()));
+        document.blocks.insert(after_headline, Line::new(backend.to_owned() + &sizes.unwrap_or_default()).into());
         document.push(self.figures_table());
         if self.sides.iter().any(|side| !side.tally.outcomes.is_empty()) {
             document.push(self.salvage_table(limit));
         }
         for side in self.sides {
-            let title = Line::new("Check of ").name(side.policy.to_string());
+            let title = Line::new("Check of ").name(side.policy.to_string()).text(self.labelled("", "check"));
             side.findings.iter().for_each(|findings| findings.describe(title.clone(), limit, &mut document));
         }
         document
@@ -148,6 +186,11 @@ impl Report for SimulationReport<'_> {
         let model = self.sides[0].model;
         let mut simulation: Map<_, _> =
             SIDES.iter().zip(self.sides).map(|(name, side)| (name.to_string(), side.json())).collect();
+        if self.is_narrowed {
+            let fields = simulation[SIDES[0]].as_object().into_iter().flat_map(Map::keys);
+            let wider: Value = fields.filter_map(|field| Some((field, json!(self.extent(field)?)))).collect();
+            simulation.insert("not_narrowed".into(), wider);
+        }
         simulation.extend(model.map(|model| ("functions".into(), json!(model.functions))));
         let mut fields = self.diff.fields();
         fields.extend([

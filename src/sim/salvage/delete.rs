@@ -6,14 +6,14 @@
 use smallvec::SmallVec;
 
 use super::rewrite::{Describes, Rewrite};
-use super::{Miss, Rules, Stage, Tally, describes};
+use super::{Miss, Rules, SalvageCounts, Stage, describes};
 use crate::sim::ir::{Context, Function, Instruction, InstructionId, Item, Kind, LocalId, Location, RecordId, Value};
 
 struct Deletion<'d, 'a> {
     function: &'d mut Function<'a>,
     context: &'d Context<'a>,
     rules: Rules,
-    tally: &'d mut Tally,
+    tally: &'d mut SalvageCounts,
     /// For each local, how many operands of live instructions name it.
     uses: Vec<usize>,
     /// How many of those belong to lifetime markers.
@@ -26,7 +26,7 @@ pub fn delete_dead_instructions<'a>(
     function: &mut Function<'a>,
     context: &Context<'a>,
     rules: Rules,
-    tally: &mut Tally,
+    tally: &mut SalvageCounts,
 ) {
     let locals = function.locals.len();
     let (mut uses, mut lifetime_uses, mut records) = (vec![0; locals], vec![0; locals], vec![SmallVec::new(); locals]);

@@ -12,12 +12,9 @@ const LONGEST_PATTERN: usize = 6;
 pub fn fold(expression: &mut Expression) {
     let mut ops = Vec::with_capacity(expression.0.len() + 2);
     for &op in &expression.0 {
-        match op {
+        match op.spelled_out() {
             PlusUconst(addend) => ops.extend([Constu(addend), Plain(gimli::DW_OP_plus)]),
-            Plain(DwOp(code)) if (gimli::DW_OP_lit0.0..=gimli::DW_OP_lit31.0).contains(&code) => {
-                ops.push(Constu((code - gimli::DW_OP_lit0.0).into()));
-            }
-            _ => ops.push(op),
+            op => ops.push(op),
         }
     }
     let mut at = 0;

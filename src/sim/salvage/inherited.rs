@@ -5,10 +5,10 @@
 
 use super::fold::fold;
 use super::rules::{LIST, Recipe, Rule};
-use super::{Miss, Rules, Stage, Tally, exact};
-use crate::sim::ir::{Context, Formula, Function, Location, Op, Operation, Record, Term};
+use super::{Miss, Rules, SalvageCounts, Stage, exact};
+use crate::sim::ir::{Context, Formula, Function, Location, Op, Operation, Record, Term, separate_steps};
 
-pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tally: &mut Tally) {
+pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tally: &mut SalvageCounts) {
     for record in function.records.iter_mut().filter(|record| !record.deleted) {
         let Location { expression, .. } = &record.location;
         if record.location.is_killed() || !expression.is_implicit() || !expression.computes() {
@@ -25,13 +25,15 @@ pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tal
 
 /// The outcome, and the rule to credit or blame.
 fn judge(record: &mut Record, context: &Context, rules: Rules) -> (&'static str, Result<(), Miss>) {
-    let llvm = Rules::llvm();
-    let Some(formula) = Formula::of(&record.location, record.bits(&context.metadata), &context.types) else {
-        let as_strong_as_llvm = rules.set.includes(llvm.set) && !rules.exact;
-        return ("other", if as_strong_as_llvm { Ok(()) } else { Err(Miss::NoRule) });
-    };
+    let formula = Formula::of(&record.location, record.bits(&context.metadata), &context.types);
     let mut needed = Vec::new();
-    rules_needed(&formula.term, &mut needed);
+    match &formula {
+        Some(formula) => rules_needed(&formula.term, &mut needed),
+        None => {
+            let steps = separate_steps(&record.location, &context.types);
+            needed.extend(steps.iter().rev().filter_map(Rule::of).map(|rule| rule.name));
+        }
+    }
     if record.location.operands.len() > 1 {
         needed.push(LIST);
     }
@@ -40,16 +42,17 @@ fn judge(record: &mut Record, context: &Context, rules: Rules) -> (&'static str,
     }
     let outermost = needed.first().copied().unwrap_or("other");
     if rules.exact {
-        let rewritten = if formula.certain { rewrite(record, &formula.term, context) } else { Err(Miss::Ambiguous) };
+        let rewritten = formula
+            .filter(|formula| formula.certain)
+            .ok_or(Miss::Ambiguous)
+            .and_then(|formula| rewrite(record, &formula.term, context));
         if rewritten.is_err() {
             return (outermost, rewritten);
         }
     }
-    // Other passes than salvage write expressions, and LLVM's own limits do not bind those.
-    let exceeds = |size, limit, llvm_limit| size > limit && limit != llvm_limit;
-    let outcome = if exceeds(record.location.expression.elements(), rules.max_elements, llvm.max_elements) {
+    let outcome = if rules.max_elements.is_some_and(|limit| record.location.expression.elements() > limit) {
         Err(Miss::TooLong)
-    } else if exceeds(record.location.operands.len(), rules.max_operands, llvm.max_operands) {
+    } else if rules.max_operands.is_some_and(|limit| record.location.operands.len() > limit) {
         Err(Miss::TooManyOperands)
     } else {
         Ok(())

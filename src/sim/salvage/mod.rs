@@ -16,42 +16,37 @@ mod walk;
 
 pub use rewrite::Describes;
 pub use rules::{LIST, RULES, RuleSet};
-pub use tally::{Miss, Outcomes, Stage, Tally};
+pub use tally::{Miss, Outcomes, SalvageCounts, Stage};
 pub use walk::walk_to_available;
 
 use crate::sim::ir::{Context, Function, Location, Metadata, Record, RecordKind};
 
 /// The part of a policy that governs salvage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rules {
     pub set: RuleSet,
     /// Whether expressions are right at every width, or as LLVM writes them.
     pub exact: bool,
-    /// Inclusive.
-    pub max_operands: usize,
-    /// Inclusive.
-    pub max_elements: usize,
+    /// Inclusive, and binding on the input's records too. `None` is LLVM's own limit, which binds only
+    /// salvage: other passes write larger records.
+    pub max_operands: Option<usize>,
+    /// Likewise.
+    pub max_elements: Option<usize>,
 }
 
-impl Rules {
-    pub fn llvm() -> Self {
-        let lacking = ["udiv", "urem", "select", "freeze", "load"];
-        let known =
-            RULES.iter().filter(|rule| !lacking.contains(&rule.name)).filter_map(|rule| RuleSet::named(rule.name));
-        Self { set: known.fold(RuleSet::default(), RuleSet::with), exact: false, max_operands: 16, max_elements: 128 }
-    }
-}
+const LLVM_MAX_OPERANDS: usize = 16;
+const LLVM_MAX_ELEMENTS: usize = 128;
 
 /// What salvage did to one function.
 pub struct Salvaged<'a> {
-    pub tally: Tally,
+    pub tally: SalvageCounts,
     /// Each record's location before any rule touched it: what it has to go on meaning.
     pub originals: Vec<Location<'a>>,
 }
 
 /// Promotes allocas, holds earlier salvages to the rules, and deletes dead instructions.
 pub fn salvage<'a>(function: &mut Function<'a>, context: &Context<'a>, rules: Rules) -> Salvaged<'a> {
-    let mut tally = Tally::default();
+    let mut tally = SalvageCounts::default();
     if rules.set.has(rules::COROUTINE) {
         walk::walk_to_coroutine_frame(function, context, rules, &mut tally);
     }

@@ -8,12 +8,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::delete::is_lifetime_marker;
 use crate::sim::ir::{
     BlockId, CastOp, Cfg, Context, Function, Instruction, InstructionId, Item, Kind, Local, LocalId, Location, Op,
-    Operand, Record, RecordId, RecordKind, Span, TypeId, Value,
+    Operand, Record, RecordId, RecordKind, Span, TypeId, Types, Value,
 };
 
-/// An alloca that is only loaded and stored whole.
+/// An alloca that is only loaded and stored whole, and as one type.
 struct Slot {
     local: LocalId,
+    /// The type of the accesses, which need not be the alloca's: rustc allocates arrays of bytes.
     ty: TypeId,
     /// The loads and stores, in text order.
     accesses: Vec<InstructionId>,
@@ -22,10 +23,20 @@ struct Slot {
     declares: Vec<RecordId>,
 }
 
+impl Slot {
+    /// Fails if an earlier access had another type.
+    fn add_access(&mut self, id: InstructionId, ty: TypeId) -> Option<()> {
+        (self.accesses.is_empty() || ty == self.ty).then(|| {
+            self.ty = ty;
+            self.accesses.push(id);
+        })
+    }
+}
+
 /// Returns how many allocas were promoted. A function is left alone unless it declares a variable in
 /// a promotable alloca, which no optimised function does.
 pub fn promote_allocas<'a>(function: &mut Function<'a>, context: &Context<'a>) -> usize {
-    let mut slots = promotable_slots(function);
+    let mut slots = promotable_slots(function, &context.types);
     if slots.iter().all(|slot| slot.declares.is_empty()) {
         return 0;
     }
@@ -39,12 +50,12 @@ pub fn promote_allocas<'a>(function: &mut Function<'a>, context: &Context<'a>) -
         promotion.place_phis(&frontiers);
         promotion.rename();
         promotion.finish();
-        slots = promotable_slots(function);
+        slots = promotable_slots(function, &context.types);
     }
     promoted
 }
 
-fn promotable_slots(function: &Function) -> Vec<Slot> {
+fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
     let users = function.users();
     let mut declares: FxHashMap<LocalId, Vec<RecordId>> = FxHashMap::default();
     for (id, record) in function.records.iter().enumerate() {
@@ -64,11 +75,9 @@ fn promotable_slots(function: &Function) -> Vec<Slot> {
         for &id in &users[local] {
             let user = &function.instructions[id];
             match user.kind {
-                Kind::Load { ty, simple: true } if ty == slot.ty => slot.accesses.push(id),
-                Kind::Store { simple: true }
-                    if user.operands[0].ty == slot.ty && user.operands[0].value != Value::Local(local) =>
-                {
-                    slot.accesses.push(id);
+                Kind::Load { ty, simple: true } => slot.add_access(id, ty)?,
+                Kind::Store { simple: true } if user.operands[0].value != Value::Local(local) => {
+                    slot.add_access(id, user.operands[0].ty)?;
                 }
                 // With typed pointers, lifetime markers take a cast of the alloca.
                 Kind::Cast(CastOp::Bitcast, ..) => {
@@ -80,7 +89,9 @@ fn promotable_slots(function: &Function) -> Vec<Slot> {
                 _ => return None,
             }
         }
-        Some(slot)
+        let is_filled =
+            types.shape(*ty).is_some_and(|shape| shape.stride == u64::from(types.bits(slot.ty).div_ceil(8)));
+        (slot.ty == *ty || is_filled).then_some(slot)
     });
     slots.collect()
 }

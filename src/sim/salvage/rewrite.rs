@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::fold::fold;
 use super::rules::{LIST, Recipe, Rule};
-use super::{Miss, Rules, exact};
+use super::{LLVM_MAX_ELEMENTS, LLVM_MAX_OPERANDS, Miss, Rules, exact};
 use crate::sim::ir::{Computation, Context, Function, Instruction, LocalId, Location, Op, Operand, Value};
 
 /// What a location's expression leaves on the stack.
@@ -131,11 +131,13 @@ impl<'a> Rewrite<'a> {
             }
         }
         fold(&mut expression);
-        if expression.elements() > self.rules.max_elements {
+        if expression.elements() > self.rules.max_elements.unwrap_or(LLVM_MAX_ELEMENTS) {
             Err(Miss::TooLong)
         } else if self.needs_list() && describes == Describes::Address {
             Err(Miss::DeclareNeedsList)
-        } else if self.needs_list() && location.operands.len() + added.len() > self.rules.max_operands {
+        } else if self.needs_list()
+            && location.operands.len() + added.len() > self.rules.max_operands.unwrap_or(LLVM_MAX_OPERANDS)
+        {
             Err(Miss::TooManyOperands)
         } else {
             Ok(Location { operands: added, is_list: false, expression })

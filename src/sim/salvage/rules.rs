@@ -1,4 +1,4 @@
-//! The salvage rules. To add one, add a row to [`RULES`], and name it in any preset that has it.
+//! The salvage rules. To add one, add a row to [`RULES`]. It joins `llvm-22` only if it has LLVM's recipe.
 
 use super::{Miss, exact, llvm};
 use crate::sim::ir::{BinaryOp, Computation, Op, Operation};
@@ -101,18 +101,23 @@ pub const RULES: &[Rule] = &[
         name: LIST,
         description: "lets other rules use more than one value, in a DIArgList",
         applies: |_| false,
-        llvm: None,
+        llvm: Some(never_written),
     },
     Rule {
         name: COROUTINE,
         description: "follows a declare's storage back to the coroutine's frame",
         applies: |_| false,
-        llvm: None,
+        llvm: Some(never_written),
     },
 ];
 
 pub const LIST: &str = "list";
 pub const COROUTINE: &str = "coroutine";
+
+/// The recipe of a rule that LLVM has, but that applies to no instruction.
+fn never_written(_: &Computation) -> Result<Recipe, Miss> {
+    Err(Miss::NoRule)
+}
 
 impl Rule {
     /// The first rule that applies.
@@ -132,16 +137,23 @@ impl Rule {
 pub struct RuleSet(u64);
 
 impl RuleSet {
-    pub fn named(name: &str) -> Option<Self> {
-        RULES.iter().position(|rule| rule.name == name).map(|index| Self(1 << index))
+    fn matching(wanted: impl Fn(&Rule) -> bool) -> Self {
+        Self(RULES.iter().zip(0..).filter(|(rule, _)| wanted(rule)).map(|(_, index)| 1 << index).sum())
+    }
+
+    pub fn llvm() -> Self {
+        Self::matching(|rule| rule.llvm.is_some())
+    }
+
+    /// `None` if any of the names is not a rule's.
+    pub fn named(names: &[&str]) -> Option<Self> {
+        let is_known = |name: &&str| RULES.iter().any(|rule| rule.name == *name);
+        names.iter().all(is_known).then(|| Self::matching(|rule| names.contains(&rule.name)))
     }
 
     pub fn has(self, name: &str) -> bool {
-        Self::named(name).is_some_and(|rule| self.includes(rule))
-    }
-
-    pub fn includes(self, other: Self) -> bool {
-        self.0 & other.0 == other.0
+        let index = RULES.iter().position(|rule| rule.name == name).expect("the name of a rule");
+        self.0 & (1 << index) != 0
     }
 
     pub fn with(self, other: Self) -> Self {

@@ -73,7 +73,7 @@ impl Outcomes {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct SalvageCounts {
     /// A record counts once for each instruction that it is rewritten over.
     pub outcomes: BTreeMap<(Stage, String), Outcomes>,
     pub promoted_allocas: u64,
@@ -87,7 +87,7 @@ pub struct Tally {
     pub longest: u64,
 }
 
-impl Tally {
+impl SalvageCounts {
     pub fn count(&mut self, stage: Stage, opcode: &str, outcome: Result<(), Miss>) {
         let outcomes = self.outcomes.entry((stage, opcode.to_owned())).or_default();
         match outcome {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::fold::fold;
 use super::rewrite::{Describes, Rewrite};
-use super::{Miss, Rules, Stage, Tally};
+use super::{Miss, Rules, SalvageCounts, Stage};
 use crate::sim::ir::{Context, Function, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
 
 /// Unreachable code may define a value in terms of itself.
@@ -18,7 +18,7 @@ pub fn walk_to_available<'a>(
     (function, context): (&Function<'a>, &Context),
     rules: Rules,
     available: impl Fn(LocalId) -> bool,
-    tally: &mut Tally,
+    tally: &mut SalvageCounts,
 ) {
     for _ in 0..LONGEST_WALK {
         let Some(missing) = location.locals().find(|&local| !available(local)) else { return };
@@ -39,7 +39,7 @@ pub fn walk_to_coroutine_frame<'a>(
     function: &mut Function<'a>,
     context: &Context<'a>,
     rules: Rules,
-    tally: &mut Tally,
+    tally: &mut SalvageCounts,
 ) {
     let is_continuation = [".resume", ".destroy", ".cleanup"].iter().any(|part| function.name.ends_with(part));
     let begin = function.instructions.iter().find(|instruction| instruction.calls("llvm.coro.begin"));

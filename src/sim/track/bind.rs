@@ -8,7 +8,7 @@ use crate::sim::ir::{Context, Fragment, Function, Location, Op, Operand, Record,
 use crate::sim::machine::target::Class;
 use crate::sim::machine::{Carrier, Code, Scopes, VirtualId};
 use crate::sim::policy::{IselSalvage, Lowering, Policy};
-use crate::sim::salvage::{self, LIST, RuleSet, Rules, Tally};
+use crate::sim::salvage::{self, LIST, RuleSet, Rules, SalvageCounts};
 
 /// A variable, or one fragment of it: what a tracker follows. An index into [`Bindings::keys`].
 pub type KeyId = usize;
@@ -87,12 +87,11 @@ pub fn salvage_folded_values<'a>(
     code: &Code,
     context: &Context<'a>,
     policy: &Policy,
-    tally: &mut Tally,
+    tally: &mut SalvageCounts,
 ) {
-    let named =
-        |names: &[&str]| names.iter().filter_map(|name| RuleSet::named(name)).fold(RuleSet::default(), RuleSet::with);
+    let named = |names: &[&str]| RuleSet::named(names).expect("the names of rules");
     // LLVM's selector has rules of its own for these, apart from those that a policy changes.
-    let single = policy.rules.set.with(named(&["add", "gep", "noop-cast", "trunc"])).without(named(&[LIST]));
+    let single = policy.rules.set.with(named(&["add", "sub", "gep", "noop-cast", "trunc"])).without(named(&[LIST]));
     let set = match policy.lowering.isel_salvage {
         IselSalvage::None => RuleSet::default(),
         IselSalvage::Single => single,

@@ -1,6 +1,6 @@
 //! Real LLVM as the oracle.
 
-use super::{generator, records};
+use super::{folder_with, generator, module, records};
 use crate::support::{Folder, sources};
 
 /// Checks that we leave `in.ll` as `opt -passes=dce` does, and returns our count of salvages. Both
@@ -8,15 +8,18 @@ use crate::support::{Folder, sources};
 fn same_as_dce(folder: &Folder) -> u64 {
     let report = folder.json("salvage in.ll -o out.ll");
     folder.sh("opt -S -disable-verify -passes=dce < in.ll > theirs.ll && opt -S -passes=verify < out.ll > ours.ll");
-    // opt salvages a declare through a bitcast from `double`, which its own verifier rejects. We kill it.
-    let (mut ours, mut theirs) = (folder.read("ours.ll"), folder.read("theirs.ll"));
-    let pairs = ours.lines().zip(theirs.lines()).filter(|(_, theirs)| !theirs.contains("#dbg_declare(double"));
-    (ours, theirs) = pairs.map(|(ours, theirs)| (format!("{ours}\n"), format!("{theirs}\n"))).unzip();
-    records(&ours).iter().zip(records(&theirs)).for_each(|(ours, theirs)| assert_eq!(*ours, theirs));
+    let (ours, theirs) = (folder.read("ours.ll"), folder.read("theirs.ll"));
+    assert_eq!(ours.lines().count(), theirs.lines().count());
     // Comments list predecessors in no fixed order.
-    let code =
-        |text: &str| text.lines().map(|line| line.split("; preds").next().unwrap().to_owned()).collect::<Vec<_>>();
-    assert!(code(&ours) == code(&theirs), "the records agree, but the instructions do not");
+    let code = |line| str::split(line, "; preds").next().unwrap();
+    for (ours, theirs) in ours.lines().map(code).zip(theirs.lines().map(code)) {
+        if theirs.contains("#dbg_declare(double") {
+            // opt salvages a declare through a bitcast from `double`, which its own verifier rejects.
+            assert!(ours.contains("#dbg_declare(") && ours.contains(" poison, "), "{ours} is not killed");
+        } else {
+            assert_eq!(ours, theirs);
+        }
+    }
     report["salvaged"].as_u64().unwrap()
 }
 
@@ -39,7 +42,12 @@ fn a_rust_crate_matches_opt() {
     let rustc = "rustc --edition 2021 --crate-type lib -g --emit llvm-ir $corpora/ir/words.rs";
     folder.sh(&format!("{rustc} -o raw.ll && opt -S -passes=sroa raw.ll -o in.ll"));
     assert!(same_as_dce(&folder) > 10);
-    folder.run("salvage raw.ll --policy exact --check -o promoted.ll").exits(0);
+    let promoted = folder.json("salvage raw.ll --policy exact --check -o promoted.ll")["promoted_allocas"].clone();
+    // sroa also splits aggregates, so it is the upper bound. Most of rustc's slots hold one scalar.
+    let [raw, ours, sroa] =
+        ["raw.ll", "promoted.ll", "in.ll"].map(|name| folder.read(name).matches(" = alloca ").count());
+    assert_eq!(promoted, raw - ours);
+    assert!(sroa <= ours && raw - ours > (raw - sroa) / 3, "{raw} allocas, of which we leave {ours} and sroa {sroa}");
     folder.sh(&format!("opt -disable-output promoted.ll && {rustc} -O -o in.ll"));
     same_as_dce(&folder);
 }
@@ -53,6 +61,49 @@ fn optimised_c_and_cpp_match_opt() {
         folder.sh(&format!("clang -g -O2 -S -emit-llvm {source} -o in.ll"));
         same_as_dce(&folder);
     }
+}
+
+#[test]
+#[ignore = "needs opt"]
+fn intrinsics_declared_without_attributes_match_opt() {
+    let calls = [
+        "i64 @llvm.smax.i64(i64 %a, i64 %b)",
+        "i64 @llvm.ctlz.i64(i64 %a, i1 false)",
+        "i64 @llvm.fshl.i64(i64 %a, i64 %b, i64 %b)",
+        "i64 @llvm.uadd.sat.i64(i64 %a, i64 %b)",
+        "{ i64, i1 } @llvm.smul.with.overflow.i64(i64 %a, i64 %b)",
+        "i64 @llvm.expect.i64(i64 %a, i64 1)",
+        "double @llvm.sqrt.f64(double 2.0)",
+        "double @llvm.pow.f64(double 2.0, double 3.0)",
+        "i64 @llvm.fptosi.sat.i64.f64(double 2.0)",
+        "i1 @llvm.is.constant.i64(i64 %a)",
+        "i64 @llvm.vector.reduce.add.v2i64(<2 x i64> zeroinitializer)",
+        "i64 @llvm.readcyclecounter()",
+    ];
+    let body: Vec<_> = calls.iter().zip(0..).map(|(call, n)| format!("%v{n} = call {call}")).collect();
+    let folder = folder_with(&body.join("\n"));
+    assert_eq!(folder.json("salvage in.ll")["deleted_instructions"], calls.len() - 1);
+    // opt declares the intrinsics that were called, so only the calls can be compared.
+    folder.run("salvage in.ll -o out.ll").exits(0);
+    let left = |text: String| text.lines().filter(|line| line.contains(" = call ")).count();
+    assert_eq!([left(folder.read("out.ll")), left(folder.sh("opt -S -passes=dce in.ll"))], [1, 1]);
+}
+
+#[test]
+#[ignore = "needs opt"]
+fn byte_slots_are_promoted_as_by_sroa() {
+    let body = "%x = alloca [8 x i8]
+        %v = mul i64 %a, 3
+        store i64 %v, ptr %x
+        #dbg_declare(ptr %x, !10, !DIExpression(), !9)";
+    let folder = Folder::new();
+    folder.write("in.ll", module("@f(i64 %a)", body));
+    assert_eq!(folder.json("salvage in.ll -o out.ll")["promoted_allocas"], 1);
+    let [ours, theirs] = ["verify out.ll", "sroa,dce in.ll"].map(|run| folder.sh(&format!("opt -S -passes={run}")));
+    // sroa gives the record a location of its own.
+    let heads = |text| records(text).iter().map(|record| record.rsplit_once(", !").unwrap().0).collect::<Vec<_>>();
+    assert_eq!(heads(&ours).len(), 1);
+    assert_eq!(heads(&ours), heads(&theirs));
 }
 
 /// Promotion rewrites real code, so the result has to run as well as verify.

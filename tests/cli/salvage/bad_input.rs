@@ -18,6 +18,10 @@ fn malformed_ir_names_the_place_and_what_was_expected() {
             "  #dbg_value(i64 %a, !10, !DIExpression(DW_OP_LLVM_arg, 1), !9)",
             "in.ll:4:27: expected an expression over 1",
         ),
+        ("  %v = br label %next\nnext:", "in.ll:4:3: expected no name, since this `br` has no result"),
+        ("  %v = ret void\nnext:", "in.ll:4:3: expected no name, since this `ret` has no result"),
+        ("  %v = store i64 %a, ptr %p", "in.ll:4:3: expected no name, since this `store` has no result"),
+        ("  %v = call void (...) @use(i8* null)", "in.ll:4:3: expected no name, since this `call` has no result"),
         (&format!("  %v = alloca {}", "[1 x ".repeat(100_000)), "levels of nesting"),
     ] {
         folder_with(body).run("salvage in.ll -o out.ll").refused(&[message]);
@@ -27,11 +31,26 @@ fn malformed_ir_names_the_place_and_what_was_expected() {
 #[test]
 fn every_truncation_of_a_function_is_refused() {
     let folder = folder_with("  %v = add i64 %a, 4\n  #dbg_value(i64 %v, !10, !DIExpression(), !9)");
-    let text = folder.read("in.ll");
-    for end in (text.find("define").unwrap()..text.find("declare").unwrap()).step_by(5) {
+    // With the metadata first, only the function's own text can be at fault.
+    let whole = folder.read("in.ll");
+    let (function, rest) = whole.split_at(whole.find("declare").unwrap());
+    let text = format!("{rest}{}", function.trim_end());
+    let start = text.find("define").unwrap();
+    for end in [start, text.len()] {
         folder.write("cut.ll", &text[..end]);
-        folder.run("salvage cut.ll").refused(&["cut.ll"]);
+        folder.run("salvage cut.ll").exits(0);
     }
+    for end in start + 1..text.len() {
+        folder.write("cut.ll", &text[..end]);
+        folder.run("salvage cut.ll").refused(&["cut.ll:", "expected"]);
+    }
+}
+
+#[test]
+fn a_file_of_4_gib_is_refused_unread() {
+    let folder = Folder::new();
+    std::fs::File::create(folder.path("huge.ll")).unwrap().set_len(1 << 32).unwrap();
+    folder.run("salvage huge.ll").refused(&["huge.ll", "4 GiB"]);
 }
 
 #[test]

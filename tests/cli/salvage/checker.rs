@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{folder_with, generator};
+use super::{folder_with, generator, module};
 use crate::support::Folder;
 
 fn wrong_functions(report: &Value) -> Vec<&str> {
@@ -19,6 +19,43 @@ fn a_salvaged_load_goes_wrong_after_a_store() {
     check("").exits(0);
     check("%next = getelementptr i64, ptr %p, i64 1\nstore i64 77, ptr %next").exits(0);
     check("#dbg_value(i64 77, !10, !DIExpression(), !9)\nstore i64 77, ptr %p").exits(0);
+}
+
+#[test]
+fn what_was_not_checked_is_counted() {
+    let counts = |body: &str| {
+        let report = folder_with(body).json("salvage in.ll --policy llvm-22,+load --check");
+        ["checked", "unchecked"].map(|count| report["check"][count].as_u64().unwrap())
+    };
+    let load_and = |calls| {
+        let calls = "call void (...) @use()\n".repeat(calls);
+        format!("%v = load i64, ptr %p\n#dbg_value(i64 %v, !10, !DIExpression(), !9)\n{calls}")
+    };
+    assert_eq!(counts(&load_and(200)), [1, 0]);
+    assert_eq!(counts(&(load_and(300) + "store i64 77, ptr %p")), [0, 1]);
+    let sums: String = (0..500).map(|n| format!("%v{} = add i64 %v{n}, 1\n", n + 1)).collect();
+    assert_eq!(counts(&format!("%v0 = add i64 %a, 1\n{sums}#dbg_value(i64 %v500, !10, !DIExpression(), !9)")), [0, 1]);
+
+    let ambiguous = folder_with(
+        "#dbg_value(!DIArgList(i64 %a, i64 %b), !11, !DIExpression(DW_OP_LLVM_arg, 0, DW_OP_LLVM_arg, 1, DW_OP_lt, \
+         DW_OP_stack_value), !9)\ncall void (...) @use(), !dbg !9",
+    );
+    assert!(ambiguous.run("salvage in.ll --check").exits(0).stdout.contains("1 that could not be checked"));
+    assert_eq!(ambiguous.json("simulate in.ll --check")["check"]["unchecked"], 1);
+}
+
+#[test]
+fn a_counterexample_names_its_file_and_function() {
+    let folder = folder_with("");
+    let body = "%v = ashr i32 %n, 1\n#dbg_value(i32 %v, !11, !DIExpression(), !9)\ncall void (...) @use(), !dbg !9";
+    folder.write("half.ll", module("@_ZN4math4halfEi(i32 %n)", body));
+    for command in ["salvage", "simulate"] {
+        let text = folder.run(&format!("{command} in.ll half.ll --check")).exits(1).stdout;
+        assert!(text.contains("half.ll: y in math::half (line 3)"), "{text}");
+    }
+    let report = folder.run("salvage in.ll half.ll --check --format json").exits(1).json();
+    let names = ["input", "function", "demangled"].map(|field| &report["check"]["counterexamples"][0][field]);
+    assert_eq!(names, ["half.ll", "_ZN4math4halfEi", "math::half"]);
 }
 
 #[test]

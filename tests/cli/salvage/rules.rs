@@ -13,6 +13,13 @@ fn salvaged(policy: &str, instructions: &str) -> String {
     record.replace("#dbg_value(", "").replace(", !10, !DIExpression(", ": ").replace("), !9)", "")
 }
 
+/// Which records are dead afterwards, by number.
+fn killed(folder: &Folder, policy: &str) -> Vec<u8> {
+    folder.run(&format!("salvage in.ll --policy {policy} -o out.ll")).exits(0);
+    let output = folder.read("out.ll");
+    records(&output).iter().zip(0..).filter(|(record, _)| record.contains("poison")).map(|(_, n)| n).collect()
+}
+
 #[test]
 fn each_preset_has_its_rules() {
     let dead = "i64 poison: ";
@@ -71,22 +78,93 @@ fn earlier_salvages_die_with_the_rule_that_they_need() {
              DW_OP_constu, 4, DW_OP_mul, DW_OP_plus, DW_OP_stack_value), !9)
          #dbg_declare(ptr %p, !11, !DIExpression(DW_OP_plus_uconst, 8), !9)",
     );
-    let killed = |policy: &str| {
-        folder.run(&format!("salvage in.ll --policy {policy} -o out.ll")).exits(0);
-        let output = folder.read("out.ll");
-        records(&output)
-            .iter()
-            .zip(0..)
-            .filter(|(record, _)| record.contains("poison"))
-            .map(|(_, n)| n)
-            .collect::<Vec<u8>>()
-    };
+    let killed = |policy| killed(&folder, policy);
     assert_eq!(killed("llvm-22,-mul,-add"), [0u8; 0]);
     assert_eq!(killed("llvm-22,-xor"), [0]);
     assert_eq!(killed("llvm-22,-gep"), [1]);
     assert_eq!(killed("llvm-22,-variable-gep"), [2]);
     assert_eq!(killed("llvm-22,-list"), [2]);
     assert_eq!(killed("none"), [0, 1, 2]);
+}
+
+#[test]
+fn an_expression_that_is_no_formula_needs_only_the_rules_of_its_operations() {
+    let record = |ops: &str| format!("#dbg_value(i64 %a, !10, !DIExpression({ops}, DW_OP_stack_value), !9)\n");
+    let expressions = [
+        "DW_OP_LLVM_extract_bits_zext, 0, 32",
+        "DW_OP_LLVM_entry_value, 1, DW_OP_plus_uconst, 8",
+        "DW_OP_neg, DW_OP_lit3, DW_OP_shl",
+        "DW_OP_neg, DW_OP_LLVM_convert, 64, DW_ATE_unsigned, DW_OP_LLVM_convert, 32, DW_ATE_unsigned",
+    ];
+    let folder = folder_with(&expressions.map(record).concat());
+    assert_eq!(killed(&folder, "llvm-22,-coroutine,-xor,-zext"), [0u8; 0]);
+    assert_eq!(killed(&folder, "llvm-22,-add"), [1]);
+    assert_eq!(killed(&folder, "llvm-22,-shl"), [2]);
+    assert_eq!(killed(&folder, "llvm-22,-trunc"), [3]);
+    assert_eq!(killed(&folder, "none"), [1, 2, 3]);
+}
+
+#[test]
+fn a_limit_that_is_named_binds_the_input_at_every_value() {
+    // 131 elements, and 18 operands.
+    let long = "DW_OP_constu, 3, DW_OP_xor, DW_OP_plus_uconst, 5, ".repeat(26);
+    let sum: String = (1..18).map(|n| format!("DW_OP_LLVM_arg, {n}, DW_OP_plus, ")).collect();
+    let folder = folder_with(&format!(
+        "#dbg_value(i64 %a, !10, !DIExpression({long}DW_OP_stack_value), !9)
+         #dbg_value(!DIArgList({}), !10, !DIExpression(DW_OP_LLVM_arg, 0, {sum}DW_OP_stack_value), !9)",
+        ["i64 %a"; 18].join(", ")
+    ));
+    (127..=130).for_each(|limit| assert_eq!(killed(&folder, &format!("max-elements={limit}")), [0]));
+    (15..=17).for_each(|limit| assert_eq!(killed(&folder, &format!("max-operands={limit}")), [1]));
+    // opt leaves such records alone.
+    ["max-elements=131,max-operands=18", "llvm-22"]
+        .iter()
+        .for_each(|policy| assert_eq!(killed(&folder, policy), [0u8; 0]));
+}
+
+#[test]
+fn a_promoted_block_address_follows_its_block() {
+    let body = "%1 = alloca ptr
+        call void @llvm.dbg.declare(metadata ptr %1, metadata !10, metadata !DIExpression()), !dbg !9
+        store ptr blockaddress(@f, %3), ptr %1
+        %2 = load ptr, ptr %1
+        indirectbr ptr %2, [label %3, label %4]
+        3:
+        call void (...) @use(ptr blockaddress(@f, %4))
+        br label %4
+        4:";
+    let folder = folder_with(body);
+    folder.write("in.ll", folder.read("in.ll") + "@table = global [1 x ptr] [ptr blockaddress(@f, %4)]\n");
+    folder.run("salvage in.ll -o out.ll").exits(0);
+    let output = folder.read("out.ll");
+    for expected in [
+        "indirectbr ptr blockaddress(@f, %1), [label %1, label %2]",
+        "metadata ptr blockaddress(@f, %1)",
+        "@use(ptr blockaddress(@f, %2))",
+        "[ptr blockaddress(@f, %2)]",
+    ] {
+        assert!(output.contains(expected), "{expected} is not in {output}");
+    }
+}
+
+#[test]
+fn a_debug_intrinsic_keeps_its_address_space() {
+    let call = |rest| format!("call addrspace(1) void @llvm.dbg.value(metadata i64 {rest}), !dbg !9");
+    let folder = folder_with(&format!("%v = add i64 %a, 4\n{}", call("%v, metadata !10, metadata !DIExpression()")));
+    assert_eq!(folder.json("salvage in.ll -o out.ll")["salvaged"], 1);
+    let expected = call("%a, metadata !10, metadata !DIExpression(DW_OP_plus_uconst, 4, DW_OP_stack_value)");
+    assert!(folder.read("out.ll").contains(&expected));
+}
+
+#[test]
+fn a_slot_of_bytes_is_promoted_if_its_accesses_agree_and_fill_it() {
+    let promoted = |accesses: &str| {
+        let body = format!("%x = alloca [8 x i8]\n#dbg_declare(ptr %x, !10, !DIExpression(), !9)\n{accesses}");
+        folder_with(&body).json("salvage in.ll")["promoted_allocas"].clone()
+    };
+    assert_eq!(promoted("store i64 %a, ptr %x\n%v = load i64, ptr %x"), 1);
+    assert_eq!(promoted("store i64 %a, ptr %x\n%v = load double, ptr %x"), 0);
+    assert_eq!(promoted("store i32 %n, ptr %x"), 0);
 }
 
 #[test]
@@ -181,6 +259,8 @@ fn several_inputs_are_summed_and_written_to_a_folder() {
     folder.sh("cp in.ll other.ll && mkdir out");
     assert_eq!(folder.json("salvage in.ll other.ll -o out")["salvaged"], 2);
     assert!(folder.read("out/other.ll").contains("DW_OP_plus_uconst, 1"));
+    folder.json("salvage in.ll other.ll -o new/");
+    assert_eq!(folder.read("new/other.ll"), folder.read("out/other.ll"));
     folder.run("salvage in.ll other.ll -o one.ll").refused(&["one.ll", "llvm-link"]);
     folder.run("salvage in.ll -o in.ll").refused(&["also an input"]);
 }
@@ -191,4 +271,15 @@ fn the_list_names_presets_rules_and_settings() {
     for name in ["add-or", "binops", "exact", "variable-gep", "max-operands"] {
         assert!(list.contains(name), "{name} is not in {list}");
     }
+}
+
+#[test]
+fn llvm_22_has_only_the_rules_that_llvm_has() {
+    let list = Folder::new().json("salvage --list");
+    let rules = list["rows"].as_array().unwrap().iter().filter(|row| row["kind"] == "rule");
+    let own = rules.filter(|row| row["detail"].as_str().unwrap().contains("llvm-22"));
+    assert_eq!(
+        own.map(|row| row["name"].as_str().unwrap()).collect::<Vec<_>>().join(" "),
+        "add sub mul sdiv srem and or xor shl lshr ashr noop-cast trunc zext sext gep variable-gep icmp list coroutine"
+    );
 }

@@ -42,6 +42,21 @@ fn a_variable_gep_needs_variadic_salvage_in_selection() {
     assert_eq!(element, ["breg5 rdi+0, breg4 rsi+0, lit8, mul, plus, stack_value"]);
 }
 
+/// llc's selector does so with `DW_OP_constu 4, DW_OP_minus`, having made the subtraction an addition.
+#[test]
+fn selection_salvages_a_subtracted_offset_under_any_rules() {
+    let folder = folder_with(
+        "%v = sub i64 %a, 4
+         call void (...) @use(i64 %v), !dbg !9
+         br label %next
+         next:
+         #dbg_value(i64 %v, !10, !DIExpression(), !9)
+         call void (...) @use(i64 %a), !dbg !9",
+    );
+    let report = folder.json("simulate in.ll --check --before none,isel-salvage=none --after none");
+    assert_eq!(figures(&report, "variables_with_location"), [0, 1]);
+}
+
 #[test]
 fn a_variable_follows_its_spill_across_a_call() {
     for tracker in ["tracker=instr-ref", "tracker=varloc"] {
@@ -126,6 +141,8 @@ fn what_cannot_be_done_is_refused_by_name() {
     folder.run("simulate in.ll --llc ./absent").refused(&["absent", "--llc"]);
     folder.run("simulate in.ll --function g").refused(&["in.ll", "`g`"]);
     folder.run("simulate in.ll --after tracker=new").refused(&["instr-ref"]);
+    folder.write("wasm.ll", crate::salvage::module("@f()", "").replace("x86_64-unknown-linux-gnu", "wasm32"));
+    folder.run("simulate wasm.ll --backend llc --before max-slots=9").refused(&["wasm.ll", "instr-ref", "wasm32"]);
     let backwards = folder_with("call void (...) @use(i64 %late)\n%late = add i64 %a, 1");
     backwards.run("simulate in.ll").refused(&["in.ll", "@f", "%late is used before it is defined"]);
 }

@@ -1,6 +1,8 @@
 //! `dbgstats simulate`
 
+mod costs;
 mod examples;
+mod large;
 mod programs;
 mod random;
 

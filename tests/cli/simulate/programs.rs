@@ -63,3 +63,22 @@ fn the_model_follows_llc() {
         assert!((0.5..2.0).contains(&(model / llc)), "{before}: {model} {llc}");
     }
 }
+
+#[test]
+#[ignore = "needs clang-22 and llc"]
+fn llc_is_told_the_tracker_where_it_would_choose_another() {
+    let folder = Folder::new();
+    folder.write("in.c", "int g(int); int f(int a, int b) { int s = 0; while (a--) s += g(s + b); return s; }");
+    folder.sh("clang --target=aarch64-linux-gnu -g -O2 -S -emit-llvm in.c");
+    let locations = |object: &str| folder.sh(&format!("llvm-dwarfdump --debug-loclists - < {object}"));
+    let from_llc = |flag: &str| {
+        folder.sh(&format!("llc -O2 -filetype=obj {flag} in.ll"));
+        locations("in.o")
+    };
+    let (default, instr_ref) = (from_llc(""), from_llc("-experimental-debug-variable-locations=true"));
+    assert_ne!(default, instr_ref);
+    for (before, expected) in [("llvm-22", [&default; 2]), ("tracker=varloc", [&default, &instr_ref])] {
+        folder.json(&format!("simulate in.ll --before {before} --llc llc-22 --keep kept"));
+        assert_eq!([&locations("kept/before.o"), &locations("kept/after.o")], expected);
+    }
+}

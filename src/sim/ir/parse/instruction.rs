@@ -3,6 +3,19 @@
 use super::{Class, Parsed, Parser, bare};
 use crate::sim::ir::{Attributes, BinaryOp, Call, CastOp, Instruction, Kind, Predicate, Promises, Relation, TypeId};
 
+const WITHOUT_RESULT: [&str; 10] =
+    ["br", "ret", "switch", "indirectbr", "unreachable", "resume", "catchret", "cleanupret", "store", "fence"];
+
+/// A call gives the type of its result or of its callee. `void (i8)*` is a result, and so returns a pointer.
+fn returns_void(ty: &str) -> bool {
+    let mut depth = 0;
+    let is_bare_star = |c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == '*' && depth == 0
+    };
+    ty.strip_prefix("void").is_some_and(|rest| !rest.chars().any(is_bare_star))
+}
+
 fn binary_op(opcode: &str) -> Option<BinaryOp> {
     Some(match opcode {
         "add" => BinaryOp::Add,
@@ -55,13 +68,22 @@ impl<'a> Parser<'a> {
         self.eat("notail");
         let opcode = self.take(Class::Word, "an opcode")?.text;
         let mut instruction = Instruction::new(opcode, Kind::Opaque, self.scope.function.blocks.len() - 1);
-        if instruction.opcode == "call" && self.at("void") && self.second().text.starts_with("@llvm.dbg.") {
+        let is_call = matches!(opcode, "call" | "invoke" | "callbr");
+        let is_void = if is_call {
+            let ty = self.flags_and_type()?;
+            returns_void(self.context.types.text(ty))
+        } else {
+            WITHOUT_RESULT.contains(&opcode)
+        };
+        let is_record = opcode == "call" && self.token.text.starts_with("@llvm.dbg.");
+        if let Some(name) = name.filter(|_| is_void || is_record) {
+            return self.fail_at(name.span, format_args!("no name, since this `{opcode}` has no result"));
+        }
+        if is_record {
             return self.debug_intrinsic(start);
         }
-        instruction.kind = match opcode {
-            "call" | "invoke" | "callbr" => self.call(&mut instruction, tail)?,
-            _ => self.instruction_kind(&mut instruction)?,
-        };
+        instruction.kind =
+            if is_call { self.call(&mut instruction, tail)? } else { self.instruction_kind(&mut instruction)? };
         self.attachments(&mut instruction)?;
         instruction.span = Some(self.span_from(start));
         if let Some(name) = name {
@@ -225,8 +247,8 @@ impl<'a> Parser<'a> {
         Ok(kind)
     }
 
+    /// Reads on from the callee.
     fn call(&mut self, instruction: &mut Instruction<'a>, tail: bool) -> Parsed<Kind<'a>> {
-        self.flags_and_type()?;
         let callee = (self.token.class == Class::Global).then(|| bare(self.token.text));
         instruction.operands.push(self.value(TypeId::UNKNOWN)?);
         self.expect("(")?;

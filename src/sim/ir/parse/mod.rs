@@ -90,6 +90,21 @@ pub(super) fn module(text: &str) -> Parsed<Module<'_>> {
     Ok(Module { context: parser.context, functions: parser.functions })
 }
 
+/// The function and the label of each `blockaddress` constant in some IR.
+pub(super) fn block_addresses(text: &str) -> Vec<(&str, Span)> {
+    let (mut lexer, mut found) = (Lexer::new(text), Vec::new());
+    let mut more = text.contains("blockaddress");
+    while more {
+        let token = lexer.next_token();
+        more = token.class != Class::End;
+        if token.text == "blockaddress" {
+            let [_, function, _, label] = std::array::from_fn(|_| lexer.next_token());
+            found.extend((label.class == Class::Local).then(|| (bare(function.text), label.span)));
+        }
+    }
+    found
+}
+
 /// A name without its sigil or quotes. Quotes around digits stay: `%"1"` is not `%1`.
 fn bare(name: &str) -> &str {
     let name = name.strip_prefix(['%', '@']).unwrap_or(name);
@@ -187,7 +202,6 @@ impl<'a> Parser<'a> {
             match (self.token.class, self.token.text) {
                 (Class::Invalid, text) if text.contains('"') => return self.fail("a closing quote"),
                 (Class::Invalid, _) => return self.fail("LLVM IR"),
-                (Class::Word, "blockaddress") => self.note_block_address(),
                 (Class::Punctuation, "(") => open.push(")"),
                 (Class::Punctuation, "[") => open.push("]"),
                 (Class::Punctuation, "{") => open.push("}"),
@@ -203,14 +217,6 @@ impl<'a> Parser<'a> {
             if open.is_empty() {
                 return Ok(());
             }
-        }
-    }
-
-    fn note_block_address(&mut self) {
-        let mut ahead = self.lexer.clone();
-        let [_, function, _, label] = std::array::from_fn(|_| ahead.next_token());
-        if label.class == Class::Local {
-            self.context.block_addresses.push((bare(function.text), label.span));
         }
     }
 
@@ -235,6 +241,11 @@ impl<'a> Parser<'a> {
                     Some(layout) => self.context.types.layout = layout,
                     None => return self.fail_at(string.span, "a valid data layout"),
                 }
+                Ok(())
+            }
+            (Class::Word, "target") if self.eat("triple") => {
+                self.expect("=")?;
+                self.context.triple = self.take(Class::String, "a target in quotes")?.text.trim_matches('"');
                 Ok(())
             }
             (Class::Local, name) => {

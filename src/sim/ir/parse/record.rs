@@ -18,10 +18,11 @@ impl<'a> Parser<'a> {
         self.record_from(start, "#dbg_", false)
     }
 
-    /// Reads on from the `void` of `call void @llvm.dbg.value(...)`.
+    /// Reads on from the callee of `call void @llvm.dbg.value(...)`.
     pub(super) fn debug_intrinsic(&mut self, start: u32) -> Parsed<()> {
-        self.context.debug_intrinsics = true;
-        self.advance();
+        let before = self.text_from(start);
+        let address_space = before.find("addrspace").and_then(|at| before[at..].split_inclusive(')').next());
+        (self.context.debug_intrinsics, self.context.intrinsic_address_space) = (true, address_space);
         self.record_from(start, "@llvm.dbg.", true)
     }
 

@@ -1,0 +1,65 @@
+//! The functions that `--function` or `--trace` asks for, wherever they are inlined.
+
+use rustc_hash::FxHashSet;
+
+use super::ir::{Function, Metadata, NodeId};
+use super::machine::scope_of;
+use crate::error::Result;
+use crate::model::NamePatterns;
+
+pub struct Focus<'f> {
+    names: &'f [String],
+    patterns: NamePatterns,
+}
+
+impl<'f> Focus<'f> {
+    /// No names stand for every function.
+    pub fn new(names: &'f [String]) -> Result<Self> {
+        Ok(Self { names, patterns: NamePatterns::new(names)? })
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// Whether a function has debug info, and code of one that was asked for.
+    pub fn has_code_in(&self, function: &Function, metadata: &Metadata) -> bool {
+        let is_named = |subprogram| {
+            self.names_subprogram(subprogram, metadata)
+                || metadata.string(subprogram, "linkageName").is_some_and(|name| self.patterns.matches(&name))
+        };
+        function.subprogram.is_some_and(|own| {
+            self.is_everything() || is_named(own) || inlined_in(function, metadata).into_iter().any(is_named)
+        })
+    }
+
+    /// Whether a variable is among those that the diff is narrowed to.
+    pub fn has_variable(&self, variable: NodeId, metadata: &Metadata) -> bool {
+        self.is_everything()
+            || subprogram_of(variable, metadata).is_some_and(|own| self.names_subprogram(own, metadata))
+    }
+
+    /// As the diff's filter has it: a linkage name counts only in full.
+    fn names_subprogram(&self, subprogram: NodeId, metadata: &Metadata) -> bool {
+        self.patterns.matches(&qualified_name(subprogram, metadata))
+            || metadata.string(subprogram, "linkageName").is_some_and(|own| self.names.iter().any(|name| *name == own))
+    }
+}
+
+fn qualified_name(subprogram: NodeId, metadata: &Metadata) -> String {
+    let mut names: Vec<_> =
+        metadata.chain(subprogram, "scope").filter_map(|node| metadata.string(node, "name")).collect();
+    names.reverse();
+    names.join("::")
+}
+
+fn subprogram_of(node: NodeId, metadata: &Metadata) -> Option<NodeId> {
+    metadata.chain(scope_of(node, metadata)?, "scope").find(|&node| metadata.kind(node) == Some("DISubprogram"))
+}
+
+/// The subprograms that have code in a function.
+fn inlined_in(function: &Function, metadata: &Metadata) -> FxHashSet<NodeId> {
+    let locations = function.instructions.iter().filter_map(|instruction| instruction.debug_location);
+    let frames: FxHashSet<_> = locations.flat_map(|location| metadata.chain(location, "inlinedAt")).collect();
+    frames.into_iter().filter_map(|frame| subprogram_of(frame, metadata)).collect()
+}

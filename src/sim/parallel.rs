@@ -1,0 +1,16 @@
+//! Jobs that can fail, run side by side with the same outcome at any thread count.
+
+use rayon::prelude::*;
+
+use crate::error::Result;
+
+/// Runs each job, and fails as the first of them does, whichever finished first.
+pub fn in_parallel<T: Send, U: Send>(jobs: Vec<T>, run: impl Fn(T) -> Result<U> + Send + Sync) -> Result<Vec<U>> {
+    jobs.into_par_iter().with_max_len(1).map(run).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Runs a job for side 0 and for side 1.
+pub fn both<T: Send>(run: impl Fn(usize) -> Result<T> + Sync) -> Result<[T; 2]> {
+    let (before, after) = rayon::join(|| run(0), || run(1));
+    Ok([before?, after?])
+}
