@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::ir::{Function, Metadata, NodeId};
 use super::machine::scope_of;
 use crate::error::Result;
-use crate::model::NamePatterns;
+use crate::model::{NamePatterns, SourceFunction};
 
 pub struct Focus<'f> {
     names: &'f [String],
@@ -39,16 +39,22 @@ impl<'f> Focus<'f> {
             || subprogram_of(variable, metadata).is_some_and(|own| self.names_subprogram(own, metadata))
     }
 
-    /// As the diff's filter has it: a linkage name counts only in full.
+    /// As the diff's filter has it: a glob is not tried on the linkage name.
     fn names_subprogram(&self, subprogram: NodeId, metadata: &Metadata) -> bool {
-        self.patterns.matches(&qualified_name(subprogram, metadata))
-            || metadata.string(subprogram, "linkageName").is_some_and(|own| self.names.iter().any(|name| *name == own))
+        let function = SourceFunction {
+            name: qualified_name(subprogram, metadata).into(),
+            linkage_name: metadata.string(subprogram, "linkageName").unwrap_or_default().into(),
+            ..SourceFunction::default()
+        };
+        self.patterns.matches(&function.name) || self.names.iter().any(|name| function.goes_by(name))
     }
 }
 
+/// The name that the analyzer will give it.
 fn qualified_name(subprogram: NodeId, metadata: &Metadata) -> String {
-    let mut names: Vec<_> =
-        metadata.chain(subprogram, "scope").filter_map(|node| metadata.string(node, "name")).collect();
+    let anonymous = |node| (metadata.kind(node) == Some("DINamespace")).then(|| "(anonymous namespace)".into());
+    let name = |node| metadata.string(node, "name").or_else(|| anonymous(node));
+    let mut names: Vec<_> = metadata.chain(subprogram, "scope").filter_map(name).collect();
     names.reverse();
     names.join("::")
 }

@@ -104,3 +104,19 @@ fn what_llc_cannot_narrow_is_labelled() {
     let text = folder.run(command).exits(0).stdout;
     assert!(text.contains("line-table bytes (whole files)"), "{text}");
 }
+
+#[test]
+#[ignore = "needs clang-22"]
+fn a_function_goes_by_the_names_that_other_commands_accept() {
+    let folder = Folder::new();
+    folder.write(
+        "c.cpp",
+        "int g(int); namespace { int twice(int q) { return g(q) + g(q); } } int f(int a) { return twice(a); }",
+    );
+    folder.write("r.rs", "pub struct Cup(u64); impl Clone for Cup { fn clone(&self) -> Self { Cup(self.0 + 1) } }");
+    folder.sh("clang -g -O2 -S -emit-llvm c.cpp && rustc --crate-type lib -g -O -C link-dead-code --emit llvm-ir r.rs");
+    for (file, name) in [("c.ll", "(anonymous namespace)::twice"), ("r.ll", "Cup::clone")] {
+        let report = folder.run_args(["simulate", file, "--function", name, "--format", "json"]).exits(0).json();
+        assert!((1..=figures(&report, "covered_bytes")[1]).contains(&figures(&report, "assignable_bytes")[1]));
+    }
+}
