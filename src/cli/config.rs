@@ -15,6 +15,14 @@ use crate::model::{Filter, NamePatterns, PathGlobs};
 use crate::report::Format;
 
 const DEFAULT_FILE: &str = "dbgstats.toml";
+/// serde speaks of Rust's types.
+const PLAIN_WORDS: [(&str, &str); 5] = [
+    ("unknown field", "unknown key"),
+    ("expected f64", "expected a number, without quotes"),
+    ("expected u32", "expected a whole number of 0 or more"),
+    ("expected usize", "expected a whole number of 0 or more"),
+    ("invalid type: map, expected a sequence", "this table can repeat, so it takes double brackets, as in [[budget]]"),
+];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -76,11 +84,9 @@ impl Config {
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             let line =
                 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count();
-            Error::new(format_args!(
-                "{}:{line}: {}",
-                path.display(),
-                error.message().replace("unknown field", "unknown key")
-            ))
+            let message =
+                PLAIN_WORDS.iter().fold(error.message().to_owned(), |text, (from, to)| text.replace(from, to));
+            Error::new(format_args!("{}:{line}: {message}", path.display()))
         })?;
         let sets_nothing = |it: &Budget| it.min_coverage.is_none() && it.max_drop.is_none() && it.max_lost.is_none();
         if config.budget.iter().any(sets_nothing) {

@@ -1,8 +1,10 @@
 //! `dbgstats completions` and `dbgstats man`, both made from the definition of the command line.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::CommandFactory;
+use clap_mangen::Man;
 
 use super::{Cli, Outcome, files};
 use crate::error::{InFile, Result};
@@ -38,12 +40,22 @@ pub struct ManArgs {
 
 impl ManArgs {
     pub fn run(&self) -> Result<Outcome> {
-        match &self.dir {
-            Some(dir) => std::fs::create_dir_all(dir)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), dir))
-                .in_file(dir)?,
-            None => files::print(|out| clap_mangen::Man::new(Cli::command()).render(out))?,
+        let mut cli = Cli::command().disable_help_subcommand(true);
+        cli.build();
+        let Some(dir) = &self.dir else {
+            return files::print(|out| write_page(&Man::new(cli), out)).map(|()| Outcome::Passed);
+        };
+        std::fs::create_dir_all(dir).in_file(dir)?;
+        for page in cli.get_subcommands().chain([&cli]).cloned().map(Man::new) {
+            files::save(&dir.join(page.get_filename()), |out| write_page(&page, out))?;
         }
         Ok(Outcome::Passed)
     }
+}
+
+/// clap files the examples under a heading of its own choosing.
+fn write_page(page: &Man, out: &mut dyn Write) -> io::Result<()> {
+    let mut roff = Vec::new();
+    page.render(&mut roff)?;
+    out.write_all(String::from_utf8_lossy(&roff).replace(".SH EXTRA\nExamples:", ".SH EXAMPLES").as_bytes())
 }

@@ -6,6 +6,7 @@ mod config;
 mod diff;
 mod explain;
 mod files;
+mod hints;
 mod loading;
 mod manual;
 mod options;
@@ -94,7 +95,9 @@ impl Cli {
     /// Only global options may come before a command, which would otherwise ignore them.
     fn parse_strictly() -> Self {
         let mut command = Self::command();
-        let matches = command.get_matches_mut();
+        let matches = command
+            .try_get_matches_from_mut(std::env::args_os())
+            .unwrap_or_else(|error| hints::with_owner_of_flag(error, &Self::command()).exit());
         let is_given =
             |id: &clap::Id| matches.value_source(id.as_str()) == Some(clap::parser::ValueSource::CommandLine);
         let stray = command
@@ -121,7 +124,10 @@ impl Cli {
             Some(Command::Completions(args)) => args.run(),
             Some(Command::Man(args)) => args.run(),
             None if self.statistics => statistics::run(&self.analyze.inputs),
-            None => self.analyze.run(),
+            None => {
+                hints::refuse_misspelt_command(&self.analyze.inputs, &Self::command())?;
+                self.analyze.run()
+            }
         }
     }
 }

@@ -39,6 +39,9 @@ impl OutputArgs {
             files::refuse_overwrite(path, inputs)?;
             files::check_folder(path)?;
             let format = Format::from_extension(path).or(self.format).ok_or_else(|| {
+                if path.extension().is_some_and(|extension| extension == "dbgstats") {
+                    return Error::in_file(path, "is named like a snapshot, which `dbgstats snapshot` writes");
+                }
                 Error::in_file(
                     path,
                     format_args!("no format has this extension; use {}, or add --format", Format::EXTENSIONS),

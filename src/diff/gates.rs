@@ -88,10 +88,11 @@ impl Limit {
         }
     }
 
-    /// The result of a budget whose functions are there, and are all left out by the filter.
-    fn if_filtered_out(&self, builds: &[&Build], filter: &Filter) -> Option<GateResult> {
+    /// The result of a budget whose path matches no function, or only those that the filter leaves out.
+    fn if_nothing_to_judge(&self, builds: &[&Build], filter: &Filter) -> Option<GateResult> {
+        self.paths.as_ref()?;
         let mut is_there = false;
-        for build in builds.iter().filter(|_| self.paths.is_some()) {
+        for build in builds {
             let root = Root::of(build);
             for function in build.functions.iter().filter(|it| self.covers(&root, &it.file)) {
                 if filter.keeps(&root, function) {
@@ -100,7 +101,10 @@ impl Limit {
                 is_there = true;
             }
         }
-        is_there.then(|| self.idle(builds, "the filters leave out its path"))
+        Some(match is_there {
+            true => self.idle(builds, "the filters leave out its path"),
+            false => self.result(reading(builds, None, "its path matches no function; see --by file"), BTreeMap::new()),
+        })
     }
 
     fn idle(&self, builds: &[&Build], why: &'static str) -> GateResult {
@@ -109,7 +113,7 @@ impl Limit {
 
     /// Checks a minimum on the functions that the filter keeps. The build must have been measured down to them.
     pub fn check_coverage(&self, build: &Build, filter: &Filter) -> GateResult {
-        if let Some(result) = self.if_filtered_out(&[build], filter) {
+        if let Some(result) = self.if_nothing_to_judge(&[build], filter) {
             return result;
         }
         let root = Root::of(build);
@@ -127,7 +131,7 @@ impl Limit {
 
     pub fn check_diff<'d>(&self, diff: &Diff<'d>, filter: &Filter) -> GateResult {
         let (old, new, root) = (diff.pairing.old, diff.pairing.new, &diff.pairing.old_root);
-        if let Some(result) = self.if_filtered_out(&[old, new], filter) {
+        if let Some(result) = self.if_nothing_to_judge(&[old, new], filter) {
             return result;
         }
         let changes = diff.changes.iter().filter_map(|change| {

@@ -80,9 +80,20 @@ impl<'a> Subject<'a> {
             );
         }
         let known = match self {
+            Self::Code(target) if target.file(name).is_ok() => {
+                return Error::in_file(
+                    &build.name,
+                    format_args!("{name} is a source file; add a line, as in {name}:10"),
+                );
+            }
             Self::Code(target) => target.function_names(),
             Self::Snapshot(build) => build.functions.iter().map(|function| function.name.to_string()).collect(),
         };
-        candidates::unknown(&build.name, format_args!("has no function {name} with code"), name, known)
+        candidates::unknown(
+            &build.name,
+            format_args!("has no function {name} with code in its debug info"),
+            name,
+            known,
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anstyle::Style;
 use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
 
-use super::text::{elided, printable, printable_lines};
+use super::text::{elided_name, printable, printable_lines};
 use super::{Block, Cell, Document, Table};
 
 const GAP: usize = 2;
@@ -107,7 +107,7 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
         let is_sentence = |column: usize| row > 0 && matches!(table.rows[row - 1][column], Cell::Text(_));
         let fitted = |(column, text): (usize, &String)| match is_sentence(column) {
             true => text.clone(),
-            false => elided(text, widths[column]).into_owned(),
+            false => elided_name(text, widths[column]).into_owned(),
         };
         grid.add_row(texts.iter().enumerate().map(fitted));
     }

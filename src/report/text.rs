@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::model::names::without_template_arguments;
+
 /// Characters that move a cursor or reorder the text around them.
 pub fn is_disruptive(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -40,6 +42,17 @@ pub fn elided(text: &str, width: usize) -> Cow<'_, str> {
     text.chars().take(head).chain(['…']).chain(text.chars().skip(length - tail)).collect()
 }
 
+/// As [`elided`], but template arguments go first, since they say least about which function this is.
+pub fn elided_name(name: &str, width: usize) -> Cow<'_, str> {
+    let has_arguments = !name.starts_with('<') && name.matches('<').count() == name.matches('>').count();
+    if name.chars().count() <= width || !has_arguments {
+        return elided(name, width);
+    }
+    let bare = without_template_arguments(name);
+    let mark = if name.ends_with('>') && !bare.ends_with('>') { "<…>" } else { "" };
+    elided(&(bare + mark), width).into_owned().into()
+}
+
 /// `1234567` as `1,234,567`.
 pub fn grouped(number: u64) -> String {
     match number {
@@ -66,5 +79,7 @@ mod tests {
     fn elision_keeps_both_ends_and_the_width() {
         assert_eq!(elided("src/deep/folder/file.c", 13), "src/…r/file.c");
         assert_eq!(elided("short", 5), "short");
+        assert_eq!(elided_name("sim::jaro<sim::Wrapper, char>", 14), "sim::jaro<…>");
+        assert_eq!(elided_name("sim::jaro<char>", 15), "sim::jaro<char>");
     }
 }

@@ -120,12 +120,18 @@ impl Report for DiffReport<'_> {
         blocks.extend(gates::block(self.gates));
         blocks.extend(diff_totals::vanished_units(diff));
         blocks.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
-        blocks.extend(self.changes("Regressions", &self.with_status(&[Lost, Regressed], false), limit));
+        let regressions = self.with_status(&[Lost, Regressed], false);
+        blocks.extend(self.changes("Regressions", &regressions, limit));
         let mut improvements = self.with_status(&[Improved], false);
         if matches!(self.sort, Sort::Uncovered | Sort::Coverage) {
             improvements.reverse();
         }
         blocks.extend(self.changes("Improvements", &improvements, lesser));
+        let disagrees =
+            |group: &&ChangeGroup<'_>| group.score.net_gain().0.signum() * group.score.bytes_gained().signum() < 0;
+        if limit.split(&regressions).0.iter().chain(lesser.split(&improvements).0).any(disagrees) {
+            blocks.push(Line::new("Lines decide which table a row is in. Old and New are bytes, like the verdict, and can move the other way.").into());
+        }
         if self.groups.is_empty() {
             blocks.push(Line::new("No variable changed.").into());
         }

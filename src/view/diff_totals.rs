@@ -27,18 +27,25 @@ pub fn verdict(diff: &Diff<'_>) -> Block {
         }
     };
     let lost = if score.lost > 0 { format!(", {} of them lost", grouped(score.lost)) } else { String::new() };
-    Block::Headline(line.text(format!(" on {variables}{lost}")))
+    let accepted = match accepted(diff) {
+        0 => String::new(),
+        count => format!(", leaving out {} accepted", grouped(count)),
+    };
+    Block::Headline(line.text(format!(" on {variables}{lost}{accepted}")))
+}
+
+fn accepted(diff: &Diff<'_>) -> u64 {
+    diff.changes.iter().filter(|change| change.is_accepted).count() as u64
 }
 
 pub fn pairing(diff: &Diff<'_>) -> Line {
     let total = diff.total();
-    let accepted = diff.changes.iter().filter(|change| change.is_accepted).count() as u64;
     let counts = [
         (total.lost, "lost"),
         (total.removed, "removed"),
         (total.added, "added"),
         (total.uncertain, "uncertain"),
-        (accepted, "accepted"),
+        (accepted(diff), "accepted"),
     ];
     let others: String =
         counts.iter().filter(|it| it.0 > 0).map(|(count, word)| format!(", {} {word}", grouped(*count))).collect();

@@ -32,12 +32,11 @@ impl ListingReport<'_> {
                 column.sides[side].map_or("absent".into(), |it| Cell::Percent(it.counts().coverage()).display())
             };
             let coverage = self.sides().map(coverage).collect::<Vec<_>>().join(" → ");
-            text += &format!(
-                "{:margin$}  {}{} ({coverage})\n",
-                "",
-                lane.repeat(index),
-                variable_name(&column.variable.name).display()
-            );
+            let variable = column.variable;
+            let has_namesake = columns.iter().filter(|other| other.variable.name == variable.name).count() > 1;
+            let line = if has_namesake { format!(", line {}", variable.line) } else { String::new() };
+            let name = variable_name(&variable.name).display();
+            text += &format!("{:margin$}  {}{name}{line} ({coverage})\n", "", lane.repeat(index));
         }
         for &(line, source) in rows {
             let symbol = |state: Option<bool>| state.map_or(' ', |is_available| if is_available { '●' } else { '○' });

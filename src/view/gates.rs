@@ -38,13 +38,14 @@ pub fn sentence(result: &GateResult) -> Line {
         return line.text(format!(": {state}"));
     }
     line = line.text(format!(": {state}, {miss}"));
+    let lead = if result.gate == Gate::MinCoverage { "; what is uncovered is mostly in " } else { "; mostly in " };
     for (index, (name, amount)) in result.causes.iter().enumerate() {
         let amount = match result.gate {
             Gate::MaxLost => amount.to_string(),
             Gate::MaxSizeGrowth => format!("{}%", telling(*amount, 0.0)),
             Gate::MinCoverage | Gate::MaxDrop => format!("{} points", telling(*amount, 0.0)),
         };
-        line = line.text(if index == 0 { "; mostly in " } else { ", " }).name(name).text(format!(" ({amount})"));
+        line = line.text(if index == 0 { lead } else { ", " }).name(name).text(format!(" ({amount})"));
     }
     line
 }

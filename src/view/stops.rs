@@ -31,15 +31,19 @@ pub struct StopsReport<'a> {
     pub gaps: Vec<Gap>,
 }
 
-fn in_words(state: &VariableState) -> String {
+/// `here` is the line that the variable's frame is at.
+fn in_words(state: &VariableState, here: u32) -> String {
     let location = state.location.as_deref().unwrap_or_default();
-    match (state.status, state.last_line, state.next_line) {
+    let at = |line: Option<u32>, when: &str| {
+        line.map(|line| if line == here { format!("{when} in this line") } else { format!("at line {line}") })
+    };
+    match (state.status, at(state.last_line, "earlier"), at(state.next_line, "later")) {
         (Status::Available, ..) => format!("available: {location}"),
         (Status::EntryValue, ..) => format!("entry value only: {location}"),
         (Status::Partial, ..) => format!("partial: {location}"),
-        (Status::Gap, Some(last), Some(next)) => format!("in a gap: last at line {last}, back at line {next}"),
-        (Status::Gap, Some(last), None) => format!("in a gap: last at line {last}, never back"),
-        (Status::Gap, None, Some(next)) => format!("in a gap: first at line {next}"),
+        (Status::Gap, Some(last), Some(next)) => format!("in a gap: last {last}, back {next}"),
+        (Status::Gap, Some(last), None) => format!("in a gap: last {last}, never back"),
+        (Status::Gap, None, Some(next)) => format!("in a gap: first {next}"),
         (Status::Gap, None, None) => "in a gap".into(),
         (Status::Omitted, ..) => "omitted from this copy".into(),
         (Status::NoLocation, ..) => "never located".into(),
@@ -102,7 +106,10 @@ impl StopsReport<'_> {
                     if frames[index].is_some() { Cell::text("not in the debug info here") } else { Cell::Empty }
                 };
                 let status = |(index, _)| {
-                    states.get(index).copied().flatten().map_or_else(|| absent(index), |it| Cell::Text(in_words(it)))
+                    states.get(index).copied().flatten().map_or_else(
+                        || absent(index),
+                        |it| Cell::Text(in_words(it, frames[index].map_or(0, |frame| frame.line))),
+                    )
                 };
                 let name = variable_name(states[1].or(states[0]).map_or("", |state| &state.name));
                 table.row([Cell::Nested(1, Box::new(name))].into_iter().chain(self.sides().map(status)));
@@ -196,7 +203,9 @@ impl Report for StopsReport<'_> {
                 let place =
                     [Cell::name(&side.name), Cell::text(format!("{:#x}", stop.address)), Cell::name(&frame.function)];
                 let status = Cell::text(json!(state.status).as_str().unwrap_or_default());
-                rows.push([&place[..], &[Cell::name(&state.name), status, Cell::Text(in_words(state))]].concat());
+                rows.push(
+                    [&place[..], &[Cell::name(&state.name), status, Cell::Text(in_words(state, frame.line))]].concat(),
+                );
             }
         }
         Records::new(["input", "address", "function", "variable", "status", "detail"], rows)

@@ -10,11 +10,20 @@ const NESTED_ROWS: usize = 5;
 
 pub trait Tree: Sized + Sync {
     fn children(&self) -> &[Self];
+
+    /// Whether its row would say nothing.
+    fn is_blank(&self) -> bool {
+        false
+    }
 }
 
 impl Tree for Group<'_> {
     fn children(&self) -> &[Self] {
         &self.children
+    }
+
+    fn is_blank(&self) -> bool {
+        self.counts.variables() == 0
     }
 }
 
@@ -55,13 +64,17 @@ impl<T: Tree> NestedRows<'_, T> {
 
     fn add_level(&self, table: &mut Table, groups: &[&T], depth: usize) {
         let limit = if depth > 0 { self.limit.or(NESTED_ROWS) } else { self.limit };
-        let (shown, rest) = limit.split(groups);
+        // Rust's standard library has many functions without variables. They get a row only when rows are asked for.
+        let hides_blanks = self.limit == RowLimit::Unset && !groups.iter().all(|group| group.is_blank());
+        let (blank, telling): (Vec<&T>, Vec<&T>) = groups.iter().partition(|group| hides_blanks && group.is_blank());
+        let (shown, rest) = limit.split(&telling);
+        let rest = [rest, &blank].concat();
         for group in shown {
             table.row((self.row)(depth, group));
             self.add_level(table, &Vec::from_iter(group.children()), depth + 1);
         }
         if !rest.is_empty() {
-            table.row([self.levels.remainder(depth, rest.len()), (self.remainder)(rest)].concat());
+            table.row([self.levels.remainder(depth, rest.len()), (self.remainder)(&rest)].concat());
         }
     }
 }

@@ -60,7 +60,7 @@ fn nothing_measured_never_passes() {
     folder.run("b.o --min-coverage 0").exits(1);
     folder.run("diff a.o b.o --exclude nowhere --max-drop 100").exits(1);
     folder.write("dbgstats.toml", "[[budget]]\npath = 'nowhere/**'\nmax-drop = 100\n");
-    folder.run("diff old new").exits(1);
+    assert!(folder.run("diff old new").exits(1).stderr.contains("its path matches no function"));
 }
 
 #[test]
@@ -93,6 +93,7 @@ fn an_accepted_regression_is_listed_and_not_judged() {
     folder.write("dbgstats.toml", config("y"));
     assert_eq!(folder.json("diff old new")["rows"][0]["accepted"], true);
     assert!(folder.run("diff old new").stdout.contains("Accepted regressions (1)"));
+    assert!(folder.run("diff old new").stdout.contains("on 1 variable, leaving out 1 accepted\n"));
     folder.write("dbgstats.toml", config("z"));
     folder.run("diff old new").exits(1);
 }
@@ -104,6 +105,8 @@ fn a_faulty_configuration_is_refused_at_its_line() {
         ("rows = 5\n\nmax-dorp = 1\n", ["dbgstats.toml:3", "unknown key `max-dorp`"]),
         ("[[budget]]\npath = 'a'\nmax_lost = 1\n", ["dbgstats.toml:3", "max-lost"]),
         ("\nmin-coverage = 120\n", ["dbgstats.toml:2", "0 to 100"]),
+        ("[budget]\npath = 'a'\n", ["dbgstats.toml:1", "[[budget]]"]),
+        ("max-drop = '1%'\n", ["dbgstats.toml:1", "a number, without quotes"]),
         ("by = 'files'\n", ["dbgstats.toml:1", "`file`"]),
         ("[[accept]]\nreason = 'all'\n", ["dbgstats.toml", "needs path, function or variable"]),
     ] {

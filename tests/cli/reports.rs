@@ -179,6 +179,8 @@ fn the_summary_reads_well() {
 fn every_command_has_examples_a_manual_page_and_completions() {
     let folder = Folder::new();
     folder.run("man --dir pages").exits(0);
+    let main_page = folder.run("man").exits(0).stdout;
+    assert!(main_page.contains(".SH EXAMPLES") && !main_page.contains("help(1)"), "{main_page}");
     let (help, completions) = (folder.run("--help").exits(0).stdout, folder.run("completions bash").exits(0).stdout);
     let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
     let commands: Vec<&str> = listed
@@ -237,4 +239,22 @@ fn a_stream_named_as_the_output_keeps_what_it_held() {
         assert!(folder.read("log").starts_with("earlier\n{"), "{destination}");
     }
     folder.run("missing.o -o nowhere/r.md").refused(&["nowhere/r.md", "its folder does not exist"]);
+}
+
+#[test]
+fn a_mistaken_command_line_is_pointed_to_the_right_command() {
+    let folder = many_variables(1);
+    folder.run("many.o --max-drop 1").refused(&["--max-drop is an option of `dbgstats diff`"]);
+    folder.run("dif many.o many.o").refused(&["did you mean `dbgstats diff`"]);
+    folder.run("many.o -o base.dbgstats").refused(&["`dbgstats snapshot`"]);
+    folder.run("explain many.o many.c").refused(&["many.c:10"]);
+}
+
+#[test]
+fn functions_without_variables_get_a_row_only_on_request() {
+    let folder = many_variables(1);
+    folder.sh("echo 'void bare(void) {}' >> many.c && cc -g -c many.c");
+    let table = folder.run("many.o --by function").exits(0).stdout;
+    assert!(table.contains("(1 other)") && !table.contains("bare"), "{table}");
+    assert!(folder.run("many.o --by function -n 5").stdout.contains("bare"));
 }

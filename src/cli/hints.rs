@@ -1,0 +1,36 @@
+//! Mistakes that clap cannot explain, since any first word might be a file.
+
+use std::path::PathBuf;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+use crate::error::{Error, Result};
+
+/// Names the command that has an unknown flag, in place of the tip to pass it as a value.
+pub fn with_owner_of_flag(mut error: clap::Error, cli: &clap::Command) -> clap::Error {
+    let (ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) =
+        (error.kind(), error.get(ContextKind::InvalidArg))
+    else {
+        return error;
+    };
+    let Some(name) = flag.strip_prefix("--") else { return error };
+    let has_flag = |command: &&clap::Command| command.get_arguments().any(|it| it.get_long() == Some(name));
+    let owners: Vec<_> =
+        cli.get_subcommands().filter(has_flag).map(|it| format!("`dbgstats {}`", it.get_name())).collect();
+    if !owners.is_empty() {
+        let tip = format!("{flag} is an option of {}", owners.join(" and "));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}
+
+pub fn refuse_misspelt_command(inputs: &[PathBuf], cli: &clap::Command) -> Result<()> {
+    let Some(word) = inputs.first().filter(|path| !path.exists()).and_then(|path| path.to_str()) else { return Ok(()) };
+    let is_close = |name: &&str| strsim::damerau_levenshtein(word, name) <= name.len() / 3;
+    match cli.get_subcommands().map(clap::Command::get_name).find(is_close) {
+        Some(name) => {
+            Err(Error::in_file(word, format_args!("no such file or command; did you mean `dbgstats {name}`?")))
+        }
+        None => Ok(()),
+    }
+}
