@@ -6,6 +6,7 @@ use crate::input::{Bytes, Image, Input, Member, Search};
 use crate::load::Loader;
 use crate::model::{Detail, Filter, snapshot};
 
+/// Errors are fine; a panic, a hang or a huge allocation is a bug.
 pub fn fuzz_loader(data: &[u8]) {
     let _ = snapshot::read(data);
     let (member, search) = (Member { bytes: Bytes::new(data.to_vec()), ..Member::default() }, Search::default());
