@@ -104,6 +104,18 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
     kept
 }
 
+/// Where the source file is among clang's arguments, if just one looks like it.
+pub fn source_position(arguments: &[String]) -> Option<usize> {
+    const SUFFIXES: [&str; 10] = ["c", "i", "C", "cc", "cpp", "cxx", "c++", "ii", "m", "mm"];
+    let is_source = |&index: &usize| {
+        let is_included = index > 0 && matches!(&*arguments[index - 1], "-include" | "-imacros");
+        let suffix = arguments[index].rsplit_once('.').map_or("", |it| it.1);
+        !is_included && !arguments[index].starts_with('-') && SUFFIXES.contains(&suffix)
+    };
+    let mut sources = (0..arguments.len()).filter(is_source);
+    sources.next().filter(|_| sources.next().is_none())
+}
+
 /// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
 fn without_cfi(sanitizers: &str) -> Option<String> {
     let others: Vec<&str> = sanitizers.split(',').filter(|name| !name.starts_with("cfi")).collect();

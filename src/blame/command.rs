@@ -25,6 +25,7 @@ pub enum Product {
 }
 
 /// A command that compiles one file and names no output.
+#[derive(Clone)]
 pub struct CompileCommand {
     pub compiler: Compiler,
     /// The first line of `--version`.
@@ -138,6 +139,16 @@ impl CompileCommand {
         self.arguments.iter().chain(extra).cloned().chain(own).chain(self.operands.iter().cloned()).collect()
     }
 
+    /// The command that runs only the code generator, on this IR. It takes clang, and a source known by its suffix.
+    pub(super) fn back_end_on(&self, ir: &str) -> Option<Self> {
+        let mut arguments = self.arguments.clone();
+        if self.operands.is_empty() {
+            arguments.remove(arguments::source_position(&arguments)?);
+        }
+        arguments.extend(["-Qunused-arguments", "-Xclang", "-disable-llvm-passes", "-x", "ir", ir].map(str::to_owned));
+        (self.compiler == Compiler::Clang).then(|| Self { arguments, operands: Vec::new(), ..self.clone() })
+    }
+
     /// What to add so that warnings are no errors, and a crash writes no report.
     pub(super) fn quiet_arguments(&self) -> &'static [&'static str] {
         match self.compiler {
@@ -149,7 +160,11 @@ impl CompileCommand {
 
     /// A line for a POSIX shell that makes `object` with these extra arguments.
     pub(super) fn shown(&self, extra: &[String], object: &str) -> String {
-        let words = std::iter::once(self.program.clone()).chain(self.arguments_for(extra, Product::Object, object));
+        self.shown_making(extra, Product::Object, object)
+    }
+
+    pub(super) fn shown_making(&self, extra: &[String], product: Product, output: &str) -> String {
+        let words = std::iter::once(self.program.clone()).chain(self.arguments_for(extra, product, output));
         let line = words.map(|word| quoted(&word)).collect::<Vec<_>>().join(" ");
         match &self.folder {
             Some(folder) => format!("(cd {} && {line})", quoted(&folder.to_string_lossy())),

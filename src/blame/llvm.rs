@@ -8,6 +8,7 @@ use super::command::Product;
 use super::ir_change::{self, IrChange};
 use super::passes::{self, Pass, Stage};
 use super::search::Search;
+use super::selection::{Rest, Selection, compile_with_back_end};
 use super::subject::{Reading, Subject, Wanted, measure};
 use super::workshop::Workshop;
 use crate::error::{Error, Result};
@@ -16,28 +17,6 @@ use crate::error::{Error, Result};
 pub enum Effort {
     Bisect,
     EveryPass,
-}
-
-/// The passes to run.
-#[derive(Clone, Copy, Debug)]
-pub struct Selection {
-    pub limit: u32,
-    /// A later pass without which the compiler fails.
-    pub also: Option<u32>,
-}
-
-impl Selection {
-    fn up_to(limit: u32) -> Self {
-        Self { limit, also: None }
-    }
-
-    pub fn option(self) -> String {
-        match self.also {
-            None => format!("-opt-bisect-limit={}", self.limit),
-            Some(also) if self.limit == 0 => format!("-opt-bisect={also}"),
-            Some(also) => format!("-opt-bisect=1-{},{also}", self.limit),
-        }
-    }
 }
 
 /// One side of a fall.
@@ -56,6 +35,17 @@ pub struct Fall {
     pub failing: Option<(u32, Pass)>,
     /// The first limit tried after it at which it is undone.
     pub recovered_by: Option<u32>,
+    pub check: Check,
+}
+
+/// Whether a fall is still there when the code generator optimises, which past the limit it does not.
+#[derive(Clone)]
+pub enum Check {
+    /// It is in the code generator, or was measured with all of that.
+    Needless,
+    /// With the coverage after it, under the whole code generator.
+    Confirmed(Reading),
+    Impossible,
 }
 
 impl Fall {
@@ -82,6 +72,8 @@ pub struct Bisection {
     pub threshold: Option<f64>,
     pub falls: Vec<Fall>,
     pub culprit: Option<Culprit>,
+    /// The pass from which on the whole code generator was used, because without that the variable seems lost there.
+    pub false_lead: Option<Pass>,
     pub pass_count: usize,
     pub compiles: u64,
     pub effort: Effort,
@@ -92,47 +84,46 @@ struct Bisector<'w> {
     subject: Subject,
     passes: Vec<Pass>,
     search: Search,
-    readings: BTreeMap<u32, Reading>,
+    sides: BTreeMap<u32, Side>,
+    /// The last limit in the middle end.
+    middle_end: u32,
+    /// By the limit after the fall.
+    checks: BTreeMap<u32, Check>,
+    /// Once set, the search keeps to the middle end, and limits from this one on get the whole code generator.
+    false_lead: Option<u32>,
 }
 
 pub fn bisect(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>, effort: Effort) -> Result<Bisection> {
     let mut bisector = Bisector::start(workshop, wanted)?;
     let last = bisector.passes.last().map_or(0, |pass| pass.number);
     // Samples come first, because passes can also raise coverage.
-    let samples = match effort {
-        Effort::Bisect => bisector.search.between(0, last),
-        Effort::EveryPass => bisector.search.suspects.clone(),
-    };
-    bisector.try_limits(samples)?;
+    bisector.sample(0, last, effort)?;
     let is_default = threshold.is_none();
     let threshold = threshold.or(bisector.search.halfway());
     bisector.search.threshold = threshold.unwrap_or(0.0);
-    bisector.narrow()?;
-    // The code generator's passes do not undo each other as the middle end's do.
-    let is_middle_end =
-        |limit| passes::numbered(&bisector.passes, limit).is_some_and(|it| it.stage == Stage::MiddleEnd);
-    bisector.try_limits(bisector.search.nearby(is_middle_end))?;
-    bisector.narrow()?;
+    bisector.find_falls()?;
     if is_default {
         bisector.search.excuse_prologue();
         bisector.narrow()?;
     }
+    bisector.check_falls(effort)?;
     let threshold = threshold.map(|_| bisector.search.threshold);
 
     let intervals = bisector.search.falls();
     let falls = intervals.iter().map(|&(low, high)| bisector.fall(low, high)).collect::<Result<Vec<Fall>>>()?;
-    let optimised = bisector.readings[&last].clone();
+    let optimised = bisector.sides[&last].reading.clone();
     let is_lost = threshold.is_some_and(|threshold| optimised.percent() < threshold);
     let relevant = (0..falls.len()).filter(|&index| bisector.search.matters(intervals[index]));
     let largest = relevant.max_by(|&a, &b| falls[a].points().total_cmp(&falls[b].points()));
     let culprit = largest.filter(|_| is_lost).map(|index| bisector.culprit(index, &falls[index]));
     Ok(Bisection {
         compiler: workshop.command.version.clone(),
-        unoptimised: bisector.readings[&0].clone(),
+        unoptimised: bisector.sides[&0].reading.clone(),
         optimised,
         threshold,
         falls,
         culprit,
+        false_lead: bisector.false_lead.and_then(|limit| passes::numbered(&bisector.passes, limit)).cloned(),
         pass_count: bisector.passes.len(),
         compiles: workshop.compiles(),
         effort,
@@ -155,13 +146,15 @@ impl<'w> Bisector<'w> {
         };
         let subject = Subject::find(wanted, &[&unoptimised, &optimised])?;
         let suspects = passes.iter().filter(|pass| subject.symbols.iter().any(|symbol| pass.runs_on(symbol)));
-        let readings = BTreeMap::from([(0, subject.read(&unoptimised)), (last, subject.read(&optimised))]);
+        let side = |limit, build| (limit, Side { selection: Selection::up_to(limit), reading: subject.read(build) });
+        let sides = BTreeMap::from([side(0, &unoptimised), side(last, &optimised)]);
         let search = Search {
             suspects: suspects.map(|pass| pass.number).collect(),
-            tried: readings.iter().map(|(&limit, reading)| (limit, Some(reading.percent()))).collect(),
-            threshold: 0.0,
+            tried: sides.iter().map(|(&limit, side)| (limit, Some(side.reading.percent()))).collect(),
+            ..Search::default()
         };
-        Ok(Self { workshop, subject, passes, search, readings })
+        let middle_end = passes.iter().take_while(|it| it.stage == Stage::MiddleEnd).last().map_or(0, |it| it.number);
+        Ok(Self { workshop, subject, passes, search, sides, middle_end, checks: BTreeMap::new(), false_lead: None })
     }
 
     /// `None` if the compiler fails, as it can when a pass that others rely on is skipped.
@@ -172,25 +165,100 @@ impl<'w> Bisector<'w> {
             passes::numbered(&passes::parse(&run.printed), also).map(|pass| &pass.name)
                 == passes::numbered(&self.passes, also).map(|pass| &pass.name)
         };
-        if !run.status.success() || !selection.also.is_none_or(is_as_meant) {
+        if !run.status.success() || matches!(selection.rest, Rest::Pass(also) if !is_as_meant(also)) {
             return Ok(None);
         }
         Ok(Some(self.subject.read(&measure(&run.output)?)))
+    }
+
+    fn side_with_back_end(&self, limit: u32) -> Result<Option<Side>> {
+        let Some((selection, run)) = compile_with_back_end(self.workshop, limit)? else { return Ok(None) };
+        Ok(Some(Side { selection, reading: self.subject.read(&measure(&run.output)?) }))
+    }
+
+    fn side(&self, limit: u32) -> Result<Option<Side>> {
+        if self.false_lead.is_some_and(|first| limit >= first) {
+            return self.side_with_back_end(limit);
+        }
+        let selection = Selection::up_to(limit);
+        Ok(self.read(selection)?.map(|reading| Side { selection, reading }))
+    }
+
+    fn record(&mut self, limit: u32, side: Option<Side>) {
+        self.search.tried.insert(limit, side.as_ref().map(|side| side.reading.percent()));
+        self.sides.extend(side.map(|side| (limit, side)));
     }
 
     fn try_limits(&mut self, mut limits: Vec<u32>) -> Result<()> {
         limits.sort_unstable();
         limits.dedup();
         limits.retain(|limit| !self.search.tried.contains_key(limit));
+        limits.retain(|&limit| self.false_lead.is_none() || limit <= self.middle_end);
         if let [first, .., last] | [first @ last] = limits[..] {
             self.workshop.announce(format!("Trying passes {first} to {last} of {}", self.passes.len()));
         }
-        let readings = limits.par_iter().with_max_len(1).map(|&limit| self.read(Selection::up_to(limit)));
-        for (&limit, reading) in limits.iter().zip(readings.collect::<Result<Vec<_>>>()?) {
-            self.search.tried.insert(limit, reading.as_ref().map(Reading::percent));
-            self.readings.extend(reading.map(|reading| (limit, reading)));
+        let sides = limits.par_iter().with_max_len(1).map(|&limit| self.side(limit)).collect::<Result<Vec<_>>>()?;
+        limits.into_iter().zip(sides).for_each(|(limit, side)| self.record(limit, side));
+        Ok(())
+    }
+
+    fn sample(&mut self, low: u32, high: u32, effort: Effort) -> Result<()> {
+        self.try_limits(match effort {
+            Effort::Bisect => self.search.between(low, high),
+            Effort::EveryPass => self.search.suspects.clone(),
+        })
+    }
+
+    fn find_falls(&mut self) -> Result<()> {
+        self.narrow()?;
+        // The code generator's passes do not undo each other as the middle end's do.
+        self.try_limits(self.search.nearby(|limit| limit <= self.middle_end))?;
+        self.narrow()
+    }
+
+    /// Measures each fall in the middle end again with the whole code generator, and searches on if it is then gone.
+    ///
+    /// To search in that way from the start would blame a loss in the code generator on the pass that enables it.
+    fn check_falls(&mut self, effort: Effort) -> Result<()> {
+        while let Some(fall @ (_, high)) = self.search.falls().into_iter().find(|&(_, high)| {
+            high <= self.middle_end && !self.checks.contains_key(&high) && !self.sides[&high].selection.has_back_end()
+        }) {
+            self.workshop.announce(format!("Checking pass {high} with the whole code generator"));
+            let Some(side) = self.side_with_back_end(high)? else {
+                self.checks.insert(high, Check::Impossible);
+                continue;
+            };
+            if self.search.needed_to_undo(fall).is_none_or(|needed| side.reading.percent() < needed) {
+                self.checks.insert(high, Check::Confirmed(side.reading));
+                continue;
+            }
+            if self.search.recovery(fall).is_none() {
+                // If the variable is back once instructions are selected, a later pass is what loses it.
+                let is_selection =
+                    |&it: &u32| passes::numbered(&self.passes, it).is_some_and(|it| it.stage == Stage::Selection);
+                self.try_limits(self.search.suspects.iter().copied().rfind(is_selection).into_iter().collect())?;
+            }
+            if self.search.recovery(fall).is_some() {
+                self.search.dismissed.push(high);
+                self.narrow()?;
+            } else {
+                self.search_with_back_end(side, effort)?;
+            }
         }
         Ok(())
+    }
+
+    /// Forgets the limits from this one on, whose false loss hides the real one, and searches the middle end anew.
+    fn search_with_back_end(&mut self, first: Side, effort: Effort) -> Result<()> {
+        let limit = first.selection.limit;
+        self.false_lead = Some(limit);
+        self.search.tried.retain(|&it, _| it < limit);
+        self.search.dismissed.retain(|&it| it < limit);
+        self.checks.retain(|&it, _| it < limit);
+        self.record(limit, Some(first));
+        self.try_limits(vec![self.middle_end])?;
+        self.sample(limit, self.middle_end, effort)?;
+        self.find_falls()
     }
 
     fn narrow(&mut self) -> Result<()> {
@@ -203,17 +271,20 @@ impl<'w> Bisector<'w> {
     }
 
     fn fall(&self, low: u32, high: u32) -> Result<Fall> {
-        let side = |limit| Side { selection: Selection::up_to(limit), reading: self.readings[&limit].clone() };
+        let side = |limit| self.sides[&limit].clone();
         let mut fall = Fall {
             passes: self.passes.iter().filter(|pass| (low + 1..=high).contains(&pass.number)).cloned().collect(),
             before: side(low),
             after: side(high),
             failing: None,
             recovered_by: self.search.recovery((low, high)),
+            check: self.checks.get(&high).cloned().unwrap_or(Check::Needless),
         };
         if let [_, .., needed] = &fall.passes[..] {
             fall.failing = Some((low + 1, needed.clone()));
-            self.narrow_past_failures(&mut fall, high)?;
+            if !fall.after.selection.has_back_end() {
+                self.narrow_past_failures(&mut fall, high)?;
+            }
         }
         Ok(fall)
     }
@@ -226,7 +297,7 @@ impl<'w> Bisector<'w> {
         // Limit `needed - 1` with that pass on is the side after the fall. The side before has yet to be shown.
         let (mut next, mut low, mut high) = (first, first, needed - 1);
         loop {
-            let selection = Selection { limit: next, also: Some(needed) };
+            let selection = Selection { limit: next, rest: Rest::Pass(needed) };
             let Some(reading) = self.read(selection)? else { return Ok(()) };
             if reading.percent() >= midway {
                 (low, fall.before) = (next, Side { selection, reading });
@@ -243,11 +314,10 @@ impl<'w> Bisector<'w> {
     }
 
     fn culprit(&self, index: usize, fall: &Fall) -> Culprit {
-        let command = self.workshop.command;
-        let shown = |side: &Side, object| command.shown(&command.for_llvm(&[&side.selection.option()]), object);
+        let shown = |side: &Side, stem| side.selection.shown(self.workshop.command, stem);
         Culprit {
             fall: index,
-            commands: [shown(&fall.before, "before.o"), shown(&fall.after, "after.o")],
+            commands: [shown(&fall.before, "before"), shown(&fall.after, "after")],
             change: ir_change::across(self.workshop, &self.subject, fall),
         }
     }

@@ -12,6 +12,7 @@ mod llvm;
 mod passes;
 mod report;
 mod search;
+mod selection;
 mod subject;
 mod survey;
 mod workshop;

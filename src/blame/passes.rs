@@ -1,5 +1,10 @@
 //! The passes that LLVM lists under `-opt-bisect-limit`.
 
+use crate::model::names::demangle;
+
+/// What stands between the symbols in a target.
+const SEPARATORS: [char; 4] = [' ', '(', ')', ','];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pass {
     /// From 1. Limit N runs passes 1 to N.
@@ -21,8 +26,17 @@ pub enum Stage {
 }
 
 impl Pass {
+    /// The target, with its symbols demangled.
+    pub fn readable_target(&self) -> String {
+        let readable = |piece: &str| {
+            let word = piece.trim_end_matches(SEPARATORS);
+            demangle(word) + &piece[word.len()..]
+        };
+        self.target.split_inclusive(SEPARATORS).map(readable).collect()
+    }
+
     pub fn runs_on(&self, symbol: &str) -> bool {
-        self.target.split([' ', '(', ')', ',']).any(|word| word == symbol)
+        self.target.split(SEPARATORS).any(|word| word == symbol)
     }
 }
 
@@ -51,6 +65,12 @@ pub fn parse(log: &str) -> Vec<Pass> {
     passes
 }
 
+/// The highest number that LLVM gave to a pass, whether or not it ran.
+pub fn last_number(log: &str) -> u32 {
+    let number = |line: &str| line.strip_prefix("BISECT: ")?.split_once('(')?.1.split_once(')')?.0.parse().ok();
+    log.lines().filter_map(number).max().unwrap_or(0)
+}
+
 pub fn numbered(passes: &[Pass], number: u32) -> Option<&Pass> {
     passes.binary_search_by_key(&number, |pass| pass.number).ok().map(|index| &passes[index])
 }
@@ -58,6 +78,14 @@ pub fn numbered(passes: &[Pass], number: u32) -> Option<&Pass> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn targets_are_demangled_and_skipped_passes_have_numbers() {
+        let log = "BISECT: running pass (1) inline on (_ZN1a1f17h0123456789abcdefE, _ZN1S1gEi, h)\n\
+                   BISECT: NOT running pass (2) sroa on h\n";
+        assert_eq!(parse(log)[0].readable_target(), "(a::f, S::g, h)");
+        assert_eq!(last_number(log), 2);
+    }
 
     #[test]
     fn stages_follow_from_targets_and_order() {

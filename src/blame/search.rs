@@ -20,6 +20,8 @@ pub struct Search {
     /// Coverage in percent by limit, or `None` where the compiler fails.
     pub tried: BTreeMap<u32, Option<f64>>,
     pub threshold: f64,
+    /// The limits at which a fall has turned out to be an effect of measuring.
+    pub dismissed: Vec<u32>,
 }
 
 impl Search {
@@ -34,7 +36,10 @@ impl Search {
     /// The neighbouring measured limits between which coverage falls.
     pub fn falls(&self) -> Vec<(u32, u32)> {
         let pairs = self.measured().zip(self.measured().skip(1));
-        pairs.filter(|(a, b)| self.is_fall(a.1, b.1)).map(|(a, b)| (a.0, b.0)).collect()
+        pairs
+            .filter(|(a, b)| self.is_fall(a.1, b.1) && !self.dismissed.contains(&b.0))
+            .map(|(a, b)| (a.0, b.0))
+            .collect()
     }
 
     /// Halfway down from the best coverage seen to the final one, unless that is no loss.
@@ -86,11 +91,16 @@ impl Search {
         limits
     }
 
-    /// The first limit after this fall at which most of it is made good, and the threshold is regained if it crossed that.
-    pub fn recovery(&self, (low, high): (u32, u32)) -> Option<u32> {
+    /// The coverage at which most of this fall is made good, and the threshold is regained if it crossed that.
+    pub fn needed_to_undo(&self, (low, high): (u32, u32)) -> Option<f64> {
         let (before, after) = (self.tried[&low]?, self.tried[&high]?);
         let midway = (before + after) / 2.0;
-        let needed = if before >= self.threshold { midway.max(self.threshold) } else { midway };
+        Some(if before >= self.threshold { midway.max(self.threshold) } else { midway })
+    }
+
+    /// The first limit after this fall at which it is undone.
+    pub fn recovery(&self, (low, high): (u32, u32)) -> Option<u32> {
+        let needed = self.needed_to_undo((low, high))?;
         self.measured().find(|&(limit, percent)| limit > high && percent >= needed).map(|it| it.0)
     }
 
@@ -142,7 +152,7 @@ mod tests {
     fn a_fall_that_is_undone_matters_only_next_to_one_that_lasts() {
         let coverage = [(9, 99.0), (10, 0.0), (11, 99.0), (289, 99.0), (290, 9.0), (299, 90.0), (300, 9.0)];
         let tried = coverage.map(|(limit, percent)| (limit, Some(percent))).into();
-        let search = Search { suspects: (1..400).collect(), tried, threshold: 50.0 };
+        let search = Search { suspects: (1..400).collect(), tried, threshold: 50.0, ..Search::default() };
         let judged: Vec<_> = search.falls().into_iter().map(|it| (search.recovery(it), search.matters(it))).collect();
         assert_eq!(judged, [(Some(11), false), (Some(299), true), (None, true)]);
     }
@@ -151,7 +161,7 @@ mod tests {
     fn a_fall_lasts_until_the_threshold_that_it_crossed_is_regained() {
         let coverage = [(7, 100.0), (8, 0.0), (14, 66.0), (99, 66.0), (100, 0.0), (101, 66.0)];
         let tried = coverage.map(|(limit, percent)| (limit, Some(percent))).into();
-        let search = Search { suspects: (1..400).collect(), tried, threshold: 83.0 };
+        let search = Search { suspects: (1..400).collect(), tried, threshold: 83.0, ..Search::default() };
         let judged: Vec<_> = search.falls().into_iter().map(|it| (search.recovery(it), search.matters(it))).collect();
         assert_eq!(judged, [(None, true), (Some(101), false)]);
     }
@@ -160,7 +170,7 @@ mod tests {
     fn coming_back_nearly_whole_is_no_loss_but_falling_to_there_is() {
         for (between, threshold) in [(0.0, NEARLY_WHOLE), (92.0, 96.0)] {
             let tried = [(7, Some(100.0)), (8, Some(between)), (14, Some(92.0))].into();
-            let mut search = Search { suspects: Vec::new(), tried, threshold: 96.0 };
+            let mut search = Search { suspects: Vec::new(), tried, threshold: 96.0, ..Search::default() };
             search.excuse_prologue();
             assert_eq!(search.threshold, threshold);
         }

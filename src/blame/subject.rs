@@ -27,8 +27,8 @@ pub struct Subject {
     pub symbols: Vec<String>,
     pub function_line: u32,
     pub variable: String,
-    /// Without its folder.
-    pub file: String,
+    /// From the current folder if it lies there, and otherwise as the debug info has it.
+    pub path: String,
     /// 0 if the debug info gives none.
     pub line: u32,
 }
@@ -58,6 +58,11 @@ fn line_of(function_line: u32, variable_line: u32) -> u32 {
 
 fn symbol_of(function: &SourceFunction) -> &str {
     if function.linkage_name.is_empty() { &function.name } else { &function.linkage_name }
+}
+
+fn from_here(path: &str) -> String {
+    let within = std::env::current_dir().ok().and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str());
+    within.unwrap_or(path).to_owned()
 }
 
 fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
@@ -122,7 +127,7 @@ impl Subject {
             symbols: chosen.iter().map(|(function, _)| symbol_of(function).to_owned()).collect(),
             function_line: function.line,
             variable: name.clone(),
-            file: paths::file_name(function.file_of(variable)).to_owned(),
+            path: from_here(function.file_of(variable)),
             line: variable.line,
         })
     }

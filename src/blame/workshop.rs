@@ -80,10 +80,25 @@ impl<'c> Workshop<'c> {
         product: Product,
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
     ) -> Result<Run<T>> {
+        self.compile_by(self.command, extra, product, read)
+    }
+
+    /// Makes an object with another command for the same compiler.
+    pub fn compile_other(&self, command: &CompileCommand) -> Result<Run<String>> {
+        self.compile_by(command, &[], Product::Object, whole_text)
+    }
+
+    fn compile_by<T: Send>(
+        &self,
+        command: &CompileCommand,
+        extra: &[String],
+        product: Product,
+        read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
+    ) -> Result<Run<T>> {
         let prepare = |program: &mut Command, output: &Path| {
-            let quiet = self.command.quiet_arguments().iter().map(|&it| it.to_owned());
+            let quiet = command.quiet_arguments().iter().map(|&it| it.to_owned());
             let extra: Vec<String> = extra.iter().cloned().chain(quiet).collect();
-            program.args(self.command.arguments_for(&extra, product, &output.to_string_lossy()));
+            program.args(command.arguments_for(&extra, product, &output.to_string_lossy()));
         };
         self.run(prepare, read).inspect(|_| self.progress.inc(1))
     }

@@ -83,6 +83,42 @@ fn a_fall_that_is_only_partly_undone_is_blamed() {
 }
 
 #[test]
+#[ignore = "needs clang 19 and 22"]
+fn an_unused_parameter_is_judged_with_the_whole_code_generator() {
+    let folder = corpus();
+    folder.sh("mkdir src; mv unused-parameter.c src");
+    let options = "--target=x86_64-linux-gnu -O2 -g -Werror -c src/unused-parameter.c";
+    for (compiler, pass) in [("clang-22", "deadargelim"), ("clang-19", "DeadArgumentEliminationPass")] {
+        let report = blame(&folder, "dropped", "unused", &format!("{compiler} {options}"));
+        assert_eq!([&report["pass"], &report["verdict"]], [pass, "one_drop"]);
+        assert_eq!([&report["before_percent"], &report["after_percent"]], [100.0, 0.0]);
+        assert_eq!([&report["file"], &report["path"]], ["unused-parameter.c", "src/unused-parameter.c"]);
+        assert_eq!(report["confirmed"], true);
+        assert_reproduces(&folder, &report);
+        let report = blame(&folder, "kept", "unused", &format!("{compiler} {options}"));
+        assert_eq!([&report["verdict"], &report["rows"]], [&json!("no_drop"), &json!([])]);
+    }
+    // The compiler's own word that this pass is the one.
+    folder.sh(&format!("clang-22 {options} -mllvm -opt-disable=deadargelim -o without.o"));
+    let rows = &folder.json("without.o --by variable --function dropped")["rows"];
+    assert_eq!(
+        rows.as_array().unwrap().iter().find(|it| it["variable"] == "unused").unwrap()["coverage_percent"],
+        100.0
+    );
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn a_fall_that_cannot_be_checked_is_said_to_be_unconfirmed() {
+    let folder = corpus();
+    write_script(&folder, "limited", "case \"$*\" in *-opt-bisect=* | *'-x ir'*) exit 1 ;; esac\nexec clang-22 \"$@\"");
+    let command = "./limited --target=x86_64-linux-gnu -O2 -g -c unused-parameter.c";
+    assert_eq!(blame(&folder, "dropped", "unused", command)["confirmed"], false);
+    let run = folder.run(&format!("blame --function dropped --variable unused -- {command}")).exits(0);
+    assert!(run.stdout.contains("Unconfirmed"), "{}", run.stdout);
+}
+
+#[test]
 #[ignore = "needs clang 22"]
 fn commands_with_operands_after_dashes_or_options_that_need_lto_work() {
     let folder = corpus();

@@ -5,14 +5,18 @@ use serde_json::json;
 use super::{culprit_fields, lines_lost, reproduction};
 
 use crate::blame::ir_change::IrChange;
-use crate::blame::llvm::{Bisection, Culprit, Effort, Fall};
-use crate::blame::passes::Stage;
+use crate::blame::llvm::{Bisection, Check, Culprit, Effort, Fall};
+use crate::blame::passes::{Pass, Stage};
 use crate::blame::{NEARLY_WHOLE, SMALLEST_LOSS};
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
 
 /// A diff's lines are shorter reading than a table's rows.
 const DIFF_LINES_PER_ROW: usize = 3;
+
+const UNCHECKED: &str = "Unconfirmed: past the limit the code generator works as at -O0, which itself drops unused \
+    parameters and values, and this command could not be run with the whole code generator instead. The fall may be \
+    only that, and hide a later one.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
@@ -110,6 +114,21 @@ impl Bisection {
                  a later pass that always runs, such as register allocation or live debug values.",
             ));
         }
+        match &fall.check {
+            Check::Impossible => lines.push(Line::new(UNCHECKED)),
+            Check::Confirmed(reading) if (reading.percent() - fall.after.reading.percent()).abs() >= SMALLEST_LOSS => {
+                let line = Line::new("Past the limit the code generator works as at -O0. With all its passes, ");
+                lines.push(line.text("coverage after this one is ").cell(reading.cell()).text("."));
+            }
+            _ => {}
+        }
+        if let Some(lead) = self.false_lead.as_ref().filter(|_| fall.after.selection.has_back_end()) {
+            lines.push(Line::new("A plain -opt-bisect-limit points to ").name(&lead.name).text(format!(
+                ", pass {}, because past the limit the code generator works as at -O0 and drops the variable. \
+                 From there on, coverage is measured with the whole code generator.",
+                lead.number
+            )));
+        }
         let (before, after) = (fall.before.reading.code, fall.after.reading.code);
         if after.functions + after.inlined_instances == 0 {
             lines.push(Line::new("After it the function has no code of its own: it was inlined away or removed."));
@@ -139,7 +158,8 @@ impl Bisection {
     fn describe(&self, culprit: &Culprit, limit: RowLimit, document: &mut Document) {
         let fall = &self.falls[culprit.fall];
         let (before, after) = (&fall.before.reading, &fall.after.reading);
-        let place = Line::new(format!("Pass {} of {}, on ", fall.number(), self.pass_count)).name(fall.target());
+        let target = fall.passes.last().map(Pass::readable_target).unwrap_or_default();
+        let place = Line::new(format!("Pass {} of {}, on ", fall.number(), self.pass_count)).name(target);
         let mut facts = vec![
             place.text(format!(": {} before it, {} after.", before.in_words(), after.in_words())),
             lines_lost(before, after, limit),
@@ -214,6 +234,9 @@ impl Report for Bisection {
         }
         if self.culprit.is_none() && !self.falls.is_empty() {
             document.push(self.table().titled("Falls on the way"));
+            if self.falls.iter().any(|fall| matches!(fall.check, Check::Impossible)) {
+                document.push(Line::new(UNCHECKED));
+            }
         }
         let advice = match self.effort {
             Effort::Bisect => " A brief fall elsewhere could be missed; --thorough tries every pass on the function.",
@@ -246,6 +269,7 @@ impl Report for Bisection {
         let mut fields = self.subject.fields(pass.map(|pass| &*pass.name), self.verdict().key(), &self.compiler);
         fields.extend([
             ("pass_number", json!(pass.map(|pass| pass.number))),
+            ("confirmed", json!(fall.map(|fall| !matches!(fall.check, Check::Impossible)))),
             ("unoptimised_percent", json!(self.unoptimised.cell())),
             ("coverage_percent", json!(self.optimised.cell())),
         ]);

@@ -7,6 +7,7 @@ mod survey;
 use serde_json::json;
 
 use super::subject::{Reading, Subject};
+use crate::model::paths;
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Fields, Line, RowLimit};
 
@@ -18,7 +19,7 @@ impl Subject {
 
     fn setting(&self, compiler: &str) -> Line {
         Line::new("Declared at ")
-            .name(format!("{}:{}", self.file, self.shown_line()))
+            .name(format!("{}:{}", self.path, self.shown_line()))
             .text(", compiled by ")
             .name(compiler)
             .text(".")
@@ -31,7 +32,8 @@ impl Subject {
             ("verdict", json!(verdict)),
             ("function", json!(self.function)),
             ("variable", json!(self.variable)),
-            ("file", json!(self.file)),
+            ("file", json!(paths::file_name(&self.path))),
+            ("path", json!(self.path)),
             ("line", json!(self.shown_line())),
             ("compiler", json!(compiler)),
         ]
