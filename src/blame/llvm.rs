@@ -172,7 +172,16 @@ impl<'w> Bisector<'w> {
     }
 
     fn side_with_back_end(&self, limit: u32) -> Result<Option<Side>> {
-        let Some((selection, run)) = compile_with_back_end(self.workshop, limit)? else { return Ok(None) };
+        let start = |(_, side): (_, &Side)| match side.selection.rest {
+            Rest::BackEndFrom(start) => Some(start),
+            _ => None,
+        };
+        let (below, above) =
+            (self.sides.range(..limit).rev().find_map(start), self.sides.range(limit..).find_map(start));
+        let likely_start = below.filter(|_| below == above);
+        let Some((selection, run)) = compile_with_back_end(self.workshop, limit, likely_start)? else {
+            return Ok(None);
+        };
         Ok(Some(Side { selection, reading: self.subject.read(&measure(&run.output)?) }))
     }
 

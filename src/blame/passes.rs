@@ -71,6 +71,12 @@ pub fn last_number(log: &str) -> u32 {
     log.lines().filter_map(number).max().unwrap_or(0)
 }
 
+/// The number of the code generator's first pass, whether or not it ran.
+pub fn back_end_start(log: &str) -> Option<u32> {
+    let all = parse(&log.replace("BISECT: NOT running", "BISECT: running"));
+    all.iter().find(|pass| pass.stage != Stage::MiddleEnd).map(|pass| pass.number)
+}
+
 pub fn numbered(passes: &[Pass], number: u32) -> Option<&Pass> {
     passes.binary_search_by_key(&number, |pass| pass.number).ok().map(|index| &passes[index])
 }

@@ -60,9 +60,22 @@ impl Selection {
 }
 
 /// Compiles with the middle end stopped at `limit`, and the whole code generator. `None` if the compiler cannot.
-pub fn compile_with_back_end(workshop: &Workshop<'_>, limit: u32) -> Result<Option<(Selection, Run<String>)>> {
+///
+/// `likely_start` saves a compile if it is the number of the code generator's first pass.
+pub fn compile_with_back_end(
+    workshop: &Workshop<'_>,
+    limit: u32,
+    likely_start: Option<u32>,
+) -> Result<Option<(Selection, Run<String>)>> {
     let command = workshop.command;
     let compile = |selection: Selection, product| workshop.compile(&command.for_llvm(&[&selection.option()]), product);
+    if let Some(start) = likely_start {
+        let selection = Selection { limit, rest: Rest::BackEndFrom(start) };
+        let run = compile(selection, Product::Object)?;
+        if run.status.success() && passes::back_end_start(&run.printed) == Some(start) {
+            return Ok(Some((selection, run)));
+        }
+    }
     let middle_end = compile(Selection::up_to(limit), Product::Ir)?;
     if !middle_end.status.success() {
         return Ok(None);
