@@ -94,6 +94,9 @@ fn an_unused_parameter_is_judged_with_the_whole_code_generator() {
         assert_eq!([&report["before_percent"], &report["after_percent"]], [100.0, 0.0]);
         assert_eq!([&report["file"], &report["path"]], ["unused-parameter.c", "src/unused-parameter.c"]);
         assert_eq!(report["confirmed"], true);
+        // A plain limit would mean that the input shows no false fall.
+        let after = report["commands"]["after"].as_str().unwrap();
+        assert!(after.contains(if compiler == "clang-22" { "-opt-bisect=1-" } else { "-x ir after.ll" }), "{after}");
         assert_reproduces(&folder, &report);
         let report = blame(&folder, "kept", "unused", &format!("{compiler} {options}"));
         assert_eq!([&report["verdict"], &report["rows"]], [&json!("no_drop"), &json!([])]);
