@@ -1,8 +1,9 @@
 //! The simulator of LLVM's debug-info handling.
 //!
-//! Each part reads only those before it: `parallel`, `ir`, `encode` (DWARF expressions), `salvage`, `policy`,
-//! `machine` (the model's code), `track` (its location lists), `model`, `emit` (its object), `check`, `trace`,
-//! `focus` (the functions asked for), `figures`, `llc` (the other back end), `simulate` and `report`.
+//! Each part reads only those before it: `parallel`, `ir`, `lowered_expression` and `encode` (DWARF expressions),
+//! `salvage`, `policy`, `machine` (the model's code), `track` (its location lists), `model`, `emit` (its object),
+//! `check`, `trace`, `focus` (the functions asked for), `figures`, `llc` (the other back end), `simulate` and
+//! `report`.
 
 mod check;
 mod emit;
@@ -13,6 +14,7 @@ mod focus;
 pub mod fuzz;
 pub mod ir;
 mod llc;
+mod lowered_expression;
 mod machine;
 mod model;
 mod parallel;

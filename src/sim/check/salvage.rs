@@ -16,6 +16,7 @@ use crate::sim::ir::{
     Computation, Context, Fragment, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record,
     RecordId, Value, describe_location,
 };
+use crate::sim::lowered_expression::LoweredExpression;
 
 const SAMPLES: u64 = 192;
 /// The first samples use only small numbers, which make the clearest counterexamples.
@@ -232,7 +233,7 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 }
 
-/// The record's DWARF, with operand `n` in register `n`.
+/// The DWARF that llc writes for the record, with operand `n` in register `n`.
 fn encode(record: &Record, context: &Context) -> Option<Bytecode> {
     let address = record.address_in(&record.location);
     let location = address.as_ref().unwrap_or(&record.location);
@@ -241,8 +242,9 @@ fn encode(record: &Record, context: &Context) -> Option<Bytecode> {
         bytecode.register(0);
         return Some(bytecode);
     }
-    bytecode.extend(&location.explicit_body(), |bytecode, index, _| {
-        match context.types.literal(&location.operands[index]).and_then(|literal| i64::try_from(literal).ok()) {
+    let lowered = LoweredExpression::of(location, context);
+    bytecode.extend(&lowered.body, |bytecode, index, _| {
+        match lowered.constants[index].and_then(|literal| i64::try_from(literal).ok()) {
             Some(literal) => bytecode.constant(literal as u64),
             None => bytecode.register_plus(index.try_into().ok()?, 0),
         };

@@ -57,6 +57,18 @@ impl<'a> Metadata<'a> {
         self.nodes.iter().filter(move |(_, node)| node.0 == kind).map(|(&id, _)| id)
     }
 
+    /// The number in a tuple such as `!{i32 7, !"Dwarf Version", i32 5}`.
+    pub(super) fn module_flag(&self, name: &str) -> Option<u64> {
+        let key = format!("!\"{name}\"");
+        let values = self.of_kind("").filter_map(|tuple| match *self.fields(tuple) {
+            [_, (_, Field::Text(own)), (_, Field::Text(value))] if own == key => {
+                value.split_whitespace().last()?.parse().ok()
+            }
+            _ => None,
+        });
+        values.max()
+    }
+
     fn fields(&self, id: NodeId) -> &[(&'a str, Field<'a>)] {
         self.nodes.get(&id).map_or(&[], |node| &self.fields[node.1.clone()])
     }

@@ -66,6 +66,8 @@ pub struct Context<'a> {
     pub metadata: Metadata<'a>,
     /// Whether debug records are calls of `llvm.dbg.*`, as they were before LLVM 19.
     pub debug_intrinsics: bool,
+    /// The module flag, which only [`Source::parse`] reads.
+    dwarf_version: Option<u64>,
     /// The `addrspace(N)` of those calls, on targets that keep code in a space of its own.
     intrinsic_address_space: Option<&'a str>,
     /// The attributes of each function that is declared or defined, by name.
@@ -83,6 +85,11 @@ impl<'a> Module<'a> {
 }
 
 impl Context<'_> {
+    /// Whether llc may write `DW_OP_convert`. It writes DWARF 4 for a module that names no version.
+    pub fn has_typed_stack(&self) -> bool {
+        self.dwarf_version >= Some(5)
+    }
+
     /// What a call promises, at the call site or on its callee.
     pub fn effects(&self, call: &Call) -> Effects {
         let callee = call.callee.and_then(|name| self.callees.get(name));

@@ -48,6 +48,7 @@ impl Source {
         let located = |error| Error::new(format_args!("{}:{error}", self.path.display()));
         let mut module = Module::parse(&self.text).map_err(located)?;
         module.context.file = self.path.display().to_string();
+        module.context.dwarf_version = module.context.metadata.module_flag("Dwarf Version");
         let metadata = &module.context.metadata;
         if let Some(span) = metadata.first_undefined() {
             return Err(located(SyntaxError::new(&self.text, span, "metadata that this file defines")));

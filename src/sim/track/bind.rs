@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::storage::is_fixed;
 use crate::sim::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
+use crate::sim::lowered_expression::LoweredExpression;
 use crate::sim::machine::target::Class;
 use crate::sim::machine::{Carrier, Code, Scopes, VirtualId};
 use crate::sim::policy::{IselSalvage, Lowering, Policy};
@@ -186,7 +187,8 @@ impl<'a> Binder<'_, 'a> {
         }
         let address = record.address_in(&record.location);
         let location = address.as_ref().unwrap_or(&record.location);
-        let (form, fragment) = (self.form(location, address.is_some()), record.fragment());
+        let LoweredExpression { body, constants } = LoweredExpression::of(location, self.context);
+        let (form, fragment) = (self.form(location, body, address.is_some()), record.fragment());
         let widths = location.operands.iter().map(|operand| self.context.types.bits(operand.ty));
         let is_bare = form.meaning == Meaning::Operand;
         if widths.max() > Some(if is_bare { 128 } else { 64 }) {
@@ -198,10 +200,9 @@ impl<'a> Binder<'_, 'a> {
             next
         });
         let half = |half| {
-            Some(Binding {
-                form,
-                operands: location.operands.iter().map(|op| self.source(op, half)).collect::<Option<_>>()?,
-            })
+            let operands = location.operands.iter().zip(&constants);
+            let sources = operands.map(|(operand, &constant)| self.source(operand, constant, half));
+            Some(Binding { form, operands: sources.collect::<Option<_>>()? })
         };
         let bits = record.bits(&self.context.metadata).unwrap_or(0).min(128);
         match location.operands[..] {
@@ -214,10 +215,10 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    fn source(&self, operand: &Operand, half: usize) -> Option<Source> {
+    fn source(&self, operand: &Operand, constant: Option<i128>, half: usize) -> Option<Source> {
         let Value::Local(local) = operand.value else {
             // llc has no way to name a global's address here.
-            return Some(Source::Constant((self.context.types.literal(operand)? >> (64 * half)) as i64));
+            return Some(Source::Constant((constant? >> (64 * half)) as i64));
         };
         match self.code.carriers[local] {
             Carrier::Virtual(register) => {
@@ -230,9 +231,9 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    fn form(&self, location: &Location, is_address: bool) -> Form {
+    fn form(&self, location: &Location, lowered: Vec<Op>, is_address: bool) -> Form {
         let (mut body, mut in_frame) = (Vec::new(), false);
-        for op in location.explicit_body() {
+        for op in lowered {
             body.push(op);
             if let Op::Arg(index) = op
                 && let Some(Carrier::Frame(offset)) =

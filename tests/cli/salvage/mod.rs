@@ -3,6 +3,7 @@
 mod against_llvm;
 mod bad_input;
 mod checker;
+mod conversions;
 pub mod generator;
 mod rules;
 

@@ -1,0 +1,82 @@
+//! What LLVM's back end makes of a record's constants and `DW_OP_LLVM_convert` operations.
+
+use gimli::{DW_ATE_signed, DW_OP_and, DW_OP_dup, DW_OP_mul, DW_OP_or, DW_OP_shl, DW_OP_shr};
+use smallvec::SmallVec;
+
+use super::ir::{Context, Location, Op, sign_extended};
+
+pub struct LoweredExpression {
+    /// Names every operand.
+    pub body: Vec<Op>,
+    /// For each operand, what is written for it if it is a literal.
+    pub constants: SmallVec<[Option<i128>; 1]>,
+}
+
+impl LoweredExpression {
+    pub fn of(location: &Location, context: &Context) -> Self {
+        let (types, mut body) = (&context.types, location.explicit_body());
+        let stack_bits = types.address_bits();
+        let mut constants: SmallVec<[_; 1]> = location
+            .operands
+            .iter()
+            .map(|operand| Some(immediate(types.literal(operand)?, types.bits(operand.ty))))
+            .collect();
+        // Instruction selection folds the conversions that directly follow a lone integer.
+        if let [operand] = &location.operands[..]
+            && let Some(mut value) = types.integer(operand).filter(|_| !location.is_list)
+        {
+            let (mut width, mut folded) = (types.bits(operand.ty), 0);
+            while let Some(&Op::Convert { bits, encoding }) = body.get(1 + folded)
+                && bits <= stack_bits
+            {
+                let zero_extends = encoding != DW_ATE_signed && width < bits;
+                value = sign_extended(if zero_extends { value & i128::from(low_bits(width)) } else { value }, bits);
+                (width, folded) = (bits, folded + 1);
+            }
+            body.drain(1..1 + folded);
+            constants[0] = Some(immediate(value, width));
+        }
+        // A value wider than the stack is unreadable either way, which its conversion goes on saying.
+        let is_too_wide = |op: &Op| matches!(*op, Op::Convert { bits, .. } if bits > stack_bits);
+        if !context.has_typed_stack() && !body.iter().any(is_too_wide) {
+            body = without_conversions(&body);
+        }
+        Self { body, constants }
+    }
+}
+
+/// Integers are sign-extended, but `true` is 1.
+fn immediate(value: i128, bits: u32) -> i128 {
+    if bits == 1 { value & 1 } else { value }
+}
+
+fn low_bits(bits: u32) -> u64 {
+    u64::MAX >> 64u32.saturating_sub(bits).min(63)
+}
+
+/// Before DWARF 5 a widening pair becomes arithmetic, and a narrowing one nothing at all.
+fn without_conversions(body: &[Op]) -> Vec<Op> {
+    let (mut ops, mut narrow) = (Vec::new(), None);
+    for &op in body {
+        let Op::Convert { bits, encoding } = op else {
+            ops.push(op);
+            continue;
+        };
+        match narrow.take().filter(|&from| from < bits) {
+            None => narrow = Some(bits),
+            // This takes the bits above the value to be zero, and is wrong after a truncation.
+            Some(from) if encoding == DW_ATE_signed => ops.extend([
+                Op::Plain(DW_OP_dup),
+                Op::Constu((from - 1).into()),
+                Op::Plain(DW_OP_shr),
+                Op::Constu(u64::MAX),
+                Op::Plain(DW_OP_mul),
+                Op::Constu(from.into()),
+                Op::Plain(DW_OP_shl),
+                Op::Plain(DW_OP_or),
+            ]),
+            Some(from) => ops.extend([Op::Constu(low_bits(from)), Op::Plain(DW_OP_and)]),
+        }
+    }
+    ops
+}
