@@ -5,6 +5,9 @@
 //! follows a last copy into a slot or a callee-saved register, and the reload of a spill that it
 //! followed. It forgets where it came from: a variable that was reloaded dies with the register, though
 //! the slot still holds it.
+//!
+//! regalloc2 often stores a reloaded value back into the slot that still holds it. LLVM's spiller
+//! deletes such a store, so here it neither ends a location nor moves one.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, Bindings, KeyId, Source};
 use super::history::{History, Spot};
+use super::machine_values::MachineValues;
 use crate::sim::ir::BlockId;
 use crate::sim::machine::target::{CALLEE_SAVED, Place, Register, RegisterSet};
 use crate::sim::machine::{Action, Code, Scopes, Step};
@@ -33,11 +37,14 @@ struct Walker<'w, 'a> {
     entry_values: bool,
     /// For each step, whether it is a copy that variables follow.
     is_followed: Vec<bool>,
+    /// For each step, whether it spills what its slot holds already.
+    is_redundant: Vec<bool>,
 }
 
 /// No tracker at all: locations end with their block.
 pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> History {
-    let walker = Walker { code, bindings, entry_values: false, is_followed: vec![false; code.steps.len()] };
+    let is_followed = vec![false; code.steps.len()];
+    let walker = Walker { code, bindings, entry_values: false, is_followed, is_redundant: redundant_spills(code) };
     let mut history = History::new(bindings.keys.len());
     for block in 0..code.blocks.len() {
         walker.walk(block, &State::new(), &mut history);
@@ -46,7 +53,13 @@ pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> History {
 }
 
 pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bool) -> History {
-    let walker = Walker { code, bindings, entry_values, is_followed: followed_copies(code) };
+    let walker = Walker {
+        code,
+        bindings,
+        entry_values,
+        is_followed: followed_copies(code),
+        is_redundant: redundant_spills(code),
+    };
     let in_scope = |key: KeyId, block| {
         scopes.is_artificial[block]
             || scopes.scope_of_variable(bindings.keys[key].variable).blocks.binary_search(&block).is_ok()
@@ -75,6 +88,22 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bo
         walker.walk(block, &state.unwrap_or_default(), &mut history);
     }
     history
+}
+
+fn redundant_spills(code: &Code) -> Vec<bool> {
+    let MachineValues { locations, live_in, .. } = MachineValues::new(code, usize::MAX);
+    let mut is_redundant = vec![false; code.steps.len()];
+    for (block, mut table) in live_in.into_iter().enumerate() {
+        for (index, step) in code.steps_in(block) {
+            if let Action::Copy { from, to: slot @ Place::Slot(_) } = step.action {
+                is_redundant[index] = locations
+                    .of(from)
+                    .all(|own| locations.find(slot, locations.all[own].1).is_none_or(|held| table[held] == table[own]));
+            }
+            locations.apply(&mut table, index, step);
+        }
+    }
+    is_redundant
 }
 
 /// LLVM follows a copy out of a register only if nothing reads that register afterwards.
@@ -162,6 +191,9 @@ impl Walker<'_, '_> {
     }
 
     fn transfer(&self, index: usize, step: &Step, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>) {
+        if self.is_redundant[index] {
+            return;
+        }
         for place in step.changed() {
             for key in history.users(place) {
                 let arrival = notes[&key].arrival.filter(|_| place.register().is_some());

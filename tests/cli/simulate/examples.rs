@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::figures;
-use crate::salvage::folder_with;
+use crate::salvage::{folder_with, module};
 use crate::support::{Folder, repository};
 
 fn example(name: &str) -> Folder {
@@ -68,6 +68,27 @@ fn a_variable_follows_its_spill_across_a_call() {
     let trace = example("spill").run("simulate in.ll --trace f").exits(0).stdout;
     assert!(trace.contains("slot0 = spill xmm0") && trace.contains("xmm0 = reload slot0"), "{trace}");
     assert_eq!(simulate("spill", "--before tracker=varloc")["check"]["checked"], 4);
+}
+
+/// `%x` arrives on the stack, and llc leaves it there throughout under either tracker.
+#[test]
+fn storing_a_slot_s_own_value_ends_no_location() {
+    let loads: String = (0..4).map(|n| format!("%v{n} = load volatile i64, ptr %p, !dbg !9\n")).collect();
+    let stores: String = (0..4).map(|n| format!("store volatile i64 %v{n}, ptr %p, !dbg !9\n")).collect();
+    let body = format!(
+        "#dbg_value(i64 %x, !10, !DIExpression(), !9)
+         {loads}br label %loop
+         loop:
+         store volatile i64 %x, ptr %p, !dbg !9
+         call void (...) @use(), !dbg !9
+         {stores}%again = load volatile i1, ptr %p
+         br i1 %again, label %loop, label %end
+         end:"
+    );
+    let folder = Folder::new();
+    folder.write("in.ll", module("@f(i64 %a, i64 %b, i32 %n, ptr %p, i64 %c, i64 %d, i64 %x)", &body));
+    let report = folder.json("simulate in.ll --check --before tracker=varloc");
+    assert_eq!(figures(&report, "covered_bytes"), figures(&report, "scope_bytes"));
 }
 
 #[test]
