@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use super::config::Config;
 use super::options::RowArgs;
 use super::output::OutputArgs;
-use super::{Outcome, files};
+use super::{Outcome, files, loading};
 use crate::diff::Diff;
 use crate::error::{Error, InFile, Result};
-use crate::model::Filter;
+use crate::model::{Filter, PathGlobs};
 use crate::sim::policy::Policy;
 use crate::sim::{Backend, Listing, Request, SIDES, Side, SimulationReport};
 use crate::view::diff::DiffReport;
@@ -58,6 +58,14 @@ pub struct Args {
     #[arg(long = "function", value_name = "NAME")]
     functions: Vec<String>,
 
+    /// Count only functions declared in files that match; repeatable
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+
+    /// Leave out functions declared in files that match; repeatable
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+
     /// Keep before.o and after.o in this folder
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
@@ -67,7 +75,7 @@ pub struct Args {
     check: bool,
 
     /// In place of the report, print a function's code with its values and variables
-    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["check", "keep", "functions"])]
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["check", "keep", "functions", "include", "exclude"])]
     trace: Option<String>,
 
     #[command(flatten)]
@@ -84,12 +92,14 @@ impl Args {
         if self.trace.is_some() {
             return output.emit(&Listing(request.trace()?)).map(|()| Outcome::Passed);
         }
-        let presentation = self.rows.presentation(&Config::default(), &request.filter()?)?;
-        let sides = request.run()?;
+        let (include, exclude) = (PathGlobs::new(&self.include)?, PathGlobs::new(&self.exclude)?);
+        let filter = Filter { include, exclude, ..request.filter()? };
+        let presentation = self.rows.presentation(&Config::default(), &filter)?;
+        let sides = request.run_within(&filter, |build| loading::warn_of_idle_globs(&filter, build))?;
         self.keep.iter().try_for_each(|folder| keep(&sides, folder, &request.inputs))?;
         let diff = Diff::new(&sides[0].build, &sides[1].build, &Filter::default(), &[]);
-        let (diff, is_narrowed) = (DiffReport::new(&diff, &presentation, &[]), !request.functions.is_empty());
-        output.emit(&SimulationReport { sides: &sides, diff: &diff, is_narrowed })?;
+        let diff = DiffReport::new(&diff, &presentation, &[]);
+        output.emit(&SimulationReport { sides: &sides, diff: &diff, filter: &filter })?;
         let is_wrong = sides.iter().flat_map(|side| &side.findings).any(|findings| !findings.wrong.is_empty());
         Ok(if is_wrong { Outcome::Failed } else { Outcome::Passed })
     }

@@ -46,6 +46,11 @@ pub struct Side {
 
 impl Request {
     pub fn run(&self) -> Result<[Side; 2]> {
+        self.run_within(&self.filter()?, |_| {})
+    }
+
+    /// Narrows both builds by `filter`, once `inspect` has seen the first one whole.
+    pub fn run_within(&self, filter: &Filter, inspect: impl FnOnce(&Build)) -> Result<[Side; 2]> {
         let focus = Focus::new(&self.functions)?;
         let mut sides = match &self.backend {
             Backend::Model { check } => {
@@ -60,11 +65,14 @@ impl Request {
                 })?
             }
         };
-        let ([before, after], filter) = (&mut sides, self.filter()?);
+        let [before, after] = &mut sides;
         fold_relabelled_instances(&mut before.build, &mut after.build);
+        inspect(&before.build);
         sides.iter_mut().for_each(|side| filter.apply(&mut side.build));
         if sides[0].build.functions.is_empty() {
-            return Err(self.no_functions());
+            let has_globs = !filter.include.is_empty() || !filter.exclude.is_empty();
+            let left_none = || Error::new(format_args!("{}: --include and --exclude leave no function", self.files()));
+            return Err(if has_globs { left_none() } else { self.no_functions() });
         }
         Ok(sides)
     }
@@ -80,8 +88,12 @@ impl Request {
         Ok(Filter { functions: NamePatterns::new(&self.functions)?, ..Filter::default() })
     }
 
+    fn files(&self) -> String {
+        self.inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+    }
+
     fn no_functions(&self) -> Error {
-        let files = self.inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ");
+        let files = self.files();
         match &self.functions[..] {
             [] => Error::new(format_args!("{files}: defines no function that has debug info")),
             names => Error::new(format_args!("{files}: no function with debug info matches `{}`", names.join("`, `"))),

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::model::Filter;
 use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
 use crate::sim::salvage::Stage;
 use crate::sim::simulate::{SIDES, Side};
@@ -9,8 +10,8 @@ use crate::sim::simulate::{SIDES, Side};
 pub struct SimulationReport<'r> {
     pub sides: &'r [Side; 2],
     pub diff: &'r dyn Report,
-    /// Whether only some functions were asked for.
-    pub is_narrowed: bool,
+    /// What the diff was narrowed by.
+    pub filter: &'r Filter,
 }
 
 /// A figure's JSON name, its label, and its value if the back end has one.
@@ -64,6 +65,8 @@ impl Side {
 enum Extent {
     /// Those that have their code, with all else that is inlined there.
     EnclosingFunctions,
+    /// Those that `--function` names, whatever their files.
+    NamedFunctions,
     WholeFiles,
 }
 
@@ -71,6 +74,7 @@ impl Extent {
     fn words(self) -> &'static str {
         match self {
             Self::EnclosingFunctions => "enclosing functions",
+            Self::NamedFunctions => "named functions",
             Self::WholeFiles => "whole files",
         }
     }
@@ -79,13 +83,18 @@ impl Extent {
 impl SimulationReport<'_> {
     /// For a side's JSON field. `None` if it covers just what was asked for.
     fn extent(&self, field: &str) -> Option<Extent> {
+        let by_name = !self.filter.functions.is_empty();
+        let by_path = !self.filter.include.is_empty() || !self.filter.exclude.is_empty();
         let extent = match field {
             "policy" | "variables_with_location" | "covered_bytes" | "scope_bytes" => None,
+            _ if !by_name => Some(Extent::WholeFiles),
             "location_list_bytes" | "line_table_bytes" if self.sides[0].model.is_none() => Some(Extent::WholeFiles),
-            "location_list_bytes" | "call_savings_bytes" | "assignable_bytes" => None,
+            "location_list_bytes" | "call_savings_bytes" | "assignable_bytes" => {
+                by_path.then_some(Extent::NamedFunctions)
+            }
             _ => Some(Extent::EnclosingFunctions),
         };
-        extent.filter(|_| self.is_narrowed)
+        extent.filter(|_| by_name || by_path)
     }
 
     fn labelled(&self, label: &str, field: &str) -> String {
@@ -186,7 +195,7 @@ impl Report for SimulationReport<'_> {
         let model = self.sides[0].model;
         let mut simulation: Map<_, _> =
             SIDES.iter().zip(self.sides).map(|(name, side)| (name.to_string(), side.json())).collect();
-        if self.is_narrowed {
+        if !self.filter.is_empty() {
             let fields = simulation[SIDES[0]].as_object().into_iter().flat_map(Map::keys);
             let wider: Value = fields.filter_map(|field| Some((field, json!(self.extent(field)?)))).collect();
             simulation.insert("not_narrowed".into(), wider);

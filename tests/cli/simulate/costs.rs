@@ -120,3 +120,21 @@ fn a_function_goes_by_the_names_that_other_commands_accept() {
         assert!((1..=figures(&report, "covered_bytes")[1]).contains(&figures(&report, "assignable_bytes")[1]));
     }
 }
+
+#[test]
+fn globs_narrow_the_variables_and_label_the_rest() {
+    let folder = with_variables(2, "", TWO_CALLS);
+    folder.write("other.ll", with_variables(3, "", TWO_CALLS).read("in.ll").replace("test.c", "other.c"));
+    let report = |options| folder.json(&format!("simulate in.ll other.ll {options}"));
+    for (options, count) in [("", 5), ("--include other.c", 3), ("--exclude other.c", 2)] {
+        assert_eq!(figures(&report(options), "variables_with_location"), [count; 2]);
+    }
+    let extents = |options| {
+        let wider = &report(options)["simulation"]["not_narrowed"];
+        json!([wider["covered_bytes"], wider["assignable_bytes"], wider["salvaged"]])
+    };
+    assert_eq!(extents("--exclude other.c"), json!([null, "whole_files", "whole_files"]));
+    assert_eq!(extents("--exclude other.c --function f"), json!([null, "named_functions", "enclosing_functions"]));
+    let error = folder.run("simulate in.ll --include other.c").exits(2).stderr;
+    assert!(error.contains("in.ll: --include and --exclude leave no function"), "{error}");
+}
