@@ -155,9 +155,10 @@ impl Walker<'_, '_> {
             notes.insert(key, *own);
         }
         // The keys assigned in this block, while their virtual registers live and are not spilled.
-        let (mut following, mut after_copy) = (FxHashMap::<KeyId, &Binding<Source>>::default(), false);
+        let mut following = FxHashMap::<KeyId, &Binding<Source>>::default();
+        // What the copies just before this step have written.
+        let mut written: Vec<Place> = Vec::new();
         for (index, step) in self.code.steps_in(block) {
-            let is_copy = matches!(step.action, Action::Copy { .. });
             let go_home = |key, binding, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>| {
                 let Some(homes) = self.homes(binding, step) else { return false };
                 let is_spilled = homes.operands.iter().all(|spot| spot.place().and_then(Place::register).is_none());
@@ -165,8 +166,17 @@ impl Walker<'_, '_> {
                 notes.entry(key).or_default().followed_spill = false;
                 !is_spilled
             };
-            if std::mem::replace(&mut after_copy, is_copy) && !is_copy {
-                following.retain(|&key, binding| go_home(key, binding, history, &mut notes));
+            if let Action::Copy { to, .. } = step.action {
+                written.push(to);
+            } else if !written.is_empty() {
+                // An edge's copies stand before its branch, where the allocator still names the homes that they reuse.
+                let is_reused = |binding| {
+                    let is_written = |spot: &Spot| spot.place().is_some_and(|place| written.contains(&place));
+                    matches!(step.action, Action::Branch)
+                        && self.homes(binding, step).is_some_and(|homes| homes.operands.iter().any(is_written))
+                };
+                following.retain(|&key, binding| !is_reused(binding) && go_home(key, binding, history, &mut notes));
+                written.clear();
             }
             if let Action::Record(record) = step.action {
                 for (key, binding) in &self.bindings.assignments[record] {

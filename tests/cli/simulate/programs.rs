@@ -48,6 +48,29 @@ fn rust_lowers_soundly() {
     lowers_soundly(&folder);
 }
 
+/// The copies on the loop's edge reuse the register of `count`, which the allocator still names as its home.
+#[test]
+fn a_register_that_an_edge_reuses_is_not_taken_for_the_variable() {
+    let folder = Folder::new();
+    folder.write(
+        "in.rs",
+        "pub fn differences(a: &str, b: &str) -> Option<usize> {
+        let (mut left, mut right, mut count) = (a.chars(), b.chars(), 0);
+        loop {
+            match (left.next(), right.next()) {
+                (Some(x), Some(y)) => count += usize::from(x != y),
+                (None, None) => return Some(count),
+                _ => return None,
+            }
+        }
+    }",
+    );
+    folder.sh("rustc --edition 2021 --crate-type lib -g -O --emit llvm-ir in.rs");
+    let check = &folder.json("simulate in.ll --check --before exact --after exact,tracker=varloc")["check"];
+    assert_eq!(check["wrong"], 0);
+    assert!(check["checked"].as_u64().unwrap() > 50);
+}
+
 #[test]
 #[ignore = "needs clang-22, llc and zlib's sources"]
 fn the_model_follows_llc() {
