@@ -62,6 +62,6 @@ pub fn read_snapshot(path: &Path) -> Result<Option<Build>> {
         return Ok(None);
     }
     let bytes = Bytes::open(path)?;
-    let is_meant = snapshot::is_snapshot(&bytes) || path.extension().is_some_and(|extension| extension == "dbgstats");
+    let is_meant = snapshot::is_snapshot(&bytes) || snapshot::is_named_like_one(path);
     is_meant.then(|| snapshot::read(&bytes).in_file(path)).transpose()
 }

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use clap::CommandFactory;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 
+use super::Cli;
 use crate::error::{Error, Result};
 
 /// Names the command that has an unknown flag, in place of the tip to pass it as a value.
@@ -24,10 +26,10 @@ pub fn with_owner_of_flag(mut error: clap::Error, cli: &clap::Command) -> clap::
     error
 }
 
-pub fn refuse_misspelt_command(inputs: &[PathBuf], cli: &clap::Command) -> Result<()> {
+pub fn refuse_misspelt_command(inputs: &[PathBuf]) -> Result<()> {
     let Some(word) = inputs.first().filter(|path| !path.exists()).and_then(|path| path.to_str()) else { return Ok(()) };
     let is_close = |name: &&str| strsim::damerau_levenshtein(word, name) <= name.len() / 3;
-    match cli.get_subcommands().map(clap::Command::get_name).find(is_close) {
+    match Cli::command().get_subcommands().map(clap::Command::get_name).find(is_close) {
         Some(name) => {
             Err(Error::in_file(word, format_args!("no such file or command; did you mean `dbgstats {name}`?")))
         }

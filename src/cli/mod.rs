@@ -97,7 +97,7 @@ impl Cli {
         let mut command = Self::command();
         let matches = command
             .try_get_matches_from_mut(std::env::args_os())
-            .unwrap_or_else(|error| hints::with_owner_of_flag(error, &Self::command()).exit());
+            .unwrap_or_else(|error| hints::with_owner_of_flag(error, &command).exit());
         let is_given =
             |id: &clap::Id| matches.value_source(id.as_str()) == Some(clap::parser::ValueSource::CommandLine);
         let stray = command
@@ -125,7 +125,7 @@ impl Cli {
             Some(Command::Man(args)) => args.run(),
             None if self.statistics => statistics::run(&self.analyze.inputs),
             None => {
-                hints::refuse_misspelt_command(&self.analyze.inputs, &Self::command())?;
+                hints::refuse_misspelt_command(&self.analyze.inputs)?;
                 self.analyze.run()
             }
         }

@@ -99,6 +99,16 @@ impl InputArgs {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Filters")]
 struct FilterArgs {
+    #[command(flatten)]
+    globs: GlobArgs,
+
+    /// Count only functions with this name, which may hold * and ?; repeatable
+    #[arg(long, value_name = "NAME")]
+    function: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct GlobArgs {
     /// Count only functions declared in files that match; repeatable
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
@@ -106,19 +116,22 @@ struct FilterArgs {
     /// Leave out functions declared in files that match; repeatable
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
+}
 
-    /// Count only functions with this name, which may hold * and ?; repeatable
-    #[arg(long, value_name = "NAME")]
-    function: Vec<String>,
+impl GlobArgs {
+    pub fn filter(&self, config: &Config) -> Result<Filter> {
+        Ok(Filter {
+            include: PathGlobs::new(&or_configured(&self.include, &config.include.0))?,
+            exclude: PathGlobs::new(&or_configured(&self.exclude, &config.exclude.0))?,
+            ..Filter::default()
+        })
+    }
 }
 
 impl FilterArgs {
     fn filter(&self, config: &Config) -> Result<Filter> {
-        Ok(Filter {
-            include: PathGlobs::new(&or_configured(&self.include, &config.include.0))?,
-            exclude: PathGlobs::new(&or_configured(&self.exclude, &config.exclude.0))?,
-            functions: NamePatterns::new(&or_configured(&self.function, &config.function.0))?,
-        })
+        let by_path = self.globs.filter(config)?;
+        Ok(Filter { functions: NamePatterns::new(&or_configured(&self.function, &config.function.0))?, ..by_path })
     }
 }
 

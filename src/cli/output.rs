@@ -7,6 +7,7 @@ use anstream::{AutoStream, ColorChoice};
 
 use super::files;
 use crate::error::{Error, Result};
+use crate::model::snapshot;
 use crate::report::{Format, Report, RowLimit, Screen};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -39,7 +40,7 @@ impl OutputArgs {
             files::refuse_overwrite(path, inputs)?;
             files::check_folder(path)?;
             let format = Format::from_extension(path).or(self.format).ok_or_else(|| {
-                if path.extension().is_some_and(|extension| extension == "dbgstats") {
+                if snapshot::is_named_like_one(path) {
                     return Error::in_file(path, "is named like a snapshot, which `dbgstats snapshot` writes");
                 }
                 Error::in_file(

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::config::Config;
-use super::options::RowArgs;
+use super::options::{GlobArgs, RowArgs};
 use super::output::OutputArgs;
 use super::{Outcome, files, loading};
 use crate::diff::Diff;
 use crate::error::{Error, InFile, Result};
-use crate::model::{Filter, PathGlobs};
+use crate::model::Filter;
 use crate::sim::policy::Policy;
 use crate::sim::{Backend, Listing, Request, SIDES, Side, SimulationReport};
 use crate::view::diff::DiffReport;
@@ -58,13 +58,8 @@ pub struct Args {
     #[arg(long = "function", value_name = "NAME")]
     functions: Vec<String>,
 
-    /// Count only functions declared in files that match; repeatable
-    #[arg(long, value_name = "GLOB")]
-    include: Vec<String>,
-
-    /// Leave out functions declared in files that match; repeatable
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
+    #[command(flatten)]
+    globs: GlobArgs,
 
     /// Keep before.o and after.o in this folder
     #[arg(long, value_name = "DIR")]
@@ -92,7 +87,7 @@ impl Args {
         if self.trace.is_some() {
             return output.emit(&Listing(request.trace()?)).map(|()| Outcome::Passed);
         }
-        let (include, exclude) = (PathGlobs::new(&self.include)?, PathGlobs::new(&self.exclude)?);
+        let Filter { include, exclude, .. } = self.globs.filter(&Config::default())?;
         let filter = Filter { include, exclude, ..request.filter()? };
         let presentation = self.rows.presentation(&Config::default(), &filter)?;
         let sides = request.run_within(&filter, |build| loading::warn_of_idle_globs(&filter, build))?;

@@ -36,11 +36,11 @@ impl Args {
             files::refuse_overwrite(&self.output, &self.inputs)?;
         }
         files::check_folder(&self.output)?;
-        let mut parts: Vec<Build> = Vec::new();
-        for path in &self.inputs {
-            let part = loading::load(&loader, path, Detail::Lines)?;
-            parts.iter().try_for_each(|earlier| check_overlap(earlier, &part))?;
-            parts.push(part);
+        let load = |path: &PathBuf| loading::load(&loader, path, Detail::Lines);
+        let mut parts = self.inputs.iter().map(load).collect::<Result<Vec<Build>>>()?;
+        let shards: Vec<Shard<'_>> = parts.iter().map(Shard::of).collect();
+        for (index, shard) in shards.iter().enumerate() {
+            shards[..index].iter().try_for_each(|earlier| check_overlap(earlier, shard))?;
         }
         // The same shards give the same file in whatever order a glob lists them.
         parts.sort_by_cached_key(|part| {
@@ -53,11 +53,24 @@ impl Args {
     }
 }
 
+struct Shard<'b> {
+    build: &'b Build,
+    /// Its units by object and source path.
+    by_name: FxHashMap<(&'b String, &'b String), Vec<&'b CompileUnit>>,
+}
+
+impl<'b> Shard<'b> {
+    fn of(build: &'b Build) -> Self {
+        let mut by_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        build.units.iter().for_each(|unit| by_name.entry((&unit.object, &unit.path)).or_default().push(unit));
+        Self { build, by_name }
+    }
+}
+
 /// Merging adds, so a build that is given twice, or also as part of an earlier merge, would count twice.
-fn check_overlap(a: &Build, b: &Build) -> Result<()> {
-    let (part, whole) = if a.units.len() < b.units.len() { (a, b) } else { (b, a) };
-    let mut by_name: FxHashMap<_, Vec<&CompileUnit>> = FxHashMap::default();
-    whole.units.iter().for_each(|unit| by_name.entry((&unit.object, &unit.path)).or_default().push(unit));
+fn check_overlap<'b>(a: &Shard<'b>, b: &Shard<'b>) -> Result<()> {
+    let (smaller, larger) = if a.build.units.len() < b.build.units.len() { (a, b) } else { (b, a) };
+    let (part, whole, by_name) = (smaller.build, larger.build, &larger.by_name);
     let namesakes: Option<Vec<_>> = part.units.iter().map(|unit| by_name.get(&(&unit.object, &unit.path))).collect();
     let is_merged = part.units.len() < whole.units.len();
     let is_contained =

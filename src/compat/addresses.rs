@@ -2,7 +2,7 @@
 
 use gimli::{DwOp, Operation, RawLocListEntry, RawRngListEntry, constants as dw};
 
-use crate::dwarf::{Entry, Program, Unit, Value};
+use crate::dwarf::{Entry, Program, Unit, Value, highest_address};
 use crate::model::Span;
 
 /// LLVM 22 cannot step over these, so it never sees an entry value that follows one.
@@ -49,7 +49,7 @@ impl<'p> Lists<'p> {
     pub fn new(program: &'p Program<'p>, unit: &'p Unit<'p>) -> Self {
         let holder = unit.skeleton.map_or(unit, |skeleton| program.unit(skeleton));
         let base = holder.root().ok().and_then(|root| root.get(dw::DW_AT_low_pc).or(root.get(dw::DW_AT_entry_pc)));
-        let tombstone = u64::MAX >> (64 - 8 * u32::from(unit.data.encoding.address_size));
+        let tombstone = highest_address(unit.data.encoding.address_size);
         Self { unit, base: base.and_then(|base| holder.address(base)), tombstone, steps: 0 }
     }
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::identity::Digest;
 use super::totals::Sum;
 use crate::dwarf::line_program::{self, LineHeader, Step};
-use crate::dwarf::{Damage, Program, Row, Unit, UnitId};
+use crate::dwarf::{Damage, Program, Row, Unit, UnitId, highest_address};
 
 #[derive(Clone, Copy, Default)]
 pub struct LineTotals {
@@ -145,7 +145,7 @@ impl Table {
     }
 
     fn run<'d>(&mut self, unit: &Unit<'d>, header: &LineHeader<'d>) -> Result<(), Damage> {
-        let tombstone = u64::MAX >> (64 - 8 * u32::from(header.address_size()));
+        let tombstone = highest_address(header.address_size());
         let (mut sequence, mut is_dead) = (Vec::new(), false);
         line_program::run(header, |step| match step {
             Step::Row(row) => sequence.extend((!is_dead).then_some(row)),

@@ -59,13 +59,15 @@ struct Known {
     file: bool,
     line: bool,
     of_type: bool,
+    origin: bool,
 }
 
 impl Known {
     fn of(lineage: &Lineage<'_>) -> Self {
-        let [file, line, of_type] =
-            [dw::DW_AT_decl_file, dw::DW_AT_decl_line, dw::DW_AT_type].map(|name| lineage.has(name));
-        Self { file, line, of_type }
+        let [file, line, of_type, origin] =
+            [dw::DW_AT_decl_file, dw::DW_AT_decl_line, dw::DW_AT_type, dw::DW_AT_abstract_origin]
+                .map(|name| lineage.has(name));
+        Self { file, line, of_type, origin }
     }
 }
 
@@ -232,9 +234,7 @@ impl<'p> Walk<'p, '_> {
         let is_inlined = entry.tag() == dw::DW_TAG_inlined_subroutine;
         if is_inlined {
             self.totals.inlined += 1;
-            self.totals.inlined_with_origin += u64::from(
-                entry.has(dw::DW_AT_abstract_origin) || Lineage::of(self.program, entry).has(dw::DW_AT_abstract_origin),
-            );
+            self.totals.inlined_with_origin += u64::from(known.origin);
             self.totals.inlined_bytes += if context.is_inlined { 0 } else { size };
         } else {
             self.totals.out_of_line += 1;

@@ -1,7 +1,7 @@
 //! A unit's line table, one sequence of rows at a time.
 
 use super::line_program::{self, Step};
-use super::{Damage, Row, Unit};
+use super::{Damage, Row, Unit, highest_address};
 use crate::model::Span;
 
 impl Unit<'_> {
@@ -14,7 +14,7 @@ impl Unit<'_> {
         let Some(program) = self.line_program().transpose()? else { return Ok(()) };
         let header = program.header();
         self.learn_files(header);
-        let least_tombstone = (u64::MAX >> (64 - 8 * u32::from(header.address_size()))) - 1;
+        let least_tombstone = highest_address(header.address_size()) - 1;
         let mut rows: Vec<Row> = Vec::new();
         // While rows belong to discarded code, the address at which the live ones stopped.
         let mut live_end: Option<u64> = None;

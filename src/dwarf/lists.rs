@@ -5,12 +5,12 @@ use gimli::{
     RawRngListEntry, constants as dw,
 };
 
-use super::{Damage, Entry, Slice, Unit, Value};
+use super::{Damage, Entry, Slice, Unit, Value, highest_address};
 use crate::model::Span;
 
 impl<'d> Unit<'d> {
     fn span(&self, base: u64, start: u64, end: u64) -> Span {
-        let mask = u64::MAX >> (64 - 8 * u32::from(self.data.encoding.address_size));
+        let mask = highest_address(self.data.encoding.address_size);
         // An offset from a tombstone must not wrap round into real code.
         if base >= mask - 1 {
             return Span { start: base, end: base };

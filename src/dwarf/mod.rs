@@ -35,6 +35,12 @@ pub use unit::{Unit, UnitId};
 
 pub type Slice<'d> = gimli::EndianSlice<'d, gimli::RunTimeEndian>;
 
+/// All ones, which is also the tombstone that DWARF prescribes for discarded code.
+#[inline]
+pub fn highest_address(address_size: u8) -> u64 {
+    u64::MAX >> (64 - 8 * u32::from(address_size))
+}
+
 /// What is wrong with a unit. Boxed, to keep results on the hot path small.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]

@@ -92,8 +92,12 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub fn has_globs(&self) -> bool {
+        !self.include.is_empty() || !self.exclude.is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.include.is_empty() && self.exclude.is_empty() && self.functions.is_empty()
+        !self.has_globs() && self.functions.is_empty()
     }
 
     pub fn keeps(&self, root: &Root, function: &super::SourceFunction) -> bool {

@@ -4,6 +4,7 @@
 //! reader for the old one.
 
 use std::io::{self, Read, Write};
+use std::path::Path;
 
 use super::Build;
 use crate::error::{Error, Result};
@@ -13,6 +14,10 @@ const VERSION: u32 = 1;
 /// Real snapshots expand about sevenfold.
 const GREATEST_EXPANSION: u64 = 1_000;
 const COMPRESSION_LEVEL: i32 = 3;
+
+pub fn is_named_like_one(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "dbgstats")
+}
 
 pub fn is_snapshot(bytes: &[u8]) -> bool {
     bytes.starts_with(b"DBGSTATS")

@@ -3,7 +3,7 @@
 use gimli::{DW_ATE_signed, DW_OP_and, DW_OP_dup, DW_OP_mul, DW_OP_or, DW_OP_shl, DW_OP_shr};
 use smallvec::SmallVec;
 
-use super::ir::{Context, Location, Op, sign_extended};
+use super::ir::{Context, Location, Op, low_bits, sign_extended};
 
 pub struct LoweredExpression {
     /// Names every operand.
@@ -48,10 +48,6 @@ impl LoweredExpression {
 /// Integers are sign-extended, but `true` is 1.
 fn immediate(value: i128, bits: u32) -> i128 {
     if bits == 1 { value & 1 } else { value }
-}
-
-fn low_bits(bits: u32) -> u64 {
-    u64::MAX >> 64u32.saturating_sub(bits).min(63)
 }
 
 /// Before DWARF 5 a widening pair becomes arithmetic, and a narrowing one nothing at all.

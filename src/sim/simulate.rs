@@ -70,9 +70,8 @@ impl Request {
         inspect(&before.build);
         sides.iter_mut().for_each(|side| filter.apply(&mut side.build));
         if sides[0].build.functions.is_empty() {
-            let has_globs = !filter.include.is_empty() || !filter.exclude.is_empty();
             let left_none = || Error::new(format_args!("{}: --include and --exclude leave no function", self.files()));
-            return Err(if has_globs { left_none() } else { self.no_functions() });
+            return Err(if filter.has_globs() { left_none() } else { self.no_functions() });
         }
         Ok(sides)
     }

@@ -51,6 +51,11 @@ pub fn sign_extended(value: i128, bits: u32) -> i128 {
     value << unused >> unused
 }
 
+/// The mask of a value this wide.
+pub fn low_bits(bits: u32) -> u64 {
+    u64::MAX >> 64u32.saturating_sub(bits).min(63)
+}
+
 impl BinaryOp {
     /// The DWARF operation that looks like this one. Its signedness may differ.
     pub fn opcode(self) -> DwOp {

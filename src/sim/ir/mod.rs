@@ -25,7 +25,7 @@ use rustc_hash::FxHashMap;
 
 pub use attributes::{Attributes, Effects};
 pub use cfg::Cfg;
-pub use computation::{Computation, Input, Operation, sign_extended};
+pub use computation::{Computation, Input, Operation, low_bits, sign_extended};
 pub use expression::{Expression, Fragment, Op};
 pub use formula::{Formula, Term, separate_steps};
 pub use function::*;

@@ -84,7 +84,7 @@ impl SimulationReport<'_> {
     /// For a side's JSON field. `None` if it covers just what was asked for.
     fn extent(&self, field: &str) -> Option<Extent> {
         let by_name = !self.filter.functions.is_empty();
-        let by_path = !self.filter.include.is_empty() || !self.filter.exclude.is_empty();
+        let by_path = self.filter.has_globs();
         let extent = match field {
             "policy" | "variables_with_location" | "covered_bytes" | "scope_bytes" => None,
             _ if !by_name => Some(Extent::WholeFiles),

@@ -15,7 +15,7 @@ use gimli::{
 
 use super::Miss;
 use super::rules::Recipe;
-use crate::sim::ir::{BinaryOp, Computation, Op, Operation, Predicate, Relation};
+use crate::sim::ir::{BinaryOp, Computation, Op, Operation, Predicate, Relation, low_bits};
 
 /// What the bits above a value have to be.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,10 +63,6 @@ pub fn finish(computation: &Computation) -> Recipe {
         return Recipe::new();
     }
     vec![Op::Constu(low_bits(computation.bits)), Op::Plain(DW_OP_and)]
-}
-
-fn low_bits(bits: u32) -> u64 {
-    u64::MAX >> 64u32.saturating_sub(bits)
 }
 
 impl Writer<'_> {
