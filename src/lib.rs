@@ -11,9 +11,11 @@ mod diff;
 mod dwarf;
 mod error;
 mod explain;
+mod flow;
 #[cfg(fuzzing)]
 mod fuzz;
 mod input;
+mod ir;
 mod load;
 mod measure;
 mod model;

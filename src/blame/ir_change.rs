@@ -9,7 +9,7 @@ use super::passes::Stage;
 use super::subject::Subject;
 use super::workshop::Workshop;
 use crate::error::{InFile, Result};
-use crate::sim::ir::{Context, Function, Item, Module, NodeId, Record};
+use crate::ir::{Context, Function, Item, Module, NodeId, Record};
 
 const CONTEXT_LINES: usize = 2;
 

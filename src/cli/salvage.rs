@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::output::OutputArgs;
 use super::{Outcome, files};
 use crate::error::{Error, InFile, Result};
-use crate::sim::ir::Source;
+use crate::ir::Source;
 use crate::sim::policy::Policy;
 use crate::sim::{Catalogue, SalvageReport, in_parallel, salvage_file};
 

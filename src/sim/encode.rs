@@ -2,7 +2,7 @@
 
 use gimli::{DwAte, DwOp, Operation, leb128};
 
-use crate::sim::ir::Op;
+use crate::ir::Op;
 
 /// What the model back end writes.
 pub const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 5 };

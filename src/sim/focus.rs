@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::ir::{Function, Metadata, NodeId};
 use super::machine::scope_of;
 use crate::error::Result;
+use crate::ir::{Function, Metadata, NodeId};
 use crate::model::{NamePatterns, SourceFunction};
 
 pub struct Focus<'f> {

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::emit::DebugInfo;
-use super::ir::{Module, Source};
 use super::model::Lowered;
 use super::policy::Policy;
 use super::salvage_file;
+use crate::ir::{Module, Source};
 
 /// Reads, salvages, checks, writes and lowers any text. Errors are fine; a panic or a hang is a bug.
 pub fn fuzz_ir(text: &str) {

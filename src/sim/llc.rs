@@ -4,11 +4,11 @@ use std::path::Path;
 use std::process::Command;
 
 use super::focus::Focus;
-use super::ir::{self, Source};
 use super::parallel::in_parallel;
 use super::policy::{Lowering, Policy, Tracker};
 use super::salvage::{SalvageCounts, salvage};
 use crate::error::{Error, InFile, Result};
+use crate::ir::{self, Source};
 
 /// How triples begin on which llc can use either tracker. On others `instr-ref` loses variables or crashes.
 const TARGETS_WITH_BOTH_TRACKERS: [&str; 8] = ["x86_64", "amd64", "i386", "i486", "i586", "i686", "aarch64", "arm64"];

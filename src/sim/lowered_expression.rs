@@ -3,7 +3,7 @@
 use gimli::{DW_ATE_signed, DW_OP_and, DW_OP_dup, DW_OP_mul, DW_OP_or, DW_OP_shl, DW_OP_shr};
 use smallvec::SmallVec;
 
-use super::ir::{Context, Location, Op, low_bits, sign_extended};
+use crate::ir::{Context, Location, Op, low_bits, sign_extended};
 
 pub struct LoweredExpression {
     /// Names every operand.

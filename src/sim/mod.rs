@@ -1,6 +1,6 @@
 //! The simulator of LLVM's debug-info handling.
 //!
-//! Each part reads only those before it: `parallel`, `ir`, `lowered_expression` and `encode` (DWARF expressions),
+//! Each part reads only those before it: `parallel`, `lowered_expression` and `encode` (DWARF expressions),
 //! `salvage`, `policy`, `machine` (the model's code), `track` (its location lists), `model`, `emit` (its object),
 //! `check`, `trace`, `focus` (the functions asked for), `figures`, `llc` (the other back end), `simulate` and
 //! `report`.
@@ -12,7 +12,6 @@ mod figures;
 mod focus;
 #[cfg(fuzzing)]
 pub mod fuzz;
-pub mod ir;
 mod llc;
 mod lowered_expression;
 mod machine;
@@ -28,8 +27,8 @@ mod track;
 use rayon::prelude::*;
 
 use crate::error::Result;
+use crate::ir::{self, Source};
 use check::Findings;
-use ir::Source;
 pub use parallel::in_parallel;
 use policy::Policy;
 pub use report::{Catalogue, Listing, SalvageReport, SimulationReport};

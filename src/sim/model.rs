@@ -1,6 +1,6 @@
 //! Runs the model back end on one function, under two policies.
 
-use crate::sim::ir::{Context, Function, NodeId};
+use crate::ir::{Context, Function, NodeId};
 use crate::sim::machine::{Code, Scopes};
 use crate::sim::policy::Policy;
 use crate::sim::salvage::{Salvaged, salvage};

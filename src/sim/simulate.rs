@@ -6,7 +6,6 @@ use super::check::{Findings, check_side};
 use super::emit::DebugInfo;
 use super::figures::ModelFigures;
 use super::focus::Focus;
-use super::ir::{Module, Source};
 use super::llc::Llc;
 use super::model::Lowered;
 use super::parallel::{both, in_parallel};
@@ -15,6 +14,7 @@ use super::salvage::SalvageCounts;
 use super::trace;
 use crate::diff::fold_relabelled_instances;
 use crate::error::{Error, InFile, Result};
+use crate::ir::{Module, Source};
 use crate::load::Loader;
 use crate::model::{Build, Detail, Filter, NamePatterns};
 

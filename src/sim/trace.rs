@@ -5,12 +5,12 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 
 use super::encode::disassemble;
-use super::ir::{Fragment, Function, Value as IrValue, describe_location};
 use super::machine::target::Place;
 use super::machine::{Action, Code, Step, VirtualId};
 use super::model::Lowered;
 use super::policy::Policy;
 use super::track::{MachineValues, Value};
+use crate::ir::{Fragment, Function, Value as IrValue, describe_location};
 
 const LOST: &str = "lost";
 

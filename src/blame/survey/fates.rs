@@ -2,7 +2,7 @@
 
 use super::matching;
 use super::snapshot::{InstructionId, Record, Snapshot};
-use crate::sim::ir::RecordKind;
+use crate::ir::RecordKind;
 
 /// LLVM gives up on an expression long before this.
 const LONGEST_CHAIN: usize = 128;

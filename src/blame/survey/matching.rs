@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::snapshot::{InstructionId, Record, Snapshot};
-use crate::sim::ir::RecordKind;
+use crate::ir::RecordKind;
 
 /// The surviving instruction that a record stands before, or else (true) the one it comes after.
 type Anchor<'a> = Option<(InstructionId<'a>, bool)>;

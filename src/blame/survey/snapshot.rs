@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::sim::ir::{self, Expression, Item, Kind, Module, RecordKind, SyntaxError};
+use crate::ir::{self, Expression, Item, Kind, Module, RecordKind, SyntaxError};
 use crate::sim::policy::Policy;
 
 /// Its rules for arithmetic are named after their opcodes. Those for addresses need types, which a dump lacks.

@@ -3,7 +3,7 @@
 //! A value is held zero-extended.
 
 use super::scramble;
-use crate::sim::ir::{BinaryOp, Computation, Operand, Operation, Promises, Relation, Term, Types, Value};
+use crate::ir::{BinaryOp, Computation, Operand, Operation, Promises, Relation, Term, Types, Value};
 
 pub const WIDEST: u32 = 128;
 

@@ -2,7 +2,7 @@
 
 use super::arithmetic::{self, Computed, WIDEST, signed, truncated};
 use super::debugger::{Found, Target};
-use crate::sim::ir::{Context, Formula, Fragment, Location, Record};
+use crate::ir::{Context, Formula, Fragment, Location, Record};
 
 /// The meaning of a record before salvage or lowering touched it.
 pub struct Intent<'a> {

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use super::arithmetic::{self, Computed, Memory, truncated};
 use super::debugger::Target;
 use super::scramble;
+use crate::ir::{BlockId, Computation, Function, InstructionId, Kind, LocalId, Operand, Types, Value};
 use crate::sim::encode::BaseType;
-use crate::sim::ir::{BlockId, Computation, Function, InstructionId, Kind, LocalId, Operand, Types, Value};
 use crate::sim::machine::target::{Class, Place, RSP, Register};
 use crate::sim::machine::{Action, Carrier, Code, Step, VirtualId};
 

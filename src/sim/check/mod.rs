@@ -18,9 +18,9 @@ use readback::Emitted;
 pub use salvage::check_salvage;
 
 use crate::error::{Error, Result};
+use crate::ir::{Context, Function, Record};
 use crate::model::names::demangle;
 use crate::sim::emit::DebugInfo;
-use crate::sim::ir::{Context, Function, Record};
 use crate::sim::model::Lowered;
 use crate::sim::parallel::in_parallel;
 

@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use super::{Emitted, check_lowering};
+use crate::ir::Source;
 use crate::sim::emit::DebugInfo;
-use crate::sim::ir::Source;
 use crate::sim::machine::Code;
 use crate::sim::model::Lowered;
 use crate::sim::policy::Policy;

@@ -11,11 +11,11 @@ use super::arithmetic::{self, Computed, Memory, WIDEST, signed, truncated};
 use super::debugger::{self, Target};
 use super::intent::Intent;
 use super::{Counterexample, Findings, scramble};
-use crate::sim::encode::Bytecode;
-use crate::sim::ir::{
+use crate::ir::{
     Computation, Context, Fragment, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record,
     RecordId, Value, describe_location,
 };
+use crate::sim::encode::Bytecode;
 use crate::sim::lowered_expression::LoweredExpression;
 
 const SAMPLES: u64 = 192;

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::lines::{LineWriter, name_of};
 use super::text_address;
+use crate::ir::{Metadata, NodeId};
 use crate::sim::encode::{BaseType, Bytecode, ENCODING, operations};
-use crate::sim::ir::{Metadata, NodeId};
 use crate::sim::machine::target::RSP;
 use crate::sim::machine::{Scope, scope_of};
 use crate::sim::model::Lowered;

@@ -4,8 +4,8 @@ use gimli::write::{FileId, LineProgram, LineString};
 use rustc_hash::FxHashMap;
 
 use super::text_address;
+use crate::ir::{Metadata, NodeId};
 use crate::sim::encode::ENCODING;
-use crate::sim::ir::{Metadata, NodeId};
 use crate::sim::machine::{Code, Step};
 use crate::sim::policy::HoistLocation;
 

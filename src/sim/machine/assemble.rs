@@ -7,7 +7,7 @@ use super::allocate::{Homes, place};
 use super::select::{Selected, Unallocated};
 use super::target::{CALLEE_SAVED, RegisterSet};
 use super::{Action, Block, Code, Order, Step, size};
-use crate::sim::ir::Cfg;
+use crate::flow::Cfg;
 
 /// A jump's one-byte displacement reaches this far.
 const SHORT_REACH: u32 = 127;

@@ -22,7 +22,8 @@ pub use plan::{Order, is_static_alloca};
 pub use scopes::{Scope, Scopes, scope_of};
 use target::{Class, Place, Register, RegisterSet};
 
-use crate::sim::ir::{BlockId, Cfg, Context, Function, InstructionId, LocalId, NodeId, Operand, RecordId};
+use crate::flow::Cfg;
+use crate::ir::{BlockId, Context, Function, InstructionId, LocalId, NodeId, Operand, RecordId};
 
 /// An index into [`Code::virtuals`].
 pub type VirtualId = usize;

@@ -7,9 +7,9 @@
 use smallvec::SmallVec;
 
 use super::target::Class;
-use crate::sim::ir::{
-    BinaryOp, BlockId, Cfg, Computation, Function, Instruction, InstructionId, Item, Kind, LocalId, Operation, Types,
-    Value,
+use crate::flow::Cfg;
+use crate::ir::{
+    BinaryOp, BlockId, Computation, Function, Instruction, InstructionId, Item, Kind, LocalId, Operation, Types, Value,
 };
 
 /// At most this many steps of an address are folded into one instruction. That bounds every walk through
@@ -38,7 +38,7 @@ impl Order {
                 }
             }
         }
-        Self { cfg: Cfg::of(function), instructions, records }
+        Self { cfg: function.cfg(), instructions, records }
     }
 
     pub fn is_defined_at(&self, local: LocalId, (block, place): (BlockId, usize), function: &Function) -> bool {

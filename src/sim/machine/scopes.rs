@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Code;
-use crate::sim::ir::{BlockId, Function, Instance, Metadata, NodeId};
+use crate::ir::{BlockId, Function, Instance, Metadata, NodeId};
 
 /// An index into [`Scopes::scopes`]. The function itself is 0, and parents come before their children.
 pub type ScopeId = usize;

@@ -11,7 +11,7 @@ use super::allocate::{physical, virtual_register};
 use super::plan::{Plan, Role};
 use super::target::{Arguments, Class, R11, RAX, RCX, RDX, Register, RegisterSet, return_register};
 use super::{Action, Carrier, Extension, Virtual, VirtualId, size};
-use crate::sim::ir::{
+use crate::ir::{
     BinaryOp, BlockId, Cfg, Function, Instruction, InstructionId, Item, Kind, LocalId, NodeId, Operand, RecordId,
     Types, Value,
 };

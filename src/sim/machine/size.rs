@@ -1,7 +1,7 @@
 //! How many bytes the usual x86-64 encoding of each kind of instruction takes.
 
 use super::plan::is_scale;
-use crate::sim::ir::{BinaryOp, Function, Instruction, Kind, Operand, Operation, Types, Value};
+use crate::ir::{BinaryOp, Function, Instruction, Kind, Operand, Operation, Types, Value};
 
 /// A prefix, an opcode and a ModRM byte.
 pub const BASIC: u32 = 3;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::sim::ir::{Type, TypeId, Types};
+use crate::ir::{Type, TypeId, Types};
 
 /// By its DWARF number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

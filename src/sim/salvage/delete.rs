@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::rewrite::{Describes, Rewrite};
 use super::{Miss, Rules, SalvageCounts, Stage, describes};
-use crate::sim::ir::{Context, Function, Instruction, InstructionId, Item, Kind, LocalId, Location, RecordId, Value};
+use crate::ir::{Context, Function, Instruction, InstructionId, Item, Kind, LocalId, Location, RecordId, Value};
 
 struct Deletion<'d, 'a> {
     function: &'d mut Function<'a>,

@@ -15,7 +15,7 @@ use gimli::{
 
 use super::Miss;
 use super::rules::Recipe;
-use crate::sim::ir::{BinaryOp, Computation, Op, Operation, Predicate, Relation, low_bits};
+use crate::ir::{BinaryOp, Computation, Op, Operation, Predicate, Relation, low_bits};
 
 /// What the bits above a value have to be.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,8 +3,8 @@
 
 use gimli::DwOp;
 
-use crate::sim::ir::Op::{Arg, Constu, Plain, PlusUconst};
-use crate::sim::ir::{Expression, Op};
+use crate::ir::Op::{Arg, Constu, Plain, PlusUconst};
+use crate::ir::{Expression, Op};
 
 /// The most operations that one pattern spans.
 const LONGEST_PATTERN: usize = 6;

@@ -6,7 +6,7 @@
 use super::fold::fold;
 use super::rules::{LIST, Recipe, Rule};
 use super::{Miss, Rules, SalvageCounts, Stage, exact};
-use crate::sim::ir::{Context, Formula, Function, Location, Op, Operation, Record, Term, separate_steps};
+use crate::ir::{Context, Formula, Function, Location, Op, Operation, Record, Term, separate_steps};
 
 pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tally: &mut SalvageCounts) {
     for record in function.records.iter_mut().filter(|record| !record.deleted) {

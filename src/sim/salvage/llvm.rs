@@ -5,7 +5,7 @@
 
 use super::Miss;
 use super::rules::Recipe;
-use crate::sim::ir::{BinaryOp, Computation, Op, Operation};
+use crate::ir::{BinaryOp, Computation, Op, Operation};
 
 fn right_constant(computation: &Computation) -> Result<Option<i64>, Miss> {
     match computation.inputs[1].constant {

@@ -19,7 +19,7 @@ pub use rules::{LIST, RULES, RuleSet};
 pub use tally::{Miss, Outcomes, SalvageCounts, Stage};
 pub use walk::walk_to_available;
 
-use crate::sim::ir::{Context, Function, Location, Metadata, Record, RecordKind};
+use crate::ir::{Context, Function, Location, Metadata, Record, RecordKind};
 
 /// The part of a policy that governs salvage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

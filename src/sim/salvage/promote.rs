@@ -6,9 +6,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::delete::is_lifetime_marker;
-use crate::sim::ir::{
-    BlockId, CastOp, Cfg, Context, Function, Instruction, InstructionId, Item, Kind, Local, LocalId, Location, Op,
-    Operand, Record, RecordId, RecordKind, Span, TypeId, Types, Value,
+use crate::flow::Cfg;
+use crate::ir::{
+    BlockId, CastOp, Context, Function, Instruction, InstructionId, Item, Kind, Local, LocalId, Location, Op, Operand,
+    Record, RecordId, RecordKind, Span, TypeId, Types, Value,
 };
 
 /// An alloca that is only loaded and stored whole, and as one type.
@@ -40,7 +41,7 @@ pub fn promote_allocas<'a>(function: &mut Function<'a>, context: &Context<'a>) -
     if slots.iter().all(|slot| slot.declares.is_empty()) {
         return 0;
     }
-    let cfg = Cfg::of(function);
+    let cfg = function.cfg();
     let frontiers = cfg.dominance_frontiers();
     let mut promoted = 0;
     // Promoting a pointer can leave what it pointed to promotable.

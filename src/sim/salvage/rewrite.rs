@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::fold::fold;
 use super::rules::{LIST, Recipe, Rule};
 use super::{LLVM_MAX_ELEMENTS, LLVM_MAX_OPERANDS, Miss, Rules, exact};
-use crate::sim::ir::{Computation, Context, Function, Instruction, LocalId, Location, Op, Operand, Value};
+use crate::ir::{Computation, Context, Function, Instruction, LocalId, Location, Op, Operand, Value};
 
 /// What a location's expression leaves on the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! The salvage rules. To add one, add a row to [`RULES`]. It joins `llvm-22` only if it has LLVM's recipe.
 
 use super::{Miss, exact, llvm};
-use crate::sim::ir::{BinaryOp, Computation, Op, Operation};
+use crate::ir::{BinaryOp, Computation, Op, Operation};
 
 /// Operations that turn a computation's first input, on top of the stack, into its result.
 /// `Op::Arg(k)` stands for input `k`, which becomes a further operand of the record.

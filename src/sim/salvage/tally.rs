@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::sim::ir::Function;
+use crate::ir::Function;
 
 /// Why a record could not be salvaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::fold::fold;
 use super::rewrite::{Describes, Rewrite};
 use super::{Miss, Rules, SalvageCounts, Stage};
-use crate::sim::ir::{Context, Function, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
+use crate::ir::{Context, Function, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
 
 /// Unreachable code may define a value in terms of itself.
 const LONGEST_WALK: usize = 256;

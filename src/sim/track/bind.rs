@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::storage::is_fixed;
-use crate::sim::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
+use crate::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
 use crate::sim::lowered_expression::LoweredExpression;
 use crate::sim::machine::target::Class;
 use crate::sim::machine::{Carrier, Code, Scopes, VirtualId};

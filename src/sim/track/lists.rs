@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::bind::{Binding, Bindings, Form, Meaning};
 use super::history::{History, Spot};
+use crate::ir::Fragment;
 use crate::sim::encode::Bytecode;
-use crate::sim::ir::Fragment;
 use crate::sim::machine::target::{Place, RSP};
 use crate::sim::machine::{Code, Scopes};
 

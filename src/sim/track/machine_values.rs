@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::sim::ir::BlockId;
+use crate::ir::BlockId;
 use crate::sim::machine::target::{Place, RSP, Register};
 use crate::sim::machine::{Action, Code, Step};
 

@@ -17,7 +17,7 @@ pub use lists::{Entry, LocationList};
 pub use machine_values::{MachineValues, Value};
 pub use storage::is_fixed;
 
-use crate::sim::ir::{Context, Function};
+use crate::ir::{Context, Function};
 use crate::sim::machine::{Code, Scopes};
 use crate::sim::policy::{Policy, Tracker};
 use crate::sim::salvage::Salvaged;

@@ -6,7 +6,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::sim::ir::{Expression, Fragment, Function, Instance, Location, Metadata, Op, Record, RecordId, RecordKind};
+use crate::ir::{Expression, Fragment, Function, Instance, Location, Metadata, Op, Record, RecordId, RecordKind};
 use crate::sim::machine::is_static_alloca;
 
 /// Whether the record gives its variable one address for its whole scope.

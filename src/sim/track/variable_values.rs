@@ -14,7 +14,8 @@ use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, KeyId};
 use super::machine_values::{MachineValues, Value};
-use crate::sim::ir::{BlockId, Cfg};
+use crate::flow::Cfg;
+use crate::ir::BlockId;
 use crate::sim::machine::{Scope, Scopes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use super::bind::{Binding, Bindings, KeyId, Source};
 use super::history::{History, Spot};
 use super::machine_values::MachineValues;
-use crate::sim::ir::BlockId;
+use crate::ir::BlockId;
 use crate::sim::machine::target::{CALLEE_SAVED, Place, Register, RegisterSet};
 use crate::sim::machine::{Action, Code, Scopes, Step};
 

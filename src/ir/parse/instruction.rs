@@ -1,7 +1,7 @@
 //! Instructions.
 
 use super::{Class, Parsed, Parser, bare};
-use crate::sim::ir::{Attributes, BinaryOp, Call, CastOp, Instruction, Kind, Predicate, Promises, Relation, TypeId};
+use crate::ir::{Attributes, BinaryOp, Call, CastOp, Instruction, Kind, Predicate, Promises, Relation, TypeId};
 
 const WITHOUT_RESULT: [&str; 10] =
     ["br", "ret", "switch", "indirectbr", "unreachable", "resume", "catchret", "cleanupret", "store", "fence"];

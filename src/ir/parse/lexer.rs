@@ -1,6 +1,6 @@
 //! Splits IR into tokens. It never fails: what is not a token is [`Class::Invalid`].
 
-use crate::sim::ir::Span;
+use crate::ir::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use super::{Class, Parsed, Parser, Token, bare};
-use crate::sim::ir::{
+use crate::ir::{
     Attributes, Block, BlockId, Function, Instruction, InstructionId, Item, Kind, Local, LocalId, Record, Span, TypeId,
 };
 

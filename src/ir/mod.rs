@@ -9,7 +9,6 @@
 //! `-print-changed`. [`Source::parse`] is for whole files, and insists on debug info.
 
 mod attributes;
-mod cfg;
 mod computation;
 mod expression;
 mod formula;
@@ -24,7 +23,6 @@ mod write;
 use rustc_hash::FxHashMap;
 
 pub use attributes::{Attributes, Effects};
-pub use cfg::Cfg;
 pub use computation::{Computation, Input, Operation, low_bits, sign_extended};
 pub use expression::{Expression, Fragment, Op};
 pub use formula::{Formula, Term, separate_steps};

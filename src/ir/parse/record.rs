@@ -1,7 +1,7 @@
 //! Debug records, and the `llvm.dbg.*` calls that stood for them before LLVM 19.
 
 use super::{Class, Parsed, Parser};
-use crate::sim::ir::{Assignment, Location, NodeId, Record, RecordId, RecordKind, Span};
+use crate::ir::{Assignment, Location, NodeId, Record, RecordId, RecordKind, Span};
 
 /// A record's use of an expression by number.
 pub(super) struct ExpressionUse {

@@ -1,7 +1,7 @@
 //! Types and values.
 
 use super::{Class, Parsed, Parser};
-use crate::sim::ir::{Operand, Type, TypeId, Value};
+use crate::ir::{Operand, Type, TypeId, Value};
 
 /// LLVM's own limit.
 const WIDEST_INTEGER: u32 = 1 << 23;

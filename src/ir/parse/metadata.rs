@@ -4,8 +4,8 @@ use gimli::DwAte;
 use smallvec::SmallVec;
 
 use super::{Class, Parsed, Parser, Token};
-use crate::sim::ir::metadata::Field;
-use crate::sim::ir::{Expression, NodeId, Op, Reference};
+use crate::ir::metadata::Field;
+use crate::ir::{Expression, NodeId, Op, Reference};
 
 fn node_number(token: Token) -> Option<NodeId> {
     let number = token.text.strip_prefix('!')?.parse().ok()?;

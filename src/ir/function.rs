@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::{Attributes, Expression, Fragment, Metadata, NodeId, Op, Span, TypeId};
+use crate::flow::Cfg;
 
 /// An index into [`Function::locals`].
 pub type LocalId = usize;
@@ -364,6 +365,10 @@ impl<'a> Function<'a> {
         let terminator = self.instructions_in(block).next_back();
         let labels = terminator.into_iter().flat_map(|(_, last)| &last.labels);
         labels.map(|&(target, _)| target)
+    }
+
+    pub fn cfg(&self) -> Cfg {
+        Cfg::new((0..self.blocks.len()).map(|block| self.successors(block).collect()).collect())
     }
 
     /// For each local, the instructions that use it, once for each use.

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{BlockId, Function};
+/// A block's place in its function.
+pub type BlockId = usize;
 
 #[derive(Clone)]
 pub struct Cfg {
@@ -23,11 +24,6 @@ pub struct Cfg {
 const UNREACHED: usize = usize::MAX;
 
 impl Cfg {
-    pub fn of(function: &Function) -> Self {
-        let blocks = 0..function.blocks.len();
-        Self::new(blocks.map(|block| function.successors(block).collect()).collect())
-    }
-
     pub fn new(mut successors: Vec<Vec<BlockId>>) -> Self {
         let count = successors.len();
         let mut last_seen_from = vec![UNREACHED; count];

@@ -1,0 +1,5 @@
+//! Control flow, for IR and machine code alike.
+
+mod cfg;
+
+pub use cfg::Cfg;
