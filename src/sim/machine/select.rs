@@ -11,9 +11,10 @@ use super::allocate::{physical, virtual_register};
 use super::plan::{Plan, Role};
 use super::target::{Arguments, Class, R11, RAX, RCX, RDX, Register, RegisterSet, return_register};
 use super::{Action, Carrier, Extension, Virtual, VirtualId, size};
+use crate::flow::Cfg;
 use crate::ir::{
-    BinaryOp, BlockId, Cfg, Function, Instruction, InstructionId, Item, Kind, LocalId, NodeId, Operand, RecordId,
-    Types, Value,
+    BinaryOp, BlockId, Function, Instruction, InstructionId, Item, Kind, LocalId, NodeId, Operand, RecordId, Types,
+    Value,
 };
 
 /// An instruction reads this many registers at most. Further operands may stay in memory.
