@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::diff::{Diff, Presence, fold_relabelled_instances};
+use crate::diff::{Comparable, Diff, Presence};
 use crate::error::Error;
 use crate::load::Loader;
 use crate::model::groups::{By, Sort};
@@ -112,9 +112,7 @@ pub fn analyze(path: impl AsRef<Path>) -> Result<Analysis, Error> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn diff(old: &Analysis, new: &Analysis) -> Comparison {
-    let (mut old, mut new) = (old.0.clone(), new.0.clone());
-    fold_relabelled_instances(&mut old, &mut new);
-    Comparison::of(&Diff::new(&old, &new, &Filter::default(), &[]))
+    Comparison::of(&Diff::new(&Comparable::borrowing(&old.0, &new.0), &Filter::default(), &[]))
 }
 
 /// The outcome of [`simulate`].

@@ -1,6 +1,6 @@
 //! The entry point of the loader's fuzz target: everything that reads an object or a snapshot.
 
-use crate::diff::Diff;
+use crate::diff::{Comparable, Diff};
 use crate::explain::Target;
 use crate::input::{Bytes, Image, Input, Member, Search};
 use crate::load::Loader;
@@ -15,7 +15,7 @@ pub fn fuzz_loader(data: &[u8]) {
     let Ok(build) = crate::measure::measure(&input, &search, Detail::Lines) else { return };
     let all = build.tally().all();
     assert!(all.covered_bytes() <= all.scope_bytes);
-    Diff::new(&build, &build, &Filter::default(), &[]);
+    Diff::new(&Comparable::borrowing(&build, &build), &Filter::default(), &[]);
 
     let (Ok(image), Some((file, lines))) = (Image::load(&member, &search), build.line_table.lines.first_key_value())
     else {

@@ -6,7 +6,7 @@ use super::config::{Amount, Percent, parse_limit};
 use super::options::{ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
-use crate::diff::{Diff, fold_relabelled_instances};
+use crate::diff::{Comparable, Diff};
 use crate::error::{Error, Result};
 use crate::model::Detail;
 use crate::view::diff::DiffReport;
@@ -62,22 +62,23 @@ impl Args {
         ];
         let limits = config.limits(&overall)?;
 
-        let mut old = loading::load(&loader, &self.old, Detail::Lines)?;
-        let mut new = loading::load(&loader, &self.new, Detail::Lines)?;
-        fold_relabelled_instances(&mut old, &mut new);
-        loading::warn_of_idle_globs(&filter, &new);
-        for (number, _) in (1..).zip(&accepted).filter(|(_, acceptance)| !acceptance.matches_any(&old)) {
+        let old = loading::load(&loader, &self.old, Detail::Lines)?;
+        let new = loading::load(&loader, &self.new, Detail::Lines)?;
+        let builds = Comparable::owning(old, new);
+        let [old, new] = builds.builds();
+        loading::warn_of_idle_globs(&filter, new);
+        for (number, _) in (1..).zip(&accepted).filter(|(_, acceptance)| !acceptance.matches_any(old)) {
             files::warn(format_args!("[[accept]] number {number} matches no variable of {}", old.name));
         }
-        let diff = Diff::new(&old, &new, &filter, &accepted);
+        let diff = Diff::new(&builds, &filter, &accepted);
         if diff.changes.is_empty() && !filter.is_empty() {
-            return Err(loading::nothing_matches(&old));
+            return Err(loading::nothing_matches(old));
         }
         let gates: Vec<_> = limits.iter().map(|limit| limit.check_diff(&diff, &filter)).collect();
         output.emit(&DiffReport::new(&diff, &presentation, &gates))?;
         drop(diff);
         // Freeing millions of records one by one would only delay the exit.
-        std::mem::forget((old, new));
+        std::mem::forget(builds);
         Ok(Outcome::of_gates(&gates, &output))
     }
 }

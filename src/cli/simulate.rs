@@ -6,7 +6,7 @@ use super::config::Config;
 use super::options::{GlobArgs, RowArgs};
 use super::output::OutputArgs;
 use super::{Outcome, files, loading};
-use crate::diff::Diff;
+use crate::diff::{Comparable, Diff};
 use crate::error::{Error, InFile, Result};
 use crate::model::Filter;
 use crate::sim::policy::Policy;
@@ -92,7 +92,8 @@ impl Args {
         let presentation = self.rows.presentation(&Config::default(), &filter)?;
         let sides = request.run_within(&filter, |build| loading::warn_of_idle_globs(&filter, build))?;
         self.keep.iter().try_for_each(|folder| keep(&sides, folder, &request.inputs))?;
-        let diff = Diff::new(&sides[0].build, &sides[1].build, &Filter::default(), &[]);
+        let builds = Comparable::borrowing(&sides[0].build, &sides[1].build);
+        let diff = Diff::new(&builds, &Filter::default(), &[]);
         let diff = DiffReport::new(&diff, &presentation, &[]);
         output.emit(&SimulationReport { sides: &sides, diff: &diff, filter: &filter })?;
         let is_wrong = sides.iter().flat_map(|side| &side.findings).any(|findings| !findings.wrong.is_empty());

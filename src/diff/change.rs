@@ -3,7 +3,7 @@
 use super::lines::LineMap;
 use super::matching::Pair;
 use super::pairing::Pairing;
-use super::score::Score;
+use super::score::{NetGain, Score};
 use crate::model::{SourceFunction, SourceVariable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Status {
 impl Status {
     /// Of one variable, or of the sum of several.
     pub fn of(score: &Score) -> Self {
-        match score.net_gain().cmp(&(0, 0, 0)) {
+        match score.net_gain().cmp(&NetGain::NONE) {
             _ if score.is_unchanged() => Self::Unchanged,
             _ if score.paired == 0 && score.lost > 0 => Self::Lost,
             std::cmp::Ordering::Less => Self::Regressed,

@@ -3,6 +3,8 @@
 //! LLVM merges instances that compile to the same code, and describes the code as whichever one's symbol
 //! sorts first. A change of hash then moves variables between instances while the code stays the same.
 
+use std::borrow::Cow;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::names::without_template_arguments;
@@ -26,8 +28,37 @@ fn instances(build: &Build) -> FxHashMap<Template, Vec<(&str, CodeCounts)>> {
     instances
 }
 
-/// Folds each template that has the same code in both builds, spread differently over its instances.
-pub fn fold_relabelled_instances(old: &mut Build, new: &mut Build) {
+/// Two builds, measured down to lines, whose relabelled instances are folded. A diff takes nothing else.
+pub struct Comparable<'a> {
+    old: Cow<'a, Build>,
+    new: Cow<'a, Build>,
+}
+
+impl<'a> Comparable<'a> {
+    pub fn owning(old: Build, new: Build) -> Self {
+        Self::folded(Cow::Owned(old), Cow::Owned(new))
+    }
+
+    /// Copies the builds only if there is something to fold.
+    pub fn borrowing(old: &'a Build, new: &'a Build) -> Self {
+        Self::folded(Cow::Borrowed(old), Cow::Borrowed(new))
+    }
+
+    fn folded(mut old: Cow<'a, Build>, mut new: Cow<'a, Build>) -> Self {
+        let relabelled = relabelled_templates(&old, &new);
+        if !relabelled.is_empty() {
+            [old.to_mut(), new.to_mut()].into_iter().for_each(|build| fold(build, &relabelled));
+        }
+        Self { old, new }
+    }
+
+    pub fn builds(&self) -> [&Build; 2] {
+        [&self.old, &self.new]
+    }
+}
+
+/// The templates that have the same code in both builds, spread differently over their instances.
+fn relabelled_templates(old: &Build, new: &Build) -> FxHashSet<Template> {
     let total = |instances: &[(&str, CodeCounts)]| {
         let mut total = CodeCounts::default();
         instances.iter().for_each(|instance| total += &instance.1);
@@ -40,16 +71,14 @@ pub fn fold_relabelled_instances(old: &mut Build, new: &mut Build) {
     };
     let relabelled =
         was.into_iter().filter(|(template, was)| is.get(template).is_some_and(|is| is_relabelled(was, is)));
-    let relabelled: FxHashSet<Template> = relabelled.map(|(template, _)| template).collect();
-    if relabelled.is_empty() {
-        return;
-    }
-    for build in [old, new] {
-        for function in &mut build.functions {
-            if let Some((_, _, name)) = template_of(function).filter(|template| relabelled.contains(template)) {
-                (function.name, function.linkage_name) = (name.into(), Box::default());
-            }
+    relabelled.map(|(template, _)| template).collect()
+}
+
+fn fold(build: &mut Build, templates: &FxHashSet<Template>) {
+    for function in &mut build.functions {
+        if let Some((_, _, name)) = template_of(function).filter(|template| templates.contains(template)) {
+            (function.name, function.linkage_name) = (name.into(), Box::default());
         }
-        SourceFunction::unite(&mut build.functions);
     }
+    SourceFunction::unite(&mut build.functions);
 }

@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 pub use change::{Change, Presence, Status};
-pub use instances::fold_relabelled_instances;
+pub use instances::Comparable;
 pub use matching::Side;
 pub use pairing::{FunctionPair, Pairing};
 pub use score::{LineScore, Score};
@@ -52,8 +52,8 @@ pub struct Diff<'a> {
 }
 
 impl<'a> Diff<'a> {
-    /// Both builds must have been measured down to lines.
-    pub fn new(old: &'a Build, new: &'a Build, filter: &Filter, accepted: &[Acceptance]) -> Self {
+    pub fn new(builds: &'a Comparable<'_>, filter: &Filter, accepted: &[Acceptance]) -> Self {
+        let [old, new] = builds.builds();
         // Pairing sees everything, so that a filter cannot turn a moved function into a removed one.
         let pairing = Pairing::new(old, new);
         let keeps_old = |function: &&SourceFunction| filter.keeps(&pairing.old_root, function);
@@ -79,7 +79,7 @@ impl<'a> Diff<'a> {
         );
 
         let mut reasons = BTreeMap::new();
-        for change in changes.iter_mut().filter(|it| it.score.net_gain() < (0, 0, 0) || it.score.bytes_gained() < 0) {
+        for change in changes.iter_mut().filter(|it| it.score.net_gain().is_loss() || it.score.bytes_gained() < 0) {
             let (Some(function), Some(variable)) = (change.old.function, change.old.variable) else { continue };
             let Some(acceptance) = accepted.iter().find(|it| it.covers(&pairing.old_root, function, variable)) else {
                 continue;

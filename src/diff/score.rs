@@ -58,6 +58,22 @@ impl AddAssign<&Self> for LineScore {
     }
 }
 
+/// Gains less losses, ordered from worst to best. Lines decide, since bytes only compare within the same code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NetGain {
+    pub lines: i64,
+    pub bytes: i64,
+    pub variables: i64,
+}
+
+impl NetGain {
+    pub const NONE: Self = Self { lines: 0, bytes: 0, variables: 0 };
+
+    pub fn is_loss(self) -> bool {
+        self < Self::NONE
+    }
+}
+
 /// Only paired and lost variables have bytes and lines here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Score {
@@ -96,13 +112,16 @@ impl Score {
         self.new_covered.wrapping_sub(self.old_covered) as i64
     }
 
-    /// Negative for a regression. Lines decide, since bytes only compare within the same code.
-    pub fn net_gain(&self) -> (i64, i64, i64) {
-        (self.statements.gained as i64 - self.statements.lost as i64, self.bytes_gained(), -(self.lost as i64))
+    pub fn net_gain(&self) -> NetGain {
+        NetGain {
+            lines: self.statements.gained as i64 - self.statements.lost as i64,
+            bytes: self.bytes_gained(),
+            variables: -(self.lost as i64),
+        }
     }
 
     pub fn is_unchanged(&self) -> bool {
-        self.net_gain() == (0, 0, 0) && self.statements.lost + self.removed + self.added == 0
+        self.net_gain() == NetGain::NONE && self.statements.lost + self.removed + self.added == 0
     }
 
     /// `code` is the function that has the variable's code now.

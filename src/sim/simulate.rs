@@ -12,7 +12,6 @@ use super::parallel::{both, in_parallel};
 use super::policy::Policy;
 use super::salvage::SalvageCounts;
 use super::trace;
-use crate::diff::fold_relabelled_instances;
 use crate::error::{Error, InFile, Result};
 use crate::ir::{Module, Source};
 use crate::load::Loader;
@@ -65,9 +64,7 @@ impl Request {
                 })?
             }
         };
-        let [before, after] = &mut sides;
-        fold_relabelled_instances(&mut before.build, &mut after.build);
-        inspect(&before.build);
+        inspect(&sides[0].build);
         sides.iter_mut().for_each(|side| filter.apply(&mut side.build));
         if sides[0].build.functions.is_empty() {
             let left_none = || Error::new(format_args!("{}: --include and --exclude leave no function", self.files()));

@@ -107,7 +107,12 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 4] {
     if score.paired + score.lost == 0 {
         return [Cell::Empty, Cell::Empty, Cell::Empty, note];
     }
-    [Cell::Percent(score.old_coverage()), Cell::Percent(score.new_coverage()), Cell::Delta(score.net_gain().0), note]
+    [
+        Cell::Percent(score.old_coverage()),
+        Cell::Percent(score.new_coverage()),
+        Cell::Delta(score.net_gain().lines),
+        note,
+    ]
 }
 
 impl Report for DiffReport<'_> {
@@ -128,7 +133,7 @@ impl Report for DiffReport<'_> {
         }
         blocks.extend(self.changes("Improvements", &improvements, lesser));
         let disagrees =
-            |group: &&ChangeGroup<'_>| group.score.net_gain().0.signum() * group.score.bytes_gained().signum() < 0;
+            |group: &&ChangeGroup<'_>| group.score.net_gain().lines.signum() * group.score.bytes_gained().signum() < 0;
         if limit.split(&regressions).0.iter().chain(lesser.split(&improvements).0).any(disagrees) {
             blocks.push(Line::new("Lines decide which table a row is in. Old and New are bytes, like the verdict, and can move the other way.").into());
         }
