@@ -7,6 +7,7 @@ mod api;
 mod blame;
 mod cli;
 mod compat;
+mod compiler;
 mod diff;
 mod dwarf;
 mod error;

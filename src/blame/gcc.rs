@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 
 use super::SMALLEST_LOSS;
-use super::command::Product;
 use super::subject::{Reading, Subject, Wanted, measure};
-use super::workshop::Workshop;
+use super::unit::Unit;
+use crate::compiler::Product;
 use crate::error::Result;
 
 pub struct Remedy {
@@ -48,9 +48,9 @@ pub fn off(name: &str) -> String {
     format!("-fno-{name}")
 }
 
-pub fn try_flags(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>) -> Result<FlagTrial> {
-    workshop.announce("Compiling as given");
-    let build = |extra: &[String]| measure(&workshop.compile(extra, Product::Object)?.succeeded()?.output);
+pub fn try_flags(unit: &Unit<'_>, wanted: &Wanted, threshold: Option<f64>) -> Result<FlagTrial> {
+    unit.workshop.announce("Compiling as given");
+    let build = |extra: &[String]| measure(&unit.compile(extra, Product::Object)?.succeeded()?.output);
     // Without optimisation every variable is listed, but some code does not compile.
     let (optimised, unoptimised) = rayon::join(|| build(&[]), || build(&["-O0".into()]).unwrap_or_default());
     let optimised = optimised?;
@@ -60,7 +60,7 @@ pub fn try_flags(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64
     let halfway = (100.0 - percent >= SMALLEST_LOSS).then_some((100.0 + percent) / 2.0);
     let mut trial = FlagTrial {
         subject,
-        compiler: workshop.command.version.clone(),
+        compiler: unit.command.version().to_owned(),
         optimised,
         threshold: threshold.or(halfway).filter(|&threshold| percent < threshold),
         remedies: Vec::new(),
@@ -71,25 +71,25 @@ pub fn try_flags(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64
         compiles: 0,
     };
     if trial.threshold.is_some() {
-        trial.try_each(workshop)?;
+        trial.try_each(unit)?;
     }
-    trial.compiles = workshop.compiles();
+    trial.compiles = unit.workshop.compiles();
     Ok(trial)
 }
 
 impl FlagTrial {
-    fn read(&self, workshop: &Workshop<'_>, flags: &[String]) -> Result<Option<Reading>> {
-        let run = workshop.compile(flags, Product::Object)?;
+    fn read(&self, unit: &Unit<'_>, flags: &[String]) -> Result<Option<Reading>> {
+        let run = unit.compile(flags, Product::Object)?;
         run.status.success().then(|| Ok(self.subject.read(&measure(&run.output)?))).transpose()
     }
 
-    fn try_each(&mut self, workshop: &Workshop<'_>) -> Result<()> {
-        let names = enabled_flags(workshop)?;
+    fn try_each(&mut self, unit: &Unit<'_>) -> Result<()> {
+        let names = enabled_flags(unit)?;
         let started = AtomicUsize::new(0);
         let try_one = |name: &String| {
             let position = started.fetch_add(1, Ordering::Relaxed) + 1;
-            workshop.announce(format!("Trying {}, {position} of {}", off(name), names.len()));
-            self.read(workshop, &[off(name)])
+            unit.workshop.announce(format!("Trying {}, {position} of {}", off(name), names.len()));
+            self.read(unit, &[off(name)])
         };
         let readings = names.par_iter().with_max_len(1).map(try_one).collect::<Result<Vec<_>>>()?;
         self.flags_tried = names.len();
@@ -103,22 +103,31 @@ impl FlagTrial {
             }
         }
         self.remedies.sort_by(|a, b| b.reading.percent().total_cmp(&a.reading.percent()));
-        let command = workshop.command;
-        self.commands =
-            self.culprit().map(|best| [command.shown(&[off(&best.name)], "before.o"), command.shown(&[], "after.o")]);
+        let command = unit.command;
+        self.commands = self.culprit().map(|best| {
+            [
+                command.shown(&[off(&best.name)], Product::Object, "before.o"),
+                command.shown(&[], Product::Object, "after.o"),
+            ]
+        });
         if self.commands.is_none() {
             let optional = names.iter().filter(|name| !self.flags_needed.contains(name));
-            self.without_any = self.read(workshop, &optional.map(|name| off(name)).collect::<Vec<_>>())?;
+            self.without_any = self.read(unit, &optional.map(|name| off(name)).collect::<Vec<_>>())?;
         }
         Ok(())
     }
 }
 
-fn enabled_flags(workshop: &Workshop<'_>) -> Result<Vec<String>> {
-    let is_relevant = |argument: &&str| ["-O", "-f", "-m", "-g"].iter().any(|prefix| argument.starts_with(prefix));
-    let given = workshop.command.arguments.iter().map(String::as_str).filter(is_relevant);
-    let arguments: Vec<&str> = given.chain(["-Q", "--help=optimizers", "-fsyntax-only"]).collect();
-    let help = workshop.ask(&arguments)?.succeeded()?.printed;
+fn enabled_flags(unit: &Unit<'_>) -> Result<Vec<String>> {
+    let given = unit.command.arguments();
+    let is_relevant = |&(index, argument): &(usize, &String)| {
+        let is_folder = index > 0 && given[index - 1] == "-B";
+        is_folder || ["-O", "-f", "-m", "-g", "-B"].iter().any(|prefix| argument.starts_with(prefix))
+    };
+    let mut gcc = unit.command.program();
+    gcc.args(given.iter().enumerate().filter(is_relevant).map(|it| it.1));
+    gcc.args(["-Q", "--help=optimizers", "-fsyntax-only"]).env("LC_ALL", "C");
+    let help = unit.workshop.run(|_| Ok(gcc))?.succeeded()?.printed;
     let enabled = help.lines().filter_map(|line| line.strip_suffix("[enabled]")?.trim().strip_prefix("-f"));
     // Variable tracking makes the locations, so turning it off cannot help.
     let is_optimisation =

@@ -3,11 +3,11 @@
 use rustc_hash::FxHashSet;
 use similar::{Algorithm, ChangeTag};
 
-use super::command::{Compiler, Product};
 use super::llvm::{Fall, Side};
 use super::passes::Stage;
 use super::subject::Subject;
-use super::workshop::Workshop;
+use super::unit::Unit;
+use crate::compiler::{Compiler, Product};
 use crate::error::{InFile, Result};
 use crate::ir::{Context, Function, Item, Module, NodeId, Record};
 
@@ -35,29 +35,29 @@ struct Listing {
 }
 
 /// `None` if the fall is not at one pass over IR.
-pub fn across(workshop: &Workshop<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
+pub fn across(unit: &Unit<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
     let [pass] = &fall.passes[..] else { return None };
     if !matches!(pass.stage, Stage::MiddleEnd | Stage::Preparation) {
         return None;
     }
-    workshop.announce(format!("Reading what {} changed", pass.name));
-    let list = |side| listing(&ir_text(workshop, side, pass.stage)?, subject);
+    unit.workshop.announce(format!("Reading what {} changed", pass.name));
+    let list = |side| listing(&ir_text(unit, side, pass.stage)?, subject);
     let (before, after) = rayon::join(|| list(&fall.before), || list(&fall.after));
     Some(before.and_then(|before| Ok(difference(&before, &after?))))
 }
 
-fn ir_text(workshop: &Workshop<'_>, side: &Side, stage: Stage) -> Result<String> {
-    let command = workshop.command;
+fn ir_text(unit: &Unit<'_>, side: &Side, stage: Stage) -> Result<String> {
+    let command = unit.command;
     let mut extra = command.for_llvm(&[&side.selection.option()]);
-    if command.compiler == Compiler::Clang {
+    if command.compiler() == Compiler::Clang {
         extra.push("-fno-discard-value-names".into());
     }
     if stage == Stage::Preparation {
         extra.extend(command.for_llvm(&["-stop-after=codegenprepare"]));
     }
     let product = if stage == Stage::Preparation { Product::Assembly } else { Product::Ir };
-    let run = workshop.compile(&extra, product)?.succeeded()?;
-    let text = String::from_utf8_lossy(&std::fs::read(&run.output).in_file("the compiler's IR")?).into_owned();
+    let run = unit.compile(&extra, product)?.succeeded()?;
+    let text = run.output_text()?;
     if stage != Stage::Preparation {
         return Ok(text);
     }

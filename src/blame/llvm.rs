@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::command::Product;
 use super::ir_change::{self, IrChange};
 use super::passes::{self, Pass, Stage};
 use super::search::Search;
 use super::selection::{Rest, Selection, compile_with_back_end};
 use super::subject::{Reading, Subject, Wanted, measure};
-use super::workshop::Workshop;
+use super::unit::Unit;
+use crate::compiler::Product;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ pub struct Bisection {
 }
 
 struct Bisector<'w> {
-    workshop: &'w Workshop<'w>,
+    unit: &'w Unit<'w>,
     subject: Subject,
     passes: Vec<Pass>,
     search: Search,
@@ -93,8 +93,8 @@ struct Bisector<'w> {
     false_lead: Option<u32>,
 }
 
-pub fn bisect(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>, effort: Effort) -> Result<Bisection> {
-    let mut bisector = Bisector::start(workshop, wanted)?;
+pub fn bisect(unit: &Unit<'_>, wanted: &Wanted, threshold: Option<f64>, effort: Effort) -> Result<Bisection> {
+    let mut bisector = Bisector::start(unit, wanted)?;
     let last = bisector.passes.last().map_or(0, |pass| pass.number);
     // Samples come first, because passes can also raise coverage.
     bisector.sample(0, last, effort)?;
@@ -117,7 +117,7 @@ pub fn bisect(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>, 
     let largest = relevant.max_by(|&a, &b| falls[a].points().total_cmp(&falls[b].points()));
     let culprit = largest.filter(|_| is_lost).map(|index| bisector.culprit(index, &falls[index]));
     Ok(Bisection {
-        compiler: workshop.command.version.clone(),
+        compiler: unit.command.version().to_owned(),
         unoptimised: bisector.sides[&0].reading.clone(),
         optimised,
         threshold,
@@ -125,7 +125,7 @@ pub fn bisect(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>, 
         culprit,
         false_lead: bisector.false_lead.and_then(|limit| passes::numbered(&bisector.passes, limit)).cloned(),
         pass_count: bisector.passes.len(),
-        compiles: workshop.compiles(),
+        compiles: unit.workshop.compiles(),
         effort,
         subject: bisector.subject,
     })
@@ -133,10 +133,10 @@ pub fn bisect(workshop: &Workshop<'_>, wanted: &Wanted, threshold: Option<f64>, 
 
 impl<'w> Bisector<'w> {
     /// Compiles with all passes and with none.
-    fn start(workshop: &'w Workshop<'w>, wanted: &Wanted) -> Result<Self> {
-        workshop.announce("Listing the passes");
+    fn start(unit: &'w Unit<'w>, wanted: &Wanted) -> Result<Self> {
+        unit.workshop.announce("Listing the passes");
         let build = |option| -> Result<_> {
-            let run = workshop.compile(&workshop.command.for_llvm(&[option]), Product::Object)?.succeeded()?;
+            let run = unit.compile(&unit.command.for_llvm(&[option]), Product::Object)?.succeeded()?;
             Ok((measure(&run.output)?, passes::parse(&run.printed)))
         };
         let (all, none) = rayon::join(|| build("-opt-bisect-limit=-1"), || build("-opt-bisect-limit=0"));
@@ -154,12 +154,12 @@ impl<'w> Bisector<'w> {
             ..Search::default()
         };
         let middle_end = passes.iter().take_while(|it| it.stage == Stage::MiddleEnd).last().map_or(0, |it| it.number);
-        Ok(Self { workshop, subject, passes, search, sides, middle_end, checks: BTreeMap::new(), false_lead: None })
+        Ok(Self { unit, subject, passes, search, sides, middle_end, checks: BTreeMap::new(), false_lead: None })
     }
 
     /// `None` if the compiler fails, as it can when a pass that others rely on is skipped.
     fn read(&self, selection: Selection) -> Result<Option<Reading>> {
-        let run = self.workshop.compile(&self.workshop.command.for_llvm(&[&selection.option()]), Product::Object)?;
+        let run = self.unit.compile(&self.unit.command.for_llvm(&[&selection.option()]), Product::Object)?;
         // Skipping passes can renumber the later ones.
         let is_as_meant = |also| {
             passes::numbered(&passes::parse(&run.printed), also).map(|pass| &pass.name)
@@ -179,7 +179,7 @@ impl<'w> Bisector<'w> {
         let (below, above) =
             (self.sides.range(..limit).rev().find_map(start), self.sides.range(limit..).find_map(start));
         let likely_start = below.filter(|_| below == above);
-        let Some((selection, run)) = compile_with_back_end(self.workshop, limit, likely_start)? else {
+        let Some((selection, run)) = compile_with_back_end(self.unit, limit, likely_start)? else {
             return Ok(None);
         };
         Ok(Some(Side { selection, reading: self.subject.read(&measure(&run.output)?) }))
@@ -204,7 +204,7 @@ impl<'w> Bisector<'w> {
         limits.retain(|limit| !self.search.tried.contains_key(limit));
         limits.retain(|&limit| self.false_lead.is_none() || limit <= self.middle_end);
         if let [first, .., last] | [first @ last] = limits[..] {
-            self.workshop.announce(format!("Trying passes {first} to {last} of {}", self.passes.len()));
+            self.unit.workshop.announce(format!("Trying passes {first} to {last} of {}", self.passes.len()));
         }
         let sides = limits.par_iter().with_max_len(1).map(|&limit| self.side(limit)).collect::<Result<Vec<_>>>()?;
         limits.into_iter().zip(sides).for_each(|(limit, side)| self.record(limit, side));
@@ -232,7 +232,7 @@ impl<'w> Bisector<'w> {
         while let Some(fall @ (_, high)) = self.search.falls().into_iter().find(|&(_, high)| {
             high <= self.middle_end && !self.checks.contains_key(&high) && !self.sides[&high].selection.has_back_end()
         }) {
-            self.workshop.announce(format!("Checking pass {high} with the whole code generator"));
+            self.unit.workshop.announce(format!("Checking pass {high} with the whole code generator"));
             let Some(side) = self.side_with_back_end(high)? else {
                 self.checks.insert(high, Check::Impossible);
                 continue;
@@ -300,7 +300,7 @@ impl<'w> Bisector<'w> {
 
     /// The compiler fails until pass `needed` runs, so this bisects with that pass always on. It takes LLVM 22.
     fn narrow_past_failures(&self, fall: &mut Fall, needed: u32) -> Result<()> {
-        self.workshop.announce("Stepping over limits at which the compiler fails");
+        self.unit.workshop.announce("Stepping over limits at which the compiler fails");
         let midway = (fall.before.reading.percent() + fall.after.reading.percent()) / 2.0;
         let first = fall.before.selection.limit;
         // Limit `needed - 1` with that pass on is the side after the fall. The side before has yet to be shown.
@@ -323,11 +323,11 @@ impl<'w> Bisector<'w> {
     }
 
     fn culprit(&self, index: usize, fall: &Fall) -> Culprit {
-        let shown = |side: &Side, stem| side.selection.shown(self.workshop.command, stem);
+        let shown = |side: &Side, stem| side.selection.shown(self.unit.command, stem);
         Culprit {
             fall: index,
             commands: [shown(&fall.before, "before"), shown(&fall.after, "after")],
-            change: ir_change::across(self.workshop, &self.subject, fall),
+            change: ir_change::across(self.unit, &self.subject, fall),
         }
     }
 }

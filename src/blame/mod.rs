@@ -3,9 +3,6 @@
 //! A [`CompileCommand`] is the user's command without its outputs, and a `Workshop` runs variants of it.
 //! `llvm` bisects the passes of clang and rustc, `gcc` tries flags, and `survey` reads clang's IR dumps.
 
-mod arguments;
-mod command;
-mod database;
 mod gcc;
 mod ir_change;
 mod llvm;
@@ -15,14 +12,12 @@ mod search;
 mod selection;
 mod subject;
 mod survey;
-mod workshop;
+mod unit;
 
-pub use self::command::CompileCommand;
-use self::command::Compiler;
-pub use self::database::command_for;
 pub use self::llvm::Effort;
 pub use self::subject::Wanted;
-use self::workshop::Workshop;
+use self::unit::Unit;
+use crate::compiler::{CompileCommand, Compiler, Workshop};
 use crate::error::{Error, Result};
 use crate::report::Report;
 
@@ -33,22 +28,22 @@ const NEARLY_WHOLE: f64 = 90.0;
 
 /// `threshold` is the coverage, in percent, below which the variable counts as lost.
 pub fn blame(
+    workshop: &Workshop,
     command: &CompileCommand,
     wanted: &Wanted,
     threshold: Option<f64>,
     effort: Effort,
 ) -> Result<Box<dyn Report>> {
-    Workshop::with(command, |workshop| -> Result<Box<dyn Report>> {
-        Ok(match command.compiler {
-            Compiler::Clang | Compiler::Rustc => Box::new(llvm::bisect(workshop, wanted, threshold, effort)?),
-            Compiler::Gcc => Box::new(gcc::try_flags(workshop, wanted, threshold)?),
-        })
+    let unit = Unit { workshop, command };
+    Ok(match command.compiler() {
+        Compiler::Gcc => Box::new(gcc::try_flags(&unit, wanted, threshold)?),
+        _ => Box::new(llvm::bisect(&unit, wanted, threshold, effort)?),
     })
 }
 
-pub fn survey(command: &CompileCommand) -> Result<Box<dyn Report>> {
-    if command.compiler != Compiler::Clang {
-        return Err(Error::new(format_args!("--survey needs clang, and this is {}", command.version)));
+pub fn survey(workshop: &Workshop, command: &CompileCommand) -> Result<Box<dyn Report>> {
+    if command.compiler() != Compiler::Clang {
+        return Err(Error::new(format_args!("--survey needs clang, and this is {}", command.version())));
     }
-    Ok(Box::new(Workshop::with(command, survey::run)?))
+    Ok(Box::new(survey::run(&Unit { workshop, command })?))
 }

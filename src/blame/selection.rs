@@ -1,8 +1,9 @@
 //! Which of LLVM's passes one compile runs, and how the compiler is told so.
 
-use super::command::{CompileCommand, Product};
 use super::passes;
-use super::workshop::{Run, Workshop};
+use super::unit::Unit;
+use crate::compiler::Run;
+use crate::compiler::{CompileCommand, Product};
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug)]
@@ -52,9 +53,13 @@ impl Selection {
         let (extra, ir, object) = (command.for_llvm(&[&self.option()]), format!("{stem}.ll"), format!("{stem}.o"));
         match command.back_end_on(&ir).filter(|_| self.rest == Rest::BackEndOnIr) {
             Some(back_end) => {
-                format!("{} && {}", command.shown_making(&extra, Product::Ir, &ir), back_end.shown(&[], &object))
+                format!(
+                    "{} && {}",
+                    command.shown(&extra, Product::Ir, &ir),
+                    back_end.shown(&[], Product::Object, &object)
+                )
             }
-            None => command.shown(&extra, &object),
+            None => command.shown(&extra, Product::Object, &object),
         }
     }
 }
@@ -63,12 +68,12 @@ impl Selection {
 ///
 /// `likely_start` saves a compile if it is the number of the code generator's first pass.
 pub fn compile_with_back_end(
-    workshop: &Workshop<'_>,
+    unit: &Unit<'_>,
     limit: u32,
     likely_start: Option<u32>,
 ) -> Result<Option<(Selection, Run<String>)>> {
-    let command = workshop.command;
-    let compile = |selection: Selection, product| workshop.compile(&command.for_llvm(&[&selection.option()]), product);
+    let command = unit.command;
+    let compile = |selection: Selection, product| unit.compile(&command.for_llvm(&[&selection.option()]), product);
     if let Some(start) = likely_start {
         let selection = Selection { limit, rest: Rest::BackEndFrom(start) };
         let run = compile(selection, Product::Object)?;
@@ -87,6 +92,6 @@ pub fn compile_with_back_end(
         return Ok(Some((selection, run)));
     }
     let Some(back_end) = command.back_end_on(&middle_end.output.to_string_lossy()) else { return Ok(None) };
-    let run = workshop.compile_other(&back_end)?;
+    let run = unit.workshop.compile(&back_end, &[], Product::Object)?;
     Ok(run.status.success().then_some((Selection { limit, rest: Rest::BackEndOnIr }, run)))
 }

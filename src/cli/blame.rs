@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use super::config::{Percent, parse_limit};
-use super::output::OutputArgs;
+use super::output::{Output, OutputArgs};
 use super::{Outcome, files};
-use crate::blame::{self, CompileCommand, Effort, Wanted};
+use crate::blame::{self, Effort, Wanted};
+use crate::compiler::{self, Database, Workshop};
 use crate::error::{Error, Result};
+use crate::report::Report;
 
 /// Name the compiler pass that loses a variable, using your own clang, rustc or gcc
 ///
@@ -62,9 +64,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Outcome> {
+        let (output, report) = Workshop::with(|workshop| self.run_in(workshop))?;
+        output.emit(&*report).map(|()| Outcome::Passed)
+    }
+
+    fn run_in(self, workshop: &Workshop) -> Result<(Output, Box<dyn Report>)> {
         let command = match (&self.compile_commands, &self.source) {
-            (Some(database), Some(source)) => blame::command_for(database, source)?,
-            (None, None) => CompileCommand::new(self.command, None)?,
+            (Some(database), Some(source)) => Database::read(database)?.command_for(source)?,
+            (None, None) => compiler::commands_of(workshop, self.command)?.remove(0),
             _ => return Err(Error::new("put `--` before the compile command")),
         };
         let inputs: Vec<PathBuf> = command.paths().chain(self.compile_commands).collect();
@@ -74,10 +81,10 @@ impl Args {
             Some((function, variable)) => {
                 let effort = if self.thorough { Effort::EveryPass } else { Effort::Bisect };
                 let wanted = Wanted { function, variable, line: self.line };
-                blame::blame(&command, &wanted, self.threshold.map(|it| it.0), effort)?
+                blame::blame(workshop, &command, &wanted, self.threshold.map(|it| it.0), effort)?
             }
-            None => blame::survey(&command)?,
+            None => blame::survey(workshop, &command)?,
         };
-        output.emit(&*report).map(|()| Outcome::Passed)
+        Ok((output, report))
     }
 }

@@ -134,6 +134,9 @@ impl Cli {
 
 /// Runs the `dbgstats` command on this process's arguments.
 pub fn main() -> ExitCode {
+    if let Some(code) = crate::compiler::run_as_rustc_wrapper() {
+        return code;
+    }
     match Cli::parse_strictly().run() {
         Ok(Outcome::Passed) => ExitCode::SUCCESS,
         Ok(Outcome::Failed) => ExitCode::from(1),

@@ -268,7 +268,7 @@ fn mistakes_are_refused_with_their_cause() {
     refused("--function shadowed --variable k -- cc -O2 -g -c inlined.c", &["no variable k", "  i\n  n"]);
     refused("--function shadowed --variable i -- cc -O2 -g -c inlined.c", &["inlined.c:8", "inlined.c:10", "--line"]);
     refused("--function f --variable v -- ./absent", &["cannot be run"]);
-    refused("--function f --variable v -- cargo build", &["cargo build -v"]);
+    refused("--function f --variable v -- cargo check", &["cargo build"]);
     refused("--function f --variable v -o inlined.c --format md -- cc -g inlined.c", &["also an input"]);
     refused("--function f --variable v --compile-commands inlined.c a.c", &["not a compilation database"]);
     refused("--function f -- cc -g inlined.c", &["--variable"]);

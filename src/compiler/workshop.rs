@@ -1,32 +1,35 @@
-//! Running the compiler in a temporary folder that is removed however the run ends.
+//! Running compilers and other tools in a temporary folder that is removed however the run ends.
 
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::signal;
 use tempfile::TempDir;
 
 use super::command::{CompileCommand, Product};
+use super::identity::{Compiler, cannot_run};
+use super::progress::Progress;
 use crate::error::{Error, InFile, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(4);
 const MESSAGE_LINES: usize = 40;
+/// Set for every program, so that no trial is cached, and a crash is quick and leaves no file.
+pub(super) const ENVIRONMENT: [(&str, &str); 3] =
+    [("CCACHE_DISABLE", "1"), ("LLVM_DISABLE_SYMBOLIZATION", "1"), ("RUSTC_ICE", "0")];
 
-pub struct Workshop<'c> {
-    pub command: &'c CompileCommand,
+/// It can be shared among threads. A process has one at most, since it takes over the signals that stop it.
+pub struct Workshop {
     folder: TempDir,
     /// The signal that asked us to stop, or 0.
     signal: Arc<AtomicUsize>,
-    /// Counts compiles. It draws only on a terminal.
-    progress: ProgressBar,
+    progress: Progress,
 }
 
-/// One run of the compiler. Its files last as long as this does.
+/// One run of a program. Its files last as long as this does.
 pub struct Run<T> {
     pub status: ExitStatus,
     /// What was read from its standard output and error.
@@ -35,9 +38,9 @@ pub struct Run<T> {
     _folder: TempDir,
 }
 
-impl<'c> Workshop<'c> {
+impl Workshop {
     /// On Ctrl-C, stops the compilers, removes the folder, and ends the process as the signal would have.
-    pub fn with<T>(command: &'c CompileCommand, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+    pub fn with<T>(work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let signal = Arc::new(AtomicUsize::new(0));
         let stop_at_once = Arc::new(false.into());
         for number in stop_signals() {
@@ -45,14 +48,10 @@ impl<'c> Workshop<'c> {
             signal_hook::flag::register_usize(number, signal.clone(), number as usize).map_err(Error::new)?;
         }
         let temporary = std::path::absolute(std::env::temp_dir()).map_err(Error::new)?;
-        let folder = TempDir::with_prefix_in("dbgstats-blame-", &temporary).in_file(&temporary)?;
-        let style = ProgressStyle::with_template("{spinner} {msg} (compiles: {pos}, {elapsed})").map_err(Error::new)?;
-        let progress = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-        progress.enable_steady_tick(Duration::from_millis(120));
-
-        let workshop = Self { command, folder, signal: signal.clone(), progress };
+        let folder = TempDir::with_prefix_in("dbgstats-", &temporary).in_file(&temporary)?;
+        let workshop = Self { folder, signal: signal.clone(), progress: Progress::start()? };
         let outcome = work(&workshop);
-        workshop.progress.finish_and_clear();
+        workshop.progress.finish();
         drop(workshop);
         stop_at_once.store(true, Ordering::SeqCst);
         if let number @ 1.. = signal.load(Ordering::SeqCst) {
@@ -61,82 +60,101 @@ impl<'c> Workshop<'c> {
         outcome
     }
 
-    pub fn announce(&self, stage: impl Into<std::borrow::Cow<'static, str>>) {
-        self.progress.set_message(stage);
+    /// Says what is being done, for the progress line.
+    pub fn announce(&self, stage: impl AsRef<str>) {
+        self.progress.announce(stage.as_ref());
     }
 
     pub fn compiles(&self) -> u64 {
-        self.progress.position()
+        self.progress.compiles()
     }
 
-    pub fn compile(&self, extra: &[String], product: Product) -> Result<Run<String>> {
-        self.compile_reading(extra, product, whole_text)
+    /// An empty folder that is removed when it is dropped, or on an interrupt.
+    pub fn scratch_folder(&self) -> Result<TempDir> {
+        TempDir::new_in(&self.folder).in_file(&self.folder)
+    }
+
+    /// Runs the command with these arguments added. A compile that fails is no error: see [`Run::succeeded`].
+    pub fn compile(&self, command: &CompileCommand, extra: &[String], product: Product) -> Result<Run<String>> {
+        self.compile_reading(command, extra, product, whole_text)
     }
 
     /// Hands what the compiler prints to `read` as it comes.
     pub fn compile_reading<T: Send>(
-        &self,
-        extra: &[String],
-        product: Product,
-        read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
-    ) -> Result<Run<T>> {
-        self.compile_by(self.command, extra, product, read)
-    }
-
-    /// Makes an object with another command for the same compiler.
-    pub fn compile_other(&self, command: &CompileCommand) -> Result<Run<String>> {
-        self.compile_by(command, &[], Product::Object, whole_text)
-    }
-
-    fn compile_by<T: Send>(
         &self,
         command: &CompileCommand,
         extra: &[String],
         product: Product,
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
     ) -> Result<Run<T>> {
-        let prepare = |program: &mut Command, output: &Path| {
-            let quiet = command.quiet_arguments().iter().map(|&it| it.to_owned());
-            let extra: Vec<String> = extra.iter().cloned().chain(quiet).collect();
-            program.args(command.arguments_for(&extra, product, &output.to_string_lossy()));
-        };
-        self.run(prepare, read).inspect(|_| self.progress.inc(1))
+        let run = self.run_in_turn(|output| Ok(command.commands(extra, product, output)), read, None)?;
+        self.progress.count_compile();
+        Ok(run)
     }
 
-    /// Runs the compiler with only these arguments, and in English.
-    pub fn ask(&self, arguments: &[&str]) -> Result<Run<String>> {
-        self.run(|program, _| _ = program.args(arguments).env("LC_ALL", "C"), whole_text)
+    /// The IR that clang or rustc hands to LLVM, before any pass.
+    #[allow(dead_code)]
+    pub fn front_end_ir(&self, command: &CompileCommand) -> Result<String> {
+        if !matches!(command.compiler(), Compiler::Clang | Compiler::Rustc) {
+            let cause =
+                format_args!("only clang and rustc make LLVM IR from source, and this is {}", command.version());
+            return Err(Error::new(cause));
+        }
+        self.compile(command, &[], Product::FrontEndIr)?.succeeded()?.output_text()
     }
 
-    fn run<T: Send>(
+    /// Runs any program. `prepare` is given the path for its output, in an empty folder where it can put inputs too.
+    pub fn run(&self, prepare: impl FnOnce(&Path) -> Result<Command>) -> Result<Run<String>> {
+        self.run_until(None, prepare)
+    }
+
+    /// At the deadline the program is killed, with all that it has started, which shows in its status.
+    pub fn run_until(
         &self,
-        prepare: impl FnOnce(&mut Command, &Path),
+        deadline: Option<Instant>,
+        prepare: impl FnOnce(&Path) -> Result<Command>,
+    ) -> Result<Run<String>> {
+        self.run_in_turn(|output| Ok(vec![prepare(output)?]), whole_text, deadline)
+    }
+
+    /// Stops at the first program that fails.
+    fn run_in_turn<T: Send>(
+        &self,
+        prepare: impl FnOnce(&Path) -> Result<Vec<Command>>,
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
+        deadline: Option<Instant>,
     ) -> Result<Run<T>> {
         self.check_signal()?;
-        let folder = TempDir::new_in(&self.folder).in_file(&self.folder)?;
+        let folder = self.scratch_folder()?;
         let output = folder.path().join("output.o");
-        let mut program = self.command.program();
-        prepare(&mut program, &output);
-        program.env("TMPDIR", folder.path()).env("CCACHE_DISABLE", "1");
-        program.env("LLVM_DISABLE_SYMBOLIZATION", "1").env("RUSTC_ICE", "0");
-        // gcc would write a dependency file where these say.
-        program.env_remove("DEPENDENCIES_OUTPUT").env_remove("SUNPRO_DEPENDENCIES");
-        let (mut child, pipe) = spawn(program).map_err(|cause| self.command.cannot_run(cause))?;
+        let programs = prepare(&output)?;
+        let (pipe, writer) = io::pipe().map_err(Error::new)?;
         std::thread::scope(|scope| {
             let reader = scope.spawn(|| read(&mut BufReader::with_capacity(1 << 16, pipe)));
-            let status = self.wait(&mut child)?;
+            // The reader ends when the last writer is dropped, which an early return has to do too.
+            let writer = writer;
+            let mut status = ExitStatus::default();
+            for program in programs {
+                if status.success() {
+                    status = self.wait(&mut spawn(program, folder.path(), &writer)?, deadline)?;
+                }
+            }
+            drop(writer);
             let printed = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             Ok(Run { status, printed: printed.in_file("the compiler's messages")?, output, _folder: folder })
         })
     }
 
-    fn wait(&self, child: &mut Child) -> Result<ExitStatus> {
+    fn wait(&self, child: &mut Child, deadline: Option<Instant>) -> Result<ExitStatus> {
         loop {
             if let Some(status) = child.try_wait().map_err(Error::new)? {
                 return Ok(status);
             }
             self.check_signal().inspect_err(|_| stop(child))?;
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                stop(child);
+            }
+            self.progress.tick();
             std::thread::sleep(POLL_INTERVAL);
         }
     }
@@ -163,13 +181,16 @@ fn stop_signals() -> Vec<i32> {
 }
 
 /// Takes the command, because it holds the pipe open for as long as it lives.
-fn spawn(mut program: Command) -> io::Result<(Child, io::PipeReader)> {
-    let (reader, writer) = io::pipe()?;
-    program.stdout(writer.try_clone()?).stderr(writer);
+fn spawn(mut program: Command, folder: &Path, pipe: &io::PipeWriter) -> Result<Child> {
+    program.env("TMPDIR", folder).envs(ENVIRONMENT);
+    // gcc would write a dependency file where these say.
+    program.env_remove("DEPENDENCIES_OUTPUT").env_remove("SUNPRO_DEPENDENCIES");
+    let writer = || pipe.try_clone().map_err(Error::new);
+    program.stdin(std::process::Stdio::null()).stdout(writer()?).stderr(writer()?);
     // A group of its own lets us stop the programs that a driver starts.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut program, 0);
-    Ok((program.spawn()?, reader))
+    program.spawn().map_err(|cause| cannot_run(&program, cause))
 }
 
 /// Each step fails only if the compiler has ended already.
@@ -184,6 +205,12 @@ fn whole_text(printed: &mut dyn BufRead) -> io::Result<String> {
     let mut bytes = Vec::new();
     printed.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+impl<T> Run<T> {
+    pub fn output_text(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&std::fs::read(&self.output).in_file("the compiler's output")?).into_owned())
+    }
 }
 
 impl Run<String> {

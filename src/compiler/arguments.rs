@@ -1,39 +1,10 @@
 //! Taking from a compiler's arguments those that choose what it writes, and where.
 
-use std::path::Path;
-
-use crate::error::{Error, InFile, Result};
-
-/// Response files can name each other.
-const MOST_RESPONSE_FILES: usize = 256;
+use super::identity::Compiler;
 
 pub struct Kept {
     pub arguments: Vec<String>,
     pub had_lto: bool,
-}
-
-/// Replaces each `@FILE` with the arguments in it, since those may name outputs too.
-pub fn expand_response_files(mut pending: Vec<String>, folder: &Path, one_per_line: bool) -> Result<Vec<String>> {
-    pending.reverse();
-    let (mut expanded, mut files_read) = (Vec::new(), 0);
-    while let Some(argument) = pending.pop() {
-        let Some(path) = argument.strip_prefix('@').map(|name| folder.join(name)).filter(|path| path.is_file()) else {
-            expanded.push(argument);
-            continue;
-        };
-        files_read += 1;
-        if files_read > MOST_RESPONSE_FILES {
-            return Err(Error::in_file(
-                path,
-                format_args!("is past the limit of {MOST_RESPONSE_FILES} response files"),
-            ));
-        }
-        let text = std::fs::read_to_string(&path).in_file(&path)?.replace("\r\n", "\n");
-        let text = text.trim_start_matches('\u{feff}');
-        let words = if one_per_line { Some(text.lines().map(str::to_owned).collect()) } else { shlex::split(text) };
-        pending.extend(words.ok_or_else(|| Error::in_file(path, "has a quote that is not closed"))?.into_iter().rev());
-    }
-    Ok(expanded)
 }
 
 /// For clang and gcc. Files that are named after the object follow it into the temporary folder, and can stay.
@@ -54,9 +25,8 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
     ];
     const ALONE: [&str; 8] =
         ["-c", "-S", "-E", "-emit-llvm", "-fsyntax-only", "--write-dependencies", "--write-user-dependencies", "-v"];
-    const PREFIXES: [&str; 20] = [
+    const PREFIXES: [&str; 19] = [
         "-M",
-        "-Wp,-M",
         "-Wa,-a",
         "--output=",
         "-save-temps",
@@ -92,6 +62,10 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
             rest.next();
         } else if text == "-flto" || text.starts_with("-flto=") {
             kept.had_lto = true;
+        } else if text == "-fno-lto" {
+            kept.had_lto = false;
+        } else if let Some(list) = text.strip_prefix("-Wp,") {
+            kept.arguments.extend(without_dependency_files(list).map(|list| format!("-Wp,{list}")));
         } else if let Some(list) = text.strip_prefix("-fsanitize=") {
             kept.arguments.extend(without_cfi(list).map(|list| format!("-fsanitize={list}")));
         } else if !NEEDING_LTO.contains(&text) {
@@ -104,13 +78,58 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
     kept
 }
 
-/// Where the source file is among clang's arguments, if just one looks like it.
-pub fn source_position(arguments: &[String]) -> Option<usize> {
-    const SUFFIXES: [&str; 10] = ["c", "i", "C", "cc", "cpp", "cxx", "c++", "ii", "m", "mm"];
+/// The other options in a `-Wp,` list, if there are any. There `-MD` and `-MMD` take a file.
+fn without_dependency_files(list: &str) -> Option<String> {
+    let (mut others, mut options) = (Vec::new(), list.split(','));
+    while let Some(option) = options.next() {
+        if matches!(option, "-MD" | "-MMD" | "-MF" | "-MT" | "-MQ" | "-dependency-file") {
+            options.next();
+        } else if !option.starts_with("-M") {
+            others.push(option);
+        }
+    }
+    (!others.is_empty()).then(|| others.join(","))
+}
+
+/// For opt and llc, whose options take one dash or two, and their value after `=` or as the next argument.
+pub fn without_tool_outputs(arguments: Vec<String>) -> Kept {
+    const WITH_VALUE: [&str; 9] = [
+        "o",
+        "filetype",
+        "opt-bisect",
+        "opt-bisect-limit",
+        "pass-remarks-output",
+        "split-dwarf-file",
+        "split-dwarf-output",
+        "thin-link-bitcode-file",
+        "time-trace-file",
+    ];
+    const ALONE: [&str; 5] = ["S", "f", "disable-output", "thinlto-bc", "time-trace"];
+    let mut kept = Kept { arguments: Vec::new(), had_lto: false };
+    let mut rest = arguments.into_iter();
+    while let Some(argument) = rest.next() {
+        let option = argument.strip_prefix("--").or(argument.strip_prefix('-')).unwrap_or_default();
+        let name = option.split('=').next().unwrap_or_default();
+        if WITH_VALUE.contains(&option) {
+            rest.next();
+        } else if !WITH_VALUE.contains(&name) && !ALONE.contains(&name) {
+            kept.arguments.push(argument);
+        }
+    }
+    kept
+}
+
+/// Where the source file is among the arguments, if just one looks like it.
+pub fn source_position(arguments: &[String], compiler: Compiler) -> Option<usize> {
+    let suffixes: &[&str] = match compiler {
+        Compiler::Clang | Compiler::Gcc => &["c", "i", "C", "cc", "cpp", "cxx", "c++", "ii", "m", "mm"],
+        Compiler::Rustc => &["rs"],
+        Compiler::Opt | Compiler::Llc => &["ll", "bc"],
+    };
     let is_source = |&index: &usize| {
         let is_included = index > 0 && matches!(&*arguments[index - 1], "-include" | "-imacros");
         let suffix = arguments[index].rsplit_once('.').map_or("", |it| it.1);
-        !is_included && !arguments[index].starts_with('-') && SUFFIXES.contains(&suffix)
+        !is_included && !arguments[index].starts_with('-') && suffixes.contains(&suffix)
     };
     let mut sources = (0..arguments.len()).filter(is_source);
     sources.next().filter(|_| sources.next().is_none())
@@ -181,7 +200,19 @@ mod tests {
     }
 
     #[test]
+    fn the_preprocessor_keeps_its_other_options() {
+        assert_eq!(kept(without_c_outputs, "-Wp,-MD,f,-DX -Wp,-DY,-MMD,g,-MP,-MT,t").0, "-Wp,-DX -Wp,-DY");
+    }
+
+    #[test]
+    fn llvms_tools_lose_their_outputs_with_one_dash_or_two() {
+        let line = "-S --passes=sroa a.ll -o b.ll --filetype obj -o=c -opt-bisect-limit=3 -disable-output -O2";
+        assert_eq!(kept(without_tool_outputs, line).0, "--passes=sroa a.ll -O2");
+    }
+
+    #[test]
     fn what_needs_lto_goes_with_it() {
+        assert_eq!(kept(without_c_outputs, "-flto -fno-lto a.c"), ("a.c".into(), false));
         let line = "-flto -fsanitize=cfi-icall -fsanitize=kcfi,cfi,bounds -fvirtual-function-elimination a.c";
         assert_eq!(kept(without_c_outputs, line), ("-fsanitize=kcfi,bounds a.c".into(), true));
         let line = "-Clto -Z sanitizer=cfi -Zsanitizer-cfi-normalize-integers -Z mir-opt-level=0 a.rs";

@@ -1,0 +1,193 @@
+//! The user's compile command, and the variants of it that we run or print.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::arguments;
+use super::identity::{self, Compiler, Identity};
+use super::launch::Launch;
+use super::response_files::{self, Syntax};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Product {
+    Object,
+    /// Textual IR, as the middle end leaves it.
+    Ir,
+    /// Textual IR before any pass, marked for the command's level of optimisation.
+    FrontEndIr,
+    Assembly,
+}
+
+/// A command that compiles one file and names no output.
+#[derive(Clone, Debug)]
+pub struct CompileCommand {
+    launch: Launch,
+    identity: Identity,
+    arguments: Vec<String>,
+    /// `--` and what follows it, if the command has that. Options have to come before it.
+    operands: Vec<String>,
+    /// For opt, which makes no object by itself.
+    llc: Option<PathBuf>,
+    /// How our compiles differ from the user's in ways that could change the answer.
+    pub warnings: Vec<String>,
+}
+
+impl CompileCommand {
+    /// `folder` is where it runs, if not here.
+    pub fn new(words: Vec<String>, folder: Option<PathBuf>) -> Result<Self> {
+        let (launch, words) = Launch::parse(words, folder)?;
+        Self::launched(launch, words)
+    }
+
+    pub(super) fn launched(launch: Launch, words: Vec<String>) -> Result<Self> {
+        let identity = identity::identify(&launch)?;
+        let syntax = if identity.compiler == Compiler::Rustc { Syntax::OnePerLine } else { Syntax::Gnu };
+        let mut words = response_files::expand(words, launch.folder(), syntax)?;
+        let operands = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
+        let kept = match identity.compiler {
+            Compiler::Clang | Compiler::Gcc => arguments::without_c_outputs(words),
+            Compiler::Rustc => arguments::without_rust_outputs(words),
+            Compiler::Opt | Compiler::Llc => arguments::without_tool_outputs(words),
+        };
+        let mut command =
+            Self { launch, identity, arguments: kept.arguments, operands, llc: None, warnings: Vec::new() };
+        match command.compiler() {
+            // Units are optimised side by side, so the passes of several would have no fixed order.
+            Compiler::Rustc => command.arguments.extend(["-C", "codegen-units=1"].map(str::to_owned)),
+            Compiler::Opt | Compiler::Llc if command.source().is_none() => {
+                let cause = "needs one .ll or .bc file among its arguments; it is run many times, so not from a pipe";
+                return Err(Error::in_file(&command.launch.program, cause));
+            }
+            Compiler::Opt => {
+                let cause = "makes no object, and there is no llc of its version beside it or on the path";
+                let llc = command.llvm_tool("llc").ok_or_else(|| Error::in_file(&command.launch.program, cause))?;
+                command.llc = Some(llc);
+            }
+            _ => {}
+        }
+        if kept.had_lto {
+            let warning = "compiling without LTO and any option that needs it, so a loss during the link is not seen";
+            command.warnings.push(warning.into());
+        }
+        Ok(command)
+    }
+
+    pub fn compiler(&self) -> Compiler {
+        self.identity.compiler
+    }
+
+    /// The line of `--version` that has the version.
+    pub fn version(&self) -> &str {
+        &self.identity.version
+    }
+
+    /// The tool of this name, such as `opt`, that comes from the same LLVM as the compiler.
+    pub fn llvm_tool(&self, name: &str) -> Option<PathBuf> {
+        identity::llvm_tool(&self.launch, &self.identity, name)
+    }
+
+    /// Without the program and the outputs.
+    pub fn arguments(&self) -> &[String] {
+        &self.arguments
+    }
+
+    /// Every argument that could be a file that the command reads.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.arguments.iter().chain(&self.operands).map(|argument| self.launch.folder().join(argument))
+    }
+
+    /// The file that it compiles, as the command names it, if just one argument looks like that.
+    pub fn source(&self) -> Option<&str> {
+        let position = || arguments::source_position(&self.arguments, self.compiler());
+        self.operands.get(1).or_else(|| self.arguments.get(position()?)).map(String::as_str)
+    }
+
+    /// The compiler, without arguments.
+    pub fn program(&self) -> Command {
+        self.launch.command()
+    }
+
+    /// The arguments that hand these options to LLVM.
+    pub fn for_llvm(&self, options: &[&str]) -> Vec<String> {
+        let pass_on = |&option: &&str| match self.compiler() {
+            Compiler::Rustc => vec!["-C".to_owned(), format!("llvm-args={option}")],
+            Compiler::Opt | Compiler::Llc => vec![option.to_owned()],
+            Compiler::Clang | Compiler::Gcc => vec!["-mllvm".to_owned(), option.to_owned()],
+        };
+        options.iter().flat_map(pass_on).collect()
+    }
+
+    fn arguments_for(&self, extra: &[String], product: Product, output: &str) -> Vec<String> {
+        let kind: &[&str] = match (self.compiler(), product) {
+            (Compiler::Rustc, Product::Object) => &["--emit=obj"],
+            (Compiler::Rustc, Product::Ir) => &["--emit=llvm-ir"],
+            (Compiler::Rustc, Product::FrontEndIr) => &["--emit=llvm-ir", "-C", "no-prepopulate-passes"],
+            (Compiler::Rustc, Product::Assembly) => &["--emit=asm"],
+            (Compiler::Opt, _) => &["-S"],
+            (Compiler::Llc, Product::Object) => &["-filetype=obj"],
+            (Compiler::Llc, _) => &[],
+            (_, Product::Object) => &["-c"],
+            (_, Product::Ir) => &["-S", "-emit-llvm"],
+            (_, Product::FrontEndIr) => &["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"],
+            (_, Product::Assembly) => &["-S"],
+        };
+        let own = kind.iter().copied().chain(["-o", output]).map(str::to_owned);
+        self.arguments.iter().chain(extra).cloned().chain(own).chain(self.operands.iter().cloned()).collect()
+    }
+
+    /// The programs to run in turn, with their arguments. Only opt takes two.
+    fn steps(&self, extra: &[String], product: Product, output: &Path) -> Vec<(Launch, Vec<String>)> {
+        let (ir, output) = (output.with_extension("ll"), output.to_string_lossy());
+        let ir = ir.to_string_lossy();
+        let needs_llc = self.compiler() == Compiler::Opt && matches!(product, Product::Object | Product::Assembly);
+        match self.back_end_on(&ir).filter(|_| needs_llc) {
+            Some(llc) => vec![
+                (self.launch.clone(), self.arguments_for(extra, Product::Ir, &ir)),
+                (llc.launch.clone(), llc.arguments_for(&[], product, &output)),
+            ],
+            None => vec![(self.launch.clone(), self.arguments_for(extra, product, &output))],
+        }
+    }
+
+    /// What to run in turn. Warnings are no errors there, and a crash writes no report.
+    pub(super) fn commands(&self, extra: &[String], product: Product, output: &Path) -> Vec<Command> {
+        let quiet: &[&str] = match self.compiler() {
+            Compiler::Clang => &["-w", "-fno-crash-diagnostics"],
+            Compiler::Gcc => &["-w"],
+            Compiler::Rustc => &["--cap-lints=allow"],
+            Compiler::Opt | Compiler::Llc => &[],
+        };
+        let extra: Vec<String> = extra.iter().cloned().chain(quiet.iter().map(|&it| it.to_owned())).collect();
+        let command = |(launch, arguments): (Launch, _)| {
+            let mut command = launch.command();
+            command.args(arguments);
+            command
+        };
+        self.steps(&extra, product, output).into_iter().map(command).collect()
+    }
+
+    /// A line for a POSIX shell that makes `output` with these extra arguments.
+    pub fn shown(&self, extra: &[String], product: Product, output: &str) -> String {
+        let steps = self.steps(extra, product, Path::new(output));
+        let lines: Vec<_> = steps.iter().map(|(launch, arguments)| launch.shown(arguments)).collect();
+        self.launch.shown_in_folder(lines.join(" && "))
+    }
+
+    /// The command that runs only the code generator, on this IR. It takes opt, or clang and a known source.
+    pub fn back_end_on(&self, ir: &str) -> Option<Self> {
+        let mut command = Self { operands: Vec::new(), ..self.clone() };
+        if let Some(llc) = command.llc.take() {
+            command.launch = self.launch.of(&llc);
+            command.identity.compiler = Compiler::Llc;
+            command.arguments = vec!["-O2".into(), ir.into()];
+            return Some(command);
+        }
+        if self.operands.is_empty() {
+            command.arguments.remove(arguments::source_position(&self.arguments, self.compiler())?);
+        }
+        let only_back_end = ["-Qunused-arguments", "-Xclang", "-disable-llvm-passes", "-x", "ir", ir];
+        command.arguments.extend(only_back_end.map(str::to_owned));
+        (self.compiler() == Compiler::Clang).then_some(command)
+    }
+}

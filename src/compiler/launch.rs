@@ -1,0 +1,206 @@
+//! The start of a command: the program, and what stands in front of it, such as `env` or `nice`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::error::{Error, Result};
+
+/// A program that runs the rest of its arguments as a command.
+struct Launcher {
+    name: &'static str,
+    options_with_value: &'static [&'static str],
+    /// How many arguments of its own follow its options.
+    operands: usize,
+    is_kept: bool,
+}
+
+const fn kept(name: &'static str, options_with_value: &'static [&'static str], operands: usize) -> Launcher {
+    Launcher { name, options_with_value, operands, is_kept: true }
+}
+
+const fn dropped(name: &'static str, options_with_value: &'static [&'static str]) -> Launcher {
+    Launcher { name, options_with_value, operands: 0, is_kept: false }
+}
+
+const LAUNCHERS: [Launcher; 14] = [
+    kept("nice", &["-n", "--adjustment"], 0),
+    kept("ionice", &["-c", "--class", "-n", "--classdata"], 0),
+    kept("taskset", &[], 1),
+    kept("chrt", &[], 1),
+    kept("stdbuf", &["-i", "-o", "-e"], 0),
+    kept("xcrun", &["-sdk", "--sdk", "--toolchain"], 0),
+    kept("rustup", &[], 2),
+    // These would cache a trial, send it away, cut it short, or write files of their own.
+    dropped("ccache", &[]),
+    dropped("sccache", &[]),
+    dropped("distcc", &[]),
+    dropped("icecc", &[]),
+    dropped("nohup", &[]),
+    dropped("time", &["-f", "--format", "-o", "--output"]),
+    Launcher { operands: 1, ..dropped("timeout", &["-s", "--signal", "-k", "--kill-after"]) },
+];
+
+/// How to start a program, without its arguments.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    launchers: Vec<String>,
+    pub program: String,
+    /// As in `rustc +nightly`.
+    toolchain: Option<String>,
+    clears_environment: bool,
+    /// `None` unsets a variable.
+    pub environment: BTreeMap<String, Option<String>>,
+    /// Where it runs, if not here.
+    folder: Option<PathBuf>,
+}
+
+type Words = std::iter::Peekable<std::vec::IntoIter<String>>;
+
+impl Launch {
+    /// Splits a command into its start and the program's arguments.
+    pub fn parse(words: Vec<String>, folder: Option<PathBuf>) -> Result<(Self, Vec<String>)> {
+        let mut launch = Self { folder, ..Self::default() };
+        let mut words = words.into_iter().peekable();
+        while let Some(word) = words.next() {
+            let name = Path::new(&word).file_stem().unwrap_or_default();
+            if let Some((variable, value)) = word.split_once('=').filter(|it| !it.0.contains(std::path::is_separator)) {
+                launch.environment.insert(variable.to_owned(), Some(value.to_owned()));
+            } else if name == "env" {
+                launch.take_env_options(&mut words)?;
+            } else if name == "cmake" && words.next_if_eq("-E").and_then(|_| words.next_if_eq("env")).is_some() {
+                launch.take_env_options(&mut words)?;
+            } else if let Some(launcher) = LAUNCHERS.iter().find(|launcher| name == launcher.name) {
+                let mut own = vec![word];
+                while let Some(option) = words.next_if(|word| word.starts_with('-')) {
+                    let value = words.next_if(|_| launcher.options_with_value.contains(&&*option));
+                    own.extend([option].into_iter().chain(value));
+                }
+                own.extend(words.by_ref().take(launcher.operands));
+                launch.launchers.extend(own.into_iter().filter(|_| launcher.is_kept));
+            } else {
+                launch.program = word;
+                launch.toolchain = words.next_if(|word| word.starts_with('+'));
+                return Ok((launch, words.collect()));
+            }
+        }
+        Err(Error::new("the compile command names no compiler"))
+    }
+
+    fn take_env_options(&mut self, words: &mut Words) -> Result<()> {
+        while let Some(option) = words.next_if(|word| word.starts_with('-')) {
+            let mut value_of = |short: &str, long: &str| match option.strip_prefix(long).or(option.strip_prefix(short))
+            {
+                Some("") => words.next(),
+                joined => joined.map(|value| value.trim_start_matches('=').to_owned()),
+            };
+            if let Some(variable) = value_of("-u", "--unset") {
+                self.environment.insert(variable, None);
+            } else if let Some(folder) = value_of("-C", "--chdir") {
+                self.folder = Some(self.folder().join(folder));
+            } else if matches!(&*option, "-" | "-i" | "--ignore-environment") {
+                self.clears_environment = true;
+                self.environment.clear();
+            } else if option != "--" {
+                return Err(Error::new(format_args!("`env {option}` is not supported; leave that option out")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Another program, started in the same way.
+    pub fn of(&self, program: &Path) -> Self {
+        Self { program: program.to_string_lossy().into_owned(), toolchain: None, ..self.clone() }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.as_deref().unwrap_or(Path::new(""))
+    }
+
+    fn words(&self) -> impl Iterator<Item = &String> {
+        self.launchers.iter().chain([&self.program]).chain(&self.toolchain)
+    }
+
+    /// The file that a program's name stands for.
+    pub fn locate(&self, name: &str) -> Option<PathBuf> {
+        if name.contains(std::path::is_separator) {
+            return std::path::absolute(self.folder().join(name)).ok();
+        }
+        let own_path = self.environment.get("PATH").cloned().flatten().map(Into::into);
+        let path: std::ffi::OsString = own_path.or_else(|| std::env::var_os("PATH"))?;
+        let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
+        std::env::split_paths(&path).map(|folder| folder.join(&file)).find(|file| file.is_file())
+    }
+
+    pub fn command(&self) -> Command {
+        let first = self.launchers.first().unwrap_or(&self.program);
+        // Whether a relative path is taken from the new folder or from ours differs by platform.
+        let path = first.contains(std::path::is_separator).then(|| self.locate(first)).flatten();
+        let mut command = Command::new(path.unwrap_or_else(|| first.into()));
+        command.args(self.words().skip(1)).stdin(Stdio::null());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        if self.clears_environment {
+            command.env_clear();
+        }
+        for (variable, value) in &self.environment {
+            match value {
+                Some(value) => command.env(variable, value),
+                None => command.env_remove(variable),
+            };
+        }
+        command
+    }
+
+    /// For a POSIX shell, which has to be in the right folder.
+    pub fn shown(&self, arguments: &[String]) -> String {
+        let mut env = Vec::from_iter(self.clears_environment.then(|| "-i".to_owned()));
+        env.extend(self.environment.iter().filter(|it| it.1.is_none()).map(|it| format!("-u{}", it.0)));
+        env.extend(self.environment.iter().filter_map(|it| Some(format!("{}={}", it.0, it.1.as_ref()?))));
+        if !env.is_empty() {
+            env.insert(0, "env".into());
+        }
+        shell_line(env.iter().chain(self.words()).chain(arguments))
+    }
+
+    pub fn shown_in_folder(&self, line: String) -> String {
+        match &self.folder {
+            Some(folder) => format!("(cd {} && {line})", shell_line([folder.to_string_lossy()])),
+            None => line,
+        }
+    }
+}
+
+/// These words, quoted for a POSIX shell.
+pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = |word: &str| {
+        // shlex would also quote `=` and `,`, which mean nothing within an option.
+        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./+:".contains(c));
+        if is_plain { word.to_owned() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
+    };
+    words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(line: &str) -> (String, String) {
+        let (launch, arguments) = Launch::parse(line.split(' ').map(str::to_owned).collect(), None).unwrap();
+        (launch.program.clone(), launch.shown_in_folder(launch.shown(&arguments)))
+    }
+
+    #[test]
+    fn the_compiler_is_found_behind_any_launchers() {
+        for (line, program, shown) in [
+            ("ccache ./cc -DA=1", "./cc", "./cc -DA=1"),
+            ("A=1 nice -n 5 time -o log cc a.c", "cc", "env A=1 nice -n 5 cc a.c"),
+            ("/usr/bin/env -i -u B -C out A=1 timeout -k 1 9 cc", "cc", "(cd out && env -i -uB A=1 cc)"),
+            ("cmake -E env --unset=B taskset -c 0 cc", "cc", "env -uB taskset -c 0 cc"),
+            ("rustup run stable rustc +beta a.rs", "rustc", "rustup run stable rustc +beta a.rs"),
+        ] {
+            assert_eq!(parsed(line), (program.into(), shown.into()));
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Telling the user that a long run is alive: a spinner on a terminal, and a line now and then in a log.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::error::{Error, Result};
+use crate::report::text::printable;
+
+const SECONDS_BETWEEN_LINES: u64 = 15;
+
+pub struct Progress {
+    /// Its position is the number of compiles.
+    bar: ProgressBar,
+    /// How many of the intervals between lines had passed at the last line.
+    intervals: AtomicU64,
+}
+
+impl Progress {
+    pub fn start() -> Result<Self> {
+        let style = ProgressStyle::with_template("{spinner} {msg} (compiles: {pos}, {elapsed})").map_err(Error::new)?;
+        let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Ok(Self { bar, intervals: AtomicU64::new(0) })
+    }
+
+    pub fn announce(&self, stage: &str) {
+        self.bar.set_message(printable(stage).to_string());
+    }
+
+    pub fn count_compile(&self) {
+        self.bar.inc(1);
+    }
+
+    pub fn compiles(&self) -> u64 {
+        self.bar.position()
+    }
+
+    /// Prints a line if there is no spinner and one is due.
+    pub fn tick(&self) {
+        let seconds = self.bar.elapsed().as_secs();
+        let intervals = seconds / SECONDS_BETWEEN_LINES;
+        if self.intervals.fetch_max(intervals, Ordering::Relaxed) < intervals && self.bar.is_hidden() {
+            let _ = writeln!(std::io::stderr(), "{} (compiles: {}, {seconds}s)", self.bar.message(), self.compiles());
+        }
+    }
+
+    pub fn finish(&self) {
+        self.bar.finish_and_clear();
+    }
+}
