@@ -46,8 +46,8 @@ impl Args {
         parts.sort_by_cached_key(|part| {
             part.units.iter().map(|unit| (unit.path.clone(), unit.object.clone())).collect::<Vec<_>>()
         });
-        let build = if parts.len() == 1 { parts.remove(0) } else { Build::merge(String::new(), parts) };
-        files::save(&self.output, |out| snapshot::write(&build, out))?;
+        let mut build = if parts.len() == 1 { parts.remove(0) } else { Build::merge(String::new(), parts) };
+        files::save(&self.output, |out| snapshot::write(&mut build, out))?;
         std::mem::forget(build);
         Ok(Outcome::Passed)
     }

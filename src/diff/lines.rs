@@ -90,7 +90,7 @@ mod tests {
     fn function(line: u32, lines: &[u32]) -> SourceFunction {
         SourceFunction {
             line,
-            lines: lines.iter().map(|&line| LineMark { line, flags: 1 }).collect(),
+            lines: lines.iter().map(|&line| LineMark::new(line, 1)).collect(),
             ..SourceFunction::default()
         }
     }

@@ -109,8 +109,7 @@ impl<'p> Recorder<'p> {
         }
         for rows in self.frame_rows.all().chunk_by(|a, b| a.0 == b.0) {
             self.marks.clear();
-            self.marks
-                .extend(rows.iter().map(|(_, row)| LineMark { line: row.line, flags: u8::from(row.is_statement) }));
+            self.marks.extend(rows.iter().map(|(_, row)| LineMark::new(row.line, u8::from(row.is_statement))));
             if let Some(record) = &mut self.records[body.frames[rows[0].0].origin] {
                 absorb(&mut record.function.lines, &mut self.marks);
             }
@@ -148,7 +147,7 @@ impl<'p> Recorder<'p> {
                 (false, true) => LineMark::AVAILABLE_AT_ANY_ROW,
                 (false, false) => 0,
             };
-            LineMark { line: row.line, flags }
+            LineMark::new(row.line, flags)
         }));
         let steps = self.marks.len() as u64 / 16;
         absorb(&mut source.lines, &mut self.marks);
@@ -167,7 +166,7 @@ impl<'p> Recorder<'p> {
 fn absorb(lines: &mut Vec<LineMark>, marks: &mut Vec<LineMark>) {
     marks.retain(|mark| match lines.binary_search_by_key(&mark.line, |known| known.line) {
         Ok(index) => {
-            lines[index].flags |= mark.flags;
+            lines[index].absorb(*mark);
             false
         }
         Err(_) => true,

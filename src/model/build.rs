@@ -1,13 +1,12 @@
-//! The measurement of one build. A snapshot stores exactly this.
+//! The measurement of one build.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::counts::add;
-use super::{Gap, Oddities, SourceFunction, Tally};
+use super::{Gap, Measure, Oddities, SourceFunction, Tally};
 
 /// How much a measurement keeps. Each level includes those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +21,7 @@ pub enum Detail {
     Lines,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CompileUnit {
     /// The source file that was compiled.
     pub path: String,
@@ -34,7 +33,7 @@ pub struct CompileUnit {
     pub tally: Tally,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LineTable {
     pub rows: u64,
     pub statement_rows: u64,
@@ -60,11 +59,11 @@ impl LineTable {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Build {
     /// What the user called the input.
-    #[serde(skip)]
     pub name: String,
+    pub measure: Measure,
     pub units: Vec<CompileUnit>,
     /// By file, line and name.
     pub functions: Vec<SourceFunction>,
@@ -118,7 +117,7 @@ impl Build {
         }
     }
 
-    /// One build from its parts, in the canonical form that the fields describe.
+    /// One build from its parts, in the canonical form that the fields describe. They share one measure.
     pub fn merge(name: String, parts: impl IntoIterator<Item = Self>) -> Self {
         let mut whole = Self { name, ..Self::default() };
         parts.into_iter().for_each(|part| whole.absorb(part));
@@ -136,6 +135,9 @@ impl Build {
 
     fn absorb(&mut self, mut part: Self) {
         let first_unit = self.units.len() as u32;
+        if !part.units.is_empty() {
+            self.measure = part.measure;
+        }
         for function in part.functions.iter_mut().filter(|_| first_unit > 0) {
             function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
             function.variables.iter_mut().flat_map(|it| &mut it.by_unit).for_each(|(unit, _)| *unit += first_unit);

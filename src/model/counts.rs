@@ -2,8 +2,6 @@
 
 use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize};
-
 use super::Ratio;
 
 /// Ordered by how much each asks of a debugger.
@@ -35,7 +33,7 @@ pub const BUCKETS: [&str; 12] =
     ["0%", "<10%", "10-20%", "20-30%", "30-40%", "40-50%", "50-60%", "60-70%", "70-80%", "80-90%", "90-<100%", "100%"];
 
 /// Counts of variable instances.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub omitted: u64,
     pub scope_bytes: u64,
@@ -104,7 +102,7 @@ pub fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CodeCounts {
     pub functions: u64,
     pub function_bytes: u64,
@@ -122,7 +120,7 @@ impl AddAssign<&Self> for CodeCounts {
 }
 
 /// Everything that is counted for some set of functions.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub code: CodeCounts,
     pub parameters: Counts,

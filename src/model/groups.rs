@@ -73,7 +73,28 @@ pub struct Subject<'b> {
 }
 
 /// Equal for the subjects of one group.
-pub type Key<'b> = (&'b str, &'b str, u32, &'b str, &'b str, u32, u32, bool);
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key<'b> {
+    label: &'b str,
+    function_file: &'b str,
+    function_line: u32,
+    function_name: &'b str,
+    variable_file: &'b str,
+    variable_line: u32,
+    ordinal: u32,
+    is_parameter: bool,
+}
+
+impl Key<'_> {
+    /// The same in builds whose roots differ.
+    pub fn relative_to(self, root: &Root) -> Self {
+        Self {
+            function_file: root.relative(self.function_file),
+            variable_file: root.relative(self.variable_file),
+            ..self
+        }
+    }
+}
 
 impl<'b> Subject<'b> {
     /// What a level calls the subject's group. For a function or variable that is its bare name.
@@ -112,15 +133,17 @@ impl<'b> Subject<'b> {
     }
 
     pub fn key(&self, by: By, root: &Root) -> Key<'b> {
-        let label = self.label(by, root);
-        match (by, self.function, self.variable) {
-            (By::Function, Some(function), _) => (label, &function.file, function.line, "", "", 0, 0, false),
-            (By::Variable, Some(function), Some(it)) => {
-                let own_file = it.file.as_deref().unwrap_or("");
-                (label, &function.file, function.line, &function.name, own_file, it.line, it.ordinal, it.is_parameter)
-            }
-            _ => (label, "", 0, "", "", 0, 0, false),
-        }
+        let key = Key { label: self.label(by, root), ..Key::default() };
+        let Some(function) = self.function.filter(|_| matches!(by, By::Function | By::Variable)) else { return key };
+        let key = Key { function_file: &function.file, function_line: function.line, ..key };
+        self.variable.filter(|_| by == By::Variable).map_or(key, |variable| Key {
+            function_name: &function.name,
+            variable_file: variable.file.as_deref().unwrap_or_default(),
+            variable_line: variable.line,
+            ordinal: variable.ordinal,
+            is_parameter: variable.is_parameter,
+            ..key
+        })
     }
 }
 

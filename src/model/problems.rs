@@ -2,13 +2,12 @@
 
 use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize};
-
 use super::counts::add;
 use crate::error::Error;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GapKind {
+    #[default]
     Object,
     SplitUnit,
     SupplementaryFile,
@@ -26,7 +25,7 @@ impl GapKind {
 }
 
 /// Debug info that is missing or unreadable, which makes every figure incomplete.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Gap {
     pub kind: GapKind,
     pub message: String,
@@ -39,7 +38,7 @@ impl Gap {
 }
 
 /// Faults that real compilers emit, each of which costs only the entry that has it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Oddities {
     pub reversed_ranges: u64,
     pub undecodable_expressions: u64,

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::{CodeCounts, Counts, names};
+use super::{CodeCounts, Counts, Need, names};
 
 /// A source line with code, and what holds there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LineMark {
     pub line: u32,
+    /// Snapshots store these bits as they are.
     pub flags: u8,
+    /// Known only from an unoptimised copy of the function.
+    pub need: Option<Need>,
 }
 
 impl LineMark {
@@ -21,6 +23,16 @@ impl LineMark {
     pub const AVAILABLE: u8 = 2;
     /// The variable is covered at one of the line's rows of any kind.
     pub const AVAILABLE_AT_ANY_ROW: u8 = 4;
+
+    pub fn new(line: u32, flags: u8) -> Self {
+        Self { line, flags, need: None }
+    }
+
+    /// Adds what another row or copy says of the same line.
+    pub fn absorb(&mut self, other: Self) {
+        self.flags |= other.flags;
+        self.need = self.need.max(other.need);
+    }
 
     pub fn has(self, flag: u8) -> bool {
         self.flags & flag != 0
@@ -32,7 +44,7 @@ impl LineMark {
         marks.dedup_by(|next, kept| {
             let same = next.line == kept.line;
             if same {
-                kept.flags |= next.flags;
+                kept.absorb(*next);
             }
             same
         });
@@ -43,7 +55,7 @@ impl LineMark {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceVariable {
     pub name: Box<str>,
     /// Set only if it is not the function's file, as for a variable that a macro declares.
@@ -70,7 +82,7 @@ impl SourceVariable {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceFunction {
     /// Qualified, with template arguments and without parameters.
     pub name: Box<str>,

@@ -10,6 +10,8 @@ const BAR_WIDTH: f64 = 16.0;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell {
     Empty,
+    /// A figure that the input does not have, as opposed to one that is zero.
+    NotMeasured,
     /// Our own words.
     Text(String),
     /// Text from a user's file. It is set as code, and shortened where room is tight.
@@ -40,6 +42,11 @@ impl Cell {
         Self::Name(name.into())
     }
 
+    #[allow(dead_code)]
+    pub fn measured(count: Option<u64>) -> Self {
+        count.map_or(Self::NotMeasured, Self::Count)
+    }
+
     pub fn delta(old: u64, new: u64) -> Self {
         Self::Delta(new.wrapping_sub(old) as i64)
     }
@@ -49,13 +56,15 @@ impl Cell {
     }
 
     pub fn is_numeric(&self) -> bool {
-        matches!(self, Self::Count(_) | Self::Delta(_) | Self::Percent(_) | Self::Points(_) | Self::Growth(_))
+        use Cell::*;
+        matches!(self, NotMeasured | Count(_) | Delta(_) | Percent(_) | Points(_) | Growth(_))
     }
 
     /// The cell as a person reads it, free of control characters.
     pub fn display(&self) -> String {
         match self {
             Self::Empty => String::new(),
+            Self::NotMeasured => "not measured".into(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => printable(text).into_owned(),
             Self::Nested(depth, cell) => "  ".repeat(*depth) + &cell.display(),
             Self::Flag(flag) => if *flag { "yes" } else { "no" }.into(),
@@ -102,7 +111,7 @@ impl Serialize for Cell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let rounded = |value: Option<f64>| value.map(|value| (value * 1e4).round() / 1e4 + 0.0);
         match self {
-            Self::Empty => serializer.serialize_none(),
+            Self::Empty | Self::NotMeasured => serializer.serialize_none(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => serializer.serialize_str(text),
             Self::Nested(_, cell) => cell.serialize(serializer),
             Self::Flag(flag) => serializer.serialize_bool(*flag),

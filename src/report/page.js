@@ -2,13 +2,14 @@
 
 /** @typedef {[name: string, line: number, coverage: [string, string], firstRow: number, digits: string]} Variable */
 /** @typedef {[lines: [number, string][], variables: Variable[]]} Listing */
-/** @typedef {[name: string, line: number, figures: number[], listing: Listing | null]} Fn */
+/** @typedef {number | [part: number, whole: number]} Figure */
+/** @typedef {[name: string, line: number, figures: Figure[], listing: Listing | null]} Fn */
 /** @typedef {[path: string, functions: Fn[]]} SourceFile */
-/** @typedef {{name: string, place: string, href: string | null, figures: number[]}} Row */
-/** @typedef {{title: string, value: (f: number[]) => number, show: (value: number) => string, bar?: boolean}} Column */
+/** @typedef {{name: string, place: string, href: string | null, figures: Figure[]}} Row */
+/** @typedef {{title: string, unit: "count" | "percent" | "points", ranks: boolean}} Column */
 
-/** @type {["build" | "diff", string | null, SourceFile[]]} */
-const [mode, leftOut, files] = JSON.parse(document.getElementById("data")?.textContent ?? "");
+/** @type {["build" | "diff", Column[], string | null, SourceFile[]]} */
+const [mode, columns, leftOut, files] = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const explorer = /** @type {HTMLElement} */ (document.getElementById("explorer"));
 const summary = /** @type {HTMLElement} */ (document.getElementById("summary"));
 const ROWS_AT_A_TIME = 100;
@@ -21,26 +22,15 @@ const percent = (value) =>
 /** @type {(value: number) => string} */
 const points = (value) => (Number.isNaN(value) ? "n/a" : `${value > 0 ? "+" : ""}${value.toFixed(Math.abs(value) < 0.1 && value ? 3 : 1)} pt`);
 
-/** @type {Column[]} */
-const columns =
-  mode === "build"
-    ? [
-        { title: "Variables", value: (f) => f[0], show: count },
-        { title: "Located", value: (f) => f[1], show: count },
-        { title: "Scope bytes", value: (f) => f[2], show: count },
-        { title: "Uncovered", value: (f) => f[2] - f[3], show: count },
-        { title: "Coverage", value: (f) => (100 * f[3]) / f[2], show: percent, bar: true },
-      ]
-    : [
-        { title: "Old", value: (f) => (100 * f[1]) / f[0], show: percent },
-        { title: "New", value: (f) => (100 * f[2]) / f[0], show: percent },
-        { title: "Change", value: (f) => (100 * (f[2] - f[1])) / f[0], show: points },
-        { title: "Lines lost", value: (f) => f[3], show: count },
-        { title: "Lines gained", value: (f) => f[4], show: count },
-        { title: "Variables lost", value: (f) => f[5], show: count },
-      ];
+const UNITS = { count, percent, points };
+
+/** @type {(figure: Figure) => number} */
+const valueOf = (figure) => (typeof figure === "number" ? figure : (100 * figure[0]) / figure[1]);
+/** @type {(a: Figure, b: Figure) => Figure} */
+const plus = (a, b) => (typeof a === "number" || typeof b === "number" ? Number(a) + Number(b) : [a[0] + b[0], a[1] + b[1]]);
+
 /** Column -1 is the name. */
-const order = { column: 3, descending: true };
+const order = { column: columns.findIndex((it) => it.ranks), descending: true };
 
 /** @type {(tag: string, properties?: object, ...children: (Node | string)[]) => HTMLElement} */
 const element = (tag, properties = {}, ...children) => {
@@ -52,8 +42,8 @@ const element = (tag, properties = {}, ...children) => {
 /** @type {(path: string, index?: number) => string} */
 const link = (path, index) => `#${new URLSearchParams(index === undefined ? { path } : { path, function: String(index) })}`;
 
-/** @type {(functions: Fn[]) => number[]} */
-const sum = (functions) => functions[0][2].map((_, figure) => functions.reduce((total, fn) => total + fn[2][figure], 0));
+/** @type {(functions: Fn[]) => Figure[]} */
+const sum = (functions) => columns.map((_, column) => functions.map((fn) => fn[2][column]).reduce(plus));
 
 /** @type {(path: string, functions: Fn[]) => Row[]} */
 const functionRows = (path, functions) =>
@@ -101,7 +91,7 @@ const matchingRows = (path, text) =>
 const compare = (a, b) => {
   const sign = order.descending ? -1 : 1;
   if (order.column < 0) return sign * a.name.localeCompare(b.name);
-  const [x, y] = [a, b].map((row) => columns[order.column].value(row.figures));
+  const [x, y] = [a, b].map((row) => valueOf(row.figures[order.column]));
   return Number(Number.isNaN(x)) - Number(Number.isNaN(y)) || sign * (x - y) || 0;
 };
 
@@ -120,8 +110,8 @@ const showRows = (rows, shown, holder) => {
   };
   /** @type {(row: Row) => HTMLElement[]} */
   const figureCells = (row) =>
-    columns.flatMap(({ value, show, bar }) => {
-      const figure = value(row.figures);
+    columns.flatMap(({ unit }, column) => {
+      const [figure, show, bar] = [valueOf(row.figures[column]), UNITS[unit], unit === "percent" && mode === "build"];
       const filled = element("span", { className: "bar" }, element("span", { style: `width: ${figure || 0}%` }));
       return [element("td", { className: "number" }, show(figure)), ...(bar ? [element("td", {}, filled)] : [])];
     });

@@ -3,13 +3,14 @@
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
+use super::metrics::{Metric, Totals};
 use super::subjects::Levels;
 use super::tree::{NestedRows, Tree, leaves};
 use super::{Presentation, explorer, gates, summary, totals};
 use crate::diff::gates::GateResult;
 use crate::model::groups::{By, Group, Grouping, Subject};
 use crate::model::paths::Root;
-use crate::model::{Build, Counts};
+use crate::model::{Build, CodeCounts, Counts};
 use crate::report::{Cell, Document, Fields, Page, Records, Report, RowLimit, Table};
 
 pub struct AnalysisReport<'a> {
@@ -51,8 +52,9 @@ impl<'a> AnalysisReport<'a> {
 
     fn breakdown(&self, limit: RowLimit) -> Table {
         let levels = self.levels();
-        let count = if levels.by.last() == Some(&By::Variable) { "Instances" } else { "Variables" };
-        let figures = [count, "Located", "Scope bytes", "Uncovered", "Coverage"].map(String::from);
+        let is_variable = levels.by.last() == Some(&By::Variable);
+        let heading = |it: &Metric| if is_variable && it.field == "variables" { Some("Instances") } else { it.heading };
+        let figures = Metric::headed_ones().filter_map(heading).map(String::from);
         let mut table = Table::new(levels.header().into_iter().chain(figures));
         let (root, groups) = &self.grouped[0];
         let rows = NestedRows::<Group<'_>> {
@@ -96,8 +98,7 @@ impl<'a> AnalysisReport<'a> {
         let mut index = FxHashMap::default();
         for (column, (groups, (root, _))) in columns.iter().zip(&self.grouped).enumerate() {
             for group in *groups {
-                let mut key = group.subject.key(by, root);
-                (key.1, key.4) = (root.relative(key.1), root.relative(key.4));
+                let key = group.subject.key(by, root).relative_to(root);
                 let row = *index.entry(key).or_insert_with(|| {
                     let groups = vec![None; columns.len()];
                     rows.push(MatrixRow { subject: group.subject, root, groups, children: Vec::new() });
@@ -114,11 +115,10 @@ impl<'a> AnalysisReport<'a> {
     }
 
     fn totals_records(&self) -> Records<'_> {
-        let columns: Vec<_> =
-            ["input"].into_iter().chain(totals::flat(&Build::default()).into_iter().map(|it| it.0)).collect();
-        let row = |build: &Build| {
-            [Cell::name(&build.name)].into_iter().chain(totals::flat(build).into_iter().map(|it| it.1)).collect()
-        };
+        let fields = |build| Totals::of(build).fields().into_iter();
+        let columns: Vec<_> = ["input"].into_iter().chain(fields(&self.builds[0]).map(|it| it.0)).collect();
+        let row =
+            move |build: &'a Build| [Cell::name(&build.name)].into_iter().chain(fields(build).map(|it| it.1)).collect();
         Records::new(columns, self.builds.iter().map(row))
     }
 }
@@ -130,9 +130,7 @@ fn sum<'a: 'b, 'b>(groups: impl IntoIterator<Item = &'b Group<'a>>) -> Counts {
 }
 
 fn figures_of(counts: &Counts) -> Vec<Cell> {
-    let count = Cell::Count;
-    let (scope, uncovered) = (count(counts.scope_bytes), count(counts.uncovered_bytes()));
-    vec![count(counts.variables()), count(counts.with_location()), scope, uncovered, Cell::Percent(counts.coverage())]
+    Metric::headed_ones().map(|metric| metric.of_row(&CodeCounts::default(), counts)).collect()
 }
 
 impl Report for AnalysisReport<'_> {
@@ -164,15 +162,15 @@ impl Report for AnalysisReport<'_> {
         if levels.by.is_empty() {
             return if has_several { self.totals_records() } else { Records::new([], []) };
         }
-        let has_code = !levels.by.contains(&By::Variable);
+        let metrics = Metric::of_rows(!levels.by.contains(&By::Variable));
         let mut columns: Vec<_> = has_several.then_some("input").into_iter().chain(levels.columns()).collect();
-        columns.extend(totals::CODE_COLUMNS.into_iter().filter(|_| has_code).chain(totals::COUNT_COLUMNS));
+        columns.extend(metrics.iter().map(|metric| metric.field));
         let rows = self.builds.iter().zip(&self.grouped).flat_map(move |(build, (root, groups))| {
+            let metrics = metrics.clone();
             leaves(groups).map(move |group| {
                 let mut row = levels.record(&group.subject, root);
                 row.splice(..0, has_several.then(|| Cell::name(&build.name)));
-                row.extend(totals::code_cells(&group.code).into_iter().filter(|_| has_code));
-                row.extend(totals::count_cells(&group.counts));
+                row.extend(metrics.iter().map(|metric| metric.of_row(&group.code, &group.counts)));
                 row
             })
         });

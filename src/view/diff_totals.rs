@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::summary::{comparable, label};
+use super::metrics::Totals;
+use super::summary::label;
 use crate::diff::{Diff, LineScore, Score};
 use crate::model::{BUCKETS, Build, Ratio};
 use crate::report::text::{counted, grouped};
@@ -77,6 +78,7 @@ impl Comparison {
                 [Cell::delta(old, new), Cell::growth(old, new)]
             }
             (&Cell::Count(old), &Cell::Count(new)) => [Cell::delta(old, new), Cell::Empty],
+            (Cell::NotMeasured, _) | (_, Cell::NotMeasured) => [Cell::NotMeasured, Cell::Empty],
             _ => [Cell::Empty, Cell::Empty],
         };
         self.0.row([label(text), old, new].into_iter().chain(change));
@@ -113,7 +115,8 @@ pub fn main_table(diff: &Diff<'_>) -> Table {
 
 pub fn all_totals(diff: &Diff<'_>) -> Table {
     let mut table = Comparison::new("All totals");
-    for ((text, old), (_, new)) in comparable(&diff.old_totals).into_iter().zip(comparable(&diff.new_totals)) {
+    let [old, new] = [&diff.old_totals, &diff.new_totals].map(|build| Totals::of(build).comparable());
+    for ((text, old), (_, new)) in old.into_iter().zip(new) {
         table.row(text, old, new);
     }
     table.lines("Lines with any row, covered", &diff.total().any_rows);

@@ -8,10 +8,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::listing::{Both, Listing};
+use super::metrics::Metric;
 use crate::diff::{Change, Diff, Score};
 use crate::input::Sources;
 use crate::model::paths::Root;
-use crate::model::{Build, Counts, SourceFunction};
+use crate::model::{Build, CodeCounts, Counts, SourceFunction};
 use crate::report::Cell;
 use crate::report::text::{elided, grouped, printable};
 
@@ -24,14 +25,68 @@ const LONGEST_TEXT: usize = 240;
 struct Item<'a> {
     function: &'a SourceFunction,
     root: &'a Root,
-    /// Sums that the page adds up by file and folder.
-    figures: Vec<u64>,
+    /// One for each column.
+    figures: Vec<Figure>,
     listing: Box<dyn Fn() -> Listing<'a> + 'a>,
 }
 
+/// A figure in a form that the page can add up by file and folder.
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+enum Figure {
+    Count(u64),
+    /// A part and its whole.
+    Share(i64, u64),
+}
+
+impl Figure {
+    fn of(cell: &Cell) -> Self {
+        match *cell {
+            Cell::Percent(ratio) => Self::Share(ratio.part as i64, ratio.whole),
+            Cell::Count(count) => Self::Count(count),
+            _ => Self::Share(0, 0),
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Count(a), Self::Count(b)) => Self::Count(a.saturating_add(b)),
+            (Self::Share(a, of_a), Self::Share(b, of_b)) => Self::Share(a.saturating_add(b), of_a.saturating_add(of_b)),
+            _ => self,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Unit {
+    Count,
+    Percent,
+    Points,
+}
+
+#[derive(Serialize)]
+struct Column {
+    title: &'static str,
+    unit: Unit,
+    /// Whether the table starts out sorted by it, greatest first.
+    ranks: bool,
+}
+
+type DiffColumn = (&'static str, Unit, fn(&Score) -> Figure);
+
+const DIFF_COLUMNS: [DiffColumn; 6] = [
+    ("Old", Unit::Percent, |it| Figure::Share(it.old_covered as i64, it.weight)),
+    ("New", Unit::Percent, |it| Figure::Share(it.new_covered as i64, it.weight)),
+    ("Change", Unit::Points, |it| Figure::Share(it.bytes_gained(), it.weight)),
+    ("Lines lost", Unit::Count, |it| Figure::Count(it.statements.lost)),
+    ("Lines gained", Unit::Count, |it| Figure::Count(it.statements.gained)),
+    ("Variables lost", Unit::Count, |it| Figure::Count(it.lost)),
+];
+
 /// Name, line, figures and listing.
 #[derive(Serialize)]
-struct Row(String, u32, Vec<u64>, Option<Box<serde_json::value::RawValue>>);
+struct Row(String, u32, Vec<Figure>, Option<Box<serde_json::value::RawValue>>);
 
 fn shown(text: &str) -> String {
     elided(&printable(text), LONGEST_TEXT).into_owned()
@@ -46,14 +101,20 @@ pub fn of_build<'a>(build: &'a Build, root: &'a Root, sources: &Sources) -> Stri
     let item = |function: &'a SourceFunction| {
         let mut counts = Counts::default();
         function.variables.iter().for_each(|variable| counts += &variable.counts());
-        let figures = vec![counts.variables(), counts.with_location(), counts.scope_bytes, counts.covered_bytes()];
+        let figures = Metric::headed_ones().map(|it| Figure::of(&it.of_row(&CodeCounts::default(), &counts))).collect();
         (
             std::cmp::Reverse(counts.uncovered_bytes()),
             Item { function, root, figures, listing: Box::new(move || Listing::of(function)) },
         )
     };
+    let column = |metric: &Metric| {
+        let is_share = matches!(metric.of_row(&CodeCounts::default(), &Counts::default()), Cell::Percent(_));
+        let unit = if is_share { Unit::Percent } else { Unit::Count };
+        Some(Column { title: metric.heading?, unit, ranks: metric.field == "uncovered_bytes" })
+    };
     assemble(
         "build",
+        Metric::headed_ones().filter_map(column).collect(),
         build.functions.iter().filter(|function| !function.variables.is_empty()).map(item).collect(),
         sources,
     )
@@ -74,18 +135,19 @@ pub fn of_diff(diff: &Diff<'_>, sources: &Sources) -> String {
         let (subject, root) = diff.shown(&changes[0], crate::model::groups::By::Function);
         let Some(function) = subject.function else { continue };
         let lines = &score.statements;
-        let figures = vec![score.weight, score.old_covered, score.new_covered, lines.lost, lines.gained, score.lost];
+        let figures = DIFF_COLUMNS.map(|(_, _, figure)| figure(&score)).into();
         let is_unchanged = changes.iter().all(|change| change.score.is_unchanged());
         items.push((
             (is_unchanged, std::cmp::Reverse(lines.lost), score.net_gain()),
             Item { function, root, figures, listing: Box::new(listing) },
         ));
     }
-    assemble("diff", items, sources)
+    let columns = DIFF_COLUMNS.map(|(title, unit, _)| Column { title, unit, ranks: title == "Lines lost" });
+    assemble("diff", columns.into(), items, sources)
 }
 
 /// Spends the room on the functions that rank first. The rest are summed up by file, so totals hold.
-fn assemble<'a>(mode: &str, mut items: Vec<(impl Ord, Item<'a>)>, sources: &Sources) -> String {
+fn assemble<'a>(mode: &str, columns: Vec<Column>, mut items: Vec<(impl Ord, Item<'a>)>, sources: &Sources) -> String {
     items.sort_by(|a, b| a.0.cmp(&b.0));
     let mut files: BTreeMap<String, (Vec<Row>, Option<Row>)> = BTreeMap::new();
     let mut texts: BTreeMap<&str, Option<Vec<String>>> = BTreeMap::new();
@@ -102,9 +164,10 @@ fn assemble<'a>(mode: &str, mut items: Vec<(impl Ord, Item<'a>)>, sources: &Sour
         }
         let (own, rest) = files.entry(path).or_default();
         if row_bytes > BYTES_FOR_ROWS {
-            let rest =
-                rest.get_or_insert_with(|| Row("(other functions)".into(), 0, vec![0; item.figures.len()], None));
-            rest.2.iter_mut().zip(&item.figures).for_each(|(sum, figure)| crate::model::add(sum, *figure));
+            match rest {
+                Some(rest) => rest.2.iter_mut().zip(&item.figures).for_each(|(sum, figure)| *sum = sum.plus(*figure)),
+                None => *rest = Some(Row("(other functions)".into(), 0, item.figures.clone(), None)),
+            }
             continue;
         }
         let mut row = Row(name, function.line, item.figures.clone(), None);
@@ -128,7 +191,7 @@ fn assemble<'a>(mode: &str, mut items: Vec<(impl Ord, Item<'a>)>, sources: &Sour
     });
     let files: Vec<(String, Vec<Row>)> =
         files.into_iter().map(|(path, (own, rest))| (path, own.into_iter().chain(rest).collect())).collect();
-    serde_json::to_string(&(mode, left_out, files)).unwrap_or_default()
+    serde_json::to_string(&(mode, columns, left_out, files)).unwrap_or_default()
 }
 
 /// Lines as `[number, text]`, and variables as `[name, line, coverages, first row, a digit for each row on]`.

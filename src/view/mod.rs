@@ -7,6 +7,7 @@ mod explorer;
 mod function;
 pub mod gates;
 mod listing;
+mod metrics;
 pub mod question;
 mod stops;
 mod subjects;

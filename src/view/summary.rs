@@ -1,5 +1,6 @@
 //! The one-screen summary of a build, and the table that sets several side by side.
 
+use super::metrics::Totals;
 use super::totals;
 use crate::model::{BUCKETS, Build, Counts, LocationKind, Ratio, Tally};
 use crate::report::text::counted;
@@ -149,34 +150,6 @@ fn producers(build: &Build) -> Table {
     table
 }
 
-/// The figures by which builds are compared, each with its label.
-pub fn comparable(build: &Build) -> Vec<(&'static str, Cell)> {
-    let tally = build.tally();
-    let (all, lines) = (tally.all(), &build.line_table);
-    vec![
-        ("Coverage", Cell::Percent(all.coverage())),
-        ("  without entry values", Cell::Percent(all.coverage_without_entry_values())),
-        ("  parameters", Cell::Percent(tally.parameters.coverage())),
-        ("  locals", Cell::Percent(tally.locals.coverage())),
-        ("Variables", Cell::Count(all.variables())),
-        ("  with location", Cell::Count(all.with_location())),
-        ("  share with location", Cell::Percent(all.located())),
-        ("  omitted", Cell::Count(all.omitted)),
-        ("Scope bytes", Cell::Count(all.scope_bytes)),
-        ("  covered", Cell::Count(all.covered_bytes())),
-        ("  only in part", Cell::Count(all.partial_bytes)),
-        ("Functions", Cell::Count(tally.code.functions)),
-        ("Inlined instances", Cell::Count(tally.code.inlined_instances)),
-        ("Call sites", Cell::Count(tally.code.call_sites)),
-        ("Line rows", Cell::Count(lines.rows)),
-        ("  statement rows", Cell::Count(lines.statement_rows)),
-        ("  distinct lines", Cell::Count(lines.distinct_lines())),
-        ("  line-0 bytes", Cell::Count(lines.line_zero_bytes)),
-        ("Code bytes", Cell::Count(build.code_bytes)),
-        ("Debug bytes", Cell::Count(build.debug_bytes())),
-    ]
-}
-
 /// A label whose leading spaces say that it belongs to the row above.
 pub fn label(text: &str) -> Cell {
     Cell::Nested(usize::from(text.starts_with(' ')), Box::new(Cell::text(text.trim_start())))
@@ -184,7 +157,7 @@ pub fn label(text: &str) -> Cell {
 
 pub fn side_by_side(builds: &[Build]) -> Table {
     let mut table = Table::new(std::iter::once("").chain(builds.iter().map(|build| build.name.as_str())));
-    let columns: Vec<_> = builds.iter().map(comparable).collect();
+    let columns: Vec<_> = builds.iter().map(|build| Totals::of(build).comparable()).collect();
     for (row, (text, _)) in columns[0].iter().enumerate() {
         table.row(std::iter::once(label(text)).chain(columns.iter().map(|column| column[row].1.clone())));
     }

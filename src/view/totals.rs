@@ -1,84 +1,17 @@
-//! A build's totals under the field names that JSON and CSV share.
+//! A build's totals in JSON, and the notices of what they lack.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::model::{BUCKETS, Build, CodeCounts, Counts, Gap, GapKind, LocationKind};
+use super::metrics::Totals;
+use crate::model::{BUCKETS, Build, Gap, GapKind};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Line, Records};
 
-pub type Named = Vec<(&'static str, Cell)>;
-
-pub const COUNT_COLUMNS: [&str; 9] = [
-    "variables",
-    "variables_with_location",
-    "omitted_variables",
-    "scope_bytes",
-    "covered_bytes",
-    "uncovered_bytes",
-    "entry_value_bytes",
-    "partial_bytes",
-    "coverage_percent",
-];
-
-pub fn count_cells(counts: &Counts) -> [Cell; 9] {
-    [
-        Cell::Count(counts.variables()),
-        Cell::Count(counts.with_location()),
-        Cell::Count(counts.omitted),
-        Cell::Count(counts.scope_bytes),
-        Cell::Count(counts.covered_bytes()),
-        Cell::Count(counts.uncovered_bytes()),
-        Cell::Count(counts.bytes_of(LocationKind::EntryValue)),
-        Cell::Count(counts.partial_bytes),
-        Cell::Percent(counts.coverage()),
-    ]
-}
-
-pub const CODE_COLUMNS: [&str; 4] = ["functions", "function_bytes", "inlined_instances", "call_sites"];
-
-pub fn code_cells(code: &CodeCounts) -> [Cell; 4] {
-    [code.functions, code.function_bytes, code.inlined_instances, code.call_sites].map(Cell::Count)
-}
-
-/// Every total that is one number.
-pub fn flat(build: &Build) -> Named {
-    let tally = build.tally();
-    let (all, lines) = (tally.all(), &build.line_table);
-    let mut named: Named = CODE_COLUMNS.into_iter().zip(code_cells(&tally.code)).collect();
-    named.extend(COUNT_COLUMNS.into_iter().zip(count_cells(&all)));
-    named.push(("coverage_without_entry_values_percent", Cell::Percent(all.coverage_without_entry_values())));
-    let kinds = LocationKind::ALL.into_iter().filter(|kind| kind.0 != LocationKind::EntryValue);
-    let counts = [
-        ("parameters", tally.parameters.variables()),
-        ("parameters_with_location", tally.parameters.with_location()),
-        ("parameter_scope_bytes", tally.parameters.scope_bytes),
-        ("parameter_covered_bytes", tally.parameters.covered_bytes()),
-        ("locals", tally.locals.variables()),
-        ("locals_with_location", tally.locals.with_location()),
-        ("local_scope_bytes", tally.locals.scope_bytes),
-        ("local_covered_bytes", tally.locals.covered_bytes()),
-        ("discarded_functions", build.discarded_functions),
-        ("folded_functions", build.folded_functions),
-        ("globals", build.globals.len() as u64),
-        ("globals_with_location", build.globals_with_location()),
-        ("line_rows", lines.rows),
-        ("statement_rows", lines.statement_rows),
-        ("distinct_lines", lines.distinct_lines()),
-        ("line_table_covered_bytes", lines.bytes),
-        ("line_zero_bytes", lines.line_zero_bytes),
-        ("code_bytes", build.code_bytes),
-        ("debug_bytes", build.debug_bytes()),
-    ];
-    let counts = kinds.map(|(kind, name, _)| (name, all.bytes_of(kind))).chain(counts);
-    named.extend(counts.map(|(name, count)| (name, Cell::Count(count))));
-    named
-}
-
 pub fn json(build: &Build) -> Value {
     let mut totals: serde_json::Map<String, Value> =
-        flat(build).into_iter().map(|(name, cell)| (name.into(), json!(cell))).collect();
+        Totals::of(build).fields().into_iter().map(|(name, cell)| (name.into(), json!(cell))).collect();
     let buckets = BUCKETS.iter().zip(build.tally().all().histogram);
     let histogram: Vec<Value> =
         buckets.map(|(bucket, count)| json!({"coverage": bucket, "variables": count})).collect();

@@ -57,8 +57,8 @@ fn a_damaged_foreign_or_newer_snapshot_is_refused() {
     let changed = |at: usize, byte: u8| [&good[..at], &[byte], &good[at + 1..]].concat();
     folder.write("bad.dbgstats", changed(good.len() / 2, !good[good.len() / 2]));
     folder.run("bad.dbgstats").refused(&["corrupt"]);
-    folder.write("bad.dbgstats", changed(12, 2));
-    folder.run("diff bad.dbgstats fast").refused(&["bad.dbgstats", "version 2", "upgrade"]);
+    folder.write("bad.dbgstats", changed(12, 3));
+    folder.run("diff bad.dbgstats fast").refused(&["bad.dbgstats", "version 3", "upgrade"]);
     folder.write("bad.dbgstats", "{}");
     folder.run("bad.dbgstats").refused(&["not a dbgstats snapshot"]);
 }
@@ -84,4 +84,20 @@ fn version_1_still_opens_whole() {
     let diff = folder.json("diff old.dbgstats old.dbgstats");
     // The sources declare ten variables, each in a function of one line.
     assert_eq!([&diff["pairing"]["paired"], &diff["lines"]["any_rows"]["lines"]], [10, 10]);
+}
+
+/// Forty functions with the same 150 variables on the same 1,500 lines compress several thousand times.
+#[test]
+fn a_snapshot_that_packs_well_is_read_again() {
+    let folder = Folder::new();
+    let variables: String = (0..150).map(|index| format!("int v{index} = a; ")).collect();
+    let instances: String = (0..40).map(|index| format!("template void step<{index}>(int);")).collect();
+    let body = "\nuse(a);".repeat(1500);
+    folder.write(
+        "a.cpp",
+        format!("void use(int); template <int K> void step(int a) {{ {variables}{body} }} {instances}"),
+    );
+    folder.sh("c++ -g -c a.cpp");
+    folder.run("snapshot a.o -o a.dbgstats").exits(0);
+    assert_eq!(folder.json("a.dbgstats")["totals"]["variables"], 40 * 151);
 }

@@ -1,0 +1,51 @@
+//! What a build's covered bytes mean, and what the program wants of a variable at a line.
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    /// Bytes for which the debug info gives a location
+    #[default]
+    Located,
+    /// Those of them at which a debugger neither fails nor prints junk
+    Usable,
+    /// Usable bytes at calls, where a backtrace looks
+    Backtrace,
+}
+
+impl Measure {
+    #[allow(dead_code)]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Located => "located",
+            Self::Usable => "usable",
+            Self::Backtrace => "backtrace",
+        }
+    }
+}
+
+/// Whether a variable has anything to show at the start of a line. Where paths or copies differ, the greatest holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// No path from the function's entry has given it a value.
+    Unassigned,
+    /// It has a value that nothing will read.
+    Dead,
+    /// It has a value, and the code does not say whether that is read.
+    Assigned,
+    /// Some path reads its value.
+    Live,
+}
+
+impl Need {
+    #[allow(dead_code)]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unassigned => "unassigned",
+            Self::Dead => "dead",
+            Self::Assigned => "assigned",
+            Self::Live => "live",
+        }
+    }
+}

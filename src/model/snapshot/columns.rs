@@ -1,0 +1,129 @@
+//! Named columns, each holding one field of every row of a table.
+//!
+//! A reader passes over the columns that it does not know, and leaves a figure whose column is absent as
+//! `None`. So a new figure needs a new column, and no new version.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{damaged, decode_whole};
+use crate::error::{Error, Result};
+
+/// The rows that a body may ask for, in bytes of memory for each of its own. Real ones ask for about five.
+const MEMORY_PER_BYTE: usize = 64;
+
+/// Moves values between a model and its columns, in either direction.
+pub enum Columns<'b> {
+    Writing(Vec<(String, Vec<u8>)>),
+    Reading { stored: BTreeMap<&'b str, &'b [u8]>, memory_left: usize },
+}
+
+impl<'b> Columns<'b> {
+    pub fn writer() -> Self {
+        Self::Writing(Vec::new())
+    }
+
+    pub fn reader(body: &'b [u8]) -> Result<Self> {
+        Ok(Self::Reading { stored: decode_whole(body)?, memory_left: body.len().saturating_mul(MEMORY_PER_BYTE) })
+    }
+
+    /// The body that holds what was written.
+    pub fn finish(self) -> Result<Vec<u8>> {
+        let Self::Writing(columns) = self else { return Ok(Vec::new()) };
+        let mut body = postcard::to_stdvec(&columns.len()).map_err(Error::new)?;
+        for (name, values) in columns {
+            body = postcard::to_extend(&(name, values.len()), body).map_err(Error::new)?;
+            body.extend(values);
+        }
+        Ok(body)
+    }
+
+    /// A field of a standard type that every snapshot has.
+    pub fn field<'m, T: Serialize + DeserializeOwned + 'm>(
+        &mut self,
+        name: &str,
+        places: impl IntoIterator<Item = &'m mut T>,
+    ) -> Result<()> {
+        let write = |place: &T, out| postcard::to_extend(place, out);
+        self.column(name, places, write, |place, value| Ok(drop(std::mem::replace(place, value))))
+    }
+
+    /// A figure that a snapshot may lack, because it is older than the figure or did not measure it.
+    #[allow(dead_code)]
+    pub fn optional<'m, T: Serialize + DeserializeOwned + 'm>(
+        &mut self,
+        name: &str,
+        places: impl IntoIterator<Item = &'m mut Option<T>>,
+    ) -> Result<()> {
+        match self {
+            Self::Reading { stored, .. } if !stored.contains_key(name) => Ok(()),
+            _ => self.field(name, places),
+        }
+    }
+
+    /// A field that is stored as its position in `choices`, a list that may only grow at its end.
+    pub fn choice<'m, T: Copy + PartialEq + 'm>(
+        &mut self,
+        name: &str,
+        choices: &[T],
+        places: impl IntoIterator<Item = &'m mut T>,
+    ) -> Result<()> {
+        let write = |place: &T, out| match choices.iter().position(|choice| choice == place) {
+            Some(position) => postcard::to_extend(&position, out),
+            None => Err(postcard::Error::SerdeSerCustom),
+        };
+        let unknown = || Error::new(format_args!("holds a kind of {name} that is newer than this dbgstats; upgrade"));
+        self.column(name, places, write, |place, position: usize| {
+            choices.get(position).map(|choice| *place = *choice).ok_or_else(unknown)
+        })
+    }
+
+    /// The length of each list. Returns the rows of all of them, whose fields are columns of their own.
+    pub fn table<'m, T: Default + 'm>(
+        &mut self,
+        name: &str,
+        lists: impl IntoIterator<Item = &'m mut Vec<T>>,
+    ) -> Result<Vec<&'m mut T>> {
+        let mut lists = Vec::from_iter(lists);
+        let mut lengths: Vec<usize> = lists.iter().map(|list| list.len()).collect();
+        self.field(name, &mut lengths)?;
+        if let Self::Reading { memory_left, .. } = self {
+            for (list, length) in lists.iter_mut().zip(lengths) {
+                let left = memory_left.checked_sub(length.saturating_mul(size_of::<T>()));
+                *memory_left = left.ok_or_else(|| damaged(format_args!("it counts more {name} than it holds")))?;
+                list.reserve_exact(length);
+                list.resize_with(length, T::default);
+            }
+        }
+        Ok(lists.into_iter().flatten().collect())
+    }
+
+    fn column<'m, T: 'm, Stored: DeserializeOwned>(
+        &mut self,
+        name: &str,
+        places: impl IntoIterator<Item = &'m mut T>,
+        write: impl Fn(&T, Vec<u8>) -> postcard::Result<Vec<u8>>,
+        read: impl Fn(&mut T, Stored) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Writing(columns) => {
+                let values = places.into_iter().try_fold(Vec::new(), |out, place| write(place, out));
+                columns.push((name.to_owned(), values.map_err(|cause| Error::new(format_args!("{name}: {cause}")))?));
+            }
+            Self::Reading { stored, .. } => {
+                let mut rest = *stored.get(name).ok_or_else(|| damaged(format_args!("it lacks {name}")))?;
+                for place in places {
+                    let value;
+                    (value, rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
+                    read(place, value)?;
+                }
+                if !rest.is_empty() {
+                    return Err(damaged(format_args!("{name} has too many values")));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! Version 2: the model as named columns. The names and their types are the format, and never change.
+//!
+//! To store a new figure, make it an `Option` in the model and add an `optional` column for it here.
+
+use super::columns::Columns;
+use crate::error::Result;
+use crate::model::{Build, CodeCounts, Counts, GapKind, LineMark, LocationKind, Measure, Need, SourceFunction};
+
+pub fn write(build: &mut Build) -> Result<Vec<u8>> {
+    let mut columns = Columns::writer();
+    transfer(&mut columns, build)?;
+    columns.finish()
+}
+
+pub fn read(body: &[u8]) -> Result<Build> {
+    let mut build = Build::default();
+    transfer(&mut Columns::reader(body)?, &mut build)?;
+    Ok(build)
+}
+
+/// One field of each row.
+macro_rules! each {
+    ($rows:ident, $($field:tt)+) => {
+        $rows.iter_mut().map(|row| &mut row.$($field)+)
+    };
+}
+
+fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
+    columns.choice("measure", &[Measure::Located, Measure::Usable, Measure::Backtrace], [&mut build.measure])?;
+    columns.field("sections", [&mut build.sections])?;
+    columns.field("code_bytes", [&mut build.code_bytes])?;
+    columns.field("discarded_functions", [&mut build.discarded_functions])?;
+    columns.field("folded_functions", [&mut build.folded_functions])?;
+    columns.field("globals", [&mut build.globals])?;
+    columns.field("undescribed_symbols", [&mut build.undescribed_symbols])?;
+    columns.field("objects_without_debug_info", [&mut build.objects_without_debug_info])?;
+
+    let table = &mut build.line_table;
+    columns.field("line_table.rows", [&mut table.rows])?;
+    columns.field("line_table.statement_rows", [&mut table.statement_rows])?;
+    columns.field("line_table.bytes", [&mut table.bytes])?;
+    columns.field("line_table.line_zero_bytes", [&mut table.line_zero_bytes])?;
+    columns.field("line_table.lines", [&mut table.lines])?;
+
+    let oddities = &mut build.oddities;
+    columns.field("oddities.reversed_ranges", [&mut oddities.reversed_ranges])?;
+    columns.field("oddities.undecodable_expressions", [&mut oddities.undecodable_expressions])?;
+    columns.field("oddities.bad_file_indices", [&mut oddities.bad_file_indices])?;
+    columns.field("oddities.broken_references", [&mut oddities.broken_references])?;
+    columns.field("oddities.oversized_functions", [&mut oddities.oversized_functions])?;
+
+    let mut gaps = columns.table("gaps", [&mut build.gaps])?;
+    let kinds = [GapKind::Object, GapKind::SplitUnit, GapKind::SupplementaryFile, GapKind::CorruptUnit];
+    columns.choice("gaps.kind", &kinds, each!(gaps, kind))?;
+    columns.field("gaps.message", each!(gaps, message))?;
+
+    let mut units = columns.table("units", [&mut build.units])?;
+    columns.field("units.path", each!(units, path))?;
+    columns.field("units.directory", each!(units, directory))?;
+    columns.field("units.object", each!(units, object))?;
+    columns.field("units.language", each!(units, language))?;
+    columns.field("units.producer", each!(units, producer))?;
+    code(columns, "units", each!(units, tally.code).collect())?;
+    counts(columns, "units.parameters", each!(units, tally.parameters).collect())?;
+    counts(columns, "units.locals", each!(units, tally.locals).collect())?;
+
+    let rows = columns.table("functions", [&mut build.functions])?;
+    functions(columns, rows)
+}
+
+fn functions(columns: &mut Columns<'_>, mut functions: Vec<&mut SourceFunction>) -> Result<()> {
+    columns.field("functions.name", each!(functions, name))?;
+    columns.field("functions.namespace_length", each!(functions, namespace_length))?;
+    columns.field("functions.symbol", each!(functions, linkage_name))?;
+    columns.field("functions.file", each!(functions, file))?;
+    columns.field("functions.line", each!(functions, line))?;
+    let mut shares = columns.table("functions.shares", each!(functions, by_unit))?;
+    columns.field("functions.shares.unit", each!(shares, 0))?;
+    code(columns, "functions.shares", each!(shares, 1).collect())?;
+    let mut lines = columns.table("functions.lines", each!(functions, lines))?;
+    marks(columns, "functions.lines", &mut lines)?;
+
+    let mut variables = columns.table("variables", each!(functions, variables))?;
+    columns.field("variables.name", each!(variables, name))?;
+    columns.field("variables.file", each!(variables, file))?;
+    columns.field("variables.line", each!(variables, line))?;
+    columns.field("variables.ordinal", each!(variables, ordinal))?;
+    columns.field("variables.is_parameter", each!(variables, is_parameter))?;
+    let mut shares = columns.table("variables.shares", each!(variables, by_unit))?;
+    columns.field("variables.shares.unit", each!(shares, 0))?;
+    counts(columns, "variables.shares", each!(shares, 1).collect())?;
+    let mut lines = columns.table("variables.lines", each!(variables, lines))?;
+    marks(columns, "variables.lines", &mut lines)?;
+    let needs = [None, Some(Need::Unassigned), Some(Need::Dead), Some(Need::Assigned), Some(Need::Live)];
+    columns.choice("variables.lines.need", &needs, each!(lines, need))
+}
+
+fn marks(columns: &mut Columns<'_>, table: &str, marks: &mut [&mut LineMark]) -> Result<()> {
+    columns.field(&format!("{table}.line"), each!(marks, line))?;
+    columns.field(&format!("{table}.flags"), each!(marks, flags))
+}
+
+fn code(columns: &mut Columns<'_>, table: &str, mut code: Vec<&mut CodeCounts>) -> Result<()> {
+    columns.field(&format!("{table}.functions"), each!(code, functions))?;
+    columns.field(&format!("{table}.function_bytes"), each!(code, function_bytes))?;
+    columns.field(&format!("{table}.inlined_instances"), each!(code, inlined_instances))?;
+    columns.field(&format!("{table}.call_sites"), each!(code, call_sites))
+}
+
+fn counts(columns: &mut Columns<'_>, table: &str, mut counts: Vec<&mut Counts>) -> Result<()> {
+    columns.field(&format!("{table}.omitted"), each!(counts, omitted))?;
+    columns.field(&format!("{table}.scope_bytes"), each!(counts, scope_bytes))?;
+    columns.field(&format!("{table}.partial_bytes"), each!(counts, partial_bytes))?;
+    columns.field(&format!("{table}.histogram"), each!(counts, histogram))?;
+    // A kind's field name is already a promise to those who read JSON.
+    LocationKind::ALL.into_iter().try_for_each(|(kind, field, _)| {
+        columns.field(&format!("{table}.{field}"), each!(counts, by_kind[kind as usize]))
+    })
+}
