@@ -16,6 +16,7 @@ mod flow;
 #[cfg(fuzzing)]
 mod fuzz;
 mod input;
+mod interrupt;
 mod ir;
 mod load;
 mod measure;

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, InFile, Result};
+use crate::interrupt;
 use crate::report::text::printable_lines;
 
 const STANDARD_OUTPUT: [&str; 4] = ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
@@ -26,27 +27,57 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
         // A stream, pipe or device must be written to, not replaced.
         return buffered(File::options().append(true).open(path)?, write);
     }
+    check_writable(path)?;
     let target = if existing.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
     let folder = folder_of(&target)?;
-    // Created like any other file, since a temporary file's default mode would hide it from others.
-    let mut draft = tempfile::Builder::new().prefix(".dbgstats").make_in(folder, |name| File::create_new(name))?;
-    if let Some(metadata) = existing {
-        draft.as_file().set_permissions(metadata.permissions())?;
+    interrupt::deferred(|| {
+        // Created like any other file, since a temporary file's default mode would hide it from others.
+        let draft = tempfile::Builder::new().prefix(".dbgstats").make_in(folder, |name| File::create_new(name))?;
+        if let Some(metadata) = existing {
+            draft.as_file().set_permissions(metadata.permissions())?;
+        }
+        buffered(Interruptible(draft.as_file()), write)?;
+        draft.as_file().sync_data()?;
+        interrupt::check()?;
+        draft.persist(&target)?;
+        Ok(())
+    })?
+}
+
+/// Fails once the user has asked us to stop.
+struct Interruptible<'f>(&'f File);
+
+impl Write for Interruptible<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        interrupt::check()?;
+        self.0.write(bytes)
     }
-    buffered(draft.as_file_mut(), write)?;
-    draft.as_file().sync_data()?;
-    draft.persist(&target)?;
-    Ok(())
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Renaming asks only the folder's permission, so the file's own has to be checked.
+fn check_writable(path: &Path) -> io::Result<()> {
+    match fs::metadata(path).ok().filter(|metadata| metadata.is_file()) {
+        Some(metadata) if metadata.permissions().readonly() => Err(io::Error::other("it is read-only")),
+        Some(_) => File::options().write(true).open(path).map(drop),
+        None => Ok(()),
+    }
 }
 
 fn folder_of(absolute: &Path) -> io::Result<&Path> {
     absolute.parent().filter(|folder| folder.is_dir()).ok_or_else(|| io::Error::other("its folder does not exist"))
 }
 
-/// Finds the commonest reason why `save` would fail, before the work that it would waste.
+/// Finds the commonest reasons why `save` would fail, before the work that it would waste.
 pub fn check_folder(path: &Path) -> Result<()> {
     let checked = std::path::absolute(path).and_then(|path| folder_of(&path).map(drop));
-    checked.map_err(|cause| cannot_write(path, cause))
+    let is_stream = STANDARD_OUTPUT.iter().chain(&OPEN_FILES).any(|name| path.starts_with(name));
+    checked
+        .and_then(|()| if is_stream { Ok(()) } else { check_writable(path) })
+        .map_err(|cause| cannot_write(path, cause))
 }
 
 fn cannot_write(path: &Path, cause: io::Error) -> Error {

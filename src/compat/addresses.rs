@@ -65,7 +65,9 @@ impl<'p> Lists<'p> {
     }
 
     fn low_and_high(&self, entry: &Entry<'_>) -> Option<Span> {
-        let start = self.unit.address(entry.get(dw::DW_AT_low_pc)?).filter(|&start| start != self.tombstone)?;
+        // LLVM does not read the expressions that clang can write for an address.
+        let low = entry.get(dw::DW_AT_low_pc).filter(|low| !matches!(low, Value::Block(_)))?;
+        let start = self.unit.address(low).filter(|&start| start != self.tombstone)?;
         let high = entry.get(dw::DW_AT_high_pc)?;
         Some(Span { start, end: self.unit.address(high).or_else(|| Some(start.wrapping_add(high.unsigned()?)))? })
     }

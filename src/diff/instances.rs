@@ -35,7 +35,8 @@ pub struct Comparable<'a> {
 }
 
 impl<'a> Comparable<'a> {
-    pub fn owning(old: Build, new: Build) -> Self {
+    pub fn owning(mut old: Build, mut new: Build) -> Self {
+        crate::model::refiling::file_alike(&mut old, &mut new);
         Self::folded(Cow::Owned(old), Cow::Owned(new))
     }
 

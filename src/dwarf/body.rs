@@ -40,6 +40,8 @@ pub struct Variable<'p> {
     /// Its position among the variables of its frame's origin.
     pub declared: Option<usize>,
     pub is_omitted: bool,
+    /// Where the function that holds its frame is entered.
+    pub function_start: u64,
 }
 
 impl Variable<'_> {
@@ -68,6 +70,7 @@ pub struct Body<'p> {
     /// Those that count: none lies in a scope without bytes.
     pub variables: Vec<Variable<'p>>,
     pub oddities: Oddities,
+    function_start: u64,
     spans: Vec<Span>,
     listed: Vec<Span>,
     steps: u64,
@@ -88,6 +91,7 @@ impl<'p> Body<'p> {
             scopes: Vec::new(),
             variables: Vec::new(),
             oddities: Oddities::default(),
+            function_start: 0,
             spans: Vec::new(),
             listed: Vec::new(),
             steps: 0,
@@ -106,6 +110,19 @@ impl<'p> Body<'p> {
     #[inline]
     pub fn scope_of(&self, variable: &Variable<'_>) -> &[Span] {
         variable.scope.map_or(&[], |scope| self.spans(scope))
+    }
+
+    /// The first address of a frame that is in no frame inlined into it.
+    pub fn own_address(&self, frame: usize) -> Option<u64> {
+        const MOST_DESCENDANTS: usize = 1 << 12;
+        let below = self.frames[frame + 1..].iter().take(MOST_DESCENDANTS).take_while(|it| it.parent >= Some(frame));
+        let children = below.filter(|it| it.parent == Some(frame));
+        let mut inlined: Vec<Span> = children.flat_map(|child| self.spans(child.scope)).copied().collect();
+        spans::normalize(&mut inlined);
+        self.spans(self.frames[frame].scope).iter().find_map(|&span| {
+            let leading = spans::within(&inlined, span).next().filter(|part| part.start == span.start);
+            Some(leading.map_or(span.start, |part| part.end)).filter(|&address| address < span.end)
+        })
     }
 
     pub fn read(&mut self, function: EntryId) -> Result<(), Damage> {
@@ -157,6 +174,7 @@ impl<'p> Body<'p> {
         self.block_scopes.clear();
         self.scope_at_depth.clear();
         self.program.live_ranges(&function, &mut self.spans)?;
+        self.function_start = self.spans.first().map_or(0, |span| span.start);
         spans::normalize(&mut self.spans);
         self.scopes.push(Scope { frame: 0, bytes: spans::length(&self.spans), spans: 0..self.spans.len() });
         self.scope_at_depth.push(0);
@@ -259,6 +277,7 @@ impl<'p> Body<'p> {
                 scope: Some(scope),
                 declared,
                 is_omitted: false,
+                function_start: self.function_start,
             });
         }
         Ok(())
@@ -282,6 +301,7 @@ impl<'p> Body<'p> {
                         scope,
                         declared: Some(position),
                         is_omitted,
+                        function_start: self.function_start,
                     });
                 }
             }

@@ -1,8 +1,8 @@
 //! What a location expression offers a debugger, short of evaluating it.
 
-use gimli::{Operation, Register};
+use gimli::{Operation, Register, UnitOffset};
 
-use super::{Slice, Unit};
+use super::{Entry, Slice, Unit};
 use crate::model::{LocationKind, Span};
 
 /// The outcome of reading an expression.
@@ -12,6 +12,11 @@ pub enum Shape {
     Nothing,
     Undecodable,
     Whole(LocationKind),
+    /// One value of at most this many bits, which may be fewer than the variable has.
+    Value {
+        kind: LocationKind,
+        bits: u64,
+    },
     /// Made of pieces, of which at least one has a location. The kind is the most demanding piece's.
     Pieces {
         kind: LocationKind,
@@ -30,12 +35,19 @@ struct Piece {
     reads_memory: bool,
     register: Option<Register>,
     has_several_registers: bool,
+    /// The size of a value that is given byte by byte.
+    literal_bits: Option<u64>,
+    /// The last base type that it names.
+    base_type: Option<UnitOffset>,
+    /// Whether it takes a value from elsewhere, with a size of its own.
+    has_unknown_size: bool,
 }
 
 impl Piece {
     #[inline]
     fn apply(&mut self, operation: &Operation<Slice<'_>>) {
         self.is_started |= !matches!(operation, Operation::Nop);
+        self.note_size(operation);
         match *operation {
             Operation::Register { .. } => self.is_register = true,
             Operation::WasmLocal { .. } | Operation::WasmGlobal { .. } | Operation::WasmStack { .. } => {
@@ -53,6 +65,43 @@ impl Piece {
             Operation::EntryValue { .. } | Operation::ParameterRef { .. } => self.needs_caller = true,
             _ => {}
         }
+    }
+
+    #[inline]
+    fn note_size(&mut self, operation: &Operation<Slice<'_>>) {
+        const TYPED: [u8; 2] = [gimli::DW_OP_regval_type.0, gimli::DW_OP_GNU_regval_type.0];
+        match *operation {
+            Operation::RegisterOffset { base_type, .. }
+            | Operation::Deref { base_type, .. }
+            | Operation::TypedLiteral { base_type, .. }
+            | Operation::Convert { base_type }
+            | Operation::Reinterpret { base_type }
+                if base_type.0 != 0 =>
+            {
+                self.base_type = Some(base_type)
+            }
+            Operation::ImplicitValue { data } => self.literal_bits = Some(data.len() as u64 * 8),
+            Operation::EntryValue { expression } => {
+                self.has_unknown_size |= expression.first().is_some_and(|first| TYPED.contains(first))
+            }
+            Operation::WasmLocal { .. }
+            | Operation::WasmGlobal { .. }
+            | Operation::WasmStack { .. }
+            | Operation::ParameterRef { .. }
+            | Operation::VariableValue { .. }
+            | Operation::Call { .. } => self.has_unknown_size = true,
+            _ => {}
+        }
+    }
+
+    /// The most bits that it supplies, if it is a value. One on the stack has an address's, or its type's.
+    fn value_bits(&self, unit: &Unit<'_>) -> Option<u64> {
+        if !self.is_value || self.has_unknown_size {
+            return None;
+        }
+        let size = |offset: UnitOffset| Entry::at(unit, offset.0.try_into().ok()?)?.number(gimli::DW_AT_byte_size);
+        let typed = self.base_type.map_or(Some(0), size)?;
+        self.literal_bits.or(typed.max(unit.data.encoding.address_size.into()).checked_mul(8))
     }
 
     fn read(&mut self, register: Register) {
@@ -101,9 +150,12 @@ impl<'d> Unit<'d> {
                 Err(_) => return Shape::Undecodable,
                 Ok(Operation::Uninitialized) => piece = Piece::default(),
                 Ok(Operation::Piece { size_in_bits, .. }) => {
-                    let piece = std::mem::take(&mut piece).kind();
+                    let ended = std::mem::take(&mut piece);
+                    let piece = ended.kind();
                     let bits = Span::sized(bit, size_in_bits);
-                    located.extend(piece.map(|_| bits));
+                    // A constant is extended to fill its piece.
+                    let supplied = ended.value_bits(self).filter(|_| piece != Some(LocationKind::Constant));
+                    located.extend(piece.map(|_| Span::sized(bit, size_in_bits.min(supplied.unwrap_or(u64::MAX)))));
                     (kind, has_pieces, has_holes, bit) =
                         (kind.max(piece), true, has_holes || piece.is_none(), bits.end);
                 }
@@ -112,7 +164,9 @@ impl<'d> Unit<'d> {
         }
         match (has_pieces, kind, piece.kind()) {
             (true, Some(kind), _) => Shape::Pieces { kind, has_holes },
-            (false, _, Some(kind)) => Shape::Whole(kind),
+            (false, _, Some(kind)) => {
+                piece.value_bits(self).map_or(Shape::Whole(kind), |bits| Shape::Value { kind, bits })
+            }
             _ => Shape::Nothing,
         }
     }

@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use gimli::{DebugLineOffset, IncompleteLineProgram};
 
 use super::line_program::LineHeader;
-use super::{Slice, Unit};
+use super::prefix_map::{self, PrefixMap};
+use super::{Program, Slice, Unit};
 use crate::model::paths;
 
 /// Paths by file index. Each is joined on first use, as most are headers that only declare types.
@@ -17,6 +18,10 @@ pub struct FileTable {
     text: Vec<u8>,
     directories: Vec<Range<usize>>,
     files: Vec<File>,
+    /// Whether some folder shows that the compiler was given relative paths.
+    has_relative_options: bool,
+    /// The unit's own source, which the table need not list.
+    source: OnceLock<Arc<str>>,
 }
 
 #[derive(Default)]
@@ -41,6 +46,22 @@ impl FileTable {
     }
 }
 
+impl Program<'_> {
+    /// Clang writes `./sub` also for a plain `#include "sub/x.h"`, so it takes a second unit to show a prefix map.
+    pub(super) fn find_shared_folders(&mut self) {
+        let is_concerned = |unit: &Unit<'_>| {
+            let producer = || String::from_utf8_lossy(unit.root_string(gimli::DW_AT_producer).unwrap_or_default());
+            unit.directory.starts_with(b"./") && producer().contains("clang")
+        };
+        let concerned = self.units.iter().filter(|unit| is_concerned(unit));
+        let named = concerned.flat_map(|unit| unit.listed_folders().into_iter().map(|folder| (unit.directory, folder)));
+        let shared = Arc::new(prefix_map::shared_folders(named));
+        for unit in self.units.iter_mut().filter(|unit| is_concerned(unit)) {
+            unit.shared_folders = Some(shared.clone());
+        }
+    }
+}
+
 impl<'d> Unit<'d> {
     pub fn line_program(&self) -> Option<gimli::Result<IncompleteLineProgram<Slice<'d>>>> {
         let (dwarf, offset) = self.line_table.as_ref()?;
@@ -53,9 +74,21 @@ impl<'d> Unit<'d> {
         let file = table.files.get(usize::try_from(index).ok()?).filter(|file| file.name.is_some())?;
         Some(file.path.get_or_init(|| {
             // Directory 0 is the compilation directory, and the others are relative to it.
-            let base = if file.directory == 0 { Cow::default() } else { table.directory(0) };
-            paths::join([&base, &table.directory(file.directory), &table.name(file).unwrap_or_default()]).into()
+            let (base, name) = (table.directory(0), table.name(file).unwrap_or_default());
+            let folder = if file.directory == 0 { Cow::default() } else { table.directory(file.directory) };
+            let written = if folder.is_empty() { paths::parent(&name) } else { &folder };
+            paths::join([if self.is_rooted(&base, written) { "" } else { &base }, &folder, &name]).into()
         }))
+    }
+
+    /// Whether a folder in the table starts at the root of a prefix map, and not at `base`.
+    fn is_rooted(&self, base: &str, folder: &str) -> bool {
+        let name = String::from_utf8_lossy(self.name);
+        PrefixMap::of(base, &name).is_some_and(|map| {
+            map.shows_rooted(folder)
+                || map.may_be_rooted(folder, self.file_table().has_relative_options)
+                    && self.shared_folders.as_ref().is_none_or(|shared| shared.contains(folder.as_bytes()))
+        })
     }
 
     /// The index and path of each file whose last name passes the test.
@@ -84,7 +117,21 @@ impl<'d> Unit<'d> {
 
     /// The path of the file that was compiled.
     pub fn source_path(&self) -> String {
-        paths::join([&String::from_utf8_lossy(self.directory), &String::from_utf8_lossy(self.name)])
+        let (directory, name) = (String::from_utf8_lossy(self.directory), String::from_utf8_lossy(self.name));
+        let is_rooted = PrefixMap::of(&directory, &name).is_some_and(|map| map.shows_rooted(paths::parent(&name)));
+        paths::join([if is_rooted { "" } else { &directory }, &name])
+    }
+
+    /// As `source_path`, unless the unit has no name or a link-time optimiser made it.
+    pub fn source_file(&self) -> Option<&Arc<str>> {
+        let is_real = !self.name.is_empty() && self.name != b"<artificial>";
+        is_real.then(|| self.file_table().source.get_or_init(|| self.source_path().into()))
+    }
+
+    fn listed_folders(&self) -> Vec<&'d [u8]> {
+        let (Some(Ok(program)), Some((dwarf, _))) = (self.line_program(), &self.line_table) else { return Vec::new() };
+        let listed = program.header().include_directories().iter();
+        listed.filter_map(|&value| Some(dwarf.attr_line_string(value).ok()?.slice())).collect()
     }
 
     fn read_file_table(&self, header: &LineHeader<'d>) -> FileTable {
@@ -96,6 +143,8 @@ impl<'d> Unit<'d> {
             let name = table.add(if name.is_empty() && table.directories.is_empty() { self.directory } else { name });
             table.directories.push(name);
         }
+        table.has_relative_options = self.directory.starts_with(b"./")
+            && (1..table.directories.len()).any(|index| prefix_map::is_plainly_relative(&table.directory(index)));
         table.files.reserve_exact(header.file_names().len() + 1);
         table.files.extend(is_first_implied.then(File::default));
         for file in header.file_names() {

@@ -1,8 +1,36 @@
 //! A unit's line table, one sequence of rows at a time.
 
+use std::sync::Arc;
+
 use super::line_program::{self, Step};
-use super::{Damage, Row, Unit, highest_address};
+use super::{Damage, Program, Row, Unit, highest_address};
 use crate::model::Span;
+
+/// An address from which on the line table names another file, or none.
+pub struct FileChange {
+    address: u64,
+    file: Option<u32>,
+}
+
+impl Program<'_> {
+    /// The file that the unit's line table gives for the code at an address.
+    pub fn file_at<'u>(&self, unit: &'u Unit<'_>, address: u64) -> Option<&'u Arc<str>> {
+        let changes = unit.file_changes.get_or_init(|| {
+            let mut changes = Vec::new();
+            // Damage is reported by the walk that measures the table.
+            let _ = unit.each_sequence(|span, rows| {
+                if self.image.code.contains(span.start) {
+                    let runs = rows.chunk_by(|a, b| a.file == b.file);
+                    changes.extend(runs.map(|run| FileChange { address: run[0].address, file: Some(run[0].file) }));
+                    changes.push(FileChange { address: span.end, file: None });
+                }
+            });
+            changes.sort_by_key(|change| (change.address, change.file.is_some()));
+            changes
+        });
+        unit.file_path(changes[..changes.partition_point(|change| change.address <= address)].last()?.file?.into())
+    }
+}
 
 impl Unit<'_> {
     /// Calls `visit` with the addresses and rows of each sequence.

@@ -2,7 +2,7 @@
 
 use gimli::{
     DebugLocListsIndex, DebugRngListsIndex, DwarfFileType, LocationListsOffset, RangeListsOffset, RawLocListEntry,
-    RawRngListEntry, constants as dw,
+    RawRngListEntry, Reader, constants as dw,
 };
 
 use super::{Damage, Entry, Slice, Unit, Value, highest_address};
@@ -34,16 +34,52 @@ impl<'d> Unit<'d> {
     }
 
     pub fn raw_locations(&self, value: Value<'_>) -> gimli::Result<gimli::RawLocListIter<Slice<'d>>> {
-        let (lists, encoding) = (&self.dwarf.locations, self.data.encoding);
-        let offset = match value {
+        self.locations_at(self.location_offset(value)?)
+    }
+
+    fn location_offset(&self, value: Value<'_>) -> gimli::Result<LocationListsOffset> {
+        match value {
             Value::ListIndex(index) => {
-                lists.get_offset(encoding, self.bases.locations, DebugLocListsIndex(index as u32 as usize))?
+                let index = DebugLocListsIndex(index as u32 as usize);
+                self.dwarf.locations.get_offset(self.data.encoding, self.bases.locations, index)
             }
-            _ => LocationListsOffset(value.section_offset().ok_or(gimli::Error::UnsupportedOffset)?),
-        };
+            _ => value.section_offset().map(LocationListsOffset).ok_or(gimli::Error::UnsupportedOffset),
+        }
+    }
+
+    fn locations_at(&self, offset: LocationListsOffset) -> gimli::Result<gimli::RawLocListIter<Slice<'d>>> {
         match self.dwarf.file_type {
-            DwarfFileType::Main => lists.raw_locations(offset, encoding),
-            DwarfFileType::Dwo => lists.raw_locations_dwo(offset, encoding),
+            DwarfFileType::Main => self.dwarf.locations.raw_locations(offset, self.data.encoding),
+            DwarfFileType::Dwo => self.dwarf.locations.raw_locations_dwo(offset, self.data.encoding),
+        }
+    }
+
+    /// Where a list goes on after its next view pair, which GCC can put before each entry and gimli stops at.
+    /// Reading began at `start`, and `last` is the last expression since.
+    #[cold]
+    fn after_view_pair(
+        &self,
+        start: LocationListsOffset,
+        last: Option<Slice<'d>>,
+    ) -> gimli::Result<LocationListsOffset> {
+        // gimli shows its sections only to this closure, and `.debug_loclists` second.
+        let mut section = self.slice(&[]);
+        self.dwarf.locations.borrow(|lent| std::mem::replace(&mut section, *lent));
+        if self.data.encoding.version < 5 {
+            return Err(gimli::Error::UnknownLocListsEntry(dw::DW_LLE_GNU_view_pair));
+        }
+        let mut input = section;
+        input.skip(last.map_or(start.0, |last| last.offset_from(section) + last.len()))?;
+        loop {
+            match gimli::DwLle(input.read_u8()?) {
+                dw::DW_LLE_base_address => input.skip(self.data.encoding.address_size.into())?,
+                dw::DW_LLE_base_addressx => input.skip_leb128()?,
+                _ => {
+                    input.skip_leb128()?;
+                    input.skip_leb128()?;
+                    return Ok(LocationListsOffset(input.offset_from(section)));
+                }
+            }
         }
     }
 
@@ -85,8 +121,20 @@ impl<'d> Unit<'d> {
     ) -> Result<u64, Damage> {
         let mut read = || -> gimli::Result<u64> {
             let (mut base, mut count) = (self.low_pc, 0);
-            let mut list = self.raw_locations(value)?;
-            while let Some(entry) = list.next()? {
+            let (mut start, mut last) = (self.location_offset(value)?, None);
+            let mut list = self.locations_at(start)?;
+            loop {
+                let entry = match list.next() {
+                    Ok(Some(entry)) => entry,
+                    Ok(None) => break,
+                    Err(gimli::Error::UnknownLocListsEntry(dw::DW_LLE_GNU_view_pair)) => {
+                        start = self.after_view_pair(start, last.take())?;
+                        list = self.locations_at(start)?;
+                        count += 1;
+                        continue;
+                    }
+                    Err(cause) => return Err(cause),
+                };
                 count += 1;
                 let (span, expression) = match entry {
                     RawLocListEntry::OffsetPair { begin, end, data }
@@ -111,6 +159,7 @@ impl<'d> Unit<'d> {
                         continue;
                     }
                 };
+                last = Some(expression.0);
                 visit(span, expression.0.slice());
             }
             Ok(count)

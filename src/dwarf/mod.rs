@@ -5,10 +5,14 @@
 
 mod abbrev;
 mod body;
+mod constants;
+mod definitions;
+mod discarded;
 mod entry;
 mod expression;
 mod files;
 mod form;
+mod layout;
 pub mod line_program;
 mod lines;
 mod lists;
@@ -16,6 +20,7 @@ mod names;
 mod nesting;
 mod origins;
 mod outline;
+mod prefix_map;
 mod program;
 mod search;
 mod split;
@@ -27,6 +32,7 @@ pub use body::{Body, Variable};
 pub use entry::{Entry, EntryId};
 pub use expression::Shape;
 pub use form::Value;
+pub use layout::Layout;
 pub use line_program::Row;
 pub use outline::Function;
 pub use program::Program;
@@ -43,13 +49,21 @@ pub fn highest_address(address_size: u8) -> u64 {
 
 /// What is wrong with a unit. Boxed, to keep results on the hot path small.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Damage(Box<str>);
+#[error("{cause}")]
+pub struct Damage {
+    cause: Box<str>,
+    /// Whether the unit may be sound, and is only beyond this reader.
+    is_unsupported: bool,
+}
 
 impl Damage {
     #[cold]
     pub fn new(cause: impl std::fmt::Display) -> Self {
-        Self(cause.to_string().into())
+        Self { cause: cause.to_string().into(), is_unsupported: false }
+    }
+
+    fn unsupported(cause: impl std::fmt::Display) -> Self {
+        Self { is_unsupported: true, ..Self::new(cause) }
     }
 }
 

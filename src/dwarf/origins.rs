@@ -25,15 +25,13 @@ impl Role {
     pub fn of(tag: DwTag) -> Self {
         match tag {
             dw::DW_TAG_formal_parameter => Self::Parameter,
-            dw::DW_TAG_variable => Self::Local,
-            dw::DW_TAG_lexical_block => Self::Block,
+            dw::DW_TAG_variable | dw::DW_TAG_constant => Self::Local,
+            dw::DW_TAG_lexical_block | dw::DW_TAG_try_block | dw::DW_TAG_catch_block | dw::DW_TAG_with_stmt => {
+                Self::Block
+            }
             dw::DW_TAG_inlined_subroutine => Self::InlinedInstance,
             dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site => Self::CallSite,
-            dw::DW_TAG_GNU_formal_parameter_pack
-            | dw::DW_TAG_try_block
-            | dw::DW_TAG_catch_block
-            | dw::DW_TAG_common_block
-            | dw::DW_TAG_with_stmt => Self::Transparent,
+            dw::DW_TAG_GNU_formal_parameter_pack | dw::DW_TAG_common_block => Self::Transparent,
             _ => Self::Other,
         }
     }

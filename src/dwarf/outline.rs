@@ -1,6 +1,7 @@
 //! The first pass over a unit: where its functions and globals are.
 
 use gimli::constants as dw;
+use rustc_hash::FxHashSet;
 
 use super::{Damage, Entry, EntryId, Program, Unit, UnitId};
 use crate::model::Span;
@@ -18,6 +19,8 @@ pub struct Outline {
     pub functions: Vec<Function>,
     /// Subprograms whose code the linker dropped.
     pub discarded: u64,
+    /// The addresses in live code at which such a subprogram seems to start.
+    pub false_starts: FxHashSet<u64>,
     /// Variables defined outside any function.
     pub globals: Vec<EntryId>,
     pub imports: Vec<UnitId>,
@@ -58,6 +61,11 @@ impl Program<'_> {
                 _ => {}
             }
         }
+        if outline.discarded > 0 && self.image.code.is_linked {
+            let discarded = self.take_discarded(unit, &mut outline.functions)?;
+            outline.discarded += discarded.len() as u64;
+            outline.false_starts.extend(discarded.iter().map(|function| function.first.start));
+        }
         Ok(outline)
     }
 
@@ -74,13 +82,6 @@ impl Program<'_> {
     /// In firmware, address 0 is both real and the linker's mark for discarded code. Symbols tell them apart.
     fn is_really_at(&self, function: &Entry<'_>, span: Span) -> bool {
         let (0, Some(symbols)) = (span.start, &self.image.code.at_zero) else { return true };
-        let name = self.name(*function).unwrap_or_default();
-        let identifier =
-            name.split('<').next().filter(|name| !name.starts_with(['~', '{']) && !name.starts_with("operator"));
-        let is_named = |symbol: &str| match symbol.starts_with("_Z") || symbol.starts_with("_R") {
-            true => symbol.contains(identifier.unwrap_or_default()),
-            false => symbol.split('.').next() == Some(&name),
-        };
-        symbols.iter().any(|symbol| (symbol.size == 0 || symbol.size == span.length()) && is_named(&symbol.name))
+        symbols.iter().any(|symbol| self.is_symbol_of(function, span, symbol))
     }
 }

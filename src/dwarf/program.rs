@@ -1,14 +1,15 @@
 //! All the units of one image, and the references between them.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use gimli::{DwAt, Reader, Section, SectionId, UnitType, constants as dw};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::abbrev::Abbreviations;
+use super::definitions::Definitions;
 use super::unit::{Dwarf, Header};
 use super::{Damage, Entry, EntryId, Slice, Unit, UnitId, Value};
 use crate::error::Error;
@@ -40,6 +41,7 @@ pub struct Program<'d> {
     pub split_sizes: Vec<(String, u64)>,
     pub(super) main: Arc<Dwarf<'d>>,
     pub(super) files: Vec<File>,
+    pub(super) definitions: OnceLock<Definitions>,
     supplement: Option<usize>,
     types: FxHashMap<u64, EntryId>,
     steps_allowed: u64,
@@ -55,6 +57,7 @@ impl<'d> Program<'d> {
     pub fn open(image: &'d Image) -> Self {
         let mut program = Self::without_split_units(image);
         program.attach_split_units();
+        program.find_shared_folders();
         program
     }
 
@@ -77,6 +80,7 @@ impl<'d> Program<'d> {
             split_sizes: Vec::new(),
             main: Arc::new(main),
             files: Vec::new(),
+            definitions: OnceLock::new(),
             supplement: None,
             types: FxHashMap::default(),
             steps_allowed: FREE_STEPS,
@@ -254,7 +258,12 @@ fn collect_headers<'d>(
                 headers.push(Ok(header));
             }
             // Linkers may pad the section.
-            Err(_) if offset > 0 && section.len() - offset < 16 && section[offset..].iter().all(|&byte| byte == 0) => {
+            Err(_) if offset > 0 && section[offset..].iter().all(|&byte| byte == 0) => {
+                break;
+            }
+            Err(gimli::Error::UnknownVersion(version @ 6..=9)) => {
+                let cause = format_args!("it is DWARF {version}, and only 2 to 5 are read; build with -gdwarf-5");
+                headers.push(Err((offset, Damage::unsupported(cause))));
                 break;
             }
             Err(cause) => {
@@ -269,8 +278,9 @@ fn collect_headers<'d>(
 
 fn corrupt_unit(file: &str, offset: usize, name: &[u8], cause: &Damage) -> Gap {
     let name = if name.is_empty() { String::new() } else { format!(" ({})", String::from_utf8_lossy(name)) };
+    let fault = if cause.is_unsupported { "is unsupported, and hides any after it" } else { "is corrupt" };
     Gap::new(
         GapKind::CorruptUnit,
-        &Error::in_file(file, format_args!("the unit at {offset:#x}{name} is corrupt: {cause}")),
+        &Error::in_file(file, format_args!("the unit at {offset:#x}{name} {fault}: {cause}")),
     )
 }

@@ -83,6 +83,7 @@ impl<'d> Program<'d> {
                 return Ok(());
             }
             Err(match units.into_iter().find_map(Result::err) {
+                Some((_, cause)) if cause.is_unsupported => Error::in_file(&file.path, cause),
                 Some((_, cause)) => Error::in_file(&file.path, format_args!("is corrupt: {cause}")),
                 None => Error::in_file(
                     &file.path,

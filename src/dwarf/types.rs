@@ -1,13 +1,13 @@
-//! Which bits of a variable hold data, so that pieces which leave out only padding count as whole.
+//! The sizes of types, and where their members lie.
 
-use gimli::constants as dw;
+use gimli::{DwLang, Operation, constants as dw};
 
 use super::{Entry, Program, Value};
-use crate::model::{Span, spans};
+use crate::model::Span;
 
 /// Past these, the rest of a type is taken to be data throughout.
-const DEEPEST_TYPE: usize = 24;
-const MOST_MEMBERS: usize = 512;
+pub(super) const DEEPEST_TYPE: usize = 24;
+pub(super) const MOST_MEMBERS: usize = 512;
 
 /// A data member, or a base class.
 pub struct Member<'p> {
@@ -15,7 +15,19 @@ pub struct Member<'p> {
     pub bits: Span,
 }
 
+/// Reads types on behalf of one variable.
+#[derive(Clone, Copy)]
+pub struct Types<'p> {
+    pub(super) program: &'p Program<'p>,
+    /// The variable's, for types in a unit that dwz made, which names no language.
+    language: Option<DwLang>,
+}
+
 impl Program<'_> {
+    pub fn types_for<'p>(&'p self, variable: Entry<'_>) -> Types<'p> {
+        Types { program: self, language: variable.unit.language }
+    }
+
     /// The type of a variable or member, without typedefs and qualifiers.
     pub fn type_of<'p>(&'p self, entry: Entry<'p>) -> Option<Entry<'p>> {
         let mut found = self.follow(&self.holder(entry, dw::DW_AT_type)?, dw::DW_AT_type)?;
@@ -33,75 +45,137 @@ impl Program<'_> {
         }
         None
     }
+}
 
-    fn size_in_bits(&self, of: Entry<'_>, depth: usize) -> Option<u64> {
+impl<'p> Types<'p> {
+    pub fn size_in_bits(self, of: Entry<'p>) -> Option<u64> {
+        self.size_at_depth(of, 0)
+    }
+
+    fn size_at_depth(self, of: Entry<'p>, depth: usize) -> Option<u64> {
         if let Some(bytes) = of.number(dw::DW_AT_byte_size) {
             return bytes.checked_mul(8);
         }
-        let inner = || self.size_in_bits(self.type_of(of).filter(|_| depth < DEEPEST_TYPE)?, depth + 1);
+        let inner = || self.size_at_depth(self.program.type_of(of).filter(|_| depth < DEEPEST_TYPE)?, depth + 1);
         match of.tag() {
             dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
                 Some(u64::from(of.unit.data.encoding.address_size) * 8)
             }
             dw::DW_TAG_enumeration_type => inner(),
-            dw::DW_TAG_array_type => children(of)?.iter().try_fold(inner()?, |size, dimension| {
-                let from_bound = || dimension.number(dw::DW_AT_upper_bound)?.checked_add(1);
-                size.checked_mul(dimension.number(dw::DW_AT_count).or_else(from_bound)?)
-            }),
+            dw::DW_TAG_array_type => inner()?.checked_mul(self.element_count(of)?),
             _ => None,
         }
     }
 
+    /// Over all dimensions of an array.
+    pub(super) fn element_count(self, array: Entry<'p>) -> Option<u64> {
+        let language = array.unit.language.or(self.language);
+        let first_index = language.and_then(DwLang::default_lower_bound).unwrap_or(0) as i64;
+        let length = |dimension: &Entry<'_>| {
+            if dimension.has(dw::DW_AT_count) {
+                return dimension.number(dw::DW_AT_count);
+            }
+            let lower = dimension.get(dw::DW_AT_lower_bound).map_or(Some(first_index), signed)?;
+            signed(dimension.get(dw::DW_AT_upper_bound)?)?.checked_sub(lower)?.checked_add(1)?.try_into().ok()
+        };
+        children(array)?.iter().try_fold(1u64, |count, dimension| count.checked_mul(length(dimension)?))
+    }
+
     /// The members of a structure or class, if all of them lie at known places.
-    pub fn members<'p>(&'p self, of: Entry<'p>) -> Option<Vec<Member<'p>>> {
+    pub fn members(self, of: Entry<'p>) -> Option<Vec<Member<'p>>> {
         if !matches!(of.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type) {
             return None;
         }
-        let mut members = Vec::new();
-        for entry in children(of)? {
-            match entry.tag() {
-                dw::DW_TAG_variant_part => return None,
-                dw::DW_TAG_member | dw::DW_TAG_inheritance if !entry.has(dw::DW_AT_declaration) => {
-                    members.push(Member { entry, bits: self.member_bits(entry)? });
-                }
-                _ => {}
-            }
-        }
-        Some(members)
+        let children = children(of).filter(|all| all.iter().all(|it| it.tag() != dw::DW_TAG_variant_part))?;
+        children.into_iter().filter(is_member).map(|entry| Some(Member { entry, bits: self.bits_of(entry)? })).collect()
     }
 
-    fn member_bits(&self, member: Entry<'_>) -> Option<Span> {
+    /// Where a member lies in what holds it.
+    pub(super) fn bits_of(self, member: Entry<'p>) -> Option<Span> {
         if let Some(start) = member.number(dw::DW_AT_data_bit_offset) {
             return Some(Span::sized(start, member.number(dw::DW_AT_bit_size)?));
         }
-        let start = member.get(dw::DW_AT_data_member_location).map_or(Some(0), Value::unsigned)?.checked_mul(8)?;
-        Some(Span::sized(start, self.size_in_bits(self.type_of(member)?, 0)?))
+        let start = byte_offset(member)?.checked_mul(8)?;
+        let of = self.program.type_of(member)?;
+        let Some(width) = member.number(dw::DW_AT_bit_size) else {
+            let is_flexible = || {
+                let is_open = |it: &Entry<'_>| !it.has(dw::DW_AT_count) && !it.has(dw::DW_AT_upper_bound);
+                of.tag() == dw::DW_TAG_array_type && children(of).is_some_and(|all| all.iter().any(is_open))
+            };
+            return Some(Span::sized(start, self.size_in_bits(of).or_else(|| is_flexible().then_some(0))?));
+        };
+        // The older form of a bit field counts from the most significant bit of its storage unit.
+        let from_top = member.get(dw::DW_AT_bit_offset).map_or(Some(0), signed)?;
+        if member.unit.data.big_endian || !member.has(dw::DW_AT_bit_offset) {
+            return Some(Span::sized(start.checked_add_signed(from_top)?, width));
+        }
+        let storage = member.number(dw::DW_AT_byte_size).map_or(self.size_in_bits(of), |it| it.checked_mul(8))?;
+        let end = start.checked_add(storage)?.checked_add_signed(from_top.checked_neg()?)?;
+        Some(Span { start: end.checked_sub(width)?, end })
     }
 
-    /// The set of bits that hold data in a value of this type, if its size is known.
-    pub fn data_bits(&self, of: Entry<'_>) -> Option<Vec<Span>> {
-        let mut bits = Vec::new();
-        let mut pending = vec![(Some(of), Span::sized(0, self.size_in_bits(of, 0)?))];
-        let mut expanded = 0;
-        while let Some((of, place)) = pending.pop() {
-            let Some(members) = of.filter(|_| expanded < MOST_MEMBERS).and_then(|of| self.members(of)) else {
-                bits.push(place);
-                continue;
+    /// The type of the scalar that has exactly these bits of a value.
+    pub fn scalar_at(self, mut of: Entry<'p>, mut bits: Span) -> Option<Entry<'p>> {
+        for _ in 0..DEEPEST_TYPE {
+            let (inner, start) = match of.tag() {
+                dw::DW_TAG_base_type => return (bits == Span::sized(0, self.size_in_bits(of)?)).then_some(of),
+                dw::DW_TAG_array_type => {
+                    let element = self.program.type_of(of)?;
+                    (element, bits.start - bits.start.checked_rem(self.size_in_bits(element)?)?)
+                }
+                _ => {
+                    let member = self.members(of)?.into_iter().find(|member| member.bits.clipped_to(bits) == bits)?;
+                    (self.program.type_of(member.entry)?, member.bits.start)
+                }
             };
-            expanded += members.len();
-            pending.extend(members.iter().map(|member| {
-                (
-                    self.type_of(member.entry),
-                    Span::sized(place.start.saturating_add(member.bits.start), member.bits.length()),
-                )
-            }));
+            (of, bits) = (inner, Span::sized(bits.start - start, bits.length()));
         }
-        spans::normalize(&mut bits);
-        Some(bits)
+        None
+    }
+
+    /// Whether this is x86's 80-bit float, which is stored in 12 or 16 bytes.
+    pub(super) fn is_extended_float(self, of: Entry<'_>) -> bool {
+        use object::Architecture::{I386, X86_64, X86_64_X32};
+        const NAMES: [&[u8]; 4] = [b"long double", b"__float80", b"_Float64x", b"real(kind=10)"];
+        is_float(of)
+            && matches!(self.program.image.architecture, I386 | X86_64 | X86_64_X32)
+            && of.number(dw::DW_AT_byte_size) > Some(8)
+            && of.string(dw::DW_AT_name).is_some_and(|name| NAMES.contains(&name))
     }
 }
 
-fn children(parent: Entry<'_>) -> Option<Vec<Entry<'_>>> {
+pub(super) fn is_float(of: Entry<'_>) -> bool {
+    of.tag() == dw::DW_TAG_base_type && of.number(dw::DW_AT_encoding) == Some(dw::DW_ATE_float.0.into())
+}
+
+pub(super) fn is_member(entry: &Entry<'_>) -> bool {
+    matches!(entry.tag(), dw::DW_TAG_member | dw::DW_TAG_inheritance) && !entry.has(dw::DW_AT_declaration)
+}
+
+pub(super) fn signed(value: Value<'_>) -> Option<i64> {
+    match value {
+        Value::Signed(number) => Some(number),
+        Value::Unsigned(number) => Some(number.cast_signed()),
+        _ => None,
+    }
+}
+
+/// DWARF 2 writes a member's offset as an expression that adds it to the address of the whole.
+fn byte_offset(member: Entry<'_>) -> Option<u64> {
+    match member.get(dw::DW_AT_data_member_location) {
+        None => Some(0),
+        Some(Value::Block(expression)) => {
+            let mut input = member.unit.slice(expression);
+            match Operation::parse(&mut input, member.unit.data.encoding) {
+                Ok(Operation::PlusConstant { value }) if input.is_empty() => Some(value),
+                _ => None,
+            }
+        }
+        Some(number) => number.unsigned(),
+    }
+}
+
+pub(super) fn children(parent: Entry<'_>) -> Option<Vec<Entry<'_>>> {
     let mut cursor = parent.descendants().ok()?;
     let mut children = Vec::new();
     while let Some((child, _)) = cursor.next().ok()? {

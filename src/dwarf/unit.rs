@@ -6,10 +6,12 @@ use gimli::{
     DebugAddrBase, DebugAddrIndex, DebugLineStrOffset, DebugLocListsBase, DebugRngListsBase, DebugStrOffset,
     DebugStrOffsetsBase, DebugStrOffsetsIndex, DwLang, Section, SectionId, UnitType, constants as dw,
 };
+use rustc_hash::FxHashSet;
 
 use super::abbrev::Abbreviations;
 use super::files::FileTable;
 use super::form::Encoded;
+use super::lines::FileChange;
 use super::nesting::Nesting;
 use super::{Damage, Entry, Slice, Value};
 
@@ -38,6 +40,9 @@ pub struct Unit<'d> {
     pub skeleton: Option<UnitId>,
     pub(super) bases: Bases,
     pub(super) files: OnceLock<FileTable>,
+    /// The folders that units compiled in different places all name. Only clang's units need them.
+    pub(super) shared_folders: Option<Arc<FxHashSet<&'d [u8]>>>,
+    pub(super) file_changes: OnceLock<Vec<FileChange>>,
     pub(super) nesting: OnceLock<Nesting>,
 }
 
@@ -82,6 +87,8 @@ impl<'d> Unit<'d> {
                 ranges: DebugRngListsBase::default_for_encoding_and_file(encoding, file_type),
             },
             files: OnceLock::new(),
+            shared_folders: None,
+            file_changes: OnceLock::new(),
             nesting: OnceLock::new(),
             dwarf,
             header,
@@ -204,9 +211,27 @@ impl<'d> Unit<'d> {
         match value {
             Value::Address(address) => Some(address),
             Value::AddressIndex(index) => self.indexed_address(DebugAddrIndex(index as usize)).ok(),
-            Value::AddressIndexPlus(index, offset) => {
-                Some(self.indexed_address(DebugAddrIndex(index as usize)).ok()?.wrapping_add(offset.into()))
+            other => {
+                let (index, offset) = self.index_and_offset(other)?;
+                Some(self.indexed_address(index).ok()?.wrapping_add(offset))
             }
+        }
+    }
+
+    /// Clang's `-minimize-addr-in-v5` gives an address as a distance from another, in a form or an expression.
+    pub(super) fn index_and_offset(&self, value: Value<'_>) -> Option<(DebugAddrIndex, u64)> {
+        use gimli::Operation::{AddressIndex, Plus, PlusConstant, UnsignedConstant};
+        let mut input = match value {
+            Value::AddressIndexPlus(index, offset) => return Some((DebugAddrIndex(index as usize), offset.into())),
+            Value::Block(expression) => self.slice(expression),
+            _ => return None,
+        };
+        let operations = [(); 3].map(|()| gimli::Operation::parse(&mut input, self.data.encoding).ok());
+        match operations {
+            _ if !input.is_empty() => None,
+            [Some(AddressIndex { index }), None, None] => Some((index, 0)),
+            [Some(AddressIndex { index }), Some(PlusConstant { value }), None]
+            | [Some(AddressIndex { index }), Some(UnsignedConstant { value }), Some(Plus)] => Some((index, value)),
             _ => None,
         }
     }

@@ -1,15 +1,21 @@
 //! Where each part of a variable is, by the names of its members.
 
-use crate::dwarf::{Entry, Program};
+use crate::dwarf::{Entry, Program, Shape};
 use crate::measure::coverage::Stretch;
 use crate::model::{Span, spans};
 
 pub fn in_words(program: &Program<'_>, variable: Entry<'_>, stretch: &Stretch<'_>) -> String {
+    let (types, of_type) = (program.types_for(variable), program.type_of(variable));
+    let float = |bits: Option<Span>, value: u128| {
+        let scalar = bits.map_or(of_type, |bits| types.scalar_at(of_type?, bits))?;
+        Some(format!("constant {}", types.float_in_words(scalar, value)?))
+    };
     if stretch.expression.is_empty() {
-        return Program::describe_constant(&variable);
+        let as_float = variable.constant().and_then(|value| float(None, value));
+        return as_float.unwrap_or_else(|| Program::describe_constant(&variable));
     }
-    let of_type = program.type_of(variable);
-    let members = of_type.and_then(|of_type| program.members(of_type)).unwrap_or_default();
+    let constants = variable.unit.constants(stretch.expression);
+    let members = of_type.and_then(|of_type| types.members(of_type)).unwrap_or_default();
     let label = |bits: Span| {
         let touched = members.iter().filter(|member| !member.bits.clipped_to(bits).is_empty());
         let whole = |member: &crate::dwarf::Member<'_>| {
@@ -25,15 +31,21 @@ pub fn in_words(program: &Program<'_>, variable: Entry<'_>, stretch: &Stretch<'_
     };
 
     let mut located = Vec::new();
+    let value_bits = match variable.unit.shape(stretch.expression, &mut located) {
+        Shape::Value { bits, .. } if stretch.is_partial => Some(Span::sized(0, bits)),
+        _ => None,
+    };
+    located.extend(value_bits);
     let mut phrases = Vec::new();
     for part in program.describe(variable.unit, stretch.expression) {
         let Some(place) = part.place else { continue };
-        located.extend(part.bits);
-        phrases.push(part.bits.map_or(place.clone(), |bits| format!("{}: {place}", label(bits))));
+        let constant = constants.iter().find(|constant| constant.bits == part.bits);
+        let place = constant.and_then(|constant| float(part.bits, constant.value)).unwrap_or(place);
+        phrases.push(part.bits.or(value_bits).map_or(place.clone(), |bits| format!("{}: {place}", label(bits))));
     }
     if stretch.is_partial {
         spans::normalize(&mut located);
-        let data = of_type.and_then(|of_type| program.data_bits(of_type)).unwrap_or_default();
+        let data = of_type.and_then(|of_type| Some(types.layout(of_type)?.data_bits(&constants))).unwrap_or_default();
         let ends = [0].into_iter().chain(located.iter().map(|bits| bits.end));
         let holes: Vec<Span> = ends
             .zip(located.iter().map(|bits| bits.start).chain([u64::MAX]))

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::dwarf::{Body, Damage, EntryId, Program, Row, Variable};
 use crate::measure::coverage::{Coverage, Stretch};
 use crate::measure::frame_rows::FrameRows;
-use crate::measure::recorder::{describe_function, describe_variable};
+use crate::measure::recorder::{describe_frame, describe_variable};
 use crate::model::{LocationKind, SourceFunction, Span, spans};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -76,8 +76,7 @@ impl<'p> Probe<'p> {
     pub fn new(program: &'p Program<'p>, function: EntryId, table: &'p [Row]) -> Result<Self, Damage> {
         let mut body = Body::new(program);
         body.read(function)?;
-        let functions: Vec<_> =
-            body.frames.iter().map(|frame| describe_function(program, body.origins.entry(frame.origin))).collect();
+        let functions: Vec<_> = (0..body.frames.len()).map(|frame| describe_frame(program, &body, frame)).collect();
         let mut frame_rows = FrameRows::default();
         frame_rows
             .read(&body, program.unit(function.unit), table, |frame| (&functions[frame].file, functions[frame].line));

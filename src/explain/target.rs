@@ -12,11 +12,12 @@ use crate::dwarf::{Damage, Entry, Program, Row, Unit};
 use crate::error::{Error, Result};
 use crate::input::Image;
 use crate::load::Loader;
+use crate::measure::frame_rows::rows_in;
 use crate::measure::plan::{Plan, UnitPlan};
 use crate::measure::{self, line_table};
 use crate::model::names::without_template_arguments;
 use crate::model::paths::{self, PathMap, Root};
-use crate::model::{Build, Gap};
+use crate::model::{Build, Gap, Span};
 
 pub struct Target<'a> {
     pub name: String,
@@ -217,6 +218,11 @@ impl<'a> Target<'a> {
             let Some(rows) = hits.get(&key) else { return Ok(Vec::new()) };
             let Some((plan, table)) = self.open(program, unit)? else { return Ok(Vec::new()) };
             let mut rows: Vec<Row> = rows.iter().copied().filter(|row| row.is_statement || !has_statements).collect();
+            // The table has left out the rows of discarded code.
+            rows.retain(|row| {
+                let here = &table[rows_in(&table, |row| row.address, Span::sized(row.address, 1))];
+                here.iter().any(|kept| (kept.file, kept.line) == (row.file, row.line))
+            });
             rows.sort_by_key(|row| row.address);
             let hosts = plan.rows_by_function(program, &rows)?;
             hosts.iter().map(|(function, rows)| Probe::new(program, *function, &table)?.at_rows(rows, wanted)).collect()

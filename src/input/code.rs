@@ -3,8 +3,8 @@
 use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashSet;
 
-use super::groups;
 use super::placement::{Placement, is_code};
+use super::{groups, wasm};
 use crate::model::{Span, spans};
 
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ pub struct Code {
     /// What was added to addresses in the first code section.
     pub shift: u64,
     pub size: u64,
+    /// Whether a linker has set its addresses, and so may have left tombstones.
+    pub is_linked: bool,
 }
 
 impl Code {
@@ -59,7 +61,12 @@ impl Code {
         let at_zero = (zero_is_ambiguous && (file.symbol_table().is_some() || file.format() == BinaryFormat::Wasm))
             .then(|| function_symbols(file, placement).into_iter().filter(|symbol| symbol.address == 0).collect());
         let shift = sections().find(|section| section.size() > 0).map_or(0, |section| placement.shift(section.index()));
-        Self { size: spans::length(&live), live, at_zero, shift }
+        let size = spans::length(&live);
+        if wasm::is_debug_file(file) {
+            // The code section starts with a count, so no function is at 0.
+            live = vec![Span { start: 1, end: wasm::LEAST_TOMBSTONE }];
+        }
+        Self { size, live, at_zero, shift, is_linked: file.kind() != ObjectKind::Relocatable }
     }
 
     pub fn contains(&self, address: u64) -> bool {

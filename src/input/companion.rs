@@ -6,7 +6,7 @@ use gimli::Reader;
 use object::{Object, ObjectKind, ObjectSection};
 
 use super::sections::{Flavor, has_units, stored_form};
-use super::{Bytes, Member, Processor, Search, containers, identify, inflate};
+use super::{Bytes, Member, Processor, Search, containers, identify, inflate, wasm};
 use crate::error::{Error, InFile, Result};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
@@ -17,10 +17,12 @@ impl Search {
     }
 
     fn by_build_id(&self, id: &[u8]) -> Vec<PathBuf> {
-        let Some((first, rest)) = id.split_first() else { return Vec::new() };
-        let name = format!(".build-id/{first:02x}/{}.debug", hex(rest));
-        self.debug_dirs().map(|dir| dir.join(&name)).collect()
+        self.debug_dirs().filter_map(|dir| Some(dir.join(build_id_path(id)?))).collect()
     }
+}
+
+fn build_id_path(id: &[u8]) -> Option<String> {
+    id.split_first().map(|(first, rest)| format!(".build-id/{first:02x}/{}.debug", hex(rest)))
 }
 
 fn hex(bytes: &[u8]) -> String {
@@ -58,7 +60,22 @@ pub fn first_accepted<T>(
     refusal.map_or(Ok(None), Err)
 }
 
-fn build_id(file: &object::File<'_>) -> Option<Vec<u8>> {
+/// The name and checksum of a debug file.
+pub struct DebugLink {
+    pub name: PathBuf,
+    pub checksum: u32,
+}
+
+/// `object` reads this section only in ELF, and MinGW's tools write it in PE as well.
+pub fn debug_link(file: &object::File<'_>) -> Option<DebugLink> {
+    let data = file.section_by_name(".gnu_debuglink")?.data().ok()?;
+    let length = data.iter().position(|&byte| byte == 0)?;
+    let stored = *data.get((length + 1).next_multiple_of(4)..)?.first_chunk()?;
+    let checksum = if file.is_little_endian() { u32::from_le_bytes(stored) } else { u32::from_be_bytes(stored) };
+    Some(DebugLink { name: path_from(&data[..length]), checksum })
+}
+
+pub fn build_id(file: &object::File<'_>) -> Option<Vec<u8>> {
     let gnu = file.build_id().ok().flatten().map(<[u8]>::to_vec);
     gnu.or_else(|| file.mach_uuid().ok().flatten().map(Vec::from))
 }
@@ -70,8 +87,9 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
         return accept(given).map(Some);
     }
     let folder = folder_of(&member.path);
-    let mut candidates = build_id(file).map(|id| search.by_build_id(&id)).unwrap_or_default();
-    let link = file.gnu_debuglink().ok().flatten().map(|(name, _)| path_from(name));
+    let id = build_id(file).unwrap_or_default();
+    let mut candidates: Vec<PathBuf> = member.debug_path.iter().cloned().chain(search.by_build_id(&id)).collect();
+    let link = debug_link(file).map(|link| link.name);
     if let Some(link) = &link {
         candidates.extend([folder.join(link), folder.join(".debug").join(link)]);
         candidates.extend(search.debug_dirs().flat_map(|dir| moved_under(dir, &folder.join(link))));
@@ -89,13 +107,15 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
     // A debug link may name a file just like the stripped one.
     candidates.retain(|path| path.canonicalize().ok() != member.path.canonicalize().ok());
     match (first_accepted(candidates, accept)?, link) {
-        (None, Some(link)) => Err(Error::in_file(
-            &member.name,
-            format_args!(
-                "is stripped, and its debug file {} was not found; give --debug-file or --debug-dir",
-                link.display()
-            ),
-        )),
+        (None, Some(link)) => {
+            // Debian's links name the file by all but the first two digits of its id.
+            let by_id = build_id_path(&id).map_or(String::new(), |path| format!(", nor {path}"));
+            let link = link.display();
+            let cause = format_args!(
+                "is stripped, and its debug file {link} was not found{by_id}; give --debug-file or --debug-dir"
+            );
+            Err(Error::in_file(&member.name, cause))
+        }
         (found, _) => Ok(found),
     }
 }
@@ -103,13 +123,14 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
 fn accept_debug_file(member: &Member, file: &object::File<'_>, path: &Path) -> Result<Member> {
     let candidate = containers::companion(path, Processor::of(file))?;
     let debug = identify::parse(&candidate.name, &candidate.bytes)?;
-    let mismatch = match (build_id(file), build_id(&debug), file.gnu_debuglink().ok().flatten()) {
+    let mismatch = match (build_id(file), build_id(&debug), debug_link(file)) {
         (Some(wanted), Some(found), _) => {
             (wanted != found).then(|| format!("its build id is {}, not {}", hex(&found), hex(&wanted)))
         }
-        (_, _, Some((_, checksum))) => {
+        (_, _, Some(DebugLink { checksum, .. })) => {
             (crc32fast::hash(&candidate.bytes) != checksum).then(|| "its checksum is not the debug link's".to_owned())
         }
+        _ if wasm::is_debug_file(&debug) => (!wasm::describes(&debug, file)).then(|| "its functions differ".to_owned()),
         _ => (code_sections(file) != code_sections(&debug)).then(|| "its code sections differ".to_owned()),
     };
     if let Some(reason) = mismatch {

@@ -22,6 +22,8 @@ pub struct Member {
     pub path: PathBuf,
     pub bytes: Bytes,
     pub kept: Kept,
+    /// Its debug file, if the folder that it was found in holds that too.
+    pub debug_path: Option<PathBuf>,
     /// The split DWARF members of the same archive, by name.
     pub siblings: Arc<FxHashMap<String, Member>>,
 }

@@ -1,13 +1,13 @@
 //! The objects below a folder, once each.
 
 use std::hash::BuildHasher;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use object::{FileKind, Object, ObjectKind, ObjectSymbol, SymbolKind};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::sections::{Flavor, has_units};
-use super::{Member, Search, containers};
+use super::{Member, Search, companion, containers};
 use crate::error::{Error, Result};
 
 /// A file with one of these extensions is meant to be an object, so it is an error if it is not.
@@ -32,9 +32,37 @@ pub fn objects(folder: &Path, search: &Search) -> Vec<Result<Member>> {
         alike.extend(is_new.then(|| member.clone()));
         is_new
     });
+    join_debug_files(&mut found);
     // A unit counts in the first object that has it, which should be its own rather than a partial link.
     found.sort_by_cached_key(|member| member.as_ref().map_or(1, files_combined));
     found
+}
+
+/// Gives each stripped file the debug file that the folder holds for it, which then no longer stands for itself.
+fn join_debug_files(found: &mut Vec<Result<Member>>) {
+    let (mut by_id, mut by_name) = (FxHashMap::default(), FxHashMap::<PathBuf, Vec<Member>>::default());
+    let mut stripped = Vec::new();
+    for member in found.iter_mut().flatten() {
+        let Ok(file) = object::File::parse(&*member.bytes) else { continue };
+        let (id, link) = (companion::build_id(&file), companion::debug_link(&file));
+        if !has_units(&file, Flavor::Main) {
+            stripped.push((member, id, link));
+        } else if member.name == member.path.display().to_string() {
+            by_id.extend(id.map(|id| (id, member.path.clone())));
+            by_name.entry(member.path.file_name().unwrap_or_default().into()).or_default().push(member.clone());
+        }
+    }
+    let mut taken = FxHashSet::default();
+    for (member, id, link) in stripped {
+        let linked = || {
+            let link = link?;
+            let found = by_name.get(&link.name)?.iter().find(|it| crc32fast::hash(&it.bytes) == link.checksum)?;
+            Some(found.path.clone())
+        };
+        member.debug_path = id.and_then(|id| by_id.get(&id).cloned()).or_else(linked);
+        taken.extend(member.debug_path.clone());
+    }
+    found.retain(|member| !member.as_ref().is_ok_and(|member| taken.contains(&member.path)));
 }
 
 /// How many compiled files an ELF object was made from. `ld -r` keeps the file symbol of each.

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use object::{Architecture, Object};
+use object::{Architecture, Object, ObjectSymbol, SymbolKind};
 
 use super::code::{Code, Symbol, function_symbols};
+use super::data::Data;
 use super::placement::{Layout, Placement};
 use super::sections::{Flavor, Sections, has_units, stored_sizes};
-use super::{Member, Search, SplitFile, companion, identify};
+use super::{Member, Search, SplitFile, companion, identify, wasm};
 use crate::error::{Error, InFile, Result};
 
 pub struct Image {
@@ -21,6 +22,8 @@ pub struct Image {
     pub(super) follows_moves: bool,
     pub architecture: Architecture,
     pub code: Code,
+    pub data: Data,
+    every_function: OnceLock<Option<Vec<Symbol>>>,
     pub sections: Sections,
     pub section_sizes: Vec<(String, u64)>,
     /// What dwz moved to a shared file, or why that file cannot be had.
@@ -60,6 +63,7 @@ impl Image {
         let mut section_sizes = stored_sizes(&file);
         // With -gsplit-dwarf=single they are counted when the object is opened again as its own split file.
         section_sizes.retain(|size| !size.0.ends_with(".dwo"));
+        let module = wasm::is_debug_file(&file).then(|| identify::parse(&member.name, &member.bytes)).transpose()?;
         Ok(Self {
             member: member.clone(),
             debug: debug.clone(),
@@ -67,7 +71,9 @@ impl Image {
             search: search.clone(),
             follows_moves: true,
             architecture: file.architecture(),
-            code: Code::read(&file, &placement, &member.kept),
+            code: Code::read(module.as_ref().unwrap_or(&file), &placement, &member.kept),
+            data: Data::read(&file),
+            every_function: OnceLock::new(),
             sections,
             section_sizes,
             supplement: Ok(None),
@@ -98,6 +104,18 @@ impl Image {
             Ok(file) => Error::in_file(&self.member.name, identify::why_no_dwarf(&file)),
             Err(error) => error,
         }
+    }
+
+    /// As `symbols`, if the table can be trusted to list them all: it is ELF's, and has kept its local ones.
+    pub fn every_function(&self) -> Option<&[Symbol]> {
+        let read = || {
+            let file = object::File::parse(&*self.debug.bytes).ok()?;
+            let is_static = |it: object::Symbol<'_, '_>| {
+                it.is_local() && it.kind() == SymbolKind::Text && self.code.contains(it.address())
+            };
+            (file.format() == object::BinaryFormat::Elf && file.symbols().any(is_static)).then(|| self.symbols())
+        };
+        self.every_function.get_or_init(read).as_deref()
     }
 
     /// The functions that the symbol table lists in live code.

@@ -6,6 +6,7 @@ mod bytes;
 mod code;
 mod companion;
 pub mod containers;
+mod data;
 mod debug_map;
 mod folder;
 mod groups;
@@ -19,6 +20,7 @@ mod relocate;
 mod sections;
 mod sources;
 mod split;
+mod wasm;
 
 use std::path::{Path, PathBuf};
 
@@ -27,6 +29,7 @@ use rustc_hash::FxHashSet;
 
 pub use bytes::Bytes;
 
+pub use code::Symbol;
 pub use containers::Member;
 pub use debug_map::MappedProgram;
 pub use image::Image;

@@ -30,6 +30,9 @@ pub fn relocate(
     data: &mut [u8],
 ) -> Result<()> {
     for (offset, relocation) in section.relocations() {
+        if is_already_applied(file, &relocation) {
+            continue;
+        }
         let (target, target_section) = resolve(file, placement, relocation.target())?;
         let Some((action, field)) = meaning(file, &relocation) else {
             // Thread-local and other data addresses appear only inside expressions, and decide no figure.
@@ -55,6 +58,13 @@ pub fn relocate(
             .ok_or_else(|| Error::new(format_args!("the relocation at {offset:#x} does not fit in the section")))?;
     }
     Ok(())
+}
+
+/// AVR's assembler writes a distance in place, and marks it for a linker that shortens the code.
+fn is_already_applied(file: &object::File<'_>, relocation: &Relocation) -> bool {
+    use elf::{R_AVR_DIFF8, R_AVR_DIFF16, R_AVR_DIFF32};
+    matches!(relocation.flags(), RelocationFlags::Elf { r_type: R_AVR_DIFF8 | R_AVR_DIFF16 | R_AVR_DIFF32 })
+        && file.architecture() == Architecture::Avr
 }
 
 /// LLVM writes a WebAssembly object's offsets in place, so its relocations only matter to a linker.

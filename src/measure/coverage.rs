@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use gimli::constants as dw;
-use rustc_hash::FxHashMap;
 
-use crate::dwarf::{Damage, Entry, EntryId, Program, Shape, Value, Variable};
+use super::wholeness::Wholeness;
+use crate::dwarf::{Damage, Entry, Program, Shape, Value, Variable};
 use crate::model::{Counts, LocationKind, Oddities, Span, add, spans};
 
 /// Addresses over which one expression describes the variable.
@@ -29,7 +29,7 @@ pub struct Coverage<'p> {
     pub oddities: Oddities,
     listed: Vec<Stretch<'p>>,
     located_bits: Vec<Span>,
-    data_bits: FxHashMap<EntryId, Option<Vec<Span>>>,
+    wholeness: Wholeness<'p>,
     steps: u64,
 }
 
@@ -41,7 +41,7 @@ impl<'p> Coverage<'p> {
             oddities: Oddities::default(),
             listed: Vec::new(),
             located_bits: Vec::new(),
-            data_bits: FxHashMap::default(),
+            wholeness: Wholeness::new(program),
             steps: 0,
         }
     }
@@ -52,27 +52,38 @@ impl<'p> Coverage<'p> {
         self.stretches.clear();
         let Some(holder) = variable.location else { return Ok(()) };
         let mut fallback = None;
-        // The type is looked up once, and only if there are pieces.
-        let mut of_type = None;
         match holder.get(dw::DW_AT_location) {
             None => {
                 fallback =
                     Some(Stretch { span: EVERYWHERE, kind: LocationKind::Constant, is_partial: false, expression: &[] })
             }
-            Some(Value::Block(expression)) => fallback = self.stretch(holder, &mut of_type, EVERYWHERE, expression),
+            Some(Value::Block(expression)) if self.program.is_discarded_data(holder, expression) => {}
+            Some(Value::Block(expression)) => fallback = self.stretch(holder, EVERYWHERE, expression),
             Some(list) => {
                 let mut bytes = 0;
+                let first_byte = Span::sized(variable.function_start, 1);
+                let mut is_first_byte_taken = false;
                 self.steps += holder.unit.each_location(list, |span, expression| {
                     bytes += expression.len() as u64;
                     match span {
-                        None => fallback = self.stretch(holder, &mut of_type, EVERYWHERE, expression),
+                        None => fallback = self.stretch(holder, EVERYWHERE, expression),
+                        // GCC's way to say where a value is on entry. gdb takes the first that it finds.
+                        Some(span) if span.start == first_byte.start && span.end == span.start => {
+                            if !is_first_byte_taken && self.listed.iter().all(|it| it.span.start != span.start) {
+                                let stretch = self.stretch(holder, first_byte, expression);
+                                is_first_byte_taken = stretch.is_some();
+                                self.listed.extend(stretch);
+                            }
+                            bytes += self.listed.len() as u64;
+                        }
                         Some(span) if span.is_empty() => {
                             self.oddities.reversed_ranges += u64::from(span.end < span.start)
                         }
-                        Some(span) => {
-                            let stretch = self.stretch(holder, &mut of_type, span, expression);
+                        Some(mut span) => {
+                            span.start += u64::from(is_first_byte_taken && span.start == first_byte.start);
+                            let stretch = self.stretch(holder, span, expression);
                             // Even an entry that covers nothing keeps a default entry from applying.
-                            self.listed.push(stretch.unwrap_or(Stretch { span, ..HOLE }));
+                            self.listed.extend((!span.is_empty()).then(|| stretch.unwrap_or(Stretch { span, ..HOLE })));
                         }
                     }
                 })? + bytes / 8;
@@ -84,18 +95,12 @@ impl<'p> Coverage<'p> {
     }
 
     #[inline]
-    fn stretch(
-        &mut self,
-        holder: Entry<'p>,
-        of_type: &mut Option<Option<Entry<'p>>>,
-        span: Span,
-        expression: &'p [u8],
-    ) -> Option<Stretch<'p>> {
+    fn stretch(&mut self, holder: Entry<'p>, span: Span, expression: &'p [u8]) -> Option<Stretch<'p>> {
         let (kind, is_partial) = match holder.unit.shape(expression, &mut self.located_bits) {
             Shape::Whole(kind) => (kind, false),
+            Shape::Value { kind, bits } => (kind, self.wholeness.is_value_short(holder, expression, kind, bits)),
             Shape::Pieces { kind, has_holes } => {
-                let of_type = *of_type.get_or_insert_with(|| self.program.type_of(holder));
-                (kind, of_type.and_then(|of_type| self.lacks_data(of_type)).unwrap_or(has_holes))
+                (kind, self.wholeness.lacks_data(holder, expression, &mut self.located_bits).unwrap_or(has_holes))
             }
             Shape::Nothing => return None,
             Shape::Undecodable => {
@@ -104,12 +109,6 @@ impl<'p> Coverage<'p> {
             }
         };
         Some(Stretch { span, kind, is_partial, expression })
-    }
-
-    fn lacks_data(&mut self, of_type: Entry<'p>) -> Option<bool> {
-        let data = self.data_bits.entry(of_type.id()).or_insert_with(|| self.program.data_bits(of_type)).as_ref()?;
-        spans::normalize(&mut self.located_bits);
-        Some(spans::intersection(&self.located_bits, data).map(Span::length).sum::<u64>() < spans::length(data))
     }
 
     /// Counts the variable that was last read.

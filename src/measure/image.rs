@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::functions::{Job, Measured};
 use super::line_table::{self, UnitLines};
 use super::plan::{Plan, UnitPlan};
-use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId};
+use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
 use crate::error::{InFile, Result};
 use crate::input::Image;
 use crate::model::{Build, CompileUnit, Detail, LineTable, Span, add, paths, spans};
@@ -152,6 +152,9 @@ fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) 
 /// Globals are told apart by name and place, since headers, LTO and dwz all change how many entries one has.
 fn global(program: &Program<'_>, id: EntryId) -> Option<(u64, bool)> {
     let entry = program.entry(id)?;
+    if matches!(entry.get(dw::DW_AT_location), Some(Value::Block(at)) if program.is_discarded_data(entry, at)) {
+        return None;
+    }
     let (name, declaration) = (program.name(entry)?, program.declaration(entry));
     // Snapshots store the hash, so it has to be one that never changes.
     let file = declaration.file.map_or("", |file: &Arc<str>| paths::file_name(file));

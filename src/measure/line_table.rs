@@ -1,5 +1,7 @@
 //! The figures of a unit's line table, over the code that the unit really supplies.
 
+use std::cell::OnceCell;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::plan::UnitPlan;
@@ -7,6 +9,9 @@ use crate::dwarf::{Damage, Program, Row};
 use crate::model::{LineTable, Oddities, Span, add};
 
 const RECENT_LINES: usize = 2048;
+
+/// Where a unit's functions start, and where they end.
+type Edges = OnceCell<(FxHashSet<u64>, FxHashSet<u64>)>;
 
 #[derive(Default)]
 pub struct UnitLines {
@@ -23,10 +28,10 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<U
     // Drops most repeats at less cost than a set. The rest go when the build is merged.
     let mut recent = [(0, 0); RECENT_LINES];
     let mut by_file: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
-    let mut steps = 0;
+    let (mut steps, edges) = (0, Edges::new());
     unit.each_sequence(|span, rows| {
         steps += rows.len() as u64;
-        if !is_supplied(program, plan, span) || !starts.insert(span.start) {
+        if !is_supplied(program, plan, &edges, span) || !starts.insert(span.start) {
             return;
         }
         let figures = &mut lines.figures;
@@ -61,12 +66,13 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<U
 }
 
 /// Sequences of discarded and folded functions stay in the table, at a tombstone or at the kept copy's address.
-fn is_supplied(program: &Program<'_>, plan: &UnitPlan, span: Span) -> bool {
+fn is_supplied(program: &Program<'_>, plan: &UnitPlan, edges: &Edges, span: Span) -> bool {
     let code = &program.image.code;
-    if span.start == 0 && code.at_zero.is_some() {
-        // The real sequence ends where one of this unit's functions does.
-        let has_function = |is_it: &dyn Fn(Span) -> bool| plan.functions.iter().any(|function| is_it(function.first));
-        return has_function(&|first| first.start == 0) && has_function(&|first| first.end == span.end);
+    if span.start == 0 && code.at_zero.is_some() || plan.false_starts.contains(&span.start) {
+        // The real sequence starts and ends where functions of this unit do.
+        let (starts, ends) =
+            edges.get_or_init(|| plan.functions.iter().map(|it| (it.first.start, it.first.end)).unzip());
+        return starts.contains(&span.start) && ends.contains(&span.end);
     }
     !span.is_empty() && code.contains(span.start) && !plan.foreign_starts.contains(&span.start)
 }

@@ -8,6 +8,7 @@ pub mod line_table;
 pub mod plan;
 pub mod recorder;
 mod repeats;
+mod wholeness;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;

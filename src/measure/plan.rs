@@ -13,6 +13,8 @@ pub struct UnitPlan {
     pub functions: Vec<Function>,
     /// Where the unit describes code that an earlier unit supplies.
     pub foreign_starts: FxHashSet<u64>,
+    /// Where a discarded function seems to start, which a live one may really do.
+    pub false_starts: FxHashSet<u64>,
     pub globals: Vec<EntryId>,
 }
 
@@ -77,6 +79,7 @@ impl Plan {
                     unit,
                     functions: outline.functions,
                     foreign_starts,
+                    false_starts: outline.false_starts,
                     globals: outline.globals,
                 });
             }

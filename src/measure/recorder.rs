@@ -12,6 +12,9 @@ use crate::model::{CodeCounts, Counts, Detail, LineMark, SourceFunction, SourceV
 
 /// Each variable has a mark for each of its lines, which is quadratic in a generated function.
 const MOST_MARKS: usize = 1 << 23;
+/// Rows and marks lie in arrays, so this many cost about as much as one step, the decoding of a list entry.
+const ROWS_PER_STEP: u64 = 8;
+const MARKS_PER_STEP: u64 = 16;
 
 struct Record {
     function: SourceFunction,
@@ -42,6 +45,21 @@ pub fn describe_function(program: &Program<'_>, entry: Entry<'_>) -> SourceFunct
         line: declaration.line,
         ..SourceFunction::default()
     }
+}
+
+/// As `describe_function`, for a frame. One that names no file takes its unit's if the compiler made it up,
+/// and otherwise that of its code.
+pub fn describe_frame(program: &Program<'_>, body: &Body<'_>, frame: usize) -> SourceFunction {
+    let origin = body.origins.entry(body.frames[frame].origin);
+    let mut function = describe_function(program, origin);
+    if &*function.file == UNKNOWN_FILE && !program.declaration(origin).has_bad_file {
+        let is_made_up = program.holder(origin, gimli::DW_AT_artificial).is_some() && function.line == 0;
+        let of_unit = origin.unit.source_file();
+        let of_code = || program.file_at(body.frames[frame].entry.unit, body.own_address(frame)?);
+        let file = of_unit.filter(|_| is_made_up).or_else(of_code).or(of_unit.filter(|_| frame == 0));
+        function.file = file.cloned().unwrap_or(function.file);
+    }
+    function
 }
 
 /// A variable with its name and place, and nothing counted.
@@ -85,7 +103,7 @@ impl<'p> Recorder<'p> {
                 self.records.resize_with(frame.origin + 1, || None);
             }
             let record = self.records[frame.origin].get_or_insert_with(|| {
-                let function = describe_function(self.program, body.origins.entry(frame.origin));
+                let function = describe_frame(self.program, body, index);
                 Record { function, declared: Vec::new(), ordinals: Vec::new() }
             });
             let code = super::functions::code_of(body, index);
@@ -114,7 +132,7 @@ impl<'p> Recorder<'p> {
                 absorb(&mut record.function.lines, &mut self.marks);
             }
         }
-        self.program.spend(steps / 8)
+        self.program.spend(steps / ROWS_PER_STEP)
     }
 
     pub fn add_variable(
@@ -149,7 +167,7 @@ impl<'p> Recorder<'p> {
             };
             LineMark::new(row.line, flags)
         }));
-        let steps = self.marks.len() as u64 / 16;
+        let steps = self.marks.len() as u64 / MARKS_PER_STEP;
         absorb(&mut source.lines, &mut self.marks);
         self.program.spend(steps)
     }

@@ -9,6 +9,7 @@ pub mod names;
 pub mod paths;
 mod problems;
 mod ratio;
+pub mod refiling;
 pub mod snapshot;
 mod source;
 pub mod spans;

@@ -9,9 +9,20 @@ use super::Build;
 /// Stands for the file of a function whose debug info names none.
 pub const UNKNOWN_FILE: &str = "<unknown>";
 /// Sources below these came with a toolchain or a package manager.
-const FOREIGN_FOLDERS: [&str; 5] = ["/rustc/", "/rust/deps/", "/.cargo/", "/.rustup/", "/go/pkg/mod/"];
+const FOREIGN_FOLDERS: [&str; 6] = ["/rustc/", "/rust/deps/", "/.cargo/", "/.rustup/", "/lib/rustlib/", "/go/pkg/mod/"];
+/// Cargo keeps packages in these, wherever its home is, each source in a folder whose name ends in a hash.
+const CARGO_STORES: [&str; 2] = ["/registry/src/", "/git/checkouts/"];
 
-fn is_absolute(path: &str) -> bool {
+fn is_foreign(path: &str) -> bool {
+    let is_hashed = |rest: &str| {
+        let hash = rest.split('/').next().and_then(|source| source.rsplit_once('-')).map_or("", |parts| parts.1);
+        hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    FOREIGN_FOLDERS.iter().any(|folder| path.contains(folder))
+        || CARGO_STORES.iter().any(|store| path.split(store).skip(1).any(is_hashed))
+}
+
+pub fn is_absolute(path: &str) -> bool {
     matches!(path.as_bytes(), [b'/' | b'\\', ..] | [_, b':', b'/' | b'\\', ..])
 }
 
@@ -68,7 +79,6 @@ impl Root {
     /// The deepest folder that holds both the sources and the folders they were compiled in. Where only
     /// `/` would, the one that most units agree on.
     pub fn of_units<'a>(units: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let is_foreign = |path: &str| FOREIGN_FOLDERS.iter().any(|folder| path.contains(folder));
         let (absolute, relative): (Vec<_>, Vec<_>) =
             units.filter(|unit| !is_foreign(unit.1)).partition(|unit| is_absolute(unit.1));
         // A reproducible build has mostly relative paths, which may still share a long start.
@@ -164,6 +174,12 @@ mod tests {
         assert_eq!(root(&[("/p", "/p/src/main.rs"), ("/rustc/1a", "/rustc/1a/library/std/src/lib.rs")]), "/p");
         assert_eq!(root(&[("/b", "/p/a.c"), ("/b", "/p/b.c"), ("/b", "/q/main.c")]), "/p");
         assert_eq!(root(&[("debian/b", "debian/b/fs/a.c"), ("debian/b", "debian/b/mm/b.c")]), "debian/b");
+        for store in ["registry/src/index.example-0123456789abcdef/a-1.0.0", "git/checkouts/a-0123456789abcdef/1a2b3c4"]
+        {
+            let package = format!("/ci/cargo/{store}");
+            assert_eq!(root(&[("/ci/p", "/ci/p/src/main.rs"), (&package, &format!("{package}/src/lib.rs"))]), "/ci/p");
+        }
+        assert_eq!(root(&[("/p", "/p/registry/src/lib.rs")]), "/p");
         assert_eq!(root(&[("io", "io/a.c"), ("math", "math/b.c")]), "");
         assert_eq!(Root("/p".into()).relative("/pq/a.c"), "/pq/a.c");
     }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::explain::{self, LineStops, Place, Subject, Target, candidates};
 use crate::input::Sources;
 use crate::load::Loader;
-use crate::model::{Build, Gap, SourceFunction, paths};
+use crate::model::{Build, Gap, LineMark, SourceFunction, paths};
 use crate::report::{Report, RowLimit};
 
 /// Copies of a line to show, unless the user asks for a number.
@@ -109,10 +109,11 @@ impl<'a> Question<'a> {
 
     fn report_stops(&self, file: &str, line: u32, found: LineStops) -> Result<()> {
         let target = self.subject.code()?;
-        let frame = found
-            .stops
-            .first()
-            .map(|stop| stop.frames[0].clone())
+        // A line's code can lie in its caller's frame too. Its own function is the last declared before it.
+        let innermost = found.stops.iter().rev().map(|stop| &stop.frames[0]);
+        let frame = innermost
+            .max_by_key(|frame| Some(frame.first_line).filter(|&first| first <= line))
+            .cloned()
             .filter(|_| self.baseline.is_some() || self.variable.is_some());
         let (old, new) = frame.as_ref().map_or(Ok(Default::default()), |frame| self.builds(&frame.function))?;
         let pairing = Pairing::new(&old, &new);
@@ -128,7 +129,9 @@ impl<'a> Question<'a> {
         if let Some(older) = self.baseline.as_ref().map(Subject::code).transpose()? {
             let pair = function.and_then(|new| Some(pairing.open(pairing.partner(diff::Side::New, new)?, new)));
             // An edit may have moved the line.
-            let old_line = pair.as_ref().map_or(Some(line), |pair| pair.lines.source_of(line));
+            let owner =
+                pair.as_ref().filter(|pair| *pair.new.file == *file && LineMark::find(&pair.new.lines, line).is_some());
+            let old_line = owner.map_or(Some(line), |pair| pair.lines.source_of(line));
             let old_file = older
                 .file(pair.map_or(target.root.relative(file), |pair| {
                     if *pair.new.file == *file { &pair.old.file } else { file }

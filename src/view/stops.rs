@@ -87,6 +87,7 @@ impl StopsReport<'_> {
     fn table(&self, stops: Both<&Stop>) -> Table {
         let title = |(index, side): (usize, &Side)| match stops[index] {
             Some(stop) => format!("{} at {:#x}", stop.object, stop.address),
+            None if side.total > 0 => format!("{} (no such copy)", side.name),
             None => format!("{} (no code)", side.name),
         };
         let mut table = Table::new([String::new()].into_iter().chain(self.sides().map(title)));

@@ -60,7 +60,9 @@ fn compare(folder: &Folder, arguments: &str, most: usize, agreement: &mut Agreem
         .collect();
     for (address, seen, report) in reports {
         agreement.stops += 1;
-        for (frame, (function, values)) in report["frames"].as_array().unwrap().iter().zip(seen) {
+        let frames = report["frames"].as_array().unwrap();
+        assert!(!frames.is_empty() && !seen.is_empty(), "{address} has no frame: {report}, and gdb has {seen:?}");
+        for (frame, (function, values)) in frames.iter().zip(seen) {
             if frame["function"] != function.as_str() {
                 agreement.disagreements.push(format!("{address}: gdb is in {function}, not {}", frame["function"]));
                 break;
@@ -117,4 +119,5 @@ fn gdb_agrees_on_lua() {
     }
     println!("{agreement:#?}");
     assert!(agreement.stops >= 200 && agreement.disagreements.is_empty());
+    assert!(agreement.by_status["available"] >= agreement.stops && agreement.by_status["gap"] > 0);
 }

@@ -1,0 +1,148 @@
+//! Telling what a linker dropped from what it kept, where the address that it left could be a real one.
+//!
+//! A dropped section's own start becomes a tombstone, such as 0. What lies further in can become the tombstone
+//! plus its offset: gold writes that outright, and clang describes a function by its distance from another.
+//! In a small or position-independent program, such an address lands in live code.
+
+use std::collections::BTreeSet;
+
+use gimli::{Operation, RawRngListEntry, constants as dw};
+
+use super::{Damage, Entry, Function, Program, Unit, Value, highest_address};
+use crate::input::Symbol;
+use crate::model::{Span, spans};
+
+/// The most padding between two functions of one section.
+const WIDEST_GAP: u64 = 64;
+
+/// A unit's own list of its code, sorted by what it says about the functions in it.
+#[derive(Default)]
+struct UnitCode {
+    /// The set of addresses at which a function of a dropped section could appear.
+    doubtful: Vec<Span>,
+    /// The ranges that start in live code, in order.
+    plausible: Vec<Span>,
+}
+
+impl Program<'_> {
+    /// Takes out the functions that only seem to have live code, from a unit that is known to have lost some.
+    pub(super) fn take_discarded(
+        &self,
+        unit: &Unit<'_>,
+        functions: &mut Vec<Function>,
+    ) -> Result<Vec<Function>, Damage> {
+        let code = &self.image.code;
+        let listed = self.unit_code(unit)?;
+        let is_live = |function: &Function| {
+            let Some(entry) = self.entry(function.id) else { return true };
+            let span = function.first;
+            if anchor(&entry).is_some_and(|anchor| !code.contains(anchor)) {
+                return false;
+            }
+            if !spans::contains(&listed.doubtful, span.start) {
+                return true;
+            }
+            let around = listed.plausible[..listed.plausible.partition_point(|it| it.start <= span.start)].last();
+            match self.image.every_function() {
+                Some(symbols) => {
+                    let here = &symbols[symbols.partition_point(|symbol| symbol.address < span.start)..];
+                    here.iter().take_while(|symbol| symbol.address == span.start).any(|symbol| {
+                        around == Some(&span) && symbol.size == span.length() || self.is_symbol_of(&entry, span, symbol)
+                    })
+                }
+                None => around.is_some_and(|range| span.end <= range.end),
+            }
+        };
+        Ok(functions.extract_if(.., |function| !is_live(function)).collect())
+    }
+
+    fn unit_code(&self, unit: &Unit<'_>) -> Result<UnitCode, Damage> {
+        let code = &self.image.code;
+        let mut ranges = Vec::new();
+        // No figure needs this list, so an unreadable one only leaves us without its evidence.
+        let steps = unit.skeleton.map_or(unit, |id| self.unit(id)).root()?.ranges(&mut ranges).unwrap_or(0);
+        self.spend(steps)?;
+        ranges.sort_unstable();
+        let (mut listed, mut ends) = (UnitCode::default(), BTreeSet::new());
+        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
+            let is_in_code = code.contains(range.start);
+            // Clang lists one section as several ranges if it wrote other sections in between.
+            let continues = ends.range(range.start.saturating_sub(WIDEST_GAP)..=range.start).next().is_some();
+            if !is_in_code || continues || range.start == 0 && code.at_zero.is_some() {
+                listed.doubtful.push(range);
+                ends.insert(range.end);
+            }
+            listed.plausible.extend(is_in_code.then_some(range));
+        }
+        spans::normalize(&mut listed.doubtful);
+        Ok(listed)
+    }
+
+    /// Whether the symbol has the size of this range of the function, and its name.
+    pub(super) fn is_symbol_of(&self, function: &Entry<'_>, span: Span, symbol: &Symbol) -> bool {
+        if symbol.size != 0 && symbol.size != span.length() {
+            return false;
+        }
+        let name = self.name(*function).unwrap_or_default();
+        let identifier =
+            name.split('<').next().filter(|name| !name.starts_with(['~', '{']) && !name.starts_with("operator"));
+        let stem = symbol.name.split('.').next().unwrap_or_default();
+        let is_mangled = stem.starts_with("_Z") || stem.starts_with("_R");
+        is_mangled && symbol.name.contains(identifier.unwrap_or_default())
+            || [stem, &symbol.name].contains(&&*name)
+            || self.linkage_name(*function).is_some_and(|linkage| linkage == stem)
+    }
+
+    /// Whether this location is that of a static or global variable which the linker dropped.
+    #[inline]
+    pub fn is_discarded_data(&self, variable: Entry<'_>, expression: &[u8]) -> bool {
+        const STARTS: [u8; 3] = [dw::DW_OP_addr.0, dw::DW_OP_addrx.0, dw::DW_OP_GNU_addr_index.0];
+        expression.first().is_some_and(|first| STARTS.contains(first)) && self.has_no_kept_address(variable, expression)
+    }
+
+    fn has_no_kept_address(&self, variable: Entry<'_>, expression: &[u8]) -> bool {
+        let unit = variable.unit;
+        let mut input = unit.slice(expression);
+        while !input.is_empty() {
+            let address = match Operation::parse(&mut input, unit.data.encoding) {
+                Ok(Operation::Address { address }) => Some(address),
+                Ok(Operation::AddressIndex { index }) => unit.indexed_address(index).ok(),
+                Ok(Operation::PlusConstant { .. } | Operation::Piece { .. }) => continue,
+                // Then the number need not be an address in this file: it may be a thread's offset.
+                _ => None,
+            };
+            if address.is_none_or(|address| self.may_be_at(variable, address)) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn may_be_at(&self, variable: Entry<'_>, address: u64) -> bool {
+        let data = &self.image.data;
+        if let (0, Some(names)) = (address, &data.names_at_zero) {
+            let own = self.name(variable).unwrap_or_default();
+            return names.iter().any(|name| name.contains(&*own));
+        }
+        // Fortran's common blocks and equivalences put several variables in one symbol.
+        let is_fortran =
+            variable.unit.language.and_then(|it| it.static_string()).is_some_and(|it| it.contains("Fortran"));
+        address < highest_address(variable.unit.data.encoding.address_size) - 1 && data.may_hold(address, is_fortran)
+    }
+}
+
+/// The entry of `.debug_addr` that a function's address counts from, which for live code lies in its section.
+fn anchor(function: &Entry<'_>) -> Option<u64> {
+    let unit = function.unit;
+    let index = match function.get(dw::DW_AT_ranges) {
+        Some(list) => match unit.raw_ranges(list).ok()?.next().ok()?? {
+            RawRngListEntry::BaseAddressx { addr } => addr,
+            _ => return None,
+        },
+        None => match function.get(dw::DW_AT_low_pc)? {
+            value @ (Value::AddressIndexPlus(..) | Value::Block(_)) => unit.index_and_offset(value)?.0,
+            _ => return None,
+        },
+    };
+    unit.indexed_address(index).ok()
+}

@@ -1,0 +1,83 @@
+//! Making two builds file the same functions in the same way, so that they can be compared.
+//!
+//! A version 1 snapshot has one function in `<unknown>` where a new measurement has one for each file, and
+//! under a prefix map it has a header's functions once for each folder that included it. Functions can be
+//! folded together but not taken apart, so in both cases the finer side gives way.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::paths::{self, UNKNOWN_FILE};
+use super::{Build, SourceFunction};
+
+pub fn file_alike(old: &mut Build, new: &mut Build) {
+    unite_headers(old, new);
+    unite_headers(new, old);
+    forget_files(new, old);
+    forget_files(old, new);
+}
+
+/// Takes the folder of the compilation off each path that `other` has only without it.
+fn unite_headers(build: &mut Build, other: &Build) {
+    let folders = build.units.iter().map(|unit| unit.directory.as_str()).filter(|it| !paths::is_absolute(it));
+    let folders: FxHashSet<&str> = folders.filter(|folder| !folder.is_empty()).collect();
+    if folders.is_empty() {
+        return;
+    }
+    let known = files_of(other);
+    let shortened = |file: &str| {
+        let cuts = file.rmatch_indices('/').filter(|&(slash, _)| folders.contains(&file[..slash]));
+        cuts.map(|(slash, _)| &file[slash + 1..]).find(|rest| known.contains(rest)).map(Arc::from)
+    };
+    let unknown = files_of(build).into_iter().filter(|file| !known.contains(file));
+    let moves: FxHashMap<String, Arc<str>> =
+        unknown.filter_map(|file| Some((file.to_owned(), shortened(file)?))).collect();
+    if moves.is_empty() {
+        return;
+    }
+    let relocate = |file: &mut Arc<str>| moves.get(&**file).into_iter().for_each(|to| *file = to.clone());
+    for function in &mut build.functions {
+        relocate(&mut function.file);
+        for variable in &mut function.variables {
+            variable.file.iter_mut().for_each(relocate);
+            variable.file.take_if(|file| *file == function.file);
+        }
+    }
+    for unit in &mut build.units {
+        moves.get(&unit.path).into_iter().for_each(|to| unit.path = to.to_string());
+    }
+    SourceFunction::unite(&mut build.functions);
+}
+
+fn files_of(build: &Build) -> FxHashSet<&str> {
+    let of_variables = build.functions.iter().flat_map(|it| &it.variables).filter_map(|it| it.file.as_deref());
+    let of_functions = build.functions.chunk_by(|a, b| a.file == b.file).map(|same| &*same[0].file);
+    of_functions.chain(of_variables).chain(build.units.iter().map(|unit| unit.path.as_str())).collect()
+}
+
+/// Moves to `<unknown>` the functions that `other` has only there.
+fn forget_files(build: &mut Build, other: &Build) {
+    let unplaced = other.functions.iter().filter(|function| &*function.file == UNKNOWN_FILE);
+    let unplaced: FxHashSet<(&str, u32)> = unplaced.map(|function| (&*function.name, function.line)).collect();
+    if unplaced.is_empty() {
+        return;
+    }
+    let is_namesake = |function: &SourceFunction| unplaced.contains(&(&*function.name, function.line));
+    // By the last name alone, since the two may come from different checkouts.
+    let place = |function: &SourceFunction| (paths::file_name(&function.file).to_owned(), function.name.clone());
+    let placed: FxHashSet<_> = other.functions.iter().filter(|it| is_namesake(it)).map(place).collect();
+    let mut has_changed = false;
+    for function in build.functions.iter_mut().filter(|it| is_namesake(it) && !placed.contains(&place(it))) {
+        let file = std::mem::replace(&mut function.file, UNKNOWN_FILE.into());
+        function.lines.clear();
+        for variable in &mut function.variables {
+            variable.lines.clear();
+            variable.file = variable.file.take().or((variable.line > 0).then(|| file.clone()));
+        }
+        has_changed = true;
+    }
+    if has_changed {
+        SourceFunction::unite(&mut build.functions);
+    }
+}
