@@ -6,6 +6,8 @@
 mod api;
 mod blame;
 mod cli;
+#[allow(dead_code, unused_imports)]
+mod code;
 mod compat;
 mod compiler;
 mod diff;

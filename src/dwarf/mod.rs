@@ -18,6 +18,8 @@ mod lines;
 mod lists;
 mod names;
 mod nesting;
+#[allow(dead_code)]
+mod optimised;
 mod origins;
 mod outline;
 mod prefix_map;

@@ -1,51 +1,35 @@
-//! Predecessors, block order and dominators of a control-flow graph whose entry is block 0.
+//! A control-flow graph with its dominators.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
-/// A block's place in its function.
-pub type BlockId = usize;
+use super::graph::UNREACHED;
+use super::{BlockId, Graph};
 
 #[derive(Clone)]
 pub struct Cfg {
-    /// Without repeats.
-    pub successors: Vec<Vec<BlockId>>,
-    /// The reachable ones, without repeats, in reverse postorder.
-    pub predecessors: Vec<Vec<BlockId>>,
-    /// The reachable blocks, in reverse postorder.
-    pub order: Vec<BlockId>,
-    /// Each block's place in `order`.
-    pub rank: Vec<usize>,
+    graph: Graph,
     /// The entry is its own.
     immediate_dominator: Vec<BlockId>,
     /// The preorder numbers of each block's subtree in the dominator tree.
     subtrees: Vec<Range<usize>>,
 }
 
-const UNREACHED: usize = usize::MAX;
+impl Deref for Cfg {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        &self.graph
+    }
+}
 
 impl Cfg {
-    pub fn new(mut successors: Vec<Vec<BlockId>>) -> Self {
+    pub fn new(successors: Vec<Vec<BlockId>>) -> Self {
         let count = successors.len();
-        let mut last_seen_from = vec![UNREACHED; count];
-        for (block, targets) in successors.iter_mut().enumerate() {
-            targets.retain(|&target| std::mem::replace(&mut last_seen_from[target], block) != block);
-        }
-        let order = reverse_postorder(&successors);
-        let mut rank = vec![UNREACHED; count];
-        let mut predecessors = vec![Vec::new(); count];
-        for (place, &block) in order.iter().enumerate() {
-            rank[block] = place;
-            successors[block].iter().for_each(|&target| predecessors[target].push(block));
-        }
-        let immediate_dominator = vec![UNREACHED; count];
-        let mut cfg = Self { successors, predecessors, order, rank, immediate_dominator, subtrees: vec![0..0; count] };
+        let (graph, immediate_dominator) = (Graph::new(successors), vec![UNREACHED; count]);
+        let mut cfg = Self { graph, immediate_dominator, subtrees: vec![0..0; count] };
         cfg.find_dominators();
         cfg.number_subtrees();
         cfg
-    }
-
-    pub fn is_reachable(&self, block: BlockId) -> bool {
-        self.rank[block] != UNREACHED
     }
 
     /// The iteration of Cooper, Harvey and Kennedy.
@@ -53,7 +37,7 @@ impl Cfg {
         self.immediate_dominator[0] = 0;
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for &block in &self.order[1..] {
+            for &block in &self.graph.order[1..] {
                 // Latest first, so that each walk up the tree carries on from the last.
                 let known = self.predecessors[block].iter().rev().copied();
                 let known = known.filter(|&from| self.immediate_dominator[from] != UNREACHED);
@@ -65,12 +49,12 @@ impl Cfg {
 
     fn number_subtrees(&mut self) {
         let mut sizes = vec![1; self.rank.len()];
-        for &block in self.order[1..].iter().rev() {
+        for &block in self.graph.order[1..].iter().rev() {
             sizes[self.immediate_dominator[block]] += sizes[block];
         }
         // Each subtree grows to its size as its children take their numbers from it.
         self.subtrees[0] = 0..1;
-        for &block in &self.order[1..] {
+        for &block in &self.graph.order[1..] {
             let parent = &mut self.subtrees[self.immediate_dominator[block]];
             let start = parent.end;
             parent.end += sizes[block];
@@ -97,7 +81,7 @@ impl Cfg {
     /// Each block's children in the dominator tree.
     pub fn dominator_tree(&self) -> Vec<Vec<BlockId>> {
         let mut children = vec![Vec::new(); self.rank.len()];
-        for &block in &self.order[1..] {
+        for &block in &self.graph.order[1..] {
             children[self.immediate_dominator[block]].push(block);
         }
         children
@@ -117,21 +101,4 @@ impl Cfg {
         }
         frontiers
     }
-}
-
-fn reverse_postorder(successors: &[Vec<BlockId>]) -> Vec<BlockId> {
-    let mut seen = vec![false; successors.len()];
-    seen[0] = true;
-    let (mut order, mut stack) = (Vec::new(), vec![(0, successors[0].iter().rev())]);
-    while let Some((block, targets)) = stack.last_mut() {
-        match targets.find(|&&target| !std::mem::replace(&mut seen[target], true)) {
-            Some(&target) => stack.push((target, successors[target].iter().rev())),
-            None => {
-                order.push(*block);
-                stack.pop();
-            }
-        }
-    }
-    order.reverse();
-    order
 }

@@ -118,6 +118,11 @@ impl Image {
         self.every_function.get_or_init(read).as_deref()
     }
 
+    #[allow(dead_code)]
+    pub fn text(&self) -> Result<super::Text> {
+        super::Text::read(&self.member, &self.debug)
+    }
+
     /// The functions that the symbol table lists in live code.
     pub fn symbols(&self) -> Vec<Symbol> {
         let Ok(file) = object::File::parse(&*self.debug.bytes) else { return Vec::new() };

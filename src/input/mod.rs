@@ -13,6 +13,8 @@ mod groups;
 pub mod identify;
 mod image;
 mod inflate;
+#[allow(dead_code)]
+mod link;
 pub mod machine;
 mod placement;
 mod processor;
@@ -20,6 +22,8 @@ mod relocate;
 mod sections;
 mod sources;
 mod split;
+#[allow(dead_code)]
+mod text;
 mod wasm;
 
 use std::path::{Path, PathBuf};
@@ -37,6 +41,7 @@ pub use processor::Processor;
 pub use sections::Sections;
 pub use sources::Sources;
 pub use split::SplitFile;
+pub use text::Text;
 
 use crate::error::{Error, Result};
 

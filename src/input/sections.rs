@@ -133,7 +133,7 @@ pub fn stored_form<'d>(section: &object::Section<'d, '_>) -> Result<CompressedDa
     Ok(inflate::gnu_compressed(stored.data).filter(|_| gnu_style).unwrap_or(stored))
 }
 
-fn contents(
+pub(super) fn contents(
     bytes: &Bytes,
     file: &object::File<'_>,
     section: &object::Section<'_, '_>,

@@ -1,0 +1,30 @@
+//! Machine code as blocks, calls, register writes and stack accesses. Nothing here reads a debug entry.
+//!
+//! Every fact is one that the code shows. Where an instruction does not decode or an edge cannot be followed,
+//! the answer is "not known", never the likely one.
+//!
+//! A [`Machine`] is one image's code. It decodes a function into a [`Routine`], over which [`Stack`] follows the
+//! stack's addresses and [`Junk`] finds the registers that hold nothing of the function's own.
+
+mod aarch64;
+mod abi;
+mod callees;
+mod instruction;
+mod junk;
+mod machine;
+mod routine;
+mod slots;
+mod stack;
+mod tables;
+mod unwind;
+mod x86_64;
+
+pub use abi::Abi;
+pub use instruction::{Flow, Instruction, Register, Registers};
+pub use junk::{Junk, Spoiler};
+pub use machine::Machine;
+pub use routine::{InstructionId, Routine};
+pub use slots::{Slot, SlotHistory};
+pub use stack::{Held, Stack};
+#[allow(unused_imports)]
+pub use unwind::Unwind;

@@ -1,0 +1,107 @@
+//! Facts that flow along the edges of a graph until nothing changes.
+//!
+//! Facts only grow at a join, and each can grow only so often, so the iteration ends. The result is the least
+//! solution: what holds on *some* path. To learn what holds on every path, ask about its opposite.
+
+use super::{BlockId, Graph};
+
+/// What is known at a point. The default is what is known where no path has arrived.
+pub trait Facts: Clone + Default {
+    /// Adds what holds on another path. Returns whether that was anything new.
+    fn join(&mut self, other: &Self) -> bool;
+}
+
+impl Facts for u64 {
+    fn join(&mut self, other: &Self) -> bool {
+        std::mem::replace(self, *self | other) != *self
+    }
+}
+
+impl Graph {
+    /// The facts at the start of each block. `transfer` carries them from a block's start to its end.
+    ///
+    /// Each of `entries` is a block that control enters from outside, with what holds there.
+    pub fn forward<F: Facts>(
+        &self,
+        entries: impl IntoIterator<Item = (BlockId, F)>,
+        transfer: impl FnMut(BlockId, &mut F),
+    ) -> Vec<F> {
+        let mut facts = vec![F::default(); self.rank.len()];
+        entries.into_iter().for_each(|(block, entry)| _ = facts[block].join(&entry));
+        solve(facts, self.order.iter().copied(), &self.successors, transfer)
+    }
+
+    /// The facts at the end of each block. `transfer` carries them from a block's end to its start.
+    pub fn backward<F: Facts>(&self, transfer: impl FnMut(BlockId, &mut F)) -> Vec<F> {
+        solve(vec![F::default(); self.rank.len()], self.order.iter().rev().copied(), &self.predecessors, transfer)
+    }
+}
+
+/// Sweeps in an order that follows most edges, so it takes about as many sweeps as loops nest.
+fn solve<F: Facts>(
+    mut facts: Vec<F>,
+    order: impl Iterator<Item = BlockId> + Clone,
+    next: &[Vec<BlockId>],
+    mut transfer: impl FnMut(BlockId, &mut F),
+) -> Vec<F> {
+    let mut is_pending = vec![false; facts.len()];
+    let mut pending = order.clone().map(|block| is_pending[block] = true).count();
+    while pending > 0 {
+        for block in order.clone() {
+            if !std::mem::take(&mut is_pending[block]) {
+                continue;
+            }
+            pending -= 1;
+            let mut outgoing = facts[block].clone();
+            transfer(block, &mut outgoing);
+            for &neighbour in &next[block] {
+                if facts[neighbour].join(&outgoing) && !std::mem::replace(&mut is_pending[neighbour], true) {
+                    pending += 1;
+                }
+            }
+        }
+    }
+    facts
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::spans::tests::seeded;
+
+    const BLOCKS: usize = 8;
+
+    /// Whether some walk of at least one edge leads from a block that sets the fact to `to`, past none that clears it.
+    fn arrives(edges: &[Vec<BlockId>], sets: impl Fn(BlockId) -> bool, clears: &[bool], to: BlockId) -> bool {
+        let mut seen = [false; BLOCKS];
+        let mut pending: Vec<BlockId> = (0..BLOCKS).filter(|&block| sets(block)).collect();
+        while let Some(block) = pending.pop() {
+            pending.extend(
+                edges[block].iter().filter(|&&next| !std::mem::replace(&mut seen[next], true) && !clears[next]),
+            );
+        }
+        seen[to]
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_fact_holds_exactly_where_a_search_of_paths_finds_it(
+            successors in prop::collection::vec(prop::collection::vec(0..BLOCKS, 0..3), BLOCKS),
+            sets in any::<[bool; BLOCKS]>(),
+            clears in any::<[bool; BLOCKS]>(),
+        ) {
+            let graph = Graph::new(successors);
+            let transfer = |block: BlockId, fact: &mut u64| *fact = u64::from(sets[block] || *fact == 1 && !clears[block]);
+            let (starts, ends) = (graph.forward([], transfer), graph.backward(transfer));
+            let is_source = |block: BlockId| sets[block] && graph.is_reachable(block);
+            for &block in &graph.order {
+                prop_assert_eq!(starts[block] == 1, arrives(&graph.successors, is_source, &clears, block));
+                prop_assert_eq!(ends[block] == 1, arrives(&graph.predecessors, is_source, &clears, block));
+            }
+        }
+    }
+}
