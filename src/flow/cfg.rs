@@ -22,6 +22,14 @@ impl Deref for Cfg {
     }
 }
 
+/// For tests that plant a fault. The dominators do not follow.
+#[cfg(test)]
+impl std::ops::DerefMut for Cfg {
+    fn deref_mut(&mut self) -> &mut Graph {
+        &mut self.graph
+    }
+}
+
 impl Cfg {
     pub fn new(successors: Vec<Vec<BlockId>>) -> Self {
         let count = successors.len();
