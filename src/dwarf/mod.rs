@@ -9,6 +9,7 @@ mod constants;
 mod definitions;
 mod discarded;
 mod entry;
+pub mod evaluate;
 mod expression;
 mod files;
 mod form;

@@ -2,6 +2,7 @@
 
 use gimli::{DwAte, DwOp, Operation, leb128};
 
+pub use crate::dwarf::evaluate::BaseType;
 use crate::ir::Op;
 
 /// What the model back end writes.
@@ -9,15 +10,7 @@ pub const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format:
 
 pub type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
-/// The type that a `DW_OP_convert` names.
-///
-/// Until an object is laid out its DIE has no offset, so the operation holds [`BaseType::code`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BaseType {
-    pub bits: u32,
-    pub encoding: DwAte,
-}
-
+/// Until an object is laid out a type's DIE has no offset, so a `DW_OP_convert` holds its code.
 impl BaseType {
     fn code(self) -> u64 {
         u64::from(self.bits) << 8 | u64::from(self.encoding.0)
@@ -25,10 +18,6 @@ impl BaseType {
 
     pub fn from_code(code: usize) -> Self {
         Self { bits: (code >> 8) as u32, encoding: DwAte(code as u8) }
-    }
-
-    pub fn bytes(self) -> u64 {
-        self.bits.div_ceil(8).into()
     }
 }
 

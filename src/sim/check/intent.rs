@@ -1,7 +1,7 @@
 //! What a record says about its variable, and whether a debugger's answer agrees.
 
 use super::arithmetic::{self, Computed, WIDEST, signed, truncated};
-use super::debugger::{Found, Target};
+use crate::dwarf::evaluate::{Found, Target};
 use crate::ir::{Context, Formula, Fragment, Location, Record};
 
 /// The meaning of a record before salvage or lowering touched it.
@@ -53,10 +53,10 @@ impl<'a> Intent<'a> {
                 return (address != intended_address)
                     .then(|| Disagreement { expected: place(intended_address), shown: place(address) });
             }
-            Found::Memory(address) => read(address),
+            Found::Memory(address) => read(address)?,
             Found::Value(value) => value,
         };
-        let expected = if self.in_memory { read(intended_address) } else { intended.checked_shr(part.offset)? };
+        let expected = if self.in_memory { read(intended_address)? } else { intended.checked_shr(part.offset)? };
         let [expected, shown] = [expected, shown].map(|value| truncated(value, bits));
         let text = |value: u128| if self.is_signed { signed(value, bits).to_string() } else { value.to_string() };
         (expected != shown).then(|| Disagreement { expected: text(expected), shown: text(shown) })

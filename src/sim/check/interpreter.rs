@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::arithmetic::{self, Computed, Memory, truncated};
-use super::debugger::Target;
 use super::scramble;
+use crate::dwarf::evaluate::Target;
 use crate::ir::{BlockId, Computation, Function, InstructionId, Kind, LocalId, Operand, Types, Value};
 use crate::sim::encode::BaseType;
 use crate::sim::machine::target::{Class, Place, RSP, Register};
@@ -235,12 +235,17 @@ impl Target for MachineState<'_, '_> {
         self.registers.get(usize::from(number)).copied()
     }
 
-    fn memory(&self, address: u64, bytes: u32) -> u128 {
+    fn memory(&self, address: u64, bytes: u32) -> Option<u128> {
         let offset = address.wrapping_sub(STACK_POINTER + self.semantics.code.spill_area);
-        match u32::try_from(offset / 8).ok().filter(|word| offset.is_multiple_of(8) && self.spills.contains_key(word)) {
-            Some(word) => truncated(self.read(Place::Slot(word)), bytes.saturating_mul(8)),
-            None => self.memory.read(address, bytes),
-        }
+        Some(
+            match u32::try_from(offset / 8)
+                .ok()
+                .filter(|word| offset.is_multiple_of(8) && self.spills.contains_key(word))
+            {
+                Some(word) => truncated(self.read(Place::Slot(word)), bytes.saturating_mul(8)),
+                None => self.memory.read(address, bytes),
+            },
+        )
     }
 
     fn register_at_entry(&self, number: u16) -> Option<u128> {

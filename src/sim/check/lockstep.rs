@@ -7,12 +7,13 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::debugger::{self, Found, Target};
 use super::intent::Intent;
 use super::interpreter::{IrState, MachineState, Semantics};
 use super::readback::EmittedFunction;
 use super::{Counterexample, Findings, scramble};
+use crate::dwarf::evaluate::{self, Found, Piece, Target};
 use crate::ir::{BlockId, Fragment, Item, Kind, RecordId};
+use crate::sim::encode::ENCODING;
 use crate::sim::encode::disassemble;
 use crate::sim::machine::{Action, Step};
 use crate::sim::model::{Lowered, Version};
@@ -204,14 +205,14 @@ impl<'a> Checker<'_, 'a> {
         machine: &dyn Target,
     ) {
         let records = &self.version.function.records;
-        let Some(pieces) = debugger::locate(bytecode, 64, machine) else {
+        let Ok(pieces) = evaluate::locate(bytecode, ENCODING, machine) else {
             // Of several fragments, there is no telling which one failed.
             let verdict = if let [(_, Some(_))] = in_force { Verdict::Unreadable } else { Verdict::Unchecked };
             in_force.iter().for_each(|&(id, _)| self.verdicts[id] = self.verdicts[id].max(verdict));
             return;
         };
         let mut offset = 0;
-        for (bits, found) in pieces {
+        for Piece { bits, found, .. } in pieces {
             let piece = bits.map_or(Fragment::WHOLE, |bits| Fragment { offset, bits: bits as u32 });
             offset = piece.end();
             let covers = |fragment: Fragment| fragment.offset <= piece.offset && piece.end() <= fragment.end();

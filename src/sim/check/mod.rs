@@ -1,10 +1,9 @@
 //! Checkers: they ask what a debugger would show, and compare it with what the IR computes.
 //!
-//! [`arithmetic`] gives IR its meaning and gimli gives DWARF its own. Neither shares any arithmetic
+//! [`arithmetic`] gives IR its meaning and `dwarf::evaluate` gives DWARF its own. Neither shares any arithmetic
 //! with the salvage rules or the trackers.
 
 mod arithmetic;
-mod debugger;
 mod intent;
 mod interpreter;
 mod lockstep;

@@ -8,14 +8,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::arithmetic::{self, Computed, Memory, WIDEST, signed, truncated};
-use super::debugger::{self, Target};
 use super::intent::Intent;
 use super::{Counterexample, Findings, scramble};
+use crate::dwarf::evaluate::{self, BaseType, Piece, Target};
 use crate::ir::{
     Computation, Context, Fragment, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record,
     RecordId, Value, describe_location,
 };
 use crate::sim::encode::Bytecode;
+use crate::sim::encode::ENCODING;
 use crate::sim::lowered_expression::LoweredExpression;
 
 const SAMPLES: u64 = 192;
@@ -101,8 +102,12 @@ impl Target for Sample {
         *self.registers.get(usize::from(number))?
     }
 
-    fn memory(&self, address: u64, bytes: u32) -> u128 {
-        self.memory.read(address, bytes)
+    fn memory(&self, address: u64, bytes: u32) -> Option<u128> {
+        Some(self.memory.read(address, bytes))
+    }
+
+    fn base_type(&self, offset: usize) -> Option<BaseType> {
+        Some(BaseType::from_code(offset))
     }
 }
 
@@ -177,7 +182,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             let mut sample = self.sample(number);
             let operands: Vec<_> =
                 self.intent.location.operands.iter().map(|operand| self.value(operand, &sample.values)).collect();
-            let intended = self.intent.evaluate(&operands, &|at, bytes| sample.memory(at, bytes));
+            let intended = self.intent.evaluate(&operands, &|at, bytes| sample.memory.read(at, bytes));
             if !intended.defined {
                 continue;
             }
@@ -192,8 +197,9 @@ impl<'t, 'a> Trial<'t, 'a> {
                         value,
                     );
                 }
-                let found = debugger::locate(&self.bytecode.0, self.context.types.address_bits(), &sample);
-                let Some(&[(_, found)]) = found.as_deref() else {
+                let address_size = (self.context.types.address_bits() / 8) as u8;
+                let found = evaluate::locate(&self.bytecode.0, gimli::Encoding { address_size, ..ENCODING }, &sample);
+                let Ok(&[Piece { found, .. }]) = found.as_deref() else {
                     unreadable = true;
                     continue;
                 };
