@@ -25,6 +25,7 @@ mod measure;
 mod model;
 mod report;
 mod sim;
+mod verify;
 mod view;
 
 pub use api::{Analysis, Comparison, Figures, Simulation, Variable, VariableChange, analyze, diff, simulate};

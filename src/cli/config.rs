@@ -49,6 +49,7 @@ pub struct Config {
     pub max_drop: Option<Amount>,
     pub max_lost: Option<u32>,
     pub max_size_growth: Option<Amount>,
+    pub max_wrong: Option<Percent>,
     pub budget: Vec<Budget>,
     pub accept: Vec<Accept>,
 }

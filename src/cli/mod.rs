@@ -15,6 +15,7 @@ mod salvage;
 mod simulate;
 mod snapshot;
 mod statistics;
+mod verify;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -63,6 +64,7 @@ enum Command {
     Explain(Box<explain::Args>),
     /// Save a build's measurement, to use in its place as a baseline
     Snapshot(snapshot::Args),
+    Verify(Box<verify::Args>),
     Blame(blame::Args),
     Salvage(salvage::Args),
     Simulate(Box<simulate::Args>),
@@ -118,6 +120,7 @@ impl Cli {
             Some(Command::Diff(args)) => args.run(),
             Some(Command::Explain(args)) => args.run(),
             Some(Command::Snapshot(args)) => args.run(),
+            Some(Command::Verify(args)) => args.run(),
             Some(Command::Blame(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
             Some(Command::Simulate(args)) => args.run(),

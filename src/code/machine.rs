@@ -37,7 +37,7 @@ const STUB_BYTES: u64 = 24;
 pub struct Machine {
     pub abi: Abi,
     pub text: Text,
-    pub(super) unwind: Unwind,
+    pub unwind: Unwind,
     /// The code of each function, with or without debug info, by address.
     pub extents: Vec<Span>,
     /// For each extent.
@@ -129,7 +129,7 @@ impl Machine {
         self.endless.contains(&target) || self.name_of(target).is_some_and(is_endless)
     }
 
-    pub(super) fn returns_twice(&self, target: u64) -> bool {
+    pub fn returns_twice(&self, target: u64) -> bool {
         self.name_of(target).is_some_and(|name| RETURNING_TWICE.contains(&name.trim_start_matches('_')))
     }
 }

@@ -8,6 +8,7 @@
 
 mod aarch64;
 mod abi;
+mod arithmetic;
 mod callees;
 mod instruction;
 mod junk;
@@ -20,7 +21,8 @@ mod unwind;
 mod x86_64;
 
 pub use abi::Abi;
-pub use instruction::{Flow, Instruction, Register, Registers};
+pub use arithmetic::Arithmetic;
+pub use instruction::{Flow, Instruction, Register, Registers, Step};
 pub use junk::{Junk, Spoiler};
 pub use machine::Machine;
 pub use routine::{InstructionId, Routine};

@@ -108,7 +108,6 @@ impl Unwind {
     }
 
     /// How to find the caller's frame and registers from this address.
-    #[allow(dead_code)]
     pub fn row_at(&self, text: &Text, address: u64) -> Option<UnwindTableRow<usize>> {
         let mut found = None;
         let visit = |row: &UnwindTableRow<usize>| {
@@ -119,7 +118,7 @@ impl Unwind {
     }
 
     /// The rule for the CFA over each part of these spans, by address.
-    pub(super) fn frame_rules(&self, text: &Text, spans: &[Span]) -> Vec<(Span, CfaRule<usize>)> {
+    pub fn frame_rules(&self, text: &Text, spans: &[Span]) -> Vec<(Span, CfaRule<usize>)> {
         let (sections, mut rules) = (Sections::of(text), Vec::new());
         for listed in spans.iter().flat_map(|&span| self.listed_in(span)) {
             // The rows before any damage are sound.

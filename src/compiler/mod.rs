@@ -17,4 +17,5 @@ pub use self::cargo::{commands_of, run_as_rustc_wrapper};
 pub use self::command::{CompileCommand, Product};
 pub use self::database::Database;
 pub use self::identity::Compiler;
+pub use self::launch::shell_line;
 pub use self::workshop::{Run, Workshop, compile_failure};

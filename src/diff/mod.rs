@@ -106,7 +106,7 @@ impl Acceptance {
         build.functions.iter().any(|function| function.variables.iter().any(|it| self.covers(&root, function, it)))
     }
 
-    fn covers(&self, root: &Root, function: &SourceFunction, variable: &SourceVariable) -> bool {
+    pub fn covers(&self, root: &Root, function: &SourceFunction, variable: &SourceVariable) -> bool {
         self.functions.keeps(root, function) && (self.variables.is_empty() || self.variables.matches(&variable.name))
     }
 }

@@ -19,12 +19,12 @@ mod lines;
 mod lists;
 mod names;
 mod nesting;
-#[allow(dead_code)]
 mod optimised;
 mod origins;
 mod outline;
 mod prefix_map;
 mod program;
+mod scalars;
 mod search;
 mod split;
 mod types;
@@ -39,6 +39,7 @@ pub use layout::Layout;
 pub use line_program::Row;
 pub use outline::Function;
 pub use program::Program;
+pub use scalars::{Scalar, ScalarKind};
 pub use types::Member;
 pub use unit::{Unit, UnitId};
 

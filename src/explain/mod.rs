@@ -7,6 +7,7 @@ mod stop;
 mod subject;
 mod target;
 
+pub use parts::in_words;
 pub use place::Place;
 pub use stop::{FrameState, Status, Stop, VariableState};
 pub use subject::{Contents, Subject};

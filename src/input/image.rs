@@ -118,7 +118,6 @@ impl Image {
         self.every_function.get_or_init(read).as_deref()
     }
 
-    #[allow(dead_code)]
     pub fn text(&self) -> Result<super::Text> {
         super::Text::read(&self.member, &self.debug)
     }

@@ -25,6 +25,8 @@ pub struct Text {
     pub format: Option<BinaryFormat>,
     /// Whether relocations in its code are left unapplied, so that the targets of calls are not known.
     pub is_unlinked: bool,
+    /// Where a program starts, or 0.
+    pub entry: u64,
     /// By address.
     pub regions: Vec<Region>,
     /// Functions by address, those of other files included.
@@ -49,6 +51,7 @@ impl Text {
         let mut text = Self {
             architecture: Some(file.architecture()).filter(|_| file.is_little_endian()),
             format: Some(file.format()),
+            entry: file.entry(),
             is_unlinked: is_object && file.format() != BinaryFormat::Elf,
             symbols: function_symbols(&debug_file, &placement),
             ..Self::default()

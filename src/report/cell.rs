@@ -20,6 +20,8 @@ pub enum Cell {
     Link(String, String),
     /// A cell under a parent row, at this depth.
     Nested(usize, Box<Cell>),
+    /// An array in JSON, and text with commas elsewhere.
+    List(Vec<Cell>),
     Flag(bool),
     Count(u64),
     /// A signed change in a count.
@@ -67,6 +69,7 @@ impl Cell {
             Self::NotMeasured => "not measured".into(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => printable(text).into_owned(),
             Self::Nested(depth, cell) => "  ".repeat(*depth) + &cell.display(),
+            Self::List(cells) => cells.iter().map(Self::display).collect::<Vec<_>>().join(", "),
             Self::Flag(flag) => if *flag { "yes" } else { "no" }.into(),
             Self::Count(count) => grouped(*count),
             Self::Delta(0) => "0".into(),
@@ -114,6 +117,7 @@ impl Serialize for Cell {
             Self::Empty | Self::NotMeasured => serializer.serialize_none(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => serializer.serialize_str(text),
             Self::Nested(_, cell) => cell.serialize(serializer),
+            Self::List(cells) => cells.serialize(serializer),
             Self::Flag(flag) => serializer.serialize_bool(*flag),
             Self::Count(count) => serializer.serialize_u64(*count),
             Self::Delta(delta) => serializer.serialize_i64(*delta),

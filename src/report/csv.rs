@@ -17,6 +17,10 @@ pub fn write(records: Records<'_>, out: &mut dyn Write) -> io::Result<()> {
 
 /// A leading apostrophe makes a spreadsheet take what follows as text, not as a formula.
 fn defuse(cell: &mut Cell) {
+    if let Cell::List(cells) = cell {
+        let plain = |it: &Cell| if let Cell::Count(count) = it { count.to_string() } else { it.display() };
+        *cell = Cell::Text(cells.iter().map(plain).collect::<Vec<_>>().join(", "));
+    }
     if let Cell::Text(text) | Cell::Name(text) | Cell::Link(text, _) = cell {
         if let std::borrow::Cow::Owned(safe) = printable(text) {
             *text = safe;

@@ -7,7 +7,7 @@ use crate::report::text::counted;
 use crate::report::{Block, Line};
 
 /// With the fewest digits that still show on which side of the limit it lies.
-fn telling(value: f64, limit: f64) -> String {
+pub(super) fn telling(value: f64, limit: f64) -> String {
     let tells =
         |text: &String| text.parse::<f64>().is_ok_and(|shown| shown.partial_cmp(&limit) == value.partial_cmp(&limit));
     (1..12).map(|digits| format!("{value:.digits$}")).find(tells).unwrap_or_else(|| value.to_string())

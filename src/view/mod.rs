@@ -14,6 +14,7 @@ mod subjects;
 pub mod summary;
 pub mod totals;
 mod tree;
+pub mod verify;
 
 pub use subjects::SourceLinks;
 

@@ -1,0 +1,115 @@
+//! `dbgstats verify`
+
+use std::ffi::OsString;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::config::{Percent, parse_limit};
+use super::options::{ReportArgs, ReportOptions};
+use super::{Outcome, files, loading};
+use crate::error::{Error, InFile, Result};
+use crate::model::Build;
+use crate::model::paths::Root;
+use crate::verify::{Launch, Options, verify};
+use crate::view::verify::VerifyReport;
+
+/// Run two builds, and find the values that a debugger shows wrongly
+///
+/// This RUNS both programs, without a shell: once each, and to confirm a finding REFERENCE up to 2 times and BUILD
+/// up to 6 times in all. Whatever they do to files or the network happens each time. It works on x86-64 Linux.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Both programs are run: REFERENCE up to 2 times, and BUILD up to 6 times.
+
+Examples:
+  dbgstats verify app-O0 app-O2                          Wrong and stale values, with gdb commands
+  dbgstats verify app-O0 app-O2 --stdin in.txt -- -v     With input and arguments
+  dbgstats verify app-O0 app-O2 --max-wrong 0.5 -o v.md  Gate on the share of wrong values")]
+pub struct Args {
+    /// An unoptimised build of the same source, with debug info
+    reference: PathBuf,
+
+    /// The build to judge
+    build: PathBuf,
+
+    /// Arguments for both programs
+    #[arg(last = true)]
+    arguments: Vec<OsString>,
+
+    /// Their standard input [default: none]
+    #[arg(long, value_name = "FILE", help_heading = "Runs")]
+    stdin: Option<PathBuf>,
+
+    /// End a run after this long
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds, help_heading = "Runs")]
+    timeout: Duration,
+
+    /// Stop watching a run after this many stops
+    #[arg(long, value_name = "N", default_value = "2000000", help_heading = "Runs")]
+    max_stops: NonZeroU64,
+
+    /// Look at each statement of BUILD the first N times that it runs
+    #[arg(long, value_name = "N", default_value = "3", help_heading = "Runs")]
+    hits: NonZeroU32,
+
+    /// Fail only if a greater share of the values is wrong [default: fail if any is]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
+    max_wrong: Option<Percent>,
+
+    #[command(flatten)]
+    report: ReportArgs,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.trim_end_matches('s').parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    duration.filter(|it| !it.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+impl Args {
+    pub fn run(&self) -> Result<Outcome> {
+        let inputs: Vec<PathBuf> = [&self.reference, &self.build].into_iter().chain(&self.stdin).cloned().collect();
+        let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&inputs)?;
+        if loader.search.debug_file.is_some() {
+            return Err(Error::new("--debug-file is for one input; use --debug-dir"));
+        }
+        if let Some(path) = &self.stdin {
+            // Opening a pipe would wait for its writer.
+            if !path.metadata().in_file(path)?.is_file() && path != std::path::Path::new("/dev/null") {
+                return Err(Error::in_file(
+                    path,
+                    "is not a plain file; --stdin needs one that every run can read anew",
+                ));
+            }
+            std::fs::File::open(path).in_file(path)?;
+        }
+        let accepted = config.acceptances()?;
+        let check = |build: &Build| {
+            loading::warn_of_idle_globs(&filter, build);
+            for (number, _) in (1..).zip(&accepted).filter(|(_, acceptance)| !acceptance.matches_any(build)) {
+                files::warn(format_args!("[[accept]] number {number} matches no variable of {}", build.name));
+            }
+            let root = Root::of(build);
+            let matches = filter.is_empty() || build.functions.iter().any(|function| filter.keeps(&root, function));
+            if matches { Ok(()) } else { Err(loading::nothing_matches(build)) }
+        };
+        let (arguments, stdin) = (self.arguments.clone(), self.stdin.clone());
+        let options = Options {
+            launch: Launch { own_name: PathBuf::new(), arguments, stdin, timeout: self.timeout },
+            filter: filter.clone(),
+            accepted: accepted.clone(),
+            hits: self.hits.get(),
+            most_stops: self.max_stops.get(),
+        };
+        let verification = verify([&self.reference, &self.build], &loader, options, check)?;
+
+        let limit = self.max_wrong.or(config.max_wrong).map(|limit| limit.0);
+        let report = VerifyReport::new(&verification, &presentation, limit);
+        output.emit(&report)?;
+        if !output.shows_table_on_terminal() {
+            report.warnings().iter().for_each(|warning| files::warn(warning.plain()));
+            report.gate().filter(|_| !report.has_passed()).iter().for_each(|line| files::tell("gate", line.plain()));
+        }
+        Ok(if report.has_passed() { Outcome::Passed } else { Outcome::Failed })
+    }
+}

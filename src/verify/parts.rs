@@ -1,0 +1,108 @@
+//! Telling which number in one build is the same as one in the other.
+//!
+//! Functions and variables pair as in a diff. The instances of a template then count as one, since compilers merge
+//! those that have the same code, and a debugger shows all their values under one's name.
+
+use rustc_hash::FxHashMap;
+
+use super::binary::Binary;
+use crate::diff::Pairing;
+use crate::dwarf::Scalar;
+use crate::model::names::without_template_arguments;
+use crate::model::{Build, SourceFunction, SourceVariable, paths};
+
+/// One scalar of one source variable, in both builds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PartId(pub usize);
+
+/// Indices into the functions of the build under test, and into that one's variables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId {
+    pub function: usize,
+    pub variable: usize,
+}
+
+/// In the reference's words.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    file: String,
+    function: String,
+    function_line: u32,
+    variable: Box<str>,
+    variable_line: u32,
+    path: String,
+    bits: u64,
+}
+
+impl Key {
+    fn new(function: &SourceFunction, variable: &SourceVariable, scalar: &Scalar) -> Self {
+        Self {
+            file: paths::file_name(&function.file).to_owned(),
+            function: without_template_arguments(&function.name),
+            function_line: function.line,
+            variable: variable.name.clone(),
+            variable_line: variable.line,
+            path: scalar.path.clone(),
+            bits: scalar.bits.length(),
+        }
+    }
+}
+
+pub struct Parts<'b> {
+    partners: FxHashMap<VariableId, (&'b SourceFunction, &'b SourceVariable)>,
+    ids: FxHashMap<Key, PartId>,
+}
+
+impl<'b> Parts<'b> {
+    pub fn new(reference: &'b Build, build: &'b Build) -> Self {
+        let (pairing, mut partners) = (Pairing::new(reference, build), FxHashMap::default());
+        for functions in &pairing.functions.pairs {
+            let (old, new) = (&reference.functions[functions.old], &build.functions[functions.new]);
+            for pair in pairing.open(old, new).variables.pairs.iter().filter(|pair| !pair.is_uncertain) {
+                // One that has moved shows that the source is not the same.
+                if old.variables[pair.old].line == new.variables[pair.new].line {
+                    let id = VariableId { function: functions.new, variable: pair.new };
+                    partners.insert(id, (old, &old.variables[pair.old]));
+                }
+            }
+        }
+        Self { partners, ids: FxHashMap::default() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.ids.len()
+    }
+
+    /// None if the reference has no such variable.
+    pub fn of_build(&mut self, variable: VariableId, scalar: &Scalar) -> Option<PartId> {
+        let (&(function, variable), next) = (self.partners.get(&variable)?, PartId(self.ids.len()));
+        Some(*self.ids.entry(Key::new(function, variable, scalar)).or_insert(next))
+    }
+
+    /// None if the build has not shown it.
+    pub fn of_reference(
+        &self,
+        function: &SourceFunction,
+        variable: &SourceVariable,
+        scalar: &Scalar,
+    ) -> Option<PartId> {
+        self.ids.get(&Key::new(function, variable, scalar)).copied()
+    }
+}
+
+impl Binary<'_> {
+    /// The index of the build's function that a frame is a copy of.
+    pub fn source_function(&self, source: &SourceFunction) -> Option<usize> {
+        let file = self.mapped(&source.file);
+        let wanted = (file.as_str(), source.line, &source.name);
+        self.build.functions.binary_search_by(|it| (&*it.file, it.line, &it.name).cmp(&wanted)).ok()
+    }
+
+    /// Of namesakes on one line, this is the first.
+    pub fn source_variable(&self, function: usize, source: &SourceVariable) -> Option<VariableId> {
+        let is_it = |it: &SourceVariable| {
+            (it.line, it.is_parameter, &it.name) == (source.line, source.is_parameter, &source.name)
+        };
+        Some(VariableId { function, variable: self.build.functions[function].variables.iter().position(is_it)? })
+    }
+}

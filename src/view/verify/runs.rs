@@ -1,0 +1,92 @@
+//! What happened in the runs, and what that means for the figures.
+
+use serde_json::{Value, json};
+
+use crate::report::text::{counted, grouped};
+use crate::report::{Cell, Line};
+use crate::verify::{Doubt, Exit, Run, Verification};
+
+/// A name for programs, and a reason for people.
+pub fn words(doubt: Doubt) -> (&'static str, &'static str) {
+    match doubt {
+        Doubt::Unpaired => ("unpaired", "the reference has no such variable"),
+        Doubt::NoSlot => ("no_slot", "the reference does not keep the variable in a stack slot"),
+        Doubt::LineNotRun => ("line_not_run", "the reference never ran that line"),
+        Doubt::Varies => ("varies", "it depends on an address, the clock, a process id or chance"),
+        Doubt::CutShort => ("cut_short", "a run was cut short, or met the limit on stops"),
+        Doubt::RunsDiffer => ("runs_differ", "the two builds behave differently"),
+        Doubt::Untimely => ("signal", "a signal handler ran at a point that depends on speed"),
+        Doubt::AfterJump => ("setjmp", "its function calls setjmp"),
+        Doubt::InCallee => ("in_callee", "the function that is being called may have changed it"),
+        Doubt::Rounded => ("rounded", "it differs only by rounding"),
+        Doubt::SharedCode => ("shared_code", "several functions share that code"),
+        Doubt::Unsupported => ("unsupported", "its location has an operation that is not evaluated"),
+    }
+}
+
+pub fn warnings(result: &Verification) -> Vec<Line> {
+    let (build, reference) = (&result.build_run, &result.reference_runs[0]);
+    let (of_build, of_reference) = (&result.build.name, &result.reference);
+    let other_exit = result.reference_runs.iter().map(|run| &run.exit).find(|&exit| *exit != build.exit);
+    let timed_out = [&build.exit, other_exit.unwrap_or(&build.exit)].contains(&&Exit::TimedOut);
+    let mut warnings = Vec::new();
+    let advice = if timed_out { "; give them less to do, or raise --timeout" } else { "" };
+    if let Some(exit) = other_exit {
+        let line =
+            Line::new("The runs differ in their exit status: ").name(of_reference).text(format!(" {exit}, and "));
+        warnings.push(line.name(of_build).text(format!(" {}{advice}", build.exit)));
+    } else if result.overall_doubt == Some(Doubt::CutShort) {
+        warnings.push(Line::new(format!("The runs were cut short: each program {}{advice}", build.exit)));
+    }
+    if !timed_out && !build.has_same_output(reference) {
+        let stream = if build.stdout == reference.stdout { "standard error" } else { "standard output" };
+        let line = Line::new(format!("The runs differ in their {stream}"));
+        warnings.push(match result.reference_runs.iter().all(|run| run.has_same_output(reference)) {
+            true => line.text("; look for undefined behaviour, or for a difference in source or flags"),
+            false => line.text(", but so do two runs of ").name(of_reference),
+        });
+    }
+    if let Some(signal) = result.reference_runs.iter().chain([build]).find_map(|run| run.untimely_signal) {
+        warnings.push(Line::new(format!("A handler for {signal} ran at a point that depends on the program's speed")));
+    }
+    warnings
+}
+
+pub fn notes(result: &Verification) -> Vec<Line> {
+    let share = |line: Line, ratio: crate::model::Ratio, noun| {
+        line.text(format!("{} of {} (", grouped(ratio.part), counted(ratio.whole, noun)))
+            .cell(Cell::Percent(ratio))
+            .text(")")
+    };
+    let reach = share(Line::new("The run reached "), result.reach.functions, "function");
+    let times = |runs: usize| if runs == 1 { " once".to_owned() } else { format!(" {runs} times") };
+    let runs = Line::new("Ran ").name(&result.reference).text(times(result.reference_runs.len()) + " and ");
+    let mut notes = vec![
+        share(reach.text(" with variables, and "), result.reach.lines, "line").text(". The rest is unchecked"),
+        runs.name(&result.build.name).text(times(result.build_runs)),
+    ];
+    let mut doubts = Vec::from_iter(&result.doubts);
+    doubts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    notes.extend(
+        doubts.iter().map(|&(&doubt, &count)| Line::new(format!("{} not judged: {}", grouped(count), words(doubt).1))),
+    );
+    let run = &result.build_run;
+    let limits = [
+        (result.has_met_stop_limit, "The build met --max-stops, and what it ran after that is unchecked"),
+        (run.has_children, "The program starts other processes, which are unchecked"),
+        (run.has_moved_on, "The program replaces itself by exec, and what runs after that is unchecked"),
+        (!result.build.is_complete(), "Some debug info could not be read, and that code is unchecked"),
+    ];
+    notes.extend(limits.into_iter().filter(|limit| limit.0).map(|limit| Line::new(limit.1)));
+    if let Some(first) = result.optimised_units.first() {
+        let units = counted(result.optimised_units.len() as u64, "optimised unit");
+        notes.push(
+            Line::new(format!("The reference has {units}, such as ")).name(first).text(", where nothing is judged"),
+        );
+    }
+    notes
+}
+
+pub fn field(name: &str, first: &Run, runs: usize) -> Value {
+    json!({"name": name, "runs": runs, "stops": first.stops, "ending": first.exit.to_string()})
+}
