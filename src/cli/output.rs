@@ -73,6 +73,13 @@ impl Output {
         self.stdout == Some(Format::Table) && std::io::stdout().is_terminal()
     }
 
+    /// A report's caveats have no place in CSV, so they go to standard error.
+    pub fn warn_if_csv(&self, caveats: impl IntoIterator<Item = String>) {
+        if self.stdout == Some(Format::Csv) || self.files.iter().any(|file| file.1 == Format::Csv) {
+            caveats.into_iter().for_each(files::warn);
+        }
+    }
+
     pub fn emit(&self, report: &dyn Report) -> Result<()> {
         for (path, format) in &self.files {
             files::save(path, |out| format.write(report, self.limit, Screen::default(), out))?;

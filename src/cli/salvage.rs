@@ -7,7 +7,8 @@ use super::{Outcome, files};
 use crate::error::{Error, InFile, Result};
 use crate::ir::Source;
 use crate::sim::policy::Policy;
-use crate::sim::{Catalogue, SalvageReport, in_parallel, salvage_file};
+use crate::sim::{in_parallel, salvage_file};
+use crate::view::sim::{Catalogue, SalvageReport};
 
 /// Delete dead instructions from LLVM IR, and salvage their debug records under a policy
 ///
@@ -59,6 +60,7 @@ impl Args {
             files::save(&path, |out| out.write_all(text.as_bytes()))?;
         }
         let report = SalvageReport::new(self.policy, salvaged, self.check);
+        output.warn_if_csv(report.caveat());
         output.emit(&report)?;
         Ok(if report.found_wrong_values() { Outcome::Failed } else { Outcome::Passed })
     }

@@ -1,17 +1,20 @@
 //! `dbgstats simulate`
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::config::Config;
 use super::options::{GlobArgs, RowArgs};
 use super::output::OutputArgs;
 use super::{Outcome, files, loading};
+use crate::compiler::{self, CompileCommand, Compiler, Database, Workshop};
 use crate::diff::{Comparable, Diff};
 use crate::error::{Error, InFile, Result};
 use crate::model::Filter;
 use crate::sim::policy::Policy;
-use crate::sim::{Backend, Listing, Request, SIDES, Side, SimulationReport};
+use crate::sim::{Backend, Optimise, Pipeline, Request, SIDES, Side};
 use crate::view::diff::DiffReport;
+use crate::view::sim::{Listing, SimulationReport};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum BackendName {
@@ -25,6 +28,9 @@ enum BackendName {
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  dbgstats simulate --after +udiv -- clang -O2 -g -c a.c       what a new rule is worth
+  dbgstats simulate --after exact --compile-commands build     the same for a whole project
+
   clang -g -O2 -S -emit-llvm *.c
   dbgstats simulate *.ll                                       what salvage is worth
   dbgstats simulate *.ll --before llvm-22,-xor                 what one rule is worth
@@ -34,23 +40,40 @@ Examples:
 
 `dbgstats salvage --list` describes the presets, rules and settings.")]
 pub struct Args {
-    /// Textual LLVM IR with debug info, best from -O2
-    #[arg(value_name = "IN.ll", required = true)]
+    /// Textual LLVM IR with debug info, from -O2, or with --opt from the front end. With --compile-commands, the sources
+    /// to take from it
+    #[arg(value_name = "IN.ll", required_unless_present_any = ["command", "compile_commands", "opt"])]
     inputs: Vec<PathBuf>,
 
-    /// The compiler as it was: a preset followed by changes
-    #[arg(long, value_name = "POLICY", default_value = "none", allow_hyphen_values = true)]
-    before: Policy,
+    /// The compiler as it was: a preset followed by changes [default: none; llvm-22 if opt is run and --after is given]
+    #[arg(long, value_name = "POLICY", allow_hyphen_values = true)]
+    before: Option<Policy>,
 
-    /// The compiler as it would be
-    #[arg(long, value_name = "POLICY", default_value = "llvm-22", allow_hyphen_values = true)]
-    after: Policy,
+    /// The compiler as it would be [default: llvm-22]
+    #[arg(long, value_name = "POLICY", allow_hyphen_values = true)]
+    after: Option<Policy>,
+
+    /// Optimise the inputs with this opt, so that the policies act inside its passes [default: one that matches the IR]
+    #[arg(long, value_name = "PATH")]
+    opt: Option<Option<PathBuf>>,
+
+    /// The pipeline that opt runs [default: default<O2>, or that of the compile command's level]
+    #[arg(long, value_name = "PIPELINE")]
+    passes: Option<String>,
+
+    /// Compile and optimise the files of this compile_commands.json, or of the one in this folder
+    #[arg(long, value_name = "PATH", conflicts_with = "command")]
+    compile_commands: Option<PathBuf>,
+
+    /// A clang, rustc or cargo command, in place of IR
+    #[arg(last = true, value_name = "COMMAND", conflicts_with = "inputs")]
+    command: Vec<String>,
 
     /// What turns the IR into objects [default: model, or llc with --llc]
     #[arg(long, value_enum)]
     backend: Option<BackendName>,
 
-    /// The llc to run [default: llc]
+    /// The llc to run [default: one that matches the IR]
     #[arg(long, value_name = "PATH")]
     llc: Option<PathBuf>,
 
@@ -65,12 +88,13 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
 
-    /// Run the IR and the model's code side by side, and exit 1 if the DWARF gives a wrong value
+    /// Run the IR and the model's code side by side, and exit 1 if the DWARF gives a wrong value. With llc it needs opt,
+    /// and checks the records that llc is given
     #[arg(long)]
     check: bool,
 
     /// In place of the report, print a function's code with its values and variables
-    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["check", "keep", "functions", "include", "exclude"])]
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["check", "keep", "functions", "include", "exclude", "opt", "passes", "compile_commands", "command"])]
     trace: Option<String>,
 
     #[command(flatten)]
@@ -80,38 +104,119 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<Outcome> {
-        let (backend, output) = (self.backend()?, self.output.resolve(&self.inputs)?);
-        let functions = self.functions.into_iter().chain(self.trace.clone()).collect();
-        let request = Request { inputs: self.inputs, policies: [self.before, self.after], backend, functions };
+    pub fn run(mut self) -> Result<Outcome> {
+        // In `--opt a.ll` the option has no value.
+        let is_ir = |path: &mut PathBuf| path.extension().is_some_and(|end| end == "ll");
+        self.inputs.splice(..0, self.opt.as_mut().and_then(|opt| opt.take_if(is_ir)));
+        let compiles = self.compile_commands.is_some() || !self.command.is_empty();
+        let optimises = compiles || self.opt.is_some() || self.passes.is_some();
+        if !compiles && self.inputs.is_empty() {
+            return Err(Error::new("name the IR to optimise, or put a compile command after `--`"));
+        }
+        let request = self.request(compiles, optimises)?;
+        let mut read: Vec<_> = self.inputs.iter().chain(&self.compile_commands).cloned().collect();
+        let output = self.output.resolve(&read)?;
         if self.trace.is_some() {
             return output.emit(&Listing(request.trace()?)).map(|()| Outcome::Passed);
         }
         let Filter { include, exclude, .. } = self.globs.filter(&Config::default())?;
         let filter = Filter { include, exclude, ..request.filter()? };
         let presentation = self.rows.presentation(&Config::default(), &filter)?;
-        let sides = request.run_within(&filter, |build| loading::warn_of_idle_globs(&filter, build))?;
-        self.keep.iter().try_for_each(|folder| keep(&sides, folder, &request.inputs))?;
+        let mut pipeline = |workshop: &Workshop| {
+            let commands = self.commands(workshop)?;
+            read.extend(commands.iter().flat_map(CompileCommand::paths));
+            self.output.resolve(&read)?;
+            Ok(Pipeline { commands, opt: self.opt.clone().flatten(), passes: self.passes.clone() })
+        };
+        let optimise = optimises.then_some(&mut pipeline as Optimise);
+        let simulation = request.run_within(optimise, &filter, |build| loading::warn_of_idle_globs(&filter, build))?;
+        let sides = &simulation.sides;
+        self.keep.iter().try_for_each(|folder| keep(sides, folder, &read))?;
         let builds = Comparable::borrowing(&sides[0].build, &sides[1].build);
         let diff = Diff::new(&builds, &Filter::default(), &[]);
         let diff = DiffReport::new(&diff, &presentation, &[]);
-        output.emit(&SimulationReport { sides: &sides, diff: &diff, filter: &filter })?;
+        let command_with_llc = &command_with_llc();
+        let report = SimulationReport { simulation: &simulation, diff: &diff, filter: &filter, command_with_llc };
+        output.warn_if_csv(report.caveats());
+        output.emit(&report)?;
         let is_wrong = sides.iter().flat_map(|side| &side.findings).any(|findings| !findings.wrong.is_empty());
         Ok(if is_wrong { Outcome::Failed } else { Outcome::Passed })
     }
 
-    fn backend(&self) -> Result<Backend> {
+    fn request(&self, compiles: bool, optimises: bool) -> Result<Request> {
+        let preset = |name: &str| name.parse::<Policy>().map_err(Error::new);
+        let before = preset(if optimises && self.after.is_some() { "llvm-22" } else { "none" })?;
+        Ok(Request {
+            inputs: if compiles { Vec::new() } else { self.inputs.clone() },
+            policies: [self.before.clone().unwrap_or(before), self.after.clone().unwrap_or(preset("llvm-22")?)],
+            backend: self.backend(optimises)?,
+            functions: self.functions.iter().chain(&self.trace).cloned().collect(),
+        })
+    }
+
+    fn backend(&self, optimises: bool) -> Result<Backend> {
         let refuse = |message| Err(Error::new(message));
         match (self.backend, &self.llc) {
             (Some(BackendName::Model) | None, None) => Ok(Backend::Model { check: self.check }),
             (Some(BackendName::Model), Some(_)) => refuse("--llc is for --backend llc"),
-            _ if self.check => {
+            _ if self.check && !optimises => {
                 refuse("--check cannot run llc's code; use --backend model, or `dbgstats salvage --check`")
             }
             _ if self.trace.is_some() => refuse("--trace cannot follow llc's code; use --backend model"),
-            (_, llc) => Ok(Backend::Llc(llc.clone().unwrap_or("llc".into()))),
+            (_, llc) => Ok(Backend::Llc { program: llc.clone(), check: self.check }),
         }
     }
+
+    fn commands(&self, workshop: &Workshop) -> Result<Vec<CompileCommand>> {
+        let commands = match self.compile_commands.as_deref().map(Database::read).transpose()? {
+            Some(database) if self.inputs.is_empty() => usable_commands(&database)?,
+            Some(database) => self.inputs.iter().map(|source| database.command_for(source)).collect::<Result<_>>()?,
+            None if self.command.is_empty() => Vec::new(),
+            None => compiler::commands_of(workshop, self.command.clone())?,
+        };
+        let warnings: BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
+        warnings.into_iter().for_each(files::warn);
+        Ok(commands)
+    }
+}
+
+/// Those that make LLVM IR. A project's assembly files and other compilers are left out, each with a warning.
+fn usable_commands(database: &Database) -> Result<Vec<CompileCommand>> {
+    let mut usable = Vec::new();
+    for (source, command) in database.commands() {
+        let is_assembly = source.extension().is_some_and(|end| end.eq_ignore_ascii_case("s") || end == "asm");
+        match command {
+            Ok(command) if !is_assembly && matches!(command.compiler(), Compiler::Clang | Compiler::Rustc) => {
+                usable.push(command)
+            }
+            Ok(_) => files::warn(format_args!("{}: left out, since its command makes no LLVM IR", source.display())),
+            Err(cause) => files::warn(format_args!("{}: left out: {cause}", source.display())),
+        }
+    }
+    if usable.is_empty() {
+        return Err(Error::in_file(
+            &database.path,
+            "has no command that makes LLVM IR; configure the build with clang",
+        ));
+    }
+    Ok(usable)
+}
+
+/// This run's command line, with llc in place of the model.
+fn command_with_llc() -> String {
+    let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let mut words = vec!["dbgstats".to_owned()];
+    let mut compile_command = None;
+    while let Some(word) = given.next() {
+        match word.as_str() {
+            "--" => compile_command = Some([word].into_iter().chain(given.by_ref()).collect::<Vec<_>>()),
+            "--backend" => drop(given.next()),
+            "--backend=model" | "--check" => {}
+            _ => words.push(word),
+        }
+    }
+    words.extend(["--backend", "llc"].map(str::to_owned).into_iter().chain(compile_command.into_iter().flatten()));
+    compiler::shell_line(words)
 }
 
 /// Several objects for one side are numbered in the order of the inputs.

@@ -57,7 +57,6 @@ impl Database {
     }
 
     /// Each source in the order of their paths, with its command or the reason why that cannot be used.
-    #[allow(dead_code)]
     pub fn commands(&self) -> Vec<(&Path, Result<CompileCommand>)> {
         self.entries.par_iter().map(|(source, entries)| (source.as_path(), self.first_of(entries))).collect()
     }

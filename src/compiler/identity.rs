@@ -39,7 +39,7 @@ fn ask(launch: &Launch, option: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-fn major_after(text: &str, label: &str) -> Option<u32> {
+pub(super) fn major_after(text: &str, label: &str) -> Option<u32> {
     text.split_once(label)?.1.trim_start_matches([':', ' ']).split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 

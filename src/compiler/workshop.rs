@@ -93,7 +93,6 @@ impl Workshop {
     }
 
     /// The IR that clang or rustc hands to LLVM, before any pass.
-    #[allow(dead_code)]
     pub fn front_end_ir(&self, command: &CompileCommand) -> Result<String> {
         if !matches!(command.compiler(), Compiler::Clang | Compiler::Rustc) {
             let cause =

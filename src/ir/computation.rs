@@ -114,15 +114,14 @@ impl<'a> Function<'a> {
             Kind::Gep(source) => (address(source, &mut operands, types)?, none, first),
             Kind::Select => (Operation::Select, none, operands[1].ty),
             Kind::Freeze => (Operation::Freeze, none, first),
-            Kind::Load { ty, simple: true } => (Operation::Load, none, ty),
+            Kind::Load { ty, simple: true, .. } => (Operation::Load, none, ty),
             _ => return None,
         };
         let input = |operand: &Operand| Input { bits: types.bits(operand.ty), constant: types.integer(operand) };
-        let is_vector = |ty| matches!(types.get(ty), Type::Vector(..));
         let computation = Computation {
             bits: if let Operation::Compare(_) = operation { 1 } else { types.bits(result) },
             scalar: match operation {
-                Operation::Reinterpret | Operation::Freeze => !is_vector(first) && !is_vector(result),
+                Operation::Reinterpret | Operation::Freeze => !types.is_vector(first) && !types.is_vector(result),
                 _ => operands.iter().all(|operand| types.is_integer_or_pointer(operand.ty)),
             },
             inputs: operands.iter().map(input).collect(),
@@ -140,9 +139,10 @@ fn address(source: TypeId, operands: &mut SmallVec<[Operand; 3]>, types: &Types)
     let (mut offset, mut strides, mut ty) = (0u64, Vec::<u64>::new(), source);
     for (depth, index) in indices.iter().enumerate() {
         let constant = types.integer(index);
+        let is_in_vector = depth > 0 && types.is_vector(ty);
         if depth > 0 {
             ty = match types.get(ty) {
-                Type::Array(_, element) | Type::Vector(_, element) => *element,
+                Type::Array(_, element) | Type::Vector(_, element) | Type::Scalable(_, element) => *element,
                 Type::Struct { fields, .. } => {
                     let field = usize::try_from(constant?).ok()?;
                     offset = offset.wrapping_add(*types.shape(ty)?.field_offsets.get(field)?);
@@ -152,7 +152,12 @@ fn address(source: TypeId, operands: &mut SmallVec<[Operand; 3]>, types: &Types)
                 _ => return None,
             };
         }
-        let stride = types.shape(ty)?.stride;
+        // A vector's elements have no padding between them.
+        let shape = types.shape(ty)?;
+        let stride = if is_in_vector { shape.bits.div_ceil(8).into() } else { shape.stride };
+        if constant != Some(0) && is_scalable(ty, types) {
+            return None;
+        }
         let repeated = operands[1..].iter().position(|seen| seen.value == index.value);
         match (constant, repeated) {
             (Some(constant), _) => offset = offset.wrapping_add(stride.wrapping_mul(constant as u64)),
@@ -166,4 +171,12 @@ fn address(source: TypeId, operands: &mut SmallVec<[Operand; 3]>, types: &Types)
     }
     let offset = sign_extended(offset.into(), types.bits(operands[0].ty)) as i64;
     Some(Operation::Address { offset, strides })
+}
+
+/// Whether a sized type's size is known only at run time.
+fn is_scalable(mut ty: TypeId, types: &Types) -> bool {
+    while let Type::Array(_, element) = types.get(ty) {
+        ty = *element;
+    }
+    matches!(types.get(ty), Type::Scalable(..))
 }

@@ -107,6 +107,8 @@ pub struct Instruction<'a> {
     pub debug_location: Option<NodeId>,
     /// Links a store or an alloca to its `#dbg_assign` records.
     pub assign_id: Option<NodeId>,
+    /// The values that its result can have, as `!range` gives them.
+    pub range: Option<NodeId>,
     /// From the result's name to the last attachment. `None` if a pass made the instruction.
     pub span: Option<Span>,
     pub deleted: bool,
@@ -127,6 +129,8 @@ pub enum Kind<'a> {
     Load {
         ty: TypeId,
         simple: bool,
+        /// Volatile, or atomic beyond `unordered`: it has to run even if its result is not used.
+        ordered: bool,
     },
     /// Operands: the value, then the address.
     Store {
@@ -144,6 +148,8 @@ pub struct Call<'a> {
     pub attributes: Attributes,
     /// Marked `tail` or `musttail`.
     pub tail: bool,
+    /// Whether it has an operand bundle that may write memory, whatever the callee promises.
+    pub has_writing_bundle: bool,
 }
 
 /// Flags that make a result poison when they do not hold.
@@ -234,7 +240,20 @@ pub struct Instance {
 #[derive(Clone, Copy, Debug)]
 pub struct Reference<'a> {
     pub node: NodeId,
+    /// Empty if a pass made the reference.
     pub text: &'a str,
+}
+
+impl Reference<'_> {
+    pub fn to(node: NodeId) -> Self {
+        Self { node, text: "" }
+    }
+}
+
+impl std::fmt::Display for Reference<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        if self.text.is_empty() { self.node.fmt(f) } else { f.write_str(self.text) }
+    }
 }
 
 /// What a `#dbg_assign` has beyond a value: the store it mirrors and where that wrote.
@@ -270,6 +289,22 @@ impl<'a> Location<'a> {
         implied.then_some(Op::Arg(0)).into_iter().chain(self.expression.body().iter().copied()).collect()
     }
 
+    /// Whether it is one operand as it stands.
+    pub fn is_plain(&self) -> bool {
+        self.operands.len() == 1 && !self.expression.computes()
+    }
+
+    /// Whether it is alive and computes a value, as the result of a salvage does.
+    pub fn is_salvaged(&self) -> bool {
+        !self.is_killed() && self.expression.is_implicit() && self.expression.computes()
+    }
+
+    /// Whether both are written the same.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let values = |location: &Self| location.operands.iter().map(|operand| operand.value).collect::<Vec<_>>();
+        self.expression == other.expression && values(self) == values(other)
+    }
+
     pub fn kill(&mut self) {
         for operand in &mut self.operands {
             operand.value = Value::POISON;
@@ -278,6 +313,14 @@ impl<'a> Location<'a> {
 
     pub fn locals(&self) -> impl Iterator<Item = LocalId> {
         self.operands.iter().filter_map(|op| op.value.local())
+    }
+}
+
+impl<'a> Record<'a> {
+    /// A value record that a pass makes.
+    pub fn new(location: Location<'a>, variable: NodeId, debug_location: Reference<'a>) -> Self {
+        let (kind, variable) = (RecordKind::Value, Reference::to(variable));
+        Self { kind, location, variable, debug_location, assignment: None, span: None, changed: true, deleted: false }
     }
 }
 
@@ -323,6 +366,7 @@ impl<'a> Instruction<'a> {
             block,
             debug_location: None,
             assign_id: None,
+            range: None,
             span: None,
             deleted: false,
         }
@@ -358,6 +402,20 @@ impl<'a> Function<'a> {
             Item::Instruction(id) if !self.instructions[id].deleted => Some((id, &self.instructions[id])),
             _ => None,
         })
+    }
+
+    /// The records that are not deleted, in the order of the text.
+    pub fn records_in_order(&self) -> impl Iterator<Item = (RecordId, &Record<'a>)> {
+        self.blocks.iter().flat_map(|block| &block.items).filter_map(|&item| match item {
+            Item::Record(id) if !self.records[id].deleted => Some((id, &self.records[id])),
+            _ => None,
+        })
+    }
+
+    /// The caller puts the item in a block.
+    pub fn add_record(&mut self, record: Record<'a>) -> Item {
+        self.records.push(record);
+        Item::Record(self.records.len() - 1)
     }
 
     /// The targets of a block's terminator, once for each edge.

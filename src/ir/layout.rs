@@ -91,7 +91,7 @@ impl DataLayout {
                 let pointer = self.pointer(address_space);
                 (pointer.bits, pointer.alignment)
             }
-            Type::Vector(count, element) => {
+            Type::Vector(count, element) | Type::Scalable(count, element) => {
                 let bits = u32::try_from(count).ok()?.checked_mul(member(element)?.bits)?;
                 (bits, listed_or_natural(&self.vectors, bits))
             }

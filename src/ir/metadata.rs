@@ -1,6 +1,7 @@
 //! Metadata nodes, kept as lists of fields and read by name.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -13,6 +14,37 @@ pub struct NodeId(pub u32);
 
 impl NodeId {
     pub(super) const FIRST_INLINE: u32 = 1 << 31;
+
+    /// Whether the text has a number by which to refer to it.
+    pub fn is_numbered(self) -> bool {
+        self.0 < Self::FIRST_INLINE
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "!{}", self.0)
+    }
+}
+
+/// Nodes to be added at the end of a module's text.
+pub struct NewNodes {
+    next: u32,
+    pub text: String,
+}
+
+impl NewNodes {
+    pub fn after(metadata: &Metadata) -> Self {
+        let last = metadata.nodes.keys().filter(|id| id.is_numbered()).max();
+        Self { next: last.map_or(0, |last| last.0 + 1), text: "\n".into() }
+    }
+
+    pub fn define(&mut self, node: impl fmt::Display) -> NodeId {
+        let id = NodeId(self.next);
+        self.next += 1;
+        self.text += &format!("{id} = {node}\n");
+        id
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -133,11 +165,33 @@ impl<'a> Metadata<'a> {
         self.number(sized, "size")?.try_into().ok()
     }
 
+    /// The encoding of a `DILocalVariable`, through typedefs and qualifiers.
+    fn encoding(&self, variable: NodeId) -> Option<&'a str> {
+        let is_scalar = |&ty: &NodeId| {
+            !self
+                .word(ty, "tag")
+                .is_some_and(|tag| tag.contains("pointer") || tag.contains("reference") || tag.contains("array"))
+        };
+        self.chain(self.node(variable, "type")?, "baseType")
+            .take_while(is_scalar)
+            .find_map(|ty| self.word(ty, "encoding"))
+    }
+
     /// Whether a `DILocalVariable` is a signed integer.
     pub fn is_signed(&self, variable: NodeId) -> bool {
-        let types = self.node(variable, "type").into_iter().flat_map(|ty| self.chain(ty, "baseType"));
-        types
-            .take_while(|&ty| self.word(ty, "tag") != Some("DW_TAG_pointer_type"))
-            .any(|ty| self.word(ty, "encoding").is_some_and(|e| e.starts_with("DW_ATE_signed")))
+        self.encoding(variable).is_some_and(|encoding| encoding.starts_with("DW_ATE_signed"))
+    }
+
+    pub fn is_boolean(&self, variable: NodeId) -> bool {
+        self.encoding(variable) == Some("DW_ATE_boolean")
+    }
+
+    /// The first interval of a `!range`. Its end is excluded, and may have wrapped round.
+    pub fn first_range(&self, id: NodeId) -> Option<[i128; 2]> {
+        let bound = |index: usize| match self.fields(id).get(index)?.1 {
+            Field::Text(text) => text.split_whitespace().last()?.parse().ok(),
+            Field::Node(_) => None,
+        };
+        Some([bound(0)?, bound(1)?])
     }
 }

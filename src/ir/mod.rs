@@ -14,6 +14,7 @@ mod expression;
 mod formula;
 mod function;
 mod layout;
+mod literal;
 mod metadata;
 mod parse;
 mod source;
@@ -25,10 +26,10 @@ use rustc_hash::FxHashMap;
 pub use attributes::{Attributes, Effects};
 pub use computation::{Computation, Input, Operation, low_bits, sign_extended};
 pub use expression::{Expression, Fragment, Op};
-pub use formula::{Formula, Term, separate_steps};
+pub use formula::{Ambiguity, Formula, Term, Variable, separate_steps};
 pub use function::*;
-pub use metadata::{Metadata, NodeId};
-pub use parse::SyntaxError;
+pub use metadata::{Metadata, NewNodes, NodeId};
+pub use parse::{Code, SyntaxError};
 pub use source::Source;
 pub use types::{Type, TypeId, Types};
 pub use write::{describe_location, write};
@@ -88,16 +89,20 @@ impl Context<'_> {
         self.dwarf_version >= Some(5)
     }
 
+    /// Whether some function is marked to be left alone by the optimiser, as all are at `-O0`.
+    pub fn has_optnone(&self) -> bool {
+        !self.optnone.is_empty()
+    }
+
     /// What a call promises, at the call site or on its callee.
     pub fn effects(&self, call: &Call) -> Effects {
-        let callee = call.callee.and_then(|name| self.callees.get(name));
-        [Some(&call.attributes), callee]
-            .into_iter()
-            .flatten()
-            .flat_map(|set| {
-                let group = set.group.and_then(|id| self.attribute_groups.get(&id));
-                [set.effects, group.copied().unwrap_or_default()]
-            })
-            .fold(call.callee.map(Effects::of_intrinsic).unwrap_or_default(), Effects::union)
+        let effects_of = |set: &Attributes| {
+            let group = set.group.and_then(|id| self.attribute_groups.get(&id));
+            set.effects.union(group.copied().unwrap_or_default())
+        };
+        let declared = call.callee.and_then(|name| self.callees.get(name)).map(effects_of).unwrap_or_default();
+        let mut callee = declared.union(call.callee.map(Effects::of_intrinsic).unwrap_or_default());
+        callee.never_writes &= !call.has_writing_bundle;
+        callee.union(effects_of(&call.attributes))
     }
 }

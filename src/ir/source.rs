@@ -40,7 +40,16 @@ impl Source {
     }
 
     pub fn new(path: &Path, text: &str) -> Self {
-        Self { path: path.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") }
+        Self { path: path.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n") }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// What the first unit says of the compiler that wrote it.
+    pub fn producer(&self) -> Option<&str> {
+        self.text.split_once(" producer: \"")?.1.split('"').next()
     }
 
     /// Reads a whole module that has debug info.

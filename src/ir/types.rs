@@ -10,6 +10,8 @@ pub struct TypeId(u32);
 
 impl TypeId {
     pub const UNKNOWN: Self = Self(0);
+    /// Every module has it, whether or not its text does.
+    pub const I32: Self = Self(1);
 }
 
 #[derive(Clone, Debug)]
@@ -20,12 +22,14 @@ pub enum Type {
         address_space: u32,
     },
     Vector(u64, TypeId),
+    /// A multiple of this many elements. Its shape is that of the least.
+    Scalable(u64, TypeId),
     Array(u64, TypeId),
     Struct {
         fields: Vec<TypeId>,
         packed: bool,
     },
-    /// `void`, labels, functions, scalable vectors, and names that have no body.
+    /// `void`, labels, functions, and names that have no body.
     Unsized,
 }
 
@@ -39,8 +43,8 @@ pub struct Types<'a> {
 impl Default for Types<'_> {
     fn default() -> Self {
         Self {
-            entries: vec![("void", Type::Unsized)],
-            by_text: FxHashMap::default(),
+            entries: vec![("void", Type::Unsized), ("i32", Type::Integer(32))],
+            by_text: [("i32", TypeId::I32)].into_iter().collect(),
             shapes: Vec::new(),
             layout: DataLayout::default(),
         }
@@ -77,7 +81,7 @@ impl<'a> Types<'a> {
             } else if !std::mem::replace(&mut seen[id], true) {
                 stack.push((id, true));
                 let members = match ty {
-                    Type::Vector(_, element) | Type::Array(_, element) => &[*element],
+                    Type::Vector(_, element) | Type::Scalable(_, element) | Type::Array(_, element) => &[*element],
                     Type::Struct { fields, .. } => fields.as_slice(),
                     _ => &[],
                 };
@@ -112,6 +116,10 @@ impl<'a> Types<'a> {
         matches!(self.get(id), Type::Pointer { .. })
     }
 
+    pub fn is_vector(&self, id: TypeId) -> bool {
+        matches!(self.get(id), Type::Vector(..) | Type::Scalable(..))
+    }
+
     pub fn is_integer_or_pointer(&self, id: TypeId) -> bool {
         matches!(self.get(id), Type::Integer(_) | Type::Pointer { .. })
     }
@@ -124,6 +132,12 @@ impl<'a> Types<'a> {
         let value = match text {
             "true" => 1,
             "false" | "zeroinitializer" => 0,
+            _ if text.starts_with("u0x") || text.starts_with("s0x") => {
+                let add = |sum: i128, digit: char| Some(sum << 4 | i128::from(digit.to_digit(16)?));
+                let value = text[3..].chars().try_fold(0, add)?;
+                // The highest bit that is set is the sign, however many zeros are written before it.
+                if text.starts_with('s') { sign_extended(value, 128 - value.leading_zeros()) } else { value }
+            }
             _ => {
                 let digits = text.strip_prefix('-').unwrap_or(text);
                 let magnitude = digits.chars().try_fold(0i128, |sum, digit| {

@@ -15,16 +15,17 @@ pub fn write(module: &Module) -> String {
     let numbering = Numbering::of(module);
     let mut edits = numbering.block_addresses(context.text);
     module.functions.iter().for_each(|function| Writer::new(context, function, &numbering).function(&mut edits));
-    let mut records = module.functions.iter().flat_map(|function| &function.records);
-    if records.any(|record| record.span.is_none()) {
+    let records = || module.functions.iter().flat_map(|function| &function.records);
+    let has_new_records = records().any(|record| record.span.is_none());
+    if has_new_records && records().any(|record| record.kind == RecordKind::Declare && record.deleted) {
         // Variables were promoted. llc would hand an `optnone` function to its fast instruction
         // selector, which drops most salvaged records.
         edits.extend(context.optnone.iter().map(|&span| (span, String::new())));
-        if context.debug_intrinsics && !context.callees.contains_key("llvm.dbg.value") {
-            let space = address_space(context);
-            let declaration = format!("\ndeclare void @llvm.dbg.value(metadata, metadata, metadata){space}\n");
-            edits.push((point(context.text.len() as u32), declaration));
-        }
+    }
+    if has_new_records && context.debug_intrinsics && !context.callees.contains_key("llvm.dbg.value") {
+        let space = address_space(context);
+        let declaration = format!("\ndeclare void @llvm.dbg.value(metadata, metadata, metadata){space}\n");
+        edits.push((point(context.text.len() as u32), declaration));
     }
     apply(context.text, edits)
 }
@@ -224,7 +225,7 @@ impl<'w, 'a> Writer<'w, 'a> {
         };
         let mut arguments = vec![
             self.location_operands(&record.location),
-            record.variable.text.to_owned(),
+            record.variable.to_string(),
             record.location.expression.to_string(),
         ];
         if let Some(assignment) = &record.assignment {
@@ -232,7 +233,7 @@ impl<'w, 'a> Writer<'w, 'a> {
             arguments.push(self.location_operands(&assignment.address));
             arguments.push(assignment.address.expression.to_string());
         }
-        let at = record.debug_location.text;
+        let at = record.debug_location;
         if self.context.debug_intrinsics {
             let space = address_space(self.context);
             format!("call{space} void @llvm.dbg.{name}(metadata {}), !dbg {at}", arguments.join(", metadata "))

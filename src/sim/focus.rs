@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::machine::scope_of;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ir::{Function, Metadata, NodeId};
 use crate::model::{NamePatterns, SourceFunction};
 
@@ -20,6 +20,14 @@ impl<'f> Focus<'f> {
 
     pub fn is_everything(&self) -> bool {
         self.names.is_empty()
+    }
+
+    /// The error for `files` that have none of the functions.
+    pub fn nothing_in(&self, files: &str) -> Error {
+        match self.names {
+            [] => Error::new(format_args!("{files}: defines no function that has debug info")),
+            names => Error::new(format_args!("{files}: no function with debug info matches `{}`", names.join("`, `"))),
+        }
     }
 
     /// Whether a function has debug info, and code of one that was asked for.

@@ -19,7 +19,7 @@ pub fn fuzz_ir(text: &str) {
     let lowered: Vec<_> = functions
         .into_iter()
         .filter(|_| context.types.address_bits() == 64)
-        .filter_map(|function| Lowered::new(function.clone(), function.subprogram?, &context, &policies).ok())
+        .filter_map(|function| Lowered::new(function.clone(), function.subprogram?, &context, &policies, None).ok())
         .collect();
     for (side, policy) in policies.iter().enumerate().filter(|_| !lowered.is_empty()) {
         if let Ok(info) = DebugInfo::new(&lowered, side, policy.lowering.hoist_location) {

@@ -1,18 +1,18 @@
-//! Runs the model back end on one function, under two policies.
+//! Runs the model back end on one function, under one policy or two.
 
 use crate::ir::{Context, Function, NodeId};
 use crate::sim::machine::{Code, Scopes};
 use crate::sim::policy::Policy;
-use crate::sim::salvage::{Salvaged, salvage};
+use crate::sim::salvage::{Provenance, Salvaged, salvage};
 use crate::sim::track::{LocationList, locate_variables};
 
-/// A function's code, which both policies share, and what each made of its variables.
+/// A function's code, which the policies share, and what each made of its variables.
 pub struct Lowered<'m, 'a> {
     pub context: &'m Context<'a>,
     pub subprogram: NodeId,
     pub code: Code<'a>,
     pub scopes: Scopes,
-    pub versions: [Version<'a>; 2],
+    pub versions: Vec<Version<'a>>,
 }
 
 pub struct Version<'a> {
@@ -27,14 +27,15 @@ impl<'m, 'a> Lowered<'m, 'a> {
         function: Function<'a>,
         subprogram: NodeId,
         context: &'m Context<'a>,
-        policies: &[Policy; 2],
+        policies: &[Policy],
+        provenance: Option<&Provenance>,
     ) -> Result<Self, String> {
-        let mut rules = policies.iter().map(|policy| policy.rules);
-        let mut versions = [function.clone(), function].map(|mut function| {
-            let salvaged = salvage(&mut function, context, rules.next().expect("one policy for each version"));
+        let version = |(mut function, policy): (Function<'a>, &Policy)| {
+            let salvaged = salvage(&mut function, context, policy.rules, provenance);
             Version { function, salvaged, lists: Vec::new() }
-        });
-        // Both have the same instructions and the same records in the same places.
+        };
+        let mut versions: Vec<_> = std::iter::repeat_n(function, policies.len()).zip(policies).map(version).collect();
+        // All have the same instructions and the same records in the same places.
         let function = &versions[0].function;
         let code = Code::lower(function, context).map_err(|cause| format!("@{}: {cause}", function.name))?;
         let scopes = Scopes::new(&code, function, subprogram, &context.metadata);

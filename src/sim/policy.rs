@@ -112,6 +112,14 @@ pub const SETTINGS: &[Setting] = &[
         set: |policy, value| within(value, 0..=4096).map(|limit| policy.rules.max_elements = Some(limit)),
     },
     Setting {
+        name: "by-twins",
+        values: "RULE",
+        description: "simulate --opt: throws away what LLVM salvaged by this rule and has twins do it, to test them",
+        set: |policy, value| {
+            rules_named(value).ok().map(|named| policy.rules.by_twins = policy.rules.by_twins.with(named))
+        },
+    },
+    Setting {
         name: "isel-salvage",
         values: "none|single|variadic",
         description: "simulate: how records of values that instruction selection folds are salvaged; LLVM does single",

@@ -1,30 +1,34 @@
-//! Lowers the same IR under two policies, and measures both objects with the ordinary analyzer.
+//! Lowers the same program under two policies, and measures both objects with the ordinary analyzer.
 
 use std::path::PathBuf;
 
-use super::check::{Findings, check_side};
-use super::emit::DebugInfo;
-use super::figures::ModelFigures;
+use super::back_end::BackEnd;
 use super::focus::Focus;
-use super::llc::Llc;
-use super::model::Lowered;
 use super::parallel::{both, in_parallel};
 use super::policy::Policy;
-use super::salvage::SalvageCounts;
-use super::trace;
-use crate::error::{Error, InFile, Result};
-use crate::ir::{Module, Source};
-use crate::load::Loader;
-use crate::model::{Build, Detail, Filter, NamePatterns};
-
-pub const SIDES: [&str; 2] = ["before", "after"];
+use super::prepare::{Pipeline, PipelineFacts, Prepared};
+use super::program::{Program, names_of};
+use super::side::Side;
+use super::tool::{self, Tool};
+use super::{llc, pipeline, trace};
+use crate::compiler::Workshop;
+use crate::error::{Error, Result};
+use crate::ir::Source;
+use crate::model::{Build, Filter, NamePatterns};
 
 pub enum Backend {
-    Model { check: bool },
-    Llc(PathBuf),
+    Model {
+        check: bool,
+    },
+    /// Without a program, the one that matches the IR.
+    Llc {
+        program: Option<PathBuf>,
+        check: bool,
+    },
 }
 
 pub struct Request {
+    /// Files of IR.
     pub inputs: Vec<PathBuf>,
     pub policies: [Policy; 2],
     pub backend: Backend,
@@ -32,50 +36,100 @@ pub struct Request {
     pub functions: Vec<String>,
 }
 
-/// The outcome of one policy.
-pub struct Side {
-    pub policy: Policy,
-    /// The model writes one. llc writes one for each input.
-    pub objects: Vec<Vec<u8>>,
-    pub build: Build,
-    pub tally: SalvageCounts,
-    pub model: Option<ModelFigures>,
-    pub findings: Option<Findings>,
+pub struct Simulation {
+    pub sides: [Side; 2],
+    pub llc: Option<PathBuf>,
+    pub pipeline: Option<PipelineFacts>,
 }
+
+/// What the back end is given.
+#[expect(clippy::large_enum_variant, reason = "a run has one")]
+enum Programs {
+    Given(Vec<Program>),
+    Optimised(Prepared),
+}
+
+impl Programs {
+    fn first_side(&self) -> &[Program] {
+        match self {
+            Self::Given(given) => given,
+            Self::Optimised(prepared) => &prepared.sides[0],
+        }
+    }
+}
+
+/// Says how to optimise the inputs. It is given the workshop, since finding the commands can take running Cargo.
+pub type Optimise<'o> = &'o mut dyn FnMut(&Workshop) -> Result<Pipeline>;
 
 impl Request {
     pub fn run(&self) -> Result<[Side; 2]> {
-        self.run_within(&self.filter()?, |_| {})
+        Ok(self.run_within(None, &self.filter()?, |_| {})?.sides)
     }
 
     /// Narrows both builds by `filter`, once `inspect` has seen the first one whole.
-    pub fn run_within(&self, filter: &Filter, inspect: impl FnOnce(&Build)) -> Result<[Side; 2]> {
+    pub fn run_within(
+        &self,
+        optimise: Option<Optimise>,
+        filter: &Filter,
+        inspect: impl FnOnce(&Build),
+    ) -> Result<Simulation> {
         let focus = Focus::new(&self.functions)?;
-        let mut sides = match &self.backend {
-            Backend::Model { check } => {
-                self.with_lowered(&focus, |lowered| both(|side| self.model_side(lowered, side, &focus, *check)))?
+        let rules = self.policies.each_ref().map(|policy| policy.rules);
+        let optimised = |workshop: &Workshop, optimise: Optimise| {
+            optimise(workshop)?.run(workshop, &self.inputs, rules, self.checks(), &focus).map(Programs::Optimised)
+        };
+        let given = || self.read().map(Programs::Given);
+        let back_end = BackEnd { focus: &focus, llc: None, checks: self.checks() };
+        let (mut simulation, files) = match &self.backend {
+            // The model runs outside the workshop, which would hold up a Ctrl-C until it was done.
+            Backend::Model { .. } => {
+                let programs = optimise.map_or_else(given, |it| Workshop::with(|workshop| optimised(workshop, it)))?;
+                self.lower(programs, back_end, filter)?
             }
-            Backend::Llc(program) => {
-                let llcs = both(|side| Llc::new(program, &self.policies, side))?;
-                let sources = self.read()?;
-                both(|side| {
-                    let (objects, tally) = llcs[side].compile_all(&sources, &focus)?;
-                    Side::measured(&self.policies[side], objects, tally)
+            Backend::Llc { program, .. } => {
+                self.policies.iter().try_for_each(|policy| llc::flags(policy).map(drop))?;
+                Workshop::with(|workshop| {
+                    let programs = optimise.map_or_else(given, |it| optimised(workshop, it))?;
+                    let sources = programs.first_side().iter().map(|program| &program.source);
+                    let program = &program.clone().unwrap_or_else(|| tool::matching("llc", sources));
+                    self.lower(
+                        programs,
+                        BackEnd { llc: Some(Tool { workshop, name: "llc", program }), ..back_end },
+                        filter,
+                    )
                 })?
             }
         };
+        let sides = &mut simulation.sides;
         inspect(&sides[0].build);
         sides.iter_mut().for_each(|side| filter.apply(&mut side.build));
         if sides[0].build.functions.is_empty() {
-            let left_none = || Error::new(format_args!("{}: --include and --exclude leave no function", self.files()));
-            return Err(if filter.has_globs() { left_none() } else { self.no_functions() });
+            let left_none = || Error::new(format_args!("{files}: --include and --exclude leave no function"));
+            return Err(if filter.has_globs() { left_none() } else { focus.nothing_in(&files) });
         }
-        Ok(sides)
+        Ok(simulation)
+    }
+
+    /// Returns the names of the inputs too. Only the kills are narrowed by `filter`.
+    fn lower(&self, programs: Programs, back_end: BackEnd, filter: &Filter) -> Result<(Simulation, String)> {
+        let files = names_of(programs.first_side());
+        let (sides, pipeline) = match programs {
+            Programs::Given(given) => (back_end.under_both(&given, &self.policies)?, None),
+            Programs::Optimised(Prepared { sides, saved, marked, causes, facts }) => {
+                let mut sides = both(|side| back_end.under(&sides[side], &self.policies[side]))?;
+                sides.iter_mut().zip(saved).for_each(|(side, saved)| side.tally.add(saved));
+                let mut marked = BackEnd { checks: false, ..back_end }.under(&marked, &self.policies[1])?.build;
+                filter.apply(&mut marked);
+                (sides, Some(PipelineFacts { kills: pipeline::costs(&marked, &causes), ..facts }))
+            }
+        };
+        Ok((Simulation { sides, llc: back_end.llc.map(|llc| llc.program.into()), pipeline }, files))
     }
 
     /// The listing of each function that has code of one that is asked for.
     pub fn trace(&self) -> Result<String> {
-        self.with_lowered(&Focus::new(&self.functions)?, |lowered| {
+        let back_end = BackEnd { focus: &Focus::new(&self.functions)?, llc: None, checks: false };
+        back_end.with_lowered(&self.read()?, &self.policies, |lowered| {
             Ok(lowered.iter().map(|function| trace::listing(function, &self.policies)).collect::<Vec<_>>().join("\n"))
         })
     }
@@ -84,67 +138,12 @@ impl Request {
         Ok(Filter { functions: NamePatterns::new(&self.functions)?, ..Filter::default() })
     }
 
-    fn files(&self) -> String {
-        self.inputs.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+    fn checks(&self) -> bool {
+        let (Backend::Model { check } | Backend::Llc { check, .. }) = self.backend;
+        check
     }
 
-    fn no_functions(&self) -> Error {
-        let files = self.files();
-        match &self.functions[..] {
-            [] => Error::new(format_args!("{files}: defines no function that has debug info")),
-            names => Error::new(format_args!("{files}: no function with debug info matches `{}`", names.join("`, `"))),
-        }
-    }
-
-    fn read(&self) -> Result<Vec<Source>> {
-        in_parallel(self.inputs.iter().collect(), |path| Source::read(path))
-    }
-
-    fn with_lowered<T>(&self, focus: &Focus, then: impl FnOnce(&[Lowered]) -> Result<T>) -> Result<T> {
-        let sources = self.read()?;
-        let mut modules = in_parallel(sources.iter().collect(), Source::parse)?;
-        let mut jobs = Vec::new();
-        for (Module { functions, context }, source) in modules.iter_mut().zip(&sources) {
-            let (context, metadata) = (&*context, &context.metadata);
-            let chosen = std::mem::take(functions).into_iter().filter(|function| focus.has_code_in(function, metadata));
-            let mut chosen: Vec<_> = chosen.filter_map(|function| Some((function.subprogram?, function))).collect();
-            chosen.sort_by_key(|(subprogram, _)| metadata.node(*subprogram, "unit"));
-            jobs.extend(chosen.into_iter().map(|function| (function, context, &source.path)));
-        }
-        if jobs.is_empty() {
-            return Err(self.no_functions());
-        }
-        let lowered = in_parallel(jobs, |((subprogram, function), context, path)| {
-            if context.types.address_bits() != 64 {
-                return Err(Error::in_file(path, "the model is a 64-bit machine; use --backend llc for this target"));
-            }
-            Lowered::new(function, subprogram, context, &self.policies).in_file(path)
-        })?;
-        then(&lowered)
-    }
-
-    fn model_side(&self, lowered: &[Lowered], side: usize, focus: &Focus, check: bool) -> Result<Side> {
-        let policy = &self.policies[side];
-        let info = DebugInfo::new(lowered, side, policy.lowering.hoist_location)?;
-        let mut tally = SalvageCounts::default();
-        lowered.iter().for_each(|function| tally.add(function.versions[side].salvaged.tally.clone()));
-        Ok(Side {
-            model: Some(ModelFigures::of(lowered, side, &info, policy.lowering.hoist_location, focus)?),
-            findings: check.then(|| check_side(lowered, side, &info)).transpose()?,
-            ..Side::measured(policy, vec![info.object(lowered)?], tally)?
-        })
-    }
-}
-
-impl Side {
-    fn measured(policy: &Policy, objects: Vec<Vec<u8>>, tally: SalvageCounts) -> Result<Self> {
-        let load = |object: &Vec<u8>| {
-            let file = tempfile::NamedTempFile::with_suffix(".o").in_file(std::env::temp_dir())?;
-            std::fs::write(&file, object).in_file(&file)?;
-            Loader::default().load(file.path(), Detail::Lines)
-        };
-        let mut build = Build::merge(policy.to_string(), in_parallel(objects.iter().collect(), load)?);
-        build.units.iter_mut().for_each(|unit| unit.object.clear());
-        Ok(Self { policy: policy.clone(), objects, build, tally, model: None, findings: None })
+    fn read(&self) -> Result<Vec<Program>> {
+        in_parallel(self.inputs.iter().collect(), |path| Source::read(path).map(Program::as_given))
     }
 }

@@ -9,6 +9,7 @@ pub mod gates;
 mod listing;
 mod metrics;
 pub mod question;
+pub mod sim;
 mod stops;
 mod subjects;
 pub mod summary;

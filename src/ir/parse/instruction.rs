@@ -231,12 +231,16 @@ impl<'a> Parser<'a> {
 
     fn memory_access(&mut self, instruction: &mut Instruction<'a>) -> Parsed<Kind<'a>> {
         let atomic = self.eat("atomic");
-        let simple = !self.eat("volatile") && !atomic;
+        let volatile = self.eat("volatile");
+        let simple = !volatile && !atomic;
         let kind = if instruction.opcode == "load" {
             let ty = self.ty()?;
             self.expect(",")?;
             self.operands(instruction, 1)?;
-            Kind::Load { ty, simple }
+            if atomic {
+                self.skip_attributes(|parser| parser.at("unordered"))?;
+            }
+            Kind::Load { ty, simple, ordered: volatile || (atomic && !self.at("unordered")) }
         } else {
             self.operands(instruction, 2)?;
             Kind::Store { simple }
@@ -257,9 +261,11 @@ impl<'a> Parser<'a> {
         while !self.at_end_of_operands() && !self.at("[") && !self.at("to") {
             self.function_attribute(&mut attributes)?;
         }
+        let mut has_writing_bundle = false;
         if self.eat("[") {
             self.list("]", |parser| {
-                parser.take(Class::String, "the name of an operand bundle")?;
+                let name = parser.take(Class::String, "the name of an operand bundle")?.text.trim_matches('"');
+                has_writing_bundle |= !matches!(name, "deopt" | "funclet" | "ptrauth" | "kcfi" | "convergencectrl");
                 parser.expect("(")?;
                 parser.list(")", |parser| parser.argument(instruction))
             })?;
@@ -274,7 +280,7 @@ impl<'a> Parser<'a> {
                 self.label(instruction)?;
             }
         }
-        Ok(Kind::Call(Call { callee, attributes, tail }))
+        Ok(Kind::Call(Call { callee, attributes, tail, has_writing_bundle }))
     }
 
     fn argument(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
@@ -306,13 +312,18 @@ impl<'a> Parser<'a> {
                 (Class::Local, name) => {
                     let next = self.second();
                     let typed = matches!(next.class, Class::Local | Class::Global) || next.text == "*";
-                    self.context.types.is_known(name) || (typed && !next.starts_line)
+                    // Types and values have separate names, and `%4` may be both. Few types stand alone.
+                    let is_alone = next.starts_line || next.text == ",";
+                    let may_be_type = !is_alone || matches!(instruction.opcode, "va_arg" | "landingpad");
+                    (self.context.types.is_known(name) && may_be_type) || (typed && !next.starts_line)
                 }
                 (_, "[") => self.second().class == Class::Number,
                 _ => self.at_type(),
             };
             if self.at("label") {
                 self.label(instruction)?;
+            } else if self.eat("within") || self.eat("from") {
+                instruction.operands.push(self.value(ty)?);
             } else if is_type {
                 ty = self.ty()?;
                 if self.at_value() && !self.token.starts_line {
@@ -342,6 +353,7 @@ impl<'a> Parser<'a> {
             match name.text {
                 "!dbg" => instruction.debug_location = node,
                 "!DIAssignID" => instruction.assign_id = node,
+                "!range" => instruction.range = node,
                 _ => {}
             }
         }

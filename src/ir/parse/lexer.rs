@@ -88,6 +88,12 @@ impl<'a> Lexer<'a> {
         loop {
             match self.peek() {
                 Some(b';') => self.skip_while(|byte| byte != b'\n'),
+                Some(b'/') if self.text[self.position..].starts_with("/*") => {
+                    let rest = &self.text[self.position + 2..];
+                    let Some((comment, _)) = rest.split_once("*/") else { break };
+                    starts_line |= comment.contains('\n');
+                    self.position += comment.len() + 4;
+                }
                 Some(byte) if byte.is_ascii_whitespace() => {
                     starts_line |= byte == b'\n';
                     self.position += 1;
@@ -111,6 +117,10 @@ impl<'a> Lexer<'a> {
         };
         self.position += 1;
         match first {
+            b'/' if self.eat(b'*') => {
+                self.position = self.text.len();
+                Class::Invalid
+            }
             b'%' => self.name(Class::Local),
             b'@' => self.name(Class::Global),
             b'#' => self.name(Class::Hash),

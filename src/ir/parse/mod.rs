@@ -1,6 +1,7 @@
 //! The parser's cursor, and the top level of a module.
 
 mod body;
+mod code;
 mod instruction;
 mod lexer;
 mod metadata;
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 use super::layout::DataLayout;
 use super::{Attributes, Context, Expression, Function, Module, NodeId, Span};
 use body::Scope;
+pub use code::Code;
 use lexer::{Class, Lexer, Token};
 
 /// Types and metadata written in place may nest this deep, which bounds the parser's recursion.
@@ -200,6 +202,7 @@ impl<'a> Parser<'a> {
         let mut open = Vec::new();
         loop {
             match (self.token.class, self.token.text) {
+                (Class::Invalid, text) if text.starts_with("/*") => return self.fail("a comment that closes"),
                 (Class::Invalid, text) if text.contains('"') => return self.fail("a closing quote"),
                 (Class::Invalid, _) => return self.fail("LLVM IR"),
                 (Class::Punctuation, "(") => open.push(")"),
@@ -310,6 +313,13 @@ impl<'a> Parser<'a> {
                 self.skip()?;
                 attributes.effects.never_writes = !self.text_from(token.span.start).contains("write");
             }
+            "allockind" => {
+                self.skip()?;
+                let mut kinds = self.text_from(token.span.start).split(['"', ',']);
+                attributes.effects.allocates = kinds.any(|kind| kind == "alloc");
+            }
+            "builtin" => attributes.effects.builtin = true,
+            "nobuiltin" => attributes.effects.no_builtin = true,
             "optnone" => self.context.optnone.push(token.span),
             group if token.class == Class::Hash => attributes.group = group[1..].parse().ok(),
             _ => {}

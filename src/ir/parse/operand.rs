@@ -92,7 +92,7 @@ impl<'a> Parser<'a> {
                 let element = self.ty()?;
                 self.expect(if first.text == "<" { ">" } else { "]" })?;
                 Ok(match first.text {
-                    _ if scalable => Type::Unsized,
+                    _ if scalable => Type::Scalable(count, element),
                     "<" => Type::Vector(count, element),
                     _ => Type::Array(count, element),
                 })

@@ -2,10 +2,19 @@
 //!
 //! A value is held zero-extended.
 
-use super::scramble;
 use crate::ir::{BinaryOp, Computation, Operand, Operation, Promises, Relation, Term, Types, Value};
 
 pub const WIDEST: u32 = 128;
+
+/// A seeded function of its arguments that has no pattern. SplitMix64's finaliser does the mixing.
+pub fn scramble(parts: impl IntoIterator<Item = u64>) -> u64 {
+    parts.into_iter().fold(0, |state: u64, part| {
+        let z = (state ^ part).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        z ^ (z >> 31)
+    })
+}
 
 pub fn truncated(value: u128, bits: u32) -> u128 {
     if bits >= WIDEST { value } else { value & ((1 << bits) - 1) }
@@ -128,14 +137,26 @@ fn binary(op: BinaryOp, promises: Promises, bits: u32, a: u128, b: u128) -> (u12
     }
 }
 
-pub fn evaluate(term: &Term, operands: &[Computed], memory: &dyn Fn(u64, u32) -> u128) -> Computed {
+/// What to make of the promises in a formula, which the instructions behind it may never have made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Overflow {
+    Wraps,
+    IsUndefined,
+}
+
+pub fn evaluate(term: &Term, operands: &[Computed], memory: &dyn Fn(u64, u32) -> u128, overflow: Overflow) -> Computed {
     match term {
         Term::Operand(index) => operands[*index],
         Term::Constant(value) => Computed::defined(*value as i64 as u128),
         Term::Apply(computation, _) if !is_computable(computation) => Computed::default(),
         Term::Apply(computation, inputs) => {
-            let inputs: Vec<_> = inputs.iter().map(|input| evaluate(input, operands, memory)).collect();
-            compute(computation, &inputs, memory)
+            let inputs: Vec<_> = inputs.iter().map(|input| evaluate(input, operands, memory, overflow)).collect();
+            match overflow {
+                Overflow::IsUndefined => compute(computation, &inputs, memory),
+                Overflow::Wraps => {
+                    compute(&Computation { promises: Promises::default(), ..*computation.clone() }, &inputs, memory)
+                }
+            }
         }
     }
 }

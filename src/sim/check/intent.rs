@@ -1,18 +1,44 @@
 //! What a record says about its variable, and whether a debugger's answer agrees.
 
-use super::arithmetic::{self, Computed, WIDEST, signed, truncated};
+use super::arithmetic::{self, Computed, Overflow, WIDEST, signed, truncated};
 use crate::dwarf::evaluate::{Found, Target};
-use crate::ir::{Context, Formula, Fragment, Location, Record};
+use crate::ir::{Ambiguity, Formula, Fragment, Function, Location, Record, Type, Types, Variable};
+use crate::sim::findings::{Doubt, Verdict};
+
+/// Where an expression's meaning is to be found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// In the instructions that LLVM salvaged into it.
+    Back,
+    /// In what DWARF says of its operations.
+    Literal,
+}
+
+impl Reading {
+    pub fn given(provenance: &Option<Verdict>) -> Self {
+        if provenance.is_some() { Self::Literal } else { Self::Back }
+    }
+}
 
 /// The meaning of a record before salvage or lowering touched it.
 pub struct Intent<'a> {
     pub location: Location<'a>,
+    /// Why agreeing with it is not enough.
+    pub doubt: Option<Doubt>,
     formula: Formula,
     /// Whether the formula gives the variable's address.
     in_memory: bool,
     /// How many bits a debugger shows.
     bits: u32,
-    is_signed: bool,
+    variable: Variable,
+}
+
+/// The variable's value or address.
+#[derive(Clone, Copy)]
+pub struct Intended {
+    pub value: u128,
+    /// Whether a step wrapped round. The program may never let it.
+    pub overflowed: bool,
 }
 
 /// The expected and the shown value, for people.
@@ -22,23 +48,46 @@ pub struct Disagreement {
 }
 
 impl<'a> Intent<'a> {
-    /// `None` if the expression does not say for certain.
-    pub fn of(record: &Record, original: &Location<'a>, context: &Context) -> Option<Self> {
+    /// Fails if the expression does not say enough even to show a value wrong.
+    pub fn of(
+        record: &Record,
+        original: &Location<'a>,
+        (variable, reading): (Variable, Reading),
+        (function, types): (&Function, &Types),
+    ) -> Result<Self, Doubt> {
         let address = record.address_in(original);
         let in_memory = address.is_some();
         let location = address.unwrap_or_else(|| original.clone());
-        let variable_bits = record.bits(&context.metadata);
-        let formula = Formula::of(&location, variable_bits, &context.types).filter(|formula| formula.certain)?;
-        let value_bits = if in_memory { WIDEST } else { formula.bits.checked_next_multiple_of(8)? };
-        let bits = variable_bits.unwrap_or(value_bits).min(value_bits);
-        let is_signed = context.metadata.is_signed(record.variable.node);
-        (formula.bits <= WIDEST).then_some(Self { location, formula, in_memory, bits, is_signed })
+        let formula = match reading {
+            Reading::Literal if location.expression.computes() => Formula::literal(&location, types),
+            _ => Formula::of(&location, variable, function, types),
+        };
+        let formula = formula.ok_or(Doubt::UnknownOperation)?;
+        let mut doubt = formula.ambiguity.map(Doubt::Ambiguous);
+        if let Some(doubt) = doubt.filter(|_| formula.ambiguity > Some(Ambiguity::ComparedWidth)) {
+            return Err(doubt);
+        }
+        if formula.bits > WIDEST {
+            return Err(Doubt::TooComplex);
+        }
+        let value_bits = if in_memory { WIDEST } else { formula.bits.next_multiple_of(8) };
+        let is_integer = matches!(location.operands[..], [only] if matches!(types.get(only.ty), Type::Integer(_)));
+        if is_integer && !in_memory && location.locals().next().is_some() && variable.bits > Some(value_bits) {
+            // A debugger shows the rest of the register too.
+            doubt = Some(Doubt::Ambiguous(Ambiguity::Widths));
+        }
+        let bits = variable.bits.unwrap_or(value_bits).min(value_bits);
+        Ok(Self { location, doubt, formula, in_memory, bits, variable })
     }
 
-    /// The value or the address, given the values of the location's operands.
-    pub fn evaluate(&self, operands: &[Computed], memory: &dyn Fn(u64, u32) -> u128) -> Computed {
-        let result = arithmetic::evaluate(&self.formula.term, operands, memory);
-        Computed { value: truncated(result.value, self.formula.bits), ..result }
+    /// `None` if IR does not define it for these operands, or if the variable cannot hold it.
+    pub fn evaluate(&self, operands: &[Computed], memory: &dyn Fn(u64, u32) -> u128) -> Option<Intended> {
+        let run = |overflow| arithmetic::evaluate(&self.formula.term, operands, memory, overflow);
+        let strict = run(Overflow::IsUndefined);
+        let result = if strict.defined { strict } else { run(Overflow::Wraps) };
+        let value = truncated(result.value, self.formula.bits);
+        let is_possible = self.in_memory || !self.variable.is_boolean || truncated(value, self.bits) <= 1;
+        (result.defined && is_possible).then_some(Intended { value, overflowed: !strict.defined })
     }
 
     /// Compares the bits `part` of what the record describes, which the debugger has `found`.
@@ -58,7 +107,8 @@ impl<'a> Intent<'a> {
         };
         let expected = if self.in_memory { read(intended_address)? } else { intended.checked_shr(part.offset)? };
         let [expected, shown] = [expected, shown].map(|value| truncated(value, bits));
-        let text = |value: u128| if self.is_signed { signed(value, bits).to_string() } else { value.to_string() };
+        let text =
+            |value: u128| if self.variable.is_signed { signed(value, bits).to_string() } else { value.to_string() };
         (expected != shown).then(|| Disagreement { expected: text(expected), shown: text(shown) })
     }
 }

@@ -3,8 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::arithmetic::{self, Computed, Memory, truncated};
-use super::scramble;
+use super::arithmetic::{self, Computed, Memory, scramble, truncated};
 use crate::dwarf::evaluate::Target;
 use crate::ir::{BlockId, Computation, Function, InstructionId, Kind, LocalId, Operand, Types, Value};
 use crate::sim::encode::BaseType;

@@ -7,14 +7,15 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::intent::Intent;
+use super::arithmetic::scramble;
+use super::intent::{Intended, Intent, Reading};
 use super::interpreter::{IrState, MachineState, Semantics};
 use super::readback::EmittedFunction;
-use super::{Counterexample, Findings, scramble};
+use super::salvage::verdict_on;
 use crate::dwarf::evaluate::{self, Found, Piece, Target};
-use crate::ir::{BlockId, Fragment, Item, Kind, RecordId};
-use crate::sim::encode::ENCODING;
-use crate::sim::encode::disassemble;
+use crate::ir::{BlockId, Fragment, Item, Kind, RecordId, Variable};
+use crate::sim::encode::{ENCODING, disassemble};
+use crate::sim::findings::{Counterexample, Doubt, Findings, Verdict};
 use crate::sim::machine::{Action, Step};
 use crate::sim::model::{Lowered, Version};
 use crate::sim::track::is_fixed;
@@ -28,30 +29,21 @@ const MOST_VISITS: usize = 24;
 /// A run passes through at most this many blocks that have been seen enough.
 const LONGEST_DETOUR: usize = 400;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
-    /// No location was seen for it.
-    Untried,
-    /// It may have a location, which could not be compared.
-    Unchecked,
-    Right,
-    Unreadable,
-    Wrong,
-}
-
 struct Checker<'c, 'a> {
     lowered: &'c Lowered<'c, 'a>,
     version: &'c Version<'a>,
     /// For each record, its variable and its meaning.
-    intents: Vec<(Option<usize>, Option<Intent<'a>>)>,
+    intents: Vec<(Option<usize>, Result<Intent<'a>, Doubt>)>,
     /// For each step, the variables that have a location as it begins, and their expressions.
     locations: &'c [Vec<(usize, &'c [u8])>],
-    verdicts: Vec<Verdict>,
-    findings: Findings,
+    /// `None` for a record whose location was never seen.
+    verdicts: Vec<Option<Verdict>>,
+    /// Whether each was compared with a value that IR defines.
+    compared: Vec<bool>,
 }
 
 /// For each variable, the records in force, with the value or address that each gave if IR defines it.
-type InForce = FxHashMap<usize, SmallVec<[(RecordId, Option<u128>); 1]>>;
+type InForce = FxHashMap<usize, SmallVec<[(RecordId, Option<Intended>); 1]>>;
 
 pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emitted: &EmittedFunction) -> Findings {
     let (code, function, context) = (&lowered.code, &version.function, lowered.context);
@@ -66,19 +58,14 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
                 .for_each(|index| locations[index].push((variable, &bytecode[..])));
         }
     }
-    let intents = function.records.iter().zip(&version.salvaged.originals).map(|(record, original)| {
+    let intents = function.records.iter().enumerate().map(|(id, record)| {
         let variable = lowered.scopes.variable(record.instance(&context.metadata)).filter(|_| !record.deleted);
-        (variable, Intent::of(record, original, context))
+        let read_as = (Variable::of(record, &context.metadata), Reading::given(&version.salvaged.provenance[id]));
+        (variable, Intent::of(record, &version.salvaged.originals[id], read_as, (function, &context.types)))
     });
-    let verdicts = vec![Verdict::Untried; function.records.len()];
-    let mut checker = Checker {
-        lowered,
-        version,
-        intents: intents.collect(),
-        locations: &locations,
-        verdicts,
-        findings: Findings::default(),
-    };
+    let (verdicts, compared) = (vec![None; function.records.len()], vec![false; function.records.len()]);
+    let mut checker =
+        Checker { lowered, version, intents: intents.collect(), locations: &locations, verdicts, compared };
     let (semantics, mut visits) = (Semantics::new(function, code, &context.types), vec![0; code.blocks.len()]);
     for seed in 0.. {
         let is_spent = visits.iter().sum::<u32>() as usize >= MOST_VISITS * visits.len();
@@ -92,19 +79,33 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
             && checker.intents[id].0.is_some()
             && !function.records[id].location.is_killed()
         {
-            checker.verdicts[id] = checker.verdicts[id].max(Verdict::Unchecked);
+            checker.note(id, Verdict::Right);
         }
     }
-    let count = |wanted: &[Verdict]| checker.verdicts.iter().filter(|verdict| wanted.contains(verdict)).count() as u64;
-    Findings {
-        checked: count(&[Verdict::Right, Verdict::Wrong]),
-        unchecked: count(&[Verdict::Unchecked]),
-        unreadable: count(&[Verdict::Unreadable]),
-        ..checker.findings
+    let mut findings = Findings::default();
+    for (id, verdict) in checker.verdicts.into_iter().enumerate() {
+        let Some(in_runs) = verdict else { continue };
+        let doubt = match &checker.intents[id].1 {
+            Ok(intent) => intent.doubt.or((!checker.compared[id]).then_some(Doubt::NotReached)),
+            Err(doubt) => Some(*doubt),
+        };
+        // The runs try a record on few values, so its arithmetic is also tried alone.
+        let alone = verdict_on(id, function, &version.salvaged, context).unwrap_or(Verdict::Right);
+        findings.note(
+            in_runs.or_worse(alone).or_worse(Verdict::unless(doubt)),
+            &function.records[id],
+            function,
+            context,
+        );
     }
+    findings
 }
 
 impl<'a> Checker<'_, 'a> {
+    fn note(&mut self, id: RecordId, verdict: Verdict) {
+        self.verdicts[id] = Some(self.verdicts[id].take().unwrap_or(Verdict::Right).or_worse(verdict));
+    }
+
     fn run(&mut self, semantics: &Semantics<'_, 'a>, emitted: &EmittedFunction, seed: u64, visits: &mut [u32]) {
         let (code, function) = (semantics.code, semantics.function);
         let (mut ir, mut machine) = (IrState::new(semantics, seed), MachineState::new(semantics, &emitted.types, seed));
@@ -158,7 +159,7 @@ impl<'a> Checker<'_, 'a> {
         block: BlockId,
         from: BlockId,
         moment: u64,
-    ) -> FxHashMap<RecordId, Option<u128>> {
+    ) -> FxHashMap<RecordId, Option<Intended>> {
         let function = &self.version.function;
         let items = &function.blocks[block].items;
         let is_phi = |id: usize| matches!(function.instructions[id].kind, Kind::Phi);
@@ -180,14 +181,13 @@ impl<'a> Checker<'_, 'a> {
         intended
     }
 
-    fn intended(&self, record: RecordId, ir: &IrState) -> Option<u128> {
-        let intent = self.intents[record].1.as_ref()?;
+    fn intended(&self, record: RecordId, ir: &IrState) -> Option<Intended> {
+        let intent = self.intents[record].1.as_ref().ok()?;
         let operands: SmallVec<[_; 2]> = intent.location.operands.iter().map(|operand| ir.value(operand)).collect();
-        let intended = intent.evaluate(&operands, &|address, bytes| ir.memory.read(address, bytes));
-        intended.defined.then_some(intended.value)
+        intent.evaluate(&operands, &|address, bytes| ir.memory.read(address, bytes))
     }
 
-    fn enact(&self, id: RecordId, value: Option<u128>, in_force: &mut InForce) {
+    fn enact(&self, id: RecordId, value: Option<Intended>, in_force: &mut InForce) {
         let (Some(variable), records) = (self.intents[id].0, &self.version.function.records) else { return };
         let own = in_force.entry(variable).or_default();
         own.retain(|(earlier, _)| !records[*earlier].fragment().overlaps(records[id].fragment()));
@@ -199,7 +199,7 @@ impl<'a> Checker<'_, 'a> {
     fn compare(
         &mut self,
         bytecode: &[u8],
-        in_force: &[(RecordId, Option<u128>)],
+        in_force: &[(RecordId, Option<Intended>)],
         variable: usize,
         step: &Step,
         machine: &dyn Target,
@@ -207,8 +207,11 @@ impl<'a> Checker<'_, 'a> {
         let records = &self.version.function.records;
         let Ok(pieces) = evaluate::locate(bytecode, ENCODING, machine) else {
             // Of several fragments, there is no telling which one failed.
-            let verdict = if let [(_, Some(_))] = in_force { Verdict::Unreadable } else { Verdict::Unchecked };
-            in_force.iter().for_each(|&(id, _)| self.verdicts[id] = self.verdicts[id].max(verdict));
+            for &(id, intended) in in_force {
+                let verdict =
+                    if in_force.len() == 1 { Verdict::Unreadable } else { Verdict::Unchecked(Doubt::NotReached) };
+                self.note(id, if intended.is_some() { verdict } else { Verdict::Right });
+            }
             return;
         };
         let mut offset = 0;
@@ -220,15 +223,20 @@ impl<'a> Checker<'_, 'a> {
                 _ if found == Found::Nowhere => continue,
                 Some(&(id, Some(intended))) => {
                     let part = Fragment { offset: piece.offset - records[id].fragment().offset, ..piece };
-                    self.verdicts[id] = self.verdicts[id].max(Verdict::Right);
-                    match self.intents[id].1.as_ref().and_then(|intent| intent.compare(intended, part, found, machine))
-                    {
+                    self.note(id, Verdict::Right);
+                    self.compared[id] = true;
+                    let intent = self.intents[id].1.as_ref().ok();
+                    match intent.and_then(|intent| intent.compare(intended.value, part, found, machine)) {
+                        Some(_) if intended.overflowed => {
+                            self.note(id, Verdict::Unchecked(Doubt::Overflow));
+                            continue;
+                        }
                         Some(disagreement) => (id, disagreement.expected, disagreement.shown),
                         None => continue,
                     }
                 }
                 Some(&(id, None)) => {
-                    self.verdicts[id] = self.verdicts[id].max(Verdict::Unchecked);
+                    self.note(id, Verdict::Right);
                     continue;
                 }
                 None => match self.intents.iter().position(|intent| intent.0 == Some(variable)) {
@@ -236,10 +244,9 @@ impl<'a> Checker<'_, 'a> {
                     None => continue,
                 },
             };
-            if std::mem::replace(&mut self.verdicts[id], Verdict::Wrong) != Verdict::Wrong {
-                let about = Counterexample::about(&records[id], &self.version.function, self.lowered.context);
+            if !matches!(self.verdicts[id], Some(Verdict::Wrong(_))) {
                 let (location, when) = (disassemble(bytecode), format!("stopped at +{:#x}", step.address));
-                self.findings.wrong.push(Counterexample { location, when, expected, shown, ..about });
+                self.note(id, Verdict::Wrong(Box::new(Counterexample { location, when, expected, shown })));
             }
         }
     }

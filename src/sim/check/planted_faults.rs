@@ -3,7 +3,8 @@
 
 use std::path::Path;
 
-use super::{Emitted, check_lowering};
+use super::lockstep::check_lowering;
+use super::readback::Emitted;
 use crate::ir::Source;
 use crate::sim::emit::DebugInfo;
 use crate::sim::machine::Code;
@@ -21,7 +22,7 @@ fn caught(text: &str, lie: impl Fn(&mut Code)) -> [Vec<String>; 2] {
     let function = module.functions.remove(0);
     let policies = ["tracker=instr-ref", "tracker=varloc"].map(|text| text.parse::<Policy>().unwrap());
     let mut lowered =
-        [Lowered::new(function.clone(), function.subprogram.unwrap(), &module.context, &policies).unwrap()];
+        [Lowered::new(function.clone(), function.subprogram.unwrap(), &module.context, &policies, None).unwrap()];
     let mut code = lowered[0].code.clone();
     lie(&mut code);
     [0, 1].map(|side| {
@@ -32,7 +33,7 @@ fn caught(text: &str, lie: impl Fn(&mut Code)) -> [Vec<String>; 2] {
         let info = DebugInfo::new(&lowered, side, policies[side].lowering.hoist_location).unwrap();
         let findings = check_lowering(&lowered[0], &lowered[0].versions[side], &Emitted::read(&info).unwrap().0[&0]);
         assert!(findings.checked > 0);
-        let mut wrong: Vec<_> = findings.wrong.into_iter().map(|wrong| wrong.variable).collect();
+        let mut wrong: Vec<_> = findings.wrong.into_iter().map(|wrong| wrong.0.variable).collect();
         wrong.sort();
         wrong.dedup();
         wrong

@@ -7,17 +7,17 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::arithmetic::{self, Computed, Memory, WIDEST, signed, truncated};
-use super::intent::Intent;
-use super::{Counterexample, Findings, scramble};
+use super::arithmetic::{self, Computed, Memory, WIDEST, scramble, signed, truncated};
+use super::intent::{Intent, Reading};
 use crate::dwarf::evaluate::{self, BaseType, Piece, Target};
 use crate::ir::{
     Computation, Context, Fragment, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record,
-    RecordId, Value, describe_location,
+    RecordId, Value, Variable, describe_location,
 };
-use crate::sim::encode::Bytecode;
-use crate::sim::encode::ENCODING;
+use crate::sim::encode::{Bytecode, ENCODING};
+use crate::sim::findings::{Counterexample, Doubt, Findings, Verdict};
 use crate::sim::lowered_expression::LoweredExpression;
+use crate::sim::salvage::Salvaged;
 
 const SAMPLES: u64 = 192;
 /// The first samples use only small numbers, which make the clearest counterexamples.
@@ -26,24 +26,52 @@ const SMALL_SAMPLES: u64 = 32;
 const MOST_STEPS: usize = 400;
 /// Past this many, surviving instructions are taken as inputs.
 const MOST_SURVIVING_STEPS: usize = 24;
-/// How many items past a salvaged load are searched for stores. If there are more, it cannot pass.
+/// How many instructions past a salvaged load are searched for stores. If there are more, it cannot pass.
 const STORE_SEARCH: usize = 256;
 
-pub fn check_salvage<'a>(function: &Function<'a>, originals: &[Location<'a>], context: &Context<'a>) -> Findings {
+pub fn check_salvage<'a>(function: &Function<'a>, salvaged: &Salvaged<'a>, context: &Context<'a>) -> Findings {
     let mut findings = Findings::default();
-    for (id, (record, original)) in function.records.iter().zip(originals).enumerate() {
-        let now = &record.location;
-        let over_deleted =
-            original.operands.iter().any(|operand| function.definition(operand.value).is_some_and(|i| i.deleted));
-        let is_salvaged = over_deleted || (now.expression.is_implicit() && now.expression.computes());
-        if is_salvaged && !record.deleted && !now.is_killed() {
-            match Trial::new(function, context, id, original) {
-                Some(trial) => trial.run(&mut findings),
-                None => findings.unchecked += 1,
-            }
+    for (id, record) in function.records_in_order() {
+        if let Some(verdict) = verdict_on(id, function, salvaged, context) {
+            findings.note(verdict, record, function, context);
         }
     }
     findings
+}
+
+/// `None` if the record is dead, or was never salvaged.
+pub fn verdict_on<'a>(
+    id: RecordId,
+    function: &Function<'a>,
+    salvaged: &Salvaged<'a>,
+    context: &Context<'a>,
+) -> Option<Verdict> {
+    let (record, original, provenance) = (&function.records[id], &salvaged.originals[id], &salvaged.provenance[id]);
+    let now = &record.location;
+    if now.is_killed() || (!now.is_salvaged() && now.is_same_as(original)) {
+        return None;
+    }
+    let (variable, reading) = (Variable::of(record, &context.metadata), Reading::given(provenance));
+    let claim = Claim { record, place: Some(id), variable, original, reading, now };
+    Some(provenance.clone().unwrap_or(Verdict::Right).or_worse(claim.judge(function, context)))
+}
+
+/// That the location `now` shows what `original` meant. The instructions between the two are taken to be gone.
+pub struct Claim<'c, 'a> {
+    /// Only its kind counts.
+    pub record: &'c Record<'a>,
+    /// The record at which the claim begins to hold, if the function has one.
+    pub place: Option<RecordId>,
+    pub variable: Variable,
+    pub original: &'c Location<'a>,
+    pub reading: Reading,
+    pub now: &'c Location<'a>,
+}
+
+impl<'a> Claim<'_, 'a> {
+    pub fn judge(&self, function: &Function<'a>, context: &Context<'a>) -> Verdict {
+        Trial::new(self, function, context).map_or_else(Verdict::Unchecked, |trial| trial.run())
+    }
 }
 
 /// The instructions behind some values, in an order that can be run.
@@ -54,39 +82,50 @@ struct Slice<'a> {
     seen: FxHashSet<LocalId>,
 }
 
+/// The values between a claim's two locations. `None` if one cannot be run, or there are too many.
+fn gone_values<'a>(claim: &Claim<'_, 'a>, function: &Function<'a>, context: &Context) -> Option<FxHashSet<LocalId>> {
+    let (mut gone, mut pending) = (FxHashSet::default(), Vec::from_iter(claim.original.locals()));
+    while let Some(local) = pending.pop() {
+        if !claim.now.locals().any(|kept| kept == local) && gone.insert(local) {
+            let (computation, operands) =
+                function.computation(function.definition(Value::Local(local))?, &context.types)?;
+            (arithmetic::is_computable(&computation) && gone.len() <= MOST_STEPS).then_some(())?;
+            pending.extend(operands.iter().filter_map(|operand| operand.value.local()));
+        }
+    }
+    Some(gone)
+}
+
 impl<'a> Slice<'a> {
-    fn include(&mut self, value: Value, function: &Function<'a>, context: &Context) -> Option<()> {
-        let Some(local) = value.local().filter(|&local| self.seen.insert(local)) else { return Some(()) };
-        (self.seen.len() <= MOST_STEPS).then_some(())?;
-        let definition = function.definition(value);
-        let deleted = definition.is_some_and(|definition| definition.deleted);
-        let computation = definition.and_then(|definition| function.computation(definition, &context.types));
+    fn include(&mut self, value: Value, gone: &FxHashSet<LocalId>, function: &Function<'a>, context: &Context) {
+        let Some(local) = value.local().filter(|&local| self.seen.insert(local)) else { return };
+        let computation =
+            function.definition(value).and_then(|defining| function.computation(defining, &context.types));
         let runs = |computation: &Computation| {
             let worth_running = self.seen.len() <= MOST_SURVIVING_STEPS && computation.operation != Operation::Load;
-            arithmetic::is_computable(computation) && (deleted || worth_running)
+            gone.contains(&local) || (arithmetic::is_computable(computation) && worth_running)
         };
         match computation.filter(|(computation, _)| runs(computation)) {
             Some((computation, operands)) => {
-                operands.iter().try_for_each(|operand| self.include(operand.value, function, context))?;
+                operands.iter().for_each(|operand| self.include(operand.value, gone, function, context));
                 self.steps.push((local, computation, operands));
             }
-            None if deleted => return None,
             None => self.inputs.push(local),
         }
-        Some(())
     }
 }
 
-/// One record, ready to be tried on samples.
+/// One claim, ready to be tried on samples.
 struct Trial<'t, 'a> {
     function: &'t Function<'a>,
     context: &'t Context<'a>,
-    record: &'t Record<'a>,
+    now: &'t Location<'a>,
     intent: Intent<'a>,
     slice: Slice<'a>,
     /// Stores that may run after a salvaged load, while the record holds.
     stores: Vec<&'t Instruction<'a>>,
-    has_every_store: bool,
+    /// Why passing every sample is not enough.
+    doubt: Option<Doubt>,
     bytecode: Bytecode,
 }
 
@@ -112,34 +151,43 @@ impl Target for Sample {
 }
 
 impl<'t, 'a> Trial<'t, 'a> {
-    fn new(
-        function: &'t Function<'a>,
-        context: &'t Context<'a>,
-        id: RecordId,
-        original: &Location<'a>,
-    ) -> Option<Self> {
-        let record = &function.records[id];
-        let intent = Intent::of(record, original, context)?;
+    fn new(claim: &Claim<'t, 'a>, function: &'t Function<'a>, context: &'t Context<'a>) -> Result<Self, Doubt> {
+        let Claim { record, place, variable, original, reading, now } = *claim;
+        let intent = Intent::of(record, original, (variable, reading), (function, &context.types))?;
+        let gone = gone_values(claim, function, context).ok_or(Doubt::TooComplex)?;
         let mut slice = Slice::default();
-        let operands = intent.location.operands.iter().chain(&record.location.operands);
-        operands.into_iter().try_for_each(|operand| slice.include(operand.value, function, context))?;
-        let loads = slice.steps.iter().filter(|step| step.1.operation == Operation::Load);
-        let (mut stores, mut has_every_store) = (Vec::new(), true);
-        for load in loads {
-            has_every_store &= find_stores_after(function, load.0, id, &mut stores);
+        for operand in intent.location.operands.iter().chain(&now.operands) {
+            slice.include(operand.value, &gone, function, context);
         }
-        let operands = stores.iter().flat_map(|store| &store.operands);
-        operands.into_iter().try_for_each(|operand| slice.include(operand.value, function, context))?;
-        Some(Self {
-            function,
-            context,
-            record,
-            intent,
-            slice,
-            stores,
-            has_every_store,
-            bytecode: encode(record, context)?,
-        })
+        let (mut stores, mut doubt) = (Vec::new(), intent.doubt);
+        for (load, ..) in slice.steps.iter().filter(|step| step.1.operation == Operation::Load) {
+            if !place.is_some_and(|place| find_stores_after(*load, place, (function, context), &mut stores)) {
+                doubt = Some(Doubt::Memory);
+            }
+        }
+        for operand in stores.iter().flat_map(|store| &store.operands) {
+            slice.include(operand.value, &gone, function, context);
+        }
+        let bytecode = encode(record, now, context).ok_or(Doubt::UnknownOperation)?;
+        Ok(Self { function, context, now, intent, slice, stores, doubt, bytecode })
+    }
+
+    /// Brings a sample into the range that the IR gives an input, if it gives one.
+    fn possible(&self, input: LocalId, value: u128, bits: u32) -> u128 {
+        let Some(definition) = self.function.definition(Value::Local(input)) else { return value };
+        if let Some([start, end]) = definition.range.and_then(|range| self.context.metadata.first_range(range)) {
+            let (start, length) = (start as u128, truncated(end.wrapping_sub(start) as u128, bits));
+            let offset = truncated(value.wrapping_sub(start), bits).checked_rem(length);
+            return offset.map_or(value, |offset| truncated(start.wrapping_add(offset), bits));
+        }
+        if let Kind::Phi = definition.kind {
+            let incoming: Option<Vec<_>> =
+                definition.operands.iter().map(|it| self.context.types.integer(it)).collect();
+            if let Some(constants) = incoming.filter(|constants| !constants.is_empty()) {
+                return truncated(constants[(value % constants.len() as u128) as usize] as u128, bits);
+            }
+        }
+        value
     }
 
     fn value(&self, operand: &Operand, values: &FxHashMap<LocalId, Computed>) -> Computed {
@@ -162,30 +210,29 @@ impl<'t, 'a> Trial<'t, 'a> {
                 None if number < SMALL_SAMPLES => truncated(u128::from(seed % 19).wrapping_sub(9), bits),
                 None => arithmetic::interesting(seed, bits),
             };
-            values.insert(input, Computed::defined(value));
+            values.insert(input, Computed::defined(self.possible(input, value, bits)));
         }
         let memory = Memory::default();
         for (result, computation, operands) in &self.slice.steps {
             let inputs: SmallVec<[_; 3]> = operands.iter().map(|operand| self.value(operand, &values)).collect();
             values.insert(*result, arithmetic::compute(computation, &inputs, &|at, bytes| memory.read(at, bytes)));
         }
-        let widest = if self.record.location.expression.computes() { types.address_bits() } else { WIDEST };
-        let operands = self.record.location.operands.iter();
+        let widest = if self.now.expression.computes() { types.address_bits() } else { WIDEST };
+        let operands = self.now.operands.iter();
         let registers =
             operands.map(|operand| (types.bits(operand.ty) <= widest).then(|| self.value(operand, &values).value));
         Sample { registers: registers.collect(), values, memory }
     }
 
-    fn run(&self, findings: &mut Findings) {
-        let (mut compared, mut unreadable) = (false, false);
+    fn run(&self) -> Verdict {
+        let (mut compared, mut verdict) = (false, Verdict::unless(self.doubt));
         for number in 0..SAMPLES {
             let mut sample = self.sample(number);
             let operands: Vec<_> =
                 self.intent.location.operands.iter().map(|operand| self.value(operand, &sample.values)).collect();
-            let intended = self.intent.evaluate(&operands, &|at, bytes| sample.memory.read(at, bytes));
-            if !intended.defined {
+            let Some(intended) = self.intent.evaluate(&operands, &|at, bytes| sample.memory.read(at, bytes)) else {
                 continue;
-            }
+            };
             // Each store is tried alone, since they may lie on different paths.
             for store in [None].into_iter().chain(self.stores.iter().map(Some)) {
                 if let Some(store) = store {
@@ -200,28 +247,25 @@ impl<'t, 'a> Trial<'t, 'a> {
                 let address_size = (self.context.types.address_bits() / 8) as u8;
                 let found = evaluate::locate(&self.bytecode.0, gimli::Encoding { address_size, ..ENCODING }, &sample);
                 let Ok(&[Piece { found, .. }]) = found.as_deref() else {
-                    unreadable = true;
+                    verdict = Verdict::Unreadable;
                     continue;
                 };
                 compared = true;
-
-                if let Some(disagreement) = self.intent.compare(intended.value, Fragment::WHOLE, found, &sample) {
-                    findings.checked += 1;
-                    findings.wrong.push(Counterexample {
-                        location: describe_location(self.context, self.function, &self.record.location),
-                        when: self.describe(&sample, store.copied()),
-                        expected: disagreement.expected,
-                        shown: disagreement.shown,
-                        ..Counterexample::about(self.record, self.function, self.context)
-                    });
-                    return;
+                match self.intent.compare(intended.value, Fragment::WHOLE, found, &sample) {
+                    None => {}
+                    Some(_) if intended.overflowed => verdict = verdict.or_worse(Verdict::Unchecked(Doubt::Overflow)),
+                    Some(disagreement) => {
+                        return Verdict::Wrong(Box::new(Counterexample {
+                            location: describe_location(self.context, self.function, self.now),
+                            when: self.describe(&sample, store.copied()),
+                            expected: disagreement.expected,
+                            shown: disagreement.shown,
+                        }));
+                    }
                 }
             }
         }
-        let passed = compared && self.has_every_store;
-        findings.checked += u64::from(passed);
-        findings.unchecked += u64::from(!passed && !unreadable);
-        findings.unreadable += u64::from(unreadable);
+        verdict.or_worse(Verdict::unless((!compared).then_some(Doubt::NotReached)))
     }
 
     fn describe(&self, sample: &Sample, store: Option<&Instruction>) -> String {
@@ -240,9 +284,9 @@ impl<'t, 'a> Trial<'t, 'a> {
 }
 
 /// The DWARF that llc writes for the record, with operand `n` in register `n`.
-fn encode(record: &Record, context: &Context) -> Option<Bytecode> {
-    let address = record.address_in(&record.location);
-    let location = address.as_ref().unwrap_or(&record.location);
+fn encode(record: &Record, location: &Location, context: &Context) -> Option<Bytecode> {
+    let address = record.address_in(location);
+    let location = address.as_ref().unwrap_or(location);
     let mut bytecode = Bytecode::default();
     if address.is_none() && location.explicit_body().len() == 1 && location.operands.len() == 1 {
         bytecode.register(0);
@@ -262,34 +306,51 @@ fn encode(record: &Record, context: &Context) -> Option<Bytecode> {
     Some(bytecode)
 }
 
+/// The pointer that an address is a constant offset from.
+fn base_of<'a>(address: Value<'a>, function: &Function<'a>) -> Value<'a> {
+    let step = |&address: &Value<'a>| {
+        let gep = function.definition(address).filter(|it| matches!(it.kind, Kind::Gep(_)))?;
+        gep.operands[1..].iter().all(|index| index.value.local().is_none()).then(|| gep.operands[0].value)
+    };
+    std::iter::successors(Some(address), step).take(MOST_STEPS).last().unwrap_or(address)
+}
+
 /// Adds the stores that can run after `load` and before `record` gives way to another for its variable.
-/// Returns whether the search reached its end.
+/// Returns whether trying them settles that nothing overwrites the value: samples cannot show that two unrelated
+/// pointers never meet, or what a call writes.
 fn find_stores_after<'f, 'a>(
-    function: &'f Function<'a>,
     load: LocalId,
     record: RecordId,
+    (function, context): (&'f Function<'a>, &Context),
     stores: &mut Vec<&'f Instruction<'a>>,
 ) -> bool {
     let Some(load) = function.locals[load].definition else { return true };
     let (block, variable) = (function.instructions[load].block, function.records[record].variable.node);
     let start = function.blocks[block].items.iter().position(|&item| item == Item::Instruction(load)).unwrap_or(0);
     let (mut visited, mut budget) = (FxHashSet::default(), STORE_SEARCH);
+    let (base, mut writers) = (base_of(function.instructions[load].operands[0].value, function), Vec::new());
+    let may_write = |instruction: &Instruction| match &instruction.kind {
+        Kind::Call(call) => !context.effects(call).never_writes,
+        kind => matches!(kind, Kind::Store { .. }) || matches!(instruction.opcode, "cmpxchg" | "atomicrmw" | "va_arg"),
+    };
     // A store on the way to the record counts only once the record is reached.
     let mut paths = vec![(block, start + 1, Some(Vec::new()))];
     'paths: while let Some((block, start, mut before_record)) = paths.pop() {
         for &item in &function.blocks[block].items[start..] {
-            let Some(left) = budget.checked_sub(1) else { return false };
-            budget = left;
+            if budget == 0 {
+                break 'paths;
+            }
             match item {
-                Item::Record(id) if id == record => stores.extend(before_record.take().into_iter().flatten()),
+                Item::Record(id) if id == record => writers.extend(before_record.take().into_iter().flatten()),
                 Item::Record(id) if before_record.is_none() && function.records[id].variable.node == variable => {
                     continue 'paths;
                 }
                 Item::Instruction(id) if id == load => continue 'paths,
                 Item::Instruction(id) => {
                     let instruction = &function.instructions[id];
-                    if matches!(instruction.kind, Kind::Store { .. }) && !instruction.deleted {
-                        before_record.as_mut().unwrap_or(stores).push(instruction);
+                    budget -= 1;
+                    if may_write(instruction) && !instruction.deleted {
+                        before_record.as_mut().unwrap_or(&mut writers).push(instruction);
                     }
                 }
                 Item::Record(_) => {}
@@ -298,5 +359,7 @@ fn find_stores_after<'f, 'a>(
         let unvisited = function.successors(block).filter(|&next| visited.insert((next, before_record.is_some())));
         paths.extend(unvisited.map(|next| (next, 0, before_record.clone())));
     }
-    true
+    let is_store = |writer: &&Instruction| matches!(writer.kind, Kind::Store { .. });
+    stores.extend(writers.iter().copied().filter(is_store));
+    budget > 0 && writers.iter().all(|writer| is_store(writer) && base_of(writer.operands[1].value, function) == base)
 }

@@ -119,7 +119,7 @@ pub enum Class {
 impl Class {
     pub fn of(ty: TypeId, types: &Types) -> Self {
         match types.get(ty) {
-            Type::Float(_) | Type::Vector(..) => Self::Vector,
+            Type::Float(_) | Type::Vector(..) | Type::Scalable(..) => Self::Vector,
             _ if types.bits(ty) > 64 => Self::IntegerPair,
             _ => Self::Integer,
         }

@@ -6,7 +6,8 @@
 use smallvec::SmallVec;
 
 use super::rewrite::{Describes, Rewrite};
-use super::{Miss, Rules, SalvageCounts, Stage, describes};
+use super::rules::Rules;
+use super::tally::{Miss, SalvageCounts, Stage};
 use crate::ir::{Context, Function, Instruction, InstructionId, Item, Kind, LocalId, Location, RecordId, Value};
 
 struct Deletion<'d, 'a> {
@@ -71,7 +72,7 @@ impl<'a> Deletion<'_, 'a> {
     fn has_no_effect(&self, instruction: &Instruction) -> bool {
         let last = instruction.operands.last().map(|operand| operand.value);
         match &instruction.kind {
-            Kind::Load { simple, .. } => *simple,
+            Kind::Load { ordered, .. } => !ordered,
             Kind::Store { .. } => false,
             Kind::Call(_) if is_lifetime_marker(instruction) => match last {
                 Some(object @ Value::Local(local)) => {
@@ -84,7 +85,10 @@ impl<'a> Deletion<'_, 'a> {
                 instruction.operands.len() == 2 && last == Some(Value::Constant("true"))
             }
             Kind::Call(call) => {
-                instruction.calls("llvm.stacksave") || self.context.effects(call).only_computes_a_result()
+                let effects = self.context.effects(call);
+                instruction.calls("llvm.stacksave")
+                    || effects.only_computes_a_result()
+                    || effects.only_allocates(call.callee)
             }
             Kind::Opaque => {
                 const PURE: &str = "fneg fadd fsub fmul fdiv frem fcmp fptrunc fpext fptoui fptosi uitofp sitofp \
@@ -121,7 +125,7 @@ impl<'a> Deletion<'_, 'a> {
             (instruction.opcode, Rewrite::new(self.function, instruction, self.context, self.rules));
         for user in users {
             let record = &mut self.function.records[user];
-            let describes = describes(record, &self.context.metadata);
+            let describes = Describes::of(record, &self.context.metadata);
             let address =
                 record.assignment.as_mut().map(|assignment| (&mut assignment.address, Describes::Address, false));
             for (location, describes, counts) in address.into_iter().chain([(&mut record.location, describes, true)]) {

@@ -13,8 +13,8 @@ use gimli::{
     DW_OP_shl, DW_OP_shr, DW_OP_shra, DW_OP_swap, DW_OP_xor, DwOp,
 };
 
-use super::Miss;
-use super::rules::Recipe;
+use super::recipe::Recipe;
+use super::tally::Miss;
 use crate::ir::{BinaryOp, Computation, Op, Operation, Predicate, Relation, low_bits};
 
 /// What the bits above a value have to be.

@@ -3,38 +3,48 @@
 //! A policy weaker than LLVM's would have lost those that need a rule it lacks, so they are killed.
 //! An exact policy would have written them differently, so they are written again.
 
+use super::exact;
 use super::fold::fold;
-use super::rules::{LIST, Recipe, Rule};
-use super::{Miss, Rules, SalvageCounts, Stage, exact};
-use crate::ir::{Context, Formula, Function, Location, Op, Operation, Record, Term, separate_steps};
+use super::recipe::Recipe;
+use super::rules::{LIST, Rule, Rules};
+use super::tally::{Miss, SalvageCounts, Stage};
+use crate::ir::{Context, Formula, Function, Location, Op, Operation, Term, Variable, separate_steps};
 
 pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tally: &mut SalvageCounts) {
-    for record in function.records.iter_mut().filter(|record| !record.deleted) {
-        let Location { expression, .. } = &record.location;
-        if record.location.is_killed() || !expression.is_implicit() || !expression.computes() {
+    for id in 0..function.records.len() {
+        let record = &function.records[id];
+        if record.deleted || !record.location.is_salvaged() {
             continue;
         }
-        let (rule, outcome) = judge(record, context, rules);
+        let (mut location, variable) = (record.location.clone(), Variable::of(record, &context.metadata));
+        let (rule, outcome) = hold_to_rules(&mut location, variable, (function, context), rules);
         tally.count(Stage::Input, rule, outcome);
         if outcome.is_err() {
-            record.location.kill();
-            record.changed = true;
+            location.kill();
         }
+        let record = &mut function.records[id];
+        record.changed |= !location.is_same_as(&record.location);
+        record.location = location;
     }
 }
 
-/// The outcome, and the rule to credit or blame.
-fn judge(record: &mut Record, context: &Context, rules: Rules) -> (&'static str, Result<(), Miss>) {
-    let formula = Formula::of(&record.location, record.bits(&context.metadata), &context.types);
+/// Whether a location that LLVM salvaged can stay, and the rule to credit or blame. An exact policy writes it again.
+pub fn hold_to_rules(
+    location: &mut Location,
+    variable: Variable,
+    (function, context): (&Function, &Context),
+    rules: Rules,
+) -> (&'static str, Result<(), Miss>) {
+    let formula = Formula::of(location, variable, function, &context.types);
     let mut needed = Vec::new();
     match &formula {
         Some(formula) => rules_needed(&formula.term, &mut needed),
         None => {
-            let steps = separate_steps(&record.location, &context.types);
+            let steps = separate_steps(location, &context.types);
             needed.extend(steps.iter().rev().filter_map(Rule::of).map(|rule| rule.name));
         }
     }
-    if record.location.operands.len() > 1 {
+    if location.operands.len() > 1 {
         needed.push(LIST);
     }
     if let Some(lacking) = needed.iter().find(|rule| !rules.set.has(rule)) {
@@ -43,16 +53,16 @@ fn judge(record: &mut Record, context: &Context, rules: Rules) -> (&'static str,
     let outermost = needed.first().copied().unwrap_or("other");
     if rules.exact {
         let rewritten = formula
-            .filter(|formula| formula.certain)
+            .filter(|formula| formula.ambiguity.is_none())
             .ok_or(Miss::Ambiguous)
-            .and_then(|formula| rewrite(record, &formula.term, context));
+            .and_then(|formula| rewrite(location, &formula.term, context));
         if rewritten.is_err() {
             return (outermost, rewritten);
         }
     }
-    let outcome = if rules.max_elements.is_some_and(|limit| record.location.expression.elements() > limit) {
+    let outcome = if rules.max_elements.is_some_and(|limit| location.expression.elements() > limit) {
         Err(Miss::TooLong)
-    } else if rules.max_operands.is_some_and(|limit| record.location.operands.len() > limit) {
+    } else if rules.max_operands.is_some_and(|limit| location.operands.len() > limit) {
         Err(Miss::TooManyOperands)
     } else {
         Ok(())
@@ -71,19 +81,17 @@ fn rules_needed(term: &Term, needed: &mut Vec<&'static str>) {
     }
 }
 
-fn rewrite(record: &mut Record, term: &Term, context: &Context) -> Result<(), Miss> {
+fn rewrite(location: &mut Location, term: &Term, context: &Context) -> Result<(), Miss> {
     let mut body = exact_ops(term, context.types.address_bits())?;
     if let Term::Apply(outermost, _) = term {
         body.extend(exact::finish(outermost));
     }
-    let old = &mut record.location.expression;
+    let old = &mut location.expression;
     if old.named_operands() == 0 && body.first() == Some(&Op::Arg(0)) {
         body.remove(0);
     }
-    let mut expression = old.with_body(body);
-    fold(&mut expression);
-    record.changed |= expression != *old;
-    *old = expression;
+    *old = old.with_body(body);
+    fold(old);
     Ok(())
 }
 

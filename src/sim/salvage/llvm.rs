@@ -3,8 +3,8 @@
 //! They treat every value as if it filled the stack: nothing wraps at a narrow width, a narrow
 //! negative number looks positive, and signed and unsigned comparisons share their opcodes.
 
-use super::Miss;
-use super::rules::Recipe;
+use super::recipe::Recipe;
+use super::tally::Miss;
 use crate::ir::{BinaryOp, Computation, Op, Operation};
 
 fn right_constant(computation: &Computation) -> Result<Option<i64>, Miss> {

@@ -56,6 +56,11 @@ pub fn promote_allocas<'a>(function: &mut Function<'a>, context: &Context<'a>) -
     promoted
 }
 
+/// Whether a function declares a variable in a promotable alloca.
+pub fn is_unoptimised(function: &Function, types: &Types) -> bool {
+    promotable_slots(function, types).iter().any(|slot| !slot.declares.is_empty())
+}
+
 fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
     let users = function.users();
     let mut declares: FxHashMap<LocalId, Vec<RecordId>> = FxHashMap::default();
@@ -76,7 +81,7 @@ fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
         for &id in &users[local] {
             let user = &function.instructions[id];
             match user.kind {
-                Kind::Load { ty, simple: true } => slot.add_access(id, ty)?,
+                Kind::Load { ty, simple: true, .. } => slot.add_access(id, ty)?,
                 Kind::Store { simple: true } if user.operands[0].value != Value::Local(local) => {
                     slot.add_access(id, user.operands[0].ty)?;
                 }
@@ -241,8 +246,7 @@ impl<'p, 'a> Promotion<'p, 'a> {
         };
         let location = Location::new(Operand::new(ty, value), declare.location.expression.with_body(body));
         let record = Record { kind: RecordKind::Value, location, span: None, changed: true, ..declare.clone() };
-        self.function.records.push(record);
-        Item::Record(self.function.records.len() - 1)
+        self.function.add_record(record)
     }
 
     /// In reachable code a load is replaced before any store uses it, so chains arise only elsewhere.

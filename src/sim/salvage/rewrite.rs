@@ -4,10 +4,14 @@
 
 use smallvec::SmallVec;
 
+use super::exact;
 use super::fold::fold;
-use super::rules::{LIST, Recipe, Rule};
-use super::{LLVM_MAX_ELEMENTS, LLVM_MAX_OPERANDS, Miss, Rules, exact};
-use crate::ir::{Computation, Context, Function, Instruction, LocalId, Location, Op, Operand, Value};
+use super::recipe::Recipe;
+use super::rules::{LIST, Rule, Rules};
+use super::tally::Miss;
+use crate::ir::{
+    Computation, Context, Function, Instruction, LocalId, Location, Metadata, Op, Operand, Record, RecordKind, Value,
+};
 
 /// What a location's expression leaves on the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,8 +22,15 @@ pub enum Describes {
     Address,
 }
 
+impl Describes {
+    pub fn of(record: &Record, metadata: &Metadata) -> Self {
+        if record.kind == RecordKind::Declare { Self::Address } else { Self::Value(record.bits(metadata)) }
+    }
+}
+
 /// How to compute one instruction's result from its operands. It serves every record that uses it.
 pub struct Rewrite<'a> {
+    pub rule: &'static str,
     result: LocalId,
     computation: Computation,
     first: Operand<'a>,
@@ -61,10 +72,25 @@ impl<'a> Rewrite<'a> {
         }
         let additional = named.iter().map(|&input| operands[input]).collect();
         let (first, first_can_be_address) = (operands[0], types.is_integer_or_pointer(operands[0].ty));
-        Ok(Self { result, computation, first, first_can_be_address, additional, recipe, rules, stack_bits })
+        Ok(Self {
+            rule: rule.name,
+            result,
+            computation,
+            first,
+            first_can_be_address,
+            additional,
+            recipe,
+            rules,
+            stack_bits,
+        })
     }
 
-    pub fn needs_list(&self) -> bool {
+    /// The operands that take the result's place.
+    pub fn operands(&self) -> impl Iterator<Item = Operand<'a>> {
+        [self.first].into_iter().chain(self.additional.iter().copied())
+    }
+
+    fn needs_list(&self) -> bool {
         !self.additional.is_empty()
     }
 
@@ -131,13 +157,11 @@ impl<'a> Rewrite<'a> {
             }
         }
         fold(&mut expression);
-        if expression.elements() > self.rules.max_elements.unwrap_or(LLVM_MAX_ELEMENTS) {
+        if expression.elements() > self.rules.most_elements() {
             Err(Miss::TooLong)
         } else if self.needs_list() && describes == Describes::Address {
             Err(Miss::DeclareNeedsList)
-        } else if self.needs_list()
-            && location.operands.len() + added.len() > self.rules.max_operands.unwrap_or(LLVM_MAX_OPERANDS)
-        {
+        } else if self.needs_list() && location.operands.len() + added.len() > self.rules.most_operands() {
             Err(Miss::TooManyOperands)
         } else {
             Ok(Location { operands: added, is_list: false, expression })

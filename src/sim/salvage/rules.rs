@@ -1,13 +1,54 @@
 //! The salvage rules. To add one, add a row to [`RULES`]. It joins `llvm-22` only if it has LLVM's recipe.
 
-use super::{Miss, exact, llvm};
-use crate::ir::{BinaryOp, Computation, Op, Operation};
-
-/// Operations that turn a computation's first input, on top of the stack, into its result.
-/// `Op::Arg(k)` stands for input `k`, which becomes a further operand of the record.
-pub type Recipe = Vec<Op>;
+use super::recipe::Recipe;
+use super::tally::Miss;
+use super::{exact, llvm};
+use crate::ir::{BinaryOp, Computation, Location, Operation};
 
 type WriteRecipe = fn(&Computation) -> Result<Recipe, Miss>;
+
+const LLVM_MAX_OPERANDS: usize = 16;
+const LLVM_MAX_ELEMENTS: usize = 128;
+
+/// The part of a policy that governs salvage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rules {
+    pub set: RuleSet,
+    /// Whether expressions are right at every width, or as LLVM writes them.
+    pub exact: bool,
+    /// Inclusive, and binding on the input's records too. `None` is LLVM's own limit, which binds only
+    /// salvage: other passes write larger records.
+    pub max_operands: Option<usize>,
+    /// Likewise.
+    pub max_elements: Option<usize>,
+    /// Rules of LLVM's whose work in the optimiser is thrown away, and done again by twins.
+    pub by_twins: RuleSet,
+}
+
+impl Rules {
+    pub fn llvm() -> Self {
+        Self { set: RuleSet::llvm(), ..Self::default() }
+    }
+
+    pub fn most_operands(self) -> usize {
+        self.max_operands.unwrap_or(LLVM_MAX_OPERANDS)
+    }
+
+    pub fn most_elements(self) -> usize {
+        self.max_elements.unwrap_or(LLVM_MAX_ELEMENTS)
+    }
+
+    /// Whether salvage may write a location this large.
+    pub fn allow(self, location: &Location) -> Result<(), Miss> {
+        if location.expression.elements() > self.most_elements() {
+            Err(Miss::TooLong)
+        } else if location.operands.len() > self.most_operands() {
+            Err(Miss::TooManyOperands)
+        } else {
+            Ok(())
+        }
+    }
+}
 
 pub struct Rule {
     pub name: &'static str,
@@ -154,6 +195,15 @@ impl RuleSet {
     pub fn has(self, name: &str) -> bool {
         let index = RULES.iter().position(|rule| rule.name == name).expect("the name of a rule");
         self.0 & (1 << index) != 0
+    }
+
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        RULES.iter().map(|rule| rule.name).filter(move |name| self.has(name))
+    }
+
+    /// The rules that just one of the two has.
+    pub fn differing_from(self, other: Self) -> Self {
+        Self(self.0 ^ other.0)
     }
 
     pub fn with(self, other: Self) -> Self {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::ir::Function;
 
 /// Why a record could not be salvaged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Miss {
     NoRule,
     TooWide,
@@ -38,6 +38,8 @@ impl Miss {
 pub enum Stage {
     /// The optimiser that made the input.
     Input,
+    /// The optimiser that `--opt` runs.
+    Pipeline,
     Coroutine,
     Deletion,
     Selection,
@@ -47,6 +49,7 @@ impl Stage {
     pub fn key(self) -> &'static str {
         match self {
             Self::Input => "input",
+            Self::Pipeline => "pipeline",
             Self::Coroutine => "coroutine",
             Self::Deletion => "deletion",
             Self::Selection => "selection",

@@ -1,17 +1,46 @@
-//! The two salvages that walk back through definitions without deleting them.
+//! The salvages that walk back through definitions without deleting them.
 
 use rustc_hash::FxHashMap;
 
 use super::fold::fold;
 use super::rewrite::{Describes, Rewrite};
-use super::{Miss, Rules, SalvageCounts, Stage};
-use crate::ir::{Context, Function, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
+use super::rules::Rules;
+use super::tally::{Miss, SalvageCounts, Stage};
+use crate::ir::{Context, Function, Instruction, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
 
 /// Unreachable code may define a value in terms of itself.
 const LONGEST_WALK: usize = 256;
 
-/// Rewrites a location until every operand is `available`, as instruction selection does for a record
-/// whose value was folded away. Each step is tallied. On a miss the location is killed.
+/// The value at which a walk ended, and why.
+pub struct Blocked {
+    pub local: LocalId,
+    pub miss: Miss,
+}
+
+/// Rewrites a location until every operand is `available`. `step` is told of each instruction that is walked through,
+/// and of its rule.
+pub fn walk_back<'a>(
+    location: &mut Location<'a>,
+    describes: Describes,
+    (function, context): (&Function<'a>, &Context),
+    rules: Rules,
+    available: impl Fn(LocalId) -> bool,
+    mut step: impl FnMut(&Instruction<'a>, &'static str),
+) -> Result<(), Blocked> {
+    let mut steps_left = LONGEST_WALK;
+    loop {
+        let Some(local) = location.locals().find(|&local| !available(local)) else { return Ok(()) };
+        let blocked = |miss| Blocked { local, miss };
+        steps_left = steps_left.checked_sub(1).ok_or(blocked(Miss::TooLong))?;
+        let instruction = function.definition(Value::Local(local)).ok_or(blocked(Miss::NoRule))?;
+        let rewrite = Rewrite::new(function, instruction, context, rules).map_err(blocked)?;
+        rewrite.apply(location, describes).map_err(blocked)?;
+        step(instruction, rewrite.rule);
+    }
+}
+
+/// Walks back as instruction selection does for a record whose value was folded away. Each step is tallied. On a
+/// miss the location is killed.
 pub fn walk_to_available<'a>(
     location: &mut Location<'a>,
     describes: Describes,
@@ -20,17 +49,13 @@ pub fn walk_to_available<'a>(
     available: impl Fn(LocalId) -> bool,
     tally: &mut SalvageCounts,
 ) {
-    for _ in 0..LONGEST_WALK {
-        let Some(missing) = location.locals().find(|&local| !available(local)) else { return };
-        let Some(instruction) = function.definition(Value::Local(missing)) else { break };
-        let outcome =
-            Rewrite::new(function, instruction, context, rules).and_then(|step| step.apply(location, describes));
-        tally.count(Stage::Selection, instruction.opcode, outcome);
-        if outcome.is_err() {
-            break;
+    let count = |instruction: &Instruction, _| tally.count(Stage::Selection, instruction.opcode, Ok(()));
+    if let Err(Blocked { local, miss }) = walk_back(location, describes, (function, context), rules, available, count) {
+        if let Some(instruction) = function.definition(Value::Local(local)) {
+            tally.count(Stage::Selection, instruction.opcode, Err(miss));
         }
+        location.kill();
     }
-    location.kill();
 }
 
 /// Makes each declare whose storage leads back to the coroutine's frame describe it from the frame

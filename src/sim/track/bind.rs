@@ -111,7 +111,7 @@ pub fn salvage_folded_values<'a>(
         };
         let mut location = record.location.clone();
         if location.locals().all(|local| code.order.is_defined_at(local, point, function)) {
-            let describes = salvage::describes(record, &context.metadata);
+            let describes = salvage::Describes::of(record, &context.metadata);
             salvage::walk_to_available(&mut location, describes, (function, context), rules, is_available, tally);
         } else {
             location.kill();

@@ -3,14 +3,17 @@
 //! When its location is overwritten it moves to another that holds the same value, or else to an entry
 //! value if it is a parameter that still has the value it came with.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::bind::{Binding, Bindings, KeyId, Source};
 use super::history::{History, Spot};
-use super::machine_values::{MachineValues, Origin, Value};
+use super::machine_values::{Locations, MachineValues, Origin, Value};
 use super::variable_values::{LastAssignments, Term, region};
 use crate::sim::machine::target::{CALLEE_SAVED, Place, RSP};
-use crate::sim::machine::{Action, Code, Scopes, VirtualId};
+use crate::sim::machine::{Action, Code, Scopes, Step, VirtualId};
 use crate::sim::policy::Lowering;
 
 struct Tracker<'t, 'a> {
@@ -119,7 +122,7 @@ impl Tracker<'_, '_> {
     }
 
     fn walk(&self, block: usize, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut History) {
-        let (addresses, mut table) = (self.code.addresses_of(block), self.machine.live_in[block].clone());
+        let (addresses, mut table) = (self.code.addresses_of(block), Table::new(self.machine.live_in[block].clone()));
         for (key, binding) in &live_in {
             history.set(*key, addresses.start, self.locate(*key, binding, &table, None));
         }
@@ -137,7 +140,7 @@ impl Tracker<'_, '_> {
                 }
                 continue;
             }
-            self.machine.locations.apply(&mut table, index, step);
+            table.apply(&self.machine.locations, index, step);
             for place in step.changed() {
                 for key in history.users(place) {
                     history.set(key, step.end(), self.locate(key, &wanted[&key], &table, history.get(key)));
@@ -152,7 +155,7 @@ impl Tracker<'_, '_> {
         &self,
         key: KeyId,
         wanted: &Binding<Term>,
-        table: &[Value],
+        table: &Table,
         now: Option<&Binding<Spot>>,
     ) -> Option<Binding<Spot>> {
         let (locations, mut now) =
@@ -160,14 +163,14 @@ impl Tracker<'_, '_> {
         wanted.try_map(|term| match (*term, now.next()) {
             (Term::Constant(constant), _) => Some(Spot::Constant(constant)),
             (Term::Machine(value), Some(spot @ Spot::In(place, width)))
-                if locations.find(place, width).is_some_and(|location| table[location] == value) =>
+                if locations.find(place, width).is_some_and(|location| table.values[location] == value) =>
             {
                 Some(spot)
             }
             (Term::Machine(value), _) => {
-                let holders = table.iter().zip(&locations.all).filter(|(held, _)| **held == value);
-                let best = holders.min_by_key(|(_, (place, _))| exposure(*place));
-                best.map(|(_, &(place, width))| Spot::In(place, width))
+                let best = table.holders(value).min_by_key(|&location| (exposure(locations.all[location].0), location));
+                best.map(|location| locations.all[location])
+                    .map(|(place, width)| Spot::In(place, width))
                     .or_else(|| self.entry_value(key, wanted.form, value))
             }
         })
@@ -175,10 +178,49 @@ impl Tracker<'_, '_> {
 
     fn entry_value(&self, key: KeyId, form: usize, value: Value) -> Option<Spot> {
         let Origin::Step(step) = value.origin else { return None };
-        let register = self.machine.locations.all[value.location as usize].0.register()?;
+        // An entry value is computed on the expression stack, which holds 64 bits.
+        let (Place::Register(register), ..=64) = self.machine.locations.all[value.location as usize] else {
+            return None;
+        };
         let came_with_it = matches!(self.code.steps[step as usize].action, Action::Enter);
         (self.entry_values && came_with_it && self.bindings.allows_entry_value(key, form))
             .then_some(Spot::EntryValue(register))
+    }
+}
+
+/// The value in each location, and the way back, so that finding a value takes no longer in a large frame.
+struct Table {
+    values: Vec<Value>,
+    /// For each value, the locations other than its first that have held it in this block.
+    copies: FxHashMap<Value, SmallVec<[usize; 2]>>,
+}
+
+impl Table {
+    fn new(values: Vec<Value>) -> Self {
+        let mut table = Self { values, copies: FxHashMap::default() };
+        table.note_copies(0..table.values.len());
+        table
+    }
+
+    fn note_copies(&mut self, locations: Range<usize>) {
+        for location in locations.filter(|&location| self.values[location].location as usize != location) {
+            let copies = self.copies.entry(self.values[location]).or_default();
+            if !copies.contains(&location) {
+                copies.push(location);
+            }
+        }
+    }
+
+    fn apply(&mut self, locations: &Locations, index: usize, step: &Step) {
+        locations.apply(&mut self.values, index, step);
+        if let Action::Copy { to, .. } = step.action {
+            self.note_copies(locations.of(to));
+        }
+    }
+
+    fn holders(&self, value: Value) -> impl Iterator<Item = usize> {
+        let copies = self.copies.get(&value).into_iter().flatten().copied();
+        copies.chain([value.location as usize]).filter(move |&location| self.values[location] == value)
     }
 }
 

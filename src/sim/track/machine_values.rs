@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::join::join;
 use crate::ir::BlockId;
 use crate::sim::machine::target::{Place, RSP, Register};
 use crate::sim::machine::{Action, Code, Step};
@@ -129,18 +130,14 @@ impl MachineValues {
         values
     }
 
-    /// Removes each PHI whose predecessors agree, not counting those that bring it back round a loop.
-    /// A PHI that is gone stays gone, so this settles. Returns whether anything changed.
+    /// Returns whether anything changed.
     fn join(&mut self, block: BlockId, predecessors: &[BlockId]) -> bool {
         let mut changed = false;
         for (location, value) in self.live_in[block].iter_mut().enumerate() {
-            // The first in reverse postorder is never a back edge.
-            let (first, phi) = (self.live_out[predecessors[0]][location], Value::phi(block, location));
-            let agrees = |&other: &BlockId| [first, phi].contains(&self.live_out[other][location]);
-            if *value != first && (*value != phi || predecessors[1..].iter().all(agrees)) {
-                *value = first;
-                changed = true;
-            }
+            let brought_by = |&from: &BlockId| self.live_out[from][location];
+            let (first, others) = (brought_by(&predecessors[0]), predecessors[1..].iter().map(brought_by));
+            let joined = join(*value, Value::phi(block, location), first, others);
+            changed |= std::mem::replace(value, joined) != joined;
         }
         changed
     }

@@ -7,6 +7,7 @@
 mod bind;
 mod history;
 mod instr_ref;
+mod join;
 mod lists;
 mod machine_values;
 mod storage;

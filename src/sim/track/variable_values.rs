@@ -13,6 +13,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, KeyId};
+use super::join::join;
 use super::machine_values::{MachineValues, Value};
 use crate::flow::Cfg;
 use crate::ir::BlockId;
@@ -169,14 +170,10 @@ impl<'f> Flow<'f> {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for (offset, place) in self.stretch.clone().enumerate() {
-                let predecessors = &self.region.predecessors[place];
-                let (first, phi) =
-                    (predecessors.first().map_or(Symbol::Nothing, |&from| self.live_out(from)), Symbol::Phi(place));
-                let agrees = |&from: &usize| [first, phi].contains(&self.live_out(from));
-                if self.live_in[offset] != first && (self.live_in[offset] != phi || predecessors.iter().all(agrees)) {
-                    self.live_in[offset] = first;
-                    changed = true;
-                }
+                let mut brought = self.region.predecessors[place].iter().map(|&from| self.live_out(from));
+                let first = brought.next().unwrap_or(Symbol::Nothing);
+                let joined = join(self.live_in[offset], Symbol::Phi(place), first, brought);
+                changed |= std::mem::replace(&mut self.live_in[offset], joined) != joined;
             }
         }
     }

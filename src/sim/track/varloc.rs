@@ -142,7 +142,8 @@ impl Walker<'_, '_> {
 
     /// The register that a key arrived in, if this binding makes it that parameter.
     fn arrival(&self, key: KeyId, binding: &Binding<Source>) -> Option<Register> {
-        let [Source::Virtual(id, _)] = binding.operands[..] else { return None };
+        // An entry value is computed on the expression stack, which holds 64 bits.
+        let [Source::Virtual(id, ..=64)] = binding.operands[..] else { return None };
         let parameter = self.code.steps[0].definitions.iter().find(|parameter| parameter.0 == id)?;
         parameter.1.register().filter(|_| self.entry_values && self.bindings.allows_entry_value(key, binding.form))
     }

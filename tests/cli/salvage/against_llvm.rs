@@ -130,3 +130,48 @@ fn each_clang_reads_back_what_we_make_of_its_ir() {
         assert_eq!(printed, "1156 3 18446744073709551613\n");
     }
 }
+
+#[test]
+#[ignore = "needs opt"]
+fn rarer_instructions_match_opt() {
+    let dead = [
+        ("<vscale x 2 x i64>", "bitcast <vscale x 4 x i32> %s to <vscale x 2 x i64>"),
+        ("ptr", "getelementptr <vscale x 4 x i32>, ptr %p, i64 1"),
+        ("ptr", "getelementptr <vscale x 4 x i32>, ptr %p, i64 0, i64 1"),
+        ("ptr", "getelementptr <4 x i24>, ptr %p, i64 1, i64 2"),
+        ("ptr", "call ptr @malloc(i64 %a)"),
+        ("ptr", "call ptr @_Znwm(i64 %a) builtin"),
+        ("i64", "load atomic i64, ptr %p unordered, align 8"),
+        ("i64", "load atomic i64, ptr %p acquire, align 8"),
+        ("i64", "call i64 @pure(i64 %a) [ \"unknown\"(i64 %a) ]"),
+        ("i64", "call i64 @pure(i64 %a) [ \"deopt\"(i64 %a) ]"),
+        ("i64", "add i64 %a, u0x10"),
+        ("i64", "xor i64 %a, s0xF0"),
+        ("i64", "add /* on */ i64 %a, 3 /* two\nlines */"),
+    ];
+    let body = dead.iter().zip(0..).map(|((ty, instruction), n)| {
+        format!("%v{n} = {instruction}\n#dbg_value({ty} %v{n}, !10, !DIExpression(), !9)\n")
+    });
+    let declarations = r#"declare ptr @malloc(i64) nounwind willreturn allockind("alloc,uninitialized") "alloc-family"="malloc"
+        declare ptr @_Znwm(i64) nobuiltin
+        declare i64 @pure(i64) nounwind willreturn memory(none)
+    "#;
+    let folder = Folder::new();
+    folder.write("in.ll", module("@f(i64 %a, ptr %p, <vscale x 4 x i32> %s)", &String::from_iter(body)) + declarations);
+    assert!(same_as_dce(&folder) >= 5);
+}
+
+#[test]
+#[ignore = "needs clang-14 and llvm-as-14"]
+fn a_number_can_name_both_a_type_and_a_value() {
+    let folder = Folder::new();
+    folder.write(
+        "a.m",
+        "@class A, B, C, D, E, F, G;
+         A *a; B *b; C *c; D *d; E *e; F *f; G *g;
+         double mix(double x, double y) { double s = x + y; double t = x * y; return s / t; }",
+    );
+    folder.sh("clang-14 -O2 -g -S -emit-llvm a.m && grep -q '^%4 = type' a.ll");
+    assert_eq!(folder.json("salvage a.ll -o out.ll")["deleted_instructions"], 0);
+    folder.sh("llvm-as-14 out.ll");
+}

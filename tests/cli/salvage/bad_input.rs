@@ -66,11 +66,13 @@ fn other_kinds_of_file_get_the_command_that_makes_the_right_one() {
 }
 
 #[test]
-fn crlf_and_a_byte_order_mark_change_nothing() {
-    let folder = folder_with("  %v = add i64 %a, 4\n  #dbg_value(i64 %v, !10, !DIExpression(), !9)");
-    folder.write("windows.ll", format!("\u{feff}{}", folder.read("in.ll").replace('\n', "\r\n")));
-    assert_eq!(folder.json("salvage windows.ll -o b.ll"), folder.json("salvage in.ll -o a.ll"));
-    assert_eq!(folder.read("a.ll"), folder.read("b.ll"));
+fn line_ends_and_a_byte_order_mark_change_nothing() {
+    let folder = folder_with("  %v = add i64 %a, 4 ; dead\n  #dbg_value(i64 %v, !10, !DIExpression(), !9)");
+    for line_end in ["\r\n", "\r"] {
+        folder.write("other.ll", format!("\u{feff}{}", folder.read("in.ll").replace('\n', line_end)));
+        assert_eq!(folder.json("salvage other.ll -o b.ll"), folder.json("salvage in.ll -o a.ll"));
+        assert_eq!(folder.read("a.ll"), folder.read("b.ll"));
+    }
 }
 
 #[test]

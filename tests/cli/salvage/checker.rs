@@ -31,7 +31,9 @@ fn what_was_not_checked_is_counted() {
         let calls = "call void (...) @use()\n".repeat(calls);
         format!("%v = load i64, ptr %p\n#dbg_value(i64 %v, !10, !DIExpression(), !9)\n{calls}")
     };
-    assert_eq!(counts(&load_and(200)), [1, 0]);
+    assert_eq!(counts(&load_and(0)), [1, 0]);
+    // A call may write anywhere.
+    assert_eq!(counts(&load_and(1)), [0, 1]);
     assert_eq!(counts(&(load_and(300) + "store i64 77, ptr %p")), [0, 1]);
     let sums: String = (0..500).map(|n| format!("%v{} = add i64 %v{n}, 1\n", n + 1)).collect();
     assert_eq!(counts(&format!("%v0 = add i64 %a, 1\n{sums}#dbg_value(i64 %v500, !10, !DIExpression(), !9)")), [0, 1]);
@@ -118,5 +120,87 @@ fn the_checker_and_gdb_agree_on_the_known_wrong_values() {
     folder.run("salvage optimised.ll --policy exact --check -o repaired.ll").exits(0);
     let mut repaired = right;
     repaired[3..5].fill("<optimized out>");
+    // The last is a sign extension into a signed variable, which may be only LLVM's guess.
+    repaired[8] = "<optimized out>";
     assert_eq!(printed("repaired"), repaired);
+}
+
+/// A folder whose `a.ll` is this C at `-O2`.
+fn optimised(source: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write("a.c", source);
+    folder.sh("clang -O2 -g -S -emit-llvm a.c");
+    folder
+}
+
+/// For a `raw` of 64, `back` is 0 and gdb shows 64: the shift left overflowed, which its expression does not tell.
+#[test]
+#[ignore = "needs clang-22"]
+fn a_record_that_rests_on_an_assumption_does_not_pass() {
+    let folder = optimised(
+        "volatile int out;
+         int narrow(signed char raw) {
+           signed char up = (signed char)((unsigned char)raw << 4);
+           signed char back = up >> 4;
+           out = 1;
+           return back != raw;
+         }",
+    );
+    for command in ["salvage", "simulate"] {
+        let check = &folder.run(&format!("{command} a.ll --check --format json")).json()["check"];
+        let mut doubted =
+            ["counterexamples", "unchecked_records"].into_iter().flat_map(|it| check[it].as_array().unwrap());
+        assert!(doubted.any(|record| record["variable"] == "back"), "{check}");
+    }
+}
+
+/// LLVM narrows `flag` to one bit, and guesses from its signed type that the bit was sign-extended.
+#[test]
+#[ignore = "needs clang-22, llc and gdb"]
+fn exact_does_not_keep_a_guessed_extension() {
+    let folder = optimised(
+        r#"#include <stdio.h>
+        __attribute__((noinline)) void odd(void) { puts("odd"); }
+        __attribute__((noinline)) void each(void) { puts("each"); }
+        __attribute__((noinline)) int next(int i) { volatile int k = i; return k & 1; }
+        __attribute__((noinline)) void run(int n) {
+          int flag = 0;
+          for (int i = 0; i < n; i++) {
+            if (flag) odd();
+            each();
+            flag = (next(i) == 1);
+          }
+        }
+        int main(int count, char **words) { run(count + 3); }"#,
+    );
+    let check = &folder.run("salvage a.ll --check -o llvm.ll --format json").json()["check"];
+    assert_eq!(check["unchecked_records"][0]["reason"], "guessed_extension");
+    folder.run("salvage a.ll --policy exact -o exact.ll").exits(0);
+    let shows_only_flags = |name: &str| {
+        let session = folder.sh(&format!(
+            "llc -O2 -filetype=obj -relocation-model=pic {name}.ll && gcc {name}.o -o {name}
+             gdb -nx -batch -ex 'break run' -ex run {} ./{name}",
+            "-ex 'print flag' -ex nexti ".repeat(45)
+        ));
+        let shown = Vec::from_iter(session.lines().filter(|line| line.starts_with('$')));
+        assert_eq!(shown.len(), 45);
+        shown.iter().all(|line| ["= 0", "= 1", "= <optimized out>"].iter().any(|value| line.ends_with(value)))
+    };
+    assert_eq!(["llvm", "exact"].map(shows_only_flags), [false, true]);
+}
+
+#[test]
+fn a_counterexample_is_a_value_that_the_variable_can_hold() {
+    let check = |attachment: &str| {
+        let folder = folder_with(&format!(
+            "%flag = load i32, ptr %p{attachment}
+             call void (...) @use(i32 %flag)
+             %v = ashr i32 %flag, 1
+             #dbg_value(i32 %v, !11, !DIExpression(), !9)"
+        ));
+        folder.write("in.ll", folder.read("in.ll") + "!20 = !{i32 0, i32 2}\n");
+        folder.run("salvage in.ll --check")
+    };
+    check("").exits(1);
+    check(", !range !20").exits(0);
 }

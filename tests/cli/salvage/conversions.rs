@@ -6,13 +6,13 @@ use crate::support::Folder;
 /// A variable's name and type, its operand, and its expression, in which `u1` and `s8` are conversions.
 const RECORDS: [(&str, &str, &str, &str); 10] = [
     ("constant", "!20", "i1 true", "u1 u8"),
-    ("constant_sext", "!6", "i1 true", "s1 s32"),
+    ("constant_sext", "!21", "i1 true", "s1 s32"),
     ("constant_zext", "!5", "i32 -2", "u32 u64"),
     ("listed_true", "!20", "!DIArgList(i1 false, i1 true)", "DW_OP_LLVM_arg 0 DW_OP_LLVM_arg 1 DW_OP_xor"),
-    ("inverted", "!20", "i1 %f", "DW_OP_not u1 u8"),
-    ("bit_sext", "!6", "i1 %f", "s1 s32"),
+    ("inverted", "!22", "i1 %f", "DW_OP_not u1 u8"),
+    ("bit_sext", "!21", "i1 %f", "s1 s32"),
     ("low_bit", "!6", "i32 %n", "u32 u1 u1 u32"),
-    ("low_byte_sext", "!6", "i32 %n", "u32 u8 s8 s32"),
+    ("low_byte_sext", "!21", "i32 %n", "u32 u8 s8 s32"),
     ("truncated", "!20", "i32 %n", "u32 u1"),
     ("int_sext", "!5", "i32 %n", "s32 s64"),
 ];
@@ -41,6 +41,9 @@ fn program(version: Option<u32>) -> Folder {
     body +=
         "call void (...) @use(i1 zeroext %f, i32 %n), !dbg !9\ncall void (...) @use(i1 zeroext %f, i32 %n), !dbg !9";
     rest += "!20 = !DIBasicType(name: \"byte\", size: 8, encoding: DW_ATE_unsigned)\n";
+    // LLVM guesses no extension for a variable whose type is a typedef, so the checker can trust those that it has.
+    rest += "!21 = !DIDerivedType(tag: DW_TAG_typedef, name: \"int32_t\", baseType: !6)\n";
+    rest += "!22 = !DIDerivedType(tag: DW_TAG_typedef, name: \"uint8_t\", baseType: !20)\n";
     let mut text = module("@f(i1 zeroext %f, i32 %n)", &body) + &rest;
     if let Some(version) = version {
         text = text.replace("!{!3}", &format!("!{{!3, !8}}\n!8 = !{{i32 7, !\"Dwarf Version\", i32 {version}}}"));

@@ -167,3 +167,12 @@ fn what_cannot_be_done_is_refused_by_name() {
     let backwards = folder_with("call void (...) @use(i64 %late)\n%late = add i64 %a, 1");
     backwards.run("simulate in.ll").refused(&["in.ll", "@f", "%late is used before it is defined"]);
 }
+
+#[test]
+fn the_model_says_how_poorly_it_judges_trackers() {
+    let caveats = |policies| simulate("spill", policies)["simulation"]["caveats"].to_string();
+    let said = caveats("--before tracker=varloc");
+    let command = "dbgstats simulate in.ll --before tracker=varloc --format json --backend llc";
+    assert!(said.contains("0.4 on bzip2") && said.contains(command), "{said}");
+    assert_eq!(caveats("--before entry-values=off"), "[]");
+}

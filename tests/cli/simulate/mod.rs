@@ -3,6 +3,7 @@
 mod costs;
 mod examples;
 mod large;
+mod pipeline;
 mod programs;
 mod random;
 

@@ -89,7 +89,7 @@ fn the_model_follows_llc() {
 
 #[test]
 #[ignore = "needs clang-22 and llc"]
-fn llc_is_told_the_tracker_where_it_would_choose_another() {
+fn llc_is_told_a_tracker_only_by_the_policy_that_names_one() {
     let folder = Folder::new();
     folder.write("in.c", "int g(int); int f(int a, int b) { int s = 0; while (a--) s += g(s + b); return s; }");
     folder.sh("clang --target=aarch64-linux-gnu -g -O2 -S -emit-llvm in.c");
@@ -100,8 +100,24 @@ fn llc_is_told_the_tracker_where_it_would_choose_another() {
     };
     let (default, instr_ref) = (from_llc(""), from_llc("-experimental-debug-variable-locations=true"));
     assert_ne!(default, instr_ref);
-    for (before, expected) in [("llvm-22", [&default; 2]), ("tracker=varloc", [&default, &instr_ref])] {
-        folder.json(&format!("simulate in.ll --before {before} --llc llc-22 --keep kept"));
-        assert_eq!([&locations("kept/before.o"), &locations("kept/after.o")], expected);
+    // A policy means the same whatever the other side says.
+    for (policies, expected) in [
+        ("--before llvm-22 --after llvm-22", [&default; 2]),
+        ("--before llvm-22 --after tracker=varloc", [&default; 2]),
+        ("--before llvm-22 --after tracker=instr-ref", [&default, &instr_ref]),
+        ("--before tracker=instr-ref --after llvm-22", [&instr_ref, &default]),
+    ] {
+        folder.json(&format!("simulate in.ll {policies} --llc llc-22 --keep kept"));
+        assert_eq!([&locations("kept/before.o"), &locations("kept/after.o")], expected, "{policies}");
     }
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn a_long_double_parameter_gets_no_wrong_value() {
+    let folder = Folder::new();
+    folder.write("in.c", "void g(void); long double f(long double a, long double b) { g(); return b; }");
+    folder.sh("clang -g -O2 -S -emit-llvm in.c");
+    let check = &folder.json("simulate in.ll --check --before exact,tracker=varloc --after exact")["check"];
+    assert_eq!((&check["checked"], &check["wrong"]), (&json!(4), &json!(0)));
 }

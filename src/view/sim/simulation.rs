@@ -2,16 +2,20 @@
 
 use serde_json::{Map, Value, json};
 
+use super::{caveats, kills};
 use crate::model::Filter;
+use crate::report::text::counted;
 use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
 use crate::sim::salvage::Stage;
-use crate::sim::simulate::{SIDES, Side};
+use crate::sim::{SIDES, Side, Simulation};
 
 pub struct SimulationReport<'r> {
-    pub sides: &'r [Side; 2],
+    pub simulation: &'r Simulation,
     pub diff: &'r dyn Report,
     /// What the diff was narrowed by.
     pub filter: &'r Filter,
+    /// The user's command, with llc as the back end.
+    pub command_with_llc: &'r str,
 }
 
 /// A figure's JSON name, its label, and its value if the back end has one.
@@ -81,6 +85,34 @@ impl Extent {
 }
 
 impl SimulationReport<'_> {
+    fn sides(&self) -> &[Side; 2] {
+        &self.simulation.sides
+    }
+
+    pub fn caveats(&self) -> Vec<String> {
+        caveats::of_simulation(self.simulation, self.command_with_llc)
+    }
+
+    fn method(&self) -> Vec<Line> {
+        let backend = match &self.simulation.llc {
+            None => {
+                Line::new("These figures come from a model of the x86-64 back end. For real ones, use --backend llc.")
+            }
+            Some(_) => Line::new("These figures come from llc."),
+        };
+        let sizes = self
+            .extent("line_table_bytes")
+            .map(|extent| format!(" Code bytes, debug bytes and sections are those of the {}.", extent.words()));
+        let pipeline = self.simulation.pipeline.as_ref().map(|facts| {
+            Line::default().name(facts.opts.join(", ")).text(" ran ").name(facts.passes.join(", ")).text(format!(
+                " in {}, and the code is the same on both sides. A new rule misses an instruction that one stage \
+                 both makes and deletes, so its gain can be understated.",
+                counted(facts.stages as u64, "stage")
+            ))
+        });
+        [backend.text(sizes.unwrap_or_default())].into_iter().chain(pipeline).collect()
+    }
+
     /// For a side's JSON field. `None` if it covers just what was asked for.
     fn extent(&self, field: &str) -> Option<Extent> {
         let by_name = !self.filter.functions.is_empty();
@@ -88,7 +120,7 @@ impl SimulationReport<'_> {
         let extent = match field {
             "policy" | "variables_with_location" | "covered_bytes" | "scope_bytes" => None,
             _ if !by_name => Some(Extent::WholeFiles),
-            "location_list_bytes" | "line_table_bytes" if self.sides[0].model.is_none() => Some(Extent::WholeFiles),
+            "location_list_bytes" | "line_table_bytes" if self.sides()[0].model.is_none() => Some(Extent::WholeFiles),
             "location_list_bytes" | "call_savings_bytes" | "assignable_bytes" => {
                 by_path.then_some(Extent::NamedFunctions)
             }
@@ -103,7 +135,7 @@ impl SimulationReport<'_> {
 
     fn figures_table(&self) -> Table {
         let mut table = Table::new(["", "before", "after", "change", ""]).titled("Costs and other effects");
-        let [before, after] = self.sides.each_ref().map(Side::figures);
+        let [before, after] = self.sides().each_ref().map(Side::figures);
         for ((field, label, before), (.., after)) in before.into_iter().zip(after) {
             if let Some((before, after)) = before.zip(after) {
                 table.row([
@@ -121,7 +153,7 @@ impl SimulationReport<'_> {
     fn salvage_table(&self, limit: RowLimit) -> Table {
         let mut table = Table::new(["stage", "opcode", "salvaged before", "after", "missed before", "after"])
             .titled(self.labelled("Salvage", "opcodes"));
-        let tallies = self.sides.each_ref().map(|side| &side.tally);
+        let tallies = self.sides().each_ref().map(|side| &side.tally);
         let mut keys: Vec<_> = tallies.iter().flat_map(|tally| tally.outcomes.keys()).collect();
         keys.sort_unstable();
         keys.dedup();
@@ -152,20 +184,17 @@ impl SimulationReport<'_> {
 
     /// Adds the simulator's own findings to the diff's.
     fn extend(&self, mut document: Document, limit: RowLimit) -> Document {
-        let backend = match self.sides[0].model {
-            Some(_) => "These figures come from a model of the x86-64 back end. For real ones, use --backend llc.",
-            None => "These figures come from llc.",
-        };
         let after_headline = document.blocks.len().min(1);
-        let sizes = self
-            .extent("line_table_bytes")
-            .map(|extent| format!(" Code bytes, debug bytes and sections are those of the {}.", extent.words()));
-        document.blocks.insert(after_headline, Line::new(backend.to_owned() + &sizes.unwrap_or_default()).into());
+        let caveats = self.caveats().into_iter().map(Line::new);
+        document.blocks.splice(after_headline..after_headline, caveats.chain(self.method()).map(Block::from));
         document.push(self.figures_table());
-        if self.sides.iter().any(|side| !side.tally.outcomes.is_empty()) {
+        if self.sides().iter().any(|side| !side.tally.outcomes.is_empty()) {
             document.push(self.salvage_table(limit));
         }
-        for side in self.sides {
+        if let Some(facts) = &self.simulation.pipeline {
+            kills::describe(&facts.kills, self.sides()[1].policy.to_string(), limit, &mut document);
+        }
+        for side in self.sides() {
             let title = Line::new("Check of ").name(side.policy.to_string()).text(self.labelled("", "check"));
             side.findings.iter().for_each(|findings| findings.describe(title.clone(), limit, &mut document));
         }
@@ -192,21 +221,30 @@ impl Report for SimulationReport<'_> {
     }
 
     fn fields(&self) -> Fields {
-        let model = self.sides[0].model;
+        let model = self.sides()[0].model;
         let mut simulation: Map<_, _> =
-            SIDES.iter().zip(self.sides).map(|(name, side)| (name.to_string(), side.json())).collect();
+            SIDES.iter().zip(self.sides()).map(|(name, side)| (name.to_string(), side.json())).collect();
         if !self.filter.is_empty() {
             let fields = simulation[SIDES[0]].as_object().into_iter().flat_map(Map::keys);
             let wider: Value = fields.filter_map(|field| Some((field, json!(self.extent(field)?)))).collect();
             simulation.insert("not_narrowed".into(), wider);
         }
         simulation.extend(model.map(|model| ("functions".into(), json!(model.functions))));
+        simulation.insert("caveats".into(), json!(self.caveats()));
+        simulation.extend(self.simulation.llc.as_ref().map(|llc| ("llc".into(), json!(llc.to_string_lossy()))));
+        if let Some(facts) = &self.simulation.pipeline {
+            let pipeline = json!({
+                "opt": facts.opts, "passes": facts.passes, "stages": facts.stages,
+                "changed_by_stages": facts.changed_by_stages,
+            });
+            simulation.extend([("pipeline".into(), pipeline), ("kills".into(), kills::json(&facts.kills))]);
+        }
         let mut fields = self.diff.fields();
         fields.extend([
             ("backend", json!(if model.is_some() { "model" } else { "llc" })),
             ("simulation", simulation.into()),
         ]);
-        let mut checks = self.sides.iter().filter_map(|side| side.findings.clone());
+        let mut checks = self.sides().iter().filter_map(|side| side.findings.clone());
         if let Some(mut both) = checks.next() {
             checks.for_each(|findings| both.add(findings));
             fields.push(("check", both.json()));

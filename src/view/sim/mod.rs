@@ -1,7 +1,9 @@
 //! What `salvage` and `simulate` print.
 
 mod catalogue;
+mod caveats;
 mod findings;
+mod kills;
 mod salvage;
 mod simulation;
 

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
+use super::caveats;
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
 use crate::sim::SalvagedFile;
-use crate::sim::check::Findings;
+use crate::sim::findings::Findings;
 use crate::sim::policy::Policy;
-use crate::sim::salvage::{Miss, Outcomes, SalvageCounts, Stage};
+use crate::sim::salvage::{Miss, Outcomes, Rules, SalvageCounts, Stage};
 
 pub struct SalvageReport {
     policy: Policy,
@@ -27,6 +28,13 @@ impl SalvageReport {
         Self { policy, tally, findings: checked.then_some(findings) }
     }
 
+    /// Whether the policy has something that LLVM lacks, and came too late to use it.
+    pub fn caveat(&self) -> Option<String> {
+        let is_optimised = self.tally.promoted_allocas == 0;
+        let before = Rules { set: Rules::llvm().set, ..self.policy.rules };
+        caveats::without_pipeline(before, self.policy.rules, false).filter(|_| is_optimised)
+    }
+
     pub fn found_wrong_values(&self) -> bool {
         self.findings.as_ref().is_some_and(|findings| !findings.wrong.is_empty())
     }
@@ -36,6 +44,7 @@ impl Stage {
     fn title(self) -> &'static str {
         match self {
             Self::Input => "Already salvaged in the input",
+            Self::Pipeline => "Saved in the optimiser",
             Self::Coroutine => "Followed to a coroutine frame",
             Self::Deletion => "Deleted instructions",
             Self::Selection => "Instruction selection",
@@ -122,6 +131,7 @@ impl Report for SalvageReport {
                 &format!(". Live records have {count} with {elements} in all; the longest has {}", tally.longest);
         }
         document.push(Line::new(summary + "."));
+        document.blocks.extend(self.caveat().map(|caveat| Line::new(caveat).into()));
         for rows in tally.rows().chunk_by(|a, b| a.0 == b.0) {
             document.push(stage_table(rows, &tally.total(|stage| stage == rows[0].0), limit));
         }
@@ -138,6 +148,7 @@ impl Report for SalvageReport {
     fn fields(&self) -> Fields {
         let mut fields = vec![("policy", json!(self.policy.to_string()))];
         fields.extend(self.tally.fields());
+        fields.push(("caveats", json!(Vec::from_iter(self.caveat()))));
         fields.extend(self.findings.as_ref().map(|findings| ("check", findings.json())));
         fields
     }

@@ -1,0 +1,83 @@
+//! The model or llc: modules and a policy to a measured build.
+
+use super::check::check_side;
+use super::emit::DebugInfo;
+use super::figures::ModelFigures;
+use super::focus::Focus;
+use super::llc::Llc;
+use super::model::Lowered;
+use super::parallel::{both, in_parallel};
+use super::policy::Policy;
+use super::program::{Program, names_of};
+use super::salvage::SalvageCounts;
+use super::side::Side;
+use super::tool::Tool;
+use crate::error::{Error, InFile, Result};
+use crate::ir::Module;
+
+#[derive(Clone, Copy)]
+pub struct BackEnd<'l> {
+    pub focus: &'l Focus<'l>,
+    /// `None` for the model.
+    pub llc: Option<Tool<'l>>,
+    pub checks: bool,
+}
+
+impl BackEnd<'_> {
+    pub fn under(&self, programs: &[Program], policy: &Policy) -> Result<Side> {
+        match self.llc {
+            Some(tool) => Llc { tool, policy, checks: self.checks }.compile_all(programs, self.focus),
+            None => self.with_lowered(programs, std::slice::from_ref(policy), |it| self.model_side(it, 0, policy)),
+        }
+    }
+
+    /// The model makes the code once for both.
+    pub fn under_both(&self, programs: &[Program], policies: &[Policy; 2]) -> Result<[Side; 2]> {
+        match self.llc {
+            Some(_) => both(|side| self.under(programs, &policies[side])),
+            None => self.with_lowered(programs, policies, |it| both(|side| self.model_side(it, side, &policies[side]))),
+        }
+    }
+
+    pub fn with_lowered<T>(
+        &self,
+        programs: &[Program],
+        policies: &[Policy],
+        then: impl FnOnce(&[Lowered]) -> Result<T>,
+    ) -> Result<T> {
+        let mut modules = in_parallel(programs.iter().collect(), |program| program.source.parse())?;
+        let mut jobs = Vec::new();
+        for (Module { functions, context }, program) in modules.iter_mut().zip(programs) {
+            let (context, metadata) = (&*context, &context.metadata);
+            let all = std::mem::take(functions).into_iter().enumerate();
+            let chosen = all.filter(|(_, function)| self.focus.has_code_in(function, metadata));
+            let mut chosen: Vec<_> =
+                chosen.filter_map(|(index, function)| Some((function.subprogram?, function, index))).collect();
+            chosen.sort_by_key(|(subprogram, ..)| metadata.node(*subprogram, "unit"));
+            jobs.extend(chosen.into_iter().map(|function| (function, context, program)));
+        }
+        if jobs.is_empty() {
+            return Err(self.focus.nothing_in(&names_of(programs)));
+        }
+        let lowered = in_parallel(jobs, |((subprogram, function, index), context, program)| {
+            let path = &program.source.path;
+            if context.types.address_bits() != 64 {
+                return Err(Error::in_file(path, "the model is a 64-bit machine; use --backend llc for this target"));
+            }
+            Lowered::new(function, subprogram, context, policies, program.provenance_of(index)).in_file(path)
+        })?;
+        then(&lowered)
+    }
+
+    fn model_side(&self, lowered: &[Lowered], version: usize, policy: &Policy) -> Result<Side> {
+        let hoist = policy.lowering.hoist_location;
+        let info = DebugInfo::new(lowered, version, hoist)?;
+        let mut tally = SalvageCounts::default();
+        lowered.iter().for_each(|function| tally.add(function.versions[version].salvaged.tally.clone()));
+        Ok(Side {
+            model: Some(ModelFigures::of(lowered, version, &info, hoist, self.focus)?),
+            findings: self.checks.then(|| check_side(lowered, version, &info)).transpose()?,
+            ..Side::measured(policy, vec![info.object(lowered)?], tally)?
+        })
+    }
+}

@@ -1,0 +1,263 @@
+//! Writes a record again over the values that its probes say have survived a stage.
+//!
+//! The walk back goes through the instructions as they stood before the stage, so it has their widths and flags. Each
+//! operand that it ends at is then replaced by what has become of its probe.
+
+use rustc_hash::FxHashMap;
+
+use super::history::{Cause, Reason};
+use super::twins::{Planted, Sighting, Subject, callee_of};
+use crate::flow::Cfg;
+use crate::ir::{
+    Ambiguity, Context, Expression, Function, LocalId, Location, Metadata, NodeId, Op, Operand, Record, Value, Variable,
+};
+use crate::sim::check::{Claim, Reading};
+use crate::sim::findings::{Doubt, Verdict};
+use crate::sim::salvage::{Blocked, Describes, LIST, Miss, Rule, RuleSet, Rules, fold, hold_to_rules, walk_back};
+
+/// A parameter is followed out through at most this many inlined calls.
+const DEEPEST_CALLER: usize = 32;
+
+/// The probes that a record may be rebuilt over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Probes {
+    /// Those that still name a value, so that every step is the simulator's own, and can be checked.
+    Plain,
+    /// Also those that LLVM has salvaged.
+    Salvaged,
+}
+
+pub struct Rebuilt<'a> {
+    pub location: Location<'a>,
+    /// The first rule on the way that LLVM lacks.
+    pub new_rule: Option<&'static str>,
+    /// Of the first instruction on the way.
+    pub opcode: Option<&'a str>,
+    pub verdict: Verdict,
+}
+
+/// A call, as both its own location and the `inlinedAt` of its callee give it.
+#[derive(PartialEq, Eq, Hash)]
+struct CallSite {
+    position: [Option<u64>; 2],
+    scope: Option<NodeId>,
+    inlined_at: Option<NodeId>,
+}
+
+impl CallSite {
+    fn at(location: NodeId, metadata: &Metadata) -> Self {
+        let position = ["line", "column"].map(|field| metadata.number(location, field));
+        Self { position, scope: metadata.node(location, "scope"), inlined_at: metadata.node(location, "inlinedAt") }
+    }
+}
+
+/// One function after a stage.
+pub struct Rebuilder<'r, 'a> {
+    planted: &'r Planted<'a>,
+    pub function: &'r Function<'a>,
+    context: &'r Context<'a>,
+    cfg: &'r Cfg,
+    rules: Rules,
+    calls: FxHashMap<CallSite, Vec<&'r Sighting>>,
+}
+
+/// What to rebuild, and how.
+#[derive(Clone, Copy)]
+pub struct Wanted<'w, 'a> {
+    /// As it was before the stage.
+    pub record: &'w Record<'a>,
+    pub reading: Reading,
+    pub probes: Probes,
+    pub checks: bool,
+}
+
+/// The rules by which LLVM's own salvages are kept.
+pub fn native(rules: Rules) -> Rules {
+    Rules { set: rules.set.without(rules.by_twins), ..rules }
+}
+
+impl<'r, 'a> Rebuilder<'r, 'a> {
+    pub fn new(
+        planted: &'r Planted<'a>,
+        (function, context, cfg): (&'r Function<'a>, &'r Context<'a>, &'r Cfg),
+        sightings: &'r [Sighting],
+        rules: Rules,
+    ) -> Self {
+        let mut calls: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for call in sightings.iter().filter(|sighting| sighting.variable.is_none()) {
+            let place = function.records[call.anchor].debug_location.node;
+            calls.entry(CallSite::at(place, &context.metadata)).or_default().push(call);
+        }
+        Self { planted, function, context, cfg, rules, calls }
+    }
+
+    pub fn rebuild(&self, sighting: &Sighting, wanted: Wanted<'_, 'a>) -> Result<Rebuilt<'a>, Cause> {
+        let variable = Variable::of(wanted.record, &self.planted.module.context.metadata);
+        let mut rebuilt = self.rebuild_in(sighting, (&wanted.record.location, variable), wanted, 0)?;
+        let too_large = |miss| Cause::new(rebuilt.opcode.unwrap_or("other"), Reason::Missed(miss));
+        self.rules.allow(&rebuilt.location).map_err(too_large)?;
+        if rebuilt.location.is_list && !self.rules.set.has(LIST) {
+            return Err(Cause::new(LIST, Reason::Lacks(LIST)));
+        }
+        if !self.rules.exact && Rules::llvm().allow(&rebuilt.location).is_err() {
+            rebuilt.new_rule.get_or_insert("limits");
+        }
+        Ok(rebuilt)
+    }
+
+    /// `original` is over the values of the function in which the sighting's group was planted.
+    fn rebuild_in(
+        &self,
+        sighting: &Sighting,
+        (original, variable): (&Location<'a>, Variable),
+        wanted: Wanted<'_, 'a>,
+        depth: usize,
+    ) -> Result<Rebuilt<'a>, Cause> {
+        let (group, context) = (&self.planted.groups[sighting.group], &self.planted.module.context);
+        let function = &self.planted.module.functions[group.function];
+        let survivors: Vec<_> = std::iter::zip(&group.probes, &sighting.probes)
+            .filter_map(|(planted, &probe)| {
+                let bits = context.types.bits(planted.ty);
+                Some((planted, self.survivor(&self.function.records[probe?].location, bits, wanted.probes)?))
+            })
+            .collect();
+        let argument = |local: LocalId| self.argument(sighting, function, local).filter(|_| depth < DEEPEST_CALLER);
+        let is_available =
+            |local| survivors.iter().any(|it| it.0.value == Value::Local(local)) || argument(local).is_some();
+
+        let (mut location, mut opcode, mut new_rule) = (original.clone(), None, None);
+        let known = RuleSet::llvm().without(self.rules.by_twins);
+        let describes = Describes::Value(variable.bits);
+        let mut verdict = Verdict::Right;
+        let mut reads_memory = false;
+        walk_back(&mut location, describes, (function, context), self.rules, is_available, |instruction, rule| {
+            opcode.get_or_insert(instruction.opcode);
+            new_rule = new_rule.or((!known.has(rule)).then_some(rule));
+            reads_memory |= instruction.opcode == "load";
+        })
+        .map_err(|blocked| self.cause(blocked, function))?;
+        if wanted.checks && opcode.is_some() {
+            let place = if let Subject::Record(id, _) = group.subject { Some(id) } else { None };
+            let claim =
+                Claim { record: wanted.record, place, variable, original, reading: wanted.reading, now: &location };
+            // Later passes may move a store across the record.
+            verdict = claim.judge(function, context).or_worse(Verdict::unless(reads_memory.then_some(Doubt::Memory)));
+        }
+
+        let mut parts = Vec::new();
+        for operand in &location.operands {
+            let is_own = |planted: &Operand| planted.value == operand.value && planted.ty == operand.ty;
+            let bits = context.types.bits(operand.ty);
+            let part = match (survivors.iter().find(|it| is_own(it.0)), operand.value.local().and_then(argument)) {
+                (Some((_, survivor)), _) => survivor.clone(),
+                (None, Some((call, argument))) => {
+                    let passed = Location::new(argument, Expression::default());
+                    let outer = self.rebuild_in(call, (&passed, Variable::untyped(bits)), wanted, depth + 1)?;
+                    (opcode, new_rule) = (opcode.or(outer.opcode), new_rule.or(outer.new_rule));
+                    verdict = verdict.or_worse(outer.verdict);
+                    outer.location
+                }
+                (None, None) => return Err(Cause::new(opcode.unwrap_or("constant"), Reason::NotSalvaged)),
+            };
+            // LLVM's recipes were tried on operands with nothing above them.
+            let is_clean = part.is_plain() && self.context.types.bits(part.operands[0].ty) == bits;
+            if !self.rules.exact && !is_clean && location.expression.computes() {
+                verdict = verdict.or_worse(Verdict::Unchecked(Doubt::Ambiguous(Ambiguity::Widths)));
+            }
+            parts.push(part);
+        }
+        let needs_list = || Cause::new(opcode.unwrap_or("other"), Reason::Missed(Miss::DeclareNeedsList));
+        Ok(Rebuilt { location: splice(&location, &parts).ok_or_else(needs_list)?, new_rule, opcode, verdict })
+    }
+
+    /// What a probe for a value of `bits` has become, if that can be used.
+    fn survivor(&self, probe: &Location<'a>, bits: u32, allowed: Probes) -> Option<Location<'a>> {
+        let (types, mut location) = (&self.context.types, probe.clone());
+        location.expression.0.pop_if(|op| matches!(op, Op::Fragment(_)));
+        if location.is_plain() && !location.is_killed() {
+            // A pass that widens a value keeps it in the low bits.
+            let now = types.bits(location.operands[0].ty);
+            return (now == bits || (bits..=types.address_bits()).contains(&now)).then_some(location);
+        }
+        (allowed == Probes::Salvaged && location.is_salvaged()).then_some(())?;
+        let within = (self.function, self.context);
+        hold_to_rules(&mut location, Variable::untyped(bits), within, native(self.rules)).1.ok().map(|()| location)
+    }
+
+    /// If `local` is a parameter of `callee`, which the stage has inlined: the call's group, and what it passed.
+    fn argument(
+        &self,
+        inside: &Sighting,
+        callee: &Function<'a>,
+        local: LocalId,
+    ) -> Option<(&'r Sighting, Operand<'a>)> {
+        let metadata = &self.context.metadata;
+        (local < callee.parameters).then_some(())?;
+        // The record may have been inlined into the callee by an earlier stage.
+        let (start, group) = (&self.planted.module, &self.planted.groups[inside.group]);
+        let planted_at = match group.subject {
+            Subject::Record(id, _) => callee.records[id].debug_location.node,
+            Subject::Call(id) => callee.instructions[id].debug_location?,
+        };
+        let frames = start.context.metadata.chain(planted_at, "inlinedAt").count();
+        let site = metadata.chain(self.function.records[inside.anchor].debug_location.node, "inlinedAt").nth(frames)?;
+        let copies = self.calls.get(&CallSite::at(site, metadata))?;
+        let precedes = |call: &&&Sighting| call.block == inside.block && call.place < inside.place;
+        // Of several copies in other blocks, there is no telling which one ran last.
+        let call = match (copies.iter().rfind(precedes), &copies[..]) {
+            (Some(call), _) => *call,
+            (None, [only]) if only.block != inside.block && self.cfg.dominates(only.block, inside.block) => *only,
+            _ => return None,
+        };
+        let group = &self.planted.groups[call.group];
+        let Subject::Call(id) = group.subject else { return None };
+        let instruction = &start.functions[group.function].instructions[id];
+        let argument = instruction.operands.get(1 + local).filter(|it| it.ty == callee.locals[local].ty)?;
+        (callee_of(instruction) == Some(callee.name)).then_some((call, *argument))
+    }
+
+    fn cause(&self, Blocked { local, miss }: Blocked, function: &Function<'a>) -> Cause {
+        let Some(instruction) = function.definition(Value::Local(local)) else {
+            return Cause::new("parameter", Reason::Missed(miss));
+        };
+        let computation = function.computation(instruction, &self.planted.module.context.types);
+        let rule = computation.filter(|it| it.0.scalar).and_then(|it| Rule::of(&it.0));
+        let lacking = rule.and_then(|rule| [rule.name, LIST].into_iter().find(|name| !self.rules.set.has(name)));
+        Cause::new(
+            instruction.opcode,
+            lacking.filter(|_| miss == Miss::NoRule).map_or(Reason::Missed(miss), Reason::Lacks),
+        )
+    }
+}
+
+/// `outer` with each operand replaced by one of `parts`. Fails if an address would need a list.
+fn splice<'a>(outer: &Location<'a>, parts: &[Location<'a>]) -> Option<Location<'a>> {
+    let mut spliced =
+        Location { is_list: outer.is_list || parts.iter().any(|part| part.is_list), ..Location::default() };
+    let mut bodies = Vec::new();
+    for part in parts {
+        let renumbered = |op| if let Op::Arg(index) = op { Op::Arg(spliced.operands.len() + index) } else { op };
+        bodies.push(part.explicit_body().into_iter().map(renumbered).collect::<Vec<_>>());
+        spliced.operands.extend(part.operands.iter().copied());
+    }
+    let mut body = Vec::new();
+    for op in outer.explicit_body() {
+        match op {
+            Op::Arg(index) => body.extend(bodies.get(index)?),
+            _ => body.push(op),
+        }
+    }
+    if !spliced.is_list && body.first() == Some(&Op::Arg(0)) && !body[1..].contains(&Op::Arg(0)) {
+        body.remove(0);
+    }
+    spliced.expression = outer.expression.with_body(body);
+    if outer.expression.computes() && !outer.expression.is_implicit() {
+        (!spliced.is_list).then_some(())?;
+    } else if parts.iter().any(|part| part.expression.is_implicit()) {
+        spliced.expression.make_implicit();
+    }
+    if parts.iter().any(|part| part.expression.computes()) {
+        fold(&mut spliced.expression);
+    }
+    Some(spliced)
+}

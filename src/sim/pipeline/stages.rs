@@ -1,0 +1,105 @@
+//! Cuts a pipeline of passes into stages, so that twins can be added for what each stage has made.
+
+/// The passes after which a stage ends: those that turn variables into values, and those that make most of the
+/// instructions which LLVM cannot salvage.
+const LAST_PASSES: [&str; 3] = ["sroa", "instcombine", "simplifycfg"];
+
+/// Analyses that a pipeline asks for once, and that later passes use if they are there.
+const LASTING_ANALYSES: [&str; 2] = ["require<globals-aa>", "require<profile-summary>"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stage {
+    pub passes: String,
+    pub inlines: bool,
+}
+
+/// `pipeline` is as `opt -print-pipeline-passes` prints it.
+///
+/// A cut is made only where it leaves the order of the passes on each function as it was. So the walk over the call
+/// graph, which inlines into a function and simplifies it before turning to its callers, stays in one piece.
+pub fn cut(pipeline: &str) -> Vec<Stage> {
+    let mut cutter = Cutter::default();
+    // Once `sroa` has run, `mem2reg` finds next to nothing.
+    let ends_stage = |pass: &str| LAST_PASSES.contains(&pass) || (pass == "mem2reg" && !pipeline.contains("sroa"));
+    for element in elements(pipeline) {
+        match element.strip_suffix(')').and_then(|element| element.split_once('(')) {
+            Some((adaptor, passes)) if name(adaptor) == "function" => {
+                let passes: Vec<_> = elements(passes).collect();
+                for run in passes.split_inclusive(|pass| ends_stage(name(pass))) {
+                    let last = run.last().map_or("", |pass| name(pass));
+                    // The clean-up after the front end comes before any variable is a value.
+                    let is_early = last == "simplifycfg" && run.contains(&"lower-expect");
+                    cutter.add(format!("{adaptor}({})", run.join(",")), ends_stage(last) && !is_early);
+                }
+            }
+            _ => cutter.add(element.to_owned(), name(element) == "cgscc"),
+        }
+    }
+    // The last passes of a pipeline only tidy and verify the module, and need no stage of their own.
+    let is_worth_a_stage = cutter.current.iter().any(|element| element.contains('(') && !element.contains("remarks"));
+    match cutter.stages.last_mut() {
+        Some(last) if !is_worth_a_stage => cutter.current.iter().for_each(|pass| last.passes += &format!(",{pass}")),
+        _ => cutter.end_stage(),
+    }
+    cutter.stages
+}
+
+#[derive(Default)]
+struct Cutter {
+    stages: Vec<Stage>,
+    current: Vec<String>,
+    analyses: Vec<String>,
+}
+
+impl Cutter {
+    fn add(&mut self, element: String, ends_stage: bool) {
+        self.analyses.extend(LASTING_ANALYSES.contains(&&*element).then(|| element.clone()));
+        self.current.push(element);
+        if ends_stage {
+            self.end_stage();
+        }
+    }
+
+    fn end_stage(&mut self) {
+        let passes = std::mem::replace(&mut self.current, self.analyses.clone()).join(",");
+        self.stages.push(Stage { inlines: passes.contains("inline"), passes });
+    }
+}
+
+fn name(element: &str) -> &str {
+    element.split(['<', '(']).next().unwrap_or(element)
+}
+
+/// Splits at the commas that are outside all brackets.
+fn elements(list: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    list.split(move |c| {
+        depth += i32::from(matches!(c, '(' | '<')) - i32::from(matches!(c, ')' | '>'));
+        c == ',' && depth == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    fn cut(pipeline: &str) -> Vec<String> {
+        super::cut(pipeline).into_iter().map(|stage| stage.passes).collect()
+    }
+
+    #[test]
+    fn function_passes_are_cut_and_the_call_graph_is_not() {
+        let stages =
+            cut("a,function<eager-inv>(sroa<x;y>,loop(b,c)),cgscc(inline,function(sroa,d)),function(e),verify");
+        let expected = [
+            "a,function<eager-inv>(sroa<x;y>)",
+            "function<eager-inv>(loop(b,c)),cgscc(inline,function(sroa,d))",
+            "function(e),verify",
+        ];
+        assert_eq!(stages, expected);
+    }
+
+    #[test]
+    fn a_later_stage_has_the_analyses_that_were_asked_for() {
+        let stages = cut("require<globals-aa>,function(sroa,dce)");
+        assert_eq!(stages, ["require<globals-aa>,function(sroa)", "require<globals-aa>,function(dce)"]);
+    }
+}

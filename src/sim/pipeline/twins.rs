@@ -1,0 +1,231 @@
+//! Adds twins to a module before a stage, and finds them again after it.
+//!
+//! Each value record is followed by a group of records for a twin variable: an *anchor*, which is a constant and so
+//! marks the place whatever happens, and a *probe* for each value behind the record. Passes move, copy and salvage
+//! these like any record, so afterwards the probes tell which of those values survive there, and under what names.
+//! A call that may be inlined gets a group too, for the values behind its arguments.
+//!
+//! Each twin describes one bit of its variable, and that bit's offset numbers its group and its slot. No two
+//! neighbours are then alike, so LLVM never drops one as redundant.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::history::History;
+use crate::ir::{
+    self, BlockId, Context, Expression, Fragment, Function, Instruction, InstructionId, Item, Kind, Location, Metadata,
+    Module, NewNodes, NodeId, Op, Operand, Record, RecordId, RecordKind, Reference, TypeId, Value,
+};
+use crate::sim::salvage::{Rewrite, Rules};
+
+/// The name of every twin variable, as IR writes it.
+const TWIN: &str = "\"dbgstats.twin\"";
+/// An anchor and its probes. Values further back than these are not followed.
+const SLOTS: u32 = 32;
+
+/// A module as a stage was given it.
+pub struct Planted<'a> {
+    pub module: Module<'a>,
+    pub groups: Vec<Group<'a>>,
+}
+
+pub struct Group<'a> {
+    /// Its place in the module.
+    pub function: usize,
+    pub subject: Subject,
+    pub probes: Vec<Operand<'a>>,
+}
+
+pub enum Subject {
+    Record(RecordId, History),
+    Call(InstructionId),
+}
+
+/// Whether a record gives a variable's value at one place. Declares outlive the instructions near them.
+pub fn is_followed(record: &Record) -> bool {
+    matches!(record.kind, RecordKind::Value | RecordKind::Assign)
+}
+
+/// Returns the text for the stage too. `histories` has one for each record of each function.
+pub fn plant<'a>(
+    mut module: Module<'a>,
+    histories: &[Vec<History>],
+    rules: Rules,
+    inlines: bool,
+) -> (Planted<'a>, String) {
+    let mut nodes = NewNodes::after(&module.context.metadata);
+    // It has no size, so that any fragment fits, and no signedness, so that LLVM guesses no extension for it.
+    let ty = nodes.define(format_args!("!DIBasicType(tag: DW_TAG_unspecified_type, name: {TWIN})"));
+    let inlinable = module.functions.iter().map(|function| function.name).filter(|_| inlines).collect();
+    let context = &module.context;
+    let mut planter =
+        Planter { context, rules, nodes, ty, inlinable, variables: FxHashMap::default(), groups: Vec::new() };
+    for (index, function) in module.functions.iter_mut().enumerate() {
+        planter.function(index, function, &histories[index]);
+    }
+    let Planter { nodes, groups, .. } = planter;
+    let text = ir::write(&module) + &nodes.text;
+    (Planted { module, groups }, text)
+}
+
+struct Planter<'p, 'a> {
+    context: &'p Context<'a>,
+    rules: Rules,
+    nodes: NewNodes,
+    ty: NodeId,
+    inlinable: FxHashSet<&'a str>,
+    /// The twin of each variable, and the one for the calls in each scope.
+    variables: FxHashMap<NodeId, NodeId>,
+    groups: Vec<Group<'a>>,
+}
+
+impl<'a> Planter<'_, 'a> {
+    fn function(&mut self, index: usize, function: &mut Function<'a>, histories: &[History]) {
+        for block in 0..function.blocks.len() {
+            let mut items = Vec::new();
+            for item in std::mem::take(&mut function.blocks[block].items) {
+                let twins = match item {
+                    Item::Record(id) => self.for_record(index, function, id, &histories[id]),
+                    Item::Instruction(id) => self.for_call(index, function, id),
+                };
+                let twins = twins.into_iter().flatten().map(|twin| function.add_record(twin));
+                match item {
+                    Item::Record(_) => items.extend([item].into_iter().chain(twins)),
+                    Item::Instruction(_) => items.extend(twins.chain([item])),
+                }
+            }
+            function.blocks[block].items = items;
+        }
+    }
+
+    fn for_record(
+        &mut self,
+        index: usize,
+        function: &Function<'a>,
+        id: RecordId,
+        history: &History,
+    ) -> Option<Vec<Record<'a>>> {
+        let record = Some(&function.records[id]).filter(|record| !record.deleted && is_followed(record))?;
+        let (original, location) = (record.variable.node, &record.location);
+        let variable = self.variable(self.context.metadata.node(original, "scope")?, Some(original))?;
+        let mut probes = self.values_behind(location.operands.to_vec(), function);
+        // A lone probe would only repeat its record. `exact` needs it, since its expression is never a guess.
+        let repeats = location.is_plain() && probes.len() == 1 && !self.rules.exact;
+        if location.is_killed() || location.locals().next().is_none() || repeats {
+            probes.clear();
+        }
+        let group = Group { function: index, subject: Subject::Record(id, history.clone()), probes };
+        self.group(group, variable, record.debug_location)
+    }
+
+    fn for_call(&mut self, index: usize, function: &Function<'a>, id: InstructionId) -> Option<Vec<Record<'a>>> {
+        let call = &function.instructions[id];
+        callee_of(call).filter(|callee| self.inlinable.contains(callee))?;
+        // The callee would see a copy of such an argument.
+        call.span.filter(|span| !span.of(self.context.text).contains(" byval"))?;
+        let place = call.debug_location.filter(|place| place.is_numbered())?;
+        let variable = self.variable(self.context.metadata.node(place, "scope")?, None)?;
+        // The callee's own records follow the arguments themselves.
+        let behind = call.operands[1..].iter().flat_map(|argument| self.operands_of(argument, function)).collect();
+        let group = Group { function: index, subject: Subject::Call(id), probes: self.values_behind(behind, function) };
+        self.group(group, variable, Reference::to(place))
+    }
+
+    /// What salvage would put in place of a value.
+    fn operands_of(&self, operand: &Operand<'a>, function: &Function<'a>) -> Vec<Operand<'a>> {
+        let rewrite = |definition| Rewrite::new(function, definition, self.context, self.rules).ok();
+        function.definition(operand.value).and_then(rewrite).map_or(Vec::new(), |rewrite| rewrite.operands().collect())
+    }
+
+    /// These values and all that salvage could walk back to, the nearest first.
+    fn values_behind(&self, first: Vec<Operand<'a>>, function: &Function<'a>) -> Vec<Operand<'a>> {
+        let (mut found, mut pending) = (Vec::<Operand>::new(), std::collections::VecDeque::from(first));
+        while let Some(next) = pending.pop_front().filter(|_| found.len() + 1 < SLOTS as usize) {
+            if !found.iter().any(|seen| (seen.value, seen.ty) == (next.value, next.ty)) {
+                pending.extend(self.operands_of(&next, function));
+                found.push(next);
+            }
+        }
+        found
+    }
+
+    /// A twin names its original in a field that is kept up to date when a function is cloned.
+    fn variable(&mut self, scope: NodeId, original: Option<NodeId>) -> Option<NodeId> {
+        let key = Some(original.unwrap_or(scope)).filter(|key| key.is_numbered() && scope.is_numbered())?;
+        Some(*self.variables.entry(key).or_insert_with(|| {
+            let link = original.map(|original| format!(", annotations: !{{{original}}}")).unwrap_or_default();
+            self.nodes.define(format_args!("!DILocalVariable(name: {TWIN}, scope: {scope}, type: {}{link})", self.ty))
+        }))
+    }
+
+    fn group(&mut self, group: Group<'a>, variable: NodeId, place: Reference<'a>) -> Option<Vec<Record<'a>>> {
+        let first = u32::try_from(self.groups.len() + 1).ok()?.checked_mul(SLOTS)? - SLOTS;
+        let anchor = Operand::new(TypeId::I32, Value::Constant("0"));
+        let twins = [anchor].into_iter().chain(group.probes.iter().copied()).zip(first..).map(|(operand, offset)| {
+            let expression = Expression(vec![Op::Fragment(Fragment { offset, bits: 1 })]);
+            Record::new(Location::new(operand, expression), variable, place)
+        });
+        let twins = twins.collect();
+        self.groups.push(group);
+        Some(twins)
+    }
+}
+
+pub fn callee_of<'a>(instruction: &Instruction<'a>) -> Option<&'a str> {
+    if let Kind::Call(call) = &instruction.kind { call.callee } else { None }
+}
+
+pub fn is_twin(record: &Record, metadata: &Metadata) -> bool {
+    metadata.word(record.variable.node, "name") == Some(TWIN)
+}
+
+/// One copy of a group, as a stage has left it.
+pub struct Sighting {
+    /// An index into [`Planted::groups`].
+    pub group: usize,
+    pub block: BlockId,
+    /// The anchor's place among the block's items.
+    pub place: usize,
+    pub anchor: RecordId,
+    /// The variable that the group is for, unless it is for a call.
+    pub variable: Option<NodeId>,
+    /// The record that it was planted after, unless a pass has dropped or moved that.
+    pub original: Option<RecordId>,
+    /// For each of the group's probes.
+    pub probes: Vec<Option<RecordId>>,
+}
+
+/// In the order of the text. A probe that has strayed from its anchor says nothing about that place, and is left out.
+pub fn sightings(function: &Function, metadata: &Metadata, groups: &[Group]) -> Vec<Sighting> {
+    let mut found: Vec<Sighting> = Vec::new();
+    for (block, items) in function.blocks.iter().map(|block| &block.items).enumerate() {
+        let (mut previous, mut is_in_group) = (None, false);
+        for (place, &item) in items.iter().enumerate() {
+            let Item::Record(id) = item else {
+                (previous, is_in_group) = (None, false);
+                continue;
+            };
+            let record = &function.records[id];
+            let Fragment { offset, bits } = record.fragment();
+            let (group, slot) = ((offset / SLOTS) as usize, (offset % SLOTS) as usize);
+            if !is_twin(record, metadata) || bits != 1 || group >= groups.len() {
+                is_in_group = false;
+            } else if slot == 0 {
+                let variable = metadata.elements(record.variable.node, "annotations").next();
+                let is_original = |&other: &RecordId| {
+                    let other = &function.records[other];
+                    Some(other.variable.node) == variable && other.debug_location.node == record.debug_location.node
+                };
+                let (original, probes) = (previous.filter(is_original), vec![None; groups[group].probes.len()]);
+                found.push(Sighting { group, block, place, anchor: id, variable, original, probes });
+                is_in_group = true;
+            } else if let Some(own) = found.last_mut().filter(|last| is_in_group && last.group == group)
+                && function.records[own.anchor].debug_location.node == record.debug_location.node
+                && let Some(probe) = own.probes.get_mut(slot - 1)
+            {
+                probe.get_or_insert(id);
+            }
+            previous = Some(id);
+        }
+    }
+    found
+}

@@ -1,0 +1,31 @@
+//! A module on its way to a back end.
+
+use super::salvage::Provenance;
+use crate::ir::Source;
+
+pub struct Program {
+    pub source: Source,
+    /// For each function, if the module has been through the optimiser under a policy.
+    pub provenance: Option<Vec<Provenance>>,
+}
+
+impl Program {
+    pub fn as_given(source: Source) -> Self {
+        Self { source, provenance: None }
+    }
+
+    /// What the optimiser made of a module with nothing in its way.
+    pub fn optimised(source: Source) -> Self {
+        Self { source, provenance: Some(Vec::new()) }
+    }
+
+    /// For the function at this place in the module.
+    pub fn provenance_of(&self, function: usize) -> Option<&Provenance> {
+        static NONE_KNOWN: Provenance = Vec::new();
+        Some(self.provenance.as_ref()?.get(function).unwrap_or(&NONE_KNOWN))
+    }
+}
+
+pub fn names_of(programs: &[Program]) -> String {
+    programs.iter().map(|program| program.source.path.display().to_string()).collect::<Vec<_>>().join(", ")
+}

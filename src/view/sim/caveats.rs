@@ -1,0 +1,103 @@
+//! What a reader has to know before trusting a figure, above all a zero.
+
+use crate::sim::policy::{Lowering, Policy};
+use crate::sim::salvage::{RuleSet, Rules};
+use crate::sim::{PipelineFacts, Simulation};
+
+/// These change no expression, so nothing shows where the optimiser used them.
+const RULES_WITHOUT_TRACE: [&str; 2] = ["noop-cast", "coroutine"];
+
+const USE_OPT: &str = "give `dbgstats simulate` the compile command, or the front end's IR and --opt";
+
+fn listed<'n>(names: impl IntoIterator<Item = &'n str>) -> Option<String> {
+    Some(names.into_iter().collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
+}
+
+/// For policies that differ and were given IR as it stands.
+pub fn without_pipeline(before: Rules, after: Rules, is_unoptimised: bool) -> Option<String> {
+    let differing = before.set.differing_from(after.set);
+    let raises = |limit: fn(Rules) -> usize| {
+        limit(before) != limit(after) && limit(before).max(limit(after)) > limit(Rules::llvm())
+    };
+    let beyond_llvm = [
+        ("exact arithmetic", before.exact != after.exact),
+        (
+            "a higher limit",
+            before.exact == after.exact && (raises(Rules::most_elements) || raises(Rules::most_operands)),
+        ),
+        ("by-twins", before.by_twins != after.by_twins),
+    ];
+    let settings = beyond_llvm.into_iter().filter(|it| it.1).map(|it| it.0);
+    if is_unoptimised && before != after {
+        return Some(format!(
+            "This IR is not optimised, so the rules acted only on instructions that are dead in it already. To see \
+             what they are worth in the optimiser, {USE_OPT}."
+        ));
+    }
+    let idle = listed(differing.without(RuleSet::llvm()).names().chain(settings))?;
+    Some(format!(
+        "Not measured in the optimiser: {idle}. What it has killed or rewritten in this IR cannot be brought back. To \
+         value a change there, {USE_OPT}."
+    ))
+}
+
+fn of_pipeline(facts: &PipelineFacts) -> impl Iterator<Item = String> {
+    let files = |names: &[String]| listed(names.iter().map(String::as_str));
+    let raw = "`clang -O2 -g -S -emit-llvm -Xclang -disable-llvm-passes`";
+    [
+        files(&facts.optimised_before).map(|files| {
+            format!("{files}: already optimised, and what was killed then cannot be brought back. Give --opt the IR of {raw}.")
+        }),
+        files(&facts.not_optimised)
+            .map(|files| format!("{files}: marked optnone, so the passes left it alone. Give --opt the IR of {raw}.")),
+        files(&facts.changed_by_stages).map(|files| {
+            format!("{files}: the passes give other code in stages than in one run. Both sides have the code of the stages.")
+        }),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+fn about_trackers([before, after]: [&Policy; 2], with_llc: &str) -> Option<String> {
+    let tracking = |Lowering { tracker, max_slots, .. }: Lowering| (tracker, max_slots);
+    let is_asked =
+        tracking(before.lowering) != tracking(after.lowering) || before.sets("tracker") != after.sets("tracker");
+    // reports/simulator-study.md has these figures.
+    is_asked.then(|| {
+        format!(
+            "The model is a poor judge of trackers, and follows x86-64 whatever the target. What it gives for varloc \
+             is from 0.2 to 1.3 times llc's figure: 0.4 on bzip2. For the real one, run: {with_llc}"
+        )
+    })
+}
+
+/// `with_llc` is the user's command with llc as the back end.
+pub fn of_simulation(Simulation { sides, pipeline, llc }: &Simulation, with_llc: &str) -> Vec<String> {
+    let policies = sides.each_ref().map(|side| &side.policy);
+    let [before, after] = policies.map(|policy| policy.rules);
+    let mut caveats = match pipeline {
+        Some(facts) => of_pipeline(facts).collect(),
+        None => Vec::from_iter(without_pipeline(before, after, sides[0].tally.promoted_allocas > 0)),
+    };
+    let differing = before.set.differing_from(after.set);
+    let traceless = listed(differing.names().filter(|name| RULES_WITHOUT_TRACE.contains(name)));
+    // Against no salvage at all they are a small part of the change.
+    caveats.extend(traceless.filter(|_| differing.names().count() <= RULES_WITHOUT_TRACE.len()).map(|names| {
+        format!("Not measured in the optimiser, even with --opt: {names}. LLVM's use of it leaves no trace to undo.")
+    }));
+    caveats.extend(about_trackers(policies, with_llc).filter(|_| llc.is_none()));
+    let are_the_same = sides[0].objects == sides[1].objects && policies[0].to_string() != policies[1].to_string();
+    if are_the_same && caveats.is_empty() {
+        let rest = match pipeline {
+            Some(_) => "nothing in this program needs the change, as far as --opt can see between its stages",
+            None => "the change found nothing to act on in this IR. A rule acts in the optimiser only with --opt",
+        };
+        let slots = if llc.is_some() && policies.iter().any(|policy| policy.sets("max-slots")) {
+            " max-slots needs tracker=instr-ref on targets other than x86-64."
+        } else {
+            ""
+        };
+        caveats.push(format!("The two policies gave the same objects: {rest}.{slots}"));
+    }
+    caveats
+}
