@@ -1,6 +1,9 @@
 //! Real LLVM as the oracle.
 
+use std::cell::Cell;
+
 use super::{folder_with, generator, module, records};
+use crate::support::random::for_each;
 use crate::support::{Folder, sources};
 
 /// Checks that we leave `in.ll` as `opt -passes=dce` does, and returns our count of salvages. Both
@@ -26,13 +29,14 @@ fn same_as_dce(folder: &Folder) -> u64 {
 #[test]
 #[ignore = "needs opt and llc"]
 fn generated_modules_match_opt() {
-    let folder = Folder::new();
-    for seed in 0..4 {
-        folder.write("in.ll", generator::module(seed, 200));
-        assert!(same_as_dce(&folder) > 1000);
-    }
-    folder.run("salvage in.ll --policy exact -o exact.ll").exits(0);
-    folder.sh("llc -O2 -filetype=obj exact.ll && llvm-dwarfdump --verify --quiet exact.o");
+    let (folder, salvaged) = (Folder::new(), Cell::new(0));
+    for_each(16, generator::modules(100), |module| {
+        folder.write("in.ll", module);
+        salvaged.set(salvaged.get() + same_as_dce(&folder));
+        folder.run("salvage in.ll --policy exact -o exact.ll").exits(0);
+        folder.sh("llc -O2 -filetype=obj exact.ll && llvm-dwarfdump --verify --quiet exact.o");
+    });
+    assert!(salvaged.get() > 4000);
 }
 
 #[test]

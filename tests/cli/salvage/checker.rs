@@ -1,9 +1,12 @@
 //! `--check`, and the `exact` policy that passes it.
 
+use std::cell::Cell;
+
 use serde_json::{Value, json};
 
 use super::{folder_with, generator, module};
 use crate::support::Folder;
+use crate::support::random::for_each;
 
 fn wrong_functions(report: &Value) -> Vec<&str> {
     let counterexamples = report["check"]["counterexamples"].as_array().unwrap();
@@ -75,15 +78,20 @@ fn inputs_that_cannot_occur_are_not_counterexamples() {
 #[test]
 fn exact_is_never_wrong_and_keeps_more_than_llvm() {
     let folder = Folder::new();
-    for seed in 0..2 {
-        folder.write("in.ll", generator::module(seed, 100));
+    let [alive, checked, alive_in_llvm, wrong_in_llvm] = [0; 4].map(Cell::new);
+    for_each(10, generator::modules(40), |module| {
+        folder.write("in.ll", module);
         let exact = folder.json("salvage in.ll --policy exact --check");
-        let llvm = folder.run("salvage in.ll --check --format json").exits(1).json();
+        let llvm = folder.run("salvage in.ll --check --format json").json();
         assert_eq!((&exact["check"]["wrong"], &exact["check"]["unreadable"]), (&json!(0), &json!(0)));
-        let alive = |report: &Value| report["records"]["alive"].as_u64().unwrap();
-        assert!(alive(&exact) > alive(&llvm));
-        assert!(exact["check"]["checked"].as_u64().unwrap() > alive(&exact) * 9 / 10);
-    }
+        let add = |sum: &Cell<u64>, count: &Value| sum.set(sum.get() + count.as_u64().unwrap());
+        add(&alive, &exact["records"]["alive"]);
+        add(&checked, &exact["check"]["checked"]);
+        add(&alive_in_llvm, &llvm["records"]["alive"]);
+        add(&wrong_in_llvm, &llvm["check"]["wrong"]);
+    });
+    assert!(alive > alive_in_llvm && wrong_in_llvm.get() > 0);
+    assert!(checked.get() > alive.get() * 9 / 10);
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod against_llvm;
 mod bad_input;
 mod checker;
 mod conversions;
-pub mod generator;
+mod generator;
 mod rules;
 
 use crate::support::Folder;

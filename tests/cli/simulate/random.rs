@@ -3,31 +3,123 @@
 //! They are written as an unoptimised compiler would, with a slot for each variable, so promotion turns
 //! them into SSA form. The control flow is arbitrary, irreducible loops included.
 
+use std::cell::Cell;
 use std::fmt::Write;
 
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
 use serde_json::json;
 
-use crate::salvage::generator::Random;
 use crate::support::Folder;
+use crate::support::random::{Text, for_each};
 
 const VARIABLES: usize = 28;
 const TYPES: [(&str, u32); 8] =
     [("i64", 64), ("i32", 32), ("i64", 64), ("ptr", 64), ("i32", 32), ("i8", 8), ("double", 64), ("i128", 128)];
 
-struct Program {
-    random: Random,
-    text: String,
-    temporaries: usize,
-    location: usize,
+#[derive(Clone, Debug)]
+struct Function {
+    blocks: Vec<Block>,
+    /// The variables that are read at the end, which keeps them live.
+    results: Vec<usize>,
+}
+
+/// It can always go on to the next block, so every one is reachable.
+#[derive(Clone, Debug)]
+struct Block {
+    stores: Vec<Store>,
+    /// One makes a branch, and more make a switch.
+    other_targets: Vec<Index>,
+    condition: Condition,
+}
+
+#[derive(Clone, Debug)]
+struct Store {
+    variable: usize,
+    value: Expression,
+    /// Where it goes, if not into the variable.
+    elsewhere: Option<Address>,
+}
+
+/// It takes its type from its use. An [`Index`] picks a variable of the type that is needed.
+#[derive(Clone, Debug)]
+enum Expression {
+    Read(Index),
+    Constant(i8),
+    Call(Vec<usize>),
+    Load(Address),
+    Select(Condition, [Index; 2]),
+    Resize(&'static str, Box<Expression>),
+    Binary(&'static str, Index, Box<Expression>),
+}
+
+#[derive(Clone, Debug)]
+struct Condition {
+    predicate: &'static str,
+    ty: &'static str,
+    operands: [Index; 2],
+}
+
+#[derive(Clone, Debug)]
+struct Address {
+    element: &'static str,
+    base: Index,
+    /// A variable, or else a constant.
+    index: Result<Index, u8>,
+}
+
+fn condition() -> impl Strategy<Value = Condition> {
+    (select(&["eq", "slt", "ult"]), select(&["i64", "i32", "ptr"]), any::<[Index; 2]>())
+        .prop_map(|(predicate, ty, operands)| Condition { predicate, ty, operands })
+}
+
+fn address() -> impl Strategy<Value = Address> {
+    (select(&["i8", "i32", "[3 x i64]"]), any::<Index>(), proptest::result::maybe_ok(any::<Index>(), 0..9u8))
+        .prop_map(|(element, base, index)| Address { element, base, index })
+}
+
+fn expression() -> impl Strategy<Value = Expression> {
+    let leaf = prop_oneof![
+        2 => any::<Index>().prop_map(Expression::Read),
+        3 => (-8..8i8).prop_map(Expression::Constant),
+        1 => vec(0..VARIABLES, 0..10).prop_map(Expression::Call),
+        1 => address().prop_map(Expression::Load),
+        1 => (condition(), any::<[Index; 2]>()).prop_map(|(condition, arms)| Expression::Select(condition, arms)),
+    ];
+    let ops = &["add", "add", "sub", "mul", "xor", "and", "shl", "ashr", "udiv", "srem"];
+    leaf.prop_recursive(3, 4, 1, move |inner| {
+        prop_oneof![
+            4 => (select(ops), any::<Index>(), inner.clone())
+                .prop_map(|(op, left, right)| Expression::Binary(op, left, right.into())),
+            1 => (select(&["zext", "sext"]), inner).prop_map(|(op, inner)| Expression::Resize(op, inner.into())),
+        ]
+    })
+}
+
+fn programs() -> impl Strategy<Value = Text> {
+    let store = (0..VARIABLES, expression(), option::weighted(0.2, address()))
+        .prop_map(|(variable, value, elsewhere)| Store { variable, value, elsewhere });
+    let block = (vec(store, 0..7), vec(any::<Index>(), 0..3), condition())
+        .prop_map(|(stores, other_targets, condition)| Block { stores, other_targets, condition });
+    (vec(block, 1..14), vec(0..VARIABLES, 0..2 * VARIABLES))
+        .prop_map(|(blocks, results)| Text(Writer::module(&Function { blocks, results })))
 }
 
 fn type_of(variable: usize) -> &'static str {
     TYPES[variable % TYPES.len()].0
 }
 
-impl Program {
+#[derive(Default)]
+struct Writer {
+    text: String,
+    temporaries: usize,
+}
+
+impl Writer {
     fn emit(&mut self, instruction: String) {
-        writeln!(self.text, "  {instruction}, !dbg !{}", self.location).unwrap();
+        writeln!(self.text, "  {instruction}, !dbg !3").unwrap();
     }
 
     fn compute(&mut self, instruction: String) -> String {
@@ -37,126 +129,123 @@ impl Program {
         name
     }
 
-    fn read(&mut self, ty: &str) -> String {
-        let variable =
-            self.random.pick(&(0..VARIABLES).filter(|&variable| type_of(variable) == ty).collect::<Vec<_>>());
-        self.compute(format!("load {ty}, ptr %v{variable}"))
+    fn load(&mut self, variable: usize) -> String {
+        self.compute(format!("load {}, ptr %v{variable}", type_of(variable)))
     }
 
-    fn condition(&mut self) -> String {
-        let ty = self.random.pick(&["i64", "i32", "ptr"]);
-        let (predicate, left, right) = (self.random.pick(&["eq", "slt", "ult"]), self.read(ty), self.read(ty));
+    fn read(&mut self, ty: &str, choice: &Index) -> String {
+        self.load(*choice.get(&Vec::from_iter((0..VARIABLES).filter(|&variable| type_of(variable) == ty))))
+    }
+
+    fn condition(&mut self, Condition { predicate, ty, operands }: &Condition) -> String {
+        let [left, right] = operands.map(|operand| self.read(ty, &operand));
         self.compute(format!("icmp {predicate} {ty} {left}, {right}"))
     }
 
-    fn address(&mut self) -> String {
-        let index = if self.random.below(2) == 0 { self.read("i64") } else { self.random.below(9).to_string() };
-        let (element, base) = (self.random.pick(&["i8", "i32", "[3 x i64]"]), self.read("ptr"));
+    fn address(&mut self, Address { element, base, index }: &Address) -> String {
+        let index = index.map_or_else(|constant| constant.to_string(), |variable| self.read("i64", &variable));
+        let base = self.read("ptr", base);
         self.compute(format!("getelementptr {element}, ptr {base}, i64 {index}"))
     }
 
-    fn value(&mut self, ty: &str) -> String {
-        let instruction = match (self.random.below(10), ty) {
-            (0, _) => return self.read(ty),
-            (1, _) => {
-                let types: Vec<_> = (0..self.random.below(10)).map(|_| self.random.pick(&TYPES).0).collect();
-                let arguments: Vec<_> = types.iter().map(|ty| format!("{ty} {}", self.read(ty))).collect();
-                format!("call {ty} (...) @opaque({})", arguments.join(", "))
+    fn value(&mut self, ty: &str, expression: &Expression) -> String {
+        let instruction = match (expression, ty) {
+            (Expression::Read(variable), _) => return self.read(ty, variable),
+            (Expression::Constant(_), "ptr") => return "null".into(),
+            (Expression::Constant(constant), "double") => return format!("{constant}.0"),
+            (Expression::Constant(constant), _) => return constant.to_string(),
+            (Expression::Call(arguments), _) => {
+                let arguments =
+                    arguments.iter().map(|&variable| format!("{} {}", type_of(variable), self.load(variable)));
+                format!("call {ty} (...) @opaque({})", Vec::from_iter(arguments).join(", "))
             }
-            (2, _) => format!("load {ty}, ptr {}", self.address()),
-            (3, _) => format!("select i1 {}, {ty} {}, {ty} {}", self.condition(), self.read(ty), self.read(ty)),
-            (_, "ptr") => return self.address(),
-            (_, "double") => format!("fmul double {}, {}", self.read(ty), self.read(ty)),
-            (4, _) => return (self.random.below(200) as i64 - 100).to_string(),
-            (5, "i64") => format!("{} i32 {} to i64", self.random.pick(&["zext", "sext"]), self.value("i32")),
-            (5, "i32" | "i8") => format!("trunc i64 {} to {ty}", self.read("i64")),
-            _ => {
-                let op = self.random.pick(&["add", "add", "sub", "mul", "xor", "and", "shl", "ashr", "udiv", "srem"]);
-                let right =
-                    if self.random.below(2) == 0 { self.value(ty) } else { (1 + self.random.below(7)).to_string() };
-                format!("{op} {ty} {}, {right}", self.read(ty))
+            (Expression::Load(address), _) => format!("load {ty}, ptr {}", self.address(address)),
+            (Expression::Select(condition, [one, other]), _) => {
+                format!(
+                    "select i1 {}, {ty} {}, {ty} {}",
+                    self.condition(condition),
+                    self.read(ty, one),
+                    self.read(ty, other)
+                )
+            }
+            (Expression::Resize(op, inner), "i64") => format!("{op} i32 {} to i64", self.value("i32", inner)),
+            (Expression::Resize(_, inner), "i32" | "i8") => format!("trunc i64 {} to {ty}", self.value("i64", inner)),
+            (Expression::Resize(_, inner), _) => return self.value(ty, inner),
+            (Expression::Binary(_, base, index), "ptr") => {
+                format!("getelementptr i32, ptr {}, i64 {}", self.read(ty, base), self.value("i64", index))
+            }
+            (Expression::Binary(op, left, right), _) => {
+                let op = if ty == "double" { "fmul" } else { op };
+                format!("{op} {ty} {}, {}", self.read(ty, left), self.value(ty, right))
             }
         };
         self.compute(instruction)
     }
 
-    fn block(&mut self, number: usize, count: usize) {
+    fn block(&mut self, number: usize, block: &Block, count: usize) {
         writeln!(self.text, "b{number}:").unwrap();
-        for _ in 0..self.random.below(7) {
-            let variable = self.random.below(VARIABLES);
-            let (ty, value) = (type_of(variable), self.value(type_of(variable)));
-            let to = if self.random.below(5) == 0 { self.address() } else { format!("%v{variable}") };
+        for Store { variable, value, elsewhere } in &block.stores {
+            let (ty, value) = (type_of(*variable), self.value(type_of(*variable), value));
+            let to = elsewhere.as_ref().map_or(format!("%v{variable}"), |address| self.address(address));
             self.emit(format!("store {ty} {value}, ptr {to}"));
         }
-        let [next, one, other] = [number + 1, self.random.below(count + 1), self.random.below(count + 1)];
-        let terminator = match self.random.below(5) {
-            0 => format!("br label %b{next}"),
-            1 => format!(
+        let next = number + 1;
+        let terminator = match Vec::from_iter(block.other_targets.iter().map(|target| target.index(count + 1)))[..] {
+            [] => format!("br label %b{next}"),
+            [one] => format!("br i1 {}, label %b{next}, label %b{one}", self.condition(&block.condition)),
+            [one, other, ..] => format!(
                 "switch i32 {}, label %b{next} [ i32 1, label %b{one} i32 2, label %b{other} ]",
-                self.read("i32")
+                self.read("i32", &block.condition.operands[0])
             ),
-            _ => format!("br i1 {}, label %b{next}, label %b{one}", self.condition()),
         };
         self.emit(terminator);
     }
 
-    /// Its metadata is numbered from `first`.
-    fn function(&mut self, first: usize) {
-        self.location = first + 1;
+    fn module(Function { blocks, results }: &Function) -> String {
+        let mut writer = Self::default();
         let parameters: Vec<_> = (0..VARIABLES).map(|variable| format!("{} %a{variable}", type_of(variable))).collect();
-        writeln!(self.text, "define void @f{first}({}) !dbg !{first} {{", parameters.join(", ")).unwrap();
+        writeln!(writer.text, "define void @f({}) !dbg !2 {{", parameters.join(", ")).unwrap();
+        let mut variables = String::new();
         for variable in 0..VARIABLES {
-            let (ty, node) = (type_of(variable), first + 2 + variable);
-            writeln!(self.text, "  %v{variable} = alloca {ty}\n  store {ty} %a{variable}, ptr %v{variable}").unwrap();
-            writeln!(self.text, "  #dbg_declare(ptr %v{variable}, !{node}, !DIExpression(), !{})", self.location)
-                .unwrap();
+            let ((ty, bits), node) = (TYPES[variable % TYPES.len()], 10 + variable);
+            writeln!(writer.text, "  %v{variable} = alloca {ty}\n  store {ty} %a{variable}, ptr %v{variable}").unwrap();
+            writeln!(writer.text, "  #dbg_declare(ptr %v{variable}, !{node}, !DIExpression(), !3)").unwrap();
+            let fields = format!("arg: {}, scope: !2, type: !DIBasicType(name: \"t\", size: {bits})", variable + 1);
+            writeln!(variables, "!{node} = !DILocalVariable(name: \"v{variable}\", {fields})").unwrap();
         }
-        self.emit("br label %b0".into());
-        let count = 2 + self.random.below(12);
-        (0..count).for_each(|number| self.block(number, count));
-        writeln!(self.text, "b{count}:").unwrap();
-        for _ in 0..self.random.below(2 * VARIABLES) {
-            let ty = self.random.pick(&TYPES).0;
-            let value = self.read(ty);
-            self.emit(format!("store volatile {ty} {value}, ptr %a3"));
+        writer.emit("br label %b0".into());
+        blocks.iter().enumerate().for_each(|(number, block)| writer.block(number, block, blocks.len()));
+        writeln!(writer.text, "b{}:", blocks.len()).unwrap();
+        for &variable in results {
+            let value = writer.load(variable);
+            writer.emit(format!("store volatile {} {value}, ptr %a3", type_of(variable)));
         }
-        self.emit("ret void".into());
-        let fields =
-            "file: !0, line: 1, type: !DISubroutineType(types: !{null}), unit: !1, spFlags: DISPFlagDefinition";
-        writeln!(self.text, "}}\n!{first} = distinct !DISubprogram(name: \"f{first}\", {fields})").unwrap();
-        writeln!(self.text, "!{} = !DILocation(line: 2, scope: !{first})", self.location).unwrap();
-        for variable in 0..VARIABLES {
-            let (node, bits) = (first + 2 + variable, TYPES[variable % TYPES.len()].1);
-            let fields =
-                format!("arg: {}, scope: !{first}, type: !DIBasicType(name: \"t\", size: {bits})", variable + 1);
-            writeln!(self.text, "!{node} = !DILocalVariable(name: \"v{variable}\", {fields})").unwrap();
-        }
-    }
-}
-
-fn program(seed: u64, functions: usize) -> String {
-    let text = r#"declare i64 @opaque(...)
+        writer.emit("ret void".into());
+        let rest = r#"}
+declare i64 @opaque(...)
 !0 = !DIFile(filename: "random.c", directory: "/")
 !1 = distinct !DICompileUnit(language: DW_LANG_C11, file: !0, emissionKind: FullDebug)
+!2 = distinct !DISubprogram(name: "f", file: !0, line: 1, type: !4, unit: !1, spFlags: DISPFlagDefinition)
+!3 = !DILocation(line: 2, scope: !2)
+!4 = !DISubroutineType(types: !{null})
 "#;
-    let mut program = Program { random: Random::new(seed), text: text.into(), temporaries: 0, location: 0 };
-    (1..=functions).for_each(|function| program.function(100 * function));
-    program.text
+        writer.text + rest + &variables
+    }
 }
 
 #[test]
 fn no_tracker_gives_a_wrong_value() {
-    let folder = Folder::new();
-    let seeds = std::env::var("DBGSTATS_SEEDS").map_or(2, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
-        folder.write("in.ll", program(seed, 6));
+    let (folder, checked, reloads) = (Folder::new(), Cell::new(0), Cell::new(0));
+    for_each(16, programs(), |program| {
+        folder.write("in.ll", program);
         for (before, after) in [("tracker=none", "tracker=varloc"), ("max-slots=3", "isel-salvage=variadic,direct=on")]
         {
             let report = folder.json(&format!("simulate in.ll --check --before exact,{before} --after exact,{after}"));
             assert_eq!((&report["check"]["wrong"], &report["check"]["unreadable"]), (&json!(0), &json!(0)));
-            assert!(report["check"]["checked"].as_u64().unwrap() > 500);
+            checked.update(|sum| sum + report["check"]["checked"].as_u64().unwrap());
         }
-    }
-    let trace = folder.run("simulate in.ll --trace f*").exits(0).stdout;
-    assert!(trace.matches("= reload").count() > 100, "the programs do not run short of registers");
+        reloads.update(|sum| sum + folder.run("simulate in.ll --trace f").exits(0).stdout.matches("= reload").count());
+    });
+    assert!(checked.get() > 2000, "only {} records were checked", checked.get());
+    assert!(reloads.get() > 200, "the programs do not run short of registers");
 }

@@ -1,6 +1,7 @@
 //! Running dbgstats and the toolchains that make its inputs.
 
 pub mod builds;
+pub mod random;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
