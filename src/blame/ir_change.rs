@@ -93,7 +93,8 @@ impl Listing {
         self.records.killed += killed;
         self.records.live += records.len() as u64 - killed;
         let users = function.users();
-        let is_unused = |local: usize| users[local].is_empty() && function.locals[local].definition.is_some();
+        let is_unused =
+            |local: crate::ir::LocalId| users[local].is_empty() && function.locals[local].definition.is_some();
         self.records.unused += records.iter().filter(|record| record.location.locals().any(is_unused)).count() as u64;
         let values: FxHashSet<_> = records.iter().flat_map(|record| record.location.locals()).collect();
         let metadata = &context.metadata;

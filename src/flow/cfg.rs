@@ -1,68 +1,70 @@
 //! A control-flow graph with its dominators.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
+use index_vec::{Idx, IndexVec, index_vec};
+
+use super::Graph;
 use super::graph::UNREACHED;
-use super::{BlockId, Graph};
 
+/// The fields of a [`Graph`], over the caller's own type of block, so that blocks of two graphs cannot be confused.
 #[derive(Clone)]
-pub struct Cfg {
-    graph: Graph,
-    /// The entry is its own.
-    immediate_dominator: Vec<BlockId>,
+pub struct Cfg<B: Idx> {
+    pub successors: IndexVec<B, Vec<B>>,
+    pub predecessors: IndexVec<B, Vec<B>>,
+    pub order: Vec<B>,
+    pub rank: IndexVec<B, usize>,
+    /// The entry is its own, and so is a block that is not reached.
+    immediate_dominator: IndexVec<B, B>,
     /// The preorder numbers of each block's subtree in the dominator tree.
-    subtrees: Vec<Range<usize>>,
+    subtrees: IndexVec<B, Range<usize>>,
 }
 
-impl Deref for Cfg {
-    type Target = Graph;
-
-    fn deref(&self) -> &Graph {
-        &self.graph
-    }
-}
-
-/// For tests that plant a fault. The dominators do not follow.
-#[cfg(test)]
-impl std::ops::DerefMut for Cfg {
-    fn deref_mut(&mut self) -> &mut Graph {
-        &mut self.graph
-    }
-}
-
-impl Cfg {
-    pub fn new(successors: Vec<Vec<BlockId>>) -> Self {
-        let count = successors.len();
-        let (graph, immediate_dominator) = (Graph::new(successors), vec![UNREACHED; count]);
-        let mut cfg = Self { graph, immediate_dominator, subtrees: vec![0..0; count] };
+impl<B: Idx> Cfg<B> {
+    pub fn new(successors: IndexVec<B, Vec<B>>) -> Self {
+        let (immediate_dominator, subtrees) = (successors.indices().collect(), index_vec![0..0; successors.len()]);
+        let graph = Graph::new(successors.into_iter().map(|to| to.into_iter().map(B::index).collect()).collect());
+        let typed = |blocks: Vec<usize>| blocks.into_iter().map(B::from_usize).collect::<Vec<_>>();
+        let mut cfg = Self {
+            successors: graph.successors.into_iter().map(typed).collect(),
+            predecessors: graph.predecessors.into_iter().map(typed).collect(),
+            order: typed(graph.order),
+            rank: graph.rank.into(),
+            immediate_dominator,
+            subtrees,
+        };
         cfg.find_dominators();
         cfg.number_subtrees();
         cfg
     }
 
+    pub fn is_reachable(&self, block: B) -> bool {
+        self.rank[block] != UNREACHED
+    }
+
     /// The iteration of Cooper, Harvey and Kennedy.
     fn find_dominators(&mut self) {
-        self.immediate_dominator[0] = 0;
-        let mut changed = true;
+        let (entry, mut changed) = (self.order[0], true);
         while std::mem::take(&mut changed) {
-            for &block in &self.graph.order[1..] {
+            for &block in &self.order[1..] {
                 // Latest first, so that each walk up the tree carries on from the last.
                 let known = self.predecessors[block].iter().rev().copied();
-                let known = known.filter(|&from| self.immediate_dominator[from] != UNREACHED);
-                let common = known.reduce(|a, b| self.common_dominator(a, b)).unwrap_or(0);
+                let known = known.filter(|&from| from == entry || self.immediate_dominator[from] != from);
+                let common = known.reduce(|a, b| self.common_dominator(a, b)).unwrap_or(entry);
                 changed |= std::mem::replace(&mut self.immediate_dominator[block], common) != common;
             }
         }
     }
 
     fn number_subtrees(&mut self) {
-        let mut sizes = vec![1; self.rank.len()];
-        for &block in self.graph.order[1..].iter().rev() {
-            sizes[self.immediate_dominator[block]] += sizes[block];
+        let mut sizes: IndexVec<B, usize> = index_vec![1; self.rank.len()];
+        for &block in self.order[1..].iter().rev() {
+            let size = sizes[block];
+            sizes[self.immediate_dominator[block]] += size;
         }
         // Each subtree grows to its size as its children take their numbers from it.
-        self.subtrees[0] = 0..1;
-        for &block in &self.graph.order[1..] {
+        self.subtrees[self.order[0]] = 0..1;
+        for &block in &self.order[1..] {
             let parent = &mut self.subtrees[self.immediate_dominator[block]];
             let start = parent.end;
             parent.end += sizes[block];
@@ -71,11 +73,11 @@ impl Cfg {
     }
 
     /// Whether both are reachable, and every path to `b` goes through `a`.
-    pub fn dominates(&self, a: BlockId, b: BlockId) -> bool {
+    pub fn dominates(&self, a: B, b: B) -> bool {
         self.is_reachable(b) && self.subtrees[a].contains(&self.subtrees[b].start)
     }
 
-    fn common_dominator(&self, mut a: BlockId, mut b: BlockId) -> BlockId {
+    fn common_dominator(&self, mut a: B, mut b: B) -> B {
         while a != b {
             if self.rank[a] > self.rank[b] {
                 a = self.immediate_dominator[a];
@@ -87,17 +89,17 @@ impl Cfg {
     }
 
     /// Each block's children in the dominator tree.
-    pub fn dominator_tree(&self) -> Vec<Vec<BlockId>> {
-        let mut children = vec![Vec::new(); self.rank.len()];
-        for &block in &self.graph.order[1..] {
+    pub fn dominator_tree(&self) -> IndexVec<B, Vec<B>> {
+        let mut children: IndexVec<B, Vec<B>> = index_vec![Vec::new(); self.rank.len()];
+        for &block in &self.order[1..] {
             children[self.immediate_dominator[block]].push(block);
         }
         children
     }
 
     /// For each block, the joins at which its dominance ends.
-    pub fn dominance_frontiers(&self) -> Vec<Vec<BlockId>> {
-        let mut frontiers = vec![Vec::new(); self.rank.len()];
+    pub fn dominance_frontiers(&self) -> IndexVec<B, Vec<B>> {
+        let mut frontiers: IndexVec<B, Vec<B>> = index_vec![Vec::new(); self.rank.len()];
         for &join in &self.order {
             for &from in &self.predecessors[join] {
                 let mut block = from;

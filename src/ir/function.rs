@@ -2,19 +2,35 @@
 
 use std::borrow::Cow;
 
+use index_vec::{IndexVec, define_index_type, index_vec};
 use smallvec::SmallVec;
 
 use super::{Attributes, Expression, Fragment, Metadata, NodeId, Op, Span, TypeId};
 use crate::flow::Cfg;
 
-/// An index into [`Function::locals`].
-pub type LocalId = usize;
-/// An index into [`Function::blocks`]. The entry block is 0.
-pub type BlockId = usize;
-/// An index into [`Function::instructions`].
-pub type InstructionId = usize;
-/// An index into [`Function::records`].
-pub type RecordId = usize;
+define_index_type! {
+    /// An index into [`Function::locals`].
+    pub struct LocalId = u32;
+}
+
+define_index_type! {
+    /// An index into [`Function::blocks`].
+    pub struct BlockId = u32;
+}
+
+define_index_type! {
+    /// An index into [`Function::instructions`].
+    pub struct InstructionId = u32;
+}
+
+define_index_type! {
+    /// An index into [`Function::records`].
+    pub struct RecordId = u32;
+}
+
+impl BlockId {
+    pub const ENTRY: Self = Self::from_raw_unchecked(0);
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Function<'a> {
@@ -23,11 +39,11 @@ pub struct Function<'a> {
     pub subprogram: Option<NodeId>,
     /// The parameters are the first this many locals.
     pub parameters: usize,
-    pub locals: Vec<Local<'a>>,
-    pub blocks: Vec<Block<'a>>,
+    pub locals: IndexVec<LocalId, Local<'a>>,
+    pub blocks: IndexVec<BlockId, Block<'a>>,
     /// Deleted instructions stay here, marked, so that a checker can still run them.
-    pub instructions: Vec<Instruction<'a>>,
-    pub records: Vec<Record<'a>>,
+    pub instructions: IndexVec<InstructionId, Instruction<'a>>,
+    pub records: IndexVec<RecordId, Record<'a>>,
 }
 
 /// A parameter, or the result of an instruction.
@@ -393,6 +409,10 @@ impl<'a> Function<'a> {
         Some(&self.instructions[self.locals[value.local()?].definition?])
     }
 
+    pub fn parameter_ids(&self) -> impl Iterator<Item = LocalId> + use<> {
+        (0..self.parameters).map(LocalId::new)
+    }
+
     /// The instructions of a block that are not deleted, in order.
     pub fn instructions_in(
         &self,
@@ -414,8 +434,7 @@ impl<'a> Function<'a> {
 
     /// The caller puts the item in a block.
     pub fn add_record(&mut self, record: Record<'a>) -> Item {
-        self.records.push(record);
-        Item::Record(self.records.len() - 1)
+        Item::Record(self.records.push(record))
     }
 
     /// The targets of a block's terminator, once for each edge.
@@ -425,14 +444,14 @@ impl<'a> Function<'a> {
         labels.map(|&(target, _)| target)
     }
 
-    pub fn cfg(&self) -> Cfg {
-        Cfg::new((0..self.blocks.len()).map(|block| self.successors(block).collect()).collect())
+    pub fn cfg(&self) -> Cfg<BlockId> {
+        Cfg::new(self.blocks.indices().map(|block| self.successors(block).collect()).collect())
     }
 
     /// For each local, the instructions that use it, once for each use.
-    pub fn users(&self) -> Vec<SmallVec<[InstructionId; 2]>> {
-        let mut users = vec![SmallVec::new(); self.locals.len()];
-        for (id, instruction) in self.instructions.iter().enumerate() {
+    pub fn users(&self) -> IndexVec<LocalId, SmallVec<[InstructionId; 2]>> {
+        let mut users: IndexVec<LocalId, SmallVec<_>> = index_vec![SmallVec::new(); self.locals.len()];
+        for (id, instruction) in self.instructions.iter_enumerated() {
             if !instruction.deleted {
                 instruction.locals().for_each(|local| users[local].push(id));
             }

@@ -69,8 +69,8 @@ impl<'m> Numbering<'m> {
     /// The LLVM releases that print debug intrinsics reject gaps in the numbering.
     fn of(module: &'m Module) -> Self {
         let numbers = |function: &'m Function| {
-            let parameters = function.locals[..function.parameters].iter().map(|local| &*local.name);
-            let body = function.blocks.iter().enumerate().flat_map(|(id, block)| {
+            let parameters = function.parameter_ids().map(|id| &*function.locals[id].name);
+            let body = function.blocks.iter_enumerated().flat_map(|(id, block)| {
                 let results = function.instructions_in(id).filter_map(|(_, i)| i.result);
                 std::iter::once(&*block.name).chain(results.map(|local| &*function.locals[local].name))
             });

@@ -2,7 +2,7 @@
 
 use super::emit::{DebugInfo, Stepping, savings_from_calls, single_location};
 use super::focus::Focus;
-use super::machine::Scope;
+use super::machine::{Scope, VariableId};
 use super::model::Lowered;
 use super::policy::HoistLocation;
 use super::track::LocationList;
@@ -21,7 +21,7 @@ pub struct ModelFigures {
 
 impl ModelFigures {
     pub fn of(lowered: &[Lowered], side: usize, info: &DebugInfo, hoist: HoistLocation, focus: &Focus) -> Result<Self> {
-        let wanted = |function: &Lowered, variable: usize| {
+        let wanted = |function: &Lowered, variable: VariableId| {
             focus.has_variable(function.scopes.variables[variable].0.node, &function.context.metadata)
         };
         let location_list_bytes = if focus.is_everything() {
@@ -34,7 +34,7 @@ impl ModelFigures {
         for unit in lowered.chunk_by(Lowered::shares_unit_with) {
             let mut variables: Vec<(&LocationList, &Scope)> = Vec::new();
             for function in unit {
-                let lists = function.versions[side].lists.iter().enumerate();
+                let lists = function.versions[side].lists.iter_enumerated();
                 let in_focus = lists.filter(|&(variable, _)| wanted(function, variable));
                 variables.extend(in_focus.map(|(variable, list)| (list, function.scopes.scope_of_variable(variable))));
             }

@@ -1,7 +1,9 @@
 //! Runs the model back end on one function, under one policy or two.
 
+use index_vec::IndexVec;
+
 use crate::ir::{Context, Function, NodeId};
-use crate::sim::machine::{Code, Scopes};
+use crate::sim::machine::{Code, Scopes, VariableId};
 use crate::sim::policy::Policy;
 use crate::sim::salvage::{Provenance, Salvaged, salvage};
 use crate::sim::track::{LocationList, locate_variables};
@@ -18,8 +20,7 @@ pub struct Lowered<'m, 'a> {
 pub struct Version<'a> {
     pub function: Function<'a>,
     pub salvaged: Salvaged<'a>,
-    /// For each of the scopes' variables.
-    pub lists: Vec<LocationList>,
+    pub lists: IndexVec<VariableId, LocationList>,
 }
 
 impl<'m, 'a> Lowered<'m, 'a> {
@@ -32,7 +33,7 @@ impl<'m, 'a> Lowered<'m, 'a> {
     ) -> Result<Self, String> {
         let version = |(mut function, policy): (Function<'a>, &Policy)| {
             let salvaged = salvage(&mut function, context, policy.rules, provenance);
-            Version { function, salvaged, lists: Vec::new() }
+            Version { function, salvaged, lists: IndexVec::new() }
         };
         let mut versions: Vec<_> = std::iter::repeat_n(function, policies.len()).zip(policies).map(version).collect();
         // All have the same instructions and the same records in the same places.

@@ -1,5 +1,7 @@
 //! A module on its way to a back end.
 
+use std::sync::LazyLock;
+
 use super::salvage::Provenance;
 use crate::ir::Source;
 
@@ -21,7 +23,7 @@ impl Program {
 
     /// For the function at this place in the module.
     pub fn provenance_of(&self, function: usize) -> Option<&Provenance> {
-        static NONE_KNOWN: Provenance = Vec::new();
+        static NONE_KNOWN: LazyLock<Provenance> = LazyLock::new(Provenance::new);
         Some(self.provenance.as_ref()?.get(function).unwrap_or(&NONE_KNOWN))
     }
 }

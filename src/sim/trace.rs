@@ -2,14 +2,15 @@
 
 use std::fmt::Write;
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::encode::disassemble;
 use super::machine::target::Place;
-use super::machine::{Action, Code, Step, VirtualId};
+use super::machine::{Action, Code, MachineBlockId, Step, VariableId, VirtualId};
 use super::model::Lowered;
 use super::policy::Policy;
-use super::track::{MachineValues, Value};
+use super::track::{MachineValues, Table, Value};
 use crate::ir::{Fragment, Function, Value as IrValue, describe_location};
 
 const LOST: &str = "lost";
@@ -22,7 +23,7 @@ struct Tracer<'t, 'a> {
     /// The IR name of each machine value, at its place's first width.
     names: FxHashMap<Value, String>,
     /// What was last printed for each variable.
-    shown: Vec<String>,
+    shown: IndexVec<VariableId, String>,
     text: String,
 }
 
@@ -34,19 +35,19 @@ pub fn listing(lowered: &Lowered, [before, after]: &[Policy; 2]) -> String {
         code,
         machine: MachineValues::new(code, usize::MAX),
         names: FxHashMap::default(),
-        shown: vec![LOST.into(); lowered.scopes.variables.len()],
+        shown: index_vec![LOST.into(); lowered.scopes.variables.len()],
         text: format!("@{}: model code; where they differ, locations read {before} => {after}\n", function.name),
     };
     for &block in &code.cfg.order {
         tracer.name_values(block);
     }
-    (0..code.blocks.len()).for_each(|block| tracer.block(block));
+    code.blocks.indices().for_each(|block| tracer.block(block));
     tracer.text
 }
 
 impl Tracer<'_, '_> {
     /// A width that every kind of place has.
-    fn value_in(&self, place: Place, table: &[Value]) -> Option<Value> {
+    fn value_in(&self, place: Place, table: &Table) -> Option<Value> {
         Some(table[self.machine.locations.find(place, 64)?])
     }
 
@@ -55,7 +56,7 @@ impl Tracer<'_, '_> {
         Some(format!("{}{}", self.function.locals[register.local?].name, if register.part == 0 { "" } else { ".high" }))
     }
 
-    fn name_values(&mut self, block: usize) {
+    fn name_values(&mut self, block: MachineBlockId) {
         let mut table = self.machine.live_in[block].clone();
         for (index, step) in self.code.steps_in(block) {
             self.machine.locations.apply(&mut table, index, step);
@@ -79,18 +80,18 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn holding(&self, place: Place, table: &[Value]) -> Option<String> {
+    fn holding(&self, place: Place, table: &Table) -> Option<String> {
         Some(format!("{place}={}", self.names.get(&self.value_in(place, table)?)?))
     }
 
-    fn block(&mut self, block: usize) {
+    fn block(&mut self, block: MachineBlockId) {
         let mut table = self.machine.live_in[block].clone();
         let mut places: Vec<_> = self.machine.locations.all.iter().map(|location| location.0).collect();
         places.sort_unstable();
         places.dedup();
         let source = self.code.blocks[block].source.map_or("an edge", |source| &self.function.blocks[source].name);
         let held: Vec<_> = places.iter().filter_map(|&place| self.holding(place, &table)).collect();
-        self.line(format!("\nblock {block} ({source})  {}", held.join(" ")));
+        self.line(format!("\nblock {} ({source})  {}", block.index(), held.join(" ")));
         for (index, step) in self.code.steps_in(block) {
             if step.size > 0 {
                 self.variables(step.address);
@@ -118,7 +119,7 @@ impl Tracer<'_, '_> {
         let _ = writeln!(self.text, "{}", line.trim_end());
     }
 
-    fn instruction(&self, step: &Step, block: usize) -> Option<String> {
+    fn instruction(&self, step: &Step, block: MachineBlockId) -> Option<String> {
         let places =
             |pairs: &[(VirtualId, Place)]| pairs.iter().map(|pair| pair.1.to_string()).collect::<Vec<_>>().join(", ");
         let assigned =
@@ -164,7 +165,7 @@ impl Tracer<'_, '_> {
             }
             Action::Frame(text) => text.into(),
             Action::Branch => {
-                let targets: Vec<_> = self.code.cfg.successors[block].iter().map(usize::to_string).collect();
+                let targets: Vec<_> = self.code.cfg.successors[block].iter().map(|to| to.index().to_string()).collect();
                 format!("goto {}", targets.join(", "))
             }
         })
@@ -172,7 +173,7 @@ impl Tracer<'_, '_> {
 
     /// Prints each variable whose location at `address` is not the last one printed.
     fn variables(&mut self, address: u32) {
-        for (variable, (instance, _)) in self.lowered.scopes.variables.iter().enumerate() {
+        for (variable, (instance, _)) in self.lowered.scopes.variables.iter_enumerated() {
             let location = |side: usize| {
                 let list = &self.lowered.versions[side].lists[variable];
                 let entry = list.get(list.partition_point(|entry| entry.range.end <= address));

@@ -47,7 +47,8 @@ fn anchors<'a>(snapshot: &Snapshot<'a>, other: &Snapshot<'a>) -> Vec<Anchor<'a>>
     let survivors: Vec<usize> = (0..snapshot.order.len()).filter(|&index| other.has(snapshot.order[index])).collect();
     let anchor = |record: &Record<'a>| {
         let (earlier, later) = survivors.split_at(survivors.partition_point(|&index| index < record.position));
-        let within = |index: Option<&usize>| index.filter(|it| record.block.contains(it)).map(|&it| snapshot.order[it]);
+        let within =
+            |index: Option<&usize>| index.filter(|it| record.block.contains(*it)).map(|&it| snapshot.order[it]);
         within(later.first()).map(|id| (id, false)).or(within(earlier.last()).map(|id| (id, true)))
     };
     snapshot.records.iter().map(anchor).collect()

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -21,7 +22,7 @@ pub struct InstructionId<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Value<'a> {
     Instruction(InstructionId<'a>),
-    Parameter(usize),
+    Parameter(ir::LocalId),
     Constant(&'a str),
 }
 
@@ -61,7 +62,8 @@ impl<'a> Snapshot<'a> {
     }
 
     fn of(function: &ir::Function<'a>, text: &'a str) -> Self {
-        let ids: Vec<_> = function.instructions.iter().map(|instruction| identify(instruction, text)).collect();
+        let ids: IndexVec<ir::InstructionId, _> =
+            function.instructions.iter().map(|instruction| identify(instruction, text)).collect();
         let value = |operand: &ir::Operand<'a>| match operand.value {
             ir::Value::Constant(text) => Value::Constant(text),
             ir::Value::Local(local) => {

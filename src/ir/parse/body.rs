@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use super::{Class, Parsed, Parser, Token, bare};
@@ -15,7 +16,7 @@ pub(super) struct Scope<'a> {
     pub function: Function<'a>,
     locals: FxHashMap<Cow<'a, str>, LocalId>,
     /// For each local, its first use while it has no definition.
-    undefined: Vec<Option<Span>>,
+    undefined: IndexVec<LocalId, Option<Span>>,
     blocks: FxHashMap<Cow<'a, str>, BlockId>,
     /// What the next unnamed parameter or block is called.
     next_number: u64,
@@ -25,8 +26,7 @@ impl<'a> Scope<'a> {
     fn local(&mut self, key: Cow<'a, str>, name: Cow<'a, str>, span: Span) -> LocalId {
         *self.locals.entry(key).or_insert_with(|| {
             self.function.locals.push(Local { name, ty: TypeId::UNKNOWN, definition: None });
-            self.undefined.push(Some(span));
-            self.undefined.len() - 1
+            self.undefined.push(Some(span))
         })
     }
 
@@ -53,13 +53,13 @@ impl<'a> Scope<'a> {
     }
 
     pub fn push_record(&mut self, record: Record<'a>) {
-        self.push(Item::Record(self.function.records.len()));
-        self.function.records.push(record);
+        let item = self.function.add_record(record);
+        self.push(item);
     }
 
     pub fn push_instruction(&mut self, instruction: Instruction<'a>) {
-        self.push(Item::Instruction(self.function.instructions.len()));
-        self.function.instructions.push(instruction);
+        let id = self.function.instructions.push(instruction);
+        self.push(Item::Instruction(id));
     }
 
     fn push(&mut self, item: Item) {
@@ -152,7 +152,7 @@ impl<'a> Parser<'a> {
             (key, name, None)
         };
         let blocks = &mut self.scope.function.blocks;
-        if self.scope.blocks.insert(key, blocks.len()).is_some() {
+        if self.scope.blocks.insert(key, blocks.next_idx()).is_some() {
             return self.fail_at(first.span, "a label that is not yet taken");
         }
         blocks.push(Block { name, label, start: self.token.span.start, items: Vec::new() });
@@ -175,7 +175,7 @@ impl<'a> Parser<'a> {
             let is_phi = matches!(instruction.kind, Kind::Phi);
             for (block, span) in &mut instruction.labels {
                 *block = match blocks.get(bare(span.of(self.context.text))) {
-                    Some(0) if !is_phi => return self.fail_at(*span, "a block other than the entry"),
+                    Some(&BlockId::ENTRY) if !is_phi => return self.fail_at(*span, "a block other than the entry"),
                     Some(&block) => block,
                     None => return self.fail_at(*span, "a label that this function defines"),
                 };

@@ -1,7 +1,9 @@
 //! Instructions.
 
 use super::{Class, Parsed, Parser, bare};
-use crate::ir::{Attributes, BinaryOp, Call, CastOp, Instruction, Kind, Predicate, Promises, Relation, TypeId};
+use crate::ir::{
+    Attributes, BinaryOp, BlockId, Call, CastOp, Instruction, Kind, Predicate, Promises, Relation, TypeId,
+};
 
 const WITHOUT_RESULT: [&str; 10] =
     ["br", "ret", "switch", "indirectbr", "unreachable", "resume", "catchret", "cleanupret", "store", "fence"];
@@ -67,7 +69,7 @@ impl<'a> Parser<'a> {
         let tail = self.eat("tail") || self.eat("musttail");
         self.eat("notail");
         let opcode = self.take(Class::Word, "an opcode")?.text;
-        let mut instruction = Instruction::new(opcode, Kind::Opaque, self.scope.function.blocks.len() - 1);
+        let mut instruction = Instruction::new(opcode, Kind::Opaque, self.scope.function.blocks.last_idx());
         let is_call = matches!(opcode, "call" | "invoke" | "callbr");
         let is_void = if is_call {
             let ty = self.flags_and_type()?;
@@ -87,7 +89,7 @@ impl<'a> Parser<'a> {
         self.attachments(&mut instruction)?;
         instruction.span = Some(self.span_from(start));
         if let Some(name) = name {
-            let id = self.scope.function.instructions.len();
+            let id = self.scope.function.instructions.next_idx();
             instruction.result = Some(self.define_local(name, Some(id))?);
         }
         self.scope.push_instruction(instruction);
@@ -211,7 +213,7 @@ impl<'a> Parser<'a> {
     /// The name is looked up when the function ends.
     fn block_name(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
         let name = self.take(Class::Local, "the name of a block")?;
-        instruction.labels.push((0, name.span));
+        instruction.labels.push((BlockId::ENTRY, name.span));
         Ok(())
     }
 

@@ -107,7 +107,7 @@ impl<'a> Parser<'a> {
         let span = self.token.span;
         if !self.at("!DIExpression") {
             let node = self.reference()?.node;
-            let (function, record) = (self.functions.len(), self.scope.function.records.len());
+            let (function, record) = (self.functions.len(), self.scope.function.records.next_idx());
             self.expression_uses.push(ExpressionUse { function, record, for_address, node, span });
             return Ok(());
         }

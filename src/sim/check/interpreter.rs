@@ -1,5 +1,6 @@
 //! Runs IR and machine code. An opaque operation is an arbitrary but fixed function of its inputs.
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -17,7 +18,7 @@ pub struct Semantics<'s, 'a> {
     pub function: &'s Function<'a>,
     pub code: &'s Code<'a>,
     types: &'s Types<'a>,
-    computations: Vec<Option<(Computation, SmallVec<[Operand<'a>; 3]>)>>,
+    computations: IndexVec<InstructionId, Option<(Computation, SmallVec<[Operand<'a>; 3]>)>>,
 }
 
 impl<'s, 'a> Semantics<'s, 'a> {
@@ -51,7 +52,7 @@ impl<'s, 'a> Semantics<'s, 'a> {
             let inputs: SmallVec<[_; 4]> = instruction.operands.iter().map(value).collect();
             let halves = inputs.iter().flat_map(|input| [input.value as u64, (input.value >> 64) as u64]);
             let moment = if let Kind::Call(_) = instruction.kind { moment } else { 0 };
-            let value = arithmetic::interesting(scramble(halves.chain([id as u64, moment])), self.bits(result));
+            let value = arithmetic::interesting(scramble(halves.chain([id.raw().into(), moment])), self.bits(result));
             Computed { value, defined: inputs.iter().all(|input| input.defined) }
         };
         // Code that survives produces some bits whatever IR says, and the debugger sees those.
@@ -72,7 +73,7 @@ impl<'s, 'a> Semantics<'s, 'a> {
 
 pub struct IrState<'s, 'a> {
     semantics: &'s Semantics<'s, 'a>,
-    values: Vec<Computed>,
+    values: IndexVec<LocalId, Computed>,
     pub memory: Memory,
 }
 
@@ -82,11 +83,11 @@ impl<'s, 'a> IrState<'s, 'a> {
         let first_value = |local: LocalId| match semantics.code.carriers[local] {
             Carrier::Frame(offset) => Computed::defined(STACK_POINTER.wrapping_add(offset).into()),
             _ if local < function.parameters => {
-                Computed::defined(arithmetic::interesting(scramble([seed, local as u64]), semantics.bits(local)))
+                Computed::defined(arithmetic::interesting(scramble([seed, local.raw().into()]), semantics.bits(local)))
             }
             _ => Computed::default(),
         };
-        Self { semantics, values: (0..function.locals.len()).map(first_value).collect(), memory: Memory::default() }
+        Self { semantics, values: function.locals.indices().map(first_value).collect(), memory: Memory::default() }
     }
 
     pub fn value(&self, operand: &Operand) -> Computed {
@@ -210,7 +211,7 @@ impl<'s, 'a> MachineState<'s, 'a> {
             }
             Action::Enter => {
                 for &parameter in &step.definitions {
-                    let local = semantics.code.virtuals[parameter.0].local.unwrap_or_default();
+                    let local = semantics.code.virtuals[parameter.0].local.expect("a parameter is a local");
                     self.define(parameter, ir.values[local].value, semantics.bits(local));
                 }
                 self.at_entry = self.registers;

@@ -4,6 +4,7 @@
 //! Branches ignore their conditions and go where the run has been least, so every path is fair game.
 //! Nothing here consults a tracker: the machine state is concrete, and the DWARF is read from bytes.
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -13,10 +14,10 @@ use super::interpreter::{IrState, MachineState, Semantics};
 use super::readback::EmittedFunction;
 use super::salvage::verdict_on;
 use crate::dwarf::evaluate::{self, Found, Piece, Target};
-use crate::ir::{BlockId, Fragment, Item, Kind, RecordId, Variable};
+use crate::ir::{BlockId, Fragment, InstructionId, Item, Kind, RecordId, Variable};
 use crate::sim::encode::{ENCODING, disassemble};
 use crate::sim::findings::{Counterexample, Doubt, Findings, Verdict};
-use crate::sim::machine::{Action, Step};
+use crate::sim::machine::{Action, MachineBlockId, Step, StepId, VariableId};
 use crate::sim::model::{Lowered, Version};
 use crate::sim::track::is_fixed;
 
@@ -30,43 +31,43 @@ const MOST_VISITS: usize = 24;
 const LONGEST_DETOUR: usize = 400;
 
 struct Checker<'c, 'a> {
-    lowered: &'c Lowered<'c, 'a>,
     version: &'c Version<'a>,
     /// For each record, its variable and its meaning.
-    intents: Vec<(Option<usize>, Result<Intent<'a>, Doubt>)>,
+    intents: IndexVec<RecordId, (Option<VariableId>, Result<Intent<'a>, Doubt>)>,
     /// For each step, the variables that have a location as it begins, and their expressions.
-    locations: &'c [Vec<(usize, &'c [u8])>],
+    locations: &'c IndexVec<StepId, Vec<(VariableId, &'c [u8])>>,
     /// `None` for a record whose location was never seen.
-    verdicts: Vec<Option<Verdict>>,
+    verdicts: IndexVec<RecordId, Option<Verdict>>,
     /// Whether each was compared with a value that IR defines.
-    compared: Vec<bool>,
+    compared: IndexVec<RecordId, bool>,
 }
 
 /// For each variable, the records in force, with the value or address that each gave if IR defines it.
-type InForce = FxHashMap<usize, SmallVec<[(RecordId, Option<Intended>); 1]>>;
+type InForce = FxHashMap<VariableId, SmallVec<[(RecordId, Option<Intended>); 1]>>;
 
 pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emitted: &EmittedFunction) -> Findings {
     let (code, function, context) = (&lowered.code, &version.function, lowered.context);
-    let mut locations = vec![Vec::new(); code.steps.len()];
+    let mut locations: IndexVec<StepId, Vec<_>> = index_vec![Vec::new(); code.steps.len()];
     let variables = lowered.scopes.in_order().flat_map(|(_, scope)| scope.variables.iter().copied());
     for (variable, entries) in variables.zip(&emitted.variables) {
         for (range, bytecode) in entries {
             let [first, end] =
-                [range.start, range.end].map(|address| code.steps.partition_point(|step| step.address < address));
+                [range.start, range.end].map(|address| code.steps.raw.partition_point(|step| step.address < address));
             (first..end)
+                .map(StepId::new)
                 .filter(|&index| code.steps[index].size > 0)
                 .for_each(|index| locations[index].push((variable, &bytecode[..])));
         }
     }
-    let intents = function.records.iter().enumerate().map(|(id, record)| {
+    let intents = function.records.iter_enumerated().map(|(id, record)| {
         let variable = lowered.scopes.variable(record.instance(&context.metadata)).filter(|_| !record.deleted);
         let read_as = (Variable::of(record, &context.metadata), Reading::given(&version.salvaged.provenance[id]));
         (variable, Intent::of(record, &version.salvaged.originals[id], read_as, (function, &context.types)))
     });
-    let (verdicts, compared) = (vec![None; function.records.len()], vec![false; function.records.len()]);
-    let mut checker =
-        Checker { lowered, version, intents: intents.collect(), locations: &locations, verdicts, compared };
-    let (semantics, mut visits) = (Semantics::new(function, code, &context.types), vec![0; code.blocks.len()]);
+    let (verdicts, compared) = (index_vec![None; function.records.len()], index_vec![false; function.records.len()]);
+    let mut checker = Checker { version, intents: intents.collect(), locations: &locations, verdicts, compared };
+    let semantics = Semantics::new(function, code, &context.types);
+    let mut visits: IndexVec<MachineBlockId, u32> = index_vec![0; code.blocks.len()];
     for seed in 0.. {
         let is_spent = visits.iter().sum::<u32>() as usize >= MOST_VISITS * visits.len();
         if seed >= FEWEST_RUNS && (is_spent || visits.iter().all(|&count| count >= VISITS_WANTED)) {
@@ -74,7 +75,7 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
         }
         checker.run(&semantics, emitted, seed, &mut visits);
     }
-    for (_, step) in (0..visits.len()).filter(|&block| visits[block] == 0).flat_map(|block| code.steps_in(block)) {
+    for (_, step) in visits.indices().filter(|&block| visits[block] == 0).flat_map(|block| code.steps_in(block)) {
         if let Action::Record(id) = step.action
             && checker.intents[id].0.is_some()
             && !function.records[id].location.is_killed()
@@ -83,7 +84,7 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
         }
     }
     let mut findings = Findings::default();
-    for (id, verdict) in checker.verdicts.into_iter().enumerate() {
+    for (id, verdict) in checker.verdicts.into_iter_enumerated() {
         let Some(in_runs) = verdict else { continue };
         let doubt = match &checker.intents[id].1 {
             Ok(intent) => intent.doubt.or((!checker.compared[id]).then_some(Doubt::NotReached)),
@@ -106,13 +107,19 @@ impl<'a> Checker<'_, 'a> {
         self.verdicts[id] = Some(self.verdicts[id].take().unwrap_or(Verdict::Right).or_worse(verdict));
     }
 
-    fn run(&mut self, semantics: &Semantics<'_, 'a>, emitted: &EmittedFunction, seed: u64, visits: &mut [u32]) {
+    fn run(
+        &mut self,
+        semantics: &Semantics<'_, 'a>,
+        emitted: &EmittedFunction,
+        seed: u64,
+        visits: &mut IndexVec<MachineBlockId, u32>,
+    ) {
         let (code, function) = (semantics.code, semantics.function);
         let (mut ir, mut machine) = (IrState::new(semantics, seed), MachineState::new(semantics, &emitted.types, seed));
         let mut in_force = InForce::default();
-        let fixed = (0..function.records.len()).filter(|&id| is_fixed(&function.records[id], function));
+        let fixed = function.records.indices().filter(|&id| is_fixed(&function.records[id], function));
         fixed.for_each(|id| self.enact(id, self.intended(id, &ir), &mut in_force));
-        let (mut block, mut from) = (0, 0);
+        let (mut block, mut from) = (MachineBlockId::ENTRY, BlockId::ENTRY);
 
         let (mut moment, mut patience) = (scramble([seed]), code.blocks.len().min(LONGEST_DETOUR) + 8);
         loop {
@@ -142,7 +149,7 @@ impl<'a> Checker<'_, 'a> {
             let next = code.cfg.successors[block].iter().min_by_key(|&&next| {
                 // Staying in the function is worth a few visits.
                 let exit_penalty = if code.cfg.successors[next].is_empty() { visits[next] } else { 0 };
-                (visits[next] + exit_penalty, scramble([moment, next as u64]))
+                (visits[next] + exit_penalty, scramble([moment, next.raw().into()]))
             });
             patience -= usize::from(visits[block] > VISITS_WANTED);
             match next {
@@ -162,7 +169,7 @@ impl<'a> Checker<'_, 'a> {
     ) -> FxHashMap<RecordId, Option<Intended>> {
         let function = &self.version.function;
         let items = &function.blocks[block].items;
-        let is_phi = |id: usize| matches!(function.instructions[id].kind, Kind::Phi);
+        let is_phi = |id: InstructionId| matches!(function.instructions[id].kind, Kind::Phi);
         ir.enter(
             from,
             items
@@ -200,7 +207,7 @@ impl<'a> Checker<'_, 'a> {
         &mut self,
         bytecode: &[u8],
         in_force: &[(RecordId, Option<Intended>)],
-        variable: usize,
+        variable: VariableId,
         step: &Step,
         machine: &dyn Target,
     ) {
@@ -239,7 +246,7 @@ impl<'a> Checker<'_, 'a> {
                     self.note(id, Verdict::Right);
                     continue;
                 }
-                None => match self.intents.iter().position(|intent| intent.0 == Some(variable)) {
+                None => match self.intents.position(|intent| intent.0 == Some(variable)) {
                     Some(id) => (id, "without a value".into(), "having one".into()),
                     None => continue,
                 },

@@ -5,6 +5,7 @@
 
 use gimli::write::{self, AttributeValue, Expression, StringTable, Unit, UnitEntryId};
 use gimli::{DwAt, DwTag, Operation};
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::lines::{LineWriter, name_of};
@@ -13,6 +14,7 @@ use crate::ir::{Metadata, NodeId};
 use crate::sim::encode::{BaseType, Bytecode, ENCODING, operations};
 use crate::sim::machine::target::RSP;
 use crate::sim::machine::{Scope, scope_of};
+use crate::sim::machine::{ScopeId, VariableId};
 use crate::sim::model::Lowered;
 use crate::sim::track::Entry;
 
@@ -166,14 +168,15 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         die
     }
 
-    pub fn function<'l>(&mut self, function: &Lowered, list_of: impl Fn(usize) -> &'l [Entry], start: u64) {
+    pub fn function<'l>(&mut self, function: &Lowered, list_of: impl Fn(VariableId) -> &'l [Entry], start: u64) {
         self.text.end = start + u64::from(function.code.size());
         let qualifier = self.qualifier(function.subprogram);
-        let mut dies = vec![qualifier; function.scopes.scopes.len()];
+        let mut dies: IndexVec<ScopeId, _> = index_vec![qualifier; function.scopes.scopes.len()];
         for (id, scope) in function.scopes.in_order() {
             let parent = scope.parent.map_or(qualifier, |parent| dies[parent]);
-            let is_empty_block =
-                id > 0 && scope.variables.is_empty() && self.tag_of(scope.instance.node) != gimli::DW_TAG_subprogram;
+            let is_empty_block = id != ScopeId::ROOT
+                && scope.variables.is_empty()
+                && self.tag_of(scope.instance.node) != gimli::DW_TAG_subprogram;
             let die = if is_empty_block { parent } else { self.scope(scope, parent, start) };
             for &variable in &scope.variables {
                 let instance = function.scopes.variables[variable].0;

@@ -69,7 +69,7 @@ impl<'w, 'a> LineWriter<'w, 'a> {
         let mut row =
             (self.file_of(subprogram), self.number(subprogram, "scopeLine").max(self.number(subprogram, "line")), 0);
         let mut pending_first = Some(row);
-        for block in 0..code.blocks.len() {
+        for block in code.blocks.indices() {
             let mut last_in_block = None;
             for (_, step) in code.steps_in(block).filter(|(_, step)| step.size > 0) {
                 let (location, has_line) = chosen_location(step, hoist);

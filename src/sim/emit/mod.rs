@@ -17,6 +17,7 @@ pub use lines::Stepping;
 pub use sharing::savings_from_calls;
 
 use crate::error::{Error, Result};
+use crate::sim::machine::VariableId;
 use crate::sim::model::Lowered;
 use crate::sim::policy::HoistLocation;
 
@@ -68,7 +69,7 @@ impl DebugInfo {
         functions: &[Lowered],
         version: usize,
         hoist: HoistLocation,
-        wanted: impl Fn(&Lowered, usize) -> bool,
+        wanted: impl Fn(&Lowered, VariableId) -> bool,
     ) -> Result<Self> {
         let mut end = 0u64;
         let place = |function: &Lowered| {

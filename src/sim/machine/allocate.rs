@@ -1,5 +1,6 @@
 //! Register allocation, by regalloc2.
 
+use index_vec::IndexVec;
 use regalloc2::{
     Allocation, Block, Inst, InstRange, MachineEnv, Operand, OperandConstraint, OperandKind, Output, PReg, PRegSet,
     ProgPoint, RegAllocError, RegClass, VReg,
@@ -7,7 +8,7 @@ use regalloc2::{
 
 use super::select::Selected;
 use super::target::{Class, Place, RAX, RCX, RDI, RDX, RSI, RSP, Register, XMM0};
-use super::{Action, VirtualId};
+use super::{Action, MachineBlockId, VirtualId};
 
 pub fn physical(register: Register) -> PReg {
     match register.0.checked_sub(XMM0.0) {
@@ -17,7 +18,11 @@ pub fn physical(register: Register) -> PReg {
 }
 
 pub fn virtual_register(id: VirtualId, class: Class) -> VReg {
-    VReg::new(id, if class == Class::Vector { RegClass::Float } else { RegClass::Int })
+    VReg::new(id.index(), if class == Class::Vector { RegClass::Float } else { RegClass::Int })
+}
+
+pub fn id_of(register: VReg) -> VirtualId {
+    VirtualId::new(register.vreg())
 }
 
 pub fn place(allocation: Allocation) -> Place {
@@ -42,7 +47,7 @@ impl Homes {
     }
 
     fn at(&self, register: VirtualId, point: ProgPoint) -> Option<Place> {
-        let label = register as u32;
+        let label = register.raw();
         let started = self.0.partition_point(|&(other, from, ..)| (other, from) <= (label, point));
         let &(other, _, to, allocation) = self.0[..started].last()?;
         (other == label && point < to).then(|| place(allocation))
@@ -66,13 +71,14 @@ pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     };
-    let blocks =
-        |lists: &[Vec<usize>]| lists.iter().map(|list| list.iter().copied().map(Block::new).collect()).collect();
+    let blocks = |lists: &IndexVec<_, Vec<MachineBlockId>>| {
+        lists.iter().map(|list| list.iter().map(|id| Block::new(id.index())).collect()).collect()
+    };
     // A result's stand-in is its first home. An argument's is only a copy.
-    let whole = |(id, register): (usize, &super::Virtual)| {
+    let whole = |(id, register): (VirtualId, &super::Virtual)| {
         let (label, kind) = selected.standing_for(id).unwrap_or((id, OperandKind::Def));
         let end = Inst::new(selected.instructions.len());
-        (kind == OperandKind::Def).then(|| (virtual_register(id, register.class), Inst::new(0), end, label as u32))
+        (kind == OperandKind::Def).then(|| (virtual_register(id, register.class), Inst::new(0), end, label.raw()))
     };
     let mut ends_function = vec![false; selected.instructions.len()];
     for (block, successors) in selected.blocks.iter().zip(&selected.cfg.successors) {
@@ -82,7 +88,7 @@ pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
         selected,
         successors: blocks(&selected.cfg.successors),
         predecessors: blocks(&selected.cfg.predecessors),
-        labels: selected.virtuals.iter().enumerate().filter_map(whole).collect(),
+        labels: selected.virtuals.iter_enumerated().filter_map(whole).collect(),
         ends_function,
         call_clobbers: Register::all().filter(|register| register.is_clobbered_by_calls()).map(physical).collect(),
     };

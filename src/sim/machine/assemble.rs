@@ -1,18 +1,19 @@
 //! Merges the allocator's copies into the code, adds the prologue and epilogues, and gives out addresses.
 
+use index_vec::{IndexVec, index_vec};
 use regalloc2::{Allocation, Edit, Inst, OperandKind, Output, ProgPoint};
 use smallvec::SmallVec;
 
-use super::allocate::{Homes, place};
+use super::allocate::{Homes, id_of, place};
 use super::select::{Selected, Unallocated};
 use super::target::{CALLEE_SAVED, RegisterSet};
-use super::{Action, Block, Code, Order, Step, size};
+use super::{Action, Block, Code, MachineBlockId, Order, Step, StepId, size};
 use crate::flow::Cfg;
 
 /// A jump's one-byte displacement reaches this far.
 const SHORT_REACH: u32 = 127;
 
-fn step(action: Action, size: u32, point: usize) -> Step {
+pub(super) fn step(action: Action, size: u32, point: usize) -> Step {
     Step {
         action,
         address: 0,
@@ -42,7 +43,7 @@ fn allocated<'a>(selected: &Selected<'a>, point: usize, output: &Output) -> Opti
     let Unallocated { action, size, clobbers, is_call, location, extension, .. } = *instruction;
     let mut allocated = Step { clobbers, is_call, location, extension, ..step(action, size, point) };
     for (operand, &allocation) in instruction.operands.iter().zip(allocations) {
-        let id = operand.vreg().vreg();
+        let id = id_of(operand.vreg());
         let pair = (selected.standing_for(id).map_or(id, |(value, _)| value), place(allocation));
         match operand.kind() {
             OperandKind::Use => allocated.uses.push(pair),
@@ -59,15 +60,15 @@ pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) ->
         written.filter_map(|to| place(to).register()).filter(|&to| CALLEE_SAVED.contains(to)).collect();
     let has_frame = selected.alloca_bytes > 0 || output.num_spillslots > 0;
 
-    let (mut steps, mut blocks) = (Vec::new(), Vec::new());
+    let (mut steps, mut blocks) = (IndexVec::new(), IndexVec::new());
     let mut edits = output.edits.iter().peekable();
-    let mut copies = |until: ProgPoint, steps: &mut Vec<Step<'a>>| {
+    let mut copies = |until: ProgPoint, steps: &mut IndexVec<StepId, Step<'a>>| {
         while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= until) {
             steps.extend(copy(from, to, until.inst().index()));
         }
     };
     for block in &selected.blocks {
-        let start = steps.len();
+        let start = steps.next_idx();
         for point in block.instructions.clone() {
             let instruction = &selected.instructions[point];
             copies(ProgPoint::before(Inst::new(point)), &mut steps);
@@ -82,7 +83,7 @@ pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) ->
             }
             steps.extend(allocated(&selected, point, &output));
             if let (Action::Begin, Some(begin)) = (instruction.action, steps.last_mut()) {
-                let phis = block.parameters.iter().map(|phi| phi.vreg());
+                let phis = block.parameters.iter().copied().map(id_of);
                 begin.uses.extend(phis.filter_map(|phi| Some((phi, homes.after(phi, point)?))));
             }
             copies(ProgPoint::after(Inst::new(point)), &mut steps);
@@ -92,14 +93,14 @@ pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) ->
                 steps.extend(has_frame.then(|| step(Action::Frame("sub rsp"), size::ADJUST_STACK, point)));
             }
         }
-        blocks.push(Block { steps: start..steps.len(), source: block.source });
+        blocks.push(Block { steps: start..steps.next_idx(), source: block.source });
     }
     size_branches(&mut steps, &blocks, &selected.cfg);
     let Selected { cfg, virtuals, carriers, alloca_bytes: spill_area, .. } = selected;
     Code { blocks, cfg, steps, virtuals, carriers, spill_area, order, homes }
 }
 
-fn assign_addresses(steps: &mut [Step]) {
+fn assign_addresses(steps: &mut IndexVec<StepId, Step>) {
     let mut address = 0;
     for step in steps {
         step.address = address;
@@ -109,13 +110,19 @@ fn assign_addresses(steps: &mut [Step]) {
 
 /// A block jumps to each successor that it does not fall into. A split edge that got no copies is
 /// not there at all.
-fn size_branches(steps: &mut [Step], blocks: &[Block], cfg: &Cfg) {
+fn size_branches(
+    steps: &mut IndexVec<StepId, Step>,
+    blocks: &IndexVec<MachineBlockId, Block>,
+    cfg: &Cfg<MachineBlockId>,
+) {
     assign_addresses(steps);
-    let start = |block: usize| steps[blocks[block].steps.start].address;
-    let is_absent =
-        |block: usize| blocks[block].source.is_none() && start(block) == steps[blocks[block].steps.end - 1].address;
-    let (mut sizes, mut next) = (vec![0; blocks.len()], None);
-    for block in (0..blocks.len()).rev().filter(|&block| !is_absent(block)) {
+    let start = |block: MachineBlockId| steps[blocks[block].steps.start].address;
+    let is_absent = |block: MachineBlockId| {
+        blocks[block].source.is_none() && start(block) == steps[blocks[block].steps.end - 1].address
+    };
+    let mut sizes: IndexVec<MachineBlockId, u32> = index_vec![0; blocks.len()];
+    let mut next = None;
+    for block in blocks.indices().rev().filter(|&block| !is_absent(block)) {
         let here = steps[blocks[block].steps.end - 1].address;
         let targets = cfg.successors[block].iter().map(|&to| if is_absent(to) { cfg.successors[to][0] } else { to });
         let jumps = targets.filter(|&to| Some(to) != next).take(2);

@@ -6,14 +6,16 @@
 //! short-lived stand-ins that only the allocator sees. Other values keep their constraints, which has
 //! the effect of LLVM's coalescing.
 
+use index_vec::{IndexVec, index_vec};
 use regalloc2::{Operand, OperandConstraint, OperandKind};
 
+use super::allocate::id_of;
 use super::select::{Selected, Unallocated};
 use super::target::{Place, RSP};
-use super::{Action, VirtualId};
+use super::{Action, MachineBlockId, VirtualId};
 
 /// A block, and an instruction's index.
-type Position = (usize, usize);
+type Position = (MachineBlockId, usize);
 
 pub fn isolate_fixed_registers(selected: &mut Selected) {
     let crosses_call = crossing_calls(selected);
@@ -25,12 +27,12 @@ pub fn isolate_fixed_registers(selected: &mut Selected) {
             for operand in instruction
                 .operands
                 .iter_mut()
-                .filter(|operand| is_fixed(operand) && crosses_call[operand.vreg().vreg()])
+                .filter(|operand| is_fixed(operand) && crosses_call[id_of(operand.vreg())])
             {
                 let (value, stand_in) =
                     (operand.vreg(), regalloc2::VReg::new(selected.virtuals.len(), operand.class()));
-                selected.virtuals.push(selected.virtuals[value.vreg()]);
-                selected.stand_ins.push((value.vreg(), operand.kind()));
+                selected.virtuals.push(selected.virtuals[id_of(value)]);
+                selected.stand_ins.push((id_of(value), operand.kind()));
                 *operand = Operand::new(stand_in, operand.constraint(), operand.kind(), operand.pos());
                 let fixed = |kind, position| Operand::new(stand_in, operand.constraint(), kind, position);
                 match operand.kind() {
@@ -63,26 +65,27 @@ fn copy<'a>(operands: [Operand; 2]) -> Unallocated<'a> {
 }
 
 /// For each virtual register that has a fixed operand, whether it is live across a call.
-fn crossing_calls(selected: &Selected) -> Vec<bool> {
+fn crossing_calls(selected: &Selected) -> IndexVec<VirtualId, bool> {
     let count = selected.virtuals.len();
-    let (mut definitions, mut uses, mut wanted) =
-        (vec![(0, 0); count], vec![Vec::<Position>::new(); count], vec![false; count]);
+    let mut definitions: IndexVec<VirtualId, Position> = index_vec![(MachineBlockId::ENTRY, 0); count];
+    let mut uses: IndexVec<VirtualId, Vec<Position>> = index_vec![Vec::new(); count];
+    let mut wanted: IndexVec<VirtualId, bool> = index_vec![false; count];
     let mut calls_before = vec![0];
-    for (id, block) in selected.blocks.iter().enumerate() {
-        block.parameters.iter().for_each(|phi| definitions[phi.vreg()] = (id, block.instructions.start));
-        block.arguments.iter().for_each(|argument| uses[argument.vreg()].push((id, block.instructions.end)));
+    for (id, block) in selected.blocks.iter_enumerated() {
+        block.parameters.iter().for_each(|phi| definitions[id_of(*phi)] = (id, block.instructions.start));
+        block.arguments.iter().for_each(|argument| uses[id_of(*argument)].push((id, block.instructions.end)));
         for index in block.instructions.clone() {
             calls_before.push(calls_before[index] + usize::from(selected.instructions[index].is_call));
             for operand in &selected.instructions[index].operands {
-                wanted[operand.vreg().vreg()] |= is_fixed(operand);
+                wanted[id_of(operand.vreg())] |= is_fixed(operand);
                 match operand.kind() {
-                    OperandKind::Def => definitions[operand.vreg().vreg()] = (id, index),
-                    OperandKind::Use => uses[operand.vreg().vreg()].push((id, index)),
+                    OperandKind::Def => definitions[id_of(operand.vreg())] = (id, index),
+                    OperandKind::Use => uses[id_of(operand.vreg())].push((id, index)),
                 }
             }
         }
     }
-    let mut last_visitor = vec![None; selected.blocks.len()];
+    let mut last_visitor: IndexVec<MachineBlockId, _> = index_vec![None; selected.blocks.len()];
     // Walks back from each use to the definition.
     let crosses = |(register, mut pending): (VirtualId, Vec<Position>)| {
         let (home_block, definition) = definitions[register];
@@ -99,5 +102,5 @@ fn crossing_calls(selected: &Selected) -> Vec<bool> {
         }
         false
     };
-    uses.into_iter().enumerate().map(crosses).collect()
+    uses.into_iter_enumerated().map(crosses).collect()
 }

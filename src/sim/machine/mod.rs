@@ -12,21 +12,40 @@ mod plan;
 mod scopes;
 mod select;
 mod size;
+#[cfg(test)]
+pub mod sketch;
 pub mod target;
 
 use std::ops::Range;
 
+use index_vec::{IndexVec, define_index_type};
 use smallvec::SmallVec;
 
 pub use plan::{Order, is_static_alloca};
-pub use scopes::{Scope, Scopes, scope_of};
+pub use scopes::{Scope, ScopeId, Scopes, VariableId, scope_of};
 use target::{Class, Place, Register, RegisterSet};
 
 use crate::flow::Cfg;
 use crate::ir::{BlockId, Context, Function, InstructionId, LocalId, NodeId, Operand, RecordId};
 
-/// An index into [`Code::virtuals`].
-pub type VirtualId = usize;
+define_index_type! {
+    /// An index into [`Code::virtuals`].
+    pub struct VirtualId = u32;
+}
+
+define_index_type! {
+    /// An index into [`Code::blocks`]. Edges get blocks of their own, so these are not the IR's numbers.
+    pub struct MachineBlockId = u32;
+}
+
+define_index_type! {
+    /// An index into [`Code::steps`].
+    pub struct StepId = u32;
+}
+
+impl MachineBlockId {
+    pub const ENTRY: Self = Self::from_raw_unchecked(0);
+}
 
 /// A virtual register. The halves of a pair are neighbours.
 #[derive(Clone, Copy, Debug)]
@@ -120,7 +139,7 @@ impl Step<'_> {
 
 #[derive(Clone, Debug)]
 pub struct Block {
-    pub steps: Range<usize>,
+    pub steps: Range<StepId>,
     /// `None` for a block that splits an edge.
     pub source: Option<BlockId>,
 }
@@ -128,12 +147,11 @@ pub struct Block {
 /// One function's machine code. Blocks and steps are in address order.
 #[derive(Clone)]
 pub struct Code<'a> {
-    pub blocks: Vec<Block>,
-    pub cfg: Cfg,
-    pub steps: Vec<Step<'a>>,
-    pub virtuals: Vec<Virtual>,
-    /// For each IR local.
-    pub carriers: Vec<Carrier>,
+    pub blocks: IndexVec<MachineBlockId, Block>,
+    pub cfg: Cfg<MachineBlockId>,
+    pub steps: IndexVec<StepId, Step<'a>>,
+    pub virtuals: IndexVec<VirtualId, Virtual>,
+    pub carriers: IndexVec<LocalId, Carrier>,
     /// Where the spill slots start, above the stack pointer and the allocas.
     pub spill_area: u64,
     pub order: Order,
@@ -157,11 +175,12 @@ impl<'a> Code<'a> {
         self.steps.last().map_or(0, Step::end)
     }
 
-    pub fn steps_in(&self, block: BlockId) -> impl DoubleEndedIterator<Item = (usize, &Step<'a>)> {
-        self.blocks[block].steps.clone().map(|index| (index, &self.steps[index]))
+    pub fn steps_in(&self, block: MachineBlockId) -> impl DoubleEndedIterator<Item = (StepId, &Step<'a>)> {
+        let Range { start, end } = self.blocks[block].steps;
+        (start.index()..end.index()).map(StepId::new).map(|id| (id, &self.steps[id]))
     }
 
-    pub fn addresses_of(&self, block: BlockId) -> Range<u32> {
+    pub fn addresses_of(&self, block: MachineBlockId) -> Range<u32> {
         let steps = &self.blocks[block].steps;
         self.steps[steps.start].address..self.steps[steps.end - 1].end()
     }

@@ -4,12 +4,14 @@
 //! addresses into loads and stores, scaling into `lea`, loads into arithmetic, extensions into loads,
 //! and comparisons into branches and selects.
 
+use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
 use super::target::Class;
 use crate::flow::Cfg;
 use crate::ir::{
-    BinaryOp, BlockId, Computation, Function, Instruction, InstructionId, Item, Kind, LocalId, Operation, Types, Value,
+    BinaryOp, BlockId, Computation, Function, Instruction, InstructionId, Item, Kind, LocalId, Operation, RecordId,
+    Types, Value,
 };
 
 /// At most this many steps of an address are folded into one instruction. That bounds every walk through
@@ -19,18 +21,18 @@ const DEEPEST_FOLD: usize = 16;
 /// Which IR items come before which on every path.
 #[derive(Clone)]
 pub struct Order {
-    pub cfg: Cfg,
+    pub cfg: Cfg<BlockId>,
     /// Each instruction's place among the items of its block.
-    instructions: Vec<usize>,
+    instructions: IndexVec<InstructionId, usize>,
     /// Each record's block, and its place there.
-    pub records: Vec<(BlockId, usize)>,
+    pub records: IndexVec<RecordId, (BlockId, usize)>,
 }
 
 impl Order {
     pub fn new(function: &Function) -> Self {
-        let (mut instructions, mut records) =
-            (vec![0; function.instructions.len()], vec![(0, 0); function.records.len()]);
-        for (id, block) in function.blocks.iter().enumerate() {
+        let mut instructions: IndexVec<InstructionId, _> = index_vec![0; function.instructions.len()];
+        let mut records: IndexVec<RecordId, _> = index_vec![(BlockId::ENTRY, 0); function.records.len()];
+        for (id, block) in function.blocks.iter_enumerated() {
             for (place, &item) in block.items.iter().enumerate() {
                 match item {
                     Item::Instruction(instruction) => instructions[instruction] = place,
@@ -52,7 +54,7 @@ impl Order {
     /// The allocator relies on SSA form, which the reader does not check.
     pub fn verify(&self, function: &Function) -> Result<(), String> {
         for &block in &self.cfg.order {
-            let mut past_phis = block == 0;
+            let mut past_phis = block == BlockId::ENTRY;
             for (id, instruction) in function.instructions_in(block) {
                 let is_phi = matches!(instruction.kind, Kind::Phi);
                 if is_phi && past_phis {
@@ -93,9 +95,9 @@ pub enum Role {
 }
 
 pub struct Plan {
-    pub roles: Vec<Role>,
+    pub roles: IndexVec<InstructionId, Role>,
     /// For each local, the instructions that use it and make code.
-    pub users: Vec<SmallVec<[InstructionId; 2]>>,
+    pub users: IndexVec<LocalId, SmallVec<[InstructionId; 2]>>,
 }
 
 struct Planner<'p, 'a> {
@@ -103,13 +105,13 @@ struct Planner<'p, 'a> {
     types: &'p Types<'a>,
     plan: Plan,
     /// How many index registers an address already has when it reaches this instruction.
-    indices: Vec<usize>,
+    indices: IndexVec<InstructionId, usize>,
     /// How many folded steps of an address this instruction begins. One more than [`DEEPEST_FOLD`] for a
     /// link at which a chain was cut.
-    depths: Vec<usize>,
+    depths: IndexVec<InstructionId, usize>,
     /// How many instructions that may write memory come before this one.
-    writes_before: Vec<usize>,
-    has_memory_operand: Vec<bool>,
+    writes_before: IndexVec<InstructionId, usize>,
+    has_memory_operand: IndexVec<InstructionId, bool>,
 }
 
 fn is_hint(instruction: &Instruction) -> bool {
@@ -118,7 +120,9 @@ fn is_hint(instruction: &Instruction) -> bool {
 }
 
 pub fn is_static_alloca(instruction: &Instruction) -> bool {
-    matches!(instruction.kind, Kind::Alloca(_)) && instruction.block == 0 && instruction.locals().next().is_none()
+    matches!(instruction.kind, Kind::Alloca(_))
+        && instruction.block == BlockId::ENTRY
+        && instruction.locals().next().is_none()
 }
 
 /// Whether an addressing mode can multiply an index by this.
@@ -132,14 +136,15 @@ impl Plan {
         let mut users = function.users();
         users.iter_mut().for_each(|users| users.retain(|user| !is_hint(&function.instructions[*user])));
         let in_order: Vec<_> = order.cfg.order.iter().flat_map(|&block| function.instructions_in(block)).collect();
-        let (mut writes_before, mut writes) = (vec![0; count], 0);
+        let (mut writes_before, mut writes) = (IndexVec::<InstructionId, _>::from(vec![0; count]), 0);
         for &(id, instruction) in &in_order {
             writes_before[id] = writes;
             let is_atomic = matches!(instruction.opcode, "fence" | "cmpxchg" | "atomicrmw" | "va_arg");
             writes += usize::from(is_atomic || matches!(instruction.kind, Kind::Store { .. } | Kind::Call(_)));
         }
-        let plan = Self { roles: vec![Role::Selected; count], users };
-        let (indices, depths, has_memory_operand) = (vec![0; count], vec![0; count], vec![false; count]);
+        let plan = Self { roles: index_vec![Role::Selected; count], users };
+        let (indices, depths, has_memory_operand) =
+            (index_vec![0; count], index_vec![0; count], index_vec![false; count]);
         let mut planner = Planner { function, types, plan, indices, depths, writes_before, has_memory_operand };
         // Users first, since a fold depends on what became of them.
         for &(id, instruction) in in_order.iter().rev() {

@@ -2,13 +2,26 @@
 
 use std::ops::Range;
 
+use index_vec::{IndexVec, define_index_type, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Code;
-use crate::ir::{BlockId, Function, Instance, Metadata, NodeId};
+use super::{Code, MachineBlockId};
+use crate::ir::{Function, Instance, Metadata, NodeId};
 
-/// An index into [`Scopes::scopes`]. The function itself is 0, and parents come before their children.
-pub type ScopeId = usize;
+define_index_type! {
+    /// An index into [`Scopes::scopes`]. Parents come before their children.
+    pub struct ScopeId = u32;
+}
+
+define_index_type! {
+    /// An index into [`Scopes::variables`].
+    pub struct VariableId = u32;
+}
+
+impl ScopeId {
+    /// The function itself.
+    pub const ROOT: Self = Self::from_raw_unchecked(0);
+}
 
 /// Deeper scopes are counted with the function's, which bounds every walk over the tree.
 const DEEPEST: usize = 400;
@@ -20,20 +33,19 @@ pub struct Scope {
     /// Sorted and disjoint. Includes the children's.
     pub ranges: Vec<Range<u32>>,
     /// The blocks with an instruction that names this scope or one inside it, sorted.
-    pub blocks: Vec<BlockId>,
-    /// Indices into [`Scopes::variables`].
-    pub variables: Vec<usize>,
+    pub blocks: Vec<MachineBlockId>,
+    pub variables: Vec<VariableId>,
     depth: usize,
 }
 
 /// Only scopes that have code are here, and only their variables.
 pub struct Scopes {
-    pub scopes: Vec<Scope>,
-    pub variables: Vec<(Instance, ScopeId)>,
+    pub scopes: IndexVec<ScopeId, Scope>,
+    pub variables: IndexVec<VariableId, (Instance, ScopeId)>,
     /// For each block, whether none of its instructions has a line.
-    pub is_artificial: Vec<bool>,
+    pub is_artificial: IndexVec<MachineBlockId, bool>,
     scope_ids: FxHashMap<Instance, ScopeId>,
-    variable_ids: FxHashMap<Instance, usize>,
+    variable_ids: FxHashMap<Instance, VariableId>,
 }
 
 /// The scope that a node names. A `DILexicalBlockFile` only changes the file.
@@ -70,10 +82,10 @@ impl Scopes {
     pub fn new(code: &Code, function: &Function, subprogram: NodeId, metadata: &Metadata) -> Self {
         let root = Instance { node: subprogram, inlined_at: None };
         let mut scopes = Self {
-            scopes: vec![Scope::new(root, None, 0)],
-            variables: Vec::new(),
-            is_artificial: vec![true; code.blocks.len()],
-            scope_ids: [(root, 0)].into_iter().collect(),
+            scopes: index_vec![Scope::new(root, None, 0)],
+            variables: IndexVec::new(),
+            is_artificial: index_vec![true; code.blocks.len()],
+            scope_ids: [(root, ScopeId::ROOT)].into_iter().collect(),
             variable_ids: FxHashMap::default(),
         };
         scopes.find_code(code, metadata);
@@ -81,17 +93,17 @@ impl Scopes {
         scopes
     }
 
-    pub fn variable(&self, instance: Instance) -> Option<usize> {
+    pub fn variable(&self, instance: Instance) -> Option<VariableId> {
         self.variable_ids.get(&instance).copied()
     }
 
-    pub fn scope_of_variable(&self, variable: usize) -> &Scope {
+    pub fn scope_of_variable(&self, variable: VariableId) -> &Scope {
         &self.scopes[self.variables[variable].1]
     }
 
     /// The scopes in the order of their DIEs: each before its children.
     pub fn in_order(&self) -> impl Iterator<Item = (ScopeId, &Scope)> {
-        let mut pending = vec![0];
+        let mut pending = vec![ScopeId::ROOT];
         std::iter::from_fn(move || {
             let id = pending.pop()?;
             pending.extend(self.scopes[id].children.iter().rev());
@@ -111,10 +123,11 @@ impl Scopes {
             new.extend(id.is_none().then_some(scope));
             id
         });
-        let Some(known) = known.filter(|&known| self.scopes[known].depth + new.len() <= DEEPEST) else { return 0 };
+        let Some(known) = known.filter(|&known| self.scopes[known].depth + new.len() <= DEEPEST) else {
+            return ScopeId::ROOT;
+        };
         new.into_iter().rev().fold(known, |parent, instance| {
-            let id = self.scopes.len();
-            self.scopes.push(Scope::new(instance, Some(parent), self.scopes[parent].depth + 1));
+            let id = self.scopes.push(Scope::new(instance, Some(parent), self.scopes[parent].depth + 1));
             self.scopes[parent].children.push(id);
             self.scope_ids.insert(instance, id);
             id
@@ -125,15 +138,17 @@ impl Scopes {
     /// innermost scope that the code on both sides of it shares.
     fn find_code(&mut self, code: &Code, metadata: &Metadata) {
         let mut claimed = 0;
-        for block in 0..code.blocks.len() {
+        for block in code.blocks.indices() {
             let mut current = None;
             for (_, step) in code.steps_in(block).filter(|(_, step)| step.size > 0) {
                 if let Some(location) =
                     step.location.filter(|&location| current.is_none_or(|(last, _)| last != location))
                 {
                     self.is_artificial[block] &= metadata.number(location, "line").unwrap_or(0) == 0;
-                    current =
-                        Some((location, scope_at(location, metadata).map_or(0, |scope| self.intern(scope, metadata))));
+                    current = Some((
+                        location,
+                        scope_at(location, metadata).map_or(ScopeId::ROOT, |scope| self.intern(scope, metadata)),
+                    ));
                 }
                 let mut next = current.map(|(_, scope)| scope);
                 let claims = next.is_some();
@@ -148,8 +163,8 @@ impl Scopes {
                 claimed = if claims { step.end() } else { claimed };
             }
         }
-        self.scopes[0].ranges = std::iter::once(0..code.size()).collect();
-        self.scopes[0].blocks = (0..code.blocks.len()).collect();
+        self.scopes[ScopeId::ROOT].ranges = std::iter::once(0..code.size()).collect();
+        self.scopes[ScopeId::ROOT].blocks = code.blocks.indices().collect();
     }
 
     /// The variables that a subprogram retains or that have a record, dead or alive: the same under
@@ -171,12 +186,12 @@ impl Scopes {
         for variables in by_scope.values_mut() {
             variables.sort_by_key(|&variable| metadata.number(variable, "arg").unwrap_or(u64::MAX));
         }
-        for (id, scope) in self.scopes.iter_mut().enumerate() {
+        for (id, scope) in self.scopes.iter_mut_enumerated() {
             for &node in by_scope.get(&scope.instance.node).into_iter().flatten() {
                 let instance = Instance { node, ..scope.instance };
-                scope.variables.push(self.variables.len());
-                self.variable_ids.insert(instance, self.variables.len());
-                self.variables.push((instance, id));
+                let variable = self.variables.push((instance, id));
+                scope.variables.push(variable);
+                self.variable_ids.insert(instance, variable);
             }
         }
     }

@@ -3,6 +3,7 @@
 //! Phis become block parameters. An edge that leaves a block with several successors is given a block
 //! of its own, if it leads to a join or carries values, so that there is somewhere to put its copies.
 
+use index_vec::{IndexVec, index_vec};
 use regalloc2::{OperandConstraint, OperandKind, OperandPos};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -10,7 +11,7 @@ use smallvec::SmallVec;
 use super::allocate::{physical, virtual_register};
 use super::plan::{Plan, Role};
 use super::target::{Arguments, Class, R11, RAX, RCX, RDX, Register, RegisterSet, return_register};
-use super::{Action, Carrier, Extension, Virtual, VirtualId, size};
+use super::{Action, Carrier, Extension, MachineBlockId, Virtual, VirtualId, size};
 use crate::flow::Cfg;
 use crate::ir::{
     BinaryOp, BlockId, Function, Instruction, InstructionId, Item, Kind, LocalId, NodeId, Operand, RecordId, Types,
@@ -22,12 +23,19 @@ const MOST_REGISTER_USES: usize = 6;
 /// Copies and fills up to this many bytes are written out, and longer ones call the library.
 const LONGEST_INLINE_COPY: i128 = 128;
 
+/// Those of one value: none, one or a pair.
+type Registers = SmallVec<[VirtualId; 2]>;
+
+fn registers_from(first: VirtualId, class: Class) -> Registers {
+    (0..class.registers()).map(|part| first + part).collect()
+}
+
 pub struct Selected<'a> {
     pub instructions: Vec<Unallocated<'a>>,
-    pub blocks: Vec<SelectedBlock>,
-    pub cfg: Cfg,
-    pub virtuals: Vec<Virtual>,
-    pub carriers: Vec<Carrier>,
+    pub blocks: IndexVec<MachineBlockId, SelectedBlock>,
+    pub cfg: Cfg<MachineBlockId>,
+    pub virtuals: IndexVec<VirtualId, Virtual>,
+    pub carriers: IndexVec<LocalId, Carrier>,
     pub alloca_bytes: u64,
     /// For the last of `virtuals`: the register that each stands in for, and in what kind of operand.
     pub stand_ins: Vec<(VirtualId, OperandKind)>,
@@ -35,7 +43,7 @@ pub struct Selected<'a> {
 
 impl Selected<'_> {
     pub fn standing_for(&self, id: VirtualId) -> Option<(VirtualId, OperandKind)> {
-        Some(self.stand_ins[id.checked_sub(self.virtuals.len() - self.stand_ins.len())?])
+        Some(self.stand_ins[id.index().checked_sub(self.virtuals.len() - self.stand_ins.len())?])
     }
 }
 
@@ -83,16 +91,23 @@ struct Selector<'s, 'a> {
     types: &'s Types<'a>,
     plan: &'s Plan,
     instructions: Vec<Unallocated<'a>>,
-    virtuals: Vec<Virtual>,
-    carriers: Vec<Carrier>,
+    virtuals: IndexVec<VirtualId, Virtual>,
+    carriers: IndexVec<LocalId, Carrier>,
     /// The IR block being selected.
     block: BlockId,
 }
 
-pub fn select<'a>(function: &Function<'a>, types: &Types<'a>, cfg: &Cfg, plan: &Plan) -> Selected<'a> {
-    let carriers = vec![Carrier::Folded; function.locals.len()];
-    let mut selector =
-        Selector { function, types, plan, instructions: Vec::new(), virtuals: Vec::new(), carriers, block: 0 };
+pub fn select<'a>(function: &Function<'a>, types: &Types<'a>, cfg: &Cfg<BlockId>, plan: &Plan) -> Selected<'a> {
+    let carriers = index_vec![Carrier::Folded; function.locals.len()];
+    let mut selector = Selector {
+        function,
+        types,
+        plan,
+        instructions: Vec::new(),
+        virtuals: IndexVec::new(),
+        carriers,
+        block: BlockId::ENTRY,
+    };
     let alloca_bytes = selector.choose_carriers(cfg);
     let incoming = selector.phi_operands(cfg);
     let needs_block = |from: BlockId, to: BlockId| {
@@ -100,12 +115,12 @@ pub fn select<'a>(function: &Function<'a>, types: &Types<'a>, cfg: &Cfg, plan: &
     };
     // Each machine block as the IR block that it is, or the edge that it splits.
     let mut layout = Vec::new();
-    for from in (0..function.blocks.len()).filter(|&block| cfg.is_reachable(block)) {
+    for from in function.blocks.indices().filter(|&block| cfg.is_reachable(block)) {
         layout.push((from, None));
         layout.extend(cfg.successors[from].iter().filter(|&&to| needs_block(from, to)).map(|&to| (from, Some(to))));
     }
-    let numbers: FxHashMap<_, _> = layout.iter().copied().zip(0..).collect();
-    let (mut blocks, mut successors) = (Vec::new(), Vec::new());
+    let numbers: FxHashMap<_, _> = layout.iter().copied().zip((0..).map(MachineBlockId::new)).collect();
+    let (mut blocks, mut successors) = (IndexVec::new(), IndexVec::new());
     for &(from, edge) in &layout {
         let targets = edge.as_ref().map_or(&cfg.successors[from][..], std::slice::from_ref);
         let through =
@@ -133,13 +148,13 @@ impl<'s, 'a> Selector<'s, 'a> {
     fn new_virtual(&mut self, class: Class, local: Option<LocalId>, exported: bool) -> VirtualId {
         let block = self.block;
         self.virtuals.extend((0..class.registers()).map(|part| Virtual { class, local, part, block, exported }));
-        self.virtuals.len() - class.registers()
+        self.virtuals.next_idx() - class.registers()
     }
 
     /// Returns the size of the allocas.
-    fn choose_carriers(&mut self, cfg: &Cfg) -> u64 {
+    fn choose_carriers(&mut self, cfg: &Cfg<BlockId>) -> u64 {
         let (function, mut frame) = (self.function, 0u64);
-        for parameter in 0..function.parameters {
+        for parameter in function.parameter_ids() {
             self.carriers[parameter] = Carrier::Virtual(self.new_virtual(self.class(parameter), Some(parameter), true));
         }
         for (id, instruction) in cfg.order.iter().flat_map(|&block| function.instructions_in(block)) {
@@ -171,7 +186,7 @@ impl<'s, 'a> Selector<'s, 'a> {
     }
 
     /// What each phi takes from each predecessor.
-    fn phi_operands(&self, cfg: &Cfg) -> FxHashMap<(LocalId, BlockId), Operand<'a>> {
+    fn phi_operands(&self, cfg: &Cfg<BlockId>) -> FxHashMap<(LocalId, BlockId), Operand<'a>> {
         let phis = cfg.order.iter().flat_map(|&block| self.phis(block));
         phis.flat_map(|(result, phi)| {
             phi.labels.iter().zip(&phi.operands).map(move |(from, operand)| ((result, from.0), *operand))
@@ -180,10 +195,10 @@ impl<'s, 'a> Selector<'s, 'a> {
     }
 
     /// The registers that carry a local, if any do.
-    fn registers(&self, local: LocalId) -> std::ops::Range<VirtualId> {
+    fn registers(&self, local: LocalId) -> Registers {
         match self.carriers[local] {
-            Carrier::Virtual(first) => first..first + self.class(local).registers(),
-            _ => 0..0,
+            Carrier::Virtual(first) => registers_from(first, self.class(local)),
+            _ => Registers::new(),
         }
     }
 
@@ -253,7 +268,7 @@ impl<'s, 'a> Selector<'s, 'a> {
 
     fn enter(&mut self) {
         let (mut enter, mut arguments) = (Unallocated::new(Action::Enter, None), Arguments::default());
-        for id in (0..self.function.parameters).flat_map(|parameter| self.registers(parameter)) {
+        for id in self.function.parameter_ids().flat_map(|parameter| self.registers(parameter)) {
             let register = arguments.next(self.virtuals[id].class);
             enter.operands.push(self.write(id, register.map_or(OperandConstraint::Stack, fixed)));
         }
@@ -261,22 +276,17 @@ impl<'s, 'a> Selector<'s, 'a> {
     }
 
     /// The operand's registers, after an instruction that fills new ones if it has none.
-    fn in_registers(
-        &mut self,
-        operand: &Operand<'a>,
-        class: Class,
-        location: Option<NodeId>,
-    ) -> std::ops::Range<VirtualId> {
-        let own = operand.value.local().map_or(0..0, |local| self.registers(local));
+    fn in_registers(&mut self, operand: &Operand<'a>, class: Class, location: Option<NodeId>) -> Registers {
+        let own = operand.value.local().map_or(Registers::new(), |local| self.registers(local));
         if !own.is_empty() {
             return own;
         }
-        let first = self.new_virtual(class, None, false);
+        let registers = registers_from(self.new_virtual(class, None, false), class);
         let mut materialize = Unallocated::new(Action::Materialize(*operand), location);
-        materialize.operands.extend((first..self.virtuals.len()).map(|id| self.write(id, OperandConstraint::Reg)));
+        materialize.operands.extend(registers.iter().map(|&id| self.write(id, OperandConstraint::Reg)));
         materialize.size = size::materialize(operand, self.types);
         self.instructions.push(materialize);
-        first..self.virtuals.len()
+        registers
     }
 
     fn instruction(&mut self, id: InstructionId, instruction: &'s Instruction<'a>) {
@@ -326,14 +336,14 @@ impl<'s, 'a> Selector<'s, 'a> {
             }
         }
         selected.leaves = !uses_stack && self.is_tail_call(id, call);
-        for callee in call.operands[0].value.local().map_or(0..0, |callee| self.registers(callee)) {
+        for callee in call.operands[0].value.local().map_or(Registers::new(), |callee| self.registers(callee)) {
             // The epilogue of a tail call restores the callee-saved registers first.
             selected.leaves &= self.virtuals[callee].class == Class::Integer;
             selected
                 .operands
                 .push(self.read(callee, if selected.leaves { fixed(R11) } else { OperandConstraint::Any }));
         }
-        for result in call.result.map_or(0..0, |result| self.registers(result)) {
+        for result in call.result.map_or(Registers::new(), |result| self.registers(result)) {
             let Virtual { class, part, .. } = self.virtuals[result];
             selected.operands.push(self.write(result, fixed(return_register(class, part))));
         }
@@ -359,7 +369,7 @@ impl<'s, 'a> Selector<'s, 'a> {
         }
         for value in &ret.operands {
             let class = value.value.local().map_or(Class::of(value.ty, self.types), |local| self.class(local));
-            for (part, register) in self.in_registers(value, class, ret.debug_location).enumerate() {
+            for (part, register) in self.in_registers(value, class, ret.debug_location).into_iter().enumerate() {
                 selected.operands.push(self.read(register, fixed(return_register(class, part))));
             }
         }
@@ -394,9 +404,9 @@ impl<'s, 'a> Selector<'s, 'a> {
     fn computation(&mut self, id: InstructionId, root: &'s Instruction<'a>) -> Unallocated<'a> {
         let (mut inputs, size) = self.inputs(root);
         let mut selected = Unallocated { size, ..Unallocated::new(Action::Compute(id), root.debug_location) };
-        let results = root.result.map_or(0..0, |result| self.registers(result));
+        let results = root.result.map_or(Registers::new(), |result| self.registers(result));
         let overwritten = self.overwritten_input(root).filter(|_| results.len() == 1);
-        let overwritten = overwritten.filter(|&input| self.virtuals[input].class == self.virtuals[results.start].class);
+        let overwritten = overwritten.filter(|&input| self.virtuals[input].class == self.virtuals[results[0]].class);
         inputs.sort_unstable_by_key(|&input| (Some(input) != overwritten, input));
         inputs.dedup();
         for (index, &input) in inputs.iter().enumerate() {
@@ -404,10 +414,7 @@ impl<'s, 'a> Selector<'s, 'a> {
             selected.operands.push(self.read(input, constraint));
         }
         let mut result = if overwritten.is_some() { OperandConstraint::Reuse(0) } else { OperandConstraint::Reg };
-        let all_integers = inputs
-            .iter()
-            .chain([&results.start])
-            .all(|&id| self.virtuals.get(id).is_some_and(|v| v.class == Class::Integer));
+        let all_integers = inputs.iter().chain(results.first()).all(|&id| self.virtuals[id].class == Class::Integer);
         if let (Kind::Binary(op, _), &[left, right], Some(_), true) =
             (&root.kind, &inputs[..], overwritten, all_integers)
         {
@@ -423,7 +430,7 @@ impl<'s, 'a> Selector<'s, 'a> {
                 _ => {}
             }
         }
-        selected.operands.extend(results.map(|id| self.write(id, result)));
+        selected.operands.extend(results.into_iter().map(|id| self.write(id, result)));
         selected
     }
 
@@ -433,8 +440,9 @@ impl<'s, 'a> Selector<'s, 'a> {
         let in_register = |operand: &Operand| {
             let local = operand.value.local()?;
             let dies_here = self.plan.users[local].len() == 1
-                && self.function.definition(operand.value).map_or(0, |definition| definition.block) == root.block;
-            self.registers(local).next().map(|register| (register, dies_here))
+                && self.function.definition(operand.value).map_or(BlockId::ENTRY, |definition| definition.block)
+                    == root.block;
+            self.registers(local).first().map(|&register| (register, dies_here))
         };
         // `lea` adds without overwriting, so a sum takes an operand's register only if that is free.
         let (candidates, has_three_address_form) = match (&root.kind, root.opcode) {

@@ -4,12 +4,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::twins::{Sighting, is_twin};
 use crate::flow::Cfg;
-use crate::ir::{BlockId, Fragment, Function, Instance, Item, Metadata, RecordId};
+use crate::ir::{Block, BlockId, Fragment, Function, Instance, Item, Metadata, RecordId};
 
 /// Where each variable of a function has records.
 pub struct Assignments<'s, 'a> {
     function: &'s Function<'a>,
-    cfg: &'s Cfg,
+    cfg: &'s Cfg<BlockId>,
     /// With their places in the block, in order.
     records: FxHashMap<(Instance, BlockId), Vec<(usize, RecordId)>>,
 }
@@ -24,9 +24,9 @@ pub enum Before {
 }
 
 impl<'s, 'a> Assignments<'s, 'a> {
-    pub fn of(function: &'s Function<'a>, cfg: &'s Cfg, metadata: &Metadata) -> Self {
+    pub fn of(function: &'s Function<'a>, cfg: &'s Cfg<BlockId>, metadata: &Metadata) -> Self {
         let mut records: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for (block, items) in function.blocks.iter().map(|block| &block.items).enumerate() {
+        for (block, Block { items, .. }) in function.blocks.iter_enumerated() {
             for (place, &item) in items.iter().enumerate() {
                 if let Item::Record(id) = item
                     && !is_twin(&function.records[id], metadata)

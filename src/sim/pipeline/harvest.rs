@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use super::assignments::{Assignments, Before};
-use super::history::{Cause, History, Reason};
+use super::history::{Cause, Histories, History, Reason};
 use super::rebuild::{Probes, Rebuilder, Rebuilt, Wanted, native};
 use super::twins::{Planted, Sighting, Subject, is_followed, is_twin, sightings};
 use crate::ir::{
@@ -32,7 +32,7 @@ pub fn harvest<'a>(
     planted: Option<&Planted<'a>>,
     rules: Rules,
     checks: bool,
-) -> Vec<Vec<History>> {
+) -> Vec<Histories> {
     let mut own_expressions: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for (planted, group) in planted.iter().flat_map(|planted| planted.groups.iter().map(move |group| (planted, group)))
     {
@@ -65,7 +65,7 @@ enum Fate<'a> {
 }
 
 impl<'a> Harvester<'_, 'a> {
-    fn function(&self, function: &mut Function<'a>) -> Vec<History> {
+    fn function(&self, function: &mut Function<'a>) -> Histories {
         let metadata = &self.context.metadata;
         let mut fates = FxHashMap::default();
         let mut restored = Vec::new();
@@ -98,7 +98,7 @@ impl<'a> Harvester<'_, 'a> {
                 }
             }
         }
-        for (id, record) in function.records.iter().enumerate() {
+        for (id, record) in function.records.iter_enumerated() {
             if is_followed(record) && record.location.is_salvaged() && !is_twin(record, metadata) {
                 fates.entry(id).or_insert_with(|| self.fate_without_twins(id, function));
             }
@@ -124,7 +124,7 @@ impl<'a> Harvester<'_, 'a> {
                 History::killed_by(cause)
             }
         };
-        function.records.iter_mut().enumerate().map(settle).collect()
+        function.records.iter_mut_enumerated().map(settle).collect()
     }
 
     /// `now` is `None` for a record that was killed and then dropped.

@@ -1,7 +1,13 @@
 //! What is known of a record from the stages that it has been through.
 
+use index_vec::IndexVec;
+
+use crate::ir::RecordId;
 use crate::sim::findings::Verdict;
 use crate::sim::salvage::Miss;
+
+/// Those of one function's records.
+pub type Histories = IndexVec<RecordId, History>;
 
 #[derive(Clone, Debug, Default)]
 pub struct History {

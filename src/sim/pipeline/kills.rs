@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::history::{Cause, History, Reason};
+use super::history::{Cause, Histories, History, Reason};
 use super::twins::is_followed;
 use crate::ir::{self, Expression, Item, Location, Module, NewNodes, NodeId, Op, Operand, Record, TypeId, Value};
 use crate::model::{Build, LineMark};
@@ -29,7 +29,7 @@ fn number_of(cause: &Cause) -> u32 {
 }
 
 /// The module's text with markers in place of its records, and the causes that they stand for.
-pub fn mark(mut module: Module, histories: &[Vec<History>]) -> (String, Vec<Cause>) {
+pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>) {
     let (context, metadata) = (&module.context, &module.context.metadata);
     let mut nodes = NewNodes::after(metadata);
     let mut markers: FxHashMap<NodeId, Vec<(Cause, NodeId)>> = FxHashMap::default();
@@ -62,7 +62,7 @@ pub fn mark(mut module: Module, histories: &[Vec<History>]) -> (String, Vec<Caus
         }
     }
     for (function, histories) in module.functions.iter_mut().zip(histories) {
-        for block in 0..function.blocks.len() {
+        for block in function.blocks.indices() {
             let mut items = Vec::new();
             for item in std::mem::take(&mut function.blocks[block].items) {
                 items.push(item);

@@ -9,7 +9,8 @@ use super::history::{Cause, Reason};
 use super::twins::{Planted, Sighting, Subject, callee_of};
 use crate::flow::Cfg;
 use crate::ir::{
-    Ambiguity, Context, Expression, Function, LocalId, Location, Metadata, NodeId, Op, Operand, Record, Value, Variable,
+    Ambiguity, BlockId, Context, Expression, Function, LocalId, Location, Metadata, NodeId, Op, Operand, Record, Value,
+    Variable,
 };
 use crate::sim::check::{Claim, Reading};
 use crate::sim::findings::{Doubt, Verdict};
@@ -56,7 +57,7 @@ pub struct Rebuilder<'r, 'a> {
     planted: &'r Planted<'a>,
     pub function: &'r Function<'a>,
     context: &'r Context<'a>,
-    cfg: &'r Cfg,
+    cfg: &'r Cfg<BlockId>,
     rules: Rules,
     calls: FxHashMap<CallSite, Vec<&'r Sighting>>,
 }
@@ -79,7 +80,7 @@ pub fn native(rules: Rules) -> Rules {
 impl<'r, 'a> Rebuilder<'r, 'a> {
     pub fn new(
         planted: &'r Planted<'a>,
-        (function, context, cfg): (&'r Function<'a>, &'r Context<'a>, &'r Cfg),
+        (function, context, cfg): (&'r Function<'a>, &'r Context<'a>, &'r Cfg<BlockId>),
         sightings: &'r [Sighting],
         rules: Rules,
     ) -> Self {
@@ -212,7 +213,7 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         let group = &self.planted.groups[call.group];
         let Subject::Call(id) = group.subject else { return None };
         let instruction = &start.functions[group.function].instructions[id];
-        let argument = instruction.operands.get(1 + local).filter(|it| it.ty == callee.locals[local].ty)?;
+        let argument = instruction.operands.get(1 + local.index()).filter(|it| it.ty == callee.locals[local].ty)?;
         (callee_of(instruction) == Some(callee.name)).then_some((call, *argument))
     }
 

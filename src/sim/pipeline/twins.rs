@@ -10,10 +10,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::history::History;
+use super::history::{Histories, History};
 use crate::ir::{
-    self, BlockId, Context, Expression, Fragment, Function, Instruction, InstructionId, Item, Kind, Location, Metadata,
-    Module, NewNodes, NodeId, Op, Operand, Record, RecordId, RecordKind, Reference, TypeId, Value,
+    self, Block, BlockId, Context, Expression, Fragment, Function, Instruction, InstructionId, Item, Kind, Location,
+    Metadata, Module, NewNodes, NodeId, Op, Operand, Record, RecordId, RecordKind, Reference, TypeId, Value,
 };
 use crate::sim::salvage::{Rewrite, Rules};
 
@@ -48,7 +48,7 @@ pub fn is_followed(record: &Record) -> bool {
 /// Returns the text for the stage too. `histories` has one for each record of each function.
 pub fn plant<'a>(
     mut module: Module<'a>,
-    histories: &[Vec<History>],
+    histories: &[Histories],
     rules: Rules,
     inlines: bool,
 ) -> (Planted<'a>, String) {
@@ -79,8 +79,8 @@ struct Planter<'p, 'a> {
 }
 
 impl<'a> Planter<'_, 'a> {
-    fn function(&mut self, index: usize, function: &mut Function<'a>, histories: &[History]) {
-        for block in 0..function.blocks.len() {
+    fn function(&mut self, index: usize, function: &mut Function<'a>, histories: &Histories) {
+        for block in function.blocks.indices() {
             let mut items = Vec::new();
             for item in std::mem::take(&mut function.blocks[block].items) {
                 let twins = match item {
@@ -197,7 +197,7 @@ pub struct Sighting {
 /// In the order of the text. A probe that has strayed from its anchor says nothing about that place, and is left out.
 pub fn sightings(function: &Function, metadata: &Metadata, groups: &[Group]) -> Vec<Sighting> {
     let mut found: Vec<Sighting> = Vec::new();
-    for (block, items) in function.blocks.iter().map(|block| &block.items).enumerate() {
+    for (block, Block { items, .. }) in function.blocks.iter_enumerated() {
         let (mut previous, mut is_in_group) = (None, false);
         for (place, &item) in items.iter().enumerate() {
             let Item::Record(id) = item else {

@@ -3,6 +3,7 @@
 //! The order is that of `opt -passes=dce`, since it decides how a list's operands are numbered and
 //! which step crosses a limit: one sweep in text order, then the operands that died, latest first.
 
+use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
 use super::rewrite::{Describes, Rewrite};
@@ -16,11 +17,11 @@ struct Deletion<'d, 'a> {
     rules: Rules,
     tally: &'d mut SalvageCounts,
     /// For each local, how many operands of live instructions name it.
-    uses: Vec<usize>,
+    uses: IndexVec<LocalId, usize>,
     /// How many of those belong to lifetime markers.
-    lifetime_uses: Vec<usize>,
+    lifetime_uses: IndexVec<LocalId, usize>,
     /// For each local, the records that have named it. Some may no longer do so.
-    records: Vec<SmallVec<[RecordId; 2]>>,
+    records: IndexVec<LocalId, SmallVec<[RecordId; 2]>>,
 }
 
 pub fn delete_dead_instructions<'a>(
@@ -30,21 +31,22 @@ pub fn delete_dead_instructions<'a>(
     tally: &mut SalvageCounts,
 ) {
     let locals = function.locals.len();
-    let (mut uses, mut lifetime_uses, mut records) = (vec![0; locals], vec![0; locals], vec![SmallVec::new(); locals]);
+    let [mut uses, mut lifetime_uses] = [0; 2].map(|none| IndexVec::<LocalId, _>::from(vec![none; locals]));
+    let mut records: IndexVec<LocalId, SmallVec<_>> = index_vec![SmallVec::new(); locals];
     for instruction in function.instructions.iter().filter(|instruction| !instruction.deleted) {
         for local in instruction.locals() {
             uses[local] += 1;
             lifetime_uses[local] += usize::from(is_lifetime_marker(instruction));
         }
     }
-    for (id, record) in function.records.iter().enumerate().filter(|(_, record)| !record.deleted) {
+    for (id, record) in function.records.iter_enumerated().filter(|(_, record)| !record.deleted) {
         let address = record.assignment.iter().flat_map(|assignment| assignment.address.locals());
         record.location.locals().chain(address).for_each(|local| records[local].push(id));
     }
     let items = function.blocks.iter().flat_map(|block| &block.items);
     let order: Vec<_> =
         items.filter_map(|&item| if let Item::Instruction(id) = item { Some(id) } else { None }).collect();
-    let mut queued = vec![false; function.instructions.len()];
+    let mut queued: IndexVec<InstructionId, _> = index_vec![false; function.instructions.len()];
     let mut deletion = Deletion { function, context, rules, tally, uses, lifetime_uses, records };
     let mut queue = Vec::new();
     let mut sweep = order.into_iter();

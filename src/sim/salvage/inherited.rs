@@ -11,7 +11,7 @@ use super::tally::{Miss, SalvageCounts, Stage};
 use crate::ir::{Context, Formula, Function, Location, Op, Operation, Term, Variable, separate_steps};
 
 pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tally: &mut SalvageCounts) {
-    for id in 0..function.records.len() {
+    for id in function.records.indices() {
         let record = &function.records[id];
         if record.deleted || !record.location.is_salvaged() {
             continue;

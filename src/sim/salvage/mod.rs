@@ -23,19 +23,21 @@ pub use rules::{LIST, RULES, Rule, RuleSet, Rules};
 pub use tally::{Miss, Outcomes, SalvageCounts, Stage};
 pub use walk::{Blocked, walk_back, walk_to_available};
 
+use index_vec::IndexVec;
+
 use super::findings::Verdict;
-use crate::ir::{Context, Function, Location};
+use crate::ir::{Context, Function, Location, RecordId};
 
 /// For each record of a function that has been through the optimiser under a policy: if the simulator knows how its
 /// expression came about, what the checker made of that. Such an expression means what DWARF says it means. Any
 /// other has to be read back as the instructions that LLVM salvaged.
-pub type Provenance = Vec<Option<Verdict>>;
+pub type Provenance = IndexVec<RecordId, Option<Verdict>>;
 
 /// What salvage did to one function.
 pub struct Salvaged<'a> {
     pub tally: SalvageCounts,
     /// Each record's location before any rule touched it: what it has to go on meaning.
-    pub originals: Vec<Location<'a>>,
+    pub originals: IndexVec<RecordId, Location<'a>>,
     /// As long as `originals`.
     pub provenance: Provenance,
 }

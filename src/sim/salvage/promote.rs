@@ -3,6 +3,7 @@
 //! Phis go on the iterated dominance frontier of the stores, where the variable is live. A walk of
 //! the dominator tree then gives each load the value that reaches it.
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::delete::is_lifetime_marker;
@@ -64,12 +65,12 @@ pub fn is_unoptimised(function: &Function, types: &Types) -> bool {
 fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
     let users = function.users();
     let mut declares: FxHashMap<LocalId, Vec<RecordId>> = FxHashMap::default();
-    for (id, record) in function.records.iter().enumerate() {
+    for (id, record) in function.records.iter_enumerated() {
         if record.kind == RecordKind::Declare && !record.deleted {
             record.location.locals().for_each(|local| declares.entry(local).or_default().push(id));
         }
     }
-    let slots = function.instructions_in(0).filter_map(|(id, alloca)| {
+    let slots = function.instructions_in(BlockId::ENTRY).filter_map(|(id, alloca)| {
         let (Kind::Alloca(ty), Some(local), None) = (&alloca.kind, alloca.result, alloca.assign_id) else {
             return None;
         };
@@ -105,25 +106,25 @@ fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
 struct Promotion<'p, 'a> {
     function: &'p mut Function<'a>,
     context: &'p Context<'a>,
-    cfg: &'p Cfg,
+    cfg: &'p Cfg<BlockId>,
     slots: &'p [Slot],
     /// The slot of each load, store and new phi.
     slot_of: FxHashMap<InstructionId, usize>,
     /// The new phis of each block.
-    phis: Vec<Vec<InstructionId>>,
+    phis: IndexVec<BlockId, Vec<InstructionId>>,
     /// The value that stands for each deleted local.
     replacements: FxHashMap<LocalId, Value<'a>>,
 }
 
 impl<'p, 'a> Promotion<'p, 'a> {
-    fn new(function: &'p mut Function<'a>, context: &'p Context<'a>, cfg: &'p Cfg, slots: &'p [Slot]) -> Self {
+    fn new(function: &'p mut Function<'a>, context: &'p Context<'a>, cfg: &'p Cfg<BlockId>, slots: &'p [Slot]) -> Self {
         let accesses =
             slots.iter().enumerate().flat_map(|(index, slot)| slot.accesses.iter().map(move |&id| (id, index)));
-        let (slot_of, phis) = (accesses.collect(), vec![Vec::new(); function.blocks.len()]);
+        let (slot_of, phis) = (accesses.collect(), index_vec![Vec::new(); function.blocks.len()]);
         Self { function, context, cfg, slots, slot_of, phis, replacements: FxHashMap::default() }
     }
 
-    fn place_phis(&mut self, frontiers: &[Vec<BlockId>]) {
+    fn place_phis(&mut self, frontiers: &IndexVec<BlockId, Vec<BlockId>>) {
         let taken = self
             .function
             .locals
@@ -164,7 +165,7 @@ impl<'p, 'a> Promotion<'p, 'a> {
     }
 
     fn add_phi(&mut self, block: BlockId, slot: usize, name: String) {
-        let (id, result) = (self.function.instructions.len(), self.function.locals.len());
+        let (id, result) = (self.function.instructions.next_idx(), self.function.locals.next_idx());
         self.function.locals.push(Local { name: name.into(), ty: self.slots[slot].ty, definition: Some(id) });
         self.function
             .instructions
@@ -181,8 +182,8 @@ impl<'p, 'a> Promotion<'p, 'a> {
         }
         let children = self.cfg.dominator_tree();
         let (mut current, mut log) = (vec![Value::Constant("undef"); self.slots.len()], Vec::new());
-        let unreachable = (0..children.len()).filter(|&block| !self.cfg.is_reachable(block));
-        let mut visits: Vec<_> = unreachable.chain([0]).map(Visit::Enter).collect();
+        let unreachable = children.indices().filter(|&block| !self.cfg.is_reachable(block));
+        let mut visits: Vec<_> = unreachable.chain([BlockId::ENTRY]).map(Visit::Enter).collect();
         while let Some(visit) = visits.pop() {
             match visit {
                 Visit::Leave(length) => log.drain(length..).rev().for_each(|(slot, old)| current[slot] = old),

@@ -68,10 +68,10 @@ pub fn walk_to_coroutine_frame<'a>(
 ) {
     let is_continuation = [".resume", ".destroy", ".cleanup"].iter().any(|part| function.name.ends_with(part));
     let begin = function.instructions.iter().find(|instruction| instruction.calls("llvm.coro.begin"));
-    let parameter = (is_continuation && function.parameters > 0).then_some(0);
+    let parameter = function.parameter_ids().next().filter(|_| is_continuation);
     let Some(frame) = parameter.or(begin.and_then(|begin| begin.result)) else { return };
     let walk = FrameWalk { stored: slots_stored_once(function), function, context, rules, frame };
-    let declares = function.records.iter().enumerate().filter(|(_, record)| record.kind == RecordKind::Declare);
+    let declares = function.records.iter_enumerated().filter(|(_, record)| record.kind == RecordKind::Declare);
     let walked: Vec<_> = declares.filter_map(|(id, record)| Some((id, walk.to_frame(&record.location)?))).collect();
     for (id, (location, opcodes)) in walked {
         let outcome = location.as_ref().map(|_| ()).map_err(|miss| *miss);
@@ -84,7 +84,7 @@ pub fn walk_to_coroutine_frame<'a>(
 
 /// The value in each alloca that has one store and otherwise only loads.
 fn slots_stored_once<'a>(function: &Function<'a>) -> FxHashMap<LocalId, Operand<'a>> {
-    let slots = function.users().into_iter().enumerate().filter_map(|(slot, users)| {
+    let slots = function.users().into_iter_enumerated().filter_map(|(slot, users)| {
         function.definition(Value::Local(slot)).filter(|definition| matches!(definition.kind, Kind::Alloca(_)))?;
         let users = users.iter().map(|&user| &function.instructions[user]);
         let mut writers = users.filter(|user| !matches!(user.kind, Kind::Load { .. }));

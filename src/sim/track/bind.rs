@@ -1,5 +1,6 @@
 //! Ties debug records to virtual registers, as instruction selection does.
 
+use index_vec::{IndexVec, define_index_type, index_vec};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -7,16 +8,23 @@ use super::storage::is_fixed;
 use crate::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
 use crate::sim::lowered_expression::LoweredExpression;
 use crate::sim::machine::target::Class;
-use crate::sim::machine::{Carrier, Code, Scopes, VirtualId};
+use crate::sim::machine::{Carrier, Code, Scopes, VariableId, VirtualId};
 use crate::sim::policy::{IselSalvage, Lowering, Policy};
 use crate::sim::salvage::{self, LIST, RuleSet, Rules, SalvageCounts};
 
-/// A variable, or one fragment of it: what a tracker follows. An index into [`Bindings::keys`].
-pub type KeyId = usize;
+define_index_type! {
+    /// An index into [`Bindings::keys`].
+    pub struct KeyId = u32;
+}
 
+define_index_type! {
+    /// An index into [`Bindings::forms`].
+    pub struct FormId = u32;
+}
+
+/// A variable, or one fragment of it: what a tracker follows.
 pub struct Key {
-    /// An index into [`Scopes::variables`].
-    pub variable: usize,
+    pub variable: VariableId,
     pub fragment: Fragment,
     /// Whether it is a whole parameter of the function itself, so that an entry value can stand for it.
     pub is_parameter: bool,
@@ -41,8 +49,7 @@ pub struct Form {
 /// An expression over operands, which each stage names in its own way.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Binding<T> {
-    /// An index into [`Bindings::forms`].
-    pub form: usize,
+    pub form: FormId,
     pub operands: SmallVec<[T; 1]>,
 }
 
@@ -65,17 +72,16 @@ pub type Assignment = (KeyId, Option<Binding<Source>>);
 
 #[derive(Default)]
 pub struct Bindings {
-    pub keys: Vec<Key>,
-    pub forms: Vec<Form>,
-    /// For each record.
-    pub assignments: Vec<SmallVec<[Assignment; 1]>>,
+    pub keys: IndexVec<KeyId, Key>,
+    pub forms: IndexVec<FormId, Form>,
+    pub assignments: IndexVec<RecordId, SmallVec<[Assignment; 1]>>,
     /// Those that hold throughout the function.
     pub fixed: Vec<(KeyId, Binding<Source>)>,
 }
 
 impl Bindings {
     /// Whether the key can be described by an entry value, if that is what its only operand is.
-    pub fn allows_entry_value(&self, key: KeyId, form: usize) -> bool {
+    pub fn allows_entry_value(&self, key: KeyId, form: FormId) -> bool {
         let Form { body, meaning } = &self.forms[form];
         self.keys[key].is_parameter && body.len() == 1 && *meaning != Meaning::Value
     }
@@ -99,7 +105,7 @@ pub fn salvage_folded_values<'a>(
         IselSalvage::Variadic => single.with(named(&[LIST, "variable-gep"])),
     };
     let rules = Rules { set, ..policy.rules };
-    for id in 0..function.records.len() {
+    for id in function.records.indices() {
         let (record, point) = (&function.records[id], code.order.records[id]);
         if record.deleted || record.location.is_killed() || is_fixed(record, function) {
             continue;
@@ -125,9 +131,8 @@ struct Binder<'b, 'a> {
     context: &'b Context<'a>,
     direct: bool,
     bindings: Bindings,
-    forms: FxHashMap<Form, usize>,
-    /// For each variable.
-    keys: Vec<SmallVec<[KeyId; 1]>>,
+    forms: FxHashMap<Form, FormId>,
+    keys: IndexVec<VariableId, SmallVec<[KeyId; 1]>>,
 }
 
 impl Bindings {
@@ -138,11 +143,11 @@ impl Bindings {
         context: &Context<'a>,
         settings: &Lowering,
     ) -> Self {
-        let bindings = Self { assignments: vec![SmallVec::new(); function.records.len()], ..Self::default() };
-        let keys = vec![SmallVec::new(); scopes.variables.len()];
+        let bindings = Self { assignments: index_vec![SmallVec::new(); function.records.len()], ..Self::default() };
+        let keys = index_vec![SmallVec::new(); scopes.variables.len()];
         let mut binder = Binder { code, context, direct: settings.direct, bindings, forms: FxHashMap::default(), keys };
-        let mut bound: Vec<(RecordId, usize)> = Vec::new();
-        for (id, record) in function.records.iter().enumerate().filter(|(_, record)| !record.deleted) {
+        let mut bound: Vec<(RecordId, VariableId)> = Vec::new();
+        for (id, record) in function.records.iter_enumerated().filter(|(_, record)| !record.deleted) {
             let instance = record.instance(&context.metadata);
             let Some(variable) = scopes.variable(instance) else { continue };
             let is_parameter = instance.inlined_at.is_none() && context.metadata.number(instance.node, "arg").is_some();
@@ -171,12 +176,11 @@ impl Bindings {
 }
 
 impl<'a> Binder<'_, 'a> {
-    fn key(&mut self, variable: usize, fragment: Fragment, is_parameter: bool) -> KeyId {
+    fn key(&mut self, variable: VariableId, fragment: Fragment, is_parameter: bool) -> KeyId {
         let (keys, own) = (&mut self.bindings.keys, &mut self.keys[variable]);
         own.iter().copied().find(|&key| keys[key].fragment == fragment).unwrap_or_else(|| {
-            own.push(keys.len());
-            keys.push(Key { variable, fragment, is_parameter: is_parameter && fragment == Fragment::WHOLE });
-            keys.len() - 1
+            own.push(keys.next_idx());
+            keys.push(Key { variable, fragment, is_parameter: is_parameter && fragment == Fragment::WHOLE })
         })
     }
 
@@ -194,11 +198,7 @@ impl<'a> Binder<'_, 'a> {
         if widths.max() > Some(if is_bare { 128 } else { 64 }) {
             return None;
         }
-        let next = self.forms.len();
-        let form = *self.forms.entry(form).or_insert_with_key(|form| {
-            self.bindings.forms.push(form.clone());
-            next
-        });
+        let form = *self.forms.entry(form).or_insert_with_key(|form| self.bindings.forms.push(form.clone()));
         let half = |half| {
             let operands = location.operands.iter().zip(&constants);
             let sources = operands.map(|(operand, &constant)| self.source(operand, constant, half));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, KeyId};
@@ -30,13 +31,12 @@ pub struct History {
     open: FxHashMap<KeyId, (u32, Binding<Spot>)>,
     /// For each place, the keys that have been there. Some may have left.
     visitors: Vec<Vec<KeyId>>,
-    /// For each key.
-    pub closed: Vec<Vec<(Range<u32>, Binding<Spot>)>>,
+    pub closed: IndexVec<KeyId, Vec<(Range<u32>, Binding<Spot>)>>,
 }
 
 impl History {
     pub fn new(keys: usize) -> Self {
-        Self { open: FxHashMap::default(), visitors: Vec::new(), closed: vec![Vec::new(); keys] }
+        Self { open: FxHashMap::default(), visitors: Vec::new(), closed: index_vec![Vec::new(); keys] }
     }
 
     pub fn get(&self, key: KeyId) -> Option<&Binding<Spot>> {

@@ -3,17 +3,16 @@
 //! When its location is overwritten it moves to another that holds the same value, or else to an entry
 //! value if it is a parameter that still has the value it came with.
 
-use std::ops::Range;
-
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::bind::{Binding, Bindings, KeyId, Source};
+use super::bind::{Binding, Bindings, FormId, KeyId, Source};
 use super::history::{History, Spot};
-use super::machine_values::{Locations, MachineValues, Origin, Value};
-use super::variable_values::{LastAssignments, Term, region};
+use super::machine_values::{LocationId, Locations, MachineValues, Origin, Table, Value};
+use super::variable_values::{LastAssignments, LiveIn, Term, region};
 use crate::sim::machine::target::{CALLEE_SAVED, Place, RSP};
-use crate::sim::machine::{Action, Code, Scopes, Step, VirtualId};
+use crate::sim::machine::{Action, Code, MachineBlockId, ScopeId, Scopes, Step, StepId, VirtualId};
 use crate::sim::policy::Lowering;
 
 struct Tracker<'t, 'a> {
@@ -30,7 +29,7 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, settings: &Lower
     let values = number_values(code, bindings, &machine);
     let tracker = Tracker { code, bindings, machine, values, entry_values: settings.entry_values };
     let mut history = History::new(bindings.keys.len());
-    for (block, live_in) in tracker.live_in(scopes).into_iter().enumerate() {
+    for (block, live_in) in tracker.live_in(scopes).into_iter_enumerated() {
         tracker.walk(block, live_in, &mut history);
     }
     history
@@ -38,7 +37,7 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, settings: &Lower
 
 /// An instruction's result is the value that it defines. A phi is the one in its home as its block begins.
 fn number_values(code: &Code, bindings: &Bindings, machine: &MachineValues) -> FxHashMap<(VirtualId, u32), Value> {
-    let mut is_named = vec![false; code.virtuals.len()];
+    let mut is_named: IndexVec<VirtualId, _> = index_vec![false; code.virtuals.len()];
     for binding in bindings.assignments.iter().flatten().filter_map(|assignment| assignment.1.as_ref()) {
         binding.operands.iter().for_each(|source| {
             if let Source::Virtual(id, _) = *source {
@@ -47,12 +46,12 @@ fn number_values(code: &Code, bindings: &Bindings, machine: &MachineValues) -> F
         });
     }
     let (locations, mut values) = (&machine.locations, FxHashMap::default());
-    let mut name = |registers: &[(VirtualId, Place)], value: &dyn Fn(usize) -> Value| {
+    let mut name = |registers: &[(VirtualId, Place)], value: &dyn Fn(LocationId) -> Value| {
         for &(id, place) in registers.iter().filter(|register| is_named[register.0]) {
             values.extend(locations.of(place).map(|location| ((id, locations.all[location].1), value(location))));
         }
     };
-    for block in 0..code.blocks.len() {
+    for block in code.blocks.indices() {
         for (index, step) in code.steps_in(block) {
             name(&step.definitions, &|location| Value::defined(index, location));
             if matches!(step.action, Action::Begin) && !step.uses.is_empty() {
@@ -70,17 +69,17 @@ impl Tracker<'_, '_> {
     fn terms(&self, binding: &Option<Binding<Source>>) -> Option<Binding<Term>> {
         binding.as_ref()?.try_map(|source| match *source {
             Source::Virtual(id, width) => self.values.get(&(id, width)).copied().map(Term::Machine),
-            Source::StackPointer => {
-                Some(Term::Machine(self.machine.live_in[0][self.machine.locations.find(Place::Register(RSP), 64)?]))
-            }
+            Source::StackPointer => Some(Term::Machine(
+                self.machine.live_in[MachineBlockId::ENTRY][self.machine.locations.find(Place::Register(RSP), 64)?],
+            )),
             Source::Constant(constant) => Some(Term::Constant(constant)),
         })
     }
 
-    fn live_in(&self, scopes: &Scopes) -> Vec<Vec<(KeyId, Binding<Term>)>> {
+    fn live_in(&self, scopes: &Scopes) -> LiveIn {
         let (code, keys) = (self.code, &self.bindings.keys);
-        let mut last = vec![LastAssignments::default(); keys.len()];
-        for block in 0..code.blocks.len() {
+        let mut last: IndexVec<KeyId, _> = index_vec![LastAssignments::default(); keys.len()];
+        for block in code.blocks.indices() {
             for (_, step) in code.steps_in(block) {
                 let Action::Record(record) = step.action else { continue };
                 for (key, binding) in &self.bindings.assignments[record] {
@@ -88,11 +87,11 @@ impl Tracker<'_, '_> {
                 }
             }
         }
-        let mut by_scope = vec![Vec::new(); scopes.scopes.len()];
-        for key in (0..keys.len()).filter(|&key| last[key].values().any(Option::is_some)) {
+        let mut by_scope: IndexVec<ScopeId, Vec<_>> = index_vec![Vec::new(); scopes.scopes.len()];
+        for key in keys.indices().filter(|&key| last[key].values().any(Option::is_some)) {
             by_scope[scopes.variables[keys[key].variable].1].push(key);
         }
-        let (mut live_in, horizons) = (vec![Vec::new(); code.blocks.len()], self.horizons());
+        let (mut live_in, horizons) = (index_vec![Vec::new(); code.blocks.len()], self.horizons());
         for (scope, keys) in scopes.scopes.iter().zip(by_scope).filter(|(_, keys)| !keys.is_empty()) {
             let region = region(scope, keys.iter().flat_map(|&key| last[key].keys().copied()), scopes, &code.cfg);
             for key in keys {
@@ -115,14 +114,15 @@ impl Tracker<'_, '_> {
     fn horizons(&self) -> FxHashMap<Origin, usize> {
         let mut horizons = FxHashMap::default();
         for (rank, &block) in self.code.cfg.order.iter().enumerate() {
-            let origins = self.machine.live_in[block].chunk_by(|a, b| a.origin == b.origin);
+            let origins = self.machine.live_in[block].raw.chunk_by(|a, b| a.origin == b.origin);
             horizons.extend(origins.map(|values| (values[0].origin, rank)));
         }
         horizons
     }
 
-    fn walk(&self, block: usize, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut History) {
-        let (addresses, mut table) = (self.code.addresses_of(block), Table::new(self.machine.live_in[block].clone()));
+    fn walk(&self, block: MachineBlockId, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut History) {
+        let (addresses, mut table) =
+            (self.code.addresses_of(block), Holdings::new(self.machine.live_in[block].clone()));
         for (key, binding) in &live_in {
             history.set(*key, addresses.start, self.locate(*key, binding, &table, None));
         }
@@ -155,7 +155,7 @@ impl Tracker<'_, '_> {
         &self,
         key: KeyId,
         wanted: &Binding<Term>,
-        table: &Table,
+        table: &Holdings,
         now: Option<&Binding<Spot>>,
     ) -> Option<Binding<Spot>> {
         let (locations, mut now) =
@@ -176,34 +176,34 @@ impl Tracker<'_, '_> {
         })
     }
 
-    fn entry_value(&self, key: KeyId, form: usize, value: Value) -> Option<Spot> {
+    fn entry_value(&self, key: KeyId, form: FormId, value: Value) -> Option<Spot> {
         let Origin::Step(step) = value.origin else { return None };
         // An entry value is computed on the expression stack, which holds 64 bits.
-        let (Place::Register(register), ..=64) = self.machine.locations.all[value.location as usize] else {
+        let (Place::Register(register), ..=64) = self.machine.locations.all[value.location] else {
             return None;
         };
-        let came_with_it = matches!(self.code.steps[step as usize].action, Action::Enter);
+        let came_with_it = matches!(self.code.steps[step].action, Action::Enter);
         (self.entry_values && came_with_it && self.bindings.allows_entry_value(key, form))
             .then_some(Spot::EntryValue(register))
     }
 }
 
 /// The value in each location, and the way back, so that finding a value takes no longer in a large frame.
-struct Table {
-    values: Vec<Value>,
+struct Holdings {
+    values: Table,
     /// For each value, the locations other than its first that have held it in this block.
-    copies: FxHashMap<Value, SmallVec<[usize; 2]>>,
+    copies: FxHashMap<Value, SmallVec<[LocationId; 2]>>,
 }
 
-impl Table {
-    fn new(values: Vec<Value>) -> Self {
+impl Holdings {
+    fn new(values: Table) -> Self {
         let mut table = Self { values, copies: FxHashMap::default() };
-        table.note_copies(0..table.values.len());
+        table.note_copies((0..table.values.len()).map(LocationId::new));
         table
     }
 
-    fn note_copies(&mut self, locations: Range<usize>) {
-        for location in locations.filter(|&location| self.values[location].location as usize != location) {
+    fn note_copies(&mut self, locations: impl Iterator<Item = LocationId>) {
+        for location in locations.filter(|&location| self.values[location].location != location) {
             let copies = self.copies.entry(self.values[location]).or_default();
             if !copies.contains(&location) {
                 copies.push(location);
@@ -211,16 +211,16 @@ impl Table {
         }
     }
 
-    fn apply(&mut self, locations: &Locations, index: usize, step: &Step) {
+    fn apply(&mut self, locations: &Locations, index: StepId, step: &Step) {
         locations.apply(&mut self.values, index, step);
         if let Action::Copy { to, .. } = step.action {
             self.note_copies(locations.of(to));
         }
     }
 
-    fn holders(&self, value: Value) -> impl Iterator<Item = usize> {
+    fn holders(&self, value: Value) -> impl Iterator<Item = LocationId> {
         let copies = self.copies.get(&value).into_iter().flatten().copied();
-        copies.chain([value.location as usize]).filter(move |&location| self.values[location] == value)
+        copies.chain([value.location]).filter(move |&location| self.values[location] == value)
     }
 }
 

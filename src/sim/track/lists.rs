@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use index_vec::{IndexVec, index_vec};
+
 use super::bind::{Binding, Bindings, Form, Meaning};
 use super::history::{History, Spot};
 use crate::ir::Fragment;
 use crate::sim::encode::Bytecode;
 use crate::sim::machine::target::{Place, RSP};
-use crate::sim::machine::{Code, Scopes};
+use crate::sim::machine::{Code, Scopes, VariableId};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -21,12 +23,17 @@ pub struct Entry {
 /// Sorted and disjoint. Each entry touches its variable's scope.
 pub type LocationList = Vec<Entry>;
 
-pub fn location_lists(mut history: History, bindings: &Bindings, code: &Code, scopes: &Scopes) -> Vec<LocationList> {
+pub fn location_lists(
+    mut history: History,
+    bindings: &Bindings,
+    code: &Code,
+    scopes: &Scopes,
+) -> IndexVec<VariableId, LocationList> {
     for (key, binding) in &bindings.fixed {
         history.closed[*key] =
             binding.try_map(|_| Some(Spot::STACK_POINTER)).map(|spots| (0..code.size(), spots)).into_iter().collect();
     }
-    let mut fragments = vec![Vec::new(); scopes.variables.len()];
+    let mut fragments: IndexVec<VariableId, Vec<_>> = index_vec![Vec::new(); scopes.variables.len()];
     for (key, ranges) in bindings.keys.iter().zip(history.closed) {
         let scope = scopes.scope_of_variable(key.variable);
         let in_scope = ranges.into_iter().filter(|(range, _)| scope.overlap(range) > 0);

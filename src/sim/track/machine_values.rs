@@ -4,33 +4,40 @@
 //! a wider copy or spill. Locations are numbered when first touched, and a table indexed by those
 //! numbers holds their values. A value is named by what defined it, and where.
 
-use std::ops::Range;
+use index_vec::{IndexVec, define_index_type};
 
 use super::join::join;
-use crate::ir::BlockId;
 use crate::sim::machine::target::{Place, RSP, Register};
-use crate::sim::machine::{Action, Code, Step};
+use crate::sim::machine::{Action, Code, MachineBlockId, Step, StepId};
+
+define_index_type! {
+    /// An index into [`Locations::all`].
+    pub struct LocationId = u32;
+}
+
+/// The value in each location.
+pub type Table = IndexVec<LocationId, Value>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
     /// Whatever the location holds on entry to this block.
-    Phi(u32),
-    Step(u32),
+    Phi(MachineBlockId),
+    Step(StepId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value {
     pub origin: Origin,
-    pub location: u32,
+    pub location: LocationId,
 }
 
 impl Value {
-    fn phi(block: BlockId, location: usize) -> Self {
-        Self { origin: Origin::Phi(block as u32), location: location as u32 }
+    fn phi(block: MachineBlockId, location: LocationId) -> Self {
+        Self { origin: Origin::Phi(block), location }
     }
 
-    pub fn defined(step: usize, location: usize) -> Self {
-        Self { origin: Origin::Step(step as u32), location: location as u32 }
+    pub fn defined(step: StepId, location: LocationId) -> Self {
+        Self { origin: Origin::Step(step), location }
     }
 }
 
@@ -38,42 +45,43 @@ impl Value {
 #[derive(Default)]
 pub struct Locations {
     /// The place and the width of each.
-    pub all: Vec<(Place, u32)>,
+    pub all: IndexVec<LocationId, (Place, u32)>,
     /// The first of each place's, by [`Place::index`].
-    first: Vec<Option<usize>>,
+    first: Vec<Option<LocationId>>,
     /// Those that a call's mask clobbers.
-    volatile: Vec<usize>,
+    volatile: Vec<LocationId>,
     slots: usize,
 }
 
 impl Locations {
     /// Empty if the place is not tracked.
-    pub fn of(&self, place: Place) -> Range<usize> {
-        self.first.get(place.index()).copied().flatten().map_or(0..0, |first| first..first + place.widths().len())
+    pub fn of(&self, place: Place) -> impl Iterator<Item = LocationId> + use<> {
+        let first = self.first.get(place.index()).copied().flatten();
+        first.into_iter().flat_map(move |first| (0..place.widths().len()).map(move |width| first + width))
     }
 
-    pub fn find(&self, place: Place, width: u32) -> Option<usize> {
+    pub fn find(&self, place: Place, width: u32) -> Option<LocationId> {
         self.of(place).find(|&location| self.all[location].1 == width)
     }
 
-    /// Returns the new locations.
-    fn track(&mut self, place: Place, max_slots: usize) -> Range<usize> {
+    /// Returns whether it has new locations.
+    fn track(&mut self, place: Place, max_slots: usize) -> bool {
         let is_slot = place.register().is_none();
-        if !self.of(place).is_empty() || (is_slot && self.slots == max_slots) {
-            return 0..0;
+        if self.of(place).next().is_some() || (is_slot && self.slots == max_slots) {
+            return false;
         }
         self.slots += usize::from(is_slot);
         self.first.resize(self.first.len().max(place.index() + 1), None);
-        self.first[place.index()] = Some(self.all.len());
+        self.first[place.index()] = Some(self.all.next_idx());
         self.all.extend(place.widths().iter().map(|&width| (place, width)));
         if is_volatile(place) {
             self.volatile.extend(self.of(place));
         }
-        self.of(place)
+        true
     }
 
     /// Updates a table of values for one step.
-    pub fn apply(&self, table: &mut [Value], index: usize, step: &Step) {
+    pub fn apply(&self, table: &mut Table, index: StepId, step: &Step) {
         if let Action::Copy { from, to } = step.action {
             for location in self.of(to) {
                 let source = self.find(from, self.all[location].1);
@@ -93,17 +101,16 @@ fn is_volatile(place: Place) -> bool {
 
 /// What a block does to the table, in terms of its own PHIs.
 struct Transfer {
-    changes: Vec<(usize, Value)>,
+    changes: Vec<(LocationId, Value)>,
     /// Its mask also clobbers the registers that were not yet tracked when the block was read.
-    last_call: Option<usize>,
-    locations_then: usize,
+    last_call: Option<StepId>,
+    first_untracked: LocationId,
 }
 
 pub struct MachineValues {
     pub locations: Locations,
-    /// A table for each block.
-    pub live_in: Vec<Vec<Value>>,
-    pub live_out: Vec<Vec<Value>>,
+    pub live_in: IndexVec<MachineBlockId, Table>,
+    pub live_out: IndexVec<MachineBlockId, Table>,
 }
 
 impl MachineValues {
@@ -111,13 +118,12 @@ impl MachineValues {
     pub fn new(code: &Code, max_slots: usize) -> Self {
         let mut locations = Locations::default();
         locations.track(Place::Register(RSP), max_slots);
-        let blocks = 0..code.blocks.len();
-        let transfers: Vec<_> =
-            blocks.clone().map(|block| read_block(code, block, &mut locations, max_slots)).collect();
-        let phis = |block| (0..locations.all.len()).map(|location| Value::phi(block, location)).collect();
-        let live_in: Vec<_> = blocks.map(phis).collect();
+        let transfers: IndexVec<MachineBlockId, _> =
+            code.blocks.indices().map(|block| read_block(code, block, &mut locations, max_slots)).collect();
+        let phis = |block| locations.all.indices().map(|location| Value::phi(block, location)).collect();
+        let live_in: IndexVec<_, Table> = code.blocks.indices().map(phis).collect();
         let mut values = Self { locations, live_out: live_in.clone(), live_in };
-        transfers.iter().enumerate().for_each(|(block, transfer)| values.flow_through(block, transfer));
+        transfers.iter_enumerated().for_each(|(block, transfer)| values.flow_through(block, transfer));
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &block in &code.cfg.order[1..] {
@@ -131,10 +137,10 @@ impl MachineValues {
     }
 
     /// Returns whether anything changed.
-    fn join(&mut self, block: BlockId, predecessors: &[BlockId]) -> bool {
+    fn join(&mut self, block: MachineBlockId, predecessors: &[MachineBlockId]) -> bool {
         let mut changed = false;
-        for (location, value) in self.live_in[block].iter_mut().enumerate() {
-            let brought_by = |&from: &BlockId| self.live_out[from][location];
+        for (location, value) in self.live_in[block].iter_mut_enumerated() {
+            let brought_by = |&from: &MachineBlockId| self.live_out[from][location];
             let (first, others) = (brought_by(&predecessors[0]), predecessors[1..].iter().map(brought_by));
             let joined = join(*value, Value::phi(block, location), first, others);
             changed |= std::mem::replace(value, joined) != joined;
@@ -142,23 +148,22 @@ impl MachineValues {
         changed
     }
 
-    fn flow_through(&mut self, block: BlockId, transfer: &Transfer) {
+    fn flow_through(&mut self, block: MachineBlockId, transfer: &Transfer) {
         let (live_in, live_out) = (&self.live_in[block], &mut self.live_out[block]);
-        live_out.copy_from_slice(live_in);
+        live_out.raw.copy_from_slice(&live_in.raw);
         if let Some(call) = transfer.last_call {
-            for &location in self.locations.volatile.iter().filter(|&&location| location >= transfer.locations_then) {
+            for &location in self.locations.volatile.iter().filter(|&&location| location >= transfer.first_untracked) {
                 live_out[location] = Value::defined(call, location);
             }
         }
         for &(location, value) in &transfer.changes {
-            live_out[location] =
-                if let Origin::Phi(_) = value.origin { live_in[value.location as usize] } else { value };
+            live_out[location] = if let Origin::Phi(_) = value.origin { live_in[value.location] } else { value };
         }
     }
 }
 
-fn read_block(code: &Code, block: BlockId, locations: &mut Locations, max_slots: usize) -> Transfer {
-    let mut table: Vec<_> = (0..locations.all.len()).map(|location| Value::phi(block, location)).collect();
+fn read_block(code: &Code, block: MachineBlockId, locations: &mut Locations, max_slots: usize) -> Transfer {
+    let mut table: Table = locations.all.indices().map(|location| Value::phi(block, location)).collect();
     let mut last_call = None;
     for (index, step) in code.steps_in(block) {
         let copied = if let Action::Copy { from, to } = step.action { &[from, to][..] } else { &[] };
@@ -167,11 +172,14 @@ fn read_block(code: &Code, block: BlockId, locations: &mut Locations, max_slots:
             let call = last_call.filter(|_| is_volatile(place));
             let first_value =
                 |location| call.map_or(Value::phi(block, location), |call| Value::defined(call, location));
-            table.extend(locations.track(place, max_slots).map(first_value));
+            if locations.track(place, max_slots) {
+                table.extend(locations.of(place).map(first_value));
+            }
         }
         locations.apply(&mut table, index, step);
         last_call = if step.is_call { Some(index) } else { last_call };
     }
-    let changes = table.iter().copied().enumerate().filter(|&(location, value)| value != Value::phi(block, location));
-    Transfer { changes: changes.collect(), last_call, locations_then: table.len() }
+    let changes =
+        table.indices().zip(table.iter().copied()).filter(|&(location, value)| value != Value::phi(block, location));
+    Transfer { changes: changes.collect(), last_call, first_untracked: table.next_idx() }
 }

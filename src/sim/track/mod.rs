@@ -11,15 +11,19 @@ mod join;
 mod lists;
 mod machine_values;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod variable_values;
 mod varloc;
 
 pub use lists::{Entry, LocationList};
-pub use machine_values::{MachineValues, Value};
+pub use machine_values::{MachineValues, Table, Value};
 pub use storage::is_fixed;
 
+use index_vec::IndexVec;
+
 use crate::ir::{Context, Function};
-use crate::sim::machine::{Code, Scopes};
+use crate::sim::machine::{Code, Scopes, VariableId};
 use crate::sim::policy::{Policy, Tracker};
 use crate::sim::salvage::Salvaged;
 
@@ -30,7 +34,7 @@ pub fn locate_variables<'a>(
     (code, scopes): (&Code<'a>, &Scopes),
     context: &Context<'a>,
     policy: &Policy,
-) -> Vec<LocationList> {
+) -> IndexVec<VariableId, LocationList> {
     storage::settle(function, &mut salvaged.originals, &context.metadata);
     bind::salvage_folded_values(function, code, context, policy, &mut salvaged.tally);
     let bindings = bind::Bindings::new(function, code, scopes, context, &policy.lowering);

@@ -4,6 +4,7 @@
 //! effect where they stand. An assign whose store survives puts the variable in memory; one whose
 //! store was deleted gives only its value. If all of a variable's stores survive, it never leaves.
 
+use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{Expression, Fragment, Function, Instance, Location, Metadata, Op, Record, RecordId, RecordKind};
@@ -18,12 +19,12 @@ fn is_in_frame(location: &Location, function: &Function) -> bool {
     matches!(location.operands[..], [only] if function.definition(only.value).is_some_and(is_static_alloca))
 }
 
-pub fn settle<'a>(function: &mut Function<'a>, originals: &mut [Location<'a>], metadata: &Metadata) {
+pub fn settle<'a>(function: &mut Function<'a>, originals: &mut IndexVec<RecordId, Location<'a>>, metadata: &Metadata) {
     let live = || function.instructions.iter().filter(|instruction| !instruction.deleted);
     let stores: FxHashSet<_> = live().filter_map(|instruction| instruction.assign_id).collect();
     let allocas: FxHashSet<_> = live().filter(|i| is_static_alloca(i)).filter_map(|alloca| alloca.assign_id).collect();
     let mut variables: FxHashMap<Instance, Vec<RecordId>> = FxHashMap::default();
-    for (id, record) in function.records.iter().enumerate().filter(|(_, record)| !record.deleted) {
+    for (id, record) in function.records.iter_enumerated().filter(|(_, record)| !record.deleted) {
         variables.entry(record.instance(metadata)).or_default().push(id);
     }
     for records in variables.values() {

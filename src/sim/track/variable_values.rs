@@ -10,14 +10,14 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, KeyId};
 use super::join::join;
-use super::machine_values::{MachineValues, Value};
+use super::machine_values::{LocationId, MachineValues, Value};
 use crate::flow::Cfg;
-use crate::ir::BlockId;
-use crate::sim::machine::{Scope, Scopes};
+use crate::sim::machine::{MachineBlockId, Scope, Scopes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Term {
@@ -26,11 +26,19 @@ pub enum Term {
 }
 
 /// The last assignment to a key in each block that has one.
-pub type LastAssignments = FxHashMap<BlockId, Option<Binding<Term>>>;
+pub type LastAssignments = FxHashMap<MachineBlockId, Option<Binding<Term>>>;
+
+/// The keys that have a value on entry to each block.
+pub type LiveIn = IndexVec<MachineBlockId, Vec<(KeyId, Binding<Term>)>>;
 
 /// The blocks through which a scope's variables are followed, in reverse postorder: its own, those
 /// that assign to them, and any without lines that come after those.
-pub fn region(scope: &Scope, assigning: impl Iterator<Item = BlockId>, scopes: &Scopes, cfg: &Cfg) -> Region {
+pub fn region(
+    scope: &Scope,
+    assigning: impl Iterator<Item = MachineBlockId>,
+    scopes: &Scopes,
+    cfg: &Cfg<MachineBlockId>,
+) -> Region {
     let mut pending: Vec<_> = scope.blocks.iter().copied().chain(assigning).collect();
     let mut places = FxHashMap::default();
     while let Some(block) = pending.pop() {
@@ -41,8 +49,9 @@ pub fn region(scope: &Scope, assigning: impl Iterator<Item = BlockId>, scopes: &
     let mut blocks: Vec<_> = places.keys().copied().collect();
     blocks.sort_unstable_by_key(|&block| cfg.rank[block]);
     places.extend(blocks.iter().copied().zip(0..));
-    let inside =
-        |&block: &BlockId| cfg.predecessors[block].iter().map(|from| places.get(from).copied()).collect::<Option<_>>();
+    let inside = |&block: &MachineBlockId| {
+        cfg.predecessors[block].iter().map(|from| places.get(from).copied()).collect::<Option<_>>()
+    };
     let predecessors: Vec<Vec<_>> = blocks.iter().map(|block| inside(block).unwrap_or_default()).collect();
     let mut successors = vec![Vec::new(); blocks.len()];
     for (place, predecessors) in predecessors.iter().enumerate() {
@@ -52,8 +61,8 @@ pub fn region(scope: &Scope, assigning: impl Iterator<Item = BlockId>, scopes: &
 }
 
 pub struct Region {
-    blocks: Vec<BlockId>,
-    places: FxHashMap<BlockId, usize>,
+    blocks: Vec<MachineBlockId>,
+    places: FxHashMap<MachineBlockId, usize>,
     /// By place in `blocks`. Empty for a block that can be entered from outside, where nothing is known.
     predecessors: Vec<Vec<usize>>,
     successors: Vec<Vec<usize>>,
@@ -74,9 +83,9 @@ impl Region {
         &self,
         key: KeyId,
         assignments: &LastAssignments,
-        (cfg, machine): (&Cfg, &MachineValues),
+        (cfg, machine): (&Cfg<MachineBlockId>, &MachineValues),
         horizon: impl Fn(&Binding<Term>) -> usize,
-        live_in: &mut [Vec<(KeyId, Binding<Term>)>],
+        live_in: &mut LiveIn,
     ) {
         // With one assigning block there is nothing to join, wherever control has been since.
         if assignments.len() == 1 {
@@ -208,14 +217,14 @@ impl<'f> Flow<'f> {
             if incoming.iter().filter_map(|edge| edge.1).all(|other| other.operands[index] == first.operands[index]) {
                 return Some(first.operands[index]);
             }
-            let carries_it = |location: usize| {
+            let carries_it = |location: LocationId| {
                 let here = Term::Machine(machine.live_in[block][location]);
                 incoming.iter().all(|&(from, binding)| {
                     Term::Machine(machine.live_out[from][location])
                         == binding.map_or(here, |binding| binding.operands[index])
                 })
             };
-            let location = (0..machine.locations.all.len()).find(|&location| carries_it(location))?;
+            let location = machine.locations.all.indices().find(|&location| carries_it(location))?;
             Some(Term::Machine(machine.live_in[block][location]))
         };
         Some(Binding { form: first.form, operands: (0..first.operands.len()).map(joined).collect::<Option<_>>()? })

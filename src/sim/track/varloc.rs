@@ -11,14 +11,14 @@
 
 use std::collections::BTreeMap;
 
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, Bindings, KeyId, Source};
 use super::history::{History, Spot};
 use super::machine_values::MachineValues;
-use crate::ir::BlockId;
 use crate::sim::machine::target::{CALLEE_SAVED, Place, Register, RegisterSet};
-use crate::sim::machine::{Action, Code, Scopes, Step};
+use crate::sim::machine::{Action, Code, MachineBlockId, Scopes, Step, StepId};
 
 type State = BTreeMap<KeyId, (Binding<Spot>, Notes)>;
 
@@ -36,17 +36,17 @@ struct Walker<'w, 'a> {
     bindings: &'w Bindings,
     entry_values: bool,
     /// For each step, whether it is a copy that variables follow.
-    is_followed: Vec<bool>,
+    is_followed: IndexVec<StepId, bool>,
     /// For each step, whether it spills what its slot holds already.
-    is_redundant: Vec<bool>,
+    is_redundant: IndexVec<StepId, bool>,
 }
 
 /// No tracker at all: locations end with their block.
 pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> History {
-    let is_followed = vec![false; code.steps.len()];
+    let is_followed = index_vec![false; code.steps.len()];
     let walker = Walker { code, bindings, entry_values: false, is_followed, is_redundant: redundant_spills(code) };
     let mut history = History::new(bindings.keys.len());
-    for block in 0..code.blocks.len() {
+    for block in code.blocks.indices() {
         walker.walk(block, &State::new(), &mut history);
     }
     history
@@ -65,7 +65,8 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bo
             || scopes.scope_of_variable(bindings.keys[key].variable).blocks.binary_search(&block).is_ok()
     };
     // Predecessors not yet visited are assumed to agree. A block's set then only shrinks, so this settles.
-    let (mut live_in, mut live_out) = (vec![None::<State>; code.blocks.len()], vec![None::<State>; code.blocks.len()]);
+    let mut live_in: IndexVec<MachineBlockId, Option<State>> = index_vec![None; code.blocks.len()];
+    let mut live_out = live_in.clone();
     let (mut scratch, mut changed) = (History::new(bindings.keys.len()), true);
     while std::mem::take(&mut changed) {
         for &block in &code.cfg.order {
@@ -84,16 +85,16 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bo
         }
     }
     let mut history = History::new(bindings.keys.len());
-    for (block, state) in live_in.into_iter().enumerate() {
+    for (block, state) in live_in.into_iter_enumerated() {
         walker.walk(block, &state.unwrap_or_default(), &mut history);
     }
     history
 }
 
-fn redundant_spills(code: &Code) -> Vec<bool> {
+fn redundant_spills(code: &Code) -> IndexVec<StepId, bool> {
     let MachineValues { locations, live_in, .. } = MachineValues::new(code, usize::MAX);
-    let mut is_redundant = vec![false; code.steps.len()];
-    for (block, mut table) in live_in.into_iter().enumerate() {
+    let mut is_redundant: IndexVec<StepId, _> = index_vec![false; code.steps.len()];
+    for (block, mut table) in live_in.into_iter_enumerated() {
         for (index, step) in code.steps_in(block) {
             if let Action::Copy { from, to: slot @ Place::Slot(_) } = step.action {
                 is_redundant[index] = locations
@@ -107,10 +108,11 @@ fn redundant_spills(code: &Code) -> Vec<bool> {
 }
 
 /// LLVM follows a copy out of a register only if nothing reads that register afterwards.
-fn followed_copies(code: &Code) -> Vec<bool> {
+fn followed_copies(code: &Code) -> IndexVec<StepId, bool> {
     let registers =
         |places: &mut dyn Iterator<Item = Place>| places.filter_map(Place::register).collect::<RegisterSet>().0;
-    let (mut live_in, mut is_followed) = (vec![0; code.blocks.len()], vec![false; code.steps.len()]);
+    let mut live_in: IndexVec<MachineBlockId, u64> = index_vec![0; code.blocks.len()];
+    let mut is_followed: IndexVec<StepId, _> = index_vec![false; code.steps.len()];
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &block in code.cfg.order.iter().rev() {
@@ -148,7 +150,7 @@ impl Walker<'_, '_> {
         parameter.1.register().filter(|_| self.entry_values && self.bindings.allows_entry_value(key, binding.form))
     }
 
-    fn walk(&self, block: BlockId, live_in: &State, history: &mut History) -> State {
+    fn walk(&self, block: MachineBlockId, live_in: &State, history: &mut History) -> State {
         let addresses = self.code.addresses_of(block);
         let mut notes = FxHashMap::default();
         for (&key, (binding, own)) in live_in {
@@ -181,8 +183,10 @@ impl Walker<'_, '_> {
             }
             if let Action::Record(record) = step.action {
                 for (key, binding) in &self.bindings.assignments[record] {
-                    let arrival =
-                        binding.as_ref().filter(|_| block == 0).and_then(|binding| self.arrival(*key, binding));
+                    let arrival = binding
+                        .as_ref()
+                        .filter(|_| block == MachineBlockId::ENTRY)
+                        .and_then(|binding| self.arrival(*key, binding));
                     notes.insert(*key, Notes { arrival, followed_spill: false });
                     history.set(*key, step.address, None);
                     following.remove(key);
@@ -201,7 +205,7 @@ impl Walker<'_, '_> {
         live_out
     }
 
-    fn transfer(&self, index: usize, step: &Step, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>) {
+    fn transfer(&self, index: StepId, step: &Step, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>) {
         if self.is_redundant[index] {
             return;
         }

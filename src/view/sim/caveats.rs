@@ -89,7 +89,7 @@ pub fn of_simulation(Simulation { sides, pipeline, llc }: &Simulation, with_llc:
     let are_the_same = sides[0].objects == sides[1].objects && policies[0].to_string() != policies[1].to_string();
     if are_the_same && caveats.is_empty() {
         let rest = match pipeline {
-            Some(_) => "nothing in this program needs the change, as far as --opt can see between its stages",
+            Some(_) => "no location in this program depends on the change, as far as --opt can see between its stages",
             None => "the change found nothing to act on in this IR. A rule acts in the optimiser only with --opt",
         };
         let slots = if llc.is_some() && policies.iter().any(|policy| policy.sets("max-slots")) {
