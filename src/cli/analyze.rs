@@ -20,6 +20,10 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
     min_coverage: Option<Percent>,
 
+    /// Fail if a larger share of the code has no variable information, as without -g or with -g1
+    #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
+    max_undescribed: Option<Percent>,
+
     #[command(flatten)]
     report: ReportArgs,
 }
@@ -27,9 +31,13 @@ pub struct Args {
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
         let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&self.inputs)?;
-        let limits = config.limits(&[(Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0))])?;
+        let limits = config.limits(&[
+            (Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0)),
+            (Gate::MaxUndescribed, self.max_undescribed.or(config.max_undescribed).map(|it| it.0)),
+        ])?;
 
-        let least = if filter.is_empty() && limits.is_empty() { Detail::Units } else { Detail::Functions };
+        let least = if filter.is_empty() { Detail::Units } else { Detail::Functions };
+        let least = limits.iter().map(|limit| limit.gate.detail()).fold(least, Detail::max);
         let least = if output.has_page() { Detail::Lines } else { least };
         let detail = presentation.by.iter().map(|by| by.detail()).fold(least, Detail::max);
         let mut builds = Vec::new();
@@ -38,13 +46,10 @@ impl Args {
             let mut build = loading::load(&loader, path, detail)?;
             check_has_variables(&build)?;
             loading::warn_of_idle_globs(&filter, &build);
-            for mut result in limits.iter().map(|limit| limit.check_coverage(&build, &filter)) {
-                if self.inputs.len() > 1 {
-                    result.scope =
-                        Some(result.scope.map_or(build.name.clone(), |paths| format!("{paths} in {}", build.name)));
-                }
-                gates.push(result);
-            }
+            let results = limits.iter().map(|limit| limit.check_build(&build, &filter));
+            gates.extend(
+                results.map(|result| if self.inputs.len() > 1 { result.in_build(&build.name) } else { result }),
+            );
             filter.apply(&mut build);
             if !filter.is_empty() && build.functions.is_empty() {
                 return Err(loading::nothing_matches(&build));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
+use super::files;
 use crate::diff::Acceptance;
 use crate::diff::gates::{Gate, Limit};
 use crate::error::{Error, Result};
@@ -50,6 +51,7 @@ pub struct Config {
     pub max_lost: Option<u32>,
     pub max_size_growth: Option<Amount>,
     pub max_wrong: Option<Percent>,
+    pub max_undescribed: Option<Percent>,
     pub budget: Vec<Budget>,
     pub accept: Vec<Accept>,
 }
@@ -62,6 +64,7 @@ pub struct Budget {
     pub min_coverage: Option<Percent>,
     pub max_drop: Option<Amount>,
     pub max_lost: Option<u32>,
+    pub max_undescribed: Option<Percent>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -78,6 +81,7 @@ impl Config {
     /// Reads the given file, or else the default one if it is there.
     pub fn load(given: Option<&Path>) -> Result<Self> {
         let Some(path) = given.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists())) else {
+            warn_of_file_above();
             return Ok(Self::default());
         };
         let text = std::fs::read_to_string(path)
@@ -89,9 +93,11 @@ impl Config {
                 PLAIN_WORDS.iter().fold(error.message().to_owned(), |text, (from, to)| text.replace(from, to));
             Error::new(format_args!("{}:{line}: {message}", path.display()))
         })?;
-        let sets_nothing = |it: &Budget| it.min_coverage.is_none() && it.max_drop.is_none() && it.max_lost.is_none();
+        let sets_nothing = |it: &Budget| {
+            it.min_coverage.is_none() && it.max_drop.is_none() && it.max_lost.is_none() && it.max_undescribed.is_none()
+        };
         if config.budget.iter().any(sets_nothing) {
-            return Err(Error::in_file(path, "a [[budget]] needs min-coverage, max-drop or max-lost"));
+            return Err(Error::in_file(path, "a [[budget]] needs min-coverage, max-drop, max-lost or max-undescribed"));
         }
         if config.accept.iter().any(|it| it.path.0.is_empty() && it.function.0.is_empty() && it.variable.0.is_empty()) {
             return Err(Error::in_file(path, "an [[accept]] needs path, function or variable"));
@@ -113,6 +119,7 @@ impl Config {
                     Gate::MinCoverage => budget.min_coverage.map(|limit| limit.0),
                     Gate::MaxDrop => budget.max_drop.map(|limit| limit.0),
                     Gate::MaxLost => budget.max_lost.map(f64::from),
+                    Gate::MaxUndescribed => budget.max_undescribed.map(|limit| limit.0),
                     Gate::MaxSizeGrowth => None,
                 };
                 limits.extend(limit.map(|limit| Limit { gate, limit, paths: Some(paths.clone()) }));
@@ -135,6 +142,17 @@ impl Config {
             })
         };
         self.accept.iter().map(acceptance).collect()
+    }
+}
+
+/// Without the file, its gates do not run, and the exit status looks like a pass.
+fn warn_of_file_above() {
+    let here = std::env::current_dir().unwrap_or_default();
+    if let Some(file) = here.ancestors().map(|folder| folder.join(DEFAULT_FILE)).find(|file| file.is_file()) {
+        let file = file.display();
+        files::warn(format_args!(
+            "{file} is not in the current folder, so its options and gates are ignored; to use it, add --config {file}"
+        ));
     }
 }
 

@@ -6,23 +6,28 @@ use super::config::{Amount, Percent, parse_limit};
 use super::options::{ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
-use crate::diff::{Comparable, Diff};
+use crate::diff::{Acceptance, Comparable, Diff};
 use crate::error::{Error, Result};
-use crate::model::Detail;
+use crate::model::{Detail, Filter};
 use crate::view::diff::DiffReport;
+use crate::view::trend::Trend;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   dbgstats diff app-old app-new                          What changed, worst first
   dbgstats diff app-O0 app-O2 --by file                  What optimising costs, by file
-  dbgstats diff base.dbgstats app --max-drop 0.5 -o comment.md   Gate a pull request")]
+  dbgstats diff base.dbgstats app --max-drop 0.5 -o comment.md   Gate a pull request
+  dbgstats diff v1.dbgstats v2.dbgstats v3.dbgstats      The trend over several builds")]
 pub struct Args {
     /// The baseline: a build or a snapshot
     old: PathBuf,
 
     /// The build or snapshot to judge
     new: PathBuf,
+
+    /// Later builds or snapshots, oldest first, for a trend. Gates then judge every step
+    later: Vec<PathBuf>,
 
     /// Fail if like-for-like coverage drops by more
     #[arg(long, value_name = "POINTS", value_parser = parse_limit::<Amount>, help_heading = "Gates")]
@@ -36,6 +41,10 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Amount>, help_heading = "Gates")]
     max_size_growth: Option<Amount>,
 
+    /// Fail if a larger share of the code newly has no variable information, as without -g or with -g1
+    #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
+    max_undescribed: Option<Percent>,
+
     /// Fail if NEW covers less than this share of its scope bytes
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
     min_coverage: Option<Percent>,
@@ -46,8 +55,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
-        let ReportOptions { config, loader, filter, presentation, output } =
-            self.report.resolve(&[self.old.clone(), self.new.clone()])?;
+        let inputs = [&[self.old.clone(), self.new.clone()], &self.later[..]].concat();
+        let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&inputs)?;
         if loader.search.debug_file.is_some() {
             return Err(Error::new(
                 "--debug-file is for one input; give the two debug files as OLD and NEW, or use --debug-dir",
@@ -58,27 +67,54 @@ impl Args {
             (Gate::MaxDrop, self.max_drop.or(config.max_drop).map(|limit| limit.0)),
             (Gate::MaxLost, self.max_lost.or(config.max_lost).map(f64::from)),
             (Gate::MaxSizeGrowth, self.max_size_growth.or(config.max_size_growth).map(|limit| limit.0)),
+            (Gate::MaxUndescribed, self.max_undescribed.or(config.max_undescribed).map(|limit| limit.0)),
             (Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|limit| limit.0)),
         ];
         let limits = config.limits(&overall)?;
 
-        let old = loading::load(&loader, &self.old, Detail::Lines)?;
-        let new = loading::load(&loader, &self.new, Detail::Lines)?;
-        let builds = Comparable::owning(old, new);
-        let [old, new] = builds.builds();
-        loading::warn_of_idle_globs(&filter, new);
-        for (number, _) in (1..).zip(&accepted).filter(|(_, acceptance)| !acceptance.matches_any(old)) {
-            files::warn(format_args!("[[accept]] number {number} matches no variable of {}", old.name));
+        let check = |diff: &Diff<'_>| limits.iter().map(|limit| limit.check_diff(diff, &filter)).collect::<Vec<_>>();
+        let load = |path| loading::load(&loader, path, Detail::Lines);
+
+        let mut old = load(&self.old)?;
+        if !self.later.is_empty() {
+            let mut trend = Trend::default();
+            for (step, path) in (1..).zip(&inputs[1..]) {
+                let new = load(path)?;
+                let builds = Comparable::borrowing(&old, &new);
+                let diff = compare(&builds, &filter, &accepted)?;
+                if step == inputs.len() - 1 {
+                    warn_of_idle_patterns(&diff, &filter, &accepted);
+                }
+                trend.add(&diff, &presentation, output.limit(), check(&diff));
+                drop(diff);
+                drop(builds);
+                old = new;
+            }
+            output.emit(&trend)?;
+            return Ok(Outcome::of_gates(&trend.gates, &output));
         }
-        let diff = Diff::new(&builds, &filter, &accepted);
-        if diff.changes.is_empty() && !filter.is_empty() {
-            return Err(loading::nothing_matches(old));
-        }
-        let gates: Vec<_> = limits.iter().map(|limit| limit.check_diff(&diff, &filter)).collect();
+        let builds = Comparable::owning(old, load(&self.new)?);
+        let diff = compare(&builds, &filter, &accepted)?;
+        warn_of_idle_patterns(&diff, &filter, &accepted);
+        let gates = check(&diff);
         output.emit(&DiffReport::new(&diff, &presentation, &gates))?;
         drop(diff);
         // Freeing millions of records one by one would only delay the exit.
         std::mem::forget(builds);
         Ok(Outcome::of_gates(&gates, &output))
+    }
+}
+
+fn compare<'a>(builds: &'a Comparable<'_>, filter: &Filter, accepted: &[Acceptance]) -> Result<Diff<'a>> {
+    let diff = Diff::new(builds, filter, accepted);
+    let is_empty = diff.changes.is_empty() && !diff.undescribed.iter().flatten().any(|code| code.is_placed);
+    if is_empty && !filter.is_empty() { Err(loading::nothing_matches(diff.pairing.old)) } else { Ok(diff) }
+}
+
+fn warn_of_idle_patterns(diff: &Diff<'_>, filter: &Filter, accepted: &[Acceptance]) {
+    let old = diff.pairing.old;
+    loading::warn_of_idle_globs(filter, diff.pairing.new);
+    for (number, _) in (1..).zip(accepted).filter(|(_, acceptance)| !acceptance.matches_any(old)) {
+        files::warn(format_args!("[[accept]] number {number} matches no variable of {}", old.name));
     }
 }

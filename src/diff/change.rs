@@ -1,14 +1,16 @@
 //! One source variable in either build or both.
 
+use super::deletion::Evidence;
 use super::lines::LineMap;
 use super::matching::Pair;
 use super::pairing::Pairing;
 use super::score::{NetGain, Score};
+use super::spelling;
 use crate::model::{SourceFunction, SourceVariable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// Its function still has code, but the debug info no longer has the variable.
+    /// It is still in the source and its function still has code, but the debug info no longer has it.
     Lost,
     Regressed,
     /// It gained as many lines as it lost.
@@ -57,8 +59,29 @@ pub struct Change<'a> {
     pub old: Presence<'a>,
     pub new: Presence<'a>,
     pub score: Score,
-    /// Whether the configuration accepts it as a regression, which keeps it out of the verdict.
+    /// Whether the configuration accepts it, which keeps it out of the verdict.
     pub is_accepted: bool,
+    /// Whether it is of a kind that is never judged. Its score then has no bytes or lines.
+    pub is_exempt: bool,
+}
+
+impl Change<'_> {
+    pub fn is_judged(&self) -> bool {
+        !self.is_accepted && !self.is_exempt
+    }
+
+    /// Nobody can stop in a scope that has no bytes, unless its lines still have code outside it.
+    pub(super) fn exempt_if_meaningless(&mut self) {
+        let score = self.score;
+        let has_no_scope_now =
+            self.new.variable.is_some_and(|it| it.counts().scope_bytes == 0) && score.any_rows.kept == 0;
+        self.is_exempt = score.weight == 0
+            || has_no_scope_now
+            || self.old.variable.is_some_and(|it| spelling::is_function_name(&it.name));
+        if self.is_exempt {
+            self.score = Score { paired: score.paired, lost: score.lost, ..Score::default() };
+        }
+    }
 }
 
 impl<'a> Pairing<'a> {
@@ -73,15 +96,20 @@ impl<'a> Pairing<'a> {
             score.uncertain = u64::from(is_uncertain);
             let (old, new) =
                 (Presence { function: Some(old), variable: was }, Presence { function: Some(new), variable: is });
-            Change { old, new, score, is_accepted: false }
+            Change { old, new, score, ..Change::default() }
         };
         let variables = &function.variables;
         let paired = variables.pairs.iter().map(|it| {
             change(Some(&old.variables[it.old]), Some(&new.variables[it.new]), it.is_uncertain || pair.is_uncertain)
         });
-        let lost = variables.old.iter().map(|&index| change(Some(&old.variables[index]), None, false));
+        let evidence = std::cell::LazyCell::new(|| Evidence::new(self, &function));
+        let gone = variables.old.iter().map(|&index| &old.variables[index]).map(|variable| {
+            let lost = change(Some(variable), None, false);
+            let removed = Change { score: Score { removed: 1, ..Score::default() }, ..lost };
+            if evidence.shows_removal_of(variable) { removed } else { lost }
+        });
         paired
-            .chain(lost)
+            .chain(gone)
             .chain(variables.new.iter().map(|&index| change(None, Some(&new.variables[index]), false)))
             .collect()
     }
@@ -107,7 +135,7 @@ impl<'a> Pairing<'a> {
         function.variables.iter().map(change).collect()
     }
 
-    fn score(
+    pub(super) fn score(
         &self,
         old: &SourceVariable,
         new: Option<&SourceVariable>,

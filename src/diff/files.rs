@@ -16,7 +16,7 @@ pub struct FileNumbers<'a> {
 
 fn files_of(build: &Build) -> Vec<&str> {
     let declaring = build.functions.chunk_by(|a, b| a.file == b.file).map(|same| &*same[0].file);
-    let files: BTreeSet<&str> = declaring.chain(build.units.iter().map(|unit| unit.path.as_str())).collect();
+    let files: BTreeSet<&str> = declaring.chain(build.units.iter().map(|unit| unit.source())).collect();
     files.into_iter().filter(|&file| file != UNKNOWN_FILE).collect()
 }
 

@@ -3,7 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use super::files::FileNumbers;
+use super::lines::{Landmark, landmark, last_line};
 use super::matching::{Matching, Pair, Side, by_line, if_alone};
+use super::namesakes::{Misfit, align};
 use super::spelling;
 use crate::model::SourceFunction;
 
@@ -99,7 +101,18 @@ fn shares_variables(old: &SourceFunction, new: &SourceFunction) -> bool {
     2 * old.intersection(&new).count() >= old.len().min(new.len())
 }
 
-pub fn pair_variables(old: &SourceFunction, new: &SourceFunction) -> Matching {
+/// The function's first line, and those of its variables that paired for certain, in order.
+pub fn declarations(old: &SourceFunction, new: &SourceFunction, pairs: &[Pair]) -> Vec<Landmark> {
+    let certain =
+        pairs.iter().filter(|pair| !pair.is_uncertain).map(|it| (&old.variables[it.old], &new.variables[it.new]));
+    let own = certain.filter(|(old, new)| old.file.is_none() && new.file.is_none());
+    let mut landmarks: Vec<Landmark> = own.filter_map(|(old, new)| landmark(old.line, new.line)).collect();
+    landmarks.push((old.line, i64::from(new.line) - i64::from(old.line)));
+    landmarks.sort_unstable();
+    landmarks
+}
+
+pub fn pair_variables(old: &SourceFunction, new: &SourceFunction, next_function: Option<Landmark>) -> Matching {
     let function = |side| if side == Side::Old { old } else { new };
     let at = |side, index: usize| &function(side).variables[index];
     let offset = |side, index| {
@@ -107,11 +120,33 @@ pub fn pair_variables(old: &SourceFunction, new: &SourceFunction) -> Matching {
         let base = if variable.file.is_none() && variable.line > 0 { function(side).line } else { 0 };
         i64::from(variable.line) - i64::from(base)
     };
-    let namesakes = |old: &[usize], new: &[usize]| by_line(old, new, offset);
     let name = |side, index| spelling::variable(&at(side, index).name);
 
     let mut matching = Matching::new(old.variables.len(), new.variables.len());
-    matching.round(|side, it| Some((name(side, it), at(side, it).is_parameter)), namesakes);
+    let name_and_kind = |side, it| Some((name(side, it), at(side, it).is_parameter));
+    matching.round(name_and_kind, |old, new| if_alone(old, new, false));
+
+    // The variables that have their name to themselves now show how far the lines around the others moved.
+    let landmarks = std::cell::LazyCell::new({
+        let pairs = if matching.old.is_empty() { Vec::new() } else { matching.pairs.clone() };
+        move || declarations(old, new, &pairs)
+    });
+    let misfit = |was: usize, is: usize| {
+        let (was, is) = (&old.variables[was], &new.variables[is]);
+        let next = landmarks.partition_point(|landmark| landmark.0 <= was.line).max(1);
+        let after = landmarks.get(next).map_or([next_function, last_line(old, new)], |&after| [Some(after), None]);
+        let shift = i64::from(is.line) - i64::from(was.line);
+        let moved_along = match was.file.is_none() && was.line > 0 {
+            true => after.into_iter().flatten().chain([landmarks[next - 1]]).any(|landmark| landmark.1 == shift),
+            false => shift == 0,
+        };
+        Misfit { moved_alone: !moved_along, changed_size: was.counts().scope_bytes != is.counts().scope_bytes }
+    };
+    let namesakes = |old: &[usize], new: &[usize]| match (old, new) {
+        ([_], [_]) => if_alone(old, new, false),
+        _ => align(old, new, misfit).unwrap_or_else(|| by_line(old, new, offset)),
+    };
+    matching.round(name_and_kind, namesakes);
     matching.round(|side, it| Some(name(side, it)), namesakes);
     // GCC leaves the members of a parameter pack unnamed, and clang a structured binding's holder.
     matching.round(

@@ -14,6 +14,8 @@ pub struct ChangeGroup<'d> {
     pub score: Score,
     /// Whether all that changed in it is accepted.
     pub is_accepted: bool,
+    /// Whether all that changed in it is of a kind that is never judged.
+    pub is_exempt: bool,
     pub children: Vec<ChangeGroup<'d>>,
 }
 
@@ -78,9 +80,17 @@ impl<'d> Diff<'d> {
         let mut groups = Vec::new();
         for members in changes.chunk_by_mut(|a, b| by != By::Variable && key(a) == key(b)) {
             let Some(&change) = members.iter().find(has_changed) else { continue };
-            let score = members.iter().map(|change| &change.score).sum();
+            let is_exempt = members.iter().filter(has_changed).all(|change| change.is_exempt);
+            let score =
+                members.iter().filter(|change| is_exempt || !change.is_exempt).map(|change| &change.score).sum();
             let is_accepted = members.iter().filter(has_changed).all(|change| change.is_accepted);
-            groups.push(ChangeGroup { change, score, is_accepted, children: self.level(deeper, sort, members) });
+            groups.push(ChangeGroup {
+                change,
+                score,
+                is_accepted,
+                is_exempt,
+                children: self.level(deeper, sort, members),
+            });
         }
         match sort {
             Sort::Name => groups.sort_by_cached_key(|group| key(group.change)),
@@ -90,7 +100,7 @@ impl<'d> Diff<'d> {
     }
 }
 
-/// Lower is worse. Code that was removed or added comes last.
+/// Lower is worse. What is never judged comes last but for code that was removed or added.
 fn rank(group: &ChangeGroup<'_>, sort: Sort) -> impl Ord + use<> {
     let score = &group.score;
     let first = match sort {
@@ -100,5 +110,5 @@ fn rank(group: &ChangeGroup<'_>, sort: Sort) -> impl Ord + use<> {
         Sort::Variables => -((score.paired + score.lost) as i64),
     };
     let status = group.status();
-    (status == Status::Added, status == Status::Removed, first, score.net_gain())
+    (status == Status::Added, status == Status::Removed, group.is_exempt, first, score.net_gain())
 }

@@ -35,8 +35,7 @@ pub struct Comparable<'a> {
 }
 
 impl<'a> Comparable<'a> {
-    pub fn owning(mut old: Build, mut new: Build) -> Self {
-        crate::model::refiling::file_alike(&mut old, &mut new);
+    pub fn owning(old: Build, new: Build) -> Self {
         Self::folded(Cow::Owned(old), Cow::Owned(new))
     }
 
@@ -46,6 +45,7 @@ impl<'a> Comparable<'a> {
     }
 
     fn folded(mut old: Cow<'a, Build>, mut new: Cow<'a, Build>) -> Self {
+        crate::model::refiling::file_alike(&mut old, &mut new);
         let relabelled = relabelled_templates(&old, &new);
         if !relabelled.is_empty() {
             [old.to_mut(), new.to_mut()].into_iter().for_each(|build| fold(build, &relabelled));

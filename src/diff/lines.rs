@@ -13,13 +13,27 @@ pub struct LineMap<'a> {
     new: Vec<Option<u32>>,
 }
 
+/// Line 0 is no line.
+pub fn landmark(old: u32, new: u32) -> Option<Landmark> {
+    (old > 0 && new > 0).then(|| (old, i64::from(new) - i64::from(old)))
+}
+
+/// The two functions' last lines with code, which the optimiser has a say in.
+pub fn last_line(old: &SourceFunction, new: &SourceFunction) -> Option<Landmark> {
+    landmark(old.lines.last()?.line, new.lines.last()?.line)
+}
+
 fn moved(line: u32, by: i64) -> Option<u32> {
     u32::try_from(i64::from(line) + by).ok()
 }
 
 impl<'a> LineMap<'a> {
     pub fn identity(old: &'a SourceFunction) -> Self {
-        Self { old: &old.lines, new: old.lines.iter().map(|mark| Some(mark.line)).collect() }
+        Self::shifted(old, 0)
+    }
+
+    pub fn shifted(old: &'a SourceFunction, by: i64) -> Self {
+        Self { old: &old.lines, new: old.lines.iter().map(|mark| moved(mark.line, by)).collect() }
     }
 
     /// `inside` holds the function's variables, and `after` the next function in the file.

@@ -1,9 +1,12 @@
 //! Comparing two builds, variable by variable.
 //!
-//! The verdict is taken over a fixed set: the old build's variables whose function still has code. Each
-//! keeps its old weight and a lost one counts as zero, so losing a variable can never improve it.
+//! The verdict is taken over a fixed set: the old build's variables that are still in the source and still
+//! have code. Each keeps its old weight and a lost one counts as zero, so losing a variable can never improve it.
 
+pub mod causes;
 mod change;
+mod deletion;
+mod divergence;
 mod files;
 mod functions;
 pub mod gates;
@@ -11,16 +14,21 @@ pub mod groups;
 mod instances;
 mod lines;
 mod matching;
+mod moves;
+mod namesakes;
 mod pairing;
 mod score;
 mod spelling;
 mod survival;
+pub mod undescribed;
+mod units;
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
 pub use change::{Change, Presence, Status};
+pub use divergence::Divergence;
 pub use instances::Comparable;
 pub use matching::Side;
 pub use pairing::{FunctionPair, Pairing};
@@ -30,7 +38,7 @@ pub use spelling::is_same_name;
 use crate::model::paths::Root;
 use crate::model::{Build, Filter, NamePatterns, SourceFunction, SourceVariable};
 
-/// Regressions that the user has agreed to.
+/// Code whose changes, for better or worse, the user has agreed to.
 #[derive(Clone, Debug, Default)]
 pub struct Acceptance {
     pub functions: Filter,
@@ -43,12 +51,14 @@ pub struct Diff<'a> {
     /// The totals of the functions that the filter keeps.
     pub old_totals: Build,
     pub new_totals: Build,
-    /// Every variable that the filter keeps, changed or not, in source order.
+    /// Every variable that the filter keeps, changed or not. Those of a pair of functions are adjacent.
     pub changes: Vec<Change<'a>>,
-    /// The sum of the changes, less the accepted ones.
+    /// The sum of the changes, less the accepted and the exempt.
     pub verdict: Score,
-    /// Each reason given for accepting, and how many variables it excused.
+    /// Each reason given for accepting, and how many changed variables it covers.
     pub reasons: BTreeMap<String, u64>,
+    /// The code that newly has no variable information, less what is filtered out or accepted.
+    pub undescribed: undescribed::Finding,
 }
 
 impl<'a> Diff<'a> {
@@ -78,20 +88,29 @@ impl<'a> Diff<'a> {
                 .flat_map(Pairing::changes_in_new),
         );
 
+        pairing.pair_moved(&mut changes);
+
         let mut reasons = BTreeMap::new();
-        for change in changes.iter_mut().filter(|it| it.score.net_gain().is_loss() || it.score.bytes_gained() < 0) {
+        for change in changes.iter_mut().filter(|it| it.score.paired + it.score.lost > 0) {
+            change.exempt_if_meaningless();
             let (Some(function), Some(variable)) = (change.old.function, change.old.variable) else { continue };
             let Some(acceptance) = accepted.iter().find(|it| it.covers(&pairing.old_root, function, variable)) else {
                 continue;
             };
             change.is_accepted = true;
-            if !acceptance.reason.is_empty() {
+            if !acceptance.reason.is_empty() && !change.score.is_unchanged() {
                 *reasons.entry(acceptance.reason.clone()).or_default() += 1;
             }
         }
-        let verdict = changes.iter().filter(|change| !change.is_accepted).map(|change| &change.score).sum();
+        let verdict = changes.iter().filter(|change| change.is_judged()).map(|change| &change.score).sum();
+        let root = &pairing.new_root;
+        let undescribed = pairing.newly_undescribed().map(|code| {
+            let is_accepted =
+                |function| accepted.iter().any(|it| it.variables.is_empty() && it.functions.keeps(root, function));
+            code.iter().filter(|it| it.is_kept(filter, root) && !is_accepted(&it.function)).cloned().collect()
+        });
         let (old_totals, new_totals) = (old.totals_of(|it| keeps_old(&it)), new.totals_of(|it| keeps_new(&it)));
-        Self { pairing, old_totals, new_totals, changes, verdict, reasons }
+        Self { pairing, old_totals, new_totals, changes, verdict, reasons, undescribed }
     }
 
     /// The sum of all changes.

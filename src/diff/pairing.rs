@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::files::FileNumbers;
-use super::functions::{pair_functions, pair_variables};
-use super::lines::{Landmark, LineMap};
+use super::functions::{declarations, pair_functions, pair_variables};
+use super::lines::{Landmark, LineMap, landmark, last_line};
 use super::matching::{Matching, Side};
 use super::survival::Survival;
+use super::units::UnitPairing;
 use crate::model::paths::Root;
 use crate::model::{Build, SourceFunction};
 
@@ -16,7 +17,9 @@ pub struct Pairing<'a> {
     pub old_root: Root,
     pub new_root: Root,
     pub functions: Matching,
+    pub units: UnitPairing<'a>,
     pub survival: Survival,
+    files: FileNumbers<'a>,
     /// For each old file, its functions that paired for certain, in order.
     landmarks: FxHashMap<&'a str, Vec<Landmark>>,
 }
@@ -26,10 +29,10 @@ pub struct FunctionPair<'a> {
     pub new: &'a SourceFunction,
     pub variables: Matching,
     pub lines: LineMap<'a>,
-}
-
-fn landmark(old: u32, new: u32) -> Option<Landmark> {
-    (old > 0 && new > 0).then(|| (old, i64::from(new) - i64::from(old)))
+    /// The function's first line and its variables that paired for certain, in order.
+    pub landmarks: Vec<Landmark>,
+    pub last_line: Option<Landmark>,
+    pub next_function: Option<Landmark>,
 }
 
 impl<'a> Pairing<'a> {
@@ -43,8 +46,24 @@ impl<'a> Pairing<'a> {
             let function = &old.functions[pair.old];
             landmarks.entry(&function.file).or_default().extend(landmark(function.line, new.functions[pair.new].line));
         }
-        let survival = Survival::new(old, new, &files, &functions);
-        Self { old, new, old_root, new_root, functions, survival, landmarks }
+        let units = UnitPairing::new(old, new, &files, &functions);
+        let survival = Survival::new(old, new, &files, &functions, &units);
+        Self { old, new, old_root, new_root, functions, units, survival, files, landmarks }
+    }
+
+    pub(super) fn is_same_file(&self, old: &SourceFunction, new: &SourceFunction) -> bool {
+        self.files.of(Side::Old, &old.file) == self.files.of(Side::New, &new.file)
+    }
+
+    /// Whether the two functions' files differ. None unless both builds have a checksum.
+    pub(super) fn is_file_edited(&self, old: &SourceFunction, new: &SourceFunction) -> Option<bool> {
+        let checksum = |build: &Build, file: &str| build.provenance.as_ref()?.checksums.get(file).copied();
+        Some(checksum(self.old, &old.file)? != checksum(self.new, &new.file)?)
+    }
+
+    /// Whether an edit above it moved the last function of an old file.
+    pub(super) fn has_shifted(&self, file: &str) -> bool {
+        self.landmarks.get(file).and_then(|landmarks| landmarks.last()).is_some_and(|landmark| landmark.1 != 0)
     }
 
     /// The function of the other build that pairs with this one, which is from `side`.
@@ -57,19 +76,12 @@ impl<'a> Pairing<'a> {
     }
 
     pub fn open(&self, old: &'a SourceFunction, new: &'a SourceFunction) -> FunctionPair<'a> {
-        let variables = pair_variables(old, new);
-        let declared = variables
-            .pairs
-            .iter()
-            .filter(|pair| !pair.is_uncertain)
-            .map(|it| (&old.variables[it.old], &new.variables[it.new]));
-        let inside = declared
-            .filter(|(old, new)| old.file.is_none() && new.file.is_none())
-            .filter_map(|(old, new)| landmark(old.line, new.line));
-        let last_line = old.lines.last().map_or(old.line, |mark| mark.line);
+        let end = old.lines.last().map_or(old.line, |mark| mark.line);
         let in_file = self.landmarks.get(&*old.file).map_or(&[][..], Vec::as_slice);
-        let after = in_file.get(in_file.partition_point(|landmark| landmark.0 <= last_line)).copied();
-        let lines = LineMap::new(old, new, inside.collect(), after);
-        FunctionPair { old, new, variables, lines }
+        let next_function = in_file.get(in_file.partition_point(|landmark| landmark.0 <= end)).copied();
+        let variables = pair_variables(old, new, next_function);
+        let landmarks = declarations(old, new, &variables.pairs);
+        let lines = LineMap::new(old, new, landmarks.clone(), next_function);
+        FunctionPair { old, new, variables, lines, landmarks, last_line: last_line(old, new), next_function }
     }
 }

@@ -68,10 +68,6 @@ pub struct NetGain {
 
 impl NetGain {
     pub const NONE: Self = Self { lines: 0, bytes: 0, variables: 0 };
-
-    pub fn is_loss(self) -> bool {
-        self < Self::NONE
-    }
 }
 
 /// Only paired and lost variables have bytes and lines here.

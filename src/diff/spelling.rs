@@ -1,5 +1,6 @@
 //! One spelling for names that compilers write differently.
 
+use crate::model::SourceFunction;
 use crate::model::names::without_template_arguments;
 
 /// A function's name without what depends on the compiler, the checkout, or the code around it.
@@ -60,6 +61,16 @@ pub fn variable(name: &str) -> &str {
         "__for_end" | "__end" => "__end",
         _ => unnumbered.strip_suffix('#').unwrap_or(name),
     }
+}
+
+/// Whether a variable is one that the compiler declares to hold its function's name, as soon as an assert uses it.
+pub fn is_function_name(variable: &str) -> bool {
+    matches!(variable, "__func__" | "__FUNCTION__" | "__PRETTY_FUNCTION__" | "__FUNCSIG__" | "__FUNCDNAME__")
+}
+
+/// What [`symbol`] gives for the function's symbols.
+pub fn symbol_of(function: &SourceFunction) -> String {
+    if function.linkage_name.is_empty() { template(&function.name) } else { symbol(&function.linkage_name) }
 }
 
 /// The function that a symbol belongs to: `f` for `f.cold` or `f.isra.0`.

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::files::FileNumbers;
 use super::matching::{Matching, Side};
 use super::spelling;
+use super::units::UnitPairing;
 use crate::model::{Build, CodeCounts, CompileUnit, SourceFunction};
 
 pub struct Survival {
@@ -19,7 +20,13 @@ pub struct Survival {
 }
 
 impl Survival {
-    pub fn new(old: &Build, new: &Build, files: &FileNumbers<'_>, functions: &Matching) -> Self {
+    pub fn new(
+        old: &Build,
+        new: &Build,
+        files: &FileNumbers<'_>,
+        functions: &Matching,
+        units: &UnitPairing<'_>,
+    ) -> Self {
         let newly = new.undescribed_symbols.iter().filter(|name| old.undescribed_symbols.binary_search(name).is_err());
         let mut survival = Self {
             undescribed: newly.map(|name| spelling::symbol(name)).collect(),
@@ -29,7 +36,7 @@ impl Survival {
         };
 
         let described = new.units.iter().filter(|unit| unit.tally.all().variables() > 0);
-        let described: FxHashSet<_> = described.map(|unit| files.of(Side::New, &unit.path)).collect();
+        let described: FxHashSet<_> = described.map(|unit| files.of(Side::New, unit.source())).collect();
         let emptied =
             functions.pairs.iter().filter(|pair| new.functions[pair.new].variables.is_empty()).map(|pair| pair.old);
         let bare = functions.old.iter().copied().filter(|&index| survival.has_symbol(&old.functions[index]));
@@ -38,7 +45,7 @@ impl Survival {
         for (unit, code) in witnesses.into_iter().flat_map(|index| &old.functions[index].by_unit) {
             let unit = *unit as usize;
             survival.dark_units[unit] |=
-                code.functions > 0 && !described.contains(&files.of(Side::Old, &old.units[unit].path));
+                code.functions > 0 && !described.contains(&files.of(Side::Old, old.units[unit].source()));
         }
         // One function that lost its variables may have been edited. A unit is dark only if none kept them.
         let mut has_partner = vec![false; old.units.len()];
@@ -48,11 +55,21 @@ impl Survival {
                 has_partner[unit as usize] = true;
             }
         }
-        let listed: FxHashSet<_> = new.units.iter().map(|unit| files.of(Side::New, &unit.path)).collect();
+        // A unit that says how it was built settles the matter.
+        let terse = new.units.iter().zip(&units.is_newly_terse).filter(|it| *it.1);
+        let terse: FxHashSet<&str> = terse.map(|(unit, _)| unit.source()).collect();
+        for ((index, unit), is_dark) in (0..).zip(&old.units).zip(&mut survival.dark_units) {
+            let Some(partner) = units.of_old(index).new else { continue };
+            if new.provenance.is_some() || unit.language == "Rust" {
+                *is_dark = terse.contains(partner.source()) && unit.tally.all().variables() > 0;
+            }
+        }
+        let listed: FxHashSet<_> = new.units.iter().map(|unit| files.of(Side::New, unit.source())).collect();
         let has_vanished = |&(index, unit): &(usize, &CompileUnit)| {
-            let is_found =
-                has_partner[index] || survival.dark_units[index] || listed.contains(&files.of(Side::Old, &unit.path));
-            // Rust's units are arbitrary parts of a crate, which come and go.
+            let is_found = has_partner[index]
+                || survival.dark_units[index]
+                || listed.contains(&files.of(Side::Old, unit.source()));
+            // A crate's units come and go with what the linker keeps of it.
             !is_found && unit.language != "Rust" && unit.tally.all().variables() > 0
         };
         survival.vanished_units = old.units.iter().enumerate().filter(has_vanished).map(|(index, _)| index).collect();
@@ -60,14 +77,7 @@ impl Survival {
     }
 
     fn has_symbol(&self, function: &SourceFunction) -> bool {
-        let spelled = || {
-            if function.linkage_name.is_empty() {
-                spelling::template(&function.name)
-            } else {
-                spelling::symbol(&function.linkage_name)
-            }
-        };
-        !self.undescribed.is_empty() && self.undescribed.contains(&spelled())
+        !self.undescribed.is_empty() && self.undescribed.contains(&spelling::symbol_of(function))
     }
 
     pub fn is_dark(&self, unit: u32) -> bool {
@@ -85,7 +95,7 @@ impl Survival {
 
 /// An inlined function has no symbol. What shows that it is still there is that the code around it kept its size.
 fn flattened_units(old: &Build, new: &Build, files: &FileNumbers<'_>, functions: &Matching) -> Vec<bool> {
-    let file = |side, unit: &CompileUnit| files.of(side, &unit.path);
+    let file = |side, unit: &CompileUnit| files.of(side, unit.source());
     let [was, is] = [(Side::Old, old), (Side::New, new)].map(|(side, build)| {
         let mut code: FxHashMap<_, CodeCounts> = FxHashMap::default();
         build.units.iter().for_each(|unit| *code.entry(file(side, unit)).or_default() += &unit.tally.code);

@@ -69,6 +69,11 @@ impl Code {
         Self { size, live, at_zero, shift, is_linked: file.kind() != ObjectKind::Relocatable }
     }
 
+    /// The length of the stretch of live code with which this span starts.
+    pub fn run_within(&self, span: Span) -> u64 {
+        spans::within(&self.live, span).next().map_or(0, Span::length)
+    }
+
     pub fn contains(&self, address: u64) -> bool {
         spans::contains(&self.live, address)
     }

@@ -15,7 +15,7 @@ use crate::error::{Error, InFile, Result};
 pub struct Image {
     pub member: Member,
     /// The file that holds the DWARF: the member itself, or its debug file.
-    debug: Member,
+    pub(super) debug: Member,
     pub(super) debug_path: PathBuf,
     pub(super) search: Search,
     /// Whether split DWARF is also sought where it may have moved, or only where the file says.

@@ -18,6 +18,7 @@ mod link;
 pub mod machine;
 mod placement;
 mod processor;
+mod provenance;
 mod relocate;
 mod sections;
 mod sources;

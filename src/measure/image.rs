@@ -54,6 +54,10 @@ pub fn measure(image: &Image, detail: Detail, is_supplied: &dyn Fn(&Unit<'_>) ->
         let bare = image.symbols().into_iter().filter(|symbol| !spans::contains(&described, symbol.address));
         build.undescribed_symbols = bare.map(|symbol| symbol.name).collect();
     }
+    if detail == Detail::Lines {
+        let described = (wanted.len() == program.code_units.len()).then_some(&described[..]);
+        build.provenance = Some(super::provenance::read(&program, &listed, &build, described));
+    }
     Ok(MeasuredImage { build, fingerprints: listed.iter().map(|&id| fingerprint(program.unit(id))).collect() })
 }
 

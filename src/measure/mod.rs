@@ -6,6 +6,7 @@ mod functions;
 mod image;
 pub mod line_table;
 pub mod plan;
+mod provenance;
 pub mod recorder;
 mod repeats;
 mod wholeness;
@@ -56,6 +57,10 @@ pub fn measure(input: &Input, search: &Search, detail: Detail) -> Result<Build> 
         .map(|program| Build { undescribed_symbols: program.unlisted_symbols.clone(), ..Build::default() });
     let parts = results.map(|result| result.map_or_else(unreadable, |it| it.build)).chain(unlisted);
     let mut build = Build::merge(input.name.clone(), parts);
+    if let Some((provenance, program)) = build.provenance.as_mut().zip(program) {
+        // A debug map has sizes only for the functions that it lists.
+        provenance.lacks_symbols |= !program.unlisted_symbols.is_empty();
+    }
     build.code_bytes = program.map_or(build.code_bytes, |program| program.code_bytes);
     match build.gaps.first() {
         _ if !build.units.is_empty() => Ok(build),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::counts::add;
+use super::provenance::Provenance;
 use super::{Gap, Measure, Oddities, SourceFunction, Tally};
 
 /// How much a measurement keeps. Each level includes those before it.
@@ -78,6 +79,8 @@ pub struct Build {
     /// Symbols of code that no function in the debug info describes. Sorted.
     pub undescribed_symbols: Vec<String>,
     pub objects_without_debug_info: Vec<String>,
+    /// Only measured with lines.
+    pub provenance: Option<Provenance>,
     pub gaps: Vec<Gap>,
     pub oddities: Oddities,
 }
@@ -112,6 +115,7 @@ impl Build {
             gaps: self.gaps.clone(),
             functions: Vec::new(),
             undescribed_symbols: Vec::new(),
+            provenance: None,
             objects_without_debug_info: Vec::new(),
             ..*self
         }
@@ -130,6 +134,7 @@ impl Build {
         whole.globals.dedup_by_key(|global| global.0);
         whole.undescribed_symbols.sort_unstable();
         whole.undescribed_symbols.dedup();
+        whole.provenance.iter_mut().for_each(Provenance::sort);
         whole
     }
 
@@ -142,6 +147,7 @@ impl Build {
             function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
             function.variables.iter_mut().flat_map(|it| &mut it.by_unit).for_each(|(unit, _)| *unit += first_unit);
         }
+        self.absorb_provenance(&mut part);
         self.units.append(&mut part.units);
         append(&mut self.functions, part.functions);
         self.line_table.absorb(part.line_table);

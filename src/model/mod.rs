@@ -8,11 +8,13 @@ mod measure;
 pub mod names;
 pub mod paths;
 mod problems;
+pub mod provenance;
 mod ratio;
 pub mod refiling;
 pub mod snapshot;
 mod source;
 pub mod spans;
+pub mod toolchain;
 
 pub use build::{Build, CompileUnit, Detail, LineTable};
 pub use counts::{BUCKETS, CodeCounts, Counts, LocationKind, Tally, add};

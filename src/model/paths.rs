@@ -150,6 +150,7 @@ impl Build {
         for (file, lines) in std::mem::take(&mut self.line_table.lines) {
             self.line_table.lines.entry(mapped(&file).into()).or_default().extend(lines);
         }
+        self.provenance.iter_mut().for_each(|provenance| provenance.map_paths(mapped));
         let name = std::mem::take(&mut self.name);
         *self = Self::merge(name, [std::mem::take(self)]);
     }

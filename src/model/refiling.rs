@@ -4,6 +4,7 @@
 //! under a prefix map it has a header's functions once for each folder that included it. Functions can be
 //! folded together but not taken apart, so in both cases the finer side gives way.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,7 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::paths::{self, UNKNOWN_FILE};
 use super::{Build, SourceFunction};
 
-pub fn file_alike(old: &mut Build, new: &mut Build) {
+/// Copies a borrowed build only if it has to change.
+pub fn file_alike(old: &mut Cow<'_, Build>, new: &mut Cow<'_, Build>) {
     unite_headers(old, new);
     unite_headers(new, old);
     forget_files(new, old);
@@ -19,7 +21,7 @@ pub fn file_alike(old: &mut Build, new: &mut Build) {
 }
 
 /// Takes the folder of the compilation off each path that `other` has only without it.
-fn unite_headers(build: &mut Build, other: &Build) {
+fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
     let folders = build.units.iter().map(|unit| unit.directory.as_str()).filter(|it| !paths::is_absolute(it));
     let folders: FxHashSet<&str> = folders.filter(|folder| !folder.is_empty()).collect();
     if folders.is_empty() {
@@ -36,6 +38,7 @@ fn unite_headers(build: &mut Build, other: &Build) {
     if moves.is_empty() {
         return;
     }
+    let build = build.to_mut();
     let relocate = |file: &mut Arc<str>| moves.get(&**file).into_iter().for_each(|to| *file = to.clone());
     for function in &mut build.functions {
         relocate(&mut function.file);
@@ -47,6 +50,9 @@ fn unite_headers(build: &mut Build, other: &Build) {
     for unit in &mut build.units {
         moves.get(&unit.path).into_iter().for_each(|to| unit.path = to.to_string());
     }
+    if let Some(provenance) = &mut build.provenance {
+        provenance.map_paths(|path| moves.get(path).map_or(path, |to| to).to_owned());
+    }
     SourceFunction::unite(&mut build.functions);
 }
 
@@ -57,7 +63,7 @@ fn files_of(build: &Build) -> FxHashSet<&str> {
 }
 
 /// Moves to `<unknown>` the functions that `other` has only there.
-fn forget_files(build: &mut Build, other: &Build) {
+fn forget_files(build: &mut Cow<'_, Build>, other: &Build) {
     let unplaced = other.functions.iter().filter(|function| &*function.file == UNKNOWN_FILE);
     let unplaced: FxHashSet<(&str, u32)> = unplaced.map(|function| (&*function.name, function.line)).collect();
     if unplaced.is_empty() {
@@ -67,17 +73,20 @@ fn forget_files(build: &mut Build, other: &Build) {
     // By the last name alone, since the two may come from different checkouts.
     let place = |function: &SourceFunction| (paths::file_name(&function.file).to_owned(), function.name.clone());
     let placed: FxHashSet<_> = other.functions.iter().filter(|it| is_namesake(it)).map(place).collect();
-    let mut has_changed = false;
-    for function in build.functions.iter_mut().filter(|it| is_namesake(it) && !placed.contains(&place(it))) {
+    let is_too_fine = |function: &SourceFunction| {
+        &*function.file != UNKNOWN_FILE && is_namesake(function) && !placed.contains(&place(function))
+    };
+    if !build.functions.iter().any(is_too_fine) {
+        return;
+    }
+    let build = build.to_mut();
+    for function in build.functions.iter_mut().filter(|it| is_too_fine(it)) {
         let file = std::mem::replace(&mut function.file, UNKNOWN_FILE.into());
         function.lines.clear();
         for variable in &mut function.variables {
             variable.lines.clear();
             variable.file = variable.file.take().or((variable.line > 0).then(|| file.clone()));
         }
-        has_changed = true;
     }
-    if has_changed {
-        SourceFunction::unite(&mut build.functions);
-    }
+    SourceFunction::unite(&mut build.functions);
 }

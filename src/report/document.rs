@@ -1,6 +1,6 @@
 //! What a report says, apart from how any format shows it.
 
-use super::Cell;
+use super::{Cell, Plot};
 
 /// A report as people read it.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +27,13 @@ pub enum Block {
     Beside(Vec<Table>),
     /// Detail, which formats that can fold keep folded under this summary.
     Details(String, Vec<Block>),
+    Plot(Plot),
+    /// Detail that a plot can lead to. Markdown folds it, and the page does not.
+    Section {
+        anchor: String,
+        title: Line,
+        blocks: Vec<Block>,
+    },
 }
 
 /// Running text. Anything read from a user's file goes in through [`Line::name`].

@@ -57,6 +57,8 @@ fn block(value: &Block) -> Markup {
             Block::Table(each) => (table(each)),
             Block::Beside(tables) => div.beside { @for each in tables { (table(each)) } },
             Block::Details(summary, inner) => details { summary { (printable(summary)) } @for each in inner { (block(each)) } },
+            Block::Plot(plot) => div.beside { (plot.svg()) },
+            Block::Section { anchor, title, blocks } => section id=(anchor) { h2 { (line(title)) } @for each in blocks { (block(each)) } },
         }
     }
 }

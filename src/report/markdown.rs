@@ -29,6 +29,12 @@ fn block(block: &Block) -> String {
             let summary = maud::html! { summary { (printable(summary)) } }.into_string();
             format!("<details>{summary}\n\n{}\n\n</details>", blocks(inner))
         }
+        Block::Plot(plot) => line(&plot.sparkline()),
+        Block::Section { title, blocks: inner, .. } => {
+            // In a code element GitHub finds no mentions.
+            let summary = maud::html! { summary { code { (title.plain()) } } }.into_string();
+            format!("<details>{summary}\n\n{}\n\n</details>", blocks(inner))
+        }
     }
 }
 

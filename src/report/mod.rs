@@ -6,6 +6,7 @@ mod document;
 mod html;
 mod json;
 mod markdown;
+mod plot;
 mod terminal;
 pub mod text;
 
@@ -16,6 +17,7 @@ pub use cell::Cell;
 pub use document::{Block, Document, Line, Records, RowLimit, Table};
 pub use html::Page;
 pub use json::Fields;
+pub use plot::{Plot, Point};
 pub use terminal::Screen;
 
 pub trait Report {
@@ -41,6 +43,11 @@ pub trait Report {
     /// Whether the markdown is posted as a comment, and so has to fit in one.
     fn is_comment(&self) -> bool {
         false
+    }
+
+    /// What that comment says.
+    fn comment(&self, limit: RowLimit) -> Document {
+        self.document(limit)
     }
 }
 
@@ -91,7 +98,7 @@ fn comment(report: &dyn Report, wanted: RowLimit) -> String {
     let mut limit = if wanted.rows() > MOST_ROWS { RowLimit::Rows(MOST_ROWS) } else { wanted };
     let mut shortened = false;
     loop {
-        let mut document = report.document(limit);
+        let mut document = report.comment(limit);
         if shortened {
             let rows = limit.rows();
             document.push(Line::new(format!(

@@ -51,6 +51,8 @@ fn block(block: &Block, screen: Screen) -> String {
         Block::Table(table) => beside(std::slice::from_ref(table), screen),
         Block::Beside(tables) => beside(tables, screen),
         Block::Details(_, inner) => blocks(inner, screen),
+        Block::Plot(plot) => plot.sparkline().plain(),
+        Block::Section { title, blocks: inner, .. } => screen.bold(&title.plain()) + "\n\n" + &blocks(inner, screen),
     }
 }
 

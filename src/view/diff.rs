@@ -2,7 +2,7 @@
 
 use super::subjects::Levels;
 use super::tree::{NestedRows, leaves};
-use super::{Presentation, diff_totals, explorer, gates, totals};
+use super::{Presentation, causes, diff_totals, explorer, gates, totals};
 use crate::diff::gates::GateResult;
 use crate::diff::groups::ChangeGroup;
 use crate::diff::{Diff, Score, Status};
@@ -14,6 +14,31 @@ use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, 
 
 /// Rows in the tables after the regressions, unless the user asks for a number.
 const LESSER_ROWS: usize = 10;
+/// The same in a comment that needs no action, and for each step of a trend.
+const FEW_ROWS: usize = 5;
+/// Any edit moves the bytes of the variables near it by about this many points.
+const NOISE_POINTS: f64 = 1.5;
+
+/// How much of a table is shown.
+#[derive(Clone, Copy)]
+struct Rows {
+    limit: RowLimit,
+    /// Whether rows that barely changed go to the remainder. They do unless the user asks for a number of rows.
+    sums_noise: bool,
+}
+
+impl Rows {
+    fn new(limit: RowLimit, usual: usize) -> Self {
+        Self { limit: limit.or(usual), sums_noise: limit == RowLimit::Unset }
+    }
+
+    fn tells(self, group: &ChangeGroup<'_>) -> bool {
+        let score = &group.score;
+        let is_noise = score.statements.lost + score.statements.gained + score.lost == 0
+            && score.change().is_some_and(|points| points.abs() <= NOISE_POINTS);
+        !(self.sums_noise && is_noise)
+    }
+}
 
 pub struct DiffReport<'a> {
     diff: &'a Diff<'a>,
@@ -40,25 +65,111 @@ impl<'a> DiffReport<'a> {
         }
     }
 
-    fn with_status(&self, wanted: &[Status], is_accepted: bool) -> Vec<&ChangeGroup<'a>> {
-        self.groups
-            .iter()
-            .filter(|group| wanted.contains(&group.status()) && group.is_accepted == is_accepted)
-            .collect()
+    fn with_status(&self, wanted: &[Status]) -> Vec<&ChangeGroup<'a>> {
+        let is_judged = |group: &ChangeGroup<'_>| !group.is_accepted && !group.is_exempt;
+        self.groups.iter().filter(|group| wanted.contains(&group.status()) && is_judged(group)).collect()
     }
 
-    fn changes(&self, title: &str, groups: &[&ChangeGroup<'a>], limit: RowLimit) -> Option<Block> {
+    fn changes(&self, title: &str, groups: &[&ChangeGroup<'a>], rows: Rows) -> Option<Block> {
+        let (telling, noise): (Vec<&ChangeGroup<'a>>, Vec<_>) = groups.iter().partition(|group| rows.tells(group));
+        if telling.is_empty() {
+            let count = counted(noise.len() as u64, "row");
+            let text = format!("{title}: none but {count} that moved by no line and {NOISE_POINTS} points at most.");
+            return (!noise.is_empty()).then(|| Line::new(text).into());
+        }
         let titles = ["Old", "New", "Lines", ""].map(String::from);
         let mut table = Table::new(self.levels.header().into_iter().chain(titles));
-        let rows = NestedRows::<ChangeGroup<'a>> {
-            levels: self.levels,
-            limit,
-            row: &|depth, group| self.row(depth, group),
-            remainder: &|rest| figures(&rest.iter().map(|group| &group.score).sum(), false).into(),
+        let remainder =
+            |rest: &[&ChangeGroup<'a>]| Vec::from(figures(&rest.iter().map(|group| &group.score).sum(), false));
+        let (shown, rest) = rows.limit.split(&telling);
+        // Nested rows have a smaller limit of their own, unless the user set one.
+        let limit = if rows.sums_noise { RowLimit::Unset } else { rows.limit };
+        NestedRows { levels: self.levels, limit, row: &|depth, group| self.row(depth, group), remainder: &remainder }
+            .add_to(&mut table, shown);
+        if !rest.is_empty() {
+            table.row([self.levels.remainder(0, rest.len()), remainder(rest)].concat());
+        }
+        if !noise.is_empty() {
+            let mut row = [self.levels.remainder(0, noise.len()), remainder(&noise)].concat();
+            row[0] = Cell::text(format!("({} that barely moved)", grouped(noise.len() as u64)));
+            table.row(row);
+        }
+        Some(table.without_empty_columns().titled(format!("{title} ({})", grouped(telling.len() as u64))).into())
+    }
+
+    fn regressions_and_improvements(&self, worse: Rows, better: Rows) -> Vec<Block> {
+        let regressions = self.with_status(&[Status::Lost, Status::Regressed]);
+        let mut improvements = self.with_status(&[Status::Improved]);
+        if matches!(self.sort, Sort::Uncovered | Sort::Coverage) {
+            improvements.reverse();
+        }
+        let mut blocks = Vec::from_iter(self.changes("Regressions", &regressions, worse));
+        blocks.extend(self.changes("Improvements", &improvements, better));
+        let disagrees =
+            |group: &&ChangeGroup<'_>| group.score.net_gain().lines.signum() * group.score.bytes_gained().signum() < 0;
+        if worse.limit.split(&regressions).0.iter().chain(better.limit.split(&improvements).0).any(disagrees) {
+            blocks.push(Line::new("Lines decide which table a row is in. Old and New are bytes, like the verdict, and can move the other way.").into());
+        }
+        if self.groups.is_empty() {
+            blocks.push(Line::new("No variable changed.").into());
+        }
+        blocks
+    }
+
+    pub(super) fn largest_changes(&self, limit: RowLimit) -> Vec<Block> {
+        self.regressions_and_improvements(Rows::new(limit, FEW_ROWS), Rows::new(limit, FEW_ROWS))
+    }
+
+    /// A failed gate comes first, and then the verdict with its causes right under it.
+    fn opening(&self) -> Vec<Block> {
+        let diff = self.diff;
+        let (verdict, notices) =
+            (diff_totals::verdict(diff), totals::incomplete_notices([diff.pairing.old, diff.pairing.new]));
+        let mut lines = causes::lines(diff);
+        let mut blocks = match gates::failure(self.gates) {
+            Some(failure) => {
+                lines.insert(0, verdict);
+                [vec![failure], notices].concat()
+            }
+            None => [notices, vec![Block::Headline(verdict)]].concat(),
         };
-        rows.add_to(&mut table, groups);
-        (!groups.is_empty())
-            .then(|| table.without_empty_columns().titled(format!("{title} ({})", grouped(groups.len() as u64))).into())
+        let (passed, failed): (Vec<_>, Vec<_>) = self.gates.iter().partition(|result| result.passed());
+        lines.extend(failed.into_iter().chain(passed).map(gates::sentence));
+        blocks.extend((!lines.is_empty()).then_some(Block::Bullets(lines)));
+        blocks.extend(diff_totals::vanished_units(diff).map(Block::from));
+        blocks
+    }
+
+    fn whole(&self, regressions: Rows, lesser: Rows) -> Document {
+        use Status::*;
+        let diff = self.diff;
+        let mut blocks = self.opening();
+        blocks.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
+        blocks.extend(self.regressions_and_improvements(regressions, lesser));
+        let reason = |(reason, &count): (&String, &u64)| Line::new(counted(count, "variable") + ": ").name(reason);
+        let reasons = (!diff.reasons.is_empty()).then(|| Block::Bullets(diff.reasons.iter().map(reason).collect()));
+        let accepted = |wanted: fn(Status) -> bool| {
+            self.groups.iter().filter(|it| it.is_accepted && wanted(it.status())).collect()
+        };
+        let exempt = self.groups.iter().filter(|it| it.is_exempt && !it.is_accepted).collect();
+        let folded = [
+            ("As much gained as lost", self.with_status(&[Changed]), None),
+            ("Accepted regressions", accepted(|status| status != Improved), reasons),
+            ("Accepted improvements", accepted(|status| status == Improved), None),
+            ("Not judged: __func__ and its like, or no scope bytes", exempt, None),
+            ("Removed from the source, or with their code", self.with_status(&[Removed]), None),
+            ("Added", self.with_status(&[Added]), None),
+        ];
+        for (title, groups, note) in folded {
+            let details = |table| Block::Details(title.into(), [table].into_iter().chain(note).collect());
+            blocks.extend(self.changes(title, &groups, lesser).map(details));
+        }
+        let tables = vec![
+            diff_totals::all_totals(diff).into(),
+            diff_totals::sections(&diff.old_totals, &diff.new_totals).into(),
+        ];
+        blocks.push(Block::Details("All totals and section sizes".into(), tables));
+        Document { blocks }
     }
 
     fn row(&self, depth: usize, group: &ChangeGroup<'a>) -> Vec<Cell> {
@@ -92,7 +203,11 @@ impl<'a> DiffReport<'a> {
             row.extend([score.old_coverage(), score.new_coverage()].map(Cell::Percent));
             row.extend([score.paired, score.lost, score.removed, score.added].map(count));
         }
-        row.extend([Cell::Points(score.change()), Cell::Flag(group.is_accepted)]);
+        row.extend([
+            Cell::Points(score.change()),
+            Cell::Flag(group.is_accepted),
+            Cell::Flag(!group.is_accepted && !group.is_exempt && score.paired + score.lost > 0),
+        ]);
         row
     }
 }
@@ -117,51 +232,23 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 4] {
 
 impl Report for DiffReport<'_> {
     fn document(&self, limit: RowLimit) -> Document {
-        use Status::*;
+        self.whole(Rows::new(limit, limit.rows()), Rows::new(limit, LESSER_ROWS))
+    }
+
+    /// When all gates pass, nobody has to act, so all but a few lines are folded away.
+    fn comment(&self, limit: RowLimit) -> Document {
         let diff = self.diff;
-        let lesser = limit.or(LESSER_ROWS);
-        let mut blocks = totals::incomplete_notices([diff.pairing.old, diff.pairing.new]);
-        blocks.push(diff_totals::verdict(diff));
-        blocks.extend(gates::block(self.gates));
-        blocks.extend(diff_totals::vanished_units(diff));
-        blocks.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
-        let regressions = self.with_status(&[Lost, Regressed], false);
-        blocks.extend(self.changes("Regressions", &regressions, limit));
-        let mut improvements = self.with_status(&[Improved], false);
-        if matches!(self.sort, Sort::Uncovered | Sort::Coverage) {
-            improvements.reverse();
-        }
-        blocks.extend(self.changes("Improvements", &improvements, lesser));
-        let disagrees =
-            |group: &&ChangeGroup<'_>| group.score.net_gain().lines.signum() * group.score.bytes_gained().signum() < 0;
-        if limit.split(&regressions).0.iter().chain(lesser.split(&improvements).0).any(disagrees) {
-            blocks.push(Line::new("Lines decide which table a row is in. Old and New are bytes, like the verdict, and can move the other way.").into());
-        }
-        if self.groups.is_empty() {
-            blocks.push(Line::new("No variable changed.").into());
-        }
-        let reason = |(reason, &count): (&String, &u64)| Line::new(counted(count, "variable") + ": ").name(reason);
-        let reasons = (!diff.reasons.is_empty()).then(|| Block::Bullets(diff.reasons.iter().map(reason).collect()));
-        let folded = [
-            ("As much gained as lost", self.with_status(&[Changed], false), None),
-            ("Accepted regressions", self.with_status(&[Lost, Regressed, Changed, Improved], true), reasons),
-            ("Removed with their code", self.with_status(&[Removed], false), None),
-            ("Added", self.with_status(&[Added], false), None),
-        ];
-        for (title, groups, note) in folded {
-            let details = |table| Block::Details(title.into(), [table].into_iter().chain(note).collect());
-            blocks.extend(self.changes(title, &groups, lesser).map(details));
-        }
-        let tables = vec![
-            diff_totals::all_totals(diff).into(),
-            diff_totals::sections(&diff.old_totals, &diff.new_totals).into(),
-        ];
-        blocks.push(Block::Details("All totals and section sizes".into(), tables));
-        Document { blocks }
+        let Some(passed) = gates::all_passed(self.gates) else { return self.document(limit) };
+        let lines = causes::lines(diff).into_iter().chain(diff_totals::vanished_units(diff)).chain([passed]);
+        let mut folded = Vec::from_iter(gates::block(self.gates));
+        folded.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
+        folded.extend(self.largest_changes(limit));
+        let headline = Block::Headline(diff_totals::verdict(diff));
+        Document { blocks: vec![headline, Block::Bullets(lines.collect()), Block::Details("Details".into(), folded)] }
     }
 
     fn page(&self, limit: RowLimit) -> Page {
-        let mut document = self.document(limit.or(LESSER_ROWS));
+        let mut document = self.whole(Rows::new(limit, LESSER_ROWS), Rows::new(limit, LESSER_ROWS));
         if let Some(totals) = document.blocks.iter_mut().find(|block| matches!(block, Block::Table(_))) {
             *totals = Block::Beside(vec![diff_totals::main_table(self.diff), diff_totals::histograms(self.diff)]);
         }
@@ -182,7 +269,7 @@ impl Report for DiffReport<'_> {
         } else {
             columns.extend(["paired", "lost", "removed", "added"]);
         }
-        columns.extend(["change_points", "accepted"]);
+        columns.extend(["change_points", "accepted", "judged"]);
         Records::new(columns, leaves(&self.groups).map(|group| self.record(group)))
     }
 
@@ -200,6 +287,7 @@ impl Report for DiffReport<'_> {
             ("old", totals::json(&diff.old_totals)),
             ("new", totals::json(&diff.new_totals)),
         ];
+        fields.push(("build_changes", causes::json(diff)));
         fields.extend(gates::field(self.gates));
         fields
     }

@@ -6,47 +6,56 @@ use serde_json::{Value, json};
 
 use super::metrics::Totals;
 use super::summary::label;
-use crate::diff::{Diff, LineScore, Score};
+use crate::diff::{Diff, Divergence, LineScore, Score};
 use crate::model::{BUCKETS, Build, Ratio};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Line, Table};
+use crate::report::{Cell, Line, Table};
 
-pub fn verdict(diff: &Diff<'_>) -> Block {
+pub fn verdict(diff: &Diff<'_>) -> Line {
     let score = &diff.verdict;
-    let variables = counted(score.paired + score.lost, "variable");
-    let line = match score.change() {
-        None => return Block::Headline(Line::new("Like for like: there is no variable to compare")),
-        Some(0.0) => Line::new("Like for like, coverage is unchanged at ").cell(Cell::Percent(score.old_coverage())),
-        Some(change) => {
-            Line::new(format!("Like for like, coverage {} from ", if change < 0.0 { "fell" } else { "rose" }))
-                .cell(Cell::Percent(score.old_coverage()))
-                .text(" to ")
-                .cell(Cell::Percent(score.new_coverage()))
-                .text(" (")
-                .cell(Cell::Points(Some(change)))
-                .text(")")
-        }
+    let Some(change) = score.change() else { return Line::new("Like for like: there is no variable to compare") };
+    let [old, new] = [score.old_coverage(), score.new_coverage()].map(Cell::Percent);
+    let line = Line::new("Like for like, coverage ");
+    let points = |line: Line| line.text(" (").cell(Cell::Points(Some(change))).text(")");
+    let line = match change {
+        0.0 => line.text("is unchanged at ").cell(old),
+        _ if old.display() == new.display() => points(line.text("is steady at ").cell(old)),
+        _ => points(line.text(if change < 0.0 { "fell from " } else { "rose from " }).cell(old).text(" to ").cell(new)),
     };
+    let variables = counted(score.paired + score.lost, "variable");
     let lost = if score.lost > 0 { format!(", {} of them lost", grouped(score.lost)) } else { String::new() };
     let accepted = match accepted(diff) {
         0 => String::new(),
         count => format!(", leaving out {} accepted", grouped(count)),
     };
-    Block::Headline(line.text(format!(" on {variables}{lost}{accepted}")))
+    line.text(format!(" on {variables}{lost}{accepted}{}", divergence(diff).unwrap_or_default()))
+}
+
+fn divergence(diff: &Diff<'_>) -> Option<String> {
+    let (points, reason) = diff.divergence()?;
+    let reason = match reason {
+        Divergence::Unjudged => "it includes variables that are not judged",
+        Divergence::Lost => "it leaves out the lost",
+        Divergence::Weights => "scopes changed in size",
+        Divergence::AddedOrRemoved => "variables were added or removed",
+    };
+    Some(format!("; the plain total {} because {reason}", if points < 0.0 { "fell" } else { "rose" }))
 }
 
 fn accepted(diff: &Diff<'_>) -> u64 {
     diff.changes.iter().filter(|change| change.is_accepted).count() as u64
 }
 
+/// Counts as paired or lost only what can be judged, so that it agrees with the verdict.
 pub fn pairing(diff: &Diff<'_>) -> Line {
-    let total = diff.total();
+    let total: Score = diff.changes.iter().filter(|change| !change.is_exempt).map(|change| &change.score).sum();
     let counts = [
         (total.lost, "lost"),
         (total.removed, "removed"),
         (total.added, "added"),
         (total.uncertain, "uncertain"),
         (accepted(diff), "accepted"),
+        (diff.changes.iter().filter(|change| change.is_exempt).count() as u64, "not judged"),
     ];
     let others: String =
         counts.iter().filter(|it| it.0 > 0).map(|(count, word)| format!(", {} {word}", grouped(*count))).collect();
@@ -54,14 +63,14 @@ pub fn pairing(diff: &Diff<'_>) -> Line {
     names.text(format!(": {} paired{others}", counted(total.paired, "variable")))
 }
 
-pub fn vanished_units(diff: &Diff<'_>) -> Option<Block> {
+pub fn vanished_units(diff: &Diff<'_>) -> Option<Line> {
     let pairing = &diff.pairing;
     let (&first, others) = pairing.survival.vanished_units.split_first()?;
     let others =
         if others.is_empty() { String::new() } else { format!(" and {}", counted(others.len() as u64, "other unit")) };
     let line =
         Line::new("Taken as removed: ").name(pairing.old_root.relative(&pairing.old.units[first].path)).text(others);
-    Some(line.text(". If still in the build, check for -g: code that LTO inlined without it leaves no trace.").into())
+    Some(line.text(". If still in the build, check for -g: code that LTO inlined without it leaves no trace."))
 }
 
 struct Comparison(Table);
@@ -105,7 +114,7 @@ pub fn main_table(diff: &Diff<'_>) -> Table {
     let (old, new) = (&diff.old_totals, &diff.new_totals);
     let (was, is) = (old.tally().all(), new.tally().all());
     let mut table = Comparison::new("");
-    table.counts("Variables with location", was.with_location(), is.with_location());
+    table.counts("Instances with location", was.with_location(), is.with_location());
     table.shares("Scope bytes covered", was.coverage(), is.coverage());
     table.lines("Source lines covered", &diff.total().statements);
     table.counts("Code bytes", old.code_bytes, new.code_bytes);
@@ -117,7 +126,8 @@ pub fn all_totals(diff: &Diff<'_>) -> Table {
     let mut table = Comparison::new("All totals");
     let [old, new] = [&diff.old_totals, &diff.new_totals].map(|build| Totals::of(build).comparable());
     for ((text, old), (_, new)) in old.into_iter().zip(new) {
-        table.row(text, old, new);
+        // In this report a variable is one of the source, which has an instance in each copy of its function.
+        table.row(&text.replace("Variables", "Instances of variables"), old, new);
     }
     table.lines("Lines with any row, covered", &diff.total().any_rows);
     table.0
@@ -127,7 +137,7 @@ pub fn histograms(diff: &Diff<'_>) -> Table {
     let [old, new] = [&diff.old_totals, &diff.new_totals].map(|build| build.tally().all().histogram.map(u64::from));
     let tallest = old.into_iter().chain(new).max().unwrap_or(0);
     let bar = |count| [Cell::Count(count), Cell::Bar(Ratio::new(count, tallest))];
-    let mut table = Table::new(["Coverage", "Old variables", "", "New variables", ""]);
+    let mut table = Table::new(["Coverage", "Old instances", "", "New instances", ""]);
     for (index, bucket) in BUCKETS.into_iter().enumerate() {
         table.row([Cell::text(bucket)].into_iter().chain(bar(old[index])).chain(bar(new[index])));
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::diff::gates::{Gate, GateResult, Reading};
+use crate::diff::gates::{Caveat, Gate, GateResult, Reading};
 use crate::report::text::counted;
 use crate::report::{Block, Line};
 
@@ -11,6 +11,11 @@ pub(super) fn telling(value: f64, limit: f64) -> String {
     let tells =
         |text: &String| text.parse::<f64>().is_ok_and(|shown| shown.partial_cmp(&limit) == value.partial_cmp(&limit));
     (1..12).map(|digits| format!("{value:.digits$}")).find(tells).unwrap_or_else(|| value.to_string())
+}
+
+/// The same, and never zero for a value that is not.
+fn telling_apart(value: f64, limit: f64) -> String {
+    [telling(value, limit), telling(value, 0.0)].into_iter().max_by_key(String::len).unwrap_or_default()
 }
 
 pub fn sentence(result: &GateResult) -> Line {
@@ -27,12 +32,27 @@ pub fn sentence(result: &GateResult) -> Line {
     let (state, miss) = match result.gate {
         Gate::MinCoverage => (format!("coverage is {shown}%"), format!("{excess} points short")),
         Gate::MaxDrop if value <= 0.0 => ("coverage did not drop".into(), String::new()),
-        Gate::MaxDrop => (format!("coverage dropped {shown} points"), format!("{excess} too many")),
+        Gate::MaxDrop => {
+            (format!("coverage dropped {} points", telling_apart(value, result.limit)), format!("{excess} too many"))
+        }
         Gate::MaxLost => {
             (format!("{} lost", counted(value as u64, "variable")), format!("{} too many", value - result.limit))
         }
         Gate::MaxSizeGrowth if value <= 0.0 => ("debug info did not grow".into(), String::new()),
         Gate::MaxSizeGrowth => (format!("debug info grew {shown}%"), format!("{excess} points too much")),
+        Gate::MaxUndescribed => {
+            let newly = if matches!(result.caveat, Some(Caveat::AlreadyUndescribed)) { " newly" } else { "" };
+            let share =
+                if value > 0.0 { format!("{}% of the", telling_apart(value, result.limit)) } else { "no".into() };
+            (format!("{share} code{newly} lacks variable information"), format!("{excess} points too much"))
+        }
+    };
+    let state = match result.caveat {
+        Some(Caveat::FunctionNames) => state + " without __func__ and its like",
+        Some(Caveat::Unplaced(bytes)) => {
+            format!("{state} ({} built without -g have no known folder, and are unchecked)", counted(bytes, "byte"))
+        }
+        Some(Caveat::AlreadyUndescribed) | None => state,
     };
     if result.passed() {
         return line.text(format!(": {state}"));
@@ -42,12 +62,37 @@ pub fn sentence(result: &GateResult) -> Line {
     for (index, (name, amount)) in result.causes.iter().enumerate() {
         let amount = match result.gate {
             Gate::MaxLost => amount.to_string(),
-            Gate::MaxSizeGrowth => format!("{}%", telling(*amount, 0.0)),
+            Gate::MaxSizeGrowth | Gate::MaxUndescribed => format!("{}%", telling(*amount, 0.0)),
             Gate::MinCoverage | Gate::MaxDrop => format!("{} points", telling(*amount, 0.0)),
         };
         line = line.text(if index == 0 { lead } else { ", " }).name(name).text(format!(" ({amount})"));
     }
     line
+}
+
+/// Each gate with its limit, once.
+fn named<'r>(results: impl Iterator<Item = &'r GateResult>) -> String {
+    const MOST_NAMED: usize = 5;
+    let mut names: Vec<String> = Vec::new();
+    for name in results.map(|result| format!("{} {}", result.gate.name(), result.limit)) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    let more = names.split_off(names.len().min(MOST_NAMED));
+    names.join(", ") + &if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) }
+}
+
+/// The headline that comes before all else if a gate failed.
+pub fn failure(results: &[GateResult]) -> Option<Block> {
+    let names = named(results.iter().filter(|result| !result.passed()));
+    (!names.is_empty()).then(|| Block::Headline(Line::new(format!("FAILED {names}"))))
+}
+
+/// One line, if there are gates and all passed.
+pub fn all_passed(results: &[GateResult]) -> Option<Line> {
+    let is_all_well = !results.is_empty() && results.iter().all(GateResult::passed);
+    is_all_well.then(|| Line::new(format!("Passed {}", named(results.iter()))))
 }
 
 pub fn block(results: &[GateResult]) -> Option<Block> {

@@ -1,6 +1,7 @@
 //! What each command's report says. `report` turns that into any format.
 
 pub mod analysis;
+mod causes;
 pub mod diff;
 mod diff_totals;
 mod explorer;
@@ -15,6 +16,7 @@ mod subjects;
 pub mod summary;
 pub mod totals;
 mod tree;
+pub mod trend;
 pub mod verify;
 
 pub use subjects::SourceLinks;

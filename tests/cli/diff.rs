@@ -18,7 +18,7 @@ int area(int width, int height) {
 int main(int count, char **words) { return area(count, words[0][0]); }
 ";
 
-fn count(report: &Value, name: &str) -> u64 {
+pub fn count(report: &Value, name: &str) -> u64 {
     report["pairing"][name].as_u64().unwrap()
 }
 
@@ -32,7 +32,7 @@ fn diff_lua(old: &str, new: &str) -> Value {
     Folder::new().json(&format!("diff {} {}", lua(old).path("lua").display(), lua(new).path("lua").display()))
 }
 
-fn statuses(report: &Value) -> Vec<(&str, &str)> {
+pub fn statuses(report: &Value) -> Vec<(&str, &str)> {
     let rows = report["rows"].as_array().unwrap();
     let mut rows: Vec<_> =
         rows.iter().map(|row| (row["variable"].as_str().unwrap(), row["status"].as_str().unwrap())).collect();
@@ -50,6 +50,7 @@ fn the_worst_regression_between_compilers_comes_first() {
         ["lvm.c", "luaV_execute", "ci", "regressed"]
     );
     assert!(paired_share(&report) >= 99.0);
+    assert!(report["verdict"]["change_points"].as_f64().unwrap() < -0.5);
 }
 
 #[test]
@@ -206,7 +207,7 @@ fn one_edited_function_does_not_darken_a_renamed_unit() {
     folder.write("before.c", SHAPES);
     folder.write("after.c", SHAPES.replace("int idle", "void").replace("idle", "1"));
     folder.sh("cc -g before.c -o old && cc -g after.c -o new");
-    assert_eq!(statuses(&folder.json("diff old new")), [("idle", "lost")]);
+    assert_eq!(statuses(&folder.json("diff old new")), [("idle", "removed")]);
 }
 
 #[test]

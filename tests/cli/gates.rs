@@ -3,7 +3,7 @@
 use crate::support::Folder;
 
 /// Two functions of equal size at -O0. `new` has lost the variable of the one in `vendor`.
-fn builds() -> Folder {
+pub fn builds() -> Folder {
     let folder = Folder::new();
     folder.write("core/a.c", "int kept(int x) { return x + 1; }");
     folder.write("vendor/b.c", "int dark(int y) { return y + 1; }");
@@ -96,6 +96,35 @@ fn an_accepted_regression_is_listed_and_not_judged() {
     assert!(folder.run("diff old new").stdout.contains("on 1 variable, leaving out 1 accepted\n"));
     folder.write("dbgstats.toml", config("z"));
     folder.run("diff old new").exits(1);
+}
+
+#[test]
+fn accepted_gains_hide_no_drop_elsewhere() {
+    let folder = Folder::new();
+    for name in ["a", "b"] {
+        let body = "{ int x = use(n); use(x); use(1); use(2); use(3); return 0; }";
+        folder.write(&format!("{name}.c"), format!("int use(long); int {name}(int n) {body}"));
+    }
+    folder.sh("gcc -O2 -g -fPIC -c a.c; gcc -O0 -g -fPIC -c b.c; gcc -shared a.o b.o -o old
+         gcc -O0 -g -fPIC -c a.c; gcc -O2 -g -fPIC -c b.c; gcc -shared a.o b.o -o new");
+    folder.run("diff old new --max-drop 15").exits(0);
+    let of_b = folder.json("diff old new --include b.c")["verdict"].clone();
+    folder.write("dbgstats.toml", "[[accept]]\npath = 'a.c'\n");
+    assert_eq!(folder.run("diff old new --max-drop 15 --format json").exits(1).json()["verdict"], of_b);
+}
+
+#[test]
+fn a_configuration_in_a_folder_above_is_pointed_out() {
+    let folder = builds();
+    folder.write("dbgstats.toml", "max-drop = 0\n");
+    let below = |options: &[&str]| {
+        let mut command = folder.command();
+        command.current_dir(folder.path("core")).args(["diff", "../old", "../new"]).args(options).assert()
+    };
+    let warning = String::from_utf8(below(&[]).code(0).get_output().stderr.clone()).unwrap();
+    assert!(warning.contains(&format!("--config {}", folder.path("dbgstats.toml").display())), "{warning}");
+    let told = String::from_utf8(below(&["--config", "../dbgstats.toml"]).code(1).get_output().stderr.clone()).unwrap();
+    assert!(!told.contains("warning"), "{told}");
 }
 
 #[test]

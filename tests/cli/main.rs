@@ -2,9 +2,11 @@
 
 mod blame;
 mod cases;
+mod causes;
 mod damage;
 mod diff;
 mod discarded;
+mod edits;
 mod explain;
 mod gates;
 mod gdb;
@@ -20,3 +22,5 @@ mod simulate;
 mod snapshot;
 mod statistics;
 mod support;
+mod trend;
+mod undescribed;

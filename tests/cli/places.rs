@@ -93,4 +93,9 @@ fn a_version_1_snapshot_compares_as_unchanged_with_its_own_build() {
         let report = folder.json(&format!("diff {sides} --by variable"));
         assert_eq!(report["rows"], serde_json::json!([]), "{sides}");
     }
+    for step in folder.json("diff old.dbgstats refiled.so old.dbgstats")["rows"].as_array().unwrap().iter().skip(1) {
+        assert_eq!(["lost", "removed", "added"].map(|name| step[name].as_u64()), [Some(0); 3]);
+    }
+    let [old, new] = ["old.dbgstats", "refiled.so"].map(|name| dbgstats::analyze(folder.path(name)).unwrap());
+    assert_eq!(dbgstats::diff(&old, &new).changes, []);
 }

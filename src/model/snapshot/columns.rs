@@ -51,7 +51,6 @@ impl<'b> Columns<'b> {
     }
 
     /// A figure that a snapshot may lack, because it is older than the figure or did not measure it.
-    #[allow(dead_code)]
     pub fn optional<'m, T: Serialize + DeserializeOwned + 'm>(
         &mut self,
         name: &str,

@@ -151,6 +151,7 @@ impl From<Build> for model::Build {
             globals: stored.globals,
             undescribed_symbols: stored.undescribed_symbols,
             objects_without_debug_info: stored.objects_without_debug_info,
+            provenance: None,
             gaps: all(stored.gaps),
             oddities: model::Oddities {
                 reversed_ranges: oddities.reversed_ranges,

@@ -4,6 +4,7 @@
 
 use super::columns::Columns;
 use crate::error::Result;
+use crate::model::provenance::Provenance;
 use crate::model::{Build, CodeCounts, Counts, GapKind, LineMark, LocationKind, Measure, Need, SourceFunction};
 
 pub fn write(build: &mut Build) -> Result<Vec<u8>> {
@@ -34,6 +35,8 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     columns.field("globals", [&mut build.globals])?;
     columns.field("undescribed_symbols", [&mut build.undescribed_symbols])?;
     columns.field("objects_without_debug_info", [&mut build.objects_without_debug_info])?;
+
+    provenance(columns, &mut build.provenance)?;
 
     let table = &mut build.line_table;
     columns.field("line_table.rows", [&mut table.rows])?;
@@ -66,6 +69,21 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
 
     let rows = columns.table("functions", [&mut build.functions])?;
     functions(columns, rows)
+}
+
+fn provenance(columns: &mut Columns<'_>, provenance: &mut Option<Provenance>) -> Result<()> {
+    let mut is_there = provenance.as_ref().map(drop);
+    columns.optional("provenance", [&mut is_there])?;
+    let Some(provenance) = is_there.map(|()| provenance.get_or_insert_default()) else { return Ok(()) };
+    columns.field("provenance.checksums", [&mut provenance.checksums])?;
+    columns.field("provenance.command_lines", [&mut provenance.command_lines])?;
+    columns.field("provenance.terse_sources", [&mut provenance.terse_sources])?;
+    columns.field("provenance.bare_files", [&mut provenance.bare_files])?;
+    columns.field("provenance.lacks_symbols", [&mut provenance.lacks_symbols])?;
+    let mut bare = columns.table("provenance.bare_functions", [&mut provenance.bare_functions])?;
+    columns.field("provenance.bare_functions.symbol", each!(bare, symbol))?;
+    columns.field("provenance.bare_functions.file", each!(bare, file))?;
+    columns.field("provenance.bare_functions.bytes", each!(bare, bytes))
 }
 
 fn functions(columns: &mut Columns<'_>, mut functions: Vec<&mut SourceFunction>) -> Result<()> {

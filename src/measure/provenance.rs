@@ -1,0 +1,169 @@
+//! Reading how an image was made: checksums, command lines, and the code that has no variable information.
+
+use std::collections::BTreeMap;
+
+use gimli::constants as dw;
+use rayon::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::dwarf::{Program, Unit, UnitId};
+use crate::input::Image;
+use crate::model::provenance::{BareFunction, Provenance, crate_of_part};
+use crate::model::toolchain::Toolchain;
+use crate::model::{Build, CompileUnit, Span, add, paths, spans};
+
+/// Functions that the C runtime, the linker or the compiler adds, which no flag of the user's describes.
+const RUNTIME_FUNCTIONS: [&str; 14] = [
+    "_start",
+    "_init",
+    "_fini",
+    "deregister_tm_clones",
+    "register_tm_clones",
+    "__do_global_dtors_aux",
+    "frame_dummy",
+    "call_weak_fn",
+    "_dl_relocate_static_pie",
+    "__libc_csu_init",
+    "__libc_csu_fini",
+    "__stack_chk_fail_local",
+    "__clang_call_terminate",
+    "atexit",
+];
+/// The same by how they start: thunks, outlined code, and the labels of ARM's mapping symbols.
+const RUNTIME_PREFIXES: [&str; 7] = ["_ZTh", "_ZTv", "_ZTc", "__x86.get_pc_thunk", "OUTLINED_FUNCTION_", "$", ".L"];
+
+/// `listed` are the build's units. `described` is the code of its functions, normalised; it is None where other
+/// files have supplied some of this image's code, so that what is left over says nothing.
+pub fn read(program: &Program<'_>, listed: &[UnitId], build: &Build, described: Option<&[Span]>) -> Provenance {
+    let units: Vec<_> = listed.iter().map(|&id| program.unit(id)).zip(&build.units).collect();
+    let mut provenance = Provenance {
+        checksums: checksums(&units, build),
+        command_lines: command_lines(program.image, &units),
+        ..Provenance::default()
+    };
+    let mut is_terse: BTreeMap<&str, bool> = BTreeMap::new();
+    for (unit, summary) in &units {
+        let all_so_far = is_terse.entry(summary.source()).or_insert(true);
+        *all_so_far = *all_so_far && lacks_variable_information(unit, summary);
+    }
+    let (mut terse_code, mut ranges) = (Vec::new(), Vec::new());
+    for (unit, summary) in units.iter().filter(|(_, summary)| is_terse[summary.source()]) {
+        let bytes = provenance.terse_sources.entry(summary.source().to_owned()).or_default();
+        add(bytes, summary.tally.code.function_bytes);
+        // A split unit leaves its ranges with its skeleton.
+        let root = unit.skeleton.map_or(*unit, |id| program.unit(id)).root();
+        if root.is_ok_and(|root| program.live_ranges(&root, &mut ranges).is_ok()) {
+            terse_code.extend(ranges.iter().map(|&span| (span, summary.source())));
+        }
+    }
+    terse_code.sort_unstable_by_key(|(span, _)| span.start);
+    if let Some(described) = described {
+        add_symbols(&mut provenance, program.image, &build.units, described, &terse_code);
+    }
+    provenance
+}
+
+fn checksums(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<String, u64> {
+    let declaring: FxHashSet<&str> = build.functions.iter().map(|function| &*function.file).collect();
+    let of_unit = |unit: &Unit<'_>| {
+        let program = unit.line_program()?.ok().filter(|program| program.header().file_has_md5())?;
+        // Only version 5 has checksums, and it counts files from 0.
+        let files = (0..).zip(program.header().file_names()).filter_map(|(index, file)| {
+            let path = unit.file_path(index).filter(|path| declaring.contains(&***path))?;
+            Some((path.to_string(), u128::from_le_bytes(*file.md5()) as u64))
+        });
+        Some(files.filter(|&(_, checksum)| checksum != 0).collect::<Vec<_>>())
+    };
+    units.par_iter().filter_map(|(unit, _)| of_unit(unit)).flatten_iter().collect()
+}
+
+/// A line of the section belongs to the unit whose file it names, or whose producer it repeats if no other does.
+fn command_lines(image: &Image, units: &[(&Unit<'_>, &CompileUnit)]) -> BTreeMap<String, String> {
+    let lines = image.command_lines();
+    let by_word: FxHashMap<&str, &String> =
+        lines.iter().flat_map(|line| line.split(' ').map(move |word| (word, line))).collect();
+    let line_of = |unit: &Unit<'_>, summary: &CompileUnit| {
+        if let Some(flags) = unit.root_string(dw::DW_AT_APPLE_flags) {
+            return Some(String::from_utf8_lossy(flags).into_owned());
+        }
+        let named = by_word.get(&*String::from_utf8_lossy(unit.name)).or(by_word.get(summary.path.as_str()));
+        let only = lines.first().filter(|line| lines.len() == 1 && line.starts_with(&summary.producer));
+        named.copied().or(only).cloned()
+    };
+    units.iter().filter_map(|(unit, summary)| Some((summary.source().to_owned(), line_of(unit, summary)?))).collect()
+}
+
+/// Having no variables is not enough, since the source may declare none. Full debug info also shows in types and
+/// prototypes, in GCC's flags, and in the frame base that clang gives every function.
+fn lacks_variable_information(unit: &Unit<'_>, summary: &CompileUnit) -> bool {
+    let is_clang = summary.producer.contains("clang version");
+    let shows_full_information = || {
+        let mut cursor = unit.root().and_then(|root| root.descendants()).ok()?;
+        while let Some((entry, _)) = cursor.next().ok()? {
+            let is_typed = entry.has(dw::DW_AT_type) || entry.has(dw::DW_AT_prototyped);
+            // dwz may have moved all that has a type to a unit which this one imports.
+            let is_shared = entry.tag() == dw::DW_TAG_imported_unit && summary.tally.all().variables() > 0;
+            if is_typed || is_shared || is_clang && entry.has(dw::DW_AT_frame_base) {
+                return Some(true);
+            }
+        }
+        Some(false)
+    };
+    // GCC's LTO puts the code of all sources in artificial units, and their types in units of their own.
+    summary.language != "Assembly"
+        && unit.name != b"<artificial>"
+        && shows_full_information() == Some(false)
+        && !Toolchain::new(&summary.producer, None).asks_for_variables()
+}
+
+/// Counts each function that has a symbol and no entry: for the terse source that holds it, or else as bare.
+fn add_symbols(
+    provenance: &mut Provenance,
+    image: &Image,
+    units: &[CompileUnit],
+    described: &[Span],
+    terse_code: &[(Span, &str)],
+) {
+    let (mut symbols, files) = (image.symbols(), image.file_symbols());
+    provenance.lacks_symbols = symbols.is_empty() && image.code.size > spans::length(described);
+    let short = |file: &str| crate_of_part(file).unwrap_or(paths::file_name(file)).to_owned();
+    symbols.sort_by_key(|symbol| (symbol.address, std::cmp::Reverse(symbol.size)));
+    symbols.dedup_by_key(|symbol| symbol.address);
+    // Mach-O and COFF record no sizes, so there a function ends where the next begins.
+    let is_sized = symbols.iter().any(|symbol| symbol.size > 0);
+    for (index, symbol) in symbols.iter().enumerate() {
+        let is_runtime = RUNTIME_FUNCTIONS.contains(&symbol.name.as_str())
+            || RUNTIME_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix));
+        let next = symbols.get(index + 1).map_or(u64::MAX, |next| next.address);
+        let end = if is_sized { next.min(symbol.address.saturating_add(symbol.size)) } else { next };
+        let bytes = image.code.run_within(Span { start: symbol.address, end });
+        if is_runtime || bytes == 0 || spans::contains(described, symbol.address) {
+            continue;
+        }
+        let before = terse_code.partition_point(|(span, _)| span.start <= symbol.address);
+        match terse_code[..before].last().filter(|(span, _)| symbol.address < span.end) {
+            Some((_, source)) => add(provenance.terse_sources.entry((*source).to_owned()).or_default(), bytes),
+            None => {
+                let file = files.owners.get(&symbol.address).map_or_else(String::new, |&it| short(&files.names[it]));
+                provenance.bare_functions.push(BareFunction { symbol: symbol.name.clone(), file, bytes });
+            }
+        }
+    }
+
+    // Two files may share a name, so each unit accounts for one symbol.
+    let mut unmatched: FxHashMap<&str, usize> = FxHashMap::default();
+    units.iter().for_each(|unit| *unmatched.entry(paths::file_name(&unit.path)).or_default() += 1);
+    let crates: FxHashSet<&str> = units.iter().filter_map(CompileUnit::crate_name).collect();
+    let mut bare_crates = FxHashSet::default();
+    for name in files.names.iter().filter(|name| !name.is_empty() && *name != "crtstuff.c") {
+        let is_bare = match (crate_of_part(name), unmatched.get_mut(paths::file_name(name))) {
+            (Some(name), _) => !crates.contains(name) && bare_crates.insert(name),
+            (None, Some(count @ 1..)) => {
+                *count -= 1;
+                false
+            }
+            (None, _) => true,
+        };
+        provenance.bare_files.extend(is_bare.then(|| short(name)));
+    }
+}

@@ -1,0 +1,120 @@
+//! A series of figures: a sparkline in text, and static SVG on the page.
+
+use maud::{Markup, html};
+
+use super::text::{elided, printable};
+use super::{Cell, Line};
+
+const WIDTH: f64 = 640.0;
+const HEIGHT: f64 = 200.0;
+/// Room around the curve: for figures on the left, the title above and names below.
+const LEFT: f64 = 90.0;
+const MARGIN: f64 = 36.0;
+const LONGEST_NAME: usize = 40;
+
+#[derive(Clone, Debug)]
+pub struct Plot {
+    pub title: String,
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Point {
+    pub name: String,
+    /// None leaves a gap.
+    pub value: Option<f64>,
+    /// The value as people read it.
+    pub shown: Cell,
+    /// The section that it leads to.
+    pub anchor: Option<String>,
+}
+
+impl Plot {
+    /// The lowest point and the highest.
+    fn extremes(&self) -> Option<[&Point; 2]> {
+        let known = || self.points.iter().filter_map(|point| Some((point.value?, point)));
+        let order = |a: &(f64, &Point), b: &(f64, &Point)| a.0.total_cmp(&b.0);
+        Some([known().min_by(order)?.1, known().max_by(order)?.1])
+    }
+
+    /// Each point's height, from 0 for the lowest to 1 for the highest. A flat series lies in the middle.
+    fn heights(&self) -> Vec<Option<f64>> {
+        let [low, high] = self.extremes().map_or([0.0; 2], |extremes| extremes.map(|it| it.value.unwrap_or(0.0)));
+        let height = |value: f64| if high > low { (value - low) / (high - low) } else { 0.5 };
+        self.points.iter().map(|point| point.value.map(height)).collect()
+    }
+
+    /// With its range, since the bars fill their height however little they differ.
+    pub fn sparkline(&self) -> Line {
+        const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+        let bar = |height: Option<f64>| height.map_or('·', |height| BARS[(height * 7.0).round() as usize]);
+        let line = Line::new(format!("{}: {}", self.title, self.heights().into_iter().map(bar).collect::<String>()));
+        match self.extremes() {
+            Some([low, high]) => {
+                line.text(" (lowest ").cell(low.shown.clone()).text(", highest ").cell(high.shown.clone()).text(")")
+            }
+            None => line,
+        }
+    }
+
+    pub fn svg(&self) -> Markup {
+        let (right, bottom) = (WIDTH - MARGIN, HEIGHT - MARGIN);
+        let gap = (right - LEFT) / self.points.len().saturating_sub(1).max(1) as f64;
+        let x = |index: usize| (LEFT + gap * index as f64).round();
+        let y = |height: f64| (bottom - height * (bottom - MARGIN)).round();
+        let heights = self.heights();
+        let is_flat = self.extremes().is_none_or(|[low, high]| low.value == high.value);
+        let levels = self.extremes().into_iter().flatten().zip(if is_flat { vec![0.5] } else { vec![0.0, 1.0] });
+        let name =
+            |point: Option<&Point>| elided(&printable(point.map_or("", |it| &it.name)), LONGEST_NAME).into_owned();
+        let mark = |index: usize, point: &Point, height: f64| {
+            let before = index.checked_sub(1).and_then(|before| heights[before]);
+            html! {
+                g {
+                    title { (printable(&point.name)) ": " (point.shown.display()) }
+                    @if let Some(before) = before {
+                        // The whole stretch of a step is its link.
+                        rect x=(x(index - 1)) y=(MARGIN) width=(gap.round()) height=(bottom - MARGIN) fill="transparent" {}
+                        line x1=(x(index - 1)) y1=(y(before)) x2=(x(index)) y2=(y(height)) stroke="var(--link)" stroke-width="2" {}
+                    }
+                    circle cx=(x(index)) cy=(y(height)) r="4" fill="var(--link)" {}
+                }
+            }
+        };
+        html! {
+            svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } width=(WIDTH) style="max-width:100%" aria-label=(self.title) font-size="12" fill="var(--faint)" {
+                text x=(LEFT) y="16" font-size="14" font-weight="600" fill="var(--text)" { (self.title) }
+                @for (point, height) in levels {
+                    line x1=(LEFT) y1=(y(height)) x2=(right) y2=(y(height)) stroke="var(--rule)" {}
+                    text x=(LEFT - 10.0) y=(y(height) + 4.0) text-anchor="end" { (point.shown.display()) }
+                }
+                text x=(LEFT) y=(bottom + 22.0) { (name(self.points.first())) }
+                text x=(right) y=(bottom + 22.0) text-anchor="end" { (name(self.points.last())) }
+                @for (index, point) in self.points.iter().enumerate() {
+                    @match (heights[index], &point.anchor) {
+                        (Some(height), Some(anchor)) => a href={ "#" (anchor) } { (mark(index, point, height)) },
+                        (Some(height), None) => (mark(index, point, height)),
+                        (None, _) => {},
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sparkline(values: &[Option<f64>]) -> String {
+        let point =
+            |&value: &Option<f64>| Point { name: String::new(), value, shown: Cell::Points(value), anchor: None };
+        Plot { title: "T".into(), points: values.iter().map(point).collect() }.sparkline().plain()
+    }
+
+    #[test]
+    fn bars_span_the_range_and_leave_gaps() {
+        assert_eq!(sparkline(&[Some(0.0), Some(-7.0), Some(-5.0), None]), "T: █▁▃· (lowest -7.0 pt, highest 0.0 pt)");
+        assert_eq!(sparkline(&[Some(0.0); 2]), "T: ▅▅ (lowest 0.0 pt, highest 0.0 pt)");
+    }
+}

@@ -1,0 +1,98 @@
+//! What changed about the build, in words and in JSON.
+
+use serde_json::{Value, json};
+
+use crate::diff::Diff;
+use crate::diff::causes::FlagChange;
+use crate::diff::undescribed::{Lack, by_label};
+use crate::report::Line;
+use crate::report::text::{counted, grouped};
+
+const UNITS_NAMED: usize = 3;
+const FLAGS_NAMED: usize = 6;
+/// Keeps the lines few enough to stand above the fold.
+const CHANGES_NAMED: usize = 2;
+
+/// `a`, `b` and 3 more.
+fn listed(mut line: Line, names: &[&str], most: usize) -> Line {
+    for (index, name) in names.iter().take(most).enumerate() {
+        line = line.text(if index == 0 { "" } else { ", " }).name(*name);
+    }
+    match names.len().saturating_sub(most) {
+        0 => line,
+        more => line.text(format!(" and {} more", grouped(more as u64))),
+    }
+}
+
+/// Names the units unless they are many, or all that there are.
+fn in_units(line: Line, units: &[&str], all: usize) -> Line {
+    let count = counted(units.len() as u64, "unit");
+    match units.len() {
+        some if some == all => line.text(format!(" in {count}")),
+        ..=UNITS_NAMED => listed(line.text(format!(" in {count} of {}: ", grouped(all as u64))), units, UNITS_NAMED),
+        _ => line.text(format!(" in {count} of {}", grouped(all as u64))),
+    }
+}
+
+/// One line for all changes of a kind.
+fn joined<T>(lead: &str, changes: &[(T, Vec<&str>)], all: usize, say: impl Fn(Line, &T) -> Line) -> Option<Line> {
+    let mut line = Line::new(lead);
+    for (index, (change, units)) in changes.iter().take(CHANGES_NAMED).enumerate() {
+        line = in_units(say(line.text(if index == 0 { "" } else { "; " }), change), units, all);
+    }
+    let others: usize = changes.iter().skip(CHANGES_NAMED).map(|(_, units)| units.len()).sum();
+    let others = if others > 0 { format!("; others in {}", counted(others as u64, "unit")) } else { String::new() };
+    (!changes.is_empty()).then(|| line.text(others))
+}
+
+fn flags(mut line: Line, FlagChange { added, removed }: &FlagChange<'_>) -> Line {
+    if !added.is_empty() {
+        line = listed(line.text("added "), added, FLAGS_NAMED).text(if removed.is_empty() { "" } else { ", and " });
+    }
+    if removed.is_empty() { line } else { listed(line.text("removed "), removed, FLAGS_NAMED) }
+}
+
+fn undescribed(diff: &Diff<'_>, dark: &[&str]) -> Option<Line> {
+    let Ok(code) = &diff.undescribed else {
+        return (!dark.is_empty()).then(|| listed(Line::new("No variables now in "), dark, UNITS_NAMED));
+    };
+    let mut line = Line::new("Code that newly has no variables:");
+    for (lack, how) in
+        [(Lack::Variables, "built with lines only (-g1, or debug = 1)"), (Lack::DebugInfo, "built without -g")]
+    {
+        let (labels, bytes): (Vec<&str>, Vec<u64>) =
+            by_label(code.iter().filter(|it| it.lack == lack)).into_iter().unzip();
+        if !labels.is_empty() {
+            let lead = if line.0.len() == 1 { " " } else { "; " };
+            let bytes = counted(bytes.into_iter().fold(0, u64::saturating_add), "byte");
+            line = listed(line.text(lead), &labels, UNITS_NAMED).text(format!(", {bytes} {how}"));
+        }
+    }
+    (!code.is_empty()).then_some(line)
+}
+
+/// Four lines at most, with the likeliest cause of a loss first.
+pub fn lines(diff: &Diff<'_>) -> Vec<Line> {
+    let (causes, all) = (diff.pairing.causes(), diff.pairing.units.sources.len());
+    let compilers = joined("Compiler: ", &causes.compilers, all, |line, it| line.name(it.old).text(" → ").name(it.new));
+    let rebuilt = (!causes.seem_rebuilt.is_empty() && diff.verdict.bytes_gained() < 0).then(|| {
+        in_units(Line::new("Most functions changed"), &causes.seem_rebuilt, all)
+            .text(". The flags may have too, but are not recorded; with clang, add ")
+            .name("-grecord-command-line")
+    });
+    [undescribed(diff, &causes.dark), joined("Flags: ", &causes.flags, all, flags), compilers, rebuilt]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+pub fn json(diff: &Diff<'_>) -> Value {
+    let causes = diff.pairing.causes();
+    let compilers = causes.compilers.iter().map(|(it, units)| json!({"old": it.old, "new": it.new, "units": units}));
+    let flags =
+        causes.flags.iter().map(|(it, units)| json!({"added": it.added, "removed": it.removed, "units": units}));
+    let code = diff.undescribed.as_ref().ok().map(|code| {
+        by_label(code).into_iter().map(|(name, bytes)| json!({"name": name, "bytes": bytes})).collect::<Value>()
+    });
+    json!({"compilers": compilers.collect::<Value>(), "flags": flags.collect::<Value>(), "newly_undescribed": code})
+}

@@ -1,0 +1,213 @@
+//! The report of `dbgstats diff` on three or more builds.
+
+use serde_json::{Value, json};
+
+use super::diff::DiffReport;
+use super::{Presentation, causes, diff_totals, gates, totals};
+use crate::diff::gates::GateResult;
+use crate::diff::{Diff, Score};
+use crate::model::{Build, Ratio};
+use crate::report::{Block, Cell, Document, Fields, Line, Plot, Point, Records, Report, RowLimit, Table};
+
+/// One build of the series. It keeps only what is shown, so a long series needs no more memory than one diff.
+struct Entry {
+    name: String,
+    coverage: Ratio,
+    code_bytes: u64,
+    debug_bytes: u64,
+    is_complete: bool,
+    /// None for the first.
+    step: Option<Step>,
+}
+
+/// The diff from the build before.
+struct Step {
+    verdict: Score,
+    all: Score,
+    /// The sum of the steps so far, in points. None from a step on that had nothing to compare.
+    since_first: Option<f64>,
+    build_changes: Value,
+    details: Vec<Block>,
+}
+
+#[derive(Default)]
+pub struct Trend {
+    entries: Vec<Entry>,
+    notices: Vec<Block>,
+    pub gates: Vec<GateResult>,
+}
+
+impl Entry {
+    fn since_first(&self) -> Option<f64> {
+        self.step.as_ref().map_or(Some(0.0), |step| step.since_first)
+    }
+
+    fn of_step(&self, cell: impl Fn(&Step) -> Cell) -> Cell {
+        self.step.as_ref().map_or(Cell::Empty, cell)
+    }
+}
+
+fn anchor(index: usize) -> String {
+    format!("step-{index}")
+}
+
+impl Trend {
+    /// Each diff has to start from the build at which the one before ended.
+    pub fn add(&mut self, diff: &Diff<'_>, presentation: &Presentation, limit: RowLimit, gates: Vec<GateResult>) {
+        if self.entries.is_empty() {
+            self.push(&diff.old_totals, None);
+        }
+        let so_far = self.entries.last().and_then(Entry::since_first);
+        let mut details =
+            vec![Block::Bullets([diff_totals::verdict(diff)].into_iter().chain(causes::lines(diff)).collect())];
+        details.extend(DiffReport::new(diff, presentation, &[]).largest_changes(limit));
+        let step = Step {
+            verdict: diff.verdict,
+            all: diff.total(),
+            since_first: so_far.zip(diff.verdict.change()).map(|(so_far, change)| so_far + change),
+            build_changes: causes::json(diff),
+            details,
+        };
+        self.push(&diff.new_totals, Some(step));
+        self.gates.extend(gates.into_iter().map(|result| result.in_build(&diff.new_totals.name)));
+    }
+
+    fn push(&mut self, build: &Build, step: Option<Step>) {
+        self.notices.extend(totals::incomplete_notices([build]));
+        self.entries.push(Entry {
+            name: build.name.clone(),
+            coverage: build.tally().all().coverage(),
+            code_bytes: build.code_bytes,
+            debug_bytes: build.debug_bytes(),
+            is_complete: build.is_complete(),
+            step,
+        });
+    }
+
+    fn headline(&self) -> Line {
+        let over = format!("Like for like over {} builds, ", self.entries.len());
+        match self.entries.last().and_then(Entry::since_first) {
+            None => Line::new(over + "the change is not known: two in a row have no variable to compare"),
+            Some(0.0) => Line::new(over + "coverage is unchanged"),
+            Some(change) => Line::new(over + if change < 0.0 { "coverage fell (" } else { "coverage rose (" })
+                .cell(Cell::Points(Some(change)))
+                .text(")"),
+        }
+    }
+
+    fn plot(&self, title: &str, figure: impl Fn(&Entry) -> (Option<f64>, Cell)) -> Block {
+        let point = |(index, entry): (usize, &Entry)| {
+            let (value, shown) = figure(entry);
+            Point { name: entry.name.clone(), value, shown, anchor: (index > 0).then(|| anchor(index)) }
+        };
+        Block::Plot(Plot { title: title.to_owned(), points: self.entries.iter().enumerate().map(point).collect() })
+    }
+
+    fn table(&self) -> Table {
+        let mut table =
+            Table::new(["Build", "Step", "Since first", "Lost", "Plain total", "Code bytes", "Debug bytes"]);
+        for entry in &self.entries {
+            table.row([
+                Cell::name(&entry.name),
+                entry.of_step(|step| Cell::Points(step.verdict.change())),
+                entry.of_step(|step| Cell::Points(step.since_first)),
+                entry.of_step(|step| Cell::Count(step.verdict.lost)),
+                Cell::Percent(entry.coverage),
+                Cell::Count(entry.code_bytes),
+                Cell::Count(entry.debug_bytes),
+            ]);
+        }
+        table
+    }
+}
+
+impl Report for Trend {
+    fn document(&self, _: RowLimit) -> Document {
+        let mut blocks = Vec::from_iter(gates::failure(&self.gates));
+        blocks.extend(self.notices.iter().cloned());
+        blocks.push(Block::Headline(self.headline()));
+        let failed = self.gates.iter().filter(|result| !result.passed()).map(gates::sentence);
+        let outcomes: Vec<Line> = failed.chain(gates::all_passed(&self.gates)).collect();
+        blocks.extend((!outcomes.is_empty()).then_some(Block::Bullets(outcomes)));
+        blocks.push(
+            self.plot("Like for like, since the first build", |it| (it.since_first(), Cell::Points(it.since_first()))),
+        );
+        blocks.push(self.plot("Debug bytes", |it| (Some(it.debug_bytes as f64), Cell::Count(it.debug_bytes))));
+        blocks.push(self.table().into());
+        for (index, (before, entry)) in (1..).zip(self.entries.iter().zip(&self.entries[1..])) {
+            let title = Line::default().name(&before.name).text(" → ").name(&entry.name);
+            blocks.extend(entry.step.as_ref().map(|step| Block::Section {
+                anchor: anchor(index),
+                title,
+                blocks: step.details.clone(),
+            }));
+        }
+        Document { blocks }
+    }
+
+    fn records(&self) -> Records<'_> {
+        let columns = [
+            "build",
+            "change_points",
+            "cumulative_points",
+            "old_coverage_percent",
+            "new_coverage_percent",
+            "paired",
+            "lost",
+            "removed",
+            "added",
+            "coverage_percent",
+            "code_bytes",
+            "debug_bytes",
+            "complete",
+        ];
+        let row = |entry: &Entry| {
+            vec![
+                Cell::name(&entry.name),
+                entry.of_step(|step| Cell::Points(step.verdict.change())),
+                Cell::Points(entry.since_first()),
+                entry.of_step(|step| Cell::Percent(step.verdict.old_coverage())),
+                entry.of_step(|step| Cell::Percent(step.verdict.new_coverage())),
+                entry.of_step(|step| Cell::Count(step.verdict.paired)),
+                entry.of_step(|step| Cell::Count(step.verdict.lost)),
+                entry.of_step(|step| Cell::Count(step.all.removed)),
+                entry.of_step(|step| Cell::Count(step.all.added)),
+                Cell::Percent(entry.coverage),
+                Cell::Count(entry.code_bytes),
+                Cell::Count(entry.debug_bytes),
+                Cell::Flag(entry.is_complete),
+            ]
+        };
+        Records::new(columns, self.entries.iter().map(row))
+    }
+
+    fn fields(&self) -> Fields {
+        let step = |entry: &Entry| {
+            let step = entry.step.as_ref()?;
+            Some(
+                json!({"build": entry.name, "verdict": diff_totals::verdict_json(&step.verdict), "build_changes": step.build_changes}),
+            )
+        };
+        let mut fields = vec![("steps", self.entries.iter().filter_map(step).collect())];
+        fields.extend(gates::field(&self.gates));
+        fields
+    }
+
+    /// Drops the steps' details from the oldest on, as the comment is cut to fit.
+    fn comment(&self, limit: RowLimit) -> Document {
+        let mut document = self.document(limit);
+        let mut surplus = (self.entries.len() - 1).saturating_sub(limit.rows());
+        let note = (surplus > 0).then(|| Line::new(format!("Only the last {} steps have details here.", limit.rows())));
+        document.blocks.retain(|block| {
+            let is_dropped = surplus > 0 && matches!(block, Block::Section { .. });
+            surplus -= usize::from(is_dropped);
+            !is_dropped
+        });
+        document.blocks.extend(note.map(Block::from));
+        document
+    }
+
+    fn is_comment(&self) -> bool {
+        true
+    }
+}
