@@ -9,13 +9,13 @@ debug-info:
   script:
     - cargo install --locked --git "$DBGSTATS_GIT" dbgstats
     - base=$(mktemp -d)
-    - git worktree add "$base" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+    # A merged-results pipeline builds on the target branch's head, and only it sets the first variable.
+    - git worktree add "$base" "${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}"
     - make -C "$base"
-    - dbgstats snapshot "$base/build/app" -o base.dbgstats
     - make
     - >
-      dbgstats diff base.dbgstats build/app --max-drop 0.5 -o comment.md -o report.html
-      --source-url "$CI_PROJECT_URL/-/blob/$CI_COMMIT_SHA/{path}#L{line}"
+      dbgstats diff "$base/build/app" build/app --max-drop 0.5 --max-lost 0 --max-undescribed 0
+      -o comment.md -o report.html --source-url "$CI_PROJECT_URL/-/blob/$CI_COMMIT_SHA/{path}#L{line}"
   artifacts:
     when: always
     expose_as: Debug info

@@ -1,5 +1,6 @@
 //! The command line end to end. One binary holds every topic, so the suite links once.
 
+mod action;
 mod blame;
 mod cases;
 mod causes;
