@@ -119,8 +119,8 @@ impl<'p> Binary<'p> {
         Ok(())
     }
 
-    pub fn functions(&self) -> impl Iterator<Item = (FunctionId, EntryId)> {
-        self.functions.iter().enumerate().map(|(index, listed)| (FunctionId(index), listed.entry))
+    pub fn functions(&self) -> impl Iterator<Item = &Function<'p>> {
+        (0..self.functions.len()).filter_map(|index| self.function(FunctionId(index)))
     }
 
     pub fn function_at(&self, address: u64) -> Option<FunctionId> {

@@ -118,7 +118,7 @@ impl Chance {
             && match home {
                 Home::Slot(start) => self.summaries[function].slots.contains_key(&bytes_of(scalar, start).start),
                 Home::Static(start) => self.statics.contains(&start.wrapping_add(scalar.bits.start / 8)),
-                Home::Other => false,
+                Home::Lent | Home::Other => false,
             }
     }
 

@@ -116,6 +116,7 @@ pub struct Verification {
     pub build_runs: usize,
     pub reference_runs: Vec<Run>,
     pub has_met_stop_limit: bool,
+    pub has_other_compiler: bool,
     /// Those of the reference, whose variables are not judged.
     pub optimised_units: Vec<String>,
 }

@@ -25,6 +25,10 @@ pub fn command(
         commands.push(format!("set exec-wrapper env {}", shell_line(unset.chain(set))));
     }
     match by_symbol(binary, moment.breakpoint) {
+        // Rust's expressions cannot name a symbol.
+        Some(place) if binary.build.units.iter().any(|unit| unit.language == "Rust") => {
+            commands.push(format!("with language c -- break *{place}"))
+        }
         Some(place) => commands.push(format!("break *{place}")),
         None => commands.extend(["starti".into(), format!("break *{:#x}", moment.breakpoint.wrapping_add(bias))]),
     }
@@ -43,7 +47,7 @@ pub fn command(
     shell_line(words.chain(arguments.map(String::from)))
 }
 
-/// The address by a symbol that every language's expressions can name, which holds wherever the program is loaded.
+/// The address by a symbol that has one meaning, which holds wherever the program is loaded.
 fn by_symbol(binary: &Binary<'_>, address: u64) -> Option<String> {
     let symbols = &binary.machine.text.symbols;
     let is_usable = |name: &str| {

@@ -18,6 +18,8 @@ const MOST_EXAMPLES: usize = 6;
 pub struct AtLine {
     pub has_run: bool,
     pub can_be_unwritten: bool,
+    /// Whether the variable could not be followed here, so that it may hold further values.
+    pub has_gaps: bool,
     /// The first few different values.
     pub examples: SmallVec<[u128; 2]>,
     pub has_more: bool,

@@ -16,6 +16,7 @@ mod parts;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "no_process.rs")]
 mod process;
 mod progress;
+mod recorder;
 mod reference;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), allow(dead_code))]
 mod run;
@@ -24,6 +25,7 @@ mod slots;
 mod verdict;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 pub use self::findings::{Finding, Tally, Verification};
@@ -79,7 +81,12 @@ pub fn verify(
     }
     options.launch.own_name.clone_from(&build.path);
     let verification = crate::interrupt::deferred(|| run_both(&reference, &build, &options)).map_err(Error::new)??;
-    Ok(Verification { optimised_units, ..verification })
+    let compilers = |binary: &Binary<'_>| -> BTreeSet<String> {
+        // GCC's flags follow its version.
+        binary.build.units.iter().filter_map(|unit| Some(unit.producer.split(" -").next()?.to_owned())).collect()
+    };
+    let has_other_compiler = compilers(&reference) != compilers(&build);
+    Ok(Verification { optimised_units, has_other_compiler, ..verification })
 }
 
 /// The reference's units that have variables and are optimised. Refuses it if that is all, or if one has `main`.

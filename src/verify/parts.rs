@@ -3,7 +3,7 @@
 //! Functions and variables pair as in a diff. The instances of a template then count as one, since compilers merge
 //! those that have the same code, and a debugger shows all their values under one's name.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Binary;
 use crate::diff::Pairing;
@@ -25,21 +25,24 @@ pub struct VariableId {
 /// In the reference's words.
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
-    file: String,
+    place: (String, u32),
     function: String,
-    function_line: u32,
     variable: Box<str>,
     variable_line: u32,
     path: String,
     bits: u64,
 }
 
+fn place_of(function: &SourceFunction) -> (String, u32) {
+    (paths::file_name(&function.file).to_owned(), function.line)
+}
+
 impl Key {
     fn new(function: &SourceFunction, variable: &SourceVariable, scalar: &Scalar) -> Self {
         Self {
-            file: paths::file_name(&function.file).to_owned(),
+            place: place_of(function),
             function: without_template_arguments(&function.name),
-            function_line: function.line,
+
             variable: variable.name.clone(),
             variable_line: variable.line,
             path: scalar.path.clone(),
@@ -50,13 +53,18 @@ impl Key {
 
 pub struct Parts<'b> {
     partners: FxHashMap<VariableId, (&'b SourceFunction, &'b SourceVariable)>,
+    /// The functions of the build that the reference has too.
+    paired: FxHashSet<usize>,
     ids: FxHashMap<Key, PartId>,
+    /// By the last name of the function's file, and its line.
+    by_function: FxHashMap<(String, u32), Vec<PartId>>,
 }
 
 impl<'b> Parts<'b> {
     pub fn new(reference: &'b Build, build: &'b Build) -> Self {
         let (pairing, mut partners) = (Pairing::new(reference, build), FxHashMap::default());
-        for functions in &pairing.functions.pairs {
+        let certain = pairing.functions.pairs.iter().filter(|pair| !pair.is_uncertain);
+        for functions in certain.clone() {
             let (old, new) = (&reference.functions[functions.old], &build.functions[functions.new]);
             for pair in pairing.open(old, new).variables.pairs.iter().filter(|pair| !pair.is_uncertain) {
                 // One that has moved shows that the source is not the same.
@@ -66,7 +74,17 @@ impl<'b> Parts<'b> {
                 }
             }
         }
-        Self { partners, ids: FxHashMap::default() }
+        let paired = certain.map(|pair| pair.new).collect();
+        Self { partners, paired, ids: FxHashMap::default(), by_function: FxHashMap::default() }
+    }
+
+    pub fn has_partner(&self, function: usize) -> bool {
+        self.paired.contains(&function)
+    }
+
+    /// Those of a function of the reference.
+    pub fn in_function(&self, function: &SourceFunction) -> &[PartId] {
+        self.by_function.get(&place_of(function)).map_or(&[], Vec::as_slice)
     }
 
     pub fn count(&self) -> usize {
@@ -76,7 +94,10 @@ impl<'b> Parts<'b> {
     /// None if the reference has no such variable.
     pub fn of_build(&mut self, variable: VariableId, scalar: &Scalar) -> Option<PartId> {
         let (&(function, variable), next) = (self.partners.get(&variable)?, PartId(self.ids.len()));
-        Some(*self.ids.entry(Key::new(function, variable, scalar)).or_insert(next))
+        Some(*self.ids.entry(Key::new(function, variable, scalar)).or_insert_with(|| {
+            self.by_function.entry(place_of(function)).or_default().push(next);
+            next
+        }))
     }
 
     /// None if the build has not shown it.

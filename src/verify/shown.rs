@@ -40,6 +40,9 @@ pub struct Glimpse {
     /// A scalar's meaning.
     pub value: u128,
     pub moment: Moment,
+    /// Whether one of its callers is missing from the reference. That may call a shared library's copy instead, as it
+    /// does for `std::string`, and nothing is watched there.
+    pub has_unpaired_caller: bool,
     /// What was shown at that moment in further runs with the same addresses.
     pub again: Vec<Option<u128>>,
     /// The same in runs with other addresses.
@@ -58,7 +61,8 @@ pub struct Sighting {
     /// Whether the code stands for several source functions, so that the frame may be another's.
     pub is_shared: bool,
     pub file: Arc<str>,
-    /// The line that gdb names, then any others that start at the same address.
+    /// The line that gdb names. A frame with another inlined into it is named by the call, so it also has the lines
+    /// that start at this address, to which it may have moved on.
     pub lines: SmallVec<[Line; 2]>,
     pub function: FunctionId,
     /// An index into the function's locals.
@@ -84,6 +88,8 @@ pub struct Shown {
 struct Place {
     /// How many frames gdb lists for it.
     levels: usize,
+    /// The outermost of those that the reference has no function for.
+    last_unpaired: Option<usize>,
     locals: Vec<Listed>,
 }
 
@@ -121,10 +127,10 @@ impl<'b, 'p> Viewer<'b, 'p> {
         self.shown.run = binary.run(&options.launch, conditions, &binary.statements, &mut |process| {
             let hit = hits.entry(process.address()).or_default();
             *hit += 1;
-            self.look(process, *hit, |sighting, moment, value| match value {
-                Ok(value) if sighting.glimpses.len() < MOST_GLIMPSES => {
-                    let is_new = sighting.glimpses.iter().all(|glimpse| glimpse.value != value);
-                    sighting.glimpses.extend(is_new.then(|| Glimpse { value, moment, ..Glimpse::default() }));
+            self.look(process, *hit, |sighting, seen| match seen {
+                Ok(seen) if sighting.glimpses.len() < MOST_GLIMPSES => {
+                    let is_new = sighting.glimpses.iter().all(|glimpse| glimpse.value != seen.value);
+                    sighting.glimpses.extend(is_new.then_some(seen));
                 }
                 Err(Failure::Unreadable) => sighting.is_unreadable = true,
                 Err(Failure::Unsupported) => sighting.is_unsupported = true,
@@ -161,10 +167,11 @@ impl<'b, 'p> Viewer<'b, 'p> {
             let hit = hits.entry(process.address()).or_default();
             *hit += 1;
             if moments.contains(&(process.address(), *hit)) {
-                self.look(process, *hit, |sighting, moment, value| {
-                    for glimpse in sighting.glimpses.iter_mut().filter(|glimpse| glimpse.moment == moment) {
+                self.look(process, *hit, |sighting, seen| {
+                    let Ok(seen) = seen else { return };
+                    for glimpse in sighting.glimpses.iter_mut().filter(|glimpse| glimpse.moment == seen.moment) {
                         let repeats = if has_fixed_layout { &mut glimpse.again } else { &mut glimpse.moved };
-                        repeats.last_mut().into_iter().for_each(|last| *last = value.ok());
+                        repeats.last_mut().into_iter().for_each(|last| *last = Some(seen.value));
                     }
                 });
             }
@@ -181,10 +188,10 @@ impl<'b, 'p> Viewer<'b, 'p> {
         &mut self,
         process: &dyn Stopped,
         hit: u32,
-        mut visit: impl FnMut(&mut Sighting, Moment, Result<u128, Failure>),
+        mut visit: impl FnMut(&mut Sighting, Result<Glimpse, Failure>),
     ) {
         let backtrace = Backtrace::new(self.binary, &self.calls, process, MOST_FRAMES);
-        let mut frames_before = 0;
+        let mut last_unpaired = None;
         for (index, frame) in backtrace.frames.iter().enumerate() {
             let place = self.places.entry((frame.address, index > 0)).or_insert_with(|| {
                 let mut planner = Planner {
@@ -193,14 +200,23 @@ impl<'b, 'p> Viewer<'b, 'p> {
                     parts: &mut self.parts,
                     shown: &mut self.shown,
                 };
-                planner.place(frame.address, index > 0).unwrap_or(Place { levels: 1, locals: Vec::new() })
+                planner.place(frame.address, index > 0).unwrap_or(Place { levels: 1, ..Place::default() })
             });
+            last_unpaired = place.last_unpaired.map(|level| (index, level)).or(last_unpaired);
+        }
+        let mut frames_before = 0;
+        for (index, frame) in backtrace.frames.iter().enumerate() {
+            let place = &self.places[&(frame.address, index > 0)];
             for (listed, function) in place.locals.iter().filter_map(|listed| Some((listed, frame.function?))) {
                 let moment = Moment { breakpoint: process.address(), hit, frame: frames_before + listed.level };
+                let has_unpaired_caller = last_unpaired > Some((index, listed.level));
                 let reading = backtrace.read(index, &function.locals[listed.local]);
                 for (raw, sighting) in reading.into_iter().zip(&mut self.shown.sightings[listed.first_sighting..]) {
                     let value = raw.map(|raw| sighting.scalar.meaning(raw));
-                    visit(sighting, moment, value);
+                    visit(
+                        sighting,
+                        value.map(|value| Glimpse { value, moment, has_unpaired_caller, ..Glimpse::default() }),
+                    );
                 }
             }
             frames_before += place.levels + backtrace.tail_frames(index);
@@ -229,15 +245,19 @@ impl Planner<'_, '_, '_> {
         let function = self.binary.function(id)?;
         let (levels, is_shared) = (function.levels_at(address), self.is_shared(function));
         let others: Vec<Line> = function.rows_at(address).iter().map(|row| function.line_of(row)).collect();
-        let mut place = Place { levels: levels.len(), locals: Vec::new() };
+        let mut place = Place { levels: levels.len(), ..Place::default() };
         for (depth, level) in levels.iter().enumerate() {
             let source = &function.sources[level.frame];
-            let Some(index) = self.binary.source_function(source).filter(|&index| self.is_kept[index]) else {
-                continue;
-            };
-            let lines: SmallVec<_> =
-                [level.line].into_iter().chain(others.iter().copied().filter(|&it| it != level.line)).collect();
-            self.shown.reached.extend(lines.iter().map(|line: &Line| (index, line.number)));
+            let index = self.binary.source_function(source);
+            if !index.is_some_and(|index| self.parts.has_partner(index)) {
+                place.last_unpaired = Some(depth);
+            }
+            let Some(index) = index.filter(|&index| self.is_kept[index]) else { continue };
+            let lines: SmallVec<[Line; 2]> = [level.line]
+                .into_iter()
+                .chain(others.iter().copied().filter(|&it| depth > 0 && it != level.line))
+                .collect();
+            self.shown.reached.extend(others.iter().chain(&lines).map(|line| (index, line.number)));
             let file: Arc<str> = self.binary.mapped(level.file.unwrap_or(&source.file)).into();
             for number in function.visible_at(level.frame, address) {
                 let local = &function.locals[number];

@@ -19,7 +19,9 @@ pub enum Home {
     Slot(i64),
     /// A static, at this address in the file.
     Static(u64),
-    /// In a register, behind a pointer, or nowhere. What is written there cannot be followed.
+    /// A parameter that stays in its caller's memory.
+    Lent,
+    /// In a register, behind another pointer, or nowhere. What is written there cannot be followed.
     Other,
 }
 
@@ -56,7 +58,8 @@ impl Slots {
             Found::Memory(address) => Some(address),
             Found::Nowhere => None,
         });
-        slots.homes = function.locals.iter().map(|local| frame.home_of(local).unwrap_or(Home::Other)).collect();
+        slots.homes =
+            function.locals.iter().map(|local| frame.home_of(local).unwrap_or_else(|| other_home(local))).collect();
         Some(slots)
     }
 
@@ -74,6 +77,11 @@ impl Slots {
         };
         Some(self.reached(base, offset, 1)?.start)
     }
+}
+
+fn other_home(local: &Local<'_>) -> Home {
+    let is_in_memory = local.stretches.iter().all(|it| it.kind == LocationKind::Memory && !it.is_partial);
+    if local.source.is_parameter && is_in_memory { Home::Lent } else { Home::Other }
 }
 
 /// The bytes of a scalar whose variable starts here.

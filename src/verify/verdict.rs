@@ -28,6 +28,7 @@ pub enum Verdict {
 pub enum Doubt {
     Unpaired,
     NoSlot,
+    Unwatched,
     LineNotRun,
     Varies,
     CutShort,
@@ -64,7 +65,8 @@ fn by_history(sighting: &Sighting, value: u128, history: &History) -> Verdict {
     let doubt = match history.lines.get(&sighting.lines[0]) {
         _ if history.is_by_chance => Doubt::Varies,
         _ if lines_of(sighting, history).any(|at| at.confirmed.contains(&value)) => return Verdict::Right,
-        _ if lines_of(sighting, history).any(|at| at.can_be_unwritten) => return Verdict::Unassigned,
+        Some(at) if at.can_be_unwritten => return Verdict::Unassigned,
+        Some(at) if at.has_gaps => Doubt::NoSlot,
         at => match history.doubt {
             Some(doubt) => doubt,
             None if sighting.lines[0].number == 0 || !at.is_some_and(|at| at.has_run) => Doubt::LineNotRun,
@@ -118,7 +120,9 @@ impl Evidence<'_> {
         let again = self.held_again.map(|held| &held.parts[part.0]);
         let is_address = history.holds_an_address && spans::contains(&self.shown.run.mapped, glimpse.value as u64);
         let varies = is_address || again.is_some_and(|again| again.digest != history.digest) || !repeats(glimpse);
-        let doubt = self.doubt().or(again.and_then(|again| again.doubt)).or(varies.then_some(Doubt::Varies));
+        let unwatched = glimpse.has_unpaired_caller.then_some(Doubt::Unwatched);
+        let doubt =
+            self.doubt().or(unwatched).or(again.and_then(|again| again.doubt)).or(varies.then_some(Doubt::Varies));
         doubt.map_or(verdict, Verdict::NotJudged)
     }
 

@@ -11,11 +11,12 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::binary::Binary;
-use super::function::{Function, Line};
-use super::parts::PartId;
+use super::function::{Function, Line, Local};
+use super::parts::{PartId, Parts};
 use super::run::Resume;
 use super::slots::{Home, Slots, bytes_of, overlap};
 use crate::code::{Flow, Instruction};
+use crate::dwarf::Scalar;
 use crate::model::{Span, spans};
 
 /// A larger frame is not filled with the marker whole, but only its watched variables.
@@ -63,7 +64,32 @@ struct Writes {
     has_escaped_ones: bool,
 }
 
+impl Watched {
+    pub fn all_in(function: &Function<'_>, slots: &Slots, parts: &Parts<'_>) -> Vec<Self> {
+        let watched = |(index, (local, &home)): (usize, (&Local<'_>, &Home))| {
+            let part_of = |scalar| parts.of_reference(&function.sources[local.frame], &local.source, scalar);
+            Self { local: index, home, parts: local.scalars.iter().map(part_of).collect(), escapes: true }
+        };
+        let all = function.locals.iter().zip(&slots.homes).enumerate().map(watched);
+        all.filter(|variable| variable.parts.iter().any(Option::is_some)).collect()
+    }
+}
+
 impl<'b, 'p> Watch<'b, 'p> {
+    pub fn local(&self, variable: usize) -> &'b Local<'p> {
+        &self.function.locals[self.variables[variable].local]
+    }
+
+    /// Each with the index of its scalar, and the scalar.
+    pub fn parts_of(&self, variable: usize) -> impl Iterator<Item = (usize, PartId, &Scalar)> {
+        let both = self.variables[variable].parts.iter().zip(&*self.local(variable).scalars).enumerate();
+        both.filter_map(|(index, (part, scalar))| Some((index, (*part)?, scalar)))
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = PartId> {
+        self.variables.iter().flat_map(|variable| variable.parts.iter().flatten().copied())
+    }
+
     /// None if there is a stop at which the frame cannot be found.
     pub fn plan(
         binary: &Binary<'p>,
@@ -76,7 +102,6 @@ impl<'b, 'p> Watch<'b, 'p> {
         let taken: Vec<i64> = code.iter().filter_map(|instruction| slots.taken_by(instruction)).collect();
         let (mut scalars, mut fills) = (Vec::new(), Vec::new());
         for (index, variable) in variables.iter_mut().enumerate() {
-            variable.escapes = true;
             if let Home::Slot(start) = variable.home {
                 let own = function.locals[variable.local].scalars.iter().map(|scalar| bytes_of(scalar, start));
                 let whole = start..own.clone().map(|bytes| bytes.end).max()?;

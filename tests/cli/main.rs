@@ -25,3 +25,5 @@ mod statistics;
 mod support;
 mod trend;
 mod undescribed;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod verify;

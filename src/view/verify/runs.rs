@@ -11,6 +11,7 @@ pub fn words(doubt: Doubt) -> (&'static str, &'static str) {
     match doubt {
         Doubt::Unpaired => ("unpaired", "the reference has no such variable"),
         Doubt::NoSlot => ("no_slot", "the reference does not keep the variable in a stack slot"),
+        Doubt::Unwatched => ("unwatched", "the reference may run that code optimised, or in a shared library"),
         Doubt::LineNotRun => ("line_not_run", "the reference never ran that line"),
         Doubt::Varies => ("varies", "it depends on an address, the clock, a process id or chance"),
         Doubt::CutShort => ("cut_short", "a run was cut short, or met the limit on stops"),
@@ -75,6 +76,10 @@ pub fn notes(result: &Verification) -> Vec<Line> {
         (result.has_met_stop_limit, "The build met --max-stops, and what it ran after that is unchecked"),
         (run.has_children, "The program starts other processes, which are unchecked"),
         (run.has_moved_on, "The program replaces itself by exec, and what runs after that is unchecked"),
+        (
+            result.has_other_compiler,
+            "The builds are by different compilers, which may put a statement on different lines: stale can be just that",
+        ),
         (!result.build.is_complete(), "Some debug info could not be read, and that code is unchecked"),
     ];
     notes.extend(limits.into_iter().filter(|limit| limit.0).map(|limit| Line::new(limit.1)));

@@ -1,0 +1,206 @@
+//! Values that differ between the builds through no fault of the debug info.
+
+use super::*;
+
+#[test]
+fn the_clock_process_ids_and_randomness_are_not_judged() {
+    let source = "
+        #include <sys/random.h>
+        int main(void) {
+          int planted = PLANTED;
+          long now = time(0), process = getpid();
+          int parity = getpid() & 1;
+          unsigned char bytes[4];
+          getrandom(bytes, 4, 0);
+          int coin = bytes[0] & 1, die = bytes[1] % 6;
+          srand(getpid());
+          int seeded = rand() % 3;
+          struct timespec start, end;
+          clock_gettime(CLOCK_MONOTONIC, &start);
+          for (int turn = 0; turn < 3000; turn++)
+            use(turn);
+          clock_gettime(CLOCK_MONOTONIC, &end);
+          int is_slow = (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec > 20000000;
+          use(now); use(process); use(parity); use(coin); use(die); use(seeded); use(is_slow);
+          return use(0);
+        }";
+    let folder = pair("gcc", source);
+    // Chance has to be given a few tries.
+    for _ in 0..4 {
+        assert!(finds_only_the_planted(&folder)["not_judged"]["varies"].as_u64().unwrap() >= 4);
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn addresses_and_what_is_made_from_them_are_not_judged() {
+    let source = "
+        char first[PLANTED * 17] = {1}, second[3] = {1};
+        __attribute__((noinline)) unsigned hash(const void *pointer) {
+          return (uintptr_t)pointer % 4093 % 64;
+        }
+        __attribute__((noinline)) int to_boundary(const char *pointer) {
+          int steps = 0;
+          while ((uintptr_t)pointer++ & 63)
+            steps += use(1);
+          return steps;
+        }
+        int main(void) {
+          int planted = PLANTED;
+          uintptr_t heap = (uintptr_t)malloc(8), code = (uintptr_t)main;
+          unsigned low = (uintptr_t)second & 0xfff, page = (uintptr_t)main & 0xfff;
+          unsigned bucket = hash(main);
+          to_boundary(second);
+          use(heap); use(code); use(low); use(page); use(bucket);
+          return use(0);
+        }";
+    for compiler in ["gcc", "gcc -no-pie -fno-pie", "clang", "clang -no-pie -fno-pie"] {
+        finds_only_the_planted(&pair(compiler, source));
+    }
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn junk_before_the_first_store_is_unassigned() {
+    let source = "
+        __attribute__((noinline)) void dirty(void) { volatile long junk[32]; for (int i = 0; i < 32; i++) junk[i] = 77 * i; }
+        __attribute__((noinline)) void fill(long *out, long value) { *out = use(value); }
+        __attribute__((noinline)) void work(void) {
+          long late;
+          use(1);
+          fill(&late, 3);
+          for (int turn = 0; turn < 3; turn++) {
+            long inner;
+            if (turn == 2)
+              use(2);
+            fill(&inner, turn);
+          }
+          { long other; fill(&other, 99); }
+        }
+        int main(void) {
+          int planted = PLANTED;
+          dirty();
+          work();
+          return use(0);
+        }";
+    for compiler in ["gcc", "clang"] {
+        assert!(count(&finds_only_the_planted(&pair(compiler, source)), "unassigned") > 0);
+    }
+}
+
+#[test]
+fn values_within_one_line_and_within_a_callee_are_known() {
+    let source = "
+        #define STEPS(x) do { int step = x; use(step); step *= 3; use(step); step += 4; use(step); } while (0)
+        __attribute__((noinline)) void count(int *out) {
+          *out = 50;
+          use(0);
+          *out = 60;
+        }
+        int main(void) {
+          int planted = PLANTED, counted = 0;
+          STEPS(5);
+          count(&counted);
+          counted = 8, use(counted), counted = 9, exit(0);
+        }";
+    assert_eq!(finds_only_the_planted(&pair("gcc", source))["not_judged"]["in_callee"], 1);
+}
+
+#[test]
+fn floats_that_differ_by_rounding_are_not_judged() {
+    let source =
+        "int main(void) {\n  int planted = PLANTED;\n  double near = 1 + PLANTED * 1e-15;\n  return use(0);\n}";
+    assert!(finds_only_the_planted(&pair("gcc", source))["not_judged"]["rounded"].as_u64().unwrap() > 0);
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn exceptions_leave_no_false_finding() {
+    let source = "
+        struct Guard { int id; ~Guard() { use(id); } };
+        __attribute__((noinline)) int descend(int depth) {
+          Guard guard{depth};
+          int mark = depth * 2; if (depth == 3) throw mark;
+          return descend(depth + 1) + mark;
+        }
+        int main() {
+          int planted = PLANTED, total = 0;
+          for (int start = 0; start < 3; start++) {
+            try {
+              total += descend(start);
+            } catch (int thrown) {
+              total += use(thrown);
+            }
+          }
+          return use(total) != 18;
+        }";
+    for compiler in ["g++", "clang++"] {
+        assert!(count(&finds_only_the_planted(&pair(compiler, source)), "right") > 10);
+    }
+}
+
+#[test]
+fn a_variable_that_longjmp_may_restore_is_not_judged() {
+    let source = "
+        static jmp_buf place;
+        __attribute__((noinline)) void leave(int depth) {
+          if (depth == 2)
+            longjmp(place, 1);
+          leave(depth + 1);
+          use(depth);
+        }
+        __attribute__((noinline)) void attempt(void) {
+          int changed = use(1);
+          if (setjmp(place)) {
+            use(0);
+            return;
+          }
+          changed = 5;
+          leave(0);
+        }
+        int main(void) {
+          int planted = PLANTED;
+          attempt();
+          attempt();
+          return use(0);
+        }";
+    finds_only_the_planted(&pair("gcc", source));
+}
+
+#[test]
+#[ignore = "needs lld"]
+fn functions_that_share_their_code_are_not_judged() {
+    let source = "
+        __attribute__((noinline)) int one(int a) {
+          return use(a) * 3;
+        }
+        __attribute__((noinline)) int other(int b) {
+          return use(b) * 3;
+        }
+        int main(void) {
+          int planted = PLANTED;
+          one(1);
+          other(2);
+          return use(0);
+        }";
+    let folder = pair("clang", source);
+    folder.sh("clang -O2 -g -DPLANTED=2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all a.c use.c -o new");
+    assert!(finds_only_the_planted(&folder)["not_judged"]["shared_code"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn builds_that_behave_differently_are_reported_first_and_not_judged() {
+    for (statement, words) in [("printf(\"%d\", planted)", "standard output"), ("exit(planted)", "exit status")] {
+        let folder = pair("gcc", &format!("int main(void) {{\n int planted = PLANTED;\n use(0);\n {statement};\n}}"));
+        let printed = folder.run("verify old new").exits(0).stdout;
+        assert!(printed.lines().next().unwrap().contains(words), "{printed}");
+        assert!(printed.contains("new: not judged") && printed.contains("not measured"), "{printed}");
+        assert!(folder.run("verify old new --max-wrong 50").exits(1).stderr.contains("could not be judged"));
+    }
+}
+
+#[test]
+fn output_that_always_varies_hides_no_finding() {
+    let source = "int main(void) {\n int planted = PLANTED;\n printf(\"%d\", getpid());\n return use(0);\n}";
+    assert!(finds_only_the_planted(&pair("gcc", source))["warnings"][0].as_str().unwrap().contains("so do two runs"));
+}

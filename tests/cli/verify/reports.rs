@@ -1,0 +1,76 @@
+//! Refusals, filters, formats and the gate.
+
+use super::*;
+
+const TWO_FINDINGS: &str = "__attribute__((noinline)) void helper(void) {
+  int minus = -PLANTED;
+  use(0);
+}
+void unreached(int never) { use(never); }
+int main(void) {
+  int planted = PLANTED, fine = use(4);
+  helper();
+  return use(fine) - 4;
+}
+";
+
+#[test]
+fn what_cannot_be_verified_is_refused_by_name() {
+    let folder = pair("gcc", TWO_FINDINGS);
+    folder.sh("gcc -g -DPLANTED=1 -c a.c; gcc -g -shared -fPIC use.c -o lib.so; gcc -DPLANTED=1 a.c use.c -o bare");
+    folder
+        .sh("gcc -g -c use.c; gcc -g -O2 -DPLANTED=1 a.c use.o -o mixed; cp old locked; chmod -x locked; mkfifo pipe");
+    folder.run("snapshot old -o old.dbgstats").exits(0);
+    for (arguments, words) in [
+        ("new old", "new: is optimised"),
+        ("mixed new", "mixed: is optimised (a.c)"),
+        ("a.o new", "a.o: is an object"),
+        ("old lib.so", "lib.so: is an object, a library"),
+        ("old.dbgstats new", "old.dbgstats: is a snapshot"),
+        ("old .", "is a folder"),
+        ("bare new", "no debug info"),
+        ("locked new", "locked: cannot be run"),
+        ("old new --stdin missing", "missing"),
+        ("old new --stdin pipe", "pipe: is not a plain file"),
+        ("old new --timeout 0", "seconds"),
+        ("old new --function nothing", "match no function"),
+    ] {
+        folder.run(&format!("verify {arguments}")).refused(&[words]);
+    }
+}
+
+#[test]
+fn filters_groups_and_formats_agree() {
+    let folder = pair("gcc", TWO_FINDINGS);
+    let whole = report(&folder, "old new --by file,function");
+    let groups = whole["groups"].as_array().unwrap();
+    for verdict in ["right", "wrong", "values"] {
+        assert_eq!(groups.iter().map(|group| group[verdict].as_u64().unwrap()).sum::<u64>(), count(&whole, verdict));
+    }
+    // All but `unreached` run.
+    assert_eq!(whole["reach"]["functions"], serde_json::json!({"reached": 3, "all": 4}));
+    let helper = report(&folder, "old new --function helper");
+    assert_eq!(Vec::from_iter(found(&helper)), ["minus"]);
+    assert_eq!(helper["totals"]["wrong"], groups.iter().find(|it| it["function"] == "helper").unwrap()["wrong"]);
+    assert_eq!(count(&folder.json("verify old new --include use.c"), "wrong"), 0);
+
+    let table = folder.run("verify old new -o r.csv -o r.md -o r.html").exits(1).stdout;
+    for written in [table, folder.read("r.csv"), folder.read("r.md"), folder.read("r.html")] {
+        assert!(["minus", "planted", "gdb -batch"].iter().all(|word| written.contains(word)), "{written}");
+    }
+    assert!(
+        folder.run("verify old new --by file --format csv").stdout.starts_with("file,right,unassigned,stale,wrong")
+    );
+}
+
+#[test]
+fn a_limit_and_accepted_variables_let_known_bugs_pass() {
+    let folder = pair("gcc", TWO_FINDINGS);
+    folder.run("verify old new --max-wrong 99").exits(0);
+    assert!(folder.run("verify old new --max-wrong 1").exits(1).stdout.contains("FAILED max-wrong 1"));
+    folder.write("dbgstats.toml", "[[accept]]\nfunction = \"helper\"\nreason = \"known\"\n");
+    assert!(folder.run("verify old new").exits(1).stdout.contains("Accepted 1 variable: known"));
+    folder.write("dbgstats.toml", "max-wrong = 0\n[[accept]]\nvariable = [\"minus\", \"planted\"]\n");
+    let report = folder.json("verify old new");
+    assert!(report["gates"][0]["passed"] == true && rows(&report).iter().all(|row| row["accepted"] == true));
+}
