@@ -29,7 +29,7 @@ pub use expression::{Expression, Fragment, Op};
 pub use formula::{Ambiguity, Formula, Term, Variable, separate_steps};
 pub use function::*;
 pub use metadata::{Metadata, NewNodes, NodeId};
-pub use parse::{Code, SyntaxError};
+pub use parse::{CodeDigest, SyntaxError};
 pub use source::Source;
 pub use types::{Type, TypeId, Types};
 pub use write::{describe_location, write};

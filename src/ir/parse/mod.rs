@@ -1,7 +1,7 @@
 //! The parser's cursor, and the top level of a module.
 
 mod body;
-mod code;
+mod digest;
 mod instruction;
 mod lexer;
 mod metadata;
@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use super::layout::DataLayout;
 use super::{Attributes, Context, Expression, Function, Module, NodeId, Span};
 use body::Scope;
-pub use code::Code;
+pub use digest::CodeDigest;
 use lexer::{Class, Lexer, Token};
 
 /// Types and metadata written in place may nest this deep, which bounds the parser's recursion.

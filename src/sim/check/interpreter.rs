@@ -13,12 +13,15 @@ use crate::sim::machine::{Action, Carrier, Code, Step, VirtualId};
 
 const STACK_POINTER: u64 = 0x7ffc_0000_0000;
 
+/// A computation that can be run, with its inputs.
+type Known<'a> = (Computation, SmallVec<[Operand<'a>; 3]>);
+
 /// What instructions mean. Both sides run the same ones, each on its own values.
 pub struct Semantics<'s, 'a> {
     pub function: &'s Function<'a>,
     pub code: &'s Code<'a>,
     types: &'s Types<'a>,
-    computations: IndexVec<InstructionId, Option<(Computation, SmallVec<[Operand<'a>; 3]>)>>,
+    computations: IndexVec<InstructionId, Option<Known<'a>>>,
 }
 
 impl<'s, 'a> Semantics<'s, 'a> {

@@ -2,57 +2,14 @@
 
 use index_vec::IndexVec;
 use regalloc2::{
-    Allocation, Block, Inst, InstRange, MachineEnv, Operand, OperandConstraint, OperandKind, Output, PReg, PRegSet,
-    ProgPoint, RegAllocError, RegClass, VReg,
+    Block, Inst, InstRange, MachineEnv, Operand, OperandConstraint, OperandKind, Output, PRegSet, RegAllocError,
+    RegClass, VReg,
 };
 
+use super::homes::{physical, virtual_register};
 use super::select::Selected;
-use super::target::{Class, Place, RAX, RCX, RDI, RDX, RSI, RSP, Register, XMM0};
+use super::target::{RAX, RCX, RDI, RDX, RSI, RSP, Register, XMM0};
 use super::{Action, MachineBlockId, VirtualId};
-
-pub fn physical(register: Register) -> PReg {
-    match register.0.checked_sub(XMM0.0) {
-        Some(vector) => PReg::new(vector.into(), RegClass::Float),
-        None => PReg::new(register.0.into(), RegClass::Int),
-    }
-}
-
-pub fn virtual_register(id: VirtualId, class: Class) -> VReg {
-    VReg::new(id.index(), if class == Class::Vector { RegClass::Float } else { RegClass::Int })
-}
-
-pub fn id_of(register: VReg) -> VirtualId {
-    VirtualId::new(register.vreg())
-}
-
-pub fn place(allocation: Allocation) -> Place {
-    match allocation.as_reg() {
-        Some(register) if register.class() == RegClass::Int => Place::Register(Register(register.hw_enc() as u16)),
-        Some(register) => Place::Register(Register(XMM0.0 + register.hw_enc() as u16)),
-        None => Place::Slot(allocation.index() as u32),
-    }
-}
-
-/// Where each virtual register is over each part of its live range, sorted.
-#[derive(Clone)]
-pub struct Homes(pub Vec<(u32, ProgPoint, ProgPoint, Allocation)>);
-
-impl Homes {
-    pub fn after(&self, register: VirtualId, instruction: usize) -> Option<Place> {
-        self.at(register, ProgPoint::after(Inst::new(instruction)))
-    }
-
-    pub fn before(&self, register: VirtualId, instruction: usize) -> Option<Place> {
-        self.at(register, ProgPoint::before(Inst::new(instruction)))
-    }
-
-    fn at(&self, register: VirtualId, point: ProgPoint) -> Option<Place> {
-        let label = register.raw();
-        let started = self.0.partition_point(|&(other, from, ..)| (other, from) <= (label, point));
-        let &(other, _, to, allocation) = self.0[..started].last()?;
-        (other == label && point < to).then(|| place(allocation))
-    }
-}
 
 pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
     // LLVM tries the registers with short encodings first, so dead values in them do not last long.

@@ -4,7 +4,7 @@ use index_vec::{IndexVec, index_vec};
 use regalloc2::{Allocation, Edit, Inst, OperandKind, Output, ProgPoint};
 use smallvec::SmallVec;
 
-use super::allocate::{Homes, id_of, place};
+use super::homes::{Homes, id_of, place};
 use super::select::{Selected, Unallocated};
 use super::target::{CALLEE_SAVED, RegisterSet};
 use super::{Action, Block, Code, MachineBlockId, Order, Step, StepId, size};

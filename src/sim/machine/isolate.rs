@@ -9,7 +9,7 @@
 use index_vec::{IndexVec, index_vec};
 use regalloc2::{Operand, OperandConstraint, OperandKind};
 
-use super::allocate::id_of;
+use super::homes::id_of;
 use super::select::{Selected, Unallocated};
 use super::target::{Place, RSP};
 use super::{Action, MachineBlockId, VirtualId};

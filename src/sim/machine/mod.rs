@@ -7,6 +7,7 @@
 
 mod allocate;
 mod assemble;
+mod homes;
 mod isolate;
 mod plan;
 mod scopes;
@@ -155,7 +156,7 @@ pub struct Code<'a> {
     /// Where the spill slots start, above the stack pointer and the allocas.
     pub spill_area: u64,
     pub order: Order,
-    homes: allocate::Homes,
+    homes: homes::Homes,
 }
 
 impl<'a> Code<'a> {

@@ -8,7 +8,7 @@ use regalloc2::{OperandConstraint, OperandKind, OperandPos};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::allocate::{physical, virtual_register};
+use super::homes::{physical, virtual_register};
 use super::plan::{Plan, Role};
 use super::target::{Arguments, Class, R11, RAX, RCX, RDX, Register, RegisterSet, return_register};
 use super::{Action, Carrier, Extension, MachineBlockId, Virtual, VirtualId, size};

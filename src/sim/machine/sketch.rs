@@ -3,8 +3,8 @@
 use index_vec::IndexVec;
 use regalloc2::{Allocation, Inst, ProgPoint, SpillSlot};
 
-use super::allocate::{Homes, physical};
 use super::assemble::step;
+use super::homes::{Homes, physical};
 use super::target::{Class, Place};
 use super::{Action, Block, Code, MachineBlockId, Order, Step, StepId, Virtual, VirtualId};
 use crate::flow::Cfg;

@@ -28,7 +28,9 @@ impl Raw {
             return Err(Error::in_file(path, "is compiled without debug info; add -g to its command"));
         }
         let of_level = level(command.arguments(), command.compiler()).map(|level| format!("default<O{level}>"));
-        let unoptimised = || Error::in_file(path, "is compiled without optimisation; add -O2 to its command");
+        let option = if command.compiler() == Compiler::Rustc { "-O" } else { "-O2" };
+        let unoptimised =
+            || Error::in_file(path, format_args!("is compiled without optimisation; add {option} to its command"));
         let passes = passes.map(str::to_owned).or(of_level).ok_or_else(unoptimised)?;
         Ok(Self { source, passes, opt: command.llvm_tool("opt") })
     }

@@ -31,7 +31,7 @@ use super::program::Program;
 use super::salvage::{self, Rules, SalvageCounts};
 use super::tool::Tool;
 use crate::error::{Error, Result};
-use crate::ir::{self, Code, Source};
+use crate::ir::{self, CodeDigest, Source};
 
 /// What is asked of the optimiser for one input.
 pub struct Job<'j> {
@@ -76,9 +76,10 @@ impl Job<'_> {
         );
         let (mut reference, mut outcomes) = (reference?, outcomes?);
 
-        let codes: Vec<_> = outcomes.iter().flatten().map(|outcome| Code::of(outcome.program.source.text())).collect();
+        let codes: Vec<_> =
+            outcomes.iter().flatten().map(|outcome| CodeDigest::of(outcome.program.source.text())).collect();
         let difference = |reference: &str| {
-            let reference = Code::of(reference);
+            let reference = CodeDigest::of(reference);
             codes.iter().find_map(|code| reference.first_difference(code).map(str::to_owned))
         };
         let is_as_in_one_run = difference(&reference).is_none();

@@ -26,12 +26,15 @@ impl Spot {
     }
 }
 
+/// Where a key was over a range of addresses.
+pub type Stay = (Range<u32>, Binding<Spot>);
+
 pub struct History {
     /// Each key that has a location, and the address where that began.
     open: FxHashMap<KeyId, (u32, Binding<Spot>)>,
     /// For each place, the keys that have been there. Some may have left.
     visitors: Vec<Vec<KeyId>>,
-    pub closed: IndexVec<KeyId, Vec<(Range<u32>, Binding<Spot>)>>,
+    pub closed: IndexVec<KeyId, Vec<Stay>>,
 }
 
 impl History {
@@ -77,7 +80,7 @@ impl History {
     }
 }
 
-fn close(closed: &mut Vec<(Range<u32>, Binding<Spot>)>, range: Range<u32>, binding: Binding<Spot>) {
+fn close(closed: &mut Vec<Stay>, range: Range<u32>, binding: Binding<Spot>) {
     match closed.last_mut() {
         _ if range.is_empty() => {}
         Some((last, same)) if last.end == range.start && *same == binding => last.end = range.end,

@@ -194,8 +194,9 @@ impl SimulationReport<'_> {
         if let Some(facts) = &self.simulation.pipeline {
             kills::describe(&facts.kills, self.sides()[1].policy.to_string(), limit, &mut document);
         }
+        let extent = if self.simulation.llc.is_some() { ", in the salvaged records that llc was given" } else { "" };
         for side in self.sides() {
-            let title = Line::new("Check of ").name(side.policy.to_string()).text(self.labelled("", "check"));
+            let title = Line::new("Check of ").name(side.policy.to_string()).text(self.labelled(extent, "check"));
             side.findings.iter().for_each(|findings| findings.describe(title.clone(), limit, &mut document));
         }
         document

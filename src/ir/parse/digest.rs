@@ -11,9 +11,9 @@ use super::lexer::{Class, Lexer, Token};
 ///
 /// It leaves out what two runs may differ in without a difference in the machine code: metadata, declarations, the
 /// names of local values, the numbers of attribute groups, and the suffixes that keep global names apart.
-pub struct Code(Vec<(String, u64)>);
+pub struct CodeDigest(Vec<(String, u64)>);
 
-impl Code {
+impl CodeDigest {
     /// `text` is as LLVM prints it.
     pub fn of(text: &str) -> Self {
         let groups = text.lines().filter_map(|line| line.strip_prefix("attributes ")?.split_once(" = ")).collect();
@@ -92,7 +92,7 @@ mod tests {
         attributes #0 = { nounwind }\n";
 
     fn differs(from: &str, to: &str) -> bool {
-        Code::of(TEXT).first_difference(&Code::of(&TEXT.replace(from, to))) == Some("f")
+        CodeDigest::of(TEXT).first_difference(&CodeDigest::of(&TEXT.replace(from, to))) == Some("f")
     }
 
     #[test]
