@@ -1,5 +1,7 @@
 //! `dbgstats simulate`
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod against_runs;
 mod costs;
 mod examples;
 mod large;
