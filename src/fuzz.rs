@@ -1,10 +1,12 @@
-//! The entry point of the loader's fuzz target: everything that reads an object or a snapshot.
+//! The entry point of the loader's fuzz target: everything that reads an object or a snapshot, its code and
+//! call frame information included.
 
 use crate::diff::{Comparable, Diff};
 use crate::explain::Target;
 use crate::input::{Bytes, Image, Input, Member, Search};
 use crate::load::Loader;
-use crate::model::{Detail, Filter, snapshot};
+use crate::measure::Request;
+use crate::model::{Detail, Filter, Measure, snapshot};
 
 /// Errors are fine; a panic, a hang or a huge allocation is a bug.
 pub fn fuzz_loader(data: &[u8]) {
@@ -14,6 +16,13 @@ pub fn fuzz_loader(data: &[u8]) {
     let Ok(input) = Input::of_file("fuzz".into(), member.clone(), &search) else { return };
     let Ok(build) = crate::measure::measure(&input, &search, Detail::Lines) else { return };
     let all = build.tally().all();
+    for measure in [Measure::Usable, Measure::Backtrace] {
+        let request = Request { measure, keeps_findings: true, ..Detail::Lines.into() };
+        let Ok(audited) = crate::measure::measure(&input, &search, request) else { continue };
+        let counts = audited.tally().all();
+        let ledger = if measure == Measure::Usable { counts.ledgers().usable } else { counts.ledgers().backtrace };
+        assert_eq!(counts.coverage(), ledger.usable_share());
+    }
     assert!(all.covered_bytes() <= all.scope_bytes);
     Diff::new(&Comparable::borrowing(&build, &build), &Filter::default(), &[]);
 

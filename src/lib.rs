@@ -4,9 +4,9 @@
 //! compiler would do. The `dbgstats` command offers much more; its manual defines the figures.
 
 mod api;
+mod audit;
 mod blame;
 mod cli;
-#[allow(dead_code, unused_imports)]
 mod code;
 mod compat;
 mod compiler;

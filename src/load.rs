@@ -4,27 +4,49 @@ use std::path::Path;
 
 use crate::error::{Error, InFile, Result};
 use crate::input::{Bytes, Image, Input, Search};
-use crate::measure::measure;
+use crate::measure::{Request, measure};
 use crate::model::paths::PathMap;
-use crate::model::{Build, Detail, Gap, GapKind, snapshot};
+use crate::model::{Build, Detail, Gap, GapKind, Measure, snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Loader {
     pub search: Search,
     pub allow_incomplete: bool,
     pub path_maps: Vec<PathMap>,
+    /// None takes a snapshot as it is, and measures code by its locations.
+    pub measure: Option<Measure>,
+    /// For `dbgstats audit`.
+    pub keeps_findings: bool,
 }
 
 impl Loader {
     pub fn load(&self, path: &Path, detail: Detail) -> Result<Build> {
-        let mut build = match read_snapshot(path)? {
+        let request =
+            Request { detail, measure: self.measure.unwrap_or_default(), keeps_findings: self.keeps_findings };
+        let mut build = match self.snapshot(path)? {
             Some(build) => build,
-            None => measure(&Input::open(path, &self.search)?, &self.search, detail)?,
+            None => measure(&Input::open(path, &self.search)?, &self.search, request)?,
         };
         build.name = path.display().to_string();
         self.check(&build.name, &build.gaps)?;
         build.map_paths(&self.path_maps);
         Ok(build)
+    }
+
+    /// The snapshot at `path`, if it is one, and holds what was asked for.
+    pub fn snapshot(&self, path: &Path) -> Result<Option<Build>> {
+        let Some(build) = read_snapshot(path)? else { return Ok(None) };
+        match self.measure {
+            _ if self.keeps_findings => {
+                Err(Error::in_file(path, "is a snapshot, which has no code to audit; give the program"))
+            }
+            Some(wanted) if wanted != build.measure => {
+                let (held, wanted) = (build.measure.name(), wanted.name());
+                let remedy = format_args!("use --measure {held}, or take the snapshot again with --measure {wanted}");
+                Err(Error::in_file(path, format_args!("is a snapshot of {held} bytes, not {wanted} ones; {remedy}")))
+            }
+            _ => Ok(Some(build)),
+        }
     }
 
     /// Every object with debug info that the path stands for, and those that cannot be read.
@@ -54,6 +76,20 @@ impl Loader {
         let source = if first.message.starts_with(name) { String::new() } else { format!("{name}: ") };
         Err(Error::new(format_args!("{source}{}{more}; --allow-incomplete measures the rest", first.message)))
     }
+}
+
+/// Refuses builds whose figures would not compare or add up.
+pub fn check_one_measure<'b>(builds: impl IntoIterator<Item = &'b Build>) -> Result<()> {
+    let mut builds = builds.into_iter();
+    let Some((first, other)) =
+        builds.next().and_then(|first| Some((first, builds.find(|it| it.measure != first.measure)?)))
+    else {
+        return Ok(());
+    };
+    let (stored, other) = if first.measure == Measure::Located { (other, first) } else { (first, other) };
+    let (measure, other_measure, other) = (stored.measure.name(), other.measure.name(), &other.name);
+    let remedy = format_args!("add --measure {measure}, and take any other snapshot again with it");
+    Err(Error::in_file(&stored.name, format_args!("counts {measure} bytes and {other} {other_measure} ones; {remedy}")))
 }
 
 /// The snapshot at `path`, if it is one or is named like one.

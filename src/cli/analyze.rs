@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::config::{Percent, parse_limit};
-use super::options::{ReportArgs, ReportOptions};
+use super::options::{MeasureArgs, ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
 use crate::error::{Error, Result};
@@ -15,6 +15,9 @@ pub struct Args {
     /// Programs, libraries, objects, archives, folders or snapshots. Several are set side by side
     #[arg(value_name = "FILE", required = true)]
     pub inputs: Vec<PathBuf>,
+
+    #[command(flatten)]
+    measure: MeasureArgs,
 
     /// Fail if less than this share of scope bytes is covered
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
@@ -31,6 +34,7 @@ pub struct Args {
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
         let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&self.inputs)?;
+        let loader = self.measure.applied_to(loader, &config);
         let limits = config.limits(&[
             (Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0)),
             (Gate::MaxUndescribed, self.max_undescribed.or(config.max_undescribed).map(|it| it.0)),
@@ -56,6 +60,7 @@ impl Args {
             }
             builds.push(build);
         }
+        crate::load::check_one_measure(&builds)?;
         let report = AnalysisReport::new(&builds, &presentation, &gates);
         output.emit(&report)?;
         let outcome = Outcome::of_gates(&gates, &output);
@@ -66,7 +71,7 @@ impl Args {
     }
 }
 
-fn check_has_variables(build: &Build) -> Result<()> {
+pub fn check_has_variables(build: &Build) -> Result<()> {
     const ADVICE: &str = "build with -g rather than -g1 or -gline-tables-only (in Cargo, debug = 2)";
     let tally = build.tally();
     if tally.code.functions == 0 && build.code_bytes > 0 && build.is_complete() {

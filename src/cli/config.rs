@@ -12,7 +12,7 @@ use crate::diff::gates::{Gate, Limit};
 use crate::error::{Error, Result};
 use crate::model::groups::{By, Sort};
 use crate::model::paths::PathMap;
-use crate::model::{Filter, NamePatterns, PathGlobs};
+use crate::model::{Filter, Measure, NamePatterns, PathGlobs};
 use crate::report::Format;
 
 const DEFAULT_FILE: &str = "dbgstats.toml";
@@ -30,6 +30,7 @@ const PLAIN_WORDS: [(&str, &str); 5] = [
 pub struct Config {
     #[serde(deserialize_with = "levels")]
     pub by: List<By>,
+    pub measure: Option<Measure>,
     pub sort: Option<Sort>,
     pub rows: Option<usize>,
     pub format: Option<Format>,

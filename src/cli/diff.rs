@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::config::{Amount, Percent, parse_limit};
-use super::options::{ReportArgs, ReportOptions};
+use super::options::{MeasureArgs, ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
 use crate::diff::{Acceptance, Comparable, Diff};
@@ -28,6 +28,9 @@ pub struct Args {
 
     /// Later builds or snapshots, oldest first, for a trend. Gates then judge every step
     later: Vec<PathBuf>,
+
+    #[command(flatten)]
+    measure: MeasureArgs,
 
     /// Fail if like-for-like coverage drops by more
     #[arg(long, value_name = "POINTS", value_parser = parse_limit::<Amount>, help_heading = "Gates")]
@@ -62,6 +65,7 @@ impl Args {
                 "--debug-file is for one input; give the two debug files as OLD and NEW, or use --debug-dir",
             ));
         }
+        let loader = self.measure.applied_to(loader, &config);
         let accepted = config.acceptances()?;
         let overall = [
             (Gate::MaxDrop, self.max_drop.or(config.max_drop).map(|limit| limit.0)),
@@ -106,6 +110,7 @@ impl Args {
 }
 
 fn compare<'a>(builds: &'a Comparable<'_>, filter: &Filter, accepted: &[Acceptance]) -> Result<Diff<'a>> {
+    crate::load::check_one_measure(builds.builds())?;
     let diff = Diff::new(builds, filter, accepted);
     let is_empty = diff.changes.is_empty() && !diff.undescribed.iter().flatten().any(|code| code.is_placed);
     if is_empty && !filter.is_empty() { Err(loading::nothing_matches(diff.pairing.old)) } else { Ok(diff) }

@@ -6,7 +6,7 @@ use super::loading::GAPS_LISTED;
 use super::options::{InputArgs, SourceArgs};
 use super::output::OutputArgs;
 use super::{Outcome, files};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::explain::{Contents, Place};
 use crate::view::question::Question;
 
@@ -15,6 +15,7 @@ use crate::view::question::Question;
 Examples:
   dbgstats explain app parser.c:120                 Every variable in scope at a line
   dbgstats explain app 0x4011d6 count               One variable at an address
+  dbgstats explain app main+0x1a --caller           A frame of a backtrace
   dbgstats explain app parse_header                 A function's source, line by line
   dbgstats explain app init@net/util.c              One of several functions called init
   dbgstats explain app parser.c:120 count --baseline app-old")]
@@ -22,12 +23,16 @@ pub struct Args {
     /// The build. For a function, a snapshot will do
     file: PathBuf,
 
-    /// FILE:LINE, an address such as 0x1140, or a function, optionally as NAME@FILE[:LINE]
+    /// FILE:LINE, an address such as 0x1140 or main+26, or a function, optionally as NAME@FILE[:LINE]
     #[arg(value_parser = Place::parse)]
     place: Place,
 
     /// Show only this variable
     variable: Option<String>,
+
+    /// Take the address as one that a call returns to, as in every frame of a backtrace but the first
+    #[arg(long)]
+    caller: bool,
 
     /// Show this older build alongside
     #[arg(long, value_name = "OLD")]
@@ -43,6 +48,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
+        if self.caller && !matches!(self.place, Place::Address(_)) {
+            return Err(Error::new("--caller needs an address, such as 0x1140 or main+26"));
+        }
         let config = self.input.config()?;
         let loader = self.input.loader(&config)?;
         let output = self.output.resolve(&self.baseline.iter().chain([&self.file]).cloned().collect::<Vec<_>>())?;
@@ -54,6 +62,7 @@ impl Args {
             subject: contents.open(&self.file, &loader),
             baseline: old.as_ref().zip(self.baseline.as_ref()).map(|(old, path)| old.open(path, &baseline_loader)),
             variable: self.variable.as_deref(),
+            is_caller: self.caller,
             loader: &loader,
             sources: self.sources.sources(&config)?,
             limit: output.limit(),

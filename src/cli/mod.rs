@@ -1,11 +1,13 @@
 //! The command line: one file per command, each turning arguments into a report.
 
 mod analyze;
+mod audit;
 mod blame;
 mod config;
 mod diff;
 mod explain;
 mod files;
+mod gdb;
 mod hints;
 mod loading;
 mod manual;
@@ -60,6 +62,8 @@ struct Cli {
 enum Command {
     /// Compare two builds variable by variable, and gate on the result
     Diff(Box<diff::Args>),
+    /// Check each location against the machine code, for how much a debugger can really use
+    Audit(Box<audit::Args>),
     /// Show why a variable is <optimized out> at a line or address, or throughout a function
     Explain(Box<explain::Args>),
     /// Save a build's measurement, to use in its place as a baseline
@@ -68,6 +72,8 @@ enum Command {
     Blame(blame::Args),
     Salvage(salvage::Args),
     Simulate(Box<simulate::Args>),
+    /// Print a script that gives gdb a `why` command
+    Gdb(gdb::Args),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Print or install the manual pages
@@ -118,6 +124,8 @@ impl Cli {
         }
         match self.command {
             Some(Command::Diff(args)) => args.run(),
+            Some(Command::Audit(args)) => args.run(),
+            Some(Command::Gdb(args)) => args.run(),
             Some(Command::Explain(args)) => args.run(),
             Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Verify(args)) => args.run(),

@@ -9,7 +9,7 @@ use crate::input::{Search, Sources};
 use crate::load::Loader;
 use crate::model::groups::{By, Sort};
 use crate::model::paths::PathMap;
-use crate::model::{Filter, NamePatterns, PathGlobs};
+use crate::model::{Filter, Measure, NamePatterns, PathGlobs};
 use crate::view::{Presentation, SourceLinks};
 
 /// A list on the command line replaces the configured one.
@@ -92,7 +92,26 @@ impl InputArgs {
                 .map_err(|cause| Error::new(format_args!("unknown --arch: {cause}")))?,
         };
         let allow_incomplete = self.allow_incomplete || config.allow_incomplete;
-        Ok(Loader { search, allow_incomplete, path_maps: or_configured(&self.path_map, &config.path_map.0) })
+        Ok(Loader {
+            search,
+            allow_incomplete,
+            path_maps: or_configured(&self.path_map, &config.path_map.0),
+            ..Loader::default()
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = None)]
+pub struct MeasureArgs {
+    /// Which bytes count as covered [default: located]
+    #[arg(long, value_enum)]
+    measure: Option<Measure>,
+}
+
+impl MeasureArgs {
+    pub fn applied_to(&self, loader: Loader, config: &Config) -> Loader {
+        Loader { measure: self.measure.or(config.measure), ..loader }
     }
 }
 

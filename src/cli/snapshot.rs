@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
-use super::options::InputArgs;
+use super::options::{InputArgs, MeasureArgs};
 use super::{Outcome, files, loading};
 use crate::error::{Error, Result};
 use crate::model::{Build, CompileUnit, Detail, snapshot};
@@ -24,12 +24,15 @@ pub struct Args {
     output: PathBuf,
 
     #[command(flatten)]
+    measure: MeasureArgs,
+    #[command(flatten)]
     input: InputArgs,
 }
 
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
-        let loader = self.input.loader(&self.input.config()?)?;
+        let config = self.input.config()?;
+        let loader = self.measure.applied_to(self.input.loader(&config)?, &config);
         // Merging into an existing snapshot loses nothing, but replacing a program would.
         if !self.output.is_file() || !crate::input::Bytes::open(&self.output).is_ok_and(|it| snapshot::is_snapshot(&it))
         {
@@ -38,6 +41,7 @@ impl Args {
         files::check_folder(&self.output)?;
         let load = |path: &PathBuf| loading::load(&loader, path, Detail::Lines);
         let mut parts = self.inputs.iter().map(load).collect::<Result<Vec<Build>>>()?;
+        crate::load::check_one_measure(&parts)?;
         let shards: Vec<Shard<'_>> = parts.iter().map(Shard::of).collect();
         for (index, shard) in shards.iter().enumerate() {
             shards[..index].iter().try_for_each(|earlier| check_overlap(earlier, shard))?;

@@ -95,6 +95,10 @@ impl Abi {
         }
     }
 
+    pub fn registers(&self, numbers: &[gimli::Register]) -> Registers {
+        numbers.iter().filter_map(|&number| self.register(number)).fold(Registers::NONE, |all, register| all | register)
+    }
+
     pub fn name(&self, register: Register) -> String {
         let name = match (self.processor, register.is_general()) {
             (Processor::X86_64, true) => gimli::X86_64::register_name(gimli::Register(register.0.into())),

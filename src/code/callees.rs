@@ -21,6 +21,8 @@ pub struct Summary {
     callees: Vec<usize>,
     /// Whether it also goes somewhere that cannot be decoded.
     leaves_sight: bool,
+    /// Whether it has a return, or a jump that may stand for one.
+    may_return: bool,
 }
 
 /// The registers that a call may overwrite.
@@ -32,7 +34,7 @@ pub struct Overwrites {
 }
 
 impl Machine {
-    pub(super) fn overwrites(&self, target: Option<u64>, scratch: Registers) -> Overwrites {
+    pub fn overwrites(&self, target: Option<u64>, scratch: Registers) -> Overwrites {
         let seen = target.filter(|&target| self.text.symbol_before(target).is_some_and(|it| it.address == target));
         let Some(first) = seen.and_then(|target| self.extent_at(target)) else {
             return Overwrites { registers: scratch, is_assumed: true };
@@ -54,6 +56,11 @@ impl Machine {
             }
         }
         Overwrites { registers: (written & scratch) - self.summary(first).restores, is_assumed: false }
+    }
+
+    /// Whether this is the start of a function whose own code shows that it never returns.
+    pub(super) fn has_no_way_out(&self, target: u64) -> bool {
+        self.extent_at(target).is_some_and(|it| self.extents[it].start == target && !self.summary(it).may_return)
     }
 
     fn summary(&self, extent: usize) -> &Summary {
@@ -79,6 +86,7 @@ impl Machine {
                     if !(span.start..span.end).contains(&target) {
                         summary.callees.extend(self.extent_at(target));
                         summary.leaves_sight |= self.extent_at(target).is_none();
+                        summary.may_return |= !instruction.is_call();
                     }
                 }
                 Flow::Jump(None) => jumps_blindly = true,
@@ -87,6 +95,10 @@ impl Machine {
             }
         }
         summary.leaves_sight |= jumps_blindly && tables::targets(self, &instructions).is_empty();
+        let last = instructions.iter().rfind(|it| it.flow != Flow::Filler).map(|it| it.flow);
+        summary.may_return |= jumps_blindly
+            || instructions.iter().any(|it| matches!(it.flow, Flow::Return | Flow::Unknown))
+            || !matches!(last, Some(Flow::Call(_) | Flow::Jump(_) | Flow::Trap));
         summary.restores = pushed & popped;
         summary.callees.sort_unstable();
         summary.callees.dedup();

@@ -8,14 +8,6 @@ use super::{Flow, InstructionId, Machine, Register, Registers, Routine};
 use crate::flow::Facts;
 use crate::model::Span;
 
-/// Why a register is junk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spoiler {
-    /// Nothing has written it, and it carries no argument.
-    Entry,
-    Call(InstructionId),
-}
-
 #[derive(Clone, Copy, Default)]
 struct State {
     /// Those that hold a value of the function's on some path.
@@ -32,6 +24,8 @@ impl Facts for State {
 
 pub struct Call {
     pub id: InstructionId,
+    /// Where a backtrace looks up the frame that made it.
+    pub last_byte: u64,
     /// Those that are not safe while the callee runs.
     pub overwrites: Registers,
     /// Whether the callee may have a convention of its own, so that a compiler that trusts a register across the call
@@ -88,8 +82,8 @@ impl Junk {
         Self { calls, runs, by_register: std::array::from_fn(|_| Default::default()) }
     }
 
-    /// The parts of `span` in which the register is junk.
-    pub fn within(&self, register: Register, span: Span) -> impl Iterator<Item = (Span, bool)> {
+    /// The parts of `span` in which the register is junk, either as the caller left it or as a call did.
+    pub fn within(&self, register: Register, span: Span, is_untouched: bool) -> impl Iterator<Item = Span> {
         let runs = self.by_register[usize::from(register.0)].get_or_init(|| {
             let mut own = Vec::new();
             for run in self.runs.iter().filter(|run| run.registers.has(register)) {
@@ -101,26 +95,33 @@ impl Junk {
         let from_span = runs[runs.partition_point(|run| run.span.end <= span.start)..].iter();
         from_span
             .take_while(move |run| run.span.start < span.end)
-            .map(move |run| (run.span.clipped_to(span), run.untouched.is_empty()))
+            .filter(move |run| run.untouched.is_empty() != is_untouched)
+            .map(move |run| run.span.clipped_to(span))
+    }
+
+    /// The calls whose last bytes lie in `span`.
+    pub fn calls_in(&self, span: Span) -> &[Call] {
+        let from_span = &self.calls[self.calls.partition_point(|call| call.last_byte < span.start)..];
+        &from_span[..from_span.partition_point(|call| call.last_byte < span.end)]
     }
 
     pub fn call(&self, id: InstructionId) -> Option<&Call> {
         self.calls.binary_search_by_key(&id, |call| call.id).ok().map(|index| &self.calls[index])
     }
 
-    /// Why the register is junk at this instruction, on the shortest path back.
-    pub fn spoiler(&self, routine: &Routine, register: Register, at: InstructionId) -> Spoiler {
+    /// The call that has overwritten the register, on the shortest path back from this instruction.
+    pub fn spoiler(&self, routine: &Routine, register: Register, at: InstructionId) -> Option<InstructionId> {
         let mut seen = std::collections::BTreeSet::from([at]);
         let mut pending = std::collections::VecDeque::from([at]);
         while let Some(id) = pending.pop_front() {
             for before in routine.before(id).into_iter().filter(|&before| seen.insert(before)) {
                 if self.call(before).is_some_and(|call| call.overwrites.has(register)) {
-                    return Spoiler::Call(before);
+                    return Some(before);
                 }
                 pending.push_back(before);
             }
         }
-        Spoiler::Entry
+        None
     }
 }
 
@@ -162,7 +163,12 @@ fn calls(machine: &Machine, routine: &Routine) -> Vec<Call> {
                     Registers(live) - abi.results - instruction.writes
                 };
                 let is_unusual = !(kept & registers).is_empty() || machine.has_own_convention(target, overwrites);
-                calls.push(Call { id, overwrites: registers - kept, is_unusual });
+                calls.push(Call {
+                    id,
+                    last_byte: instruction.span().end - 1,
+                    overwrites: (registers - kept) | instruction.writes,
+                    is_unusual,
+                });
             }
             step(&mut live, block, id);
         }

@@ -2,8 +2,6 @@
 
 use std::sync::OnceLock;
 
-use rustc_hash::FxHashSet;
-
 use super::abi::Processor;
 use super::callees::Summary;
 use super::unwind::Unwind;
@@ -11,7 +9,7 @@ use super::{Abi, Flow, Instruction, aarch64, x86_64};
 use crate::input::Text;
 use crate::model::Span;
 
-/// Calls to these never return, whatever the debug info says.
+/// Functions of other files that never return.
 const ENDLESS: [&str; 16] = [
     "abort",
     "exit",
@@ -42,8 +40,6 @@ pub struct Machine {
     pub extents: Vec<Span>,
     /// For each extent.
     pub(super) summaries: Vec<OnceLock<Summary>>,
-    /// The functions that are declared never to return.
-    pub endless: FxHashSet<u64>,
 }
 
 impl Machine {
@@ -52,10 +48,10 @@ impl Machine {
         let abi = text.architecture.zip(text.format).and_then(|(architecture, format)| Abi::of(architecture, format));
         let abi = abi.ok_or("only x86-64 and AArch64 code is decoded")?;
         if !text.has_code() {
-            return Err("a debug file has no code; give the program, with --debug-file");
+            return Err("a debug file has no code (give the program, with --debug-file)");
         }
         if text.is_unlinked {
-            return Err("a Mach-O or COFF object does not say where its calls go; give the linked program");
+            return Err("a Mach-O or COFF object does not say where its calls go (give the linked program)");
         }
         let unwind = Unwind::new(&text);
         let ends = text.symbols.iter().skip(1).map(|next| next.address).chain([0]);
@@ -70,7 +66,7 @@ impl Machine {
         extents.sort_by_key(|span| span.start);
         extents.dedup_by(|next, kept| next.start < kept.end);
         let summaries = extents.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { abi, text, unwind, extents, summaries, endless: FxHashSet::default() })
+        Ok(Self { abi, text, unwind, extents, summaries })
     }
 
     pub(super) fn bytes(&self, span: Span) -> &[u8] {
@@ -102,7 +98,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn extent_at(&self, address: u64) -> Option<usize> {
+    pub fn extent_at(&self, address: u64) -> Option<usize> {
         let index = self.extents.partition_point(|extent| extent.start <= address).checked_sub(1)?;
         Some(index).filter(|&index| address < self.extents[index].end)
     }
@@ -125,8 +121,12 @@ impl Machine {
     }
 
     pub(super) fn never_returns(&self, target: u64) -> bool {
-        let is_endless = |name: &str| ENDLESS.contains(&name) || name.starts_with("_ZSt") && name.contains("__throw_");
-        self.endless.contains(&target) || self.name_of(target).is_some_and(is_endless)
+        let is_endless = |name: &str| {
+            ENDLESS.contains(&name)
+                || name.starts_with("_ZSt") && name.contains("__throw_")
+                || name.contains("4core9panicking")
+        };
+        self.name_of(target).is_some_and(is_endless) || self.has_no_way_out(target)
     }
 
     pub fn returns_twice(&self, target: u64) -> bool {

@@ -23,7 +23,7 @@ mod x86_64;
 pub use abi::Abi;
 pub use arithmetic::Arithmetic;
 pub use instruction::{Flow, Instruction, Register, Registers, Step};
-pub use junk::{Junk, Spoiler};
+pub use junk::{Call, Junk};
 pub use machine::Machine;
 pub use routine::{InstructionId, Routine};
 pub use slots::{Slot, SlotHistory};

@@ -222,10 +222,6 @@ impl Routine {
         (address < self.instructions[index].span().end).then(|| InstructionId::new(index))
     }
 
-    pub fn instructions(&self) -> &[Instruction] {
-        &self.instructions
-    }
-
     /// The instructions that can run just before this one.
     pub fn before(&self, id: InstructionId) -> Vec<InstructionId> {
         let block = self.block_of(id);

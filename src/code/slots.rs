@@ -9,9 +9,6 @@ use super::{InstructionId, Routine, Stack};
 use crate::flow::{BlockId, Facts};
 use crate::model::{Need, Span};
 
-/// How far below an array a compiler may put a pointer that it then indexes from 1 or 2.
-const BIAS: i64 = 16;
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Slot {
     /// Offsets from the CFA.
@@ -109,8 +106,7 @@ impl Slot {
         };
         let effect = match event.touch {
             Touch::Take => {
-                let is_biased = self.is_indexable && is_at(&(self.bytes.start - BIAS..self.bytes.end + 1));
-                return (is_at(&self.reached_from) || is_anywhere || is_biased)
+                return (is_at(&self.reached_from) || is_anywhere)
                     .then_some(Effect { escapes: true, ..Effect::default() });
             }
             Touch::Load => Effect { reads: touched, may_read: is_anywhere, ..Effect::default() },
@@ -147,17 +143,15 @@ impl<'r> SlotHistory<'r> {
         let mut history = Self { routine, effects, pasts: Vec::new(), futures: Default::default() };
         let unknown = Past { has_escaped: true, ..Past::default() };
         // What lies above the CFA is the caller's, who has put arguments there.
-        let entry =
-            Past { written: slot.cells(0..i64::MAX / 2).0, has_escaped: routine.has_unknown_edges, ..Past::default() };
+        let entry = Past {
+            written: slot.cells(0..i64::MAX / 2).0,
+            has_escaped: routine.has_unknown_edges || stack.is_lost,
+            ..Past::default()
+        };
         let entries = routine.strays.iter().map(|&block| (block, unknown)).chain([(routine.entry, entry)]);
         history.pasts =
             routine.graph.forward(entries, |block, past| history.of_block(block).iter().for_each(|it| past.add(&it.1)));
         history
-    }
-
-    /// What it cost to make, for the limit on work.
-    pub fn steps(&self, stack: &Stack) -> u64 {
-        (stack.events.len() / 8 + self.pasts.len()) as u64
     }
 
     fn of_block(&self, block: BlockId) -> &[(InstructionId, Effect)] {

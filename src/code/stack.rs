@@ -50,6 +50,14 @@ pub struct Run {
     pub frame_pointer: Held,
 }
 
+impl Run {
+    /// Whether the offset lies beyond the stack pointer and the red zone, where a signal may overwrite it.
+    pub fn has_given_up(&self, offset: i64, red_zone: i32) -> bool {
+        let is_realigned = offset < i64::from(REALIGNED / 2);
+        matches!(self.stack_pointer, Held::Offset(top) if !is_realigned && offset < i64::from(top) - i64::from(red_zone))
+    }
+}
+
 pub struct Stack {
     /// By instruction.
     pub(super) events: Vec<Event>,
@@ -59,6 +67,8 @@ pub struct Stack {
     pub body_stack_pointer: Option<i32>,
     /// What the frame pointer holds then, if the function sets one up.
     pub body_frame_pointer: Option<i32>,
+    /// Whether variables are reached through a stack pointer whose value is not known.
+    pub(super) is_lost: bool,
 }
 
 #[derive(Clone, Default)]
@@ -136,8 +146,13 @@ impl Stack {
             }
         });
 
-        let mut stack =
-            Self { events: Vec::new(), runs: Vec::new(), body_stack_pointer: None, body_frame_pointer: None };
+        let mut stack = Self {
+            events: Vec::new(),
+            runs: Vec::new(),
+            body_stack_pointer: None,
+            body_frame_pointer: None,
+            is_lost: false,
+        };
         let mut prologue = Prologue::default();
         // In the order in which they can run, so that a prologue is met first wherever it lies.
         for &block in routine.graph.order.iter().filter(|&&block| routine.is_followed[block]) {
@@ -145,8 +160,12 @@ impl Stack {
             for (id, instruction) in routine.block(block) {
                 let before = pointers.clone();
                 pointers.step(routine, instruction);
+                let was_in_prologue = !prologue.has_ended;
                 let sets_up_frame = prologue.watch(routine, instruction, &before, &pointers);
-                stack.add_events(routine, id, &before, sets_up_frame);
+                // A frame of one word is made by `push rax`, which stores nothing that is meant.
+                if !(was_in_prologue && prologue.has_ended && instruction.reads == Register(0).into()) {
+                    stack.add_events(routine, id, &before, sets_up_frame);
+                }
                 let (stack_pointer, frame_pointer) = (before.get(abi.stack_pointer), before.get(abi.frame_pointer));
                 match stack.runs.last_mut() {
                     Some(run)
@@ -162,6 +181,9 @@ impl Stack {
         stack.events.sort_by_key(|event| event.at);
         stack.runs.sort_unstable_by_key(|run| run.span);
         stack.body_frame_pointer = prologue.frame_pointer;
+        // Once an x86 function has a frame pointer, only arguments and `alloca` go by a stack pointer that moves.
+        let has_own_base = abi.processor == Processor::X86_64 && prologue.frame_pointer.is_some();
+        stack.is_lost = !has_own_base && stack.runs.iter().any(|run| run.stack_pointer == Held::Vague);
         stack.body_stack_pointer = stack.confirmed(routine, prologue.stack_pointer.unwrap_or(abi.entry_offset));
         stack
     }
@@ -221,6 +243,16 @@ impl Stack {
             .map(move |run| Run { span: run.span.clipped_to(span), ..*run })
     }
 
+    /// What one slot's history costs, for the limit on work.
+    pub fn steps_per_slot(&self, routine: &Routine) -> u64 {
+        ((self.events.len() + routine.graph.order.len()) / 8) as u64
+    }
+
+    /// Whether some access goes to an offset that is not known.
+    pub fn has_indexed_accesses(&self) -> bool {
+        self.events.iter().any(|event| event.is_indexed)
+    }
+
     /// The slots that this instruction stores to at known offsets.
     pub fn stores_of(&self, at: InstructionId) -> impl Iterator<Item = std::ops::Range<i64>> {
         let events =
@@ -254,7 +286,10 @@ impl Prologue {
                 store.is_some() && !instruction.reads.is_empty() && (instruction.reads & abi.scratch).is_empty();
             self.stack_pointer = Some(to.min(self.stack_pointer.unwrap_or(to)));
             // AArch64 pushes no arguments, so its frame is in place where the stack is deepest.
-            self.has_ended = !saves && from.wrapping_sub(to) != PROBED_PAGE && abi.processor == Processor::X86_64;
+            self.has_ended = !saves
+                && instruction.step != Step::Align
+                && from.wrapping_sub(to) != PROBED_PAGE
+                && abi.processor == Processor::X86_64;
         }
         if let Some(store) = store.filter(|_| instruction.reads.has(abi.frame_pointer))
             && let (Held::Offset(base), Held::Other) = (before.get(store.base), before.get(abi.frame_pointer))

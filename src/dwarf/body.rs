@@ -70,7 +70,9 @@ pub struct Body<'p> {
     /// Those that count: none lies in a scope without bytes.
     pub variables: Vec<Variable<'p>>,
     pub oddities: Oddities,
-    function_start: u64,
+    /// Where the function is entered.
+    pub function_start: u64,
+    pub has_nested_function: bool,
     spans: Vec<Span>,
     listed: Vec<Span>,
     steps: u64,
@@ -92,6 +94,7 @@ impl<'p> Body<'p> {
             variables: Vec::new(),
             oddities: Oddities::default(),
             function_start: 0,
+            has_nested_function: false,
             spans: Vec::new(),
             listed: Vec::new(),
             steps: 0,
@@ -154,7 +157,10 @@ impl<'p> Body<'p> {
                 Role::Parameter | Role::Local => self.add_variable(entry, scope)?,
                 Role::CallSite => self.frames[frame].call_sites += 1,
                 // Nested functions are read on their own.
-                Role::Other => {}
+                Role::Other => {
+                    self.has_nested_function |=
+                        entry.tag() == dw::DW_TAG_subprogram && !entry.has(dw::DW_AT_declaration)
+                }
             }
             cursor.skip_children(&entry)?;
         }
@@ -166,6 +172,7 @@ impl<'p> Body<'p> {
     }
 
     fn start(&mut self, function: Entry<'p>) -> Result<(), Damage> {
+        self.has_nested_function = false;
         self.frames.clear();
         self.scopes.clear();
         self.variables.clear();

@@ -206,6 +206,11 @@ impl<'d> Program<'d> {
         self.entry(self.reference(entry, name)?)
     }
 
+    /// The entry that an expression of this unit names by its offset in the section.
+    pub fn entry_in_section(&self, from: &Unit<'_>, offset: gimli::DebugInfoOffset) -> Option<Entry<'_>> {
+        self.entry(self.locate(from.file, offset.0 as u64)?)
+    }
+
     fn locate(&self, file: usize, offset: u64) -> Option<EntryId> {
         let units = &self.units[self.files[file].info_units.clone()];
         let unit = units[..units.partition_point(|unit| unit.header.offset().0 as u64 <= offset)].last()?;

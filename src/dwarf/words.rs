@@ -64,6 +64,21 @@ impl Program<'_> {
             .parts(unit.slice(expression))
     }
 
+    pub fn register_name(&self, register: Register) -> String {
+        let name = match self.image.architecture {
+            Architecture::X86_64 | Architecture::X86_64_X32 => gimli::X86_64::register_name(register),
+            Architecture::I386 => gimli::X86::register_name(register),
+            Architecture::Aarch64 | Architecture::Aarch64_Ilp32 => gimli::AArch64::register_name(register),
+            Architecture::Arm => gimli::Arm::register_name(register),
+            Architecture::Riscv32 | Architecture::Riscv64 => gimli::RiscV::register_name(register),
+            Architecture::PowerPc64 => gimli::PowerPc64::register_name(register),
+            Architecture::LoongArch64 => gimli::LoongArch::register_name(register),
+            Architecture::Mips | Architecture::Mips64 => gimli::MIPS::register_name(register),
+            _ => None,
+        };
+        name.map_or_else(|| format!("register {}", register.0), str::to_lowercase)
+    }
+
     /// The value of an entry's `DW_AT_const_value`.
     pub fn describe_constant(entry: &Entry<'_>) -> String {
         match entry.get(dw::DW_AT_const_value) {
@@ -102,21 +117,6 @@ impl Speaker<'_> {
         place.or_else(|| Some(format!("memory at {}", top?.text)))
     }
 
-    fn register(&self, register: Register) -> String {
-        let name = match self.program.image.architecture {
-            Architecture::X86_64 | Architecture::X86_64_X32 => gimli::X86_64::register_name(register),
-            Architecture::I386 => gimli::X86::register_name(register),
-            Architecture::Aarch64 | Architecture::Aarch64_Ilp32 => gimli::AArch64::register_name(register),
-            Architecture::Arm => gimli::Arm::register_name(register),
-            Architecture::Riscv32 | Architecture::Riscv64 => gimli::RiscV::register_name(register),
-            Architecture::PowerPc64 => gimli::PowerPc64::register_name(register),
-            Architecture::LoongArch64 => gimli::LoongArch::register_name(register),
-            Architecture::Mips | Architecture::Mips64 => gimli::MIPS::register_name(register),
-            _ => None,
-        };
-        name.map_or_else(|| format!("register {}", register.0), str::to_lowercase)
-    }
-
     /// None if the operation is beyond a formula.
     fn apply(&mut self, operation: Operation<Slice<'_>>) -> Option<()> {
         let atom = |text: &str| Term::atom(text.to_owned());
@@ -128,7 +128,7 @@ impl Speaker<'_> {
                 Term::number(self.unit.indexed_address(index).ok()?.into())
             }
             Operation::RegisterOffset { register, offset, .. } => {
-                Term::atom(self.register(register)).offset(offset.into())
+                Term::atom(self.program.register_name(register)).offset(offset.into())
             }
             Operation::FrameOffset { offset } => atom("frame base").offset(offset.into()),
             Operation::CallFrameCFA => atom("frame address"),
@@ -168,7 +168,7 @@ impl Speaker<'_> {
 
     fn end(&mut self, operation: Operation<Slice<'_>>) -> Option<()> {
         self.place = Some(match operation {
-            Operation::Register { register } => self.register(register),
+            Operation::Register { register } => self.program.register_name(register),
             Operation::ImplicitValue { data } => format!("a constant of {} bytes", data.len()),
             Operation::ImplicitPointer { .. } => "a pointer to a value that is not in memory".to_owned(),
             Operation::StackValue => {

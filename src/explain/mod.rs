@@ -3,13 +3,14 @@
 pub mod candidates;
 mod parts;
 mod place;
+mod probe;
 mod stop;
 mod subject;
 mod target;
 
 pub use parts::in_words;
-pub use place::Place;
-pub use stop::{FrameState, Status, Stop, VariableState};
+pub use place::{Address, Place};
+pub use stop::{FrameState, Reason, Status, Stop, VariableState};
 pub use subject::{Contents, Subject};
 pub use target::{LineStops, Target};
 

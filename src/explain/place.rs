@@ -4,7 +4,7 @@ use crate::model::paths;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
-    Address(u64),
+    Address(Address),
     Line {
         file: String,
         line: u32,
@@ -17,6 +17,33 @@ pub enum Place {
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// The function's symbol or the section that `offset` is counted from, if any.
+    pub start: Option<String>,
+    pub offset: u64,
+}
+
+impl std::fmt::Display for Address {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.start.iter().try_for_each(|start| write!(out, "{start}+"))?;
+        write!(out, "{:#x}", self.offset)
+    }
+}
+
+fn hex_digits(text: &str) -> Option<&str> {
+    text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
+}
+
+/// As gdb writes it, `<main+26>`, or the kernel, `main+0x1a/0x40`.
+fn symbol_and_offset(text: &str) -> Option<Address> {
+    let text = text.strip_prefix('<').and_then(|it| it.strip_suffix('>')).unwrap_or(text);
+    let (symbol, offset) = text.rsplit_once('+')?;
+    let offset = offset.split_once("/0x").map_or(offset, |it| it.0).trim();
+    let offset = hex_digits(offset).map_or(offset.parse(), |digits| u64::from_str_radix(digits, 16)).ok()?;
+    Some(Address { start: Some(Some(symbol.trim()).filter(|it| !it.is_empty())?.to_owned()), offset })
+}
+
 /// Drops a column, as compilers and editors print one.
 fn file_and_line(text: &str) -> Option<(&str, u32)> {
     let (file, last) = text.trim_end_matches(':').rsplit_once(':')?;
@@ -27,13 +54,15 @@ fn file_and_line(text: &str) -> Option<(&str, u32)> {
 impl Place {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let text = text.trim().trim_start_matches('*');
-        if let Some(digits) = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-            return u64::from_str_radix(digits, 16)
-                .map(Self::Address)
-                .map_err(|_| "expected hexadecimal digits after 0x");
+        if let Some(digits) = hex_digits(text) {
+            let offset = u64::from_str_radix(digits, 16).map_err(|_| "expected hexadecimal digits after 0x")?;
+            return Ok(Self::Address(Address { start: None, offset }));
+        }
+        if let Some(address) = symbol_and_offset(text) {
+            return Ok(Self::Address(address));
         }
         if text.is_empty() || text.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err("expected FILE:LINE, a function, or an address that starts with 0x");
+            return Err("expected FILE:LINE, a function, SYMBOL+OFFSET, or an address that starts with 0x");
         }
         if let Some((name, declared)) = text.rsplit_once('@') {
             let (file, line) = file_and_line(declared).map_or((declared, None), |(file, line)| (file, Some(line)));
@@ -63,7 +92,11 @@ mod tests {
         let line = Ok(Place::Line { file: "src/a.c".into(), line: 12 });
         assert_eq!(Place::parse("./src/a.c:12"), line);
         assert_eq!(Place::parse("src/a.c:12:7:"), line);
-        assert_eq!(Place::parse("*0x10"), Ok(Place::Address(16)));
+        assert_eq!(Place::parse("*0x10"), Ok(Place::Address(Address { start: None, offset: 16 })));
+        for text in ["main+26", "main+0x1a", "<main+26>", "main + 26", "main+0x1a/0x40"] {
+            assert_eq!(Place::parse(text), Ok(Place::Address(Address { start: Some("main".into()), offset: 26 })));
+        }
+        assert!(matches!(Place::parse("Big::operator+"), Ok(Place::Function { .. })));
         assert_eq!(Place::parse("a::b"), Ok(Place::Function { name: "a::b".into(), file: None, line: None }));
         assert_eq!(
             Place::parse("f@a.c:3"),

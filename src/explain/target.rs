@@ -1,21 +1,23 @@
 //! A build that is open for questions. Each reads only the functions that it concerns.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::prelude::*;
 
 use super::candidates;
-use super::place::is_named;
-use super::stop::{Probe, Stop};
-use crate::dwarf::{Damage, Entry, Program, Row, Unit};
+use super::place::{Address, is_named};
+use super::probe::probe;
+use super::stop::Stop;
+use crate::audit::Auditor;
+use crate::dwarf::{Damage, Entry, EntryId, Program, Row, Unit};
 use crate::error::{Error, Result};
 use crate::input::Image;
 use crate::load::Loader;
 use crate::measure::frame_rows::rows_in;
 use crate::measure::plan::{Plan, UnitPlan};
 use crate::measure::{self, line_table};
-use crate::model::names::without_template_arguments;
+use crate::model::names::{self, without_template_arguments};
 use crate::model::paths::{self, PathMap, Root};
 use crate::model::{Build, Gap, Span};
 
@@ -23,6 +25,8 @@ pub struct Target<'a> {
     pub name: String,
     pub root: Root,
     programs: Vec<Program<'a>>,
+    /// For each program, once a question concerns it.
+    auditors: Vec<OnceLock<Auditor>>,
     loader: &'a Loader,
     /// What has turned out to be unreadable so far.
     gaps: Mutex<Vec<Gap>>,
@@ -45,7 +49,8 @@ impl<'a> Target<'a> {
         let units = programs.iter().flat_map(|program| program.code_units.iter().map(|&id| program.unit(id)));
         let places: Vec<(String, String)> = units.map(|unit| (unit.directory_path(), unit.source_path())).collect();
         let root = Root::of_units(places.iter().map(|(directory, path)| (directory.as_str(), path.as_str())));
-        Self { name, root, programs, loader, gaps: Mutex::new(gaps) }
+        let auditors = programs.iter().map(|_| OnceLock::new()).collect();
+        Self { name, root, programs, auditors, loader, gaps: Mutex::new(gaps) }
     }
 
     pub fn gaps(&self) -> Vec<Gap> {
@@ -59,6 +64,23 @@ impl<'a> Target<'a> {
         if let Ok(mut known) = self.gaps.lock() {
             known.extend(gaps);
         }
+    }
+
+    fn index_of(&self, program: &Program<'a>) -> usize {
+        (std::ptr::from_ref(program).addr() - self.programs.as_ptr().addr()) / size_of::<Program<'_>>()
+    }
+
+    fn auditor(&self, program: &Program<'a>) -> &Auditor {
+        self.auditors[self.index_of(program)].get_or_init(|| Auditor::new(program))
+    }
+
+    /// Most answers hold no entry value. One that does is worked out again, with every call in the image known.
+    fn with_callers<T>(&self, answer: impl Fn() -> T) -> T {
+        let first = answer();
+        let asked = self.programs.iter().zip(&self.auditors).filter_map(|(program, it)| Some((program, it.get()?)));
+        let wanting: Vec<_> = asked.filter(|(_, auditor)| auditor.wants_callers()).collect();
+        wanting.par_iter().for_each(|(program, auditor)| auditor.survey_callers(program));
+        if wanting.is_empty() { first } else { answer() }
     }
 
     /// Asks each unit, in parallel, and notes the corrupt ones.
@@ -91,17 +113,21 @@ impl<'a> Target<'a> {
     pub fn functions_called(&self, name: &str) -> Result<Build> {
         let bare = without_template_arguments(name);
         let last = bare.rsplit("::").next().unwrap_or(&bare);
-        let measure = |program: &Program<'a>| {
+        let hosts_in = |program: &Program<'a>| {
             let is_wanted = |entry: Entry<'_>| {
                 let has_name = program
                     .name(entry)
                     .is_some_and(|own| own.starts_with(last) && without_template_arguments(&own) == last);
                 has_name || name.starts_with('_') && program.linkage_name(entry).is_some_and(|symbol| symbol == name)
             };
-            measure::measure_only(program, &self.each_unit_of(program, |unit| program.hosts(unit, is_wanted)).concat())
+            self.each_unit_of(program, |unit| program.hosts(unit, is_wanted)).concat()
         };
-        let mut build =
-            Build::merge(self.name.clone(), self.programs.par_iter().map(measure).collect::<Result<Vec<_>>>()?);
+        let hosts: Vec<Vec<EntryId>> = self.programs.par_iter().map(hosts_in).collect();
+        let measure = |(program, hosts): (&Program<'a>, &Vec<EntryId>)| {
+            measure::measure_only(program, hosts, (!hosts.is_empty()).then(|| self.auditor(program)))
+        };
+        let parts = self.with_callers(|| self.programs.par_iter().zip(&hosts).map(measure).collect::<Result<Vec<_>>>());
+        let mut build = Build::merge(self.name.clone(), parts?);
         self.note(std::mem::take(&mut build.gaps));
         build.map_paths(&self.loader.path_maps);
         Ok(build)
@@ -159,30 +185,64 @@ impl<'a> Target<'a> {
         Err(candidates::unknown(&self.name, problem, wanted, files_where(&|_| true).iter().map(relative)))
     }
 
-    pub fn at_address(&self, address: u64) -> Result<Stop> {
+    /// Where the address lies in this program's own terms. Several statics can share a name.
+    fn resolve(program: &Program<'a>, address: &Address) -> Vec<u64> {
+        let starts = match &address.start {
+            None => vec![program.image.code.shift],
+            Some(name) => program.image.addresses_of(name),
+        };
+        starts.into_iter().map(|start| start.wrapping_add(address.offset)).collect()
+    }
+
+    /// A calling frame is looked up a byte before its return address, inside the call.
+    pub fn at_address(&self, wanted: &Address, is_return_address: bool) -> Result<Stop> {
+        let resolved: Vec<Vec<u64>> = self.programs.par_iter().map(|program| Self::resolve(program, wanted)).collect();
+        if let Some(name) = wanted.start.as_ref().filter(|_| resolved.iter().all(Vec::is_empty)) {
+            let symbols = self.programs.iter().flat_map(|it| it.image.symbols()).map(|it| names::demangle(&it.name));
+            return Err(candidates::unknown(
+                &self.name,
+                format_args!("has no symbol or section {name}"),
+                name,
+                symbols,
+            ));
+        }
+        if let Some((program, several)) = self.programs.iter().zip(&resolved).find(|it| it.1.len() > 1) {
+            let shown = several.iter().map(|it| format!("{:#x}", it.wrapping_sub(program.image.code.shift)));
+            return Err(candidates::listing(
+                &self.name,
+                format_args!("{wanted} is ambiguous; choose one of:"),
+                &Vec::from_iter(shown),
+            ));
+        }
         let ask = |program: &Program<'a>, unit: &Unit<'a>| {
-            let address = address.wrapping_add(program.image.code.shift);
+            let Some(address) = resolved[self.index_of(program)].first() else { return Ok(None) };
+            let address = address.wrapping_sub(is_return_address.into());
             if !program.may_hold(unit, address) {
                 return Ok(None);
             }
             let Some((plan, rows)) = self.open(program, unit)? else { return Ok(None) };
             let function = plan.rows_by_function(program, &[Row { address, ..Row::default() }])?.pop();
-            function.map(|(function, _)| Probe::new(program, function, &rows)?.at_address(address)).transpose()
+            function
+                .map(|(function, _)| {
+                    probe(program, self.auditor(program), function, &rows, |mut it| it.at_address(address))
+                })
+                .transpose()
         };
-        let mut stops: Vec<Stop> = self.each_unit(ask).into_iter().flatten().collect();
+        let mut stops: Vec<Stop> = self.with_callers(|| self.each_unit(ask)).into_iter().flatten().collect();
         // Within one object, later ones are folded copies.
         stops.dedup_by(|a, b| a.object == b.object);
         if stops.len() > 1 {
             let objects: Vec<String> = stops.into_iter().map(|stop| stop.object).collect();
             return Err(candidates::listing(
                 &self.name,
-                format_args!("several objects have code at {address:#x}; name one of:"),
+                format_args!("several objects have code at {wanted}; name one of:"),
                 &objects,
             ));
         }
-        let advice = "for an address from a running process, subtract where it was loaded";
+        let advice =
+            "for an address from a running process, subtract where it was loaded, or let `dbgstats gdb` do that";
         stops.pop().ok_or_else(|| {
-            Error::in_file(&self.name, format_args!("no function with debug info holds {address:#x}; {advice}"))
+            Error::in_file(&self.name, format_args!("no function with debug info holds {wanted}; {advice}"))
         })
     }
 
@@ -213,7 +273,7 @@ impl<'a> Target<'a> {
             hits.extend((!rows.is_empty()).then_some((key, rows)));
         }
         let has_statements = hits.values().flatten().any(|row| row.is_statement);
-        let probe = |program: &Program<'a>, unit: &Unit<'a>| {
+        let ask = |program: &Program<'a>, unit: &Unit<'a>| {
             let key = std::ptr::from_ref(unit).addr();
             let Some(rows) = hits.get(&key) else { return Ok(Vec::new()) };
             let Some((plan, table)) = self.open(program, unit)? else { return Ok(Vec::new()) };
@@ -225,10 +285,14 @@ impl<'a> Target<'a> {
             });
             rows.sort_by_key(|row| row.address);
             let hosts = plan.rows_by_function(program, &rows)?;
-            hosts.iter().map(|(function, rows)| Probe::new(program, *function, &table)?.at_rows(rows, wanted)).collect()
+            let auditor = self.auditor(program);
+            hosts
+                .iter()
+                .map(|(function, rows)| probe(program, auditor, *function, &table, |mut it| it.at_rows(rows, wanted)))
+                .collect()
         };
         let mut starts = BTreeSet::new();
-        for (stops, total) in self.each_unit(probe).into_iter().flatten() {
+        for (stops, total) in self.with_callers(|| self.each_unit(ask)).into_iter().flatten() {
             // Several units describe one copy of an inline function that the linker kept.
             if stops.first().is_some_and(|stop: &Stop| starts.insert((stop.object.clone(), stop.address))) {
                 found.total += total;

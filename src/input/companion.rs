@@ -6,7 +6,7 @@ use gimli::Reader;
 use object::{Object, ObjectKind, ObjectSection};
 
 use super::sections::{Flavor, has_units, stored_form};
-use super::{Bytes, Member, Processor, Search, containers, identify, inflate, wasm};
+use super::{Bytes, Member, Processor, Search, containers, debuginfod, identify, inflate, wasm};
 use crate::error::{Error, InFile, Result};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
@@ -25,7 +25,7 @@ fn build_id_path(id: &[u8]) -> Option<String> {
     id.split_first().map(|(first, rest)| format!(".build-id/{first:02x}/{}.debug", hex(rest)))
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -106,18 +106,21 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
     }
     // A debug link may name a file just like the stripped one.
     candidates.retain(|path| path.canonicalize().ok() != member.path.canonicalize().ok());
-    match (first_accepted(candidates, accept)?, link) {
-        (None, Some(link)) => {
-            // Debian's links name the file by all but the first two digits of its id.
-            let by_id = build_id_path(&id).map_or(String::new(), |path| format!(", nor {path}"));
-            let link = link.display();
-            let cause = format_args!(
-                "is stripped, and its debug file {link} was not found{by_id}; give --debug-file or --debug-dir"
-            );
-            Err(Error::in_file(&member.name, cause))
-        }
-        (found, _) => Ok(found),
+    if let Some(found) = first_accepted(candidates, accept)? {
+        return Ok(Some(found));
     }
+    let refusal = match debuginfod::fetch(&hex(&id)).transpose() {
+        Ok(Some(path)) => return accept(&path).map(Some),
+        other => other.err().map_or(String::new(), |refusal| format!(" ({refusal})")),
+    };
+    let Some(link) = link else { return Ok(None) };
+    // Debian's links name the file by all but the first two digits of its id.
+    let by_id = build_id_path(&id).map_or(String::new(), |path| format!(", nor {path}"));
+    let link = link.display();
+    let cause = format_args!(
+        "is stripped, and its debug file {link} was not found{by_id}{refusal}; give --debug-file or --debug-dir"
+    );
+    Err(Error::in_file(&member.name, cause))
 }
 
 fn accept_debug_file(member: &Member, file: &object::File<'_>, path: &Path) -> Result<Member> {
@@ -176,7 +179,10 @@ pub fn supplement(member: &Member, file: &object::File<'_>, search: &Search) -> 
     };
     let missing =
         format_args!("its supplementary file {} was not found; give its folder with --debug-dir", name.display());
-    first_accepted(candidates, accept)?.map(Some).ok_or_else(|| Error::in_file(&member.name, missing))
+    let served = std::iter::once_with(|| debuginfod::fetch(&hex(&id))?.ok()).flatten();
+    first_accepted(candidates.into_iter().chain(served), accept)?
+        .map(Some)
+        .ok_or_else(|| Error::in_file(&member.name, missing))
 }
 
 /// The file name and checksum in `.debug_sup` (DWARF 5, section 7.3.6).

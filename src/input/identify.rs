@@ -7,6 +7,8 @@ use crate::error::{Error, Result};
 
 const BITCODE: &str =
     "is LLVM bitcode, which has no machine code yet; measure the linked program, or build without -flto";
+const CORE: &str =
+    "is a core dump; open it in gdb with its program, and ask `why` there: `dbgstats gdb --help` says how";
 const COMPRESSED: &str = "is a compressed file; decompress it first";
 const FORMATS_READ: &str = "and only ELF, Mach-O, PE, COFF and WebAssembly are read";
 const KNOWN_SIGNATURES: [(&[u8], &str); 10] = [
@@ -35,6 +37,7 @@ pub fn parse<'d>(name: &str, data: &'d [u8]) -> Result<object::File<'d>> {
         }
     })?;
     match file.format() {
+        _ if file.kind() == object::ObjectKind::Core => Err(Error::in_file(name, CORE)),
         BinaryFormat::Xcoff => Err(Error::in_file(name, format_args!("is XCOFF (AIX), {FORMATS_READ}"))),
         BinaryFormat::Goff => Err(Error::in_file(name, format_args!("is GOFF (z/OS), {FORMATS_READ}"))),
         _ => Ok(file),
@@ -63,6 +66,7 @@ pub fn why_no_dwarf(file: &object::File<'_>) -> String {
     } else if file.format() == BinaryFormat::MachO {
         "has no debug info, and no dSYM lies beside it; build with -g, or give --debug-file".into()
     } else {
-        "has no debug info (stripped, or built without -g); build with -g, or give --debug-file or --debug-dir".into()
+        let remedy = "build with -g, or give --debug-file or --debug-dir";
+        format!("has no debug info (stripped, or built without -g){}; {remedy}", super::debuginfod::why_none(file))
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use object::{Architecture, Object, ObjectSymbol, SymbolKind};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::code::{Code, Symbol, function_symbols};
 use super::data::Data;
@@ -11,6 +11,7 @@ use super::placement::{Layout, Placement};
 use super::sections::{Flavor, Sections, has_units, stored_sizes};
 use super::{Member, Search, SplitFile, companion, identify, wasm};
 use crate::error::{Error, InFile, Result};
+use crate::model::names;
 
 pub struct Image {
     pub member: Member,
@@ -120,6 +121,23 @@ impl Image {
 
     pub fn text(&self) -> Result<super::Text> {
         super::Text::read(&self.member, &self.debug)
+    }
+
+    /// Where the code section of this name starts, or else each function whose symbol is or stands for it.
+    pub fn addresses_of(&self, name: &str) -> Vec<u64> {
+        let Ok(file) = object::File::parse(&*self.debug.bytes) else { return Vec::new() };
+        if let Some(section) = file.section_by_name(name).filter(super::placement::is_code) {
+            return vec![section.address().wrapping_add(Placement::new(&file, Layout::Spread).shift(section.index()))];
+        }
+        let symbols = self.symbols();
+        let bare = name.split_once('(').map_or(name, |it| it.0);
+        let tests: [&dyn Fn(&str) -> bool; 2] = [&|symbol| symbol == name, &|symbol| names::demangle(symbol) == bare];
+        let matching = |test: &dyn Fn(&str) -> bool| {
+            Vec::from_iter(symbols.iter().filter(|it| test(&it.name)).map(|it| it.address))
+        };
+        let mut addresses = tests.into_iter().map(matching).find(|found| !found.is_empty()).unwrap_or_default();
+        addresses.dedup();
+        addresses
     }
 
     /// The functions that the symbol table lists in live code.

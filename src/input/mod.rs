@@ -8,12 +8,12 @@ mod companion;
 pub mod containers;
 mod data;
 mod debug_map;
+mod debuginfod;
 mod folder;
 mod groups;
 pub mod identify;
 mod image;
 mod inflate;
-#[allow(dead_code)]
 mod link;
 pub mod machine;
 mod placement;
@@ -23,7 +23,6 @@ mod relocate;
 mod sections;
 mod sources;
 mod split;
-#[allow(dead_code)]
 mod text;
 mod wasm;
 

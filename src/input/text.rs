@@ -150,6 +150,15 @@ impl Text {
         self.pointer_at(address).filter(|_| is_fixed)
     }
 
+    /// Every word of data that may be a pointer, apart from those that only direct calls go through.
+    pub fn stored_pointers(&self) -> impl Iterator<Item = u64> {
+        let is_free =
+            |address: u64| !self.offset_tables.iter().any(|table| (table.start..table.end).contains(&address));
+        let data = self.regions.iter().filter(move |region| !region.is_code && is_free(region.address));
+        let words = data.flat_map(|region| region.bytes.as_chunks().0).map(|word| u64::from_le_bytes(*word));
+        words.chain(self.loaded_pointers.iter().filter(move |it| is_free(*it.0)).map(|it| *it.1))
+    }
+
     /// The last symbol at or before this address.
     pub fn symbol_before(&self, address: u64) -> Option<&Symbol> {
         self.symbols[..self.symbols.partition_point(|symbol| symbol.address <= address)].last()

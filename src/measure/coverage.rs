@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use gimli::constants as dw;
 
 use super::wholeness::Wholeness;
+use crate::audit::{Claim, Flaw, FunctionAudit};
 use crate::dwarf::{Damage, Entry, Program, Shape, Value, Variable};
-use crate::model::{Counts, LocationKind, Oddities, Span, add, spans};
+use crate::model::{Counts, Ledgers, LocationKind, Oddities, Span, add, spans};
 
 /// Addresses over which one expression describes the variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,12 @@ pub struct Coverage<'p> {
     program: &'p Program<'p>,
     /// Sorted, disjoint, and within the scope.
     pub stretches: Vec<Stretch<'p>>,
+    pub scope_bytes: u64,
+    /// False if the measure never looks at the variable's scope.
+    pub is_counted: bool,
+    /// By address. Only `judge` fills it.
+    pub flaws: Vec<Flaw>,
+    pub ledgers: Option<Ledgers>,
     pub oddities: Oddities,
     listed: Vec<Stretch<'p>>,
     located_bits: Vec<Span>,
@@ -38,6 +45,10 @@ impl<'p> Coverage<'p> {
         Self {
             program,
             stretches: Vec::new(),
+            scope_bytes: 0,
+            is_counted: true,
+            flaws: Vec::new(),
+            ledgers: None,
             oddities: Oddities::default(),
             listed: Vec::new(),
             located_bits: Vec::new(),
@@ -111,9 +122,31 @@ impl<'p> Coverage<'p> {
         Some(Stretch { span, kind, is_partial, expression })
     }
 
+    /// Finds the flaws of the variable that was last read.
+    pub fn judge(&mut self, audit: &mut FunctionAudit<'_, 'p>, variable: &Variable<'p>) {
+        let claims = self.stretches.iter().map(|&Stretch { span, expression, .. }| {
+            let entry = self.listed.get(self.listed.partition_point(|it| it.span.end <= span.start));
+            let listed_end = entry.filter(|it| it.span.start <= span.start).map_or(u64::MAX, |it| it.span.end);
+            Claim { span, listed_end, expression }
+        });
+        audit.judge(variable, claims, &mut self.flaws);
+    }
+
+    pub fn flaw_at(&self, address: u64) -> Option<&Flaw> {
+        self.flaws
+            .get(self.flaws.partition_point(|flaw| flaw.span.end <= address))
+            .filter(|it| it.span.start <= address)
+    }
+
     /// Counts the variable that was last read.
     #[inline]
-    pub fn add_to(&self, counts: &mut Counts, variable: &Variable<'_>, scope_bytes: u64) {
+    pub fn add_to(&self, counts: &mut Counts, variable: &Variable<'_>) {
+        if !self.is_counted {
+            return;
+        }
+        if let Some(ledgers) = &self.ledgers {
+            **counts.audit.get_or_insert_default() += ledgers;
+        }
         let mut covered = 0;
         for stretch in &self.stretches {
             let bytes = stretch.span.length();
@@ -121,9 +154,9 @@ impl<'p> Coverage<'p> {
             add(&mut counts.by_kind[stretch.kind as usize], bytes);
             add(&mut counts.partial_bytes, if stretch.is_partial { bytes } else { 0 });
         }
-        add(&mut counts.scope_bytes, scope_bytes);
+        add(&mut counts.scope_bytes, self.scope_bytes);
         counts.omitted += u64::from(variable.is_omitted);
-        counts.histogram[Counts::bucket(covered, scope_bytes)] += 1;
+        counts.histogram[Counts::bucket(covered, self.scope_bytes)] += 1;
     }
 
     pub fn at(&self, address: u64) -> Option<&Stretch<'p>> {

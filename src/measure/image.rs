@@ -6,13 +6,15 @@ use gimli::constants as dw;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use super::Request;
 use super::functions::{Job, Measured};
 use super::line_table::{self, UnitLines};
 use super::plan::{Plan, UnitPlan};
+use crate::audit::Auditor;
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
-use crate::error::{InFile, Result};
+use crate::error::{Error, InFile, Result};
 use crate::input::Image;
-use crate::model::{Build, CompileUnit, Detail, LineTable, Span, add, paths, spans};
+use crate::model::{Build, CompileUnit, Detail, LineTable, Measure, Span, add, paths, spans};
 
 /// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
 const RUN_BYTES: u32 = 1 << 20;
@@ -33,7 +35,7 @@ struct MeasuredUnit {
 }
 
 /// Leaves out the units that other files have supplied.
-pub fn measure(image: &Image, detail: Detail, is_supplied: &dyn Fn(&Unit<'_>) -> bool) -> Result<MeasuredImage> {
+pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) -> bool) -> Result<MeasuredImage> {
     let program = Program::open(image);
     let mut wanted = program.code_units.clone();
     wanted.retain(|&id| !is_supplied(program.unit(id)));
@@ -43,13 +45,14 @@ pub fn measure(image: &Image, detail: Detail, is_supplied: &dyn Fn(&Unit<'_>) ->
     let plan = Plan::new(&program, &wanted);
     let listed: Vec<UnitId> =
         plan.units.iter().filter(|plan| !is_shared(&program, plan)).map(|plan| plan.unit).collect();
-    let (mut build, mut described) = measure_plan(&program, &plan, &listed, detail)?;
+    let auditor = auditor(&program, &plan, request)?;
+    let (mut build, mut described) = measure_plan(&program, &plan, &listed, request, auditor.as_ref())?;
     for (name, size) in image.section_sizes.iter().chain(&program.split_sizes) {
         add(build.sections.entry(name.clone()).or_default(), *size);
     }
     if wanted.len() < program.code_units.len() {
         build.code_bytes = build.tally().code.function_bytes;
-    } else if detail == Detail::Lines {
+    } else if request.detail == Detail::Lines {
         spans::normalize(&mut described);
         let bare = image.symbols().into_iter().filter(|symbol| !spans::contains(&described, symbol.address));
         build.undescribed_symbols = bare.map(|symbol| symbol.name).collect();
@@ -61,8 +64,27 @@ pub fn measure(image: &Image, detail: Detail, is_supplied: &dyn Fn(&Unit<'_>) ->
     Ok(MeasuredImage { build, fingerprints: listed.iter().map(|&id| fingerprint(program.unit(id))).collect() })
 }
 
-/// Measures only these functions, down to lines. They come unit by unit, in file order.
-pub fn measure_only(program: &Program<'_>, functions: &[EntryId]) -> Result<Build> {
+fn has_needs(program: &Program<'_>, plan: &UnitPlan, request: Request) -> bool {
+    request.detail == Detail::Lines && !plan.functions.is_empty() && program.is_unoptimised(program.unit(plan.unit))
+}
+
+/// None if nothing asks for the code, so that the default measure of an optimised build pays nothing for it.
+fn auditor(program: &Program<'_>, plan: &Plan, request: Request) -> Result<Option<Auditor>> {
+    if !request.is_audited() {
+        return Ok(plan.units.iter().any(|unit| has_needs(program, unit, request)).then(|| Auditor::new(program)));
+    }
+    let auditor = Auditor::new(program);
+    if let Some(reason) = auditor.why_no_code().filter(|_| request.measure == Measure::Backtrace) {
+        let cause = format_args!("--measure backtrace needs its calls, and {reason}");
+        return Err(Error::in_file(&program.image.member.name, cause));
+    }
+    auditor.survey_callers(program);
+    Ok(Some(auditor))
+}
+
+/// Measures only these functions, down to lines, and audits them if there is an auditor.
+/// They come unit by unit, in file order.
+pub fn measure_only(program: &Program<'_>, functions: &[EntryId], auditor: Option<&Auditor>) -> Result<Build> {
     let units: Vec<UnitId> = functions.chunk_by(|a, b| a.unit == b.unit).map(|same| same[0].unit).collect();
     let wanted: FxHashSet<&EntryId> = functions.iter().collect();
     let mut plan = Plan::new(program, &units);
@@ -70,12 +92,26 @@ pub fn measure_only(program: &Program<'_>, functions: &[EntryId]) -> Result<Buil
         unit.functions.retain(|function| wanted.contains(&function.id));
         unit.globals.clear();
     }
-    Ok(measure_plan(program, &plan, &program.code_units, Detail::Lines)?.0)
+    Ok(measure_plan(
+        program,
+        &plan,
+        &program.code_units,
+        Request { keeps_findings: auditor.is_some(), ..Detail::Lines.into() },
+        auditor,
+    )?
+    .0)
 }
 
 /// The build, which lists the `listed` units, and with lines also the code that its functions describe.
-fn measure_plan(program: &Program<'_>, plan: &Plan, listed: &[UnitId], detail: Detail) -> Result<(Build, Vec<Span>)> {
+fn measure_plan(
+    program: &Program<'_>,
+    plan: &Plan,
+    listed: &[UnitId],
+    request: Request,
+    auditor: Option<&Auditor>,
+) -> Result<(Build, Vec<Span>)> {
     let mut build = Build {
+        measure: request.measure,
         units: listed.iter().map(|&id| describe(program.unit(id), program.image)).collect(),
         code_bytes: program.image.code.size,
         discarded_functions: plan.discarded_functions,
@@ -88,8 +124,11 @@ fn measure_plan(program: &Program<'_>, plan: &Plan, listed: &[UnitId], detail: D
 
     // Order means nothing to line figures, so each thread adds its own as it goes.
     let line_table = Mutex::new(LineTable::default());
-    let measure = |plan| {
-        let mut unit = measure_unit(program, plan, detail, &unit_numbers);
+    let measure = |plan: &UnitPlan| {
+        let has_needs = auditor.is_some() && has_needs(program, plan, request);
+        let auditor = auditor.filter(|_| request.is_audited() || has_needs);
+        let (unit, unit_numbers) = (program.unit(plan.unit), &unit_numbers[..]);
+        let mut unit = measure_unit(Job { program, unit, rows: &[], request, auditor, has_needs, unit_numbers }, plan);
         if let (Ok(_), Ok(lines)) = (&unit.runs, &mut unit.lines) {
             line_table.lock().unwrap_or_else(PoisonError::into_inner).absorb(std::mem::take(&mut lines.figures));
         }
@@ -113,24 +152,21 @@ fn is_shared(program: &Program<'_>, plan: &UnitPlan) -> bool {
     plan.functions.is_empty() && program.unit(plan.unit).root().is_ok_and(|root| root.tag() == dw::DW_TAG_partial_unit)
 }
 
-fn measure_unit<'p>(
-    program: &'p Program<'p>,
-    plan: &UnitPlan,
-    detail: Detail,
-    unit_numbers: &'p [Option<u32>],
-) -> MeasuredUnit {
+/// `job` has no rows yet.
+fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
+    let (program, needs_rows) = (job.program, job.request.detail == Detail::Lines || job.request.keeps_findings);
     let read_lines = || match is_shared(program, plan) {
         true => Ok(UnitLines::default()),
-        false => line_table::read(program, plan, detail == Detail::Lines),
+        false => line_table::read(program, plan, needs_rows),
     };
     let measure_runs = |rows: &[Row]| {
-        let job = Job { program, unit: program.unit(plan.unit), rows, detail, unit_numbers };
+        let job = Job { rows, ..job };
         let same_run = |a: &Function, b: &Function| a.id.offset / RUN_BYTES == b.id.offset / RUN_BYTES;
         let runs: Vec<_> = plan.functions.par_chunk_by(same_run).map(|run| job.measure(run)).collect();
         runs.into_iter().collect()
     };
     let (mut lines, runs);
-    if detail == Detail::Lines {
+    if needs_rows {
         lines = read_lines();
         let rows = lines.as_mut().map(|lines| std::mem::take(&mut lines.rows)).unwrap_or_default();
         runs = measure_runs(&rows);
@@ -147,6 +183,10 @@ fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) 
         build.functions.append(&mut run.functions);
         build.oddities += &run.oddities;
         described.append(&mut run.spans);
+        add(&mut build.audited_bytes, run.audited_bytes);
+        run.not_audited
+            .into_iter()
+            .for_each(|(reason, bytes)| add(build.not_audited.entry(reason).or_default(), bytes));
     }
     build.globals.append(&mut unit.globals);
     build.oddities += &unit.lines?.oddities;

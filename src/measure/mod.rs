@@ -9,6 +9,7 @@ pub mod plan;
 mod provenance;
 pub mod recorder;
 mod repeats;
+mod trim;
 mod wholeness;
 
 use rayon::prelude::*;
@@ -19,16 +20,38 @@ use self::image::{MeasuredImage, fingerprint};
 use crate::dwarf::Unit;
 use crate::error::{Error, Result};
 use crate::input::{Image, Input, Member, Search};
-use crate::model::{Build, Detail, Gap, GapKind};
+use crate::model::{Build, Detail, Gap, GapKind, Measure};
+
+/// What to measure, and how much of it to keep.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub detail: Detail,
+    pub measure: Measure,
+    /// Whether to keep the audit's findings and ledgers. They lie in functions, so `detail` must keep those.
+    pub keeps_findings: bool,
+}
+
+impl Request {
+    fn is_audited(self) -> bool {
+        self.keeps_findings || self.measure != Measure::Located
+    }
+}
+
+impl From<Detail> for Request {
+    fn from(detail: Detail) -> Self {
+        Self { detail, measure: Measure::Located, keeps_findings: false }
+    }
+}
 
 /// Measures all that can be read. What cannot is in the build's gaps, unless that is everything.
-pub fn measure(input: &Input, search: &Search, detail: Detail) -> Result<Build> {
+pub fn measure(input: &Input, search: &Search, request: impl Into<Request>) -> Result<Build> {
+    let request = request.into();
     let one = |member: &Member, is_supplied: &dyn Fn(&Unit<'_>) -> bool| -> Result<MeasuredImage> {
         let image = Image::load(member, search)?;
         if input.is_single && !image.has_dwarf() {
             return Err(image.why_no_dwarf());
         }
-        let mut measured = image::measure(&image, detail, is_supplied)?;
+        let mut measured = image::measure(&image, request, is_supplied)?;
         if !image.has_dwarf() && image.code.size > 0 {
             measured.build.objects_without_debug_info.push(member.name.clone());
         }
@@ -53,7 +76,7 @@ pub fn measure(input: &Input, search: &Search, detail: Detail) -> Result<Build> 
     let unreadable = |error| Build { gaps: vec![Gap::new(GapKind::Object, &error)], ..Build::default() };
     let program = input.mapped_program.as_ref();
     let unlisted = program
-        .filter(|_| detail == Detail::Lines)
+        .filter(|_| request.detail == Detail::Lines)
         .map(|program| Build { undescribed_symbols: program.unlisted_symbols.clone(), ..Build::default() });
     let parts = results.map(|result| result.map_or_else(unreadable, |it| it.build)).chain(unlisted);
     let mut build = Build::merge(input.name.clone(), parts);

@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::coverage::Coverage;
 use super::frame_rows::FrameRows;
-use crate::dwarf::{Body, Damage, Entry, Program, Row, Unit, Variable};
+use crate::audit::{Flaw, FunctionAudit};
+use crate::dwarf::{Body, Damage, Entry, Places, Program, Row, SourceLine, Unit, Variable};
 use crate::model::paths::UNKNOWN_FILE;
-use crate::model::{CodeCounts, Counts, Detail, LineMark, SourceFunction, SourceVariable};
+use crate::model::{CodeCounts, Counts, Detail, Finding, LineMark, SourceFunction, SourceVariable};
 
 /// Each variable has a mark for each of its lines, which is quadratic in a generated function.
 const MOST_MARKS: usize = 1 << 23;
@@ -141,6 +142,7 @@ impl<'p> Recorder<'p> {
         variable: &Variable<'p>,
         coverage: &Coverage<'p>,
         owner: u32,
+        needs_from: Option<(&mut FunctionAudit<'_, 'p>, &Places<'_>)>,
     ) -> Result<(), Damage> {
         let origin = body.frames[variable.frame].origin;
         let Some(record) = &mut self.records[origin] else { return Ok(()) };
@@ -150,26 +152,65 @@ impl<'p> Recorder<'p> {
         };
         let source = &mut record.function.variables[index];
         let counts: &mut Counts = share_of(&mut source.by_unit, owner);
-        coverage.add_to(counts, variable, variable.scope.map_or(0, |scope| body.scopes[scope].bytes));
+        coverage.add_to(counts, variable);
         if self.detail < Detail::Lines {
             return Ok(());
         }
 
         let first_line = if source.file.is_none() { source.line } else { 0 };
         self.marks.clear();
-        let rows = self.frame_rows.within(variable.frame, body.scope_of(variable));
-        self.marks.extend(rows.filter(|row| row.line >= first_line).map(|row| {
+        let rows =
+            || self.frame_rows.within(variable.frame, body.scope_of(variable)).filter(|row| row.line >= first_line);
+        self.marks.extend(rows().map(|row| {
             let flags = match (row.is_statement, coverage.at(row.address).is_some()) {
                 (true, true) => LineMark::STATEMENT | LineMark::AVAILABLE | LineMark::AVAILABLE_AT_ANY_ROW,
                 (true, false) => LineMark::STATEMENT,
                 (false, true) => LineMark::AVAILABLE_AT_ANY_ROW,
                 (false, false) => 0,
             };
-            LineMark::new(row.line, flags)
+            let cause = coverage.flaw_at(row.address).filter(|_| flags & LineMark::AVAILABLE != 0).map(Flaw::cause);
+            LineMark { cause, ..LineMark::new(row.line, flags) }
         }));
-        let steps = self.marks.len() as u64 / MARKS_PER_STEP;
+        let mut steps = self.marks.len() as u64 / MARKS_PER_STEP;
+        if let Some((audit, places)) = needs_from {
+            let needs = audit.needs(variable, &rows().collect::<Vec<_>>(), places);
+            self.marks.iter_mut().zip(needs).for_each(|(mark, need)| mark.need = need);
+            steps += std::mem::take(&mut audit.steps);
+        }
         absorb(&mut source.lines, &mut self.marks);
         self.program.spend(steps)
+    }
+
+    pub fn add_findings(
+        &mut self,
+        body: &Body<'p>,
+        variable: &Variable<'p>,
+        unit: u32,
+        audit: &FunctionAudit<'_, 'p>,
+        flaws: &[Flaw],
+        places: &Places<'_>,
+    ) {
+        let Some(Record { function, .. }) = &mut self.records[body.frames[variable.frame].origin] else { return };
+        let source = describe_variable(self.program, variable.entry, &function.file);
+        let declared = SourceLine { file: source.file.as_ref().unwrap_or(&function.file), line: source.line };
+        let mut evidence: Option<(&Flaw, Arc<str>)> = None;
+        function.findings.extend(flaws.iter().map(|flaw| {
+            let place = places.of_frame(variable.frame, flaw.span.start).unwrap_or(declared);
+            let known = evidence.take().filter(|known| known.0.reads_like(flaw));
+            let (_, evidence) = evidence.insert(known.unwrap_or_else(|| (flaw, audit.in_words(flaw, places).into())));
+            Finding {
+                cause: flaw.cause(),
+                variable: source.name.clone(),
+                declared_line: source.line,
+                unit,
+                file: place.file.clone(),
+                line: place.line,
+                address: flaw.span.start.wrapping_sub(self.program.image.code.shift),
+                bytes: flaw.span.length(),
+                calls: audit.calls_in(flaw.span).len() as u64,
+                evidence: evidence.clone(),
+            }
+        }));
     }
 
     pub fn finish(self) -> Vec<SourceFunction> {

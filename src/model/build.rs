@@ -65,6 +65,10 @@ pub struct Build {
     /// What the user called the input.
     pub name: String,
     pub measure: Measure,
+    /// The bytes of code against which locations were checked, in functions that have variables.
+    pub audited_bytes: u64,
+    /// For each reason, the bytes of code against which no location could be checked.
+    pub not_audited: BTreeMap<String, u64>,
     pub units: Vec<CompileUnit>,
     /// By file, line and name.
     pub functions: Vec<SourceFunction>,
@@ -111,6 +115,7 @@ impl Build {
             units: self.units.clone(),
             line_table: self.line_table.clone(),
             sections: self.sections.clone(),
+            not_audited: self.not_audited.clone(),
             globals: self.globals.clone(),
             gaps: self.gaps.clone(),
             functions: Vec::new(),
@@ -146,12 +151,15 @@ impl Build {
         for function in part.functions.iter_mut().filter(|_| first_unit > 0) {
             function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
             function.variables.iter_mut().flat_map(|it| &mut it.by_unit).for_each(|(unit, _)| *unit += first_unit);
+            function.findings.iter_mut().for_each(|finding| finding.unit += first_unit);
         }
         self.absorb_provenance(&mut part);
         self.units.append(&mut part.units);
         append(&mut self.functions, part.functions);
         self.line_table.absorb(part.line_table);
         part.sections.into_iter().for_each(|(name, size)| add(self.sections.entry(name).or_default(), size));
+        part.not_audited.into_iter().for_each(|(reason, size)| add(self.not_audited.entry(reason).or_default(), size));
+        add(&mut self.audited_bytes, part.audited_bytes);
         add(&mut self.code_bytes, part.code_bytes);
         add(&mut self.discarded_functions, part.discarded_functions);
         add(&mut self.folded_functions, part.folded_functions);

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::Ratio;
+use super::{Ledgers, Ratio};
 
 /// Ordered by how much each asks of a debugger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +42,8 @@ pub struct Counts {
     pub by_kind: [u64; 7],
     /// Instances by the share of their scope that is covered, as in [`BUCKETS`].
     pub histogram: [u32; 12],
+    /// Only `dbgstats audit` keeps these, and no snapshot does.
+    pub audit: Option<Box<Ledgers>>,
 }
 
 impl Counts {
@@ -77,6 +79,10 @@ impl Counts {
         Ratio::new(self.covered_bytes() - self.bytes_of(LocationKind::EntryValue), self.scope_bytes)
     }
 
+    pub fn ledgers(&self) -> Ledgers {
+        self.audit.as_deref().copied().unwrap_or_default()
+    }
+
     pub fn bucket(covered: u64, scope: u64) -> usize {
         match covered {
             0 => 0,
@@ -93,6 +99,9 @@ impl AddAssign<&Self> for Counts {
         add(&mut self.partial_bytes, other.partial_bytes);
         self.by_kind.iter_mut().zip(other.by_kind).for_each(|(sum, bytes)| add(sum, bytes));
         self.histogram.iter_mut().zip(other.histogram).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        if let Some(ledgers) = &other.audit {
+            **self.audit.get_or_insert_default() += ledgers;
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::paths::{self, Root};
-use super::{Build, CodeCounts, CompileUnit, Counts, Detail, SourceFunction, SourceVariable};
+use super::{Build, CodeCounts, CompileUnit, Counts, Detail, Ledgers, SourceFunction, SourceVariable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -51,7 +51,7 @@ impl By {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sort {
-    /// Most uncovered bytes first; in a diff, most lines lost
+    /// Most uncovered bytes first; in a diff, most lines lost; in an audit, most bytes taken off
     #[default]
     Uncovered,
     /// Lowest coverage first; in a diff, the greatest drop
@@ -244,6 +244,7 @@ impl Sort {
             Self::Scope => !counts.scope_bytes,
             Self::Variables => !counts.variables(),
         };
-        (first, !counts.uncovered_bytes())
+        let taken_off = |it: &Ledgers| it.usable.all_taken_off().saturating_add(it.backtrace.all_taken_off());
+        (first, !counts.audit.as_deref().map_or(counts.uncovered_bytes(), taken_off))
     }
 }

@@ -1,6 +1,6 @@
 //! What a build's covered bytes mean, and what the program wants of a variable at a line.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -15,7 +15,15 @@ pub enum Measure {
 }
 
 impl Measure {
-    #[allow(dead_code)]
+    /// What a sentence calls the share that is covered.
+    pub fn coverage(self) -> &'static str {
+        match self {
+            Self::Located => "coverage",
+            Self::Usable => "usable coverage",
+            Self::Backtrace => "coverage in a backtrace",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Located => "located",
@@ -26,7 +34,8 @@ impl Measure {
 }
 
 /// Whether a variable has anything to show at the start of a line. Where paths or copies differ, the greatest holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Need {
     /// No path from the function's entry has given it a value.
     Unassigned,
@@ -39,7 +48,6 @@ pub enum Need {
 }
 
 impl Need {
-    #[allow(dead_code)]
     pub fn name(self) -> &'static str {
         match self {
             Self::Unassigned => "unassigned",

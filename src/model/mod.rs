@@ -1,5 +1,6 @@
 //! What a measurement yields: plain data, with no trace of DWARF's encoding.
 
+mod audit;
 mod build;
 mod counts;
 mod filter;
@@ -16,6 +17,7 @@ mod source;
 pub mod spans;
 pub mod toolchain;
 
+pub use audit::{Cause, Finding, Ledger, Ledgers};
 pub use build::{Build, CompileUnit, Detail, LineTable};
 pub use counts::{BUCKETS, CodeCounts, Counts, LocationKind, Tally, add};
 pub use filter::{Filter, NamePatterns, PathGlobs};

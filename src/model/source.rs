@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{CodeCounts, Counts, Need, names};
+use super::{Cause, CodeCounts, Counts, Finding, Need, names};
 
 /// A source line with code, and what holds there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +14,8 @@ pub struct LineMark {
     pub flags: u8,
     /// Known only from an unoptimised copy of the function.
     pub need: Option<Need>,
+    /// Why none of the line's statements at which the variable is covered is usable. No snapshot keeps it.
+    pub cause: Option<Cause>,
 }
 
 impl LineMark {
@@ -25,11 +27,16 @@ impl LineMark {
     pub const AVAILABLE_AT_ANY_ROW: u8 = 4;
 
     pub fn new(line: u32, flags: u8) -> Self {
-        Self { line, flags, need: None }
+        Self { line, flags, need: None, cause: None }
     }
 
     /// Adds what another row or copy says of the same line.
     pub fn absorb(&mut self, other: Self) {
+        self.cause = match (self.has(Self::AVAILABLE), other.has(Self::AVAILABLE)) {
+            (true, true) => self.cause.min(other.cause),
+            (true, false) => self.cause,
+            (false, _) => other.cause,
+        };
         self.flags |= other.flags;
         self.need = self.need.max(other.need);
     }
@@ -98,6 +105,8 @@ pub struct SourceFunction {
     pub variables: Vec<SourceVariable>,
     /// The lines of its own file at which it has code.
     pub lines: Vec<LineMark>,
+    /// Only `dbgstats audit` keeps these, and no snapshot does.
+    pub findings: Vec<Finding>,
 }
 
 impl SourceFunction {
@@ -148,6 +157,7 @@ impl SourceFunction {
         self.by_unit.append(&mut other.by_unit);
         self.variables.append(&mut other.variables);
         self.lines.append(&mut other.lines);
+        self.findings.append(&mut other.findings);
         if self.linkage_name.is_empty() {
             self.linkage_name = other.linkage_name;
         }

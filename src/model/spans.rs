@@ -59,6 +59,15 @@ pub fn intersection<'a>(small: &'a [Span], large: &'a [Span]) -> impl Iterator<I
     small.iter().flat_map(|&span| within(large, span))
 }
 
+/// The parts of `span` that lie outside `set`.
+pub fn outside(set: &[Span], span: Span) -> impl Iterator<Item = Span> + '_ {
+    let mut start = span.start;
+    let stops = within(set, span).chain([Span { start: span.end, end: span.end }]);
+    stops
+        .map(move |stop| Span { start: std::mem::replace(&mut start, stop.end), end: stop.start })
+        .filter(|it| !it.is_empty())
+}
+
 #[cfg(test)]
 pub mod tests {
     use std::collections::BTreeSet;
@@ -99,6 +108,8 @@ pub mod tests {
             let both: Vec<Span> = intersection(&a, &b).collect();
             prop_assert_eq!(length(&both), (&in_a & &in_b).len() as u64);
             prop_assert_eq!(addresses(&both), &in_a & &in_b);
+            let only_a: Vec<Span> = a.iter().flat_map(|&span| outside(&b, span)).collect();
+            prop_assert_eq!(addresses(&only_a), &in_a - &in_b);
         }
     }
 }

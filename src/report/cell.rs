@@ -44,7 +44,6 @@ impl Cell {
         Self::Name(name.into())
     }
 
-    #[allow(dead_code)]
     pub fn measured(count: Option<u64>) -> Self {
         count.map_or(Self::NotMeasured, Self::Count)
     }

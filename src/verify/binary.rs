@@ -73,7 +73,7 @@ impl<'p> Binary<'p> {
         let name = path.display().to_string();
         let plan = Plan::new(program, &program.code_units);
         let all: Vec<EntryId> = plan.units.iter().flat_map(|unit| &unit.functions).map(|it| it.id).collect();
-        let mut build = Build::merge(name.clone(), [measure_only(program, &all)?]);
+        let mut build = Build::merge(name.clone(), [measure_only(program, &all, None)?]);
         loader.check(&name, &build.gaps)?;
         let first_root = Root::of(&build);
         build.map_paths(&loader.path_maps);

@@ -138,6 +138,7 @@ impl Report for AnalysisReport<'_> {
         let mut blocks = totals::incomplete_notices(self.builds);
         blocks.extend(if let [only] = self.builds { Some(summary::headline(only)) } else { None });
         blocks.extend(gates::block(self.gates));
+        blocks.extend(totals::measure_notes(&Vec::from_iter(self.builds)));
         match (self.builds, self.presentation.by.is_empty()) {
             ([only], true) => blocks.extend(summary::blocks(only, self.presentation.is_filtered)),
             ([_], false) => blocks.push(self.breakdown(limit).into()),

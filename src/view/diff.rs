@@ -137,6 +137,7 @@ impl<'a> DiffReport<'a> {
         lines.extend(failed.into_iter().chain(passed).map(gates::sentence));
         blocks.extend((!lines.is_empty()).then_some(Block::Bullets(lines)));
         blocks.extend(diff_totals::vanished_units(diff).map(Block::from));
+        blocks.extend(totals::measure_notes(&[diff.pairing.old, diff.pairing.new]));
         blocks
     }
 
@@ -241,6 +242,7 @@ impl Report for DiffReport<'_> {
         let Some(passed) = gates::all_passed(self.gates) else { return self.document(limit) };
         let lines = causes::lines(diff).into_iter().chain(diff_totals::vanished_units(diff)).chain([passed]);
         let mut folded = Vec::from_iter(gates::block(self.gates));
+        folded.extend(totals::measure_notes(&[diff.pairing.old, diff.pairing.new]));
         folded.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
         folded.extend(self.largest_changes(limit));
         let headline = Block::Headline(diff_totals::verdict(diff));

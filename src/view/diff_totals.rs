@@ -15,7 +15,7 @@ pub fn verdict(diff: &Diff<'_>) -> Line {
     let score = &diff.verdict;
     let Some(change) = score.change() else { return Line::new("Like for like: there is no variable to compare") };
     let [old, new] = [score.old_coverage(), score.new_coverage()].map(Cell::Percent);
-    let line = Line::new("Like for like, coverage ");
+    let line = Line::new(format!("Like for like, {} ", diff.pairing.new.measure.coverage()));
     let points = |line: Line| line.text(" (").cell(Cell::Points(Some(change))).text(")");
     let line = match change {
         0.0 => line.text("is unchanged at ").cell(old),

@@ -204,7 +204,8 @@ fn encoded(listing: &Listing<'_>, source: Option<&[String]>) -> String {
     let variables = listing.columns.iter().map(|column| {
         let row_of = |mark: Option<&(u32, _)>| mark.map_or(0, |mark| rows.partition_point(|row| row.0 < mark.0));
         let (first, last) = (row_of(column.marks.first()), row_of(column.marks.last()));
-        let digits: String = rows.iter().take(last + 1).skip(first).map(|row| digit(column.at(row.0))).collect();
+        let digits: String =
+            rows.iter().take(last + 1).skip(first).map(|row| digit(column.at(row.0).available)).collect();
         let coverage =
             column.sides.map(|side| side.map_or("".into(), |it| Cell::Percent(it.counts().coverage()).display()));
         json!([shown(&column.variable.name), column.variable.line, coverage, first, digits])

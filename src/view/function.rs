@@ -1,11 +1,13 @@
 //! The report of `dbgstats explain` for a function: its source, with a column for each variable.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
-use super::listing::{Both, Column, Listing};
+use super::listing::{Both, Column, Listing, Mark};
 use super::stops::{incomplete_notice, marked_incomplete, variable_name};
 use super::totals;
-use crate::model::Gap;
+use crate::model::{Cause, Gap, Need};
 use crate::report::text::{counted, printable};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit};
 
@@ -18,7 +20,40 @@ pub struct ListingReport<'a> {
     pub gaps: Vec<Gap>,
 }
 
+/// Each symbol that a listing may hold besides the two of `LEGEND`, with its meaning.
+const SYMBOLS: [(char, &str); 4] = [
+    ('!', "has a location that shows junk or will not print"),
+    ('✗', "optimized out while the program needs it"),
+    ('◦', "optimized out after its last use"),
+    ('·', "not assigned yet"),
+];
+const LEGEND: &str = "● available, if only in part or by entry value. ○ optimized out.";
+
+fn symbol(mark: Mark, side: usize) -> char {
+    match (mark.available[side], mark.need) {
+        (None, _) => ' ',
+        (_, Some(Need::Unassigned)) => '·',
+        (Some(true), _) if side == 1 && mark.cause.is_some() => '!',
+        (Some(true), _) => '●',
+        (Some(false), Some(Need::Live)) => '✗',
+        (Some(false), Some(Need::Dead)) => '◦',
+        (Some(false), _) => '○',
+    }
+}
+
 impl ListingReport<'_> {
+    fn legend(&self, columns: &[&Column<'_>]) -> Line {
+        let marks = columns.iter().flat_map(|column| &column.marks);
+        let used: BTreeSet<char> = marks.flat_map(|mark| self.sides().map(|side| symbol(mark.1, side))).collect();
+        let rarer =
+            SYMBOLS.iter().filter(|it| used.contains(&it.0)).map(|(symbol, meaning)| format!(" {symbol} {meaning}."));
+        let legend = Line::new(format!("{LEGEND}{} Blank: no code, or not in scope.", String::from_iter(rarer)));
+        match self.names {
+            [Some(old), Some(new)] => legend.text(" Left ").name(old).text(", right ").name(new).text("."),
+            _ => legend,
+        }
+    }
+
     fn sides(&self) -> std::ops::Range<usize> {
         usize::from(!self.listing.has_baseline)..2
     }
@@ -39,10 +74,9 @@ impl ListingReport<'_> {
             text += &format!("{:margin$}  {}{name}{line} ({coverage})\n", "", lane.repeat(index));
         }
         for &(line, source) in rows {
-            let symbol = |state: Option<bool>| state.map_or(' ', |is_available| if is_available { '●' } else { '○' });
             let cells: String = columns
                 .iter()
-                .flat_map(|it| self.sides().map(move |side| symbol(it.at(line)[side])).chain([' ']))
+                .flat_map(|it| self.sides().map(move |side| symbol(it.at(line), side)).chain([' ']))
                 .collect();
             text += format!("{line:margin$}  {cells} {}", printable(&source.replace('\t', "    "))).trim_end();
             text.push('\n');
@@ -58,20 +92,13 @@ impl Report for ListingReport<'_> {
         blocks.push(Block::Headline(
             Line::default().name(&*function.name).text(" at ").name(format!("{}:{}", self.file, function.line)),
         ));
-        let mut legend = Line::new(
-            "● available, if only in part or by entry value. ○ optimized out. Blank: no code, or not in scope.",
-        );
-        if let [Some(old), Some(new)] = self.names {
-            legend = legend.text(" Left ").name(old).text(", right ").name(new).text(".");
-        }
-        blocks.push(legend.into());
-
         let mut order: Vec<usize> = (0..self.listing.columns.len()).collect();
         order.sort_by_cached_key(|&index| std::cmp::Reverse(self.listing.columns[index].badness()));
         order.truncate(limit.rows());
         order.sort_unstable();
         let shown: Vec<&Column<'_>> = order.iter().map(|&index| &self.listing.columns[index]).collect();
         let rows = self.listing.rows(self.source.as_deref());
+        blocks.push(self.legend(&shown).into());
         blocks.push(Block::Preformatted(self.text(&shown, &rows)));
         if shown.len() < self.listing.columns.len() {
             let total = counted(self.listing.columns.len() as u64, "variable");
@@ -89,12 +116,17 @@ impl Report for ListingReport<'_> {
     fn records(&self) -> Records<'_> {
         let mut columns = vec!["file", "line", "function", "variable", "declared_line"];
         columns.extend(&["baseline_available", "available"][self.sides()]);
+        columns.extend(["need", "cause"]);
         let rows = self.listing.columns.iter().flat_map(move |column| {
-            column.marks.iter().map(move |(line, states)| {
+            column.marks.iter().map(move |(line, mark)| {
                 let (function, variable) = (&self.listing.function.name, column.variable);
                 let mut row = vec![Cell::name(self.file), Cell::Count((*line).into()), Cell::name(&**function)];
                 row.extend([Cell::name(&*variable.name), Cell::Count(variable.line.into())]);
-                row.extend(states[self.sides()].iter().map(|state| state.map_or(Cell::Empty, Cell::Flag)));
+                row.extend(mark.available[self.sides()].iter().map(|state| state.map_or(Cell::Empty, Cell::Flag)));
+                row.extend(
+                    [mark.need.map(Need::name), mark.cause.map(Cause::name)]
+                        .map(|it| it.map_or(Cell::Empty, Cell::text)),
+                );
                 row
             })
         });

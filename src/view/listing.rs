@@ -1,7 +1,9 @@
 //! A function's lines against its variables, in one build or two.
 
+use std::collections::BTreeMap;
+
 use crate::diff::FunctionPair;
-use crate::model::{LineMark, Ratio, SourceFunction, SourceVariable};
+use crate::model::{Cause, LineMark, Need, Ratio, SourceFunction, SourceVariable};
 
 /// For the old build and the new. A listing of one build has only the new.
 pub type Both<T> = [Option<T>; 2];
@@ -9,8 +11,18 @@ pub type Both<T> = [Option<T>; 2];
 pub struct Column<'a> {
     pub variable: &'a SourceVariable,
     pub sides: Both<&'a SourceVariable>,
-    /// By line: whether it is available. None where it is not in scope or there is no code.
-    pub marks: Vec<(u32, Both<bool>)>,
+    /// By line.
+    pub marks: Vec<(u32, Mark)>,
+}
+
+/// One variable at one line.
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    /// None where it is not in scope or there is no code.
+    pub available: Both<bool>,
+    pub need: Option<Need>,
+    /// Why the new build's location is not usable.
+    pub cause: Option<Cause>,
 }
 
 pub struct Listing<'a> {
@@ -35,26 +47,37 @@ impl<'a> Column<'a> {
     /// `kept` gives an old line's new number, and whether the function still has code there.
     fn new(sides: Both<&'a SourceVariable>, kept: impl Fn(u32) -> Option<(u32, bool)>) -> Option<Self> {
         let lines = |side: usize| sides[side].iter().flat_map(|variable| &variable.lines).collect::<Vec<_>>();
-        let mut marks = std::collections::BTreeMap::new();
-        for mark in lines(0) {
-            marks.extend(
-                kept(mark.line).map(|(line, has_code)| (line, [Some(is_available(mark)), has_code.then_some(false)])),
-            );
+        let mut marks: BTreeMap<u32, Mark> = BTreeMap::new();
+        for old in lines(0) {
+            let mark = |has_code: bool| Mark {
+                available: [Some(is_available(old)), has_code.then_some(false)],
+                need: old.need,
+                cause: None,
+            };
+            marks.extend(kept(old.line).map(|(line, has_code)| (line, mark(has_code))));
         }
-        for mark in lines(1) {
-            marks.entry(mark.line).or_insert([None; 2])[1] = Some(is_available(mark));
+        for new in lines(1) {
+            let mark = marks.entry(new.line).or_default();
+            (mark.available[1], mark.need, mark.cause) = (Some(is_available(new)), mark.need.or(new.need), new.cause);
         }
         Some(Self { variable: sides[1].or(sides[0])?, sides, marks: marks.into_iter().collect() })
     }
 
-    pub fn at(&self, line: u32) -> Both<bool> {
-        self.marks.binary_search_by_key(&line, |mark| mark.0).map_or([None; 2], |index| self.marks[index].1)
+    pub fn at(&self, line: u32) -> Mark {
+        self.marks.binary_search_by_key(&line, |mark| mark.0).map_or(Mark::default(), |index| self.marks[index].1)
     }
 
-    /// The lines at which it is missing, then those at which it used not to be. Higher is worse.
-    pub fn badness(&self) -> (usize, usize) {
-        let count = |test: fn(&Both<bool>) -> bool| self.marks.iter().filter(|mark| test(&mark.1)).count();
-        (count(|it| *it == [Some(true), Some(false)]), count(|it| it[1] == Some(false)))
+    /// The lines at which it is missing while needed, then those at which it used not to be missing, then all
+    /// at which it is. Higher is worse.
+    pub fn badness(&self) -> [usize; 3] {
+        let missing = || {
+            self.marks
+                .iter()
+                .map(|it| it.1)
+                .filter(|it| it.available[1] == Some(false) && it.need != Some(Need::Unassigned))
+        };
+        let live = missing().filter(|it| it.need == Some(Need::Live)).count();
+        [live, missing().filter(|it| it.available[0] == Some(true)).count(), missing().count()]
     }
 }
 

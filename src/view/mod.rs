@@ -1,6 +1,7 @@
 //! What each command's report says. `report` turns that into any format.
 
 pub mod analysis;
+pub mod audit;
 mod causes;
 pub mod diff;
 mod diff_totals;

@@ -7,7 +7,7 @@ use super::listing::Listing;
 use super::stops::{Side, StopsReport};
 use crate::diff::{self, Pairing};
 use crate::error::Result;
-use crate::explain::{self, LineStops, Place, Subject, Target, candidates};
+use crate::explain::{self, Address, LineStops, Place, Subject, Target, candidates};
 use crate::input::Sources;
 use crate::load::Loader;
 use crate::model::{Build, Gap, LineMark, SourceFunction, paths};
@@ -20,6 +20,8 @@ pub struct Question<'a> {
     pub subject: Subject<'a>,
     pub baseline: Option<Subject<'a>>,
     pub variable: Option<&'a str>,
+    /// Whether an address is one that a call returns to.
+    pub is_caller: bool,
     pub loader: &'a Loader,
     pub sources: Sources,
     pub limit: RowLimit,
@@ -41,7 +43,7 @@ impl<'a> Question<'a> {
                 })
             }
             Place::Line { file, line } => self.about_line(file, *line),
-            Place::Address(address) => self.about_address(*address),
+            Place::Address(address) => self.about_address(address),
         }
     }
 
@@ -98,16 +100,17 @@ impl<'a> Question<'a> {
     fn about_line(&self, file: &str, line: u32) -> Result<()> {
         let target = self.subject.code()?;
         let file = target.file(file)?;
-        self.report_stops(&file, line, target.at_line(&file, line, self.stops_wanted()))
+        self.report_stops(&file, line, target.at_line(&file, line, self.stops_wanted()), false)
     }
 
-    fn about_address(&self, address: u64) -> Result<()> {
-        let stop = self.subject.code()?.at_address(address)?;
+    fn about_address(&self, address: &Address) -> Result<()> {
+        let stop = self.subject.code()?.at_address(address, self.is_caller)?;
         let (file, line) = (stop.frames[0].file.clone(), stop.frames[0].line);
-        self.report_stops(&file, line, LineStops { stops: vec![stop], total: 1, ..LineStops::default() })
+        let may_be_caller = stop.follows_call && !self.is_caller;
+        self.report_stops(&file, line, LineStops { stops: vec![stop], total: 1, ..LineStops::default() }, may_be_caller)
     }
 
-    fn report_stops(&self, file: &str, line: u32, found: LineStops) -> Result<()> {
+    fn report_stops(&self, file: &str, line: u32, found: LineStops, may_be_caller: bool) -> Result<()> {
         let target = self.subject.code()?;
         // A line's code can lie in its caller's frame too. Its own function is the last declared before it.
         let innermost = found.stops.iter().rev().map(|stop| &stop.frames[0]);
@@ -160,13 +163,25 @@ impl<'a> Question<'a> {
             baseline,
             build: side(target, found.stops, found.total),
             overall: None,
+            may_be_caller,
             gaps: self.allowed_gaps()?,
         };
+        let columns = function.map(|function| listing_of(&pairing, function).columns).unwrap_or_default();
+        let frames = report.build.stops.iter_mut().flat_map(|stop| &mut stop.frames);
+        for frame in
+            frames.filter(|it| function.is_some_and(|own| *own.name == it.function && own.line == it.first_line))
+        {
+            for state in &mut frame.variables {
+                let column =
+                    columns.iter().find(|it| *it.variable.name == state.name && it.variable.line == state.line);
+                state.need = column.and_then(|column| column.at(frame.line).need);
+            }
+        }
         if let Some(wanted) = self.variable {
             keep_variable(&mut report, wanted)?;
-            let columns = function.map(|function| listing_of(&pairing, function).columns).unwrap_or_default();
             let named = columns.iter().filter(|column| &*column.variable.name == wanted);
-            report.overall = named.max_by_key(|column| column.at(line) != [None; 2]).map(|column| column.sides);
+            report.overall =
+                named.max_by_key(|column| column.at(line).available != [None; 2]).map(|column| column.sides);
         }
         (self.emit)(&report)
     }

@@ -4,10 +4,9 @@ use serde_json::{Value, json};
 
 use super::listing::{Both, lines_available};
 use super::totals;
-use crate::explain::{FrameState, Status, Stop, VariableState};
-use crate::model::Gap;
-use crate::model::SourceVariable;
+use crate::explain::{FrameState, Reason, Status, Stop, VariableState};
 use crate::model::paths::Root;
+use crate::model::{Cause, Gap, Need, SourceVariable};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
 
@@ -28,11 +27,30 @@ pub struct StopsReport<'a> {
     pub nearest: Vec<u32>,
     /// The variable that was asked for, over its whole scope.
     pub overall: Option<Both<&'a SourceVariable>>,
+    /// Whether the user gave an address that follows a call, without saying that it is a caller's.
+    pub may_be_caller: bool,
     pub gaps: Vec<Gap>,
 }
 
 /// `here` is the line that the variable's frame is at.
 fn in_words(state: &VariableState, here: u32) -> String {
+    let (location, evidence) = (state.location.as_deref().unwrap_or_default(), state.evidence.as_deref());
+    let said = match (state.cause, evidence) {
+        (Some(cause), Some(evidence)) if cause.shows_junk() => format!("shows junk: {location}, but {evidence}"),
+        (Some(_), Some(evidence)) => format!("will not print: {location}, but {evidence}"),
+        (None, Some(evidence)) => format!("{}; {evidence}", status_in_words(state, here)),
+        (_, None) => status_in_words(state, here),
+    };
+    let need = match state.need.filter(|_| state.location.is_none()) {
+        Some(Need::Unassigned) => " (not assigned yet)",
+        Some(Need::Dead) => " (after its last use)",
+        Some(Need::Live) => " (still needed)",
+        Some(Need::Assigned) | None => "",
+    };
+    said + need
+}
+
+fn status_in_words(state: &VariableState, here: u32) -> String {
     let location = state.location.as_deref().unwrap_or_default();
     let at = |line: Option<u32>, when: &str| {
         line.map(|line| if line == here { format!("{when} in this line") } else { format!("at line {line}") })
@@ -119,6 +137,43 @@ impl StopsReport<'_> {
         table
     }
 
+    /// What to do about each kind of gap that the build has here, and how far to trust the rest.
+    fn advice(&self) -> Vec<Line> {
+        let frames = || self.build.stops.iter().flat_map(|stop| &stop.frames);
+        let first_with = |reason| {
+            frames().find_map(|frame| {
+                Some((frame, frame.variables.iter().find(|it| it.reason == Some(reason) && !it.name.is_empty())?))
+            })
+        };
+        let mut lines = Vec::new();
+        if self.may_be_caller {
+            lines.push(Line::new(
+                "This address follows a call. If it comes from a backtrace, add --caller to see that frame.",
+            ));
+        }
+        if let Some((frame, state)) = first_with(Reason::RangeEnded) {
+            let words = ["dbgstats", "blame", "--function", &frame.function, "--variable", &state.name, "--"];
+            let command = shlex::try_join(words).unwrap_or_default() + " COMPILE-COMMAND";
+            let line = Line::new(
+                "A range that ends while its location is untouched may be a compiler bug. To find the pass: ",
+            );
+            lines.push(line.name(command));
+        }
+        if first_with(Reason::Overwritten).is_some() {
+            lines.push(Line::new(
+                "An overwritten value is gone. Stop before the instruction that overwrites it, or build with -Og.",
+            ));
+        }
+        if first_with(Reason::NotYetLocated).is_some() {
+            lines.push(Line::new("A variable that has had no location yet may not be assigned yet. Stop at the line where it is first located."));
+        }
+        let reason = self.build.stops.iter().find_map(|stop| stop.not_audited.as_ref());
+        lines.extend(
+            reason.map(|reason| Line::new(format!("Locations were not checked against the code, since {reason}."))),
+        );
+        lines
+    }
+
     fn overall_table(&self, sides: Both<&SourceVariable>) -> Table {
         let mut table = Table::new(["Over its whole scope", "Bytes", "Lines", ""]);
         for (index, side) in self.sides() {
@@ -192,6 +247,7 @@ impl Report for StopsReport<'_> {
             );
         }
         blocks.extend(self.overall.map(|sides| self.overall_table(sides).into()));
+        blocks.extend(Some(self.advice()).filter(|lines| !lines.is_empty()).map(Block::Bullets));
         Document { blocks }
     }
 
@@ -204,12 +260,19 @@ impl Report for StopsReport<'_> {
                 let place =
                     [Cell::name(&side.name), Cell::text(format!("{:#x}", stop.address)), Cell::name(&frame.function)];
                 let status = Cell::text(json!(state.status).as_str().unwrap_or_default());
+                let findings = [state.cause.map(Cause::name), state.need.map(Need::name)]
+                    .map(|it| it.map_or(Cell::Empty, Cell::text));
                 rows.push(
-                    [&place[..], &[Cell::name(&state.name), status, Cell::Text(in_words(state, frame.line))]].concat(),
+                    [
+                        &place[..],
+                        &[Cell::name(&state.name), status, Cell::Text(in_words(state, frame.line))],
+                        &findings,
+                    ]
+                    .concat(),
                 );
             }
         }
-        Records::new(["input", "address", "function", "variable", "status", "detail"], rows)
+        Records::new(["input", "address", "function", "variable", "status", "detail", "cause", "need"], rows)
     }
 
     fn csv_records(&self) -> Records<'_> {
@@ -220,6 +283,9 @@ impl Report for StopsReport<'_> {
         let mut fields = side_json(&self.build);
         fields.extend(self.build.stops.is_empty().then(|| ("nearest_lines", json!(self.nearest))));
         fields.extend(self.baseline.as_ref().map(|side| ("baseline", side_json(side).into_iter().collect::<Value>())));
+        fields.extend(self.may_be_caller.then(|| ("follows_call", true.into())));
+        fields
+            .extend(self.build.stops.iter().find_map(|stop| Some(("not_audited", json!(stop.not_audited.as_ref()?)))));
         fields.push(("complete", self.gaps.is_empty().into()));
         fields.extend(totals::gaps_field(&self.gaps));
         fields

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::metrics::Totals;
-use crate::model::{BUCKETS, Build, Gap, GapKind};
+use crate::model::{BUCKETS, Build, Gap, GapKind, Measure, Ratio};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Line, Records};
 
@@ -22,7 +22,9 @@ pub fn json(build: &Build) -> Value {
         ("sections".into(), json!(build.sections)),
         ("producers".into(), producers.into()),
         ("complete".into(), build.is_complete().into()),
+        ("measure".into(), build.measure.name().into()),
     ]);
+    totals.extend((build.measure != Measure::Located).then(|| ("not_audited".into(), not_audited_json(build))));
     totals.extend(gaps_field(&build.gaps).map(|(name, gaps)| (name.into(), gaps)));
     totals.into()
 }
@@ -67,8 +69,38 @@ pub fn incomplete_notices<'a>(builds: impl IntoIterator<Item = &'a Build>) -> Ve
     builds.into_iter().filter(|build| !build.is_complete()).map(notice).collect()
 }
 
-/// CSV has no room for a notice, so every row of an incomplete report carries one.
-pub fn marked_incomplete<'a>(records: Records<'a>, builds: &[&Build]) -> Records<'a> {
+/// What the figures count, unless that is the usual, and the code that the audit behind them left out.
+pub fn measure_notes(builds: &[&Build]) -> Vec<Block> {
+    let counted = match builds.first().map(|build| build.measure) {
+        None | Some(Measure::Located) => return Vec::new(),
+        Some(Measure::Usable) => {
+            "Measure: usable. A byte is covered only if a debugger neither fails nor prints junk there."
+        }
+        Some(Measure::Backtrace) => {
+            "Measure: backtrace. A scope has one byte for each call, covered if the variable is usable during it."
+        }
+    };
+    [Line::new(counted).into()].into_iter().chain(builds.iter().flat_map(|build| not_audited_notes(build))).collect()
+}
+
+pub fn not_audited_notes(build: &Build) -> Vec<Block> {
+    let all = build.not_audited.values().fold(build.audited_bytes, |sum, &bytes| sum.saturating_add(bytes));
+    let note = |(reason, &bytes): (&String, &u64)| {
+        let line = Line::new("Not audited: ").cell(Cell::Percent(Ratio::new(bytes, all))).text(" of the code of ");
+        line.name(&build.name).text(format!(", since {reason}. Only its expressions were checked there.")).into()
+    };
+    build.not_audited.iter().map(note).collect()
+}
+
+pub fn not_audited_json(build: &Build) -> Value {
+    build.not_audited.iter().map(|(reason, bytes)| json!({"reason": reason, "code_bytes": bytes})).collect()
+}
+
+/// CSV has no room for a notice, so every row carries what is missing, and any measure but the usual one.
+pub fn marked_incomplete<'a>(mut records: Records<'a>, builds: &[&Build]) -> Records<'a> {
+    if let Some(build) = builds.first().filter(|build| build.measure != Measure::Located) {
+        records = records.with_constant("measure", Cell::text(build.measure.name()));
+    }
     let gaps: Vec<String> =
         builds.iter().filter(|build| !build.is_complete()).map(|build| gaps_in_words(&build.gaps)).collect();
     if gaps.is_empty() { records } else { records.with_constant("incomplete", Cell::Text(gaps.join("; "))) }

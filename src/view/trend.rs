@@ -74,6 +74,11 @@ impl Trend {
 
     fn push(&mut self, build: &Build, step: Option<Step>) {
         self.notices.extend(totals::incomplete_notices([build]));
+        self.notices.extend(if step.is_none() {
+            totals::measure_notes(&[build])
+        } else {
+            totals::not_audited_notes(build)
+        });
         self.entries.push(Entry {
             name: build.name.clone(),
             coverage: build.tally().all().coverage(),

@@ -1,109 +1,109 @@
-//! `dbgstats explain` against what gdb really prints.
+//! `dbgstats explain` and the audit against what gdb really prints, in first frames and in their callers.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
+use serde_json::Value;
 
 use crate::support::Folder;
 use crate::support::builds::lua;
-
-/// For each frame of a stop, innermost first: its function, and each variable's name and printed value.
-type Frames = Vec<(String, Vec<(String, String)>)>;
-
-/// Runs the program, stopping once at each of up to `most` addresses that start a row of its line table.
-fn stops_in_gdb(folder: &Folder, arguments: &str, most: usize) -> BTreeMap<String, Frames> {
-    let table = folder.sh("objdump --dwarf=decodedline -w program");
-    let rows = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-    let addresses: BTreeSet<&str> =
-        rows.filter(|row| row.len() > 2 && row[1] != "-" && row[2].starts_with("0x")).map(|row| row[2]).collect();
-    let mut script =
-        "set print frame-arguments none\nset print elements 4\nset width 0\nset breakpoint always-inserted on\n"
-            .to_owned();
-    for address in addresses.iter().step_by(addresses.len().div_ceil(most)) {
-        script += &format!("tbreak *{address}\ncommands\necho \\nSTOP {address}\\n\n");
-        script += "frame apply 8 -c info args\nframe apply 8 -c info locals\necho END\\n\ncontinue\nend\n";
-    }
-    folder.write("script.gdb", script + "run " + arguments);
-    let printed = folder.sh("gdb -nx -batch -iex 'set debuginfod enabled off' -x script.gdb ./program");
-
-    let mut stops = BTreeMap::new();
-    for stop in printed.split("\nSTOP ").skip(1) {
-        let (address, text) = stop.split_once('\n').unwrap();
-        let (mut frames, mut current): (Frames, usize) = (Vec::new(), 0);
-        for line in text.lines().take_while(|&line| line != "END") {
-            if let Some((number, rest)) = line.strip_prefix('#').and_then(|header| header.split_once(' ')) {
-                current = number.parse().unwrap();
-                let function = rest.split(" (").next().unwrap().split_whitespace().last().unwrap();
-                frames.extend((current == frames.len()).then(|| (function.to_owned(), Vec::new())));
-            } else if let Some((name, value)) = line.split_once(" = ").filter(|it| !it.0.contains(char::is_whitespace))
-            {
-                frames[current].1.push((name.to_owned(), value.to_owned()));
-            }
-        }
-        stops.insert(address.to_owned(), frames);
-    }
-    stops
-}
+use crate::support::debugger::{PROCESSORS, Processor, Seen, SeenFrame, frames_in_gdb, row_addresses};
 
 #[derive(Default, Debug)]
 struct Agreement {
-    stops: usize,
-    by_status: BTreeMap<String, usize>,
+    first_frames: usize,
+    callers: usize,
+    /// The variables compared, by their cause or else their status.
+    compared: BTreeMap<String, usize>,
     disagreements: Vec<String>,
 }
 
-fn compare(folder: &Folder, arguments: &str, most: usize, agreement: &mut Agreement) {
-    let stops = stops_in_gdb(folder, arguments, most);
-    let reports: Vec<_> = stops
-        .par_iter()
-        .map(|(address, seen)| (address, seen, folder.json(&format!("explain program {address}"))))
-        .collect();
-    for (address, seen, report) in reports {
-        agreement.stops += 1;
-        let frames = report["frames"].as_array().unwrap();
-        assert!(!frames.is_empty() && !seen.is_empty(), "{address} has no frame: {report}, and gdb has {seen:?}");
-        for (frame, (function, values)) in frames.iter().zip(seen) {
-            if frame["function"] != function.as_str() {
-                agreement.disagreements.push(format!("{address}: gdb is in {function}, not {}", frame["function"]));
-                break;
-            }
-            let variables = frame["variables"].as_array().unwrap();
-            for variable in variables {
-                let (name, status) = (variable["name"].as_str().unwrap(), variable["status"].as_str().unwrap());
-                // A shadowed name is printed more than once, so the test is whether enough of them agree.
-                let count = |statuses: &[&str]| {
-                    variables
-                        .iter()
-                        .filter(|it| it["name"] == name && statuses.iter().any(|s| it["status"] == *s))
-                        .count()
-                };
-                let shown = values.iter().filter(|it| it.0 == name && it.1 != "<optimized out>").count();
-                let agrees = match status {
-                    "available" => shown >= count(&["available"]),
-                    "entry_value" | "partial" => continue,
-                    _ => shown <= count(&["available", "entry_value", "partial"]),
-                };
-                *agreement.by_status.entry(status.to_owned()).or_default() += 1;
-                let printed: Vec<_> = values.iter().filter(|it| it.0 == name).map(|it| &it.1).collect();
-                agreement.disagreements.extend(
-                    (!agrees).then(|| format!("{address} {function} {name}: {status}, gdb prints {printed:?}")),
-                );
-            }
+/// About `most` rows of the line table, and one in each finding that says that gdb will fail.
+fn breakpoints(folder: &Folder, most: usize) -> BTreeSet<u64> {
+    let rows = row_addresses(folder);
+    let audit = folder.json("audit program");
+    let failing = audit["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["cause"] == "unreadable" || it["cause"] == "no_caller_value");
+    let in_findings = failing.filter_map(|finding| {
+        let start = u64::from_str_radix(&finding["address"].as_str().unwrap()[2..], 16).unwrap();
+        rows.range(start..start + finding["bytes"].as_u64().unwrap()).next()
+    });
+    rows.iter().step_by(rows.len().div_ceil(most)).chain(in_findings).copied().collect()
+}
+
+impl Agreement {
+    fn add_run(&mut self, folder: &Folder, processor: Processor, arguments: &str, most: usize) {
+        let seen = frames_in_gdb(folder, processor, arguments, &breakpoints(folder, most));
+        let reports: Vec<Value> =
+            seen.par_iter().map(|it| folder.json(&format!("explain program {}", it.place()))).collect();
+        for (seen, report) in seen.iter().zip(reports) {
+            *if seen.is_caller { &mut self.callers } else { &mut self.first_frames } += 1;
+            let frames = report["frames"].as_array().unwrap();
+            // At the first instruction of an inlined call, gdb makes as if the call had not been entered.
+            let Some(unentered) = frames.len().checked_sub(seen.frames.len()) else {
+                self.disagreements.push(format!("{}: gdb has more frames than {report}", seen.place()));
+                continue;
+            };
+            frames[unentered..].iter().zip(&seen.frames).for_each(|(ours, theirs)| self.add_frame(seen, ours, theirs));
         }
+    }
+
+    fn add_frame(&mut self, seen: &Seen, ours: &Value, theirs: &SeenFrame) {
+        let variables = ours["variables"].as_array().unwrap();
+        for variable in variables {
+            let namesakes =
+                variables.iter().filter(|it| it["name"] == variable["name"] && it["line"] == variable["line"]);
+            let mut printed =
+                theirs.variables.iter().filter(|it| variable["name"] == *it.name && variable["line"] == it.line);
+            if variable["name"] == "" || namesakes.count() > 1 {
+                continue;
+            }
+            let printed = printed.next();
+            let verdict = variable["cause"].as_str().or(variable["status"].as_str()).unwrap();
+            let agrees = match verdict {
+                // The target of a pointer may itself be only partly there.
+                "available" => printed.is_some_and(|it| !it.has_failed() || it.value.starts_with("<synthetic")),
+                "partial" | "entry_value" => printed.is_some_and(|it| !it.value.starts_with("<error")),
+                "no_frame" | "unwritten" | "clobbered_by_call" => printed.is_some(),
+                _ => printed.is_none_or(|it| {
+                    it.has_failed() || !it.value.contains(|c: char| c.is_ascii_digit()) || is_empty_shell(&it.value)
+                }),
+            };
+            *self.compared.entry(verdict.to_owned()).or_default() += 1;
+            let place = format!("{} {} (line {})", seen.place(), ours["function"], theirs.line);
+            self.disagreements.extend((!agrees).then(|| format!("{place}: {variable}, but gdb has {printed:?}")));
+        }
+    }
+
+    #[track_caller]
+    fn holds_for(&self, verdicts: &[&str]) {
+        println!("{self:#?}");
+        assert!(self.disagreements.is_empty() && self.first_frames >= 50 && self.callers >= 5);
+        assert!(verdicts.iter().all(|verdict| self.compared.contains_key(*verdict)));
     }
 }
 
+/// Whether every member of a structure is optimized out.
+fn is_empty_shell(value: &str) -> bool {
+    value.contains("<optimized out>")
+        && !value.split("= ").skip(1).any(|member| member.starts_with(|c: char| c.is_ascii_digit()))
+}
+
 #[test]
-#[ignore = "needs gdb and clang 22"]
-fn gdb_prints_exactly_the_variables_that_are_available() {
-    let mut agreement = Agreement::default();
-    for compiler in ["gcc", "clang-22"] {
-        let folder = Folder::new();
-        folder.sh(&format!("{compiler} -O2 -g -no-pie $corpora/programs/ledger.c -o program"));
-        compare(&folder, "", usize::MAX, &mut agreement);
+#[ignore = "needs gdb, qemu, clang 22 and the AArch64 cross compiler"]
+fn gdb_prints_exactly_the_variables_that_are_usable() {
+    for processor in PROCESSORS {
+        let mut agreement = Agreement::default();
+        for compiler in [processor.gcc(), processor.clang()] {
+            let folder = Folder::new();
+            folder.sh(&format!("{compiler} -O2 -g $corpora/programs/ledger.c -o program"));
+            agreement.add_run(&folder, processor, "", usize::MAX);
+        }
+        agreement.holds_for(&["available", "gap", "no_location"]);
     }
-    assert!(agreement.stops >= 200 && agreement.by_status.len() == 4, "{agreement:#?}");
-    assert!(agreement.disagreements.is_empty(), "{agreement:#?}");
 }
 
 #[test]
@@ -111,13 +111,30 @@ fn gdb_prints_exactly_the_variables_that_are_available() {
 fn gdb_agrees_on_lua() {
     const WORK: &str = "local t = {} for i = 1, 2000 do t[i] = ('%d:%s'):format(i * 7 % 31, i / 3):gsub('%d', '%0x') end \
                         table.sort(t) collectgarbage() print(#table.concat(t), pcall(error), coroutine.wrap(math.max)(1, 2))";
-    let mut agreement = Agreement::default();
     for compiler in ["gcc -O2 -g", "clang-22 -O2 -g"] {
-        let folder = Folder::new();
+        let (folder, mut agreement) = (Folder::new(), Agreement::default());
         folder.sh(&format!("{compiler} -no-pie {}/l*.o -lm -o program", lua(compiler).path("").display()));
-        compare(&folder, &format!("\"{WORK}\""), 500, &mut agreement);
+        agreement.add_run(&folder, Processor::X86_64, &format!("\"{WORK}\""), stops_wanted());
+        agreement.holds_for(&["available", "gap", "unreadable", "no_caller_value"]);
     }
-    println!("{agreement:#?}");
-    assert!(agreement.stops >= 200 && agreement.disagreements.is_empty());
-    assert!(agreement.by_status["available"] >= agreement.stops && agreement.by_status["gap"] > 0);
+}
+
+#[test]
+#[ignore = "needs gdb and clang 22"]
+fn gdb_agrees_on_cpp_and_rust() {
+    for command in [
+        "g++ -O2 -g -no-pie $corpora/programs/templates.cpp",
+        "clang++-22 -O2 -g -no-pie $corpora/programs/templates.cpp",
+        "rustc -O -g -C relocation-model=static $corpora/programs/words.rs",
+    ] {
+        let (folder, mut agreement) = (Folder::new(), Agreement::default());
+        folder.sh(&format!("{command} -o program"));
+        agreement.add_run(&folder, Processor::X86_64, "", 4 * stops_wanted());
+        agreement.holds_for(&["available", "gap"]);
+    }
+}
+
+/// `GDB_STOPS=100000` stops at every row, which takes minutes.
+fn stops_wanted() -> usize {
+    std::env::var("GDB_STOPS").map_or(300, |stops| stops.parse().unwrap())
 }

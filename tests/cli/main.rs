@@ -1,6 +1,8 @@
 //! The command line end to end. One binary holds every topic, so the suite links once.
 
 mod action;
+mod audit;
+mod backtrace;
 mod blame;
 mod cases;
 mod causes;

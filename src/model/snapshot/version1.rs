@@ -141,6 +141,8 @@ impl From<Build> for model::Build {
         Self {
             name: String::new(),
             measure: model::Measure::Located,
+            audited_bytes: 0,
+            not_audited: BTreeMap::new(),
             units: all(stored.units),
             functions: all(stored.functions),
             line_table: model::LineTable { rows, statement_rows, bytes, line_zero_bytes, lines },
@@ -174,7 +176,17 @@ impl From<Unit> for model::CompileUnit {
 impl From<Function> for model::SourceFunction {
     fn from(Function { name, namespace_length, symbol, file, line, by_unit, variables, lines }: Function) -> Self {
         let (by_unit, variables, lines) = (shares(by_unit), all(variables), all(lines));
-        Self { name, namespace_length, linkage_name: symbol, file, line, by_unit, variables, lines }
+        Self {
+            name,
+            namespace_length,
+            linkage_name: symbol,
+            file,
+            line,
+            by_unit,
+            variables,
+            lines,
+            findings: Vec::new(),
+        }
     }
 }
 
@@ -192,7 +204,8 @@ impl From<Code> for model::CodeCounts {
 
 impl From<Counts> for model::Counts {
     fn from(Counts { omitted, scope_bytes, partial_bytes, by_kind, histogram }: Counts) -> Self {
-        let mut counts = Self { omitted, scope_bytes, partial_bytes, by_kind: Default::default(), histogram };
+        let mut counts =
+            Self { omitted, scope_bytes, partial_bytes, by_kind: Default::default(), histogram, audit: None };
         KINDS.into_iter().zip(by_kind).for_each(|(kind, bytes)| counts.by_kind[kind as usize] = bytes);
         counts
     }
@@ -200,7 +213,7 @@ impl From<Counts> for model::Counts {
 
 impl From<Mark> for model::LineMark {
     fn from(Mark { line, flags }: Mark) -> Self {
-        Self { line, flags, need: None }
+        Self { line, flags, need: None, cause: None }
     }
 }
 

@@ -28,6 +28,8 @@ macro_rules! each {
 
 fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     columns.choice("measure", &[Measure::Located, Measure::Usable, Measure::Backtrace], [&mut build.measure])?;
+    columns.field("audited_bytes", [&mut build.audited_bytes])?;
+    columns.field("not_audited", [&mut build.not_audited])?;
     columns.field("sections", [&mut build.sections])?;
     columns.field("code_bytes", [&mut build.code_bytes])?;
     columns.field("discarded_functions", [&mut build.discarded_functions])?;

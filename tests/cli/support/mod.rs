@@ -1,6 +1,7 @@
 //! Running dbgstats and the toolchains that make its inputs.
 
 pub mod builds;
+pub mod debugger;
 pub mod random;
 
 use std::ffi::OsStr;
@@ -72,7 +73,7 @@ impl Folder {
 
     pub fn command(&self) -> assert_cmd::Command {
         let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_dbgstats"));
-        command.current_dir(&self.path).env_remove("COLUMNS").env("NO_COLOR", "1");
+        command.current_dir(&self.path).env_remove("COLUMNS").env_remove("DEBUGINFOD_URLS").env("NO_COLOR", "1");
         command
     }
 

@@ -1,0 +1,91 @@
+//! Cutting a variable's scope and stretches down to what a measure counts.
+
+use super::Request;
+use super::coverage::{Coverage, Stretch};
+use crate::audit::{Flaw, FunctionAudit};
+use crate::dwarf::{Body, Row, Variable};
+use crate::model::{Ledger, Ledgers, LocationKind, Measure, Span, add, spans};
+
+#[derive(Default)]
+pub struct Trim<'p> {
+    /// Kept for its room.
+    kept: Vec<Stretch<'p>>,
+}
+
+impl<'p> Trim<'p> {
+    /// Judges what `coverage` has just read, and trims it to the request's measure.
+    pub fn apply(
+        &mut self,
+        request: Request,
+        audit: &mut FunctionAudit<'_, 'p>,
+        variable: &Variable<'p>,
+        scope: &[Span],
+        coverage: &mut Coverage<'p>,
+    ) {
+        coverage.judge(audit, variable);
+        coverage.ledgers = request.keeps_findings.then(|| ledgers(audit, scope, coverage));
+        if request.measure == Measure::Located {
+            return;
+        }
+        let is_backtrace = request.measure == Measure::Backtrace;
+        let unusable = unusable(&coverage.flaws, is_backtrace);
+        for stretch in &coverage.stretches {
+            let part = |span| Stretch { span, ..*stretch };
+            for span in spans::outside(&unusable, stretch.span) {
+                match is_backtrace {
+                    true => {
+                        self.kept.extend(audit.calls_in(span).iter().map(|call| part(Span::sized(call.last_byte, 1))))
+                    }
+                    false => self.kept.push(part(span)),
+                }
+            }
+        }
+        audit.steps += self.kept.len() as u64 / 8;
+        coverage.stretches.clear();
+        coverage.stretches.append(&mut self.kept);
+        if is_backtrace {
+            coverage.scope_bytes = calls_in(audit, scope.iter().copied());
+            coverage.is_counted = coverage.scope_bytes > 0;
+        }
+    }
+}
+
+/// The set of addresses that the flaws take off.
+fn unusable(flaws: &[Flaw], is_backtrace: bool) -> Vec<Span> {
+    let mut spans = flaws.iter().filter(|it| is_backtrace || !it.is_only_in_backtrace()).map(|it| it.span).collect();
+    spans::normalize(&mut spans);
+    spans
+}
+
+fn ledgers(audit: &FunctionAudit<'_, '_>, scope: &[Span], coverage: &Coverage<'_>) -> Ledgers {
+    let ledger = |is_backtrace: bool| {
+        let size = |span: Span| if is_backtrace { calls_in(audit, [span]) } else { span.length() };
+        let mut ledger = Ledger {
+            scope: scope.iter().copied().map(size).sum(),
+            claimed: coverage.stretches.iter().map(|it| size(it.span)).sum(),
+            ..Ledger::default()
+        };
+        for flaw in coverage.flaws.iter().filter(|it| is_backtrace || !it.is_only_in_backtrace()) {
+            add(&mut ledger.taken_off[flaw.cause() as usize], size(flaw.span));
+        }
+        let unusable = std::cell::LazyCell::new(|| unusable(&coverage.flaws, is_backtrace));
+        let entry_values = coverage.stretches.iter().filter(|it| it.kind == LocationKind::EntryValue);
+        ledger.depends_on_caller = entry_values.flat_map(|it| spans::outside(&unusable, it.span)).map(size).sum();
+        ledger
+    };
+    Ledgers { usable: ledger(false), backtrace: ledger(true) }
+}
+
+fn calls_in(audit: &FunctionAudit<'_, '_>, spans: impl IntoIterator<Item = Span>) -> u64 {
+    spans.into_iter().map(|span| audit.calls_in(span).len() as u64).sum()
+}
+
+/// The line table as a backtrace meets it: one statement at the last byte of each call of the function.
+pub fn rows_at_calls(audit: &FunctionAudit<'_, '_>, body: &Body<'_>, table: &[Row]) -> Vec<Row> {
+    let calls = body.spans(0).iter().flat_map(|&span| audit.calls_in(span));
+    let row_at = |address| {
+        let row = table[..table.partition_point(|row| row.address <= address)].last()?;
+        Some(Row { address, is_statement: true, ..*row })
+    };
+    calls.filter_map(|call| row_at(call.last_byte)).collect()
+}

@@ -1,0 +1,289 @@
+//! The report of `dbgstats audit`.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use super::stops::{marked_incomplete, variable_name};
+use super::tree::{NestedRows, leaves};
+use super::{Presentation, explorer, totals};
+use crate::model::groups::{Group, Grouping};
+use crate::model::paths::Root;
+use crate::model::{Build, Cause, Finding, Ledger, Ledgers, Ratio, SourceFunction};
+use crate::report::text::{counted, grouped};
+use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
+
+/// Variables to show for each cause, unless the user asks for a number.
+const WORST_SHOWN: usize = 3;
+
+pub struct AuditReport<'a> {
+    build: &'a Build,
+    presentation: &'a Presentation,
+    root: Root,
+    groups: Vec<Group<'a>>,
+    total: Ledgers,
+    /// By cause, and then worst first.
+    flawed: Vec<Flawed<'a>>,
+}
+
+/// The findings of one cause on one source variable.
+struct Flawed<'a> {
+    function: &'a SourceFunction,
+    /// The largest first.
+    findings: Vec<&'a Finding>,
+    bytes: u64,
+    calls: u64,
+}
+
+impl<'a> Flawed<'a> {
+    fn all_of(function: &'a SourceFunction) -> Vec<Self> {
+        let key = |it: &'a Finding| (it.cause, it.declared_line, &it.variable);
+        let mut findings = Vec::from_iter(&function.findings);
+        findings.sort_by_key(|it| (key(it), Reverse(it.bytes)));
+        let sum = |same: &[&'a Finding]| Self {
+            function,
+            findings: same.to_vec(),
+            bytes: same.iter().map(|it| it.bytes).sum(),
+            calls: same.iter().map(|it| it.calls).sum(),
+        };
+        findings.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
+    }
+
+    fn cause(&self) -> Cause {
+        self.findings[0].cause
+    }
+}
+
+impl<'a> AuditReport<'a> {
+    pub fn new(build: &'a Build, presentation: &'a Presentation) -> Self {
+        let root = Root::of(build);
+        let groups = Grouping { levels: &presentation.by, sort: presentation.sort, root: &root }.of(build);
+        let mut flawed: Vec<_> = build.functions.par_iter().flat_map_iter(Flawed::all_of).collect();
+        flawed.par_sort_by_key(|it| (it.cause(), Reverse(it.bytes)));
+        Self { build, presentation, root, groups, total: build.tally().all().ledgers(), flawed }
+    }
+
+    fn is_checked(&self, cause: Cause) -> bool {
+        !cause.needs_code() || self.has_code()
+    }
+
+    fn has_code(&self) -> bool {
+        self.build.not_audited.is_empty() || self.build.audited_bytes > 0
+    }
+
+    fn in_backtrace(&self, cell: Cell) -> Cell {
+        if self.has_code() { cell } else { Cell::NotMeasured }
+    }
+
+    fn headline(&self) -> Block {
+        let Ledgers { usable, backtrace } = &self.total;
+        let line = Line::default().name(&self.build.name).text(": ").cell(Cell::Percent(usable.claimed_share()));
+        let line = line.text(" of scope bytes claimed, ");
+        Block::Headline(match self.has_code() {
+            true => {
+                let line = line.cell(Cell::Percent(usable.usable_share())).text(" usable, ");
+                line.cell(Cell::Percent(backtrace.usable_share())).text(" in a backtrace")
+            }
+            false => line
+                .text("at most ")
+                .cell(Cell::Percent(usable.usable_share()))
+                .text(" usable; its code was not audited"),
+        })
+    }
+
+    fn ledger_table(&self) -> Table {
+        let mut table = Table::new(["", "", "Bytes", "", "At calls", ""]);
+        let mut row = |label: Cell, meaning: &str, is_checked: bool, amount: &dyn Fn(&Ledger) -> u64| {
+            let figures = |ledger: &Ledger, is_checked: bool| match is_checked {
+                true => [Cell::Count(amount(ledger)), Cell::Percent(Ratio::new(amount(ledger), ledger.scope))],
+                false => [Cell::NotMeasured, Cell::Empty],
+            };
+            let figures = [figures(&self.total.usable, is_checked), figures(&self.total.backtrace, self.has_code())];
+            table.row([label, Cell::text(meaning)].into_iter().chain(figures.concat()));
+        };
+        let under = |text: &str| Cell::Nested(1, Box::new(Cell::text(text)));
+        row(Cell::text("In scope"), "", true, &|it| it.scope);
+        row(Cell::text("Claimed"), "has a location, of which:", true, &|it| it.claimed);
+        for cause in Cause::ALL {
+            row(under(cause.name()), cause.meaning(), self.is_checked(cause), &|it| it.taken_off[cause as usize]);
+        }
+        row(Cell::text("Usable"), "the rest, of which:", true, &|it| it.usable_share().part);
+        row(under("entry values"), "shown only after some calls", true, &|it| it.depends_on_caller);
+        table
+    }
+
+    fn sentence(&self, flawed: &Flawed<'_>) -> Line {
+        let worst = flawed.findings[0];
+        let amount = match (flawed.bytes, flawed.calls) {
+            (bytes, calls) if bytes == calls => counted(calls, "call"),
+            (bytes, 0) => counted(bytes, "byte"),
+            (bytes, calls) => format!("{}, {}", counted(bytes, "byte"), counted(calls, "call")),
+        };
+        let line = Line::default().cell(variable_name(&worst.variable)).text(" in ").name(&*flawed.function.name);
+        let line = line
+            .text(format!(" ({amount}), at "))
+            .cell(self.presentation.links.place(self.root.relative(&worst.file), worst.line));
+        line.text(format!(", {:#x}: {}.", worst.address, worst.evidence))
+    }
+
+    fn worst_findings(&self, limit: RowLimit) -> Vec<Block> {
+        let mut blocks = Vec::new();
+        for same in self.flawed.chunk_by(|a, b| a.cause() == b.cause()) {
+            let (cause, (shown, rest)) = (same[0].cause(), limit.or(WORST_SHOWN).split(same));
+            let outcome = if cause.shows_junk() { "prints junk" } else { "prints no value" };
+            let variables = counted(same.len() as u64, "variable");
+            let worst = if rest.is_empty() { "" } else { ". The worst" };
+            blocks.push(Line::new(format!("{}: a debugger {outcome} for {variables}{worst}:", cause.name())).into());
+            blocks.push(Block::Bullets(shown.iter().map(|it| self.sentence(it)).collect()));
+        }
+        let findings: usize = self.flawed.iter().map(|it| it.findings.len()).sum();
+        if findings > 0 {
+            let advice = "`dbgstats explain FILE ADDRESS` shows one in its place";
+            blocks.push(
+                Line::new(format!("CSV and JSON list all {} findings, and {advice}.", grouped(findings as u64))).into(),
+            );
+        }
+        blocks
+    }
+
+    fn figures(&self, Ledgers { usable, backtrace }: &Ledgers) -> Vec<Cell> {
+        vec![
+            Cell::Count(usable.scope),
+            Cell::Count(usable.all_taken_off()),
+            Cell::Percent(usable.claimed_share()),
+            Cell::Percent(usable.usable_share()),
+            self.in_backtrace(Cell::Percent(backtrace.usable_share())),
+        ]
+    }
+
+    fn breakdown(&self, limit: RowLimit) -> Table {
+        let levels = self.presentation.levels();
+        let headings = ["Scope bytes", "Taken off", "Claimed", "Usable", "Backtrace"].map(String::from);
+        let mut table = Table::new(levels.header().into_iter().chain(headings));
+        let rows = NestedRows::<Group<'_>> {
+            levels,
+            limit,
+            row: &|depth, group| {
+                [levels.cells(depth, &group.subject, &self.root), self.figures(&group.counts.ledgers())].concat()
+            },
+            remainder: &|rest| {
+                let mut sum = Ledgers::default();
+                rest.iter().for_each(|group| sum += &group.counts.ledgers());
+                self.figures(&sum)
+            },
+        };
+        rows.add_to(&mut table, &Vec::from_iter(&self.groups));
+        table.row(levels.captioned(0, "Total".into()).into_iter().chain(self.figures(&self.total)));
+        table
+    }
+
+    fn ledger_fields(&self, ledger: &Ledger) -> Vec<(&'static str, Cell)> {
+        let mut fields = vec![
+            ("scope_bytes", Cell::Count(ledger.scope)),
+            ("claimed_bytes", Cell::Count(ledger.claimed)),
+            ("covered_bytes", Cell::Count(ledger.usable_share().part)),
+            ("coverage_percent", Cell::Percent(ledger.usable_share())),
+            ("depends_on_caller", Cell::Count(ledger.depends_on_caller)),
+        ];
+        let taken_off = |cause: Cause| self.is_checked(cause).then_some(ledger.taken_off[cause as usize]);
+        fields.extend(Cause::ALL.map(|cause| (cause.name(), Cell::measured(taken_off(cause)))));
+        fields
+    }
+
+    fn group_fields(&self, Ledgers { usable, backtrace }: &Ledgers) -> Vec<(&'static str, Cell)> {
+        let at_calls = [
+            ("backtrace_scope_bytes", Cell::Count(backtrace.scope)),
+            ("backtrace_claimed_bytes", Cell::Count(backtrace.claimed)),
+            ("backtrace_covered_bytes", Cell::Count(backtrace.usable_share().part)),
+            ("backtrace_coverage_percent", Cell::Percent(backtrace.usable_share())),
+        ];
+        self.ledger_fields(usable)
+            .into_iter()
+            .chain(at_calls.map(|(name, cell)| (name, self.in_backtrace(cell))))
+            .collect()
+    }
+
+    fn finding_records(&self) -> Records<'_> {
+        let columns = [
+            "cause",
+            "function",
+            "variable",
+            "file",
+            "line",
+            "address",
+            "bytes",
+            "calls",
+            "declared_line",
+            "object",
+            "evidence",
+        ];
+        let rows = self.flawed.iter().flat_map(move |flawed| {
+            flawed.findings.iter().map(move |finding| {
+                vec![
+                    Cell::text(finding.cause.name()),
+                    Cell::name(&*flawed.function.name),
+                    Cell::name(&*finding.variable),
+                    Cell::name(self.root.relative(&finding.file)),
+                    Cell::Count(finding.line.into()),
+                    Cell::text(format!("{:#x}", finding.address)),
+                    Cell::Count(finding.bytes),
+                    self.in_backtrace(Cell::Count(finding.calls)),
+                    Cell::Count(finding.declared_line.into()),
+                    Cell::name(&self.build.units[finding.unit as usize].object),
+                    Cell::text(&*finding.evidence),
+                ]
+            })
+        });
+        Records::new(columns, rows)
+    }
+}
+
+impl Report for AuditReport<'_> {
+    fn document(&self, limit: RowLimit) -> Document {
+        let mut blocks = totals::incomplete_notices([self.build]);
+        blocks.push(self.headline());
+        blocks.push(if self.presentation.by.is_empty() { self.ledger_table() } else { self.breakdown(limit) }.into());
+        blocks.extend(totals::not_audited_notes(self.build));
+        if self.presentation.by.is_empty() {
+            blocks.extend(self.worst_findings(limit));
+        }
+        Document { blocks }
+    }
+
+    fn page(&self, limit: RowLimit) -> Page {
+        let explorer = explorer::of_build(self.build, &self.root, &self.presentation.sources);
+        Page { document: self.document(limit), explorer: Some(explorer) }
+    }
+
+    fn records(&self) -> Records<'_> {
+        let levels = self.presentation.levels();
+        if levels.by.is_empty() {
+            return self.finding_records();
+        }
+        let columns = levels.columns().into_iter().chain(self.group_fields(&self.total).into_iter().map(|it| it.0));
+        let rows = leaves(&self.groups).map(move |group| {
+            let figures = self.group_fields(&group.counts.ledgers()).into_iter().map(|it| it.1);
+            levels.record(&group.subject, &self.root).into_iter().chain(figures).collect()
+        });
+        Records::new(Vec::from_iter(columns), rows)
+    }
+
+    fn csv_records(&self) -> Records<'_> {
+        marked_incomplete(self.records(), &self.build.gaps)
+    }
+
+    fn fields(&self) -> Fields {
+        let object = |ledger, shown: &dyn Fn(Cell) -> Cell| -> Value {
+            self.ledger_fields(ledger).into_iter().map(|(name, cell)| (name, json!(shown(cell)))).collect()
+        };
+        let mut fields = vec![
+            ("usable", object(&self.total.usable, &|cell| cell)),
+            ("backtrace", object(&self.total.backtrace, &|cell| self.in_backtrace(cell))),
+            ("not_audited", totals::not_audited_json(self.build)),
+            ("complete", self.build.is_complete().into()),
+        ];
+        fields.extend(totals::gaps_field(&self.build.gaps));
+        vec![("totals", fields.into_iter().collect())]
+    }
+}
