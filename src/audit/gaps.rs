@@ -39,8 +39,11 @@ impl<'p> FunctionAudit<'_, 'p> {
         let mut leads_to: BTreeMap<InstructionId, Vec<InstructionId>> = BTreeMap::from([(here, Vec::new())]);
         let (mut ends, mut pending, mut is_followed) = (Vec::new(), VecDeque::from([here]), true);
         while let Some(id) = pending.pop_front() {
-            if let Some(expression) = expression_at(routine[id].address) {
-                ends.push((id, expression));
+            // GCC moves a value to its next location at the last byte of a call.
+            let bytes = [routine[id].span().end - 1, routine[id].address];
+            let mut passed = bytes.into_iter().filter(|&byte| id != here || byte < address);
+            if let Some((last_located, expression)) = passed.find_map(|byte| Some((byte, expression_at(byte)?))) {
+                ends.push((id, last_located, expression));
                 continue;
             }
             is_followed &= routine.is_followed[routine.block_of(id)];
@@ -51,8 +54,8 @@ impl<'p> FunctionAudit<'_, 'p> {
         }
 
         let mut is_untouched = ends.len() <= MOST_ENDS;
-        for &(end, expression) in ends.iter().take(MOST_ENDS) {
-            let (last_located, demands) = (routine[end].address, Demands::of(variable.location?.unit, expression));
+        for &(end, last_located, expression) in ends.iter().take(MOST_ENDS) {
+            let demands = Demands::of(variable.location?.unit, expression);
             let slots = self.slots_read(code, variable, &demands, routine[end].span());
             is_untouched &= slots.len() == demands.reads.len();
             let (mut seen, mut pending) = (BTreeSet::from([end]), VecDeque::from([end]));
@@ -67,7 +70,7 @@ impl<'p> FunctionAudit<'_, 'p> {
         }
         match ends.first() {
             None => is_followed.then_some(GapReason::NotYet),
-            Some(&(end, _)) => is_untouched.then_some(GapReason::RangeEnded { last_located: routine[end].address }),
+            Some(&(_, last_located, _)) => is_untouched.then_some(GapReason::RangeEnded { last_located }),
         }
     }
 

@@ -6,9 +6,9 @@ use super::config::{Amount, Percent, parse_limit};
 use super::options::{MeasureArgs, ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
-use crate::diff::{Acceptance, Comparable, Diff};
+use crate::diff::{self, Acceptance, Comparable, Diff};
 use crate::error::{Error, Result};
-use crate::model::{Detail, Filter};
+use crate::model::{Build, Detail, Filter};
 use crate::view::diff::DiffReport;
 use crate::view::trend::Trend;
 
@@ -17,6 +17,7 @@ use crate::view::trend::Trend;
 Examples:
   dbgstats diff app-old app-new                          What changed, worst first
   dbgstats diff app-O0 app-O2 --by file                  What optimising costs, by file
+  dbgstats diff app-gcc app-clang --reference app-O0     Two compilers, where the values are needed
   dbgstats diff base.dbgstats app --max-drop 0.5 -o comment.md   Gate a pull request
   dbgstats diff v1.dbgstats v2.dbgstats v3.dbgstats      The trend over several builds")]
 pub struct Args {
@@ -28,6 +29,10 @@ pub struct Args {
 
     /// Later builds or snapshots, oldest first, for a trend. Gates then judge every step
     later: Vec<PathBuf>,
+
+    /// An unoptimised build of the same source, to rank by the lines where the program needs each variable
+    #[arg(long, value_name = "FILE")]
+    reference: Option<PathBuf>,
 
     #[command(flatten)]
     measure: MeasureArgs,
@@ -59,7 +64,8 @@ pub struct Args {
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
         let inputs = [&[self.old.clone(), self.new.clone()], &self.later[..]].concat();
-        let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&inputs)?;
+        let ReportOptions { config, loader, filter, presentation, output } =
+            self.report.resolve(&[&inputs, self.reference.as_slice()].concat())?;
         if loader.search.debug_file.is_some() {
             return Err(Error::new(
                 "--debug-file is for one input; give the two debug files as OLD and NEW, or use --debug-dir",
@@ -78,8 +84,17 @@ impl Args {
 
         let check = |diff: &Diff<'_>| limits.iter().map(|limit| limit.check_diff(diff, &filter)).collect::<Vec<_>>();
         let load = |path| loading::load(&loader, path, Detail::Lines);
+        let reference = self.reference.as_ref().map(|path| loading::load_reference(&loader, path)).transpose()?;
+        let lend_to = |build: &mut Build| match &reference {
+            Some(reference) if !diff::lend_needs(reference, build) => Err(Error::in_file(
+                &reference.name,
+                format_args!("shares no variable with {}; --reference needs the same source", build.name),
+            )),
+            _ => Ok(()),
+        };
 
         let mut old = load(&self.old)?;
+        lend_to(&mut old)?;
         if !self.later.is_empty() {
             let mut trend = Trend::default();
             for (step, path) in (1..).zip(&inputs[1..]) {
@@ -93,6 +108,7 @@ impl Args {
                 drop(diff);
                 drop(builds);
                 old = new;
+                lend_to(&mut old)?;
             }
             output.emit(&trend)?;
             return Ok(Outcome::of_gates(&trend.gates, &output));

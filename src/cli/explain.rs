@@ -38,6 +38,10 @@ pub struct Args {
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
 
+    /// An unoptimised build of the same source, to show where the program needs each variable
+    #[arg(long, value_name = "FILE")]
+    reference: Option<PathBuf>,
+
     #[command(flatten)]
     sources: SourceArgs,
     #[command(flatten)]
@@ -53,14 +57,21 @@ impl Args {
         }
         let config = self.input.config()?;
         let loader = self.input.loader(&config)?;
-        let output = self.output.resolve(&self.baseline.iter().chain([&self.file]).cloned().collect::<Vec<_>>())?;
+        let output = self
+            .output
+            .resolve(&self.baseline.iter().chain(&self.reference).chain([&self.file]).cloned().collect::<Vec<_>>())?;
         let mut baseline_loader = loader.clone();
         baseline_loader.search.debug_file = None;
         let contents = Contents::read(&self.file, &loader)?;
-        let old = self.baseline.as_ref().map(|path| Contents::read(path, &baseline_loader)).transpose()?;
+        let others = [&self.baseline, &self.reference].map(Option::as_ref);
+        let [old, reference] = others.map(|path| path.map(|path| Contents::read(path, &baseline_loader)).transpose());
+        let others = [old?.zip(others[0]), reference?.zip(others[1])];
+        let [baseline, reference] =
+            others.each_ref().map(|it| it.as_ref().map(|(it, path)| it.open(path, &baseline_loader)));
         let question = Question {
             subject: contents.open(&self.file, &loader),
-            baseline: old.as_ref().zip(self.baseline.as_ref()).map(|(old, path)| old.open(path, &baseline_loader)),
+            baseline,
+            reference,
             variable: self.variable.as_deref(),
             is_caller: self.caller,
             loader: &loader,

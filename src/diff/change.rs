@@ -161,7 +161,7 @@ impl<'a> Pairing<'a> {
             new_covered: scaled.checked_div(is.scope_bytes.into()).unwrap_or(0) as u64,
             ..Score::default()
         };
-        score.count_lines(old, new, code, lines);
+        score.count_lines(old, new, code, lines, new.is_some() && was == is);
         score
     }
 }

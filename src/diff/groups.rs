@@ -104,7 +104,7 @@ impl<'d> Diff<'d> {
 fn rank(group: &ChangeGroup<'_>, sort: Sort) -> impl Ord + use<> {
     let score = &group.score;
     let first = match sort {
-        Sort::Uncovered | Sort::Name => 0,
+        Sort::Uncovered | Sort::Name => -(score.live.lost as i64),
         Sort::Coverage => (score.change().unwrap_or(0.0) * 1e6) as i64,
         Sort::Scope => -(score.weight.min(i64::MAX as u64) as i64),
         Sort::Variables => -((score.paired + score.lost) as i64),

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use super::lines::LineMap;
-use crate::model::{LineMark, Ratio, SourceFunction, SourceVariable, add};
+use crate::model::{LineMark, Need, Ratio, SourceFunction, SourceVariable, add};
 
 /// The old build's lines of a variable, and what became of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,21 +12,41 @@ pub struct LineScore {
     pub old_available: u64,
     /// Those that still have code.
     pub kept: u64,
+    pub old_available_at_kept: u64,
     /// Kept lines at which the variable is available now.
     pub new_available: u64,
-    /// Kept lines at which it was available and is not.
+    /// Kept lines at which it was available and is not. A line before its first assignment is never lost or gained.
     pub lost: u64,
     pub gained: u64,
 }
 
+/// What became of one line of a variable.
+#[derive(Clone, Copy)]
+struct Fate {
+    was_available: bool,
+    is_kept: bool,
+    is_available: bool,
+    /// Whether a change here is the variable's loss or gain.
+    matters: bool,
+}
+
+/// The lines that are statements in a variable's scope in both builds. Swapping the builds swaps the figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SharedLines {
+    pub lines: u64,
+    pub old_available: u64,
+    pub new_available: u64,
+}
+
 impl LineScore {
-    fn count(&mut self, was_available: bool, is_kept: bool, is_available: bool) {
+    fn count(&mut self, Fate { was_available, is_kept, is_available, matters }: Fate) {
         self.lines += 1;
         self.old_available += u64::from(was_available);
         self.kept += u64::from(is_kept);
+        self.old_available_at_kept += u64::from(is_kept && was_available);
         self.new_available += u64::from(is_kept && is_available);
-        self.lost += u64::from(is_kept && was_available && !is_available);
-        self.gained += u64::from(is_kept && !was_available && is_available);
+        self.lost += u64::from(matters && is_kept && was_available && !is_available);
+        self.gained += u64::from(matters && is_kept && !was_available && is_available);
     }
 
     pub fn old_coverage(&self) -> Ratio {
@@ -52,6 +72,7 @@ impl AddAssign<&Self> for LineScore {
         self.lines += other.lines;
         self.old_available += other.old_available;
         self.kept += other.kept;
+        self.old_available_at_kept += other.old_available_at_kept;
         self.new_available += other.new_available;
         self.lost += other.lost;
         self.gained += other.gained;
@@ -88,6 +109,12 @@ pub struct Score {
     pub new_covered: u64,
     pub statements: LineScore,
     pub any_rows: LineScore,
+    pub shared: SharedLines,
+    /// The statement lines at which the program needs the value.
+    pub live: LineScore,
+    /// The statement lines at which the variable has a value, needed or not.
+    pub assigned: LineScore,
+    pub unassigned_lines: u64,
 }
 
 impl Score {
@@ -120,31 +147,48 @@ impl Score {
         self.net_gain() == NetGain::NONE && self.statements.lost + self.removed + self.added == 0
     }
 
-    /// `code` is the function that has the variable's code now.
+    /// Whether the need is known at any of its lines.
+    pub fn has_needs(&self) -> bool {
+        self.assigned.lines + self.unassigned_lines > 0
+    }
+
+    /// `code` is the function that has the variable's code now. If the variable's locations are the same as before,
+    /// its lines differ only in which rows are statements, and that is a change to stepping.
     pub fn count_lines(
         &mut self,
         old: &SourceVariable,
         new: Option<&SourceVariable>,
         code: &SourceFunction,
         map: &LineMap<'_>,
+        has_same_locations: bool,
     ) {
+        let has = |mark: Option<LineMark>, flag| mark.is_some_and(|mark| mark.has(flag));
         for was in &old.lines {
             let Some(line) = map.get(was.line) else { continue };
             let kept = LineMark::find(&code.lines, line);
             let now = new.and_then(|new| LineMark::find(&new.lines, line));
-            let has = |mark: Option<LineMark>, flag| mark.is_some_and(|mark| mark.has(flag));
-            self.any_rows.count(
-                was.has(LineMark::AVAILABLE_AT_ANY_ROW),
-                kept.is_some(),
-                has(now, LineMark::AVAILABLE_AT_ANY_ROW),
-            );
+            let matters = !has_same_locations && was.need != Some(Need::Unassigned);
+            let fate =
+                |is_kept, flag| Fate { was_available: was.has(flag), is_kept, is_available: has(now, flag), matters };
+            self.any_rows.count(fate(kept.is_some(), LineMark::AVAILABLE_AT_ANY_ROW));
             if was.has(LineMark::STATEMENT) {
-                self.statements.count(
-                    was.has(LineMark::AVAILABLE),
-                    has(kept, LineMark::STATEMENT),
-                    has(now, LineMark::AVAILABLE),
-                );
+                self.count_statement(fate(has(kept, LineMark::STATEMENT), LineMark::AVAILABLE), was.need);
             }
+            if was.has(LineMark::STATEMENT) && has(now, LineMark::STATEMENT) {
+                self.shared.lines += 1;
+                self.shared.old_available += u64::from(was.has(LineMark::AVAILABLE));
+                self.shared.new_available += u64::from(has(now, LineMark::AVAILABLE));
+            }
+        }
+    }
+
+    fn count_statement(&mut self, fate: Fate, need: Option<Need>) {
+        self.statements.count(fate);
+        match need {
+            None => {}
+            Some(Need::Unassigned) => self.unassigned_lines += 1,
+            Some(Need::Dead | Need::Assigned) => self.assigned.count(fate),
+            Some(Need::Live) => [&mut self.assigned, &mut self.live].into_iter().for_each(|score| score.count(fate)),
         }
     }
 }
@@ -163,6 +207,12 @@ impl AddAssign<&Self> for Score {
         add(&mut self.new_covered, other.new_covered);
         self.statements += &other.statements;
         self.any_rows += &other.any_rows;
+        self.shared.lines += other.shared.lines;
+        self.shared.old_available += other.shared.old_available;
+        self.shared.new_available += other.shared.new_available;
+        self.live += &other.live;
+        self.assigned += &other.assigned;
+        self.unassigned_lines += other.unassigned_lines;
     }
 }
 

@@ -57,7 +57,7 @@ pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) 
         let bare = image.symbols().into_iter().filter(|symbol| !spans::contains(&described, symbol.address));
         build.undescribed_symbols = bare.map(|symbol| symbol.name).collect();
     }
-    if detail == Detail::Lines {
+    if request.detail == Detail::Lines {
         let described = (wanted.len() == program.code_units.len()).then_some(&described[..]);
         build.provenance = Some(super::provenance::read(&program, &listed, &build, described));
     }

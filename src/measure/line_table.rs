@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::plan::UnitPlan;
-use crate::dwarf::{Damage, Program, Row};
-use crate::model::{LineTable, Oddities, Span, add};
+use crate::dwarf::{Damage, Program, Row, Unit};
+use crate::model::{LineTable, LinesByFile, Oddities, Span, Stepping, add};
 
 const RECENT_LINES: usize = 2048;
 
@@ -21,13 +21,45 @@ pub struct UnitLines {
     pub oddities: Oddities,
 }
 
+fn edges_of<'e>(plan: &UnitPlan, edges: &'e Edges) -> &'e (FxHashSet<u64>, FxHashSet<u64>) {
+    edges.get_or_init(|| plan.functions.iter().map(|it| (it.first.start, it.first.end)).unzip())
+}
+
+/// Drops most repeats at less cost than a set. The rest go when the build is merged.
+struct LineSet {
+    recent: [(u32, u32); RECENT_LINES],
+    by_file: FxHashMap<u32, Vec<u32>>,
+}
+
+impl LineSet {
+    fn new() -> Self {
+        Self { recent: [(0, 0); RECENT_LINES], by_file: FxHashMap::default() }
+    }
+
+    #[inline]
+    fn add(&mut self, row: &Row) {
+        let slot = row.file.wrapping_mul(1021).wrapping_add(row.line) as usize % RECENT_LINES;
+        if std::mem::replace(&mut self.recent[slot], (row.file, row.line)) != (row.file, row.line) {
+            self.by_file.entry(row.file).or_default().push(row.line);
+        }
+    }
+
+    fn by_path(self, unit: &Unit<'_>) -> LinesByFile {
+        let mut by_path = LinesByFile::new();
+        for (path, lines) in
+            self.by_file.into_iter().filter_map(|(file, lines)| Some((unit.file_path(file.into())?, lines)))
+        {
+            by_path.entry(path.clone()).or_default().extend(lines);
+        }
+        by_path
+    }
+}
+
 pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<UnitLines, Damage> {
     let unit = program.unit(plan.unit);
     let mut lines = UnitLines::default();
     let mut starts = FxHashSet::default();
-    // Drops most repeats at less cost than a set. The rest go when the build is merged.
-    let mut recent = [(0, 0); RECENT_LINES];
-    let mut by_file: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
+    let (mut all_lines, mut statement_lines, mut backward_steps) = (LineSet::new(), LineSet::new(), 0);
     let (mut steps, edges) = (0, Edges::new());
     unit.each_sequence(|span, rows| {
         steps += rows.len() as u64;
@@ -44,23 +76,27 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<U
                 add(&mut figures.line_zero_bytes, end.saturating_sub(row.address));
                 continue;
             }
-            let slot = row.file.wrapping_mul(1021).wrapping_add(row.line) as usize % RECENT_LINES;
-            if std::mem::replace(&mut recent[slot], (row.file, row.line)) != (row.file, row.line) {
-                by_file.entry(row.file).or_default().push(row.line);
-            }
+            all_lines.add(row);
         }
         if keep_rows {
             lines.rows.extend_from_slice(rows);
+            let mut last: Option<&Row> = None;
+            for row in rows.iter().filter(|row| row.is_statement && row.line > 0) {
+                statement_lines.add(row);
+                let goes_back = last.replace(row).filter(|last| last.file == row.file && row.line < last.line);
+                let is_new_function =
+                    |last: &Row| last.address < row.address && edges_of(plan, &edges).0.contains(&row.address);
+                backward_steps += u64::from(goes_back.is_some_and(|last| !is_new_function(last)));
+            }
         }
     })?;
     program.spend(steps)?;
 
-    for (file, numbers) in by_file {
-        match unit.file_path(file.into()) {
-            Some(path) => lines.figures.lines.entry(path.clone()).or_default().extend(numbers),
-            None => lines.oddities.bad_file_indices += 1,
-        }
-    }
+    lines.oddities.bad_file_indices +=
+        all_lines.by_file.keys().filter(|&&it| unit.file_path(it.into()).is_none()).count() as u64;
+    lines.figures.lines = all_lines.by_path(unit);
+    lines.figures.stepping =
+        keep_rows.then(|| Stepping { statement_lines: statement_lines.by_path(unit), backward_steps });
     lines.rows.sort_by_key(|row| row.address);
     Ok(lines)
 }
@@ -70,8 +106,7 @@ fn is_supplied(program: &Program<'_>, plan: &UnitPlan, edges: &Edges, span: Span
     let code = &program.image.code;
     if span.start == 0 && code.at_zero.is_some() || plan.false_starts.contains(&span.start) {
         // The real sequence starts and ends where functions of this unit do.
-        let (starts, ends) =
-            edges.get_or_init(|| plan.functions.iter().map(|it| (it.first.start, it.first.end)).unzip());
+        let (starts, ends) = edges_of(plan, edges);
         return starts.contains(&span.start) && ends.contains(&span.end);
     }
     !span.is_empty() && code.contains(span.start) && !plan.foreign_starts.contains(&span.start)

@@ -41,22 +41,61 @@ pub struct LineTable {
     pub bytes: u64,
     pub line_zero_bytes: u64,
     /// The lines of each file that have a row. Sorted and distinct once the build is merged.
-    pub lines: BTreeMap<Arc<str>, Vec<u32>>,
+    pub lines: LinesByFile,
+    /// Only measured along with the variables' lines.
+    pub stepping: Option<Stepping>,
+}
+
+pub type LinesByFile = BTreeMap<Arc<str>, Vec<u32>>;
+
+/// What the statement rows offer someone who sets breakpoints and steps.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stepping {
+    /// Those of the table's `lines` that have a statement row, and so can take a breakpoint.
+    pub statement_lines: LinesByFile,
+    /// Statement rows of an earlier line than the statement before, in the same function and file.
+    pub backward_steps: u64,
+}
+
+fn count(lines: &LinesByFile) -> u64 {
+    lines.values().map(|lines| lines.len() as u64).sum()
+}
+
+fn absorb_lines(whole: &mut LinesByFile, part: LinesByFile) {
+    part.into_iter().for_each(|(file, lines)| append(whole.entry(file).or_default(), lines));
+}
+
+impl Stepping {
+    pub fn breakpoint_lines(&self) -> u64 {
+        count(&self.statement_lines)
+    }
 }
 
 impl LineTable {
     pub fn distinct_lines(&self) -> u64 {
-        self.lines.values().map(|lines| lines.len() as u64).sum()
+        count(&self.lines)
+    }
+
+    /// Every list of lines that it holds.
+    pub fn line_lists(&mut self) -> impl Iterator<Item = &mut LinesByFile> {
+        [&mut self.lines].into_iter().chain(self.stepping.as_mut().map(|it| &mut it.statement_lines))
     }
 
     pub fn absorb(&mut self, other: Self) {
+        self.stepping = match (self.stepping.take(), other.stepping) {
+            (Some(mut whole), Some(part)) => {
+                add(&mut whole.backward_steps, part.backward_steps);
+                absorb_lines(&mut whole.statement_lines, part.statement_lines);
+                Some(whole)
+            }
+            // A sum is known only if that of every part with rows is.
+            (whole, part) => whole.filter(|_| other.rows == 0).or(part.filter(|_| self.rows == 0)),
+        };
         add(&mut self.rows, other.rows);
         add(&mut self.statement_rows, other.statement_rows);
         add(&mut self.bytes, other.bytes);
         add(&mut self.line_zero_bytes, other.line_zero_bytes);
-        for (file, lines) in other.lines {
-            append(self.lines.entry(file).or_default(), lines);
-        }
+        absorb_lines(&mut self.lines, other.lines);
     }
 }
 
@@ -104,6 +143,10 @@ impl Build {
         self.globals.iter().filter(|global| global.1).count() as u64
     }
 
+    pub fn has_needs(&self) -> bool {
+        self.functions.iter().flat_map(|it| &it.variables).flat_map(|it| &it.lines).any(|mark| mark.need.is_some())
+    }
+
     pub fn is_complete(&self) -> bool {
         self.gaps.is_empty()
     }
@@ -131,10 +174,12 @@ impl Build {
         let mut whole = Self { name, ..Self::default() };
         parts.into_iter().for_each(|part| whole.absorb(part));
         SourceFunction::unite(&mut whole.functions);
-        whole.line_table.lines.par_iter_mut().for_each(|(_, lines)| {
-            lines.sort_unstable();
-            lines.dedup();
-        });
+        Vec::from_iter(whole.line_table.line_lists().flat_map(BTreeMap::values_mut)).into_par_iter().for_each(
+            |lines| {
+                lines.sort_unstable();
+                lines.dedup();
+            },
+        );
         whole.globals.sort_unstable_by_key(|&(hash, is_located)| (hash, !is_located));
         whole.globals.dedup_by_key(|global| global.0);
         whole.undescribed_symbols.sort_unstable();

@@ -51,7 +51,7 @@ impl By {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sort {
-    /// Most uncovered bytes first; in a diff, most lines lost; in an audit, most bytes taken off
+    /// Most uncovered bytes first; in a diff, most live lines and then most lines lost; in an audit, most bytes taken off
     #[default]
     Uncovered,
     /// Lowest coverage first; in a diff, the greatest drop

@@ -18,7 +18,7 @@ pub mod spans;
 pub mod toolchain;
 
 pub use audit::{Cause, Finding, Ledger, Ledgers};
-pub use build::{Build, CompileUnit, Detail, LineTable};
+pub use build::{Build, CompileUnit, Detail, LineTable, LinesByFile, Stepping};
 pub use counts::{BUCKETS, CodeCounts, Counts, LocationKind, Tally, add};
 pub use filter::{Filter, NamePatterns, PathGlobs};
 pub use measure::{Measure, Need};

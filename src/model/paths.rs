@@ -147,8 +147,10 @@ impl Build {
             let files = function.variables.iter_mut().filter_map(|variable| variable.file.as_mut());
             files.chain([&mut function.file]).for_each(|file| *file = mapped(file).into());
         }
-        for (file, lines) in std::mem::take(&mut self.line_table.lines) {
-            self.line_table.lines.entry(mapped(&file).into()).or_default().extend(lines);
+        for by_file in self.line_table.line_lists() {
+            for (file, lines) in std::mem::take(by_file) {
+                by_file.entry(mapped(&file).into()).or_default().extend(lines);
+            }
         }
         self.provenance.iter_mut().for_each(|provenance| provenance.map_paths(mapped));
         let name = std::mem::take(&mut self.name);

@@ -2,7 +2,7 @@
 
 use super::subjects::Levels;
 use super::tree::{NestedRows, leaves};
-use super::{Presentation, causes, diff_totals, explorer, gates, totals};
+use super::{Presentation, causes, diff_lines, diff_totals, explorer, gates, totals};
 use crate::diff::gates::GateResult;
 use crate::diff::groups::ChangeGroup;
 use crate::diff::{Diff, Score, Status};
@@ -47,6 +47,8 @@ pub struct DiffReport<'a> {
     sources: &'a Sources,
     groups: Vec<ChangeGroup<'a>>,
     gates: &'a [GateResult],
+    /// The sum of all changes.
+    total: Score,
 }
 
 impl<'a> DiffReport<'a> {
@@ -62,6 +64,7 @@ impl<'a> DiffReport<'a> {
             sources: &presentation.sources,
             groups: diff.groups(levels.by, presentation.sort),
             gates,
+            total: diff.total(),
         }
     }
 
@@ -77,7 +80,7 @@ impl<'a> DiffReport<'a> {
             let text = format!("{title}: none but {count} that moved by no line and {NOISE_POINTS} points at most.");
             return (!noise.is_empty()).then(|| Line::new(text).into());
         }
-        let titles = ["Old", "New", "Lines", ""].map(String::from);
+        let titles = ["Old", "New", "Live lost", "Lines", ""].map(String::from);
         let mut table = Table::new(self.levels.header().into_iter().chain(titles));
         let remainder =
             |rest: &[&ChangeGroup<'a>]| Vec::from(figures(&rest.iter().map(|group| &group.score).sum(), false));
@@ -126,6 +129,7 @@ impl<'a> DiffReport<'a> {
         let (verdict, notices) =
             (diff_totals::verdict(diff), totals::incomplete_notices([diff.pairing.old, diff.pairing.new]));
         let mut lines = causes::lines(diff);
+        lines.extend(diff_lines::stepping_change(diff));
         let mut blocks = match gates::failure(self.gates) {
             Some(failure) => {
                 lines.insert(0, verdict);
@@ -146,7 +150,9 @@ impl<'a> DiffReport<'a> {
         let diff = self.diff;
         let mut blocks = self.opening();
         blocks.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
+        blocks.extend(diff_lines::statement_sets_note(&self.total).map(Block::from));
         blocks.extend(self.regressions_and_improvements(regressions, lesser));
+        blocks.extend(diff_lines::needs_note(&self.total).filter(|_| !self.groups.is_empty()).map(Block::from));
         let reason = |(reason, &count): (&String, &u64)| Line::new(counted(count, "variable") + ": ").name(reason);
         let reasons = (!diff.reasons.is_empty()).then(|| Block::Bullets(diff.reasons.iter().map(reason).collect()));
         let accepted = |wanted: fn(Status) -> bool| {
@@ -208,12 +214,13 @@ impl<'a> DiffReport<'a> {
             Cell::Points(score.change()),
             Cell::Flag(group.is_accepted),
             Cell::Flag(!group.is_accepted && !group.is_exempt && score.paired + score.lost > 0),
+            diff_lines::live_lines_lost(score, self.total.has_needs()),
         ]);
         row
     }
 }
 
-fn figures(score: &Score, is_variable: bool) -> [Cell; 4] {
+fn figures(score: &Score, is_variable: bool) -> [Cell; 5] {
     let counts =
         [(score.lost, "lost"), (score.removed, "removed"), (score.added, "added"), (score.uncertain, "uncertain")];
     let word = |(count, word): &(u64, &str)| {
@@ -221,11 +228,12 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 4] {
     };
     let note = Cell::Text(counts.iter().filter(|it| it.0 > 0).map(word).collect::<Vec<_>>().join(", "));
     if score.paired + score.lost == 0 {
-        return [Cell::Empty, Cell::Empty, Cell::Empty, note];
+        return [Cell::Empty, Cell::Empty, Cell::Empty, Cell::Empty, note];
     }
     [
         Cell::Percent(score.old_coverage()),
         Cell::Percent(score.new_coverage()),
+        if score.has_needs() { Cell::Count(score.live.lost) } else { Cell::Empty },
         Cell::Delta(score.net_gain().lines),
         note,
     ]
@@ -243,6 +251,7 @@ impl Report for DiffReport<'_> {
         let lines = causes::lines(diff).into_iter().chain(diff_totals::vanished_units(diff)).chain([passed]);
         let mut folded = Vec::from_iter(gates::block(self.gates));
         folded.extend(totals::measure_notes(&[diff.pairing.old, diff.pairing.new]));
+        folded.extend(diff_lines::stepping_change(diff).map(Block::from));
         folded.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
         folded.extend(self.largest_changes(limit));
         let headline = Block::Headline(diff_totals::verdict(diff));
@@ -271,7 +280,7 @@ impl Report for DiffReport<'_> {
         } else {
             columns.extend(["paired", "lost", "removed", "added"]);
         }
-        columns.extend(["change_points", "accepted", "judged"]);
+        columns.extend(["change_points", "accepted", "judged", "live_lines_lost"]);
         Records::new(columns, leaves(&self.groups).map(|group| self.record(group)))
     }
 
@@ -280,16 +289,17 @@ impl Report for DiffReport<'_> {
     }
 
     fn fields(&self) -> Fields {
-        let (diff, total) = (self.diff, self.diff.total());
+        let (diff, total) = (self.diff, self.total);
         let mut fields = vec![
             ("verdict", diff_totals::verdict_json(&diff.verdict)),
             ("pairing", diff_totals::pairing_json(&total)),
-            ("lines", diff_totals::lines_json(&total)),
+            ("lines", diff_lines::json(&total)),
             ("vanished_units", diff_totals::vanished_units_json(diff)),
             ("old", totals::json(&diff.old_totals)),
             ("new", totals::json(&diff.new_totals)),
         ];
         fields.push(("build_changes", causes::json(diff)));
+        fields.push(("stepping", diff_lines::stepping_json(diff)));
         fields.extend(gates::field(self.gates));
         fields
     }

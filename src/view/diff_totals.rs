@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::metrics::Totals;
 use super::summary::label;
-use crate::diff::{Diff, Divergence, LineScore, Score};
+use crate::diff::{Diff, Divergence, Score};
 use crate::model::{BUCKETS, Build, Ratio};
 use crate::report::text::{counted, grouped};
 use crate::report::{Cell, Line, Table};
@@ -73,14 +73,14 @@ pub fn vanished_units(diff: &Diff<'_>) -> Option<Line> {
     Some(line.text(". If still in the build, check for -g: code that LTO inlined without it leaves no trace."))
 }
 
-struct Comparison(Table);
+pub(super) struct Comparison(Table);
 
 impl Comparison {
     fn new(first: &str) -> Self {
         Self(Table::new([first, "Old", "New", "Change", ""]))
     }
 
-    fn row(&mut self, text: &str, old: Cell, new: Cell) {
+    pub(super) fn row(&mut self, text: &str, old: Cell, new: Cell) {
         let change = match (&old, &new) {
             (&Cell::Percent(old), &Cell::Percent(new)) => [Cell::Points(new.points_since(old)), Cell::Empty],
             (&Cell::Count(old), &Cell::Count(new)) if old != new && old > 0 => {
@@ -97,15 +97,8 @@ impl Comparison {
         self.row(text, Cell::Count(old), Cell::Count(new));
     }
 
-    fn shares(&mut self, text: &str, old: Ratio, new: Ratio) {
+    pub(super) fn shares(&mut self, text: &str, old: Ratio, new: Ratio) {
         self.row(text, Cell::Percent(old), Cell::Percent(new));
-    }
-
-    fn lines(&mut self, text: &str, score: &LineScore) {
-        self.shares(text, score.old_coverage(), score.new_coverage());
-        self.row("  lines kept", Cell::Empty, Cell::Percent(score.kept_share()));
-        let was_available = score.new_available + score.lost - score.gained;
-        self.shares("  available at kept lines", Ratio::new(was_available, score.kept), score.availability_at_kept());
     }
 }
 
@@ -116,7 +109,7 @@ pub fn main_table(diff: &Diff<'_>) -> Table {
     let mut table = Comparison::new("");
     table.counts("Instances with location", was.with_location(), is.with_location());
     table.shares("Scope bytes covered", was.coverage(), is.coverage());
-    table.lines("Source lines covered", &diff.total().statements);
+    table.availability(&diff.total());
     table.counts("Code bytes", old.code_bytes, new.code_bytes);
     table.counts("Debug bytes", old.debug_bytes(), new.debug_bytes());
     table.0
@@ -130,6 +123,7 @@ pub fn all_totals(diff: &Diff<'_>) -> Table {
         table.row(&text.replace("Variables", "Instances of variables"), old, new);
     }
     table.lines("Lines with any row, covered", &diff.total().any_rows);
+    table.stepping(diff);
     table.0
 }
 
@@ -173,18 +167,4 @@ pub fn verdict_json(score: &Score) -> Value {
         "new_coverage_percent": Cell::Percent(score.new_coverage()),
         "change_points": Cell::Points(score.change()),
     })
-}
-
-pub fn lines_json(total: &Score) -> Value {
-    let object = |score: &LineScore| {
-        json!({
-            "lines": score.lines,
-            "old_available": score.old_available,
-            "kept": score.kept,
-            "new_available": score.new_available,
-            "lost": score.lost,
-            "gained": score.gained,
-        })
-    };
-    json!({"statements": object(&total.statements), "any_rows": object(&total.any_rows)})
 }

@@ -138,7 +138,7 @@ pub fn of_diff(diff: &Diff<'_>, sources: &Sources) -> String {
         let figures = DIFF_COLUMNS.map(|(_, _, figure)| figure(&score)).into();
         let is_unchanged = changes.iter().all(|change| change.score.is_unchanged());
         items.push((
-            (is_unchanged, std::cmp::Reverse(lines.lost), score.net_gain()),
+            (is_unchanged, std::cmp::Reverse((score.live.lost, lines.lost)), score.net_gain()),
             Item { function, root, figures, listing: Box::new(listing) },
         ));
     }

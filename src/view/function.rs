@@ -110,6 +110,12 @@ impl Report for ListingReport<'_> {
         if rows.iter().all(|row| row.1.is_empty()) {
             blocks.push(Line::new("The source was not found; --source-dir or --path-map says where it is.").into());
         }
+        let has_needs = shown.iter().flat_map(|it| &it.marks).any(|it| it.1.need.is_some());
+        if self.listing.has_baseline && !has_needs && shown.iter().any(|it| it.badness() != [0; 3]) {
+            blocks.push(
+                Line::new("To see where the program needs each value, add --reference with an -O0 build.").into(),
+            );
+        }
         Document { blocks }
     }
 

@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod audit;
 mod causes;
 pub mod diff;
+mod diff_lines;
 mod diff_totals;
 mod explorer;
 mod function;

@@ -6,7 +6,7 @@ use super::function::ListingReport;
 use super::listing::Listing;
 use super::stops::{Side, StopsReport};
 use crate::diff::{self, Pairing};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::explain::{self, Address, LineStops, Place, Subject, Target, candidates};
 use crate::input::Sources;
 use crate::load::Loader;
@@ -19,6 +19,7 @@ const STOPS_SHOWN: usize = 3;
 pub struct Question<'a> {
     pub subject: Subject<'a>,
     pub baseline: Option<Subject<'a>>,
+    pub reference: Option<Subject<'a>>,
     pub variable: Option<&'a str>,
     /// Whether an address is one that a call returns to.
     pub is_caller: bool,
@@ -50,7 +51,8 @@ impl<'a> Question<'a> {
     /// What has turned out to be unreadable so far, which is an error unless the user allows it.
     pub fn allowed_gaps(&self) -> Result<Vec<Gap>> {
         let mut all = Vec::new();
-        for (name, gaps) in [&self.subject].into_iter().chain(&self.baseline).map(Subject::gaps) {
+        for (name, gaps) in [&self.subject].into_iter().chain(&self.baseline).chain(&self.reference).map(Subject::gaps)
+        {
             self.loader.check(name, &gaps)?;
             all.extend(gaps);
         }
@@ -60,7 +62,17 @@ impl<'a> Question<'a> {
     /// Both builds' functions of this name. Without a baseline, the old one is empty.
     fn builds(&self, name: &str) -> Result<(Build, Build)> {
         let old = self.baseline.as_ref().map_or(Ok(Build::default()), |baseline| baseline.functions_called(name));
-        Ok((old?, self.subject.functions_called(name)?))
+        let (mut old, mut new) = (old?, self.subject.functions_called(name)?);
+        if let Some(reference) = self.reference.as_ref().map(|it| it.functions_called(name)).transpose()? {
+            let has_lent = [&mut old, &mut new].map(|build| diff::lend_needs(&reference, build)).contains(&true);
+            if !has_lent && new.functions.iter().any(|it| it.goes_by(name) && !it.variables.is_empty()) {
+                return Err(Error::in_file(
+                    &reference.name,
+                    format_args!("has no unoptimised copy of {name}; --reference takes an -O0 build"),
+                ));
+            }
+        }
+        Ok((old, new))
     }
 
     fn about_function(&self, name: &str, file: Option<&str>, line: Option<u32>) -> Result<()> {
@@ -117,7 +129,7 @@ impl<'a> Question<'a> {
         let frame = innermost
             .max_by_key(|frame| Some(frame.first_line).filter(|&first| first <= line))
             .cloned()
-            .filter(|_| self.baseline.is_some() || self.variable.is_some());
+            .filter(|_| self.baseline.is_some() || self.reference.is_some() || self.variable.is_some());
         let (old, new) = frame.as_ref().map_or(Ok(Default::default()), |frame| self.builds(&frame.function))?;
         let pairing = Pairing::new(&old, &new);
         let function = frame.as_ref().and_then(|frame| explain::function_of(&new, frame));

@@ -10,7 +10,8 @@ use crate::support::debugger::{PROCESSORS, Processor, Seen, frames_in_gdb, row_a
 /// Functions that the optimiser cannot see into. `use` overwrites the registers that carry arguments.
 const STUBS: &str = "volatile long seen = 1000;
     __attribute__((noinline)) long spoil(long a, long b, long c) { return seen = a + b + c; }
-    int use(long v) { long sum = spoil(seen, seen + 1, seen + 2); seen = 1000; return sum + v > 0; }
+    __attribute__((noinline)) void settle(void) { seen = 1000; }
+    int use(long v) { long sum = spoil(seen, seen + 1, seen + 2); settle(); return sum + v > 0; }
     int get(void) { return 41; }
     void fill(long *p) { *p = 77; }";
 
@@ -20,6 +21,12 @@ fn build(compiler: &str, source: &str) -> Folder {
     folder.write("stubs.c", STUBS);
     folder.sh(&format!("{compiler} -w -g a.c stubs.c -o program"));
     folder
+}
+
+fn symbol(folder: &Folder, name: &str) -> std::ops::Range<u64> {
+    let line = folder.sh(&format!("llvm-nm -S program | grep ' {name}$'"));
+    let [start, size] = [0, 1].map(|field| u64::from_str_radix(line.split(' ').nth(field).unwrap(), 16).unwrap());
+    start..start + size
 }
 
 fn findings(folder: &Folder, cause: &str) -> Vec<Value> {
@@ -36,7 +43,11 @@ fn flawed(folder: &Folder, cause: &str) -> BTreeSet<String> {
 fn shown(folder: &Folder, processor: Processor, name: &str, cause: &str) -> [BTreeSet<String>; 2] {
     let (mut flawed, mut usable) = (BTreeSet::new(), BTreeSet::new());
     let has_it = |seen: &&Seen| seen.variable(name).is_some();
-    for seen in frames_in_gdb(folder, processor, "", &row_addresses(folder)).iter().filter(has_it) {
+    // A caller is then first met from `settle`, once its registers have been overwritten.
+    let early = [symbol(folder, "use"), symbol(folder, "spoil")];
+    let addresses =
+        row_addresses(folder).into_iter().filter(|it| !early.iter().any(|span| span.contains(it))).collect();
+    for seen in frames_in_gdb(folder, processor, "", &addresses).iter().filter(has_it) {
         let report = folder.json(&format!("explain program {} {name}", seen.place()));
         let frames = report["frames"].as_array().unwrap();
         let state = frames.iter().find_map(|frame| frame["variables"].get(0)).unwrap();
@@ -210,7 +221,7 @@ fn a_store_on_any_path_counts_however_that_path_is_taken() {
             );
             for line in &lines {
                 let stops = folder.json(&format!("explain program a.c:{line} slot -n 0"))["stops"].clone();
-                let is_usable = |stop: &Value| stop["frames"][0]["variables"][0]["cause"].is_null();
+                let is_usable = |stop: &Value| stop["frames"][0]["variables"][0]["cause"] != "unwritten";
                 assert!(stops.as_array().unwrap().iter().any(is_usable), "{compiler} {level}: {stops}");
             }
         }
@@ -244,20 +255,20 @@ fn go_has_slots_outside_its_frames_and_pieces_past_its_types() {
     folder.write(
         "main.go",
         "package main\nimport \"fmt\"\n//go:noinline\nfunc fill(n int) int {\n var table [64]int\n for i := range table { table[i] = n * i }\n \
-         fmt.Println(table[n])\n return table[3]\n}\nfunc main() { fill(2) }",
+         fmt.Printf(\"%d %q %g\", table[n], \"a\\tb\", 1.5)\n return table[3]\n}\nfunc main() { fill(2) }",
     );
     folder.sh("GOCACHE=$PWD/cache GOFLAGS=-buildvcs=false HOME=$PWD go build -o program main.go");
     let report = folder.json("audit program");
     let rows = report["rows"].as_array().unwrap();
-    // The check of the stack's size comes before the frame is made, and the call that grows it lies at the end.
-    let symbol = folder.sh("nm -S program | grep ' main.fill$'");
-    let [start, size] = [0, 1].map(|field| u64::from_str_radix(symbol.split(' ').nth(field).unwrap(), 16).unwrap());
+    // The call that grows the stack lies at the end, and runs before the frame is made.
+    let code = symbol(&folder, "main.fill");
     let address = |row: &Value| u64::from_str_radix(&row["address"].as_str().unwrap()[2..], 16).unwrap();
     let outside = rows
         .iter()
         .filter(|it| it["function"] == "main.fill" && it["variable"] == "table" && it["cause"] == "no_frame");
     let spans: Vec<_> = outside.map(|it| address(it)..address(it) + it["bytes"].as_u64().unwrap()).collect();
-    assert!([start, start + size - 1].iter().all(|it| spans.iter().any(|span| span.contains(it))), "{spans:x?}");
+    let is_outside = |address: u64| spans.iter().any(|span| span.contains(&address));
+    assert!(is_outside(code.end - 1) && !is_outside(code.start.midpoint(code.end)), "{spans:x?}");
 
     let too_large: Vec<&Value> = rows.iter().filter(|row| row["cause"] == "wrong_size").collect();
     let seen = {
@@ -297,7 +308,7 @@ fn objects_libraries_and_stripped_programs_have_the_findings_of_the_program() {
 fn on_another_processor_only_expressions_are_checked() {
     let folder = Folder::new();
     folder.write("a.c", "volatile int out; void mask(int a, int b) { int low = (a == b) & 5; out = a; out = b; }");
-    folder.sh("clang-22 --target=riscv64-linux-gnu -O2 -g -c a.c");
+    folder.sh("clang-22 --target=i686-linux-gnu -O2 -g -c a.c");
     let report = folder.json("audit a.o");
     assert_eq!([&report["rows"][0]["variable"], &report["rows"][0]["cause"]], ["low", "unreadable"]);
     assert_eq!(report["totals"]["not_audited"][0]["reason"], "only x86-64 and AArch64 code is decoded");

@@ -78,7 +78,7 @@ fn why_answers_in_any_frame_of_a_process_or_a_core() {
             "-ex 'break use' -ex run -ex continue -ex 'why v' -ex up -ex 'why first' -ex 'gcore core' {file}"
         ));
         let dead = gdb(&format!("-ex 'why v' -ex up -ex 'why first' {file} core"));
-        for printed in [live, dead] {
+        for printed in [live, dead].map(|wrapped| Vec::from_iter(wrapped.split_whitespace()).join(" ")) {
             assert!(printed.contains("available: rdi") && printed.contains("a.c:5: use(n);"), "{printed}");
             assert!(printed.contains("is overwritten by the call to use at a.c:4"), "{printed}");
         }

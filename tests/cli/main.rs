@@ -16,6 +16,7 @@ mod gdb;
 mod html;
 mod inputs;
 mod locations;
+mod needs;
 mod places;
 mod rare_inputs;
 mod reports;

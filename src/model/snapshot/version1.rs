@@ -145,7 +145,7 @@ impl From<Build> for model::Build {
             not_audited: BTreeMap::new(),
             units: all(stored.units),
             functions: all(stored.functions),
-            line_table: model::LineTable { rows, statement_rows, bytes, line_zero_bytes, lines },
+            line_table: model::LineTable { rows, statement_rows, bytes, line_zero_bytes, lines, stepping: None },
             sections: stored.sections,
             code_bytes: stored.code_bytes,
             discarded_functions: stored.discarded_functions,

@@ -5,7 +5,9 @@
 use super::columns::Columns;
 use crate::error::Result;
 use crate::model::provenance::Provenance;
-use crate::model::{Build, CodeCounts, Counts, GapKind, LineMark, LocationKind, Measure, Need, SourceFunction};
+use crate::model::{
+    Build, CodeCounts, Counts, GapKind, LineMark, LocationKind, Measure, Need, SourceFunction, Stepping,
+};
 
 pub fn write(build: &mut Build) -> Result<Vec<u8>> {
     let mut columns = Columns::writer();
@@ -46,6 +48,12 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     columns.field("line_table.bytes", [&mut table.bytes])?;
     columns.field("line_table.line_zero_bytes", [&mut table.line_zero_bytes])?;
     columns.field("line_table.lines", [&mut table.lines])?;
+
+    let (mut lines, mut steps) = table.stepping.take().map(|it| (it.statement_lines, it.backward_steps)).unzip();
+    columns.optional("line_table.statement_lines", [&mut lines])?;
+    columns.optional("line_table.backward_steps", [&mut steps])?;
+    table.stepping =
+        lines.zip(steps).map(|(statement_lines, backward_steps)| Stepping { statement_lines, backward_steps });
 
     let oddities = &mut build.oddities;
     columns.field("oddities.reversed_ranges", [&mut oddities.reversed_ranges])?;

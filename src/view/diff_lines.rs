@@ -1,0 +1,142 @@
+//! What a diff says about source lines: availability by need, and what changed about stepping.
+
+use serde_json::{Value, json};
+
+use super::diff_totals::Comparison;
+use crate::diff::{Diff, LineScore, Score};
+use crate::model::{Build, Ratio, Stepping};
+use crate::report::text::grouped;
+use crate::report::{Cell, Line};
+
+/// Two builds by one compiler keep nearly all statement lines.
+const USUAL_PERCENT_KEPT: f64 = 90.0;
+/// Statement rows come and go with the code, so their number is held against its size.
+const STEPPING_NOISE: f64 = 0.05;
+
+struct SteppingFigure {
+    field: &'static str,
+    label: &'static str,
+    of: fn(&Build) -> Option<u64>,
+}
+
+const STEPPING: [SteppingFigure; 3] = [
+    SteppingFigure { field: "statement_rows", label: "Statement rows", of: |it| Some(it.line_table.statement_rows) },
+    SteppingFigure {
+        field: "breakpoint_lines",
+        label: "Lines that can take a breakpoint",
+        of: |it| it.line_table.stepping.as_ref().map(Stepping::breakpoint_lines),
+    },
+    SteppingFigure {
+        field: "backward_steps",
+        label: "Backward steps",
+        of: |it| it.line_table.stepping.as_ref().map(|it| it.backward_steps),
+    },
+];
+
+impl Comparison {
+    fn at_kept(&mut self, text: &str, score: &LineScore) {
+        self.shares(text, Ratio::new(score.old_available_at_kept, score.kept), score.availability_at_kept());
+    }
+
+    pub(super) fn lines(&mut self, text: &str, score: &LineScore) {
+        self.shares(text, score.old_coverage(), score.new_coverage());
+        self.row("  lines kept", Cell::Empty, Cell::Percent(score.kept_share()));
+        self.at_kept("  available at kept lines", score);
+    }
+
+    /// The figures that are fair between any two builds come first.
+    pub(super) fn availability(&mut self, total: &Score) {
+        if total.has_needs() {
+            self.at_kept("Available at live lines", &total.live);
+            self.at_kept("Available at assigned lines", &total.assigned);
+        }
+        let [old, new] =
+            [total.shared.old_available, total.shared.new_available].map(|it| Ratio::new(it, total.shared.lines));
+        self.shares("Available at lines that both have", old, new);
+        self.lines("Source lines covered", &total.statements);
+    }
+
+    /// The metrics have the statement rows already.
+    pub(super) fn stepping(&mut self, diff: &Diff<'_>) {
+        for SteppingFigure { label, of, .. } in &STEPPING[1..] {
+            self.row(label, Cell::measured(of(&diff.old_totals)), Cell::measured(of(&diff.new_totals)));
+        }
+    }
+}
+
+/// None unless the line table has changed by more than the code explains.
+pub fn stepping_change(diff: &Diff<'_>) -> Option<Line> {
+    let (old, new) = (&diff.old_totals, &diff.new_totals);
+    let per_byte = |build: &Build| build.line_table.statement_rows as f64 / build.code_bytes as f64;
+    let is_same_code = old.code_bytes == new.code_bytes && old.tally().all() == new.tally().all();
+    let has_changed = match is_same_code {
+        true => old.line_table.statement_rows != new.line_table.statement_rows,
+        false => (per_byte(new) / per_byte(old) - 1.0).abs() > STEPPING_NOISE,
+    };
+    let change = |figure: &SteppingFigure| {
+        let label = figure.label.to_lowercase();
+        match (figure.of)(old).zip((figure.of)(new)) {
+            Some((old, new)) => format!("{label} {} → {}", grouped(old), grouped(new)),
+            None => format!("{label} not measured"),
+        }
+    };
+    has_changed.then(|| Line::new(format!("Stepping changed: {}", STEPPING.each_ref().map(change).join(", "))))
+}
+
+pub fn statement_sets_note(total: &Score) -> Option<Line> {
+    let kept = total.statements.kept_share();
+    kept.percent().filter(|&percent| percent < USUAL_PERCENT_KEPT)?;
+    let line = Line::new("The builds mark different lines as statements: the new one keeps ").cell(Cell::Percent(kept));
+    Some(line.text(
+        " of the old one's. \"Source lines covered\" counts the rest as not covered, so between compilers it can fall in both \
+         directions. The rows above it do not.",
+    ))
+}
+
+pub fn needs_note(total: &Score) -> Option<Line> {
+    if !total.has_needs() {
+        return Some(Line::new(
+            "Lines before a variable's first assignment or after its last use count like any other here. To rank by the lines \
+             where the program needs the value, add --reference with an -O0 build of the same source.",
+        ));
+    }
+    let unknown = total.statements.lost - total.assigned.lost;
+    (unknown > 0).then(|| {
+        Line::new(format!(
+            "The need is not known at {} of the {} lines lost.",
+            grouped(unknown),
+            grouped(total.statements.lost)
+        ))
+    })
+}
+
+/// Not measured if lines were lost, and nothing says whether they were live.
+pub fn live_lines_lost(score: &Score, diff_has_needs: bool) -> Cell {
+    Cell::measured((score.has_needs() || diff_has_needs && score.statements.lost == 0).then_some(score.live.lost))
+}
+
+pub fn json(total: &Score) -> Value {
+    let object = |score: &LineScore| {
+        json!({
+            "lines": score.lines,
+            "old_available": score.old_available,
+            "kept": score.kept,
+            "new_available": score.new_available,
+            "lost": score.lost,
+            "gained": score.gained,
+        })
+    };
+    let shared = &total.shared;
+    json!({
+        "statements": object(&total.statements),
+        "any_rows": object(&total.any_rows),
+        "live": total.has_needs().then(|| object(&total.live)),
+        "assigned": total.has_needs().then(|| object(&total.assigned)),
+        "shared": {"lines": shared.lines, "old_available": shared.old_available, "new_available": shared.new_available},
+    })
+}
+
+pub fn stepping_json(diff: &Diff<'_>) -> Value {
+    let of = |build: &Build| Value::from_iter(STEPPING.iter().map(|figure| (figure.field, (figure.of)(build))));
+    json!({"old": of(&diff.old_totals), "new": of(&diff.new_totals)})
+}
