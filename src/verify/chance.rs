@@ -14,11 +14,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::binary::Binary;
 use super::function::Function;
 use super::slots::{Home, Slots, bytes_of, overlap};
-use crate::code::{Arithmetic, Flow, Instruction, Register, Registers};
+use crate::code::{Arithmetic, Flow, Instruction, Register};
 use crate::dwarf::{Scalar, ScalarKind};
 
-const SOURCES: [&str; 9] =
-    ["getpid", "getppid", "gettid", "fork", "time", "clock", "times", "arc4random", "arc4random_uniform"];
+const SOURCES: [&str; 8] =
+    ["getpid", "getppid", "gettid", "time", "clock", "times", "arc4random", "arc4random_uniform"];
 const SEEDERS: [&str; 3] = ["srand", "srandom", "srand48"];
 const SEEDED: [&str; 4] = ["rand", "random", "lrand48", "mrand48"];
 /// Stands among the statics for the C library's seed.
@@ -58,8 +58,10 @@ struct Summary {
     /// Its variables' numbers that are by chance, by their first byte.
     slots: FxHashMap<i64, Origin>,
     returns_chance: bool,
-    /// Whether it branches on such a number.
+    /// Whether it branches on such a number, or looks something up by it.
     is_steered: bool,
+    /// Whether it has the checks of alignment that rustc adds, which branch on an address and always go one way.
+    checks_alignment: bool,
 }
 
 /// What the result of a walk depends on.
@@ -124,7 +126,7 @@ impl Chance {
 
     /// Whether the function's path is by chance, and so any of its values may be.
     pub fn steers(&self, function: usize) -> bool {
-        self.summaries[function].is_steered
+        self.summaries[function].is_steered && !self.summaries[function].checks_alignment
     }
 }
 
@@ -198,9 +200,13 @@ impl<'a, 'p> Walk<'a, 'p> {
             _ => {}
         }
         let arithmetic = machine.arithmetic(instruction);
-        let frame = Registers::from(machine.abi.stack_pointer) | self.slots.base_register;
+
         let of_register = |it: Register| {
-            if frame.has(it) { Origin::Pointer } else { self.registers.get(&it).copied().unwrap_or_default() }
+            if it == self.slots.base_register {
+                Origin::Pointer
+            } else {
+                self.registers.get(&it).copied().unwrap_or_default()
+            }
         };
         let mut origin = instruction.reads.iter().map(of_register).max().unwrap_or_default();
         let accesses = instruction.accesses.iter().flatten().filter(|access| access.index.is_none());
@@ -232,8 +238,12 @@ impl<'a, 'p> Walk<'a, 'p> {
         if matches!(arithmetic, Arithmetic::Difference | Arithmetic::Bits | Arithmetic::Comparison) {
             self.flags = origin;
         }
-        self.chance.summaries[self.index].is_steered |=
-            matches!(instruction.flow, Flow::Branch(_)) && self.flags.is_by_chance();
+        let mut addressing = instruction.accesses.iter().flatten().flat_map(|it| [Some(it.base), it.index]).flatten();
+        let looks_up = addressing.any(|it| {
+            it != self.slots.base_register && self.registers.get(&it).is_some_and(|origin| origin.is_by_chance())
+        });
+        let branches = matches!(instruction.flow, Flow::Branch(_)) && self.flags.is_by_chance();
+        self.chance.summaries[self.index].is_steered |= looks_up || branches;
         self.registers.extend(instruction.writes.iter().map(|register| (register, origin)));
         if let Some((_, bytes)) = in_frame.filter(|(access, _)| access.stores) {
             self.store(bytes, origin);
@@ -268,6 +278,7 @@ impl<'a, 'p> Walk<'a, 'p> {
     fn store(&mut self, bytes: std::ops::Range<i64>, origin: Origin) {
         self.temporaries.insert(bytes.start, origin);
         let mut own = self.scalars.iter().filter(|it| overlap(&it.0, &bytes));
+        self.chance.summaries[self.index].is_steered |= origin.is_by_chance() && own.clone().any(|it| it.1);
         // A wide copy moves a pointer and the numbers beside it together.
         let origin =
             if own.clone().any(|it| it.1) && !origin.is_by_chance() { Origin::Source } else { origin.as_number() };
@@ -293,6 +304,9 @@ impl<'a, 'p> Walk<'a, 'p> {
         match target.and_then(|target| self.binary.machine.name_of(target)) {
             Some(name) if SOURCES.contains(&name) => result = Origin::Chance,
             Some(name) if SEEDERS.contains(&name) && arguments[0] != Origin::Source => self.chance.taint_static(SEED),
+            Some(name) if name.contains("panic_misaligned_pointer") => {
+                self.chance.summaries[self.index].checks_alignment = true
+            }
             Some(name) if SEEDED.contains(&name) => result = self.in_static(SEED),
             _ => {}
         }

@@ -13,6 +13,7 @@ mod function;
 mod gdb;
 mod held;
 mod parts;
+mod places;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "no_process.rs")]
 mod process;
 mod progress;
@@ -23,6 +24,7 @@ mod run;
 mod shown;
 mod slots;
 mod verdict;
+mod viewer;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -35,10 +37,11 @@ pub use self::verdict::{Doubt, Verdict};
 use self::binary::Binary;
 use self::parts::Parts;
 use self::progress::Progress;
-use self::reference::Reference;
+use self::reference::{Reference, Survey};
 use self::run::{Clock, Conditions};
-use self::shown::{GlimpseId, Viewer};
+use self::shown::GlimpseId;
 use self::verdict::Evidence;
+use self::viewer::Viewer;
 use crate::diff::Acceptance;
 use crate::dwarf::Program;
 use crate::error::{Error, Result};
@@ -113,12 +116,13 @@ fn optimised_units(reference: &Binary<'_>) -> Result<Vec<String>> {
 
 fn run_both(reference: &Binary<'_>, build: &Binary<'_>, options: &Options) -> Result<Verification> {
     let progress = Progress::start()?;
-    let mut viewer = Viewer::new(build, Parts::new(&reference.build, &build.build), options);
     progress.announce(&build.name);
+    let survey = Survey::of(reference);
+    let mut viewer = Viewer::new(build, Parts::new(&reference.build, &build.build, survey.steered()), options);
     viewer.record(&progress)?;
 
     progress.announce(&reference.name);
-    let watcher = Reference::new(reference, &viewer.parts, &viewer.shown);
+    let watcher = Reference::new(reference, &survey, &viewer.places.parts, &viewer.shown);
     let all: Vec<usize> = (0..viewer.shown.sightings.len()).collect();
     let held = watcher.record(&viewer.shown, &all, true, Conditions::default(), options, &progress)?;
 

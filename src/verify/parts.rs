@@ -6,6 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Binary;
+use super::places::Standing;
 use crate::diff::Pairing;
 use crate::dwarf::Scalar;
 use crate::model::names::without_template_arguments;
@@ -54,14 +55,15 @@ impl Key {
 pub struct Parts<'b> {
     partners: FxHashMap<VariableId, (&'b SourceFunction, &'b SourceVariable)>,
     /// The functions of the build that the reference has too.
-    paired: FxHashSet<usize>,
+    paired: FxHashMap<usize, Standing>,
     ids: FxHashMap<Key, PartId>,
     /// By the last name of the function's file, and its line.
     by_function: FxHashMap<(String, u32), Vec<PartId>>,
 }
 
 impl<'b> Parts<'b> {
-    pub fn new(reference: &'b Build, build: &'b Build) -> Self {
+    /// `steered` are the reference's functions whose path depends on chance.
+    pub fn new<'s>(reference: &'b Build, build: &'b Build, steered: impl Iterator<Item = &'s SourceFunction>) -> Self {
         let (pairing, mut partners) = (Pairing::new(reference, build), FxHashMap::default());
         let certain = pairing.functions.pairs.iter().filter(|pair| !pair.is_uncertain);
         for functions in certain.clone() {
@@ -74,12 +76,16 @@ impl<'b> Parts<'b> {
                 }
             }
         }
-        let paired = certain.map(|pair| pair.new).collect();
+        let steered: FxHashSet<_> = steered.map(place_of).collect();
+        let standing = |old: usize| {
+            if steered.contains(&place_of(&reference.functions[old])) { Standing::Steered } else { Standing::Plain }
+        };
+        let paired = certain.map(|pair| (pair.new, standing(pair.old))).collect();
         Self { partners, paired, ids: FxHashMap::default(), by_function: FxHashMap::default() }
     }
 
-    pub fn has_partner(&self, function: usize) -> bool {
-        self.paired.contains(&function)
+    pub fn standing(&self, function: usize) -> Standing {
+        self.paired.get(&function).copied().unwrap_or(Standing::Unpaired)
     }
 
     /// Those of a function of the reference.

@@ -19,9 +19,35 @@ use super::verdict::{self, Doubt};
 use super::watch::{Watch, Watched};
 use super::{Options, Progress};
 use crate::error::Result;
+use crate::model::SourceFunction;
 
 /// For this many of its stops, a function is also watched for values that cannot become findings.
 const PATIENCE: u64 = 2048;
+
+/// What the reference's code says, before anything is run.
+pub struct Survey<'b, 'p> {
+    /// With their slots, if they are unoptimised.
+    functions: Vec<(&'b Function<'p>, Option<Slots>)>,
+    chance: Chance,
+}
+
+impl<'b, 'p> Survey<'b, 'p> {
+    pub fn of(binary: &'b Binary<'p>) -> Self {
+        let mut is_unoptimised = FxHashMap::default();
+        let with_slots = |function: &'b Function<'p>| {
+            let unit = function.entry.unit;
+            let is_plain = *is_unoptimised.entry(unit.id).or_insert_with(|| binary.program.is_unoptimised(unit));
+            (function, is_plain.then(|| Slots::of(binary, function)).flatten())
+        };
+        let functions: Vec<_> = binary.functions().map(with_slots).collect();
+        Self { chance: Chance::find(binary, &functions), functions }
+    }
+
+    pub fn steered(&self) -> impl Iterator<Item = &SourceFunction> {
+        let numbered = self.functions.iter().enumerate();
+        numbered.filter(|(number, _)| self.chance.steers(*number)).map(|(_, (function, _))| &function.sources[0])
+    }
+}
 
 pub struct Reference<'b, 'p> {
     binary: &'b Binary<'p>,
@@ -44,15 +70,8 @@ struct Account {
 }
 
 impl<'b, 'p> Reference<'b, 'p> {
-    pub fn new(binary: &'b Binary<'p>, parts: &Parts<'_>, shown: &Shown) -> Self {
-        let mut is_unoptimised = FxHashMap::default();
-        let with_slots = |function: &'b Function<'p>| {
-            let unit = function.entry.unit;
-            let is_plain = *is_unoptimised.entry(unit.id).or_insert_with(|| binary.program.is_unoptimised(unit));
-            (function, is_plain.then(|| Slots::of(binary, function)).flatten())
-        };
-        let functions: Vec<_> = binary.functions().map(with_slots).collect();
-        let chance = Chance::find(binary, &functions);
+    pub fn new(binary: &'b Binary<'p>, survey: &Survey<'b, 'p>, parts: &Parts<'_>, shown: &Shown) -> Self {
+        let Survey { functions, chance } = survey;
         let blank = Held::asking_about(shown, parts.count());
         let mut reference =
             Self { binary, calls: Calls::new(binary), watches: Vec::new(), unwatched: FxHashMap::default(), blank };
@@ -66,7 +85,7 @@ impl<'b, 'p> Reference<'b, 'p> {
                 .as_ref()
                 .and_then(|slots| Watch::plan(binary, function, slots, Watched::all_in(function, slots, parts)))
             {
-                Some(watch) => reference.add(watch, &chance, number),
+                Some(watch) => reference.add(watch, chance, number),
                 None => drop(reference.unwatched.insert(function.start, inside)),
             }
         }

@@ -119,7 +119,10 @@ impl Evidence<'_> {
         }
         let again = self.held_again.map(|held| &held.parts[part.0]);
         let is_address = history.holds_an_address && spans::contains(&self.shown.run.mapped, glimpse.value as u64);
-        let varies = is_address || again.is_some_and(|again| again.digest != history.digest) || !repeats(glimpse);
+        let varies = is_address
+            || glimpse.has_steered_caller
+            || again.is_some_and(|again| again.digest != history.digest)
+            || !repeats(glimpse);
         let unwatched = glimpse.has_unpaired_caller.then_some(Doubt::Unwatched);
         let doubt =
             self.doubt().or(unwatched).or(again.and_then(|again| again.doubt)).or(varies.then_some(Doubt::Varies));

@@ -60,6 +60,46 @@ fn addresses_and_what_is_made_from_them_are_not_judged() {
 }
 
 #[test]
+fn a_call_that_depends_on_an_address_is_not_judged() {
+    let source = "
+        char aligned[64] __attribute__((aligned(64)));
+        __attribute__((noinline)) void note(int way) { use(way); }
+        __attribute__((noinline)) void choose(const char *pointer) {
+          if ((uintptr_t)pointer & 1)
+            note(10);
+          else
+            note(20);
+        }
+        int main(void) {
+          int planted = PLANTED;
+          choose(aligned + PLANTED);
+          return use(0);
+        }";
+    finds_only_the_planted(&pair("gcc -fno-ipa-cp", source));
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn code_that_the_reference_takes_from_a_library_is_not_judged() {
+    let source = "
+        #include <algorithm>
+        #include <string>
+        int main(int argc, char **) {
+          int planted = PLANTED;
+          use(std::char_traits<char>::length(\"two words\" + argc) + std::min<size_t>(argc, 5));
+          std::string text(20 + argc, 'a');
+          text.append(\"tail\" + argc).insert(3, \"inserted\" + argc);
+          use(text.compare(\"other\" + argc) + text.find(\"ail\" + argc));
+          return use(0);
+        }";
+    for compiler in ["g++", "clang++"] {
+        let report = report(&pair(compiler, source), "old new");
+        let in_first_frames = rows(&report).iter().filter(|row| row["frame"] == "first");
+        assert_eq!(in_first_frames.map(|row| text(row, "variable")).collect::<Vec<_>>(), ["planted"], "{report:#}");
+    }
+}
+
+#[test]
 #[ignore = "needs clang-22"]
 fn junk_before_the_first_store_is_unassigned() {
     let source = "
