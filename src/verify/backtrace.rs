@@ -103,10 +103,10 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         Some((site, (view.number(expression).ok()? as u64).wrapping_sub(self.process.bias())))
     }
 
-    /// How many frames gdb makes up for tail calls between this frame and its caller.
-    pub fn tail_frames(&self, frame: usize) -> usize {
-        let ends = self.call_of(frame).zip(self.frames[frame].function);
-        ends.map_or(0, |((_, target), function)| self.calls.frames_between(target, function.start))
+    /// The function that this frame's caller called, if that left by a tail call.
+    pub fn vanished_caller(&self, frame: usize) -> Option<u64> {
+        let start = self.frames[frame].function?.start;
+        Some(self.call_of(frame)?.1).filter(|&target| target != start)
     }
 
     fn argument(&self, frame: usize, is_wanted: impl Fn(&Entry<'p>) -> bool) -> Option<u128> {

@@ -36,15 +36,15 @@ pub fn command(
     let arguments = launch.arguments.iter().map(|argument| argument.to_string_lossy());
     let stdin = launch.stdin.as_ref().map_or("/dev/null".into(), |path| path.to_string_lossy());
     commands.push("handle all nostop noprint pass".into());
-    commands.push(format!("run <{} >/dev/null", shell_line([stdin])));
+    // Anything after `run` takes the place of `--args`.
+    let run = ["run".into()].into_iter().chain(arguments);
+    commands.push(format!("{} <{} >/dev/null", shell_line(run), shell_line([stdin])));
     commands.extend((moment.frame > 0).then(|| format!("frame {}", moment.frame)));
     commands.push(print(name, &sighting.scalar, glimpse.value));
 
-    let program = if binary.name.contains('/') { binary.name.clone() } else { format!("./{}", binary.name) };
+    let program = if binary.name.starts_with('-') { format!("./{}", binary.name) } else { binary.name.clone() };
     let options = commands.into_iter().flat_map(|command| ["-ex".to_owned(), command]);
-    let words =
-        ["gdb".to_owned(), "-batch".to_owned()].into_iter().chain(options).chain(["--args".to_owned(), program]);
-    shell_line(words.chain(arguments.map(String::from)))
+    shell_line(["gdb".to_owned(), "-batch".to_owned(), program].into_iter().chain(options))
 }
 
 /// The address by a symbol that has one meaning, which holds wherever the program is loaded.

@@ -61,6 +61,12 @@ impl<'b, 'p> Places<'b, 'p> {
         &self.known[&(address, is_in_call)]
     }
 
+    /// That of the function which holds this address.
+    pub fn standing_at(&self, address: u64) -> Option<Standing> {
+        let function = self.binary.function(self.binary.function_at(address)?)?;
+        Some(self.parts.standing(self.binary.source_function(&function.sources[0])?))
+    }
+
     fn list(&mut self, address: u64, is_in_call: bool, shown: &mut Shown) -> Option<Place> {
         let id = self.binary.function_at(address)?;
         let function = self.binary.function(id)?;

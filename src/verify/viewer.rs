@@ -19,6 +19,12 @@ const MOST_GLIMPSES: usize = 8;
 /// leave nothing to judge.
 const REACH_OF_CHANCE: usize = 3;
 
+/// Where the innermost function of a frame stands in a backtrace, as we count and as gdb does.
+struct FrameStart {
+    level: usize,
+    gdb_frame: usize,
+}
+
 pub struct Viewer<'b, 'p> {
     binary: &'b Binary<'p>,
     options: &'b Options,
@@ -104,18 +110,25 @@ impl<'b, 'p> Viewer<'b, 'p> {
         mut visit: impl FnMut(&mut Sighting, Result<Glimpse, Failure>),
     ) {
         let backtrace = Backtrace::new(self.binary, &self.calls, process, MOST_FRAMES);
-        let mut levels = Vec::new();
+        // Each function on the way here, innermost first.
+        let (mut levels, mut starts, mut frames_before) = (Vec::new(), Vec::new(), 0);
         for (index, frame) in backtrace.frames.iter().enumerate() {
-            levels.extend_from_slice(&self.places.at(frame.address, index > 0, &mut self.shown).levels);
+            let own = &self.places.at(frame.address, index > 0, &mut self.shown).levels;
+            starts.push(FrameStart { level: levels.len(), gdb_frame: frames_before });
+            levels.extend_from_slice(own);
+            frames_before += own.len();
+            if let Some((caller, function)) = backtrace.vanished_caller(index).zip(frame.function) {
+                levels.extend(self.places.standing_at(caller));
+                frames_before += self.calls.frames_between(caller, function.start);
+            }
         }
         let last_unpaired = levels.iter().rposition(|&level| level == Standing::Unpaired);
-        let (mut levels_before, mut tail_frames) = (0, 0);
-        for (index, frame) in backtrace.frames.iter().enumerate() {
+        for (index, (frame, start)) in backtrace.frames.iter().zip(starts).enumerate() {
             let place = self.places.at(frame.address, index > 0, &mut self.shown);
             for (listed, function) in place.locals.iter().filter_map(|listed| Some((listed, frame.function?))) {
-                let level = levels_before + listed.level;
+                let level = start.level + listed.level;
                 let blank = Glimpse {
-                    moment: Moment { breakpoint: process.address(), hit, frame: level + tail_frames },
+                    moment: Moment { breakpoint: process.address(), hit, frame: start.gdb_frame + listed.level },
                     has_unpaired_caller: last_unpaired > Some(level),
                     has_steered_caller: levels[level + 1..]
                         .iter()
@@ -129,8 +142,6 @@ impl<'b, 'p> Viewer<'b, 'p> {
                     visit(sighting, seen);
                 }
             }
-            levels_before += place.levels.len();
-            tail_frames += backtrace.tail_frames(index);
         }
     }
 }

@@ -75,7 +75,7 @@ fn gdb_confirms_every_finding_in_cpp_and_rust() {
         rustc --edition 2021 -g -Copt-level=$level $corpora/programs/words.rs -o rust-$level
     done");
     for program in ["cpp", "rust"] {
-        let report = report(&folder, &format!("{program}-0 {program}-2 -- one three one seventeen"));
+        let report = report(&folder, &format!("{program}-0 {program}-2 -- 3 one three one seventeen"));
         assert!(count(&report, "right") > 500 && count(&report, "right") > 10 * count(&report, "wrong"), "{report:#}");
         confirm_in_gdb(&folder, &report);
     }
