@@ -1,14 +1,20 @@
-//! Trying gcc without each of its optimisations in turn, since it cannot stop after a given pass.
-
-use std::sync::atomic::{AtomicUsize, Ordering};
+//! Finding the optimisation of GCC's that loses a variable, by turning its flags off, since it cannot stop after a pass.
+//!
+//! Flags are turned off in groups, and a group that helps is halved until one flag is left. The search starts from
+//! several groups, because turning off too much at once can lose the variable in another way.
 
 use rayon::prelude::*;
 
-use super::SMALLEST_LOSS;
-use super::subject::{Reading, Subject, Wanted, measure};
+use super::question::{Effort, Question};
+use super::reading::{Gauge, Reading, SMALLEST_LOSS};
+use super::subject::Subject;
 use super::unit::Unit;
 use crate::compiler::Product;
 use crate::error::Result;
+
+const FIRST_GROUPS: usize = 8;
+/// Once a flag is found, the search for others stops at this many compiles.
+const COMPILES_FOR_OTHERS: usize = 34;
 
 pub struct Remedy {
     /// Without `-f` or `-fno-`.
@@ -17,12 +23,10 @@ pub struct Remedy {
 }
 
 pub struct FlagTrial {
-    pub subject: Subject,
-    pub compiler: String,
     pub optimised: Reading,
     /// `None` if the variable is not lost.
     pub threshold: Option<f64>,
-    /// The flags that raise coverage when turned off, the best first.
+    /// The flags that help when turned off, the best first.
     pub remedies: Vec<Remedy>,
     pub flags_tried: usize,
     /// The flags that gcc cannot compile this file without.
@@ -31,12 +35,12 @@ pub struct FlagTrial {
     pub without_any: Option<Reading>,
     /// With and without the best flag.
     pub commands: Option<[String; 2]>,
-    pub compiles: u64,
+    pub gauge: Gauge,
 }
 
 impl FlagTrial {
     pub fn brings_back(&self, reading: &Reading) -> bool {
-        self.threshold.is_some_and(|threshold| reading.percent() >= threshold)
+        self.threshold.is_some_and(|threshold| self.score(reading) >= threshold)
     }
 
     pub fn culprit(&self) -> Option<&Remedy> {
@@ -48,71 +52,91 @@ pub fn off(name: &str) -> String {
     format!("-fno-{name}")
 }
 
-pub fn try_flags(unit: &Unit<'_>, wanted: &Wanted, threshold: Option<f64>) -> Result<FlagTrial> {
-    unit.workshop.announce("Compiling as given");
-    let build = |extra: &[String]| measure(&unit.compile(extra, Product::Object)?.succeeded()?.output);
-    // Without optimisation every variable is listed, but some code does not compile.
-    let (optimised, unoptimised) = rayon::join(|| build(&[]), || build(&["-O0".into()]).unwrap_or_default());
-    let optimised = optimised?;
-    let subject = Subject::find(wanted, &[&unoptimised, &optimised])?;
-    let optimised = subject.read(&optimised);
-    let percent = optimised.percent();
-    let halfway = (100.0 - percent >= SMALLEST_LOSS).then_some((100.0 + percent) / 2.0);
-    let mut trial = FlagTrial {
-        subject,
-        compiler: unit.command.version().to_owned(),
-        optimised,
-        threshold: threshold.or(halfway).filter(|&threshold| percent < threshold),
-        remedies: Vec::new(),
-        flags_tried: 0,
-        flags_needed: Vec::new(),
-        without_any: None,
-        commands: None,
-        compiles: 0,
-    };
-    if trial.threshold.is_some() {
-        trial.try_each(unit)?;
+pub fn search_flags(unit: &Unit<'_>, subject: &Subject, question: Question, at_stake: &[u32]) -> Result<FlagTrial> {
+    let optimised = subject.read(unit.optimised()?.succeeded()?);
+    let gauge = question.at.map_or(Gauge::Bytes, |line| Gauge::Lines(vec![line]));
+    let mut trial = FlagTrial::new(optimised, gauge, question.threshold);
+    if trial.threshold.is_none() {
+        return Ok(trial);
     }
-    trial.compiles = unit.workshop.compiles();
+    let without = |names: &[String]| {
+        unit.workshop.announce(format!("{} in {}: turning off flags", subject.variable, subject.function));
+        let made = unit.build(&names.iter().map(|name| off(name)).collect::<Vec<_>>())?;
+        Ok(made.product.as_ref().ok().map(|build| subject.read(build)))
+    };
+    trial.search(&enabled_flags(unit)?, question.effort, &without)?;
+    // Of the flags that bring it back, one that regains a line outranks one that regains only bytes.
+    let mut remedies = std::mem::take(&mut trial.remedies);
+    let regains_line = |reading: &Reading| at_stake.iter().any(|&line| reading.has_at(line));
+    remedies.sort_by_key(|remedy| !(trial.brings_back(&remedy.reading) && regains_line(&remedy.reading)));
+    trial.remedies = remedies;
+    let shown = |extra: &[String], object| unit.command.shown(extra, Product::Object, object);
+    trial.commands = trial.culprit().map(|best| [shown(&[off(&best.name)], "before.o"), shown(&[], "after.o")]);
     Ok(trial)
 }
 
+/// Compiles with these flags off. `None` means that GCC fails.
+type Without<'a> = &'a (dyn Fn(&[String]) -> Result<Option<Reading>> + Sync);
+
 impl FlagTrial {
-    fn read(&self, unit: &Unit<'_>, flags: &[String]) -> Result<Option<Reading>> {
-        let run = unit.compile(flags, Product::Object)?;
-        run.status.success().then(|| Ok(self.subject.read(&measure(&run.output)?))).transpose()
+    fn new(optimised: Reading, gauge: Gauge, threshold: Option<f64>) -> Self {
+        let percent = gauge.of(&optimised);
+        let halfway = (100.0 - percent >= SMALLEST_LOSS).then_some((100.0 + percent) / 2.0);
+        Self {
+            optimised,
+            threshold: threshold.or(halfway).filter(|&threshold| percent < threshold),
+            remedies: Vec::new(),
+            flags_tried: 0,
+            flags_needed: Vec::new(),
+            without_any: None,
+            commands: None,
+            gauge,
+        }
     }
 
-    fn try_each(&mut self, unit: &Unit<'_>) -> Result<()> {
-        let names = enabled_flags(unit)?;
-        let started = AtomicUsize::new(0);
-        let try_one = |name: &String| {
-            let position = started.fetch_add(1, Ordering::Relaxed) + 1;
-            unit.workshop.announce(format!("Trying {}, {position} of {}", off(name), names.len()));
-            self.read(unit, &[off(name)])
-        };
-        let readings = names.par_iter().with_max_len(1).map(try_one).collect::<Result<Vec<_>>>()?;
+    /// A line that has lost its code has not got the variable back.
+    fn score(&self, reading: &Reading) -> f64 {
+        match &self.gauge {
+            Gauge::Lines(lines) if !lines.iter().any(|&line| reading.has_at(line)) => 0.0,
+            gauge => gauge.of(reading),
+        }
+    }
+
+    fn helps(&self, reading: &Reading) -> bool {
+        self.score(reading) - self.score(&self.optimised) >= SMALLEST_LOSS || self.brings_back(reading)
+    }
+
+    fn search(&mut self, names: &[String], effort: Effort, without: Without<'_>) -> Result<()> {
         self.flags_tried = names.len();
-        for (name, reading) in names.iter().cloned().zip(readings) {
-            match reading {
-                None => self.flags_needed.push(name),
-                Some(it) if it.percent() - self.optimised.percent() >= SMALLEST_LOSS || self.brings_back(&it) => {
-                    self.remedies.push(Remedy { name, reading: it });
+        let size = if effort == Effort::EveryPass { 1 } else { names.len().div_ceil(FIRST_GROUPS).max(1) };
+        let mut next: Vec<&[String]> = names.chunks(size).collect();
+        // The groups that are yet to be halved, each with its score. One that fails to compile may hide anything.
+        let (mut promising, mut compiles) = (Vec::<(f64, &[String])>::new(), 0);
+        while !next.is_empty() {
+            let readings = next.par_iter().with_max_len(1).map(|group| without(group)).collect::<Result<Vec<_>>>()?;
+            compiles += next.len();
+            for (group, reading) in next.drain(..).zip(readings) {
+                match (group, reading) {
+                    (_, Some(reading)) if !self.helps(&reading) => {}
+                    ([name], Some(reading)) => self.remedies.push(Remedy { name: name.clone(), reading }),
+                    ([name], None) => self.flags_needed.push(name.clone()),
+                    (_, reading) => promising.push((reading.map_or(-1.0, |it| self.score(&it)), group)),
                 }
-                Some(_) => {}
+            }
+            let mut remedies = std::mem::take(&mut self.remedies);
+            remedies
+                .sort_by(|a, b| self.score(&b.reading).total_cmp(&self.score(&a.reading)).then(a.name.cmp(&b.name)));
+            self.remedies = remedies;
+            promising.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.len().cmp(&a.1.len())));
+            if let Some((_, group)) =
+                promising.pop().filter(|_| self.culprit().is_none() || compiles < COMPILES_FOR_OTHERS)
+            {
+                next.extend(group.chunks(group.len().div_ceil(2)));
             }
         }
-        self.remedies.sort_by(|a, b| b.reading.percent().total_cmp(&a.reading.percent()));
-        let command = unit.command;
-        self.commands = self.culprit().map(|best| {
-            [
-                command.shown(&[off(&best.name)], Product::Object, "before.o"),
-                command.shown(&[], Product::Object, "after.o"),
-            ]
-        });
-        if self.commands.is_none() {
-            let optional = names.iter().filter(|name| !self.flags_needed.contains(name));
-            self.without_any = self.read(unit, &optional.map(|name| off(name)).collect::<Vec<_>>())?;
+        if self.culprit().is_none() {
+            let optional: Vec<_> = names.iter().filter(|name| !self.flags_needed.contains(name)).cloned().collect();
+            self.without_any = without(&optional)?;
         }
         Ok(())
     }
@@ -133,4 +157,39 @@ fn enabled_flags(unit: &Unit<'_>) -> Result<Vec<String>> {
     let is_optimisation =
         |name: &&str| !name.starts_with("var-tracking") && !name.starts_with("no-") && !name.contains('=');
     Ok(enabled.filter(is_optimisation).map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::model::Ratio;
+
+    /// Searches 130 flags, named by their numbers. `coverage` is told which are off.
+    fn searched(coverage: impl Fn(&dyn Fn(u32) -> bool) -> Option<u64> + Sync) -> (FlagTrial, usize) {
+        let reading = |percent| Reading { coverage: Ratio::new(percent, 100), ..Reading::default() };
+        let (mut trial, compiles) = (FlagTrial::new(reading(0), Gauge::Bytes, None), AtomicUsize::new(0));
+        let without = |off: &[String]| {
+            compiles.fetch_add(1, Ordering::Relaxed);
+            Ok(coverage(&|flag| off.contains(&flag.to_string())).map(reading))
+        };
+        trial.search(&Vec::from_iter((0..130).map(|flag| flag.to_string())), Effort::Bisect, &without).unwrap();
+        (trial, compiles.into_inner())
+    }
+
+    #[test]
+    fn any_one_flag_is_found_by_halves_though_another_is_needed_to_compile() {
+        for cause in (0..130).filter(|&flag| flag != 40) {
+            let (trial, compiles) = searched(|is_off| (!is_off(40)).then_some(if is_off(cause) { 90 } else { 0 }));
+            assert_eq!(trial.culprit().unwrap().name, cause.to_string());
+            assert!(compiles < 38, "{compiles}");
+        }
+    }
+
+    #[test]
+    fn flags_that_help_only_together_are_no_culprit() {
+        let (trial, _) = searched(|is_off| Some(if is_off(3) && is_off(99) { 90 } else { 0 }));
+        assert!(trial.culprit().is_none() && trial.brings_back(trial.without_any.as_ref().unwrap()));
+    }
 }

@@ -4,6 +4,7 @@ use crate::model::names::demangle;
 
 /// What stands between the symbols in a target.
 const SEPARATORS: [char; 4] = [' ', '(', ')', ','];
+const WHOLE_LLC: &str = "llc";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pass {
@@ -25,7 +26,38 @@ pub enum Stage {
     Machine,
 }
 
+/// What a compile says of its passes.
+#[derive(Default)]
+pub struct PassLog {
+    /// Those that ran, or only the last of them.
+    pub passes: Vec<Pass>,
+    /// The highest number that LLVM gave to a pass, whether or not it ran.
+    pub last_number: u32,
+    /// The number of the code generator's first pass, whether or not it ran.
+    pub back_end_start: Option<u32>,
+}
+
+impl PassLog {
+    pub fn whole(log: &str) -> Self {
+        Self { passes: parse(log), last_number: last_number(log), back_end_start: back_end_start(log) }
+    }
+
+    pub fn ends(log: &str) -> Self {
+        let mut whole = Self::whole(log);
+        Self { passes: Vec::from_iter(whole.passes.pop()), ..whole }
+    }
+}
+
 impl Pass {
+    /// After opt's passes, all that llc does beyond -O0 counts as one more.
+    pub fn whole_llc(number: u32) -> Self {
+        Self { number, name: WHOLE_LLC.into(), target: "[module]".into(), stage: Stage::Selection }
+    }
+
+    pub fn is_whole_llc(&self) -> bool {
+        self.name == WHOLE_LLC
+    }
+
     /// The target, with its symbols demangled.
     pub fn readable_target(&self) -> String {
         let readable = |piece: &str| {
@@ -35,13 +67,18 @@ impl Pass {
         self.target.split_inclusive(SEPARATORS).map(readable).collect()
     }
 
+    /// The function that it ran on, if it is a pass of the code generator's that names one.
+    pub fn function(&self) -> Option<&str> {
+        self.target.strip_prefix("function (")?.strip_suffix(')')
+    }
+
     pub fn runs_on(&self, symbol: &str) -> bool {
         self.target.split(SEPARATORS).any(|word| word == symbol)
     }
 }
 
 /// The passes that ran, in order of their numbers.
-pub fn parse(log: &str) -> Vec<Pass> {
+fn parse(log: &str) -> Vec<Pass> {
     let mut passes: Vec<Pass> = Vec::new();
     for line in log.lines().filter_map(|line| line.strip_prefix("BISECT: running pass (")) {
         let Some((number, rest)) = line.split_once(") ") else { continue };
@@ -65,14 +102,12 @@ pub fn parse(log: &str) -> Vec<Pass> {
     passes
 }
 
-/// The highest number that LLVM gave to a pass, whether or not it ran.
-pub fn last_number(log: &str) -> u32 {
+fn last_number(log: &str) -> u32 {
     let number = |line: &str| line.strip_prefix("BISECT: ")?.split_once('(')?.1.split_once(')')?.0.parse().ok();
     log.lines().filter_map(number).max().unwrap_or(0)
 }
 
-/// The number of the code generator's first pass, whether or not it ran.
-pub fn back_end_start(log: &str) -> Option<u32> {
+fn back_end_start(log: &str) -> Option<u32> {
     let all = parse(&log.replace("BISECT: NOT running", "BISECT: running"));
     all.iter().find(|pass| pass.stage != Stage::MiddleEnd).map(|pass| pass.number)
 }

@@ -1,10 +1,6 @@
 //! Which of LLVM's passes one compile runs, and how the compiler is told so.
 
-use super::passes;
-use super::unit::Unit;
-use crate::compiler::Run;
-use crate::compiler::{CompileCommand, Product};
-use crate::error::Result;
+use crate::compiler::{CompileCommand, Compiler, Product};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Selection {
@@ -22,7 +18,7 @@ pub enum Rest {
     Pass(u32),
     /// The whole code generator, whose first pass has this number. It takes LLVM 22.
     BackEndFrom(u32),
-    /// The whole code generator, in a second compile of the IR. It takes clang.
+    /// The whole code generator, in a second compile of the IR. It takes clang or opt.
     BackEndOnIr,
 }
 
@@ -48,50 +44,26 @@ impl Selection {
         }
     }
 
+    /// The arguments for the code generator, if that runs as a second program on the IR. opt has none of its own.
+    pub fn second_step(self, command: &CompileCommand) -> Option<Vec<String>> {
+        match self.rest {
+            Rest::BackEndOnIr => Some(Vec::new()),
+            _ => (command.compiler() == Compiler::Opt).then(|| vec![Self::up_to(0).option()]),
+        }
+    }
+
     /// A line for a POSIX shell that makes `STEM.o`.
     pub fn shown(self, command: &CompileCommand, stem: &str) -> String {
         let (extra, ir, object) = (command.for_llvm(&[&self.option()]), format!("{stem}.ll"), format!("{stem}.o"));
-        match command.back_end_on(&ir).filter(|_| self.rest == Rest::BackEndOnIr) {
-            Some(back_end) => {
+        match command.back_end_on(&ir).zip(self.second_step(command)) {
+            Some((back_end, own)) => {
                 format!(
                     "{} && {}",
                     command.shown(&extra, Product::Ir, &ir),
-                    back_end.shown(&[], Product::Object, &object)
+                    back_end.shown(&own, Product::Object, &object)
                 )
             }
             None => command.shown(&extra, Product::Object, &object),
         }
     }
-}
-
-/// Compiles with the middle end stopped at `limit`, and the whole code generator. `None` if the compiler cannot.
-///
-/// `likely_start` saves a compile if it is the number of the code generator's first pass.
-pub fn compile_with_back_end(
-    unit: &Unit<'_>,
-    limit: u32,
-    likely_start: Option<u32>,
-) -> Result<Option<(Selection, Run<String>)>> {
-    let command = unit.command;
-    let compile = |selection: Selection, product| unit.compile(&command.for_llvm(&[&selection.option()]), product);
-    if let Some(start) = likely_start {
-        let selection = Selection { limit, rest: Rest::BackEndFrom(start) };
-        let run = compile(selection, Product::Object)?;
-        if run.status.success() && passes::back_end_start(&run.printed) == Some(start) {
-            return Ok(Some((selection, run)));
-        }
-    }
-    let middle_end = compile(Selection::up_to(limit), Product::Ir)?;
-    if !middle_end.status.success() {
-        return Ok(None);
-    }
-    // Skipping passes changes how many follow, so the code generator starts at another number for each limit.
-    let selection = Selection { limit, rest: Rest::BackEndFrom(passes::last_number(&middle_end.printed) + 1) };
-    let run = compile(selection, Product::Object)?;
-    if run.status.success() {
-        return Ok(Some((selection, run)));
-    }
-    let Some(back_end) = command.back_end_on(&middle_end.output.to_string_lossy()) else { return Ok(None) };
-    let run = unit.workshop.compile(&back_end, &[], Product::Object)?;
-    Ok(run.status.success().then_some((Selection { limit, rest: Rest::BackEndOnIr }, run)))
 }

@@ -3,25 +3,52 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::reading::Reading;
+use super::unit::OBJECT;
 use crate::error::{Error, Result};
 use crate::explain::candidates;
-use crate::load::Loader;
-use crate::model::{Build, CodeCounts, Detail, LineMark, Ratio, SourceFunction, SourceVariable, paths};
-
-const OBJECT: &str = "the compiled object";
+use crate::model::{Build, LineMark, Need, SourceFunction, SourceVariable, paths};
 
 type Declaration<'b> = (&'b SourceFunction, &'b SourceVariable);
 
 /// As the user named it.
+#[derive(Clone)]
 pub struct Wanted {
     pub function: String,
     pub variable: String,
     pub line: Option<u32>,
+    /// Which of several namesakes on that line, from 0. By default it is the one with the least coverage.
+    pub ordinal: Option<u32>,
+}
+
+pub struct NotFound {
+    pub nearness: Nearness,
+    pub error: Error,
+}
+
+/// How much of what was wanted is there.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nearness {
+    Nothing,
+    Function,
+    Name,
+}
+
+impl NotFound {
+    pub fn has_function(&self) -> bool {
+        self.nearness >= Nearness::Function
+    }
+}
+
+impl Nearness {
+    fn fails<T>(self, error: Error) -> Result<T, NotFound> {
+        Err(NotFound { nearness: self, error })
+    }
 }
 
 /// One declaration in the source, in all the instances of its function that have the wanted name.
 pub struct Subject {
-    wanted_function: String,
+    pub wanted_function: String,
     pub function: String,
     /// The names that LLVM knows its function by.
     pub symbols: Vec<String>,
@@ -31,28 +58,13 @@ pub struct Subject {
     pub path: String,
     /// 0 if the debug info gives none.
     pub line: u32,
-}
-
-#[derive(Clone, Default)]
-pub struct Reading {
-    /// 0/0 if the variable's scope has no code.
-    pub coverage: Ratio,
-    pub code: CodeCounts,
-    lines: Vec<LineMark>,
-}
-
-pub fn measure(object: &Path) -> Result<Build> {
-    let explain = |error: Error| {
-        let cause = error.to_string().replace(&format!("{}: ", object.display()), "");
-        let cause =
-            if cause.starts_with("has no debug info") { "has no debug info; add -g to the command" } else { &cause };
-        Error::in_file(OBJECT, cause)
-    };
-    Loader::default().load(object, Detail::Lines).map_err(explain)
+    /// Its place among the variables that have its name and line, as when a macro declares them, and their number.
+    pub ordinal: u32,
+    pub namesakes: u32,
 }
 
 /// A variable that the compiler makes, such as `this`, has no line of its own and goes by its function's.
-fn line_of(function_line: u32, variable_line: u32) -> u32 {
+pub fn line_of(function_line: u32, variable_line: u32) -> u32 {
     if variable_line == 0 { function_line } else { variable_line }
 }
 
@@ -89,16 +101,17 @@ fn unclear(problem: std::fmt::Arguments<'_>, declarations: &[Declaration<'_>]) -
 }
 
 impl Subject {
-    /// Looks in all of `builds`, since optimising removes functions and variables.
-    pub fn find(wanted: &Wanted, builds: &[&Build]) -> Result<Self> {
-        let Wanted { function: function_name, variable: name, line } = wanted;
-        let all = || builds.iter().flat_map(|build| &build.functions);
+    pub fn find(wanted: &Wanted, baseline: Option<&Build>, optimised: &Build) -> Result<Self, NotFound> {
+        let Wanted { function: function_name, variable: name, line, ordinal } = wanted;
+        let all = || baseline.into_iter().chain([optimised]).flat_map(|build| &build.functions);
         if all().all(|function| function.variables.is_empty()) {
-            return Err(Error::new("the compiled object describes no variables; compile with -g, not -g1"));
+            return Nearness::Nothing
+                .fails(Error::new("the compiled object describes no variables; compile with -g, not -g1"));
         }
         let functions: Vec<_> = all().filter(|function| function.goes_by(function_name)).collect();
         if functions.is_empty() {
-            return Err(unknown_function(function_name, distinct(all().map(|function| function.name.to_string()))));
+            return Nearness::Nothing
+                .fails(unknown_function(function_name, distinct(all().map(|function| function.name.to_string()))));
         }
         let declared =
             || functions.iter().flat_map(|&function| function.variables.iter().map(move |it| (function, it)));
@@ -107,41 +120,100 @@ impl Subject {
             let known = distinct(declared().map(|(_, variable)| variable.name.to_string()));
             let advice = if known.is_empty() { "it has none" } else { "it has:" };
             let problem = format_args!("{function_name} has no variable {name}; {advice}");
-            return Err(candidates::listing(OBJECT, problem, &known));
+            return Nearness::Function.fails(candidates::listing(OBJECT, problem, &known));
         }
         let is_at_line = |(function, variable): &Declaration<'_>| {
             line.is_none_or(|line| [variable.line, line_of(function.line, variable.line)].contains(&line))
         };
         let chosen: Vec<_> = named.iter().copied().filter(is_at_line).collect();
         let Some(&(function, variable)) = chosen.first() else {
-            return Err(unclear(format_args!("{name} is not declared at that line"), &named));
+            return Nearness::Name.fails(unclear(format_args!("{name} is not declared at that line"), &named));
         };
         if chosen.iter().any(|it| (&it.0.file, it.0.line, it.1.line) != (&function.file, function.line, variable.line))
         {
-            return Err(unclear(format_args!("{name} is declared in several places"), &chosen));
+            return Nearness::Name.fails(unclear(format_args!("{name} is declared in several places"), &chosen));
         }
         let is_one_function = chosen.iter().all(|other| other.0.name == function.name);
-        Ok(Self {
+        let namesakes = chosen.iter().map(|it| it.1.ordinal + 1).max().unwrap_or(1);
+        if ordinal.is_some_and(|ordinal| ordinal >= namesakes) {
+            let cause = format_args!("--nth is at most {namesakes} for {name} at line {}", variable.line);
+            return Nearness::Name.fails(Error::new(cause));
+        }
+        let mut subject = Self {
             wanted_function: function_name.clone(),
             function: if is_one_function { function.name.to_string() } else { function_name.clone() },
-            symbols: chosen.iter().map(|(function, _)| symbol_of(function).to_owned()).collect(),
+            symbols: distinct(chosen.iter().map(|(function, _)| symbol_of(function).to_owned())),
             function_line: function.line,
             variable: name.clone(),
             path: from_here(function.file_of(variable)),
             line: variable.line,
-        })
+            ordinal: 0,
+            namesakes,
+        };
+        let percent = |ordinal| subject.read_namesake(optimised, ordinal).percent();
+        let worst = || (0..namesakes).min_by(|&a, &b| percent(a).total_cmp(&percent(b)));
+        subject.ordinal = ordinal.or_else(worst).unwrap_or(0);
+        Ok(subject)
     }
 
     pub fn shown_line(&self) -> u32 {
         line_of(self.function_line, self.line)
     }
 
+    /// What finds it again, in a module that may have lost its namesakes.
+    pub fn wanted(&self) -> Wanted {
+        let (function, variable) = (self.wanted_function.clone(), self.variable.clone());
+        Wanted { function, variable, line: Some(self.shown_line()), ordinal: None }
+    }
+
+    /// The lines in its scope at which it is missed, of the kind that matters most: those where its value is still
+    /// needed if there are any, and otherwise those where it has one.
+    pub fn lines_at_stake(&self, unoptimised: &Reading, optimised: &Reading) -> Vec<u32> {
+        let in_scope = |line| unoptimised.mark(line).or(optimised.mark(line));
+        let mut missed: Vec<LineMark> = optimised.lines_lacking().filter_map(in_scope).collect();
+        // Where it is declared, it has no value yet.
+        missed.retain(|mark| mark.need.map_or(mark.line > self.shown_line(), |need| need != Need::Unassigned));
+        let is_live = |mark: &LineMark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live);
+        if missed.iter().any(is_live) {
+            missed.retain(is_live);
+        }
+        missed.iter().map(|mark| mark.line).collect()
+    }
+
+    pub fn is_missed_in(&self, optimised: &Build) -> bool {
+        !self.lines_at_stake(&Reading::default(), &self.read(optimised)).is_empty()
+    }
+
+    /// Refuses a line at which no debugger stops with the variable in scope.
+    pub fn check_line(&self, line: u32, unoptimised: &Reading, optimised: &Reading) -> Result<()> {
+        let is_in_scope = |&line: &u32| unoptimised.mark(line).or(optimised.mark(line)).is_some();
+        let mut lines: Vec<u32> = optimised.stops.iter().copied().filter(is_in_scope).collect();
+        // With no lines at all, the variable is lost at any.
+        if lines.is_empty() || lines.contains(&line) {
+            return Ok(());
+        }
+        lines.sort_by_key(|other| other.abs_diff(line));
+        let nearest = lines.iter().take(4).collect::<BTreeSet<_>>().iter().map(ToString::to_string).collect::<Vec<_>>();
+        let (name, nearest) = (&self.variable, nearest.join(", "));
+        let cause =
+            format_args!("has no statement at line {line} in the scope of {name}; the nearest are at {nearest}");
+        Err(Error::in_file(OBJECT, cause))
+    }
+
     pub fn read(&self, build: &Build) -> Reading {
+        self.read_namesake(build, self.ordinal)
+    }
+
+    pub fn read_namesake(&self, build: &Build, ordinal: u32) -> Reading {
         let mut reading = Reading::default();
         let is_ours = |it: &&SourceFunction| it.line == self.function_line && it.goes_by(&self.wanted_function);
         for function in build.functions.iter().filter(is_ours) {
             reading.code += &function.code();
-            for variable in function.variables.iter().filter(|it| *it.name == self.variable && it.line == self.line) {
+            let statements = function.lines.iter().filter(|mark| mark.has(LineMark::STATEMENT));
+            reading.stops.extend(statements.map(|mark| mark.line));
+            let named = || function.variables.iter().filter(|it| *it.name == self.variable && it.line == self.line);
+            reading.is_uncertain |= named().map(|it| it.ordinal + 1).max().is_some_and(|count| count < self.namesakes);
+            for variable in named().filter(|it| it.ordinal == ordinal) {
                 let coverage = variable.counts().coverage();
                 reading.coverage.part += coverage.part;
                 reading.coverage.whole += coverage.whole;
@@ -149,20 +221,8 @@ impl Subject {
             }
         }
         LineMark::unite(&mut reading.lines);
+        reading.stops.sort_unstable();
+        reading.stops.dedup();
         reading
-    }
-}
-
-impl Reading {
-    /// A variable whose scope has no code is as lost as one without a location.
-    pub fn percent(&self) -> f64 {
-        self.coverage.percent().unwrap_or(0.0)
-    }
-
-    /// The lines at which the variable could be shown, and at which a debugger still stops without it.
-    pub fn lines_lost_in(&self, after: &Self) -> Vec<u32> {
-        let is_lost = |mark: LineMark| mark.has(LineMark::STATEMENT) && !mark.has(LineMark::AVAILABLE);
-        let available = self.lines.iter().filter(|mark| mark.has(LineMark::AVAILABLE)).map(|mark| mark.line);
-        available.filter(|&line| LineMark::find(&after.lines, line).is_some_and(is_lost)).collect()
     }
 }

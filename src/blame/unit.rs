@@ -1,15 +1,186 @@
-//! One compile command, and the workshop that runs it.
+//! One compile command, and every build of it so far.
+//!
+//! A build holds all the variables of the file, so each is compiled and measured once, whichever variable asks.
 
-use crate::compiler::{CompileCommand, Product, Run, Workshop};
-use crate::error::Result;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use object::Object;
+
+use super::passes::PassLog;
+use super::selection::Selection;
+use crate::compiler::{CompileCommand, Compiler, Product, Run, Workshop};
+use crate::error::{Error, InFile, Result};
+use crate::load::Loader;
+use crate::model::{Build, Detail};
+
+pub const OBJECT: &str = "the compiled object";
+const ALL_PASSES: &str = "-opt-bisect-limit=-1";
+
+/// What one compile made. The compiler may fail, which in a search is an answer like any other.
+pub struct Made<T> {
+    pub product: Result<T>,
+    pub log: PassLog,
+}
+
+impl<T> Made<T> {
+    pub fn succeeded(&self) -> Result<&T> {
+        self.product.as_ref().map_err(Error::clone)
+    }
+}
+
+/// By the arguments that were added to the command.
+struct Cache<T>(Mutex<BTreeMap<Vec<String>, Arc<Made<T>>>>);
+
+impl<T> Cache<T> {
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<Vec<String>, Arc<Made<T>>>> {
+        self.0.lock().expect("no thread panics while it holds the lock")
+    }
+
+    /// No lock is held meanwhile. Nothing is made twice, since threads only ever ask for different builds at once.
+    fn get_or_make(&self, key: &[String], make: impl FnOnce() -> Result<Made<T>>) -> Result<Arc<Made<T>>> {
+        if let Some(known) = self.entries().get(key) {
+            return Ok(known.clone());
+        }
+        let made = Arc::new(make()?);
+        self.entries().insert(key.to_vec(), made.clone());
+        Ok(made)
+    }
+}
 
 pub struct Unit<'w> {
     pub workshop: &'w Workshop,
-    pub command: &'w CompileCommand,
+    pub command: CompileCommand,
+    builds: Cache<Build>,
+    texts: Cache<String>,
 }
 
-impl Unit<'_> {
-    pub fn compile(&self, extra: &[String], product: Product) -> Result<Run<String>> {
-        self.workshop.compile(self.command, extra, product)
+impl<'w> Unit<'w> {
+    pub fn new(workshop: &'w Workshop, command: CompileCommand) -> Self {
+        Self { workshop, command, builds: Cache(Mutex::default()), texts: Cache(Mutex::default()) }
     }
+
+    /// The source file, as the command names it.
+    pub fn name(&self) -> &str {
+        self.command.source().unwrap_or("the source")
+    }
+
+    pub fn is_gcc(&self) -> bool {
+        self.command.compiler() == Compiler::Gcc
+    }
+
+    /// Frees the builds so far.
+    pub fn forget(&self) {
+        self.builds.entries().clear();
+    }
+
+    /// With these arguments added.
+    pub fn build(&self, extra: &[String]) -> Result<Arc<Made<Build>>> {
+        self.build_by(&self.command, extra)
+    }
+
+    /// `command` is the unit's own, or that with more arguments at its end.
+    pub fn build_by(&self, command: &CompileCommand, extra: &[String]) -> Result<Arc<Made<Build>>> {
+        let key = [&command.arguments()[self.command.arguments().len()..], extra].concat();
+        self.builds.get_or_make(&key, || measured(self.workshop.compile(command, extra, Product::Object)?, extra))
+    }
+
+    /// As the user compiles it. LLVM also lists its passes.
+    pub fn optimised(&self) -> Result<Arc<Made<Build>>> {
+        self.build(&if self.is_gcc() { Vec::new() } else { self.command.for_llvm(&[ALL_PASSES]) })
+    }
+
+    /// Some code does not compile in this way.
+    pub fn unoptimised(&self) -> Result<Arc<Made<Build>>> {
+        match self.command.compiler() {
+            Compiler::Clang | Compiler::Gcc => self.build(&["-O0".into()]),
+            Compiler::Rustc => {
+                // At level 0 rustc would turn assertions on, and so compile other code.
+                let is_set = self.command.arguments().iter().any(|it| it.replace('_', "-").starts_with("debug-assert"));
+                let assertions = (!is_set).then(|| "-Cdebug-assertions=off".to_owned());
+                self.build(&Vec::from_iter(assertions.into_iter().chain(["-Copt-level=0".into()])))
+            }
+            Compiler::Opt | Compiler::Llc => self.build_with(Selection::up_to(0)),
+        }
+    }
+
+    pub fn build_with(&self, selection: Selection) -> Result<Arc<Made<Build>>> {
+        let extra = self.command.for_llvm(&[&selection.option()]);
+        let Some(second_step) = selection.second_step(&self.command) else { return self.build(&extra) };
+        self.builds.get_or_make(&[&extra[..], &["&&".into()], &second_step].concat(), || {
+            let compile =
+                |command: &CompileCommand, extra: &[String]| self.workshop.compile(command, extra, Product::Object);
+            match self.with_command_for(selection, compile)? {
+                Some(run) => measured(run, &[]),
+                None => Ok(Made { product: Err(Error::new("its IR cannot be compiled")), log: PassLog::default() }),
+            }
+        })
+    }
+
+    /// Calls `work` with the command and the added arguments that run the code generator under this selection.
+    pub fn with_command_for<T>(
+        &self,
+        selection: Selection,
+        work: impl FnOnce(&CompileCommand, &[String]) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(second_step) = selection.second_step(&self.command) else {
+            return work(&self.command, &self.command.for_llvm(&[&selection.option()])).map(Some);
+        };
+        let (ir, folder) = (self.ir(selection.limit)?, self.workshop.scratch_folder()?);
+        let path = folder.path().join("module.ll");
+        let (Ok(text), Some(back_end)) = (&ir.product, self.command.back_end_on(&path.to_string_lossy())) else {
+            return Ok(None);
+        };
+        std::fs::write(&path, text).in_file(&path)?;
+        work(&back_end, &second_step).map(Some)
+    }
+
+    /// The number of the code generator's first pass under this limit, unless the middle end fails there.
+    pub fn back_end_start(&self, limit: u32) -> Result<Option<u32>> {
+        let plain = self.builds.entries().get(&self.command.for_llvm(&[&Selection::up_to(limit).option()])).cloned();
+        if let Some(start) = plain.and_then(|made| made.log.back_end_start) {
+            return Ok(Some(start));
+        }
+        let middle_end = self.ir(limit)?;
+        Ok(middle_end.product.is_ok().then_some(middle_end.log.last_number + 1))
+    }
+
+    /// The IR that the middle end leaves when it stops at this limit.
+    pub fn ir(&self, limit: u32) -> Result<Arc<Made<String>>> {
+        self.text(&[&Selection::up_to(limit).option()], Product::Ir)
+    }
+
+    /// What the compiler writes when LLVM is given these options.
+    pub fn text(&self, options: &[&str], product: Product) -> Result<Arc<Made<String>>> {
+        let mut extra = self.command.for_llvm(options);
+        extra.extend((self.command.compiler() == Compiler::Clang).then(|| "-fno-discard-value-names".into()));
+        self.texts.get_or_make(&[&extra[..], &[format!("{product:?}")]].concat(), || {
+            let run = self.workshop.compile(&self.command, &extra, product)?;
+            let log = PassLog::ends(&run.printed);
+            Ok(Made { product: run.succeeded().and_then(|run| run.output_text()), log })
+        })
+    }
+}
+
+fn measured(run: Run<String>, extra: &[String]) -> Result<Made<Build>> {
+    // A large file has a million passes, so only the one full list is kept.
+    let is_listing = extra.iter().any(|argument| argument.ends_with(ALL_PASSES));
+    let log = if is_listing { PassLog::whole(&run.printed) } else { PassLog::ends(&run.printed) };
+    let product = match run.succeeded() {
+        Ok(run) => Ok(measure(&run.output)?),
+        Err(failure) => Err(failure),
+    };
+    Ok(Made { product, log })
+}
+
+pub fn measure(object: &Path) -> Result<Build> {
+    let lacks_debug_info = || {
+        let bytes = std::fs::read(object).unwrap_or_default();
+        object::File::parse(&*bytes).is_ok_and(|file| file.section_by_name(".debug_info").is_none())
+    };
+    Loader::default().load(object, Detail::Lines).map_err(|cause| match lacks_debug_info() {
+        true => Error::in_file(OBJECT, "has no debug info; add -g to the command"),
+        false => Error::in_file(OBJECT, cause),
+    })
 }

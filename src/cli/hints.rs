@@ -17,8 +17,12 @@ pub fn with_owner_of_flag(mut error: clap::Error, cli: &clap::Command) -> clap::
     };
     let Some(name) = flag.strip_prefix("--") else { return error };
     let has_flag = |command: &&clap::Command| command.get_arguments().any(|it| it.get_long() == Some(name));
-    let owners: Vec<_> =
-        cli.get_subcommands().filter(has_flag).map(|it| format!("`dbgstats {}`", it.get_name())).collect();
+    let owners: Vec<_> = cli
+        .get_subcommands()
+        .filter(|it| !it.is_hide_set())
+        .filter(has_flag)
+        .map(|it| format!("`dbgstats {}`", it.get_name()))
+        .collect();
     if !owners.is_empty() {
         let tip = format!("{flag} is an option of {}", owners.join(" and "));
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));

@@ -46,7 +46,7 @@ impl ManArgs {
             return files::print(|out| write_page(&Man::new(cli), out)).map(|()| Outcome::Passed);
         };
         std::fs::create_dir_all(dir).in_file(dir)?;
-        for page in cli.get_subcommands().chain([&cli]).cloned().map(Man::new) {
+        for page in cli.get_subcommands().filter(|it| !it.is_hide_set()).chain([&cli]).cloned().map(Man::new) {
             files::save(&dir.join(page.get_filename()), |out| write_page(&page, out))?;
         }
         Ok(Outcome::Passed)

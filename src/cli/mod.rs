@@ -69,7 +69,9 @@ enum Command {
     /// Save a build's measurement, to use in its place as a baseline
     Snapshot(snapshot::Args),
     Verify(Box<verify::Args>),
-    Blame(blame::Args),
+    Blame(Box<blame::Args>),
+    #[command(hide = true)]
+    IsLost(blame::IsLostArgs),
     Salvage(salvage::Args),
     Simulate(Box<simulate::Args>),
     /// Print a script that gives gdb a `why` command
@@ -130,6 +132,7 @@ impl Cli {
             Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Verify(args)) => args.run(),
             Some(Command::Blame(args)) => args.run(),
+            Some(Command::IsLost(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
             Some(Command::Simulate(args)) => args.run(),
             Some(Command::Completions(args)) => args.run(),

@@ -135,6 +135,26 @@ pub fn source_position(arguments: &[String], compiler: Compiler) -> Option<usize
     sources.next().filter(|_| sources.next().is_none())
 }
 
+/// The options that reach LLVM, without those that choose the passes or their level.
+pub fn for_llvm(arguments: &[String], compiler: Compiler) -> Vec<String> {
+    let follows = |index: usize, options: &[&str]| index > 0 && options.contains(&&*arguments[index - 1]);
+    let source = source_position(arguments, compiler);
+    let options = |(index, argument): (usize, &String)| match compiler {
+        Compiler::Rustc => {
+            let list = argument.strip_prefix("llvm-args=").unwrap_or_default();
+            list.split_whitespace().map(str::to_owned).collect()
+        }
+        Compiler::Opt | Compiler::Llc => {
+            let name = argument.trim_start_matches('-').split('=').next().unwrap_or_default();
+            let is_choice = argument.starts_with('-') && (matches!(name, "passes" | "p") || name.starts_with('O'));
+            let is_left_out = is_choice || follows(index, &["-passes", "--passes", "-p"]) || source == Some(index);
+            Vec::from_iter((!is_left_out).then(|| argument.clone()))
+        }
+        Compiler::Clang | Compiler::Gcc => Vec::from_iter(follows(index, &["-mllvm"]).then(|| argument.clone())),
+    };
+    arguments.iter().enumerate().flat_map(options).collect()
+}
+
 /// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
 fn without_cfi(sanitizers: &str) -> Option<String> {
     let others: Vec<&str> = sanitizers.split(',').filter(|name| !name.starts_with("cfi")).collect();
@@ -208,6 +228,17 @@ mod tests {
     fn llvms_tools_lose_their_outputs_with_one_dash_or_two() {
         let line = "-S --passes=sroa a.ll -o b.ll --filetype obj -o=c -opt-bisect-limit=3 -disable-output -O2";
         assert_eq!(kept(without_tool_outputs, line).0, "--passes=sroa a.ll -O2");
+    }
+
+    #[test]
+    fn llvms_own_options_are_found_in_each_kind_of_command() {
+        for (compiler, line) in [
+            (Compiler::Clang, "-O2 -mllvm -x=1 -DA a.c -mllvm -y"),
+            (Compiler::Rustc, "a.rs -C llvm-args=-x=1 -C opt-level=3 -C llvm-args=-y"),
+            (Compiler::Opt, "-x=1 -p sroa a.ll --passes=dse -O2 -y"),
+        ] {
+            assert_eq!(for_llvm(&Vec::from_iter(line.split(' ').map(str::to_owned)), compiler), ["-x=1", "-y"]);
+        }
     }
 
     #[test]

@@ -103,9 +103,43 @@ impl CompileCommand {
         self.operands.get(1).or_else(|| self.arguments.get(position()?)).map(String::as_str)
     }
 
+    /// The same, as a path from here.
+    pub fn source_path(&self) -> Option<PathBuf> {
+        self.source().map(|source| self.launch.folder().join(source))
+    }
+
+    /// The options that the command hands to LLVM, apart from the choice of passes. They work from any folder.
+    pub fn llvm_options(&self) -> Vec<String> {
+        let anchored = |option: String| {
+            let (name, value) = option.split_at(option.find('=').map_or(0, |at| at + 1));
+            let file = self.launch.folder().join(value).canonicalize().ok().filter(|path| path.is_file());
+            file.map_or_else(|| option.clone(), |file| format!("{name}{}", file.display()))
+        };
+        arguments::for_llvm(&self.arguments, self.compiler()).into_iter().map(anchored).collect()
+    }
+
+    /// The `-O` level of llc that matches the command.
+    pub fn code_generator_level(&self) -> char {
+        let level = |argument: &String| match argument.strip_prefix("-O").or(argument.strip_prefix("opt-level="))? {
+            "" if self.compiler() == Compiler::Rustc => Some('3'),
+            "" | "g" | "1" => Some('1'),
+            "3" | "4" | "fast" => Some('3'),
+            _ => Some('2'),
+        };
+        self.arguments.iter().rev().find_map(level).filter(|_| self.compiler() != Compiler::Opt).unwrap_or('2')
+    }
+
     /// The compiler, without arguments.
     pub fn program(&self) -> Command {
         self.launch.command()
+    }
+
+    /// With one of rustc's `-Z` options, which a stable rustc takes only when it is told that it builds itself.
+    pub fn with_unstable_option(&self, option: &str) -> Self {
+        let mut command = self.clone();
+        command.launch.environment.insert("RUSTC_BOOTSTRAP".into(), Some("1".into()));
+        command.arguments.push(format!("-Z{option}"));
+        command
     }
 
     /// The arguments that hand these options to LLVM.

@@ -33,6 +33,8 @@ pub enum Cell {
     Growth(Option<f64>),
     /// A bar filled to this share.
     Bar(Ratio),
+    /// A list or an object, for a row that only JSON holds.
+    Json(Box<serde_json::Value>),
 }
 
 impl Cell {
@@ -77,6 +79,7 @@ impl Cell {
             Self::Points(points) => change(*points, " pt"),
             Self::Growth(growth) => change(*growth, "%"),
             Self::Bar(ratio) => bar(*ratio),
+            Self::Json(value) => printable(&value.to_string()).into_owned(),
         }
     }
 }
@@ -117,6 +120,7 @@ impl Serialize for Cell {
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => serializer.serialize_str(text),
             Self::Nested(_, cell) => cell.serialize(serializer),
             Self::List(cells) => cells.serialize(serializer),
+            Self::Json(value) => value.serialize(serializer),
             Self::Flag(flag) => serializer.serialize_bool(*flag),
             Self::Count(count) => serializer.serialize_u64(*count),
             Self::Delta(delta) => serializer.serialize_i64(*delta),

@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod audit;
+pub mod blame;
 mod causes;
 pub mod diff;
 mod diff_lines;

@@ -12,9 +12,7 @@ use rustc_hash::FxHashMap;
 use self::dumps::{Dumps, Event};
 pub use self::fates::Fate;
 use self::snapshot::Snapshot;
-use super::unit::Unit;
-use crate::compiler::Product;
-use crate::compiler::compile_failure;
+use crate::compiler::{CompileCommand, Compiler, Product, Workshop, compile_failure};
 use crate::error::{Error, Result};
 
 /// `-print-module-scope` would name each record's variable, but prints the whole module twice for every pass.
@@ -36,21 +34,24 @@ pub struct Survey {
     has_records: bool,
 }
 
-pub fn run(unit: &Unit<'_>) -> Result<Survey> {
+pub fn run(workshop: &Workshop, command: &CompileCommand) -> Result<Survey> {
+    if command.compiler() != Compiler::Clang {
+        return Err(Error::new(format_args!("--survey needs clang, and this is {}", command.version())));
+    }
     let read = |printed: &mut dyn std::io::BufRead| {
         let mut dumps = Dumps::new(printed);
         let mut follower = Follower::default();
         while let Some(event) = dumps.next_event()? {
             if let Event::After { pass, function, .. } = &event {
-                unit.workshop.announce(format!("Reading {pass} on {}", crate::report::text::printable(function)));
+                workshop.announce(format!("Reading {pass} on {}", crate::report::text::printable(function)));
             }
             follower.follow(event);
         }
         Ok((follower.survey, dumps.messages))
     };
-    let run = unit.workshop.compile_reading(unit.command, &unit.command.for_llvm(&OPTIONS), Product::Ir, read)?;
+    let run = workshop.compile_reading(command, &command.for_llvm(&OPTIONS), Product::Ir, read)?;
     let (survey, messages) = run.printed;
-    let compiler = unit.command.version().to_owned();
+    let compiler = command.version().to_owned();
     if messages.contains("Unknown command line argument '-print-") {
         let cause = format_args!("--survey needs a clang with -print-inst-addrs, such as 22, and this is {compiler}");
         return Err(Error::new(cause));

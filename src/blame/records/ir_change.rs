@@ -1,13 +1,14 @@
-//! What a pass did to one variable's debug records, and to the instructions that make and use their values.
+//! What a pass did to one variable's debug records, and to the instructions that make, use and store their values.
 
 use rustc_hash::FxHashSet;
-use similar::{Algorithm, ChangeTag};
+use similar::{Algorithm, ChangeTag, DiffOp};
 
-use super::llvm::{Fall, Side};
-use super::passes::Stage;
-use super::subject::Subject;
-use super::unit::Unit;
-use crate::compiler::{Compiler, Product};
+use super::variable::nodes_of;
+use crate::blame::fall::{Fall, Side};
+use crate::blame::passes::Stage;
+use crate::blame::subject::Subject;
+use crate::blame::unit::Unit;
+use crate::compiler::Product;
 use crate::error::{InFile, Result};
 use crate::ir::{Context, Function, Item, Module, NodeId, Record};
 
@@ -18,6 +19,8 @@ pub struct IrChange {
     pub lines: Vec<String>,
     /// The variable's records before and after.
     pub records: [RecordCount; 2],
+    /// The symbols of the functions that have its records afterwards.
+    pub functions: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -26,41 +29,48 @@ pub struct RecordCount {
     pub killed: u64,
     /// The live ones whose value comes from an instruction that nothing uses.
     pub unused: u64,
+    /// The assignments whose address is killed.
+    pub without_address: u64,
+}
+
+impl IrChange {
+    /// Whether the pass itself kills a value or an address, or removes every record.
+    pub fn kills(&self) -> bool {
+        let [before, after] = self.records;
+        after.killed > before.killed || after.without_address > before.without_address || after.live + after.killed == 0
+    }
 }
 
 #[derive(Default)]
 struct Listing {
     lines: Vec<String>,
     records: RecordCount,
+    functions: Vec<String>,
 }
 
 /// `None` if the fall is not at one pass over IR.
-pub fn across(unit: &Unit<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
-    let [pass] = &fall.passes[..] else { return None };
+pub fn change_across(unit: &Unit<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
+    let pass = fall.sole_pass()?;
     if !matches!(pass.stage, Stage::MiddleEnd | Stage::Preparation) {
         return None;
     }
     unit.workshop.announce(format!("Reading what {} changed", pass.name));
-    let list = |side| listing(&ir_text(unit, side, pass.stage)?, subject);
-    let (before, after) = rayon::join(|| list(&fall.before), || list(&fall.after));
-    Some(before.and_then(|before| Ok(difference(&before, &after?))))
+    let text = |side| ir_text(unit, side, pass.stage);
+    let (before, after) = rayon::join(|| text(&fall.before), || text(&fall.after));
+    Some(before.and_then(|before| change_between(&before, &after?, subject)))
 }
 
-fn ir_text(unit: &Unit<'_>, side: &Side, stage: Stage) -> Result<String> {
-    let command = unit.command;
-    let mut extra = command.for_llvm(&[&side.selection.option()]);
-    if command.compiler() == Compiler::Clang {
-        extra.push("-fno-discard-value-names".into());
+pub fn change_between(before: &str, after: &str, subject: &Subject) -> Result<IrChange> {
+    Ok(difference(&listing(before, subject)?, &listing(after, subject)?))
+}
+
+/// The module after a pass of the middle end, or after those of the code generator's passes that work on IR.
+pub fn ir_text(unit: &Unit<'_>, side: &Side, stage: Stage) -> Result<String> {
+    if stage == Stage::MiddleEnd {
+        return unit.ir(side.selection.limit)?.succeeded().cloned();
     }
-    if stage == Stage::Preparation {
-        extra.extend(command.for_llvm(&["-stop-after=codegenprepare"]));
-    }
-    let product = if stage == Stage::Preparation { Product::Assembly } else { Product::Ir };
-    let run = unit.compile(&extra, product)?.succeeded()?;
-    let text = run.output_text()?;
-    if stage != Stage::Preparation {
-        return Ok(text);
-    }
+    let made = unit.text(&[&side.selection.option(), "-stop-after=codegenprepare"], Product::Assembly)?;
+    let text = made.succeeded()?;
     // The code generator writes YAML, whose first document is the IR, indented.
     let lines = text.lines().skip(1).take_while(|&line| line != "...");
     Ok(lines.flat_map(|line| [line.strip_prefix("  ").unwrap_or(line), "\n"]).collect())
@@ -68,23 +78,14 @@ fn ir_text(unit: &Unit<'_>, side: &Side, stage: Stage) -> Result<String> {
 
 fn listing(text: &str, subject: &Subject) -> Result<Listing> {
     let module = Module::parse(text).in_file("the compiler's IR")?;
-    let mut listing = Listing::default();
-    module.functions.iter().for_each(|function| listing.add(function, &module.context, subject));
+    let (mut listing, nodes) = (Listing::default(), nodes_of(subject, &module));
+    module.functions.iter().for_each(|function| listing.add(function, &module.context, &subject.variable, &nodes));
     Ok(listing)
 }
 
-fn is_subject(variable: NodeId, context: &Context<'_>, subject: &Subject) -> bool {
-    let metadata = &context.metadata;
-    let is_at = |node, line: u32| metadata.number(node, "line").unwrap_or(0) == u64::from(line);
-    let function = || metadata.chain(variable, "scope").find(|&scope| metadata.kind(scope) == Some("DISubprogram"));
-    is_at(variable, subject.line)
-        && metadata.string(variable, "name").is_some_and(|name| name == subject.variable)
-        && function().is_some_and(|function| is_at(function, subject.function_line))
-}
-
 impl Listing {
-    fn add(&mut self, function: &Function<'_>, context: &Context<'_>, subject: &Subject) {
-        let is_ours = |record: &Record<'_>| is_subject(record.variable.node, context, subject);
+    fn add(&mut self, function: &Function<'_>, context: &Context<'_>, variable: &str, nodes: &[NodeId]) {
+        let is_ours = |record: &Record<'_>| nodes.contains(&record.variable.node);
         let records: Vec<_> = function.records.iter().filter(|record| is_ours(record)).collect();
         if records.is_empty() {
             return;
@@ -92,11 +93,14 @@ impl Listing {
         let killed = records.iter().filter(|record| record.location.is_killed()).count() as u64;
         self.records.killed += killed;
         self.records.live += records.len() as u64 - killed;
+        let assignments = records.iter().filter_map(|record| record.assignment.as_ref());
+        self.records.without_address += assignments.filter(|it| it.address.is_killed()).count() as u64;
         let users = function.users();
         let is_unused =
             |local: crate::ir::LocalId| users[local].is_empty() && function.locals[local].definition.is_some();
         self.records.unused += records.iter().filter(|record| record.location.locals().any(is_unused)).count() as u64;
         let values: FxHashSet<_> = records.iter().flat_map(|record| record.location.locals()).collect();
+        let stores: FxHashSet<_> = records.iter().filter_map(|it| Some(it.assignment.as_ref()?.id.node)).collect();
         let metadata = &context.metadata;
         let file_of = |node| metadata.string(metadata.node(node, "file")?, "filename");
         let file = file_of(records[0].variable.node);
@@ -104,12 +108,14 @@ impl Listing {
             Item::Record(id) => {
                 let record = Some(&function.records[id]).filter(|record| is_ours(record))?;
                 let text = record.span?.of(context.text);
-                let name = format!(" !\"{}\",", subject.variable);
+                let name = format!(" !\"{variable}\",");
                 Some(format!("    {}", tidy(&text.replacen(&format!(" {},", record.variable.text), &name, 1))))
             }
             Item::Instruction(id) => {
                 let instruction = &function.instructions[id];
-                instruction.result.into_iter().chain(instruction.locals()).find(|local| values.contains(local))?;
+                let has_value =
+                    instruction.result.into_iter().chain(instruction.locals()).any(|it| values.contains(&it));
+                (has_value || instruction.assign_id.is_some_and(|id| stores.contains(&id))).then_some(())?;
                 // A bare line number would mislead for code that was inlined from another file.
                 let place =
                     instruction.debug_location.filter(|&place| metadata.node(place, "scope").and_then(file_of) == file);
@@ -118,6 +124,7 @@ impl Listing {
                 Some(format!("  {}{place}", tidy(instruction.span?.of(context.text))))
             }
         };
+        self.functions.push(function.name.to_owned());
         self.lines.push(format!("define @{}", function.name));
         for block in &function.blocks {
             let mut lines = block.items.iter().filter_map(show).peekable();
@@ -154,6 +161,17 @@ fn without_value_numbers(line: &str) -> String {
     parts.collect::<Vec<_>>().join("%")
 }
 
+/// The lines of a diff, each behind its sign.
+pub fn signed_lines(steps: &[DiffOp], before: &[String], after: &[String]) -> Vec<String> {
+    let sign = |tag| match tag {
+        ChangeTag::Equal => ' ',
+        ChangeTag::Delete => '-',
+        ChangeTag::Insert => '+',
+    };
+    let changes = steps.iter().flat_map(|step| step.iter_changes(before, after));
+    changes.map(|change| format!("{}{}", sign(change.tag()), change.value())).collect()
+}
+
 fn difference(before: &Listing, after: &Listing) -> IrChange {
     let [old, new] =
         [before, after].map(|it| it.lines.iter().map(|line| without_value_numbers(line)).collect::<Vec<_>>());
@@ -162,16 +180,9 @@ fn difference(before: &Listing, after: &Listing) -> IrChange {
         let start = hunk.first().map_or(0, |first| first.old_range().start);
         let function = before.lines.iter().take(start + 1).rfind(|line| line.starts_with("define "));
         lines.push(format!("@@ {}", function.map_or("", |line| line.trim_start_matches("define "))));
-        for change in hunk.iter().flat_map(|step| step.iter_changes(&before.lines, &after.lines)) {
-            let sign = match change.tag() {
-                ChangeTag::Equal => ' ',
-                ChangeTag::Delete => '-',
-                ChangeTag::Insert => '+',
-            };
-            lines.push(format!("{sign}{}", change.value()));
-        }
+        lines.extend(signed_lines(&hunk, &before.lines, &after.lines));
     }
-    IrChange { lines, records: [before.records, after.records] }
+    IrChange { lines, records: [before.records, after.records], functions: after.functions.clone() }
 }
 
 #[cfg(test)]

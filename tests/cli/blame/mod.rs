@@ -1,5 +1,10 @@
 //! `dbgstats blame`, on programs whose losses are known from what the passes do.
 
+mod answers;
+mod commands;
+mod reduce;
+mod top;
+
 use serde_json::{Value, json};
 
 use crate::support::Folder;

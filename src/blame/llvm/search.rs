@@ -2,10 +2,13 @@
 //!
 //! Coverage is not monotonic in the limit, so this is no plain bisection. It narrows every interval over
 //! which coverage falls, and a fall is known only once both of its sides have been measured.
+//!
+//! A fall is a step that crosses the threshold or is notable by its size. It is undone once half of it is regained,
+//! and the threshold too if it crossed that. Only a fall that lasts, or that comes shortly before one, is blamed.
 
 use std::collections::BTreeMap;
 
-use super::{NEARLY_WHOLE, SMALLEST_LOSS};
+use crate::blame::reading::{NEARLY_WHOLE, SMALLEST_LOSS};
 
 /// A fall of this many points is worth naming even if it does not cross the threshold.
 const NOTABLE_FALL: f64 = 25.0;
@@ -17,7 +20,7 @@ const NEARBY_STRIDES: usize = 4;
 pub struct Search {
     /// The passes that name the function, in order. They are tried first, but others can be the answer.
     pub suspects: Vec<u32>,
-    /// Coverage in percent by limit, or `None` where the compiler fails.
+    /// The gauge in percent by limit, or `None` where the compiler fails.
     pub tried: BTreeMap<u32, Option<f64>>,
     pub threshold: f64,
     /// The limits at which a fall has turned out to be an effect of measuring.
@@ -65,30 +68,36 @@ impl Search {
         let narrow = |(low, high): (u32, u32)| {
             let mut failed = self.tried.range(low + 1..high).map(|it| *it.0);
             match (failed.next(), failed.next_back()) {
-                (Some(first), last) => [self.between(low, first), self.between(last.unwrap_or(first), high)].concat(),
-                (None, _) => self.between(low, high),
+                (Some(first), last) => [self.between(low, first), self.between(last.unwrap_or(first), high)],
+                (None, _) => [self.between(low, high), None],
             }
         };
-        self.falls().into_iter().flat_map(narrow).collect()
+        self.falls().into_iter().flat_map(narrow).flatten().collect()
     }
 
-    /// At most two limits, so that the answer does not depend on the number of threads.
-    pub fn between(&self, low: u32, high: u32) -> Vec<u32> {
-        let suspects = &self.suspects;
-        let inside = &suspects
-            [suspects.partition_point(|&it| it <= low)..suspects.partition_point(|&it| it < high.max(low + 1))];
-        let thirds = |count: usize| [count / 3, count * 2 / 3];
-        let mut limits = if high <= low + 1 {
-            Vec::new()
+    /// The positions among the suspects of those that lie between two limits.
+    fn inside(&self, low: u32, high: u32) -> std::ops::Range<usize> {
+        self.suspects.partition_point(|&it| it <= low)..self.suspects.partition_point(|&it| it < high.max(low + 1))
+    }
+
+    /// Two limits that are spread out between these, to start from.
+    pub fn samples(&self, low: u32, high: u32) -> Vec<u32> {
+        let middle = self.between(low, high);
+        middle.into_iter().chain(middle.and_then(|middle| self.between(low, middle))).collect()
+    }
+
+    /// The limit that best splits an interval. It is taken from a fixed grid, so that searches share their compiles.
+    pub fn between(&self, low: u32, high: u32) -> Option<u32> {
+        let inside = self.inside(low, high);
+        if high <= low + 1 {
+            None
         } else if !inside.is_empty() {
-            thirds(inside.len()).map(|index| inside[index]).into()
-        } else if suspects.binary_search(&high).is_ok() {
-            vec![high - 1]
+            Some(self.suspects[roundest(inside.start, inside.end + 1) - 1])
+        } else if self.suspects.binary_search(&high).is_ok() {
+            Some(high - 1)
         } else {
-            thirds((high - low - 1) as usize).map(|step| low + 1 + step as u32).into()
-        };
-        limits.dedup();
-        limits
+            Some(roundest(low as usize, high as usize) as u32)
+        }
     }
 
     /// The coverage at which most of this fall is made good, and the threshold is regained if it crossed that.
@@ -115,12 +124,19 @@ impl Search {
     /// Limits around the falls that end at a limit that `is_wanted`.
     pub fn nearby(&self, is_wanted: impl Fn(u32) -> bool) -> Vec<u32> {
         let around = |(_, high): (u32, u32)| {
-            let (earlier, later) = self.suspects.split_at(self.suspects.partition_point(|&it| it < high));
-            let earlier = earlier.iter().rev().skip(NEARBY_STRIDE - 1).step_by(NEARBY_STRIDE).take(NEARBY_STRIDES);
-            earlier.chain(later.iter().skip(NEARBY_STRIDE).step_by(NEARBY_STRIDE).take(NEARBY_STRIDES)).copied()
+            // Counted from 1, as on the grid that `between` uses.
+            let stride = (self.suspects.partition_point(|&it| it < high) + 1) / NEARBY_STRIDE;
+            let strides = (stride + 1).saturating_sub(NEARBY_STRIDES).max(1)..=stride + NEARBY_STRIDES;
+            strides.filter_map(|stride| self.suspects.get(stride * NEARBY_STRIDE - 1).copied())
         };
         self.falls().into_iter().filter(|fall| is_wanted(fall.1)).flat_map(around).collect()
     }
+}
+
+/// The number strictly between these two that is divisible by the highest power of two.
+fn roundest(low: usize, high: usize) -> usize {
+    let last = high - 1;
+    last >> (low ^ last).ilog2() << (low ^ last).ilog2()
 }
 
 #[cfg(test)]
@@ -144,7 +160,7 @@ mod tests {
         for at in [1, 2, 700, 703, 4999, 5000] {
             let (found, tries) = falls((1..200).map(|it| it * 7).collect(), |n| Some(if n < at { 90.0 } else { 5.0 }));
             assert_eq!(found, [(at - 1, at)]);
-            assert!(tries < 40, "{tries}");
+            assert!(tries < 25, "{tries}");
         }
     }
 

@@ -1,0 +1,143 @@
+//! The answer for one variable, whichever compiler it is.
+
+use super::gcc::{self, FlagTrial};
+use super::llvm::{self, Bisection, MirTrial};
+use super::passes::Stage;
+use super::question::Question;
+use super::reading::Reading;
+use super::selection::Selection;
+use super::subject::{NotFound, Subject, Wanted};
+use super::unit::Unit;
+use crate::compiler::Compiler;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    OneDrop,
+    SeveralDrops,
+    OneFlag,
+    SeveralFlags,
+    NoDrop,
+    /// It is lost with every optional pass off, or at instruction selection.
+    Unskippable,
+    /// The compiler fails where the answer lies.
+    Undecided,
+}
+
+pub enum Finding {
+    Passes(Box<Bisection>),
+    Flags(Box<FlagTrial>),
+}
+
+pub struct Blame {
+    pub subject: Subject,
+    pub compiler: String,
+    pub question: Question,
+    /// The lines at which it is missed and that matter, or the one that was asked about.
+    pub lines_at_stake: Vec<u32>,
+    pub finding: Finding,
+}
+
+impl Blame {
+    /// Blames the variable in the first of the units that has it, and returns that unit too.
+    pub fn in_any<'u, 'w>(units: &'u [Unit<'w>], wanted: &Wanted, question: Question) -> Result<(Self, &'u Unit<'w>)> {
+        let mut best: Option<NotFound> = None;
+        for unit in units {
+            match find_subject(unit, wanted)? {
+                Ok(subject) => return Ok((Self::of(unit, subject, question)?, unit)),
+                Err(miss) if best.as_ref().is_none_or(|best| miss.nearness > best.nearness) => best = Some(miss),
+                Err(_) => {}
+            }
+        }
+        Err(best.map_or_else(|| Error::new("there is no file to compile"), |miss| miss.error))
+    }
+
+    pub(super) fn of(unit: &Unit<'_>, subject: Subject, question: Question) -> Result<Self> {
+        let unoptimised = unit.unoptimised()?.product.as_ref().map(|build| subject.read(build)).unwrap_or_default();
+        let optimised = subject.read(unit.optimised()?.succeeded()?);
+        let lines_at_stake = match question.at {
+            Some(line) => subject.check_line(line, &unoptimised, &optimised).map(|()| vec![line])?,
+            None => subject.lines_at_stake(&unoptimised, &optimised),
+        };
+        let finding = match unit.is_gcc() {
+            true => Finding::Flags(gcc::search_flags(unit, &subject, question, &lines_at_stake)?.into()),
+            false => Finding::Passes(llvm::investigate(unit, &subject, question, &lines_at_stake)?.into()),
+        };
+        Ok(Self { subject, compiler: unit.command.version().to_owned(), question, lines_at_stake, finding })
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match &self.finding {
+            Finding::Passes(bisection) => match bisection.blamed().map(|fall| &fall.passes[..]) {
+                Some([pass]) if pass.stage == Stage::Selection => Verdict::Unskippable,
+                Some([_]) if bisection.falls.len() > 1 => Verdict::SeveralDrops,
+                Some([_]) => Verdict::OneDrop,
+                Some(_) => Verdict::Undecided,
+                None if bisection.is_lost => Verdict::Unskippable,
+                None => Verdict::NoDrop,
+            },
+            Finding::Flags(trial) => match (trial.threshold, trial.culprit(), &trial.without_any) {
+                (None, ..) => Verdict::NoDrop,
+                (_, Some(_), _) => Verdict::OneFlag,
+                (.., Some(all_off)) if trial.brings_back(all_off) => Verdict::SeveralFlags,
+                (.., Some(_)) => Verdict::Unskippable,
+                _ => Verdict::Undecided,
+            },
+        }
+    }
+
+    pub fn bisection(&self) -> Option<&Bisection> {
+        match &self.finding {
+            Finding::Passes(bisection) => Some(bisection),
+            Finding::Flags(_) => None,
+        }
+    }
+
+    /// The one pass that is blamed, or GCC's flag without its `-f`.
+    pub fn pass(&self) -> Option<&str> {
+        match &self.finding {
+            Finding::Passes(bisection) => Some(&bisection.blamed()?.sole_pass()?.name),
+            Finding::Flags(trial) => Some(&trial.culprit()?.name),
+        }
+    }
+
+    /// Without the blamed pass, and with it.
+    pub fn sides(&self) -> Option<[&Reading; 2]> {
+        match &self.finding {
+            Finding::Passes(bisection) => bisection.blamed().map(|fall| [&fall.before.reading, &fall.after.reading]),
+            Finding::Flags(trial) => trial.culprit().map(|best| [&best.reading, &trial.optimised]),
+        }
+    }
+
+    /// Lines for a shell that make the objects of those two sides.
+    pub fn commands(&self) -> Option<&[String; 2]> {
+        match &self.finding {
+            Finding::Passes(bisection) => Some(&bisection.culprit.as_ref()?.commands),
+            Finding::Flags(trial) => trial.commands.as_ref(),
+        }
+    }
+
+    /// As the user compiles it.
+    pub fn optimised(&self) -> &Reading {
+        match &self.finding {
+            Finding::Passes(bisection) => &bisection.optimised,
+            Finding::Flags(trial) => &trial.optimised,
+        }
+    }
+}
+
+/// Looks in a build with little optimisation too, since optimising removes functions and variables.
+pub(super) fn find_subject(unit: &Unit<'_>, wanted: &Wanted) -> Result<Result<Subject, NotFound>> {
+    unit.workshop.announce(format!("Compiling {}", unit.name()));
+    let baseline = || if unit.is_gcc() { unit.unoptimised() } else { unit.build_with(Selection::up_to(0)) };
+    let (optimised, baseline) = rayon::join(|| unit.optimised(), baseline);
+    let (optimised, baseline) = (optimised?, baseline?);
+    let optimised = optimised.succeeded()?;
+    let found = Subject::find(wanted, baseline.product.as_ref().ok(), optimised);
+    if found.is_err() && unit.command.compiler() == Compiler::Rustc {
+        // The MIR passes can remove a variable, or a function, before LLVM sees it.
+        let without_mir = MirTrial::build(unit)?;
+        return Ok(Subject::find(wanted, without_mir.product.as_ref().ok(), optimised).or(found));
+    }
+    Ok(found)
+}

@@ -1,0 +1,18 @@
+//! What the user asks about a variable, and how hard to look.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Effort {
+    #[default]
+    Bisect,
+    /// Every pass on the function, or with GCC every flag.
+    EveryPass,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Question {
+    /// The one line at which the variable is missed.
+    pub at: Option<u32>,
+    /// The coverage, in percent, below which the variable counts as lost.
+    pub threshold: Option<f64>,
+    pub effort: Effort,
+}

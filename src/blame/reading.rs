@@ -1,0 +1,80 @@
+//! What one object says of one variable, and the figure by which a search judges that.
+
+use crate::model::{CodeCounts, LineMark, Ratio};
+
+/// Coverage moves by a few points whenever the code around a variable changes size. Less is no loss.
+pub const SMALLEST_LOSS: f64 = 5.0;
+/// A prologue alone keeps a variable from 100%.
+pub const NEARLY_WHOLE: f64 = 90.0;
+
+#[derive(Clone, Default)]
+pub struct Reading {
+    /// 0/0 if the variable's scope has no code.
+    pub coverage: Ratio,
+    pub code: CodeCounts,
+    pub lines: Vec<LineMark>,
+    /// The lines at which a debugger stops in its function, in order. They outlast a variable that is left out.
+    pub stops: Vec<u32>,
+    /// Some of its namesakes are missing from the object, so this may be of another one.
+    pub is_uncertain: bool,
+}
+
+impl Reading {
+    /// A variable whose scope has no code is as lost as one without a location.
+    pub fn percent(&self) -> f64 {
+        self.coverage.percent().unwrap_or(0.0)
+    }
+
+    pub fn has_at(&self, line: u32) -> bool {
+        self.mark(line).is_some_and(|mark| mark.has(LineMark::AVAILABLE))
+    }
+
+    /// Whether a debugger stops at the line and cannot show the variable.
+    pub fn lacks_at(&self, line: u32) -> bool {
+        self.stops.binary_search(&line).is_ok() && !self.has_at(line)
+    }
+
+    /// They include lines outside the variable's scope.
+    pub fn lines_lacking(&self) -> impl Iterator<Item = u32> {
+        self.stops.iter().copied().filter(|&line| !self.has_at(line))
+    }
+
+    pub fn mark(&self, line: u32) -> Option<LineMark> {
+        LineMark::find(&self.lines, line)
+    }
+
+    /// The lines at which the variable could be shown, and at which a debugger still stops without it.
+    pub fn lines_lost_in(&self, after: &Self) -> Vec<u32> {
+        after.lines_lacking().filter(|&line| self.has_at(line)).collect()
+    }
+}
+
+#[cfg(test)]
+impl Reading {
+    /// With this coverage in percent, and a statement at each of lines 1 to 9.
+    pub fn pretend(percent: u64, lacking: &[u32]) -> Self {
+        let flags = |line| LineMark::STATEMENT | if lacking.contains(&line) { 0 } else { LineMark::AVAILABLE };
+        let lines = (1..10).map(|line| LineMark::new(line, flags(line))).collect();
+        Self { coverage: Ratio::new(percent, 100), lines, stops: (1..10).collect(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gauge {
+    /// The share of its scope that is covered.
+    Bytes,
+    /// The share of these lines at which it is not missing. There is at least one.
+    Lines(Vec<u32>),
+}
+
+impl Gauge {
+    /// In percent.
+    pub fn of(&self, reading: &Reading) -> f64 {
+        match self {
+            Self::Lines(lines) if reading.coverage.whole > 0 => {
+                100.0 * lines.iter().filter(|&&line| !reading.lacks_at(line)).count() as f64 / lines.len() as f64
+            }
+            _ => reading.percent(),
+        }
+    }
+}

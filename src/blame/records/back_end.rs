@@ -1,0 +1,155 @@
+//! Following records that outlive the blamed pass, to the pass of the code generator in which they die.
+
+use similar::Algorithm;
+
+use super::ir_change::{IrChange, ir_text, signed_lines};
+use super::machine_ir::{self, Step, Watch};
+use super::reach::{self, Block, Event, Extent};
+use super::variable::{is_at, nodes_of, subprogram_of};
+use crate::blame::fall::{Fall, Side};
+use crate::blame::passes::Stage;
+use crate::blame::subject::Subject;
+use crate::blame::unit::Unit;
+use crate::compiler::Product;
+use crate::error::{Error, InFile, Result};
+use crate::ir::{BlockId, Function, Item, Module, NodeId};
+use crate::model::{Ratio, paths};
+
+/// Records are alive while they reach this share, in percent, of the instructions where the variable is missed.
+const ALIVE: f64 = 50.0;
+
+/// Most records die in instruction selection or in `livedebugvalues`. Printing a large function after every pass takes
+/// minutes, so that is done only for a death between the two.
+const CHECKPOINTS: [&str; 2] = ["-print-after=finalize-isel,livedebugvalues", "-print-before=livedebugvalues"];
+const END_OF_SELECTION: &str = "finalize-isel";
+
+pub struct Death {
+    /// `None` if they outlive every pass, so that the location ends only when the DWARF is written.
+    pub pass: Option<String>,
+    /// A diff of the machine IR around the records.
+    pub lines: Vec<String>,
+}
+
+impl Death {
+    pub fn place(&self) -> &str {
+        self.pass.as_deref().unwrap_or("DWARF emission")
+    }
+}
+
+fn is_alive(reach: Ratio) -> bool {
+    reach.percent().is_some_and(|percent| percent >= ALIVE)
+}
+
+/// `None` if the blamed pass kills the records itself, or if the dumps cannot tell.
+pub fn death_after(
+    unit: &Unit<'_>,
+    subject: &Subject,
+    fall: &Fall,
+    change: Option<&Result<IrChange>>,
+) -> Option<Result<Death>> {
+    let functions = match change {
+        Some(change) => change.as_ref().ok()?.functions.join(","),
+        None => fall.sole_pass()?.function()?.to_owned(),
+    };
+    // Machine IR names a variable only by its name and line.
+    (subject.namesakes == 1).then(|| follow(unit, subject, fall, &functions).transpose())?
+}
+
+fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> Result<Option<Death>> {
+    let (after, stage) = (fall.fullest_after(), fall.passes[0].stage);
+    let mut lines = fall.before.reading.lines_lost_in(&after.reading);
+    if lines.is_empty() {
+        lines.extend(after.reading.lines.iter().map(|mark| mark.line));
+    }
+    let works_on_ir = matches!(stage, Stage::MiddleEnd | Stage::Preparation);
+    if works_on_ir && !is_alive(reach_in_ir(&ir_text(unit, &fall.after, stage)?, subject, &lines)?) {
+        return Ok(None);
+    }
+    unit.workshop.announce(format!("Following {} through the code generator", subject.variable));
+    let file = paths::file_name(&subject.path);
+    let watch = Watch { variable: &subject.variable, file, declared_at: subject.line, lines: &lines };
+    let steps = steps_printed(unit, after, &watch, functions, &CHECKPOINTS)?;
+    // A variable with a stack slot to itself is described in a table that the dumps leave out.
+    if after.reading.coverage.part > 0 && steps.iter().all(|step| step.records == 0) {
+        return Ok(None);
+    }
+    let mut death = death_in(&steps, stage);
+    match death.as_ref().and_then(|death| death.pass.as_deref()) {
+        Some(machine_ir::UNNAMED) => {
+            death = death_in(&steps_printed(unit, after, &watch, functions, &["-print-after-all"])?, stage);
+        }
+        Some(END_OF_SELECTION) => {
+            let all = unit.optimised()?;
+            let selector = all.log.passes.iter().find(|pass| pass.stage == Stage::Selection);
+            let name = selector.map_or("instruction selection", |pass| &pass.name);
+            death = death.map(|death| Death { pass: Some(name.to_owned()), ..death });
+        }
+        _ => {}
+    }
+    Ok(death)
+}
+
+/// The dumps of the function that has the most watched instructions.
+fn steps_printed(
+    unit: &Unit<'_>,
+    side: &Side,
+    watch: &Watch<'_>,
+    functions: &str,
+    options: &[&str],
+) -> Result<Vec<Step>> {
+    let run = unit.with_command_for(side.selection, |command, extra| {
+        let printing = command.for_llvm(&[options, &[&format!("-filter-print-funcs={functions}")]].concat());
+        let read = |printed: &mut dyn std::io::BufRead| machine_ir::follow(printed, watch);
+        unit.workshop.compile_reading(command, &[extra, &printing].concat(), Product::Object, read)
+    })?;
+    let run = run.filter(|run| run.status.success());
+    let followed = run.ok_or_else(|| Error::new("the compile fails when it prints machine IR"))?.printed;
+    Ok(followed.into_values().max_by_key(|steps| steps.first().map(|step| step.reach.whole)).unwrap_or_default())
+}
+
+fn death_in(steps: &[Step], blamed: Stage) -> Option<Death> {
+    let steps: Vec<&Step> = steps.iter().filter(|step| step.reach.whole > 0).collect();
+    let unchanged = |step: &Step| step.excerpt.iter().map(|line| format!(" {line}")).collect();
+    let Some(last_alive) = steps.iter().rposition(|step| is_alive(step.reach)) else {
+        let first = steps.first().filter(|_| blamed != Stage::Machine)?;
+        return Some(Death { pass: Some(first.pass.clone()), lines: unchanged(first) });
+    };
+    let (before, Some(after)) = (steps[last_alive], steps.get(last_alive + 1)) else {
+        return Some(Death { pass: None, lines: unchanged(steps[last_alive]) });
+    };
+    let diff = similar::capture_diff_slices(Algorithm::Myers, &before.excerpt, &after.excerpt);
+    Some(Death { pass: Some(after.pass.clone()), lines: signed_lines(&diff, &before.excerpt, &after.excerpt) })
+}
+
+fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
+    let module = Module::parse(text).in_file("the compiler's IR")?;
+    let (nodes, metadata) = (nodes_of(subject, &module), &module.context.metadata);
+    let instance = |place: NodeId| format!("{:?}", metadata.node(place, "inlinedAt"));
+    let is_watched = |&place: &NodeId| {
+        lines.iter().any(|&line| is_at(place, line, metadata))
+            && subprogram_of(place, metadata).is_some_and(|it| is_at(it, subject.function_line, metadata))
+    };
+    let event = |function: &Function<'_>, item: Item| match item {
+        Item::Record(id) => {
+            let record = Some(&function.records[id]).filter(|record| nodes.contains(&record.variable.node))?;
+            Some(Event::Record {
+                instance: instance(record.debug_location.node),
+                piece: record.fragment(),
+                is_live: !record.location.is_killed()
+                    || record.assignment.as_ref().is_some_and(|it| !it.address.is_killed()),
+            })
+        }
+        Item::Instruction(id) => {
+            let place = metadata.chain(function.instructions[id].debug_location?, "inlinedAt").find(is_watched)?;
+            Some(Event::Watched { instance: instance(place) })
+        }
+    };
+    let reached = |function: &Function<'_>| {
+        let block = |(index, block): (BlockId, &crate::ir::Block<'_>)| Block {
+            successors: function.successors(index).map(BlockId::index).collect(),
+            events: block.items.iter().filter_map(|&item| event(function, item)).collect(),
+        };
+        reach::reached(&function.blocks.iter_enumerated().map(block).collect::<Vec<_>>(), Extent::AcrossBlocks)
+    };
+    Ok(reach::share(&module.functions.iter().flat_map(reached).collect::<Vec<_>>()))
+}

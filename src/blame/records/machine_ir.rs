@@ -1,0 +1,218 @@
+//! One variable in the dumps of machine IR that `-print-after` and `-print-before` print.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead};
+
+use super::reach::{self, Block, Event, Extent};
+use crate::ir::Fragment;
+use crate::model::{Ratio, paths};
+
+/// The instructions shown on either side of a record.
+const CONTEXT_LINES: usize = 1;
+const WORKS_OUT_LOCATIONS: &str = "livedebugvalues";
+/// From the one to the other, the register allocator keeps the records outside the function.
+const ALLOCATOR: [&str; 2] = ["greedy", "virtregrewriter"];
+
+/// Stands for the pass of a dump that was printed before another.
+pub const UNNAMED: &str = "";
+
+/// What to look for.
+pub struct Watch<'a> {
+    pub variable: &'a str,
+    /// Without its folder.
+    pub file: &'a str,
+    pub declared_at: u32,
+    pub lines: &'a [u32],
+}
+
+/// A function after one pass.
+pub struct Step {
+    pub pass: String,
+    /// The share of the watched instructions at which a live record is in force.
+    pub reach: Ratio,
+    pub records: usize,
+    /// The records with the instructions around them, and the first watched instruction that none reaches.
+    pub excerpt: Vec<String>,
+}
+
+/// The steps of each function, by its symbol. Only one dump is held at a time.
+pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeMap<String, Vec<Step>>> {
+    let mut functions: BTreeMap<String, Vec<Step>> = BTreeMap::new();
+    let (mut pass, mut dump, mut is_allocating) = (String::new(), None::<Vec<String>>, false);
+    for line in printed.split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        if let Some(banner) = line.strip_prefix("# *** IR Dump After ") {
+            (pass, dump) = (pass_name(banner), Some(Vec::new()));
+            is_allocating = pass == ALLOCATOR[0] || is_allocating && pass != ALLOCATOR[1];
+        } else if line.starts_with("# *** IR Dump Before ") {
+            (pass, dump) = (UNNAMED.to_owned(), Some(Vec::new()));
+        } else if let Some(name) = line.strip_prefix("# End machine code for function ") {
+            let Some(lines) = dump.take().filter(|_| !is_allocating) else { continue };
+            let steps = functions.entry(name.trim_end().trim_end_matches('.').to_owned()).or_default();
+            let is_worked_out = pass == WORKS_OUT_LOCATIONS || steps.iter().any(|it| it.pass == WORKS_OUT_LOCATIONS);
+            let extent = if is_worked_out { Extent::WithinBlock } else { Extent::AcrossBlocks };
+            steps.push(watch.step(pass.clone(), &lines, extent));
+        } else if let Some(lines) = &mut dump {
+            lines.push(line);
+        }
+    }
+    Ok(functions)
+}
+
+/// From `Machine code sinking (machine-sink) ***:`.
+fn pass_name(banner: &str) -> String {
+    let title = banner.split(" ***").next().unwrap_or(banner);
+    match title.strip_suffix(')').and_then(|title| title.rsplit_once(" (")) {
+        // LLVM 14 gives every target's instruction selector this name.
+        Some((description, "amdgpu-isel")) => description,
+        Some((_, name)) => name,
+        None => title,
+    }
+    .to_owned()
+}
+
+/// Without the slot index that some dumps put in front.
+fn statement(line: &str) -> &str {
+    line.split_once('\t').map_or(line, |it| it.1).trim()
+}
+
+fn block_number(text: &str) -> Option<u32> {
+    text.strip_prefix("bb.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// An instruction's place, and then those at which that was inlined: `a.h:9:7 @[ a.c:15:2 ]`.
+fn frames(statement: &str) -> Vec<&str> {
+    let comment = statement.split_once("debug-location ").and_then(|it| it.1.split_once("; ")).map_or("", |it| it.1);
+    let places = comment.split(" line no:").next().unwrap_or_default();
+    places.split("@[").map(|frame| frame.trim_matches([' ', ']'])).collect()
+}
+
+/// The file's name and the line, from `PATH:LINE` or `PATH:LINE:COLUMN`.
+fn place(frame: &str) -> Option<(&str, u32)> {
+    let split = |text| str::rsplit_once(text, ':').and_then(|(rest, number)| Some((rest, number.parse().ok()?)));
+    let last = split(frame)?;
+    let (path, line) = split(last.0).unwrap_or(last);
+    Some((paths::file_name(path), line))
+}
+
+fn fragment(expression: &str) -> Option<Fragment> {
+    let (offset, bits) = expression.split_once("DW_OP_LLVM_fragment, ")?.1.split_once(')')?.0.split_once(", ")?;
+    Some(Fragment { offset: offset.parse().ok()?, bits: bits.parse().ok()? })
+}
+
+impl Watch<'_> {
+    fn record(&self, statement: &str, extent: Extent) -> Option<Event> {
+        let (opcode, operands) = statement.strip_prefix("DBG_")?.split_once(' ')?;
+        let (before_name, after_name) = operands.split_once(&format!("!\"{}\"", self.variable))?;
+        let declared_at: u32 = statement.rsplit_once(" line no:")?.1.split(' ').next()?.parse().ok()?;
+        // A reference to an instruction is a location only once a `DBG_VALUE` has been made of it.
+        if declared_at != self.declared_at || opcode == "INSTR_REF" && extent == Extent::WithinBlock {
+            return None;
+        }
+        // The plain form has its location first, and then `$noreg` to say that it is not indirect.
+        let location = if opcode == "VALUE" { before_name.split(',').next()? } else { after_name };
+        Some(Event::Record {
+            instance: frames(statement)[1..].join(" "),
+            piece: fragment(after_name).unwrap_or(Fragment::WHOLE),
+            is_live: !location.contains("$noreg") && !location.contains("undef"),
+        })
+    }
+
+    fn watched(&self, statement: &str) -> Option<Event> {
+        let frames = frames(statement);
+        let is_watched = |frame: &&str| place(frame).is_some_and(|it| it.0 == self.file && self.lines.contains(&it.1));
+        let position = frames.iter().position(is_watched).filter(|_| !statement.starts_with("DBG_"))?;
+        Some(Event::Watched { instance: frames[position + 1..].join(" ") })
+    }
+
+    fn step(&self, pass: String, dump: &[String], extent: Extent) -> Step {
+        let all = dump.iter().map(|line| statement(line)).skip_while(|it| block_number(it).is_none());
+        let numbers: BTreeMap<u32, usize> = all.clone().filter_map(block_number).zip(0..).collect();
+        let mut blocks: Vec<Block> = Vec::new();
+        // The labels, instructions and our records, and which of those are records and watched.
+        let (mut listing, mut records, mut watched) = (Vec::new(), Vec::new(), Vec::new());
+        for statement in all {
+            blocks.extend(block_number(statement).map(|_| Block::default()));
+            let block = blocks.last_mut().expect("the first line is a label");
+            if let Some(list) = statement.strip_prefix("successors: ") {
+                let listed = list.split(';').next().unwrap_or(list).split('%').filter_map(block_number);
+                block.successors.extend(listed.filter_map(|number| numbers.get(&number)));
+            } else if let Some(record) = self.record(statement, extent) {
+                block.events.push(record);
+                records.push(listing.len());
+                listing.push(statement);
+            } else if !statement.is_empty() && ![";", "liveins:", "DBG_"].iter().any(|it| statement.starts_with(it)) {
+                if let Some(event) = self.watched(statement) {
+                    block.events.push(event);
+                    watched.push(listing.len());
+                }
+                listing.push(statement);
+            }
+        }
+        let reached = if blocks.is_empty() { Vec::new() } else { reach::reached(&blocks, extent) };
+        let missed = watched.iter().zip(&reached).find(|it| !it.1).map(|it| *it.0);
+        Step {
+            pass,
+            reach: reach::share(&reached),
+            records: records.len(),
+            excerpt: excerpt(&listing, &records, missed),
+        }
+    }
+}
+
+fn excerpt(listing: &[&str], records: &[usize], missed: Option<usize>) -> Vec<String> {
+    let is_label = |index: usize| block_number(listing[index]).is_some();
+    let around = |&index: &usize| index.saturating_sub(CONTEXT_LINES)..listing.len().min(index + CONTEXT_LINES + 1);
+    let shown: BTreeSet<usize> = records.iter().flat_map(around).chain(missed).filter(|&it| !is_label(it)).collect();
+    let (mut lines, mut last_label) = (Vec::new(), None);
+    for index in shown {
+        let label = (0..index).rfind(|&index| is_label(index));
+        if std::mem::replace(&mut last_label, label) != label {
+            lines.extend(label.and_then(|label| block_number(listing[label])).map(|number| format!("bb.{number}:")));
+        }
+        let mark = if missed == Some(index) { "  <- no location here" } else { "" };
+        lines.push(format!("  {}{mark}", tidy(listing[index])));
+    }
+    lines
+}
+
+/// With its line in place of its metadata, and without the long lists of registers that a call has.
+fn tidy(statement: &str) -> String {
+    let cuts = [", debug-location ", " debug-location ", ", <regmask", ", implicit", " :: "];
+    let code = cuts.iter().fold(statement, |code, cut| code.split(cut).next().unwrap_or(code));
+    match place(frames(statement)[0]).filter(|it| it.1 > 0 && !code.starts_with("DBG_")) {
+        Some((file, line)) => format!("{code}  ; {file}:{line}"),
+        None => code.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reference_that_gets_no_location_stops_reaching_its_line() {
+        let dump = |pass: &str, answer: &str| {
+            format!(
+                "# *** IR Dump After A pass ({pass}) ***:\n# Machine code for function f: NoPHIs\n\n\
+                 0B\tbb.0 (%ir-block.1):\n\t  successors: %bb.4(0x80000000); %bb.4(100.00%)\n\
+                 \t  DBG_INSTR_REF !\"x\", !DIExpression(DW_OP_LLVM_arg, 0), dbg-instr-ref(1, 0), debug-location !4; \
+                 d/a.c:0 @[ b.c:9:1 ] line no:3\n{answer}\
+                 \t  DBG_VALUE $noreg, $noreg, !\"x\", !DIExpression(), debug-location !5; d/a.c:0 line no:30\n\
+                 16B\tbb.4.exit:\n32B\t  RET 0, implicit $eax, debug-location !6; d/a.c:7:2 @[ b.c:9:1 ]\n\n\
+                 # End machine code for function f.\n"
+            )
+        };
+        let answer = "  DBG_VALUE_LIST !\"x\", !DIExpression(DW_OP_LLVM_arg, 0), $noreg, debug-location !4; \
+                      d/a.c:0 @[ b.c:9:1 ] line no:3\n";
+        let log = dump("x86-isel", "")
+            + &dump("greedy", "")
+            + &dump("virtregrewriter", "")
+            + &dump("livedebugvalues", answer);
+        let watch = Watch { variable: "x", file: "a.c", declared_at: 3, lines: &[7] };
+        let steps = &follow(&mut log.as_bytes(), &watch).unwrap()["f"];
+        let reaches: Vec<_> = steps.iter().map(|step| (&*step.pass, step.reach.part, step.reach.whole)).collect();
+        assert_eq!(reaches, [("x86-isel", 1, 1), ("virtregrewriter", 1, 1), ("livedebugvalues", 0, 1)]);
+        assert_eq!(steps[2].excerpt[2..], ["bb.4:", "  RET 0  ; a.c:7  <- no location here"]);
+    }
+}

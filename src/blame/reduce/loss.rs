@@ -1,0 +1,97 @@
+//! What a smaller module has to keep in order to show the same loss.
+
+use std::path::Path;
+
+use super::recipe::{INPUT, IR_AFTER};
+use crate::blame::reading::{Reading, SMALLEST_LOSS};
+use crate::blame::records::{self, IrChange};
+use crate::blame::subject::{Subject, Wanted};
+use crate::blame::unit;
+use crate::error::{InFile, Result};
+
+/// Smaller code moves the percentages, so half the original fall is asked for, and never more than this many points.
+const LARGEST_FALL_ASKED: f64 = 25.0;
+
+/// What a recipe has done to the variable.
+pub struct Evidence {
+    /// In the objects, before the pass and after it.
+    pub sides: [Reading; 2],
+    /// `None` for a pass of the code generator.
+    pub change: Option<IrChange>,
+}
+
+impl Evidence {
+    /// Reads the files that a recipe leaves. Of several namesakes, it takes the one whose coverage falls most.
+    pub fn in_folder(folder: &Path, wanted: &Wanted) -> Result<Self> {
+        let (before, after) = (unit::measure(&folder.join("before.o"))?, unit::measure(&folder.join("after.o"))?);
+        let mut subject = Subject::find(wanted, Some(&before), &after).map_err(|miss| miss.error)?;
+        let fall = |nth| subject.read_namesake(&before, nth).percent() - subject.read_namesake(&after, nth).percent();
+        subject.ordinal = (0..subject.namesakes).max_by(|&a, &b| fall(a).total_cmp(&fall(b))).unwrap_or(0);
+        let text = |name| std::fs::read_to_string(folder.join(name)).in_file(name);
+        let change = || records::change_between(&text(INPUT)?, &text(IR_AFTER)?, &subject);
+        let change = folder.join(IR_AFTER).exists().then(change).transpose()?;
+        Ok(Self { sides: [subject.read(&before), subject.read(&after)], change })
+    }
+}
+
+/// It is judged in the objects, so that the reduction cannot end at a value that no debugger could show before the
+/// pass either. It also has to be of the same kind, or a loss would drift to the plain deletion of dead code.
+#[derive(Clone, Debug)]
+pub struct Loss {
+    /// At one of these, a debugger has to show the variable before the pass, and stop without it afterwards.
+    pub lines: Vec<u32>,
+    /// The least fall in coverage, in points.
+    pub points: u8,
+    /// Whether the variable has to be in the debug info afterwards, with code in its scope.
+    pub keeps_scope: bool,
+    /// Whether the pass has to kill a record, or must not.
+    pub kills: Option<bool>,
+}
+
+impl Loss {
+    /// The loss between these readings, at the lines that are at stake if it has any of those.
+    pub fn between([before, after]: [&Reading; 2], at_stake: &[u32]) -> Self {
+        let mut lines = before.lines_lost_in(after);
+        if lines.iter().any(|line| at_stake.contains(line)) {
+            lines.retain(|line| at_stake.contains(line));
+        }
+        let least = if lines.is_empty() { SMALLEST_LOSS } else { 0.0 };
+        let points = ((before.percent() - after.percent()) / 2.0).clamp(least, LARGEST_FALL_ASKED) as u8;
+        Self { keeps_scope: lines.is_empty(), lines, points, kills: None }
+    }
+
+    /// Also asks for the kind of loss that this is.
+    pub fn of_the_kind_in(self, evidence: &Evidence) -> Self {
+        let kills = evidence.change.as_ref().map(IrChange::kills);
+        Self { keeps_scope: evidence.sides[1].coverage.whole > 0, kills, ..self }
+    }
+
+    pub fn is_shown_by(&self, evidence: &Evidence) -> bool {
+        let [before, after] = &evidence.sides;
+        let has_fallen = self.points == 0 || before.percent() - after.percent() >= self.points.into();
+        let loses_line = self.lines.iter().any(|&line| before.has_at(line) && after.lacks_at(line));
+        let is_same_kind = (!self.keeps_scope || after.coverage.whole > 0)
+            && self.kills.is_none_or(|kills| evidence.change.as_ref().map(IrChange::kills) == Some(kills));
+        has_fallen && is_same_kind && (loses_line || self.lines.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_needs_a_location_before_and_a_stop_without_one_after() {
+        let (whole, lost) = (Reading::pretend(100, &[]), Reading::pretend(10, &[2, 3]));
+        let loss = Loss::between([&whole, &lost], &[3]);
+        let is_shown = |before: &Reading, after: &Reading| {
+            loss.is_shown_by(&Evidence { sides: [before.clone(), after.clone()], change: None })
+        };
+        assert!(is_shown(&whole, &lost));
+        let never_located = Reading::pretend(60, &[3]);
+        let lost_elsewhere = Reading::pretend(10, &[2]);
+        let code_is_gone = Reading::default();
+        assert!(!is_shown(&never_located, &lost));
+        assert!(!is_shown(&whole, &lost_elsewhere) && !is_shown(&whole, &code_is_gone));
+    }
+}

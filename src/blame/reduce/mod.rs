@@ -1,0 +1,210 @@
+//! Making a reproducer: a small module on which opt and llc alone show the blamed pass losing the variable.
+//!
+//! No text is trusted until the test script has passed on it. That holds for the extracted function, for what
+//! llvm-reduce leaves when it is stopped, and for the tidied result.
+
+mod loss;
+mod pipeline;
+mod recipe;
+mod scripts;
+mod tools;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub use self::loss::{Evidence, Loss};
+pub use self::recipe::Recipe;
+use self::recipe::{INPUT, Starts};
+use self::scripts::Scripts;
+pub use self::tools::Tools;
+use self::tools::{on_ir, put_beside, with_arguments};
+use super::fall::Fall;
+use super::outcome::Blame;
+use super::passes::{Pass, Stage};
+use super::records;
+use super::subject::Subject;
+use super::unit::Unit;
+use crate::compiler::{Compiler, Workshop};
+use crate::error::{Error, Result};
+
+/// The first three only bring in undefined behaviour or remove all debug info, so every try of theirs is wasted.
+/// The last points a store at another address than its record has.
+const SKIPPED_REDUCTIONS: [&str; 4] = ["operands-poison", "operands-nan", "strip-debug-info", "operands-skip"];
+
+pub enum Reduction {
+    Finished,
+    TimedOut,
+    /// There is no llvm-reduce.
+    NotTried,
+    /// llvm-reduce gave up, with this as its last line.
+    Failed(String),
+}
+
+pub struct Reproducer {
+    pub ir: String,
+    pub reduction: Reduction,
+    pub recipe: Recipe,
+    pub show_script: String,
+    pub test_script: String,
+    /// The version of opt and llc.
+    pub version: String,
+    pub evidence: Evidence,
+    /// What the show script prints, unless it fails.
+    pub shown: Option<String>,
+}
+
+impl Reduction {
+    pub fn file_name(&self) -> &'static str {
+        if matches!(self, Self::NotTried) { "extracted.ll" } else { INPUT }
+    }
+}
+
+pub fn reproduce(unit: &Unit<'_>, blame: &Blame, timeout: Duration) -> Result<Reproducer> {
+    let deadline = Instant::now().checked_add(timeout);
+    let fall = blame.bisection().and_then(|bisection| bisection.blamed());
+    let Some((fall, pass)) = fall.and_then(|fall| Some((fall, fall.sole_pass()?))) else {
+        return Err(Error::new("no single pass of LLVM's is to blame"));
+    };
+    if pass.is_whole_llc() {
+        return Err(Error::new("the loss is in llc, so give an llc command"));
+    }
+    let (tools, subject, workshop) = (&Tools::beside(&unit.command)?, &blame.subject, unit.workshop);
+    workshop.announce(format!("Reproducing the loss of {} with opt and llc", subject.variable));
+    let loss = Loss::between([&fall.before.reading, &fall.after.reading], &blame.lines_at_stake);
+    let (scripts, original) = first_that_shows(unit, tools, subject, fall, pass, &loss)?;
+    let loss = loss.of_the_kind_in(&evidence_on(workshop, &scripts, &original)?);
+    let strict = scripts.test(&loss, &original, true);
+    let test = if passes(workshop, &strict, &original)? { strict } else { scripts.test(&loss, &original, false) };
+
+    let (reduction, smallest) = match &tools.reduce {
+        Some(program) => {
+            workshop.announce(format!("Reducing the loss of {} in {}", subject.variable, subject.function));
+            shrink(workshop, program, &test, &original, deadline)?
+        }
+        None => (Reduction::NotTried, None),
+    };
+    let mut ir = original;
+    for candidate in smallest.into_iter().flat_map(|text| [tidied(&text), text]) {
+        if passes(workshop, &test, &candidate)? {
+            ir = candidate;
+            break;
+        }
+    }
+    let show_script = scripts.show(reduction.file_name());
+    let shown = workshop.run(|output| script_on(&show_script, &ir, output))?.succeeded().ok().map(|run| run.printed);
+    let evidence = evidence_on(workshop, &scripts, &ir)?;
+    let version = tools.version(workshop)?;
+    Ok(Reproducer { ir, reduction, recipe: scripts.recipe, show_script, test_script: test, version, evidence, shown })
+}
+
+/// Tries each recipe on the variable's functions alone, and then on the whole module, which some passes need.
+fn first_that_shows<'a>(
+    unit: &Unit<'_>,
+    tools: &'a Tools,
+    subject: &'a Subject,
+    fall: &Fall,
+    pass: &'a Pass,
+    loss: &Loss,
+) -> Result<(Scripts<'a>, String)> {
+    let whole = module_before(unit, tools, fall)?;
+    let starts = Starts::of(&unit.command, &whole);
+    let recipes = match pass.stage {
+        Stage::MiddleEnd => starts.for_middle_end(unit, tools, pass, &whole)?,
+        _ => starts.for_back_end(&unit.optimised()?.log.passes, fall, pass),
+    };
+    for ir in extracted(unit.workshop, tools, subject, pass, &whole)?.into_iter().chain([whole]) {
+        for recipe in &recipes {
+            let scripts = Scripts { tools, subject, pass: &pass.name, recipe: recipe.clone() };
+            if passes(unit.workshop, &scripts.test(loss, &ir, false), &ir)? {
+                return Ok((scripts, ir));
+            }
+        }
+    }
+    Err(Error::new(format_args!("opt and llc do not show the loss when they run {} by itself", pass.name)))
+}
+
+/// What the middle end hands to the pass, or to the code generator.
+fn module_before(unit: &Unit<'_>, tools: &Tools, fall: &Fall) -> Result<String> {
+    let Some(source) = unit.command.source_path().filter(|_| unit.command.compiler() == Compiler::Llc) else {
+        return unit.ir(fall.before.selection.limit)?.succeeded().cloned();
+    };
+    let as_text = |output: &Path| Ok(with_arguments(&tools.opt, [Path::new("-S"), &source, Path::new("-o"), output]));
+    unit.workshop.run(as_text)?.succeeded()?.output_text()
+}
+
+fn extracted(
+    workshop: &Workshop,
+    tools: &Tools,
+    subject: &Subject,
+    pass: &Pass,
+    whole: &str,
+) -> Result<Option<String>> {
+    let Some(program) = &tools.extract else { return Ok(None) };
+    let mut functions = records::functions_holding(subject, whole)?;
+    if functions.iter().any(|function| pass.runs_on(function)) {
+        functions.retain(|function| pass.runs_on(function));
+    }
+    let names = functions.iter().map(|function| format!("--func={function}"));
+    let arguments: Vec<String> = names.chain(["-S", "--keep-const-init"].map(str::to_owned)).collect();
+    let run = workshop.run(|output| on_ir(program, &arguments, whole, output))?;
+    Ok(run.succeeded().and_then(|run| run.output_text()).ok())
+}
+
+fn script_on(script: &str, ir: &str, output: &Path) -> Result<Command> {
+    let files = [put_beside(output, "script.sh", script)?, put_beside(output, INPUT, ir)?];
+    with_this_program(with_arguments(Path::new("sh"), files))
+}
+
+/// The scripts get the tools that were found, whatever the environment names.
+fn with_this_program(mut command: Command) -> Result<Command> {
+    command.env("DBGSTATS", std::env::current_exe().map_err(Error::new)?);
+    command.env_remove("OPT").env_remove("LLC").env_remove("DWARFDUMP");
+    Ok(command)
+}
+
+fn passes(workshop: &Workshop, test: &str, ir: &str) -> Result<bool> {
+    Ok(workshop.run(|output| script_on(test, ir, output))?.status.success())
+}
+
+/// Runs llvm-reduce, which writes its output again after each step that it keeps.
+fn shrink(
+    workshop: &Workshop,
+    program: &Path,
+    test: &str,
+    ir: &str,
+    deadline: Option<Instant>,
+) -> Result<(Reduction, Option<String>)> {
+    let known = workshop.run(|_| Ok(with_arguments(program, ["--print-delta-passes"])))?.printed;
+    let skipped = SKIPPED_REDUCTIONS.iter().filter(|name| known.contains(*name));
+    let mut arguments: Vec<String> = skipped.map(|name| format!("--skip-delta-passes={name}")).collect();
+    let run = workshop.run_until(deadline, |output| {
+        let script = put_beside(output, "test.sh", test)?;
+        arguments.extend(["--test=/bin/sh".to_owned(), format!("--test-arg={}", script.display())]);
+        with_this_program(on_ir(program, &arguments, ir, output)?)
+    })?;
+    let reduction = if run.status.success() {
+        Reduction::Finished
+    } else if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+        Reduction::TimedOut
+    } else {
+        Reduction::Failed(format!("{}: {}", run.status, run.printed.lines().last().unwrap_or_default()))
+    };
+    Ok((reduction, run.output_text().ok()))
+}
+
+/// Without comments and empty lines.
+fn tidied(ir: &str) -> String {
+    let lines = ir.lines().map(|line| line.split("; preds = ").next().unwrap_or(line).trim_end());
+    lines.filter(|line| !line.is_empty() && !line.starts_with(';')).flat_map(|line| [line, "\n"]).collect()
+}
+
+fn evidence_on(workshop: &Workshop, scripts: &Scripts<'_>, ir: &str) -> Result<Evidence> {
+    let run = workshop.run(|output| {
+        let mut command = script_on(&scripts.bare(), ir, output)?;
+        command.current_dir(output.with_file_name(""));
+        Ok(command)
+    });
+    let run = run?.succeeded()?;
+    Evidence::in_folder(&run.output.with_file_name(""), &scripts.subject.wanted())
+}

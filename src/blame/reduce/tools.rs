@@ -1,0 +1,61 @@
+//! The LLVM tools that go with the user's compiler.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::compiler::{CompileCommand, Compiler, Workshop};
+use crate::error::{Error, InFile, Result};
+
+pub struct Tools {
+    pub opt: PathBuf,
+    pub llc: PathBuf,
+    /// Only the user's script runs it, so a bare name will do if it is missing.
+    pub dwarfdump: PathBuf,
+    pub extract: Option<PathBuf>,
+    pub reduce: Option<PathBuf>,
+}
+
+impl Tools {
+    pub fn beside(command: &CompileCommand) -> Result<Self> {
+        let version = command.version();
+        if command.compiler() == Compiler::Gcc {
+            return Err(Error::new(format_args!("--reduce works on LLVM IR, and this is {version}")));
+        }
+        let needed = |name: &str| {
+            let cause = format!("--reduce needs the {name} of the same LLVM as {version}, beside it or on the path");
+            command.llvm_tool(name).ok_or_else(|| Error::new(cause))
+        };
+        Ok(Self {
+            opt: needed("opt")?,
+            llc: needed("llc")?,
+            dwarfdump: command.llvm_tool("llvm-dwarfdump").unwrap_or_else(|| "llvm-dwarfdump".into()),
+            extract: command.llvm_tool("llvm-extract"),
+            reduce: command.llvm_tool("llvm-reduce"),
+        })
+    }
+
+    /// The line of `--version` that has the version.
+    pub fn version(&self, workshop: &Workshop) -> Result<String> {
+        let printed = workshop.run(|_| Ok(with_arguments(&self.opt, ["--version"])))?.printed;
+        Ok(printed.lines().find(|line| line.contains("LLVM version")).unwrap_or_default().trim().to_owned())
+    }
+}
+
+pub fn with_arguments(tool: &Path, arguments: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>) -> Command {
+    let mut command = Command::new(tool);
+    command.args(arguments);
+    command
+}
+
+/// Writes a file into the folder that a workshop has made for `output`.
+pub fn put_beside(output: &Path, name: &str, text: &str) -> Result<PathBuf> {
+    let path = output.with_file_name(name);
+    std::fs::write(&path, text).in_file(&path).map(|()| path)
+}
+
+/// The command that gives a tool this IR, and has it write to `output`.
+pub fn on_ir(tool: &Path, arguments: &[String], ir: &str, output: &Path) -> Result<Command> {
+    let mut command = with_arguments(tool, arguments);
+    command.arg(put_beside(output, "input.ll", ir)?).arg("-o").arg(output);
+    Ok(command)
+}

@@ -1,0 +1,105 @@
+//! Taking the variables from the JSON of a diff, and finding a unit that holds each.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::target::{Choice, Lines, Skipped, Target, UnitIndex};
+use crate::blame::subject::{Subject, Wanted};
+use crate::blame::unit::Unit;
+use crate::error::{Error, InFile, Result};
+use crate::model::paths;
+
+#[derive(Deserialize)]
+pub struct Listing {
+    rows: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    file: String,
+    line: u32,
+    function: String,
+    variable: String,
+    status: String,
+    lines_lost: u64,
+    live_lines_lost: Option<u64>,
+    #[serde(default)]
+    accepted: bool,
+}
+
+impl Listing {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).in_file(path)?;
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| {
+            Error::in_file(path, format_args!("is not the JSON of `dbgstats diff --by variable`: {cause}"))
+        })
+    }
+
+    /// The `count` worst regressions that the diff does not accept and that the units hold.
+    pub fn choose(mut self, units: &[Unit<'_>], count: usize) -> Result<Choice> {
+        self.rows.retain(|row| !row.accepted && (row.lines_lost > 0 || matches!(&*row.status, "lost" | "regressed")));
+        self.rows.sort_by_key(|row| std::cmp::Reverse((row.live_lines_lost.unwrap_or(0), row.lines_lost)));
+        let lines = if self.rows.iter().any(|row| row.live_lines_lost > Some(0)) { Lines::Live } else { Lines::Any };
+        let mut choice = Choice { targets: Vec::new(), lines, skipped: Vec::new() };
+        let (mut taken, mut unheld) = (Vec::<&Row>::new(), 0);
+        for row in &self.rows {
+            if taken.len() == count {
+                break;
+            }
+            if taken.iter().any(|it| (&it.file, it.line, &it.variable) == (&row.file, row.line, &row.variable)) {
+                continue;
+            }
+            let (function, variable) = (row.function.clone(), row.variable.clone());
+            let wanted = Wanted { function, variable, line: Some(row.line), ordinal: None };
+            let lines_lost = if lines == Lines::Live { row.live_lines_lost.unwrap_or(0) } else { row.lines_lost };
+            match holder(units, &row.file, &wanted) {
+                Ok(unit) => {
+                    choice.targets.push(Target { unit, wanted, lines_lost });
+                    taken.push(row);
+                }
+                // Only those that would have been blamed are worth naming.
+                Err(cause) if taken.len() + unheld < count => {
+                    choice.skipped.push(Skipped::variable(&wanted, cause));
+                    unheld += 1;
+                }
+                Err(_) => {}
+            }
+        }
+        match choice.skipped.first() {
+            Some(first) if choice.targets.is_empty() => Err(first.error()),
+            _ => Ok(choice),
+        }
+    }
+}
+
+/// The unit that compiles the file. For a header, it is the first in which the variable lacks a line, or else any.
+fn holder(units: &[Unit<'_>], file: &str, wanted: &Wanted) -> Result<UnitIndex> {
+    let name = paths::file_name(file);
+    let mut order: Vec<usize> = (0..units.len()).collect();
+    order.sort_by_cached_key(|&index| {
+        let source = units[index].command.source_path().unwrap_or_default();
+        let is_alike = source.file_stem() == Path::new(name).file_stem();
+        (!source.ends_with(file), !source.ends_with(name), !is_alike)
+    });
+    let is_own = |index: usize| units[index].command.source_path().is_some_and(|source| source.ends_with(name));
+    if order.first().is_some_and(|&index| is_own(index)) {
+        order.retain(|&index| is_own(index));
+    }
+    let (mut fallback, mut failure) = (None, None);
+    for index in order {
+        let unit = &units[index];
+        unit.workshop.announce(format!("Looking for {} in {}", wanted.function, unit.name()));
+        let made = unit.optimised()?;
+        let Ok(build) = made.succeeded().map_err(|cause| failure = Some(cause)) else { continue };
+        match Subject::find(wanted, None, build) {
+            Ok(subject) if paths::file_name(&subject.path) != name => {}
+            Ok(subject) if is_own(index) || subject.is_missed_in(build) => return Ok(UnitIndex(index)),
+            Ok(_) => fallback = fallback.or(Some(UnitIndex(index))),
+            // The optimiser can leave a variable out of a function that it keeps.
+            Err(miss) if miss.has_function() => fallback = fallback.or(Some(UnitIndex(index))),
+            Err(_) => {}
+        }
+    }
+    fallback.ok_or_else(|| failure.unwrap_or_else(|| Error::new("no file that is compiled has code for its function")))
+}

@@ -1,0 +1,100 @@
+//! Blaming the worst variables of a project.
+//!
+//! `ranking` or `listed` chooses them. Each is then blamed exactly as it would be alone, and since a unit keeps its
+//! builds, the variables of one file share their compiles.
+
+mod listed;
+mod ranking;
+mod switches;
+mod target;
+
+use rayon::prelude::*;
+
+pub use self::listed::Listing;
+pub use self::ranking::rank;
+pub use self::switches::{Effect, SwitchTrial};
+pub use self::target::{Choice, Lines, Skipped, Target};
+use super::outcome::{Blame, find_subject};
+use super::question::Question;
+use super::unit::Unit;
+use crate::error::Result;
+
+pub struct Case {
+    pub target: Target,
+    /// The source file in which it was blamed.
+    pub source: String,
+    pub blame: Blame,
+    pub switches: Vec<SwitchTrial>,
+}
+
+pub struct Top {
+    /// The worst first.
+    pub cases: Vec<Case>,
+    pub lines: Lines,
+    pub skipped: Vec<Skipped>,
+    /// How many compiles it took to choose the variables.
+    pub ranking_compiles: u64,
+}
+
+/// The cases that have one cause.
+pub struct Group<'a> {
+    pub cases: Vec<&'a Case>,
+}
+
+impl Group<'_> {
+    pub fn lines_at_stake(&self) -> u64 {
+        self.cases.iter().map(|case| case.target.lines_lost).sum()
+    }
+}
+
+impl Top {
+    pub fn blame(units: &[Unit<'_>], choice: Choice, question: Question) -> Result<Self> {
+        let Choice { targets, lines, mut skipped } = choice;
+        let ranking_compiles = units.first().map_or(0, |unit| unit.workshop.compiles());
+        let mut by_unit: Vec<(usize, &Target)> = targets.iter().enumerate().collect();
+        by_unit.sort_by_key(|(_, target)| target.unit);
+        // A unit's variables take turns, so that each finds the builds of those before it.
+        let in_turn = |turns: &[(usize, &Target)]| -> Vec<_> {
+            turns.iter().map(|&(rank, target)| (rank, Case::of(&units[target.unit.0], target, question))).collect()
+        };
+        let turns: Vec<_> = by_unit.chunk_by(|a, b| a.1.unit == b.1.unit).collect();
+        let mut outcomes: Vec<_> = turns.into_par_iter().with_max_len(1).flat_map_iter(in_turn).collect();
+        outcomes.sort_by_key(|outcome| outcome.0);
+        let mut cases = Vec::new();
+        for (rank, outcome) in outcomes {
+            match outcome {
+                Ok(case) => cases.push(case),
+                Err(cause) => skipped.push(Skipped::variable(&targets[rank].wanted, cause)),
+            }
+        }
+        match skipped.last().filter(|_| cases.is_empty() && !targets.is_empty()) {
+            Some(last) => Err(last.error()),
+            None => Ok(Self { cases, lines, skipped, ranking_compiles }),
+        }
+    }
+
+    /// By the pass that is blamed, or by the verdict where none is. The most lines come first.
+    pub fn groups(&self) -> Vec<Group<'_>> {
+        let mut groups: Vec<Group<'_>> = Vec::new();
+        for case in &self.cases {
+            let is_alike = |other: &Blame| {
+                other.pass() == case.blame.pass() && (other.pass().is_some() || other.verdict() == case.blame.verdict())
+            };
+            match groups.iter_mut().find(|group| is_alike(&group.cases[0].blame)) {
+                Some(group) => group.cases.push(case),
+                None => groups.push(Group { cases: vec![case] }),
+            }
+        }
+        groups.sort_by_key(|group| std::cmp::Reverse(group.lines_at_stake()));
+        groups
+    }
+}
+
+impl Case {
+    fn of(unit: &Unit<'_>, target: &Target, question: Question) -> Result<Self> {
+        let subject = find_subject(unit, &target.wanted)?.map_err(|miss| miss.error)?;
+        let blame = Blame::of(unit, subject, question)?;
+        let switches = switches::try_on(unit, &blame)?;
+        Ok(Self { target: target.clone(), source: unit.name().to_owned(), blame, switches })
+    }
+}

@@ -1,0 +1,126 @@
+//! Choosing the variables that lose the most lines against an unoptimised compile.
+//!
+//! A variable cannot lose more lines than the unoptimised build gives it. So a unit whose best bound is below the last
+//! place so far is never compiled with optimisation, and the large files go first, to raise that place early.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+
+use super::target::{Choice, Lines, Skipped, Target, UnitIndex};
+use crate::blame::subject::{Wanted, line_of};
+use crate::blame::unit::Unit;
+use crate::diff::{Change, Comparable, Diff};
+use crate::error::Result;
+use crate::model::{Build, Filter, LineMark, Need};
+
+/// Units are compiled in batches that double in size. The sizes are fixed, so the thread count changes nothing.
+const FIRST_BATCH: usize = 4;
+const LARGEST_BATCH: usize = 64;
+
+/// The same in every unit and in every instance of a template.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Declaration {
+    file: String,
+    line: u32,
+    function_line: u32,
+    name: String,
+    ordinal: u32,
+}
+
+struct Candidate {
+    declaration: Declaration,
+    unit: UnitIndex,
+    function: String,
+    /// `None` if its needs are not known.
+    live_lines_lost: Option<u64>,
+    lines_lost: u64,
+}
+
+impl Candidate {
+    fn of(change: &Change<'_>, unit: UnitIndex) -> Option<Self> {
+        let (function, variable) = (change.old.function?, change.old.variable?);
+        let declaration = Declaration {
+            file: function.file_of(variable).to_string(),
+            line: variable.line,
+            function_line: function.line,
+            name: variable.name.to_string(),
+            ordinal: variable.ordinal,
+        };
+        let candidate = Self {
+            declaration,
+            unit,
+            function: function.name.to_string(),
+            live_lines_lost: change.score.has_needs().then_some(change.score.live.lost),
+            lines_lost: change.score.statements.lost,
+        };
+        (candidate.lines_lost > 0 && !variable.name.is_empty()).then_some(candidate)
+    }
+
+    fn rank(&self) -> impl Ord + use<> {
+        (Reverse((self.live_lines_lost.unwrap_or(0), self.lines_lost)), self.declaration.clone(), self.unit)
+    }
+}
+
+/// The most live lines that any variable has, and so could lose.
+fn bound(unoptimised: &Build) -> u64 {
+    let is_live = |mark: &&LineMark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live);
+    let variables = unoptimised.functions.iter().flat_map(|function| &function.variables);
+    variables.map(|variable| variable.lines.iter().filter(is_live).count() as u64).max().unwrap_or(0)
+}
+
+fn candidates(unit: &Unit<'_>, index: UnitIndex, filter: &Filter, last_place: u64) -> Result<Vec<Candidate>> {
+    unit.workshop.announce(format!("Ranking the variables of {}", unit.name()));
+    let unoptimised = unit.unoptimised()?;
+    if bound(unoptimised.succeeded()?) < last_place {
+        return Ok(Vec::new());
+    }
+    let optimised = unit.optimised()?;
+    let builds = Comparable::borrowing(unoptimised.succeeded()?, optimised.succeeded()?);
+    Ok(Diff::new(&builds, filter, &[]).changes.iter().filter_map(|change| Candidate::of(change, index)).collect())
+}
+
+/// The `count` worst variables that the filter keeps. One that several units hold is taken where it is worst.
+pub fn rank(units: &[Unit<'_>], filter: &Filter, count: usize) -> Result<Choice> {
+    let size = |unit: &Unit<'_>| unit.command.source_path().and_then(|path| path.metadata().ok()).map(|it| it.len());
+    let mut order: Vec<UnitIndex> = (0..units.len()).map(UnitIndex).collect();
+    order.sort_by_cached_key(|index| Reverse(size(&units[index.0])));
+    let (mut worst, mut skipped) = (Vec::<Candidate>::new(), Vec::new());
+    let (mut done, mut batch_size) = (0, FIRST_BATCH);
+    while done < order.len() {
+        let batch = &order[done..order.len().min(done + batch_size)];
+        (done, batch_size) = (done + batch.len(), LARGEST_BATCH.min(batch_size * 2));
+        let last_place = worst.get(count - 1).and_then(|last| last.live_lines_lost).unwrap_or(0);
+        let measure = |&index: &UnitIndex| candidates(&units[index.0], index, filter, last_place);
+        for (index, found) in batch.iter().zip(batch.par_iter().with_max_len(1).map(measure).collect::<Vec<_>>()) {
+            match found {
+                Ok(found) => worst.extend(found),
+                Err(cause) => skipped.push(Skipped { what: units[index.0].name().to_owned(), cause }),
+            }
+        }
+        worst.sort_by_cached_key(Candidate::rank);
+        let mut seen = BTreeSet::new();
+        worst.retain(|candidate| seen.len() < count && seen.insert(candidate.declaration.clone()));
+        let holders: BTreeSet<UnitIndex> = worst.iter().map(|candidate| candidate.unit).collect();
+        order[..done].iter().filter(|index| !holders.contains(index)).for_each(|index| units[index.0].forget());
+    }
+    if skipped.len() == units.len()
+        && let Some(first) = skipped.first()
+    {
+        return Err(first.error());
+    }
+    // Where no line is known to be live, as in much of rustc's code, all lost lines are the better guide.
+    let lines = if worst.iter().any(|it| it.live_lines_lost > Some(0)) { Lines::Live } else { Lines::Any };
+    let target = |candidate: Candidate| Target {
+        unit: candidate.unit,
+        lines_lost: if lines == Lines::Live { candidate.live_lines_lost.unwrap_or(0) } else { candidate.lines_lost },
+        wanted: Wanted {
+            function: candidate.function,
+            variable: candidate.declaration.name,
+            line: Some(line_of(candidate.declaration.function_line, candidate.declaration.line)),
+            ordinal: Some(candidate.declaration.ordinal),
+        },
+    };
+    Ok(Choice { targets: worst.into_iter().map(target).collect(), lines, skipped })
+}

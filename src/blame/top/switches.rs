@@ -1,0 +1,74 @@
+//! Trying the compiler's own debug-info switches, since losses that show in different passes can share one cause.
+
+use crate::blame::outcome::Blame;
+use crate::blame::passes::Stage;
+use crate::blame::reading::{Reading, SMALLEST_LOSS};
+use crate::blame::unit::Unit;
+use crate::compiler::Compiler;
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// At half the lines at stake or more. Without such lines, at half the bytes that it lacks.
+    BringsBack,
+    TooLittle,
+    /// The compiler does not take the switch, or fails with it.
+    NotMeasured,
+}
+
+pub struct SwitchTrial {
+    pub name: &'static str,
+    /// What is added to the command.
+    pub arguments: Vec<String>,
+    pub reading: Option<Reading>,
+    pub lines_regained: u64,
+    pub effect: Effect,
+}
+
+/// Each is set to the opposite of what the command does.
+fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
+    let command = &unit.command;
+    let setting = |option: &str| command.arguments().iter().rev().find_map(|it| Some(it.split_once(option)?.1));
+    let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
+    let tracking = match setting("experimental-assignment-tracking=") {
+        Some("disabled") => {
+            ("assignment tracking on", words(&["-Xclang", "-fexperimental-assignment-tracking=forced"]))
+        }
+        _ => ("assignment tracking off", words(&["-Xclang", "-fexperimental-assignment-tracking=disabled"])),
+    };
+    // LLVM refers to instructions by default only for x86-64.
+    let optimised = unit.optimised()?;
+    let mut selectors = optimised.log.passes.iter().filter(|pass| pass.stage == Stage::Selection);
+    let is_x86 = selectors.any(|pass| pass.name.to_lowercase().starts_with("x86"));
+    let is_on = setting("experimental-debug-variable-locations").map_or(is_x86, |it| !matches!(it, "=false" | "=0"));
+    let referencing = (
+        if is_on { "instruction referencing off" } else { "instruction referencing on" },
+        command.for_llvm(&[&format!("-experimental-debug-variable-locations={}", !is_on)]),
+    );
+    Ok(match command.compiler() {
+        Compiler::Clang => vec![tracking, referencing, ("extended liveness", words(&["-fextend-variable-liveness"]))],
+        Compiler::Rustc | Compiler::Llc => vec![referencing],
+        Compiler::Gcc => vec![("unlimited variable tracking", words(&["--param=max-vartrack-size=0"]))],
+        Compiler::Opt => Vec::new(),
+    })
+}
+
+pub fn try_on(unit: &Unit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {
+    let (at_stake, as_is) = (&blame.lines_at_stake, blame.optimised().percent());
+    let trial = |(name, arguments): (&'static str, Vec<String>)| {
+        unit.workshop.announce(format!("Compiling {} with {name}", unit.name()));
+        let reading = unit.build(&arguments)?.product.as_ref().ok().map(|build| blame.subject.read(build));
+        let regained = reading.as_ref().map_or(0, |reading| at_stake.iter().filter(|&&it| reading.has_at(it)).count());
+        let is_back = |reading: &Reading| match at_stake.len() {
+            0 => reading.percent() - as_is >= SMALLEST_LOSS.max((100.0 - as_is) / 2.0),
+            lines => regained * 2 >= lines,
+        };
+        let effect = match &reading {
+            Some(reading) if is_back(reading) => Effect::BringsBack,
+            Some(_) => Effect::TooLittle,
+            None => Effect::NotMeasured,
+        };
+        Ok(SwitchTrial { name, arguments, reading, lines_regained: regained as u64, effect })
+    };
+    switches(unit)?.into_iter().map(trial).collect()
+}

@@ -1,0 +1,190 @@
+//! `dbgstats blame`
+
+mod reproducers;
+
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+
+pub use self::reproducers::IsLostArgs;
+use self::reproducers::ReduceArgs;
+use super::config::{Config, Percent, parse_limit};
+use super::options::GlobArgs;
+use super::output::{Output, OutputArgs};
+use super::{Outcome, files};
+use crate::blame::top::{self, Listing, Skipped, Top};
+use crate::blame::{Blame, Effort, Question, Unit, Wanted, survey};
+use crate::compiler::{self, CompileCommand, Database, Workshop};
+use crate::error::{Error, Result};
+use crate::model::{Filter, NamePatterns};
+use crate::report::Report;
+use crate::view::blame::{TopReport, VariableReport};
+
+/// How many variables `--from` takes without `--top`.
+const USUAL_TOP: usize = 10;
+const WITHOUT_ONE_VARIABLE: [&str; 3] = ["survey", "top", "from"];
+
+/// Name the compiler pass that loses a variable, using your own clang, rustc, cargo, gcc, opt or llc
+///
+/// The command is run many times, and writes only to a temporary folder. Cargo builds in target/dbgstats.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  dbgstats blame --function parse --variable n -- clang -O2 -g -c parser.c
+  dbgstats blame --function parse --variable n --at 120 --reduce bug -- clang -O2 -g -c parser.c
+  dbgstats blame --function parse --variable n -- cargo build --release -p parser
+  dbgstats blame --function parse --variable n --compile-commands build src/parser.c
+  dbgstats blame --top 10 --compile-commands build
+  dbgstats blame --survey -- clang -O2 -g -c parser.c")]
+#[command(group = clap::ArgGroup::new("compile").required(true).args(["compile_commands", "command"]))]
+#[command(group = clap::ArgGroup::new("one").multiple(true).args(["variable", "line", "nth", "at"]).conflicts_with_all(WITHOUT_ONE_VARIABLE))]
+#[command(group = clap::ArgGroup::new("paths").multiple(true).args(["include", "exclude"]).conflicts_with_all(["variable", "from", "survey"]))]
+pub struct Args {
+    /// The function that declares the variable; a trailing part of a qualified name will do
+    #[arg(long, value_name = "NAME", required_unless_present_any = WITHOUT_ONE_VARIABLE, conflicts_with = "from")]
+    function: Option<String>,
+
+    /// The parameter or local variable
+    #[arg(long, value_name = "NAME", required_unless_present_any = WITHOUT_ONE_VARIABLE)]
+    variable: Option<String>,
+
+    /// The line that declares the variable, if several have its name
+    #[arg(long, value_name = "N")]
+    line: Option<u32>,
+
+    /// Which of several variables with the same name and line, from 1 [default: the least covered]
+    #[arg(long, value_name = "N")]
+    nth: Option<NonZeroU32>,
+
+    /// Ask which pass loses the variable at this source line
+    #[arg(long, value_name = "LINE", conflicts_with = "threshold")]
+    at: Option<u32>,
+
+    /// Blame the N variables that lose the most live lines against an unoptimised compile
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+
+    /// Blame the worst regressions in this JSON of `dbgstats diff`; ten, unless --top says otherwise
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+
+    #[command(flatten)]
+    globs: GlobArgs,
+
+    /// The coverage below which the variable counts as lost [default: halfway down its loss]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>)]
+    threshold: Option<Percent>,
+
+    /// Measure after every pass that runs on the function, or with GCC try every flag alone (slow)
+    #[arg(long)]
+    thorough: bool,
+
+    #[command(flatten)]
+    reduce: ReduceArgs,
+
+    /// Count the debug records that each pass salvages and kills in the whole file (clang)
+    #[arg(long, conflicts_with_all = ["function", "threshold", "thorough", "top", "from", "reduce"])]
+    survey: bool,
+
+    /// Take the commands from this compile_commands.json, or from the one in this folder
+    #[arg(long, value_name = "PATH")]
+    compile_commands: Option<PathBuf>,
+
+    /// The source file to look up with --compile-commands; --top and --from take all files without it
+    #[arg(value_name = "SOURCE")]
+    source: Option<PathBuf>,
+
+    /// The command that compiles one source file, or Cargo's command for a package
+    #[arg(last = true, value_name = "COMMAND", conflicts_with = "source")]
+    command: Vec<String>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<Outcome> {
+        let (output, report) = Workshop::with(|workshop| self.run_in(workshop))?;
+        output.emit(&*report).map(|()| Outcome::Passed)
+    }
+
+    fn is_for_many(&self) -> bool {
+        self.top.is_some() || self.from.is_some()
+    }
+
+    fn run_in(&self, workshop: &Workshop) -> Result<(Output, Box<dyn Report>)> {
+        let listing = self.from.as_deref().map(Listing::read).transpose()?;
+        let (commands, skipped) = self.commands(workshop)?;
+        let named = self.compile_commands.iter().chain(&self.from).cloned();
+        let inputs: Vec<PathBuf> = commands.iter().flat_map(CompileCommand::paths).chain(named).collect();
+        let output = self.output.resolve(&inputs)?;
+        self.reduce.check(&commands[0], &inputs)?;
+        let warnings: std::collections::BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
+        warnings.into_iter().for_each(files::warn);
+
+        let units: Vec<Unit<'_>> = commands.into_iter().map(|command| Unit::new(workshop, command)).collect();
+        let report: Box<dyn Report> = match (&self.function, &self.variable) {
+            _ if self.is_for_many() => Box::new(self.blame_many(&units, listing, skipped)?),
+            (Some(function), Some(variable)) => Box::new(self.blame_one(&units, function, variable)?),
+            _ => Box::new(survey::run(workshop, &units[0].command)?),
+        };
+        Ok((output, report))
+    }
+
+    /// At least one command, and the files of a project whose commands cannot be used.
+    fn commands(&self, workshop: &Workshop) -> Result<(Vec<CompileCommand>, Vec<Skipped>)> {
+        let database = match (&self.compile_commands, &self.source) {
+            (None, None) => return Ok((compiler::commands_of(workshop, self.command.clone())?, Vec::new())),
+            (None, Some(_)) => return Err(Error::new("put `--` before the compile command")),
+            (Some(path), Some(source)) => return Ok((vec![Database::read(path)?.command_for(source)?], Vec::new())),
+            (Some(path), None) if self.is_for_many() => Database::read(path)?,
+            (Some(_), None) => return Err(Error::new("name the SOURCE file to look up with --compile-commands")),
+        };
+        let (mut commands, mut skipped) = (Vec::new(), Vec::new());
+        for (source, command) in database.commands() {
+            match command {
+                Ok(command) => commands.push(command),
+                Err(cause) => skipped.push(Skipped { what: source.display().to_string(), cause }),
+            }
+        }
+        if commands.is_empty() {
+            return Err(skipped.pop().map_or_else(|| Error::in_file(&database.path, "has no commands"), |it| it.cause));
+        }
+        Ok((commands, skipped))
+    }
+
+    fn question(&self) -> Question {
+        let effort = if self.thorough { Effort::EveryPass } else { Effort::Bisect };
+        Question { at: self.at, threshold: self.threshold.map(|it| it.0), effort }
+    }
+
+    fn blame_one(&self, units: &[Unit<'_>], function: &str, variable: &str) -> Result<VariableReport> {
+        let ordinal = self.nth.map(|nth| nth.get() - 1);
+        let wanted = Wanted { function: function.into(), variable: variable.into(), line: self.line, ordinal };
+        let (blame, unit) = Blame::in_any(units, &wanted, self.question())?;
+        let reproducer = self.reduce.folder.as_ref().map(|folder| self.reduce.save(unit, &blame, folder.clone()));
+        Ok(VariableReport { blame, compiles: unit.workshop.compiles(), reproducer })
+    }
+
+    fn blame_many(&self, units: &[Unit<'_>], listing: Option<Listing>, skipped: Vec<Skipped>) -> Result<TopReport> {
+        let count = self.top.map_or(USUAL_TOP, NonZeroUsize::get);
+        let mut choice = match listing {
+            Some(listing) => listing.choose(units, count)?,
+            None => {
+                let functions = NamePatterns::new(self.function.as_slice())?;
+                top::rank(units, &Filter { functions, ..self.globs.filter(&Config::load(None)?)? }, count)?
+            }
+        };
+        choice.skipped.splice(..0, skipped);
+        let top = Top::blame(units, choice, self.question())?;
+        let reproducers = self.reduce.folder.as_ref().map(|folder| {
+            let save = |(index, case): (usize, &top::Case)| {
+                let own = reproducers::subfolder(folder, index + 1, &case.blame);
+                self.reduce.save(&units[case.target.unit.0], &case.blame, own)
+            };
+            top.cases.par_iter().enumerate().with_max_len(1).map(save).collect()
+        });
+        Ok(TopReport { top, compiles: units[0].workshop.compiles(), reproducers: reproducers.unwrap_or_default() })
+    }
+}

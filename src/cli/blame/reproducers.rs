@@ -1,0 +1,99 @@
+//! `blame --reduce`, and the hidden command that its test script calls.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::blame::reduce::{self, Evidence, Loss, Reduction, Tools};
+use crate::blame::{Blame, Unit, Wanted};
+use crate::cli::{Outcome, files};
+use crate::compiler::CompileCommand;
+use crate::error::{Error, InFile, Result};
+use crate::report::{Format, RowLimit, Screen};
+use crate::view::blame::{BugReport, Saved};
+
+const SHOW: &str = "show.sh";
+const TEST: &str = "test.sh";
+const REPORT: &str = "report.md";
+
+#[derive(clap::Args)]
+pub struct ReduceArgs {
+    /// Write a reproducer to DIR: IR reduced by llvm-reduce, a script that shows the loss, and a bug report
+    #[arg(id = "reduce", long = "reduce", value_name = "DIR")]
+    pub folder: Option<PathBuf>,
+
+    /// Stop reducing each reproducer after this long, and keep the smallest so far
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, requires = "reduce")]
+    timeout: u64,
+}
+
+impl ReduceArgs {
+    /// Finds what would keep a reproducer from being made or saved, before the search that it would waste.
+    pub fn check(&self, command: &CompileCommand, inputs: &[PathBuf]) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        Tools::beside(command)?;
+        for name in [Reduction::Finished.file_name(), Reduction::NotTried.file_name(), SHOW, TEST, REPORT] {
+            let clash = |_| Error::in_file(folder.join(name), "is also an input; choose another folder for --reduce");
+            files::refuse_overwrite(&folder.join(name), inputs).map_err(clash)?;
+        }
+        match folder.ancestors().find(|it| it.exists()) {
+            Some(file) if !file.is_dir() => Err(Error::in_file(file, "is not a folder, which --reduce needs")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn save(&self, unit: &Unit<'_>, blame: &Blame, folder: PathBuf) -> Result<Saved> {
+        let reproducer = reduce::reproduce(unit, blame, Duration::from_secs(self.timeout))?;
+        std::fs::create_dir_all(&folder).in_file(&folder)?;
+        let save = |name: &str, text: &str| files::save(&folder.join(name), |out| out.write_all(text.as_bytes()));
+        save(reproducer.reduction.file_name(), &reproducer.ir)?;
+        for (name, script) in [(SHOW, &reproducer.show_script), (TEST, &reproducer.test_script)] {
+            save(name, script)?;
+            #[cfg(unix)]
+            std::fs::set_permissions(folder.join(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+                .in_file(folder.join(name))?;
+        }
+        let report = BugReport { blame, reproducer: &reproducer };
+        let write =
+            |out: &mut dyn std::io::Write| Format::Markdown.write(&report, RowLimit::Unset, Screen::default(), out);
+        files::save(&folder.join(REPORT), write)?;
+        Ok(Saved { folder, reproducer })
+    }
+}
+
+/// Such as `3-count`, for the third worst variable.
+pub fn subfolder(folder: &Path, rank: usize, blame: &Blame) -> PathBuf {
+    let name: String = blame.subject.variable.chars().filter(|&c| c.is_alphanumeric() || c == '_').take(40).collect();
+    folder.join(format!("{rank}-{name}"))
+}
+
+/// Exit with 0 if a variable is lost between before.o and after.o, and with 1 if not. A reproducer's test.sh runs this
+#[derive(clap::Args)]
+pub struct IsLostArgs {
+    #[arg(long)]
+    function: String,
+    #[arg(long)]
+    variable: String,
+    #[arg(long)]
+    line: Option<u32>,
+    /// It has to be lost at one of these lines
+    #[arg(long, value_delimiter = ',')]
+    at: Vec<u32>,
+    /// Its coverage has to fall by this much
+    #[arg(long)]
+    points: u8,
+    /// It has to keep a scope with code
+    #[arg(long)]
+    keeps_scope: bool,
+    /// Whether the pass has to kill a debug record, or must not
+    #[arg(long)]
+    kills: Option<bool>,
+}
+
+impl IsLostArgs {
+    pub fn run(self) -> Result<Outcome> {
+        let wanted = Wanted { function: self.function, variable: self.variable, line: self.line, ordinal: None };
+        let loss = Loss { lines: self.at, points: self.points, keeps_scope: self.keeps_scope, kills: self.kills };
+        let is_lost = loss.is_shown_by(&Evidence::in_folder(Path::new("."), &wanted)?);
+        Ok(if is_lost { Outcome::Passed } else { Outcome::Failed })
+    }
+}

@@ -1,0 +1,72 @@
+//! The flags of gcc that bring a variable back.
+
+use super::wording::{lines_lost, reproduction};
+use crate::blame::Blame;
+use crate::blame::gcc::{FlagTrial, Remedy, off};
+use crate::report::text::counted;
+use crate::report::{Block, Cell, Document, Line, Records, RowLimit, Table};
+
+fn headline(blame: &Blame, trial: &FlagTrial) -> Line {
+    match trial.culprit() {
+        Some(best) => {
+            let line = blame.named_after(Line::default().name(off(&best.name)).text(" brings back "));
+            line.text(": coverage goes from ").cell(trial.optimised.cell()).text(" to ").cell(best.reading.cell())
+        }
+        None if trial.threshold.is_none() => blame.named_after(Line::new("No pass loses ")),
+        None => blame.named_after(Line::new("No single flag brings back ")),
+    }
+}
+
+fn row(trial: &FlagTrial, remedy: &Remedy) -> Vec<Cell> {
+    let regained = remedy.reading.lines_lost_in(&trial.optimised).len() as u64;
+    let brings_back = Cell::Flag(trial.brings_back(&remedy.reading));
+    vec![Cell::name(&remedy.name), remedy.reading.cell(), Cell::Count(regained), brings_back]
+}
+
+pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
+    let mut document = Document::default();
+    document.push(Block::Headline(headline(blame, trial)));
+    let coverage = format!(" Coverage is {}.", trial.optimised.in_words());
+    document.push(blame.setting().text(coverage));
+    if let Some(best) = trial.culprit() {
+        document.push(lines_lost(&best.reading, &trial.optimised, limit));
+    }
+    document.blocks.extend(blame.doubt().map(Block::from));
+    if let Some(all_off) = &trial.without_any {
+        let meaning = match trial.brings_back(all_off) {
+            true => "so several passes can each lose it",
+            false => "so the loss is in a pass that has no flag and cannot be skipped; try -Og",
+        };
+        document.push(Line::new(format!("With every flag off it is {}, {meaning}.", all_off.in_words())));
+    }
+    if !trial.remedies.is_empty() {
+        let mut table = Table::new(["flag", "coverage", "lines regained", "brings it back"]);
+        let (shown, rest) = limit.split(&trial.remedies);
+        for remedy in shown {
+            table.row([Cell::name(off(&remedy.name))].into_iter().chain(row(trial, remedy).split_off(1)));
+        }
+        if !rest.is_empty() {
+            table.row([Cell::text(format!("({} more)", rest.len()))]);
+        }
+        document.push(table);
+    }
+    document.blocks.extend(trial.commands.iter().flat_map(reproduction));
+    if let Some(threshold) = trial.threshold {
+        let tried = counted(trial.flags_tried as u64, "enabled flag");
+        let mut line = Line::new(match blame.question.at {
+            Some(_) => format!("Searched {tried}."),
+            None => format!("Searched {tried}. A coverage of {threshold:.1}% counts as back."),
+        });
+        if !trial.flags_needed.is_empty() {
+            let flags: Vec<_> = trial.flags_needed.iter().map(|name| off(name)).collect();
+            line = line.text(" The compile fails with ").name(flags.join(", ")).text(".");
+        }
+        document.push(line);
+    }
+    document
+}
+
+pub fn records(trial: &FlagTrial) -> Records<'_> {
+    let columns = ["pass", "coverage_percent", "lines_regained", "brings_back"];
+    Records::new(columns, trial.remedies.iter().map(|remedy| row(trial, remedy)))
+}

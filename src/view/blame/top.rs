@@ -1,0 +1,313 @@
+//! The worst variables of a project, by the pass that loses them.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::reproducer::Saved;
+use crate::blame::fall::Check;
+use crate::blame::top::{Case, Effect, Group, Lines, SwitchTrial, Top};
+use crate::blame::{Blame, Finding, Verdict, gcc};
+use crate::error::Result;
+use crate::report::text::{counted, grouped};
+use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+
+pub struct TopReport {
+    pub top: Top,
+    pub compiles: u64,
+    /// One for each case, if they were asked for.
+    pub reproducers: Vec<Result<Saved>>,
+}
+
+fn cause(blame: &Blame) -> Cell {
+    match (blame.pass(), &blame.finding, blame.verdict()) {
+        (Some(pass), Finding::Passes(_), _) => Cell::name(pass),
+        (Some(flag), Finding::Flags(_), _) => Cell::name(gcc::off(flag)),
+        (None, _, Verdict::NoDrop) => Cell::text("(no loss found)"),
+        (None, _, Verdict::SeveralFlags) => Cell::text("(several flags)"),
+        (None, _, Verdict::Undecided) => Cell::text("(undecided)"),
+        (None, ..) => Cell::text("(no optional pass)"),
+    }
+}
+
+/// How many of the lines at stake are lost at the blamed pass itself.
+fn lines_at_pass(case: &Case) -> Option<u64> {
+    let lost = case.blame.sides().map(|[before, after]| before.lines_lost_in(after))?;
+    let count = lost.iter().filter(|line| case.blame.lines_at_stake.contains(line)).count();
+    // Without a live line at stake, the search went by the other lines.
+    Some(case.target.lines_lost.min(count as u64))
+}
+
+fn dies_in(blame: &Blame) -> Cell {
+    blame.bisection().and_then(|it| it.death()).map_or(Cell::Empty, |death| Cell::name(death.place()))
+}
+
+fn with_effect(case: &Case, effect: Effect) -> impl Iterator<Item = &SwitchTrial> {
+    case.switches.iter().filter(move |trial| trial.effect == effect)
+}
+
+fn remedies(case: &Case) -> String {
+    with_effect(case, Effect::BringsBack).map(|trial| trial.name).collect::<Vec<_>>().join(", ")
+}
+
+/// Each switch that brings back any of these variables, and how many, the best first.
+fn remedy_counts<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<(&'static str, usize)> {
+    let helpful = cases.into_iter().flat_map(|case| with_effect(case, Effect::BringsBack));
+    let mut names: Vec<&str> = helpful.map(|trial| trial.name).collect();
+    names.sort_unstable();
+    let mut counts: Vec<_> = names.chunk_by(|a, b| a == b).map(|same| (same[0], same.len())).collect();
+    counts.sort_by_key(|count| std::cmp::Reverse(count.1));
+    counts
+}
+
+fn group_remedies(group: &Group<'_>) -> Cell {
+    let counts = remedy_counts(group.cases.iter().copied());
+    let is_measured = group.cases.iter().flat_map(|case| &case.switches).any(|it| it.effect != Effect::NotMeasured);
+    let words: Vec<_> = counts.iter().map(|(name, count)| format!("{name} ({count})")).collect();
+    Cell::text(match (is_measured, words.is_empty()) {
+        (false, _) => "not measured".to_owned(),
+        (true, true) => "no switch".to_owned(),
+        (true, false) => words.join(", "),
+    })
+}
+
+impl TopReport {
+    fn noun(&self) -> &'static str {
+        if self.top.lines == Lines::Live { "live line" } else { "line" }
+    }
+
+    fn headline(&self, groups: &[Group<'_>]) -> Line {
+        let Some(worst) = groups.first() else { return Line::new("No variable is lost at any line") };
+        let lines = counted(groups.iter().map(Group::lines_at_stake).sum(), self.noun());
+        let line = Line::new(match self.top.cases.len() {
+            1 => format!("The worst variable is lost at {lines}"),
+            count => format!("The {count} worst variables are lost at {lines}"),
+        });
+        match worst.cases[0].blame.pass() {
+            Some(_) => line.text(", and ").cell(cause(&worst.cases[0].blame)).text(" has the most at stake"),
+            None => line,
+        }
+    }
+
+    fn by_pass(&self, groups: &[Group<'_>], limit: RowLimit) -> Table {
+        let mut table = Table::new(["Pass", "Variables", "Lines at stake", "Brought back by"]);
+        let (shown, rest) = limit.split(groups);
+        for group in shown {
+            let counts = [group.cases.len() as u64, group.lines_at_stake()].map(Cell::Count);
+            table.row([cause(&group.cases[0].blame)].into_iter().chain(counts).chain([group_remedies(group)]));
+        }
+        if !rest.is_empty() {
+            let counts =
+                [rest.iter().map(|it| it.cases.len() as u64).sum(), rest.iter().map(Group::lines_at_stake).sum()];
+            let caption = Cell::text(format!("({})", counted(rest.len() as u64, "other")));
+            table.row([caption].into_iter().chain(counts.map(Cell::Count)));
+        }
+        table
+    }
+
+    fn by_variable(&self, groups: &[Group<'_>], limit: RowLimit) -> Table {
+        let mut table = Table::new([
+            "Pass / variable",
+            "Function",
+            "Declared",
+            "At stake",
+            "Lost here",
+            "Dies in",
+            "Brought back by",
+        ]);
+        let mut room = limit.rows();
+        for group in groups {
+            let shown = &group.cases[..room.min(group.cases.len())];
+            room -= shown.len();
+            if !shown.is_empty() {
+                table.row([cause(&shown[0].blame)]);
+            }
+            for case in shown {
+                let subject = &case.blame.subject;
+                table.row([
+                    Cell::Nested(1, Cell::name(&subject.variable).into()),
+                    Cell::name(&subject.function),
+                    Cell::name(subject.place()),
+                    Cell::Count(case.target.lines_lost),
+                    lines_at_pass(case).map_or(Cell::Empty, Cell::Count),
+                    dies_in(&case.blame),
+                    Cell::text(remedies(case)),
+                ]);
+            }
+        }
+        if let rest @ 1.. = self.top.cases.len().saturating_sub(limit.rows()) {
+            table.row([Cell::text(format!("({})", counted(rest as u64, "other")))]);
+        }
+        table.without_empty_columns()
+    }
+
+    fn legend(&self) -> Line {
+        let counted = match self.top.lines {
+            Lines::Live => "the lines where a variable is missing while the program still needs its value",
+            Lines::Any => "all lines where a variable is missing, since it is not known which of them need its value",
+        };
+        Line::new(format!(
+            "At stake are {counted}. Lost here is how many go at the pass that is named. A switch brings a variable \
+             back if it regains half of them or more."
+        ))
+    }
+
+    fn switches(&self) -> Vec<Line> {
+        let trials = || self.top.cases.iter().flat_map(|case| &case.switches);
+        let distinct: BTreeSet<_> = trials().map(|trial| (trial.name, &trial.arguments)).collect();
+        let line = |(name, arguments): (&str, &Vec<String>)| {
+            let count = |effect| trials().filter(|it| it.arguments == *arguments && it.effect == effect).count();
+            let (back, failed) = (count(Effect::BringsBack), count(Effect::NotMeasured));
+            let line = Line::new(format!("With {name} (")).name(arguments.join(" "));
+            line.text(match (back + count(Effect::TooLittle), failed) {
+                (0, _) => ") the compile fails, so that is not measured.".to_owned(),
+                (tried, 0) => format!("), {back} of {tried} come back."),
+                (tried, _) => format!("), {back} of {tried} come back. For {failed} more the compile fails."),
+            })
+        };
+        distinct.into_iter().map(line).collect()
+    }
+
+    fn caveats(&self, limit: RowLimit) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for blame in self.top.cases.iter().map(|case| &case.blame) {
+            let fall = blame.bisection().and_then(|it| it.blamed());
+            let is_unconfirmed = fall.is_some_and(|fall| matches!(fall.check, Check::Impossible));
+            if is_unconfirmed || blame.doubt().is_some() {
+                let line = blame.named_after(Line::new("The answer for "));
+                lines.push(line.text(" is unconfirmed. Its own report says why."));
+            }
+        }
+        let (shown, rest) = limit.split(&self.top.skipped);
+        for skipped in shown {
+            let cause = skipped.cause.to_string().lines().take(2).collect::<Vec<_>>().join(" ");
+            lines.push(Line::new("Left out: ").name(&skipped.what).text(": ").name(cause));
+        }
+        lines.extend((!rest.is_empty()).then(|| Line::new(format!("Left out: {} more.", rest.len()))));
+        lines
+    }
+
+    fn row(&self, index: usize, case: &Case) -> Fields {
+        let trial = |trial: &SwitchTrial| {
+            let measured = trial.reading.as_ref();
+            json!({
+                "name": trial.name,
+                "arguments": trial.arguments,
+                "brings_back": measured.map(|_| trial.effect == Effect::BringsBack),
+                "lines_regained": measured.map(|_| trial.lines_regained),
+                "coverage_percent": measured.map(|reading| reading.cell()),
+            })
+        };
+        let mut fields = case.blame.fields();
+        fields.extend([
+            ("source", json!(case.source)),
+            ("lines_at_stake", json!(case.target.lines_lost)),
+            ("switches", case.switches.iter().map(trial).collect()),
+        ]);
+        fields.extend(self.reproducers.get(index).map(|it| ("reproducer", Saved::json(it))));
+        fields
+    }
+}
+
+impl Report for TopReport {
+    fn document(&self, limit: RowLimit) -> Document {
+        let (groups, mut document) = (self.top.groups(), Document::default());
+        document.push(Block::Headline(self.headline(&groups)));
+        let caveats = self.caveats(limit);
+        document.blocks.extend((!caveats.is_empty()).then(|| Block::Bullets(caveats)));
+        if !groups.is_empty() {
+            document.push(self.by_pass(&groups, limit));
+            document.push(self.by_variable(&groups, limit));
+            document.push(self.legend());
+        }
+        let reproducer = |(case, outcome): (&Case, _)| {
+            let named = case.blame.named_after(Line::default()).text(": ");
+            Line([named.0, Saved::in_words(outcome).0].concat())
+        };
+        let lists = [self.switches(), self.top.cases.iter().zip(&self.reproducers).map(reproducer).collect()];
+        document.blocks.extend(lists.into_iter().filter(|list| !list.is_empty()).map(Block::Bullets));
+        let (all, ranking) = (grouped(self.compiles), grouped(self.top.ranking_compiles));
+        document.push(Line::new(format!(
+            "Measured in {all} compiles, of which {ranking} chose the variables. For the whole report on one of them, \
+             give --function and --variable."
+        )));
+        document
+    }
+
+    fn records(&self) -> Records<'_> {
+        let rows: Vec<Fields> = self.top.cases.iter().enumerate().map(|(index, case)| self.row(index, case)).collect();
+        // A project can use both GCC and clang, whose fields differ.
+        let mut columns = Vec::new();
+        for &(name, _) in rows.iter().flatten() {
+            columns.extend((!columns.contains(&name)).then_some(name));
+        }
+        let cell = |row: &Fields, name| {
+            row.iter().find(|it| it.0 == name).map_or(Cell::Empty, |it| Cell::Json(it.1.clone().into()))
+        };
+        let rows: Vec<Vec<Cell>> =
+            rows.iter().map(|row| columns.iter().map(|&name| cell(row, name)).collect()).collect();
+        Records::new(columns, rows)
+    }
+
+    fn csv_records(&self) -> Records<'_> {
+        let columns = [
+            "pass",
+            "verdict",
+            "function",
+            "variable",
+            "path",
+            "line",
+            "source",
+            "lines_at_stake",
+            "coverage_percent",
+            "before_percent",
+            "after_percent",
+            "dies_in",
+            "brought_back_by",
+        ];
+        let row = |case: &Case| {
+            let (blame, subject) = (&case.blame, &case.blame.subject);
+            let side = |index: usize| blame.sides().map_or(Cell::Empty, |sides| sides[index].cell());
+            vec![
+                blame.pass().map_or(Cell::Empty, Cell::name),
+                Cell::text(blame.verdict().key()),
+                Cell::name(&subject.function),
+                Cell::name(&subject.variable),
+                Cell::name(&subject.path),
+                Cell::Count(subject.shown_line().into()),
+                Cell::name(&case.source),
+                Cell::Count(case.target.lines_lost),
+                blame.optimised().cell(),
+                side(0),
+                side(1),
+                dies_in(blame),
+                Cell::text(remedies(case)),
+            ]
+        };
+        let records = Records::new(columns, self.top.cases.iter().map(row).collect::<Vec<_>>());
+        match self.top.skipped.len() {
+            0 => records,
+            count => records.with_constant("incomplete", Cell::text(format!("{count} left out"))),
+        }
+    }
+
+    fn fields(&self) -> Fields {
+        let group = |group: &Group<'_>| {
+            let counts = remedy_counts(group.cases.iter().copied());
+            json!({
+                "pass": group.cases[0].blame.pass(),
+                "variables": group.cases.len(),
+                "lines_at_stake": group.lines_at_stake(),
+                "brought_back_by": Value::from_iter(counts),
+            })
+        };
+        let skipped = self.top.skipped.iter().map(|it| json!({"what": it.what, "cause": it.cause.to_string()}));
+        vec![
+            ("lines_counted", json!(if self.top.lines == Lines::Live { "live" } else { "all" })),
+            ("groups", self.top.groups().iter().map(group).collect()),
+            ("left_out", skipped.collect()),
+            ("compiles", json!(self.compiles)),
+            ("ranking_compiles", json!(self.top.ranking_compiles)),
+        ]
+    }
+}

@@ -1,0 +1,51 @@
+//! The report on one variable.
+
+use serde_json::json;
+
+use super::reproducer::Saved;
+use super::{bisection, flags};
+use crate::blame::{Blame, Effort, Finding};
+use crate::error::Result;
+use crate::report::text::grouped;
+use crate::report::{Document, Fields, Line, Records, Report, RowLimit};
+
+pub struct VariableReport {
+    pub blame: Blame,
+    pub compiles: u64,
+    /// `None` if none was asked for.
+    pub reproducer: Option<Result<Saved>>,
+}
+
+impl Report for VariableReport {
+    fn document(&self, limit: RowLimit) -> Document {
+        let blame = &self.blame;
+        let (mut document, advice) = match &blame.finding {
+            Finding::Passes(found) => (
+                bisection::document(blame, found, limit),
+                " A brief fall elsewhere could be missed; --thorough tries every pass on the function.",
+            ),
+            Finding::Flags(trial) => (
+                flags::document(blame, trial, limit),
+                " Flags were turned off in groups, which can hide one that helps; --thorough tries each alone.",
+            ),
+        };
+        document.blocks.extend(self.reproducer.iter().map(|it| Saved::in_words(it).into()));
+        let advice = if blame.question.effort == Effort::Bisect { advice } else { "" };
+        document.push(Line::new(format!("Measured in {} compiles.{advice}", grouped(self.compiles))));
+        document
+    }
+
+    fn records(&self) -> Records<'_> {
+        match &self.blame.finding {
+            Finding::Passes(found) => bisection::records(found),
+            Finding::Flags(trial) => flags::records(trial),
+        }
+    }
+
+    fn fields(&self) -> Fields {
+        let mut fields = self.blame.fields();
+        fields.extend(self.reproducer.iter().map(|it| ("reproducer", Saved::json(it))));
+        fields.push(("compiles", json!(self.compiles)));
+        fields
+    }
+}

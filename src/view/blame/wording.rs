@@ -1,0 +1,89 @@
+//! The phrases that blame's reports share.
+
+use crate::blame::{Blame, Reading, Subject};
+use crate::report::text::counted;
+use crate::report::{Block, Cell, Line, RowLimit};
+
+/// A diff's lines are shorter reading than a table's rows.
+const DIFF_LINES_PER_ROW: usize = 3;
+
+impl Subject {
+    /// Appends "`v` in `f`".
+    pub(super) fn named_after(&self, line: Line) -> Line {
+        line.name(&self.variable).text(" in ").name(&self.function)
+    }
+
+    pub(super) fn place(&self) -> String {
+        format!("{}:{}", self.path, self.shown_line())
+    }
+}
+
+impl Blame {
+    /// Appends "`v` in `f`", and the line that was asked about.
+    pub(super) fn named_after(&self, line: Line) -> Line {
+        let place = self.question.at.map(|line| format!(" at line {line}"));
+        self.subject.named_after(line).text(place.unwrap_or_default())
+    }
+
+    pub(super) fn setting(&self) -> Line {
+        let subject = &self.subject;
+        let line =
+            Line::new("Declared at ").name(subject.place()).text(", compiled by ").name(&self.compiler).text(".");
+        match subject.namesakes {
+            1 => line,
+            count => line.text(format!(
+                " That line declares {count} variables of this name. This is number {}, and --nth chooses another.",
+                subject.ordinal + 1
+            )),
+        }
+    }
+
+    /// A warning, if either side of the culprit may be of a namesake.
+    pub(super) fn doubt(&self) -> Option<Line> {
+        self.sides()?.iter().any(|side| side.is_uncertain).then(|| {
+            Line::new("Some variables of this name and line are missing from the objects, so it may be another one.")
+        })
+    }
+}
+
+impl Reading {
+    pub(super) fn cell(&self) -> Cell {
+        Cell::Percent(self.coverage)
+    }
+
+    /// `12.0% (215 of 1,789 bytes)`
+    pub(super) fn in_words(&self) -> String {
+        match self.coverage.whole {
+            0 => "nothing (its scope has no code)".into(),
+            whole => {
+                let covered = Cell::Count(self.coverage.part).display();
+                format!("{} ({covered} of {})", self.cell().display(), counted(whole, "byte"))
+            }
+        }
+    }
+}
+
+pub fn lines_lost(before: &Reading, after: &Reading, limit: RowLimit) -> Line {
+    let lines = before.lines_lost_in(after);
+    let run = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    let runs: Vec<String> = lines.chunk_by(|a, b| a + 1 == *b).map(run).collect();
+    let (shown, rest) = limit.split(&runs);
+    let more = if rest.is_empty() { "" } else { " and more" };
+    Line::new(match lines.len() as u64 {
+        0 => "No line that still has a statement loses it altogether.".to_owned(),
+        count => format!("It is lost at {}: {}{more}.", counted(count, "line"), shown.join(", ")),
+    })
+}
+
+pub fn listing(lines: &[String], limit: RowLimit) -> Block {
+    let (shown, rest) = RowLimit::Rows(limit.rows().saturating_mul(DIFF_LINES_PER_ROW)).split(lines);
+    let more = (!rest.is_empty()).then(|| format!("({}; -n 0 shows all)", counted(rest.len() as u64, "more line")));
+    Block::Preformatted(shown.iter().cloned().chain(more).collect::<Vec<_>>().join("\n"))
+}
+
+pub fn reproduction(commands: &[String; 2]) -> [Block; 2] {
+    [Line::new("To reproduce, compare the objects from:").into(), Block::Preformatted(commands.join("\n"))]
+}
