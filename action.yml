@@ -90,7 +90,7 @@ runs:
         dbgstats diff "${options[@]}" -- "$OLD" "$NEW" || status=$?
         # Or else the comment of an earlier run would stand, and might say that all is well.
         [ "$status" -le 1 ] || echo '### dbgstats could not compare the builds; the log says why' > "$reports/comment.md"
-        [ -z "$NAME" ] || printf '\n`%s`\n' "$(tr -d '`\n' <<< "${NAME:0:64}")" >> "$reports/comment.md"
+        [ -z "$NAME" ] || printf '\n%s\n' "\`$(tr -d '\140\n' <<< "${NAME:0:64}")\`" >> "$reports/comment.md"
         cat "$reports/comment.md" >> "$GITHUB_STEP_SUMMARY"
         printf 'status=%s\nreports=%s\n' "$status" "$reports" >> "$GITHUB_OUTPUT"
     - name: Comment

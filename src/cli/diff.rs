@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use super::config::{Amount, Percent, parse_limit};
 use super::options::{MeasureArgs, ReportArgs, ReportOptions};
+use super::output::Output;
 use super::{Outcome, files, loading};
 use crate::diff::gates::Gate;
 use crate::diff::{self, Acceptance, Comparable, Diff};
 use crate::error::{Error, Result};
 use crate::model::{Build, Detail, Filter};
+use crate::view::causes;
 use crate::view::diff::DiffReport;
 use crate::view::trend::Trend;
 
@@ -100,7 +102,7 @@ impl Args {
             for (step, path) in (1..).zip(&inputs[1..]) {
                 let new = load(path)?;
                 let builds = Comparable::borrowing(&old, &new);
-                let diff = compare(&builds, &filter, &accepted)?;
+                let diff = compare(&builds, &filter, &accepted, &output)?;
                 if step == inputs.len() - 1 {
                     warn_of_idle_patterns(&diff, &filter, &accepted);
                 }
@@ -114,7 +116,7 @@ impl Args {
             return Ok(Outcome::of_gates(&trend.gates, &output));
         }
         let builds = Comparable::owning(old, load(&self.new)?);
-        let diff = compare(&builds, &filter, &accepted)?;
+        let diff = compare(&builds, &filter, &accepted, &output)?;
         warn_of_idle_patterns(&diff, &filter, &accepted);
         let gates = check(&diff);
         output.emit(&DiffReport::new(&diff, &presentation, &gates))?;
@@ -125,9 +127,17 @@ impl Args {
     }
 }
 
-fn compare<'a>(builds: &'a Comparable<'_>, filter: &Filter, accepted: &[Acceptance]) -> Result<Diff<'a>> {
+fn compare<'a>(
+    builds: &'a Comparable<'_>,
+    filter: &Filter,
+    accepted: &[Acceptance],
+    output: &Output,
+) -> Result<Diff<'a>> {
     crate::load::check_one_measure(builds.builds())?;
     let diff = Diff::new(builds, filter, accepted);
+    if let Some(warning) = output.is_only_csv().then(|| causes::undescribed_warning(&diff)).flatten() {
+        files::warn(format_args!("{}: {warning}", diff.pairing.new.name));
+    }
     let is_empty = diff.changes.is_empty() && !diff.undescribed.iter().flatten().any(|code| code.is_placed);
     if is_empty && !filter.is_empty() { Err(loading::nothing_matches(diff.pairing.old)) } else { Ok(diff) }
 }

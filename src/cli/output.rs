@@ -65,6 +65,10 @@ impl Output {
         self.stdout == Some(Format::Html) || self.files.iter().any(|file| file.1 == Format::Html)
     }
 
+    pub fn is_only_csv(&self) -> bool {
+        self.files.iter().map(|file| file.1).chain(self.stdout).all(|format| format == Format::Csv)
+    }
+
     pub fn limit(&self) -> RowLimit {
         self.limit
     }

@@ -86,11 +86,11 @@ fn terse(build: &Build, root: &Root, keep: impl Fn(usize, &CompileUnit) -> bool)
     Ok(sized.map(|(unit, bytes)| Undescribed::of_source(unit, root, bytes)).collect())
 }
 
-/// All such code of a build.
+/// All such code of a build, but for what comes prebuilt with its compiler.
 pub fn of_build(build: &Build, root: &Root) -> Finding {
     let provenance = provenance(build)?;
     let only_file = if let [file] = &provenance.bare_files[..] { file.as_str() } else { "" };
-    let mut found = terse(build, root, |_, _| true)?;
+    let mut found = terse(build, root, |_, unit| !unit.is_prebuilt())?;
     let file = |bare| file_of(bare).unwrap_or(only_file);
     found.extend(provenance.bare_functions.iter().map(|bare| Undescribed::of_function(bare, file(bare))));
     Ok(found)
@@ -123,8 +123,7 @@ impl Pairing<'_> {
         new_files.retain(|file| !terse_before.contains(file));
         let only_file = if let [file] = new_files[..] { file } else { "" };
         // With no new file, a new function most likely joined one of the files that were bare already.
-        let has_old_home =
-            new_files.is_empty() && (went_terse_to_bare || was.bare_functions.iter().any(|it| it.symbol != "main"));
+        let has_old_home = new_files.is_empty() && (went_terse_to_bare || !was.bare_functions.is_empty());
         for bare in &is.bare_functions {
             let (name, file) = (spelling::symbol(&bare.symbol), file_of(bare));
             let is_in_new_file = file.is_some_and(|file| new_files.binary_search(&file).is_ok());

@@ -31,6 +31,28 @@ const RUNTIME_FUNCTIONS: [&str; 14] = [
 ];
 /// The same by how they start: thunks, outlined code, and the labels of ARM's mapping symbols.
 const RUNTIME_PREFIXES: [&str; 7] = ["_ZTh", "_ZTv", "_ZTc", "__x86.get_pc_thunk", "OUTLINED_FUNCTION_", "$", ".L"];
+/// The crates of Rust's standard library, some of which come without debug info, and the compiler's own shims.
+const STANDARD_CRATES: [&str; 19] = [
+    "__rustc",
+    "addr2line",
+    "adler",
+    "adler2",
+    "alloc",
+    "compiler_builtins",
+    "core",
+    "gimli",
+    "hashbrown",
+    "libc",
+    "memchr",
+    "miniz_oxide",
+    "object",
+    "panic_abort",
+    "panic_unwind",
+    "rustc_demangle",
+    "std",
+    "std_detect",
+    "unwind",
+];
 
 /// `listed` are the build's units. `described` is the code of its functions, normalised; it is None where other
 /// files have supplied some of this image's code, so that what is left over says nothing.
@@ -116,6 +138,18 @@ fn lacks_variable_information(unit: &Unit<'_>, summary: &CompileUnit) -> bool {
         && !Toolchain::new(&summary.producer, None).asks_for_variables()
 }
 
+/// Goes by the crate that the symbol table files it under, or else by the start of its path.
+fn is_standard(symbol: &str, file: &str) -> bool {
+    let path = rustc_demangle::try_demangle(symbol).map(|path| format!("{path:#}")).unwrap_or_default();
+    let before_colons = path.split("::").next().unwrap_or_default();
+    let first_crate = before_colons.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+    // rustc writes the `main` that starts the runtime.
+    symbol == "main"
+        || STANDARD_CRATES.contains(&file)
+        || first_crate == "__rustc"
+        || file.is_empty() && STANDARD_CRATES.contains(&first_crate)
+}
+
 /// Counts each function that has a symbol and no entry: for the terse source that holds it, or else as bare.
 fn add_symbols(
     provenance: &mut Provenance,
@@ -129,6 +163,7 @@ fn add_symbols(
     let short = |file: &str| crate_of_part(file).unwrap_or(paths::file_name(file)).to_owned();
     symbols.sort_by_key(|symbol| (symbol.address, std::cmp::Reverse(symbol.size)));
     symbols.dedup_by_key(|symbol| symbol.address);
+    let has_standard_library = units.iter().any(CompileUnit::is_prebuilt);
     // Mach-O and COFF record no sizes, so there a function ends where the next begins.
     let is_sized = symbols.iter().any(|symbol| symbol.size > 0);
     for (index, symbol) in symbols.iter().enumerate() {
@@ -145,7 +180,9 @@ fn add_symbols(
             Some((_, source)) => add(provenance.terse_sources.entry((*source).to_owned()).or_default(), bytes),
             None => {
                 let file = files.owners.get(&symbol.address).map_or_else(String::new, |&it| short(&files.names[it]));
-                provenance.bare_functions.push(BareFunction { symbol: symbol.name.clone(), file, bytes });
+                if !(has_standard_library && is_standard(&symbol.name, &file)) {
+                    provenance.bare_functions.push(BareFunction { symbol: symbol.name.clone(), file, bytes });
+                }
             }
         }
     }
@@ -155,9 +192,11 @@ fn add_symbols(
     units.iter().for_each(|unit| *unmatched.entry(paths::file_name(&unit.path)).or_default() += 1);
     let crates: FxHashSet<&str> = units.iter().filter_map(CompileUnit::crate_name).collect();
     let mut bare_crates = FxHashSet::default();
-    for name in files.names.iter().filter(|name| !name.is_empty() && *name != "crtstuff.c") {
+    // rustc names the part that holds its shims by a hash.
+    let is_hash = |name: &str| has_standard_library && !name.contains('.');
+    for name in files.names.iter().filter(|name| !name.is_empty() && *name != "crtstuff.c" && !is_hash(name)) {
         let is_bare = match (crate_of_part(name), unmatched.get_mut(paths::file_name(name))) {
-            (Some(name), _) => !crates.contains(name) && bare_crates.insert(name),
+            (Some(name), _) => !crates.contains(name) && !STANDARD_CRATES.contains(&name) && bare_crates.insert(name),
             (None, Some(count @ 1..)) => {
                 *count -= 1;
                 false

@@ -13,7 +13,7 @@ pub struct Provenance {
     pub command_lines: BTreeMap<String, String>,
     /// The code bytes of each source that was built with lines and no variables, as by `-g1`.
     pub terse_sources: BTreeMap<String, u64>,
-    /// The functions that no unit describes, less the C runtime's. Sorted.
+    /// The functions that no unit describes, less the C runtime's and Rust's standard library's. Sorted.
     pub bare_functions: Vec<BareFunction>,
     /// The files and crates that the symbol table names and no unit does. Sorted.
     pub bare_files: Vec<String>,

@@ -71,14 +71,23 @@ fn undescribed(diff: &Diff<'_>, dark: &[&str]) -> Option<Line> {
     (!code.is_empty()).then_some(line)
 }
 
+/// For a report in CSV, which has no room for it.
+pub fn undescribed_warning(diff: &Diff<'_>) -> Option<String> {
+    undescribed(diff, &diff.pairing.causes().dark).map(|line| line.plain())
+}
+
 /// Four lines at most, with the likeliest cause of a loss first.
 pub fn lines(diff: &Diff<'_>) -> Vec<Line> {
     let (causes, all) = (diff.pairing.causes(), diff.pairing.units.sources.len());
     let compilers = joined("Compiler: ", &causes.compilers, all, |line, it| line.name(it.old).text(" → ").name(it.new));
     let rebuilt = (!causes.seem_rebuilt.is_empty() && diff.verdict.bytes_gained() < 0).then(|| {
-        in_units(Line::new("Most functions changed"), &causes.seem_rebuilt, all)
-            .text(". The flags may have too, but are not recorded; with clang, add ")
-            .name("-grecord-command-line")
+        let line = in_units(Line::new("Most functions changed"), &causes.seem_rebuilt, all)
+            .text(". The flags may have too, but are not recorded");
+        let mut rebuilt = diff.pairing.units.sources.iter().filter(|source| source.seems_rebuilt);
+        match rebuilt.any(|source| source.old_toolchain.compiler.contains("clang")) {
+            true => line.text("; with clang, add ").name("-grecord-command-line"),
+            false => line,
+        }
     });
     [undescribed(diff, &causes.dark), joined("Flags: ", &causes.flags, all, flags), compilers, rebuilt]
         .into_iter()

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::diff::gates::{Caveat, Gate, GateResult, Reading};
-use crate::report::text::counted;
+use crate::report::text::{counted, grouped};
 use crate::report::{Block, Line};
 
 /// With the fewest digits that still show on which side of the limit it lies.
@@ -35,9 +35,10 @@ pub fn sentence(result: &GateResult) -> Line {
         Gate::MaxDrop => {
             (format!("coverage dropped {} points", telling_apart(value, result.limit)), format!("{excess} too many"))
         }
-        Gate::MaxLost => {
-            (format!("{} lost", counted(value as u64, "variable")), format!("{} too many", value - result.limit))
-        }
+        Gate::MaxLost => (
+            format!("{} lost", counted(value as u64, "variable")),
+            format!("{} too many", grouped((value - result.limit) as u64)),
+        ),
         Gate::MaxSizeGrowth if value <= 0.0 => ("debug info did not grow".into(), String::new()),
         Gate::MaxSizeGrowth => (format!("debug info grew {shown}%"), format!("{excess} points too much")),
         Gate::MaxUndescribed => {
@@ -61,7 +62,7 @@ pub fn sentence(result: &GateResult) -> Line {
     let lead = if result.gate == Gate::MinCoverage { "; what is uncovered is mostly in " } else { "; mostly in " };
     for (index, (name, amount)) in result.causes.iter().enumerate() {
         let amount = match result.gate {
-            Gate::MaxLost => amount.to_string(),
+            Gate::MaxLost => grouped(*amount as u64),
             Gate::MaxSizeGrowth | Gate::MaxUndescribed => format!("{}%", telling(*amount, 0.0)),
             Gate::MinCoverage | Gate::MaxDrop => format!("{} points", telling(*amount, 0.0)),
         };

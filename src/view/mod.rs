@@ -3,7 +3,7 @@
 pub mod analysis;
 pub mod audit;
 pub mod blame;
-mod causes;
+pub mod causes;
 pub mod diff;
 mod diff_lines;
 mod diff_totals;

@@ -187,11 +187,8 @@ fn inputs_stay_text() {
 
 /// actionlint reads only workflows, so the action's steps are also given to it as those of one.
 #[test]
-#[ignore = "needs Go, shellcheck and yq"]
+#[ignore = "needs actionlint, shellcheck and yq"]
 fn actionlint_accepts_the_action_and_the_example() {
-    let tools = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("tools");
-    let mut go = Command::new("go");
-    succeed(go.args(["install", "github.com/rhysd/actionlint/cmd/actionlint@v1.7.1"]).env("GOBIN", &tools));
     let (folder, action) = (Folder::new(), yaml("action.yml"));
     let inputs: serde_json::Map<_, _> =
         action["inputs"].as_object().unwrap().keys().map(|name| (name.clone(), json!({"type": "string"}))).collect();
@@ -200,9 +197,8 @@ fn actionlint_accepts_the_action_and_the_example() {
     folder.write(".github/workflows/steps.yml", format!("{workflow:#}"));
     folder.sh(&format!(
         "git init -q && cp {0}/action.yml . && sed 's|OWNER/dbgstats@main|./|' {0}/docs/examples/github.yml > .github/workflows/example.yml
-         shellcheck --version && {1}/actionlint >&2",
-        repository().display(),
-        tools.display()
+         shellcheck --version && $({0}/scripts/need-actionlint) >&2",
+        repository().display()
     ));
 }
 

@@ -72,13 +72,14 @@ fn a_row_that_barely_moved_is_summed_for_people_and_kept_for_programs() {
 #[test]
 fn a_headline_neither_repeats_a_figure_nor_contradicts_the_total_in_silence() {
     let folder = Folder::new();
-    folder.write("big.c", format!("int use(long); int big(int n) {{ {} return n; }}", "use(n); ".repeat(20_000)));
+    folder.write("big.c", format!("int use(long); int big(int n) {{ {} return n; }}", "use(n); ".repeat(40_000)));
     folder.write("a.c", SOURCE);
     folder.sh("cp a.c b.c && sed -i s/run/other/ b.c && build() { gcc -O2 -g -fPIC -c \"$@\"; }
          build -O0 big.c && build a.c -o good.o && build -fno-var-tracking-assignments a.c b.c
-         gcc -shared good.o big.o -o old && gcc -shared good.o b.o -o half && gcc -shared a.o big.o -o new");
-    let headline = |args| first_lines(&folder.run(&format!("{args} --format markdown")).exits(0).stdout, 1);
-    assert!(headline("diff old new").contains("coverage is steady at 100.0% (-0.0"));
+         gcc -shared good.o b.o big.o -o old && gcc -shared good.o b.o -o half && gcc -shared a.o b.o big.o -o new");
+    let headline =
+        |args| first_lines(&folder.run(&format!("{args} --format markdown")).exits(0).stdout, 1).replace("&gt;", ">");
+    assert!(headline("diff old new").contains("coverage is steady at >99.9% (-0.0"));
     let diverging = headline("diff half new");
     assert!(
         diverging.contains("fell from") && diverging.contains("; the plain total rose because variables were added")

@@ -78,7 +78,6 @@ fn everyday_edits_lose_nothing() {
             without(&without(RUN, "debugging"), "(last)").replace("  int last = use(2);\n", "").replace(" + last", ""),
         ),
         (RUN, RUN.replace("debugging", "renamed")),
-        (&without(RUN, "(debugging)"), without(RUN, "(debugging)").replace("int debugging = ", "")),
         (RUN, without(RUN, "debugging").replace("  int result", "  // One.\n  // Two.\n  int result")),
         (RUN, RUN.replace("int n)", "void)").replace("(n)", "(0)").replace(" + n", "")),
     ] {

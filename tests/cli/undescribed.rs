@@ -39,6 +39,7 @@ fn a_new_file_without_variables_fails_by_name() {
             assert!(folder.run("diff old new --max-undescribed 0").exits(1).stderr.contains("b.c (50.0%)"));
             let ungated = folder.run("diff old new").exits(0).stdout;
             assert!(ungated.contains("b.c, ") && ungated.contains(cause), "{ungated}");
+            assert!(folder.run("diff old new --format csv").exits(0).stderr.contains(cause));
         }
     }
 }
@@ -93,6 +94,23 @@ fn a_crate_with_lines_only_is_named_and_the_standard_library_is_not() {
     assert_eq!(run.stderr.matches("mostly in app (").count(), 2, "{}", run.stderr);
     let code = run.json()["build_changes"]["newly_undescribed"].clone();
     assert_eq!(code.as_array().unwrap().iter().map(|it| &it["name"]).collect::<Vec<_>>(), ["app"]);
+}
+
+#[test]
+fn more_of_rusts_standard_library_is_no_fault_and_a_crate_without_debug_info_is() {
+    let folder = Folder::new();
+    folder.write("dep.rs", "#[inline(never)] pub fn work(n: usize) -> usize { n.pow(n as u32) }");
+    folder.write("old.rs", "fn main() { let n = std::env::args().count(); println!(\"{n}\"); }");
+    folder.write(
+        "new.rs",
+        "fn main() { let n = std::env::args().count();
+             let map: std::collections::HashMap<_, _> = (0..n).map(|i| (i, u128::MAX / dep::work(i) as u128)).collect();
+             println!(\"{map:?}\"); }",
+    );
+    folder.sh("build() { rustc -O --edition 2021 \"$@\"; }; build -g old.rs
+         for level in 0 2; do build -C debuginfo=$level --crate-type lib dep.rs; build -g new.rs --extern dep=libdep.rlib -o new$level; done");
+    assert_eq!([share(&folder, "diff old new2"), share(&folder, "new2")], [0.0; 2]);
+    assert!(folder.run("diff old new0 --max-undescribed 0").exits(1).stderr.contains("mostly in dep"));
 }
 
 #[test]
