@@ -122,7 +122,9 @@ fn lacks_variable_information(unit: &Unit<'_>, summary: &CompileUnit) -> bool {
     let shows_full_information = || {
         let mut cursor = unit.root().and_then(|root| root.descendants()).ok()?;
         while let Some((entry, _)) = cursor.next().ok()? {
-            let is_typed = entry.has(dw::DW_AT_type) || entry.has(dw::DW_AT_prototyped);
+            // Even with lines only, clang declares the callees of its call sites, as prototyped.
+            let is_typed =
+                entry.has(dw::DW_AT_type) || entry.has(dw::DW_AT_prototyped) && !entry.has(dw::DW_AT_declaration);
             // dwz may have moved all that has a type to a unit which this one imports.
             let is_shared = entry.tag() == dw::DW_TAG_imported_unit && summary.tally.all().variables() > 0;
             if is_typed || is_shared || is_clang && entry.has(dw::DW_AT_frame_base) {

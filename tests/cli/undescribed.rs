@@ -45,6 +45,20 @@ fn a_new_file_without_variables_fails_by_name() {
 }
 
 #[test]
+#[ignore = "needs clang 14 and 22"]
+fn call_sites_do_not_pass_for_variable_information() {
+    let folder = Folder::new();
+    folder.write("a.c", "int use(long); int run(int n) { use(n); return use(1) + n; }");
+    for compiler in
+        ["gcc", "gcc -x c++", "clang-14", "clang-22", "clang-22 -x c++", "clang-22 --target=aarch64-linux-gnu"]
+    {
+        folder.sh(&format!("{compiler} -O2 -g -c a.c -o old.o && {compiler} -O2 -g1 -c a.c -o new.o"));
+        assert_eq!(share(&folder, "diff old.o new.o"), 100.0, "{compiler}");
+        assert!(folder.run("diff old.o new.o").exits(0).stdout.contains("built with lines only"), "{compiler}");
+    }
+}
+
+#[test]
 fn a_diff_judges_only_what_is_newly_so() {
     let folder = sources();
     for before in [0, 1] {
