@@ -145,11 +145,13 @@ fn is_standard(symbol: &str, file: &str) -> bool {
     let path = rustc_demangle::try_demangle(symbol).map(|path| format!("{path:#}")).unwrap_or_default();
     let before_colons = path.split("::").next().unwrap_or_default();
     let first_crate = before_colons.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-    // rustc writes the `main` that starts the runtime.
+    // Only the standard library has methods of `<str>` and its like.
+    let is_standard_path = STANDARD_CRATES.contains(&first_crate) || before_colons.ends_with('>');
+    // rustc writes the `main` that starts the runtime, and the shims in `__rustc`.
     symbol == "main"
-        || STANDARD_CRATES.contains(&file)
         || first_crate == "__rustc"
-        || file.is_empty() && STANDARD_CRATES.contains(&first_crate)
+        || STANDARD_CRATES.contains(&file)
+        || file.is_empty() && is_standard_path
 }
 
 /// Counts each function that has a symbol and no entry: for the terse source that holds it, or else as bare.
