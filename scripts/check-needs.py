@@ -28,6 +28,14 @@ class Instruction:
     predecessors: list[int] = field(default_factory=list)
 
 
+@dataclass
+class Comparison:
+    key: Key
+    ours: str
+    theirs: str
+    with_discarded_loads: str
+
+
 def instructions_of(body: str, lines: dict[str, int]) -> list[Instruction]:
     code: list[Instruction] = []
     labels: dict[str, int] = {}
@@ -56,10 +64,16 @@ def reached(starts: set[int], neighbours: Callable[[int], list[int]], stops: set
     return seen
 
 
-def needs_of(code: list[Instruction], slot: str) -> list[str]:
+def discarded_loads(code: list[Instruction]) -> set[int]:
+    """Those whose value nothing uses, as in `(void)x`. They compile to no code."""
+    used = {name for it in code for name in re.findall(r"%[\w.]+", it.text.split(" = ", 1)[-1])}
+    return {at for at, it in enumerate(code) if " = load " in it.text and it.text.split()[0] not in used}
+
+
+def needs_of(code: list[Instruction], slot: str, ignored: set[int]) -> list[str]:
     """At the start of each instruction. Any use of the slot but a whole load or store may do anything."""
     name = re.escape(slot)
-    uses = {at for at, it in enumerate(code) if re.search(rf"ptr (?:\w+ )*{name}[,) ]", it.text + " ")}
+    uses = {at for at, it in enumerate(code) if re.search(rf"ptr (?:\w+ )*{name}[,) ]", it.text + " ")} - ignored
     loads = {at for at in uses if re.search(rf"= load .*, ptr {name},", code[at].text)}
     stores = {at for at in uses if re.match(rf"store (?!ptr {name},).*, ptr {name},", code[at].text)}
 
@@ -82,13 +96,14 @@ def needs_of(code: list[Instruction], slot: str) -> list[str]:
     return [need(at) for at in range(len(code))]
 
 
-def needs_in_ir(ir: str) -> dict[Key, str]:
+def needs_in_ir(ir: str, counts_discarded_loads: bool) -> dict[Key, str]:
     lines = {it[1]: int(it[2]) for it in re.finditer(r"^(!\d+) = .*!DILocation\(line: (\d+)", ir, re.M)}
     pattern = r'^(!\d+) = !DILocalVariable\(name: "(\w+)".*? line: (\d+)'
     variables = {it[1]: (it[2], int(it[3])) for it in re.finditer(pattern, ir, re.M)}
     found: dict[Key, str] = defaultdict(lambda: NEEDS[0])
     for function, body in re.findall(r"^define [^@]*@(\w+)\([^\n]*\n(.*?)^}", ir, re.M | re.S):
         code = instructions_of(body, lines)
+        ignored = set() if counts_discarded_loads else discarded_loads(code)
         # A branch may compile to nothing, and a phi is the end of an expression that began earlier.
         is_work = [it.line > 0 and not re.match(r"br label|%\S+ = phi", it.text) for it in code]
         entries = [
@@ -99,25 +114,26 @@ def needs_in_ir(ir: str) -> dict[Key, str]:
         worked = {it.line for it, works in zip(code, is_work, strict=True) if works}
         entries = [at for at in entries if is_work[at] or code[at].line not in worked]
         for slot, variable in re.findall(r"#dbg_declare\(ptr (%[\w.]+), (!\d+)", body):
-            needs = needs_of(code, slot) if variable in variables else []
+            needs = needs_of(code, slot, ignored) if variable in variables else []
             for at in entries if needs else []:
                 key = (function, *variables[variable], code[at].line)
                 found[key] = max(found[key], needs[at], key=NEEDS.index)
     return found
 
 
-def compared(source: Path, clang: str, dbgstats: str) -> Iterator[tuple[Key, str, str]]:
+def compared(source: Path, clang: str, dbgstats: str) -> Iterator[Comparison]:
     def run(*command: str) -> str:
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
-    in_ir = needs_in_ir(run(clang, "-O0", "-g", "-w", "-S", "-emit-llvm", str(source), "-o", "-"))
+    ir = run(clang, "-O0", "-g", "-w", "-S", "-emit-llvm", str(source), "-o", "-")
+    in_ir, with_discarded_loads = needs_in_ir(ir, False), needs_in_ir(ir, True)
     with tempfile.NamedTemporaryFile(suffix=".o") as built:
         run(clang, "-O0", "-g", "-w", "-c", str(source), "-o", built.name)
         for function in sorted({key[0] for key in in_ir}):
             for row in json.loads(run(dbgstats, "explain", built.name, function, "--format", "json"))["rows"]:
                 key = (function, row["variable"], row["declared_line"], row["line"])
                 if key in in_ir:
-                    yield key, in_ir[key], row["need"]
+                    yield Comparison(key, row["need"], in_ir[key], with_discarded_loads[key])
 
 
 def main() -> int:
@@ -130,16 +146,19 @@ def main() -> int:
         files = pool.map(lambda source: list(compared(source, options.clang, options.dbgstats)), options.sources)
         rows = [row for file in files for row in file]
 
-    counts = Counter((theirs, ours) for _, theirs, ours in rows)
+    counts = Counter((row.theirs, row.ours) for row in rows)
     print("| In the IR | " + " | ".join(f"We say {need}" for need in NEEDS) + " |\n|---|" + "--:|" * len(NEEDS))
     for theirs in NEEDS:
         print(f"| {theirs} | " + " | ".join(f"{counts[theirs, ours]:,}" for ours in NEEDS) + " |")
     wrong = {("dead", "unassigned"), ("assigned", "unassigned"), ("live", "unassigned"), ("live", "dead")}
-    understated = [row for row in rows if row[1:] in wrong]
+    understated = [row for row in rows if (row.theirs, row.ours) in wrong]
+    discarded = sum((row.with_discarded_loads, row.ours) in wrong for row in rows) - len(understated)
     agreed = sum(counts[need, need] for need in NEEDS)
     print(f"\nLines of variables: {len(rows):,}; agreed: {agreed / len(rows):.2%}; understated: {len(understated)}.")
-    for key, theirs, ours in understated:
-        print(f"{key}: {theirs} in the IR, and we say {ours}")
+    print("A load whose value is thrown away, as in `(void)x`, leaves no code and is not counted as a use.")
+    print(f"If it were, {discarded:,} more lines would be understated.")
+    for row in understated:
+        print(f"{row.key}: {row.theirs} in the IR, and we say {row.ours}")
     return 1 if understated else 0
 
 

@@ -13,11 +13,12 @@ const STUBS: &str = "volatile long seen = 1000;
     __attribute__((noinline)) void settle(void) { seen = 1000; }
     int use(long v) { long sum = spoil(seen, seen + 1, seen + 2); settle(); return sum + v > 0; }
     int get(void) { return 41; }
+    long wide(void) { return 41; }
     void fill(long *p) { *p = 77; }";
 
 fn build(compiler: &str, source: &str) -> Folder {
     let folder = Folder::new();
-    folder.write("a.c", format!("int use(long); int get(void); void fill(long *); {source}"));
+    folder.write("a.c", format!("int use(long); int get(void); long wide(void); void fill(long *); {source}"));
     folder.write("stubs.c", STUBS);
     folder.sh(&format!("{compiler} -w -g a.c stubs.c -o program"));
     folder
@@ -69,7 +70,7 @@ fn set<const N: usize>(items: [&str; N]) -> BTreeSet<String> {
 #[test]
 #[ignore = "needs gdb, qemu, clang 22 and the AArch64 cross compiler"]
 fn a_register_that_the_callee_overwrites_is_junk_in_a_backtrace() {
-    let source = "int main(void) {\n int result = get();\n use(result);\n return 0;\n}";
+    let source = "int main(void) {\n long result = wide();\n use(result);\n return 0;\n}";
     for processor in PROCESSORS {
         let folder = build(&format!("{} -O2", processor.clang()), source);
         let [junk, usable] = shown(&folder, processor, "result", "clobbered_by_call");

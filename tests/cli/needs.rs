@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::support::debugger::PROCESSORS;
 use crate::support::{Folder, sources};
 
-/// Checks each comment of the form `// function variable: need`, in an unoptimised build called `program`.
+/// Checks each comment of the form `// function variable: need`, in an unoptimised build called `program`. Where
+/// only some compilers' code shows the need, the comment allows `assigned` too.
 fn check(folder: &Folder, source: &str, context: &str) {
     let marked = (1..).zip(source.lines()).filter_map(|(line, text): (u64, _)| Some((line, text.split_once("// ")?.1)));
     let mut listings = BTreeMap::new();
@@ -22,7 +23,7 @@ fn check(folder: &Folder, source: &str, context: &str) {
             .or_insert_with(|| folder.json(&format!("explain program {function}"))["rows"].take());
         let row = rows.as_array().unwrap().iter().find(|row| row["line"] == line && row["variable"] == variable);
         let need = row.map(|row| &row["need"]);
-        wrong.extend(need.is_none_or(|need| need != expected).then(|| format!("line {line}, {mark}, but {need:?}")));
+        wrong.extend(need.is_none_or(|need| expected.split('|').all(|it| need != it)).then(|| format!("line {line}, {mark}, but {need:?}")));
     }
     assert!(wrong.is_empty() && !listings.is_empty(), "{context}: {wrong:#?}");
 }
@@ -95,7 +96,7 @@ long indexed(int i) {
   long table[8];
   use(0);       // indexed table: unassigned
   table[i] = 1;
-  use(1);       // indexed table: assigned
+  use(1);       // indexed table: live|assigned
   return table[3];
 }
 long escaping(void) {
@@ -108,7 +109,7 @@ long escaping(void) {
 }
 int folded(void) {
   const int limit = 7;
-  use(0);       // folded limit: assigned
+  use(0);       // folded limit: live|assigned
   return limit;
 }
 int many(long a, long b, long c, long d, long e, long f, long g, long h, long ninth) {
@@ -257,7 +258,7 @@ fn a_diff_ranks_by_live_lines_from_the_baseline_a_snapshot_or_a_reference() {
         };
         assert_eq!([" 5 ", " 9 ", "10 ", "11 "].map(symbol), ['·', '●', '✗', '◦'].map(Some), "{listing}");
         assert_eq!(
-            folder.json(&format!("explain clang.o a.c:10 result {supplier} plain.o"))["rows"][0]["need"],
+            folder.json(&format!("explain clang.o a.c:10 result {supplier} plain.o"))["frames"][0]["variables"][0]["need"],
             "live"
         );
     }

@@ -50,16 +50,25 @@ def record(seen: dict[tuple[int, bool], object]) -> None:
             seen[address, is_caller] = {"address": address, "is_caller": is_caller, "frames": frames}
 
 
+def stops_again() -> bool:
+    try:
+        gdb.execute("continue", to_string=True)
+    except gdb.error as error:
+        # gdb can still be asking about one thread when another ends the process.
+        if "No such process" not in str(error):
+            raise
+        return False
+    return gdb.selected_thread() is not None
+
+
 def main() -> None:
     gdb.execute("set breakpoint always-inserted on")
     with open("addresses") as addresses:
         pending = {int(line, 16): gdb.Breakpoint(f"*{line}", internal=True) for line in addresses}
     seen: dict[tuple[int, bool], object] = {}
-    gdb.execute("continue", to_string=True)
-    while gdb.selected_thread() is not None:
+    while stops_again():
         record(seen)
         pending.pop(int(gdb.newest_frame().pc())).delete()
-        gdb.execute("continue", to_string=True)
     with open("seen.json", "w") as out:
         json.dump(list(seen.values()), out)
 
