@@ -80,14 +80,15 @@ def needs_of(code: list[Instruction], slot: str, ignored: set[int]) -> list[str]
     def after(starts: set[int]) -> set[int]:
         return reached({it for at in starts for it in code[at].successors}, lambda at: code[at].successors, set())
 
-    def before(starts: set[int]) -> set[int]:
-        return reached(starts, lambda at: code[at].predecessors, stores)
+    def before(starts: set[int], stops: set[int] = stores) -> set[int]:
+        return reached(starts, lambda at: code[at].predecessors, stops)
 
     others = uses - loads - stores
     stored, escaped, live, may_be_read = after(stores), after(others), before(loads), before(others)
+    live_though_escaped = before(loads, stores | others)
 
     def need(at: int) -> str:
-        if at in stored and at in live and at not in escaped:
+        if at in live_though_escaped if at in escaped else at in stored and at in live:
             return "live"
         if at in escaped or (at in stored and at in may_be_read):
             return "assigned"

@@ -43,6 +43,8 @@ struct Past {
 #[derive(Clone, Copy, Default)]
 struct Future {
     read: u64,
+    /// Those of `read` with no taking of the address on the way, which is often done to have the slot filled.
+    read_before_taken: u64,
     may_be_read: u64,
 }
 
@@ -57,7 +59,9 @@ impl Facts for Past {
 
 impl Facts for Future {
     fn join(&mut self, other: &Self) -> bool {
-        self.read.join(&other.read) | self.may_be_read.join(&other.may_be_read)
+        self.read.join(&other.read)
+            | self.read_before_taken.join(&other.read_before_taken)
+            | self.may_be_read.join(&other.may_be_read)
     }
 }
 
@@ -74,6 +78,8 @@ impl Past {
 impl Future {
     fn add(&mut self, effect: &Effect) {
         self.read = self.read & !effect.replaces | effect.reads;
+        self.read_before_taken =
+            if effect.escapes { 0 } else { self.read_before_taken & !effect.replaces | effect.reads };
         self.may_be_read =
             if effect.may_read || effect.escapes { u64::MAX } else { self.may_be_read & !effect.replaces };
     }
@@ -209,7 +215,7 @@ impl<'r> SlotHistory<'r> {
 
     pub fn need(&self, at: InstructionId) -> Need {
         let (block, past) = (self.routine.block_of(at), self.past(at));
-        if past.has_escaped || !self.routine.is_followed[block] {
+        if !self.routine.is_followed[block] {
             return Need::Assigned;
         }
         if past.is_blank() {
@@ -218,6 +224,9 @@ impl<'r> SlotHistory<'r> {
         let transfer = |block, future: &mut Future| self.of_block(block).iter().rev().for_each(|it| future.add(&it.1));
         let mut future = self.futures.get_or_init(|| self.routine.graph.backward(transfer))[block];
         self.of_block(block).iter().rev().take_while(|it| it.0 >= at).for_each(|it| future.add(&it.1));
+        if past.has_escaped {
+            return if future.read_before_taken != 0 { Need::Live } else { Need::Assigned };
+        }
         // Code that no known edge reaches may run next, and read anything.
         let is_unsure =
             past.may_be_written && (past.written == 0 || future.read != 0) || !self.routine.strays.is_empty();

@@ -23,7 +23,10 @@ fn check(folder: &Folder, source: &str, context: &str) {
             .or_insert_with(|| folder.json(&format!("explain program {function}"))["rows"].take());
         let row = rows.as_array().unwrap().iter().find(|row| row["line"] == line && row["variable"] == variable);
         let need = row.map(|row| &row["need"]);
-        wrong.extend(need.is_none_or(|need| expected.split('|').all(|it| need != it)).then(|| format!("line {line}, {mark}, but {need:?}")));
+        wrong.extend(
+            need.is_none_or(|need| expected.split('|').all(|it| need != it))
+                .then(|| format!("line {line}, {mark}, but {need:?}")),
+        );
     }
     assert!(wrong.is_empty() && !listings.is_empty(), "{context}: {wrong:#?}");
 }
@@ -105,6 +108,8 @@ long escaping(void) {
   fill(&x);
   use(1);       // escaping x: assigned
   use(other);
+  fill(&x);     // escaping x: assigned
+  use(x);       // escaping x: live
   return 0;     // escaping other: dead
 }
 int folded(void) {
