@@ -65,9 +65,16 @@ def reached(starts: set[int], neighbours: Callable[[int], list[int]], stops: set
 
 
 def discarded_loads(code: list[Instruction]) -> set[int]:
-    """Those whose value nothing uses, as in `(void)x`. They compile to no code."""
-    used = {name for it in code for name in re.findall(r"%[\w.]+", it.text.split(" = ", 1)[-1])}
-    return {at for at, it in enumerate(code) if " = load " in it.text and it.text.split()[0] not in used}
+    """Those whose value nothing uses, as in `(void)x->y`. They compile to no code."""
+    dropped: set[int] = set()
+    while True:
+        kept = (it.text.split(" = ", 1)[-1] for at, it in enumerate(code) if at not in dropped)
+        used = {name for text in kept for name in re.findall(r"%[\w.]+", text)}
+        is_pure = [re.match(r"%\S+ = (load|getelementptr) ", it.text) for it in code]
+        unused = {at for at, it in enumerate(code) if is_pure[at] and it.text.split()[0] not in used}
+        if unused == dropped:
+            return dropped
+        dropped = unused
 
 
 def needs_of(code: list[Instruction], slot: str, ignored: set[int]) -> list[str]:

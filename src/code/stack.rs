@@ -211,6 +211,8 @@ impl Stack {
         for &Access { base, offset, index, size, loads, stores } in instruction.accesses.iter().flatten() {
             let index_held = index.map_or(Held::Other, |index| before.get(index));
             let held = if before.get(base) == Held::Other { index_held } else { before.get(base) };
+            // A pop restores a register or gives up a word of the frame, and reads no variable.
+            let loads = loads && !matches!(instruction.step, Step::Add { to, .. } if to == routine.abi.stack_pointer);
             let touches = if size == 0 {
                 [Some(Touch::Take), None]
             } else {

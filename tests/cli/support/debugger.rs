@@ -48,9 +48,17 @@ pub struct SeenVariable {
 }
 
 impl SeenVariable {
+    /// False for an empty class or a unit type, which gdb prints without looking at its location.
+    pub fn has_data(&self) -> bool {
+        let has_member = self.value.split("= ").skip(1).any(|member| !member.starts_with('{'));
+        has_member || !(self.value.ends_with(['}', ')']) || self.value.starts_with(char::is_alphabetic))
+    }
+
+    /// Whether gdb shows nothing of it, not even one member.
     pub fn has_failed(&self) -> bool {
         let value = self.value.trim_start_matches("<synthetic pointer> ");
-        value == "<optimized out>" || value.starts_with("<error")
+        let has_member = value.split("= ").skip(1).any(|member| !member.starts_with(['{', '<']));
+        value.starts_with("<error") || value.contains("<optimized out>") && !has_member
     }
 }
 
