@@ -15,6 +15,9 @@ const NOTABLE_FALL: f64 = 25.0;
 /// Passes near a fall often undo and redo it. Any dip as long as the stride is found, this many strides away.
 const NEARBY_STRIDE: usize = 8;
 const NEARBY_STRIDES: usize = 4;
+/// No pass names a function once it is inlined away. Its caller is usually optimised next, so these many passes after
+/// the last suspect are tried before the rest of the file is halved.
+const AFTER_INLINING: [u32; 2] = [1, 16];
 
 #[derive(Default)]
 pub struct Search {
@@ -96,7 +99,11 @@ impl Search {
         } else if self.suspects.binary_search(&high).is_ok() {
             Some(high - 1)
         } else {
-            Some(roundest(low as usize, high as usize) as u32)
+            let mut soon_after =
+                self.suspects.last().into_iter().flat_map(|last| AFTER_INLINING.map(|step| last + step));
+            soon_after
+                .find(|limit| (low + 1..high).contains(limit))
+                .or(Some(roundest(low as usize, high as usize) as u32))
         }
     }
 
@@ -162,6 +169,12 @@ mod tests {
             assert_eq!(found, [(at - 1, at)]);
             assert!(tries < 25, "{tries}");
         }
+    }
+
+    #[test]
+    fn a_fall_just_after_the_last_suspect_is_found_without_halving_the_rest() {
+        let tries = |at| falls((1..9).collect(), |n| Some(if n < at { 90.0 } else { 5.0 })).1;
+        assert!(tries(9) + 10 < tries(3000), "{} and {}", tries(9), tries(3000));
     }
 
     #[test]

@@ -26,6 +26,8 @@ struct Row {
     live_lines_lost: Option<u64>,
     #[serde(default)]
     accepted: bool,
+    /// False for what the diff puts down to an edit. Older diffs do not say.
+    judged: Option<bool>,
 }
 
 impl Listing {
@@ -38,7 +40,8 @@ impl Listing {
 
     /// The `count` worst regressions that the diff does not accept and that the units hold.
     pub fn choose(mut self, units: &[Unit<'_>], count: usize) -> Result<Choice> {
-        self.rows.retain(|row| !row.accepted && (row.lines_lost > 0 || matches!(&*row.status, "lost" | "regressed")));
+        self.rows.retain(|row| !row.accepted && row.judged != Some(false));
+        self.rows.retain(|row| row.lines_lost > 0 || matches!(&*row.status, "lost" | "regressed"));
         self.rows.sort_by_key(|row| std::cmp::Reverse((row.live_lines_lost.unwrap_or(0), row.lines_lost)));
         let lines = if self.rows.iter().any(|row| row.live_lines_lost > Some(0)) { Lines::Live } else { Lines::Any };
         let mut choice = Choice { targets: Vec::new(), lines, skipped: Vec::new() };
