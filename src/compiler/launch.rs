@@ -66,9 +66,9 @@ impl Launch {
             let name = Path::new(&word).file_stem().unwrap_or_default();
             if let Some((variable, value)) = word.split_once('=').filter(|it| !it.0.contains(std::path::is_separator)) {
                 launch.environment.insert(variable.to_owned(), Some(value.to_owned()));
-            } else if name == "env" {
-                launch.take_env_options(&mut words)?;
-            } else if name == "cmake" && words.next_if_eq("-E").and_then(|_| words.next_if_eq("env")).is_some() {
+            } else if name == "env"
+                || name == "cmake" && words.next_if_eq("-E").and_then(|_| words.next_if_eq("env")).is_some()
+            {
                 launch.take_env_options(&mut words)?;
             } else if let Some(launcher) = LAUNCHERS.iter().find(|launcher| name == launcher.name) {
                 let mut own = vec![word];

@@ -203,7 +203,7 @@ impl<'a> Bisector<'a> {
             if self.search.recovery(fall).is_none() {
                 // If the variable is back once instructions are selected, a later pass is what loses it.
                 let is_selection =
-                    |&it: &u32| passes::numbered(&self.passes, it).is_some_and(|it| it.stage == Stage::Selection);
+                    |&it: &u32| passes::numbered(self.passes, it).is_some_and(|it| it.stage == Stage::Selection);
                 self.try_limits(self.search.suspects.iter().copied().rfind(is_selection).into_iter().collect())?;
             }
             if self.search.recovery(fall).is_some() {

@@ -163,8 +163,9 @@ impl Args {
         let ordinal = self.nth.map(|nth| nth.get() - 1);
         let wanted = Wanted { function: function.into(), variable: variable.into(), line: self.line, ordinal };
         let (blame, unit) = Blame::in_any(units, &wanted, self.question())?;
+        let compiles = unit.workshop.compiles();
         let reproducer = self.reduce.folder.as_ref().map(|folder| self.reduce.save(unit, &blame, folder.clone()));
-        Ok(VariableReport { blame, compiles: unit.workshop.compiles(), reproducer })
+        Ok(VariableReport { blame, compiles, reproducer: reproducer.transpose()? })
     }
 
     fn blame_many(&self, units: &[Unit<'_>], listing: Option<Listing>, skipped: Vec<Skipped>) -> Result<TopReport> {
@@ -178,13 +179,14 @@ impl Args {
         };
         choice.skipped.splice(..0, skipped);
         let top = Top::blame(units, choice, self.question())?;
+        let compiles = units[0].workshop.compiles();
         let reproducers = self.reduce.folder.as_ref().map(|folder| {
             let save = |(index, case): (usize, &top::Case)| {
                 let own = reproducers::subfolder(folder, index + 1, &case.blame);
                 self.reduce.save(&units[case.target.unit.0], &case.blame, own)
             };
-            top.cases.par_iter().enumerate().with_max_len(1).map(save).collect()
+            top.cases.par_iter().enumerate().with_max_len(1).map(save).collect::<Result<_>>()
         });
-        Ok(TopReport { top, compiles: units[0].workshop.compiles(), reproducers: reproducers.unwrap_or_default() })
+        Ok(TopReport { top, compiles, reproducers: reproducers.transpose()?.unwrap_or_default() })
     }
 }

@@ -41,8 +41,12 @@ impl ReduceArgs {
         }
     }
 
-    pub fn save(&self, unit: &Unit<'_>, blame: &Blame, folder: PathBuf) -> Result<Saved> {
-        let reproducer = reduce::reproduce(unit, blame, Duration::from_secs(self.timeout))?;
+    /// The inner error says why there is no reproducer, which is an answer. The outer one is a failure to write.
+    pub fn save(&self, unit: &Unit<'_>, blame: &Blame, folder: PathBuf) -> Result<Result<Saved>> {
+        let reproducer = match reduce::reproduce(unit, blame, Duration::from_secs(self.timeout)) {
+            Ok(reproducer) => reproducer,
+            Err(cause) => return Ok(Err(cause)),
+        };
         std::fs::create_dir_all(&folder).in_file(&folder)?;
         let save = |name: &str, text: &str| files::save(&folder.join(name), |out| out.write_all(text.as_bytes()));
         save(reproducer.reduction.file_name(), &reproducer.ir)?;
@@ -56,7 +60,7 @@ impl ReduceArgs {
         let write =
             |out: &mut dyn std::io::Write| Format::Markdown.write(&report, RowLimit::Unset, Screen::default(), out);
         files::save(&folder.join(REPORT), write)?;
-        Ok(Saved { folder, reproducer })
+        Ok(Ok(Saved { folder, reproducer }))
     }
 }
 
