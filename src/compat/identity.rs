@@ -3,27 +3,15 @@
 //! LLVM builds a string for each. A 64-bit digest stands in for it here: among a million functions, or a
 //! million variables of one function, the chance of any collision is below one in ten million.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use gimli::{DwAt, constants as dw};
 use smallvec::{SmallVec, smallvec};
 
+use super::digest::Digest;
 use super::lines::LineTables;
 use crate::dwarf::{Entry, Program};
 
 /// Real entries inherit from at most three others.
 const MOST_ANCESTORS: usize = 64;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Digest(u64);
-
-impl Digest {
-    pub fn of(value: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        value.hash(&mut hasher);
-        Self(hasher.finish())
-    }
-}
 
 /// Where a variable stands in its function, by the ordinals of the blocks and parameters that lead to it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -7,7 +7,7 @@ use std::num::Saturating;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::identity::Digest;
+use super::digest::Digest;
 use super::totals::Sum;
 use crate::dwarf::line_program::{self, LineHeader, Step};
 use crate::dwarf::{Damage, Program, Row, Unit, UnitId, highest_address};

@@ -5,6 +5,7 @@
 
 mod addresses;
 mod container;
+mod digest;
 mod format_name;
 mod identity;
 mod json;

@@ -5,7 +5,7 @@ use std::num::Saturating;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::identity::Digest;
+use super::digest::Digest;
 
 pub type Sum = Saturating<u64>;
 

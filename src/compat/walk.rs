@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 
 use super::Steps;
 use super::addresses::{Lists, wrapping_length};
-use super::identity::{Digest, Lineage, Path};
+use super::digest::Digest;
+use super::identity::{Lineage, Path};
 use super::lines::LineTables;
 use super::missing::{Instance, UnitOrigins, raw_origin};
 use super::totals::{Kind, Totals};

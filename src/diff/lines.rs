@@ -66,7 +66,12 @@ impl<'a> LineMap<'a> {
     }
 
     pub fn get(&self, line: u32) -> Option<u32> {
-        self.new[self.old.binary_search_by_key(&line, |mark| mark.line).ok()?]
+        self.get_from(&mut 0, line)
+    }
+
+    /// As `get`, for lines that are asked for mostly in order.
+    pub fn get_from(&self, next: &mut usize, line: u32) -> Option<u32> {
+        self.new[LineMark::find_from(self.old, next, line)?]
     }
 }
 

@@ -4,6 +4,9 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+/// Nearly every key has one item on each side.
+type Indices = smallvec::SmallVec<[usize; 2]>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pair {
     pub old: usize,
@@ -38,7 +41,8 @@ impl Matching {
         if self.old.is_empty() || self.new.is_empty() {
             return;
         }
-        let mut groups: FxHashMap<K, (Vec<usize>, Vec<usize>)> = FxHashMap::default();
+        let mut groups: FxHashMap<K, (Indices, Indices)> = FxHashMap::default();
+        groups.reserve(self.old.len());
         for &index in &self.old {
             key(Side::Old, index).into_iter().for_each(|key| groups.entry(key).or_default().0.push(index));
         }
@@ -50,10 +54,15 @@ impl Matching {
         }
         let shared = groups.values().filter(|group| !group.1.is_empty());
         let mut chosen: Vec<Pair> = shared.flat_map(|(old, new)| choose(old, new)).collect();
-        chosen.sort_unstable_by_key(|pair| pair.new);
-        self.new.retain(|index| chosen.binary_search_by_key(index, |pair| pair.new).is_err());
         chosen.sort_unstable_by_key(|pair| pair.old);
-        self.old.retain(|index| chosen.binary_search_by_key(index, |pair| pair.old).is_err());
+        if (chosen.len(), chosen.len()) == (self.old.len(), self.new.len()) {
+            (self.old, self.new) = Default::default();
+        } else {
+            let mut taken: Vec<usize> = chosen.iter().map(|pair| pair.new).collect();
+            taken.sort_unstable();
+            self.new.retain(|index| taken.binary_search(index).is_err());
+            self.old.retain(|index| chosen.binary_search_by_key(index, |pair| pair.old).is_err());
+        }
         self.pairs.append(&mut chosen);
     }
 }

@@ -111,7 +111,10 @@ impl<'a> Diff<'a> {
                 |function| accepted.iter().any(|it| it.variables.is_empty() && it.functions.keeps(root, function));
             code.iter().filter(|it| it.is_kept(filter, root) && !is_accepted(&it.function)).cloned().collect()
         });
-        let (old_totals, new_totals) = (old.totals_of(|it| keeps_old(&it)), new.totals_of(|it| keeps_new(&it)));
+        let (old_totals, new_totals) = match filter.is_empty() {
+            true => (old.without_functions(), new.without_functions()),
+            false => rayon::join(|| old.totals_of(|it| keeps_old(&it)), || new.totals_of(|it| keeps_new(&it))),
+        };
         Self { pairing, old_totals, new_totals, changes, verdict, reasons, undescribed }
     }
 

@@ -163,10 +163,11 @@ impl Score {
         has_same_locations: bool,
     ) {
         let has = |mark: Option<LineMark>, flag| mark.is_some_and(|mark| mark.has(flag));
+        let (new_lines, [mut in_map, mut in_code, mut in_new]) = (new.map_or(&[][..], |new| &new.lines), [0; 3]);
         for was in &old.lines {
-            let Some(line) = map.get(was.line) else { continue };
-            let kept = LineMark::find(&code.lines, line);
-            let now = new.and_then(|new| LineMark::find(&new.lines, line));
+            let Some(line) = map.get_from(&mut in_map, was.line) else { continue };
+            let kept = LineMark::find_from(&code.lines, &mut in_code, line).map(|index| code.lines[index]);
+            let now = LineMark::find_from(new_lines, &mut in_new, line).map(|index| new_lines[index]);
             let matters = !has_same_locations && was.need != Some(Need::Unassigned);
             let fate =
                 |is_kept, flag| Fate { was_available: was.has(flag), is_kept, is_available: has(now, flag), matters };

@@ -17,11 +17,21 @@ const SMALLEST_MAPPED_FILE: u64 = 1 << 16;
 pub struct Bytes {
     owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
     range: Range<usize>,
+    /// The owner again, if it is a mapped file.
+    map: Option<Arc<Mmap>>,
+}
+
+struct SharedMap(Arc<Mmap>);
+
+impl AsRef<[u8]> for SharedMap {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl Bytes {
     pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self { range: 0..owner.as_ref().len(), owner: Arc::new(owner) }
+        Self { range: 0..owner.as_ref().len(), owner: Arc::new(owner), map: None }
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -46,8 +56,24 @@ impl Bytes {
         // SAFETY: the map is read-only. As with any tool that maps its input, the file must not be
         // rewritten in place meanwhile.
         #[allow(unsafe_code)]
-        let map = unsafe { Mmap::map(&file) }?;
-        Ok(Self::new(map))
+        let map = Arc::new(unsafe { Mmap::map(&file) }?);
+        Ok(Self { map: Some(map.clone()), ..Self::new(SharedMap(map)) })
+    }
+
+    /// Gives back the memory that `part` takes, if it lies in a mapped file. Reading it again maps it again.
+    pub fn release(&self, part: &[u8]) {
+        let Some(map) = self.map.as_ref().filter(|map| map.as_ptr_range().contains(&part.as_ptr())) else { return };
+        // SAFETY: the map is of a file and read-only, so its pages come back with the same contents. It is only
+        // advice, so it may fail.
+        #[cfg(unix)]
+        #[allow(unsafe_code)]
+        let _ = unsafe {
+            map.unchecked_advise_range(
+                memmap2::UncheckedAdvice::DontNeed,
+                part.as_ptr().addr() - map.as_ptr().addr(),
+                part.len(),
+            )
+        };
     }
 
     /// Shares `part`, which a parser cut from these bytes.
@@ -56,7 +82,7 @@ impl Bytes {
             return Self::default();
         }
         let start = self.range.start + (part.as_ptr().addr() - self.as_ptr().addr());
-        Self { owner: self.owner.clone(), range: start..start + part.len() }
+        Self { range: start..start + part.len(), ..self.clone() }
     }
 }
 

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use gimli::Reader;
 use object::{Object, ObjectKind, ObjectSection};
 
-use super::sections::{Flavor, has_units, stored_form};
+use super::candidates::{first_accepted, folder_of, moved_under, path_from};
+use super::identify::{build_id, hex};
+use super::sections::{Flavor, has_units};
+use super::stored::stored_form;
 use super::{Bytes, Member, Processor, Search, containers, debuginfod, identify, inflate, wasm};
 use crate::error::{Error, InFile, Result};
 
@@ -25,41 +28,6 @@ fn build_id_path(id: &[u8]) -> Option<String> {
     id.split_first().map(|(first, rest)| format!(".build-id/{first:02x}/{}.debug", hex(rest)))
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-pub fn path_from(bytes: &[u8]) -> PathBuf {
-    String::from_utf8_lossy(bytes).into_owned().into()
-}
-
-/// The folder that really holds a file, since links to it do not take its companions along.
-pub fn folder_of(path: &Path) -> PathBuf {
-    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    real.parent().map(Path::to_owned).unwrap_or_default()
-}
-
-/// `path` under `folder` and then with ever fewer of its leading folders, for a tree that has moved.
-pub fn moved_under(folder: &Path, path: &Path) -> Vec<PathBuf> {
-    let names: Vec<_> = path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect();
-    (0..names.len()).map(|skipped| folder.join(names[skipped..].iter().collect::<PathBuf>())).collect()
-}
-
-/// The first candidate that `accept` takes. If some exist and none is taken, why the first was not.
-pub fn first_accepted<T>(
-    candidates: impl IntoIterator<Item = PathBuf>,
-    accept: impl Fn(&Path) -> Result<T>,
-) -> Result<Option<T>> {
-    let mut refusal = None;
-    for path in candidates.into_iter().filter(|path| path.exists()) {
-        match accept(&path) {
-            Ok(found) => return Ok(Some(found)),
-            Err(error) => refusal = refusal.or(Some(error)),
-        }
-    }
-    refusal.map_or(Ok(None), Err)
-}
-
 /// The name and checksum of a debug file.
 pub struct DebugLink {
     pub name: PathBuf,
@@ -73,11 +41,6 @@ pub fn debug_link(file: &object::File<'_>) -> Option<DebugLink> {
     let stored = *data.get((length + 1).next_multiple_of(4)..)?.first_chunk()?;
     let checksum = if file.is_little_endian() { u32::from_le_bytes(stored) } else { u32::from_be_bytes(stored) };
     Some(DebugLink { name: path_from(&data[..length]), checksum })
-}
-
-pub fn build_id(file: &object::File<'_>) -> Option<Vec<u8>> {
-    let gnu = file.build_id().ok().flatten().map(<[u8]>::to_vec);
-    gnu.or_else(|| file.mach_uuid().ok().flatten().map(Vec::from))
 }
 
 /// The separate debug file or dSYM of `member`, if it is given or can be found.

@@ -8,8 +8,8 @@ use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::{BinaryFormat, FileKind};
 use rustc_hash::FxHashMap;
 
+use super::candidates::path_from;
 use super::code::Kept;
-use super::companion::path_from;
 use super::{Bytes, Processor, identify};
 use crate::error::{Error, InFile, Result};
 
@@ -124,7 +124,7 @@ pub fn archive_members(archive: &Member) -> Vec<Result<Member>> {
         let inner = path_from(entry.name());
         let name = format!("{}({})", archive.name, inner.display());
         if entry.is_thin() {
-            let path = super::companion::folder_of(&archive.path).join(&inner);
+            let path = super::candidates::folder_of(&archive.path).join(&inner);
             return Ok(Member { name, ..Member::open(&path).in_file(&archive.name)? });
         }
         Ok(archive.part(name, entry.data(&*archive.bytes).map_err(corrupt)?))

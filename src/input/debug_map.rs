@@ -7,8 +7,8 @@ use object::read::macho::{MachHeader, MachOFile, Nlist};
 use object::{Object, ObjectMapFile, ObjectSection, ObjectSymbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::candidates::{folder_of, moved_under, path_from};
 use super::code::{Code, Kept, function_symbols};
-use super::companion::{folder_of, moved_under, path_from};
 use super::placement::{Layout, Placement, is_code};
 use super::{Member, Processor, Search, containers, identify};
 use crate::error::{Error, Result};

@@ -7,7 +7,7 @@ use object::{FileKind, Object, ObjectKind, ObjectSymbol, SymbolKind};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::sections::{Flavor, has_units};
-use super::{Member, Search, companion, containers};
+use super::{Member, Search, companion, containers, identify};
 use crate::error::{Error, Result};
 
 /// A file with one of these extensions is meant to be an object, so it is an error if it is not.
@@ -44,7 +44,7 @@ fn join_debug_files(found: &mut Vec<Result<Member>>) {
     let mut stripped = Vec::new();
     for member in found.iter_mut().flatten() {
         let Ok(file) = object::File::parse(&*member.bytes) else { continue };
-        let (id, link) = (companion::build_id(&file), companion::debug_link(&file));
+        let (id, link) = (identify::build_id(&file), companion::debug_link(&file));
         if !has_units(&file, Flavor::Main) {
             stripped.push((member, id, link));
         } else if member.name == member.path.display().to_string() {

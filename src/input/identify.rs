@@ -44,6 +44,15 @@ pub fn parse<'d>(name: &str, data: &'d [u8]) -> Result<object::File<'d>> {
     }
 }
 
+pub fn build_id(file: &object::File<'_>) -> Option<Vec<u8>> {
+    let gnu = file.build_id().ok().flatten().map(<[u8]>::to_vec);
+    gnu.or_else(|| file.mach_uuid().ok().flatten().map(Vec::from))
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// GCC's objects under `-flto` hold its own IR and, unless they are fat, no code.
 pub fn is_gcc_ir(file: &object::File<'_>) -> bool {
     file.symbol_by_name("__gnu_lto_slim").is_some()
@@ -66,7 +75,11 @@ pub fn why_no_dwarf(file: &object::File<'_>) -> String {
     } else if file.format() == BinaryFormat::MachO {
         "has no debug info, and no dSYM lies beside it; build with -g, or give --debug-file".into()
     } else {
+        let refusal = super::debuginfod::fetch(&hex(&build_id(file).unwrap_or_default())).and_then(Result::err);
         let remedy = "build with -g, or give --debug-file or --debug-dir";
-        format!("has no debug info (stripped, or built without -g){}; {remedy}", super::debuginfod::why_none(file))
+        format!(
+            "has no debug info (stripped, or built without -g){}; {remedy}",
+            refusal.map_or(String::new(), |it| format!(", and {it}"))
+        )
     }
 }

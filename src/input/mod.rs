@@ -1,8 +1,9 @@
-//! From a path to debug sections. All reading of object files happens here.
+//! From a path to debug sections. Only `compat`, which copies llvm-dwarfdump's view of a file, reads objects too.
 //!
 //! [`Input`] lists the objects that a path stands for, and [`Image`] loads one of them.
 
 mod bytes;
+mod candidates;
 mod code;
 mod companion;
 pub mod containers;
@@ -23,6 +24,7 @@ mod relocate;
 mod sections;
 mod sources;
 mod split;
+mod stored;
 mod text;
 mod wasm;
 

@@ -6,7 +6,7 @@
 use object::{BinaryFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionFlags, SectionIndex, SectionKind};
 use rustc_hash::FxHashMap;
 
-use super::sections::{dwarf_name, stored_form};
+use super::stored::{dwarf_name, stored_form};
 
 /// Not 0, where an empty range would read as the end of a DWARF 4 list.
 const FIRST_ADDRESS: u64 = 0x1_0000;

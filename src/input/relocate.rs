@@ -7,7 +7,7 @@ use object::{
 
 use super::machine;
 use super::placement::{Layout, Placement, is_code};
-use super::sections::dwarf_name;
+use super::stored::dwarf_name;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]

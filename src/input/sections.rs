@@ -1,10 +1,11 @@
 //! A file's DWARF sections, ready to parse: inflated, relocated, and joined where a name repeats.
 
 use gimli::{RunTimeEndian, SectionId};
-use object::{CompressedData, CompressionFormat, Object, ObjectSection};
+use object::{CompressionFormat, Object, ObjectSection};
 use rayon::prelude::*;
 
 use super::placement::Placement;
+use super::stored::{dwarf_name, stored_form};
 use super::{Bytes, inflate, relocate};
 use crate::error::{Error, Result};
 
@@ -90,20 +91,6 @@ impl Sections {
     }
 }
 
-/// A debug section's name without its container's prefix: `info` for `.debug_info` or `__zdebug_info`.
-pub fn dwarf_name(name: &str) -> Option<&str> {
-    let name = name.strip_prefix('.').or_else(|| name.strip_prefix("__"))?;
-    let name = name.strip_prefix('z').unwrap_or(name).strip_prefix("debug_")?;
-    // Mach-O cuts names at 16 characters.
-    Some(match name {
-        "str_offs" | "str_off" => "str_offsets",
-        "loclist" => "loclists",
-        "rnglist" => "rnglists",
-        "line_st" => "line_str",
-        whole => whole,
-    })
-}
-
 fn identify(section: &object::Section<'_, '_>, flavor: Flavor) -> Option<SectionId> {
     let name = dwarf_name(section.name().ok()?)?;
     NEEDED.into_iter().find(|id| {
@@ -125,14 +112,6 @@ pub fn stored_sizes(file: &object::File<'_>) -> Vec<(String, u64)> {
     file.sections().filter_map(size).collect()
 }
 
-pub fn stored_form<'d>(section: &object::Section<'d, '_>) -> Result<CompressedData<'d>> {
-    let stored =
-        section.compressed_data().map_err(|cause| Error::new(format_args!("truncated or corrupt ({cause})")))?;
-    let gnu_style =
-        stored.format == CompressionFormat::None && section.name().is_ok_and(|name| name.contains("zdebug"));
-    Ok(inflate::gnu_compressed(stored.data).filter(|_| gnu_style).unwrap_or(stored))
-}
-
 pub(super) fn contents(
     bytes: &Bytes,
     file: &object::File<'_>,
@@ -142,6 +121,9 @@ pub(super) fn contents(
     let stored = stored_form(section)?;
     let plain =
         if stored.format == CompressionFormat::None { bytes.share(stored.data) } else { inflate::inflate(&stored)? };
+    if stored.format != CompressionFormat::None {
+        bytes.release(stored.data);
+    }
     if !relocate::needs_relocation(file, section) {
         return Ok(plain);
     }

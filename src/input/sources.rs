@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::companion::moved_under;
+use super::candidates::moved_under;
 use crate::model::paths::Root;
 
 /// Larger files are generated tables, or not source at all.

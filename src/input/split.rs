@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::companion::{first_accepted, folder_of, moved_under};
+use super::candidates::{first_accepted, folder_of, moved_under};
 use super::placement::{Layout, Placement};
 use super::sections::{Flavor, Sections, stored_sizes};
 use super::{Image, Member, identify};

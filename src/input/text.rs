@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Symbol, function_symbols};
 use super::placement::{Layout, Placement, is_code};
-use super::{Bytes, Member, identify, link, sections};
+use super::{Bytes, Member, identify, link, sections, stored};
 use crate::error::{InFile, Result};
 use crate::model::Span;
 
@@ -56,7 +56,7 @@ impl Text {
             symbols: function_symbols(&debug_file, &placement),
             ..Self::default()
         };
-        let is_frame = |it: &object::Section<'_, '_>| it.name().ok().and_then(sections::dwarf_name) == Some("frame");
+        let is_frame = |it: &object::Section<'_, '_>| it.name().ok().and_then(stored::dwarf_name) == Some("frame");
         if let Some(section) = debug_file.sections().find(is_frame) {
             text.debug_frame =
                 sections::contents(&debug.bytes, &debug_file, &section, &placement).in_file(&debug.name)?;
@@ -170,6 +170,6 @@ pub(super) fn is_loaded(section: &object::Section<'_, '_>) -> bool {
         object::SectionFlags::Elf { sh_flags, .. } => {
             sh_flags.contains(elf::SHF_ALLOC) && !matches!(section.kind(), SectionKind::Metadata | SectionKind::Note)
         }
-        _ => section.name().is_ok_and(|name| sections::dwarf_name(name).is_none()),
+        _ => section.name().is_ok_and(|name| stored::dwarf_name(name).is_none()),
     }
 }

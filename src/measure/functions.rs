@@ -7,11 +7,11 @@ use gimli::constants as dw;
 
 use super::Request;
 use super::coverage::Coverage;
-use super::recorder::Recorder;
+use super::recorder::{Recorder, code_of};
 use super::trim::{Trim, rows_at_calls};
 use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::{Body, Damage, Function, Places, Program, Row, Unit};
-use crate::model::{CodeCounts, Detail, Measure, Oddities, SourceFunction, Span, Tally, add};
+use crate::model::{Detail, Measure, Oddities, SourceFunction, Span, Tally, add};
 
 #[derive(Default)]
 pub struct Measured {
@@ -23,17 +23,6 @@ pub struct Measured {
     pub oddities: Oddities,
     pub audited_bytes: u64,
     pub not_audited: BTreeMap<String, u64>,
-}
-
-/// What one frame adds to the counts of code.
-pub fn code_of(body: &Body<'_>, index: usize) -> CodeCounts {
-    let frame = &body.frames[index];
-    let bytes = body.scopes[frame.scope].bytes;
-    let call_sites = frame.call_sites;
-    match index {
-        0 => CodeCounts { functions: 1, function_bytes: bytes, inlined_instances: 0, call_sites },
-        _ => CodeCounts { inlined_instances: u64::from(bytes > 0), call_sites, ..CodeCounts::default() },
-    }
 }
 
 pub struct Job<'a> {

@@ -173,7 +173,9 @@ fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
     } else {
         (lines, runs) = rayon::join(read_lines, || measure_runs(&[]));
     }
-    MeasuredUnit { runs, lines, globals: plan.globals.iter().filter_map(|&id| global(program, id)).collect() }
+    let globals = plan.globals.iter().filter_map(|&id| global(program, id)).collect();
+    program.release(job.unit);
+    MeasuredUnit { runs, lines, globals }
 }
 
 /// Takes what is sound of a unit, and returns what is not.

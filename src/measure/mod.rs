@@ -5,6 +5,7 @@ pub mod frame_rows;
 mod functions;
 mod image;
 pub mod line_table;
+mod marks;
 pub mod plan;
 mod provenance;
 pub mod recorder;

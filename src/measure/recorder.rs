@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::coverage::Coverage;
 use super::frame_rows::FrameRows;
+use super::marks::Marks;
 use crate::audit::{Flaw, FunctionAudit};
 use crate::dwarf::{Body, Damage, Entry, Places, Program, Row, SourceLine, Unit, Variable};
 use crate::model::paths::UNKNOWN_FILE;
@@ -31,7 +32,7 @@ pub struct Recorder<'p> {
     /// Indexed like the body's origins.
     records: Vec<Option<Record>>,
     frame_rows: FrameRows,
-    marks: Vec<LineMark>,
+    marks: Marks,
     pub oversized_functions: u64,
 }
 
@@ -75,6 +76,17 @@ pub fn describe_variable(program: &Program<'_>, entry: Entry<'_>, function_file:
     }
 }
 
+/// What one frame adds to the counts of code.
+pub fn code_of(body: &Body<'_>, index: usize) -> CodeCounts {
+    let frame = &body.frames[index];
+    let bytes = body.scopes[frame.scope].bytes;
+    let call_sites = frame.call_sites;
+    match index {
+        0 => CodeCounts { functions: 1, function_bytes: bytes, inlined_instances: 0, call_sites },
+        _ => CodeCounts { inlined_instances: u64::from(bytes > 0), call_sites, ..CodeCounts::default() },
+    }
+}
+
 /// The entry for `unit`, which is the last one unless a new one is due.
 fn share_of<T: Default>(by_unit: &mut Vec<(u32, T)>, unit: u32) -> &mut T {
     if by_unit.last().is_none_or(|last| last.0 != unit) {
@@ -92,7 +104,7 @@ impl<'p> Recorder<'p> {
             detail,
             records: Vec::new(),
             frame_rows: FrameRows::default(),
-            marks: Vec::new(),
+            marks: Marks::new(),
             oversized_functions: 0,
         }
     }
@@ -107,7 +119,7 @@ impl<'p> Recorder<'p> {
                 let function = describe_frame(self.program, body, index);
                 Record { function, declared: Vec::new(), ordinals: Vec::new() }
             });
-            let code = super::functions::code_of(body, index);
+            let code = code_of(body, index);
             if code != CodeCounts::default() {
                 *share_of(&mut record.function.by_unit, owner) += &code;
             }
@@ -127,10 +139,10 @@ impl<'p> Recorder<'p> {
             self.oversized_functions += 1;
         }
         for rows in self.frame_rows.all().chunk_by(|a, b| a.0 == b.0) {
-            self.marks.clear();
-            self.marks.extend(rows.iter().map(|(_, row)| LineMark::new(row.line, u8::from(row.is_statement))));
+            self.marks.refill().extend(rows.iter().map(|(_, row)| LineMark::new(row.line, u8::from(row.is_statement))));
             if let Some(record) = &mut self.records[body.frames[rows[0].0].origin] {
-                absorb(&mut record.function.lines, &mut self.marks);
+                self.marks.unite();
+                self.marks.add_to(&mut record.function.lines);
             }
         }
         self.program.spend(steps / ROWS_PER_STEP)
@@ -158,26 +170,36 @@ impl<'p> Recorder<'p> {
         }
 
         let first_line = if source.file.is_none() { source.line } else { 0 };
-        self.marks.clear();
         let rows =
             || self.frame_rows.within(variable.frame, body.scope_of(variable)).filter(|row| row.line >= first_line);
-        self.marks.extend(rows().map(|row| {
-            let flags = match (row.is_statement, coverage.at(row.address).is_some()) {
+        let (marks, mut ahead) = (self.marks.refill(), &coverage.stretches[..]);
+        // Unlike a loop, this runs the nested iterators as nested loops.
+        rows().for_each(|row| {
+            while let [passed, rest @ ..] = ahead
+                && passed.span.end <= row.address
+            {
+                ahead = rest;
+            }
+            let flags = match (row.is_statement, ahead.first().is_some_and(|it| it.span.start <= row.address)) {
                 (true, true) => LineMark::STATEMENT | LineMark::AVAILABLE | LineMark::AVAILABLE_AT_ANY_ROW,
                 (true, false) => LineMark::STATEMENT,
                 (false, true) => LineMark::AVAILABLE_AT_ANY_ROW,
                 (false, false) => 0,
             };
-            let cause = coverage.flaw_at(row.address).filter(|_| flags & LineMark::AVAILABLE != 0).map(Flaw::cause);
-            LineMark { cause, ..LineMark::new(row.line, flags) }
-        }));
-        let mut steps = self.marks.len() as u64 / MARKS_PER_STEP;
+            marks.push(LineMark::new(row.line, flags));
+        });
+        let mut steps = marks.len() as u64 / MARKS_PER_STEP;
+        if !coverage.flaws.is_empty() {
+            let available = marks.iter_mut().zip(rows()).filter(|(mark, _)| mark.has(LineMark::AVAILABLE));
+            available.for_each(|(mark, row)| mark.cause = coverage.flaw_at(row.address).map(Flaw::cause));
+        }
         if let Some((audit, places)) = needs_from {
             let needs = audit.needs(variable, &rows().collect::<Vec<_>>(), places);
-            self.marks.iter_mut().zip(needs).for_each(|(mark, need)| mark.need = need);
+            marks.iter_mut().zip(needs).for_each(|(mark, need)| mark.need = need);
             steps += std::mem::take(&mut audit.steps);
         }
-        absorb(&mut source.lines, &mut self.marks);
+        self.marks.unite();
+        self.marks.add_to(&mut source.lines);
         self.program.spend(steps)
     }
 
@@ -218,22 +240,6 @@ impl<'p> Recorder<'p> {
         let mut functions: Vec<_> = functions.filter(|it| !it.by_unit.is_empty() || !it.variables.is_empty()).collect();
         functions.iter_mut().for_each(|function| function.variables.shrink_to_fit());
         functions
-    }
-}
-
-/// Adds `marks` to the united `lines`. Most instances bring no line that an earlier one lacked.
-fn absorb(lines: &mut Vec<LineMark>, marks: &mut Vec<LineMark>) {
-    marks.retain(|mark| match lines.binary_search_by_key(&mark.line, |known| known.line) {
-        Ok(index) => {
-            lines[index].absorb(*mark);
-            false
-        }
-        Err(_) => true,
-    });
-    if !marks.is_empty() {
-        marks.append(lines);
-        LineMark::unite(marks);
-        *lines = marks.clone();
     }
 }
 

@@ -57,6 +57,14 @@ impl LineMark {
         });
     }
 
+    /// As `find`, for lines that are asked for mostly in order. `next` is where to look first.
+    pub fn find_from(marks: &[Self], next: &mut usize, line: u32) -> Option<usize> {
+        let is_next = marks.get(*next).is_some_and(|mark| mark.line == line);
+        let index = if is_next { *next } else { marks.binary_search_by_key(&line, |mark| mark.line).ok()? };
+        *next = index + 1;
+        Some(index)
+    }
+
     pub fn find(marks: &[Self], line: u32) -> Option<Self> {
         marks.binary_search_by_key(&line, |mark| mark.line).ok().map(|index| marks[index])
     }
@@ -83,6 +91,9 @@ impl SourceVariable {
     }
 
     pub fn counts(&self) -> Counts {
+        if let [(_, only)] = &self.by_unit[..] {
+            return only.clone();
+        }
         let mut total = Counts::default();
         self.by_unit.iter().for_each(|(_, counts)| total += counts);
         total

@@ -11,7 +11,10 @@ pub fn is_disruptive(c: char) -> bool {
 
 /// Spells out disruptive characters as Rust escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_disruptive) {
+    // Without an early exit the first test runs on many bytes at once.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte))
+        || !text.contains(is_disruptive)
+    {
         return Cow::Borrowed(text);
     }
     let mut safe = String::with_capacity(text.len());
