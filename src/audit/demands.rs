@@ -31,7 +31,8 @@ pub enum Argument {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {
-    FrameBase,
+    /// The frame base.
+    Frame,
     Cfa,
     Register(Register),
 }
@@ -196,7 +197,7 @@ impl Run<'_> {
                 result
             }
             FrameOffset { offset } => {
-                let result = address(Base::FrameBase, offset);
+                let result = address(Base::Frame, offset);
                 self.demands.uses_frame_base = true;
                 result
             }

@@ -55,7 +55,7 @@ impl Frame<'_> {
     /// None for the CFA, which is always right, and for a register that is not known to point at the frame.
     pub fn anchor(&self, base: Base) -> Option<Anchor> {
         let register = match (base, self.base) {
-            (Base::FrameBase, FrameBase::At(Address { base: Base::Register(register), .. }))
+            (Base::Frame, FrameBase::At(Address { base: Base::Register(register), .. }))
             | (Base::Register(register), _) => self.abi.register(register)?,
             _ => return None,
         };
@@ -86,8 +86,8 @@ impl Frame<'_> {
     pub fn offset(&self, address: Address, span: Span) -> Option<i64> {
         let base = match (address.base, self.base) {
             (Base::Cfa, _) => 0,
-            (Base::FrameBase, FrameBase::At(Address { base: Base::Cfa, offset })) => offset,
-            (Base::FrameBase, FrameBase::At(at)) => at.offset.checked_add(self.anchor(at.base)?.in_body.into())?,
+            (Base::Frame, FrameBase::At(Address { base: Base::Cfa, offset })) => offset,
+            (Base::Frame, FrameBase::At(at)) => at.offset.checked_add(self.anchor(at.base)?.in_body.into())?,
             (base, _) => {
                 let anchor = self.anchor(base)?;
                 self.in_place(anchor, span).any(|it| it.1 == Some(true)).then_some(anchor.in_body)?.into()

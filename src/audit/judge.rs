@@ -144,7 +144,7 @@ impl<'p> FunctionAudit<'_, 'p> {
         }
         let frame = self.frame(code);
         let slots = || addresses().filter_map(|address| Some((address.base, frame.offset(address, span)?)));
-        let bases = demands.uses_frame_base.then_some(Base::FrameBase).into_iter().chain(slots().map(|it| it.0));
+        let bases = demands.uses_frame_base.then_some(Base::Frame).into_iter().chain(slots().map(|it| it.0));
         for anchor in bases.filter_map(|base| frame.anchor(base)) {
             let moved = frame.in_place(anchor, span).filter(|it| it.1 == Some(false));
             verdict.add(moved.map(|it| (it.0, Evidence::FrameMoved(anchor.register))));

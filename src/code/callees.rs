@@ -82,12 +82,12 @@ impl Machine {
                 }
             }
             match instruction.flow {
-                Flow::Call(Some(target)) | Flow::Jump(Some(target)) | Flow::Branch(target) => {
-                    if !(span.start..span.end).contains(&target) {
-                        summary.callees.extend(self.extent_at(target));
-                        summary.leaves_sight |= self.extent_at(target).is_none();
-                        summary.may_return |= !instruction.is_call();
-                    }
+                Flow::Call(Some(target)) | Flow::Jump(Some(target)) | Flow::Branch(target)
+                    if !(span.start..span.end).contains(&target) =>
+                {
+                    summary.callees.extend(self.extent_at(target));
+                    summary.leaves_sight |= self.extent_at(target).is_none();
+                    summary.may_return |= !instruction.is_call();
                 }
                 Flow::Jump(None) => jumps_blindly = true,
                 Flow::Call(None) | Flow::Unknown => summary.leaves_sight = true,

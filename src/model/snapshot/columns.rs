@@ -47,7 +47,10 @@ impl<'b> Columns<'b> {
         places: impl IntoIterator<Item = &'m mut T>,
     ) -> Result<()> {
         let write = |place: &T, out| postcard::to_extend(place, out);
-        self.column(name, places, write, |place, value| Ok(drop(std::mem::replace(place, value))))
+        self.column(name, places, write, |place, value| {
+            *place = value;
+            Ok(())
+        })
     }
 
     /// A figure that a snapshot may lack, because it is older than the figure or did not measure it.
