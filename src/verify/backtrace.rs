@@ -78,7 +78,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
     /// What a debugger shows of a local of this frame's function.
     pub fn read(&self, frame: usize, local: &Local<'p>) -> Reading {
         let stretch = local.stretch_at(self.frames[frame].address);
-        let Some((holder, stretch)) = local.holder.zip(stretch) else {
+        let Some((holder, stretch)) = local.variable.location.zip(stretch) else {
             return local.scalars.iter().map(|_| Err(Failure::Unavailable)).collect();
         };
         let view = View { backtrace: self, frame, unit: holder.unit, is_for_base: false };

@@ -94,6 +94,9 @@ impl Chance {
             let before = chance.summaries[index].clone();
             let mut walk = Walk::new(binary, &mut chance, index, function, slots);
             function.spans().iter().for_each(|&span| binary.machine.decode(span, true, |it| walk.follow(&it)));
+            // A pointer that was found by a hash, as a table's node is, leads to the same data in any build.
+            let result = binary.program.type_of(function.entry);
+            chance.summaries[index].returns_chance &= result.is_some_and(|it| it.tag() != gimli::DW_TAG_pointer_type);
             if chance.summaries[index] != before {
                 chance.pending.insert(index);
             }

@@ -1,5 +1,6 @@
 //! The result of a verification: verdicts counted by variable, and one example for each variable with a finding.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
@@ -10,9 +11,10 @@ use super::run::Run;
 use super::shown::{Glimpse, Shown, Sighting};
 use super::verdict::{Doubt, Evidence, Verdict};
 use super::{Options, gdb};
+use crate::audit::Auditor;
 use crate::model::groups::Subject;
 use crate::model::paths::Root;
-use crate::model::{Build, LineMark, Ratio};
+use crate::model::{Build, Cause, LineMark, Ratio};
 
 /// How many sightings have each verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,7 +91,7 @@ pub struct Finding {
     pub has_more_expected: bool,
     pub location: String,
     /// What the audit of the machine code says of the location.
-    pub cause: Option<&'static str>,
+    pub cause: Option<Cause>,
     pub command: String,
     /// Every line of that file at which it is wrong, and every other at which it is stale.
     pub wrong_lines: Vec<u32>,
@@ -152,7 +154,9 @@ impl Verification {
                 _ => {}
             }
         }
-        result.findings = found.values().filter_map(|found| result.finding(evidence, found, binary, options)).collect();
+        let auditor = LazyCell::new(|| Auditor::new(binary.program));
+        result.findings =
+            found.values().filter_map(|found| result.finding(evidence, found, binary, &auditor, options)).collect();
         let tallies = &result.by_variable;
         result.findings.sort_by_key(|it| Reverse((tallies[&it.variable].wrong, tallies[&it.variable].stale)));
         result
@@ -163,6 +167,7 @@ impl Verification {
         evidence: Evidence<'_>,
         found: &[(Verdict, &Sighting)],
         binary: &Binary<'_>,
+        auditor: &Auditor,
         options: &Options,
     ) -> Option<Finding> {
         let verdict = found.iter().map(|it| it.0).max()?;
@@ -181,7 +186,8 @@ impl Verification {
                 .collect()
         };
         let held = evidence.held.parts[sighting.part?.0].lines.get(&sighting.lines[0])?;
-        let local = &binary.function(sighting.function)?.locals[sighting.local];
+        let host = binary.function(sighting.function)?;
+        let local = &host.locals[sighting.local];
         let Subject { function, variable, .. } = self.subject(sighting.variable);
         let (function, variable) = function.zip(variable)?;
         let acceptance = options.accepted.iter().find(|it| it.covers(&self.root, function, variable));
@@ -196,8 +202,12 @@ impl Verification {
             shown: sighting.scalar.in_words(glimpse.value),
             expected: held.examples.iter().map(|&value| sighting.scalar.in_words(value)).collect(),
             has_more_expected: held.has_more,
-            location: crate::explain::in_words(binary.program, local.holder?, local.stretch_at(sighting.address)?),
-            cause: None,
+            location: crate::explain::in_words(
+                binary.program,
+                local.variable.location?,
+                local.stretch_at(sighting.address)?,
+            ),
+            cause: host.cause_at(binary.program, auditor, local, sighting.address),
             command: gdb::command(binary, &options.launch, self.build_run.bias, sighting, glimpse, &variable.name),
             wrong_lines: lines_with(Verdict::Wrong).into_iter().collect(),
             stale_lines: lines_with(Verdict::Stale).difference(&lines_with(Verdict::Wrong)).copied().collect(),

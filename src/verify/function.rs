@@ -6,11 +6,12 @@ use std::sync::Arc;
 use gimli::constants as dw;
 
 use super::calls::CallSite;
-use crate::dwarf::{Body, Damage, Entry, EntryId, Program, Row, Scalar, Value};
+use crate::audit::{Auditor, FunctionAudit};
+use crate::dwarf::{Body, Damage, Entry, EntryId, Program, Row, Scalar, Value, Variable};
 use crate::measure::coverage::{Coverage, Stretch};
 use crate::measure::frame_rows::rows_in;
 use crate::measure::recorder::{describe_frame, describe_variable};
-use crate::model::{SourceFunction, SourceVariable, Span, paths, spans};
+use crate::model::{Cause, SourceFunction, SourceVariable, Span, paths, spans};
 
 /// A source line, the same in builds from different folders.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,13 +29,13 @@ impl Line {
 
 /// One copy of a variable.
 pub struct Local<'p> {
+    pub variable: Variable<'p>,
     pub source: SourceVariable,
     /// An index into the body's frames.
     pub frame: usize,
     /// An index into the body's scopes.
     pub scope: usize,
-    /// The entry that has its location or its constant value.
-    pub holder: Option<Entry<'p>>,
+
     pub stretches: Vec<Stretch<'p>>,
     pub scalars: Rc<[Scalar]>,
 }
@@ -86,7 +87,7 @@ impl<'p> Function<'p> {
                 source,
                 frame: variable.frame,
                 scope,
-                holder: variable.location,
+                variable: *variable,
                 stretches: coverage.stretches.clone(),
             });
         }
@@ -137,6 +138,20 @@ impl<'p> Function<'p> {
             Level { frame, file, line: Line::new(file.map_or("", |file| file), line) }
         };
         frames.map(level).collect()
+    }
+
+    /// What the audit of the machine code has against a local's location at this address.
+    pub fn cause_at(
+        &self,
+        program: &'p Program<'p>,
+        auditor: &Auditor,
+        local: &Local<'p>,
+        address: u64,
+    ) -> Option<Cause> {
+        let mut coverage = Coverage::new(program);
+        coverage.read(&local.variable, self.body.scope_of(&local.variable)).ok()?;
+        coverage.judge(&mut FunctionAudit::new(auditor, program, &self.body), &local.variable);
+        Some(coverage.flaw_at(address)?.cause())
     }
 
     /// The indices of the frame's locals that a debugger finds by their names here.

@@ -129,7 +129,7 @@ impl<'a> VerifyReport<'a> {
             let frame = if finding.is_outer { " in a caller" } else { "" };
             let more = finding.has_more_expected.then(|| "…".to_owned());
             let holds: Vec<String> = finding.expected.iter().cloned().chain(more).collect();
-            let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.replace('_', " ")));
+            let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.name().replace('_', " ")));
             table.row([
                 Cell::text(format!("{}{frame}{accepted}", verdict_of(finding))),
                 Cell::name(self.name_of(finding)),
@@ -234,7 +234,7 @@ impl Report for VerifyReport<'_> {
                 Cell::List(finding.expected.iter().map(Cell::name).collect()),
                 Cell::Flag(finding.has_more_expected),
                 Cell::name(&finding.location),
-                finding.cause.map_or(Cell::Empty, Cell::text),
+                finding.cause.map_or(Cell::Empty, |cause| Cell::text(cause.name())),
                 Cell::Count(tally.wrong),
                 Cell::Count(tally.stale),
                 lines(&finding.wrong_lines),

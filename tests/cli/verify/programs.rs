@@ -23,6 +23,8 @@ fn gdb_confirms_every_finding_in_lua() {
             |row: &Value| row["variable"] == variable && row["function"] == function && row["verdict"] == "wrong";
         assert!(rows(&report).iter().any(is_it), "{variable} in {function}");
     }
+    // The audit knows by the code alone that a call may overwrite these registers.
+    assert!(rows(&report).iter().any(|row| row["frame"] == "outer" && row["cause"] == "clobbered_by_call"));
     confirm_in_gdb(folder, &report);
     let (folder, report) = verify_lua("gcc -O0", "gcc -O2");
     assert!(count(&report, "right") > 100 * count(&report, "wrong"));
