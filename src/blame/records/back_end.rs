@@ -17,6 +17,8 @@ use crate::model::{Ratio, paths};
 
 /// Records are alive while they reach this share, in percent, of the instructions where the variable is missed.
 const ALIVE: f64 = 50.0;
+/// A pass is named only if the reach falls there by this many points, since it also drifts as the code changes.
+const SMALLEST_DEATH: f64 = 25.0;
 
 /// Most records die in instruction selection or in `livedebugvalues`. Printing a large function after every pass takes
 /// minutes, so that is done only for a death between the two.
@@ -115,8 +117,13 @@ fn death_in(steps: &[Step], blamed: Stage) -> Option<Death> {
         return Some(Death { pass: Some(first.pass.clone()), lines: unchanged(first) });
     };
     let (before, Some(after)) = (steps[last_alive], steps.get(last_alive + 1)) else {
-        return Some(Death { pass: None, lines: unchanged(steps[last_alive]) });
+        // The instructions that no record reaches could be just those at which a debugger stops.
+        let last = Some(steps[last_alive]).filter(|last| last.reach.part == last.reach.whole)?;
+        return Some(Death { pass: None, lines: unchanged(last) });
     };
+    if before.reach.percent()? - after.reach.percent()? < SMALLEST_DEATH {
+        return None;
+    }
     let diff = similar::capture_diff_slices(Algorithm::Myers, &before.excerpt, &after.excerpt);
     Some(Death { pass: Some(after.pass.clone()), lines: signed_lines(&diff, &before.excerpt, &after.excerpt) })
 }
@@ -152,4 +159,29 @@ fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
         reach::reached(&function.blocks.iter_enumerated().map(block).collect::<Vec<_>>(), Extent::AcrossBlocks)
     };
     Ok(reach::share(&module.functions.iter().flat_map(reached).collect::<Vec<_>>()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Where records die that have this reach, in percent, after passes 0, 1 and so on.
+    fn place(reaches: &[u64]) -> Option<String> {
+        let step = |(pass, &reach): (usize, &u64)| Step {
+            pass: pass.to_string(),
+            reach: Ratio::new(reach, 100),
+            records: 1,
+            excerpt: Vec::new(),
+        };
+        let steps: Vec<Step> = reaches.iter().enumerate().map(step).collect();
+        death_in(&steps, Stage::MiddleEnd).map(|death| death.place().to_owned())
+    }
+
+    #[test]
+    fn only_a_clear_death_is_named() {
+        assert_eq!(place(&[100, 10, 100, 0, 0]).as_deref(), Some("3"));
+        assert_eq!(place(&[0, 0]).as_deref(), Some("0"));
+        assert_eq!(place(&[100, 100]).as_deref(), Some("DWARF emission"));
+        assert_eq!([place(&[55, 45]), place(&[100, 70])], [None, None]);
+    }
 }
