@@ -17,12 +17,18 @@ pub struct Loader {
     pub measure: Option<Measure>,
     /// For `dbgstats audit`.
     pub keeps_findings: bool,
+    /// For a page.
+    pub keeps_lacks: bool,
 }
 
 impl Loader {
     pub fn load(&self, path: &Path, detail: Detail) -> Result<Build> {
-        let request =
-            Request { detail, measure: self.measure.unwrap_or_default(), keeps_findings: self.keeps_findings };
+        let request = Request {
+            detail,
+            measure: self.measure.unwrap_or_default(),
+            keeps_findings: self.keeps_findings,
+            keeps_lacks: self.keeps_lacks,
+        };
         let mut build = match self.snapshot(path)? {
             Some(build) => build,
             None => measure(&Input::open(path, &self.search)?, &self.search, request)?,

@@ -40,7 +40,7 @@ pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
 
 /// Loads a build for its needs, which are the same under any measure.
 pub fn load_reference(loader: &Loader, path: &Path) -> Result<Build> {
-    let build = load(&Loader { measure: None, ..loader.clone() }, path, Detail::Lines)?;
+    let build = load(&Loader { measure: None, keeps_lacks: false, ..loader.clone() }, path, Detail::Lines)?;
     let cause = "does not say where variables are needed; --reference takes an -O0 build for x86-64 or AArch64 with its code, \
                  or a snapshot of one by this version";
     if build.has_needs() { Ok(build) } else { Err(Error::in_file(path, cause)) }

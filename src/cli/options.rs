@@ -45,6 +45,7 @@ impl ReportArgs {
         let filter = self.filter.filter(&config)?;
         let presentation = self.rows.presentation(&config, &filter)?;
         let output = self.output.or_configured(&config).resolve(inputs)?;
+        let loader = Loader { keeps_lacks: output.has_page(), ..loader };
         Ok(ReportOptions { config, loader, filter, presentation, output })
     }
 }

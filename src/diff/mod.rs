@@ -8,6 +8,7 @@ mod change;
 mod deletion;
 mod divergence;
 mod files;
+mod follow;
 mod functions;
 pub mod gates;
 pub mod groups;
@@ -30,10 +31,11 @@ use rayon::prelude::*;
 
 pub use change::{Change, Presence, Status};
 pub use divergence::Divergence;
+pub use follow::{FollowedLine, LineChange};
 pub use instances::Comparable;
 pub use matching::Side;
 pub use needs::lend_needs;
-pub use pairing::{FunctionPair, Pairing};
+pub use pairing::Pairing;
 pub use score::{LineScore, Score};
 pub use spelling::is_same_name;
 

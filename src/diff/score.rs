@@ -2,6 +2,7 @@
 
 use std::ops::AddAssign;
 
+use super::follow::LineChange;
 use super::lines::LineMap;
 use crate::model::{LineMark, Need, Ratio, SourceFunction, SourceVariable, add};
 
@@ -22,12 +23,34 @@ pub struct LineScore {
 
 /// What became of one line of a variable.
 #[derive(Clone, Copy)]
-struct Fate {
+pub(super) struct Fate {
     was_available: bool,
     is_kept: bool,
     is_available: bool,
     /// Whether a change here is the variable's loss or gain.
     matters: bool,
+}
+
+impl Fate {
+    /// None unless the old line is a statement. `kept` is the new function's mark there, and `now` the variable's.
+    pub(super) fn at_statement(
+        was: LineMark,
+        kept: Option<LineMark>,
+        now: Option<LineMark>,
+        is_relocated: bool,
+    ) -> Option<Self> {
+        was.has(LineMark::STATEMENT).then(|| Self {
+            was_available: was.has(LineMark::AVAILABLE),
+            is_kept: kept.is_some_and(|it| it.has(LineMark::STATEMENT)),
+            is_available: now.is_some_and(|it| it.has(LineMark::AVAILABLE)),
+            matters: is_relocated && was.need != Some(Need::Unassigned),
+        })
+    }
+
+    pub(super) fn change(self) -> Option<LineChange> {
+        let counts = self.matters && self.is_kept && self.was_available != self.is_available;
+        counts.then_some(if self.was_available { LineChange::Lost } else { LineChange::Gained })
+    }
 }
 
 /// The lines that are statements in a variable's scope in both builds. Swapping the builds swaps the figures.
@@ -39,14 +62,15 @@ pub struct SharedLines {
 }
 
 impl LineScore {
-    fn count(&mut self, Fate { was_available, is_kept, is_available, matters }: Fate) {
+    fn count(&mut self, fate: Fate) {
+        let Fate { was_available, is_kept, is_available, .. } = fate;
         self.lines += 1;
         self.old_available += u64::from(was_available);
         self.kept += u64::from(is_kept);
         self.old_available_at_kept += u64::from(is_kept && was_available);
         self.new_available += u64::from(is_kept && is_available);
-        self.lost += u64::from(matters && is_kept && was_available && !is_available);
-        self.gained += u64::from(matters && is_kept && !was_available && is_available);
+        self.lost += u64::from(fate.change() == Some(LineChange::Lost));
+        self.gained += u64::from(fate.change() == Some(LineChange::Gained));
     }
 
     pub fn old_coverage(&self) -> Ratio {
@@ -172,8 +196,8 @@ impl Score {
             let fate =
                 |is_kept, flag| Fate { was_available: was.has(flag), is_kept, is_available: has(now, flag), matters };
             self.any_rows.count(fate(kept.is_some(), LineMark::AVAILABLE_AT_ANY_ROW));
-            if was.has(LineMark::STATEMENT) {
-                self.count_statement(fate(has(kept, LineMark::STATEMENT), LineMark::AVAILABLE), was.need);
+            if let Some(fate) = Fate::at_statement(*was, kept, now, !has_same_locations) {
+                self.count_statement(fate, was.need);
             }
             if was.has(LineMark::STATEMENT) && has(now, LineMark::STATEMENT) {
                 self.shared.lines += 1;

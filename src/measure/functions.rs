@@ -48,7 +48,7 @@ impl<'a> Job<'a> {
     pub fn measure(&self, functions: &[Function]) -> Result<Measured, Damage> {
         let (program, detail) = (self.program, self.request.detail);
         let (mut measured, mut body) = (Measured::default(), Body::new(program));
-        let recorder = (detail > Detail::Units).then(|| Recorder::new(program, detail));
+        let recorder = (detail > Detail::Units).then(|| Recorder::new(program, self.request));
         let mut instruments = Instruments { coverage: Coverage::new(program), trim: Trim::default(), recorder };
         for function in functions {
             body.read(function.id)?;

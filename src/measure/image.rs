@@ -96,7 +96,7 @@ pub fn measure_only(program: &Program<'_>, functions: &[EntryId], auditor: Optio
         program,
         &plan,
         &program.code_units,
-        Request { keeps_findings: auditor.is_some(), ..Detail::Lines.into() },
+        Request { keeps_findings: auditor.is_some(), keeps_lacks: true, ..Detail::Lines.into() },
         auditor,
     )?
     .0)

@@ -30,6 +30,8 @@ pub struct Request {
     pub measure: Measure,
     /// Whether to keep the audit's findings and ledgers. They lie in functions, so `detail` must keep those.
     pub keeps_findings: bool,
+    /// Whether to keep, with lines, which copies lack each variable. It takes memory, and only listings show it.
+    pub keeps_lacks: bool,
 }
 
 impl Request {
@@ -40,7 +42,7 @@ impl Request {
 
 impl From<Detail> for Request {
     fn from(detail: Detail) -> Self {
-        Self { detail, measure: Measure::Located, keeps_findings: false }
+        Self { detail, measure: Measure::Located, keeps_findings: false, keeps_lacks: false }
     }
 }
 

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Request;
 use super::coverage::Coverage;
 use super::frame_rows::FrameRows;
 use super::marks::Marks;
 use crate::audit::{Flaw, FunctionAudit};
 use crate::dwarf::{Body, Damage, Entry, Places, Program, Row, SourceLine, Unit, Variable};
 use crate::model::paths::UNKNOWN_FILE;
-use crate::model::{CodeCounts, Counts, Detail, Finding, LineMark, SourceFunction, SourceVariable};
+use crate::model::{CodeCounts, Copies, Counts, Detail, Finding, Lack, LineMark, SourceFunction, SourceVariable};
 
 /// Each variable has a mark for each of its lines, which is quadratic in a generated function.
 const MOST_MARKS: usize = 1 << 23;
@@ -33,6 +34,9 @@ pub struct Recorder<'p> {
     records: Vec<Option<Record>>,
     frame_rows: FrameRows,
     marks: Marks,
+    keeps_lacks: bool,
+    /// The name of the function just read, if lacks are kept.
+    holder: Option<Arc<str>>,
     pub oversized_functions: u64,
 }
 
@@ -98,10 +102,12 @@ fn share_of<T: Default>(by_unit: &mut Vec<(u32, T)>, unit: u32) -> &mut T {
 }
 
 impl<'p> Recorder<'p> {
-    pub fn new(program: &'p Program<'p>, detail: Detail) -> Self {
+    pub fn new(program: &'p Program<'p>, request: Request) -> Self {
         Self {
             program,
-            detail,
+            detail: request.detail,
+            keeps_lacks: request.keeps_lacks,
+            holder: None,
             records: Vec::new(),
             frame_rows: FrameRows::default(),
             marks: Marks::new(),
@@ -119,6 +125,9 @@ impl<'p> Recorder<'p> {
                 let function = describe_frame(self.program, body, index);
                 Record { function, declared: Vec::new(), ordinals: Vec::new() }
             });
+            if index == 0 && self.keeps_lacks {
+                self.holder = Some(Arc::from(&*record.function.name));
+            }
             let code = code_of(body, index);
             if code != CodeCounts::default() {
                 *share_of(&mut record.function.by_unit, owner) += &code;
@@ -198,7 +207,15 @@ impl<'p> Recorder<'p> {
             marks.iter_mut().zip(needs).for_each(|(mark, need)| mark.need = need);
             steps += std::mem::take(&mut audit.steps);
         }
-        self.marks.unite();
+        let united = self.marks.unite();
+        united.iter_mut().for_each(|mark| mark.copies = Copies::one(mark.is_available()));
+        if let Some(holder) = &self.holder {
+            source.lacks.extend(united.iter().filter(|mark| !mark.is_available()).map(|mark| Lack {
+                line: mark.line,
+                is_statement: mark.has(LineMark::STATEMENT),
+                holder: holder.clone(),
+            }));
+        }
         self.marks.add_to(&mut source.lines);
         self.program.spend(steps)
     }

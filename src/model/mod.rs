@@ -2,6 +2,7 @@
 
 mod audit;
 mod build;
+mod copies;
 mod counts;
 mod filter;
 pub mod groups;
@@ -19,6 +20,7 @@ pub mod toolchain;
 
 pub use audit::{Cause, Finding, Ledger, Ledgers};
 pub use build::{Build, CompileUnit, Detail, LineTable, LinesByFile, Stepping};
+pub use copies::{Copies, Lack};
 pub use counts::{BUCKETS, CodeCounts, Counts, LocationKind, Tally, add};
 pub use filter::{Filter, NamePatterns, PathGlobs};
 pub use measure::{Measure, Need};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Cause, CodeCounts, Counts, Finding, Need, names};
+use super::{Cause, CodeCounts, Copies, Counts, Finding, Lack, Need, names};
 
 /// A source line with code, and what holds there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +16,8 @@ pub struct LineMark {
     pub need: Option<Need>,
     /// Why none of the line's statements at which the variable is covered is usable. No snapshot keeps it.
     pub cause: Option<Cause>,
+    /// Of a variable's line: the copies in which it is a statement, or if there are none, all that have it.
+    pub copies: Copies,
 }
 
 impl LineMark {
@@ -27,7 +29,7 @@ impl LineMark {
     pub const AVAILABLE_AT_ANY_ROW: u8 = 4;
 
     pub fn new(line: u32, flags: u8) -> Self {
-        Self { line, flags, need: None, cause: None }
+        Self { line, flags, ..Self::default() }
     }
 
     /// Adds what another row or copy says of the same line.
@@ -37,6 +39,11 @@ impl LineMark {
             (true, false) => self.cause,
             (false, _) => other.cause,
         };
+        self.copies = match (self.has(Self::STATEMENT), other.has(Self::STATEMENT)) {
+            (true, false) => self.copies,
+            (false, true) => other.copies,
+            _ => self.copies.plus(other.copies),
+        };
         self.flags |= other.flags;
         self.need = self.need.max(other.need);
     }
@@ -45,9 +52,19 @@ impl LineMark {
         self.flags & flag != 0
     }
 
+    /// A line with statements is judged at those, as in the line metric.
+    pub fn is_available(self) -> bool {
+        self.has(if self.has(Self::STATEMENT) { Self::AVAILABLE } else { Self::AVAILABLE_AT_ANY_ROW })
+    }
+
+    /// Whether some copies of the line have the variable, and others lack it.
+    pub fn is_patchy(self) -> bool {
+        self.is_available() && self.copies.lacking > 0
+    }
+
     /// Sorts marks, and leaves one per line that holds all its flags.
     pub fn unite(marks: &mut Vec<Self>) {
-        marks.sort_unstable();
+        marks.sort_unstable_by_key(|mark| mark.line);
         marks.dedup_by(|next, kept| {
             let same = next.line == kept.line;
             if same {
@@ -83,6 +100,9 @@ pub struct SourceVariable {
     pub by_unit: Vec<(u32, Counts)>,
     /// Its function's lines that fall in its scope, from its declaration on.
     pub lines: Vec<LineMark>,
+    /// The copies that lack it at lines where others have it, in order. Only `explain` and pages keep these, and
+    /// no snapshot does.
+    pub lacks: Vec<Lack>,
 }
 
 impl SourceVariable {
@@ -184,6 +204,7 @@ impl SourceFunction {
             if same {
                 kept.by_unit.append(&mut next.by_unit);
                 kept.lines.append(&mut next.lines);
+                kept.lacks.append(&mut next.lacks);
             }
             same
         });
@@ -192,6 +213,12 @@ impl SourceFunction {
             sum_by_unit(&mut variable.by_unit);
             LineMark::unite(&mut variable.lines);
             variable.lines.shrink_to_fit();
+            variable.lacks.retain(|lack| {
+                let mark = LineMark::find(&variable.lines, lack.line);
+                mark.is_some_and(|it| it.is_patchy() && it.has(LineMark::STATEMENT) == lack.is_statement)
+            });
+            variable.lacks.sort_unstable();
+            variable.lacks.shrink_to_fit();
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
+use super::Target;
 use super::text::{grouped, printable};
 use crate::model::Ratio;
 
@@ -18,6 +19,8 @@ pub enum Cell {
     Name(String),
     /// A name that leads to a URL, in formats that have links.
     Link(String, String),
+    /// A cell that leads to a file, function or variable of the page, if the page has it.
+    Leading(Box<Target>, Box<Cell>),
     /// A cell under a parent row, at this depth.
     Nested(usize, Box<Cell>),
     /// An array in JSON, and text with commas elsewhere.
@@ -38,6 +41,10 @@ pub enum Cell {
 }
 
 impl Cell {
+    pub fn leading_to(self, target: Target) -> Self {
+        Self::Leading(Box::new(target), Box::new(self))
+    }
+
     pub fn text(text: impl Into<String>) -> Self {
         Self::Text(text.into())
     }
@@ -70,6 +77,7 @@ impl Cell {
             Self::NotMeasured => "not measured".into(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => printable(text).into_owned(),
             Self::Nested(depth, cell) => "  ".repeat(*depth) + &cell.display(),
+            Self::Leading(_, cell) => cell.display(),
             Self::List(cells) => cells.iter().map(Self::display).collect::<Vec<_>>().join(", "),
             Self::Flag(flag) => if *flag { "yes" } else { "no" }.into(),
             Self::Count(count) => grouped(*count),
@@ -118,7 +126,7 @@ impl Serialize for Cell {
         match self {
             Self::Empty | Self::NotMeasured => serializer.serialize_none(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => serializer.serialize_str(text),
-            Self::Nested(_, cell) => cell.serialize(serializer),
+            Self::Nested(_, cell) | Self::Leading(_, cell) => cell.serialize(serializer),
             Self::List(cells) => cells.serialize(serializer),
             Self::Json(value) => value.serialize(serializer),
             Self::Flag(flag) => serializer.serialize_bool(*flag),

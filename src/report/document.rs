@@ -1,5 +1,8 @@
 //! What a report says, apart from how any format shows it.
 
+use std::collections::BTreeMap;
+
+use super::text::grouped;
 use super::{Cell, Plot};
 
 /// A report as people read it.
@@ -68,6 +71,8 @@ pub struct Table {
     pub title: Option<String>,
     pub header: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
+    /// By the index of a row that sums up others: those rows, which only a page can unfold.
+    pub folds: BTreeMap<usize, Vec<Vec<Cell>>>,
 }
 
 impl Table {
@@ -87,11 +92,24 @@ impl Table {
         self.rows.push(row);
     }
 
+    /// Adds a row that stands for the rows of `rest`, the first of which are folded under it.
+    pub fn remainder<T>(&mut self, cells: Vec<Cell>, rest: &[T], row: impl Fn(&T) -> Vec<Cell>) {
+        const MOST_FOLDED: usize = 200;
+        let (folded, beyond) = RowLimit::Rows(MOST_FOLDED).split(rest);
+        let mut fold = Self::new(self.header.clone());
+        folded.iter().for_each(|it| fold.row(row(it)));
+        if !beyond.is_empty() {
+            fold.row([Cell::text(format!("({} more, in CSV and JSON)", grouped(beyond.len() as u64)))]);
+        }
+        self.folds.insert(self.rows.len(), fold.rows);
+        self.row(cells);
+    }
+
     pub fn without_empty_columns(mut self) -> Self {
         for column in (0..self.header.len()).rev() {
             if self.rows.iter().all(|row| row[column].display().is_empty()) {
                 self.header.remove(column);
-                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+                self.rows.iter_mut().chain(self.folds.values_mut().flatten()).for_each(|row| drop(row.remove(column)));
             }
         }
         self

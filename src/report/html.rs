@@ -2,26 +2,61 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::text::{counted, elided, printable, printable_lines};
+use super::text::{counted, printable, printable_lines};
 use super::{Block, Cell, Document, Line, RowLimit, Table};
 
-const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = include_str!("page.js");
+const STYLE: &str = include_str!("page/style.css");
+/// The files share one scope, and each uses only those before it until the last starts the page.
+const SCRIPT: &str = concat!(
+    include_str!("page/data.js"),
+    include_str!("page/dom.js"),
+    include_str!("page/links.js"),
+    include_str!("page/table.js"),
+    include_str!("page/search.js"),
+    include_str!("page/listing.js"),
+    include_str!("page/function.js"),
+    include_str!("page/main.js"),
+);
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
-const LONGEST_NAME: usize = 120;
-/// Keeps the page small whatever `-n` says. The explorer has bounds of its own.
+/// A longer name shows this many characters from its start and its end, and hides the rest until it is clicked.
+const NAME_ENDS: [usize; 2] = [30, 50];
+/// These keep the page small whatever `-n` says. The explorer has bounds of its own.
 const MOST_ROWS: usize = 1000;
+const BYTES_FOR_ROWS: usize = 1 << 20;
+const BYTES_FOR_FOLDS: usize = 1 << 20;
 
+#[derive(Default)]
 pub struct Page {
     pub document: Document,
+    pub failure: Option<Failure>,
+    pub explorer: Option<Explorer>,
+}
+
+/// Gates that failed. They go above all else, and the document's own mention of them is left out.
+pub struct Failure {
+    pub headline: Line,
+    pub reasons: Vec<Line>,
+}
+
+pub struct Explorer {
     /// JSON from which the script builds tables of folders, files and functions, and listings.
-    pub explorer: Option<String>,
+    pub data: String,
+    /// Stands in for all that where scripts are blocked.
+    pub worst: Table,
 }
 
 pub fn render(page: &Page) -> String {
+    let told = page.failure.iter().flat_map(|it| it.reasons.iter().chain([&it.headline]));
+    let mut writer = Writer {
+        told: told.map(Line::plain).collect(),
+        room_for_rows: BYTES_FOR_ROWS,
+        room_for_folds: BYTES_FOR_FOLDS,
+    };
     let blocks = &page.document.blocks;
-    let title =
-        blocks.iter().find_map(|block| if let Block::Headline(line) = block { Some(line.plain()) } else { None });
+    let headlines = blocks.iter().filter_map(|block| if let Block::Headline(line) = block { Some(line) } else { None });
+    let title = page.failure.iter().map(|it| &it.headline).chain(headlines.filter(|line| writer.is_new(line)));
+    let title = title.map(Line::plain).collect::<Vec<_>>().join(" · ");
+    let worst = page.explorer.as_ref().map(|explorer| writer.table(&explorer.worst));
     let markup = html! {
         (DOCTYPE)
         html lang="en" {
@@ -30,15 +65,28 @@ pub fn render(page: &Page) -> String {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 link rel="icon" href="data:,";
-                title { (title.as_deref().unwrap_or("dbgstats")) }
+                title { @if title.is_empty() { "dbgstats" } @else { (title) } }
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                section #summary { @for each in blocks { (block(each)) } }
-                @if let Some(data) = &page.explorer {
-                    section #explorer { noscript { "The tables of files and functions need JavaScript." } }
+                @if let Some(failure) = &page.failure {
+                    header #failure {
+                        h1 { (line(&failure.headline)) }
+                        @for reason in &failure.reasons { p { (line(reason)) } }
+                    }
+                }
+                section #summary { (writer.blocks(blocks)) }
+                @if let Some((explorer, worst)) = page.explorer.as_ref().zip(worst) {
+                    // Not `noscript`, which stays hidden when a viewer's own policy blocks the script.
+                    section #explorer {
+                        p.notice {
+                            "This viewer blocks scripts. Download the page and open it in a browser to search it, "
+                            "and to see each function's source. " code { "dbgstats explain FILE FUNCTION" } " shows one too."
+                        }
+                        (worst)
+                    }
                     // Only a string can hold `<`, and there the escape means the same.
-                    script #data type="application/json" { (PreEscaped(data.replace('<', "\\u003c"))) }
+                    script #data type="application/json" { (PreEscaped(explorer.data.replace('<', "\\u003c"))) }
                     script type="module" { (PreEscaped(SCRIPT)) }
                 }
             }
@@ -47,51 +95,129 @@ pub fn render(page: &Page) -> String {
     markup.into_string() + "\n"
 }
 
-fn block(value: &Block) -> Markup {
-    html! {
-        @match value {
-            Block::Headline(text) => h1 { (line(text)) },
-            Block::Paragraph(text) => p { (line(text)) },
-            Block::Bullets(lines) => ul { @for text in lines { li { (line(text)) } } },
-            Block::Preformatted(text) => pre { (printable_lines(text)) },
-            Block::Table(each) => (table(each)),
-            Block::Beside(tables) => div.beside { @for each in tables { (table(each)) } },
-            Block::Details(summary, inner) => details { summary { (printable(summary)) } @for each in inner { (block(each)) } },
-            Block::Plot(plot) => div.beside { (plot.svg()) },
-            Block::Section { anchor, title, blocks } => section id=(anchor) { h2 { (line(title)) } @for each in blocks { (block(each)) } },
+struct Writer {
+    /// What the failure has said already.
+    told: Vec<String>,
+    room_for_rows: usize,
+    room_for_folds: usize,
+}
+
+impl Writer {
+    fn is_new(&self, line: &Line) -> bool {
+        !self.told.contains(&line.plain())
+    }
+
+    fn blocks(&mut self, blocks: &[Block]) -> Markup {
+        html! { @for each in blocks { (self.block(each)) } }
+    }
+
+    fn block(&mut self, value: &Block) -> Markup {
+        html! {
+            @match value {
+                Block::Headline(text) => @if self.is_new(text) { h1 { (line(text)) } },
+                Block::Paragraph(text) => p { (line(text)) },
+                Block::Bullets(lines) => ul { @for text in lines.iter().filter(|it| self.is_new(it)) { li { (line(text)) } } },
+                Block::Preformatted(text) => pre { (printable_lines(text)) },
+                Block::Table(each) => (self.table(each)),
+                Block::Beside(tables) => div.beside { @for each in tables { (self.table(each)) } },
+                Block::Details(summary, inner) => details { summary { (printable(summary)) } (self.blocks(inner)) },
+                Block::Plot(plot) => div.beside { (plot.svg()) },
+                Block::Section { anchor, title, blocks } => section id=(anchor) { h2 { (line(title)) } (self.blocks(blocks)) },
+            }
+        }
+    }
+
+    fn table(&mut self, table: &Table) -> Markup {
+        let (mut bodies, mut shown) = (String::new(), 0);
+        for (index, cells) in table.rows.iter().enumerate().take(MOST_ROWS) {
+            // Long names in one table must not leave the tables after it empty.
+            if self.room_for_rows == 0 && index > RowLimit::Unset.rows() {
+                break;
+            }
+            let fold = table.folds.get(&index).map(|rows| self.fold(table, rows));
+            let own = row(table, cells, fold.is_some());
+            self.room_for_rows = self.room_for_rows.saturating_sub(own.0.len());
+            bodies += &match fold {
+                // The style sheet shows the second body while the first one's `details` is open.
+                Some(fold) => format!("</tbody><tbody>{}</tbody>{}<tbody>", own.0, fold.0),
+                None => own.0,
+            };
+            shown += 1;
+        }
+        html! {
+            table {
+                @if let Some(title) = &table.title { caption { (printable(title)) } }
+                thead { tr { @for (column, title) in table.header.iter().enumerate() { th.number[table.is_numeric(column)] { (printable(title)) } } } }
+                tbody { (PreEscaped(bodies)) }
+                @if shown < table.rows.len() { tfoot { (left_out(table, table.rows.len() - shown)) } }
+            }
+        }
+    }
+
+    fn fold(&mut self, table: &Table, rows: &[Vec<Cell>]) -> Markup {
+        let fitting = rows.iter().map_while(|cells| {
+            let markup = row(table, cells, false);
+            self.room_for_folds = self.room_for_folds.checked_sub(markup.0.len())?;
+            Some(markup)
+        });
+        let fitting: Vec<Markup> = fitting.collect();
+        html! {
+            tbody.fold {
+                @for each in &fitting { (each) }
+                @if fitting.len() < rows.len() { tr { td colspan=(table.header.len()) { "The rest are in CSV and JSON." } } }
+            }
         }
     }
 }
 
-fn table(table: &Table) -> Markup {
-    let (shown, rest) = RowLimit::Rows(MOST_ROWS).split(&table.rows);
+fn left_out(table: &Table, rows: usize) -> Markup {
+    html! { tr { td colspan=(table.header.len()) { (counted(rows as u64, "more row")) " left out. CSV and JSON hold every row." } } }
+}
+
+/// A figure carries its column's title, for screens too narrow for columns.
+fn row(table: &Table, cells: &[Cell], has_fold: bool) -> Markup {
     html! {
-        table {
-            @if let Some(title) = &table.title { caption { (printable(title)) } }
-            thead { tr { @for (column, title) in table.header.iter().enumerate() { th.number[table.is_numeric(column)] { (printable(title)) } } } }
-            tbody { @for row in shown { tr { @for each in row { td.number[each.is_numeric()] { (cell(each)) } } } } }
-            @if !rest.is_empty() {
-                tfoot { tr { td colspan=(table.header.len()) {
-                    (counted(rest.len() as u64, "more row")) " left out. CSV and JSON hold every row."
-                } } }
+        tr {
+            @for (column, (each, title)) in cells.iter().zip(&table.header).enumerate() {
+                @if has_fold && column == 0 {
+                    td { details { summary { (cell(each)) } } }
+                } @else if each.is_numeric() {
+                    td.number data-title=(printable(title)) { (each.display()) }
+                } @else {
+                    td { (cell(each)) }
+                }
             }
         }
     }
 }
 
 fn line(line: &Line) -> Markup {
-    html! { @for each in &line.0 { (cell(each)) } }
+    html! { @for each in &line.0 { @if each.is_numeric() { span.number { (cell(each)) } } @else { (cell(each)) } } }
+}
+
+/// The whole name is in the text, so that it can be found and copied.
+fn name(text: &str) -> Markup {
+    let [head, tail] = NAME_ENDS;
+    let start = text.char_indices().nth(head).map(|it| it.0);
+    let end = text.char_indices().nth_back(tail - 1).map(|it| it.0);
+    match start.zip(end).filter(|(start, end)| start + head < *end) {
+        Some((start, end)) => {
+            html! { code { (text[..start]) span.cut tabindex="0" { (text[start..end]) } (text[end..]) } }
+        }
+        None => html! { code { (text) } },
+    }
 }
 
 fn cell(value: &Cell) -> Markup {
-    let text = value.display();
     html! {
         @match value {
-            Cell::Name(_) => code { (elided(&text, LONGEST_NAME)) },
-            Cell::Link(_, url) => a href=(url) { code { (text) } },
+            Cell::Name(_) => (name(&value.display())),
+            Cell::Link(_, url) => a href=(url) { code { (value.display()) } },
+            // The script makes it a link, if the page has the target.
+            Cell::Leading(target, inner) => a data-target=(serde_json::to_string(target).unwrap_or_default()) { (cell(inner)) },
             Cell::Nested(depth, inner) => { ("\u{2003}".repeat(*depth)) (cell(inner)) },
             Cell::Bar(ratio) => span.bar { span style={ "width:" (format!("{:.1}", ratio.percent().unwrap_or(0.0))) "%" } {} },
-            _ => (text),
+            _ => (value.display()),
         }
     }
 }

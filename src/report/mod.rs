@@ -7,6 +7,7 @@ mod html;
 mod json;
 mod markdown;
 mod plot;
+mod target;
 mod terminal;
 pub mod text;
 
@@ -15,9 +16,10 @@ use std::path::Path;
 
 pub use cell::Cell;
 pub use document::{Block, Document, Line, Records, RowLimit, Table};
-pub use html::Page;
+pub use html::{Explorer, Failure, Page};
 pub use json::Fields;
 pub use plot::{Plot, Point};
+pub use target::Target;
 pub use terminal::Screen;
 
 pub trait Report {
@@ -37,7 +39,7 @@ pub trait Report {
 
     /// What the HTML page shows.
     fn page(&self, limit: RowLimit) -> Page {
-        Page { document: self.document(limit), explorer: None }
+        Page { document: self.document(limit), ..Page::default() }
     }
 
     /// Whether the markdown is posted as a comment, and so has to fit in one.

@@ -150,11 +150,16 @@ impl Report for AnalysisReport<'_> {
 
     fn page(&self, limit: RowLimit) -> Page {
         let mut document = self.document(limit);
-        let [build] = self.builds else { return Page { document, explorer: None } };
+        let failure = gates::on_page(self.gates);
+        let [build] = self.builds else { return Page { document, failure, explorer: None } };
         if !self.presentation.by.is_empty() {
             document.blocks.extend(summary::blocks(build, self.presentation.is_filtered));
         }
-        Page { document, explorer: Some(explorer::of_build(build, &self.grouped[0].0, &self.presentation.sources)) }
+        Page {
+            document,
+            failure,
+            explorer: Some(explorer::of_build(build, &self.grouped[0].0, &self.presentation.sources)),
+        }
     }
 
     fn records(&self) -> Records<'_> {

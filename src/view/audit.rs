@@ -12,7 +12,7 @@ use crate::model::groups::{Group, Grouping};
 use crate::model::paths::Root;
 use crate::model::{Build, Cause, Finding, Ledger, Ledgers, Ratio, SourceFunction};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
+use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table, Target};
 
 /// Variables to show for each cause, unless the user asks for a number.
 const WORST_SHOWN: usize = 3;
@@ -52,6 +52,15 @@ impl<'a> Flawed<'a> {
 
     fn cause(&self) -> Cause {
         self.findings[0].cause
+    }
+}
+
+/// The size of a finding, in words.
+pub(super) fn amount(bytes: u64, calls: u64) -> String {
+    match calls {
+        _ if bytes == calls => counted(calls, "call"),
+        0 => counted(bytes, "byte"),
+        _ => format!("{}, {}", counted(bytes, "byte"), counted(calls, "call")),
     }
 }
 
@@ -115,12 +124,12 @@ impl<'a> AuditReport<'a> {
 
     fn sentence(&self, flawed: &Flawed<'_>) -> Line {
         let worst = flawed.findings[0];
-        let amount = match (flawed.bytes, flawed.calls) {
-            (bytes, calls) if bytes == calls => counted(calls, "call"),
-            (bytes, 0) => counted(bytes, "byte"),
-            (bytes, calls) => format!("{}, {}", counted(bytes, "byte"), counted(calls, "call")),
-        };
-        let line = Line::default().cell(variable_name(&worst.variable)).text(" in ").name(&*flawed.function.name);
+        let amount = amount(flawed.bytes, flawed.calls);
+        let target = Target::function(&self.root, flawed.function).variable(&worst.variable, worst.declared_line, 0);
+        let line = Line::default()
+            .cell(variable_name(&worst.variable).leading_to(target))
+            .text(" in ")
+            .name(&*flawed.function.name);
         let line = line
             .text(format!(" ({amount}), at "))
             .cell(self.presentation.links.place(self.root.relative(&worst.file), worst.line));
@@ -252,8 +261,8 @@ impl Report for AuditReport<'_> {
     }
 
     fn page(&self, limit: RowLimit) -> Page {
-        let explorer = explorer::of_build(self.build, &self.root, &self.presentation.sources);
-        Page { document: self.document(limit), explorer: Some(explorer) }
+        let explorer = explorer::of_audit(self.build, &self.root, self.has_code(), &self.presentation.sources);
+        Page { document: self.document(limit), failure: None, explorer: Some(explorer) }
     }
 
     fn records(&self) -> Records<'_> {

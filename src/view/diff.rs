@@ -90,12 +90,14 @@ impl<'a> DiffReport<'a> {
         NestedRows { levels: self.levels, limit, row: &|depth, group| self.row(depth, group), remainder: &remainder }
             .add_to(&mut table, shown);
         if !rest.is_empty() {
-            table.row([self.levels.remainder(0, rest.len()), remainder(rest)].concat());
+            table.remainder([self.levels.remainder(0, rest.len()), remainder(rest)].concat(), rest, |it| {
+                self.row(0, it)
+            });
         }
         if !noise.is_empty() {
             let mut row = [self.levels.remainder(0, noise.len()), remainder(&noise)].concat();
             row[0] = Cell::text(format!("({} that barely moved)", grouped(noise.len() as u64)));
-            table.row(row);
+            table.remainder(row, &noise, |it| self.row(0, it));
         }
         Some(table.without_empty_columns().titled(format!("{title} ({})", grouped(telling.len() as u64))).into())
     }
@@ -263,7 +265,11 @@ impl Report for DiffReport<'_> {
         if let Some(totals) = document.blocks.iter_mut().find(|block| matches!(block, Block::Table(_))) {
             *totals = Block::Beside(vec![diff_totals::main_table(self.diff), diff_totals::histograms(self.diff)]);
         }
-        Page { document, explorer: Some(explorer::of_diff(self.diff, self.sources)) }
+        Page {
+            document,
+            failure: gates::on_page(self.gates),
+            explorer: Some(explorer::of_diff(self.diff, self.sources)),
+        }
     }
 
     fn records(&self) -> Records<'_> {

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::listing::{Both, Column, Listing, Mark};
+use super::listing::{Both, COPIES_NOT_MEASURED, Column, Listing, Mark};
+use super::look::Look;
 use super::stops::{incomplete_notice, marked_incomplete, variable_name};
 use super::totals;
+use crate::diff::LineChange;
 use crate::model::{Cause, Gap, Need};
-use crate::report::text::{counted, printable};
+use crate::report::text::{counted, grouped, printable};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit};
 
 pub struct ListingReport<'a> {
@@ -20,34 +22,44 @@ pub struct ListingReport<'a> {
     pub gaps: Vec<Gap>,
 }
 
-/// Each symbol that a listing may hold besides the two of `LEGEND`, with its meaning.
-const SYMBOLS: [(char, &str); 4] = [
-    ('!', "has a location that shows junk or will not print"),
-    ('✗', "optimized out while the program needs it"),
-    ('◦', "optimized out after its last use"),
-    ('·', "not assigned yet"),
-];
-const LEGEND: &str = "● available, if only in part or by entry value. ○ optimized out.";
+/// Functions to name for a line that only some copies cover. JSON and CSV name all.
+const HOLDERS_NAMED: usize = 3;
 
-fn symbol(mark: Mark, side: usize) -> char {
-    match (mark.available[side], mark.need) {
-        (None, _) => ' ',
-        (_, Some(Need::Unassigned)) => '·',
-        (Some(true), _) if side == 1 && mark.cause.is_some() => '!',
-        (Some(true), _) => '●',
-        (Some(false), Some(Need::Live)) => '✗',
-        (Some(false), Some(Need::Dead)) => '◦',
-        (Some(false), _) => '○',
+/// Such as `f (3 copies), g and 2 more`.
+fn holders_in_words(holders: &[(&str, u64)]) -> Line {
+    let (named, rest) = RowLimit::Rows(HOLDERS_NAMED).split(holders);
+    let mut line = Line::default();
+    for (index, &(holder, copies)) in named.iter().enumerate() {
+        line = line.text(if index == 0 { "; missing in " } else { ", " }).name(holder);
+        line = if copies > 1 { line.text(format!(" ({copies} copies)")) } else { line };
     }
+    if rest.is_empty() { line } else { line.text(format!(" and {} more", rest.len())) }
+}
+
+/// A sentence for each run of lines at which the same copies lack the variable.
+fn patchy_lines(column: &Column<'_>) -> Vec<Line> {
+    let state = |&(line, mark): &(u32, Mark)| (mark.look(1), mark.copies, column.lacking_at(line));
+    let runs = column.marks.chunk_by(|a, b| state(a) == state(b)).filter(|run| run[0].1.look(1) == Look::Patchy);
+    let sentence = |run: &[(u32, Mark)]| {
+        let (first, last) = (run[0].0, run[run.len() - 1].0);
+        let lines = if first == last { format!("line {first}") } else { format!("lines {first}-{last}") };
+        let share =
+            run[0].1.copies.map_or("some".into(), |it| format!("{} of {}", grouped(it.part), grouped(it.whole)));
+        let line =
+            Line::default().cell(variable_name(&column.variable.name)).text(format!(" at {lines}: in {share} copies"));
+        Line([line.0, holders_in_words(&column.lacking_at(first)).0].concat())
+    };
+    runs.map(sentence).collect()
 }
 
 impl ListingReport<'_> {
     fn legend(&self, columns: &[&Column<'_>]) -> Line {
         let marks = columns.iter().flat_map(|column| &column.marks);
-        let used: BTreeSet<char> = marks.flat_map(|mark| self.sides().map(|side| symbol(mark.1, side))).collect();
-        let rarer =
-            SYMBOLS.iter().filter(|it| used.contains(&it.0)).map(|(symbol, meaning)| format!(" {symbol} {meaning}."));
-        let legend = Line::new(format!("{LEGEND}{} Blank: no code, or not in scope.", String::from_iter(rarer)));
+        let used = marks.flat_map(|mark| self.sides().map(|side| mark.1.look(side)));
+        let used: BTreeSet<Look> =
+            used.chain([Look::Available, Look::Missing]).filter(|&it| it != Look::Blank).collect();
+        let meanings: String = used.iter().map(|look| format!("{} {}. ", look.symbol(), look.meaning())).collect();
+        let legend = Line::new(format!("{meanings}Blank: {}.", Look::Blank.meaning()));
         match self.names {
             [Some(old), Some(new)] => legend.text(" Left ").name(old).text(", right ").name(new).text("."),
             _ => legend,
@@ -76,7 +88,7 @@ impl ListingReport<'_> {
         for &(line, source) in rows {
             let cells: String = columns
                 .iter()
-                .flat_map(|it| self.sides().map(move |side| symbol(it.at(line), side)).chain([' ']))
+                .flat_map(|it| self.sides().map(move |side| it.at(line).look(side).symbol()).chain([' ']))
                 .collect();
             text += format!("{line:margin$}  {cells} {}", printable(&source.replace('\t', "    "))).trim_end();
             text.push('\n');
@@ -100,6 +112,13 @@ impl Report for ListingReport<'_> {
         let rows = self.listing.rows(self.source.as_deref());
         blocks.push(self.legend(&shown).into());
         blocks.push(Block::Preformatted(self.text(&shown, &rows)));
+        let patchy: Vec<Line> = shown.iter().flat_map(|column| patchy_lines(column)).collect();
+        let (told, rest) = limit.split(&patchy);
+        let more = (!rest.is_empty()).then(|| Line::new(format!("and {} more, which -n 0 shows", rest.len())));
+        blocks.extend((!told.is_empty()).then(|| Block::Bullets(told.iter().cloned().chain(more).collect())));
+        if shown.iter().filter_map(|it| it.sides[1]).flat_map(|it| &it.lines).any(|mark| mark.copies.all == 0) {
+            blocks.push(Line::new(COPIES_NOT_MEASURED).into());
+        }
         if shown.len() < self.listing.columns.len() {
             let total = counted(self.listing.columns.len() as u64, "variable");
             blocks.push(
@@ -111,7 +130,7 @@ impl Report for ListingReport<'_> {
             blocks.push(Line::new("The source was not found; --source-dir or --path-map says where it is.").into());
         }
         let has_needs = shown.iter().flat_map(|it| &it.marks).any(|it| it.1.need.is_some());
-        if self.listing.has_baseline && !has_needs && shown.iter().any(|it| it.badness() != [0; 3]) {
+        if self.listing.has_baseline && !has_needs && shown.iter().any(|it| it.badness() != [0; 4]) {
             blocks.push(
                 Line::new("To see where the program needs each value, add --reference with an -O0 build.").into(),
             );
@@ -122,7 +141,8 @@ impl Report for ListingReport<'_> {
     fn records(&self) -> Records<'_> {
         let mut columns = vec!["file", "line", "function", "variable", "declared_line"];
         columns.extend(&["baseline_available", "available"][self.sides()]);
-        columns.extend(["need", "cause"]);
+        columns.extend(["need", "cause", "copies", "copies_available", "missing_in"]);
+        columns.extend(self.listing.has_baseline.then_some("lost"));
         let rows = self.listing.columns.iter().flat_map(move |column| {
             column.marks.iter().map(move |(line, mark)| {
                 let (function, variable) = (&self.listing.function.name, column.variable);
@@ -133,6 +153,10 @@ impl Report for ListingReport<'_> {
                     [mark.need.map(Need::name), mark.cause.map(Cause::name)]
                         .map(|it| it.map_or(Cell::Empty, Cell::text)),
                 );
+                row.extend([mark.copies.map(|it| it.whole), mark.copies.map(|it| it.part)].map(Cell::measured));
+                let holders: Vec<Cell> = column.lacking_at(*line).iter().map(|holder| Cell::name(holder.0)).collect();
+                row.push(if holders.is_empty() { Cell::Empty } else { Cell::List(holders) });
+                row.extend(self.listing.has_baseline.then(|| Cell::Flag(mark.change == Some(LineChange::Lost))));
                 row
             })
         });

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::diff::gates::{Caveat, Gate, GateResult, Reading};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Line};
+use crate::report::{Block, Cell, Failure, Line, Target};
 
 /// With the fewest digits that still show on which side of the limit it lies.
 pub(super) fn telling(value: f64, limit: f64) -> String {
@@ -66,7 +66,10 @@ pub fn sentence(result: &GateResult) -> Line {
             Gate::MaxSizeGrowth | Gate::MaxUndescribed => format!("{}%", telling(*amount, 0.0)),
             Gate::MinCoverage | Gate::MaxDrop => format!("{} points", telling(*amount, 0.0)),
         };
-        line = line.text(if index == 0 { lead } else { ", " }).name(name).text(format!(" ({amount})"));
+        line = line
+            .text(if index == 0 { lead } else { ", " })
+            .cell(Cell::name(name).leading_to(Target::path(name)))
+            .text(format!(" ({amount})"));
     }
     line
 }
@@ -86,8 +89,13 @@ fn named<'r>(results: impl Iterator<Item = &'r GateResult>) -> String {
 
 /// The headline that comes before all else if a gate failed.
 pub fn failure(results: &[GateResult]) -> Option<Block> {
+    on_page(results).map(|failure| Block::Headline(failure.headline))
+}
+
+pub fn on_page(results: &[GateResult]) -> Option<Failure> {
+    let reasons = results.iter().filter(|result| !result.passed()).map(sentence).collect();
     let names = named(results.iter().filter(|result| !result.passed()));
-    (!names.is_empty()).then(|| Block::Headline(Line::new(format!("FAILED {names}"))))
+    (!names.is_empty()).then(|| Failure { headline: Line::new(format!("FAILED {names}")), reasons })
 }
 
 /// One line, if there are gates and all passed.

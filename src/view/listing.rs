@@ -1,18 +1,27 @@
 //! A function's lines against its variables, in one build or two.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::diff::FunctionPair;
+use super::look::Look;
+use crate::diff::{Change, FollowedLine, LineChange, Pairing, Score};
 use crate::model::{Cause, LineMark, Need, Ratio, SourceFunction, SourceVariable};
 
 /// For the old build and the new. A listing of one build has only the new.
 pub type Both<T> = [Option<T>; 2];
 
+pub const COPIES_NOT_MEASURED: &str =
+    "Copies are not measured in this older snapshot, so a line shows as available if any copy has the variable.";
+
 pub struct Column<'a> {
     pub variable: &'a SourceVariable,
     pub sides: Both<&'a SourceVariable>,
+    /// Empty without a baseline.
+    pub score: Score,
     /// By line.
     pub marks: Vec<(u32, Mark)>,
+    /// What an audit or a run found, in words, each with its line.
+    pub remarks: Vec<(u32, String)>,
 }
 
 /// One variable at one line.
@@ -20,9 +29,17 @@ pub struct Column<'a> {
 pub struct Mark {
     /// None where it is not in scope or there is no code.
     pub available: Both<bool>,
+    /// Whether only some copies of the line have it.
+    pub is_patchy: [bool; 2],
+    /// The new build's copies of the line that have it.
+    pub copies: Option<Ratio>,
     pub need: Option<Need>,
     /// Why the new build's location is not usable.
     pub cause: Option<Cause>,
+    /// Set at exactly the lines that a diff's tables count.
+    pub change: Option<LineChange>,
+    /// The worst that a remark says of it.
+    finding: Option<Look>,
 }
 
 pub struct Listing<'a> {
@@ -33,43 +50,79 @@ pub struct Listing<'a> {
     pub columns: Vec<Column<'a>>,
 }
 
-/// A line with statements is judged at those, as in the line metric.
-fn is_available(mark: &LineMark) -> bool {
-    mark.has(if mark.has(LineMark::STATEMENT) { LineMark::AVAILABLE } else { LineMark::AVAILABLE_AT_ANY_ROW })
-}
-
 /// The share of its lines, as a listing shows them, at which a variable is available.
 pub fn lines_available(variable: &SourceVariable) -> Ratio {
-    Ratio::new(variable.lines.iter().filter(|mark| is_available(mark)).count() as u64, variable.lines.len() as u64)
+    Ratio::new(variable.lines.iter().filter(|mark| mark.is_available()).count() as u64, variable.lines.len() as u64)
+}
+
+impl Mark {
+    pub fn look(self, side: usize) -> Look {
+        let is_new = side == 1;
+        if let Some(finding) = self.finding.filter(|_| is_new) {
+            return finding;
+        }
+        match (self.available[side], self.need) {
+            (None, _) => Look::Blank,
+            (_, Some(Need::Unassigned)) => Look::Unassigned,
+            (Some(true), _) if is_new && self.cause.is_some() => Look::Junk,
+            (Some(true), _) if self.is_patchy[side] => Look::Patchy,
+            (Some(true), _) => Look::Available,
+            (Some(false), _) if self.available[0] == Some(true) && self.change.is_none() => Look::Uncounted,
+            (Some(false), Some(Need::Live)) => Look::Needed,
+            (Some(false), Some(Need::Dead)) => Look::Dead,
+            (Some(false), _) => Look::Missing,
+        }
+    }
 }
 
 impl<'a> Column<'a> {
-    /// `kept` gives an old line's new number, and whether the function still has code there.
-    fn new(sides: Both<&'a SourceVariable>, kept: impl Fn(u32) -> Option<(u32, bool)>) -> Option<Self> {
-        let lines = |side: usize| sides[side].iter().flat_map(|variable| &variable.lines).collect::<Vec<_>>();
+    fn new(sides: Both<&'a SourceVariable>, score: Score, old_lines: &[FollowedLine]) -> Option<Self> {
         let mut marks: BTreeMap<u32, Mark> = BTreeMap::new();
-        for old in lines(0) {
-            let mark = |has_code: bool| Mark {
-                available: [Some(is_available(old)), has_code.then_some(false)],
-                need: old.need,
-                cause: None,
-            };
-            marks.extend(kept(old.line).map(|(line, has_code)| (line, mark(has_code))));
+        for &FollowedLine { was, line, has_code, change } in old_lines {
+            let (available, is_patchy) =
+                ([Some(was.is_available()), has_code.then_some(false)], [was.is_patchy(), false]);
+            marks.insert(line, Mark { available, is_patchy, need: was.need, change, ..Mark::default() });
         }
-        for new in lines(1) {
+        for new in sides[1].iter().flat_map(|variable| &variable.lines) {
             let mark = marks.entry(new.line).or_default();
-            (mark.available[1], mark.need, mark.cause) = (Some(is_available(new)), mark.need.or(new.need), new.cause);
+            // Its scope has left the line's statements, and only those count.
+            if mark.change == Some(LineChange::Lost) && !new.has(LineMark::STATEMENT) {
+                continue;
+            }
+            (mark.available[1], mark.is_patchy[1]) = (Some(new.is_available()), new.is_patchy());
+            (mark.copies, mark.cause) = (new.copies.available(), new.cause);
+            mark.need = mark.need.or(new.need.filter(|_| mark.change != Some(LineChange::Lost)));
         }
-        Some(Self { variable: sides[1].or(sides[0])?, sides, marks: marks.into_iter().collect() })
+        Some(Self { variable: sides[1].or(sides[0])?, sides, score, marks: Vec::from_iter(marks), remarks: Vec::new() })
+    }
+
+    /// Marks a line with what an audit or a run found there.
+    pub fn flag(&mut self, line: u32, look: Look) {
+        let index = self.marks.binary_search_by_key(&line, |mark| mark.0).unwrap_or_else(|index| {
+            self.marks.insert(index, (line, Mark::default()));
+            index
+        });
+        let finding = &mut self.marks[index].1.finding;
+        *finding = Some(look).max(*finding);
+    }
+
+    /// The functions whose copies of a line lack it, if others have it, with the number of those copies. Most first.
+    pub fn lacking_at(&self, line: u32) -> Vec<(&'a str, u64)> {
+        let lacks = self.sides[1].map_or(&[][..], |variable| &variable.lacks);
+        let lacks = &lacks[lacks.partition_point(|it| it.line < line)..lacks.partition_point(|it| it.line <= line)];
+        let holders = lacks.chunk_by(|a, b| a.holder == b.holder);
+        let mut holders: Vec<_> = holders.map(|same| (&*same[0].holder, same.len() as u64)).collect();
+        holders.sort_by_key(|holder| Reverse(holder.1));
+        holders
     }
 
     pub fn at(&self, line: u32) -> Mark {
         self.marks.binary_search_by_key(&line, |mark| mark.0).map_or(Mark::default(), |index| self.marks[index].1)
     }
 
-    /// The lines at which it is missing while needed, then those at which it used not to be missing, then all
-    /// at which it is. Higher is worse.
-    pub fn badness(&self) -> [usize; 3] {
+    /// The lines at which it is missing while needed, then those that it lost, then all at which it is
+    /// missing, then those at which some copies lack it. Higher is worse.
+    pub fn badness(&self) -> [usize; 4] {
         let missing = || {
             self.marks
                 .iter()
@@ -77,37 +130,33 @@ impl<'a> Column<'a> {
                 .filter(|it| it.available[1] == Some(false) && it.need != Some(Need::Unassigned))
         };
         let live = missing().filter(|it| it.need == Some(Need::Live)).count();
-        [live, missing().filter(|it| it.available[0] == Some(true)).count(), missing().count()]
+        let lost = missing().filter(|it| it.change == Some(LineChange::Lost)).count();
+        [live, lost, missing().count(), self.marks.iter().filter(|it| it.1.look(1) == Look::Patchy).count()]
     }
 }
 
 impl<'a> Listing<'a> {
     pub fn of(function: &'a SourceFunction) -> Self {
-        let columns = function.variables.iter().filter_map(|it| Column::new([None, Some(it)], |_| None));
+        let columns = function.variables.iter().filter_map(|it| Column::new([None, Some(it)], Score::default(), &[]));
         Self { function, has_baseline: false, columns: columns.collect() }
     }
 
-    /// Of a function that the new build lacks.
-    pub fn of_old(function: &'a SourceFunction) -> Self {
-        let columns =
-            function.variables.iter().filter_map(|it| Column::new([Some(it), None], |line| Some((line, false))));
-        Self { function, has_baseline: true, columns: columns.collect() }
+    /// Of a function of the old build, and whatever pairs with it.
+    pub fn of_old(pairing: &Pairing<'a>, old: &'a SourceFunction, shown: &'a SourceFunction) -> Self {
+        Self::of_changes(pairing, shown, &Vec::from_iter(&pairing.changes_of(old)))
     }
 
-    pub fn of_pair(pair: &FunctionPair<'a>) -> Self {
-        let (old, new, variables) = (pair.old, pair.new, &pair.variables);
-        // Without a place, as under -gline-tables-only, the new function has no lines to show.
-        if new.line == 0 && new.variables.is_empty() {
-            return Self::of_old(old);
-        }
-        let paired = variables.pairs.iter().map(|it| [Some(&old.variables[it.old]), Some(&new.variables[it.new])]);
-        let lost = variables.old.iter().map(|&index| [Some(&old.variables[index]), None]);
-        let added = variables.new.iter().map(|&index| [None, Some(&new.variables[index])]);
-        let kept = |line| pair.lines.get(line).map(|line| (line, LineMark::find(&new.lines, line).is_some()));
-        let mut columns: Vec<_> =
-            paired.chain(lost).chain(added).filter_map(|sides| Column::new(sides, kept)).collect();
+    /// `shown` is the new function if there is one.
+    pub fn of_changes(pairing: &Pairing<'a>, shown: &'a SourceFunction, changes: &[&Change<'a>]) -> Self {
+        let column = |(change, lines): (&&Change<'a>, Vec<FollowedLine>)| {
+            Column::new([change.old.variable, change.new.variable], change.score, &lines)
+        };
+        let mut columns: Vec<_> = changes.iter().zip(pairing.follow(changes)).filter_map(column).collect();
         columns.sort_by_key(|column| (column.variable.line, !column.variable.is_parameter));
-        Self { function: new, has_baseline: true, columns }
+        // Without a place, as under -gline-tables-only, the new function does not say where it starts.
+        let old = changes.first().and_then(|change| change.old.function);
+        let function = old.filter(|_| shown.line == 0 && shown.variables.is_empty()).unwrap_or(shown);
+        Self { function, has_baseline: true, columns }
     }
 
     /// The lines to show: those with code, and with the source at hand also the few between them.

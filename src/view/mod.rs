@@ -11,6 +11,7 @@ mod explorer;
 mod function;
 pub mod gates;
 mod listing;
+mod look;
 mod metrics;
 pub mod question;
 pub mod sim;

@@ -81,7 +81,7 @@ impl<'a> Question<'a> {
         let (mut listing, root) = match explain::choose_function(&new, name, file, line)? {
             Some(function) => (listing_of(&pairing, function), &pairing.new_root),
             None => match explain::choose_function(&old, name, file, line)? {
-                Some(function) => (Listing::of_old(function), &pairing.old_root),
+                Some(function) => (Listing::of_old(&pairing, function, function), &pairing.old_root),
                 None => return Err(self.subject.unknown_function(name, &new)),
             },
         };
@@ -200,9 +200,7 @@ impl<'a> Question<'a> {
 }
 
 fn listing_of<'b>(pairing: &Pairing<'b>, new: &'b SourceFunction) -> Listing<'b> {
-    pairing
-        .partner(diff::Side::New, new)
-        .map_or_else(|| Listing::of(new), |old| Listing::of_pair(&pairing.open(old, new)))
+    pairing.partner(diff::Side::New, new).map_or_else(|| Listing::of(new), |old| Listing::of_old(pairing, old, new))
 }
 
 fn keep_variable(report: &mut StopsReport<'_>, wanted: &str) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use crate::model::groups::{By, Subject};
 use crate::model::paths::Root;
-use crate::report::Cell;
 use crate::report::text::counted;
+use crate::report::{Cell, Target};
 
 /// Turns `file:line` into a link, by a template with `{path}` and `{line}`.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,19 @@ fn percent_encoded(text: &str, also_kept: &str) -> String {
     let is_kept =
         |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || also_kept.as_bytes().contains(&byte);
     text.bytes().map(|byte| if is_kept(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+}
+
+/// What a level calls the subject, leading to its place on the page.
+pub fn label(subject: &Subject<'_>, by: By, root: &Root) -> Cell {
+    let name = subject.label(by, root);
+    let target = match (by, subject.function, subject.variable) {
+        (By::Variable, Some(function), Some(variable)) => Target::of_variable(root, function, variable),
+        (By::Function, Some(function), _) => Target::function(root, function),
+        (By::File | By::Unit, ..) => Target::path(name),
+        (By::Dir, ..) => Target::path(&format!("{name}/")),
+        _ => return Cell::name(name),
+    };
+    Cell::name(name).leading_to(target)
 }
 
 /// The levels that a report is grouped by.
@@ -84,9 +97,9 @@ impl Levels<'_> {
 
     pub fn cells(&self, depth: usize, subject: &Subject<'_>, root: &Root) -> Vec<Cell> {
         let by = self.by[depth];
-        let mut cells = vec![Cell::Nested(depth, Box::new(Cell::name(subject.label(by, root))))];
+        let mut cells = vec![Cell::Nested(depth, Box::new(label(subject, by, root)))];
         if self.names_function() {
-            cells.push(if by == By::Variable { Cell::name(subject.label(By::Function, root)) } else { Cell::Empty });
+            cells.push(if by == By::Variable { label(subject, By::Function, root) } else { Cell::Empty });
         }
         if self.placed().is_some() {
             cells.push(subject.place(by, root).map_or(Cell::Empty, |(file, line)| self.links.place(file, line)));

@@ -74,7 +74,8 @@ impl<T: Tree> NestedRows<'_, T> {
             self.add_level(table, &Vec::from_iter(group.children()), depth + 1);
         }
         if !rest.is_empty() {
-            table.row([self.levels.remainder(depth, rest.len()), (self.remainder)(&rest)].concat());
+            let cells = [self.levels.remainder(depth, rest.len()), (self.remainder)(&rest)].concat();
+            table.remainder(cells, &rest, |group| (self.row)(depth, group));
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{Presentation, causes, diff_totals, gates, totals};
 use crate::diff::gates::GateResult;
 use crate::diff::{Diff, Score};
 use crate::model::{Build, Ratio};
-use crate::report::{Block, Cell, Document, Fields, Line, Plot, Point, Records, Report, RowLimit, Table};
+use crate::report::{Block, Cell, Document, Fields, Line, Page, Plot, Point, Records, Report, RowLimit, Table};
 
 /// One build of the series. It keeps only what is shown, so a long series needs no more memory than one diff.
 struct Entry {
@@ -148,6 +148,10 @@ impl Report for Trend {
             }));
         }
         Document { blocks }
+    }
+
+    fn page(&self, limit: RowLimit) -> Page {
+        Page { document: self.document(limit), failure: gates::on_page(&self.gates), explorer: None }
     }
 
     fn records(&self) -> Records<'_> {

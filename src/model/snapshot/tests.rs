@@ -117,6 +117,7 @@ fn version_1_keeps_every_figure() {
 fn what_is_written_is_read() {
     let mut build = Build { measure: Measure::Backtrace, ..rich() };
     build.functions[0].variables[0].lines[1].need = Some(Need::Dead);
+    build.functions[0].variables[0].lines[0].copies = Copies { all: 300, lacking: 7 };
     let (expected, mut file) = (build.clone(), Vec::new());
     write(&mut build, &mut file).unwrap();
     assert_eq!(read(&file).unwrap(), expected);

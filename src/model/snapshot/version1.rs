@@ -192,7 +192,7 @@ impl From<Function> for model::SourceFunction {
 
 impl From<Variable> for model::SourceVariable {
     fn from(Variable { name, file, line, ordinal, is_parameter, by_unit, lines }: Variable) -> Self {
-        Self { name, file, line, ordinal, is_parameter, by_unit: shares(by_unit), lines: all(lines) }
+        Self { name, file, line, ordinal, is_parameter, by_unit: shares(by_unit), lines: all(lines), lacks: Vec::new() }
     }
 }
 
@@ -213,7 +213,7 @@ impl From<Counts> for model::Counts {
 
 impl From<Mark> for model::LineMark {
     fn from(Mark { line, flags }: Mark) -> Self {
-        Self { line, flags, need: None, cause: None }
+        Self::new(line, flags)
     }
 }
 

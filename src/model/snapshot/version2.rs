@@ -119,6 +119,9 @@ fn functions(columns: &mut Columns<'_>, mut functions: Vec<&mut SourceFunction>)
     counts(columns, "variables.shares", each!(shares, 1).collect())?;
     let mut lines = columns.table("variables.lines", each!(variables, lines))?;
     marks(columns, "variables.lines", &mut lines)?;
+    // Zero copies means that they were not measured.
+    columns.field("variables.lines.copies", each!(lines, copies.all))?;
+    columns.field("variables.lines.copies_lacking", each!(lines, copies.lacking))?;
     let needs = [None, Some(Need::Unassigned), Some(Need::Dead), Some(Need::Assigned), Some(Need::Live)];
     columns.choice("variables.lines.need", &needs, each!(lines, need))
 }

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use self::groups::Groups;
-use super::Presentation;
+use super::{Presentation, explorer, subjects};
 use crate::model::Ratio;
 use crate::model::groups::{By, Sort};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+use crate::report::{Block, Cell, Document, Failure, Fields, Line, Page, Records, Report, RowLimit, Table, Target};
 use crate::verify::{Finding, Tally, Verdict, Verification};
 
 /// Commands are long, so people get this many unless they ask for a number of rows.
@@ -124,25 +124,28 @@ impl<'a> VerifyReport<'a> {
         let mut table =
             Table::new(["Verdict", "Variable", "Function", "Line", "Address", "Shown", "Holds", "Location"]);
         let (shown, rest) = limit.split(&self.findings);
-        for finding in shown {
+        let row = |finding: &&Finding| {
+            let (subject, root) = (self.result.subject(finding.variable), &self.result.root);
+            let target = subject.function.zip(subject.variable).map(|it| Target::of_variable(root, it.0, it.1));
             let accepted = if finding.accepted.is_some() { ", accepted" } else { "" };
             let frame = if finding.is_outer { " in a caller" } else { "" };
             let more = finding.has_more_expected.then(|| "…".to_owned());
             let holds: Vec<String> = finding.expected.iter().cloned().chain(more).collect();
             let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.name().replace('_', " ")));
-            table.row([
+            vec![
                 Cell::text(format!("{}{frame}{accepted}", verdict_of(finding))),
-                Cell::name(self.name_of(finding)),
-                Cell::name(self.label(finding, By::Function)),
+                Cell::name(self.name_of(finding)).leading_to(target.unwrap_or_default()),
+                subjects::label(&subject, By::Function, root),
                 self.presentation.links.place(&finding.file, finding.line),
                 Cell::text(format!("{:#x}", finding.address)),
                 Cell::name(&finding.shown),
                 if holds.is_empty() { Cell::text("another variant") } else { Cell::name(holds.join(", ")) },
                 Cell::name(format!("{}{cause}", finding.location)),
-            ]);
-        }
+            ]
+        };
+        shown.iter().for_each(|finding| table.row(row(finding)));
         if !rest.is_empty() {
-            table.row([Cell::text(format!("({})", counted(rest.len() as u64, "other")))]);
+            table.remainder(vec![Cell::text(format!("({})", counted(rest.len() as u64, "other")))], rest, row);
         }
         table
     }
@@ -194,6 +197,14 @@ impl Report for VerifyReport<'_> {
         }
         document.push(Block::Bullets(runs::notes(self.result)));
         document
+    }
+
+    fn page(&self, limit: RowLimit) -> Page {
+        let failed = self.gate().filter(|_| !self.has_passed());
+        // Its tables would say that no value is wrong.
+        let explorer = (!self.is_unjudged()).then(|| explorer::of_run(self.result, &self.presentation.sources));
+        let failure = failed.map(|headline| Failure { headline, reasons: Vec::new() });
+        Page { document: self.document(limit), failure, explorer }
     }
 
     fn records(&self) -> Records<'_> {

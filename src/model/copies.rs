@@ -1,0 +1,56 @@
+//! The copies of a line, which inlining and cloning make, and those of them that lack a variable.
+
+use std::sync::Arc;
+
+use super::Ratio;
+
+/// How many copies of a function have a line in a variable's scope. The default is "not measured".
+///
+/// Each mark of a build has one, so the counts are narrow. One that reaches its limit is not measured either.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Copies {
+    pub all: u16,
+    pub lacking: u16,
+}
+
+impl Copies {
+    pub fn one(is_available: bool) -> Self {
+        Self { all: 1, lacking: u16::from(!is_available) }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        if self.all == 0 || other.all == 0 {
+            return Self::default();
+        }
+        Self { all: self.all.saturating_add(other.all), lacking: self.lacking.saturating_add(other.lacking) }
+    }
+
+    /// Those that have the variable.
+    pub fn available(self) -> Option<Ratio> {
+        let available = self.all.checked_sub(self.lacking)?;
+        (1..u16::MAX).contains(&self.all).then(|| Ratio::new(available.into(), self.all.into()))
+    }
+}
+
+/// One copy of a line at which a variable is not available.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lack {
+    pub line: u32,
+    /// Whether the line is a statement in this copy.
+    pub is_statement: bool,
+    /// The function whose machine code holds the copy.
+    pub holder: Arc<str>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sum_is_measured_only_if_its_parts_are_and_it_fits() {
+        let two = Copies::one(true).plus(Copies::one(false));
+        assert_eq!(two.available(), Some(Ratio::new(1, 2)));
+        assert_eq!(two.plus(Copies::default()).plus(two).available(), None);
+        assert_eq!(two.plus(Copies { all: u16::MAX - 1, lacking: 0 }).available(), None);
+    }
+}

@@ -1,0 +1,95 @@
+//! A listing as the page reads it. Records are arrays, since a page holds a hundred thousand of them.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use super::figures::Figure;
+use crate::report::Cell;
+use crate::report::text::{elided, printable};
+use crate::view::listing::{Column, Listing, Mark};
+use crate::view::look::Look;
+
+const LONGEST_LINE: usize = 400;
+/// For each line. `explain` names all.
+const MOST_HOLDERS: usize = 12;
+
+/// The functions that listings name as holding a copy, each once.
+#[derive(Default)]
+pub struct Holders {
+    pub names: Vec<String>,
+    indices: FxHashMap<String, usize>,
+}
+
+impl Holders {
+    fn index_of(&mut self, name: &str) -> usize {
+        self.indices.get(name).copied().unwrap_or_else(|| {
+            self.indices.insert(name.into(), self.names.len());
+            self.names.push(printable(name).into());
+            self.names.len() - 1
+        })
+    }
+}
+
+pub struct Encoder<'e> {
+    pub listing: &'e Listing<'e>,
+    /// Line numbers with their text.
+    pub rows: &'e [(u32, &'e str)],
+    pub figures_of: &'e dyn Fn(&Column<'_>) -> Vec<Figure>,
+}
+
+/// The look's place in the alphabet, in upper case at a line that a diff counts as lost or gained.
+fn letter(mark: Mark, side: usize) -> char {
+    char::from(if mark.change.is_some() && side == 1 { b'A' } else { b'a' } + mark.look(side) as u8)
+}
+
+impl Encoder<'_> {
+    pub fn encode(&self, holders: &mut Holders) -> String {
+        let text = |text: &str| elided(&printable(&text.replace('\t', "    ")), LONGEST_LINE).into_owned();
+        let numbers: Vec<u32> = self.rows.iter().map(|row| row.0).collect();
+        let mut texts: Vec<String> = self.rows.iter().map(|row| text(row.1)).collect();
+        texts.truncate(texts.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1));
+        let variables: Vec<Value> = self.listing.columns.iter().map(|column| self.variable(column, holders)).collect();
+        json!([numbers, texts, variables]).to_string()
+    }
+
+    fn row_of(&self, line: u32) -> usize {
+        self.rows.partition_point(|row| row.0 < line)
+    }
+
+    fn variable(&self, column: &Column<'_>, holders: &mut Holders) -> Value {
+        let first = column.marks.first().map_or(0, |mark| self.row_of(mark.0));
+        let end = column.marks.last().map_or(0, |mark| self.row_of(mark.0) + 1);
+        let sides = || usize::from(!self.listing.has_baseline)..2;
+        let rows = || self.rows.iter().take(end).skip(first);
+        let letters: Vec<String> =
+            sides().map(|side| rows().map(|row| letter(column.at(row.0), side)).collect()).collect();
+        let coverage = |side: usize| column.sides[side].map(|it| Cell::Percent(it.counts().coverage()).display());
+
+        let mut copies: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (line, mark) in column.marks.iter().filter(|it| it.1.look(1) == Look::Patchy) {
+            let lacking = column.lacking_at(*line).into_iter().take(MOST_HOLDERS);
+            let lacking: Vec<_> = lacking.map(|(name, copies)| (holders.index_of(name), copies)).collect();
+            let Some(share) = mark.copies else { continue };
+            copies.entry((share.part, share.whole, lacking)).or_default().push(self.row_of(*line));
+        }
+        let copies: Vec<_> =
+            copies.into_iter().map(|((part, whole, lacking), rows)| (rows, part, whole, lacking)).collect();
+        let remarks: Vec<_> = column.remarks.iter().map(|(line, text)| (self.row_of(*line), printable(text))).collect();
+
+        let (variable, figures) = (column.variable, (self.figures_of)(column));
+        let coverages: Vec<_> = sides().map(coverage).collect();
+        json!([
+            printable(&variable.name),
+            variable.line,
+            variable.ordinal,
+            figures,
+            coverages,
+            first,
+            letters,
+            copies,
+            remarks
+        ])
+    }
+}

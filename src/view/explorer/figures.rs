@@ -1,0 +1,83 @@
+//! The columns of the explorer's tables, and figures in a form that the page can add up by file and folder.
+
+use serde::Serialize;
+
+use crate::model::Ratio;
+use crate::report::Cell;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+pub enum Figure {
+    NotMeasured,
+    Count(u64),
+    /// A part and its whole.
+    Share(i64, u64),
+}
+
+impl Figure {
+    pub fn of(cell: &Cell) -> Self {
+        match *cell {
+            Cell::Percent(ratio) => Self::share(ratio),
+            Cell::Count(count) => Self::Count(count),
+            _ => Self::NotMeasured,
+        }
+    }
+
+    pub fn share(ratio: Ratio) -> Self {
+        Self::Share(ratio.part as i64, ratio.whole)
+    }
+
+    /// A sum with a part that was not measured is never zero.
+    pub fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Count(a), Self::Count(b)) => Self::Count(a.saturating_add(b)),
+            (Self::Share(a, of_a), Self::Share(b, of_b)) => Self::Share(a.saturating_add(b), of_a.saturating_add(of_b)),
+            (count @ Self::Count(1..), _) | (_, count @ Self::Count(1..)) => count,
+            _ => Self::NotMeasured,
+        }
+    }
+
+    pub fn cell(self, unit: Unit) -> Cell {
+        match (self, unit) {
+            (Self::NotMeasured, _) => Cell::NotMeasured,
+            (Self::Count(count), _) => Cell::Count(count),
+            (Self::Share(part, whole), Unit::Points) => {
+                Cell::Points((whole > 0).then(|| 100.0 * part as f64 / whole as f64))
+            }
+            (Self::Share(part, whole), _) => Cell::Percent(Ratio::new(part as u64, whole)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    Count,
+    Percent,
+    Points,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Heading {
+    pub title: &'static str,
+    pub unit: Unit,
+    /// Whether the table starts out sorted by it, greatest first.
+    pub ranks: bool,
+    pub breaks_ties: bool,
+}
+
+/// A column whose figures are worked out from a `T`.
+pub struct Measured<T>(pub &'static str, pub Unit, pub fn(&T) -> Figure);
+
+/// The titles are those of the columns that rank the rows.
+pub fn headings<T>(columns: &[Measured<T>], [first, second]: [&str; 2]) -> Vec<Heading> {
+    columns
+        .iter()
+        .map(|&Measured(title, unit, _)| Heading { title, unit, ranks: title == first, breaks_ties: title == second })
+        .collect()
+}
+
+pub fn figures<T>(columns: &[Measured<T>], source: &T) -> Vec<Figure> {
+    columns.iter().map(|Measured(_, _, figure)| figure(source)).collect()
+}
