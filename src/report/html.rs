@@ -80,7 +80,7 @@ pub fn render(page: &Page) -> String {
                     // Not `noscript`, which stays hidden when a viewer's own policy blocks the script.
                     section #explorer {
                         p.notice {
-                            "This viewer blocks scripts. Download the page and open it in a browser to search it, "
+                            "If this note stays, the viewer blocks scripts. Download the page and open it in a browser to search it, "
                             "and to see each function's source. " code { "dbgstats explain FILE FUNCTION" } " shows one too."
                         }
                         (worst)
@@ -174,17 +174,15 @@ fn left_out(table: &Table, rows: usize) -> Markup {
     html! { tr { td colspan=(table.header.len()) { (counted(rows as u64, "more row")) " left out. CSV and JSON hold every row." } } }
 }
 
-/// A figure carries its column's title, for screens too narrow for columns.
+/// A cell carries its column's title, for screens too narrow for columns.
 fn row(table: &Table, cells: &[Cell], has_fold: bool) -> Markup {
     html! {
         tr {
             @for (column, (each, title)) in cells.iter().zip(&table.header).enumerate() {
                 @if has_fold && column == 0 {
                     td { details { summary { (cell(each)) } } }
-                } @else if each.is_numeric() {
-                    td.number data-title=(printable(title)) { (each.display()) }
                 } @else {
-                    td { (cell(each)) }
+                    td.number[each.is_numeric()] data-title=[(column > 0).then(|| printable(title))] { (cell(each)) }
                 }
             }
         }
