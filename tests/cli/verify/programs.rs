@@ -11,7 +11,7 @@ fn verify_lua(reference: &str, build: &str) -> (&'static Folder, Value) {
     let [reference, build] = [reference, build].map(|compiler| lua(&format!("{compiler} -g {SEED}")));
     let script = std::fs::read_to_string(repository().join("corpora/verify/short.lua")).unwrap();
     let reference = reference.path("lua").display().to_string();
-    (build, build.run_args(["verify", &reference, "lua", "--format", "json", "--", &script]).json())
+    (build, build.run_args(["verify", &reference, "lua", "--timeout=1800", "--format", "json", "--", &script]).json())
 }
 
 #[test]
@@ -60,7 +60,8 @@ fn turning_off_variable_tracking_comes_out_far_worse() {
     ));
     folder.sh("for flags in -O0 -O2 '-O2 -fno-var-tracking'; do gcc -g -w $flags *.c -o \"bzip2${flags// /}\"; done");
     let [tracked, untracked] = ["bzip2-O2", "bzip2-O2-fno-var-tracking"].map(|build| {
-        let arguments = ["verify", "bzip2-O0", build, "--format", "json", "--stdin"].map(String::from);
+        let arguments =
+            ["verify", "bzip2-O0", build, "--timeout=1800", "--format", "json", "--stdin"].map(String::from);
         let input = repository().join("corpora/verify/short.lua").display().to_string();
         let report = folder.run_args(arguments.into_iter().chain([input, "--".into(), "-1".into()])).json();
         count(&report, "wrong") as f64 / count(&report, "values") as f64
