@@ -115,17 +115,17 @@ impl<'p> Body<'p> {
         variable.scope.map_or(&[], |scope| self.spans(scope))
     }
 
-    /// The first address of a frame that is in no frame inlined into it.
+    /// An address of a frame that is in no frame inlined into it.
     pub fn own_address(&self, frame: usize) -> Option<u64> {
         const MOST_DESCENDANTS: usize = 1 << 12;
         let below = self.frames[frame + 1..].iter().take(MOST_DESCENDANTS).take_while(|it| it.parent >= Some(frame));
         let children = below.filter(|it| it.parent == Some(frame));
         let mut inlined: Vec<Span> = children.flat_map(|child| self.spans(child.scope)).copied().collect();
         spans::normalize(&mut inlined);
-        self.spans(self.frames[frame].scope).iter().find_map(|&span| {
-            let leading = spans::within(&inlined, span).next().filter(|part| part.start == span.start);
-            Some(leading.map_or(span.start, |part| part.end)).filter(|&address| address < span.end)
-        })
+        let own =
+            self.spans(self.frames[frame].scope).iter().find_map(|&span| spans::outside(&inlined, span).next())?;
+        // An instance at the very start can take in the prologue, whose row is its caller's.
+        Some(if frame > 0 && own.start == self.function_start { own.end - 1 } else { own.start })
     }
 
     pub fn read(&mut self, function: EntryId) -> Result<(), Damage> {

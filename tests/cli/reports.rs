@@ -198,7 +198,9 @@ fn every_command_has_examples_a_manual_page_and_completions() {
 #[ignore = "needs clang 22"]
 fn the_examples_in_the_readme_run() {
     let readme = std::fs::read_to_string(crate::support::repository().join("README.md")).unwrap();
-    let script = readme.split("## Use").nth(1).unwrap().split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
+    let script =
+        readme.split("## Six questions").nth(1).unwrap().split("```").filter_map(|block| block.strip_prefix("sh"));
+    let script = String::from_iter(script);
     let folder = Folder::new();
     let printed = folder.sh(&format!("PATH=$(dirname {}):$PATH{script}", env!("CARGO_BIN_EXE_dbgstats")));
     assert!(printed.contains("Passed max-drop 50") && folder.read("comment.md").starts_with("### Like for like"));
