@@ -24,7 +24,8 @@ pub struct Screen {
 impl Screen {
     pub fn of_stdout() -> Self {
         let columns = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-        let width = columns.or_else(|| comfy_table::Table::new().width().map(usize::from));
+        let width =
+            columns.or_else(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()));
         Self { width: width.filter(|&width| width > 0), styled: true }
     }
 
@@ -133,6 +134,8 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
 }
 
 /// Takes room from the widest column of words until the table fits. Figures are never cut.
+///
+/// comfy-table could share out the room, but it wraps a name or cuts its end, and we need to cut its middle first.
 fn column_widths(table: &Table, rows: &[Vec<String>], screen_width: Option<usize>) -> Vec<usize> {
     // One long template name must not push every row's figures out of sight in a log.
     const WIDEST: usize = 100;
