@@ -130,7 +130,7 @@ impl Routine {
         let frames_differ = |from: &Instruction, to: &Instruction| {
             frame_at(from.address).zip(frame_at(to.address)).is_some_and(|(before, after)| before != after)
         };
-        for (block, range) in blocks.iter().enumerate().skip(1) {
+        for (block, range) in blocks.iter_mut().enumerate().skip(1) {
             let (own, rest) = instructions.split_at(range.end as usize);
             let last = &own[own.len() - 1];
             let Some(next) = rest.first().filter(|next| next.address == last.span().end) else { continue };
@@ -144,6 +144,10 @@ impl Routine {
                 _ => true,
             };
             successors[block].extend(falls.then_some(block + 1));
+            if !falls {
+                // The padding after a call that never returns is in no block.
+                range.end -= own.iter().rev().take_while(|it| it.address > last_real.address).count() as u32;
+            }
         }
         edges.direct.iter().for_each(|(from, to)| successors[block_of[from.index()]].push(block_of[to.index()]));
         for computed in &edges.computed {

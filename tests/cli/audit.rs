@@ -104,6 +104,17 @@ fn a_register_that_a_known_callee_spares_is_usable() {
 }
 
 #[test]
+fn padding_after_a_call_that_never_returns_has_no_findings() {
+    // `text` stays in its register on the path that goes on, whose code comes after the call and its padding.
+    let source = "__attribute__((noinline, noreturn)) void fail(long code) { use(code); __builtin_trap(); }
+        long run(long text, long n) { if (__builtin_expect(n < 0, 1)) fail(n); return text * n; }
+        int main(void) {}";
+    let folder = build("gcc -no-pie -O1 -falign-labels=64", source);
+    assert!(folder.sh("objdump -d --disassemble=run program | grep -A1 'call.*fail'").contains("nop"));
+    assert_eq!(findings(&folder, "clobbered_by_call").iter().filter(|it| it["calls"] == 0).count(), 0);
+}
+
+#[test]
 #[ignore = "needs gdb, qemu, clang 22 and the AArch64 cross compiler"]
 fn an_expression_that_mixes_types_is_unreadable() {
     let source = "volatile int out;
