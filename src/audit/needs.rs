@@ -23,6 +23,7 @@ impl<'p> FunctionAudit<'_, 'p> {
             self.is_constant(variable.entry) || self.language() == Some(dw::DW_LANG_Rust) && !it.is_ever_read()
         };
         let least = if history.as_ref().is_some_and(hides_reads) { Need::Assigned } else { Need::Dead };
+        let declaring_line = (!variable.is_parameter()).then(|| self.program.declaration(variable.entry).line);
         let previous_lines = [0].into_iter().chain(rows.iter().map(|row| row.line));
         let needs = Vec::from_iter(rows.iter().zip(previous_lines).map(|(row, previous_line)| {
             let Some(at) = code.routine.at(row.address) else { return Some(Need::Assigned) };
@@ -31,6 +32,7 @@ impl<'p> FunctionAudit<'_, 'p> {
                 return None;
             }
             Some(match history.as_ref().map_or(Need::Assigned, |history| history.need(at)) {
+                Need::Dead if least == Need::Dead && Some(row.line) == declaring_line => Need::Redeclared,
                 Need::Dead => least,
                 need => need,
             })

@@ -172,7 +172,8 @@ impl Subject {
         let in_scope = |line| unoptimised.mark(line).or(optimised.mark(line));
         let mut missed: Vec<LineMark> = optimised.lines_lacking().filter_map(in_scope).collect();
         // Where it is declared, it has no value yet.
-        missed.retain(|mark| mark.need.map_or(mark.line > self.shown_line(), |need| need != Need::Unassigned));
+        missed
+            .retain(|mark| mark.need.map_or(mark.line > self.shown_line(), |_| !Need::is_before_assignment(mark.need)));
         let is_live = |mark: &LineMark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live);
         if missed.iter().any(is_live) {
             missed.retain(is_live);

@@ -43,7 +43,7 @@ impl Fate {
             was_available: was.has(LineMark::AVAILABLE),
             is_kept: kept.is_some_and(|it| it.has(LineMark::STATEMENT)),
             is_available: now.is_some_and(|it| it.has(LineMark::AVAILABLE)),
-            matters: is_relocated && was.need != Some(Need::Unassigned),
+            matters: is_relocated && !Need::is_before_assignment(was.need),
         })
     }
 
@@ -192,7 +192,7 @@ impl Score {
             let Some(line) = map.get_from(&mut in_map, was.line) else { continue };
             let kept = LineMark::find_from(&code.lines, &mut in_code, line).map(|index| code.lines[index]);
             let now = LineMark::find_from(new_lines, &mut in_new, line).map(|index| new_lines[index]);
-            let matters = !has_same_locations && was.need != Some(Need::Unassigned);
+            let matters = !has_same_locations && !Need::is_before_assignment(was.need);
             let fate =
                 |is_kept, flag| Fate { was_available: was.has(flag), is_kept, is_available: has(now, flag), matters };
             self.any_rows.count(fate(kept.is_some(), LineMark::AVAILABLE_AT_ANY_ROW));
@@ -212,7 +212,7 @@ impl Score {
         match need {
             None => {}
             Some(Need::Unassigned) => self.unassigned_lines += 1,
-            Some(Need::Dead | Need::Assigned) => self.assigned.count(fate),
+            Some(Need::Redeclared | Need::Dead | Need::Assigned) => self.assigned.count(fate),
             Some(Need::Live) => [&mut self.assigned, &mut self.live].into_iter().for_each(|score| score.count(fate)),
         }
     }

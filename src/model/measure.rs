@@ -39,6 +39,9 @@ impl Measure {
 pub enum Need {
     /// No path from the function's entry has given it a value.
     Unassigned,
+    /// Dead, on the line that declares it anew in a loop. The value in its slot was the last round's.
+    #[serde(rename = "dead")]
+    Redeclared,
     /// It has a value that nothing will read.
     Dead,
     /// It has a value, and the code does not say whether that is read.
@@ -48,10 +51,15 @@ pub enum Need {
 }
 
 impl Need {
+    /// Whether a debugger has nothing to show yet, so that the line can be neither lost nor gained.
+    pub fn is_before_assignment(need: Option<Self>) -> bool {
+        matches!(need, Some(Self::Unassigned | Self::Redeclared))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Unassigned => "unassigned",
-            Self::Dead => "dead",
+            Self::Redeclared | Self::Dead => "dead",
             Self::Assigned => "assigned",
             Self::Live => "live",
         }

@@ -150,7 +150,8 @@ impl<'a> AuditReport<'a> {
         if findings > 0 {
             let advice = "`dbgstats explain FILE ADDRESS` shows one in its place";
             blocks.push(
-                Line::new(format!("CSV and JSON list all {} findings, and {advice}.", grouped(findings as u64))).into(),
+                Line::new(format!("CSV and JSON list each finding ({}), and {advice}.", grouped(findings as u64)))
+                    .into(),
             );
         }
         blocks

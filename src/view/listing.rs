@@ -63,7 +63,7 @@ impl Mark {
         }
         match (self.available[side], self.need) {
             (None, _) => Look::Blank,
-            (_, Some(Need::Unassigned)) => Look::Unassigned,
+            (_, need) if Need::is_before_assignment(need) => Look::Unassigned,
             (Some(true), _) if is_new && self.cause.is_some() => Look::Junk,
             (Some(true), _) if self.is_patchy[side] => Look::Patchy,
             (Some(true), _) => Look::Available,
@@ -127,7 +127,7 @@ impl<'a> Column<'a> {
             self.marks
                 .iter()
                 .map(|it| it.1)
-                .filter(|it| it.available[1] == Some(false) && it.need != Some(Need::Unassigned))
+                .filter(|it| it.available[1] == Some(false) && !Need::is_before_assignment(it.need))
         };
         let live = missing().filter(|it| it.need == Some(Need::Live)).count();
         let lost = missing().filter(|it| it.change == Some(LineChange::Lost)).count();

@@ -42,7 +42,7 @@ fn in_words(state: &VariableState, here: u32) -> String {
         (_, None) => status_in_words(state, here),
     };
     let need = match state.need.filter(|_| state.location.is_none()) {
-        Some(Need::Unassigned) => " (not assigned yet)",
+        Some(Need::Unassigned | Need::Redeclared) => " (not assigned yet)",
         Some(Need::Dead) => " (after its last use)",
         Some(Need::Live) => " (still needed)",
         Some(Need::Assigned) | None => "",

@@ -27,15 +27,16 @@ fn every_state_is_told_in_words() {
     let report = folder.json("explain states.o states.c:12");
     let expected = [
         "omitted | omitted | omitted from this copy",
-        "register | available | available: rbx",
-        "slot | available | available: memory at frame base - 24",
+        // The function is all `nop`, and has no frame base.
+        "register | available | shows junk: rbx, but rbx still holds what the caller left in it",
+        "slot | available | will not print: memory at frame base - 24, but it is found from the frame base, and the function has none",
         "sum | available | available: value rdi + 4",
         "both | available | available: value rdi * rsi",
         "entry | entry_value | entry value only: value rdi on entry",
         "padded | available | available: .a: rax; .b: rdx",
         "half | partial | partial: .a: rax; .b missing",
         "constant | available | available: constant -7",
-        "gap | gap | in a gap: last at line 11, back at line 15",
+        "gap | gap | in a gap: last at line 11, back at line 15; its last location (rax) is untouched, but the compiler ended the range",
         "never | no_location | never located",
     ];
     assert_eq!(details(&report), expected);
@@ -80,7 +81,10 @@ fn a_function_is_listed_with_or_without_its_source() {
         with
     );
     folder.run("snapshot states.o -o s.dbgstats").exits(0);
-    assert_eq!(folder.json("explain s.dbgstats f"), folder.json("explain states.o f"));
+    // A snapshot has no code to audit.
+    let mut of_object = folder.json("explain states.o f");
+    of_object["rows"].as_array_mut().unwrap().iter_mut().for_each(|row| row["cause"] = Value::Null);
+    assert_eq!(folder.json("explain s.dbgstats f"), of_object);
 }
 
 #[test]

@@ -108,9 +108,13 @@ long escaping(void) {
   fill(&x);
   use(1);       // escaping x: assigned
   use(other);
-  fill(&x);     // escaping x: assigned
-  use(x);       // escaping x: live
   return 0;     // escaping other: dead
+}
+long filled(void) {
+  long x;
+  fill(&x);
+  use(1);       // filled x: live
+  return x;
 }
 int folded(void) {
   const int limit = 7;
@@ -267,6 +271,20 @@ fn a_diff_ranks_by_live_lines_from_the_baseline_a_snapshot_or_a_reference() {
             "live"
         );
     }
+}
+
+#[test]
+fn a_variable_declared_in_a_loop_is_not_lost_on_the_line_that_declares_it() {
+    let folder = Folder::new();
+    folder.write(
+        "a.c",
+        "int use(long); int get(void);\nvoid run(void) {\n while (use(0)) {\n  int each = get();\n  use(each);\n }\n}",
+    );
+    folder.sh("cc -O0 -g -c a.c -o old.o; cc -O2 -g -c a.c -o new.o");
+    let rows = folder.json("explain new.o run --baseline old.o")["rows"].take();
+    assert_eq!([&rows[0]["line"], &rows[0]["need"]], [&Value::from(4), &Value::from("dead")]);
+    assert_eq!([&rows[0]["baseline_available"], &rows[0]["available"], &rows[0]["lost"]], [true, false, false]);
+    assert_eq!(folder.json("diff old.o new.o")["lines"]["statements"]["lost"], 0);
 }
 
 #[test]

@@ -122,7 +122,14 @@ fn functions(columns: &mut Columns<'_>, mut functions: Vec<&mut SourceFunction>)
     // Zero copies means that they were not measured.
     columns.field("variables.lines.copies", each!(lines, copies.all))?;
     columns.field("variables.lines.copies_lacking", each!(lines, copies.lacking))?;
-    let needs = [None, Some(Need::Unassigned), Some(Need::Dead), Some(Need::Assigned), Some(Need::Live)];
+    let needs = [
+        None,
+        Some(Need::Unassigned),
+        Some(Need::Dead),
+        Some(Need::Assigned),
+        Some(Need::Live),
+        Some(Need::Redeclared),
+    ];
     columns.choice("variables.lines.need", &needs, each!(lines, need))
 }
 
