@@ -156,8 +156,8 @@ impl Comparison {
         let changes = diff.groups(&[By::Variable], Sort::default()).into_iter().map(|group| VariableChange {
             old: variable(group.change.old, &diff.pairing.old_root),
             new: variable(group.change.new, &diff.pairing.new_root),
-            lines_lost: group.score.statements.lost,
-            lines_gained: group.score.statements.gained,
+            lines_lost: group.score.statements.lost.into(),
+            lines_gained: group.score.statements.gained.into(),
         });
         let verdict = &diff.verdict;
         Self { change_points: verdict.change(), paired: verdict.paired, lost: verdict.lost, changes: changes.collect() }

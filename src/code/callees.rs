@@ -29,7 +29,7 @@ pub struct Summary {
 #[derive(Clone, Copy, Debug)]
 pub struct Overwrites {
     pub registers: Registers,
-    /// Whether the callee's own code was not seen, so that only the ABI says so.
+    /// Whether the callee's own code was not all seen, so that only the ABI says so.
     pub is_assumed: bool,
 }
 
@@ -40,13 +40,13 @@ impl Machine {
             return Overwrites { registers: scratch, is_assumed: true };
         };
         let mut found = SmallVec::<[usize; MOST_FUNCTIONS]>::from_slice(&[first]);
-        let (mut written, mut done) = (Registers::NONE, 0);
+        let (mut written, mut done, mut is_assumed) = (Registers::NONE, 0, false);
         while let Some(&extent) = found.get(done) {
             let summary = self.summary(extent);
             done += 1;
             written |= summary.writes;
             if summary.leaves_sight || found.len() + summary.callees.len() > MOST_FUNCTIONS {
-                written = scratch;
+                (written, is_assumed) = (scratch, true);
                 break;
             }
             for &callee in &summary.callees {
@@ -55,7 +55,7 @@ impl Machine {
                 }
             }
         }
-        Overwrites { registers: (written & scratch) - self.summary(first).restores, is_assumed: false }
+        Overwrites { registers: (written & scratch) - self.summary(first).restores, is_assumed }
     }
 
     /// Whether this is the start of a function whose own code shows that it never returns.
@@ -111,6 +111,7 @@ impl Machine {
         let Some(name) = target.and_then(|target| self.name_of(target)) else { return target.is_none() };
         ["runtime.gcWriteBarrier", "runtime.duff"].iter().any(|start| name.starts_with(start))
             || name.ends_with("mcount")
+            || name == "__fentry__"
             || name.starts_with("__") && (overwrites.is_assumed || name.contains("thunk"))
     }
 }

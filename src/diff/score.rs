@@ -6,19 +6,19 @@ use super::follow::LineChange;
 use super::lines::LineMap;
 use crate::model::{LineMark, Need, Ratio, SourceFunction, SourceVariable, add};
 
-/// The old build's lines of a variable, and what became of them.
+/// The old build's lines of a variable, and what became of them. Every variable has four, so the counts are narrow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LineScore {
-    pub lines: u64,
-    pub old_available: u64,
+    pub lines: u32,
+    pub old_available: u32,
     /// Those that still have code.
-    pub kept: u64,
-    pub old_available_at_kept: u64,
+    pub kept: u32,
+    pub old_available_at_kept: u32,
     /// Kept lines at which the variable is available now.
-    pub new_available: u64,
+    pub new_available: u32,
     /// Kept lines at which it was available and is not. A line before its first assignment is never lost or gained.
-    pub lost: u64,
-    pub gained: u64,
+    pub lost: u32,
+    pub gained: u32,
 }
 
 /// What became of one line of a variable.
@@ -56,38 +56,38 @@ impl Fate {
 /// The lines that are statements in a variable's scope in both builds. Swapping the builds swaps the figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SharedLines {
-    pub lines: u64,
-    pub old_available: u64,
-    pub new_available: u64,
+    pub lines: u32,
+    pub old_available: u32,
+    pub new_available: u32,
 }
 
 impl LineScore {
     fn count(&mut self, fate: Fate) {
         let Fate { was_available, is_kept, is_available, .. } = fate;
         self.lines += 1;
-        self.old_available += u64::from(was_available);
-        self.kept += u64::from(is_kept);
-        self.old_available_at_kept += u64::from(is_kept && was_available);
-        self.new_available += u64::from(is_kept && is_available);
-        self.lost += u64::from(fate.change() == Some(LineChange::Lost));
-        self.gained += u64::from(fate.change() == Some(LineChange::Gained));
+        self.old_available += u32::from(was_available);
+        self.kept += u32::from(is_kept);
+        self.old_available_at_kept += u32::from(is_kept && was_available);
+        self.new_available += u32::from(is_kept && is_available);
+        self.lost += u32::from(fate.change() == Some(LineChange::Lost));
+        self.gained += u32::from(fate.change() == Some(LineChange::Gained));
     }
 
     pub fn old_coverage(&self) -> Ratio {
-        Ratio::new(self.old_available, self.lines)
+        Ratio::new(self.old_available.into(), self.lines.into())
     }
 
     /// The product of the next two.
     pub fn new_coverage(&self) -> Ratio {
-        Ratio::new(self.new_available, self.lines)
+        Ratio::new(self.new_available.into(), self.lines.into())
     }
 
     pub fn kept_share(&self) -> Ratio {
-        Ratio::new(self.kept, self.lines)
+        Ratio::new(self.kept.into(), self.lines.into())
     }
 
     pub fn availability_at_kept(&self) -> Ratio {
-        Ratio::new(self.new_available, self.kept)
+        Ratio::new(self.new_available.into(), self.kept.into())
     }
 }
 
@@ -138,7 +138,7 @@ pub struct Score {
     pub live: LineScore,
     /// The statement lines at which the variable has a value, needed or not.
     pub assigned: LineScore,
-    pub unassigned_lines: u64,
+    pub unassigned_lines: u32,
 }
 
 impl Score {
@@ -168,7 +168,7 @@ impl Score {
     }
 
     pub fn is_unchanged(&self) -> bool {
-        self.net_gain() == NetGain::NONE && self.statements.lost + self.removed + self.added == 0
+        self.net_gain() == NetGain::NONE && u64::from(self.statements.lost) + self.removed + self.added == 0
     }
 
     /// Whether the need is known at any of its lines.
@@ -201,8 +201,8 @@ impl Score {
             }
             if was.has(LineMark::STATEMENT) && has(now, LineMark::STATEMENT) {
                 self.shared.lines += 1;
-                self.shared.old_available += u64::from(was.has(LineMark::AVAILABLE));
-                self.shared.new_available += u64::from(has(now, LineMark::AVAILABLE));
+                self.shared.old_available += u32::from(was.has(LineMark::AVAILABLE));
+                self.shared.new_available += u32::from(has(now, LineMark::AVAILABLE));
             }
         }
     }

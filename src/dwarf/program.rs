@@ -175,19 +175,6 @@ impl<'d> Program<'d> {
         first..self.units.len()
     }
 
-    /// Says that a pass is done with this unit, so that a large file need not be in memory all at once.
-    ///
-    /// A call to the kernel stops every thread for a moment, so only a unit that ends a stretch of the file makes one.
-    pub fn release(&self, unit: &Unit<'_>) {
-        const STRETCH: usize = 4 << 20;
-        let section = unit.dwarf.debug_info.reader().slice();
-        let start = unit.header.offset().0;
-        let [first, last] = [start, start + unit.data.bytes.len()].map(|offset| offset / STRETCH * STRETCH);
-        if let Some(done) = section.get(first.saturating_sub(STRETCH)..last).filter(|_| first < last) {
-            self.image.release(done);
-        }
-    }
-
     pub fn corrupt(&self, unit: &Unit<'_>, cause: &Damage) -> Gap {
         corrupt_unit(&self.files[unit.file].name, unit.header.offset().0, unit.name, cause)
     }

@@ -96,11 +96,6 @@ impl Image {
         &self.debug.name
     }
 
-    /// Says that this part of the debug file will not be read again soon.
-    pub fn release(&self, part: &[u8]) {
-        self.debug.bytes.release(part);
-    }
-
     pub fn has_dwarf(&self) -> bool {
         !self.sections.get(gimli::SectionId::DebugInfo).is_empty()
     }

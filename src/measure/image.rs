@@ -174,7 +174,6 @@ fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
         (lines, runs) = rayon::join(read_lines, || measure_runs(&[]));
     }
     let globals = plan.globals.iter().filter_map(|&id| global(program, id)).collect();
-    program.release(job.unit);
     MeasuredUnit { runs, lines, globals }
 }
 

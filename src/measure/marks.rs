@@ -2,65 +2,60 @@
 
 use crate::model::LineMark;
 
-/// Marks further apart than this are sorted instead. A function's lines nearly never are.
+/// Lines further than this from the first are sorted instead. A function's lines nearly never are.
 const WIDEST_SPREAD: usize = 1 << 12;
+/// Beside a mark's own flags, which may all be clear.
+const HAS_ROW: u8 = 0x80;
 
-/// The marks of one instance. Refilled for each.
+/// The marks of one instance, by line. Refilled for each.
 pub struct Marks {
     list: Vec<LineMark>,
-    /// By distance from the first line. Valid only where `is_set` says so.
-    by_line: Box<[LineMark]>,
-    /// A bit for each of `by_line`. All are clear between calls.
-    is_set: [u64; WIDEST_SPREAD / 64],
+    /// By distance from the first line. All are zero between calls.
+    flags: Box<[u8; WIDEST_SPREAD]>,
     merged: Vec<LineMark>,
 }
 
 impl Marks {
     pub fn new() -> Self {
-        Self { list: Vec::new(), by_line: Box::default(), is_set: [0; _], merged: Vec::new() }
+        Self { list: Vec::new(), flags: Box::new([0; _]), merged: Vec::new() }
     }
 
-    /// A mark for each row, in any order.
-    pub fn refill(&mut self) -> &mut Vec<LineMark> {
+    /// Takes a mark for each row, in any order.
+    pub fn fill(&mut self, rows: impl Iterator<Item = LineMark>) -> &mut [LineMark] {
         self.list.clear();
+        self.list.extend(rows);
+        LineMark::unite(&mut self.list);
         &mut self.list
     }
 
-    /// As [`LineMark::unite`], in linear time.
-    pub fn unite(&mut self) -> &mut [LineMark] {
-        if self.list.is_sorted_by(|a, b| a.line < b.line) {
-            return &mut self.list;
-        }
-        let (first, last) =
-            self.list.iter().fold((u32::MAX, 0), |(first, last), it| (first.min(it.line), last.max(it.line)));
-        let spread = (last - first) as usize;
-        if spread >= WIDEST_SPREAD {
-            LineMark::unite(&mut self.list);
-            return &mut self.list;
-        }
-        if self.by_line.len() <= spread {
-            self.by_line = vec![LineMark::default(); (spread + 1).next_power_of_two()].into();
-        }
-        for mark in self.list.drain(..) {
-            let index = (mark.line - first) as usize;
-            let (word, bit) = (&mut self.is_set[index / 64], 1 << (index % 64));
-            if *word & bit == 0 {
-                self.by_line[index] = mark
+    /// As `fill`, without sorting, for marks that hold only flags and whose lines mostly come soon after `first`.
+    #[inline]
+    pub fn fill_plain(&mut self, first: u32, rows: impl Iterator<Item = LineMark>) -> &mut [LineMark] {
+        self.list.clear();
+        let (mut start, mut end) = (WIDEST_SPREAD, 0);
+        // Unlike a loop, this runs nested iterators as nested loops.
+        rows.for_each(|mark| {
+            let index = mark.line.wrapping_sub(first) as usize;
+            if index < WIDEST_SPREAD {
+                self.flags[index] |= mark.flags | HAS_ROW;
+                (start, end) = (start.min(index), end.max(index + 1));
             } else {
-                self.by_line[index].absorb(mark)
+                self.list.push(mark);
             }
-            *word |= bit;
+        });
+        let has_strays = !self.list.is_empty();
+        for index in start..end {
+            if let flags @ HAS_ROW.. = std::mem::take(&mut self.flags[index]) {
+                self.list.push(LineMark::new(first.wrapping_add(index as u32), flags - HAS_ROW));
+            }
         }
-        for (lines, word) in self.by_line.chunks(64).zip(&mut self.is_set[..=spread / 64]) {
-            while *word != 0 {
-                self.list.push(lines[word.trailing_zeros() as usize]);
-                *word &= *word - 1;
-            }
+        if has_strays || first.checked_add(end as u32).is_none() {
+            LineMark::unite(&mut self.list);
         }
         &mut self.list
     }
 
-    /// Adds the marks, once united, to those of earlier instances. Most bring no line that those lack.
+    /// Adds the marks to those of earlier instances. Most bring no line that those lack.
     pub fn add_to(&mut self, known: &mut Vec<LineMark>) {
         let mut rest = &mut known[..];
         self.list.retain(|mark| {
@@ -104,8 +99,7 @@ mod tests {
             for rows in instances {
                 let rows = rows.into_iter().map(|(line, flags)| LineMark::new(line, flags));
                 expected.extend(rows.clone());
-                marks.refill().extend(rows);
-                marks.unite();
+                marks.fill_plain(5, rows);
                 marks.add_to(&mut known);
             }
             LineMark::unite(&mut expected);

@@ -48,16 +48,9 @@ impl Plan {
         let mut known: FxHashSet<UnitId> = program.code_units.iter().copied().collect();
         let mut pending = units.to_vec();
         let mut ranges = Vec::new();
-        let outline = |unit| {
-            let outline = program.outline(unit);
-            // One unit is planned to answer a question about it, which reads it again at once.
-            if units.len() > 1 {
-                program.release(unit);
-            }
-            outline
-        };
         while !pending.is_empty() {
-            let outlines: Vec<_> = pending.par_iter().with_max_len(1).map(|&id| outline(program.unit(id))).collect();
+            let outlines: Vec<_> =
+                pending.par_iter().with_max_len(1).map(|&id| program.outline(program.unit(id))).collect();
             for (unit, outline) in std::mem::take(&mut pending).into_iter().zip(outlines) {
                 let mut outline = match outline {
                     Ok(outline) => outline,

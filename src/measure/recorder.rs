@@ -148,9 +148,9 @@ impl<'p> Recorder<'p> {
             self.oversized_functions += 1;
         }
         for rows in self.frame_rows.all().chunk_by(|a, b| a.0 == b.0) {
-            self.marks.refill().extend(rows.iter().map(|(_, row)| LineMark::new(row.line, u8::from(row.is_statement))));
             if let Some(record) = &mut self.records[body.frames[rows[0].0].origin] {
-                self.marks.unite();
+                let marks = rows.iter().map(|(_, row)| LineMark::new(row.line, u8::from(row.is_statement)));
+                self.marks.fill_plain(record.function.line, marks);
                 self.marks.add_to(&mut record.function.lines);
             }
         }
@@ -181,33 +181,37 @@ impl<'p> Recorder<'p> {
         let first_line = if source.file.is_none() { source.line } else { 0 };
         let rows =
             || self.frame_rows.within(variable.frame, body.scope_of(variable)).filter(|row| row.line >= first_line);
-        let (marks, mut ahead) = (self.marks.refill(), &coverage.stretches[..]);
-        // Unlike a loop, this runs the nested iterators as nested loops.
-        rows().for_each(|row| {
+        let (mut ahead, mut count) = (&coverage.stretches[..], 0);
+        let marks = rows().map(|row| {
             while let [passed, rest @ ..] = ahead
                 && passed.span.end <= row.address
             {
                 ahead = rest;
             }
+            count += 1;
             let flags = match (row.is_statement, ahead.first().is_some_and(|it| it.span.start <= row.address)) {
                 (true, true) => LineMark::STATEMENT | LineMark::AVAILABLE | LineMark::AVAILABLE_AT_ANY_ROW,
                 (true, false) => LineMark::STATEMENT,
                 (false, true) => LineMark::AVAILABLE_AT_ANY_ROW,
                 (false, false) => 0,
             };
-            marks.push(LineMark::new(row.line, flags));
+            LineMark::new(row.line, flags)
         });
-        let mut steps = marks.len() as u64 / MARKS_PER_STEP;
-        if !coverage.flaws.is_empty() {
-            let available = marks.iter_mut().zip(rows()).filter(|(mark, _)| mark.has(LineMark::AVAILABLE));
-            available.for_each(|(mark, row)| mark.cause = coverage.flaw_at(row.address).map(Flaw::cause));
-        }
-        if let Some((audit, places)) = needs_from {
-            let needs = audit.needs(variable, &rows().collect::<Vec<_>>(), places);
-            marks.iter_mut().zip(needs).for_each(|(mark, need)| mark.need = need);
-            steps += std::mem::take(&mut audit.steps);
-        }
-        let united = self.marks.unite();
+        let mut steps = 0;
+        let united = if needs_from.is_none() && coverage.flaws.is_empty() {
+            self.marks.fill_plain(record.function.line, marks)
+        } else {
+            let needs = needs_from.into_iter().flat_map(|(audit, places)| {
+                let needs = audit.needs(variable, &rows().collect::<Vec<_>>(), places);
+                steps = std::mem::take(&mut audit.steps);
+                needs
+            });
+            self.marks.fill(marks.zip(rows()).zip(needs.chain(std::iter::repeat(None))).map(|((mark, row), need)| {
+                let flaw = coverage.flaw_at(row.address).filter(|_| mark.has(LineMark::AVAILABLE));
+                LineMark { need, cause: flaw.map(Flaw::cause), ..mark }
+            }))
+        };
+        steps += count / MARKS_PER_STEP;
         united.iter_mut().for_each(|mark| mark.copies = Copies::one(mark.is_available()));
         if let Some(holder) = &self.holder {
             source.lacks.extend(united.iter().filter(|mark| !mark.is_available()).map(|mark| Lack {

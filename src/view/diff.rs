@@ -34,7 +34,8 @@ impl Rows {
 
     fn tells(self, group: &ChangeGroup<'_>) -> bool {
         let score = &group.score;
-        let is_noise = score.statements.lost + score.statements.gained + score.lost == 0
+        let is_noise = score.statements.lost + score.statements.gained == 0
+            && score.lost == 0
             && score.change().is_some_and(|points| points.abs() <= NOISE_POINTS);
         !(self.sums_noise && is_noise)
     }
@@ -198,7 +199,11 @@ impl<'a> DiffReport<'a> {
         let (subject, root) = self.diff.shown(group.change, by);
         let (score, count) = (&group.score, Cell::Count);
         let mut row = self.levels.record(&subject, root);
-        row.extend([Cell::text(group.status().name()), count(score.statements.lost), count(score.statements.gained)]);
+        row.extend([
+            Cell::text(group.status().name()),
+            count(score.statements.lost.into()),
+            count(score.statements.gained.into()),
+        ]);
         if by == By::Variable {
             let [old, new] =
                 [group.change.old.variable, group.change.new.variable].map(|it| it.map(SourceVariable::counts));
@@ -235,7 +240,7 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 5] {
     [
         Cell::Percent(score.old_coverage()),
         Cell::Percent(score.new_coverage()),
-        if score.has_needs() { Cell::Count(score.live.lost) } else { Cell::Empty },
+        if score.has_needs() { Cell::Count(score.live.lost.into()) } else { Cell::Empty },
         Cell::Delta(score.net_gain().lines),
         note,
     ]

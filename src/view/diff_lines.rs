@@ -35,7 +35,11 @@ const STEPPING: [SteppingFigure; 3] = [
 
 impl Comparison {
     fn at_kept(&mut self, text: &str, score: &LineScore) {
-        self.shares(text, Ratio::new(score.old_available_at_kept, score.kept), score.availability_at_kept());
+        self.shares(
+            text,
+            Ratio::new(score.old_available_at_kept.into(), score.kept.into()),
+            score.availability_at_kept(),
+        );
     }
 
     pub(super) fn lines(&mut self, text: &str, score: &LineScore) {
@@ -50,8 +54,8 @@ impl Comparison {
             self.at_kept("Available at live lines", &total.live);
             self.at_kept("Available at assigned lines", &total.assigned);
         }
-        let [old, new] =
-            [total.shared.old_available, total.shared.new_available].map(|it| Ratio::new(it, total.shared.lines));
+        let [old, new] = [total.shared.old_available, total.shared.new_available]
+            .map(|it| Ratio::new(it.into(), total.shared.lines.into()));
         self.shares("Available at lines that both have", old, new);
         self.lines("Source lines covered", &total.statements);
     }
@@ -104,15 +108,17 @@ pub fn needs_note(total: &Score) -> Option<Line> {
     (unknown > 0).then(|| {
         Line::new(format!(
             "The need is not known at {} of the {} lines lost.",
-            grouped(unknown),
-            grouped(total.statements.lost)
+            grouped(unknown.into()),
+            grouped(total.statements.lost.into())
         ))
     })
 }
 
 /// Not measured if lines were lost, and nothing says whether they were live.
 pub fn live_lines_lost(score: &Score, diff_has_needs: bool) -> Cell {
-    Cell::measured((score.has_needs() || diff_has_needs && score.statements.lost == 0).then_some(score.live.lost))
+    Cell::measured(
+        (score.has_needs() || diff_has_needs && score.statements.lost == 0).then_some(score.live.lost.into()),
+    )
 }
 
 pub fn json(total: &Score) -> Value {

@@ -104,6 +104,17 @@ fn a_register_that_a_known_callee_spares_is_usable() {
 }
 
 #[test]
+fn a_profiling_hook_at_the_entry_overwrites_no_argument() {
+    // As in Linux, the hook returns by way of a thunk that cannot be followed. `b` is only passed on.
+    let source = "__asm__(\".globl __fentry__\\n.type __fentry__, @function\\n__fentry__: pop %r11\\njmp *%r11\\n.size __fentry__, 5\");
+        long spoil(long, long, long);
+        long run(long a, long b) { return spoil(a + 1, b, 0) + 1; }
+        int main(void) {}";
+    let folder = build("gcc -no-pie -fno-pic -O2 -pg -mfentry", source);
+    assert_eq!(flawed(&folder, "clobbered_by_call"), set([]));
+}
+
+#[test]
 fn padding_after_a_call_that_never_returns_has_no_findings() {
     // `text` stays in its register on the path that goes on, whose code comes after the call and its padding.
     let source = "__attribute__((noinline, noreturn)) void fail(long code) { use(code); __builtin_trap(); }

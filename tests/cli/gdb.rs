@@ -106,12 +106,13 @@ fn gdb_prints_exactly_the_variables_that_are_usable() {
 fn gdb_agrees_on_lua() {
     const WORK: &str = "local t = {} for i = 1, 2000 do t[i] = ('%d:%s'):format(i * 7 % 31, i / 3):gsub('%d', '%0x') end \
                         table.sort(t) collectgarbage() print(#table.concat(t), pcall(error), coroutine.wrap(math.max)(1, 2))";
+    let mut agreement = Agreement::default();
     for compiler in ["gcc -O2 -g", "clang-22 -O2 -g"] {
-        let (folder, mut agreement) = (Folder::new(), Agreement::default());
+        let folder = Folder::new();
         folder.sh(&format!("{compiler} -no-pie {}/l*.o -lm -o program", lua(compiler).path("").display()));
         agreement.add_run(&folder, Processor::X86_64, &format!("\"{WORK}\""), stops_wanted());
-        agreement.holds_for(&["available", "gap", "unreadable", "no_caller_value"]);
     }
+    agreement.holds_for(&["available", "gap", "unreadable", "no_caller_value"]);
 }
 
 #[test]

@@ -186,6 +186,10 @@ fn a_float_constant_reads_as_in_the_source() {
         let address = u64::from_str_radix(call.trim(), 16).unwrap();
         for (name, value) in [("half", "0.5"), ("moved", "0.25"), ("small", "-1.5"), ("wide", "2.5"), ("point", "0.75")]
         {
+            // There clang gives the `long double` no location.
+            if name == "wide" && compiler.contains("s390x") {
+                continue;
+            }
             let location = state(&folder, &format!("a.o {address:#x}"), name).1;
             assert!(location.contains(&format!("constant {value}")), "{compiler}: {name}: {location}");
         }

@@ -63,6 +63,8 @@ def stops_again() -> bool:
 
 def main() -> None:
     gdb.execute("set breakpoint always-inserted on")
+    # gdb 13 aborts when it prints, as Rust, an enum whose discriminant is optimized out.
+    gdb.execute("set language c++")
     with open("addresses") as addresses:
         pending = {int(line, 16): gdb.Breakpoint(f"*{line}", internal=True) for line in addresses}
     seen: dict[tuple[int, bool], object] = {}

@@ -52,8 +52,8 @@ impl Candidate {
             declaration,
             unit,
             function: function.name.to_string(),
-            live_lines_lost: change.score.has_needs().then_some(change.score.live.lost),
-            lines_lost: change.score.statements.lost,
+            live_lines_lost: change.score.has_needs().then_some(change.score.live.lost.into()),
+            lines_lost: change.score.statements.lost.into(),
         };
         (candidate.lines_lost > 0 && !variable.name.is_empty()).then_some(candidate)
     }

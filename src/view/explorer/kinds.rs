@@ -109,8 +109,8 @@ pub fn of_diff<'a>(diff: &'a Diff<'a>, sources: &Sources) -> Explorer {
         Measured("New", Unit::Percent, |it| Figure::share(it.new_coverage())),
         Measured("Change", Unit::Points, |it| Figure::Share(it.bytes_gained(), it.weight)),
         Measured("Live lines lost", Unit::Count, |it| Figure::of(&live_lines_lost(it, true))),
-        Measured("Lines lost", Unit::Count, |it| Figure::Count(it.statements.lost)),
-        Measured("Lines gained", Unit::Count, |it| Figure::Count(it.statements.gained)),
+        Measured("Lines lost", Unit::Count, |it| Figure::Count(it.statements.lost.into())),
+        Measured("Lines gained", Unit::Count, |it| Figure::Count(it.statements.gained.into())),
         Measured("Variables lost", Unit::Count, |it| Figure::Count(it.lost)),
     ];
     let has_needs = diff.changes.iter().any(|change| change.score.has_needs());
