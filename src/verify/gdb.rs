@@ -19,7 +19,8 @@ pub fn command(
     name: &str,
 ) -> String {
     let (moment, mut commands) = (glimpse.moment, Vec::new());
-    if glimpse.moves() {
+    // env would take a path that holds `=` for a setting, and run nothing.
+    if glimpse.moves() && !binary.path.to_string_lossy().contains('=') {
         let unset = DISTURBED.iter().filter(|name| std::env::var_os(name).is_none()).map(|name| format!("-u{name}"));
         let set = DISTURBED.iter().filter_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));
         commands.push(format!("set exec-wrapper env {}", shell_line(unset.chain(set))));

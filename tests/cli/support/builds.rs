@@ -50,7 +50,7 @@ pub fn lua(compiler: &str) -> &'static Folder {
     });
     drop(builds);
     build.get_or_init(|| {
-        let folder = Folder::shared(&format!("lua-{}", compiler.replace(' ', "")));
+        let folder = Folder::shared(&format!("lua-{}", compiler.replace([' ', '='], "")));
         copy_lua(&folder);
         folder.sh(&format!("ls *.c | xargs -P2 -n6 {compiler} -w -c && {compiler} *.o -lm -o lua"));
         folder
