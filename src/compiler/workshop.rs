@@ -3,17 +3,15 @@
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::signal;
 use tempfile::TempDir;
 
 use super::command::{CompileCommand, Product};
 use super::identity::{Compiler, cannot_run};
 use super::progress::Progress;
 use crate::error::{Error, InFile, Result};
+use crate::interrupt;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(4);
 const MESSAGE_LINES: usize = 40;
@@ -21,11 +19,9 @@ const MESSAGE_LINES: usize = 40;
 pub(super) const ENVIRONMENT: [(&str, &str); 3] =
     [("CCACHE_DISABLE", "1"), ("LLVM_DISABLE_SYMBOLIZATION", "1"), ("RUSTC_ICE", "0")];
 
-/// It can be shared among threads. A process has one at most, since it takes over the signals that stop it.
+/// It can be shared among threads.
 pub struct Workshop {
     folder: TempDir,
-    /// The signal that asked us to stop, or 0.
-    signal: Arc<AtomicUsize>,
     progress: Progress,
 }
 
@@ -41,23 +37,15 @@ pub struct Run<T> {
 impl Workshop {
     /// On Ctrl-C, stops the compilers, removes the folder, and ends the process as the signal would have.
     pub fn with<T>(work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let signal = Arc::new(AtomicUsize::new(0));
-        let stop_at_once = Arc::new(false.into());
-        for number in stop_signals() {
-            signal_hook::flag::register_conditional_default(number, Arc::clone(&stop_at_once)).map_err(Error::new)?;
-            signal_hook::flag::register_usize(number, signal.clone(), number as usize).map_err(Error::new)?;
-        }
-        let temporary = std::path::absolute(std::env::temp_dir()).map_err(Error::new)?;
-        let folder = TempDir::with_prefix_in("dbgstats-", &temporary).in_file(&temporary)?;
-        let workshop = Self { folder, signal: signal.clone(), progress: Progress::start()? };
-        let outcome = work(&workshop);
-        workshop.progress.finish();
-        drop(workshop);
-        stop_at_once.store(true, Ordering::SeqCst);
-        if let number @ 1.. = signal.load(Ordering::SeqCst) {
-            signal_hook::low_level::emulate_default_handler(number as i32).map_err(Error::new)?;
-        }
-        outcome
+        let run = || {
+            let temporary = std::path::absolute(std::env::temp_dir()).map_err(Error::new)?;
+            let folder = TempDir::with_prefix_in("dbgstats-", &temporary).in_file(&temporary)?;
+            let workshop = Self { folder, progress: Progress::start()? };
+            let outcome = work(&workshop);
+            workshop.progress.finish();
+            outcome
+        };
+        interrupt::deferred(run).map_err(Error::new)?
     }
 
     /// Says what is being done, for the progress line.
@@ -123,7 +111,7 @@ impl Workshop {
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
         deadline: Option<Instant>,
     ) -> Result<Run<T>> {
-        self.check_signal()?;
+        interrupt::check().map_err(Error::new)?;
         let folder = self.scratch_folder()?;
         let output = folder.path().join("output.o");
         let programs = prepare(&output)?;
@@ -149,7 +137,7 @@ impl Workshop {
             if let Some(status) = child.try_wait().map_err(Error::new)? {
                 return Ok(status);
             }
-            self.check_signal().inspect_err(|_| stop(child))?;
+            interrupt::check().map_err(Error::new).inspect_err(|_| stop(child))?;
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 stop(child);
             }
@@ -157,26 +145,6 @@ impl Workshop {
             std::thread::sleep(POLL_INTERVAL);
         }
     }
-
-    fn check_signal(&self) -> Result<()> {
-        if self.signal.load(Ordering::Relaxed) == 0 { Ok(()) } else { Err(Error::new("interrupted")) }
-    }
-}
-
-/// The signals to clean up after. One that we were started to ignore, as by `nohup`, has to stay ignored.
-fn stop_signals() -> Vec<i32> {
-    let mut signals = vec![signal::SIGINT, signal::SIGTERM];
-    // Only Linux tells which those are without `unsafe`, so elsewhere a hang-up is left alone.
-    if cfg!(target_os = "linux")
-        && let Ok(status) = std::fs::read_to_string("/proc/self/status")
-        && let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))
-        && let Ok(ignored) = u128::from_str_radix(mask.trim(), 16)
-    {
-        #[cfg(unix)]
-        signals.push(signal::SIGHUP);
-        signals.retain(|number| ignored >> (number - 1) & 1 == 0);
-    }
-    signals
 }
 
 /// Takes the command, because it holds the pipe open for as long as it lives.
