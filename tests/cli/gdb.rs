@@ -126,7 +126,9 @@ fn gdb_agrees_on_cpp_and_rust() {
         let folder = Folder::new();
         let mut agreement = Agreement { has_uninitialised_marks: command.starts_with("g++"), ..Agreement::default() };
         folder.sh(&format!("{command} -o program"));
-        agreement.add_run(&folder, Processor::X86_64, "", 2 * stops_wanted());
+        // Most rows of a Rust program lie in parts of the standard library that never run.
+        let share = if command.starts_with("rustc") { 6 } else { 2 };
+        agreement.add_run(&folder, Processor::X86_64, "", share * stops_wanted());
         agreement.holds_for(&["available"]);
     }
 }
