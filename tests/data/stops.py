@@ -11,6 +11,9 @@ MOST_FRAMES = 12
 def shown(symbol: gdb.Symbol, frame: gdb.Frame) -> str:
     try:
         value = symbol.value(frame)
+        # As C++, gdb prints Rust's `()` as 0.
+        if value.type.sizeof == 0:
+            return "{}"
         text = value.format_string(max_elements=4, raw=True, deref_refs=False)
         if "<synthetic pointer>" in text and value.type.strip_typedefs().code != gdb.TYPE_CODE_STRUCT:
             return "<synthetic pointer> " + value.referenced_value().format_string(max_elements=4, raw=True)
