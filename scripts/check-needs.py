@@ -105,11 +105,11 @@ def needs_of(code: list[Instruction], slot: str, ignored: set[int]) -> list[str]
 
 
 def needs_in_ir(ir: str, counts_discarded_loads: bool) -> dict[Key, str]:
-    lines = {it[1]: int(it[2]) for it in re.finditer(r"^(!\d+) = .*!DILocation\(line: (\d+)", ir, re.M)}
+    lines = {it[1]: int(it[2]) for it in re.finditer(r"^(!\d+) = .*!DILocation\(line: (\d+)", ir, re.MULTILINE)}
     pattern = r'^(!\d+) = !DILocalVariable\(name: "(\w+)".*? line: (\d+)'
-    variables = {it[1]: (it[2], int(it[3])) for it in re.finditer(pattern, ir, re.M)}
+    variables = {it[1]: (it[2], int(it[3])) for it in re.finditer(pattern, ir, re.MULTILINE)}
     found: dict[Key, str] = defaultdict(lambda: NEEDS[0])
-    for function, body in re.findall(r"^define [^@]*@(\w+)\([^\n]*\n(.*?)^}", ir, re.M | re.S):
+    for function, body in re.findall(r"^define [^@]*@(\w+)\([^\n]*\n(.*?)^}", ir, re.MULTILINE | re.DOTALL):
         code = instructions_of(body, lines)
         ignored = set() if counts_discarded_loads else discarded_loads(code)
         # A branch may compile to nothing, and a phi is the end of an expression that began earlier.

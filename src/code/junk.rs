@@ -59,9 +59,9 @@ impl Junk {
             state.written |= routine[id].writes;
             if routine[id].is_call() {
                 let call = &calls[calls.partition_point(|call| call.id < id)];
-                state.written |= call.overwrites;
-                state.meaningful =
-                    (state.meaningful - if call.is_unusual { Registers::NONE } else { call.overwrites }) | abi.results;
+                let lost = if call.is_unusual { Registers::NONE } else { call.overwrites };
+                state.written |= lost;
+                state.meaningful = (state.meaningful - lost) | abi.results;
             }
         };
         let entry = State { meaningful: abi.arguments | arguments | abi.stack_pointer, written: Registers::NONE };
@@ -115,7 +115,7 @@ impl Junk {
         let mut pending = std::collections::VecDeque::from([at]);
         while let Some(id) = pending.pop_front() {
             for before in routine.before(id).into_iter().filter(|&before| seen.insert(before)) {
-                if self.call(before).is_some_and(|call| call.overwrites.has(register)) {
+                if self.call(before).is_some_and(|call| !call.is_unusual && call.overwrites.has(register)) {
                     return Some(before);
                 }
                 pending.push_back(before);
