@@ -48,7 +48,9 @@ def physical_frames() -> Iterator[list[gdb.Frame]]:
 def record(seen: dict[tuple[int, bool], object]) -> None:
     for index, group in enumerate(physical_frames()):
         address, is_caller = int(group[0].pc()), index > 0
-        if (address, is_caller) not in seen and gdb.solib_name(address) is None:
+        # A frame that gdb makes up for a tail call has only the innermost function there.
+        is_real = group[-1].type() != gdb.TAILCALL_FRAME
+        if (address, is_caller) not in seen and is_real and gdb.solib_name(address) is None:
             frames = [{"line": frame.function().line, "variables": variables(frame)} for frame in group]
             seen[address, is_caller] = {"address": address, "is_caller": is_caller, "frames": frames}
 
