@@ -64,6 +64,12 @@ def reached(starts: set[int], neighbours: Callable[[int], list[int]], stops: set
     return seen
 
 
+def lines_before(code: list[Instruction], start: int) -> set[int]:
+    """The lines from which control comes here. An instruction of no line, such as a phi, starts none."""
+    near = reached(set(code[start].predecessors), lambda at: [] if code[at].line else code[at].predecessors, set())
+    return {code[at].line for at in near} - {0}
+
+
 def discarded_loads(code: list[Instruction]) -> set[int]:
     """Those whose value nothing uses, as in `(void)x->y`. They compile to no code."""
     dropped: set[int] = set()
@@ -114,11 +120,7 @@ def needs_in_ir(ir: str, counts_discarded_loads: bool) -> dict[Key, str]:
         ignored = set() if counts_discarded_loads else discarded_loads(code)
         # A branch may compile to nothing, and a phi is the end of an expression that began earlier.
         is_work = [it.line > 0 and not re.match(r"br label|%\S+ = phi", it.text) for it in code]
-        entries = [
-            at
-            for at, it in enumerate(code)
-            if it.line > 0 and any(code[before].line != it.line for before in it.predecessors)
-        ]
+        entries = [at for at, it in enumerate(code) if it.line > 0 and lines_before(code, at) != {it.line}]
         worked = {it.line for it, works in zip(code, is_work, strict=True) if works}
         entries = [at for at in entries if is_work[at] or code[at].line not in worked]
         for slot, variable in re.findall(r"#dbg_declare\(ptr (%[\w.]+), (!\d+)", body):
