@@ -153,6 +153,7 @@ fn sweep(machine: &Machine, extents: &[Span]) -> Swept {
 
 /// Only those that record an argument.
 fn read_sites(program: &Program<'_>, unit: &Unit<'_>, machine: &Machine, sites: &mut Vec<Site>) -> Result<(), Damage> {
+    program.will_read(&unit.header);
     let mut cursor = unit.root()?.descendants()?;
     let mut open: Option<Site> = None;
     while let Some((entry, _)) = cursor.next()? {

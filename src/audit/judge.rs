@@ -110,20 +110,19 @@ impl<'p> FunctionAudit<'_, 'p> {
 
     /// The set of addresses at which the target of an implicit pointer has a location.
     fn located(&mut self, target: Entry<'p>) -> Vec<Span> {
-        let everywhere = Span { start: 0, end: u64::MAX };
         let mut holders =
             self.program.lineage(target).filter(|it| it.has(dw::DW_AT_location) || it.has(dw::DW_AT_const_value));
         let Some(holder) = holders.next() else { return Vec::new() };
         let Some(list) = holder.get(dw::DW_AT_location).filter(|it| !matches!(it, Value::Block(_))) else {
-            return vec![everywhere];
+            return vec![Span::EVERYWHERE];
         };
         let (mut located, mut bits) = (Vec::new(), Vec::new());
         let entry = Span::sized(self.body.function_start, 1);
         let steps = holder.unit.each_location(list, |span, expression| {
-            let span = span.map_or(everywhere, |it| if it == Span::sized(entry.start, 0) { entry } else { it });
+            let span = span.map_or(Span::EVERYWHERE, |it| if it == Span::sized(entry.start, 0) { entry } else { it });
             located.extend((holder.unit.shape(expression, &mut bits) != Shape::Nothing).then_some(span));
         });
-        let Ok(steps) = steps else { return vec![everywhere] };
+        let Ok(steps) = steps else { return vec![Span::EVERYWHERE] };
         self.steps += steps;
         spans::normalize(&mut located);
         located

@@ -73,8 +73,11 @@ impl Change<'_> {
     /// Nobody can stop in a scope that has no bytes, unless its lines still have code outside it.
     pub(super) fn exempt_if_meaningless(&mut self) {
         let score = self.score;
+        if score.paired + score.lost == 0 {
+            return;
+        }
         let has_no_scope_now =
-            self.new.variable.is_some_and(|it| it.counts().scope_bytes == 0) && score.any_rows.kept == 0;
+            score.any_rows.kept == 0 && self.new.variable.is_some_and(|it| it.counts().scope_bytes == 0);
         self.is_exempt = score.weight == 0
             || has_no_scope_now
             || self.old.variable.is_some_and(|it| spelling::is_function_name(&it.name));

@@ -34,7 +34,7 @@ impl<'a> Pairing<'a> {
     /// The changes of one function of the old build, without regard to moves between functions.
     pub fn changes_of(&self, old: &'a SourceFunction) -> Vec<Change<'a>> {
         let mut changes = self.pair_of(old).map_or_else(|| self.changes_in_old(old), |pair| self.changes_in(pair));
-        changes.iter_mut().filter(|it| it.score.paired + it.score.lost > 0).for_each(Change::exempt_if_meaningless);
+        changes.iter_mut().for_each(Change::exempt_if_meaningless);
         changes
     }
 

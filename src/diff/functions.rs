@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::files::FileNumbers;
 use super::lines::{Landmark, landmark, last_line};
-use super::matching::{Matching, Pair, Side, by_line, if_alone};
+use super::matching::{Matching, Pair, Pairs, Side, by_line, if_alone};
 use super::namesakes::{Misfit, align};
 use super::spelling;
 use crate::model::SourceFunction;
@@ -51,14 +51,14 @@ pub fn pair_functions(old: &[SourceFunction], new: &[SourceFunction], files: &Fi
         |olds, news| {
             let has_moved = file(Side::Old, olds[0]).is_some() && file(Side::New, news[0]).is_some();
             let is_same = !has_moved || shares_variables(&old[olds[0]], &new[news[0]]);
-            if is_same { if_alone(olds, news, has_moved) } else { Vec::new() }
+            if is_same { if_alone(olds, news, has_moved) } else { Pairs::new() }
         },
     );
     matching
 }
 
 /// Overloads and closures can take over each other's lines, so their variables are a second witness.
-fn pair_namesakes<'a>(olds: &[usize], news: &[usize], at: &impl Fn(Side, usize) -> &'a SourceFunction) -> Vec<Pair> {
+fn pair_namesakes<'a>(olds: &[usize], news: &[usize], at: &impl Fn(Side, usize) -> &'a SourceFunction) -> Pairs {
     let line = |side, index| i64::from(at(side, index).line);
     let variables = |side, index| {
         let mut names: Vec<&str> = at(side, index).variables.iter().map(|it| spelling::variable(&it.name)).collect();
@@ -84,7 +84,7 @@ fn pair_namesakes<'a>(olds: &[usize], news: &[usize], at: &impl Fn(Side, usize) 
         .into_iter()
         .filter(|pair| shares_variables(both(pair).0, both(pair).1));
     matching.pairs.extend(rest.map(|pair| Pair { is_uncertain: both(&pair).0.line != both(&pair).1.line, ..pair }));
-    matching.pairs
+    matching.pairs.into()
 }
 
 /// Whether half of the shorter list of variables is in the other.
@@ -153,7 +153,11 @@ pub fn pair_variables(old: &SourceFunction, new: &SourceFunction, next_function:
         |side, it| at(side, it).is_parameter.then_some(()),
         |olds, news| {
             let is_unnamed = |side, indices: &[usize]| indices.iter().all(|&it| name(side, it).is_empty());
-            if is_unnamed(Side::Old, olds) || is_unnamed(Side::New, news) { namesakes(olds, news) } else { Vec::new() }
+            if is_unnamed(Side::Old, olds) || is_unnamed(Side::New, news) {
+                namesakes(olds, news)
+            } else {
+                Pairs::new()
+            }
         },
     );
     // One gone and one new on the same line is most likely a rename.

@@ -2,10 +2,12 @@
 
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// Nearly every key has one item on each side.
 type Indices = smallvec::SmallVec<[usize; 2]>;
+
+pub type Pairs = smallvec::SmallVec<[Pair; 1]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pair {
@@ -36,25 +38,28 @@ impl Matching {
     pub fn round<K: Hash + Eq>(
         &mut self,
         key: impl Fn(Side, usize) -> Option<K>,
-        choose: impl Fn(&[usize], &[usize]) -> Vec<Pair>,
+        choose: impl Fn(&[usize], &[usize]) -> Pairs,
     ) {
         if self.old.is_empty() || self.new.is_empty() {
             return;
         }
-        let mut groups: FxHashMap<K, (Indices, Indices)> = FxHashMap::default();
-        groups.reserve(self.old.len());
+        // Groups are kept in the order of their first old index, so that the pairs come nearly sorted.
+        let mut numbers: FxHashMap<K, usize> = FxHashMap::with_capacity_and_hasher(self.old.len(), FxBuildHasher);
+        let mut groups: Vec<(Indices, Indices)> = Vec::with_capacity(self.old.len());
         for &index in &self.old {
-            key(Side::Old, index).into_iter().for_each(|key| groups.entry(key).or_default().0.push(index));
+            let Some(key) = key(Side::Old, index) else { continue };
+            let number = *numbers.entry(key).or_insert(groups.len());
+            groups.resize_with(numbers.len(), Default::default);
+            groups[number].0.push(index);
         }
         for &index in &self.new {
-            key(Side::New, index)
-                .and_then(|key| groups.get_mut(&key))
-                .into_iter()
-                .for_each(|group| group.1.push(index));
+            if let Some(&number) = key(Side::New, index).and_then(|key| numbers.get(&key)) {
+                groups[number].1.push(index);
+            }
         }
-        let shared = groups.values().filter(|group| !group.1.is_empty());
-        let mut chosen: Vec<Pair> = shared.flat_map(|(old, new)| choose(old, new)).collect();
-        chosen.sort_unstable_by_key(|pair| pair.old);
+        let mut chosen = Vec::with_capacity(self.old.len());
+        chosen.extend(groups.iter().filter(|group| !group.1.is_empty()).flat_map(|(old, new)| choose(old, new)));
+        chosen.sort_by_key(|pair| pair.old);
         if (chosen.len(), chosen.len()) == (self.old.len(), self.new.len()) {
             (self.old, self.new) = Default::default();
         } else {
@@ -68,23 +73,23 @@ impl Matching {
 }
 
 /// The pair, if each side has just one.
-pub fn if_alone(old: &[usize], new: &[usize], is_uncertain: bool) -> Vec<Pair> {
+pub fn if_alone(old: &[usize], new: &[usize], is_uncertain: bool) -> Pairs {
     match (old, new) {
-        (&[old], &[new]) => vec![Pair { old, new, is_uncertain }],
-        _ => Vec::new(),
+        (&[old], &[new]) => Pairs::from([Pair { old, new, is_uncertain }]),
+        _ => Pairs::new(),
     }
 }
 
 /// Pairs namesakes: by line if that pairs all of the smaller side, else in order, which is only certain
 /// if the sides are equally long.
-pub fn by_line(old: &[usize], new: &[usize], line: impl Fn(Side, usize) -> i64) -> Vec<Pair> {
+pub fn by_line(old: &[usize], new: &[usize], line: impl Fn(Side, usize) -> i64) -> Pairs {
     if old.len() == 1 && new.len() == 1 {
         return if_alone(old, new, false);
     }
     let (mut old, mut new) = (old.to_vec(), new.to_vec());
     old.sort_by_key(|&index| line(Side::Old, index));
     new.sort_by_key(|&index| line(Side::New, index));
-    let (mut exact, mut old_left, mut new_left) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut exact, mut old_left, mut new_left) = (Pairs::new(), Vec::new(), Vec::new());
     let mut candidates = new.iter().copied().peekable();
     for &index in &old {
         let wanted = line(Side::Old, index);

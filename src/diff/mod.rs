@@ -42,6 +42,9 @@ pub use spelling::is_same_name;
 use crate::model::paths::Root;
 use crate::model::{Build, Filter, NamePatterns, SourceFunction, SourceVariable};
 
+const FUNCTIONS_PER_BATCH: usize = 4096;
+const CHANGES_PER_SUM: usize = 4096;
+
 /// Code whose changes, for better or worse, the user has agreed to.
 #[derive(Clone, Debug, Default)]
 pub struct Acceptance {
@@ -59,6 +62,8 @@ pub struct Diff<'a> {
     pub changes: Vec<Change<'a>>,
     /// The sum of the changes, less the accepted and the exempt.
     pub verdict: Score,
+    /// The sum of all changes.
+    pub total: Score,
     /// Each reason given for accepting, and how many changed variables it covers.
     pub reasons: BTreeMap<String, u64>,
     /// The code that newly has no variable information, less what is filtered out or accepted.
@@ -73,8 +78,13 @@ impl<'a> Diff<'a> {
         let keeps_old = |function: &&SourceFunction| filter.keeps(&pairing.old_root, function);
         let keeps_new = |function: &&SourceFunction| filter.keeps(&pairing.new_root, function);
         let functions = &pairing.functions;
-        let paired = functions.pairs.par_iter().filter(|pair| keeps_old(&&old.functions[pair.old]));
-        let mut changes: Vec<Change<'a>> = paired.flat_map_iter(|&pair| pairing.changes_in(pair)).collect();
+        let paired = Vec::from_iter(functions.pairs.iter().filter(|pair| keeps_old(&&old.functions[pair.old])));
+        // Room for all is never outgrown, and in batches the changes are not held twice.
+        let all_variables = [old, new].into_iter().flat_map(|it| &it.functions).map(|it| it.variables.len()).sum();
+        let mut changes: Vec<Change<'a>> = Vec::with_capacity(all_variables);
+        for batch in paired.chunks(FUNCTIONS_PER_BATCH) {
+            changes.par_extend(batch.par_iter().flat_map_iter(|&&pair| pairing.changes_in(pair)));
+        }
         changes.extend(
             functions
                 .old
@@ -94,9 +104,9 @@ impl<'a> Diff<'a> {
 
         pairing.pair_moved(&mut changes);
 
+        changes.par_iter_mut().for_each(Change::exempt_if_meaningless);
         let mut reasons = BTreeMap::new();
-        for change in changes.iter_mut().filter(|it| it.score.paired + it.score.lost > 0) {
-            change.exempt_if_meaningless();
+        for change in changes.iter_mut().filter(|it| !accepted.is_empty() && it.score.paired + it.score.lost > 0) {
             let (Some(function), Some(variable)) = (change.old.function, change.old.variable) else { continue };
             let Some(acceptance) = accepted.iter().find(|it| it.covers(&pairing.old_root, function, variable)) else {
                 continue;
@@ -106,7 +116,7 @@ impl<'a> Diff<'a> {
                 *reasons.entry(acceptance.reason.clone()).or_default() += 1;
             }
         }
-        let verdict = changes.iter().filter(|change| change.is_judged()).map(|change| &change.score).sum();
+        let (verdict, total) = (sum(&changes, Change::is_judged), sum(&changes, |_| true));
         let root = &pairing.new_root;
         let undescribed = pairing.newly_undescribed().map(|code| {
             let is_accepted =
@@ -117,13 +127,17 @@ impl<'a> Diff<'a> {
             true => (old.without_functions(), new.without_functions()),
             false => rayon::join(|| old.totals_of(|it| keeps_old(&it)), || new.totals_of(|it| keeps_new(&it))),
         };
-        Self { pairing, old_totals, new_totals, changes, verdict, reasons, undescribed }
+        Self { pairing, old_totals, new_totals, changes, verdict, total, reasons, undescribed }
     }
 
-    /// The sum of all changes.
-    pub fn total(&self) -> Score {
-        self.changes.iter().map(|change| &change.score).sum()
+    pub fn sum_of(&self, counts: impl Fn(&Change<'a>) -> bool + Sync) -> Score {
+        sum(&self.changes, counts)
     }
+}
+
+fn sum<'a>(changes: &[Change<'a>], counts: impl Fn(&Change<'a>) -> bool + Sync) -> Score {
+    let of_part = |part: &[Change<'a>]| part.iter().filter(|it| counts(it)).map(|change| &change.score).sum();
+    changes.par_chunks(CHANGES_PER_SUM).map(of_part).collect::<Vec<Score>>().iter().sum()
 }
 
 impl Acceptance {

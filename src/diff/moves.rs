@@ -95,6 +95,9 @@ impl<'a> Pairing<'a> {
                 }
             }
         }
+        if used.is_empty() {
+            return;
+        }
         let mut indices = 0..;
         changes.retain(|_| indices.next().is_some_and(|index| !used.contains(&index)));
         changes.append(&mut moved);

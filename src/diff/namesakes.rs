@@ -3,7 +3,7 @@
 //! Edits keep namesakes in order. Of the alignments that do, the best is the one in which most variables moved as far
 //! as a declaration next to them, and then the one in which most kept the size of their scope.
 
-use super::matching::Pair;
+use super::matching::{Pair, Pairs};
 
 /// The table that the search fills has a cell for each way to skip.
 const MOST_CELLS: usize = 1 << 16;
@@ -22,7 +22,7 @@ impl Misfit {
 }
 
 /// Pairs all of the shorter list. Both are in source order. None if there are too many to search.
-pub fn align(old: &[usize], new: &[usize], misfit: impl Fn(usize, usize) -> Misfit) -> Option<Vec<Pair>> {
+pub fn align(old: &[usize], new: &[usize], misfit: impl Fn(usize, usize) -> Misfit) -> Option<Pairs> {
     let (count, spare) = (old.len().min(new.len()), old.len().abs_diff(new.len()));
     if spare > 0 && count.saturating_mul(spare + 1) > MOST_CELLS {
         return None;

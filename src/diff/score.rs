@@ -33,18 +33,25 @@ pub(super) struct Fate {
 
 impl Fate {
     /// None unless the old line is a statement. `kept` is the new function's mark there, and `now` the variable's.
+    #[inline]
     pub(super) fn at_statement(
         was: LineMark,
         kept: Option<LineMark>,
         now: Option<LineMark>,
         is_relocated: bool,
     ) -> Option<Self> {
-        was.has(LineMark::STATEMENT).then(|| Self {
-            was_available: was.has(LineMark::AVAILABLE),
-            is_kept: kept.is_some_and(|it| it.has(LineMark::STATEMENT)),
-            is_available: now.is_some_and(|it| it.has(LineMark::AVAILABLE)),
+        let is_kept = kept.is_some_and(|it| it.has(LineMark::STATEMENT));
+        was.has(LineMark::STATEMENT).then(|| Self::by_flag(LineMark::AVAILABLE, was, is_kept, now, is_relocated))
+    }
+
+    #[inline]
+    fn by_flag(available: u8, was: LineMark, is_kept: bool, now: Option<LineMark>, is_relocated: bool) -> Self {
+        Self {
+            was_available: was.has(available),
+            is_kept,
+            is_available: now.is_some_and(|it| it.has(available)),
             matters: is_relocated && !Need::is_before_assignment(was.need),
-        })
+        }
     }
 
     pub(super) fn change(self) -> Option<LineChange> {
@@ -192,10 +199,13 @@ impl Score {
             let Some(line) = map.get_from(&mut in_map, was.line) else { continue };
             let kept = LineMark::find_from(&code.lines, &mut in_code, line).map(|index| code.lines[index]);
             let now = LineMark::find_from(new_lines, &mut in_new, line).map(|index| new_lines[index]);
-            let matters = !has_same_locations && !Need::is_before_assignment(was.need);
-            let fate =
-                |is_kept, flag| Fate { was_available: was.has(flag), is_kept, is_available: has(now, flag), matters };
-            self.any_rows.count(fate(kept.is_some(), LineMark::AVAILABLE_AT_ANY_ROW));
+            self.any_rows.count(Fate::by_flag(
+                LineMark::AVAILABLE_AT_ANY_ROW,
+                *was,
+                kept.is_some(),
+                now,
+                !has_same_locations,
+            ));
             if let Some(fate) = Fate::at_statement(*was, kept, now, !has_same_locations) {
                 self.count_statement(fate, was.need);
             }

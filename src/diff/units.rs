@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::FileNumbers;
@@ -71,7 +72,7 @@ impl<'a> UnitPairing<'a> {
             }
         }
 
-        let in_use: FxHashSet<Toolchain> = new.units.iter().map(|unit| new.toolchain_of(unit)).collect();
+        let in_use: FxHashSet<Toolchain> = new.units.par_iter().map(|unit| new.toolchain_of(unit)).collect();
         let pair = |((old_unit, new_unit), witnesses): ((&'a CompileUnit, Option<&'a CompileUnit>), Witnesses)| {
             let (old_toolchain, new_toolchain) = (old.toolchain_of(old_unit), new_unit.map(|it| new.toolchain_of(it)));
             let seems_rebuilt = old_toolchain.flags.is_none()
@@ -82,7 +83,7 @@ impl<'a> UnitPairing<'a> {
             let is_built_alike = is_like && !seems_rebuilt;
             SourcePair { old: old_unit, new: new_unit, old_toolchain, new_toolchain, seems_rebuilt, is_built_alike }
         };
-        let sources: Vec<_> = firsts.into_iter().zip(partners).zip(witnesses).map(pair).collect();
+        let sources: Vec<_> = firsts.into_par_iter().zip(partners).zip(witnesses).map(pair).collect();
         let is_newly_terse = newly_terse(old, new, &sources);
         Self { sources, source_of, is_newly_terse }
     }

@@ -82,7 +82,11 @@ impl Abbreviations {
         let first_field = self.fields.len();
         let (mut present, mut vendor, mut fixed_size) = ([0; 2], 0, Some(0));
         loop {
-            let (name, form) = (DwAt(input.read_uleb128_u16()?), DwForm(input.read_uleb128_u16()?));
+            let (name, form) = match *input.slice() {
+                [name @ 0..0x80, form @ 0..0x80, ..] => input.skip(2).map(|()| (name.into(), form.into()))?,
+                _ => (input.read_uleb128_u16()?, input.read_uleb128_u16()?),
+            };
+            let (name, form) = (DwAt(name), DwForm(form));
             let field_count = self.fields.len() - first_field;
             if (name.0, form.0) == (0, 0) {
                 let (first_field, field_count) = (first_field as u32, field_count as u8);

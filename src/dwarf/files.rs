@@ -20,6 +20,7 @@ pub struct FileTable {
     files: Vec<File>,
     /// Whether some folder shows that the compiler was given relative paths.
     has_relative_options: bool,
+    has_checksums: bool,
     /// The unit's own source, which the table need not list.
     source: OnceLock<Arc<str>>,
 }
@@ -50,7 +51,7 @@ impl Program<'_> {
     /// Clang writes `./sub` also for a plain `#include "sub/x.h"`, so it takes a second unit to show a prefix map.
     pub(super) fn find_shared_folders(&mut self) {
         let is_concerned = |unit: &Unit<'_>| {
-            let producer = || String::from_utf8_lossy(unit.root_string(gimli::DW_AT_producer).unwrap_or_default());
+            let producer = || String::from_utf8_lossy(unit.producer);
             unit.directory.starts_with(b"./") && producer().contains("clang")
         };
         let concerned = self.units.iter().filter(|unit| is_concerned(unit));
@@ -69,6 +70,7 @@ impl<'d> Unit<'d> {
     }
 
     /// The normalised path that a file index stands for.
+    #[inline]
     pub fn file_path(&self, index: u64) -> Option<&Arc<str>> {
         let table = self.file_table();
         let file = table.files.get(usize::try_from(index).ok()?).filter(|file| file.name.is_some())?;
@@ -99,6 +101,11 @@ impl<'d> Unit<'d> {
         kept.filter_map(|(index, _)| Some((index, self.file_path(u64::from(index))?.clone()))).collect()
     }
 
+    pub fn has_checksums(&self) -> bool {
+        self.file_table().has_checksums
+    }
+
+    #[inline]
     fn file_table(&self) -> &FileTable {
         self.files.get_or_init(|| match self.line_program() {
             Some(Ok(program)) => self.read_file_table(program.header()),
@@ -136,7 +143,7 @@ impl<'d> Unit<'d> {
 
     fn read_file_table(&self, header: &LineHeader<'d>) -> FileTable {
         let text = |value| Some(self.line_table.as_ref()?.0.attr_line_string(value).ok()?.slice());
-        let mut table = FileTable::default();
+        let mut table = FileTable { has_checksums: header.file_has_md5(), ..FileTable::default() };
         let is_first_implied = header.version() < 5;
         let listed = header.include_directories().iter().map(|&value| text(value).unwrap_or_default());
         for name in is_first_implied.then_some(&[][..]).into_iter().chain(listed) {

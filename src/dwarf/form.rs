@@ -61,7 +61,10 @@ impl<'d> Encoded<'d> {
     pub fn uleb128(&self, at: usize) -> Option<(u64, usize)> {
         match *self.bytes.get(at)? {
             small @ 0..0x80 => Some((small.into(), at + 1)),
-            _ => self.long_leb128(at, gimli::leb128::read::unsigned),
+            low => match *self.bytes.get(at + 1)? {
+                high @ 0..0x80 => Some((u64::from(high) << 7 | u64::from(low & 0x7f), at + 2)),
+                _ => self.long_leb128(at, gimli::leb128::read::unsigned),
+            },
         }
     }
 

@@ -6,6 +6,8 @@ use super::line_program::{self, Step};
 use super::{Damage, Program, Row, Unit, highest_address};
 use crate::model::Span;
 
+const MOST_ROWS_RESERVED: usize = 1 << 14;
+
 /// An address from which on the line table names another file, or none.
 pub struct FileChange {
     address: u64,
@@ -43,7 +45,8 @@ impl Unit<'_> {
         let header = program.header();
         self.learn_files(header);
         let least_tombstone = highest_address(header.address_size()) - 1;
-        let mut rows: Vec<Row> = Vec::new();
+        // A row takes some four bytes, and a sequence may be most of the table.
+        let mut rows: Vec<Row> = Vec::with_capacity(MOST_ROWS_RESERVED.min(header.raw_program_buf().len() / 4));
         // While rows belong to discarded code, the address at which the live ones stopped.
         let mut live_end: Option<u64> = None;
         let mut is_sorted = true;

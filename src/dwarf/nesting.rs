@@ -22,12 +22,27 @@ impl<'p> Entry<'p> {
 }
 
 fn read(unit: &Unit<'_>) -> Result<Nesting, Damage> {
-    let mut changes = Vec::new();
-    let mut open: Vec<(usize, u32)> = Vec::new();
+    let mut reader = NestingReader::default();
     let mut cursor = unit.root()?.descendants()?;
     while let Some((entry, depth)) = cursor.next()? {
-        while open.last().is_some_and(|container| container.0 >= depth) {
-            open.pop();
+        reader.visit(&entry, depth);
+    }
+    Ok(reader.nesting)
+}
+
+/// Lets a walk of a whole unit that is made anyway learn its nesting.
+#[derive(Default)]
+pub(super) struct NestingReader {
+    pub nesting: Nesting,
+    /// The depth and offset of each container around the cursor.
+    open: Vec<(usize, u32)>,
+}
+
+impl NestingReader {
+    #[inline(always)]
+    pub fn visit(&mut self, entry: &Entry<'_>, depth: usize) {
+        while self.open.last().is_some_and(|container| container.0 >= depth) {
+            self.open.pop();
         }
         let can_be_named = matches!(
             entry.tag(),
@@ -40,15 +55,14 @@ fn read(unit: &Unit<'_>) -> Result<Nesting, Damage> {
                 | dw::DW_TAG_enumeration_type
         );
         if !can_be_named {
-            continue;
+            return;
         }
-        let container = open.last().map(|container| container.1);
+        let (changes, container) = (&mut self.nesting.0, self.open.last().map(|container| container.1));
         if changes.last().is_none_or(|&(_, last)| last != container) {
             changes.push((entry.id().offset, container));
         }
         if entry.has_children() {
-            open.push((depth, entry.id().offset));
+            self.open.push((depth, entry.id().offset));
         }
     }
-    Ok(Nesting(changes))
 }

@@ -15,7 +15,7 @@ const LEAST_PERCENT_IN_SLOTS: u32 = 80;
 impl Program<'_> {
     /// False too if the unit has nothing to tell by.
     pub fn is_unoptimised(&self, unit: &Unit<'_>) -> bool {
-        let producer = String::from_utf8_lossy(unit.root_string(dw::DW_AT_producer).unwrap_or_default());
+        let producer = String::from_utf8_lossy(unit.producer);
         match producer.split(' ').rfind(|flag| flag.starts_with("-O")) {
             Some(level) => level == "-O0",
             None => keeps_variables_in_slots(unit, producer.starts_with("GNU")).unwrap_or(false),

@@ -3,6 +3,7 @@
 use gimli::constants as dw;
 use rustc_hash::FxHashSet;
 
+use super::nesting::NestingReader;
 use super::{Damage, Entry, EntryId, Program, Unit, UnitId};
 use crate::model::Span;
 
@@ -27,14 +28,18 @@ pub struct Outline {
 }
 
 impl Program<'_> {
-    pub fn outline(&self, unit: &Unit<'_>) -> Result<Outline, Damage> {
+    /// With `for_names` it also learns how entries nest, which saves a second walk when functions are named.
+    pub fn outline(&self, unit: &Unit<'_>, for_names: bool) -> Result<Outline, Damage> {
         let mut outline = Outline::default();
         let mut ranges = Vec::new();
         let types_are_flat = unit.is_c();
         // The depth of the outermost function around the cursor.
         let mut function_depth = usize::MAX;
+        let mut nesting = (for_names && !types_are_flat).then(NestingReader::default);
+        self.will_read(&unit.header);
         let mut cursor = unit.root()?.descendants()?;
         while let Some((entry, depth)) = cursor.next()? {
+            nesting.iter_mut().for_each(|reader| reader.visit(&entry, depth));
             if depth <= function_depth {
                 function_depth = usize::MAX;
             }
@@ -60,6 +65,9 @@ impl Program<'_> {
                 }
                 _ => {}
             }
+        }
+        if let Some(reader) = nesting {
+            unit.nesting.get_or_init(|| reader.nesting);
         }
         if outline.discarded > 0 && self.image.code.is_linked {
             let discarded = self.take_discarded(unit, &mut outline.functions)?;

@@ -105,6 +105,7 @@ impl<'d> Program<'d> {
     }
 
     /// Accounts for work that the file's size does not bound.
+    #[inline]
     pub fn spend(&self, steps: u64) -> Result<(), Damage> {
         // The entry that asks for so little has paid for it, and threads would fight over the counter.
         if steps > STEPS_PER_BYTE {
@@ -113,6 +114,7 @@ impl<'d> Program<'d> {
         self.check_steps()
     }
 
+    #[inline]
     pub fn check_steps(&self) -> Result<(), Damage> {
         if self.steps_taken.load(Ordering::Relaxed) <= self.steps_allowed {
             return Ok(());
@@ -122,10 +124,16 @@ impl<'d> Program<'d> {
         )))
     }
 
+    /// To be called for each unit by a pass over all of them, so that the file does not stay in memory whole.
+    pub fn will_read(&self, unit: &Header<'_>) {
+        self.image.sections.release_after(unit.length_including_self());
+    }
+
     /// Each unit in these sections, or its offset and what is wrong with it.
     pub(super) fn read_units(&self, dwarf: &Arc<Dwarf<'d>>) -> Vec<Result<Unit<'d>, (usize, Damage)>> {
         let mut headers = Vec::new();
-        collect_headers(dwarf.units(), dwarf.debug_info.reader(), &mut headers);
+        let units = dwarf.units().inspect(|header| header.iter().for_each(|it| self.will_read(it)));
+        collect_headers(units, dwarf.debug_info.reader(), &mut headers);
         collect_headers(dwarf.type_units(), dwarf.debug_types.reader(), &mut headers);
 
         let key = |header: &Header<'d>| (header.debug_abbrev_offset().0, header.encoding());
@@ -145,6 +153,7 @@ impl<'d> Program<'d> {
         });
         let open = |header: Result<Header<'d>, _>| {
             let header = header?;
+            self.will_read(&header);
             let table = tables[&key(&header)].clone();
             table.and_then(|table| Unit::new(dwarf.clone(), header, table)).map_err(|cause| (header.offset().0, cause))
         };
@@ -231,22 +240,26 @@ impl<'d> Program<'d> {
 
     /// `entry`, then those it inherits attributes from.
     pub fn lineage<'p>(&'p self, entry: Entry<'p>) -> impl Iterator<Item = Entry<'p>> {
-        let mut last: Option<Entry<'p>> = None;
-        let next = move || {
-            last = Some(match &last {
-                None => entry,
-                Some(last) => [dw::DW_AT_abstract_origin, dw::DW_AT_specification, dw::DW_AT_signature]
-                    .into_iter()
-                    .find_map(|link| self.follow(last, link))?,
-            });
-            last
-        };
-        std::iter::from_fn(next).take(LONGEST_CHAIN)
+        std::iter::successors(Some(entry), |last| self.ancestor(last)).take(LONGEST_CHAIN)
+    }
+
+    fn ancestor(&self, entry: &Entry<'_>) -> Option<Entry<'_>> {
+        let inherited = self.follow(entry, dw::DW_AT_abstract_origin);
+        inherited
+            .or_else(|| self.follow(entry, dw::DW_AT_specification))
+            .or_else(|| self.follow(entry, dw::DW_AT_signature))
     }
 
     /// The first entry in the lineage that has this attribute.
-    pub fn holder<'p>(&'p self, entry: Entry<'p>, name: DwAt) -> Option<Entry<'p>> {
-        self.lineage(entry).find(|entry| entry.has(name))
+    #[inline]
+    pub fn holder<'p>(&'p self, mut entry: Entry<'p>, name: DwAt) -> Option<Entry<'p>> {
+        for _ in 0..LONGEST_CHAIN {
+            if entry.has(name) {
+                return Some(entry);
+            }
+            entry = self.ancestor(&entry)?;
+        }
+        None
     }
 }
 

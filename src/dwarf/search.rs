@@ -14,6 +14,7 @@ impl Program<'_> {
         let mut hosts = Vec::new();
         let mut known: FxHashMap<EntryId, bool> = FxHashMap::default();
         let mut open: Vec<(usize, EntryId)> = Vec::new();
+        self.will_read(&unit.header);
         let mut cursor = unit.root()?.descendants()?;
         while let Some((entry, depth)) = cursor.next()? {
             while open.last().is_some_and(|function| function.0 >= depth) {

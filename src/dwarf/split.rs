@@ -61,7 +61,7 @@ impl<'d> Program<'d> {
             let unit = self.unit(id);
             // Clang's modules are also linked by skeletons, but hold only types.
             let name = unit.dwo_name().filter(|name| !name.ends_with(b".pcm") && !name.ends_with(b".pch"))?;
-            Some(Wanted { position, id: unit.dwo_id()?, directory: path(unit.directory), name: path(name) })
+            Some(Wanted { position, id: unit.dwo_id?, directory: path(unit.directory), name: path(name) })
         };
         self.code_units.iter().enumerate().filter_map(wanted).collect()
     }
@@ -79,7 +79,7 @@ impl<'d> Program<'d> {
         let owner = &self.image.member.name;
         let check = |file: &SplitFile| {
             let units = self.read_units(&self.split_dwarf(file));
-            if units.iter().flatten().any(|unit| unit.dwo_id() == Some(wanted.id)) {
+            if units.iter().flatten().any(|unit| unit.dwo_id == Some(wanted.id)) {
                 return Ok(());
             }
             Err(match units.into_iter().find_map(Result::err) {
@@ -127,7 +127,7 @@ impl<'d> Program<'d> {
         let added = self.add_file(file.path.display().to_string(), units);
         let (earlier, added) = self.units.split_at_mut(added.start);
         let skeleton = &earlier[self.code_units[wanted.position].0 as usize];
-        let Some(unit) = added.iter_mut().find(|unit| unit.dwo_id() == Some(wanted.id)) else {
+        let Some(unit) = added.iter_mut().find(|unit| unit.dwo_id == Some(wanted.id)) else {
             let cause = format_args!("does not hold the unit of {} that its index lists", wanted.name.display());
             return self.gaps.push(Gap::new(GapKind::SplitUnit, &Error::in_file(&file.path, cause)));
         };

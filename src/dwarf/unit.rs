@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use gimli::{
-    DebugAddrBase, DebugAddrIndex, DebugLineStrOffset, DebugLocListsBase, DebugRngListsBase, DebugStrOffset,
-    DebugStrOffsetsBase, DebugStrOffsetsIndex, DwLang, Section, SectionId, UnitType, constants as dw,
+    DebugAddrBase, DebugAddrIndex, DebugLocListsBase, DebugRngListsBase, DebugStrOffsetsBase, DebugStrOffsetsIndex,
+    DwLang, Section, SectionId, UnitType, constants as dw,
 };
 use rustc_hash::FxHashSet;
 
@@ -33,7 +33,9 @@ pub struct Unit<'d> {
     pub root_offset: u32,
     pub name: &'d [u8],
     pub directory: &'d [u8],
+    pub producer: &'d [u8],
     pub language: Option<DwLang>,
+    pub dwo_id: Option<u64>,
     pub low_pc: u64,
     /// The sections that hold its line table, and the table's offset. A split unit has its skeleton's.
     pub line_table: Option<(Arc<Dwarf<'d>>, usize)>,
@@ -76,7 +78,9 @@ impl<'d> Unit<'d> {
             root_offset: header.header_size() as u32,
             name: &[],
             directory: &[],
+            producer: &[],
             language: None,
+            dwo_id: None,
             low_pc: 0,
             line_table: None,
             skeleton: None,
@@ -118,6 +122,11 @@ impl<'d> Unit<'d> {
 
         self.name = self.root_string(dw::DW_AT_name).unwrap_or_default();
         self.directory = self.root_string(dw::DW_AT_comp_dir).unwrap_or_default();
+        self.producer = self.root_string(dw::DW_AT_producer).unwrap_or_default();
+        self.dwo_id = match self.header.type_() {
+            UnitType::Skeleton(id) | UnitType::SplitCompilation(id) => Some(id.0),
+            _ => self.root()?.number(dw::DW_AT_GNU_dwo_id),
+        };
         self.low_pc = self.root()?.get(dw::DW_AT_low_pc).and_then(|value| self.address(value)).unwrap_or(0);
         Ok(())
     }
@@ -160,13 +169,6 @@ impl<'d> Unit<'d> {
         matches!(self.header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
     }
 
-    pub fn dwo_id(&self) -> Option<u64> {
-        match self.header.type_() {
-            UnitType::Skeleton(id) | UnitType::SplitCompilation(id) => Some(id.0),
-            _ => self.root().ok()?.number(dw::DW_AT_GNU_dwo_id),
-        }
-    }
-
     pub fn dwo_name(&self) -> Option<&'d [u8]> {
         self.root_string(dw::DW_AT_dwo_name).or_else(|| self.root_string(dw::DW_AT_GNU_dwo_name))
     }
@@ -191,19 +193,20 @@ impl<'d> Unit<'d> {
 
     fn table_string(&self, value: Value<'_>) -> Option<&'d [u8]> {
         let dwarf = &self.dwarf;
-        let text = match value {
-            Value::StringOffset(offset) => dwarf.string(DebugStrOffset(offset as usize)),
-            Value::LineStringOffset(offset) => dwarf.line_string(DebugLineStrOffset(offset as usize)),
-            Value::SupplementStringOffset(offset) => dwarf.sup_string(DebugStrOffset(offset as usize)),
+        let (section, offset) = match value {
+            Value::StringOffset(offset) => (dwarf.debug_str.reader(), offset as usize),
+            Value::LineStringOffset(offset) => (dwarf.debug_line_str.reader(), offset as usize),
+            Value::SupplementStringOffset(offset) => (dwarf.sup()?.debug_str.reader(), offset as usize),
             Value::StringIndex(index) => {
                 let index = DebugStrOffsetsIndex(u32::try_from(index).ok()? as usize);
-                dwarf.string(
-                    dwarf.debug_str_offsets.get_str_offset(self.header.format(), self.bases.strings, index).ok()?,
-                )
+                let offset = dwarf.debug_str_offsets.get_str_offset(self.header.format(), self.bases.strings, index);
+                (dwarf.debug_str.reader(), offset.ok()?.0)
             }
             _ => return None,
         };
-        text.ok().map(|text| text.slice())
+        // gimli looks for the end a byte at a time, and C++ has names of thousands.
+        let rest = section.slice().get(offset..)?;
+        Some(&rest[..memchr::memchr(0, rest)?])
     }
 
     #[inline]

@@ -9,8 +9,6 @@ use crate::measure::frame_rows::FrameRows;
 use crate::measure::recorder::{describe_frame, describe_variable};
 use crate::model::{LocationKind, SourceFunction, Span, spans};
 
-const EVERYWHERE: [Span; 1] = [Span { start: 0, end: u64::MAX }];
-
 pub struct Probe<'a, 'p> {
     program: &'p Program<'p>,
     body: &'a Body<'p>,
@@ -147,7 +145,7 @@ impl<'p> Probe<'_, 'p> {
         };
         if status == Status::Gap {
             // A range may end outside the scope, in code that the optimiser has moved into the middle of it.
-            self.coverage.read(variable, &EVERYWHERE)?;
+            self.coverage.read(variable, &[Span::EVERYWHERE])?;
             (state.reason, state.evidence) = self.why_gap(variable, address).unzip();
         }
         Ok(state)
@@ -173,7 +171,7 @@ impl<'p> Probe<'_, 'p> {
     }
 
     fn lines_around(&self, variable: &Variable<'_>, address: u64) -> (Option<u32>, Option<u32>) {
-        let rows: Vec<Row> = self.frame_rows.within(variable.frame, &EVERYWHERE).collect();
+        let rows: Vec<Row> = self.frame_rows.within(variable.frame, &[Span::EVERYWHERE]).collect();
         let line_at = |address: u64| {
             rows[..rows.partition_point(|row| row.address <= address)].last().or(rows.first()).map(|row| row.line)
         };

@@ -19,7 +19,7 @@ use crate::measure::plan::{Plan, UnitPlan};
 use crate::measure::{self, line_table};
 use crate::model::names::{self, without_template_arguments};
 use crate::model::paths::{self, PathMap, Root};
-use crate::model::{Build, Gap, Span};
+use crate::model::{Build, Detail, Gap, Span};
 
 pub struct Target<'a> {
     pub name: String,
@@ -102,7 +102,7 @@ impl<'a> Target<'a> {
 
     /// The unit's functions and rows, or None if it is corrupt.
     fn open(&self, program: &Program<'a>, unit: &Unit<'a>) -> Result<Option<(UnitPlan, Vec<Row>)>, Damage> {
-        let plan = Plan::new(program, &[unit.id]);
+        let plan = Plan::new(program, &[unit.id], Detail::Units);
         self.note(plan.gaps);
         let Some(plan) = plan.units.into_iter().find(|plan| plan.unit == unit.id) else { return Ok(None) };
         let rows = line_table::read(program, &plan, true)?.rows;

@@ -1,5 +1,7 @@
 //! A file's DWARF sections, ready to parse: inflated, relocated, and joined where a name repeats.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use gimli::{RunTimeEndian, SectionId};
 use object::{CompressionFormat, Object, ObjectSection};
 use rayon::prelude::*;
@@ -27,6 +29,9 @@ const NEEDED: [SectionId; 14] = [
     SectionId::DebugTuIndex,
 ];
 
+/// How much is read of a mapped section before its pages are given back. Smaller sections keep theirs.
+const RELEASE_PERIOD: usize = 12 << 20;
+
 /// Which set of a file's sections to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
@@ -40,6 +45,7 @@ pub struct Sections {
     data: Vec<(SectionId, Bytes)>,
     /// The lengths of the sections that were joined into `.debug_info`.
     info_lengths: Vec<usize>,
+    bytes_read: AtomicUsize,
 }
 
 impl Sections {
@@ -68,11 +74,20 @@ impl Sections {
             data.push((same_name[0].1, joined));
         }
         let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        Ok(Self { endian, data, info_lengths })
+        Ok(Self { endian, data, info_lengths, bytes_read: AtomicUsize::new(0) })
     }
 
     pub fn get(&self, id: SectionId) -> &[u8] {
         self.data.iter().find(|section| section.0 == id).map_or(&[], |section| &section.1)
+    }
+
+    /// Counts these bytes as read, and now and then gives back the pages of the large mapped sections.
+    pub fn release_after(&self, bytes: usize) {
+        let before = self.bytes_read.fetch_add(bytes, Ordering::Relaxed);
+        if before % RELEASE_PERIOD + bytes >= RELEASE_PERIOD {
+            let large = self.data.iter().map(|section| &section.1).filter(|bytes| bytes.len() > RELEASE_PERIOD);
+            large.for_each(|bytes| bytes.release(bytes));
+        }
     }
 
     /// `.debug_info`, cut into the sections that the file stores.

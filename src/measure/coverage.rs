@@ -20,8 +20,6 @@ pub struct Stretch<'p> {
     pub expression: &'p [u8],
 }
 
-const EVERYWHERE: Span = Span { start: 0, end: u64::MAX };
-
 /// Refilled for each variable.
 pub struct Coverage<'p> {
     program: &'p Program<'p>,
@@ -65,11 +63,15 @@ impl<'p> Coverage<'p> {
         let mut fallback = None;
         match holder.get(dw::DW_AT_location) {
             None => {
-                fallback =
-                    Some(Stretch { span: EVERYWHERE, kind: LocationKind::Constant, is_partial: false, expression: &[] })
+                fallback = Some(Stretch {
+                    span: Span::EVERYWHERE,
+                    kind: LocationKind::Constant,
+                    is_partial: false,
+                    expression: &[],
+                })
             }
             Some(Value::Block(expression)) if self.program.is_discarded_data(holder, expression) => {}
-            Some(Value::Block(expression)) => fallback = self.stretch(holder, EVERYWHERE, expression),
+            Some(Value::Block(expression)) => fallback = self.stretch(holder, Span::EVERYWHERE, expression),
             Some(list) => {
                 let mut bytes = 0;
                 let first_byte = Span::sized(variable.function_start, 1);
@@ -77,7 +79,7 @@ impl<'p> Coverage<'p> {
                 self.steps += holder.unit.each_location(list, |span, expression| {
                     bytes += expression.len() as u64;
                     match span {
-                        None => fallback = self.stretch(holder, EVERYWHERE, expression),
+                        None => fallback = self.stretch(holder, Span::EVERYWHERE, expression),
                         // GCC's way to say where a value is on entry. gdb takes the first that it finds.
                         Some(span) if span.start == first_byte.start && span.end == span.start => {
                             if !is_first_byte_taken && self.listed.iter().all(|it| it.span.start != span.start) {
@@ -167,7 +169,7 @@ impl<'p> Coverage<'p> {
 
 /// A list entry that says the variable has no location. No real constant is partial and has no expression.
 const HOLE: Stretch<'static> =
-    Stretch { span: EVERYWHERE, kind: LocationKind::Constant, is_partial: true, expression: &[] };
+    Stretch { span: Span::EVERYWHERE, kind: LocationKind::Constant, is_partial: true, expression: &[] };
 
 impl Stretch<'_> {
     fn is_hole(&self) -> bool {

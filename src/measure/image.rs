@@ -42,11 +42,15 @@ pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) 
     if wanted.is_empty() && !program.code_units.is_empty() {
         return Ok(MeasuredImage { build: Build::default(), fingerprints: Vec::new() });
     }
-    let plan = Plan::new(&program, &wanted);
+    let plan = Plan::new(&program, &wanted, request.detail);
     let listed: Vec<UnitId> =
         plan.units.iter().filter(|plan| !is_shared(&program, plan)).map(|plan| plan.unit).collect();
     let auditor = auditor(&program, &plan, request)?;
-    let (mut build, mut described) = measure_plan(&program, &plan, &listed, request, auditor.as_ref())?;
+    let (measured, symbols) = rayon::join(
+        || measure_plan(&program, &plan, &listed, request, auditor.as_ref()),
+        || if request.detail == Detail::Lines { image.symbols() } else { Vec::new() },
+    );
+    let (mut build, mut described) = measured?;
     for (name, size) in image.section_sizes.iter().chain(&program.split_sizes) {
         add(build.sections.entry(name.clone()).or_default(), *size);
     }
@@ -54,12 +58,12 @@ pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) 
         build.code_bytes = build.tally().code.function_bytes;
     } else if request.detail == Detail::Lines {
         spans::normalize(&mut described);
-        let bare = image.symbols().into_iter().filter(|symbol| !spans::contains(&described, symbol.address));
-        build.undescribed_symbols = bare.map(|symbol| symbol.name).collect();
+        let bare = symbols.iter().filter(|symbol| !spans::contains(&described, symbol.address));
+        build.undescribed_symbols = bare.map(|symbol| symbol.name.clone()).collect();
     }
     if request.detail == Detail::Lines {
         let described = (wanted.len() == program.code_units.len()).then_some(&described[..]);
-        build.provenance = Some(super::provenance::read(&program, &listed, &build, described));
+        build.provenance = Some(super::provenance::read(&program, &listed, &build, symbols, described));
     }
     Ok(MeasuredImage { build, fingerprints: listed.iter().map(|&id| fingerprint(program.unit(id))).collect() })
 }
@@ -87,7 +91,7 @@ fn auditor(program: &Program<'_>, plan: &Plan, request: Request) -> Result<Optio
 pub fn measure_only(program: &Program<'_>, functions: &[EntryId], auditor: Option<&Auditor>) -> Result<Build> {
     let units: Vec<UnitId> = functions.chunk_by(|a, b| a.unit == b.unit).map(|same| same[0].unit).collect();
     let wanted: FxHashSet<&EntryId> = functions.iter().collect();
-    let mut plan = Plan::new(program, &units);
+    let mut plan = Plan::new(program, &units, Detail::Lines);
     for unit in &mut plan.units {
         unit.functions.retain(|function| wanted.contains(&function.id));
         unit.globals.clear();
@@ -139,6 +143,8 @@ fn measure_plan(
     program.check_steps().in_file(program.image.debug_name())?;
     build.line_table = line_table.into_inner().unwrap_or_else(PoisonError::into_inner);
     let mut described = Vec::new();
+    let runs = measured.iter().flat_map(|unit| unit.runs.iter().flatten());
+    build.functions.reserve_exact(runs.map(|run| run.functions.len()).sum());
     for (plan, unit) in plan.units.iter().zip(measured) {
         if let Err(cause) = absorb(&mut build, &mut described, unit) {
             build.gaps.push(program.corrupt(program.unit(plan.unit), &cause));
@@ -155,6 +161,7 @@ fn is_shared(program: &Program<'_>, plan: &UnitPlan) -> bool {
 /// `job` has no rows yet.
 fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
     let (program, needs_rows) = (job.program, job.request.detail == Detail::Lines || job.request.keeps_findings);
+    program.will_read(&job.unit.header);
     let read_lines = || match is_shared(program, plan) {
         true => Ok(UnitLines::default()),
         false => line_table::read(program, plan, needs_rows),
@@ -209,11 +216,11 @@ fn global(program: &Program<'_>, id: EntryId) -> Option<(u64, bool)> {
 }
 
 pub fn fingerprint(unit: &Unit<'_>) -> Fingerprint {
-    (unit.source_path(), producer(unit), unit.data.bytes.len(), unit.dwo_id())
+    (unit.source_path(), producer(unit), unit.data.bytes.len(), unit.dwo_id)
 }
 
 fn producer(unit: &Unit<'_>) -> String {
-    String::from_utf8_lossy(unit.root_string(dw::DW_AT_producer).unwrap_or_default()).into_owned()
+    String::from_utf8_lossy(unit.producer).into_owned()
 }
 
 fn describe(unit: &Unit<'_>, image: &Image) -> CompileUnit {

@@ -1,84 +1,168 @@
-//! Turning rows, which come by address, into marks, which go by line. Most of a diff's time is spent here.
+//! Turning rows, which come by address, into marks, which go by line.
+//!
+//! Each variable has a mark for each of its lines, so this is a large part of a diff's work. A frame's lines are
+//! therefore sorted once, and each row keeps the position of its own. A variable's rows then only set flags there.
 
-use crate::model::LineMark;
+use std::ops::Range;
 
-/// Lines further than this from the first are sorted instead. A function's lines nearly never are.
-const WIDEST_SPREAD: usize = 1 << 12;
+use crate::dwarf::Row;
+use crate::model::{Copies, LineMark, Span};
+
 /// Beside a mark's own flags, which may all be clear.
-const HAS_ROW: u8 = 0x80;
+const IN_SCOPE: u8 = 0x80;
 
-/// The marks of one instance, by line. Refilled for each.
+/// What a row gives to the mark of its line.
+#[derive(Clone, Copy, Default)]
+struct Contribution {
+    address: u64,
+    /// An index into the function's lines.
+    line: u32,
+    if_in_scope: u8,
+    if_covered: u8,
+}
+
+/// Refilled for each function.
+#[derive(Default)]
 pub struct Marks {
+    /// One for each row, frame after frame.
+    rows: Vec<Contribution>,
+    /// The lines of each frame in order, frame after frame.
+    lines: Vec<LineMark>,
+    /// For each of `lines`. All are zero between calls.
+    flags: Vec<u8>,
+    /// The marks of one instance, by line.
     list: Vec<LineMark>,
-    /// By distance from the first line. All are zero between calls.
-    flags: Box<[u8; WIDEST_SPREAD]>,
+    /// Kept for their room.
+    order: Vec<u64>,
     merged: Vec<LineMark>,
 }
 
 impl Marks {
-    pub fn new() -> Self {
-        Self { list: Vec::new(), flags: Box::new([0; _]), merged: Vec::new() }
+    pub fn start_function(&mut self) {
+        self.rows.clear();
+        self.lines.clear();
     }
 
-    /// Takes a mark for each row, in any order.
-    pub fn fill(&mut self, rows: impl Iterator<Item = LineMark>) -> &mut [LineMark] {
+    /// Takes the rows of the next frame, by address, and leaves the frame's own marks to be added.
+    pub fn fill_for_frame(&mut self, rows: &[Row]) {
+        let (first_row, first_line) = (self.rows.len(), self.lines.len());
+        self.rows.extend(rows.iter().map(|row| Contribution {
+            address: row.address,
+            line: 0,
+            if_in_scope: IN_SCOPE | at_row(row, false).flags,
+            if_covered: at_row(row, true).flags,
+        }));
+        self.order.clear();
+        self.order.extend((0..).zip(rows).map(|(index, row)| u64::from(row.line) << 32 | index));
+        self.order.sort_unstable();
+        for same_line in self.order.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let mut mark = LineMark::new((same_line[0] >> 32) as u32, 0);
+            for &key in same_line {
+                let row = &mut self.rows[first_row + key as u32 as usize];
+                row.line = self.lines.len() as u32;
+                mark.flags |= row.if_in_scope & LineMark::STATEMENT;
+            }
+            self.lines.push(mark);
+        }
+        self.flags.resize(self.flags.len().max(self.lines.len()), 0);
+        self.list.clear();
+        self.list.extend_from_slice(&self.lines[first_line..]);
+    }
+
+    /// Makes a variable's marks from `first_line` on, given where its frame's rows lie among the function's.
+    /// `covered` is sorted and within `scope`. Returns the number of rows and lines that it took.
+    pub fn fill_for_variable(
+        &mut self,
+        rows: Range<usize>,
+        scope: &[Span],
+        covered: impl Iterator<Item = Span>,
+        first_line: u32,
+    ) -> u64 {
+        let (rows, flags) = (&self.rows[rows], &mut self.flags[..]);
+        let (mut first, mut end, mut work) = (u32::MAX, 0, 0);
+        each_in(rows, scope.iter().copied(), |row| {
+            flags[row.line as usize] |= row.if_in_scope;
+            (first, end, work) = (first.min(row.line), end.max(row.line + 1), work + 1);
+        });
+        each_in(rows, covered, |row| flags[row.line as usize] |= row.if_covered);
+        self.list.clear();
+        let touched = first.min(end) as usize..end as usize;
+        for (line, flags) in self.lines[touched.clone()].iter().zip(&mut flags[touched.clone()]) {
+            if let flags @ IN_SCOPE.. = std::mem::take(flags)
+                && line.line >= first_line
+            {
+                self.list.push(one_copy(LineMark::new(line.line, flags - IN_SCOPE)));
+            }
+        }
+        work + touched.len() as u64 / 8
+    }
+
+    /// Takes a variable's mark at each row, in any order. Unlike the others, these may hold more than flags.
+    pub fn fill_from(&mut self, rows: impl Iterator<Item = LineMark>) {
         self.list.clear();
         self.list.extend(rows);
         LineMark::unite(&mut self.list);
-        &mut self.list
+        self.list.iter_mut().for_each(|mark| *mark = one_copy(*mark));
     }
 
-    /// As `fill`, without sorting, for marks that hold only flags and whose lines mostly come soon after `first`.
-    #[inline]
-    pub fn fill_plain(&mut self, first: u32, rows: impl Iterator<Item = LineMark>) -> &mut [LineMark] {
-        self.list.clear();
-        let (mut start, mut end) = (WIDEST_SPREAD, 0);
-        // Unlike a loop, this runs nested iterators as nested loops.
-        rows.for_each(|mark| {
-            let index = mark.line.wrapping_sub(first) as usize;
-            if index < WIDEST_SPREAD {
-                self.flags[index] |= mark.flags | HAS_ROW;
-                (start, end) = (start.min(index), end.max(index + 1));
-            } else {
-                self.list.push(mark);
-            }
-        });
-        let has_strays = !self.list.is_empty();
-        for index in start..end {
-            if let flags @ HAS_ROW.. = std::mem::take(&mut self.flags[index]) {
-                self.list.push(LineMark::new(first.wrapping_add(index as u32), flags - HAS_ROW));
-            }
-        }
-        if has_strays || first.checked_add(end as u32).is_none() {
-            LineMark::unite(&mut self.list);
-        }
-        &mut self.list
+    pub fn list(&self) -> &[LineMark] {
+        &self.list
     }
 
     /// Adds the marks to those of earlier instances. Most bring no line that those lack.
     pub fn add_to(&mut self, known: &mut Vec<LineMark>) {
-        let mut rest = &mut known[..];
+        if known.is_empty() {
+            return *known = self.list.clone();
+        }
+        let mut next = 0;
         self.list.retain(|mark| {
-            let passed = if rest.first().is_some_and(|it| it.line == mark.line) {
-                0
-            } else {
-                rest.partition_point(|it| it.line < mark.line)
-            };
-            rest = &mut std::mem::take(&mut rest)[passed..];
-            let is_known = rest.first().is_some_and(|it| it.line == mark.line);
-            if is_known {
-                rest.split_off_first_mut().into_iter().for_each(|it| it.absorb(*mark));
-            }
-            !is_known
+            let index = LineMark::find_from(known, &mut next, mark.line);
+            index.map(|index| known[index].absorb(*mark)).is_none()
         });
         if !self.list.is_empty() {
             self.merged.clear();
-            self.merged.extend(known.iter().chain(&self.list));
-            // The stable sort finds the two runs, and merges them.
-            self.merged.sort_by_key(|mark| mark.line);
-            *known = self.merged.clone();
+            let mut rest = &known[..];
+            for mark in &self.list {
+                let (before, after) = rest.split_at(rest.iter().take_while(|it| it.line < mark.line).count());
+                self.merged.extend(before.iter().chain([mark]));
+                rest = after;
+            }
+            *known = [&self.merged, rest].concat();
         }
     }
+}
+
+#[inline]
+fn one_copy(mark: LineMark) -> LineMark {
+    LineMark { copies: Copies::one(mark.is_available()), ..mark }
+}
+
+/// Visits the rows that lie in these sorted spans.
+#[inline(always)]
+fn each_in(mut rows: &[Contribution], spans: impl Iterator<Item = Span>, mut visit: impl FnMut(&Contribution)) {
+    for span in spans {
+        if rows.first().is_some_and(|row| row.address < span.start) {
+            rows = &rows[rows.partition_point(|row| row.address < span.start)..];
+        }
+        while let [row, rest @ ..] = rows
+            && row.address < span.end
+        {
+            visit(row);
+            rows = rest;
+        }
+    }
+}
+
+/// The mark that one row gives a variable.
+#[inline]
+pub fn at_row(row: &Row, is_covered: bool) -> LineMark {
+    let flags = match (row.is_statement, is_covered) {
+        (true, true) => LineMark::STATEMENT | LineMark::AVAILABLE | LineMark::AVAILABLE_AT_ANY_ROW,
+        (true, false) => LineMark::STATEMENT,
+        (false, true) => LineMark::AVAILABLE_AT_ANY_ROW,
+        (false, false) => 0,
+    };
+    LineMark::new(row.line, flags)
 }
 
 #[cfg(test)]
@@ -86,20 +170,41 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::spans::tests::seeded;
+    use crate::model::spans::{self, tests::any_span, tests::seeded};
+
+    fn any_set() -> impl Strategy<Value = Vec<Span>> {
+        prop::collection::vec(any_span(), 0..4).prop_map(|mut set| {
+            spans::normalize(&mut set);
+            set
+        })
+    }
+
+    fn any_rows() -> impl Strategy<Value = Vec<Row>> {
+        let row = |(address, line, is_statement)| Row { address, line, is_statement, ..Row::default() };
+        prop::collection::vec((0..60u64, 1..12u32, any::<bool>()).prop_map(row), 0..16).prop_map(|mut rows| {
+            rows.sort_by_key(|row| row.address);
+            rows
+        })
+    }
 
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
-        fn instances_add_up_as_all_their_rows_would_by_sorting(
-            instances in prop::collection::vec(prop::collection::vec((prop_oneof![1..9u32, 1..200u32, 4000..4200u32], 0..8u8), 0..12), 0..4),
+        fn instances_add_up_as_a_mark_for_each_of_their_rows_would(
+            instances in prop::collection::vec((any_rows(), any_set(), any_set()), 0..4),
+            first_line in 0..4u32,
         ) {
-            let (mut marks, mut known, mut expected) = (Marks::new(), Vec::new(), Vec::new());
-            for rows in instances {
-                let rows = rows.into_iter().map(|(line, flags)| LineMark::new(line, flags));
-                expected.extend(rows.clone());
-                marks.fill_plain(5, rows);
+            let (mut marks, mut known, mut expected, mut first_row) = (Marks::default(), Vec::new(), Vec::new(), 0);
+            for (rows, scope, located) in instances {
+                let counted = rows.iter().filter(|row| spans::contains(&scope, row.address) && row.line >= first_line);
+                marks.fill_from(counted.map(|row| at_row(row, spans::contains(&located, row.address))));
+                expected.extend_from_slice(marks.list());
+
+                marks.fill_for_frame(&rows);
+                let own = first_row..first_row + rows.len();
+                first_row = own.end;
+                marks.fill_for_variable(own, &scope, spans::intersection(&located, &scope), first_line);
                 marks.add_to(&mut known);
             }
             LineMark::unite(&mut expected);

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame_rows::rows_in;
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, UnitId};
-use crate::model::Gap;
+use crate::model::{Detail, Gap};
 
 pub struct UnitPlan {
     pub unit: UnitId,
@@ -42,15 +42,18 @@ pub struct Plan {
 
 impl Plan {
     /// Plans these units and the partial units that they import.
-    pub fn new(program: &Program<'_>, units: &[UnitId]) -> Self {
+    pub fn new(program: &Program<'_>, units: &[UnitId], detail: Detail) -> Self {
         let mut plan = Self::default();
         let mut owners = FxHashMap::default();
         let mut known: FxHashSet<UnitId> = program.code_units.iter().copied().collect();
         let mut pending = units.to_vec();
         let mut ranges = Vec::new();
         while !pending.is_empty() {
-            let outlines: Vec<_> =
-                pending.par_iter().with_max_len(1).map(|&id| program.outline(program.unit(id))).collect();
+            let outlines: Vec<_> = pending
+                .par_iter()
+                .with_max_len(1)
+                .map(|&id| program.outline(program.unit(id), detail > Detail::Units))
+                .collect();
             for (unit, outline) in std::mem::take(&mut pending).into_iter().zip(outlines) {
                 let mut outline = match outline {
                     Ok(outline) => outline,

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dwarf::{Program, Unit, UnitId};
-use crate::input::Image;
+use crate::input::{Image, Symbol};
 use crate::model::provenance::{BareFunction, Provenance, crate_of_part};
 use crate::model::toolchain::Toolchain;
 use crate::model::{Build, CompileUnit, Span, add, paths, spans};
@@ -56,15 +56,22 @@ const STANDARD_CRATES: [&str; 19] = [
 
 /// `listed` are the build's units. `described` is the code of its functions, normalised; it is None where other
 /// files have supplied some of this image's code, so that what is left over says nothing.
-pub fn read(program: &Program<'_>, listed: &[UnitId], build: &Build, described: Option<&[Span]>) -> Provenance {
+pub fn read(
+    program: &Program<'_>,
+    listed: &[UnitId],
+    build: &Build,
+    symbols: Vec<Symbol>,
+    described: Option<&[Span]>,
+) -> Provenance {
     let units: Vec<_> = listed.iter().map(|&id| program.unit(id)).zip(&build.units).collect();
     let mut provenance = Provenance {
         checksums: checksums(&units, build),
-        command_lines: command_lines(program.image, &units),
+        command_lines: command_lines(program, &units),
         ..Provenance::default()
     };
     let mut is_terse: BTreeMap<&str, bool> = BTreeMap::new();
     for (unit, summary) in &units {
+        program.will_read(&unit.header);
         let all_so_far = is_terse.entry(summary.source()).or_insert(true);
         *all_so_far = *all_so_far && lacks_variable_information(unit, summary);
     }
@@ -80,7 +87,7 @@ pub fn read(program: &Program<'_>, listed: &[UnitId], build: &Build, described: 
     }
     terse_code.sort_unstable_by_key(|(span, _)| span.start);
     if let Some(described) = described {
-        add_symbols(&mut provenance, program.image, &build.units, described, &terse_code);
+        add_symbols(&mut provenance, program.image, symbols, &build.units, described, &terse_code);
     }
     provenance
 }
@@ -88,7 +95,7 @@ pub fn read(program: &Program<'_>, listed: &[UnitId], build: &Build, described: 
 fn checksums(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<String, u64> {
     let declaring: FxHashSet<&str> = build.functions.iter().map(|function| &*function.file).collect();
     let of_unit = |unit: &Unit<'_>| {
-        let program = unit.line_program()?.ok().filter(|program| program.header().file_has_md5())?;
+        let program = unit.has_checksums().then(|| unit.line_program())??.ok()?;
         // Only version 5 has checksums, and it counts files from 0.
         let files = (0..).zip(program.header().file_names()).filter_map(|(index, file)| {
             let path = unit.file_path(index).filter(|path| declaring.contains(&***path))?;
@@ -100,11 +107,12 @@ fn checksums(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<Str
 }
 
 /// A line of the section belongs to the unit whose file it names, or whose producer it repeats if no other does.
-fn command_lines(image: &Image, units: &[(&Unit<'_>, &CompileUnit)]) -> BTreeMap<String, String> {
-    let lines = image.command_lines();
+fn command_lines(program: &Program<'_>, units: &[(&Unit<'_>, &CompileUnit)]) -> BTreeMap<String, String> {
+    let lines = program.image.command_lines();
     let by_word: FxHashMap<&str, &String> =
         lines.iter().flat_map(|line| line.split(' ').map(move |word| (word, line))).collect();
     let line_of = |unit: &Unit<'_>, summary: &CompileUnit| {
+        program.will_read(&unit.header);
         if let Some(flags) = unit.root_string(dw::DW_AT_APPLE_flags) {
             return Some(String::from_utf8_lossy(flags).into_owned());
         }
@@ -158,11 +166,12 @@ fn is_standard(symbol: &str, file: &str) -> bool {
 fn add_symbols(
     provenance: &mut Provenance,
     image: &Image,
+    mut symbols: Vec<Symbol>,
     units: &[CompileUnit],
     described: &[Span],
     terse_code: &[(Span, &str)],
 ) {
-    let (mut symbols, files) = (image.symbols(), image.file_symbols());
+    let files = image.file_symbols();
     provenance.lacks_symbols = symbols.is_empty() && image.code.size > spans::length(described);
     let short = |file: &str| crate_of_part(file).unwrap_or(paths::file_name(file)).to_owned();
     symbols.sort_by_key(|symbol| (symbol.address, std::cmp::Reverse(symbol.size)));

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Request;
 use super::coverage::Coverage;
 use super::frame_rows::FrameRows;
-use super::marks::Marks;
+use super::marks::{self, Marks};
 use crate::audit::{Flaw, FunctionAudit};
 use crate::dwarf::{Body, Damage, Entry, Places, Program, Row, SourceLine, Unit, Variable};
 use crate::model::paths::UNKNOWN_FILE;
-use crate::model::{CodeCounts, Copies, Counts, Detail, Finding, Lack, LineMark, SourceFunction, SourceVariable};
+use crate::model::{CodeCounts, Counts, Detail, Finding, Lack, LineMark, SourceFunction, SourceVariable};
 
 /// Each variable has a mark for each of its lines, which is quadratic in a generated function.
 const MOST_MARKS: usize = 1 << 23;
@@ -73,7 +73,7 @@ pub fn describe_variable(program: &Program<'_>, entry: Entry<'_>, function_file:
     let declaration = program.declaration(entry);
     SourceVariable {
         name: program.name(entry).unwrap_or_default().into(),
-        file: declaration.file.filter(|&file| file != function_file).cloned(),
+        file: declaration.file.filter(|&file| !Arc::ptr_eq(file, function_file) && file != function_file).cloned(),
         line: declaration.line,
         is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
         ..SourceVariable::default()
@@ -110,7 +110,7 @@ impl<'p> Recorder<'p> {
             holder: None,
             records: Vec::new(),
             frame_rows: FrameRows::default(),
-            marks: Marks::new(),
+            marks: Marks::default(),
             oversized_functions: 0,
         }
     }
@@ -147,12 +147,10 @@ impl<'p> Recorder<'p> {
             self.frame_rows.clear();
             self.oversized_functions += 1;
         }
-        for rows in self.frame_rows.all().chunk_by(|a, b| a.0 == b.0) {
-            if let Some(record) = &mut self.records[body.frames[rows[0].0].origin] {
-                let marks = rows.iter().map(|(_, row)| LineMark::new(row.line, u8::from(row.is_statement)));
-                self.marks.fill_plain(record.function.line, marks);
-                self.marks.add_to(&mut record.function.lines);
-            }
+        self.marks.start_function();
+        for (index, frame) in body.frames.iter().enumerate() {
+            self.marks.fill_for_frame(&self.frame_rows.all()[self.frame_rows.of_frame(index)]);
+            self.records[frame.origin].iter_mut().for_each(|record| self.marks.add_to(&mut record.function.lines));
         }
         self.program.spend(steps / ROWS_PER_STEP)
     }
@@ -179,42 +177,29 @@ impl<'p> Recorder<'p> {
         }
 
         let first_line = if source.file.is_none() { source.line } else { 0 };
-        let rows =
-            || self.frame_rows.within(variable.frame, body.scope_of(variable)).filter(|row| row.line >= first_line);
-        let (mut ahead, mut count) = (&coverage.stretches[..], 0);
-        let marks = rows().map(|row| {
-            while let [passed, rest @ ..] = ahead
-                && passed.span.end <= row.address
-            {
-                ahead = rest;
-            }
-            count += 1;
-            let flags = match (row.is_statement, ahead.first().is_some_and(|it| it.span.start <= row.address)) {
-                (true, true) => LineMark::STATEMENT | LineMark::AVAILABLE | LineMark::AVAILABLE_AT_ANY_ROW,
-                (true, false) => LineMark::STATEMENT,
-                (false, true) => LineMark::AVAILABLE_AT_ANY_ROW,
-                (false, false) => 0,
-            };
-            LineMark::new(row.line, flags)
-        });
-        let mut steps = 0;
-        let united = if needs_from.is_none() && coverage.flaws.is_empty() {
-            self.marks.fill_plain(record.function.line, marks)
+        let scope = body.scope_of(variable);
+        let steps = if needs_from.is_none() && coverage.flaws.is_empty() {
+            let (rows, covered) =
+                (self.frame_rows.of_frame(variable.frame), coverage.stretches.iter().map(|it| it.span));
+            self.marks.fill_for_variable(rows, scope, covered, first_line) / MARKS_PER_STEP
         } else {
+            let rows =
+                Vec::from_iter(self.frame_rows.within(variable.frame, scope).filter(|row| row.line >= first_line));
+            let mut steps = rows.len() as u64 / MARKS_PER_STEP;
             let needs = needs_from.into_iter().flat_map(|(audit, places)| {
-                let needs = audit.needs(variable, &rows().collect::<Vec<_>>(), places);
-                steps = std::mem::take(&mut audit.steps);
+                let needs = audit.needs(variable, &rows, places);
+                steps += std::mem::take(&mut audit.steps);
                 needs
             });
-            self.marks.fill(marks.zip(rows()).zip(needs.chain(std::iter::repeat(None))).map(|((mark, row), need)| {
+            self.marks.fill_from(rows.iter().zip(needs.chain(std::iter::repeat(None))).map(|(row, need)| {
+                let mark = marks::at_row(row, coverage.at(row.address).is_some());
                 let flaw = coverage.flaw_at(row.address).filter(|_| mark.has(LineMark::AVAILABLE));
                 LineMark { need, cause: flaw.map(Flaw::cause), ..mark }
-            }))
+            }));
+            steps
         };
-        steps += count / MARKS_PER_STEP;
-        united.iter_mut().for_each(|mark| mark.copies = Copies::one(mark.is_available()));
         if let Some(holder) = &self.holder {
-            source.lacks.extend(united.iter().filter(|mark| !mark.is_available()).map(|mark| Lack {
+            source.lacks.extend(self.marks.list().iter().filter(|mark| !mark.is_available()).map(|mark| Lack {
                 line: mark.line,
                 is_statement: mark.has(LineMark::STATEMENT),
                 holder: holder.clone(),
@@ -258,9 +243,7 @@ impl<'p> Recorder<'p> {
 
     pub fn finish(self) -> Vec<SourceFunction> {
         let functions = self.records.into_iter().flatten().map(|record| record.function);
-        let mut functions: Vec<_> = functions.filter(|it| !it.by_unit.is_empty() || !it.variables.is_empty()).collect();
-        functions.iter_mut().for_each(|function| function.variables.shrink_to_fit());
-        functions
+        functions.filter(|it| !it.by_unit.is_empty() || !it.variables.is_empty()).collect()
     }
 }
 
@@ -284,7 +267,8 @@ impl Record {
         let listed = body.origins.variables(body.frames[variable.frame].origin);
         if self.declared.is_empty() {
             self.declared.resize(listed.len(), None);
-            let mut earlier: FxHashMap<_, u32> = FxHashMap::default();
+            self.function.variables.reserve_exact(listed.len());
+            let mut earlier: FxHashMap<_, u32> = FxHashMap::with_capacity_and_hasher(listed.len(), FxBuildHasher);
             self.ordinals.extend(listed.iter().map(|declared| {
                 let key = (declared.entry.string(gimli::DW_AT_name), declared.entry.number(gimli::DW_AT_decl_line));
                 let count = earlier.entry(key).or_default();

@@ -180,7 +180,7 @@ impl Build {
                 lines.dedup();
             },
         );
-        whole.globals.sort_unstable_by_key(|&(hash, is_located)| (hash, !is_located));
+        whole.globals.par_sort_unstable_by_key(|&(hash, is_located)| (hash, !is_located));
         whole.globals.dedup_by_key(|global| global.0);
         whole.undescribed_symbols.sort_unstable();
         whole.undescribed_symbols.dedup();

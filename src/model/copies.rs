@@ -14,10 +14,12 @@ pub struct Copies {
 }
 
 impl Copies {
+    #[inline]
     pub fn one(is_available: bool) -> Self {
         Self { all: 1, lacking: u16::from(!is_available) }
     }
 
+    #[inline]
     pub fn plus(self, other: Self) -> Self {
         if self.all == 0 || other.all == 0 {
             return Self::default();

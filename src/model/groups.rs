@@ -161,6 +161,8 @@ pub struct Group<'b> {
     pub children: Vec<Group<'b>>,
 }
 
+const GROUPS_PER_JOB: usize = 64;
+
 pub struct Grouping<'a> {
     pub levels: &'a [By],
     pub sort: Sort,
@@ -226,7 +228,11 @@ impl Grouping<'_> {
             }
             group
         };
-        let mut groups: Vec<Group<'b>> = items.chunk_by_mut(|a, b| same_group(&a.0, &b.0)).map(sum).collect();
+        let mut groups: Vec<Group<'b>> = {
+            // With their number known, the groups are made in place.
+            let members = Vec::from_iter(items.chunk_by_mut(|a, b| same_group(&a.0, &b.0)));
+            members.into_par_iter().with_min_len(GROUPS_PER_JOB).map(sum).collect()
+        };
         match self.sort {
             Sort::Name => groups.par_sort_by_cached_key(|group| key(&group.subject)),
             sort => groups.par_sort_by_cached_key(|group| sort.rank(&group.counts)),

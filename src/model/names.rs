@@ -32,9 +32,9 @@ pub fn without_template_arguments(name: &str) -> String {
     let mut previous = ' ';
     for c in name.chars() {
         let in_operator =
-            depth == 0 && bare.trim_end_matches(['<', '>', '-', '=']).ends_with("operator") && previous != ' ';
+            || depth == 0 && bare.trim_end_matches(['<', '>', '-', '=']).ends_with("operator") && previous != ' ';
         match c {
-            '<' if !in_operator => depth += 1,
+            '<' if !in_operator() => depth += 1,
             '>' if depth > 0 => depth -= usize::from(previous != '-'),
             _ if depth == 0 => bare.push(c),
             _ => {}

@@ -30,7 +30,7 @@ pub fn is_absolute(path: &str) -> bool {
 pub fn join<const N: usize>(parts: [&str; N]) -> String {
     let parts = &parts[parts.iter().rposition(|part| is_absolute(part)).unwrap_or(0)..];
     let is_rooted = parts[0].starts_with(['/', '\\']);
-    let mut names: Vec<&str> = Vec::new();
+    let mut names = smallvec::SmallVec::<[&str; 16]>::new();
     for name in parts.iter().flat_map(|part| part.split(['/', '\\'])) {
         match name {
             "" | "." => {}
@@ -39,7 +39,10 @@ pub fn join<const N: usize>(parts: [&str; N]) -> String {
             name => names.push(name),
         }
     }
-    format!("{}{}", if is_rooted { "/" } else { "" }, names.join("/"))
+    if is_rooted {
+        names.insert_many(0, std::iter::repeat_n("", if names.is_empty() { 2 } else { 1 }));
+    }
+    names.join("/")
 }
 
 pub fn parent(path: &str) -> &str {

@@ -27,12 +27,12 @@ fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
     if folders.is_empty() {
         return;
     }
-    let known = files_of(other);
+    let (own, known) = rayon::join(|| files_of(build), || files_of(other));
     let shortened = |file: &str| {
         let cuts = file.rmatch_indices('/').filter(|&(slash, _)| folders.contains(&file[..slash]));
         cuts.map(|(slash, _)| &file[slash + 1..]).find(|rest| known.contains(rest)).map(Arc::from)
     };
-    let unknown = files_of(build).into_iter().filter(|file| !known.contains(file));
+    let unknown = own.into_iter().filter(|file| !known.contains(file));
     let moves: FxHashMap<String, Arc<str>> =
         unknown.filter_map(|file| Some((file.to_owned(), shortened(file)?))).collect();
     if moves.is_empty() {

@@ -1,5 +1,6 @@
 //! Functions and variables as the source has them, with every inlined instance and clone folded in.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -28,11 +29,13 @@ impl LineMark {
     /// The variable is covered at one of the line's rows of any kind.
     pub const AVAILABLE_AT_ANY_ROW: u8 = 4;
 
+    #[inline]
     pub fn new(line: u32, flags: u8) -> Self {
         Self { line, flags, ..Self::default() }
     }
 
     /// Adds what another row or copy says of the same line.
+    #[inline]
     pub fn absorb(&mut self, other: Self) {
         self.cause = match (self.has(Self::AVAILABLE), other.has(Self::AVAILABLE)) {
             (true, true) => self.cause.min(other.cause),
@@ -48,11 +51,13 @@ impl LineMark {
         self.need = self.need.max(other.need);
     }
 
+    #[inline]
     pub fn has(self, flag: u8) -> bool {
         self.flags & flag != 0
     }
 
     /// A line with statements is judged at those, as in the line metric.
+    #[inline]
     pub fn is_available(self) -> bool {
         self.has(if self.has(Self::STATEMENT) { Self::AVAILABLE } else { Self::AVAILABLE_AT_ANY_ROW })
     }
@@ -75,6 +80,7 @@ impl LineMark {
     }
 
     /// As `find`, for lines that are asked for mostly in order. `next` is where to look first.
+    #[inline]
     pub fn find_from(marks: &[Self], next: &mut usize, line: u32) -> Option<usize> {
         let is_next = marks.get(*next).is_some_and(|mark| mark.line == line);
         let index = if is_next { *next } else { marks.binary_search_by_key(&line, |mark| mark.line).ok()? };
@@ -141,8 +147,9 @@ pub struct SourceFunction {
 }
 
 impl SourceFunction {
-    fn key(&self) -> impl Ord + '_ {
-        (&self.file, self.line, &self.name)
+    fn compare(&self, other: &Self) -> Ordering {
+        let by_file = if Arc::ptr_eq(&self.file, &other.file) { Ordering::Equal } else { self.file.cmp(&other.file) };
+        by_file.then_with(|| (self.line, &self.name).cmp(&(other.line, &other.name)))
     }
 
     /// Whether `wanted` is its name, a trailing part of that, or its symbol.
@@ -173,31 +180,37 @@ impl SourceFunction {
 
     /// Sorts functions by place, and folds together the records of each.
     pub fn unite(functions: &mut Vec<Self>) {
-        functions.par_sort_by(|a, b| a.key().cmp(&b.key()));
-        let same = |a: &Self, b: &Self| a.key().cmp(&b.key()).is_eq();
+        functions.par_sort_by(Self::compare);
         let fold = |records: &mut [Self]| {
             let mut kept = std::mem::take(&mut records[0]);
-            records[1..].iter_mut().map(std::mem::take).for_each(|next| kept.absorb(next));
-            kept.tidy();
+            if let [_, others @ ..] = records
+                && !others.is_empty()
+            {
+                kept.absorb(others);
+            }
+            kept.tidy_variables();
             kept
         };
-        *functions = functions.par_chunk_by_mut(same).map(fold).collect();
+        *functions = functions.par_chunk_by_mut(|a, b| a.compare(b).is_eq()).map(fold).collect();
     }
 
-    fn absorb(&mut self, mut other: Self) {
-        self.by_unit.append(&mut other.by_unit);
-        self.variables.append(&mut other.variables);
-        self.lines.append(&mut other.lines);
-        self.findings.append(&mut other.findings);
-        if self.linkage_name.is_empty() {
-            self.linkage_name = other.linkage_name;
+    fn absorb(&mut self, others: &mut [Self]) {
+        self.variables.reserve_exact(others.iter().map(|other| other.variables.len()).sum());
+        for mut other in others.iter_mut().map(std::mem::take) {
+            self.by_unit.append(&mut other.by_unit);
+            self.variables.append(&mut other.variables);
+            self.lines.append(&mut other.lines);
+            self.findings.append(&mut other.findings);
+            if self.linkage_name.is_empty() {
+                self.linkage_name = other.linkage_name;
+            }
         }
-    }
-
-    fn tidy(&mut self) {
         sum_by_unit(&mut self.by_unit);
         LineMark::unite(&mut self.lines);
         self.lines.shrink_to_fit();
+    }
+
+    fn tidy_variables(&mut self) {
         self.variables.sort_by(|a, b| a.key().cmp(&b.key()));
         self.variables.dedup_by(|next, kept| {
             let same = next.key().cmp(&kept.key()).is_eq();
@@ -210,9 +223,13 @@ impl SourceFunction {
         });
         self.variables.shrink_to_fit();
         for variable in &mut self.variables {
-            sum_by_unit(&mut variable.by_unit);
-            LineMark::unite(&mut variable.lines);
-            variable.lines.shrink_to_fit();
+            // Each record has a share, and its own marks are in order.
+            if variable.by_unit.len() > 1 {
+                sum_by_unit(&mut variable.by_unit);
+                variable.by_unit.shrink_to_fit();
+                LineMark::unite(&mut variable.lines);
+                variable.lines.shrink_to_fit();
+            }
             variable.lacks.retain(|lack| {
                 let mark = LineMark::find(&variable.lines, lack.line);
                 mark.is_some_and(|it| it.is_patchy() && it.has(LineMark::STATEMENT) == lack.is_statement)

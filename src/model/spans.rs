@@ -10,6 +10,8 @@ pub struct Span {
 }
 
 impl Span {
+    pub const EVERYWHERE: Self = Self { start: 0, end: u64::MAX };
+
     pub fn sized(start: u64, size: u64) -> Self {
         Self { start, end: start.saturating_add(size) }
     }
@@ -28,7 +30,11 @@ impl Span {
 }
 
 /// Makes a set of any spans. Empty and reversed ones add nothing.
+#[inline]
 pub fn normalize(spans: &mut Vec<Span>) {
+    if spans.iter().all(|span| !span.is_empty()) && spans.is_sorted_by(|a, b| a.end < b.start) {
+        return;
+    }
     spans.retain(|span| !span.is_empty());
     spans.sort_unstable();
     spans.dedup_by(|next, kept| {

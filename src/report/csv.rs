@@ -6,13 +6,22 @@ use super::text::printable;
 use super::{Cell, Records};
 
 pub fn write(records: Records<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(&records.columns).map_err(io_error)?;
-    records.write_rows(|mut row| {
-        row.iter_mut().for_each(defuse);
-        writer.serialize(&row).map_err(io_error)
+    let mut header = csv::Writer::from_writer(Vec::new());
+    header.write_record(&records.columns)?;
+    out.write_all(&text_of(header)?)?;
+    records.write(out, |rows| {
+        let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+        for (_, mut row) in rows {
+            row.iter_mut().for_each(defuse);
+            writer.serialize(&row)?;
+        }
+        text_of(writer)
     })?;
-    writer.flush()
+    out.flush()
+}
+
+fn text_of(writer: csv::Writer<Vec<u8>>) -> io::Result<Vec<u8>> {
+    writer.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
 /// A leading apostrophe makes a spreadsheet take what follows as text, not as a formula.
@@ -28,14 +37,6 @@ fn defuse(cell: &mut Cell) {
         if text.trim_start().starts_with(['=', '+', '-', '@']) {
             text.insert(0, '\'');
         }
-    }
-}
-
-/// Keeps the kind of an I/O failure, by which a closed pipe is recognised.
-fn io_error(error: csv::Error) -> io::Error {
-    match error.kind() {
-        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-        _ => error.into(),
     }
 }
 

@@ -157,38 +157,3 @@ impl RowLimit {
         rows.split_at(self.rows().min(rows.len()))
     }
 }
-
-/// A report's rows as programs read them: all of them, under stable column names.
-pub struct Records<'a> {
-    pub columns: Vec<&'static str>,
-    pub rows: Box<dyn Iterator<Item = Vec<Cell>> + Send + 'a>,
-}
-
-impl<'a> Records<'a> {
-    pub fn new(
-        columns: impl Into<Vec<&'static str>>,
-        rows: impl IntoIterator<Item = Vec<Cell>, IntoIter: Send + 'a>,
-    ) -> Self {
-        Self { columns: columns.into(), rows: Box::new(rows.into_iter()) }
-    }
-
-    /// Adds a column that holds the same in every row.
-    pub fn with_constant(mut self, column: &'static str, cell: Cell) -> Self {
-        self.columns.push(column);
-        Self::new(self.columns, self.rows.map(move |row| [row, vec![cell.clone()]].concat()))
-    }
-
-    /// Writes each row in turn, while another thread makes the next ones.
-    pub fn write_rows<E>(mut self, mut write: impl FnMut(Vec<Cell>) -> Result<(), E>) -> Result<(), E> {
-        const BATCH: usize = 1024;
-        let mut next: Vec<_> = self.rows.by_ref().take(BATCH).collect();
-        while !next.is_empty() {
-            let ready = std::mem::take(&mut next);
-            rayon::in_place_scope(|scope| {
-                scope.spawn(|_| next.extend(self.rows.by_ref().take(BATCH)));
-                ready.into_iter().try_for_each(&mut write)
-            })?;
-        }
-        Ok(())
-    }
-}

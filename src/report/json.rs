@@ -21,15 +21,18 @@ pub fn write(fields: &Fields, records: Records<'_>, out: &mut dyn Write) -> io::
         writeln!(out, ",")?;
     }
     write!(out, "  \"rows\": [")?;
-    let (columns, mut separator) = (records.columns.clone(), "");
-    records.write_rows(|row| {
-        write!(out, "{}\n    ", std::mem::replace(&mut separator, ","))?;
-        value(&Object(&columns, &row), out)
+    records.write(out, |rows| {
+        let mut text = Vec::new();
+        for (number, row) in rows {
+            text.extend(if number == 0 { &b"\n    "[..] } else { b",\n    " });
+            value(&Object(&records.columns, &row), &mut text)?;
+        }
+        Ok(text)
     })?;
-    writeln!(out, "{}]\n}}", if separator.is_empty() { "" } else { "\n  " })
+    writeln!(out, "{}]\n}}", if records.is_empty() { "" } else { "\n  " })
 }
 
-fn value(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+fn value<W: Write + ?Sized>(value: &impl Serialize, out: &mut W) -> io::Result<()> {
     Ok(value.serialize(&mut serde_json::Serializer::with_formatter(out, TerminalSafe))?)
 }
 

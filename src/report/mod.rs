@@ -7,6 +7,7 @@ mod html;
 mod json;
 mod markdown;
 mod plot;
+mod records;
 mod target;
 mod terminal;
 pub mod text;
@@ -15,10 +16,11 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use cell::Cell;
-pub use document::{Block, Document, Line, Records, RowLimit, Table};
+pub use document::{Block, Document, Line, RowLimit, Table};
 pub use html::{Explorer, Failure, Page};
 pub use json::Fields;
 pub use plot::{Plot, Point};
+pub use records::Records;
 pub use target::Target;
 pub use terminal::Screen;
 

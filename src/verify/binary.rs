@@ -17,7 +17,7 @@ use crate::load::{Loader, read_snapshot};
 use crate::measure::plan::Plan;
 use crate::measure::{line_table, measure_only};
 use crate::model::paths::{PathMap, Root};
-use crate::model::{Build, Span};
+use crate::model::{Build, Detail, Span};
 
 /// An index into a binary's functions with code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,7 +71,7 @@ pub fn load(path: &Path, loader: &Loader) -> Result<Image> {
 impl<'p> Binary<'p> {
     pub fn new(path: &Path, program: &'p Program<'p>, loader: &'p Loader) -> Result<Self> {
         let name = path.display().to_string();
-        let plan = Plan::new(program, &program.code_units);
+        let plan = Plan::new(program, &program.code_units, Detail::Units);
         let all: Vec<EntryId> = plan.units.iter().flat_map(|unit| &unit.functions).map(|it| it.id).collect();
         let mut build = Build::merge(name.clone(), [measure_only(program, &all, None)?]);
         loader.check(&name, &build.gaps)?;

@@ -171,16 +171,14 @@ impl Report for AnalysisReport<'_> {
         let metrics = Metric::of_rows(!levels.by.contains(&By::Variable));
         let mut columns: Vec<_> = has_several.then_some("input").into_iter().chain(levels.columns()).collect();
         columns.extend(metrics.iter().map(|metric| metric.field));
-        let rows = self.builds.iter().zip(&self.grouped).flat_map(move |(build, (root, groups))| {
-            let metrics = metrics.clone();
-            leaves(groups).map(move |group| {
-                let mut row = levels.record(&group.subject, root);
-                row.splice(..0, has_several.then(|| Cell::name(&build.name)));
-                row.extend(metrics.iter().map(|metric| metric.of_row(&group.code, &group.counts)));
-                row
-            })
-        });
-        Records::new(columns, rows)
+        let builds = self.builds.iter().zip(&self.grouped);
+        let groups = builds.flat_map(|(build, (root, groups))| leaves(groups).map(move |group| (build, root, group)));
+        Records::of(columns, groups, move |(build, root, group)| {
+            let mut row = levels.record(&group.subject, root);
+            row.splice(..0, has_several.then(|| Cell::name(&build.name)));
+            row.extend(metrics.iter().map(|metric| metric.of_row(&group.code, &group.counts)));
+            row
+        })
     }
 
     fn csv_records(&self) -> Records<'_> {

@@ -228,24 +228,23 @@ impl<'a> AuditReport<'a> {
             "object",
             "evidence",
         ];
-        let rows = self.flawed.iter().flat_map(move |flawed| {
-            flawed.findings.iter().map(move |finding| {
-                vec![
-                    Cell::text(finding.cause.name()),
-                    Cell::name(&*flawed.function.name),
-                    Cell::name(&*finding.variable),
-                    Cell::name(self.root.relative(&finding.file)),
-                    Cell::Count(finding.line.into()),
-                    Cell::text(format!("{:#x}", finding.address)),
-                    Cell::Count(finding.bytes),
-                    self.in_backtrace(Cell::Count(finding.calls)),
-                    Cell::Count(finding.declared_line.into()),
-                    Cell::name(&self.build.units[finding.unit as usize].object),
-                    Cell::text(&*finding.evidence),
-                ]
-            })
-        });
-        Records::new(columns, rows)
+        let findings =
+            self.flawed.iter().flat_map(|flawed| flawed.findings.iter().map(move |finding| (flawed, finding)));
+        Records::of(columns, findings, |(flawed, finding)| {
+            vec![
+                Cell::text(finding.cause.name()),
+                Cell::name(&*flawed.function.name),
+                Cell::name(&*finding.variable),
+                Cell::name(self.root.relative(&finding.file)),
+                Cell::Count(finding.line.into()),
+                Cell::text(format!("{:#x}", finding.address)),
+                Cell::Count(finding.bytes),
+                self.in_backtrace(Cell::Count(finding.calls)),
+                Cell::Count(finding.declared_line.into()),
+                Cell::name(&self.build.units[finding.unit as usize].object),
+                Cell::text(&*finding.evidence),
+            ]
+        })
     }
 }
 

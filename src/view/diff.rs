@@ -48,8 +48,6 @@ pub struct DiffReport<'a> {
     sources: &'a Sources,
     groups: Vec<ChangeGroup<'a>>,
     gates: &'a [GateResult],
-    /// The sum of all changes.
-    total: Score,
 }
 
 impl<'a> DiffReport<'a> {
@@ -65,7 +63,6 @@ impl<'a> DiffReport<'a> {
             sources: &presentation.sources,
             groups: diff.groups(levels.by, presentation.sort),
             gates,
-            total: diff.total(),
         }
     }
 
@@ -153,9 +150,9 @@ impl<'a> DiffReport<'a> {
         let diff = self.diff;
         let mut blocks = self.opening();
         blocks.extend([diff_totals::pairing(diff).into(), diff_totals::main_table(diff).into()]);
-        blocks.extend(diff_lines::statement_sets_note(&self.total).map(Block::from));
+        blocks.extend(diff_lines::statement_sets_note(&self.diff.total).map(Block::from));
         blocks.extend(self.regressions_and_improvements(regressions, lesser));
-        blocks.extend(diff_lines::needs_note(&self.total).filter(|_| !self.groups.is_empty()).map(Block::from));
+        blocks.extend(diff_lines::needs_note(&self.diff.total).filter(|_| !self.groups.is_empty()).map(Block::from));
         let reason = |(reason, &count): (&String, &u64)| Line::new(counted(count, "variable") + ": ").name(reason);
         let reasons = (!diff.reasons.is_empty()).then(|| Block::Bullets(diff.reasons.iter().map(reason).collect()));
         let accepted = |wanted: fn(Status) -> bool| {
@@ -221,7 +218,7 @@ impl<'a> DiffReport<'a> {
             Cell::Points(score.change()),
             Cell::Flag(group.is_accepted),
             Cell::Flag(!group.is_accepted && !group.is_exempt && score.paired + score.lost > 0),
-            diff_lines::live_lines_lost(score, self.total.has_needs()),
+            diff_lines::live_lines_lost(score, self.diff.total.has_needs()),
         ]);
         row
     }
@@ -292,7 +289,7 @@ impl Report for DiffReport<'_> {
             columns.extend(["paired", "lost", "removed", "added"]);
         }
         columns.extend(["change_points", "accepted", "judged", "live_lines_lost"]);
-        Records::new(columns, leaves(&self.groups).map(|group| self.record(group)))
+        Records::of(columns, leaves(&self.groups), |group| self.record(group))
     }
 
     fn csv_records(&self) -> Records<'_> {
@@ -300,7 +297,7 @@ impl Report for DiffReport<'_> {
     }
 
     fn fields(&self) -> Fields {
-        let (diff, total) = (self.diff, self.total);
+        let (diff, total) = (self.diff, self.diff.total);
         let mut fields = vec![
             ("verdict", diff_totals::verdict_json(&diff.verdict)),
             ("pairing", diff_totals::pairing_json(&total)),

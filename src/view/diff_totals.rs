@@ -48,7 +48,7 @@ fn accepted(diff: &Diff<'_>) -> u64 {
 
 /// Counts as paired or lost only what can be judged, so that it agrees with the verdict.
 pub fn pairing(diff: &Diff<'_>) -> Line {
-    let total: Score = diff.changes.iter().filter(|change| !change.is_exempt).map(|change| &change.score).sum();
+    let total = diff.sum_of(|change| !change.is_exempt);
     let counts = [
         (total.lost, "lost"),
         (total.removed, "removed"),
@@ -109,7 +109,7 @@ pub fn main_table(diff: &Diff<'_>) -> Table {
     let mut table = Comparison::new("");
     table.counts("Instances with location", was.with_location(), is.with_location());
     table.shares("Scope bytes covered", was.coverage(), is.coverage());
-    table.availability(&diff.total());
+    table.availability(&diff.total);
     table.counts("Code bytes", old.code_bytes, new.code_bytes);
     table.counts("Debug bytes", old.debug_bytes(), new.debug_bytes());
     table.0
@@ -122,7 +122,7 @@ pub fn all_totals(diff: &Diff<'_>) -> Table {
         // In this report a variable is one of the source, which has an instance in each copy of its function.
         table.row(&text.replace("Variables", "Instances of variables"), old, new);
     }
-    table.lines("Lines with any row, covered", &diff.total().any_rows);
+    table.lines("Lines with any row, covered", &diff.total.any_rows);
     table.stepping(diff);
     table.0
 }

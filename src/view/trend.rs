@@ -63,7 +63,7 @@ impl Trend {
         details.extend(DiffReport::new(diff, presentation, &[]).largest_changes(limit));
         let step = Step {
             verdict: diff.verdict,
-            all: diff.total(),
+            all: diff.total,
             since_first: so_far.zip(diff.verdict.change()).map(|(so_far, change)| so_far + change),
             build_changes: causes::json(diff),
             details,

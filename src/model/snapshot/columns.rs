@@ -3,8 +3,9 @@
 //! A reader passes over the columns that it does not know, and leaves a figure whose column is absent as
 //! `None`. So a new figure needs a new column, and no new version.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -14,10 +15,13 @@ use crate::error::{Error, Result};
 /// The rows that a body may ask for, in bytes of memory for each of its own. Real ones ask for about five.
 const MEMORY_PER_BYTE: usize = 64;
 
+/// A batch and all that it holds stay in the cache while its columns are moved.
+const ROWS_PER_BATCH: usize = 256;
+
 /// Moves values between a model and its columns, in either direction.
 pub enum Columns<'b> {
     Writing(Vec<(String, Vec<u8>)>),
-    Reading { stored: BTreeMap<&'b str, &'b [u8]>, memory_left: usize },
+    Reading { unread: BTreeMap<&'b str, &'b [u8]>, known: BTreeSet<String>, memory_left: usize },
 }
 
 impl<'b> Columns<'b> {
@@ -26,12 +30,44 @@ impl<'b> Columns<'b> {
     }
 
     pub fn reader(body: &'b [u8]) -> Result<Self> {
-        Ok(Self::Reading { stored: decode_whole(body)?, memory_left: body.len().saturating_mul(MEMORY_PER_BYTE) })
+        Ok(Self::Reading {
+            unread: decode_whole(body)?,
+            known: BTreeSet::new(),
+            memory_left: body.len().saturating_mul(MEMORY_PER_BYTE),
+        })
     }
 
-    /// The body that holds what was written.
+    /// Moves the columns of a large table, and of the tables within it, a batch of rows at a time.
+    pub fn in_batches<T: Send>(
+        &mut self,
+        mut rows: Vec<&mut T>,
+        transfer: impl Fn(&mut Columns<'_>, &mut [&mut T]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let mut batches = Vec::from_iter(rows.chunks_mut(ROWS_PER_BATCH));
+        // A table without rows still has its columns.
+        batches.extend(batches.is_empty().then(Default::default));
+        let Self::Writing(columns) = self else { return batches.into_iter().try_for_each(|rows| transfer(self, rows)) };
+        let write = |rows| {
+            let mut part = Columns::writer();
+            transfer(&mut part, rows).map(|()| if let Columns::Writing(columns) = part { columns } else { Vec::new() })
+        };
+        let parts = batches.into_par_iter().map(write).collect::<Result<Vec<_>>>()?;
+        let joined = |(index, (name, _)): (usize, &(String, _))| {
+            (name.clone(), Vec::from_iter(parts.iter().map(|part| &part[index].1[..])).concat())
+        };
+        columns.par_extend(parts[0].par_iter().enumerate().map(joined));
+        Ok(())
+    }
+
+    /// The body that holds what was written. A reader checks that it has used up the columns that it knows.
     pub fn finish(self) -> Result<Vec<u8>> {
-        let Self::Writing(columns) = self else { return Ok(Vec::new()) };
+        let columns = match self {
+            Self::Writing(columns) => columns,
+            Self::Reading { unread, known, .. } => {
+                let surplus = known.into_iter().find(|name| !unread[name.as_str()].is_empty());
+                return surplus.map_or(Ok(Vec::new()), |name| Err(damaged(format_args!("{name} has too many values"))));
+            }
+        };
         let mut body = postcard::to_stdvec(&columns.len()).map_err(Error::new)?;
         for (name, values) in columns {
             body = postcard::to_extend(&(name, values.len()), body).map_err(Error::new)?;
@@ -60,7 +96,7 @@ impl<'b> Columns<'b> {
         places: impl IntoIterator<Item = &'m mut Option<T>>,
     ) -> Result<()> {
         match self {
-            Self::Reading { stored, .. } if !stored.contains_key(name) => Ok(()),
+            Self::Reading { unread, .. } if !unread.contains_key(name) => Ok(()),
             _ => self.field(name, places),
         }
     }
@@ -114,15 +150,13 @@ impl<'b> Columns<'b> {
                 let values = places.into_iter().try_fold(Vec::new(), |out, place| write(place, out));
                 columns.push((name.to_owned(), values.map_err(|cause| Error::new(format_args!("{name}: {cause}")))?));
             }
-            Self::Reading { stored, .. } => {
-                let mut rest = *stored.get(name).ok_or_else(|| damaged(format_args!("it lacks {name}")))?;
+            Self::Reading { unread, known, .. } => {
+                let rest = unread.get_mut(name).ok_or_else(|| damaged(format_args!("it lacks {name}")))?;
+                known.insert(name.to_owned());
                 for place in places {
                     let value;
-                    (value, rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
+                    (value, *rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
                     read(place, value)?;
-                }
-                if !rest.is_empty() {
-                    return Err(damaged(format_args!("{name} has too many values")));
                 }
             }
         }

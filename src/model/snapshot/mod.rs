@@ -13,12 +13,16 @@ use std::fmt::Display;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use super::Build;
 use crate::error::{Error, Result};
 
 const SIGNATURE: &[u8; 12] = b"DBGSTATS\r\n\x1a\n";
 const VERSION: u32 = 2;
 const COMPRESSION_LEVEL: i32 = 3;
+/// Frames are compressed side by side.
+const BYTES_PER_FRAME: usize = 4 << 20;
 /// Starts a zstd frame that readers pass over.
 const SKIPPABLE_FRAME: u32 = 0x184d_2a50;
 
@@ -70,10 +74,12 @@ pub fn read(bytes: &[u8]) -> Result<Build> {
 impl Expansion {
     /// Compresses the body, and pads the result if `unpack` would otherwise refuse it.
     fn pack(self, body: &[u8]) -> io::Result<Vec<u8>> {
-        let mut encoder = zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?;
-        encoder.include_checksum(true)?;
-        encoder.write_all(body)?;
-        let mut frames = encoder.finish()?;
+        let frame = |part| {
+            let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
+            compressor.include_checksum(true)?;
+            compressor.compress(part)
+        };
+        let mut frames = body.par_chunks(BYTES_PER_FRAME).map(frame).collect::<io::Result<Vec<_>>>()?.concat();
         let least = (body.len() as u64).saturating_sub(self.free_bytes).div_ceil(self.times);
         if let Some(padding @ 1..) = least.checked_sub(frames.len() as u64) {
             frames.extend(SKIPPABLE_FRAME.to_le_bytes());

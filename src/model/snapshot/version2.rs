@@ -16,9 +16,9 @@ pub fn write(build: &mut Build) -> Result<Vec<u8>> {
 }
 
 pub fn read(body: &[u8]) -> Result<Build> {
-    let mut build = Build::default();
-    transfer(&mut Columns::reader(body)?, &mut build)?;
-    Ok(build)
+    let (mut columns, mut build) = (Columns::reader(body)?, Build::default());
+    transfer(&mut columns, &mut build)?;
+    columns.finish().map(|_| build)
 }
 
 /// One field of each row.
@@ -78,7 +78,7 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     counts(columns, "units.locals", each!(units, tally.locals).collect())?;
 
     let rows = columns.table("functions", [&mut build.functions])?;
-    functions(columns, rows)
+    columns.in_batches(rows, functions)
 }
 
 fn provenance(columns: &mut Columns<'_>, provenance: &mut Option<Provenance>) -> Result<()> {
@@ -96,7 +96,7 @@ fn provenance(columns: &mut Columns<'_>, provenance: &mut Option<Provenance>) ->
     columns.field("provenance.bare_functions.bytes", each!(bare, bytes))
 }
 
-fn functions(columns: &mut Columns<'_>, mut functions: Vec<&mut SourceFunction>) -> Result<()> {
+fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -> Result<()> {
     columns.field("functions.name", each!(functions, name))?;
     columns.field("functions.namespace_length", each!(functions, namespace_length))?;
     columns.field("functions.symbol", each!(functions, linkage_name))?;

@@ -71,8 +71,7 @@ impl SalvageCounts {
     }
 
     pub(super) fn json_rows(&self) -> Value {
-        let Records { columns, rows } = self.table();
-        rows.map(|row| columns.iter().zip(row).map(|(&name, cell)| (name, json!(cell))).collect::<Value>()).collect()
+        self.table().json()
     }
 
     pub(super) fn fields(&self) -> Vec<(&'static str, Value)> {

@@ -94,11 +94,6 @@ impl<'a> Groups<'a> {
     }
 
     pub fn field(&self) -> Value {
-        let Records { columns, rows } = self.records();
-        let object = |row: Vec<Cell>| {
-            let cells = row.iter().map(|cell| serde_json::to_value(cell).unwrap_or_default());
-            Value::Object(columns.iter().map(|&name| name.to_owned()).zip(cells).collect())
-        };
-        rows.map(object).collect()
+        self.records().json()
     }
 }
