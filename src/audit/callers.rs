@@ -64,8 +64,9 @@ impl Callers {
             _ = read_sites(program, program.unit(id), machine, &mut sites);
             sites
         };
-        let (sites, swept): (Vec<_>, Vec<_>) = rayon::join(
-            || program.code_units.par_iter().map(of_unit).collect(),
+        let stored = || Vec::from_iter(machine.text.stored_pointers().filter(|&it| machine.text.is_code(it)));
+        let ((stored, sites), swept): ((_, Vec<_>), Vec<_>) = rayon::join(
+            || rayon::join(stored, || program.code_units.par_iter().with_max_len(8).map(of_unit).collect()),
             || machine.extents.par_chunks(64).map(|extents| sweep(machine, extents)).collect(),
         );
         let mut unmatched: FxHashMap<u64, &Site> = sites.iter().flatten().map(|site| (site.address, site)).collect();
@@ -81,11 +82,8 @@ impl Callers {
                 site.recorded.iter().for_each(|recorded| callee.add(machine, call.target, recorded));
             }
         }
-        let stored = machine.text.stored_pointers();
-        for address in swept.iter().flat_map(|it| &it.references).copied().chain(stored) {
-            if machine.text.is_code(address) {
-                callees.entry(address).and_modify(|callee| callee.is_address_taken = true);
-            }
+        for &address in swept.iter().flat_map(|it| &it.references).chain(&stored) {
+            callees.entry(address).and_modify(|callee| callee.is_address_taken = true);
         }
         for &address in &machine.text.exported {
             callees.entry(address).and_modify(|callee| callee.is_exported = true);

@@ -13,8 +13,8 @@ mod gaps;
 mod judge;
 mod needs;
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 pub use evidence::Flaw;
 pub use function::FunctionAudit;
@@ -37,7 +37,7 @@ pub struct Claim<'p> {
 /// What the audits of one image's functions share.
 pub struct Auditor {
     /// Or why there is no code to read.
-    machine: Result<Machine, String>,
+    machine: Result<Arc<Machine>, String>,
     callers: OnceLock<Callers>,
     has_missed_callers: AtomicBool,
 }
@@ -46,6 +46,10 @@ impl Auditor {
     pub fn new(program: &Program<'_>) -> Self {
         let text = program.image.text().map_err(|error| error.to_string());
         let machine = text.and_then(|text| Machine::new(text).map_err(String::from));
+        Self::of(machine.map(Arc::new))
+    }
+
+    pub fn of(machine: Result<Arc<Machine>, String>) -> Self {
         Self { machine, callers: OnceLock::new(), has_missed_callers: AtomicBool::new(false) }
     }
 

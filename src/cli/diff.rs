@@ -120,8 +120,8 @@ impl Args {
         warn_of_idle_patterns(&diff, &filter, &accepted);
         let gates = check(&diff);
         output.emit(&DiffReport::new(&diff, &presentation, &gates))?;
-        drop(diff);
         // Freeing millions of records one by one would only delay the exit.
+        std::mem::forget(diff);
         std::mem::forget(builds);
         Ok(Outcome::of_gates(&gates, &output))
     }

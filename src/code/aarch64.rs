@@ -5,8 +5,7 @@
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{self, InstDecoder, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode};
 
-use super::instruction::{Access, Step};
-use super::tables::Layout;
+use super::instruction::{Access, Step, TableLayout};
 use super::{Flow, Instruction, Register, Registers};
 
 const SP: Register = Register(31);
@@ -201,7 +200,7 @@ fn step(raw: &a64::Instruction) -> Option<Step> {
 }
 
 /// How the code before a computed jump turns a table's entry into a target. `bytes` ends at the jump.
-pub fn table_layout(bytes: &[u8], address: u64) -> Option<Layout> {
+pub fn table_layout(bytes: &[u8], address: u64) -> Option<TableLayout> {
     let (mut base, mut entry, mut scaling) = (None, None, None);
     let decoded = bytes.chunks_exact(4).enumerate().rev().filter_map(|(index, word)| Some((index as u64, raw(word)?)));
     for (index, raw) in decoded {
@@ -219,5 +218,5 @@ pub fn table_layout(bytes: &[u8], address: u64) -> Option<Layout> {
         }
     }
     let ((size, loads_signed), (adds_signed, shift)) = (entry?, scaling?);
-    Some(Layout::Distances { base, size: size.into(), is_signed: loads_signed || adds_signed, shift })
+    Some(TableLayout::Distances { base, size: size.into(), is_signed: loads_signed || adds_signed, shift })
 }

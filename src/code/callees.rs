@@ -6,24 +6,11 @@
 use smallvec::SmallVec;
 
 use super::instruction::Step;
+use super::summary::Summary;
 use super::{Flow, Machine, Registers, tables};
 
 /// Past this many functions, a callee goes by the ABI.
 const MOST_FUNCTIONS: usize = 64;
-
-/// What one function does, without its callees.
-#[derive(Default)]
-pub struct Summary {
-    writes: Registers,
-    /// Those that it pushes and pops again.
-    restores: Registers,
-    /// The extents that it calls or jumps to.
-    callees: Vec<usize>,
-    /// Whether it also goes somewhere that cannot be decoded.
-    leaves_sight: bool,
-    /// Whether it has a return, or a jump that may stand for one.
-    may_return: bool,
-}
 
 /// The registers that a call may overwrite.
 #[derive(Clone, Copy, Debug)]

@@ -138,6 +138,7 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    #[inline]
     pub(super) fn unknown(address: u64, length: u8) -> Self {
         Self { address, length, flow: Flow::Unknown, ..Self::default() }
     }
@@ -151,8 +152,36 @@ impl Instruction {
     }
 
     /// Every register that it depends on.
+    #[inline]
     pub(super) fn uses(&self) -> Registers {
         let addresses = self.accesses.iter().flatten().flat_map(|access| [Some(access.base), access.index]);
         addresses.flatten().fold(self.reads, |all, register| all | register)
     }
+}
+
+/// An instruction's place in its routine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InstructionId(pub(super) u32);
+
+impl InstructionId {
+    pub(super) fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What the entries of a jump table hold.
+#[derive(Clone, Copy)]
+pub enum TableLayout {
+    Pointers,
+    /// From `base`, or else from the table.
+    Distances {
+        base: Option<u64>,
+        size: u64,
+        is_signed: bool,
+        shift: u8,
+    },
 }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::abi::Processor;
-use super::callees::Summary;
+use super::summary::Summary;
 use super::unwind::Unwind;
 use super::{Abi, Flow, Instruction, aarch64, x86_64};
 use crate::input::Text;

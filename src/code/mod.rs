@@ -16,16 +16,17 @@ mod machine;
 mod routine;
 mod slots;
 mod stack;
+mod summary;
 mod tables;
 mod unwind;
 mod x86_64;
 
 pub use abi::Abi;
 pub use arithmetic::Arithmetic;
-pub use instruction::{Flow, Instruction, Register, Registers, Step};
+pub use instruction::{Flow, Instruction, InstructionId, Register, Registers, Step};
 pub use junk::{Call, Junk};
 pub use machine::Machine;
-pub use routine::{InstructionId, Routine};
+pub use routine::Routine;
 pub use slots::{Slot, SlotHistory};
 pub use stack::{Held, Stack};
 #[allow(unused_imports)]

@@ -5,23 +5,9 @@
 
 use std::ops::Range;
 
-use super::{Abi, Flow, Instruction, Machine, tables};
+use super::{Abi, Flow, Instruction, InstructionId, Machine, tables};
 use crate::flow::{BlockId, Graph};
 use crate::model::Span;
-
-/// An instruction's place in its routine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct InstructionId(u32);
-
-impl InstructionId {
-    pub(super) fn new(index: usize) -> Self {
-        Self(index as u32)
-    }
-
-    pub(super) fn index(self) -> usize {
-        self.0 as usize
-    }
-}
 
 pub struct Routine {
     pub abi: Abi,

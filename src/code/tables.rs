@@ -4,6 +4,7 @@
 //! the function. That can find too many targets, which only makes the analyses more cautious, but not too few.
 
 use super::abi::Processor;
+use super::instruction::TableLayout;
 use super::{Flow, Instruction, InstructionId, Machine, aarch64};
 use crate::model::Span;
 
@@ -11,19 +12,7 @@ use crate::model::Span;
 const WINDOW: usize = 10;
 const MOST_ENTRIES: u64 = 1 << 16;
 
-#[derive(Clone, Copy)]
-pub enum Layout {
-    Pointers,
-    /// From `base`, or else from the table.
-    Distances {
-        base: Option<u64>,
-        size: u64,
-        is_signed: bool,
-        shift: u8,
-    },
-}
-
-const X86_DISTANCES: Layout = Layout::Distances { base: None, size: 4, is_signed: true, shift: 0 };
+const X86_DISTANCES: TableLayout = TableLayout::Distances { base: None, size: 4, is_signed: true, shift: 0 };
 
 pub struct ComputedJumps {
     /// Jumps that have the same targets.
@@ -61,7 +50,7 @@ pub fn targets(machine: &Machine, instructions: &[Instruction]) -> Vec<ComputedJ
         let nearby = window.iter().rev().map(|it| it.reference).filter(is_data);
         match (nearby.map(|table| reader.read(table, distances)).find(|targets| !targets.is_empty()), distances) {
             (Some(targets), _) => found.push(ComputedJumps { jumps: vec![InstructionId::new(jump)], targets }),
-            (None, Some(Layout::Distances { base: Some(_), .. })) => {
+            (None, Some(TableLayout::Distances { base: Some(_), .. })) => {
                 found
                     .push(ComputedJumps { jumps: vec![InstructionId::new(jump)], targets: reader.read_all(distances) });
             }
@@ -84,20 +73,20 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read_all(&self, distances: Option<Layout>) -> Vec<InstructionId> {
+    fn read_all(&self, distances: Option<TableLayout>) -> Vec<InstructionId> {
         let mut targets: Vec<_> = self.tables.iter().flat_map(|&table| self.read(table, distances)).collect();
         targets.sort_unstable();
         targets.dedup();
         targets
     }
 
-    fn read(&self, table: u64, distances: Option<Layout>) -> Vec<InstructionId> {
-        let layouts = [Layout::Pointers].into_iter().chain(distances);
+    fn read(&self, table: u64, distances: Option<TableLayout>) -> Vec<InstructionId> {
+        let layouts = [TableLayout::Pointers].into_iter().chain(distances);
         layouts.map(|layout| self.read_as(table, layout)).find(|targets| !targets.is_empty()).unwrap_or_default()
     }
 
-    fn read_as(&self, table: u64, layout: Layout) -> Vec<InstructionId> {
-        let size = if let Layout::Distances { size: size @ 1..=8, .. } = layout { size } else { 8 };
+    fn read_as(&self, table: u64, layout: TableLayout) -> Vec<InstructionId> {
+        let size = if let TableLayout::Distances { size: size @ 1..=8, .. } = layout { size } else { 8 };
         let end = self.tables.get(self.tables.partition_point(|&it| it <= table)).copied().unwrap_or(u64::MAX);
         let mut targets = Vec::new();
         for index in 0..((end - table) / size).min(MOST_ENTRIES) {
@@ -115,8 +104,8 @@ impl Reader<'_> {
         targets
     }
 
-    fn target(&self, table: u64, entry: u64, layout: Layout) -> Option<u64> {
-        let Layout::Distances { base, size, is_signed, shift } = layout else {
+    fn target(&self, table: u64, entry: u64, layout: TableLayout) -> Option<u64> {
+        let TableLayout::Distances { base, size, is_signed, shift } = layout else {
             return self.machine.text.pointer_at(entry);
         };
         let bytes = self.machine.text.bytes_at(entry).get(..size as usize)?;

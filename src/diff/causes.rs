@@ -51,7 +51,7 @@ impl Pairing<'_> {
                 seem_rebuilt.push(name);
             }
             // Each family has its own defaults, which only GCC spells out.
-            let is_comparable = (old.family == Family::Gcc) == (new.family == Family::Gcc);
+            let is_comparable = old != new && (old.family == Family::Gcc) == (new.family == Family::Gcc);
             if let Some((was, is)) =
                 old.flags.as_ref().zip(new.flags.as_ref()).filter(|(was, is)| is_comparable && was != is)
             {

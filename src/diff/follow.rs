@@ -4,16 +4,9 @@ use std::ptr;
 
 use super::lines::LineMap;
 use super::matching::Pair;
-use super::score::Fate;
+use super::score::{Fate, LineChange};
 use super::{Change, Pairing};
 use crate::model::{LineMark, SourceFunction};
-
-/// A line that counts in a score.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LineChange {
-    Lost,
-    Gained,
-}
 
 /// A line of the old build's variable.
 pub struct FollowedLine {

@@ -31,12 +31,12 @@ use rayon::prelude::*;
 
 pub use change::{Change, Presence, Status};
 pub use divergence::Divergence;
-pub use follow::{FollowedLine, LineChange};
+pub use follow::FollowedLine;
 pub use instances::Comparable;
 pub use matching::Side;
 pub use needs::lend_needs;
 pub use pairing::Pairing;
-pub use score::{LineScore, Score};
+pub use score::{LineChange, LineScore, Score};
 pub use spelling::is_same_name;
 
 use crate::model::paths::Root;

@@ -2,7 +2,6 @@
 
 use std::ops::AddAssign;
 
-use super::follow::LineChange;
 use super::lines::LineMap;
 use crate::model::{LineMark, Need, Ratio, SourceFunction, SourceVariable, add};
 
@@ -19,6 +18,13 @@ pub struct LineScore {
     /// Kept lines at which it was available and is not. A line before its first assignment is never lost or gained.
     pub lost: u32,
     pub gained: u32,
+}
+
+/// A line that counts in a score.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LineChange {
+    Lost,
+    Gained,
 }
 
 /// What became of one line of a variable.

@@ -1,8 +1,8 @@
 //! Pairing units, to tell whether each was built the same way as before.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::FileNumbers;
@@ -18,8 +18,8 @@ pub struct SourcePair<'a> {
     pub old: &'a CompileUnit,
     /// None if the new build has no trace of it.
     pub new: Option<&'a CompileUnit>,
-    pub old_toolchain: Toolchain,
-    pub new_toolchain: Option<Toolchain>,
+    pub old_toolchain: Arc<Toolchain>,
+    pub new_toolchain: Option<Arc<Toolchain>>,
     /// Whether its flags are not recorded and most of its functions changed, as they would with other flags.
     pub seems_rebuilt: bool,
     /// Whether all the evidence is that compiler and flags are the same.
@@ -72,9 +72,21 @@ impl<'a> UnitPairing<'a> {
             }
         }
 
-        let in_use: FxHashSet<Toolchain> = new.units.par_iter().map(|unit| new.toolchain_of(unit)).collect();
+        // Thousands of units share a few toolchains, each with a hundred flags.
+        let mut known: FxHashMap<_, Arc<Toolchain>> = FxHashMap::default();
+        let mut toolchain_of = |build: &'a Build, unit: &'a CompileUnit| {
+            let (producer, command_line) = (unit.producer.as_str(), build.command_line_of(unit));
+            known
+                .entry((producer, command_line))
+                .or_insert_with(|| Toolchain::new(producer, command_line).into())
+                .clone()
+        };
+        let mut in_use = Vec::from_iter(new.units.iter().map(|unit| toolchain_of(new, unit)));
+        in_use.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let in_use = FxHashSet::from_iter(in_use);
         let pair = |((old_unit, new_unit), witnesses): ((&'a CompileUnit, Option<&'a CompileUnit>), Witnesses)| {
-            let (old_toolchain, new_toolchain) = (old.toolchain_of(old_unit), new_unit.map(|it| new.toolchain_of(it)));
+            let (old_toolchain, new_toolchain) =
+                (toolchain_of(old, old_unit), new_unit.map(|it| toolchain_of(new, it)));
             let seems_rebuilt = old_toolchain.flags.is_none()
                 && witnesses.functions >= FEWEST_WITNESSES
                 && 2 * witnesses.changed > witnesses.functions;
@@ -83,7 +95,7 @@ impl<'a> UnitPairing<'a> {
             let is_built_alike = is_like && !seems_rebuilt;
             SourcePair { old: old_unit, new: new_unit, old_toolchain, new_toolchain, seems_rebuilt, is_built_alike }
         };
-        let sources: Vec<_> = firsts.into_par_iter().zip(partners).zip(witnesses).map(pair).collect();
+        let sources: Vec<_> = firsts.into_iter().zip(partners).zip(witnesses).map(pair).collect();
         let is_newly_terse = newly_terse(old, new, &sources);
         Self { sources, source_of, is_newly_terse }
     }

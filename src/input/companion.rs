@@ -43,11 +43,19 @@ pub fn debug_link(file: &object::File<'_>) -> Option<DebugLink> {
     Some(DebugLink { name: path_from(&data[..length]), checksum })
 }
 
+pub enum DebugFile {
+    Found(Member),
+    /// The file names none. `refusal` is a clause on why debuginfod has none, if it was asked.
+    Unnamed {
+        refusal: Option<String>,
+    },
+}
+
 /// The separate debug file or dSYM of `member`, if it is given or can be found.
-pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> Result<Option<Member>> {
+pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> Result<DebugFile> {
     let accept = |path: &Path| accept_debug_file(member, file, path);
     if let Some(given) = &search.debug_file {
-        return accept(given).map(Some);
+        return accept(given).map(DebugFile::Found);
     }
     let folder = folder_of(&member.path);
     let id = build_id(file).unwrap_or_default();
@@ -70,13 +78,14 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
     // A debug link may name a file just like the stripped one.
     candidates.retain(|path| path.canonicalize().ok() != member.path.canonicalize().ok());
     if let Some(found) = first_accepted(candidates, accept)? {
-        return Ok(Some(found));
+        return Ok(DebugFile::Found(found));
     }
     let refusal = match debuginfod::fetch(&hex(&id)).transpose() {
-        Ok(Some(path)) => return accept(&path).map(Some),
-        other => other.err().map_or(String::new(), |refusal| format!(" ({refusal})")),
+        Ok(Some(path)) => return accept(&path).map(DebugFile::Found),
+        other => other.err(),
     };
-    let Some(link) = link else { return Ok(None) };
+    let Some(link) = link else { return Ok(DebugFile::Unnamed { refusal }) };
+    let refusal = refusal.map_or(String::new(), |refusal| format!(" ({refusal})"));
     // Debian's links name the file by all but the first two digits of its id.
     let by_id = build_id_path(&id).map_or(String::new(), |path| format!(", nor {path}"));
     let link = link.display();
@@ -107,7 +116,7 @@ fn accept_debug_file(member: &Member, file: &object::File<'_>, path: &Path) -> R
         ));
     }
     if !has_units(&debug, Flavor::Main) {
-        return Err(Error::in_file(path, identify::why_no_dwarf(&debug)));
+        return Err(Error::in_file(path, identify::why_no_dwarf(&debug, None)));
     }
     Ok(candidate.clone())
 }

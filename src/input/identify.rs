@@ -58,8 +58,8 @@ pub fn is_gcc_ir(file: &object::File<'_>) -> bool {
     file.symbol_by_name("__gnu_lto_slim").is_some()
 }
 
-/// Why a file that names no debug file has no DWARF.
-pub fn why_no_dwarf(file: &object::File<'_>) -> String {
+/// Why a file that names no debug file has no DWARF. `refusal` is debuginfod's.
+pub fn why_no_dwarf(file: &object::File<'_>, refusal: Option<&str>) -> String {
     let has_section = |name: &str| file.sections().any(|section| section.name() == Ok(name));
     if let Ok(Some(pdb)) = file.pdb_info()
         && !pdb.path().is_empty()
@@ -75,7 +75,6 @@ pub fn why_no_dwarf(file: &object::File<'_>) -> String {
     } else if file.format() == BinaryFormat::MachO {
         "has no debug info, and no dSYM lies beside it; build with -g, or give --debug-file".into()
     } else {
-        let refusal = super::debuginfod::fetch(&hex(&build_id(file).unwrap_or_default())).and_then(Result::err);
         let remedy = "build with -g, or give --debug-file or --debug-dir";
         format!(
             "has no debug info (stripped, or built without -g){}; {remedy}",

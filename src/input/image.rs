@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::code::{Code, Symbol, function_symbols};
+use super::companion::DebugFile;
 use super::data::Data;
 use super::placement::{Layout, Placement};
 use super::sections::{Flavor, Sections, has_units, stored_sizes};
@@ -21,6 +22,8 @@ pub struct Image {
     pub(super) search: Search,
     /// Whether split DWARF is also sought where it may have moved, or only where the file says.
     pub(super) follows_moves: bool,
+    /// Why debuginfod has no debug file for it, if it was asked.
+    refusal: Option<String>,
     pub architecture: Architecture,
     pub code: Code,
     pub data: Data,
@@ -42,11 +45,16 @@ impl Image {
             && !has_units(&file, Flavor::Main)
             && identify::is_gcc_ir(&file)
         {
-            return Err(Error::in_file(&member.name, identify::why_no_dwarf(&file)));
+            return Err(Error::in_file(&member.name, identify::why_no_dwarf(&file, None)));
         }
         let is_elsewhere = search.debug_file.is_some() || !has_units(&file, Flavor::Main);
-        let separate = if is_elsewhere { companion::debug_file(member, &file, search)? } else { None };
-        let mut image = Self::read(member, separate.as_ref().unwrap_or(member), search, Layout::Spread)?;
+        let mut image = match is_elsewhere.then(|| companion::debug_file(member, &file, search)).transpose()? {
+            Some(DebugFile::Found(debug)) => Self::read(member, &debug, search, Layout::Spread)?,
+            Some(DebugFile::Unnamed { refusal }) => {
+                Self { refusal, ..Self::read(member, member, search, Layout::Spread)? }
+            }
+            None => Self::read(member, member, search, Layout::Spread)?,
+        };
         image.supplement = image.read_supplement();
         Ok(image)
     }
@@ -71,6 +79,7 @@ impl Image {
             debug_path: debug.path.clone(),
             search: search.clone(),
             follows_moves: true,
+            refusal: None,
             architecture: file.architecture(),
             code: Code::read(module.as_ref().unwrap_or(&file), &placement, &member.kept),
             data: Data::read(&file),
@@ -102,7 +111,7 @@ impl Image {
 
     pub fn why_no_dwarf(&self) -> Error {
         match identify::parse(&self.member.name, &self.member.bytes) {
-            Ok(file) => Error::in_file(&self.member.name, identify::why_no_dwarf(&file)),
+            Ok(file) => Error::in_file(&self.member.name, identify::why_no_dwarf(&file, self.refusal.as_deref())),
             Err(error) => error,
         }
     }

@@ -3,7 +3,7 @@
 use memmap2::MmapMut;
 use object::{CompressedData, CompressionFormat};
 
-use super::Bytes;
+use super::{Bytes, shards};
 use crate::error::{Error, Result};
 
 /// Deflate cannot exceed 1,032 to 1, and real DWARF stays below 20 to 1 under zstd.
@@ -44,6 +44,8 @@ pub fn inflate(section: &CompressedData<'_>) -> Result<Bytes> {
 
 fn inflate_into(section: &CompressedData<'_>, buffer: &mut [u8]) -> Result<()> {
     let written = match section.format {
+        CompressionFormat::Zlib if shards::inflate_zlib(section.data, buffer).is_some() => return Ok(()),
+        CompressionFormat::Zstandard if shards::inflate_zstd(section.data, buffer).is_some() => return Ok(()),
         CompressionFormat::Zlib => {
             libdeflater::Decompressor::new().zlib_decompress(section.data, buffer).map_err(|cause| cause.to_string())
         }

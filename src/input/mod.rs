@@ -17,13 +17,16 @@ mod image;
 mod inflate;
 mod link;
 pub mod machine;
+mod mapping;
 mod placement;
 mod processor;
 mod provenance;
 mod relocate;
 mod sections;
+mod shards;
 mod sources;
 mod split;
+mod split_file;
 mod stored;
 mod text;
 mod wasm;
@@ -40,9 +43,10 @@ pub use containers::Member;
 pub use debug_map::MappedProgram;
 pub use image::Image;
 pub use processor::Processor;
+pub use provenance::FileSymbols;
 pub use sections::Sections;
 pub use sources::Sources;
-pub use split::SplitFile;
+pub use split_file::SplitFile;
 pub use text::Text;
 
 use crate::error::{Error, Result};
@@ -92,7 +96,9 @@ impl Input {
         let file = identify::parse(&member.name, &member.bytes)?;
         if file.format() == object::BinaryFormat::MachO && !sections::has_units(&file, sections::Flavor::Main) {
             let mapped = debug_map::objects(&member, &file, search);
-            if !mapped.is_empty() && companion::debug_file(&member, &file, search)?.is_none() {
+            if !mapped.is_empty()
+                && matches!(companion::debug_file(&member, &file, search)?, companion::DebugFile::Unnamed { .. })
+            {
                 return Ok(Self {
                     mapped_program: Some(MappedProgram::read(&file)),
                     ..Self::of_several(name, mapped, search)?

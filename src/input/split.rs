@@ -3,31 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::candidates::{first_accepted, folder_of, moved_under};
-use super::placement::{Layout, Placement};
-use super::sections::{Flavor, Sections, stored_sizes};
-use super::{Image, Member, identify};
+use super::{Image, SplitFile};
 use crate::error::Result;
-
-pub struct SplitFile {
-    pub path: PathBuf,
-    pub sections: Sections,
-    pub sizes: Vec<(String, u64)>,
-}
-
-impl SplitFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::read(&Member::open(path)?)
-    }
-
-    fn read(member: &Member) -> Result<Self> {
-        let file = identify::parse(&member.name, &member.bytes)?;
-        let sections = Sections::read(&member.bytes, &file, &Placement::new(&file, Layout::Spread), Flavor::Split);
-        let sections = crate::error::InFile::in_file(sections, &member.name)?;
-        let sizes =
-            stored_sizes(&file).into_iter().filter(|size| size.0.ends_with(".dwo") || size.0.ends_with("_index"));
-        Ok(Self { path: member.path.clone(), sections, sizes: sizes.collect() })
-    }
-}
 
 impl Image {
     pub fn find_package(&self) -> Result<Option<SplitFile>> {

@@ -1,16 +1,10 @@
 //! An image as the processor sees it: its code and data by address, with symbols and call frame information.
 
-use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, elf};
+use object::{Architecture, BinaryFormat, ObjectSection, SectionKind, elf};
 use rustc_hash::FxHashMap;
 
-use super::code::{Symbol, function_symbols};
-use super::placement::{Layout, Placement, is_code};
-use super::{Bytes, Member, identify, link, sections, stored};
-use crate::error::{InFile, Result};
+use super::{Bytes, Symbol, stored};
 use crate::model::Span;
-
-/// Symbols that another file defines get addresses from here on, where nothing is mapped.
-const FIRST_IMPORT: u64 = 1 << 62;
 
 #[derive(Clone, Default)]
 pub struct Region {
@@ -42,67 +36,6 @@ pub struct Text {
 }
 
 impl Text {
-    /// Takes code and data from `program`, and what stripping removes from `debug`. They may be one file.
-    pub(super) fn read(program: &Member, debug: &Member) -> Result<Self> {
-        let file = identify::parse(&program.name, &program.bytes)?;
-        let debug_file = identify::parse(&debug.name, &debug.bytes)?;
-        let placement = Placement::new(&debug_file, Layout::Spread);
-        let is_object = file.kind() == ObjectKind::Relocatable;
-        let mut text = Self {
-            architecture: Some(file.architecture()).filter(|_| file.is_little_endian()),
-            format: Some(file.format()),
-            entry: file.entry(),
-            is_unlinked: is_object && file.format() != BinaryFormat::Elf,
-            symbols: function_symbols(&debug_file, &placement),
-            ..Self::default()
-        };
-        let is_frame = |it: &object::Section<'_, '_>| it.name().ok().and_then(stored::dwarf_name) == Some("frame");
-        if let Some(section) = debug_file.sections().find(is_frame) {
-            text.debug_frame =
-                sections::contents(&debug.bytes, &debug_file, &section, &placement).in_file(&debug.name)?;
-        }
-        if is_object {
-            link::lay_out(&mut text, program, &file);
-        } else {
-            text.map(program, &file);
-        }
-        text.regions.sort_by_key(|region| region.address);
-        text.symbols.sort_by_key(|symbol| symbol.address);
-        Ok(text)
-    }
-
-    fn map(&mut self, program: &Member, file: &object::File<'_>) {
-        for section in file.sections().filter(is_loaded) {
-            let bytes = program.bytes.share(section.data().unwrap_or_default());
-            self.add(&section, Region { address: section.address(), bytes, is_code: is_code(&section) });
-        }
-        let defined = file.dynamic_symbols().filter(|symbol| symbol.is_definition());
-        self.exported.extend(defined.map(|symbol| symbol.address()));
-        if file.format() != BinaryFormat::Elf {
-            let global = file.symbols().filter(|symbol| symbol.is_global() && file.kind() == ObjectKind::Dynamic);
-            self.exported.extend(global.map(|symbol| symbol.address()));
-        }
-        let symbols = file.dynamic_symbol_table();
-        for (place, relocation) in file.dynamic_relocations().into_iter().flatten() {
-            let name = match (relocation.target(), &symbols) {
-                (object::RelocationTarget::Symbol(index), Some(symbols)) => {
-                    object::ObjectSymbolTable::symbol_by_index(symbols, index).and_then(|it| it.name()).ok()
-                }
-                _ => None,
-            };
-            let is_relative = matches!(
-                relocation.flags(),
-                object::RelocationFlags::Elf { r_type: elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE }
-            );
-            // Even a function of this file counts as imported here, since another file may stand in for it.
-            let target = match is_relative {
-                true => relocation.addend() as u64,
-                false => self.import(name.unwrap_or_default(), FIRST_IMPORT + self.symbols.len() as u64),
-            };
-            self.loaded_pointers.insert(place, target);
-        }
-    }
-
     pub(super) fn add(&mut self, section: &object::Section<'_, '_>, region: Region) {
         match section.name().unwrap_or_default() {
             ".eh_frame" | "__eh_frame" => self.eh_frame = region,

@@ -10,6 +10,7 @@
 
 mod attributes;
 mod computation;
+mod constants;
 mod expression;
 mod formula;
 mod function;
@@ -18,6 +19,7 @@ mod literal;
 mod metadata;
 mod parse;
 mod source;
+mod type_kind;
 mod types;
 mod write;
 
@@ -31,7 +33,8 @@ pub use function::*;
 pub use metadata::{Metadata, NewNodes, NodeId};
 pub use parse::{CodeDigest, SyntaxError};
 pub use source::Source;
-pub use types::{Type, TypeId, Types};
+pub use type_kind::{Type, TypeId};
+pub use types::Types;
 pub use write::{describe_location, write};
 
 /// A range of bytes in the source text.

@@ -10,6 +10,7 @@ use super::Request;
 use super::functions::{Job, Measured};
 use super::line_table::{self, UnitLines};
 use super::plan::{Plan, UnitPlan};
+use super::provenance::{self, Symbols};
 use crate::audit::Auditor;
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
 use crate::error::{Error, InFile, Result};
@@ -36,19 +37,24 @@ struct MeasuredUnit {
 
 /// Leaves out the units that other files have supplied.
 pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) -> bool) -> Result<MeasuredImage> {
-    let program = Program::open(image);
+    let mut program = Program::open(image);
     let mut wanted = program.code_units.clone();
     wanted.retain(|&id| !is_supplied(program.unit(id)));
     if wanted.is_empty() && !program.code_units.is_empty() {
         return Ok(MeasuredImage { build: Build::default(), fingerprints: Vec::new() });
     }
-    let plan = Plan::new(&program, &wanted, request.detail);
+    let (plan, auditor) = rayon::join(
+        || Plan::new(&program, &wanted, request.detail),
+        || request.is_audited().then(|| auditor(&program, request)).transpose(),
+    );
+    // The default measure of an optimised build does not pay for reading the code.
+    let wants_needs = || plan.units.iter().any(|unit| has_needs(&program, unit, request));
+    let auditor = auditor?.or_else(|| wants_needs().then(|| Auditor::new(&program)));
     let listed: Vec<UnitId> =
         plan.units.iter().filter(|plan| !is_shared(&program, plan)).map(|plan| plan.unit).collect();
-    let auditor = auditor(&program, &plan, request)?;
     let (measured, symbols) = rayon::join(
         || measure_plan(&program, &plan, &listed, request, auditor.as_ref()),
-        || if request.detail == Detail::Lines { image.symbols() } else { Vec::new() },
+        || (request.detail == Detail::Lines).then(|| Symbols::of(image)),
     );
     let (mut build, mut described) = measured?;
     for (name, size) in image.section_sizes.iter().chain(&program.split_sizes) {
@@ -56,34 +62,33 @@ pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) 
     }
     if wanted.len() < program.code_units.len() {
         build.code_bytes = build.tally().code.function_bytes;
-    } else if request.detail == Detail::Lines {
+    } else if let Some(symbols) = &symbols {
         spans::normalize(&mut described);
-        let bare = symbols.iter().filter(|symbol| !spans::contains(&described, symbol.address));
+        let bare = symbols.functions.iter().filter(|symbol| !spans::contains(&described, symbol.address));
         build.undescribed_symbols = bare.map(|symbol| symbol.name.clone()).collect();
     }
-    if request.detail == Detail::Lines {
+    if let Some(symbols) = symbols {
         let described = (wanted.len() == program.code_units.len()).then_some(&described[..]);
-        build.provenance = Some(super::provenance::read(&program, &listed, &build, symbols, described));
+        build.provenance = Some(provenance::read(&program, &listed, &build, symbols, described));
     }
-    Ok(MeasuredImage { build, fingerprints: listed.iter().map(|&id| fingerprint(program.unit(id))).collect() })
+    let fingerprints = listed.iter().map(|&id| fingerprint(program.unit(id))).collect();
+    // Freeing the units' tables would keep the other threads waiting.
+    std::mem::take(&mut program.units).into_par_iter().for_each(drop);
+    Ok(MeasuredImage { build, fingerprints })
 }
 
 fn has_needs(program: &Program<'_>, plan: &UnitPlan, request: Request) -> bool {
     request.detail == Detail::Lines && !plan.functions.is_empty() && program.is_unoptimised(program.unit(plan.unit))
 }
 
-/// None if nothing asks for the code, so that the default measure of an optimised build pays nothing for it.
-fn auditor(program: &Program<'_>, plan: &Plan, request: Request) -> Result<Option<Auditor>> {
-    if !request.is_audited() {
-        return Ok(plan.units.iter().any(|unit| has_needs(program, unit, request)).then(|| Auditor::new(program)));
-    }
+fn auditor(program: &Program<'_>, request: Request) -> Result<Auditor> {
     let auditor = Auditor::new(program);
     if let Some(reason) = auditor.why_no_code().filter(|_| request.measure == Measure::Backtrace) {
         let cause = format_args!("--measure backtrace needs its calls, and {reason}");
         return Err(Error::in_file(&program.image.member.name, cause));
     }
     auditor.survey_callers(program);
-    Ok(Some(auditor))
+    Ok(auditor)
 }
 
 /// Measures only these functions, down to lines, and audits them if there is an auditor.

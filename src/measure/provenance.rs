@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dwarf::{Program, Unit, UnitId};
-use crate::input::{Image, Symbol};
+use crate::input::{FileSymbols, Image, Symbol};
 use crate::model::provenance::{BareFunction, Provenance, crate_of_part};
 use crate::model::toolchain::Toolchain;
 use crate::model::{Build, CompileUnit, Span, add, paths, spans};
@@ -54,13 +54,25 @@ const STANDARD_CRATES: [&str; 19] = [
     "unwind",
 ];
 
+/// What the symbol table says, which can be read while the debug info is.
+pub struct Symbols {
+    pub functions: Vec<Symbol>,
+    files: FileSymbols,
+}
+
+impl Symbols {
+    pub fn of(image: &Image) -> Self {
+        Self { functions: image.symbols(), files: image.file_symbols() }
+    }
+}
+
 /// `listed` are the build's units. `described` is the code of its functions, normalised; it is None where other
 /// files have supplied some of this image's code, so that what is left over says nothing.
 pub fn read(
     program: &Program<'_>,
     listed: &[UnitId],
     build: &Build,
-    symbols: Vec<Symbol>,
+    symbols: Symbols,
     described: Option<&[Span]>,
 ) -> Provenance {
     let units: Vec<_> = listed.iter().map(|&id| program.unit(id)).zip(&build.units).collect();
@@ -166,12 +178,11 @@ fn is_standard(symbol: &str, file: &str) -> bool {
 fn add_symbols(
     provenance: &mut Provenance,
     image: &Image,
-    mut symbols: Vec<Symbol>,
+    Symbols { functions: mut symbols, files }: Symbols,
     units: &[CompileUnit],
     described: &[Span],
     terse_code: &[(Span, &str)],
 ) {
-    let files = image.file_symbols();
     provenance.lacks_symbols = symbols.is_empty() && image.code.size > spans::length(described);
     let short = |file: &str| crate_of_part(file).unwrap_or(paths::file_name(file)).to_owned();
     symbols.sort_by_key(|symbol| (symbol.address, std::cmp::Reverse(symbol.size)));

@@ -1,13 +1,12 @@
 //! The measurement of one build.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::counts::add;
-use super::provenance::Provenance;
-use super::{Gap, Measure, Oddities, SourceFunction, Tally};
+use super::line_table::append;
+use super::provenance::{Provenance, crate_of_part};
+use super::{Gap, LineTable, Measure, Oddities, SourceFunction, Tally, add};
 
 /// How much a measurement keeps. Each level includes those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,68 +33,20 @@ pub struct CompileUnit {
     pub tally: Tally,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LineTable {
-    pub rows: u64,
-    pub statement_rows: u64,
-    pub bytes: u64,
-    pub line_zero_bytes: u64,
-    /// The lines of each file that have a row. Sorted and distinct once the build is merged.
-    pub lines: LinesByFile,
-    /// Only measured along with the variables' lines.
-    pub stepping: Option<Stepping>,
-}
-
-pub type LinesByFile = BTreeMap<Arc<str>, Vec<u32>>;
-
-/// What the statement rows offer someone who sets breakpoints and steps.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stepping {
-    /// Those of the table's `lines` that have a statement row, and so can take a breakpoint.
-    pub statement_lines: LinesByFile,
-    /// Statement rows of an earlier line than the statement before, in the same function and file.
-    pub backward_steps: u64,
-}
-
-fn count(lines: &LinesByFile) -> u64 {
-    lines.values().map(|lines| lines.len() as u64).sum()
-}
-
-fn absorb_lines(whole: &mut LinesByFile, part: LinesByFile) {
-    part.into_iter().for_each(|(file, lines)| append(whole.entry(file).or_default(), lines));
-}
-
-impl Stepping {
-    pub fn breakpoint_lines(&self) -> u64 {
-        count(&self.statement_lines)
-    }
-}
-
-impl LineTable {
-    pub fn distinct_lines(&self) -> u64 {
-        count(&self.lines)
+impl CompileUnit {
+    /// The file that was compiled. rustc splits a crate into units named `ROOT/@/PART`, which all give ROOT.
+    pub fn source(&self) -> &str {
+        self.path.split_once("/@/").map_or(&self.path, |(root, _)| root)
     }
 
-    /// Every list of lines that it holds.
-    pub fn line_lists(&mut self) -> impl Iterator<Item = &mut LinesByFile> {
-        [&mut self.lines].into_iter().chain(self.stepping.as_mut().map(|it| &mut it.statement_lines))
+    /// None for other languages, and in an incremental build, whose parts are named by hashes.
+    pub fn crate_name(&self) -> Option<&str> {
+        crate_of_part(self.path.split_once("/@/")?.1)
     }
 
-    pub fn absorb(&mut self, other: Self) {
-        self.stepping = match (self.stepping.take(), other.stepping) {
-            (Some(mut whole), Some(part)) => {
-                add(&mut whole.backward_steps, part.backward_steps);
-                absorb_lines(&mut whole.statement_lines, part.statement_lines);
-                Some(whole)
-            }
-            // A sum is known only if that of every part with rows is.
-            (whole, part) => whole.filter(|_| other.rows == 0).or(part.filter(|_| self.rows == 0)),
-        };
-        add(&mut self.rows, other.rows);
-        add(&mut self.statement_rows, other.statement_rows);
-        add(&mut self.bytes, other.bytes);
-        add(&mut self.line_zero_bytes, other.line_zero_bytes);
-        absorb_lines(&mut self.lines, other.lines);
+    /// Whether it is part of Rust's standard library, which comes built without variables.
+    pub fn is_prebuilt(&self) -> bool {
+        ["/rustc/", "/rust/deps/"].iter().any(|folder| self.directory.starts_with(folder))
     }
 }
 
@@ -215,6 +166,25 @@ impl Build {
         self.oddities += &part.oddities;
     }
 
+    /// To be called before the part's units are added. The whole has none if any part with units lacks it.
+    fn absorb_provenance(&mut self, part: &mut Self) {
+        match (&mut self.provenance, part.provenance.take()) {
+            (Some(whole), Some(part)) => whole.absorb(part),
+            (None, part @ Some(_)) if self.units.is_empty() => self.provenance = part,
+            (_, None) if part.units.is_empty() => {}
+            _ => self.provenance = None,
+        }
+    }
+
+    pub fn command_line_of(&self, unit: &CompileUnit) -> Option<&str> {
+        Some(self.provenance.as_ref()?.command_lines.get(unit.source())?)
+    }
+
+    /// Whether the unit was built with lines and no variables. None if that was not measured.
+    pub fn is_terse(&self, unit: &CompileUnit) -> Option<bool> {
+        Some(self.provenance.as_ref()?.terse_sources.contains_key(unit.source()))
+    }
+
     /// Keeps only these functions, and counts the units again from them.
     pub fn retain(&mut self, keep: impl FnMut(&SourceFunction) -> bool) {
         self.functions.retain(keep);
@@ -227,11 +197,6 @@ impl Build {
         recount(&mut totals.units, self.functions.iter().filter(|function| keep(function)));
         totals
     }
-}
-
-/// Copies nothing in the usual case, a build of one part.
-fn append<T>(whole: &mut Vec<T>, mut part: Vec<T>) {
-    if whole.is_empty() { *whole = part } else { whole.append(&mut part) }
 }
 
 fn recount<'a>(units: &mut [CompileUnit], functions: impl Iterator<Item = &'a SourceFunction>) {

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::{Ledgers, Ratio};
+use super::{Ledgers, Ratio, add};
 
 /// Ordered by how much each asks of a debugger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,12 +103,6 @@ impl AddAssign<&Self> for Counts {
             **self.audit.get_or_insert_default() += ledgers;
         }
     }
-}
-
-/// Sizes come from the input, which may be false, so sums must not overflow.
-#[inline]
-pub fn add(sum: &mut u64, more: u64) {
-    *sum = sum.saturating_add(more);
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::counts::add;
+use super::add;
 use crate::error::Error;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::toolchain::Toolchain;
-use super::{Build, CompileUnit, add};
+use super::add;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Provenance {
@@ -31,7 +30,7 @@ pub struct BareFunction {
 }
 
 impl Provenance {
-    fn absorb(&mut self, mut part: Self) {
+    pub(super) fn absorb(&mut self, mut part: Self) {
         self.checksums.append(&mut part.checksums);
         self.command_lines.append(&mut part.command_lines);
         for (source, bytes) in part.terse_sources {
@@ -57,46 +56,7 @@ impl Provenance {
     }
 }
 
-impl CompileUnit {
-    /// The file that was compiled. rustc splits a crate into units named `ROOT/@/PART`, which all give ROOT.
-    pub fn source(&self) -> &str {
-        self.path.split_once("/@/").map_or(&self.path, |(root, _)| root)
-    }
-
-    /// None for other languages, and in an incremental build, whose parts are named by hashes.
-    pub fn crate_name(&self) -> Option<&str> {
-        crate_of_part(self.path.split_once("/@/")?.1)
-    }
-
-    /// Whether it is part of Rust's standard library, which comes built without variables.
-    pub fn is_prebuilt(&self) -> bool {
-        ["/rustc/", "/rust/deps/"].iter().any(|folder| self.directory.starts_with(folder))
-    }
-}
-
 /// `app` for `app.c936e7bd7686cff8-cgu.0`.
 pub fn crate_of_part(part: &str) -> Option<&str> {
     part.split_once('.').filter(|(_, rest)| rest.contains("-cgu.")).map(|(name, _)| name)
-}
-
-impl Build {
-    /// To be called before the part's units are added. The whole has none if any part with units lacks it.
-    pub(super) fn absorb_provenance(&mut self, part: &mut Self) {
-        match (&mut self.provenance, part.provenance.take()) {
-            (Some(whole), Some(part)) => whole.absorb(part),
-            (None, part @ Some(_)) if self.units.is_empty() => self.provenance = part,
-            (_, None) if part.units.is_empty() => {}
-            _ => self.provenance = None,
-        }
-    }
-
-    pub fn toolchain_of(&self, unit: &CompileUnit) -> Toolchain {
-        let command_line = self.provenance.as_ref().and_then(|it| it.command_lines.get(unit.source()));
-        Toolchain::new(&unit.producer, command_line.map(String::as_str))
-    }
-
-    /// Whether the unit was built with lines and no variables. None if that was not measured.
-    pub fn is_terse(&self, unit: &CompileUnit) -> Option<bool> {
-        Some(self.provenance.as_ref()?.terse_sources.contains_key(unit.source()))
-    }
 }

@@ -1,4 +1,4 @@
-//! A share that remembers its denominator, so that 0/0 stays "not applicable".
+//! Arithmetic on counts: a share that remembers its denominator, so that 0/0 stays "not applicable", and a safe sum.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ratio {
@@ -19,4 +19,10 @@ impl Ratio {
     pub fn points_since(self, old: Self) -> Option<f64> {
         Some(self.percent()? - old.percent()?)
     }
+}
+
+/// Sizes come from the input, which may be false, so sums must not overflow.
+#[inline]
+pub fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
 }

@@ -95,7 +95,8 @@ impl Toolchain {
         }
         // A compiler's developers change it without changing its version.
         let is_released = !["(experimental)", ".0git", "-dev"].iter().any(|mark| self.compiler.contains(mark));
-        is_released && self.compiler == other.compiler && code_flags(self).eq(code_flags(other))
+        let is_same = || self.compiler == other.compiler && code_flags(self).eq(code_flags(other));
+        is_released && (std::ptr::eq(self, other) || is_same())
     }
 
     /// Whether GCC's recorded flags show that variables were asked for.

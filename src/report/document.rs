@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::text::grouped;
-use super::{Cell, Plot};
+use super::{Cell, Line, Plot};
 
 /// A report as people read it.
 #[derive(Clone, Debug, Default)]
@@ -37,33 +37,6 @@ pub enum Block {
         title: Line,
         blocks: Vec<Block>,
     },
-}
-
-/// Running text. Anything read from a user's file goes in through [`Line::name`].
-#[derive(Clone, Debug, Default)]
-pub struct Line(pub Vec<Cell>);
-
-impl Line {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self::default().text(text)
-    }
-
-    pub fn text(self, text: impl Into<String>) -> Self {
-        self.cell(Cell::text(text))
-    }
-
-    pub fn name(self, name: impl Into<String>) -> Self {
-        self.cell(Cell::name(name))
-    }
-
-    pub fn cell(mut self, cell: Cell) -> Self {
-        self.0.push(cell);
-        self
-    }
-
-    pub fn plain(&self) -> String {
-        self.0.iter().map(Cell::display).collect()
-    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -6,7 +6,8 @@ use gimli::{CfaRule, RegisterRule, constants as dw};
 use smallvec::SmallVec;
 
 use super::binary::Binary;
-use super::calls::{CallSite, Calls};
+use super::call_site::CallSite;
+use super::calls::Calls;
 use super::function::{Function, Local};
 use super::run::{STACK_POINTER, Stopped};
 use crate::dwarf::evaluate::{self, BaseType, Failure, Found, Piece, Pieces, Request, Target};

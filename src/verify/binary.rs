@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use gimli::UnwindTableRow;
 use rustc_hash::FxHashMap;
@@ -36,7 +37,7 @@ pub struct Binary<'p> {
     pub name: String,
     pub path: PathBuf,
     pub program: &'p Program<'p>,
-    pub machine: Machine,
+    pub machine: Arc<Machine>,
     pub build: Build,
     /// Where each statement starts, in order.
     pub statements: Vec<u64>,
@@ -86,7 +87,7 @@ impl<'p> Binary<'p> {
                 .in_file(path)?,
             name,
             program,
-            machine: Machine::new(program.image.text()?).in_file(path)?,
+            machine: Machine::new(program.image.text()?).in_file(path)?.into(),
             build,
             statements: Vec::new(),
             functions: Vec::new(),

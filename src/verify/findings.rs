@@ -1,15 +1,15 @@
 //! The result of a verification: verdicts counted by variable, and one example for each variable with a finding.
 
-use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use super::binary::Binary;
+use super::doubt::Doubt;
 use super::parts::VariableId;
 use super::run::Run;
 use super::shown::{Glimpse, Shown, Sighting};
-use super::verdict::{Doubt, Evidence, Verdict};
+use super::verdict::{Evidence, Verdict};
 use super::{Options, gdb};
 use crate::audit::Auditor;
 use crate::model::groups::Subject;
@@ -154,7 +154,7 @@ impl Verification {
                 _ => {}
             }
         }
-        let auditor = LazyCell::new(|| Auditor::new(binary.program));
+        let auditor = Auditor::of(Ok(binary.machine.clone()));
         result.findings =
             found.values().filter_map(|found| result.finding(evidence, found, binary, &auditor, options)).collect();
         let tallies = &result.by_variable;

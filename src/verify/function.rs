@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gimli::constants as dw;
 
-use super::calls::CallSite;
+use super::call_site::CallSite;
 use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::{Body, Damage, Entry, EntryId, Program, Row, Scalar, Value, Variable};
 use crate::measure::coverage::{Coverage, Stretch};
@@ -138,6 +138,10 @@ impl<'p> Function<'p> {
             Level { frame, file, line: Line::new(file.map_or("", |file| file), line) }
         };
         frames.map(level).collect()
+    }
+
+    pub fn call_returning_to(&self, address: u64) -> Option<&CallSite<'p>> {
+        Some(&self.calls[self.calls.binary_search_by_key(&address, |site| site.return_address).ok()?])
     }
 
     /// What the audit of the machine code has against a local's location at this address.

@@ -6,10 +6,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::doubt::Doubt;
 use super::function::Line;
 use super::run::Run;
 use super::shown::Shown;
-use super::verdict::Doubt;
 use crate::dwarf::{Scalar, ScalarKind};
 
 const MOST_EXAMPLES: usize = 6;

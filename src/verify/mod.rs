@@ -6,8 +6,10 @@
 
 mod backtrace;
 mod binary;
+mod call_site;
 mod calls;
 mod chance;
+mod doubt;
 mod findings;
 mod function;
 mod gdb;
@@ -30,9 +32,10 @@ mod watch;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+pub use self::doubt::Doubt;
 pub use self::findings::{Finding, Tally, Verification};
 pub use self::run::{Exit, Launch, Run};
-pub use self::verdict::{Doubt, Verdict};
+pub use self::verdict::Verdict;
 
 use self::binary::Binary;
 use self::parts::Parts;

@@ -6,7 +6,6 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Binary;
-use super::places::Standing;
 use crate::diff::Pairing;
 use crate::dwarf::Scalar;
 use crate::model::names::without_template_arguments;
@@ -50,6 +49,14 @@ impl Key {
             bits: scalar.bits.length(),
         }
     }
+}
+
+/// What the reference says of a frame's function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Plain,
+    Unpaired,
+    Steered,
 }
 
 pub struct Parts<'b> {

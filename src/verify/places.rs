@@ -7,20 +7,12 @@ use smallvec::SmallVec;
 
 use super::binary::Binary;
 use super::function::{Function, Line, Local};
-use super::parts::Parts;
+use super::parts::{Parts, Standing};
 use super::shown::{Shown, Sighting};
 use crate::input::Symbol;
 use crate::model::names::{demangle, without_template_arguments};
 use crate::model::paths::Root;
 use crate::model::{Filter, LocationKind};
-
-/// What the reference says of a frame's function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Plain,
-    Unpaired,
-    Steered,
-}
 
 pub struct Place {
     /// For each frame that gdb lists here, innermost first.

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::libc::{self, user_regs_struct};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::personality::{self, Persona};
 use nix::sys::ptrace::{self, Event, Options, regset};
 use nix::sys::signal::{Signal, kill};
@@ -25,6 +26,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::run::{Answer, Clock, Conditions, Exit, Launch, Registers, Resume, Run, Stopped, Written};
 use crate::model::Span;
 
+const THIS_THREAD: Pid = Pid::from_raw(0);
 const TRAP: u8 = 0xcc;
 const PAGE: u64 = 4096;
 /// Memory is read in blocks of this size, which divides a page.
@@ -44,6 +46,7 @@ pub fn run(
     breakpoints: &[u64],
     observe: &mut dyn FnMut(&mut dyn Stopped) -> Resume,
 ) -> io::Result<Run> {
+    let _processor = OneProcessor::enter();
     let mut child = spawn(program, launch, conditions.has_fixed_layout)?;
     let pid = Pid::from_raw(child.id() as i32);
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
@@ -61,6 +64,28 @@ pub fn run(
         let [stdout, stderr] = [streams.0.join(), streams.1.join()].map(|it| it.ok().flatten().unwrap_or_default());
         Ok(Run { exit, stdout, stderr, ..process.run })
     })
+}
+
+/// Keeps this thread, and so the program that it starts, on the processor where it is now.
+///
+/// The two only ever run in turns, and waking an idle processor at each stop takes as long as all the rest.
+struct OneProcessor {
+    allowed_before: CpuSet,
+}
+
+impl OneProcessor {
+    /// None where that is forbidden, which only costs time.
+    fn enter() -> Option<Self> {
+        let (allowed_before, mut only) = (sched_getaffinity(THIS_THREAD).ok()?, CpuSet::new());
+        only.set(sched_getcpu().ok()?).ok()?;
+        sched_setaffinity(THIS_THREAD, &only).ok().map(|()| Self { allowed_before })
+    }
+}
+
+impl Drop for OneProcessor {
+    fn drop(&mut self) {
+        _ = sched_setaffinity(THIS_THREAD, &self.allowed_before);
+    }
 }
 
 fn spawn(program: &Path, launch: &Launch, has_fixed_layout: bool) -> io::Result<Child> {

@@ -3,6 +3,7 @@
 //! A value is compared with the set that its variable holds at its line, so the runs need not be aligned, and
 //! inlining, unrolling and reordering do no harm. Only a complete set can show that a value is missing from it.
 
+use super::doubt::Doubt;
 use super::held::{AtLine, Held, History};
 use super::run::Exit;
 use super::shown::{Glimpse, Shown, Sighting};
@@ -21,24 +22,6 @@ pub enum Verdict {
     Unreadable,
     Stale,
     Wrong,
-}
-
-/// Why there is nothing sound to compare a value with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
-    Unpaired,
-    NoSlot,
-    Unwatched,
-    LineNotRun,
-    Varies,
-    CutShort,
-    RunsDiffer,
-    Untimely,
-    AfterJump,
-    InCallee,
-    Rounded,
-    SharedCode,
-    Unsupported,
 }
 
 /// All that is known, at any point in the series of runs.

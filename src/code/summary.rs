@@ -1,0 +1,16 @@
+//! What one function does, without its callees.
+
+use super::Registers;
+
+#[derive(Default)]
+pub struct Summary {
+    pub writes: Registers,
+    /// Those that it pushes and pops again.
+    pub restores: Registers,
+    /// The extents that it calls or jumps to.
+    pub callees: Vec<usize>,
+    /// Whether it also goes somewhere that cannot be decoded.
+    pub leaves_sight: bool,
+    /// Whether it has a return, or a jump that may stand for one.
+    pub may_return: bool,
+}
