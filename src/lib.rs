@@ -23,6 +23,7 @@ mod ir;
 mod load;
 mod measure;
 mod model;
+mod progress;
 mod report;
 mod sim;
 mod verify;

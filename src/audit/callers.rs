@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::demands::{Argument, Demands};
 use crate::code::{Flow, Machine, Registers};
-use crate::dwarf::{Damage, Entry, Program, Unit, Value};
+use crate::dwarf::{Damage, Entry, Program, Unit, Value, call_site};
 use crate::model::Span;
 
 /// What a call-site entry says of one argument.
@@ -40,7 +40,8 @@ struct Callee {
     /// Those that a call gives only through a register that it overwrites.
     spoiled: Vec<Argument>,
     is_address_taken: bool,
-    is_exported: bool,
+    /// It is exported, or has more arguments than are followed.
+    may_get_anything: bool,
 }
 
 /// That no call can supply an argument.
@@ -86,7 +87,7 @@ impl Callers {
             callees.entry(address).and_modify(|callee| callee.is_address_taken = true);
         }
         for &address in &machine.text.exported {
-            callees.entry(address).and_modify(|callee| callee.is_exported = true);
+            callees.entry(address).and_modify(|callee| callee.may_get_anything = true);
         }
         let indirect = unmatched.into_values().filter(|site| site.names_callee);
         let supplied_through_pointers = indirect.flat_map(|site| &site.recorded).map(|it| it.argument).collect();
@@ -96,7 +97,7 @@ impl Callers {
     /// None if some call may supply it: one in this image, one from another, or one that is not known.
     pub fn unsupplied(&self, entry: u64, argument: Argument) -> Option<Unsupplied> {
         let callee = self.callees.get(&entry)?;
-        let may_be_supplied = callee.is_exported
+        let may_be_supplied = callee.may_get_anything
             || callee.supplied.contains(&argument)
             || callee.is_address_taken && self.supplied_through_pointers.contains(&argument);
         (!may_be_supplied).then(|| Unsupplied { calls: callee.calls, is_spoiled: callee.spoiled.contains(&argument) })
@@ -107,7 +108,7 @@ impl Callee {
     fn add(&mut self, machine: &Machine, entry: u64, &Recorded { argument, needs }: &Recorded) {
         /// No function has more, so a file that says so costs no quadratic time.
         const MOST_ARGUMENTS: usize = 256;
-        if self.supplied.contains(&argument) || self.is_exported {
+        if self.supplied.contains(&argument) || self.may_get_anything {
             return;
         }
         let at_risk = needs & machine.abi.scratch;
@@ -116,7 +117,7 @@ impl Callee {
         } else if !self.spoiled.contains(&argument) {
             self.spoiled.push(argument);
         }
-        self.is_exported = self.supplied.len() + self.spoiled.len() > MOST_ARGUMENTS;
+        self.may_get_anything = self.supplied.len() + self.spoiled.len() > MOST_ARGUMENTS;
     }
 }
 
@@ -173,12 +174,10 @@ fn read_sites(program: &Program<'_>, unit: &Unit<'_>, machine: &Machine, sites: 
 }
 
 fn site(entry: Entry<'_>) -> Option<Site> {
-    let addresses = [dw::DW_AT_call_return_pc, dw::DW_AT_low_pc, dw::DW_AT_call_pc];
-    let callees =
-        [dw::DW_AT_call_origin, dw::DW_AT_abstract_origin, dw::DW_AT_call_target, dw::DW_AT_GNU_call_site_target];
+    let mut addresses = call_site::RETURN_ADDRESS.into_iter().chain([dw::DW_AT_call_pc]);
     Some(Site {
-        address: entry.unit.address(addresses.into_iter().find_map(|name| entry.get(name))?)?,
-        names_callee: callees.into_iter().any(|name| entry.has(name)),
+        address: entry.unit.address(addresses.find_map(|name| entry.get(name))?)?,
+        names_callee: call_site::ORIGIN.into_iter().chain(call_site::TARGET).any(|name| entry.has(name)),
         recorded: SmallVec::new(),
     })
 }
@@ -190,11 +189,11 @@ fn recorded(program: &Program<'_>, parameter: Entry<'_>, machine: &Machine) -> i
     };
     let register =
         demands(&[dw::DW_AT_location]).filter(|it| it.reads.is_empty()).and_then(|mut it| it.registers.pop());
-    let removed = [dw::DW_AT_call_parameter, dw::DW_AT_abstract_origin].map(|name| program.reference(&parameter, name));
+    let removed = call_site::PARAMETER.map(|name| program.reference(&parameter, name));
     let argument = register.map(Argument::Register).or(removed[0].or(removed[1]).map(Argument::Removed));
     let given = [
-        argument.zip(demands(&[dw::DW_AT_call_value, dw::DW_AT_GNU_call_site_value])),
-        register.map(Argument::Pointee).zip(demands(&[dw::DW_AT_call_data_value, dw::DW_AT_GNU_call_site_data_value])),
+        argument.zip(demands(&call_site::VALUE)),
+        register.map(Argument::Pointee).zip(demands(&call_site::DATA_VALUE)),
     ];
     let abi = machine.abi;
     given

@@ -6,7 +6,7 @@ use super::passes::Stage;
 use super::question::Question;
 use super::reading::Reading;
 use super::selection::Selection;
-use super::subject::{NotFound, Subject, Wanted};
+use super::subject::{Nearness, NotFound, Subject, Wanted};
 use super::unit::Unit;
 use crate::compiler::Compiler;
 use crate::error::{Error, Result};
@@ -43,13 +43,25 @@ impl Blame {
     pub fn in_any<'u, 'w>(units: &'u [Unit<'w>], wanted: &Wanted, question: Question) -> Result<(Self, &'u Unit<'w>)> {
         let mut best: Option<NotFound> = None;
         for unit in units {
-            match find_subject(unit, wanted)? {
+            // One of several files may have no code, or not compile alone.
+            let found = find_subject(unit, wanted).or_else(|cause| match units.len() {
+                1 => Err(cause),
+                _ => Ok(Err(NotFound::unreadable(Error::in_file(unit.name(), cause)))),
+            });
+            match found? {
                 Ok(subject) => return Ok((Self::of(unit, subject, question)?, unit)),
                 Err(miss) if best.as_ref().is_none_or(|best| miss.nearness > best.nearness) => best = Some(miss),
                 Err(_) => {}
             }
         }
-        Err(best.map_or_else(|| Error::new("there is no file to compile"), |miss| miss.error))
+        let miss = best.ok_or_else(|| Error::new("there is no file to compile"))?;
+        Err(match units[0].command.cargo_package().filter(|_| miss.nearness == Nearness::Nothing) {
+            Some(package) => Error::new(format_args!(
+                "{}\nThat is the package {package}. For a function of a dependency, add -p NAME to Cargo's command.",
+                miss.error
+            )),
+            None => miss.error,
+        })
     }
 
     pub(super) fn of(unit: &Unit<'_>, subject: Subject, question: Question) -> Result<Self> {

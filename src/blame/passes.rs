@@ -64,7 +64,7 @@ impl Pass {
             let word = piece.trim_end_matches(SEPARATORS);
             demangle(word) + &piece[word.len()..]
         };
-        self.target.split_inclusive(SEPARATORS).map(readable).collect()
+        self.function().unwrap_or(&self.target).split_inclusive(SEPARATORS).map(readable).collect()
     }
 
     /// The function that it ran on, if it is a pass of the code generator's that names one.

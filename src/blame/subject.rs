@@ -30,11 +30,17 @@ pub struct NotFound {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Nearness {
     Nothing,
+    /// The function may be in a file that did not compile.
+    Unreadable,
     Function,
     Name,
 }
 
 impl NotFound {
+    pub fn unreadable(error: Error) -> Self {
+        Self { nearness: Nearness::Unreadable, error }
+    }
+
     pub fn has_function(&self) -> bool {
         self.nearness >= Nearness::Function
     }

@@ -216,7 +216,7 @@ fn command_with_llc() -> String {
         }
     }
     words.extend(["--backend", "llc"].map(str::to_owned).into_iter().chain(compile_command.into_iter().flatten()));
-    compiler::shell_line(words)
+    crate::report::shell_line(words)
 }
 
 /// Several objects for one side are numbered in the order of the inputs.

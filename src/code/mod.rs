@@ -29,5 +29,3 @@ pub use machine::Machine;
 pub use routine::Routine;
 pub use slots::{Slot, SlotHistory};
 pub use stack::{Held, Stack};
-#[allow(unused_imports)]
-pub use unwind::Unwind;

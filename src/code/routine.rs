@@ -197,6 +197,17 @@ impl Routine {
         Some(Span { start: first.start, end: own.next_back().unwrap_or(first).end })
     }
 
+    /// By address.
+    pub fn instructions(&self) -> &[Instruction] {
+        &self.instructions
+    }
+
+    /// The addresses that control reaches from elsewhere than the instruction before: by a jump, a table or a throw.
+    pub fn jump_targets(&self) -> impl Iterator<Item = u64> {
+        let is_target = |&block: &BlockId| self.graph.predecessors[block].iter().any(|&from| from + 1 != block);
+        (0..self.blocks.len()).filter(is_target).filter_map(|block| Some(self.span(block)?.start))
+    }
+
     /// The followed blocks, in address order.
     pub fn followed(&self) -> impl Iterator<Item = BlockId> {
         (0..self.blocks.len()).filter(|&block| self.is_followed[block])

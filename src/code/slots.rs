@@ -2,6 +2,7 @@
 //!
 //! The slot is cut into at most 64 cells, a bit each, so that the members of a structure are followed apart.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use super::stack::{Event, Touch};
@@ -131,8 +132,14 @@ pub struct SlotHistory<'r> {
     effects: Vec<(InstructionId, Effect)>,
     /// At the start of each block.
     pasts: Vec<Past>,
-    /// At the end of each block. Filled on first use.
-    futures: std::cell::OnceCell<Vec<Future>>,
+    /// Just after each effect. Filled on first use, so that a question does not read its whole block.
+    pasts_after: OnceCell<Vec<Past>>,
+    futures: OnceCell<Futures>,
+}
+
+struct Futures {
+    at_block_ends: Vec<Future>,
+    before_effects: Vec<Future>,
 }
 
 impl<'r> SlotHistory<'r> {
@@ -146,7 +153,8 @@ impl<'r> SlotHistory<'r> {
             );
             effects.sort_by_key(|effect| effect.0);
         }
-        let mut history = Self { routine, effects, pasts: Vec::new(), futures: Default::default() };
+        let mut history =
+            Self { routine, effects, pasts: Vec::new(), pasts_after: OnceCell::new(), futures: OnceCell::new() };
         let unknown = Past { has_escaped: true, ..Past::default() };
         // What lies above the CFA is the caller's, who has put arguments there.
         let entry = Past {
@@ -161,13 +169,21 @@ impl<'r> SlotHistory<'r> {
     }
 
     fn of_block(&self, block: BlockId) -> &[(InstructionId, Effect)] {
+        &self.effects[self.indices_in(block)]
+    }
+
+    fn indices_in(&self, block: BlockId) -> Range<usize> {
         let bounds = self.routine.bounds(block);
-        let from_block = &self.effects[self.effects.partition_point(|it| it.0 < bounds.start)..];
-        &from_block[..from_block.partition_point(|it| it.0 < bounds.end)]
+        self.count_before(bounds.start)..self.count_before(bounds.end)
+    }
+
+    fn count_before(&self, at: InstructionId) -> usize {
+        self.effects.partition_point(|it| it.0 < at)
     }
 
     /// Takes the slot to hold a value from the entry on, which the first store only puts in its place.
     pub fn make_parameter(&mut self) {
+        self.pasts_after.take();
         for block in self.routine.followed() {
             let (bounds, mut written) = (self.routine.bounds(block), self.pasts[block].written);
             let first = self.effects.partition_point(|it| it.0 < bounds.start);
@@ -195,10 +211,45 @@ impl<'r> SlotHistory<'r> {
     }
 
     fn past(&self, at: InstructionId) -> Past {
-        let block = self.routine.block_of(at);
-        let mut past = self.pasts[block];
-        self.of_block(block).iter().take_while(|it| it.0 < at).for_each(|it| past.add(&it.1));
-        past
+        let fill = || {
+            let mut after = vec![Past::default(); self.effects.len()];
+            for (block, mut past) in self.pasts.iter().copied().enumerate() {
+                for index in self.indices_in(block) {
+                    past.add(&self.effects[index].1);
+                    after[index] = past;
+                }
+            }
+            after
+        };
+        let (block, next) = (self.routine.block_of(at), self.count_before(at));
+        if next > self.indices_in(block).start {
+            self.pasts_after.get_or_init(fill)[next - 1]
+        } else {
+            self.pasts[block]
+        }
+    }
+
+    fn future(&self, at: InstructionId) -> Future {
+        let futures = self.futures.get_or_init(|| {
+            let transfer =
+                |block, future: &mut Future| self.of_block(block).iter().rev().for_each(|it| future.add(&it.1));
+            let at_block_ends = self.routine.graph.backward(transfer);
+            let mut before_effects = vec![Future::default(); self.effects.len()];
+            for (block, mut future) in at_block_ends.iter().copied().enumerate() {
+                for index in self.indices_in(block).rev() {
+                    future.add(&self.effects[index].1);
+                    before_effects[index] = future;
+                }
+            }
+            Futures { at_block_ends, before_effects }
+        });
+        let (block, next) = (self.routine.block_of(at), self.count_before(at));
+        let own = self.indices_in(block);
+        if own.end > next.max(own.start) {
+            futures.before_effects[next.max(own.start)]
+        } else {
+            futures.at_block_ends[block]
+        }
     }
 
     /// The set of addresses that no path reaches with the slot written or its address taken.
@@ -221,9 +272,7 @@ impl<'r> SlotHistory<'r> {
         if past.is_blank() {
             return Need::Unassigned;
         }
-        let transfer = |block, future: &mut Future| self.of_block(block).iter().rev().for_each(|it| future.add(&it.1));
-        let mut future = self.futures.get_or_init(|| self.routine.graph.backward(transfer))[block];
-        self.of_block(block).iter().rev().take_while(|it| it.0 >= at).for_each(|it| future.add(&it.1));
+        let future = self.future(at);
         if past.has_escaped {
             return if future.read_before_taken != 0 { Need::Live } else { Need::Assigned };
         }
@@ -235,5 +284,20 @@ impl<'r> SlotHistory<'r> {
             (0, 0) if !is_unsure => Need::Dead,
             _ => Need::Assigned,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_is_covered_only_if_all_its_bytes_are() {
+        let slot = |bytes: Range<i64>| Slot { reached_from: bytes.clone(), bytes, is_indexable: false };
+        assert_eq!(slot(-16..-8).cells(-12..0), (0xf0, 0xf0));
+        assert_eq!(slot(-16..-8).cells(-8..0), (0, 0));
+        // 130 bytes make 44 cells of three, and the last has one.
+        assert_eq!(slot(0..130).cells(2..7), (0b111, 0b010));
+        assert_eq!(slot(0..130).cells(128..130), (3 << 42, 1 << 43));
     }
 }

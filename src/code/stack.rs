@@ -247,7 +247,7 @@ impl Stack {
 
     /// What one slot's history costs, for the limit on work.
     pub fn steps_per_slot(&self, routine: &Routine) -> u64 {
-        ((self.events.len() + routine.graph.order.len()) / 8) as u64
+        crate::dwarf::steps_over(self.events.len() + routine.graph.order.len())
     }
 
     /// Whether some access goes to an offset that is not known.

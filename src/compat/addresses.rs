@@ -2,7 +2,7 @@
 
 use gimli::{DwOp, Operation, RawLocListEntry, RawRngListEntry, constants as dw};
 
-use crate::dwarf::{Entry, Program, Unit, Value, highest_address};
+use crate::dwarf::{Entry, Program, Unit, Value, highest_address, steps_over};
 use crate::model::Span;
 
 /// LLVM 22 cannot step over these, so it never sees an entry value that follows one.
@@ -149,8 +149,7 @@ impl<'p> Lists<'p> {
                     continue;
                 }
             };
-            // Comparing two spans, or two bytes, is much less than a step.
-            self.steps += (parent.len() + expression.0.len()) / 8;
+            self.steps += steps_over(parent.len() + expression.0.len()) as usize;
             let overlap = parent.iter().map(|range| range.clipped_to(span).length()).fold(0, u64::wrapping_add);
             coverage.in_any_scope = coverage.in_any_scope.wrapping_add(wrapping_length(span));
             coverage.in_parent = coverage.in_parent.wrapping_add(overlap);

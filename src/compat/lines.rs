@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::digest::Digest;
 use super::totals::Sum;
 use crate::dwarf::line_program::{self, LineHeader, Step};
-use crate::dwarf::{Damage, Program, Row, Unit, UnitId, highest_address};
+use crate::dwarf::{Damage, Program, Row, Unit, UnitId, highest_address, steps_over};
 
 #[derive(Clone, Copy, Default)]
 pub struct LineTotals {
@@ -136,9 +136,9 @@ impl Table {
         for file in header.file_names() {
             let name = unit.dwarf.attr_line_string(file.path_name()).ok();
             self.files.push(name.map(|name| describe(unit, header, &name, file.directory_index(), &mut path)));
-            path_bytes += path.len() as u64;
+            path_bytes += path.len();
             if path_bytes > 1 << 20 {
-                program.spend(std::mem::take(&mut path_bytes) / 8)?;
+                program.spend(steps_over(std::mem::take(&mut path_bytes)))?;
             }
         }
         self.run(unit, header)

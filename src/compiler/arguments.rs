@@ -121,18 +121,34 @@ pub fn without_tool_outputs(arguments: Vec<String>) -> Kept {
 
 /// Where the source file is among the arguments, if just one looks like it.
 pub fn source_position(arguments: &[String], compiler: Compiler) -> Option<usize> {
+    let mut sources = source_positions(arguments, compiler);
+    sources.next().filter(|_| sources.next().is_none())
+}
+
+pub fn source_positions(arguments: &[String], compiler: Compiler) -> impl Iterator<Item = usize> {
     let suffixes: &[&str] = match compiler {
         Compiler::Clang | Compiler::Gcc => &["c", "i", "C", "cc", "cpp", "cxx", "c++", "ii", "m", "mm"],
         Compiler::Rustc => &["rs"],
         Compiler::Opt | Compiler::Llc => &["ll", "bc"],
     };
-    let is_source = |&index: &usize| {
+    let is_source = move |&index: &usize| {
         let is_included = index > 0 && matches!(&*arguments[index - 1], "-include" | "-imacros");
         let suffix = arguments[index].rsplit_once('.').map_or("", |it| it.1);
         !is_included && !arguments[index].starts_with('-') && suffixes.contains(&suffix)
     };
-    let mut sources = (0..arguments.len()).filter(is_source);
-    sources.next().filter(|_| sources.next().is_none())
+    (0..arguments.len()).filter(is_source)
+}
+
+/// The last level of optimisation that is named, as LLVM's pipelines spell it.
+pub fn level(arguments: &[String], compiler: Compiler) -> Option<&str> {
+    let mut levels = arguments.iter().filter_map(|argument| match (compiler, argument.as_str()) {
+        (Compiler::Rustc, "-O") => Some("3"),
+        (Compiler::Rustc, option) => Some(option.split_once("opt-level=").or(option.split_once("opt_level="))?.1),
+        (_, "-O" | "-Og") => Some("1"),
+        (_, "-Ofast" | "-O4") => Some("3"),
+        (_, option) => Some(option.strip_prefix("-O")?.trim_start_matches('=')).filter(|level| level.len() == 1),
+    });
+    levels.next_back()
 }
 
 /// The options that reach LLVM, without those that choose the passes or their level.
@@ -153,6 +169,14 @@ pub fn for_llvm(arguments: &[String], compiler: Compiler) -> Vec<String> {
         Compiler::Clang | Compiler::Gcc => Vec::from_iter(follows(index, &["-mllvm"]).then(|| argument.clone())),
     };
     arguments.iter().enumerate().flat_map(options).collect()
+}
+
+/// Removes `NAME VALUE` or `NAME=VALUE` from before any `--`.
+pub fn take_option(arguments: &mut Vec<String>, name: &str) -> Option<String> {
+    let mut own = arguments.iter().take_while(|&word| word != "--");
+    let position = own.position(|word| word.split('=').next() == Some(name))?;
+    let joined = arguments.remove(position).split_once('=').map(|it| it.1.to_owned());
+    joined.or_else(|| (position < arguments.len()).then(|| arguments.remove(position)))
 }
 
 /// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
@@ -217,6 +241,18 @@ mod tests {
             kept(without_c_outputs, "-flto=thin -Xlinker -S -mllvm -o3"),
             ("-Xlinker -S -mllvm -o3".into(), true)
         );
+    }
+
+    #[test]
+    fn the_last_level_counts() {
+        let of = |line: &str, compiler| {
+            level(&Vec::from_iter(line.split(' ').map(String::from)), compiler).map(String::from)
+        };
+        assert_eq!(of("-O2 -ObjC -Os a.c", Compiler::Clang).unwrap(), "s");
+        assert_eq!(of("-O2 -O0", Compiler::Clang).unwrap(), "0");
+        assert_eq!(of("-g a.c", Compiler::Clang), None);
+        assert_eq!(of("-O a.rs", Compiler::Rustc).unwrap(), "3");
+        assert_eq!(of("-C opt-level=z -g", Compiler::Rustc).unwrap(), "z");
     }
 
     #[test]

@@ -73,6 +73,21 @@ impl CompileCommand {
         Ok(command)
     }
 
+    /// A command that builds a whole program from several files stands for one compile of each.
+    pub(super) fn for_each_source(self) -> Vec<Self> {
+        let positions = arguments::source_positions(&self.arguments, self.compiler());
+        let sources = Vec::from_iter(positions.filter(|&it| self.launch.folder().join(&self.arguments[it]).is_file()));
+        if sources.len() < 2 || !matches!(self.compiler(), Compiler::Clang | Compiler::Gcc) {
+            return vec![self];
+        }
+        let alone = |source: &usize| {
+            let kept =
+                self.arguments.iter().enumerate().filter(|(it, _)| it == source || sources.binary_search(it).is_err());
+            Self { arguments: kept.map(|(_, argument)| argument.clone()).collect(), ..self.clone() }
+        };
+        sources.iter().map(alone).collect()
+    }
+
     pub fn compiler(&self) -> Compiler {
         self.identity.compiler
     }
@@ -103,7 +118,12 @@ impl CompileCommand {
         self.operands.get(1).or_else(|| self.arguments.get(position()?)).map(String::as_str)
     }
 
-    /// The same, as a path from here.
+    /// Where it runs. Empty for here.
+    pub fn folder(&self) -> &Path {
+        self.launch.folder()
+    }
+
+    /// Its source, as a path from here.
     pub fn source_path(&self) -> Option<PathBuf> {
         self.source().map(|source| self.launch.folder().join(source))
     }
@@ -120,13 +140,24 @@ impl CompileCommand {
 
     /// The `-O` level of llc that matches the command.
     pub fn code_generator_level(&self) -> char {
-        let level = |argument: &String| match argument.strip_prefix("-O").or(argument.strip_prefix("opt-level="))? {
-            "" if self.compiler() == Compiler::Rustc => Some('3'),
-            "" | "g" | "1" => Some('1'),
-            "3" | "4" | "fast" => Some('3'),
-            _ => Some('2'),
-        };
-        self.arguments.iter().rev().find_map(level).filter(|_| self.compiler() != Compiler::Opt).unwrap_or('2')
+        match arguments::level(&self.arguments, self.compiler()).filter(|_| self.compiler() != Compiler::Opt) {
+            Some("0") => '0',
+            Some("1") => '1',
+            Some("3") => '3',
+            _ => '2',
+        }
+    }
+
+    /// The level of a compiler that takes source. Refuses a command that does not optimise.
+    pub fn optimising_level(&self) -> Result<&str> {
+        let option = if self.compiler() == Compiler::Rustc { "-O" } else { "-O2" };
+        let level = arguments::level(&self.arguments, self.compiler()).filter(|&level| level != "0");
+        level.ok_or_else(|| Error::new(format_args!("is compiled without optimisation; add {option} to its command")))
+    }
+
+    /// The package, if Cargo gave the command.
+    pub fn cargo_package(&self) -> Option<&str> {
+        self.launch.environment.get("CARGO_PKG_NAME")?.as_deref()
     }
 
     /// The compiler, without arguments.
@@ -203,7 +234,9 @@ impl CompileCommand {
 
     /// A line for a POSIX shell that makes `output` with these extra arguments.
     pub fn shown(&self, extra: &[String], product: Product, output: &str) -> String {
-        let steps = self.steps(extra, product, Path::new(output));
+        // Cargo runs rustc in the package's folder, which for a dependency is shared by all projects.
+        let here = self.cargo_package().and_then(|_| std::env::current_dir().ok()).unwrap_or_default();
+        let steps = self.steps(extra, product, &here.join(output));
         let lines: Vec<_> = steps.iter().map(|(launch, arguments)| launch.shown(arguments)).collect();
         self.launch.shown_in_folder(lines.join(" && "))
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::error::{Error, Result};
+use crate::report::shell_line;
 
 /// A program that runs the rest of its arguments as a command.
 struct Launcher {
@@ -170,16 +171,6 @@ impl Launch {
             None => line,
         }
     }
-}
-
-/// These words, quoted for a POSIX shell.
-pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quoted = |word: &str| {
-        // shlex would also quote `=` and `,`, which mean nothing within an option.
-        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./+:".contains(c));
-        if is_plain { word.to_owned() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
-    };
-    words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

@@ -9,9 +9,9 @@ use tempfile::TempDir;
 
 use super::command::{CompileCommand, Product};
 use super::identity::{Compiler, cannot_run};
-use super::progress::Progress;
 use crate::error::{Error, InFile, Result};
 use crate::interrupt;
+use crate::progress::Progress;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(4);
 const MESSAGE_LINES: usize = 40;
@@ -40,7 +40,7 @@ impl Workshop {
         let run = || {
             let temporary = std::path::absolute(std::env::temp_dir()).map_err(Error::new)?;
             let folder = TempDir::with_prefix_in("dbgstats-", &temporary).in_file(&temporary)?;
-            let workshop = Self { folder, progress: Progress::start()? };
+            let workshop = Self { folder, progress: Progress::start("compiles")? };
             let outcome = work(&workshop);
             workshop.progress.finish();
             outcome
@@ -54,7 +54,7 @@ impl Workshop {
     }
 
     pub fn compiles(&self) -> u64 {
-        self.progress.compiles()
+        self.progress.count()
     }
 
     /// An empty folder that is removed when it is dropped, or on an interrupt.
@@ -76,7 +76,7 @@ impl Workshop {
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
     ) -> Result<Run<T>> {
         let run = self.run_in_turn(|output| Ok(command.commands(extra, product, output)), read, None)?;
-        self.progress.count_compile();
+        self.progress.count_one();
         Ok(run)
     }
 
@@ -145,6 +145,19 @@ impl Workshop {
             std::thread::sleep(POLL_INTERVAL);
         }
     }
+}
+
+/// Writes a file into the folder that a workshop has made for `output`.
+pub fn put_beside(output: &Path, name: &str, text: &str) -> Result<PathBuf> {
+    let path = output.with_file_name(name);
+    std::fs::write(&path, text).in_file(&path).map(|()| path)
+}
+
+/// The command that gives a tool this IR, and has it write to `output`.
+pub fn on_ir(tool: &Path, arguments: &[String], ir: &str, output: &Path) -> Result<Command> {
+    let mut command = Command::new(tool);
+    command.args(arguments).arg(put_beside(output, "input.ll", ir)?).arg("-o").arg(output);
+    Ok(command)
 }
 
 /// Takes the command, because it holds the pipe open for as long as it lives.

@@ -10,12 +10,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::model::names::without_template_arguments;
 use crate::model::{Build, CodeCounts, SourceFunction, paths};
 
-type Template = (String, u32, String);
+#[derive(PartialEq, Eq, Hash)]
+struct Template {
+    file_name: String,
+    line: u32,
+    name: String,
+}
 
 fn template_of(function: &SourceFunction) -> Option<Template> {
-    let key =
-        || (paths::file_name(&function.file).to_owned(), function.line, without_template_arguments(&function.name));
-    function.name.contains('<').then(key)
+    function.name.contains('<').then(|| Template {
+        file_name: paths::file_name(&function.file).to_owned(),
+        line: function.line,
+        name: without_template_arguments(&function.name),
+    })
 }
 
 fn instances(build: &Build) -> FxHashMap<Template, Vec<(&str, CodeCounts)>> {
@@ -77,7 +84,7 @@ fn relabelled_templates(old: &Build, new: &Build) -> FxHashSet<Template> {
 
 fn fold(build: &mut Build, templates: &FxHashSet<Template>) {
     for function in &mut build.functions {
-        if let Some((_, _, name)) = template_of(function).filter(|template| templates.contains(template)) {
+        if let Some(Template { name, .. }) = template_of(function).filter(|template| templates.contains(template)) {
             (function.name, function.linkage_name) = (name.into(), Box::default());
         }
     }

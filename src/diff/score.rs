@@ -152,6 +152,8 @@ pub struct Score {
     /// The statement lines at which the variable has a value, needed or not.
     pub assigned: LineScore,
     pub unassigned_lines: u32,
+    /// The lost lines among `assigned` at which the code does not say whether the value is needed.
+    pub undecided_lost: u32,
 }
 
 impl Score {
@@ -225,6 +227,7 @@ impl Score {
 
     fn count_statement(&mut self, fate: Fate, need: Option<Need>) {
         self.statements.count(fate);
+        self.undecided_lost += u32::from(need == Some(Need::Assigned) && fate.change() == Some(LineChange::Lost));
         match need {
             None => {}
             Some(Need::Unassigned) => self.unassigned_lines += 1,
@@ -254,6 +257,7 @@ impl AddAssign<&Self> for Score {
         self.live += &other.live;
         self.assigned += &other.assigned;
         self.unassigned_lines += other.unassigned_lines;
+        self.undecided_lost += other.undecided_lost;
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use gimli::constants as dw;
 
 use super::origins::{Origins, Role};
-use super::{Damage, Entry, EntryId, Program};
+use super::{Damage, Entry, EntryId, Program, steps_over};
 use crate::model::{Oddities, Span, spans};
 
 /// The function itself, or an instance inlined into it.
@@ -168,7 +168,7 @@ impl<'p> Body<'p> {
             self.close_frame();
         }
         self.program
-            .spend(std::mem::take(&mut self.steps) + (cursor.position() as u64 - u64::from(function.id().offset)) / 8)
+            .spend(std::mem::take(&mut self.steps) + steps_over(cursor.position() - function.id().offset as usize))
     }
 
     fn start(&mut self, function: Entry<'p>) -> Result<(), Damage> {

@@ -5,6 +5,7 @@
 
 mod abbrev;
 mod body;
+pub mod call_site;
 mod constants;
 mod definitions;
 mod discarded;
@@ -40,7 +41,7 @@ pub use layout::Layout;
 pub use line_program::Row;
 pub use outline::Function;
 pub use places::{Places, SourceLine};
-pub use program::Program;
+pub use program::{Program, steps_over};
 pub use scalars::{Scalar, ScalarKind};
 pub use types::Member;
 pub use unit::{Unit, UnitId};

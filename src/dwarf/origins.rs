@@ -5,7 +5,7 @@ use std::ops::Range;
 use gimli::{DwTag, constants as dw};
 use rustc_hash::FxHashMap;
 
-use super::{Damage, Entry, EntryId, Program};
+use super::{Damage, Entry, EntryId, Program, steps_over};
 
 /// What an entry inside a function means for its variables.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl<'p> Origins<'p> {
                 }
             }
         }
-        program.spend((cursor.position() - entry.id().offset as usize) as u64 / 8)?;
+        program.spend(steps_over(cursor.position() - entry.id().offset as usize))?;
         self.all.push(Origin {
             entry,
             variables: first_variable..self.variables.len(),

@@ -23,6 +23,11 @@ const LONGEST_CHAIN: usize = 64;
 const STEPS_PER_BYTE: u64 = 64;
 const FREE_STEPS: u64 = 1 << 24;
 
+/// A step is the decoding of one list entry. Passing over a byte or an array's element costs about an eighth of that.
+pub fn steps_over(items: usize) -> u64 {
+    items as u64 / 8
+}
+
 /// One file's share of the units.
 pub(super) struct File {
     pub name: String,
@@ -145,7 +150,7 @@ impl<'d> Program<'d> {
                 let mut input = *dwarf.debug_abbrev.reader();
                 input.skip(offset)?;
                 let table =
-                    Abbreviations::parse(input, encoding).inspect_err(|_| drop(self.spend(input.len() as u64 / 8)))?;
+                    Abbreviations::parse(input, encoding).inspect_err(|_| drop(self.spend(steps_over(input.len()))))?;
                 // Weighted, because these steps also take memory.
                 self.spend(table.size() as u64 * 16).map(|()| Arc::new(table))
             };

@@ -112,3 +112,36 @@ impl<B: Idx> Cfg<B> {
         frontiers
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::spans::tests::seeded;
+
+    index_vec::define_index_type! { struct Block = u8; }
+
+    fn is_reached_without(successors: &[Vec<usize>], block: usize, removed: usize) -> bool {
+        let kept =
+            successors.iter().enumerate().map(|(from, to)| if from == removed { Vec::new() } else { to.clone() });
+        block != removed && Graph::new(kept.collect()).is_reachable(block)
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_block_dominates_those_that_cannot_be_reached_without_it(
+            successors in prop::collection::vec(prop::collection::vec(1..8usize, 0..3), 8),
+        ) {
+            let cfg = Cfg::new(successors.iter().map(|to| to.iter().copied().map(Block::new).collect()).collect());
+            let frontiers = cfg.dominance_frontiers();
+            for (a, b) in cfg.order.iter().flat_map(|&a| cfg.order.iter().map(move |&b| (a, b))) {
+                prop_assert_eq!(cfg.dominates(a, b), !is_reached_without(&successors, b.index(), a.index()));
+                let ends_at_b = cfg.predecessors[b].iter().any(|&from| cfg.dominates(a, from)) && (a == b || !cfg.dominates(a, b));
+                prop_assert_eq!(frontiers[a].contains(&b), ends_at_b);
+            }
+        }
+    }
+}

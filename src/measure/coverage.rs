@@ -6,7 +6,7 @@ use gimli::constants as dw;
 
 use super::wholeness::Wholeness;
 use crate::audit::{Claim, Flaw, FunctionAudit};
-use crate::dwarf::{Damage, Entry, Program, Shape, Value, Variable};
+use crate::dwarf::{Damage, Entry, Program, Shape, Value, Variable, steps_over};
 use crate::model::{Counts, Ledgers, LocationKind, Oddities, Span, add, spans};
 
 /// Addresses over which one expression describes the variable.
@@ -77,7 +77,7 @@ impl<'p> Coverage<'p> {
                 let first_byte = Span::sized(variable.function_start, 1);
                 let mut is_first_byte_taken = false;
                 self.steps += holder.unit.each_location(list, |span, expression| {
-                    bytes += expression.len() as u64;
+                    bytes += expression.len();
                     match span {
                         None => fallback = self.stretch(holder, Span::EVERYWHERE, expression),
                         // GCC's way to say where a value is on entry. gdb takes the first that it finds.
@@ -87,7 +87,7 @@ impl<'p> Coverage<'p> {
                                 is_first_byte_taken = stretch.is_some();
                                 self.listed.extend(stretch);
                             }
-                            bytes += self.listed.len() as u64;
+                            bytes += self.listed.len();
                         }
                         Some(span) if span.is_empty() => {
                             self.oddities.reversed_ranges += u64::from(span.end < span.start)
@@ -99,7 +99,7 @@ impl<'p> Coverage<'p> {
                             self.listed.extend((!span.is_empty()).then(|| stretch.unwrap_or(Stretch { span, ..HOLE })));
                         }
                     }
-                })? + bytes / 8;
+                })? + steps_over(bytes);
             }
         }
         resolve(&mut self.listed, fallback, scope, &mut self.stretches);

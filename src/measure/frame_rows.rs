@@ -38,21 +38,21 @@ pub fn rows_in<T>(rows: &[T], address: impl Fn(&T) -> u64, span: Span) -> Range<
 }
 
 impl FrameRows {
-    /// `declared` gives the file and line of a frame's function. Returns the steps taken.
+    /// `declared` gives the file and line of a frame's function. Returns the number of rows visited.
     pub fn read<'a>(
         &mut self,
         body: &Body<'_>,
         unit: &Unit<'_>,
         table: &[Row],
         declared: impl Fn(usize) -> (&'a Arc<str>, u32),
-    ) -> u64 {
+    ) -> usize {
         self.unsorted.clear();
         for &span in body.spans(0) {
             self.unsorted.extend_from_slice(&table[rows_in(table, |row| row.address, span)]);
         }
         self.owners.clear();
         self.owners.resize(self.unsorted.len(), Owner { frame: NOBODY, declared_at: 0 });
-        let mut steps = 0;
+        let mut visited = 0;
         for (index, frame) in body.frames.iter().enumerate() {
             let (file, declared_at) = declared(index);
             let is_own =
@@ -62,7 +62,7 @@ impl FrameRows {
                 let first = self.unsorted.partition_point(|row| row.address < span.start);
                 let rows = self.unsorted[first..].iter().take_while(|row| row.address < span.end);
                 for (row, owner) in rows.zip(&mut self.owners[first..]) {
-                    steps += 1;
+                    visited += 1;
                     let is_own_file = match last_file {
                         Some((number, is_own)) if number == row.file => is_own,
                         _ => last_file.insert((row.file, is_own(row.file))).1,
@@ -74,7 +74,7 @@ impl FrameRows {
             }
         }
         self.sort_by_frame(body.frames.len());
-        steps
+        visited
     }
 
     /// A counting sort. Each frame's place is filled from its end, which leaves `starts` at the starts.

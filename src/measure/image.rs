@@ -21,7 +21,13 @@ use crate::model::{Build, CompileUnit, Detail, LineTable, Measure, Span, add, pa
 const RUN_BYTES: u32 = 1 << 20;
 
 /// Recognises a unit again in a linked file.
-pub type Fingerprint = (String, String, usize, Option<u64>);
+#[derive(PartialEq, Eq, Hash)]
+pub struct Fingerprint {
+    source: String,
+    producer: String,
+    length: usize,
+    dwo_id: Option<u64>,
+}
 
 pub struct MeasuredImage {
     /// Not yet in canonical form.
@@ -221,7 +227,12 @@ fn global(program: &Program<'_>, id: EntryId) -> Option<(u64, bool)> {
 }
 
 pub fn fingerprint(unit: &Unit<'_>) -> Fingerprint {
-    (unit.source_path(), producer(unit), unit.data.bytes.len(), unit.dwo_id)
+    Fingerprint {
+        source: unit.source_path(),
+        producer: producer(unit),
+        length: unit.data.bytes.len(),
+        dwo_id: unit.dwo_id,
+    }
 }
 
 fn producer(unit: &Unit<'_>) -> String {

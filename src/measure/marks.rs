@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::dwarf::Row;
+use crate::dwarf::{Row, steps_over};
 use crate::model::{Copies, LineMark, Span};
 
 /// Beside a mark's own flags, which may all be clear.
@@ -94,7 +94,7 @@ impl Marks {
                 self.list.push(one_copy(LineMark::new(line.line, flags - IN_SCOPE)));
             }
         }
-        work + touched.len() as u64 / 8
+        work + steps_over(touched.len())
     }
 
     /// Takes a variable's mark at each row, in any order. Unlike the others, these may hold more than flags.

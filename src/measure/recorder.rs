@@ -9,14 +9,13 @@ use super::coverage::Coverage;
 use super::frame_rows::FrameRows;
 use super::marks::{self, Marks};
 use crate::audit::{Flaw, FunctionAudit};
-use crate::dwarf::{Body, Damage, Entry, Places, Program, Row, SourceLine, Unit, Variable};
+use crate::dwarf::{Body, Damage, Entry, Places, Program, Row, SourceLine, Unit, Variable, steps_over};
 use crate::model::paths::UNKNOWN_FILE;
 use crate::model::{CodeCounts, Counts, Detail, Finding, Lack, LineMark, SourceFunction, SourceVariable};
 
 /// Each variable has a mark for each of its lines, which is quadratic in a generated function.
 const MOST_MARKS: usize = 1 << 23;
-/// Rows and marks lie in arrays, so this many cost about as much as one step, the decoding of a list entry.
-const ROWS_PER_STEP: u64 = 8;
+/// Setting a flag costs half as much as passing over a row.
 const MARKS_PER_STEP: u64 = 16;
 
 struct Record {
@@ -141,7 +140,7 @@ impl<'p> Recorder<'p> {
             let function = &records[body.frames[frame].origin].as_ref().expect("recorded above").function;
             (&function.file, function.line)
         };
-        let steps = self.frame_rows.read(body, unit, rows, declared);
+        let rows_visited = self.frame_rows.read(body, unit, rows, declared);
         let marks = body.variables.iter().map(|it| self.frame_rows.count_within(it.frame, body.scope_of(it)));
         if body.variables.len() * self.frame_rows.all().len() > MOST_MARKS && marks.sum::<usize>() > MOST_MARKS {
             self.frame_rows.clear();
@@ -152,7 +151,7 @@ impl<'p> Recorder<'p> {
             self.marks.fill_for_frame(&self.frame_rows.all()[self.frame_rows.of_frame(index)]);
             self.records[frame.origin].iter_mut().for_each(|record| self.marks.add_to(&mut record.function.lines));
         }
-        self.program.spend(steps / ROWS_PER_STEP)
+        self.program.spend(steps_over(rows_visited))
     }
 
     pub fn add_variable(

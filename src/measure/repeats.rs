@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::image::{Fingerprint, MeasuredImage, fingerprint};
-use crate::dwarf::{Program, Unit, UnitId, Value};
+use crate::dwarf::{Program, Unit, UnitId, Value, steps_over};
 use crate::error::Result;
 use crate::input::{Image, Member, Search};
 
@@ -51,7 +51,7 @@ fn digest(program: &Program<'_>, unit: &Unit<'_>) -> Option<u64> {
     while let Some((entry, _)) = cursor.next().ok()? {
         let names = [dw::DW_AT_name, dw::DW_AT_linkage_name].map(|name| entry.string(name));
         // Entries can share one long string.
-        program.spend(names.iter().flatten().map(|name| name.len() as u64 / 8).sum()).ok()?;
+        program.spend(names.iter().flatten().map(|name| steps_over(name.len())).sum()).ok()?;
         names.hash(&mut hasher);
         for name in [dw::DW_AT_high_pc, dw::DW_AT_const_value] {
             match entry.get(name) {

@@ -3,7 +3,7 @@
 use super::Request;
 use super::coverage::{Coverage, Stretch};
 use crate::audit::{Flaw, FunctionAudit};
-use crate::dwarf::{Body, Row, Variable};
+use crate::dwarf::{Body, Row, Variable, steps_over};
 use crate::model::{Ledger, Ledgers, LocationKind, Measure, Span, add, spans};
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl<'p> Trim<'p> {
                 }
             }
         }
-        audit.steps += self.kept.len() as u64 / 8;
+        audit.steps += steps_over(self.kept.len());
         coverage.stretches.clear();
         coverage.stretches.append(&mut self.kept);
         if is_backtrace {

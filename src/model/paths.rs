@@ -22,6 +22,17 @@ fn is_foreign(path: &str) -> bool {
         || CARGO_STORES.iter().any(|store| path.split(store).skip(1).any(is_hashed))
 }
 
+/// For people: a path in Rust's library or a Cargo registry, without the start that only holds a hash.
+pub fn abridged(path: &str) -> String {
+    let after_hash = |folder: &str| Some(path.split_once(folder)?.1.split_once('/')?.1);
+    let of_library =
+        after_hash("/rustc/").filter(|_| path.starts_with("/rustc/")).map(|rest| format!("/rustc/…/{rest}"));
+    let of_package = || {
+        after_hash(CARGO_STORES[0]).filter(|_| is_absolute(path) && is_foreign(path)).map(|rest| format!("…/{rest}"))
+    };
+    of_library.or_else(of_package).unwrap_or_else(|| path.to_owned())
+}
+
 pub fn is_absolute(path: &str) -> bool {
     matches!(path.as_bytes(), [b'/' | b'\\', ..] | [_, b':', b'/' | b'\\', ..])
 }
@@ -171,6 +182,16 @@ mod tests {
         assert_eq!(join(["/src", "/usr/include", "x.h"]), "/usr/include/x.h");
         assert_eq!(join([".", "../..", "x.h"]), "../../x.h");
         assert_eq!(join(["/src", "C:\\code", "x.h"]), "C:/code/x.h");
+    }
+
+    #[test]
+    fn only_the_hashes_of_toolchains_and_registries_are_abridged() {
+        assert_eq!(abridged("/rustc/59807616e1/library/core/src/cmp.rs"), "/rustc/…/library/core/src/cmp.rs");
+        assert_eq!(
+            abridged("/home/u/.cargo/registry/src/any-1949cf8c6b5b557f/hex-0.4.3/src/lib.rs"),
+            "…/hex-0.4.3/src/lib.rs"
+        );
+        assert_eq!(abridged("/p/registry/src/store/a.rs"), "/p/registry/src/store/a.rs");
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod line;
 mod markdown;
 mod plot;
 mod records;
+mod shell;
 mod target;
 mod terminal;
 pub mod text;
@@ -23,6 +24,7 @@ pub use json::Fields;
 pub use line::Line;
 pub use plot::{Plot, Point};
 pub use records::Records;
+pub use shell::shell_line;
 pub use target::Target;
 pub use terminal::Screen;
 

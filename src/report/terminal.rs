@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use anstyle::Style;
 use comfy_table::{CellAlignment, ColumnConstraint, Width, presets};
+use unicode_width::UnicodeWidthStr;
 
 use super::text::{elided_name, printable, printable_lines};
 use super::{Block, Cell, Document, Table};
@@ -90,7 +91,7 @@ fn shelf(panels: &[Panel], screen: Screen) -> String {
         let mut line = String::new();
         for panel in panels {
             let text = panel.lines.get(row).map_or("", String::as_str);
-            let _ = write!(line, "{text:width$}{:GAP_BETWEEN_TABLES$}", "", width = panel.width);
+            let _ = write!(line, "{text}{:room$}", "", room = panel.width - text.width() + GAP_BETWEEN_TABLES);
         }
         if row < heading { screen.bold(line.trim_end()) } else { line.trim_end().to_owned() }
     });
@@ -118,7 +119,7 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
         let gap = if index == 0 { 0 } else { GAP as u16 };
         column.set_padding((gap, 0));
         let has_sentence_to_wrap = |(cells, texts): (&Vec<Cell>, &Vec<String>)| {
-            matches!(cells[index], Cell::Text(_)) && texts[index].chars().count() > widths[index]
+            matches!(cells[index], Cell::Text(_)) && texts[index].width() > widths[index]
         };
         if table.rows.iter().zip(&rows[1..]).any(has_sentence_to_wrap) {
             column.set_constraint(ColumnConstraint::Absolute(Width::Fixed(gap + widths[index] as u16)));
@@ -129,7 +130,7 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
     }
     let title = table.title.iter().map(|title| printable(title).into_owned());
     let lines: Vec<String> = title.chain(grid.lines()).collect();
-    let width = lines.iter().map(|line| line.chars().count()).max().unwrap_or(0);
+    let width = lines.iter().map(|line| line.width()).max().unwrap_or(0);
     Panel { lines, heading: 1 + usize::from(table.title.is_some()), width }
 }
 
@@ -139,7 +140,7 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
 fn column_widths(table: &Table, rows: &[Vec<String>], screen_width: Option<usize>) -> Vec<usize> {
     // One long template name must not push every row's figures out of sight in a log.
     const WIDEST: usize = 100;
-    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST);
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(WIDEST);
     let mut widths: Vec<usize> = (0..table.header.len()).map(widest).collect();
     let is_figure =
         |column: usize| table.rows.iter().any(|row| row[column].is_numeric() || matches!(row[column], Cell::Bar(_)));
@@ -164,6 +165,14 @@ mod tests {
         table.row([Cell::name("a_very_long_namespace::inner::function"), Cell::Count(1_234_567)]);
         let text = render(&Document { blocks: vec![table.into()] }, Screen { width: Some(30), styled: false });
         assert_eq!(text, "Function                 Bytes\na_very…er::function  1,234,567\n");
+    }
+
+    #[test]
+    fn a_wide_character_takes_two_columns() {
+        let mut table = Table::new(["Function", "Bytes"]);
+        table.row([Cell::name("変数".repeat(9)), Cell::Count(1)]);
+        let text = render(&Document { blocks: vec![table.into()] }, Screen { width: Some(20), styled: false });
+        assert_eq!(text, "Function       Bytes\n変数…変数変数      1\n");
     }
 
     #[test]

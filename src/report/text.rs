@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
 use crate::model::names::without_template_arguments;
 
 /// Characters that move a cursor or reorder the text around them.
@@ -36,19 +38,20 @@ pub fn printable_lines(text: &str) -> String {
 
 /// Cuts the middle out, since both ends of a path or qualified name identify it.
 pub fn elided(text: &str, width: usize) -> Cow<'_, str> {
-    let length = text.chars().count();
-    if length <= width {
+    if text.width() <= width {
         return Cow::Borrowed(text);
     }
-    let head = width / 3;
-    let tail = width.saturating_sub(head + 1);
-    text.chars().take(head).chain(['…']).chain(text.chars().skip(length - tail)).collect()
+    let fitting =
+        |mut room: usize| move |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+    let head: String = text.chars().take_while(fitting(width / 3)).collect();
+    let tail = Vec::from_iter(text.chars().rev().take_while(fitting(width.saturating_sub(head.width() + 1))));
+    head.chars().chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
 /// As [`elided`], but template arguments go first, since they say least about which function this is.
 pub fn elided_name(name: &str, width: usize) -> Cow<'_, str> {
     let has_arguments = !name.starts_with('<') && name.matches('<').count() == name.matches('>').count();
-    if name.chars().count() <= width || !has_arguments {
+    if name.width() <= width || !has_arguments {
         return elided(name, width);
     }
     let bare = without_template_arguments(name);

@@ -1,10 +1,9 @@
 //! Running the user's `opt` or `llc` on some IR.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use crate::compiler::{Run, Workshop, tool_for_producers};
-use crate::error::{Error, InFile, Result};
+use crate::compiler::{Run, Workshop, on_ir, tool_for_producers};
+use crate::error::{Error, Result};
 use crate::ir::Source;
 
 const MESSAGE_LINES: usize = 10;
@@ -26,14 +25,7 @@ impl Tool<'_> {
     /// A run that fails is no error here.
     pub fn try_on(&self, text: &str, flags: &[String]) -> Result<Run<String>> {
         let mut was_started = false;
-        let run = self.workshop.run(|output| {
-            let input = output.with_file_name("input.ll");
-            std::fs::write(&input, text).in_file(&input)?;
-            let mut command = Command::new(self.program);
-            command.args(flags).arg(input).arg("-o").arg(output);
-            was_started = true;
-            Ok(command)
-        });
+        let run = self.workshop.run(|output| on_ir(self.program, flags, text, output).inspect(|_| was_started = true));
         run.map_err(|cause| match was_started {
             true => Error::new(format_args!("{cause}; name your {0} with --{0}", self.name)),
             false => cause,

@@ -2,16 +2,19 @@
 //!
 //! Like gdb, this takes a register that a callee has not saved to be unchanged, so a caller's frame can show junk.
 
+use std::cell::RefCell;
+
 use gimli::{CfaRule, RegisterRule, constants as dw};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::binary::Binary;
-use super::call_site::CallSite;
 use super::calls::Calls;
 use super::function::{Function, Local};
 use super::run::{STACK_POINTER, Stopped};
+use crate::dwarf::call_site::{self, CallSite};
 use crate::dwarf::evaluate::{self, BaseType, Failure, Found, Piece, Pieces, Request, Target};
-use crate::dwarf::{Entry, Scalar, Unit, Value};
+use crate::dwarf::{Entry, EntryId, Scalar, Unit, Value};
 use crate::model::Span;
 
 const RETURN_ADDRESS: gimli::Register = gimli::X86_64::RA;
@@ -31,6 +34,31 @@ pub struct Backtrace<'a, 'b, 'p> {
     process: &'a dyn Stopped,
     /// Innermost first. They end at `main`, or at the first that is not in the program's own file.
     pub frames: Vec<Frame<'b, 'p>>,
+    /// By frame. An argument can be made of several of its caller's, and so on up, which would take exponential time.
+    arguments: RefCell<FxHashMap<(usize, Argument), Option<u128>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Argument {
+    InRegister(u16),
+    /// A parameter that the compiler has removed, by its entry.
+    Removed(EntryId),
+}
+
+impl Argument {
+    fn is_given_by(self, entry: &Entry<'_>) -> bool {
+        match (self, entry.get(dw::DW_AT_location)) {
+            (Self::InRegister(number), Some(Value::Block(location))) => {
+                let operation = gimli::Operation::parse(&mut entry.unit.slice(location), entry.unit.data.encoding);
+                matches!(operation, Ok(gimli::Operation::Register { register }) if register.0 == number)
+            }
+            (Self::InRegister(_), _) => false,
+            (Self::Removed(id), _) => {
+                let parameter = call_site::PARAMETER.into_iter().find_map(|name| entry.get(name));
+                entry.unit.id == id.unit && parameter == Some(Value::UnitReference(id.offset.into()))
+            }
+        }
+    }
 }
 
 /// A value's scalars, in order, as they lie in its bits. One that is of another variant is `Unavailable`.
@@ -73,7 +101,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
             let call = return_address.map(|address| address.wrapping_sub(process.bias()).wrapping_sub(1));
             next = call.filter(|&call| binary.machine.text.is_code(call)).map(|call| (call, callers));
         }
-        Self { calls, process, frames }
+        Self { calls, process, frames, arguments: RefCell::default() }
     }
 
     /// What a debugger shows of a local of this frame's function.
@@ -110,9 +138,20 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         Some(self.call_of(frame)?.1).filter(|&target| target != start)
     }
 
-    fn argument(&self, frame: usize, is_wanted: impl Fn(&Entry<'p>) -> bool) -> Option<u128> {
+    fn argument(&self, frame: usize, argument: Argument) -> Option<u128> {
+        if let Some(&known) = self.arguments.borrow().get(&(frame, argument)) {
+            return known;
+        }
+        let value = self.work_out(frame, argument);
+        self.arguments.borrow_mut().insert((frame, argument), value);
+        value
+    }
+
+    fn work_out(&self, frame: usize, argument: Argument) -> Option<u128> {
         let ((site, target), start) = (self.call_of(frame)?, self.frames[frame].function?.start);
-        let expression = site.argument(is_wanted).filter(|_| target == start && !self.calls.may_reenter(start))?;
+        let expression = site
+            .argument(|entry| argument.is_given_by(entry))
+            .filter(|_| target == start && !self.calls.may_reenter(start))?;
         View { backtrace: self, frame: frame + 1, unit: site.entry.unit, is_for_base: false }.number(expression).ok()
     }
 }
@@ -208,11 +247,7 @@ impl Target for View<'_, '_, '_, '_> {
     }
 
     fn register_at_entry(&self, number: u16) -> Option<u128> {
-        self.backtrace.argument(self.frame, |argument| {
-            let Some(Value::Block(location)) = argument.get(dw::DW_AT_location) else { return false };
-            let operation = gimli::Operation::parse(&mut argument.unit.slice(location), argument.unit.data.encoding);
-            matches!(operation, Ok(gimli::Operation::Register { register }) if register.0 == number)
-        })
+        self.backtrace.argument(self.frame, Argument::InRegister(number))
     }
 
     fn supply(&self, request: Request) -> Result<u64, Failure> {
@@ -228,11 +263,8 @@ impl Target for View<'_, '_, '_, '_> {
                 self.unit.indexed_address(gimli::DebugAddrIndex(index)).map_err(|_| Failure::Unreadable)
             }
             Request::Argument(offset) => {
-                let names_it = |argument: &Entry<'_>| {
-                    let parameter = argument.get(dw::DW_AT_call_parameter).or(argument.get(dw::DW_AT_abstract_origin));
-                    argument.unit.id == self.unit.id && parameter == Some(Value::UnitReference(offset as u64))
-                };
-                Ok(self.backtrace.argument(self.frame, names_it).ok_or(Failure::Unavailable)? as u64)
+                let parameter = Argument::Removed(EntryId { unit: self.unit.id, offset: offset as u32 });
+                Ok(self.backtrace.argument(self.frame, parameter).ok_or(Failure::Unavailable)? as u64)
             }
         }
     }

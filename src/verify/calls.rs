@@ -6,7 +6,7 @@ use gimli::constants as dw;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Binary;
-use super::call_site::CallSite;
+use crate::dwarf::call_site::CallSite;
 
 /// The search for chains of tail calls gives up after this many steps.
 const MOST_STEPS: u32 = 1 << 12;

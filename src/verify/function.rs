@@ -4,9 +4,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use gimli::constants as dw;
+use rustc_hash::FxHashMap;
 
-use super::call_site::CallSite;
 use crate::audit::{Auditor, FunctionAudit};
+use crate::dwarf::call_site::CallSite;
 use crate::dwarf::{Body, Damage, Entry, EntryId, Program, Row, Scalar, Value, Variable};
 use crate::measure::coverage::{Coverage, Stretch};
 use crate::measure::frame_rows::rows_in;
@@ -163,10 +164,16 @@ impl<'p> Function<'p> {
         let is_in_scope =
             |local: &Local<'_>| local.frame == frame && spans::contains(self.body.spans(local.scope), address);
         let in_scope: Vec<usize> = (0..self.locals.len()).filter(|&index| is_in_scope(&self.locals[index])).collect();
-        let hides =
-            |inner: &Local<'_>, outer: &Local<'_>| inner.scope >= outer.scope && inner.source.name == outer.source.name;
-        let is_hidden =
-            |index: usize| in_scope.iter().any(|&it| it != index && hides(&self.locals[it], &self.locals[index]));
-        in_scope.iter().copied().filter(|&index| !is_hidden(index)).collect()
+        // For each name, its innermost scope, and how many have it there.
+        let mut innermost: FxHashMap<&str, (usize, u32)> = FxHashMap::default();
+        for local in in_scope.iter().map(|&index| &self.locals[index]) {
+            let (scope, count) = innermost.entry(&local.source.name).or_default();
+            if local.scope > *scope {
+                (*scope, *count) = (local.scope, 0);
+            }
+            *count += u32::from(local.scope == *scope);
+        }
+        let is_visible = |local: &Local<'_>| innermost[&*local.source.name] == (local.scope, 1);
+        in_scope.iter().copied().filter(|&index| is_visible(&self.locals[index])).collect()
     }
 }

@@ -3,8 +3,8 @@
 use super::binary::Binary;
 use super::run::Launch;
 use super::shown::{Glimpse, Sighting};
-use crate::compiler::shell_line;
 use crate::dwarf::{Scalar, ScalarKind};
+use crate::report::shell_line;
 
 /// gdb and the shell that it starts set these, which moves the stack.
 const DISTURBED: [&str; 6] = ["LINES", "COLUMNS", "SHLVL", "PWD", "OLDPWD", "_"];

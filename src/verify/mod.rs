@@ -6,7 +6,6 @@
 
 mod backtrace;
 mod binary;
-mod call_site;
 mod calls;
 mod chance;
 mod doubt;
@@ -18,7 +17,6 @@ mod parts;
 mod places;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "no_process.rs")]
 mod process;
-mod progress;
 mod recorder;
 mod reference;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), allow(dead_code))]
@@ -39,7 +37,6 @@ pub use self::verdict::Verdict;
 
 use self::binary::Binary;
 use self::parts::Parts;
-use self::progress::Progress;
 use self::reference::{Reference, Survey};
 use self::run::{Clock, Conditions};
 use self::shown::GlimpseId;
@@ -51,6 +48,7 @@ use crate::error::{Error, Result};
 use crate::load::Loader;
 use crate::model::paths::Root;
 use crate::model::{Build, Filter};
+use crate::progress::Progress;
 
 /// For each further run of the build, whether it has the first one's addresses. A random bit that the two runs of
 /// the reference agree on must then come out the other way six times.
@@ -118,13 +116,13 @@ fn optimised_units(reference: &Binary<'_>) -> Result<Vec<String>> {
 }
 
 fn run_both(reference: &Binary<'_>, build: &Binary<'_>, options: &Options) -> Result<Verification> {
-    let progress = Progress::start()?;
-    progress.announce(&build.name);
+    let progress = Progress::start("stops")?;
+    progress.announce(&format!("Running {}", build.name));
     let survey = Survey::of(reference);
     let mut viewer = Viewer::new(build, Parts::new(&reference.build, &build.build, survey.steered()), options);
     viewer.record(&progress)?;
 
-    progress.announce(&reference.name);
+    progress.announce(&format!("Running {}", reference.name));
     let watcher = Reference::new(reference, &survey, &viewer.places.parts, &viewer.shown);
     let all: Vec<usize> = (0..viewer.shown.sightings.len()).collect();
     let held = watcher.record(&viewer.shown, &all, true, Conditions::default(), options, &progress)?;
@@ -138,7 +136,7 @@ fn run_both(reference: &Binary<'_>, build: &Binary<'_>, options: &Options) -> Re
         let clock = Clock::Replayed(std::mem::take(&mut viewer.shown.run.answers));
         let mut sightings: Vec<usize> = doubted.iter().map(|id| id.sighting).collect();
         sightings.dedup();
-        progress.announce(&reference.name);
+        progress.announce(&format!("Running {}", reference.name));
         let conditions = Conditions { has_fixed_layout: false, clock };
         held_again = Some(watcher.record(&viewer.shown, &sightings, false, conditions, options, &progress)?);
     }
@@ -147,7 +145,7 @@ fn run_both(reference: &Binary<'_>, build: &Binary<'_>, options: &Options) -> Re
     for has_fixed_layout in REPEATS {
         let doubted = doubted_in(Evidence { shown: &viewer.shown, held: &held, held_again: held_again.as_ref() });
         if !doubted.is_empty() {
-            progress.announce(&build.name);
+            progress.announce(&format!("Running {}", build.name));
             viewer.revisit(&doubted, has_fixed_layout, &progress)?;
             build_runs += 1;
         }

@@ -146,7 +146,7 @@ impl<'b, 'p> Reference<'b, 'p> {
             };
             let (watch, account) = (&self.watches[index], &mut accounts[index]);
             recorder.stop(process, watch, stop);
-            progress.count_stop();
+            progress.count_one();
             (account.stops, stops_left) = (account.stops + 1, stops_left.saturating_sub(1));
             if until_settled && account.stops >= account.next_review {
                 account.next_review = account.stops + 4 + account.stops / 8;

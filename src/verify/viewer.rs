@@ -60,7 +60,7 @@ impl<'b, 'p> Viewer<'b, 'p> {
                 process.remove_breakpoint(process.address());
             }
             stops += 1;
-            progress.count_stop();
+            progress.count_one();
             if stops == options.most_stops {
                 self.shown.has_met_stop_limit = true;
                 binary.statements.iter().for_each(|&address| process.remove_breakpoint(address));
@@ -98,7 +98,7 @@ impl<'b, 'p> Viewer<'b, 'p> {
             if *hit >= last_hits[&process.address()] {
                 process.remove_breakpoint(process.address());
             }
-            progress.count_stop();
+            progress.count_one();
             Resume::Step
         })
     }

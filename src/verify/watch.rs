@@ -15,7 +15,7 @@ use super::function::{Function, Line, Local};
 use super::parts::{PartId, Parts};
 use super::run::Resume;
 use super::slots::{Home, Slots, bytes_of, overlap};
-use crate::code::{Flow, Instruction};
+use crate::code::{Flow, Instruction, Routine};
 use crate::dwarf::Scalar;
 use crate::model::{Span, spans};
 
@@ -97,8 +97,8 @@ impl<'b, 'p> Watch<'b, 'p> {
         slots: &Slots,
         mut variables: Vec<Watched>,
     ) -> Option<Self> {
-        let mut code = Vec::new();
-        function.spans().iter().for_each(|&span| binary.machine.decode(span, true, |it| code.push(it)));
+        let routine = Routine::decode(&binary.machine, binary.machine.abi, function.spans(), function.start)?;
+        let code = routine.instructions();
         let taken: Vec<i64> = code.iter().filter_map(|instruction| slots.taken_by(instruction)).collect();
         let (mut scalars, mut fills) = (Vec::new(), Vec::new());
         for (index, variable) in variables.iter_mut().enumerate() {
@@ -120,7 +120,7 @@ impl<'b, 'p> Watch<'b, 'p> {
             |it: &Instruction| matches!(it.flow, Flow::Call(Some(target)) if binary.machine.returns_twice(target));
         let mut watch =
             Self { function, variables, stops: Vec::new(), fills, calls_setjmp: code.iter().any(is_setjmp) };
-        for segment in watch.segments(&code, slots, &scalars) {
+        for segment in watch.segments(&routine, slots, &scalars) {
             let stop = watch.stop_for(binary, &code[segment], slots, &scalars)?;
             watch.stops.push(stop);
         }
@@ -150,8 +150,9 @@ impl<'b, 'p> Watch<'b, 'p> {
     }
 
     /// Index ranges of the instructions.
-    fn segments(&self, code: &[Instruction], slots: &Slots, scalars: &[(usize, Range<i64>)]) -> Vec<Range<usize>> {
-        let targets: FxHashSet<u64> = code.iter().filter_map(target_of).chain([self.function.start]).collect();
+    fn segments(&self, routine: &Routine, slots: &Slots, scalars: &[(usize, Range<i64>)]) -> Vec<Range<usize>> {
+        let code = routine.instructions();
+        let targets: FxHashSet<u64> = routine.jump_targets().chain([self.function.start]).collect();
         let mut segments: Vec<Range<usize>> = Vec::new();
         let (mut unseen, mut lines, mut is_cut_off) = (Writes::default(), Vec::new(), true);
         for (index, instruction) in code.iter().enumerate() {

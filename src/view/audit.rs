@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::stops::{marked_incomplete, variable_name};
+use super::stops::variable_name;
 use super::tree::{NestedRows, leaves};
 use super::{Presentation, explorer, totals};
 use crate::model::groups::{Group, Grouping};
@@ -279,7 +279,7 @@ impl Report for AuditReport<'_> {
     }
 
     fn csv_records(&self) -> Records<'_> {
-        marked_incomplete(self.records(), &self.build.gaps)
+        totals::marked_incomplete(self.records(), &[self.build])
     }
 
     fn fields(&self) -> Fields {

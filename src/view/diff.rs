@@ -219,6 +219,7 @@ impl<'a> DiffReport<'a> {
             Cell::Flag(group.is_accepted),
             Cell::Flag(!group.is_accepted && !group.is_exempt && score.paired + score.lost > 0),
             diff_lines::live_lines_lost(score, self.diff.total.has_needs()),
+            Cell::measured(score.has_needs().then_some(score.undecided_lost.into())),
         ]);
         row
     }
@@ -237,7 +238,11 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 5] {
     [
         Cell::Percent(score.old_coverage()),
         Cell::Percent(score.new_coverage()),
-        if score.has_needs() { Cell::Count(score.live.lost.into()) } else { Cell::Empty },
+        match score.live.lost {
+            _ if !score.has_needs() => Cell::Empty,
+            0 if score.undecided_lost > 0 => Cell::NotMeasured,
+            lines => Cell::Count(lines.into()),
+        },
         Cell::Delta(score.net_gain().lines),
         note,
     ]
@@ -288,7 +293,7 @@ impl Report for DiffReport<'_> {
         } else {
             columns.extend(["paired", "lost", "removed", "added"]);
         }
-        columns.extend(["change_points", "accepted", "judged", "live_lines_lost"]);
+        columns.extend(["change_points", "accepted", "judged", "live_lines_lost", "undecided_lines_lost"]);
         Records::of(columns, leaves(&self.groups), |group| self.record(group))
     }
 

@@ -104,10 +104,10 @@ pub fn needs_note(total: &Score) -> Option<Line> {
              where the program needs the value, add --reference with an -O0 build of the same source.",
         ));
     }
-    let unknown = total.statements.lost - total.assigned.lost;
+    let unknown = total.statements.lost - total.assigned.lost + total.undecided_lost;
     (unknown > 0).then(|| {
         Line::new(format!(
-            "The need is not known at {} of the {} lines lost.",
+            "The need is not known at {} of the {} lines lost, as where a variable's address is taken. They do not count as live.",
             grouped(unknown.into()),
             grouped(total.statements.lost.into())
         ))

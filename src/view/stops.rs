@@ -8,7 +8,7 @@ use crate::explain::{FrameState, Reason, Status, Stop, VariableState};
 use crate::model::paths::Root;
 use crate::model::{Cause, Gap, Need, SourceVariable};
 use crate::report::text::counted;
-use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table, shell_line};
 
 /// What one build has at the place.
 pub struct Side {
@@ -151,18 +151,32 @@ impl StopsReport<'_> {
                 "This address follows a call. If it comes from a backtrace, add --caller to see that frame.",
             ));
         }
-        if let Some((frame, state)) = first_with(Reason::RangeEnded) {
-            let words = ["dbgstats", "blame", "--function", &frame.function, "--variable", &state.name, "--"];
-            let command = shlex::try_join(words).unwrap_or_default() + " COMPILE-COMMAND";
+        let blame = |(frame, state): (&FrameState, &VariableState)| {
+            shell_line([
+                "dbgstats",
+                "blame",
+                "--function",
+                &frame.function,
+                "--variable",
+                &state.name,
+                "--",
+                "COMPILE-COMMAND",
+            ])
+        };
+        if let Some(found) = first_with(Reason::RangeEnded) {
             let line = Line::new(
                 "A range that ends while its location is untouched may be a compiler bug. To find the pass: ",
             );
-            lines.push(line.name(command));
+            lines.push(line.name(blame(found)));
         }
-        if first_with(Reason::Overwritten).is_some() {
-            lines.push(Line::new(
+        if let Some(found) = first_with(Reason::Overwritten) {
+            let line = Line::new(
                 "An overwritten value is gone. Stop before the instruction that overwrites it, or build with -Og.",
-            ));
+            );
+            lines.push(match self.baseline {
+                Some(_) => line.text(" If the baseline kept it, this finds the pass: ").name(blame(found)),
+                None => line,
+            });
         }
         if first_with(Reason::NotYetLocated).is_some() {
             lines.push(Line::new("A variable that has had no location yet may not be assigned yet. Stop at the line where it is first located."));

@@ -1,7 +1,7 @@
 //! How a unit, file, function or variable is named in a table and in CSV.
 
 use crate::model::groups::{By, Subject};
-use crate::model::paths::Root;
+use crate::model::paths::{self, Root};
 use crate::report::text::counted;
 use crate::report::{Cell, Target};
 
@@ -11,7 +11,8 @@ pub struct SourceLinks(pub Option<String>);
 
 impl SourceLinks {
     pub fn place(&self, file: &str, line: u32) -> Cell {
-        let text = if line == 0 { file.to_owned() } else { format!("{file}:{line}") };
+        let short = paths::abridged(file);
+        let text = if line == 0 { short } else { format!("{short}:{line}") };
         let is_in_root = !file.starts_with(['/', '<']) && !file.split('/').any(|part| part == "..");
         let Some(template) = self.0.as_ref().filter(|_| is_in_root) else { return Cell::Name(text) };
         let url = template.replace("{line}", &line.max(1).to_string()).replace("{file}", "{path}");

@@ -334,3 +334,17 @@ fn needs_on_lua_agree_with_def_use_chains_in_the_ir() {
     let printed = folder.sh(&format!("python3 {} --dbgstats {dbgstats} {files}", script.display()));
     assert!(printed.contains("understated: 0"), "{printed}");
 }
+
+#[test]
+fn a_loss_where_the_need_cannot_be_told_is_not_shown_as_no_live_line() {
+    let folder = Folder::new();
+    // The callee may keep the address, so that each `use` may read `kept`.
+    let source = "void use(int);\nstatic inline void set(int *to) { *to = 1; }\nint get(void);\nvoid f(void) {\n  int kept;\n  set(&kept);\n  kept = get();\n  use(1);\n  use(2);\n  use(3);\n}\n";
+    folder.write("a.c", source);
+    folder.sh("cc -O0 -g -c a.c -o old.o; cc -O2 -g -fno-var-tracking -c a.c -o new.o");
+    let report = folder.json("diff old.o new.o --function f");
+    let row = &report["rows"][0];
+    assert!(row["live_lines_lost"] == 0 && row["undecided_lines_lost"].as_u64() >= Some(3), "{row}");
+    let text = folder.run("diff old.o new.o --function f").stdout;
+    assert!(text.lines().any(|line| line.starts_with("kept") && line.contains("not measured")), "{text}");
+}

@@ -111,12 +111,13 @@ impl<'a> Bisector<'a> {
         let falls = intervals.iter().map(|&(low, high)| self.fall(low, high)).collect::<Result<Vec<Fall>>>()?;
         let (first, last) = (self.gauge.of(&self.sides[&0].reading), self.gauge.of(self.optimised));
         let is_below = threshold.is_some() && last < self.search.threshold;
-        let rank = |&index: &usize| {
-            let fall = &falls[index];
-            (loses_any(fall, lines), self.gauge.of(&fall.before.reading) - self.gauge.of(&fall.after.reading))
+        let size = |gauge: &Gauge, fall: &Fall| gauge.of(&fall.before.reading) - gauge.of(&fall.after.reading);
+        let order = |a: &Fall, b: &Fall| {
+            let by = |gauge| size(gauge, a).total_cmp(&size(gauge, b));
+            loses_any(a, lines).cmp(&loses_any(b, lines)).then(by(&self.gauge)).then(by(&Gauge::Bytes))
         };
         let relevant = (0..falls.len()).filter(|&index| is_below && self.search.matters(intervals[index]));
-        let blamed = relevant.max_by(|a, b| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1)));
+        let blamed = relevant.max_by(|&a, &b| order(&falls[a], &falls[b]));
         let is_lost = is_below || threshold.is_none() && first.max(last) < NEARLY_WHOLE;
         Ok(Found { is_lost, falls, blamed, false_lead: self.false_lead })
     }

@@ -100,6 +100,19 @@ fn a_fall_that_loses_a_line_outranks_a_larger_one_that_loses_bytes_and_the_decla
 }
 
 #[test]
+fn of_two_falls_that_lose_a_line_each_the_one_that_loses_more_bytes_is_blamed() {
+    let outcome = |runs: Runs<'_>| -> Outcome {
+        Some(match (runs(30), runs(100), runs(230)) {
+            (.., true) => (54, &[5, 7]),
+            (_, true, _) => (49, &[5]),
+            (true, ..) => (86, &[5]),
+            _ => (100, &[]),
+        })
+    };
+    assert_eq!(blamed(&bisect(None, outcome).0), Some(30));
+}
+
+#[test]
 fn each_line_has_its_own_culprit() {
     let outcome = |runs: Runs<'_>| -> Outcome {
         Some(match (runs(30), runs(120)) {

@@ -33,6 +33,11 @@ pub struct Death {
 }
 
 impl Death {
+    /// The index of the line that has no location after the pass.
+    pub fn first_miss(&self) -> Option<usize> {
+        self.lines.iter().position(|line| line.ends_with(machine_ir::MISSED) && !line.starts_with('-'))
+    }
+
     pub fn place(&self) -> &str {
         self.pass.as_deref().unwrap_or("DWARF emission")
     }

@@ -16,6 +16,9 @@ const ALLOCATOR: [&str; 2] = ["greedy", "virtregrewriter"];
 /// Stands for the pass of a dump that was printed before another.
 pub const UNNAMED: &str = "";
 
+/// Follows the first watched instruction that no record reaches.
+pub const MISSED: &str = "  <- no location here";
+
 /// What to look for.
 pub struct Watch<'a> {
     pub variable: &'a str,
@@ -170,7 +173,7 @@ fn excerpt(listing: &[&str], records: &[usize], missed: Option<usize>) -> Vec<St
         if std::mem::replace(&mut last_label, label) != label {
             lines.extend(label.and_then(|label| block_number(listing[label])).map(|number| format!("bb.{number}:")));
         }
-        let mark = if missed == Some(index) { "  <- no location here" } else { "" };
+        let mark = if missed == Some(index) { MISSED } else { "" };
         lines.push(format!("  {}{mark}", tidy(listing[index])));
     }
     lines

@@ -18,7 +18,7 @@ pub use self::recipe::Recipe;
 use self::recipe::{INPUT, Starts};
 use self::scripts::Scripts;
 pub use self::tools::Tools;
-use self::tools::{on_ir, put_beside, with_arguments};
+use self::tools::with_arguments;
 use super::fall::Fall;
 use super::outcome::Blame;
 use super::passes::{Pass, Stage};
@@ -26,6 +26,7 @@ use super::records;
 use super::subject::Subject;
 use super::unit::Unit;
 use crate::compiler::{Compiler, Workshop};
+use crate::compiler::{on_ir, put_beside};
 use crate::error::{Error, Result};
 
 /// The first three only bring in undefined behaviour or remove all debug info, so every try of theirs is wasted.

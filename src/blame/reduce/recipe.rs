@@ -3,13 +3,14 @@
 //! A recipe never holds the number of a pass, since that changes as the module shrinks.
 
 use super::pipeline::{self, Entry};
-use super::tools::{Tools, on_ir};
+use super::tools::Tools;
 use crate::blame::fall::Fall;
 use crate::blame::passes::{self, Pass, PassLog};
 use crate::blame::selection::Rest;
 use crate::blame::unit::Unit;
-use crate::compiler::{CompileCommand, Compiler, Product, shell_line};
+use crate::compiler::{CompileCommand, Compiler, Product, on_ir};
 use crate::error::Result;
+use crate::report::shell_line;
 
 pub const INPUT: &str = "reduced.ll";
 /// Only a recipe for the middle end writes this.

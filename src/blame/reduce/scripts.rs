@@ -6,7 +6,7 @@ use super::loss::Loss;
 use super::recipe::{INPUT, Recipe};
 use super::tools::Tools;
 use crate::blame::subject::Subject;
-use crate::compiler::shell_line;
+use crate::report::shell_line;
 use crate::report::text::printable;
 
 /// llvm-reduce puts these in place of the values that it deletes, and a pass may do anything to code that uses them.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::compiler::{CompileCommand, Compiler, Workshop};
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, Result};
 
 pub struct Tools {
     pub opt: PathBuf,
@@ -45,17 +45,4 @@ pub fn with_arguments(tool: &Path, arguments: impl IntoIterator<Item: AsRef<std:
     let mut command = Command::new(tool);
     command.args(arguments);
     command
-}
-
-/// Writes a file into the folder that a workshop has made for `output`.
-pub fn put_beside(output: &Path, name: &str, text: &str) -> Result<PathBuf> {
-    let path = output.with_file_name(name);
-    std::fs::write(&path, text).in_file(&path).map(|()| path)
-}
-
-/// The command that gives a tool this IR, and has it write to `output`.
-pub fn on_ir(tool: &Path, arguments: &[String], ir: &str, output: &Path) -> Result<Command> {
-    let mut command = with_arguments(tool, arguments);
-    command.arg(put_beside(output, "input.ll", ir)?).arg("-o").arg(output);
-    Ok(command)
 }

@@ -55,7 +55,7 @@ impl Listing {
             }
             let (function, variable) = (row.function.clone(), row.variable.clone());
             let wanted = Wanted { function, variable, line: Some(row.line), ordinal: None };
-            let lines_lost = if lines == Lines::Live { row.live_lines_lost.unwrap_or(0) } else { row.lines_lost };
+            let lines_lost = if lines == Lines::Live { row.live_lines_lost } else { Some(row.lines_lost) };
             match holder(units, &row.file, &wanted) {
                 Ok(unit) => {
                     choice.targets.push(Target { unit, wanted, lines_lost });
@@ -92,9 +92,12 @@ fn holder(units: &[Unit<'_>], file: &str, wanted: &Wanted) -> Result<UnitIndex> 
     let (mut fallback, mut failure) = (None, None);
     for index in order {
         let unit = &units[index];
+        crate::interrupt::check().map_err(Error::new)?;
         unit.workshop.announce(format!("Looking for {} in {}", wanted.function, unit.name()));
-        let made = unit.optimised()?;
-        let Ok(build) = made.succeeded().map_err(|cause| failure = Some(cause)) else { continue };
+        // One file that does not compile, or has no code, must not hide the others.
+        let mut note = |cause| failure = Some(Error::in_file(unit.name(), cause));
+        let Ok(made) = unit.optimised().map_err(&mut note) else { continue };
+        let Ok(build) = made.succeeded().map_err(note) else { continue };
         match Subject::find(wanted, None, build) {
             Ok(subject) if paths::file_name(&subject.path) != name => {}
             Ok(subject) if is_own(index) || subject.is_missed_in(build) => return Ok(UnitIndex(index)),

@@ -43,7 +43,7 @@ pub struct Group<'a> {
 
 impl Group<'_> {
     pub fn lines_at_stake(&self) -> u64 {
-        self.cases.iter().map(|case| case.target.lines_lost).sum()
+        self.cases.iter().filter_map(|case| case.target.lines_lost).sum()
     }
 }
 

@@ -5,15 +5,18 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use super::target::{Choice, Lines, Skipped, Target, UnitIndex};
 use crate::blame::subject::{Wanted, line_of};
 use crate::blame::unit::Unit;
+use crate::compiler::Compiler;
 use crate::diff::{Change, Comparable, Diff};
-use crate::error::Result;
-use crate::model::{Build, Filter, LineMark, Need};
+use crate::error::{Error, Result};
+use crate::model::paths::Root;
+use crate::model::{Filter, LineMark, Need, SourceFunction, SourceVariable};
 
 /// Units are compiled in batches that double in size. The sizes are fixed, so the thread count changes nothing.
 const FIRST_BATCH: usize = 4;
@@ -63,22 +66,50 @@ impl Candidate {
     }
 }
 
-/// The most live lines that any variable has, and so could lose.
-fn bound(unoptimised: &Build) -> u64 {
-    let is_live = |mark: &&LineMark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live);
-    let variables = unoptimised.functions.iter().flat_map(|function| &function.variables);
-    variables.map(|variable| variable.lines.iter().filter(is_live).count() as u64).max().unwrap_or(0)
+/// Its live lines.
+fn most_to_lose(unoptimised: &SourceVariable) -> u64 {
+    unoptimised.lines.iter().filter(|mark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live)).count()
+        as u64
 }
 
-fn candidates(unit: &Unit<'_>, index: UnitIndex, filter: &Filter, last_place: u64) -> Result<Vec<Candidate>> {
+/// Globs start at the root of the project, which no one object shows.
+struct Scope<'f> {
+    filter: &'f Filter,
+    root: Root,
+}
+
+impl<'f> Scope<'f> {
+    fn of(units: &[Unit<'_>], filter: &'f Filter) -> Self {
+        let whole = |path: PathBuf| Some(Path::new(".").join(path).canonicalize().ok()?.to_str()?.to_owned());
+        let place = |unit: &Unit<'_>| whole(unit.command.folder().to_owned()).zip(whole(unit.command.source_path()?));
+        let places = Vec::from_iter(units.iter().filter_map(place));
+        Self { filter, root: Root::of_units(places.iter().map(|(folder, source)| (&**folder, &**source))) }
+    }
+
+    fn keeps(&self, function: &SourceFunction) -> bool {
+        self.filter.keeps(&self.root, function)
+    }
+}
+
+/// None if the unit has no variable in scope.
+fn candidates(unit: &Unit<'_>, index: UnitIndex, scope: &Scope<'_>, last_place: u64) -> Result<Option<Vec<Candidate>>> {
+    if !matches!(unit.command.compiler(), Compiler::Opt | Compiler::Llc) {
+        unit.command.optimising_level()?;
+    }
     unit.workshop.announce(format!("Ranking the variables of {}", unit.name()));
-    let unoptimised = unit.unoptimised()?;
-    if bound(unoptimised.succeeded()?) < last_place {
-        return Ok(Vec::new());
+    let made = unit.unoptimised()?;
+    let unoptimised = made.succeeded()?;
+    let kept = || unoptimised.functions.iter().filter(|it| scope.keeps(it)).flat_map(|function| &function.variables);
+    match kept().map(most_to_lose).max() {
+        None => return Ok(None),
+        Some(bound) if bound < last_place => return Ok(Some(Vec::new())),
+        Some(_) => {}
     }
     let optimised = unit.optimised()?;
-    let builds = Comparable::borrowing(unoptimised.succeeded()?, optimised.succeeded()?);
-    Ok(Diff::new(&builds, filter, &[]).changes.iter().filter_map(|change| Candidate::of(change, index)).collect())
+    let builds = Comparable::borrowing(unoptimised, optimised.succeeded()?);
+    let changes = Diff::new(&builds, &Filter::default(), &[]).changes;
+    let in_scope = changes.iter().filter(|change| change.old.function.is_some_and(|it| scope.keeps(it)));
+    Ok(Some(in_scope.filter_map(|change| Candidate::of(change, index)).collect()))
 }
 
 /// The `count` worst variables that the filter keeps. One that several units hold is taken where it is worst.
@@ -87,15 +118,19 @@ pub fn rank(units: &[Unit<'_>], filter: &Filter, count: usize) -> Result<Choice>
     let mut order: Vec<UnitIndex> = (0..units.len()).map(UnitIndex).collect();
     order.sort_by_cached_key(|index| Reverse(size(&units[index.0])));
     let (mut worst, mut skipped) = (Vec::<Candidate>::new(), Vec::new());
+    let (scope, mut has_variables) = (Scope::of(units, filter), false);
     let (mut done, mut batch_size) = (0, FIRST_BATCH);
     while done < order.len() {
         let batch = &order[done..order.len().min(done + batch_size)];
         (done, batch_size) = (done + batch.len(), LARGEST_BATCH.min(batch_size * 2));
         let last_place = worst.get(count - 1).and_then(|last| last.live_lines_lost).unwrap_or(0);
-        let measure = |&index: &UnitIndex| candidates(&units[index.0], index, filter, last_place);
+        let measure = |&index: &UnitIndex| candidates(&units[index.0], index, &scope, last_place);
         for (index, found) in batch.iter().zip(batch.par_iter().with_max_len(1).map(measure).collect::<Vec<_>>()) {
             match found {
-                Ok(found) => worst.extend(found),
+                Ok(found) => {
+                    has_variables |= found.is_some();
+                    worst.extend(found.into_iter().flatten());
+                }
                 Err(cause) => skipped.push(Skipped { what: units[index.0].name().to_owned(), cause }),
             }
         }
@@ -105,16 +140,23 @@ pub fn rank(units: &[Unit<'_>], filter: &Filter, count: usize) -> Result<Choice>
         let holders: BTreeSet<UnitIndex> = worst.iter().map(|candidate| candidate.unit).collect();
         order[..done].iter().filter(|index| !holders.contains(index)).for_each(|index| units[index.0].forget());
     }
-    if skipped.len() == units.len()
-        && let Some(first) = skipped.first()
-    {
-        return Err(first.error());
+    if !has_variables {
+        return Err(match skipped.first() {
+            Some(first) if skipped.len() == units.len() => first.error(),
+            _ if filter.is_empty() => {
+                Error::new("the compiled objects describe no variables; compile with -g, not -g1")
+            }
+            _ => Error::new(format_args!(
+                "the filters match no function with variables (relative globs start at {})",
+                scope.root.0
+            )),
+        });
     }
     // Where no line is known to be live, as in much of rustc's code, all lost lines are the better guide.
     let lines = if worst.iter().any(|it| it.live_lines_lost > Some(0)) { Lines::Live } else { Lines::Any };
     let target = |candidate: Candidate| Target {
         unit: candidate.unit,
-        lines_lost: if lines == Lines::Live { candidate.live_lines_lost.unwrap_or(0) } else { candidate.lines_lost },
+        lines_lost: if lines == Lines::Live { candidate.live_lines_lost } else { Some(candidate.lines_lost) },
         wanted: Wanted {
             function: candidate.function,
             variable: candidate.declaration.name,

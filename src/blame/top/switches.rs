@@ -25,7 +25,7 @@ pub struct SwitchTrial {
     pub effect: Effect,
 }
 
-/// Each is set to the opposite of what the command does.
+/// Two are set the other way round. The others are left out if the command has them already.
 fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
     let command = &unit.command;
     let setting = |option: &str| command.arguments().iter().rev().find_map(|it| Some(it.split_once(option)?.1));
@@ -45,12 +45,14 @@ fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
         if is_on { "instruction referencing off" } else { "instruction referencing on" },
         command.for_llvm(&[&format!("-experimental-debug-variable-locations={}", !is_on)]),
     );
-    Ok(match command.compiler() {
+    let mut switches = match command.compiler() {
         Compiler::Clang => vec![tracking, referencing, ("extended liveness", words(&["-fextend-variable-liveness"]))],
         Compiler::Rustc | Compiler::Llc => vec![referencing],
         Compiler::Gcc => vec![("unlimited variable tracking", words(&["--param=max-vartrack-size=0"]))],
         Compiler::Opt => Vec::new(),
-    })
+    };
+    switches.retain(|(_, arguments)| !matches!(&arguments[..], [only] if command.arguments().contains(only)));
+    Ok(switches)
 }
 
 pub fn try_on(unit: &Unit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {

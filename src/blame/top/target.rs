@@ -11,8 +11,8 @@ pub struct UnitIndex(pub usize);
 pub struct Target {
     pub unit: UnitIndex,
     pub wanted: Wanted,
-    /// Of the kind that the choice counts.
-    pub lines_lost: u64,
+    /// Of the kind that the choice counts. None if those are live lines, and its needs are not known.
+    pub lines_lost: Option<u64>,
 }
 
 /// Which lost lines are counted.

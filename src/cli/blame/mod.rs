@@ -36,6 +36,7 @@ Examples:
   dbgstats blame --function parse --variable n -- cargo build --release -p parser
   dbgstats blame --function parse --variable n --compile-commands build src/parser.c
   dbgstats blame --top 10 --compile-commands build
+  dbgstats blame --from diff.json -- clang -O2 -g parser.c main.c -o app
   dbgstats blame --survey -- clang -O2 -g -c parser.c")]
 #[command(group = clap::ArgGroup::new("compile").required(true).args(["compile_commands", "command"]))]
 #[command(group = clap::ArgGroup::new("one").multiple(true).args(["variable", "line", "nth", "at"]).conflicts_with_all(WITHOUT_ONE_VARIABLE))]
@@ -95,7 +96,7 @@ pub struct Args {
     #[arg(value_name = "SOURCE")]
     source: Option<PathBuf>,
 
-    /// The command that compiles one source file, or Cargo's command for a package
+    /// The command that compiles the source, or Cargo's command for a package
     #[arg(last = true, value_name = "COMMAND", conflicts_with = "source")]
     command: Vec<String>,
 
@@ -127,6 +128,9 @@ impl Args {
         let report: Box<dyn Report> = match (&self.function, &self.variable) {
             _ if self.is_for_many() => Box::new(self.blame_many(&units, listing, skipped)?),
             (Some(function), Some(variable)) => Box::new(self.blame_one(&units, function, variable)?),
+            _ if units.len() > 1 && units[0].command.cargo_package().is_none() => {
+                return Err(Error::new("--survey reads one compile; give a command with one source file"));
+            }
             _ => Box::new(survey::run(workshop, &units[0].command)?),
         };
         Ok((output, report))

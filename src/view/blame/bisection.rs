@@ -1,6 +1,6 @@
 //! The pass of LLVM that loses a variable.
 
-use super::wording::{lines_lost, listing, reproduction};
+use super::wording::{lines_lost, listing, listing_around, reproduction};
 use crate::blame::fall::{Check, Fall};
 use crate::blame::llvm::{Bisection, Culprit, MirTrial};
 use crate::blame::passes::Pass;
@@ -37,11 +37,13 @@ fn headline(blame: &Blame, bisection: &Bisection) -> Line {
         _ => Line::default().name(fall.name()),
     };
     let (line, before, after) = (blame.named_after(blamed.text(" loses ")), &fall.before.reading, &fall.after.reading);
-    let verb = if after.percent() < before.percent() { "falls" } else { "goes" };
-    match after.coverage.whole {
-        0 => line.text(": no code is left in its scope"),
-        _ => line.text(format!(": coverage {verb} from ")).cell(before.cell()).text(" to ").cell(after.cell()),
-    }
+    let change = match after.percent() < before.percent() {
+        _ if after.coverage.whole == 0 => return line.text(": no code is left in its scope"),
+        true => ": coverage falls from ".to_owned(),
+        false if blame.question.at.is_some() => ", though coverage goes from ".to_owned(),
+        false => format!(" at {}, though coverage goes from ", counted(fall.lines_lost().len() as u64, "line")),
+    };
+    line.text(change).cell(before.cell()).text(" to ").cell(after.cell())
 }
 
 impl Bisection {
@@ -96,7 +98,10 @@ impl Bisection {
             )));
         }
         if self.falls.len() > 1 {
-            lines.push(Line::new(format!("Coverage falls {} times, as the table shows.", self.falls.len())));
+            lines.push(Line::new(format!(
+                "It loses bytes or lines at {} passes, as the table shows. --at asks about one line.",
+                self.falls.len()
+            )));
         }
         let lasting = self.falls.iter().find(|later| later.number() > fall.number() && later.recovered_by.is_none());
         if let Some((limit, lasting)) = fall.recovered_by.zip(lasting) {
@@ -133,7 +138,7 @@ impl Bisection {
             Some(Ok(death)) if death.lines.is_empty() => {}
             Some(Ok(death)) => {
                 document.push(Line::new("Its records in the machine IR, at ").name(death.place()).text(":"));
-                document.push(listing(&death.lines, limit));
+                document.push(listing_around(&death.lines, death.first_miss().unwrap_or(0), limit));
             }
             Some(Err(cause)) => {
                 document.push(Line::new("Where its records die is not measured: ").name(cause.to_string()));
@@ -144,13 +149,20 @@ impl Bisection {
     }
 
     fn table(&self) -> Table {
-        let mut table = Table::new(["number", "pass", "before", "after", "undone by"]);
+        let mut table = Table::new(["number", "pass", "before", "after", "lines lost", "undone by"]);
         let number = |number: u32| Cell::text(number.to_string());
         for fall in &self.falls {
             for pass in &fall.passes {
                 let recovery = fall.recovered_by.map_or(Cell::Empty, number);
                 let (before, after) = (fall.before.reading.cell(), fall.after.reading.cell());
-                table.row([number(pass.number), Cell::name(&pass.name), before, after, recovery]);
+                table.row([
+                    number(pass.number),
+                    Cell::name(&pass.name),
+                    before,
+                    after,
+                    Cell::Count(fall.lines_lost().len() as u64),
+                    recovery,
+                ]);
             }
         }
         table.without_empty_columns()

@@ -35,7 +35,7 @@ fn lines_at_pass(case: &Case) -> Option<u64> {
     let lost = case.blame.sides().map(|[before, after]| before.lines_lost_in(after))?;
     let count = lost.iter().filter(|line| case.blame.lines_at_stake.contains(line)).count();
     // Without a live line at stake, the search went by the other lines.
-    Some(case.target.lines_lost.min(count as u64))
+    Some(case.target.lines_lost.unwrap_or(u64::MAX).min(count as u64))
 }
 
 fn dies_in(blame: &Blame) -> Cell {
@@ -128,7 +128,7 @@ impl TopReport {
                     Cell::Nested(1, Cell::name(&subject.variable).into()),
                     Cell::name(&subject.function),
                     Cell::name(subject.place()),
-                    Cell::Count(case.target.lines_lost),
+                    Cell::measured(case.target.lines_lost),
                     lines_at_pass(case).map_or(Cell::Empty, Cell::Count),
                     dies_in(&case.blame),
                     Cell::text(remedies(case)),
@@ -276,7 +276,7 @@ impl Report for TopReport {
                 Cell::name(&subject.path),
                 Cell::Count(subject.shown_line().into()),
                 Cell::name(&case.source),
-                Cell::Count(case.target.lines_lost),
+                Cell::measured(case.target.lines_lost),
                 blame.optimised().cell(),
                 side(0),
                 side(1),

@@ -79,11 +79,35 @@ pub fn lines_lost(before: &Reading, after: &Reading, limit: RowLimit) -> Line {
 }
 
 pub fn listing(lines: &[String], limit: RowLimit) -> Block {
-    let (shown, rest) = RowLimit::Rows(limit.rows().saturating_mul(DIFF_LINES_PER_ROW)).split(lines);
-    let more = (!rest.is_empty()).then(|| format!("({}; -n 0 shows all)", counted(rest.len() as u64, "more line")));
-    Block::Preformatted(shown.iter().cloned().chain(more).collect::<Vec<_>>().join("\n"))
+    listing_around(lines, 0, limit)
+}
+
+/// Shows the line at `focus`, and mostly those before it, which is where its cause lies.
+pub fn listing_around(lines: &[String], focus: usize, limit: RowLimit) -> Block {
+    let room = limit.rows().saturating_mul(DIFF_LINES_PER_ROW);
+    let start = lines.len().min(focus + 1 + DIFF_LINES_PER_ROW.min(room / 2)).saturating_sub(room);
+    let (shown, rest) = RowLimit::Rows(room).split(&lines[start..]);
+    let left_out =
+        |count: usize, noun| (count > 0).then(|| format!("({}; -n 0 shows all)", counted(count as u64, noun)));
+    let text = left_out(start, "earlier line")
+        .into_iter()
+        .chain(shown.iter().cloned())
+        .chain(left_out(rest.len(), "more line"));
+    Block::Preformatted(text.collect::<Vec<_>>().join("\n"))
 }
 
 pub fn reproduction(commands: &[String; 2]) -> [Block; 2] {
     [Line::new("To reproduce, compare the objects from:").into(), Block::Preformatted(commands.join("\n"))]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_listing_keeps_its_focus_in_sight() {
+        let lines = Vec::from_iter((0..100).map(|line: u32| line.to_string()));
+        let Block::Preformatted(text) = listing_around(&lines, 50, RowLimit::Rows(2)) else { panic!("no listing") };
+        assert_eq!(text, "(48 earlier lines; -n 0 shows all)\n48\n49\n50\n51\n52\n53\n(46 more lines; -n 0 shows all)");
+    }
 }

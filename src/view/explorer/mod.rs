@@ -69,9 +69,20 @@ impl<'a> Item<'a> {
     }
 }
 
-/// A function's name, line and figures, and then its listing or else the names of its variables.
-#[derive(Serialize)]
-struct Row(String, u32, Vec<Figure>, Option<Box<RawValue>>);
+/// One function. The page gets it as an array, which saves repeating the names.
+struct Row {
+    name: String,
+    line: u32,
+    figures: Vec<Figure>,
+    /// Its listing, or else the names of its variables.
+    detail: Option<Box<RawValue>>,
+}
+
+impl Serialize for Row {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.name, self.line, &self.figures, &self.detail).serialize(serializer)
+    }
+}
 
 #[derive(Default)]
 struct File {
@@ -127,7 +138,12 @@ impl Contents<'_> {
                 }
                 continue;
             }
-            let mut row = Row(printable(&function.name).into(), function.line, item.figures.clone(), None);
+            let mut row = Row {
+                name: printable(&function.name).into(),
+                line: function.line,
+                figures: item.figures.clone(),
+                detail: None,
+            };
             row_bytes += embedded_size(&json!(row).to_string());
             extent.named += 1;
             if listing_bytes < BYTES_FOR_LISTINGS - LARGEST_LISTING {
@@ -138,21 +154,26 @@ impl Contents<'_> {
                 let size = embedded_size(&encoded);
                 listing_bytes += size.min(LARGEST_LISTING);
                 listing_bytes += embedded_size(&json!(holders.names[known_holders..]).to_string());
-                row.1 = listing.function.line;
-                row.3 = RawValue::from_string(encoded).ok().filter(|_| size <= LARGEST_LISTING);
-                extent.listed += u64::from(row.3.is_some());
-                extent.with_source += u64::from(row.3.is_some() && rows.iter().any(|row| !row.1.is_empty()));
+                row.line = listing.function.line;
+                row.detail = RawValue::from_string(encoded).ok().filter(|_| size <= LARGEST_LISTING);
+                extent.listed += u64::from(row.detail.is_some());
+                extent.with_source += u64::from(row.detail.is_some() && rows.iter().any(|row| !row.1.is_empty()));
             }
-            if row.3.is_none() {
+            if row.detail.is_none() {
                 let names: BTreeSet<_> = item.variables.iter().map(|it| printable(&it.name)).collect();
-                row.3 = serde_json::value::to_raw_value(&Vec::from_iter(names).join(" ")).ok();
-                row_bytes += row.3.as_ref().map_or(0, |names| embedded_size(names.get()));
+                row.detail = serde_json::value::to_raw_value(&Vec::from_iter(names).join(" ")).ok();
+                row_bytes += row.detail.as_ref().map_or(0, |names| embedded_size(names.get()));
             }
             file.rows.push(row);
         }
 
         let whole = |(path, mut file): (String, File)| {
-            file.rows.extend(file.rest.map(|figures| Row("(other functions)".into(), 0, figures, None)));
+            file.rows.extend(file.rest.map(|figures| Row {
+                name: "(other functions)".into(),
+                line: 0,
+                figures,
+                detail: None,
+            }));
             (path, file.rows)
         };
         let (worst, notes) = (self.worst(), self.notes(&extent));

@@ -84,9 +84,12 @@ pub fn notes(result: &Verification) -> Vec<Line> {
     ];
     notes.extend(limits.into_iter().filter(|limit| limit.0).map(|limit| Line::new(limit.1)));
     if let Some(first) = result.optimised_units.first() {
-        let units = counted(result.optimised_units.len() as u64, "optimised unit");
+        let units = counted(result.optimised_units.len() as u64, "unit");
         notes.push(
-            Line::new(format!("The reference has {units}, such as ")).name(first).text(", where nothing is judged"),
+            Line::new(format!(
+                "The reference has {units} whose own functions look optimised and are not judged, such as "
+            ))
+            .name(first),
         );
     }
     notes

@@ -57,7 +57,10 @@ fn cargo_supplies_the_environment_and_the_build_scripts_output() {
     for command in ["cargo build --release -p lossy", "cargo rustc --release -p lossy -- -g"] {
         let report = blame(&folder, "report", "loaded", &command.replace("-p", "--target-dir out -p"));
         assert_eq!([&report["pass"], &report["function"]], ["ipsccp", "lossy::report"]);
+        assert_reproduces(&folder, &report);
     }
+    let elsewhere = "blame --function absent --variable v -- cargo build --release --target-dir out -p lossy";
+    folder.run(elsewhere).refused(&["package lossy", "-p NAME"]);
 }
 
 #[test]

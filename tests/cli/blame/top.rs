@@ -117,3 +117,50 @@ fn options_that_do_not_go_together_are_refused() {
     folder.write("compile_commands.json", "[]");
     refused("--top 3 --compile-commands .", &["has no commands"]);
 }
+
+#[test]
+#[ignore = "needs clang 22"]
+fn globs_start_at_the_root_of_the_project() {
+    let folder = corpus();
+    folder.sh("mkdir src lib; mv deleted-store.c src; mv constant-argument.c lib; echo > lib/empty.c");
+    let entry =
+        |(dir, file)| json!({"directory": folder.path(dir), "file": file, "command": format!("{CLANG} {file}")});
+    let files = [("lib", "empty.c"), ("src", "deleted-store.c"), ("lib", "constant-argument.c")];
+    folder.write("compile_commands.json", json!(files.map(entry)).to_string());
+    for (option, source) in [("--include", "deleted-store.c"), ("--exclude", "constant-argument.c")] {
+        let report = folder.json(&format!("blame --top 1 {option} src/** --compile-commands ."));
+        assert_eq!(report["rows"][0]["source"], source);
+    }
+    folder.run("blame --top 1 --include nowhere/** --compile-commands .").refused(&["match no function"]);
+}
+
+#[test]
+fn a_command_that_can_show_no_loss_is_refused() {
+    let folder = corpus();
+    folder.run("blame --top 1 -- cc -g -c inlined.c").refused(&["inlined.c", "add -O2"]);
+    folder.run("blame --top 1 -- cc -O2 -g1 -c inlined.c").refused(&["no variables", "-g1"]);
+    folder.run("blame --top 1 --function nosuch -- cc -O2 -g -c inlined.c").refused(&["match no function"]);
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn a_command_that_builds_a_whole_program_serves_and_unknown_needs_are_not_zero() {
+    let folder = project();
+    folder.write("empty.c", "");
+    let lost = |file, line, function, variable, live: Value| json!({"file": file, "line": line, "function": function, "variable": variable, "status": "lost", "lines_lost": 3, "live_lines_lost": live});
+    let saved = folder.json(&format!("blame --function step --variable saved -- {CLANG} empty.c steps.c -o app"));
+    let rows = [
+        lost("step.h", saved["line"].clone(), "step", "saved", json!(2)),
+        lost("deleted-store.c", json!(6), "run", "s", Value::Null),
+    ];
+    folder.write("diff.json", json!({"rows": rows}).to_string());
+    let report = folder.json(&format!("blame --from diff.json -- {CLANG} empty.c deleted-store.c steps.c -o app"));
+    assert_eq!(
+        [&saved["pass"], &row(&report, "saved")["pass"], &row(&report, "s")["pass"]],
+        ["ipsccp", "ipsccp", "dse"]
+    );
+    assert_eq!(
+        [&row(&report, "saved")["lines_at_stake"], &row(&report, "s")["lines_at_stake"]],
+        [&json!(2), &Value::Null]
+    );
+}

@@ -125,3 +125,19 @@ fn rust_structs_tuples_and_enums_are_read() {
     confirm_in_gdb(&folder, &report);
     folder.run("verify new old").refused(&["new: is optimised"]);
 }
+
+#[test]
+fn entry_values_that_lead_back_through_deep_recursion_take_no_time() {
+    let source = "
+        int depth = 40;
+        __attribute__((noipa)) void walk(long a, long b) {
+          if (depth-- > 0) walk(a + b, a - b);
+          use(0);
+          use(1);
+        }
+        int main(void) { int planted = PLANTED; walk(atol(\"3\"), use(1)); return 0; }";
+    let folder = pair("gcc", source);
+    let run = folder.command().args(["verify", "old", "new"]).timeout(std::time::Duration::from_secs(120)).output();
+    assert_eq!(run.unwrap().status.code(), Some(1));
+    super::finds_only_the_planted(&folder);
+}

@@ -12,29 +12,33 @@ use crate::report::text::printable;
 const SECONDS_BETWEEN_LINES: u64 = 15;
 
 pub struct Progress {
-    /// Its position is the number of compiles.
+    /// What its position counts.
+    counted: &'static str,
     bar: ProgressBar,
     /// How many of the intervals between lines had passed at the last line.
     intervals: AtomicU64,
 }
 
 impl Progress {
-    pub fn start() -> Result<Self> {
-        let style = ProgressStyle::with_template("{spinner} {msg} (compiles: {pos}, {elapsed})").map_err(Error::new)?;
+    pub fn start(counted: &'static str) -> Result<Self> {
+        let style =
+            ProgressStyle::with_template(&format!("{{spinner}} {{msg}} ({counted}: {{human_pos}}, {{elapsed}})"))
+                .map_err(Error::new)?;
         let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(120));
-        Ok(Self { bar, intervals: AtomicU64::new(0) })
+        Ok(Self { counted, bar, intervals: AtomicU64::new(0) })
     }
 
     pub fn announce(&self, stage: &str) {
         self.bar.set_message(printable(stage).to_string());
     }
 
-    pub fn count_compile(&self) {
+    pub fn count_one(&self) {
         self.bar.inc(1);
+        self.tick();
     }
 
-    pub fn compiles(&self) -> u64 {
+    pub fn count(&self) -> u64 {
         self.bar.position()
     }
 
@@ -43,7 +47,8 @@ impl Progress {
         let seconds = self.bar.elapsed().as_secs();
         let intervals = seconds / SECONDS_BETWEEN_LINES;
         if self.intervals.fetch_max(intervals, Ordering::Relaxed) < intervals && self.bar.is_hidden() {
-            let _ = writeln!(std::io::stderr(), "{} (compiles: {}, {seconds}s)", self.bar.message(), self.compiles());
+            let _ =
+                writeln!(std::io::stderr(), "{} ({}: {}, {seconds}s)", self.bar.message(), self.counted, self.count());
         }
     }
 
