@@ -1,10 +1,11 @@
 //! Pairing source functions, and then the variables within each pair.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::files::FileNumbers;
 use super::lines::{Landmark, landmark, last_line};
-use super::matching::{Matching, Pair, Pairs, Side, by_line, if_alone};
+use super::matching::{Matching, Pair, Pairs, Prehashed, Side, by_line, if_alone};
 use super::namesakes::{Misfit, align};
 use super::spelling;
 use crate::model::SourceFunction;
@@ -34,7 +35,13 @@ pub fn pair_functions(old: &[SourceFunction], new: &[SourceFunction], files: &Fi
     // Closures are numbered, in names and symbols alike, so a new one takes over those of the next.
     let fixed_name =
         |side, it| Some(name(side, it)).filter(|name| !name.contains("{closure") && !name.contains("{lambda}::"));
-    matching.round(|side, it| Some((file(side, it), fixed_name(side, it)?, linkage(side, it))), namesakes);
+    // Nearly all pair in the first round, whose keys can be thousands of bytes long.
+    let exact_keys = |side, count| -> Vec<_> {
+        let key = |it| Some(Prehashed::new((file(side, it), fixed_name(side, it)?, linkage(side, it))));
+        (0..count).into_par_iter().map(key).collect()
+    };
+    let (old_keys, new_keys) = (exact_keys(Side::Old, old.len()), exact_keys(Side::New, new.len()));
+    matching.round(|side, it| if side == Side::Old { &old_keys } else { &new_keys }[it].as_ref(), namesakes);
     matching.round(
         |side, it| fixed_name(side, it).map(|_| (file(side, it), linkage(side, it))).filter(|key| !key.1.is_empty()),
         namesakes,

@@ -1,6 +1,6 @@
 //! Pairing two lists by key, and by line where a key repeats.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -20,6 +20,25 @@ pub struct Pair {
 pub enum Side {
     Old,
     New,
+}
+
+/// A key whose hash is worked out ahead, so that any thread can do it.
+#[derive(PartialEq, Eq)]
+pub struct Prehashed<K> {
+    hash: u64,
+    key: K,
+}
+
+impl<K: Hash> Prehashed<K> {
+    pub fn new(key: K) -> Self {
+        Self { hash: FxBuildHasher.hash_one(&key), key }
+    }
+}
+
+impl<K> Hash for Prehashed<K> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u64(self.hash);
+    }
 }
 
 /// Indices into two lists, as they move from unpaired to paired over rounds of ever looser keys.

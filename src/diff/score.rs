@@ -191,6 +191,11 @@ impl Score {
         self.assigned.lines + self.unassigned_lines > 0
     }
 
+    /// None where a zero would only mean that the need at the lost lines is not known.
+    pub fn live_lines_lost(&self) -> Option<u32> {
+        Some(self.live.lost).filter(|&lost| self.has_needs() && (lost > 0 || self.undecided_lost == 0))
+    }
+
     /// `code` is the function that has the variable's code now. If the variable's locations are the same as before,
     /// its lines differ only in which rows are statements, and that is a change to stepping.
     pub fn count_lines(

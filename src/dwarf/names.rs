@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use gimli::constants as dw;
 
 use super::{Entry, Program};
@@ -27,12 +28,12 @@ pub struct FunctionName {
 
 impl Program<'_> {
     pub fn name<'p>(&'p self, entry: Entry<'p>) -> Option<Cow<'p, str>> {
-        Some(String::from_utf8_lossy(self.holder(entry, dw::DW_AT_name)?.string(dw::DW_AT_name)?))
+        Some(self.holder(entry, dw::DW_AT_name)?.string(dw::DW_AT_name)?.to_str_lossy())
     }
 
     pub fn linkage_name<'p>(&'p self, entry: Entry<'p>) -> Option<Cow<'p, str>> {
         let own = |it: Entry<'p>| it.string(dw::DW_AT_linkage_name).or_else(|| it.string(dw::DW_AT_MIPS_linkage_name));
-        self.lineage(entry).find_map(own).map(String::from_utf8_lossy)
+        self.lineage(entry).find_map(own).map(ByteSlice::to_str_lossy)
     }
 
     pub fn declaration<'p>(&'p self, entry: Entry<'p>) -> Declaration<'p> {

@@ -27,19 +27,23 @@ impl std::fmt::Write for Bounded {
 
 /// `a::Box<T>::get<U>` as `a::Box::get`.
 pub fn without_template_arguments(name: &str) -> String {
-    let mut bare = String::with_capacity(name.len());
-    let mut depth = 0usize;
-    let mut previous = ' ';
-    for c in name.chars() {
-        let in_operator =
-            || depth == 0 && bare.trim_end_matches(['<', '>', '-', '=']).ends_with("operator") && previous != ' ';
-        match c {
-            '<' if !in_operator() => depth += 1,
-            '>' if depth > 0 => depth -= usize::from(previous != '-'),
-            _ if depth == 0 => bare.push(c),
-            _ => {}
+    let (mut bare, mut depth, mut done) = (String::new(), 0usize, 0);
+    for at in memchr::memchr2_iter(b'<', b'>', name.as_bytes()) {
+        if depth == 0 {
+            bare.push_str(&name[done..at]);
         }
-        previous = c;
+        done = at + 1;
+        let (bracket, previous) = (name.as_bytes()[at], name.as_bytes()[..at].last().copied().unwrap_or(b' '));
+        let in_operator =
+            || depth == 0 && bare.trim_end_matches(['<', '>', '-', '=']).ends_with("operator") && previous != b' ';
+        match bracket {
+            b'<' if !in_operator() => depth += 1,
+            b'>' if depth > 0 => depth -= usize::from(previous != b'-'),
+            _ => bare.push(bracket.into()),
+        }
+    }
+    if depth == 0 {
+        bare.push_str(&name[done..]);
     }
     bare.truncate(bare.trim_end().len());
     bare

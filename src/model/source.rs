@@ -116,6 +116,15 @@ impl SourceVariable {
         (self.line, !self.is_parameter, &self.name, self.ordinal, &self.file)
     }
 
+    fn absorb(&mut self, others: &mut [Self]) {
+        gather(&mut self.by_unit, others, |other| &mut other.by_unit);
+        gather(&mut self.lines, others, |other| &mut other.lines);
+        gather(&mut self.lacks, others, |other| &mut other.lacks);
+        sum_by_unit(&mut self.by_unit);
+        LineMark::unite(&mut self.lines);
+        self.lines.shrink_to_fit();
+    }
+
     pub fn counts(&self) -> Counts {
         if let [(_, only)] = &self.by_unit[..] {
             return only.clone();
@@ -195,12 +204,11 @@ impl SourceFunction {
     }
 
     fn absorb(&mut self, others: &mut [Self]) {
-        self.variables.reserve_exact(others.iter().map(|other| other.variables.len()).sum());
-        for mut other in others.iter_mut().map(std::mem::take) {
-            self.by_unit.append(&mut other.by_unit);
-            self.variables.append(&mut other.variables);
-            self.lines.append(&mut other.lines);
-            self.findings.append(&mut other.findings);
+        gather(&mut self.by_unit, others, |other| &mut other.by_unit);
+        gather(&mut self.variables, others, |other| &mut other.variables);
+        gather(&mut self.lines, others, |other| &mut other.lines);
+        gather(&mut self.findings, others, |other| &mut other.findings);
+        for other in others.iter_mut().map(std::mem::take) {
             if self.linkage_name.is_empty() {
                 self.linkage_name = other.linkage_name;
             }
@@ -212,24 +220,17 @@ impl SourceFunction {
 
     fn tidy_variables(&mut self) {
         self.variables.sort_by(|a, b| a.key().cmp(&b.key()));
-        self.variables.dedup_by(|next, kept| {
-            let same = next.key().cmp(&kept.key()).is_eq();
-            if same {
-                kept.by_unit.append(&mut next.by_unit);
-                kept.lines.append(&mut next.lines);
-                kept.lacks.append(&mut next.lacks);
+        for same in self.variables.chunk_by_mut(|a, b| a.key().cmp(&b.key()).is_eq()) {
+            if let [kept, others @ ..] = same
+                && !others.is_empty()
+            {
+                kept.absorb(others);
             }
-            same
-        });
+        }
+        // Every variable has a share, but for those that have just been absorbed.
+        self.variables.retain(|variable| !variable.by_unit.is_empty());
         self.variables.shrink_to_fit();
-        for variable in &mut self.variables {
-            // Each record has a share, and its own marks are in order.
-            if variable.by_unit.len() > 1 {
-                sum_by_unit(&mut variable.by_unit);
-                variable.by_unit.shrink_to_fit();
-                LineMark::unite(&mut variable.lines);
-                variable.lines.shrink_to_fit();
-            }
+        for variable in self.variables.iter_mut().filter(|variable| !variable.lacks.is_empty()) {
             variable.lacks.retain(|lack| {
                 let mark = LineMark::find(&variable.lines, lack.line);
                 mark.is_some_and(|it| it.is_patchy() && it.has(LineMark::STATEMENT) == lack.is_statement)
@@ -238,6 +239,12 @@ impl SourceFunction {
             variable.lacks.shrink_to_fit();
         }
     }
+}
+
+/// Moves one list of each of the others to the end of `all`, which grows only once.
+fn gather<T, O>(all: &mut Vec<T>, others: &mut [O], list: impl Fn(&mut O) -> &mut Vec<T>) {
+    all.reserve_exact(others.iter_mut().map(|other| list(other).len()).sum());
+    others.iter_mut().for_each(|other| all.append(&mut std::mem::take(list(other))));
 }
 
 fn sum_by_unit<T: for<'a> std::ops::AddAssign<&'a T>>(parts: &mut Vec<(u32, T)>) {

@@ -238,11 +238,7 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 5] {
     [
         Cell::Percent(score.old_coverage()),
         Cell::Percent(score.new_coverage()),
-        match score.live.lost {
-            _ if !score.has_needs() => Cell::Empty,
-            0 if score.undecided_lost > 0 => Cell::NotMeasured,
-            lines => Cell::Count(lines.into()),
-        },
+        if score.has_needs() { Cell::measured(score.live_lines_lost().map(u64::from)) } else { Cell::Empty },
         Cell::Delta(score.net_gain().lines),
         note,
     ]

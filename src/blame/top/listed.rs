@@ -24,6 +24,7 @@ struct Row {
     status: String,
     lines_lost: u64,
     live_lines_lost: Option<u64>,
+    undecided_lines_lost: Option<u64>,
     #[serde(default)]
     accepted: bool,
     /// False for what the diff puts down to an edit. Older diffs do not say.
@@ -55,7 +56,8 @@ impl Listing {
             }
             let (function, variable) = (row.function.clone(), row.variable.clone());
             let wanted = Wanted { function, variable, line: Some(row.line), ordinal: None };
-            let lines_lost = if lines == Lines::Live { row.live_lines_lost } else { Some(row.lines_lost) };
+            let live_lines_lost = row.live_lines_lost.filter(|&live| live > 0 || row.undecided_lines_lost <= Some(0));
+            let lines_lost = if lines == Lines::Live { live_lines_lost } else { Some(row.lines_lost) };
             match holder(units, &row.file, &wanted) {
                 Ok(unit) => {
                     choice.targets.push(Target { unit, wanted, lines_lost });

@@ -55,7 +55,7 @@ impl Candidate {
             declaration,
             unit,
             function: function.name.to_string(),
-            live_lines_lost: change.score.has_needs().then_some(change.score.live.lost.into()),
+            live_lines_lost: change.score.live_lines_lost().map(u64::from),
             lines_lost: change.score.statements.lost.into(),
         };
         (candidate.lines_lost > 0 && !variable.name.is_empty()).then_some(candidate)

@@ -148,13 +148,16 @@ fn a_command_that_builds_a_whole_program_serves_and_unknown_needs_are_not_zero()
     let folder = project();
     folder.write("empty.c", "");
     let lost = |file, line, function, variable, live: Value| json!({"file": file, "line": line, "function": function, "variable": variable, "status": "lost", "lines_lost": 3, "live_lines_lost": live});
-    let saved = folder.json(&format!("blame --function step --variable saved -- {CLANG} empty.c steps.c -o app"));
+    let saved = super::blame(&folder, "step", "saved", &format!("{CLANG} empty.c steps.c -o app"));
     let rows = [
         lost("step.h", saved["line"].clone(), "step", "saved", json!(2)),
         lost("deleted-store.c", json!(6), "run", "s", Value::Null),
     ];
     folder.write("diff.json", json!({"rows": rows}).to_string());
-    let report = folder.json(&format!("blame --from diff.json -- {CLANG} empty.c deleted-store.c steps.c -o app"));
+    let report = folder
+        .run(&format!("blame --from diff.json --format json -- {CLANG} empty.c deleted-store.c steps.c"))
+        .exits(0)
+        .json();
     assert_eq!(
         [&saved["pass"], &row(&report, "saved")["pass"], &row(&report, "s")["pass"]],
         ["ipsccp", "ipsccp", "dse"]

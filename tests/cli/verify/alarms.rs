@@ -248,13 +248,14 @@ fn output_that_always_varies_hides_no_finding() {
 #[test]
 fn a_jump_table_into_the_middle_of_a_line_is_followed() {
     let source = "
-        volatile int seen_case;
+        volatile int v;
         void choose(int k) {
-          switch (k) { case 0: seen_case = 0; case 1: seen_case = 1; case 2: seen_case = 2; case 3: seen_case = 3; case 4: seen_case = 4; case 5: seen_case = 5; }
+          switch (k) {
+            case 0: v = 0; case 1: v = 1; case 2: v = 2; case 3: v = 3; case 4: v = 4; case 5: v = 5;
+          }
           use(k);
         }
-        int main(int count, char **words) { choose(count - 1), choose(count + 2); return 0; }"
-        .replace("{ case 0", "{\n case 0");
-    let report = super::report(&pair("gcc", &source), "old old");
+        int main(int count, char **words) { choose(count - 1), choose(count + 2); return 0; }";
+    let report = super::report(&pair("gcc", source), "old old");
     assert!(super::rows(&report).is_empty() && super::count(&report, "right") > 5, "{report:#}");
 }

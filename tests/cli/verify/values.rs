@@ -135,7 +135,11 @@ fn entry_values_that_lead_back_through_deep_recursion_take_no_time() {
           use(0);
           use(1);
         }
-        int main(void) { int planted = PLANTED; walk(atol(\"3\"), use(1)); return 0; }";
+        int main(void) {
+          int planted = PLANTED;
+          walk(3, 1);
+          return 0;
+        }";
     let folder = pair("gcc", source);
     let run = folder.command().args(["verify", "old", "new"]).timeout(std::time::Duration::from_secs(120)).output();
     assert_eq!(run.unwrap().status.code(), Some(1));
