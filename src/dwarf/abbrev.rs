@@ -22,12 +22,23 @@ pub struct Field {
     pub constant: u32,
 }
 
+/// The attributes whose forms store their own length. Most entries that have any have one name or one expression.
+#[derive(Clone, Copy, Debug)]
+pub enum VariablePart {
+    None,
+    /// After so many bytes.
+    OneString(u8),
+    OneExpression(u8),
+    Other,
+}
+
 #[derive(Clone, Debug)]
 pub struct Abbreviation {
     pub tag: DwTag,
     pub has_children: bool,
-    /// The size of all attributes, if none is variable.
-    pub fixed_size: Option<u16>,
+    /// The size of all attributes that are not variable.
+    pub fixed_size: u16,
+    pub variable_part: VariablePart,
     /// One bit for each attribute code below 128.
     present: [u64; 2],
     /// The higher codes, which share these bits.
@@ -80,7 +91,7 @@ impl Abbreviations {
         let tag = DwTag(input.read_uleb128_u16()?);
         let has_children = input.read_u8()? != 0;
         let first_field = self.fields.len();
-        let (mut present, mut vendor, mut fixed_size) = ([0; 2], 0, Some(0));
+        let (mut present, mut vendor, mut fixed_size, mut variable_part) = ([0; 2], 0, 0u16, VariablePart::None);
         loop {
             let (name, form) = match *input.slice() {
                 [name @ 0..0x80, form @ 0..0x80, ..] => input.skip(2).map(|()| (name.into(), form.into()))?,
@@ -90,7 +101,16 @@ impl Abbreviations {
             let field_count = self.fields.len() - first_field;
             if (name.0, form.0) == (0, 0) {
                 let (first_field, field_count) = (first_field as u32, field_count as u8);
-                return Ok(Abbreviation { tag, has_children, fixed_size, present, vendor, first_field, field_count });
+                return Ok(Abbreviation {
+                    tag,
+                    has_children,
+                    fixed_size,
+                    variable_part,
+                    present,
+                    vendor,
+                    first_field,
+                    field_count,
+                });
             }
             if field_count == MOST_ATTRIBUTES {
                 return Err(Damage::new(format_args!("an entry has more than {MOST_ATTRIBUTES} attributes")));
@@ -104,7 +124,15 @@ impl Abbreviations {
                 None => vendor |= 1 << (name.0 % 32),
             }
             let size = form_size(form, encoding);
-            fixed_size = fixed_size.filter(|_| size != VARIABLE).map(|total| total + u16::from(size));
+            if size == VARIABLE {
+                variable_part = match (variable_part, form, u8::try_from(fixed_size)) {
+                    (VariablePart::None, dw::DW_FORM_string, Ok(before)) => VariablePart::OneString(before),
+                    (VariablePart::None, dw::DW_FORM_exprloc, Ok(before)) => VariablePart::OneExpression(before),
+                    _ => VariablePart::Other,
+                };
+            } else {
+                fixed_size += u16::from(size);
+            }
             self.fields.push(Field { name, form, size, constant });
         }
     }

@@ -2,7 +2,7 @@
 
 use gimli::{DwAt, DwTag, constants as dw};
 
-use super::abbrev::{Abbreviation, VARIABLE};
+use super::abbrev::{Abbreviation, VARIABLE, VariablePart};
 use super::{Damage, Unit, UnitId, Value};
 
 /// Rust opens a block for every `let`, so real nesting reaches thousands.
@@ -97,8 +97,12 @@ impl<'p> Entry<'p> {
     #[inline(always)]
     fn end(&self) -> Option<usize> {
         let mut at = self.attributes as usize;
-        if let Some(size) = self.abbreviation.fixed_size {
-            return Some(at + usize::from(size));
+        let fixed_size = usize::from(self.abbreviation.fixed_size);
+        match self.abbreviation.variable_part {
+            VariablePart::None => return Some(at + fixed_size),
+            VariablePart::OneString(before) => return self.end_with_one(dw::DW_FORM_string, before),
+            VariablePart::OneExpression(before) => return self.end_with_one(dw::DW_FORM_exprloc, before),
+            VariablePart::Other => {}
         }
         for field in self.unit.abbreviations.fields(self.abbreviation) {
             at = match field.size {
@@ -107,6 +111,12 @@ impl<'p> Entry<'p> {
             };
         }
         Some(at)
+    }
+
+    #[inline(always)]
+    fn end_with_one(&self, form: gimli::DwForm, before: u8) -> Option<usize> {
+        let (_, next) = self.unit.data.read_variable(form, self.attributes as usize + usize::from(before))?;
+        Some(next + usize::from(self.abbreviation.fixed_size) - usize::from(before))
     }
 
     /// A walk of this entry's descendants.

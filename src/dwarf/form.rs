@@ -72,7 +72,10 @@ impl<'d> Encoded<'d> {
     pub fn sleb128(&self, at: usize) -> Option<(i64, usize)> {
         match *self.bytes.get(at)? {
             small @ 0..0x80 => Some(((small.cast_signed() << 1 >> 1).into(), at + 1)),
-            _ => self.long_leb128(at, gimli::leb128::read::signed),
+            low => match *self.bytes.get(at + 1)? {
+                high @ 0..0x80 => Some((i64::from(high.cast_signed() << 1) << 6 | i64::from(low & 0x7f), at + 2)),
+                _ => self.long_leb128(at, gimli::leb128::read::signed),
+            },
         }
     }
 
@@ -163,6 +166,21 @@ impl<'d> Encoded<'d> {
                 }
             }
             _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_numbers_are_those_that_gimli_reads() {
+        let encoding = Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 5 };
+        for [low, high] in (0..=u16::MAX).map(u16::to_le_bytes) {
+            let data = Encoded { bytes: &[low, high, 1], encoding, big_endian: false };
+            assert_eq!(data.uleb128(0), data.long_leb128(0, gimli::leb128::read::unsigned));
+            assert_eq!(data.sleb128(0), data.long_leb128(0, gimli::leb128::read::signed));
         }
     }
 }
