@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::instruction::Step;
-use super::summary::Summary;
+use super::summary::{Reach, Summary};
 use super::{Flow, Machine, Registers, tables};
 
 /// Past this many functions, a callee goes by the ABI.
@@ -22,19 +22,23 @@ pub struct Overwrites {
 
 impl Machine {
     pub fn overwrites(&self, target: Option<u64>, scratch: Registers) -> Overwrites {
-        let seen = target.filter(|&target| self.text.symbol_before(target).is_some_and(|it| it.address == target));
-        let Some(first) = seen.and_then(|target| self.extent_at(target)) else {
+        let Some(extent) = target.and_then(|target| self.start_at(target)?.extent) else {
             return Overwrites { registers: scratch, is_assumed: true };
         };
+        let reach = || Reach { writes: self.writes_below(extent), restores: self.summary(extent).restores };
+        let Reach { writes, restores } = *self.reaches[extent].get_or_init(reach);
+        Overwrites { registers: (writes.unwrap_or(scratch) & scratch) - restores, is_assumed: writes.is_none() }
+    }
+
+    fn writes_below(&self, first: usize) -> Option<Registers> {
         let mut found = SmallVec::<[usize; MOST_FUNCTIONS]>::from_slice(&[first]);
-        let (mut written, mut done, mut is_assumed) = (Registers::NONE, 0, false);
+        let (mut written, mut done) = (Registers::NONE, 0);
         while let Some(&extent) = found.get(done) {
             let summary = self.summary(extent);
             done += 1;
             written |= summary.writes;
             if summary.leaves_sight || found.len() + summary.callees.len() > MOST_FUNCTIONS {
-                (written, is_assumed) = (scratch, true);
-                break;
+                return None;
             }
             for &callee in &summary.callees {
                 if !found.contains(&callee) {
@@ -42,7 +46,7 @@ impl Machine {
                 }
             }
         }
-        Overwrites { registers: (written & scratch) - self.summary(first).restores, is_assumed }
+        Some(written)
     }
 
     /// Whether this is the start of a function whose own code shows that it never returns.
@@ -55,8 +59,8 @@ impl Machine {
     }
 
     fn summarise(&self, extent: usize) -> Summary {
-        let (span, mut instructions) = (self.extents[extent], Vec::new());
-        self.decode(span, true, |instruction| instructions.push(instruction));
+        let span = self.extents[extent];
+        let instructions = self.instructions(&[span]);
         let mut summary = Summary::default();
         let (mut pushed, mut popped, mut jumps_blindly) = (Registers::NONE, Registers::NONE, false);
         for instruction in &instructions {

@@ -2,8 +2,10 @@
 
 use std::sync::OnceLock;
 
+use rustc_hash::FxHashMap;
+
 use super::abi::Processor;
-use super::summary::Summary;
+use super::summary::{Reach, Summary};
 use super::unwind::Unwind;
 use super::{Abi, Flow, Instruction, aarch64, x86_64};
 use crate::input::Text;
@@ -40,6 +42,16 @@ pub struct Machine {
     pub extents: Vec<Span>,
     /// For each extent.
     pub(super) summaries: Vec<OnceLock<Summary>>,
+    pub(super) reaches: Vec<OnceLock<Reach>>,
+    /// By address. Every call asks for its target, which a search would find slowly.
+    starts: FxHashMap<u64, Start>,
+}
+
+/// An address at which a symbol starts.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    symbol: usize,
+    pub extent: Option<usize>,
 }
 
 impl Machine {
@@ -66,7 +78,16 @@ impl Machine {
         extents.sort_by_key(|span| span.start);
         extents.dedup_by(|next, kept| next.start < kept.end);
         let summaries = extents.iter().map(|_| OnceLock::new()).collect();
-        Ok(Self { abi, text, unwind, extents, summaries })
+        let reaches = extents.iter().map(|_| OnceLock::new()).collect();
+        let mut machine = Self { abi, text, unwind, extents, summaries, reaches, starts: FxHashMap::default() };
+        let symbols = machine.text.symbols.iter().enumerate();
+        machine.starts =
+            symbols.map(|(symbol, it)| (it.address, Start { symbol, extent: machine.extent_at(it.address) })).collect();
+        Ok(machine)
+    }
+
+    pub(super) fn start_at(&self, address: u64) -> Option<Start> {
+        self.starts.get(&address).copied()
     }
 
     pub(super) fn bytes(&self, span: Span) -> &[u8] {
@@ -90,6 +111,15 @@ impl Machine {
         }
     }
 
+    /// With their effects.
+    pub(super) fn instructions(&self, spans: &[Span]) -> Vec<Instruction> {
+        const LEAST_USUAL_LENGTH: usize = 3;
+        let bytes: usize = spans.iter().map(|&span| self.bytes(span).len()).sum();
+        let mut instructions = Vec::with_capacity(bytes / LEAST_USUAL_LENGTH);
+        spans.iter().for_each(|&span| self.decode(span, true, |instruction| instructions.push(instruction)));
+        instructions
+    }
+
     /// The instruction as an assembler would take it.
     pub fn disassemble(&self, instruction: &Instruction) -> String {
         match self.abi.processor {
@@ -99,14 +129,16 @@ impl Machine {
     }
 
     pub fn extent_at(&self, address: u64) -> Option<usize> {
+        if let Some(start) = self.start_at(address) {
+            return start.extent;
+        }
         let index = self.extents.partition_point(|extent| extent.start <= address).checked_sub(1)?;
         Some(index).filter(|&index| address < self.extents[index].end)
     }
 
     /// The symbol of the function that a call to this address reaches, through a stub if need be.
     pub fn name_of(&self, target: u64) -> Option<&str> {
-        let named =
-            |address| self.text.symbol_before(address).filter(|it| it.address == address && !it.name.is_empty());
+        let named = |address| Some(&self.text.symbols[self.start_at(address)?.symbol]).filter(|it| !it.name.is_empty());
         let symbol = named(target).or_else(|| {
             let (mut slot, mut has_jumped) = (None, false);
             self.decode(Span::sized(target, STUB_BYTES), false, |instruction| {

@@ -83,8 +83,7 @@ impl Edges {
 impl Routine {
     /// `spans` is the set of the function's addresses. None if no instruction starts at `entry`.
     pub fn decode(machine: &Machine, abi: Abi, spans: &[Span], entry: u64) -> Option<Self> {
-        let mut instructions = Vec::with_capacity(spans.iter().map(|&span| machine.bytes(span).len() / 3).sum());
-        spans.iter().for_each(|&span| machine.decode(span, true, |instruction| instructions.push(instruction)));
+        let instructions = machine.instructions(spans);
         let entry = starting_at(&instructions, entry)?;
         let mut edges = Edges::of(machine, &instructions, spans);
         edges.is_target[entry.index()] = true;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::abi::Processor;
 use super::instruction::{Access, Step};
-use super::{Instruction, InstructionId, Register, Registers, Routine};
+use super::{Abi, Instruction, InstructionId, Register, Registers, Routine};
 use crate::flow::Facts;
 use crate::model::Span;
 
@@ -51,6 +51,11 @@ pub struct Run {
 }
 
 impl Run {
+    fn continues_to(&self, instruction: &Instruction, before: &Pointers, abi: &Abi) -> bool {
+        (self.span.end, self.stack_pointer, self.frame_pointer)
+            == (instruction.address, before.get(abi.stack_pointer), before.get(abi.frame_pointer))
+    }
+
     /// Whether the offset lies beyond the stack pointer and the red zone, where a signal may overwrite it.
     pub fn has_given_up(&self, offset: i64, red_zone: i32) -> bool {
         let is_realigned = offset < i64::from(REALIGNED / 2);
@@ -158,6 +163,17 @@ impl Stack {
         for &block in routine.graph.order.iter().filter(|&&block| routine.is_followed[block]) {
             let mut pointers = starts[block].clone();
             for (id, instruction) in routine.block(block) {
+                let followed = pointers.exact | pointers.vague;
+                let is_idle = (followed & (instruction.uses() | instruction.writes)).is_empty()
+                    && instruction.step == Step::None
+                    && !instruction.is_call();
+                // Most instructions neither use nor change an address of the frame.
+                if let Some(run) =
+                    stack.runs.last_mut().filter(|run| is_idle && run.continues_to(instruction, &pointers, abi))
+                {
+                    run.span.end = instruction.span().end;
+                    continue;
+                }
                 let before = pointers.clone();
                 pointers.step(routine, instruction);
                 let was_in_prologue = !prologue.has_ended;
@@ -166,15 +182,13 @@ impl Stack {
                 if !(was_in_prologue && prologue.has_ended && instruction.reads == Register(0).into()) {
                     stack.add_events(routine, id, &before, sets_up_frame);
                 }
-                let (stack_pointer, frame_pointer) = (before.get(abi.stack_pointer), before.get(abi.frame_pointer));
-                match stack.runs.last_mut() {
-                    Some(run)
-                        if (run.span.end, run.stack_pointer, run.frame_pointer)
-                            == (instruction.address, stack_pointer, frame_pointer) =>
-                    {
-                        run.span.end = instruction.span().end;
+                match stack.runs.last_mut().filter(|run| run.continues_to(instruction, &before, abi)) {
+                    Some(run) => run.span.end = instruction.span().end,
+                    None => {
+                        let (stack_pointer, frame_pointer) =
+                            (before.get(abi.stack_pointer), before.get(abi.frame_pointer));
+                        stack.runs.push(Run { span: instruction.span(), stack_pointer, frame_pointer });
                     }
-                    _ => stack.runs.push(Run { span: instruction.span(), stack_pointer, frame_pointer }),
                 }
             }
         }

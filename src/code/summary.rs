@@ -1,7 +1,16 @@
-//! What one function does, without its callees.
+//! What calling a function does to the registers.
 
 use super::Registers;
 
+/// Of a function with all that it calls.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    /// None if some of that code was not seen.
+    pub writes: Option<Registers>,
+    pub restores: Registers,
+}
+
+/// Of one function, without its callees.
 #[derive(Default)]
 pub struct Summary {
     pub writes: Registers,

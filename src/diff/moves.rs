@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::change::Change;
@@ -56,14 +57,16 @@ impl<'a> Pairing<'a> {
     pub(super) fn pair_moved(&self, changes: &mut Vec<Change<'a>>) {
         let mut by_name: FxHashMap<(&str, bool), Vec<usize>> = FxHashMap::default();
         let mut first_change: FxHashMap<*const SourceFunction, usize> = FxHashMap::default();
-        for (index, added) in changes.iter().enumerate().filter_map(|(index, it)| Some((index, it.added()?))) {
+        let added: Vec<_> =
+            changes.par_iter().enumerate().filter_map(|(index, it)| Some((index, it.added()?))).collect();
+        for (index, added) in added {
             by_name.entry((&added.variable.name, added.variable.is_parameter)).or_default().push(index);
             first_change.entry(added.function).or_insert(index);
         }
         by_name.retain(|(name, _), added| !name.is_empty() && added.len() <= MOST_NAMESAKES);
 
         let is_gone = |&index: &usize| changes[index].gone().is_some_and(|gone| self.may_have_moved(gone));
-        let gone: Vec<usize> = (0..changes.len()).filter(is_gone).collect();
+        let gone: Vec<usize> = (0..changes.len()).into_par_iter().filter(is_gone).collect();
         let function_of = |index: usize| changes[index].old.function.map(std::ptr::from_ref);
         let (mut used, mut moved) = (FxHashSet::default(), Vec::new());
         for siblings in gone.chunk_by(|&a, &b| function_of(a) == function_of(b)) {

@@ -105,7 +105,7 @@ impl<'a> Target<'a> {
         let plan = Plan::new(program, &[unit.id], Detail::Units);
         self.note(plan.gaps);
         let Some(plan) = plan.units.into_iter().find(|plan| plan.unit == unit.id) else { return Ok(None) };
-        let rows = line_table::read(program, &plan, true)?.rows;
+        let rows = line_table::read(program, &plan, line_table::Extra::Rows)?.rows;
         Ok(Some((plan, rows)))
     }
 

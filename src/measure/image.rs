@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::Request;
 use super::functions::{Job, Measured};
-use super::line_table::{self, UnitLines};
+use super::line_table::{self, Extra, UnitLines};
 use super::plan::{Plan, UnitPlan};
 use super::provenance::{self, Symbols};
 use crate::audit::Auditor;
@@ -171,11 +171,16 @@ fn is_shared(program: &Program<'_>, plan: &UnitPlan) -> bool {
 
 /// `job` has no rows yet.
 fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
-    let (program, needs_rows) = (job.program, job.request.detail == Detail::Lines || job.request.keeps_findings);
+    let program = job.program;
+    let extra = match job.request.detail {
+        Detail::Lines => Extra::Stepping,
+        _ if job.request.keeps_findings => Extra::Rows,
+        _ => Extra::Nothing,
+    };
     program.will_read(&job.unit.header);
     let read_lines = || match is_shared(program, plan) {
         true => Ok(UnitLines::default()),
-        false => line_table::read(program, plan, needs_rows),
+        false => line_table::read(program, plan, extra),
     };
     let measure_runs = |rows: &[Row]| {
         let job = Job { rows, ..job };
@@ -184,7 +189,7 @@ fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
         runs.into_iter().collect()
     };
     let (mut lines, runs);
-    if needs_rows {
+    if extra >= Extra::Rows {
         lines = read_lines();
         let rows = lines.as_mut().map(|lines| std::mem::take(&mut lines.rows)).unwrap_or_default();
         runs = measure_runs(&rows);

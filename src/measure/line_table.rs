@@ -55,7 +55,15 @@ impl LineSet {
     }
 }
 
-pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<UnitLines, Damage> {
+/// What is wanted of a table besides its usual figures. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extra {
+    Nothing,
+    Rows,
+    Stepping,
+}
+
+pub fn read(program: &Program<'_>, plan: &UnitPlan, extra: Extra) -> Result<UnitLines, Damage> {
     let unit = program.unit(plan.unit);
     let mut lines = UnitLines::default();
     let mut starts = FxHashSet::default();
@@ -78,8 +86,10 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<U
             }
             all_lines.add(row);
         }
-        if keep_rows {
+        if extra >= Extra::Rows {
             lines.rows.extend_from_slice(rows);
+        }
+        if extra == Extra::Stepping {
             let mut last: Option<&Row> = None;
             for row in rows.iter().filter(|row| row.is_statement && row.line > 0) {
                 statement_lines.add(row);
@@ -96,7 +106,7 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, keep_rows: bool) -> Result<U
         all_lines.by_file.keys().filter(|&&it| unit.file_path(it.into()).is_none()).count() as u64;
     lines.figures.lines = all_lines.by_path(unit);
     lines.figures.stepping =
-        keep_rows.then(|| Stepping { statement_lines: statement_lines.by_path(unit), backward_steps });
+        (extra == Extra::Stepping).then(|| Stepping { statement_lines: statement_lines.by_path(unit), backward_steps });
     lines.rows.sort_by_key(|row| row.address);
     Ok(lines)
 }

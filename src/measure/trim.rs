@@ -58,10 +58,12 @@ fn unusable(flaws: &[Flaw], is_backtrace: bool) -> Vec<Span> {
 }
 
 fn ledgers(audit: &FunctionAudit<'_, '_>, scope: &[Span], coverage: &Coverage<'_>) -> Ledgers {
+    // Most scopes are of small inlined functions, and have no call.
+    let calls = calls_in(audit, scope.iter().copied());
     let ledger = |is_backtrace: bool| {
         let size = |span: Span| if is_backtrace { calls_in(audit, [span]) } else { span.length() };
         let mut ledger = Ledger {
-            scope: scope.iter().copied().map(size).sum(),
+            scope: if is_backtrace { calls } else { spans::length(scope) },
             claimed: coverage.stretches.iter().map(|it| size(it.span)).sum(),
             ..Ledger::default()
         };
@@ -73,7 +75,7 @@ fn ledgers(audit: &FunctionAudit<'_, '_>, scope: &[Span], coverage: &Coverage<'_
         ledger.depends_on_caller = entry_values.flat_map(|it| spans::outside(&unusable, it.span)).map(size).sum();
         ledger
     };
-    Ledgers { usable: ledger(false), backtrace: ledger(true) }
+    Ledgers { usable: ledger(false), backtrace: if calls == 0 { Ledger::default() } else { ledger(true) } }
 }
 
 fn calls_in(audit: &FunctionAudit<'_, '_>, spans: impl IntoIterator<Item = Span>) -> u64 {

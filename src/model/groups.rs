@@ -186,21 +186,21 @@ impl Grouping<'_> {
             }
             return self.level(0, &mut items);
         }
-        for function in &build.functions {
-            let subject =
-                |unit: u32, variable| Subject { unit: &build.units[unit as usize], function: Some(function), variable };
-            if detail < Detail::Variables {
-                items.extend(function.by_unit.iter().map(|(unit, code)| (subject(*unit, None), Amount::Code(code))));
-            }
-            for variable in &function.variables {
-                items.extend(
-                    variable
-                        .by_unit
-                        .iter()
-                        .map(|(unit, counts)| (subject(*unit, Some(variable)), Amount::Variables(counts))),
-                );
-            }
-        }
+        items.par_extend(build.functions.par_iter().flat_map_iter(|function| {
+            let subject = move |unit: u32, variable| Subject {
+                unit: &build.units[unit as usize],
+                function: Some(function),
+                variable,
+            };
+            let code = function.by_unit.iter().filter(move |_| detail < Detail::Variables);
+            let counts = function.variables.iter().flat_map(move |variable| {
+                variable
+                    .by_unit
+                    .iter()
+                    .map(move |(unit, counts)| (subject(*unit, Some(variable)), Amount::Variables(counts)))
+            });
+            code.map(move |(unit, code)| (subject(*unit, None), Amount::Code(code))).chain(counts)
+        }));
         self.level(0, &mut items)
     }
 

@@ -107,7 +107,7 @@ impl<'p> Binary<'p> {
     }
 
     fn list(&mut self, unit: &crate::measure::plan::UnitPlan) -> Result<(), Damage> {
-        let rows: Rc<[Row]> = line_table::read(self.program, unit, true)?.rows.into();
+        let rows: Rc<[Row]> = line_table::read(self.program, unit, line_table::Extra::Rows)?.rows.into();
         let mut ranges = Vec::new();
         for function in &unit.functions {
             let Some(entry) = self.program.entry(function.id) else { continue };
