@@ -23,6 +23,10 @@ pub struct Line {
 }
 
 impl Line {
+    pub fn is_at_or_above(self, other: Self) -> bool {
+        self.file == other.file && self.number <= other.number
+    }
+
     pub fn new(file: &str, number: u32) -> Self {
         Self { file: crc32fast::hash(paths::file_name(file).as_bytes()), number }
     }

@@ -28,6 +28,26 @@ struct Activation {
     last_stop: usize,
     /// What variables held when they went out of scope. A loop's next turn finds that in them until they are written.
     left_over: FxHashMap<usize, Reading>,
+    unwritten: Unwritten,
+}
+
+/// The parts that were unwritten at some point since control last moved to a later line, each with its current line.
+///
+/// A statement over several lines may start on its last one here and on its first in the build. So a part that is
+/// unwritten at one line may be so at those to which control then steps back.
+#[derive(Default)]
+struct Unwritten(FxHashMap<PartId, Line>);
+
+impl Unwritten {
+    /// Notes a sample, and says whether the build may find the part unwritten at its line.
+    fn reaches(&mut self, part: PartId, line: Line, is_unwritten: bool) -> bool {
+        if line.number == 0 {
+            return is_unwritten;
+        }
+        let reaches = self.0.remove(&part).is_some_and(|last| line.is_at_or_above(last)) || is_unwritten;
+        self.0.extend(reaches.then_some((part, line)));
+        reaches
+    }
 }
 
 pub struct Recorder<'r, 'b, 'p> {
@@ -61,8 +81,8 @@ impl<'r, 'b, 'p> Recorder<'r, 'b, 'p> {
         let cfa = process.registers()[stop.cfa_register].wrapping_add_signed(stop.cfa_offset);
         if stop.address == function_start {
             self.enter(process, watch, cfa, &stop.variables);
-            self.activations
-                .insert(cfa, Activation { function_start, last_stop: number, left_over: FxHashMap::default() });
+            let (left_over, unwritten) = Default::default();
+            self.activations.insert(cfa, Activation { function_start, last_stop: number, left_over, unwritten });
             return;
         }
         let Some(mut activation) = self.activations.remove(&cfa).filter(|it| it.function_start == function_start)
@@ -76,7 +96,12 @@ impl<'r, 'b, 'p> Recorder<'r, 'b, 'p> {
         for &(variable, line) in ended.chain(&stop.variables) {
             let reading = self.read(process, watch, variable, cfa);
             let left_over = activation.left_over.get(&variable);
-            self.add(process, watch, Sample { variable, line, reading: &reading, left_over });
+            self.add(
+                process,
+                watch,
+                Sample { variable, line, reading: &reading, left_over },
+                &mut activation.unwritten,
+            );
             if left_over.is_some_and(|old| old.iter().zip(&reading).all(|(old, new)| old != new)) {
                 activation.left_over.remove(&variable);
             }
@@ -116,7 +141,7 @@ impl<'r, 'b, 'p> Recorder<'r, 'b, 'p> {
         }
     }
 
-    fn add(&mut self, process: &dyn Stopped, watch: &Watch<'_, '_>, sample: Sample<'_>) {
+    fn add(&mut self, process: &dyn Stopped, watch: &Watch<'_, '_>, sample: Sample<'_>, unwritten: &mut Unwritten) {
         let Sample { variable, line, reading, left_over } = sample;
         let (scalars, home) = (&watch.local(variable).scalars, watch.variables[variable].home);
         let is_marked = |index: usize| {
@@ -132,7 +157,11 @@ impl<'r, 'b, 'p> Recorder<'r, 'b, 'p> {
             let value = raw.filter(|_| !is_marked(index) || scalar.bits.length() <= WIDEST_AMBIGUOUS);
             let value = value.map(|raw| scalar.meaning(raw));
             let mut with_selectors = std::iter::successors(Some(index), |&it| Some(scalars[it].guard?.selector));
-            history.add(scalar, line, value, with_selectors.any(is_unwritten));
+            let is_unwritten = with_selectors.any(is_unwritten);
+            history.add(scalar, line, value, is_unwritten);
+            if unwritten.reaches(part, line, is_unwritten) {
+                history.add(scalar, line, None, true);
+            }
             history.mix(value.unwrap_or_default() ^ u128::from(process.address()) << 64);
             if is_hidden {
                 history.lines.entry(line).or_default().has_gaps = true;

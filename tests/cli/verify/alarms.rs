@@ -128,6 +128,30 @@ fn junk_before_the_first_store_is_unassigned() {
     }
 }
 
+/// gcc starts the assignment on its second line and comes to the first after `fill`. Clang starts on the first.
+#[test]
+#[ignore = "needs clang-22"]
+fn junk_is_unassigned_on_any_line_of_the_statement_that_first_stores() {
+    let source = "
+        void dirty(void) { volatile int junk[32]; for (int i = 0; i < 32; i++) junk[i] = 99; }
+        int fill(int *out) { return *out = 7; }
+        void parse(int mode, int *result) {
+          int end;
+          *result = mode == 'x' ? use(fill(&end))
+                                : fill(&end);
+          use(end);
+        }
+        int main(void) {
+          int planted = PLANTED, result = 0;
+          dirty();
+          parse(0, &result);
+          return use(0);
+        }";
+    let folder = pair("gcc", source);
+    folder.sh("clang -O0 -DPLANTED=2 -g -w a.c use.c -o new");
+    finds_only_the_planted(&folder);
+}
+
 #[test]
 fn values_within_one_line_and_within_a_callee_are_known() {
     let source = "
