@@ -152,17 +152,19 @@ fn junk_is_unassigned_on_any_line_of_the_statement_that_first_stores() {
     finds_only_the_planted(&folder);
 }
 
+/// Unless `counted` is volatile, gcc drops its first store, and its slot holds whatever the loader left there.
 #[test]
 fn values_within_one_line_and_within_a_callee_are_known() {
     let source = "
         #define STEPS(x) do { int step = x; use(step); step *= 3; use(step); step += 4; use(step); } while (0)
-        __attribute__((noinline)) void count(int *out) {
+        __attribute__((noinline)) void count(volatile int *out) {
           *out = 50;
           use(0);
           *out = 60;
         }
         int main(void) {
-          int planted = PLANTED, counted = 0;
+          int planted = PLANTED;
+          volatile int counted = 0;
           STEPS(5);
           count(&counted);
           counted = 8, use(counted), counted = 9, exit(0);
