@@ -153,7 +153,7 @@ fn calls(machine: &Machine, routine: &Routine) -> Vec<Call> {
     let ends = routine.graph.backward(|block, live| routine.block(block).rev().for_each(|it| step(live, block, it.0)));
 
     let mut calls = Vec::new();
-    for (block, mut live) in ends.into_iter().enumerate() {
+    for (block, mut live) in ends.into_iter_enumerated() {
         for (id, instruction) in routine.block(block).rev() {
             if let Flow::Call(target) = instruction.flow {
                 let overwrites @ Overwrites { registers, .. } = machine.overwrites(target, abi.scratch);

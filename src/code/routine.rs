@@ -5,21 +5,28 @@
 
 use std::ops::Range;
 
+use index_vec::{IndexVec, define_index_type, index_vec};
+
 use super::{Abi, Flow, Instruction, InstructionId, Machine, tables};
-use crate::flow::{BlockId, Graph};
+use crate::flow::Graph;
 use crate::model::Span;
+
+define_index_type! {
+    /// A block's place in its routine.
+    pub struct BlockId = u32;
+}
 
 pub struct Routine {
     pub abi: Abi,
     /// By address.
     pub(super) instructions: Vec<Instruction>,
     /// The instructions of each block, in address order. Empty blocks, which only join edges, come last.
-    blocks: Vec<Range<u32>>,
-    pub graph: Graph,
+    blocks: IndexVec<BlockId, Range<u32>>,
+    pub graph: Graph<BlockId>,
     pub entry: BlockId,
     pub strays: Vec<BlockId>,
     /// For each block, whether known edges lead to it from the entry.
-    pub is_followed: Vec<bool>,
+    pub is_followed: IndexVec<BlockId, bool>,
     /// Whether control may also arrive in the middle of followed code, by an edge that is not known.
     pub has_unknown_edges: bool,
     /// Calls that may return again later, as `setjmp` does.
@@ -88,7 +95,7 @@ impl Routine {
         let mut edges = Edges::of(machine, &instructions, spans);
         edges.is_target[entry.index()] = true;
 
-        let mut blocks = vec![Range::default()];
+        let mut blocks: IndexVec<BlockId, Range<u32>> = index_vec![Range::default()];
         let mut block_of = Vec::with_capacity(instructions.len());
         let mut throwers = edges.direct.iter().map(|edge| edge.0.index()).peekable();
         let mut has_ended = true;
@@ -97,13 +104,13 @@ impl Routine {
             if has_ended || is_apart || edges.is_target[index] {
                 blocks.push(index as u32..index as u32);
             }
-            block_of.push(blocks.len() - 1);
+            block_of.push(blocks.last_idx());
             blocks.last_mut()?.end += 1;
             has_ended = throwers.next_if_eq(&index).is_some()
                 || !matches!(instruction.flow, Flow::Next | Flow::Filler | Flow::Call(_) | Flow::Unknown);
         }
 
-        let mut successors = vec![Vec::new(); blocks.len()];
+        let mut successors: IndexVec<BlockId, Vec<BlockId>> = index_vec![Vec::new(); blocks.len()];
         let frames = std::cell::LazyCell::new(|| machine.unwind.frame_rules(&machine.text, spans));
         let frame_at = |address: u64| {
             frames[..frames.partition_point(|it| it.0.start <= address)]
@@ -115,7 +122,7 @@ impl Routine {
         let frames_differ = |from: &Instruction, to: &Instruction| {
             frame_at(from.address).zip(frame_at(to.address)).is_some_and(|(before, after)| before != after)
         };
-        for (block, range) in blocks.iter_mut().enumerate().skip(1) {
+        for (block, range) in blocks.iter_mut_enumerated().skip(1) {
             let (own, rest) = instructions.split_at(range.end as usize);
             let last = &own[own.len() - 1];
             let Some(next) = rest.first().filter(|next| next.address == last.span().end) else { continue };
@@ -137,7 +144,7 @@ impl Routine {
         edges.direct.iter().for_each(|(from, to)| successors[block_of[from.index()]].push(block_of[to.index()]));
         for computed in &edges.computed {
             // They go through an empty block, so that an interpreter's many jumps do not multiply its many targets.
-            let hub = blocks.len();
+            let hub = blocks.next_idx();
             computed.jumps.iter().for_each(|jump| successors[block_of[jump.index()]].push(hub));
             let is_possible = |to: &&InstructionId| {
                 computed
@@ -151,18 +158,18 @@ impl Routine {
         }
 
         let entry = block_of[entry.index()];
-        let mut is_followed = vec![false; blocks.len()];
+        let mut is_followed = index_vec![false; blocks.len()];
         mark_reached(&successors, entry, &mut is_followed);
         let mut is_reached = is_followed.clone();
         let mut strays = Vec::new();
-        for (block, range) in blocks.iter().enumerate() {
+        for (block, range) in blocks.iter_enumerated() {
             let own = &instructions[range.start as usize..range.end as usize];
             if !is_reached[block] && !own.iter().all(|it| matches!(it.flow, Flow::Filler | Flow::Trap)) {
                 strays.push(block);
                 mark_reached(&successors, block, &mut is_reached);
             }
         }
-        successors[0] = [&[entry], &strays[..]].concat();
+        successors[BlockId::new(0)] = [&[entry], &strays[..]].concat();
         let jumps_blindly = instructions.iter().any(|it| it.flow == Flow::Jump(None));
         let is_twice = |it: &Instruction| matches!(it.flow, Flow::Call(Some(target)) if machine.returns_twice(target));
         Some(Self {
@@ -204,16 +211,16 @@ impl Routine {
     /// The addresses that control reaches from elsewhere than the instruction before: by a jump, a table or a throw.
     pub fn jump_targets(&self) -> impl Iterator<Item = u64> {
         let is_target = |&block: &BlockId| self.graph.predecessors[block].iter().any(|&from| from + 1 != block);
-        (0..self.blocks.len()).filter(is_target).filter_map(|block| Some(self.span(block)?.start))
+        self.blocks.indices().filter(is_target).filter_map(|block| Some(self.span(block)?.start))
     }
 
     /// The followed blocks, in address order.
     pub fn followed(&self) -> impl Iterator<Item = BlockId> {
-        (0..self.blocks.len()).filter(|&block| self.is_followed[block])
+        self.blocks.indices().filter(|&block| self.is_followed[block])
     }
 
     pub fn block_of(&self, id: InstructionId) -> BlockId {
-        self.blocks.partition_point(|block| block.end <= id.0)
+        BlockId::new(self.blocks.raw.partition_point(|block| block.end <= id.0))
     }
 
     /// The instruction that holds this address.
@@ -238,11 +245,11 @@ impl Routine {
     pub fn unfollowed_bytes(&self) -> u64 {
         let is_unknown =
             |&block: &BlockId| self.graph.is_reachable(block) && (self.has_unknown_edges || !self.is_followed[block]);
-        (0..self.blocks.len()).filter(is_unknown).filter_map(|block| self.span(block)).map(Span::length).sum()
+        self.blocks.indices().filter(is_unknown).filter_map(|block| self.span(block)).map(Span::length).sum()
     }
 }
 
-fn mark_reached(successors: &[Vec<BlockId>], from: BlockId, is_reached: &mut [bool]) {
+fn mark_reached(successors: &IndexVec<BlockId, Vec<BlockId>>, from: BlockId, is_reached: &mut IndexVec<BlockId, bool>) {
     let mut pending = vec![from];
     is_reached[from] = true;
     while let Some(block) = pending.pop() {

@@ -5,9 +5,12 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use index_vec::IndexVec;
+
+use super::routine::BlockId;
 use super::stack::{Event, Touch};
 use super::{InstructionId, Routine, Stack};
-use crate::flow::{BlockId, Facts};
+use crate::flow::Facts;
 use crate::model::{Need, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -131,14 +134,14 @@ pub struct SlotHistory<'r> {
     /// By instruction. A load comes before a store by the same one.
     effects: Vec<(InstructionId, Effect)>,
     /// At the start of each block.
-    pasts: Vec<Past>,
+    pasts: IndexVec<BlockId, Past>,
     /// Just after each effect. Filled on first use, so that a question does not read its whole block.
     pasts_after: OnceCell<Vec<Past>>,
     futures: OnceCell<Futures>,
 }
 
 struct Futures {
-    at_block_ends: Vec<Future>,
+    at_block_ends: IndexVec<BlockId, Future>,
     before_effects: Vec<Future>,
 }
 
@@ -154,7 +157,7 @@ impl<'r> SlotHistory<'r> {
             effects.sort_by_key(|effect| effect.0);
         }
         let mut history =
-            Self { routine, effects, pasts: Vec::new(), pasts_after: OnceCell::new(), futures: OnceCell::new() };
+            Self { routine, effects, pasts: IndexVec::new(), pasts_after: OnceCell::new(), futures: OnceCell::new() };
         let unknown = Past { has_escaped: true, ..Past::default() };
         // What lies above the CFA is the caller's, who has put arguments there.
         let entry = Past {
@@ -213,7 +216,7 @@ impl<'r> SlotHistory<'r> {
     fn past(&self, at: InstructionId) -> Past {
         let fill = || {
             let mut after = vec![Past::default(); self.effects.len()];
-            for (block, mut past) in self.pasts.iter().copied().enumerate() {
+            for (block, &(mut past)) in self.pasts.iter_enumerated() {
                 for index in self.indices_in(block) {
                     past.add(&self.effects[index].1);
                     after[index] = past;
@@ -235,7 +238,7 @@ impl<'r> SlotHistory<'r> {
                 |block, future: &mut Future| self.of_block(block).iter().rev().for_each(|it| future.add(&it.1));
             let at_block_ends = self.routine.graph.backward(transfer);
             let mut before_effects = vec![Future::default(); self.effects.len()];
-            for (block, mut future) in at_block_ends.iter().copied().enumerate() {
+            for (block, &(mut future)) in at_block_ends.iter_enumerated() {
                 for index in self.indices_in(block).rev() {
                     future.add(&self.effects[index].1);
                     before_effects[index] = future;

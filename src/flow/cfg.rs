@@ -1,52 +1,50 @@
 //! A control-flow graph with its dominators.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use index_vec::{Idx, IndexVec, index_vec};
 
 use super::Graph;
-use super::graph::UNREACHED;
 
-/// The fields of a [`Graph`], over the caller's own type of block, so that blocks of two graphs cannot be confused.
 #[derive(Clone)]
 pub struct Cfg<B: Idx> {
-    pub successors: IndexVec<B, Vec<B>>,
-    pub predecessors: IndexVec<B, Vec<B>>,
-    pub order: Vec<B>,
-    pub rank: IndexVec<B, usize>,
+    graph: Graph<B>,
     /// The entry is its own, and so is a block that is not reached.
     immediate_dominator: IndexVec<B, B>,
     /// The preorder numbers of each block's subtree in the dominator tree.
     subtrees: IndexVec<B, Range<usize>>,
 }
 
+impl<B: Idx> Deref for Cfg<B> {
+    type Target = Graph<B>;
+
+    fn deref(&self) -> &Graph<B> {
+        &self.graph
+    }
+}
+
+/// For the tests that plant a fault in a graph.
+#[cfg(test)]
+impl<B: Idx> std::ops::DerefMut for Cfg<B> {
+    fn deref_mut(&mut self) -> &mut Graph<B> {
+        &mut self.graph
+    }
+}
+
 impl<B: Idx> Cfg<B> {
     pub fn new(successors: IndexVec<B, Vec<B>>) -> Self {
         let (immediate_dominator, subtrees) = (successors.indices().collect(), index_vec![0..0; successors.len()]);
-        let graph = Graph::new(successors.into_iter().map(|to| to.into_iter().map(B::index).collect()).collect());
-        let typed = |blocks: Vec<usize>| blocks.into_iter().map(B::from_usize).collect::<Vec<_>>();
-        let mut cfg = Self {
-            successors: graph.successors.into_iter().map(typed).collect(),
-            predecessors: graph.predecessors.into_iter().map(typed).collect(),
-            order: typed(graph.order),
-            rank: graph.rank.into(),
-            immediate_dominator,
-            subtrees,
-        };
+        let mut cfg = Self { graph: Graph::new(successors), immediate_dominator, subtrees };
         cfg.find_dominators();
         cfg.number_subtrees();
         cfg
     }
 
-    pub fn is_reachable(&self, block: B) -> bool {
-        self.rank[block] != UNREACHED
-    }
-
     /// The iteration of Cooper, Harvey and Kennedy.
     fn find_dominators(&mut self) {
-        let (entry, mut changed) = (self.order[0], true);
+        let (entry, mut changed) = (self.graph.order[0], true);
         while std::mem::take(&mut changed) {
-            for &block in &self.order[1..] {
+            for &block in &self.graph.order[1..] {
                 // Latest first, so that each walk up the tree carries on from the last.
                 let known = self.predecessors[block].iter().rev().copied();
                 let known = known.filter(|&from| from == entry || self.immediate_dominator[from] != from);
@@ -58,13 +56,13 @@ impl<B: Idx> Cfg<B> {
 
     fn number_subtrees(&mut self) {
         let mut sizes: IndexVec<B, usize> = index_vec![1; self.rank.len()];
-        for &block in self.order[1..].iter().rev() {
+        for &block in self.graph.order[1..].iter().rev() {
             let size = sizes[block];
             sizes[self.immediate_dominator[block]] += size;
         }
         // Each subtree grows to its size as its children take their numbers from it.
-        self.subtrees[self.order[0]] = 0..1;
-        for &block in &self.order[1..] {
+        self.subtrees[self.graph.order[0]] = 0..1;
+        for &block in &self.graph.order[1..] {
             let parent = &mut self.subtrees[self.immediate_dominator[block]];
             let start = parent.end;
             parent.end += sizes[block];
@@ -118,13 +116,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::flow::graph::tests::{Block, any_edges};
     use crate::model::spans::tests::seeded;
 
-    index_vec::define_index_type! { struct Block = u8; }
-
-    fn is_reached_without(successors: &[Vec<usize>], block: usize, removed: usize) -> bool {
-        let kept =
-            successors.iter().enumerate().map(|(from, to)| if from == removed { Vec::new() } else { to.clone() });
+    fn is_reached_without(successors: &IndexVec<Block, Vec<Block>>, block: Block, removed: Block) -> bool {
+        let kept = successors.iter_enumerated().map(|(from, to)| if from == removed { Vec::new() } else { to.clone() });
         block != removed && Graph::new(kept.collect()).is_reachable(block)
     }
 
@@ -133,12 +129,12 @@ mod tests {
 
         #[test]
         fn a_block_dominates_those_that_cannot_be_reached_without_it(
-            successors in prop::collection::vec(prop::collection::vec(1..8usize, 0..3), 8),
+            successors in any_edges(1),
         ) {
-            let cfg = Cfg::new(successors.iter().map(|to| to.iter().copied().map(Block::new).collect()).collect());
+            let cfg = Cfg::new(successors.clone());
             let frontiers = cfg.dominance_frontiers();
             for (a, b) in cfg.order.iter().flat_map(|&a| cfg.order.iter().map(move |&b| (a, b))) {
-                prop_assert_eq!(cfg.dominates(a, b), !is_reached_without(&successors, b.index(), a.index()));
+                prop_assert_eq!(cfg.dominates(a, b), !is_reached_without(&successors, b, a));
                 let ends_at_b = cfg.predecessors[b].iter().any(|&from| cfg.dominates(a, from)) && (a == b || !cfg.dominates(a, b));
                 prop_assert_eq!(frontiers[a].contains(&b), ends_at_b);
             }

@@ -3,7 +3,9 @@
 //! Facts only grow at a join, and each can grow only so often, so the iteration ends. The result is the least
 //! solution: what holds on *some* path. To learn what holds on every path, ask about its opposite.
 
-use super::{BlockId, Graph};
+use index_vec::{Idx, IndexVec, index_vec};
+
+use super::Graph;
 
 /// What is known at a point. The default is what is known where no path has arrived.
 pub trait Facts: Clone + Default {
@@ -17,34 +19,34 @@ impl Facts for u64 {
     }
 }
 
-impl Graph {
+impl<B: Idx> Graph<B> {
     /// The facts at the start of each block. `transfer` carries them from a block's start to its end.
     ///
     /// Each of `entries` is a block that control enters from outside, with what holds there.
     pub fn forward<F: Facts>(
         &self,
-        entries: impl IntoIterator<Item = (BlockId, F)>,
-        transfer: impl FnMut(BlockId, &mut F),
-    ) -> Vec<F> {
-        let mut facts = vec![F::default(); self.rank.len()];
+        entries: impl IntoIterator<Item = (B, F)>,
+        transfer: impl FnMut(B, &mut F),
+    ) -> IndexVec<B, F> {
+        let mut facts: IndexVec<B, F> = index_vec![F::default(); self.rank.len()];
         entries.into_iter().for_each(|(block, entry)| _ = facts[block].join(&entry));
         solve(facts, self.order.iter().copied(), &self.successors, transfer)
     }
 
     /// The facts at the end of each block. `transfer` carries them from a block's end to its start.
-    pub fn backward<F: Facts>(&self, transfer: impl FnMut(BlockId, &mut F)) -> Vec<F> {
-        solve(vec![F::default(); self.rank.len()], self.order.iter().rev().copied(), &self.predecessors, transfer)
+    pub fn backward<F: Facts>(&self, transfer: impl FnMut(B, &mut F)) -> IndexVec<B, F> {
+        solve(index_vec![F::default(); self.rank.len()], self.order.iter().rev().copied(), &self.predecessors, transfer)
     }
 }
 
 /// Sweeps in an order that follows most edges, so it takes about as many sweeps as loops nest.
-fn solve<F: Facts>(
-    mut facts: Vec<F>,
-    order: impl Iterator<Item = BlockId> + Clone,
-    next: &[Vec<BlockId>],
-    mut transfer: impl FnMut(BlockId, &mut F),
-) -> Vec<F> {
-    let mut is_pending = vec![false; facts.len()];
+fn solve<B: Idx, F: Facts>(
+    mut facts: IndexVec<B, F>,
+    order: impl Iterator<Item = B> + Clone,
+    next: &IndexVec<B, Vec<B>>,
+    mut transfer: impl FnMut(B, &mut F),
+) -> IndexVec<B, F> {
+    let mut is_pending: IndexVec<B, bool> = index_vec![false; facts.len()];
     let mut pending = order.clone().map(|block| is_pending[block] = true).count();
     while pending > 0 {
         for block in order.clone() {
@@ -69,20 +71,21 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::flow::graph::tests::{BLOCKS, Block, any_edges};
     use crate::model::spans::tests::seeded;
 
-    const BLOCKS: usize = 8;
-
     /// Whether some walk of at least one edge leads from a block that sets the fact to `to`, past none that clears it.
-    fn arrives(edges: &[Vec<BlockId>], sets: impl Fn(BlockId) -> bool, clears: &[bool], to: BlockId) -> bool {
+    fn arrives(edges: &IndexVec<Block, Vec<Block>>, sets: impl Fn(Block) -> bool, clears: &[bool], to: Block) -> bool {
         let mut seen = [false; BLOCKS];
-        let mut pending: Vec<BlockId> = (0..BLOCKS).filter(|&block| sets(block)).collect();
+        let mut pending: Vec<Block> = edges.indices().filter(|&block| sets(block)).collect();
         while let Some(block) = pending.pop() {
             pending.extend(
-                edges[block].iter().filter(|&&next| !std::mem::replace(&mut seen[next], true) && !clears[next]),
+                edges[block]
+                    .iter()
+                    .filter(|&&next| !std::mem::replace(&mut seen[next.index()], true) && !clears[next.index()]),
             );
         }
-        seen[to]
+        seen[to.index()]
     }
 
     proptest! {
@@ -90,14 +93,16 @@ mod tests {
 
         #[test]
         fn a_fact_holds_exactly_where_a_search_of_paths_finds_it(
-            successors in prop::collection::vec(prop::collection::vec(0..BLOCKS, 0..3), BLOCKS),
+            successors in any_edges(0),
             sets in any::<[bool; BLOCKS]>(),
             clears in any::<[bool; BLOCKS]>(),
         ) {
             let graph = Graph::new(successors);
-            let transfer = |block: BlockId, fact: &mut u64| *fact = u64::from(sets[block] || *fact == 1 && !clears[block]);
+            let transfer = |block: Block, fact: &mut u64| {
+                *fact = u64::from(sets[block.index()] || *fact == 1 && !clears[block.index()]);
+            };
             let (starts, ends) = (graph.forward([], transfer), graph.backward(transfer));
-            let is_source = |block: BlockId| sets[block] && graph.is_reachable(block);
+            let is_source = |block: Block| sets[block.index()] && graph.is_reachable(block);
             for &block in &graph.order {
                 prop_assert_eq!(starts[block] == 1, arrives(&graph.successors, is_source, &clears, block));
                 prop_assert_eq!(ends[block] == 1, arrives(&graph.predecessors, is_source, &clears, block));

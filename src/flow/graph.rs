@@ -1,32 +1,32 @@
 //! Successors, predecessors and block order of a control-flow graph whose entry is block 0.
 
-/// A block's place in its function.
-pub type BlockId = usize;
+use index_vec::{Idx, IndexVec, index_vec};
 
-pub(super) const UNREACHED: usize = usize::MAX;
+const UNREACHED: usize = usize::MAX;
 
+/// `B` is the caller's own type of block, so that the blocks of two graphs cannot be confused.
 #[derive(Clone)]
-pub struct Graph {
+pub struct Graph<B: Idx> {
     /// Without repeats.
-    pub successors: Vec<Vec<BlockId>>,
+    pub successors: IndexVec<B, Vec<B>>,
     /// The reachable ones, without repeats, in reverse postorder.
-    pub predecessors: Vec<Vec<BlockId>>,
+    pub predecessors: IndexVec<B, Vec<B>>,
     /// The reachable blocks, in reverse postorder.
-    pub order: Vec<BlockId>,
+    pub order: Vec<B>,
     /// Each block's place in `order`.
-    pub rank: Vec<usize>,
+    pub rank: IndexVec<B, usize>,
 }
 
-impl Graph {
-    pub fn new(mut successors: Vec<Vec<BlockId>>) -> Self {
+impl<B: Idx> Graph<B> {
+    pub fn new(mut successors: IndexVec<B, Vec<B>>) -> Self {
         let count = successors.len();
-        let mut last_seen_from = vec![UNREACHED; count];
-        for (block, targets) in successors.iter_mut().enumerate() {
-            targets.retain(|&target| std::mem::replace(&mut last_seen_from[target], block) != block);
+        let mut last_seen_from: IndexVec<B, Option<B>> = index_vec![None; count];
+        for (block, targets) in successors.iter_mut_enumerated() {
+            targets.retain(|&target| last_seen_from[target].replace(block) != Some(block));
         }
         let order = reverse_postorder(&successors);
-        let mut rank = vec![UNREACHED; count];
-        let mut predecessors = vec![Vec::new(); count];
+        let mut rank: IndexVec<B, usize> = index_vec![UNREACHED; count];
+        let mut predecessors: IndexVec<B, Vec<B>> = index_vec![Vec::new(); count];
         for (place, &block) in order.iter().enumerate() {
             rank[block] = place;
             successors[block].iter().for_each(|&target| predecessors[target].push(block));
@@ -34,15 +34,16 @@ impl Graph {
         Self { successors, predecessors, order, rank }
     }
 
-    pub fn is_reachable(&self, block: BlockId) -> bool {
+    pub fn is_reachable(&self, block: B) -> bool {
         self.rank[block] != UNREACHED
     }
 }
 
-fn reverse_postorder(successors: &[Vec<BlockId>]) -> Vec<BlockId> {
-    let mut seen = vec![false; successors.len()];
-    seen[0] = true;
-    let (mut order, mut stack) = (Vec::new(), vec![(0, successors[0].iter().rev())]);
+fn reverse_postorder<B: Idx>(successors: &IndexVec<B, Vec<B>>) -> Vec<B> {
+    let entry = B::from_usize(0);
+    let mut seen: IndexVec<B, bool> = index_vec![false; successors.len()];
+    seen[entry] = true;
+    let (mut order, mut stack) = (Vec::new(), vec![(entry, successors[entry].iter().rev())]);
     while let Some((block, targets)) = stack.last_mut() {
         match targets.find(|&&target| !std::mem::replace(&mut seen[target], true)) {
             Some(&target) => stack.push((target, successors[target].iter().rev())),
@@ -54,4 +55,21 @@ fn reverse_postorder(successors: &[Vec<BlockId>]) -> Vec<BlockId> {
     }
     order.reverse();
     order
+}
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    pub const BLOCKS: usize = 8;
+
+    index_vec::define_index_type! { pub struct Block = u8; }
+
+    /// The successors of each block, none of which is below `least_target`.
+    pub fn any_edges(least_target: usize) -> impl Strategy<Value = IndexVec<Block, Vec<Block>>> {
+        let targets = prop::collection::vec((least_target..BLOCKS).prop_map(Block::new), 0..3);
+        prop::collection::vec(targets, BLOCKS).prop_map(IndexVec::from)
+    }
 }

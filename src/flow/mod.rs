@@ -6,4 +6,4 @@ mod graph;
 
 pub use cfg::Cfg;
 pub use dataflow::Facts;
-pub use graph::{BlockId, Graph};
+pub use graph::Graph;
