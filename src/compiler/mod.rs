@@ -10,6 +10,7 @@ mod database;
 mod identity;
 mod installed;
 mod launch;
+pub mod pass_list;
 mod response_files;
 mod workshop;
 mod wrapper;

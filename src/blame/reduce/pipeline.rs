@@ -1,5 +1,7 @@
 //! Reading the passes out of what `-print-pipeline-passes` prints, so that opt can run one of them alone.
 
+use crate::compiler::pass_list;
+
 /// One pass, with its parameters.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry<'a> {
@@ -10,7 +12,7 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     pub fn name(&self) -> &'a str {
-        self.text.split('<').next().unwrap_or(self.text)
+        pass_list::name(self.text)
     }
 
     /// As a value for `-passes`.
@@ -21,19 +23,15 @@ impl<'a> Entry<'a> {
 }
 
 pub fn entries(pipeline: &str) -> Vec<Entry<'_>> {
-    let (mut entries, mut adaptors) = (Vec::new(), Vec::new());
-    for piece in pipeline.trim().split_inclusive(['(', ')', ',']) {
-        let text = piece.trim_end_matches(['(', ')', ',']);
-        if piece.ends_with('(') {
-            adaptors.push(text);
-        } else if !text.is_empty() {
-            entries.push(Entry { text, loop_adaptor: adaptors.iter().copied().find(|it| it.starts_with("loop")) });
-        }
-        if piece.ends_with(')') {
-            adaptors.pop();
-        }
-    }
-    entries
+    entries_within(pipeline.trim(), None)
+}
+
+fn entries_within<'a>(list: &'a str, loop_adaptor: Option<&'a str>) -> Vec<Entry<'a>> {
+    let of_element = |text: &'a str| match pass_list::nested(text) {
+        Some((adaptor, list)) => entries_within(list, loop_adaptor.or(adaptor.starts_with("loop").then_some(adaptor))),
+        None => vec![Entry { text, loop_adaptor }],
+    };
+    pass_list::elements(list).filter(|text| !text.is_empty()).flat_map(of_element).collect()
 }
 
 /// The distinct names, those most like `listed` first. Older LLVMs list a pass by its class, such as `EarlyCSEPass`.

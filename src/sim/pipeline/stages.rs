@@ -1,5 +1,7 @@
 //! Cuts a pipeline of passes into stages, so that twins can be added for what each stage has made.
 
+use crate::compiler::pass_list::{elements, name, nested};
+
 /// The passes after which a stage ends: those that turn variables into values, and those that make most of the
 /// instructions which LLVM cannot salvage.
 const LAST_PASSES: [&str; 3] = ["sroa", "instcombine", "simplifycfg"];
@@ -22,7 +24,7 @@ pub fn cut(pipeline: &str) -> Vec<Stage> {
     // Once `sroa` has run, `mem2reg` finds next to nothing.
     let ends_stage = |pass: &str| LAST_PASSES.contains(&pass) || (pass == "mem2reg" && !pipeline.contains("sroa"));
     for element in elements(pipeline) {
-        match element.strip_suffix(')').and_then(|element| element.split_once('(')) {
+        match nested(element) {
             Some((adaptor, passes)) if name(adaptor) == "function" => {
                 let passes: Vec<_> = elements(passes).collect();
                 for run in passes.split_inclusive(|pass| ends_stage(name(pass))) {
@@ -64,19 +66,6 @@ impl Cutter {
         let passes = std::mem::replace(&mut self.current, self.analyses.clone()).join(",");
         self.stages.push(Stage { inlines: passes.contains("inline"), passes });
     }
-}
-
-fn name(element: &str) -> &str {
-    element.split(['<', '(']).next().unwrap_or(element)
-}
-
-/// Splits at the commas that are outside all brackets.
-fn elements(list: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
-    list.split(move |c| {
-        depth += i32::from(matches!(c, '(' | '<')) - i32::from(matches!(c, ')' | '>'));
-        c == ',' && depth == 0
-    })
 }
 
 #[cfg(test)]
