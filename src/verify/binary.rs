@@ -21,7 +21,7 @@ use crate::model::paths::{PathMap, Root};
 use crate::model::{Build, Detail, Span};
 
 /// An index into a binary's functions with code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(usize);
 
 struct Listed<'p> {

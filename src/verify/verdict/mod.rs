@@ -3,6 +3,9 @@
 //! A value is compared with the set that its variable holds at its line, so the runs need not be aligned, and
 //! inlining, unrolling and reordering do no harm. Only a complete set can show that a value is missing from it.
 
+#[cfg(test)]
+mod tests;
+
 use super::doubt::Doubt;
 use super::held::{AtLine, Held, History};
 use super::run::Exit;
