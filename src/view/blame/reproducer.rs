@@ -97,6 +97,8 @@ impl BugReport<'_> {
 
 impl Report for BugReport<'_> {
     fn document(&self, limit: RowLimit) -> Document {
+        // Its readers cannot ask for more rows, so it leaves out as little as it can.
+        let limit = limit.or(LONGEST_QUOTED_IR);
         let (blame, mut document) = (self.blame, Document::default());
         let pass = Line::default().name(blame.pass().unwrap_or_default());
         document.push(Block::Headline(blame.named_after(pass.text(" loses the location of "))));
