@@ -147,13 +147,10 @@ impl<'a> Pairing<'a> {
     ) -> Score {
         let (was, is) = (old.counts(), new.map(SourceVariable::counts).unwrap_or_default());
         // Copies in a unit that lost its debug info count as zero, however the others fare.
-        let lit = old
-            .by_unit
-            .iter()
-            .filter(|share| !self.survival.is_dark(share.0))
-            .map(|share| u128::from(share.1.scope_bytes));
+        let dark = old.by_unit.iter().filter(|share| self.survival.is_dark(share.unit));
+        let lit = dark.fold(was.scope_bytes, |lit, share| lit.saturating_sub(share.counts().scope_bytes));
         let scaled =
-            lit.sum::<u128>().saturating_mul(is.covered_bytes().into()).saturating_add(u128::from(is.scope_bytes / 2));
+            u128::from(lit).saturating_mul(is.covered_bytes().into()).saturating_add(u128::from(is.scope_bytes / 2));
         let mut score = Score {
             paired: u64::from(new.is_some()),
             lost: u64::from(new.is_none()),

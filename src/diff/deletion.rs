@@ -99,7 +99,7 @@ impl<'e> Evidence<'e> {
     /// Whether an old variable that the function no longer has was deleted, or went with its code.
     pub fn shows_removal_of(&self, variable: &SourceVariable) -> bool {
         let (pairing, old, new) = (self.pairing, self.pair.old, self.pair.new);
-        let units = || variable.by_unit.iter().map(|share| share.0);
+        let units = || variable.by_unit.units();
         let is_terse_now = new.by_unit.iter().any(|share| pairing.units.is_newly_terse[share.0 as usize]);
         if is_terse_now && new.variables.is_empty() || units().any(|unit| pairing.survival.is_dark(unit)) {
             return false;

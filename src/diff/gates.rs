@@ -263,8 +263,8 @@ impl Limit {
 /// A unit that lost its variables is to blame for those of the headers and libraries that it inlines.
 fn dark_source<'d>(diff: &Diff<'d>, change: &Change<'d>) -> Option<&'d str> {
     let pairing = &diff.pairing;
-    let (unit, _) = change.old.variable?.by_unit.iter().find(|share| pairing.survival.is_dark(share.0))?;
-    Some(undescribed::label(&pairing.old.units[*unit as usize], &pairing.old_root))
+    let unit = change.old.variable?.by_unit.units().find(|&unit| pairing.survival.is_dark(unit))?;
+    Some(undescribed::label(&pairing.old.units[unit as usize], &pairing.old_root))
 }
 
 fn reading(builds: &[&Build], value: Option<f64>, otherwise: &'static str) -> Reading {

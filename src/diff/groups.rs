@@ -1,5 +1,7 @@
 //! Rolling changes up by file, function and so on.
 
+use std::cmp::Reverse;
+
 use super::{Change, Diff, Score, Status};
 use crate::model::groups::{By, Sort, Subject};
 use crate::model::paths::{Root, UNKNOWN_FILE};
@@ -31,7 +33,8 @@ impl ChangeGroup<'_> {
 
 /// A variable goes with the unit that holds most of its scope.
 fn subject<'d>(build: &'d Build, function: &'d SourceFunction, variable: &'d SourceVariable) -> Subject<'d> {
-    let unit = variable.by_unit.iter().rev().max_by_key(|share| share.1.scope_bytes).map_or(0, |share| share.0);
+    let unit =
+        variable.by_unit.iter().min_by_key(|share| Reverse(share.counts().scope_bytes)).map_or(0, |share| share.unit);
     Subject { unit: &build.units[unit as usize], function: Some(function), variable: Some(variable) }
 }
 

@@ -109,7 +109,7 @@ impl<'a> Pairing<'a> {
     /// A library's functions come and go with their callers, and are often written alike.
     fn may_have_moved(&self, gone: Declared<'_>) -> bool {
         let file = &gone.function.file;
-        let is_dark = gone.variable.by_unit.iter().any(|share| self.survival.is_dark(share.0));
+        let is_dark = gone.variable.by_unit.units().any(|unit| self.survival.is_dark(unit));
         gone.variable.line > 0 && !is_dark && (self.old_root.inside(file).is_some() || self.has_shifted(file))
     }
 

@@ -1,7 +1,7 @@
 //! The source files that a unit's line table names.
 
 use std::borrow::Cow;
-use std::ops::Range;
+use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{DebugLineOffset, IncompleteLineProgram};
@@ -14,9 +14,9 @@ use crate::model::paths;
 /// Paths by file index. Each is joined on first use, as most are headers that only declare types.
 #[derive(Default)]
 pub struct FileTable {
-    /// Every name, end to end.
+    /// Every name, each after a zero byte.
     text: Vec<u8>,
-    directories: Vec<Range<usize>>,
+    directories: Vec<Option<Name>>,
     files: Vec<File>,
     /// Whether some folder shows that the compiler was given relative paths.
     has_relative_options: bool,
@@ -25,25 +25,38 @@ pub struct FileTable {
     source: OnceLock<Arc<str>>,
 }
 
+/// Where a name starts in the table's text.
+#[derive(Clone, Copy)]
+struct Name(NonZeroU32);
+
+/// A kernel's units list a million files between them, so this is kept small.
 #[derive(Default)]
 struct File {
-    directory: usize,
-    name: Option<Range<usize>>,
+    directory: u32,
+    /// None if it cannot be read.
+    name: Option<Name>,
     path: OnceLock<Arc<str>>,
 }
 
 impl FileTable {
-    fn add(&mut self, name: &[u8]) -> Range<usize> {
+    fn add(&mut self, name: &[u8]) -> Option<Name> {
+        let start = NonZeroU32::new(u32::try_from(self.text.len() + 1).ok()?)?;
+        self.text.push(0);
         self.text.extend_from_slice(name);
-        self.text.len() - name.len()..self.text.len()
+        Some(Name(start))
+    }
+
+    fn text(&self, name: Name) -> Cow<'_, str> {
+        let rest = &self.text[name.0.get() as usize..];
+        String::from_utf8_lossy(&rest[..memchr::memchr(0, rest).unwrap_or(rest.len())])
     }
 
     fn name(&self, file: &File) -> Option<Cow<'_, str>> {
-        Some(String::from_utf8_lossy(&self.text[file.name.clone()?]))
+        Some(self.text(file.name?))
     }
 
     fn directory(&self, index: usize) -> Cow<'_, str> {
-        String::from_utf8_lossy(&self.text[self.directories.get(index).cloned().unwrap_or_default()])
+        self.directories.get(index).copied().flatten().map_or(Cow::default(), |name| self.text(name))
     }
 }
 
@@ -77,7 +90,7 @@ impl<'d> Unit<'d> {
         Some(file.path.get_or_init(|| {
             // Directory 0 is the compilation directory, and the others are relative to it.
             let (base, name) = (table.directory(0), table.name(file).unwrap_or_default());
-            let folder = if file.directory == 0 { Cow::default() } else { table.directory(file.directory) };
+            let folder = if file.directory == 0 { Cow::default() } else { table.directory(file.directory as usize) };
             let written = if folder.is_empty() { paths::parent(&name) } else { &folder };
             paths::join([if self.is_rooted(&base, written) { "" } else { &base }, &folder, &name]).into()
         }))
@@ -155,9 +168,11 @@ impl<'d> Unit<'d> {
         table.files.reserve_exact(header.file_names().len() + 1);
         table.files.extend(is_first_implied.then(File::default));
         for file in header.file_names() {
-            let name = text(file.path_name()).map(|name| table.add(name));
-            table.files.push(File { directory: file.directory_index() as usize, name, path: OnceLock::new() });
+            let name = text(file.path_name()).and_then(|name| table.add(name));
+            let directory = file.directory_index().try_into().unwrap_or(u32::MAX);
+            table.files.push(File { directory, name, path: OnceLock::new() });
         }
+        table.text.shrink_to_fit();
         table
     }
 }

@@ -24,6 +24,8 @@ struct Record {
     declared: Vec<Option<usize>>,
     /// How many earlier variables of the origin have each one's name and line.
     ordinals: Vec<u32>,
+    /// For each of the function's variables, its latest unit and the counts there, which are not yet packed.
+    open_shares: Vec<(u32, Counts)>,
 }
 
 pub struct Recorder<'p> {
@@ -91,10 +93,10 @@ pub fn code_of(body: &Body<'_>, index: usize) -> CodeCounts {
 }
 
 /// The entry for `unit`, which is the last one unless a new one is due.
-fn share_of<T: Default>(by_unit: &mut Vec<(u32, T)>, unit: u32) -> &mut T {
+fn share_of(by_unit: &mut Vec<(u32, CodeCounts)>, unit: u32) -> &mut CodeCounts {
     if by_unit.last().is_none_or(|last| last.0 != unit) {
         by_unit.reserve_exact(1);
-        by_unit.push((unit, T::default()));
+        by_unit.push((unit, CodeCounts::default()));
     }
     let last = by_unit.len() - 1;
     &mut by_unit[last].1
@@ -122,7 +124,7 @@ impl<'p> Recorder<'p> {
             }
             let record = self.records[frame.origin].get_or_insert_with(|| {
                 let function = describe_frame(self.program, body, index);
-                Record { function, declared: Vec::new(), ordinals: Vec::new() }
+                Record { function, declared: Vec::new(), ordinals: Vec::new(), open_shares: Vec::new() }
             });
             if index == 0 && self.keeps_lacks {
                 self.holder = Some(Arc::from(&*record.function.name));
@@ -169,7 +171,13 @@ impl<'p> Recorder<'p> {
             _ => record.named(self.program, body, variable),
         };
         let source = &mut record.function.variables[index];
-        let counts: &mut Counts = share_of(&mut source.by_unit, owner);
+        if index == record.open_shares.len() {
+            record.open_shares.push((owner, Counts::default()));
+        }
+        let (unit, counts) = &mut record.open_shares[index];
+        if *unit != owner {
+            source.by_unit.push(std::mem::replace(unit, owner), &std::mem::take(counts));
+        }
         coverage.add_to(counts, variable);
         if self.detail < Detail::Lines {
             return Ok(());
@@ -241,12 +249,19 @@ impl<'p> Recorder<'p> {
     }
 
     pub fn finish(self) -> Vec<SourceFunction> {
-        let functions = self.records.into_iter().flatten().map(|record| record.function);
+        let functions = self.records.into_iter().flatten().map(Record::close);
         functions.filter(|it| !it.by_unit.is_empty() || !it.variables.is_empty()).collect()
     }
 }
 
 impl Record {
+    fn close(mut self) -> SourceFunction {
+        for (variable, (unit, counts)) in self.function.variables.iter_mut().zip(&self.open_shares) {
+            variable.by_unit.push(*unit, counts);
+        }
+        self.function
+    }
+
     fn add(&mut self, variable: SourceVariable) -> usize {
         self.function.variables.push(variable);
         self.function.variables.len() - 1
@@ -267,6 +282,7 @@ impl Record {
         if self.declared.is_empty() {
             self.declared.resize(listed.len(), None);
             self.function.variables.reserve_exact(listed.len());
+            self.open_shares.reserve_exact(listed.len());
             let mut earlier: FxHashMap<_, u32> = FxHashMap::with_capacity_and_hasher(listed.len(), FxBuildHasher);
             self.ordinals.extend(listed.iter().map(|declared| {
                 let key = (declared.entry.string(gimli::DW_AT_name), declared.entry.number(gimli::DW_AT_decl_line));

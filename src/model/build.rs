@@ -146,7 +146,9 @@ impl Build {
         }
         for function in part.functions.iter_mut().filter(|_| first_unit > 0) {
             function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
-            function.variables.iter_mut().flat_map(|it| &mut it.by_unit).for_each(|(unit, _)| *unit += first_unit);
+            for shares in function.variables.iter_mut().map(|it| &mut it.by_unit) {
+                *shares = shares.iter().map(|share| (share.unit + first_unit, share.counts())).collect();
+            }
             function.findings.iter_mut().for_each(|finding| finding.unit += first_unit);
         }
         self.absorb_provenance(&mut part);
@@ -206,8 +208,8 @@ fn recount<'a>(units: &mut [CompileUnit], functions: impl Iterator<Item = &'a So
             units[*unit as usize].tally.code += code;
         }
         for variable in &function.variables {
-            for (unit, counts) in &variable.by_unit {
-                *units[*unit as usize].tally.counts_mut(variable.is_parameter) += counts;
+            for share in variable.by_unit.iter() {
+                *units[share.unit as usize].tally.counts_mut(variable.is_parameter) += &share.counts();
             }
         }
     }

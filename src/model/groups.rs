@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::paths::{self, Root};
-use super::{Build, CodeCounts, CompileUnit, Counts, Detail, Ledgers, SourceFunction, SourceVariable};
+use super::{Build, CodeCounts, CompileUnit, Counts, Detail, Ledgers, Share, SourceFunction, SourceVariable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -151,6 +151,7 @@ impl<'b> Subject<'b> {
 enum Amount<'b> {
     Code(&'b CodeCounts),
     Variables(&'b Counts),
+    Variable(Share<'b>),
 }
 
 pub struct Group<'b> {
@@ -194,10 +195,7 @@ impl Grouping<'_> {
             };
             let code = function.by_unit.iter().filter(move |_| detail < Detail::Variables);
             let counts = function.variables.iter().flat_map(move |variable| {
-                variable
-                    .by_unit
-                    .iter()
-                    .map(move |(unit, counts)| (subject(*unit, Some(variable)), Amount::Variables(counts)))
+                variable.by_unit.iter().map(move |share| (subject(share.unit, Some(variable)), Amount::Variable(share)))
             });
             code.map(move |(unit, code)| (subject(*unit, None), Amount::Code(code))).chain(counts)
         }));
@@ -224,6 +222,7 @@ impl Grouping<'_> {
                 match amount {
                     Amount::Code(code) => group.code += code,
                     Amount::Variables(counts) => group.counts += counts,
+                    Amount::Variable(share) => group.counts += &share.counts(),
                 }
             }
             group

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Cause, CodeCounts, Copies, Counts, Finding, Lack, Need, names};
+use super::{Cause, CodeCounts, Copies, Counts, Finding, Lack, Need, Share, Shares, names};
 
 /// A source line with code, and what holds there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,7 +103,7 @@ pub struct SourceVariable {
     pub ordinal: u32,
     pub is_parameter: bool,
     /// Its instances in each unit.
-    pub by_unit: Vec<(u32, Counts)>,
+    pub by_unit: Shares,
     /// Its function's lines that fall in its scope, from its declaration on.
     pub lines: Vec<LineMark>,
     /// The copies that lack it at lines where others have it, in order. Only `explain` and pages keep these, and
@@ -117,20 +117,22 @@ impl SourceVariable {
     }
 
     fn absorb(&mut self, others: &mut [Self]) {
-        gather(&mut self.by_unit, others, |other| &mut other.by_unit);
+        self.by_unit.gather(others.iter_mut().map(|other| &mut other.by_unit));
         gather(&mut self.lines, others, |other| &mut other.lines);
         gather(&mut self.lacks, others, |other| &mut other.lacks);
-        sum_by_unit(&mut self.by_unit);
+        if !self.by_unit.units().is_sorted_by(|a, b| a < b) {
+            let mut shares = self.by_unit.unpacked();
+            sum_by_unit(&mut shares);
+            self.by_unit = shares.into_iter().collect();
+        }
         LineMark::unite(&mut self.lines);
         self.lines.shrink_to_fit();
     }
 
     pub fn counts(&self) -> Counts {
-        if let [(_, only)] = &self.by_unit[..] {
-            return only.clone();
-        }
-        let mut total = Counts::default();
-        self.by_unit.iter().for_each(|(_, counts)| total += counts);
+        let mut shares = self.by_unit.iter().map(Share::counts);
+        let mut total = shares.next().unwrap_or_default();
+        shares.for_each(|counts| total += &counts);
         total
     }
 }

@@ -219,7 +219,7 @@ impl Verification {
     pub fn subject(&self, id: VariableId) -> Subject<'_> {
         let function = &self.build.functions[id.function];
         let variable = &function.variables[id.variable];
-        let unit = &self.build.units[variable.by_unit.first().map_or(0, |it| it.0 as usize)];
+        let unit = &self.build.units[variable.by_unit.units().next().unwrap_or(0) as usize];
         Subject { unit, function: Some(function), variable: Some(variable) }
     }
 

@@ -116,9 +116,6 @@ fn is_consistent(build: &Build) -> bool {
     let exists = |unit: u32| (unit as usize) < build.units.len();
     build.functions.iter().all(|function| {
         function.by_unit.iter().all(|share| exists(share.0))
-            && function
-                .variables
-                .iter()
-                .all(|it| !it.by_unit.is_empty() && it.by_unit.iter().all(|share| exists(share.0)))
+            && function.variables.iter().all(|it| !it.by_unit.is_empty() && it.by_unit.units().all(exists))
     })
 }

@@ -46,7 +46,7 @@ fn rich() -> Build {
         line: 41,
         ordinal: 2,
         is_parameter: true,
-        by_unit: vec![(0, counts(3000)), (1, counts(3100))],
+        by_unit: [(0, counts(3000)), (1, counts(3100))].into_iter().collect(),
         lines: vec![mark(42, statement | available | at_any_row), mark(43, at_any_row), mark(45, statement)],
         ..SourceVariable::default()
     };
@@ -56,7 +56,7 @@ fn rich() -> Build {
         line: 77,
         ordinal: 3,
         is_parameter: false,
-        by_unit: vec![(1, counts(3200))],
+        by_unit: [(1, counts(3200))].into_iter().collect(),
         lines: vec![mark(43, 0), mark(45, statement | at_any_row)],
         ..SourceVariable::default()
     };

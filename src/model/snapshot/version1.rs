@@ -192,7 +192,8 @@ impl From<Function> for model::SourceFunction {
 
 impl From<Variable> for model::SourceVariable {
     fn from(Variable { name, file, line, ordinal, is_parameter, by_unit, lines }: Variable) -> Self {
-        Self { name, file, line, ordinal, is_parameter, by_unit: shares(by_unit), lines: all(lines), lacks: Vec::new() }
+        let by_unit = shares(by_unit).into_iter().collect();
+        Self { name, file, line, ordinal, is_parameter, by_unit, lines: all(lines), lacks: Vec::new() }
     }
 }
 

@@ -114,9 +114,13 @@ fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -
     columns.field("variables.line", each!(variables, line))?;
     columns.field("variables.ordinal", each!(variables, ordinal))?;
     columns.field("variables.is_parameter", each!(variables, is_parameter))?;
-    let mut shares = columns.table("variables.shares", each!(variables, by_unit))?;
+    let mut unpacked = Vec::from_iter(variables.iter().map(|variable| variable.by_unit.unpacked()));
+    let mut shares = columns.table("variables.shares", &mut unpacked)?;
     columns.field("variables.shares.unit", each!(shares, 0))?;
     counts(columns, "variables.shares", each!(shares, 1).collect())?;
+    for (variable, shares) in variables.iter_mut().zip(unpacked).filter(|it| it.0.by_unit.is_empty()) {
+        variable.by_unit = shares.into_iter().collect();
+    }
     let mut lines = columns.table("variables.lines", each!(variables, lines))?;
     marks(columns, "variables.lines", &mut lines)?;
     // Zero copies means that they were not measured.
