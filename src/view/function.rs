@@ -52,6 +52,13 @@ fn patchy_lines(column: &Column<'_>) -> Vec<Line> {
     runs.map(sentence).collect()
 }
 
+fn unseen_losses(columns: &[&Column<'_>]) -> Option<Line> {
+    let mut names = columns.iter().filter(|it| it.is_missing_unseen()).map(|it| variable_name(&it.variable.name));
+    let first = Line::new("No line shows where most bytes of ").cell(names.next()?);
+    let all = names.fold(first, |line, name| line.text(", ").cell(name));
+    Some(all.text(" are missing. They lie further into a line, or in functions that are inlined here."))
+}
+
 impl ListingReport<'_> {
     fn legend(&self, columns: &[&Column<'_>]) -> Line {
         let marks = columns.iter().flat_map(|column| &column.marks);
@@ -116,6 +123,7 @@ impl Report for ListingReport<'_> {
         let (told, rest) = limit.split(&patchy);
         let more = (!rest.is_empty()).then(|| Line::new(format!("and {} more, which -n 0 shows", rest.len())));
         blocks.extend((!told.is_empty()).then(|| Block::Bullets(told.iter().cloned().chain(more).collect())));
+        blocks.extend(unseen_losses(&shown).filter(|_| !self.listing.has_baseline).map(Block::from));
         if shown.iter().filter_map(|it| it.sides[1]).flat_map(|it| &it.lines).any(|mark| mark.copies.all == 0) {
             blocks.push(Line::new(COPIES_NOT_MEASURED).into());
         }

@@ -77,7 +77,9 @@ const visits = {
 
   async copies() {
     await load("copies.html#path=copies.cc&function=probe");
-    return { lines: lines(), legend: texts(".legend li") };
+    const probe = { lines: lines(), legend: texts(".legend li"), notes: texts(".note") };
+    await load("copies.html#path=copies.cc&function=wrapper");
+    return { ...probe, wrapperNotes: texts(".note") };
   },
 
   async marks() {

@@ -89,6 +89,21 @@ const variableChoice = (fn, chosen) => {
 };
 
 /**
+ * Names the variables that lack most of their bytes, and yet have no mark that says so.
+ * @type {(variables: Variable[]) => HTMLElement[]}
+ */
+const unseenLosses = (variables) => {
+  /** @type {(variable: Variable) => boolean} */
+  const hasTrouble = (variable) => [...variable.letters[0]].some((_, index) => isTrouble(markAt(variable, variable.firstRow + index)));
+  const unseen = data.kind === "build" ? variables.filter((it) => figureCalled(it.figures, "Coverage") < 50 && !hasTrouble(it)) : [];
+  const names = [...new Set(unseen.map((it) => it.name || "(unnamed)"))];
+  const named = names.slice(0, MOST_NAMED).flatMap((name, index) => [index ? ", " : "", code(name)]);
+  const rest = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
+  const where = " are missing. They lie further into a line, or in functions that are inlined here.";
+  return names.length ? [note("No line shows where most bytes of ", ...named, rest, where)] : [];
+};
+
+/**
  * `start` is the row at which a link to a variable should open: its first with trouble, or else its first.
  * @type {(fn: SourceFunction, target: Target) => {parts: HTMLElement[], start?: HTMLElement}}
  */
@@ -109,7 +124,8 @@ const functionView = (fn, target) => {
   } else if (isGuess) {
     parts.push(notice("No ", code(chosen[0].name), ` is declared at that place now. This is the nearest, at line ${chosen[0].line}.`));
   }
-  const shown = listing(fn, chosen.length ? chosen : fn.variables, chosen.length > 0);
+  const variables = chosen.length ? chosen : fn.variables;
+  const shown = [...unseenLosses(variables), ...listing(fn, variables, chosen.length > 0)];
   parts.push(figuresLine(chosen.length ? sum(chosen) : fn.figures), variableChoice(fn, chosen), ...shown);
   if (!chosen.length) return { parts };
 

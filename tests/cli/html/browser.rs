@@ -71,6 +71,13 @@ fn a_line_that_only_some_copies_cover_says_how_many_and_which() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn a_loss_that_no_line_shows_is_told_in_words() {
+    has(&seen("copies")["wrapperNotes"], &["No line shows where most bytes of passed are missing"]);
+    assert!(!seen("copies")["notes"].to_string().contains("No line shows"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn needs_findings_and_wrong_values_are_marked_on_the_source_and_explained() {
     let seen = seen("marks");
     // The line that declares `credit` starts before it has a value.

@@ -60,6 +60,15 @@ fn explain_counts_the_copies_of_a_line_and_names_those_that_lack_the_variable() 
     );
 }
 
+/// All the code of `wrapper` is that of the function which it calls, so it has no line of its own.
+#[test]
+#[ignore = "needs clang"]
+fn explain_tells_in_words_of_a_loss_that_no_line_shows() {
+    let listing = |function: &str| pages().run(&format!("explain copies.o {function}")).exits(0).stdout;
+    assert!(listing("wrapper").contains("No line shows where most bytes of passed are missing"));
+    assert!(!listing("probe").contains("No line shows"));
+}
+
 #[test]
 fn a_version_1_snapshot_has_no_copies_and_a_page_says_so_and_counts_only_real_source() {
     let folder = Folder::new();

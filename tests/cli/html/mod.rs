@@ -24,6 +24,9 @@ void twins(void) {{
 {filler}  {{ int twin = sink;
     sink = 4; sink = twin; }}
 }}
+static inline __attribute__((always_inline)) void stores(void) {{ sink = 5; sink = 6; }}
+static inline __attribute__((always_inline)) void wrapper(int passed) {{ stores(); }}
+void wraps(int seed) {{ wrapper(costly(seed)); sink = 7; }}
 "
     )
 }
