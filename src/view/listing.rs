@@ -120,7 +120,7 @@ impl<'a> Column<'a> {
         self.marks.binary_search_by_key(&line, |mark| mark.0).map_or(Mark::default(), |index| self.marks[index].1)
     }
 
-    /// Whether it lacks most of its bytes, and yet none of its marks says so. `function.js` has the same rule.
+    /// Whether it lacks most of its bytes, and yet none of its marks says so.
     pub fn is_missing_unseen(&self) -> bool {
         let is_mostly_missing = self.variable.counts().coverage().percent().is_some_and(|percent| percent < 50.0);
         is_mostly_missing && self.marks.iter().all(|it| it.1.available[1] != Some(false) && !it.1.is_patchy[1])

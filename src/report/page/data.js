@@ -7,7 +7,8 @@
 /** @typedef {[rows: number[], available: number, all: number, lacking: [holder: number, copies: number][]]} StoredCopies */
 /**
  * @typedef {[name: string, line: number, ordinal: number, figures: Figure[], coverages: (string | null)[],
- *   firstRow: number, letters: string[], copies: StoredCopies[], remarks: [row: number, text: string][]]} StoredVariable
+ *   firstRow: number, letters: string[], copies: StoredCopies[], remarks: [row: number, text: string][],
+ *   isMissingUnseen: 0 | 1]} StoredVariable
  */
 /** @typedef {[numbers: number[], texts: string[], variables: StoredVariable[]]} StoredListing */
 /** @typedef {[name: string, line: number, figures: Figure[], detail: StoredListing | string | null]} StoredFunction */
@@ -15,7 +16,7 @@
 /**
  * `coverages` and `letters` have an entry for each build, the old one first.
  * @typedef {{name: string, line: number, ordinal: number, figures: Figure[], coverages: (string | null)[],
- *   firstRow: number, letters: string[], copies: StoredCopies[], remarks: [number, string][]}} Variable
+ *   firstRow: number, letters: string[], copies: StoredCopies[], remarks: [number, string][], isMissingUnseen: 0 | 1}} Variable
  */
 /**
  * One without a listing has no `numbers` or `variables`, and only the names of its variables. A sum stands for the
@@ -49,8 +50,8 @@ const plus = (a, b) => {
 const sum = (parts) => data.columns.map((_, column) => parts.map((part) => part.figures[column]).reduce(plus));
 
 /** @type {(stored: StoredVariable) => Variable} */
-const readVariable = ([name, line, ordinal, figures, coverages, firstRow, letters, copies, remarks]) => {
-  return { name, line, ordinal, figures, coverages, firstRow, letters, copies, remarks };
+const readVariable = ([name, line, ordinal, figures, coverages, firstRow, letters, copies, remarks, isMissingUnseen]) => {
+  return { name, line, ordinal, figures, coverages, firstRow, letters, copies, remarks, isMissingUnseen };
 };
 
 /** @type {(path: string, stored: StoredFunction) => SourceFunction} */

@@ -93,9 +93,7 @@ const variableChoice = (fn, chosen) => {
  * @type {(variables: Variable[]) => HTMLElement[]}
  */
 const unseenLosses = (variables) => {
-  /** @type {(variable: Variable) => boolean} */
-  const hasTrouble = (variable) => [...variable.letters[0]].some((_, index) => isTrouble(markAt(variable, variable.firstRow + index)));
-  const unseen = data.kind === "build" ? variables.filter((it) => figureCalled(it.figures, "Coverage") < 50 && !hasTrouble(it)) : [];
+  const unseen = data.kind === "build" ? variables.filter((it) => it.isMissingUnseen) : [];
   const names = [...new Set(unseen.map((it) => it.name || "(unnamed)"))];
   const named = names.slice(0, MOST_NAMED).flatMap((name, index) => [index ? ", " : "", code(name)]);
   const rest = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";

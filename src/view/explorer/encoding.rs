@@ -89,7 +89,8 @@ impl Encoder<'_> {
             first,
             letters,
             copies,
-            remarks
+            remarks,
+            u8::from(column.is_missing_unseen())
         ])
     }
 }
