@@ -26,6 +26,7 @@ mod model;
 mod progress;
 mod report;
 mod sim;
+mod stack_machine;
 mod verify;
 mod view;
 

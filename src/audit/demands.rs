@@ -1,23 +1,20 @@
 //! What a location expression asks of a debugger, found by running it on types in place of values.
 //!
-//! The rules are DWARF 5's (section 2.5), as gdb applies them. The run ends at the first branch or call, so a
-//! fault is one that every evaluation meets.
+//! Types do not tell which way a branch goes, so the run ends at the first conditional branch or call. Any fault
+//! that it finds is therefore one that every evaluation meets.
 
-use gimli::{Operation, Register, UnitOffset, constants as dw};
+use gimli::{DwOp, Register, UnitOffset};
 use smallvec::SmallVec;
 
-use crate::dwarf::{Entry, EntryId, Slice, Unit};
+pub use crate::dwarf::interpret::Fault;
+use crate::dwarf::interpret::{
+    self, BaseType, EntryValue, LocationDomain, Operation, PieceSize, SimpleLocation, Stop, ValueType,
+};
+use crate::dwarf::{EntryId, Unit};
+use crate::stack_machine::{Domain, is_comparison};
 
-/// Why an expression cannot be evaluated anywhere.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    MixedTypes(gimli::DwOp),
-    Underflow(gimli::DwOp),
-    /// An operation follows one that has to end a location.
-    Trailing(gimli::DwOp),
-    /// An entry value of anything but a register or what one points to.
-    OddEntryValue,
-}
+/// On x86-64, higher numbers are floating-point and vector registers.
+const LAST_INTEGER_REGISTER: u16 = 16;
 
 /// Something that only a call site can supply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,7 +43,7 @@ pub struct Address {
 /// Memory that the expression reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Read {
-    /// None if it is no fixed distance from a register.
+    /// `None` if the address is not at a fixed distance from a register.
     pub address: Option<Address>,
     /// None if it is the whole variable.
     pub bytes: Option<u64>,
@@ -67,46 +64,21 @@ pub struct Demands {
     pub located_parts: u32,
 }
 
-/// gdb takes the generic type for a signed integer of an address's size, and lets it mix with such a base type.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Type {
-    encoding: gimli::DwAte,
-    bytes: u64,
-}
-
-#[derive(Clone, Copy)]
-struct Operand {
-    /// None if it is not known.
-    of_type: Option<Type>,
-    address: Option<Address>,
-}
-
-struct Run<'a> {
-    unit: &'a Unit<'a>,
-    stack: SmallVec<[Operand; 8]>,
-    /// The operation that has ended the current piece's location.
-    ended_by: Option<gimli::DwOp>,
-    demands: Demands,
-}
-
-enum Stop {
-    Fault(Fault),
-    /// What happens next depends on values.
-    Unknown,
-}
-
 impl Demands {
     pub fn of(unit: &Unit<'_>, expression: &[u8]) -> Self {
-        let mut run = Run { unit, stack: SmallVec::new(), ended_by: None, demands: Self::default() };
-        match run.all(unit.slice(expression)) {
+        let mut checker = TypeChecker { unit, demands: Self::default() };
+        let outcome = interpret::run(unit.slice(expression), unit.data.encoding, &mut checker);
+        let mut demands = checker.demands;
+        match outcome {
             Ok(()) => {}
-            Err(Stop::Fault(fault)) => run.demands.fault = Some(fault),
-            Err(Stop::Unknown) => {
-                run.demands.located_parts += 1;
-                run.demands.reads.push(Read { address: None, bytes: None });
+            Err(Stop::Fault(fault)) => demands.fault = Some(fault),
+            // Assume that the rest of the expression gives a location, and may read any memory.
+            Err(Stop::Undecodable | Stop::Unsupported) => {
+                demands.located_parts += 1;
+                demands.reads.push(Read { address: None, bytes: None });
             }
         }
-        run.demands
+        demands
     }
 
     /// The address of a variable that lies whole in memory, with no pointer in between.
@@ -116,162 +88,151 @@ impl Demands {
     }
 }
 
-impl Run<'_> {
-    fn all(&mut self, mut input: Slice<'_>) -> Result<(), Stop> {
-        let mut is_started = false;
-        while let Some(&opcode) = input.first() {
-            match Operation::parse(&mut input, self.unit.data.encoding).map_err(|_| Stop::Unknown)? {
-                Operation::Piece { size_in_bits, .. } => {
-                    self.demands.piece_bits = self.demands.piece_bits.saturating_add(size_in_bits);
-                    self.end_part(std::mem::take(&mut is_started), Some(size_in_bits.div_ceil(8)));
-                }
-                Operation::Uninitialized => (is_started, self.ended_by) = (false, None),
-                operation => {
-                    if let Some(end) = self.ended_by {
-                        return Err(Stop::Fault(Fault::Trailing(end)));
-                    }
-                    is_started = true;
-                    self.apply(gimli::DwOp(opcode), operation)?;
-                }
-            }
-        }
-        self.end_part(is_started, None);
-        Ok(())
+/// What is known of a stack entry without running the program.
+#[derive(Clone, Copy)]
+struct Operand {
+    /// `None` if the type is not known.
+    value_type: Option<ValueType>,
+    /// Set if the entry is at a fixed distance from a register or from the frame.
+    address: Option<Address>,
+}
+
+impl Operand {
+    fn of_type(value_type: Option<ValueType>) -> Self {
+        Self { value_type, address: None }
+    }
+}
+
+/// The domain of types, which notes each demand as it meets it.
+struct TypeChecker<'a> {
+    unit: &'a Unit<'a>,
+    demands: Demands,
+}
+
+enum Storage {
+    Memory(Option<Address>),
+    /// A register, or a value that is stored nowhere.
+    NotMemory,
+}
+
+impl TypeChecker<'_> {
+    fn generic(&self) -> Operand {
+        Operand::of_type(Some(ValueType::generic(self.unit.data.encoding)))
     }
 
-    fn end_part(&mut self, is_started: bool, bytes: Option<u64>) {
-        self.demands.located_parts += u32::from(is_started);
-        if self.ended_by.take().is_none() && is_started {
-            self.demands.reads.extend(self.stack.pop().map(|top| Read { address: top.address, bytes }));
-        }
+    fn address(&self, base: Base, offset: i64) -> Operand {
+        Operand { address: Some(Address { base, offset }), ..self.generic() }
     }
 
-    fn generic(&self) -> Option<Type> {
-        Some(Type { encoding: dw::DW_ATE_signed, bytes: self.unit.data.encoding.address_size.into() })
-    }
-
-    fn base_type(&self, offset: UnitOffset) -> Option<Type> {
-        if offset.0 == 0 {
+    /// An offset of 0 stands for the generic type.
+    fn typed(&self, base_type: UnitOffset) -> Operand {
+        if base_type.0 == 0 {
             return self.generic();
         }
-        let entry = Entry::at(self.unit, offset.0.try_into().ok()?)?;
-        let encoding = match gimli::DwAte(entry.number(dw::DW_AT_encoding)? as u8) {
-            dw::DW_ATE_signed | dw::DW_ATE_signed_char => dw::DW_ATE_signed,
-            dw::DW_ATE_unsigned | dw::DW_ATE_unsigned_char => dw::DW_ATE_unsigned,
-            dw::DW_ATE_float => dw::DW_ATE_float,
-            _ => return None,
-        };
-        Some(Type { encoding, bytes: entry.number(dw::DW_AT_byte_size)? })
+        Operand::of_type(BaseType::at(self.unit, base_type.0).and_then(ValueType::of))
     }
 
-    fn apply(&mut self, opcode: gimli::DwOp, operation: Operation<Slice<'_>>) -> Result<(), Stop> {
-        use Operation::*;
-        let depth = match operation {
-            Pick { index } => usize::from(index) + 1,
-            Rot => 3,
-            And | Div | Minus | Mod | Mul | Or | Plus | Shl | Shr | Shra | Xor | Eq | Ge | Gt | Le | Lt | Ne | Swap => {
-                2
+    /// An entry value has whatever type the call site's expression leaves. That is known only for an integer register.
+    fn entry_value(&mut self, entry_value: EntryValue) -> Operand {
+        let unknown = Operand::of_type(None);
+        let (argument, result) = match entry_value {
+            EntryValue::Register(register) if register.0 <= LAST_INTEGER_REGISTER => {
+                (Argument::Register(register), self.generic())
             }
-            Abs | Neg | Not | Drop | TLS | StackValue | Bra { .. } | Deref { .. } | PlusConstant { .. } => 1,
-            Convert { .. } | Reinterpret { .. } => 1,
-            _ => 0,
-        };
-        let first = self.stack.len().checked_sub(depth).ok_or(Stop::Fault(Fault::Underflow(opcode)))?;
-        let value = |of_type| Operand { of_type, address: None };
-        let address = |base, offset| Operand { of_type: self.generic(), address: Some(self::Address { base, offset }) };
-        let result = match operation {
-            UnsignedConstant { .. } | SignedConstant { .. } | Address { .. } | AddressIndex { .. } => {
-                value(self.generic())
+            EntryValue::Register(register) | EntryValue::TypedRegister(register, _) => {
+                (Argument::Register(register), unknown)
             }
-            ConstantIndex { .. } | TLS => value(self.generic()),
-            TypedLiteral { base_type, .. } | Convert { base_type } | Reinterpret { base_type } => {
-                value(self.base_type(base_type))
-            }
-            RegisterOffset { register, offset, base_type } => {
-                let result = if base_type.0 == 0 {
-                    address(Base::Register(register), offset)
-                } else {
-                    value(self.base_type(base_type))
-                };
-                self.demands.registers.push(register);
-                result
-            }
-            FrameOffset { offset } => {
-                let result = address(Base::Frame, offset);
-                self.demands.uses_frame_base = true;
-                result
-            }
-            CallFrameCFA => address(Base::Cfa, 0),
-            Deref { base_type, size, space: false } => {
-                self.demands.reads.push(Read { address: self.stack[first].address, bytes: Some(size.into()) });
-                value(self.base_type(base_type))
-            }
-            PlusConstant { value } => {
-                let moved = |it: self::Address| self::Address { offset: it.offset.wrapping_add(value as i64), ..it };
-                Operand { address: self.stack[first].address.map(moved), ..self.stack[first] }
-            }
-            Abs | Neg | Not => value(self.stack[first].of_type),
-            And | Div | Minus | Mod | Mul | Or | Plus | Shl | Shr | Shra | Xor | Eq | Ge | Gt | Le | Lt | Ne => {
-                let (left, right) = (self.stack[first].of_type, self.stack[first + 1].of_type);
-                if left.zip(right).is_some_and(|(left, right)| left != right) {
-                    return Err(Stop::Fault(Fault::MixedTypes(opcode)));
-                }
-                value(if matches!(operation, Eq | Ge | Gt | Le | Lt | Ne) { self.generic() } else { left.or(right) })
-            }
-            EntryValue { expression } => value(self.entry_value(expression)?),
-            ParameterRef { offset } => {
-                self.demands.arguments.push(Argument::Removed(EntryId { unit: self.unit.id, offset: offset.0 as u32 }));
-                value(None)
-            }
-            _ => return self.rearrange_or_end(opcode, operation, first),
-        };
-        self.stack.truncate(first);
-        self.stack.push(result);
-        Ok(())
-    }
-
-    /// `first` is the deepest entry of the stack that the operation touches.
-    fn rearrange_or_end(
-        &mut self,
-        opcode: gimli::DwOp,
-        operation: Operation<Slice<'_>>,
-        first: usize,
-    ) -> Result<(), Stop> {
-        use Operation::*;
-        match operation {
-            Pick { .. } => self.stack.push(self.stack[first]),
-            Swap | Rot => self.stack[first..].rotate_right(1),
-            Drop | StackValue => self.stack.truncate(first),
-            Register { register } => self.demands.registers.push(register),
-            ImplicitPointer { value, .. } => self.demands.pointee = Some(value),
-            Nop | ImplicitValue { .. } => {}
-            _ => return Err(Stop::Unknown),
-        }
-        if matches!(operation, StackValue | Register { .. } | ImplicitPointer { .. } | ImplicitValue { .. }) {
-            self.ended_by = Some(opcode);
-        }
-        Ok(())
-    }
-
-    /// Returns its type. That is whatever the call site's expression leaves, which for an integer is the generic one.
-    fn entry_value(&mut self, mut inner: Slice<'_>) -> Result<Option<Type>, Stop> {
-        let operations = [(); 2].map(|()| Operation::parse(&mut inner, self.unit.data.encoding).ok());
-        let (argument, of_type) = match operations {
-            _ if !inner.is_empty() => return Err(Stop::Fault(Fault::OddEntryValue)),
-            [Some(Operation::Register { register }), None] => {
-                const LAST_INTEGER_REGISTER: u16 = 16;
-                (Argument::Register(register), self.generic().filter(|_| register.0 <= LAST_INTEGER_REGISTER))
-            }
-            [Some(Operation::RegisterOffset { register, base_type: UnitOffset(1..), .. }), None] => {
-                (Argument::Register(register), None)
-            }
-            [Some(Operation::RegisterOffset { register, offset: 0, .. }), Some(Operation::Deref { .. })] => {
-                (Argument::Pointee(register), None)
-            }
-            [Some(Operation::WasmLocal { .. }), _] => return Err(Stop::Unknown),
-            _ => return Err(Stop::Fault(Fault::OddEntryValue)),
+            EntryValue::Pointee(register) => (Argument::Pointee(register), unknown),
         };
         self.demands.arguments.push(argument);
-        Ok(of_type)
+        result
+    }
+}
+
+impl<'c> Domain<Operation<'c>, Operation<'c>> for TypeChecker<'_> {
+    type Value = Operand;
+    type Error = Stop;
+
+    fn nullary(&mut self, operation: Operation<'c>) -> Result<Operand, Stop> {
+        Ok(match operation {
+            Operation::TypedLiteral { base_type, .. } => self.typed(base_type),
+            Operation::RegisterOffset { register, offset, base_type } => {
+                self.demands.registers.push(register);
+                if base_type.0 == 0 { self.address(Base::Register(register), offset) } else { self.typed(base_type) }
+            }
+            Operation::FrameOffset { offset } => {
+                self.demands.uses_frame_base = true;
+                self.address(Base::Frame, offset)
+            }
+            Operation::CallFrameCFA => self.address(Base::Cfa, 0),
+            Operation::EntryValue { expression } => {
+                self.entry_value(EntryValue::parse(expression, self.unit.data.encoding)?)
+            }
+            Operation::ParameterRef { offset } => {
+                let parameter = EntryId { unit: self.unit.id, offset: offset.0 as u32 };
+                self.demands.arguments.push(Argument::Removed(parameter));
+                Operand::of_type(None)
+            }
+            // The rest are untyped constants and addresses.
+            _ => self.generic(),
+        })
+    }
+
+    fn unary(&mut self, operation: Operation<'c>, mut operand: Operand) -> Result<Operand, Stop> {
+        Ok(match operation {
+            Operation::Convert { base_type } | Operation::Reinterpret { base_type } => self.typed(base_type),
+            Operation::Deref { base_type, size, .. } => {
+                self.demands.reads.push(Read { address: operand.address, bytes: Some(size.into()) });
+                self.typed(base_type)
+            }
+            Operation::PlusConstant { value } => {
+                if let Some(address) = &mut operand.address {
+                    address.offset = address.offset.wrapping_add_unsigned(value);
+                }
+                operand
+            }
+            Operation::TLS => self.generic(),
+            // `DW_OP_abs`, `DW_OP_neg` and `DW_OP_not` keep the type.
+            _ => Operand::of_type(operand.value_type),
+        })
+    }
+
+    fn binary(&mut self, opcode: DwOp, left: Operand, right: Operand) -> Result<Operand, Stop> {
+        if let (Some(left), Some(right)) = (left.value_type, right.value_type)
+            && left != right
+        {
+            return Err(Stop::Fault(Fault::MixedTypes(opcode)));
+        }
+        Ok(if is_comparison(opcode) { self.generic() } else { Operand::of_type(left.value_type.or(right.value_type)) })
+    }
+}
+
+impl<'c> LocationDomain<'c> for TypeChecker<'_> {
+    type Location = Storage;
+
+    fn is_branch_taken(&mut self, _: Operand) -> Result<bool, Stop> {
+        Err(Stop::Unsupported)
+    }
+
+    fn location(&mut self, location: SimpleLocation<'c, Operand>) -> Result<Storage, Stop> {
+        match location {
+            SimpleLocation::Memory(operand) => return Ok(Storage::Memory(operand.address)),
+            SimpleLocation::Register(register) => self.demands.registers.push(register),
+            SimpleLocation::ImplicitPointer(entry) => self.demands.pointee = Some(entry),
+            SimpleLocation::StackValue(_) | SimpleLocation::ImplicitValue(_) => {}
+        }
+        Ok(Storage::NotMemory)
+    }
+
+    fn add_piece(&mut self, storage: Option<Storage>, size: Option<PieceSize>) {
+        if let Some(size) = size {
+            self.demands.piece_bits = self.demands.piece_bits.saturating_add(size.bits);
+        }
+        if storage.is_some() {
+            self.demands.located_parts += 1;
+        }
+        if let Some(Storage::Memory(address)) = storage {
+            self.demands.reads.push(Read { address, bytes: size.map(|size| size.bits.div_ceil(8)) });
+        }
     }
 }

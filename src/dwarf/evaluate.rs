@@ -1,15 +1,19 @@
-//! Evaluating a location as gdb does.
+//! Evaluating a location as gdb does: the domain of numbers for [`interpret`].
 //!
 //! gimli decodes the operations. Its own evaluator is not used, since it differs from gdb on typed values: it
 //! lets the operands of a shift differ in type, and refuses a shift whose signedness is not its operand's.
 
-use gimli::{DwAte, Encoding, EndianSlice, LittleEndian, Operation, Reader, constants as dw};
+use std::cmp::Ordering;
+
+use gimli::{DwOp, Encoding, UnitOffset, constants as dw};
 use smallvec::SmallVec;
 
-type Code<'c> = EndianSlice<'c, LittleEndian>;
-
-/// Branches can loop.
-const MOST_STEPS: usize = 1 << 12;
+use super::Slice;
+pub use super::interpret::BaseType;
+use super::interpret::{
+    self, EntryValue, LocationDomain, Operation, PieceSize, SimpleLocation, Stop, TypeClass, ValueType,
+};
+use crate::stack_machine::{Domain, is_comparison};
 
 /// Why a debugger shows no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,16 +26,12 @@ pub enum Failure {
     Unsupported,
 }
 
-/// The type that a typed operation names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BaseType {
-    pub bits: u32,
-    pub encoding: DwAte,
-}
-
-impl BaseType {
-    pub fn bytes(self) -> u64 {
-        self.bits.div_ceil(8).into()
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Fault(_) | Stop::Undecodable => Self::Unreadable,
+            Stop::Unsupported => Self::Unsupported,
+        }
     }
 }
 
@@ -86,297 +86,287 @@ pub struct Piece {
 
 pub type Pieces = SmallVec<[Piece; 2]>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Class {
-    Signed,
-    Unsigned,
-    Boolean,
-    Float,
+/// Evaluates a little-endian expression.
+pub fn locate(bytecode: &[u8], encoding: Encoding, target: &dyn Target) -> Result<Pieces, Failure> {
+    let mut evaluator = Evaluator { target, encoding, pieces: Pieces::new() };
+    interpret::run(Slice::new(bytecode, gimli::RunTimeEndian::Little), encoding, &mut evaluator)?;
+    Ok(evaluator.pieces)
 }
 
-/// An entry of the stack.
+/// An entry of the stack, of at most 64 bits.
 #[derive(Clone, Copy)]
 struct Number {
-    /// Zero above `width`.
+    /// The bits above the type's width are zero.
     raw: u64,
-    width: u32,
-    class: Class,
-    /// An untyped number is signed and as wide as an address, and mixes with that type. Only `mod` tells them apart.
-    is_typed: bool,
+    value_type: ValueType,
+    /// Whether it has DWARF's generic type. That behaves as a signed base type does, except in `DW_OP_mod`.
+    is_generic: bool,
 }
 
 impl Number {
+    fn width(self) -> u32 {
+        self.value_type.bytes as u32 * 8
+    }
+
+    fn is_float(self) -> bool {
+        self.value_type.class == TypeClass::Float
+    }
+
+    /// A number of the same type, made of the low bits of `raw`.
     fn with(self, raw: u64) -> Self {
-        Self { raw: raw & u64::MAX >> (64 - self.width), ..self }
+        let mask = u64::MAX >> (64 - self.width());
+        Self { raw: raw & mask, ..self }
     }
 
     fn with_float(self, value: f64) -> Self {
-        self.with(if self.width == 32 { (value as f32).to_bits().into() } else { value.to_bits() })
+        self.with(if self.width() == 32 { (value as f32).to_bits().into() } else { value.to_bits() })
     }
 
-    fn signed(self) -> i64 {
-        self.raw.cast_signed() << (64 - self.width) >> (64 - self.width)
+    fn sign_extended(self) -> i64 {
+        let unused = 64 - self.width();
+        self.raw.cast_signed() << unused >> unused
     }
 
     fn integer(self) -> Result<i128, Failure> {
-        match self.class {
-            Class::Float => Err(Failure::Unreadable),
-            Class::Signed => Ok(self.signed().into()),
-            Class::Unsigned | Class::Boolean => Ok(self.raw.into()),
+        match self.value_type.class {
+            TypeClass::Float => Err(Failure::Unreadable),
+            TypeClass::Signed => Ok(self.sign_extended().into()),
+            TypeClass::Unsigned | TypeClass::Boolean => Ok(self.raw.into()),
         }
     }
 
     fn float(self) -> f64 {
         match self.integer() {
             Ok(integer) => integer as f64,
-            Err(_) if self.width == 32 => f32::from_bits(self.raw as u32).into(),
+            Err(_) if self.width() == 32 => f32::from_bits(self.raw as u32).into(),
             Err(_) => f64::from_bits(self.raw),
         }
     }
 
+    /// The same value in the type of `to`.
     fn converted(self, to: Self) -> Self {
-        match to.class {
-            Class::Float => to.with_float(self.float()),
-            Class::Boolean => to.with((self.float() != 0.0).into()),
+        match to.value_type.class {
+            TypeClass::Float => to.with_float(self.float()),
+            TypeClass::Boolean => to.with((self.float() != 0.0).into()),
             _ => to.with(self.integer().unwrap_or(self.float() as i128) as u64),
         }
     }
 
-    fn combined(self, operation: &Operation<Code<'_>>, right: Self, untyped: Self) -> Result<Self, Failure> {
-        use Operation::*;
-        if (self.class, self.width) != (right.class, right.width) {
-            return Err(Failure::Unreadable);
+    fn negated(self) -> Self {
+        if self.is_float() { self.with_float(-self.float()) } else { self.with(self.raw.wrapping_neg()) }
+    }
+
+    /// The bits that a variable gets from it. An integer of a base type is extended by its own signedness.
+    fn variable_bits(self) -> u64 {
+        match self.integer() {
+            Ok(integer) if !self.is_generic => integer as u64,
+            _ => self.raw,
         }
-        let order = match self.class {
-            Class::Float => self.float().partial_cmp(&right.float()),
-            _ => Some(self.integer()?.cmp(&right.integer()?)),
+    }
+
+    fn compare(self, opcode: DwOp, right: Self) -> bool {
+        let order = match (self.integer(), right.integer()) {
+            (Ok(left), Ok(right)) => Some(left.cmp(&right)),
+            _ => self.float().partial_cmp(&right.float()),
         };
-        let truth = |holds: fn(std::cmp::Ordering) -> bool| Ok(untyped.with(order.is_some_and(holds).into()));
-        match (operation, self.class) {
-            (Eq, _) => return truth(|it| it.is_eq()),
-            (Ne, _) => return Ok(untyped.with(order.is_none_or(|it| it.is_ne()).into())),
-            (Lt, _) => return truth(|it| it.is_lt()),
-            (Le, _) => return truth(|it| it.is_le()),
-            (Gt, _) => return truth(|it| it.is_gt()),
-            (Ge, _) => return truth(|it| it.is_ge()),
-            (Plus, Class::Float) => return Ok(self.with_float(self.float() + right.float())),
-            (Minus, Class::Float) => return Ok(self.with_float(self.float() - right.float())),
-            (Mul, Class::Float) => return Ok(self.with_float(self.float() * right.float())),
-            (Div, Class::Float) => return Ok(self.with_float(self.float() / right.float())),
-            _ => {}
+        match opcode {
+            dw::DW_OP_eq => order.is_some_and(Ordering::is_eq),
+            dw::DW_OP_lt => order.is_some_and(Ordering::is_lt),
+            dw::DW_OP_le => order.is_some_and(Ordering::is_le),
+            dw::DW_OP_gt => order.is_some_and(Ordering::is_gt),
+            dw::DW_OP_ge => order.is_some_and(Ordering::is_ge),
+            // `DW_OP_ne` is the only comparison that holds for a NaN.
+            _ => order != Some(Ordering::Equal),
         }
-        let (a, b, count) = (self.integer()?, right.integer()?, right.raw.min(64));
-        let result = match operation {
-            Plus => a + b,
-            Minus => a - b,
-            Mul => a.wrapping_mul(b),
-            Div => a.checked_div(b).ok_or(Failure::Unreadable)?,
-            Mod if !self.is_typed => self.raw.checked_rem(right.raw).ok_or(Failure::Unreadable)?.into(),
-            Mod => a.checked_rem(b).ok_or(Failure::Unreadable)?,
-            And => a & b,
-            Or => a | b,
-            Xor => a ^ b,
-            Shl => a << count,
-            Shr => i128::from(self.raw) >> count,
-            Shra => i128::from(self.signed()) >> count,
+    }
+
+    fn float_arithmetic(self, opcode: DwOp, right: Self) -> Result<Self, Failure> {
+        let (a, b) = (self.float(), right.float());
+        let result = match opcode {
+            dw::DW_OP_plus => a + b,
+            dw::DW_OP_minus => a - b,
+            dw::DW_OP_mul => a * b,
+            dw::DW_OP_div => a / b,
+            _ => return Err(Failure::Unreadable),
+        };
+        Ok(self.with_float(result))
+    }
+
+    fn integer_arithmetic(self, opcode: DwOp, right: Self) -> Result<Self, Failure> {
+        let (a, b) = (self.integer()?, right.integer()?);
+        let shift = right.raw.min(64);
+        let result = match opcode {
+            dw::DW_OP_plus => a + b,
+            dw::DW_OP_minus => a - b,
+            dw::DW_OP_mul => a.wrapping_mul(b),
+            dw::DW_OP_div => a.checked_div(b).ok_or(Failure::Unreadable)?,
+            dw::DW_OP_mod if self.is_generic => self.raw.checked_rem(right.raw).ok_or(Failure::Unreadable)?.into(),
+            dw::DW_OP_mod => a.checked_rem(b).ok_or(Failure::Unreadable)?,
+            dw::DW_OP_and => a & b,
+            dw::DW_OP_or => a | b,
+            dw::DW_OP_xor => a ^ b,
+            dw::DW_OP_shl => a << shift,
+            dw::DW_OP_shr => i128::from(self.raw) >> shift,
+            dw::DW_OP_shra => i128::from(self.sign_extended()) >> shift,
             _ => return Err(Failure::Unsupported),
         };
         Ok(self.with(result as u64))
     }
 }
 
-struct Machine<'t> {
+struct Evaluator<'t> {
     target: &'t dyn Target,
     encoding: Encoding,
-    untyped: Number,
-    stack: SmallVec<[Number; 8]>,
-    /// Set by the operations that end a location.
-    ended: Option<Piece>,
     pieces: Pieces,
 }
 
-/// Evaluates a little-endian expression.
-pub fn locate(bytecode: &[u8], encoding: Encoding, target: &dyn Target) -> Result<Pieces, Failure> {
-    let width = (u32::from(encoding.address_size) * 8).clamp(8, 64);
-    let untyped = Number { raw: 0, width, class: Class::Signed, is_typed: false };
-    let mut machine = Machine { target, encoding, untyped, stack: SmallVec::new(), ended: None, pieces: Pieces::new() };
-    let mut code = Code::new(bytecode, LittleEndian);
-    for _ in 0..MOST_STEPS {
-        if code.is_empty() {
-            return machine.finish();
+impl Evaluator<'_> {
+    fn generic(&self, value: u64) -> Number {
+        Number { raw: 0, value_type: ValueType::generic(self.encoding), is_generic: true }.with(value)
+    }
+
+    /// Zero, in the base type at this offset in the unit. An offset of 0 stands for the generic type.
+    fn zero_of(&self, base_type: UnitOffset) -> Result<Number, Failure> {
+        if base_type.0 == 0 {
+            return Ok(self.generic(0));
         }
-        let distance = match Operation::parse(&mut code, encoding).map_err(|_| Failure::Unreadable)? {
-            Operation::Skip { target } => target,
-            Operation::Bra { target } if machine.pop()?.integer()? != 0 => target,
-            Operation::Bra { .. } => 0,
-            operation => machine.apply(operation).map(|()| 0)?,
+        let base = self.target.base_type(base_type.0).ok_or(Failure::Unreadable)?;
+        let value_type = ValueType::of(base).ok_or(Failure::Unsupported)?;
+        let is_supported = match value_type.class {
+            TypeClass::Float => matches!(value_type.bytes, 4 | 8),
+            _ => matches!(value_type.bytes, 1..=8),
         };
-        let next = (bytecode.len() - code.len()).checked_add_signed(distance.into());
-        code = Code::new(next.and_then(|next| bytecode.get(next..)).ok_or(Failure::Unreadable)?, LittleEndian);
-    }
-    Err(Failure::Unsupported)
-}
-
-impl Machine<'_> {
-    fn pop(&mut self) -> Result<Number, Failure> {
-        self.stack.pop().ok_or(Failure::Unreadable)
+        if is_supported { Ok(Number { raw: 0, value_type, is_generic: false }) } else { Err(Failure::Unsupported) }
     }
 
-    fn pop_address(&mut self) -> Result<u64, Failure> {
-        Ok(self.untyped.with(self.pop()?.integer()? as u64).raw)
-    }
-
-    /// Zero, of the type at this offset in the unit.
-    fn typed(&self, offset: gimli::UnitOffset) -> Result<Number, Failure> {
-        if offset.0 == 0 {
-            return Ok(self.untyped);
-        }
-        let base = self.target.base_type(offset.0).ok_or(Failure::Unreadable)?;
-        let class = match (base.encoding, base.bytes()) {
-            (dw::DW_ATE_signed | dw::DW_ATE_signed_char, 1..=8) => Class::Signed,
-            (dw::DW_ATE_unsigned | dw::DW_ATE_unsigned_char, 1..=8) => Class::Unsigned,
-            (dw::DW_ATE_boolean, 1..=8) => Class::Boolean,
-            (dw::DW_ATE_float, 4 | 8) => Class::Float,
-            _ => return Err(Failure::Unsupported),
-        };
-        Ok(Number { raw: 0, width: base.bytes() as u32 * 8, class, is_typed: true })
+    fn as_address(&self, number: Number) -> Result<u64, Failure> {
+        Ok(self.generic(number.integer()? as u64).raw)
     }
 
     fn supplied(&self, request: Request) -> Result<Number, Failure> {
-        Ok(self.untyped.with(self.target.supply(request)?))
+        Ok(self.generic(self.target.supply(request)?))
     }
 
-    fn register(&self, register: gimli::Register) -> Result<u128, Failure> {
-        self.target.register(register.0).ok_or(Failure::Unavailable)
-    }
-
-    fn entry_value(&self, mut inner: Code<'_>) -> Result<Number, Failure> {
-        let (register, of_type) = match Operation::parse(&mut inner, self.encoding) {
-            _ if !inner.is_empty() => return Err(Failure::Unsupported),
-            Ok(Operation::Register { register }) => (register, self.untyped),
-            Ok(Operation::RegisterOffset { register, base_type, .. }) if base_type.0 != 0 => {
-                (register, self.typed(base_type)?)
-            }
-            _ => return Err(Failure::Unreadable),
+    fn entry_value(&self, inner: Slice<'_>) -> Result<Number, Failure> {
+        let (register, zero) = match EntryValue::parse(inner, self.encoding)? {
+            EntryValue::Register(register) => (register, self.generic(0)),
+            EntryValue::TypedRegister(register, base_type) => (register, self.zero_of(base_type)?),
+            EntryValue::Pointee(_) => return Err(Failure::Unsupported),
         };
-        Ok(of_type.with(self.target.register_at_entry(register.0).ok_or(Failure::Unavailable)? as u64))
+        let value = self.target.register_at_entry(register.0).ok_or(Failure::Unavailable)?;
+        Ok(zero.with(value as u64))
     }
+}
 
-    fn apply(&mut self, operation: Operation<Code<'_>>) -> Result<(), Failure> {
-        use Operation::*;
-        if self.ended.is_some() && !matches!(operation, Piece { .. } | Uninitialized) {
-            return Err(Failure::Unreadable);
-        }
-        let little_endian = |bytes: Code<'_>| bytes.iter().take(16).rfold(0, |sum, &byte| sum << 8 | u128::from(byte));
-        let number = match operation {
-            UnsignedConstant { value } => self.untyped.with(value),
-            SignedConstant { value } => self.untyped.with(value.cast_unsigned()),
-            TypedLiteral { base_type, value } => self.typed(base_type)?.with(little_endian(value) as u64),
+/// The number in the first 16 bytes.
+fn little_endian(bytes: Slice<'_>) -> u128 {
+    bytes.iter().take(16).rfold(0, |sum, &byte| sum << 8 | u128::from(byte))
+}
+
+impl<'c> Domain<Operation<'c>, Operation<'c>> for Evaluator<'_> {
+    type Value = Number;
+    type Error = Failure;
+
+    fn nullary(&mut self, operation: Operation<'c>) -> Result<Number, Failure> {
+        use gimli::Operation::*;
+        Ok(match operation {
+            UnsignedConstant { value } => self.generic(value),
+            SignedConstant { value } => self.generic(value.cast_unsigned()),
+            TypedLiteral { base_type, value } => self.zero_of(base_type)?.with(little_endian(value) as u64),
             Address { address } => self.supplied(Request::Relocated(address))?,
             AddressIndex { index } => {
-                self.supplied(Request::Relocated(self.target.supply(Request::Indexed(index.0))?))?
+                let address = self.target.supply(Request::Indexed(index.0))?;
+                self.supplied(Request::Relocated(address))?
             }
             ConstantIndex { index } => self.supplied(Request::Indexed(index.0))?,
             CallFrameCFA => self.supplied(Request::CallFrameAddress)?,
             ParameterRef { offset } => self.supplied(Request::Argument(offset.0))?,
-            FrameOffset { offset } => {
-                self.untyped.with(self.target.supply(Request::FrameBase)?.wrapping_add_signed(offset))
-            }
+            FrameOffset { offset } => self.generic(self.target.supply(Request::FrameBase)?.wrapping_add_signed(offset)),
             RegisterOffset { register, offset, base_type } => {
-                self.typed(base_type)?.with((self.register(register)? as u64).wrapping_add_signed(offset))
+                let zero = self.zero_of(base_type)?;
+                let content = self.target.register(register.0).ok_or(Failure::Unavailable)?;
+                zero.with((content as u64).wrapping_add_signed(offset))
             }
             EntryValue { expression } => self.entry_value(expression)?,
-            Deref { base_type, size, space: false } => {
-                let (of_type, address) = (self.typed(base_type)?, self.pop_address()?);
-                of_type.with(self.target.memory(address, size.min(8).into()).ok_or(Failure::Unreadable)? as u64)
-            }
-            Pick { index } => *self.stack.iter().rev().nth(index.into()).ok_or(Failure::Unreadable)?,
-            Swap => self.stack.remove(self.stack.len().checked_sub(2).ok_or(Failure::Unreadable)?),
-            Rot => {
-                let first = self.stack.len().checked_sub(3).ok_or(Failure::Unreadable)?;
-                self.stack[first..].rotate_right(1);
-                return Ok(());
-            }
-            Drop => return self.pop().map(drop),
-            Nop => return Ok(()),
-            Abs | Neg => match self.pop()? {
-                top if operation == Abs && top.float() >= 0.0 => top,
-                top if top.class == Class::Float => top.with_float(-top.float()),
-                top => top.with(top.raw.wrapping_neg()),
-            },
-            Not => self.pop().and_then(|top| Ok(top.with(!top.integer()? as u64)))?,
-            PlusConstant { value } => {
-                self.pop().and_then(|top| Ok(top.with((top.integer()? as u64).wrapping_add(value))))?
-            }
-            Convert { base_type } => self.pop()?.converted(self.typed(base_type)?),
-            Reinterpret { base_type } => match (self.pop()?, self.typed(base_type)?) {
-                (top, to) if top.width == to.width => to.with(top.raw),
-                _ => return Err(Failure::Unreadable),
-            },
-            Plus | Minus | Mul | Div | Mod | And | Or | Xor | Shl | Shr | Shra | Eq | Ne | Lt | Le | Gt | Ge => {
-                let right = self.pop()?;
-                self.pop()?.combined(&operation, right, self.untyped)?
-            }
-            Register { register } => {
-                let found = self.target.register(register.0).map_or(Found::Nowhere, Found::Value);
-                return self.end(found, self.target.register_bits(register.0));
-            }
-            ImplicitValue { data } => {
-                return self.end(Found::Value(little_endian(data)), 8 * data.len().min(16) as u32);
-            }
-            StackValue => {
-                let top = self.pop()?;
-                return self.end(Found::Value(self.untyped_bits(top).into()), top.width);
-            }
-            // There is no address to show, or gdb marks the value as one not to trust.
-            ImplicitPointer { .. } | Uninitialized => return self.end(Found::Nowhere, 0),
-            Piece { size_in_bits, bit_offset } => return self.add_piece(size_in_bits, bit_offset.unwrap_or(0)),
             _ => return Err(Failure::Unsupported),
-        };
-        self.stack.push(number);
-        Ok(())
+        })
     }
 
-    /// A typed number is extended by its own sign.
-    fn untyped_bits(&self, number: Number) -> u64 {
-        number.integer().ok().filter(|_| number.is_typed).map_or(number.raw, |integer| integer as u64)
-    }
-
-    fn end(&mut self, found: Found, value_bits: u32) -> Result<(), Failure> {
-        self.ended = Some(Piece { bits: None, found, value_bits });
-        Ok(())
-    }
-
-    fn take_location(&mut self) -> Result<Piece, Failure> {
-        let found = match self.ended.take() {
-            Some(piece) => return Ok(piece),
-            None if self.stack.is_empty() => Found::Nowhere,
-            None => Found::Memory(self.pop_address()?),
-        };
-        Ok(Piece { bits: None, found, value_bits: 0 })
-    }
-
-    fn add_piece(&mut self, bits: u64, skipped: u64) -> Result<(), Failure> {
-        let mut piece = Piece { bits: Some(bits), ..self.take_location()? };
-        match &mut piece.found {
-            Found::Value(value) if skipped < piece.value_bits.into() => {
-                *value >>= skipped;
-                piece.value_bits -= skipped as u32;
+    fn unary(&mut self, operation: Operation<'c>, operand: Number) -> Result<Number, Failure> {
+        use gimli::Operation::*;
+        Ok(match operation {
+            Deref { base_type, size, .. } => {
+                let zero = self.zero_of(base_type)?;
+                let content = self.target.memory(self.as_address(operand)?, size.min(8).into());
+                zero.with(content.ok_or(Failure::Unreadable)? as u64)
             }
-            Found::Memory(address) if skipped.is_multiple_of(8) => *address = address.wrapping_add(skipped / 8),
-            found => *found = Found::Nowhere,
+            Abs if operand.float() >= 0.0 => operand,
+            Abs | Neg => operand.negated(),
+            Not => operand.with(!operand.integer()? as u64),
+            PlusConstant { value } => operand.with((operand.integer()? as u64).wrapping_add(value)),
+            Convert { base_type } => operand.converted(self.zero_of(base_type)?),
+            Reinterpret { base_type } => {
+                let zero = self.zero_of(base_type)?;
+                if zero.width() != operand.width() {
+                    return Err(Failure::Unreadable);
+                }
+                zero.with(operand.raw)
+            }
+            _ => return Err(Failure::Unsupported),
+        })
+    }
+
+    fn binary(&mut self, opcode: DwOp, left: Number, right: Number) -> Result<Number, Failure> {
+        if left.value_type != right.value_type {
+            Err(Failure::Unreadable)
+        } else if is_comparison(opcode) {
+            Ok(self.generic(left.compare(opcode, right).into()))
+        } else if left.is_float() {
+            left.float_arithmetic(opcode, right)
+        } else {
+            left.integer_arithmetic(opcode, right)
+        }
+    }
+}
+
+impl<'c> LocationDomain<'c> for Evaluator<'_> {
+    type Location = Piece;
+
+    fn is_branch_taken(&mut self, condition: Number) -> Result<bool, Failure> {
+        Ok(condition.integer()? != 0)
+    }
+
+    fn location(&mut self, location: SimpleLocation<'c, Number>) -> Result<Piece, Failure> {
+        let (found, value_bits) = match location {
+            SimpleLocation::Memory(address) => (Found::Memory(self.as_address(address)?), 0),
+            SimpleLocation::Register(register) => {
+                let found = self.target.register(register.0).map_or(Found::Nowhere, Found::Value);
+                (found, self.target.register_bits(register.0))
+            }
+            SimpleLocation::StackValue(number) => (Found::Value(number.variable_bits().into()), number.width()),
+            SimpleLocation::ImplicitValue(data) => (Found::Value(little_endian(data)), 8 * data.len().min(16) as u32),
+            // There is no address to show.
+            SimpleLocation::ImplicitPointer(_) => (Found::Nowhere, 0),
+        };
+        Ok(Piece { bits: None, found, value_bits })
+    }
+
+    fn add_piece(&mut self, location: Option<Piece>, size: Option<PieceSize>) {
+        let mut piece = location.unwrap_or(Piece { bits: None, found: Found::Nowhere, value_bits: 0 });
+        if let Some(PieceSize { bits, skipped_bits }) = size {
+            piece.bits = Some(bits);
+            match &mut piece.found {
+                Found::Value(value) if skipped_bits < piece.value_bits.into() => {
+                    *value >>= skipped_bits;
+                    piece.value_bits -= skipped_bits as u32;
+                }
+                Found::Memory(address) if skipped_bits.is_multiple_of(8) => {
+                    *address = address.wrapping_add(skipped_bits / 8)
+                }
+                found => *found = Found::Nowhere,
+            }
         }
         self.pieces.push(piece);
-        Ok(())
-    }
-
-    /// gdb ignores what follows the last piece.
-    fn finish(mut self) -> Result<Pieces, Failure> {
-        if self.pieces.is_empty() {
-            let whole = self.take_location()?;
-            self.pieces.push(whole);
-        }
-        Ok(self.pieces)
     }
 }
 
@@ -437,6 +427,14 @@ mod tests {
     #[test]
     fn a_negative_number_survives_a_trip_through_a_float() {
         assert_eq!(value(&[CONVERT, F64, dw::DW_OP_dup.0, dw::DW_OP_plus.0, CONVERT, 0]), Ok(-4));
+    }
+
+    #[test]
+    fn gdb_refuses_an_entry_value_of_a_computation() {
+        assert_eq!(
+            value(&[dw::DW_OP_entry_value.0, 3, dw::DW_OP_breg5.0, 0, dw::DW_OP_neg.0]),
+            Err(Failure::Unreadable)
+        );
     }
 
     #[test]

@@ -14,6 +14,7 @@ pub mod evaluate;
 mod expression;
 mod files;
 mod form;
+pub mod interpret;
 mod layout;
 pub mod line_program;
 mod lines;

@@ -6,13 +6,12 @@
 
 use gimli::{DwAte, DwOp};
 
+use super::interpret::{self, Leaf, NoFormula, Unary};
 use super::{
     BinaryOp, Computation, Function, Input, Kind, Location, Metadata, Op, Operation, Predicate, Promises, Record,
     Relation, Types, Value, sign_extended,
 };
-
-/// Longer expressions are not read, which bounds the depth of a [`Term`].
-pub(super) const LONGEST_EXPRESSION: usize = 512;
+use crate::stack_machine::{Domain, is_comparison};
 
 #[derive(Clone, Debug)]
 pub enum Term {
@@ -45,7 +44,7 @@ pub enum Ambiguity {
 /// What the type of a record's variable tells about its value.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Variable {
-    /// Of the part that the record describes.
+    /// The size of the part that the record describes.
     pub bits: Option<u32>,
     pub is_signed: bool,
     pub is_boolean: bool,
@@ -71,6 +70,8 @@ impl Variable {
     }
 }
 
+/// An entry of the expression's stack.
+#[derive(Clone)]
 struct Entry {
     term: Term,
     /// `None` for a constant, which takes the width of what it is combined with.
@@ -87,64 +88,58 @@ impl Entry {
         Self { term: Term::Constant(value), bits: None, is_pointer: false, is_signed_constant, has_own_width: true }
     }
 
-    fn value(&self) -> Option<i64> {
+    fn as_constant(&self) -> Option<i64> {
         if let Term::Constant(value) = self.term { Some(value as i64) } else { None }
     }
 }
 
-struct Reader {
-    stack: Vec<Entry>,
+struct Reader<'r, 'a> {
+    location: &'r Location<'a>,
+    function: &'r Function<'a>,
+    types: &'r Types<'r>,
+    has_comparison: bool,
     stack_bits: u32,
     ambiguity: Option<Ambiguity>,
     /// Whether any step depends on the bits above the ones that it produces.
-    looks_up: bool,
+    depends_on_high_bits: bool,
 }
 
 impl Formula {
-    /// What the body of the expression computes, for `variable`. Its steps promise not to overflow, which the
-    /// instructions may or may not have.
-    pub fn of(location: &Location, variable: Variable, function: &Function, types: &Types) -> Option<Self> {
+    /// What the body of the expression computes for `variable`. Every step is marked as not overflowing, though the
+    /// instruction that it stands for may have had no such flag.
+    pub fn of<'a>(location: &Location<'a>, variable: Variable, function: &Function<'a>, types: &Types) -> Option<Self> {
         let body = location.expression.body();
-        if body.len() > LONGEST_EXPRESSION {
+        // No salvaged instruction leaves these operations behind.
+        let rearranges = |op: &Op| matches!(*op, Op::Plain(gimli::DW_OP_dup | gimli::DW_OP_over | gimli::DW_OP_swap));
+        if body.iter().any(rearranges) {
             return None;
         }
-        let mut reader =
-            Reader { stack: Vec::new(), stack_bits: types.address_bits(), ambiguity: None, looks_up: false };
-        let compares = body.iter().any(|op| matches!(*op, Op::Plain(opcode) if relation(opcode).is_some()));
-        let mut ops = location.explicit_body().into_iter();
-        while let Some(op) = ops.next() {
-            match op {
-                Op::Arg(index) => {
-                    let (ty, value) = location.operands.get(index).map(|operand| (operand.ty, operand.value))?;
-                    let (bits, is_pointer) = (Some(types.bits(ty)).filter(|&bits| bits > 0), types.is_pointer(ty));
-                    reader.doubt_unless(types.is_integer_or_pointer(ty) || body.is_empty(), Ambiguity::Widths);
-                    reader.stack.push(Entry {
-                        term: Term::Operand(index),
-                        bits: Some(bits?),
-                        is_pointer,
-                        is_signed_constant: false,
-                        has_own_width: compares && is_never_narrowed(value, function),
-                    });
-                }
-                Op::Convert { bits: from, encoding } => {
-                    let Some(Op::Convert { bits: to, .. }) = ops.next() else { return None };
-                    reader.resize(from, to, encoding == gimli::DW_ATE_signed)?;
-                }
-                _ => reader.step(op)?,
-            }
+        let mut reader = Reader {
+            location,
+            function,
+            types,
+            has_comparison: body.iter().any(|op| matches!(*op, Op::Plain(opcode) if is_comparison(opcode))),
+            stack_bits: types.address_bits(),
+            ambiguity: None,
+            depends_on_high_bits: false,
+        };
+        let mut stack = interpret::run(location, &mut reader)?;
+        let result = stack.pop()?;
+        if !stack.is_empty() {
+            return None;
         }
-        let result = reader.stack.pop().filter(|_| reader.stack.is_empty())?;
         let bits = result.bits.unwrap_or(reader.stack_bits);
         // A pass may swap an operand for one of another width and leave the expression alone.
         let fits = match variable.bits {
             Some(wanted) if location.expression.is_implicit() => {
-                bits.next_multiple_of(8) == wanted.next_multiple_of(8) || (bits > wanted && !reader.looks_up)
+                bits.next_multiple_of(8) == wanted.next_multiple_of(8)
+                    || (bits > wanted && !reader.depends_on_high_bits)
             }
             _ => true,
         };
-        reader.doubt_unless(fits, Ambiguity::Widths);
+        reader.ambiguous_unless(fits, Ambiguity::Widths);
         if let [.., Op::Convert { bits: from, encoding }, Op::Convert { bits: to, .. }] = *body {
-            reader.doubt_unless(from >= to || variable.guess != Some(encoding), Ambiguity::GuessedExtension);
+            reader.ambiguous_unless(from >= to || variable.guess != Some(encoding), Ambiguity::GuessedExtension);
         }
         Some(Self { term: result.term, bits, ambiguity: reader.ambiguity })
     }
@@ -153,13 +148,16 @@ impl Formula {
 /// Whether the value is a parameter that the function only passes on. A value that stands in for a narrower one is
 /// either computed in its place, or has a user that takes its low bits.
 fn is_never_narrowed(value: Value, function: &Function) -> bool {
-    let Some(parameter) = value.local().filter(|_| function.definition(value).is_none()) else { return false };
+    let Some(parameter) = value.local() else { return false };
+    if function.definition(value).is_some() {
+        return false;
+    }
     let mut users = function.instructions.iter().filter(|user| user.locals().any(|local| local == parameter));
     users.all(|user| matches!(user.kind, Kind::Call(_) | Kind::Store { .. }) || user.opcode == "ret")
 }
 
-/// For an expression that is no [`Formula`]: the instruction that each operation would stand for by itself.
-/// Only casts have their true widths.
+/// The instruction that each operation would stand for if it were alone. This is the fallback for an expression that
+/// cannot be read as a [`Formula`]. Only the casts have their true widths.
 pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
     let step = |operation, from, bits| {
         let inputs = [Input { bits: from, constant: None }].into_iter().collect();
@@ -179,7 +177,8 @@ pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
                 continue;
             }
             (Op::Constu(_), Some(Op::Plain(gimli::DW_OP_plus | gimli::DW_OP_minus))) => {
-                ops.next().map(|_| offset.clone())
+                ops.next();
+                Some(offset.clone())
             }
             (Op::PlusUconst(_), _) => Some(offset.clone()),
             (Op::Plain(gimli::DW_OP_not), _) => Some(Operation::Binary(BinaryOp::Xor)),
@@ -188,121 +187,150 @@ pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
                 .or(relation(opcode).map(|relation| Operation::Compare(Predicate { relation, signed: false }))),
             _ => None,
         };
-        steps.extend(operation.map(|operation| step(operation, stack_bits, stack_bits)));
+        if let Some(operation) = operation {
+            steps.push(step(operation, stack_bits, stack_bits));
+        }
     }
     steps
 }
 
-impl Reader {
-    fn doubt_unless(&mut self, holds: bool, ambiguity: Ambiguity) {
-        self.ambiguity = self.ambiguity.max((!holds).then_some(ambiguity));
-    }
+impl Domain<Leaf, Unary> for Reader<'_, '_> {
+    type Value = Entry;
+    type Error = NoFormula;
 
-    fn step(&mut self, op: Op) -> Option<()> {
-        match op.spelled_out() {
-            Op::Constu(value) => self.stack.push(Entry::constant(value, false)),
-            Op::Consts(value) => self.stack.push(Entry::constant(value as u64, true)),
-            Op::PlusUconst(addend) => return self.combine(gimli::DW_OP_plus, Entry::constant(addend, false)),
-            Op::Plain(gimli::DW_OP_not) => return self.combine(gimli::DW_OP_xor, Entry::constant(u64::MAX, false)),
-            Op::Plain(opcode) => return self.stack.pop().and_then(|right| self.combine(opcode, right)),
-            Op::Deref | Op::DerefSize(1..) => {
-                let address = self.stack.pop()?;
-                let bits = if let Op::DerefSize(bytes) = op { u32::from(bytes) * 8 } else { self.stack_bits };
-                self.push(Operation::Load, bits, vec![address], self.stack_bits);
-            }
-            _ => return None,
+    fn nullary(&mut self, leaf: Leaf) -> Result<Entry, NoFormula> {
+        match leaf {
+            Leaf::Constant { value, is_signed } => Ok(Entry::constant(value, is_signed)),
+            Leaf::Operand(index) => self.operand(index),
         }
-        Some(())
     }
 
-    /// `input_bits` is the width given to inputs that have none.
-    fn push(&mut self, operation: Operation, bits: u32, inputs: Vec<Entry>, input_bits: u32) {
-        let describe = |entry: &Entry| {
-            let bits = entry.bits.unwrap_or(input_bits);
-            Input { bits, constant: entry.value().map(|value| sign_extended(value.into(), bits)) }
-        };
-        // The flags are gone. With these, the checker can tell a value that is wrong only after an overflow.
-        let adds_negative = inputs.iter().any(|input| input.value().is_some_and(|value| value < 0));
-        let promises = match operation {
-            Operation::Binary(_) => {
-                Promises { no_signed_wrap: true, no_unsigned_wrap: !adds_negative, ..Promises::default() }
+    fn unary(&mut self, operation: Unary, operand: Entry) -> Result<Entry, NoFormula> {
+        Ok(match operation {
+            Unary::Convert { from, to, signed } => self.resize(operand, from, to, signed),
+            Unary::Load { bits } => {
+                apply(Operation::Load, bits.unwrap_or(self.stack_bits), vec![operand], self.stack_bits)
             }
-            _ => Promises::default(),
-        };
-        let is_pointer = matches!(operation, Operation::Address { .. } | Operation::Load);
-        let computation =
-            Computation { operation, promises, inputs: inputs.iter().map(describe).collect(), bits, scalar: true };
-        let term = Term::Apply(Box::new(computation), inputs.into_iter().map(|entry| entry.term).collect());
-        self.stack.push(Entry { term, bits: Some(bits), is_pointer, is_signed_constant: false, has_own_width: false });
+        })
     }
 
-    fn resize(&mut self, from: u32, to: u32, signed: bool) -> Option<()> {
-        let input = self.stack.pop()?;
-        match input.bits {
-            Some(bits) if bits > from => {
-                self.doubt_unless(!self.looks_up, Ambiguity::Widths);
-                self.push(Operation::Resize { signed: false }, from, vec![input], from);
-            }
-            bits => {
-                self.doubt_unless(bits.is_none_or(|bits| bits == from), Ambiguity::Widths);
-                self.stack.push(input);
-            }
-        }
-        let input = self.stack.pop()?;
-        self.push(Operation::Resize { signed }, to, vec![input], from);
-        Some(())
-    }
-
-    fn combine(&mut self, mut opcode: DwOp, mut right: Entry) -> Option<()> {
-        let left = self.stack.pop()?;
+    fn binary(&mut self, opcode: DwOp, left: Entry, right: Entry) -> Result<Entry, NoFormula> {
         // The optimiser has turned each subtraction of a constant into an addition.
-        if let (gimli::DW_OP_minus, Some(value)) = (opcode, right.value()) {
-            (opcode, right) = (gimli::DW_OP_plus, Entry::constant(value.wrapping_neg() as u64, false));
+        if let (gimli::DW_OP_minus, Some(value)) = (opcode, right.as_constant()) {
+            return self.binary(gimli::DW_OP_plus, left, Entry::constant(value.wrapping_neg() as u64, false));
         }
         if opcode == gimli::DW_OP_plus && left.is_pointer {
-            self.address(left, right);
-            return Some(());
+            return Ok(self.address(left, right));
         }
         let bits = left.bits.or(right.bits).unwrap_or(self.stack_bits);
-        self.doubt_unless(right.bits.is_none_or(|other| other == bits), Ambiguity::Widths);
-        let fits = |value: i64| sign_extended(value.into(), bits) == value.into();
-        if let Some(op) = binary_op(opcode) {
-            self.looks_up |= matches!(op, BinaryOp::SDiv | BinaryOp::SRem | BinaryOp::LShr | BinaryOp::AShr);
-            let is_in_range = right.value().is_none_or(|value| match op {
-                // Folding makes constants that outgrow the width, harmlessly.
-                BinaryOp::Add | BinaryOp::Mul => true,
-                BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr => (0..i64::from(bits)).contains(&value),
-                _ => fits(value),
-            });
-            self.doubt_unless(is_in_range, Ambiguity::Widths);
-            self.push(Operation::Binary(op), bits, vec![left, right], bits);
-        } else {
-            let relation = relation(opcode)?;
-            self.doubt_unless(right.value().is_none_or(fits), Ambiguity::Widths);
-            let is_equality = matches!(relation, Relation::Eq | Relation::Ne);
-            self.doubt_unless(is_equality || right.value().is_some(), Ambiguity::Signedness);
-            let is_sure = |entry: &Entry| entry.has_own_width || entry.is_pointer || bits <= 8;
-            self.doubt_unless(is_sure(&left) && is_sure(&right), Ambiguity::ComparedWidth);
-            let predicate = Predicate { relation, signed: right.is_signed_constant };
-            self.push(Operation::Compare(predicate), 1, vec![left, right], bits);
+        self.ambiguous_unless(right.bits.is_none_or(|other| other == bits), Ambiguity::Widths);
+        Ok(match binary_op(opcode) {
+            Some(op) => self.arithmetic(op, left, right, bits),
+            None => self.comparison(relation(opcode).ok_or(NoFormula)?, left, right, bits),
+        })
+    }
+}
+
+impl Reader<'_, '_> {
+    fn ambiguous_unless(&mut self, holds: bool, ambiguity: Ambiguity) {
+        if !holds {
+            self.ambiguity = self.ambiguity.max(Some(ambiguity));
         }
-        Some(())
     }
 
-    fn address(&mut self, base: Entry, mut index: Entry) {
+    fn operand(&mut self, index: usize) -> Result<Entry, NoFormula> {
+        let operand = self.location.operands.get(index).ok_or(NoFormula)?;
+        let bits = self.types.bits(operand.ty);
+        if bits == 0 {
+            return Err(NoFormula);
+        }
+        let is_used_as_it_is = self.location.expression.body().is_empty();
+        self.ambiguous_unless(self.types.is_integer_or_pointer(operand.ty) || is_used_as_it_is, Ambiguity::Widths);
+        Ok(Entry {
+            term: Term::Operand(index),
+            bits: Some(bits),
+            is_pointer: self.types.is_pointer(operand.ty),
+            is_signed_constant: false,
+            // Only a comparison reads this, and finding it out takes a pass over the function.
+            has_own_width: self.has_comparison && is_never_narrowed(operand.value, self.function),
+        })
+    }
+
+    fn resize(&mut self, mut input: Entry, from: u32, to: u32, signed: bool) -> Entry {
+        if input.bits.is_some_and(|bits| bits > from) {
+            self.ambiguous_unless(!self.depends_on_high_bits, Ambiguity::Widths);
+            input = apply(Operation::Resize { signed: false }, from, vec![input], from);
+        } else {
+            self.ambiguous_unless(input.bits.is_none_or(|bits| bits == from), Ambiguity::Widths);
+        }
+        apply(Operation::Resize { signed }, to, vec![input], from)
+    }
+
+    fn arithmetic(&mut self, op: BinaryOp, left: Entry, right: Entry, bits: u32) -> Entry {
+        self.depends_on_high_bits |= matches!(op, BinaryOp::SDiv | BinaryOp::SRem | BinaryOp::LShr | BinaryOp::AShr);
+        let is_in_range = right.as_constant().is_none_or(|value| match op {
+            // Constant folding can make these constants outgrow the width, which does no harm.
+            BinaryOp::Add | BinaryOp::Mul => true,
+            BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr => (0..i64::from(bits)).contains(&value),
+            _ => fits_in(value, bits),
+        });
+        self.ambiguous_unless(is_in_range, Ambiguity::Widths);
+        apply(Operation::Binary(op), bits, vec![left, right], bits)
+    }
+
+    fn comparison(&mut self, relation: Relation, left: Entry, right: Entry, bits: u32) -> Entry {
+        let constant = right.as_constant();
+        self.ambiguous_unless(constant.is_none_or(|value| fits_in(value, bits)), Ambiguity::Widths);
+        let is_equality = matches!(relation, Relation::Eq | Relation::Ne);
+        self.ambiguous_unless(is_equality || constant.is_some(), Ambiguity::Signedness);
+        let has_sure_width = |entry: &Entry| entry.has_own_width || entry.is_pointer || bits <= 8;
+        self.ambiguous_unless(has_sure_width(&left) && has_sure_width(&right), Ambiguity::ComparedWidth);
+        let predicate = Predicate { relation, signed: right.is_signed_constant };
+        apply(Operation::Compare(predicate), 1, vec![left, right], bits)
+    }
+
+    /// Reads an addition to a pointer as a `getelementptr`.
+    fn address(&self, base: Entry, mut index: Entry) -> Entry {
         let bits = base.bits.unwrap_or(self.stack_bits);
-        if let Some(offset) = index.value() {
-            return self.push(Operation::Address { offset, strides: Vec::new() }, bits, vec![base], bits);
+        if let Some(offset) = index.as_constant() {
+            return apply(Operation::Address { offset, strides: Vec::new() }, bits, vec![base], bits);
         }
         let mut stride = 1;
         if let Term::Apply(computation, inputs) = &index.term
-            && let (Operation::Binary(BinaryOp::Mul), [scaled, Term::Constant(factor)]) =
-                (&computation.operation, &inputs[..])
+            && computation.operation == Operation::Binary(BinaryOp::Mul)
+            && let [unscaled, Term::Constant(factor)] = &inputs[..]
         {
-            (stride, index.term) = (*factor, scaled.clone());
+            stride = *factor;
+            index.term = unscaled.clone();
         }
-        self.push(Operation::Address { offset: 0, strides: vec![stride] }, bits, vec![base, index], bits);
+        apply(Operation::Address { offset: 0, strides: vec![stride] }, bits, vec![base, index], bits)
     }
+}
+
+fn fits_in(value: i64, bits: u32) -> bool {
+    sign_extended(value.into(), bits) == value.into()
+}
+
+/// The result, `bits` wide, of an operation on `inputs`. Constants have no width of their own, and get `constant_bits`.
+fn apply(operation: Operation, bits: u32, inputs: Vec<Entry>, constant_bits: u32) -> Entry {
+    let describe = |entry: &Entry| {
+        let bits = entry.bits.unwrap_or(constant_bits);
+        Input { bits, constant: entry.as_constant().map(|value| sign_extended(value.into(), bits)) }
+    };
+    // An expression does not keep the instruction's `nsw` and `nuw` flags. Assuming them lets the checker recognise a
+    // value that is wrong only after an overflow.
+    let adds_negative = inputs.iter().any(|input| input.as_constant().is_some_and(|value| value < 0));
+    let promises = match operation {
+        Operation::Binary(_) => {
+            Promises { no_signed_wrap: true, no_unsigned_wrap: !adds_negative, ..Promises::default() }
+        }
+        _ => Promises::default(),
+    };
+    let is_pointer = matches!(operation, Operation::Address { .. } | Operation::Load);
+    let computation =
+        Computation { operation, promises, inputs: inputs.iter().map(describe).collect(), bits, scalar: true };
+    let term = Term::Apply(Box::new(computation), inputs.into_iter().map(|entry| entry.term).collect());
+    Entry { term, bits: Some(bits), is_pointer, is_signed_constant: false, has_own_width: false }
 }
 
 pub(super) fn binary_op(opcode: DwOp) -> Option<BinaryOp> {

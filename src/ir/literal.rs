@@ -1,9 +1,14 @@
 //! Reads an expression as DWARF defines it, with every value as wide as the stack.
 //!
-//! That is the meaning of an expression which was written to be right, and stands for no instructions of its own.
+//! This is the reading for an expression that an exact salvage rule wrote. Its operations do not map one to one onto
+//! deleted instructions, as LLVM's do.
 
-use super::formula::{LONGEST_EXPRESSION, binary_op, relation};
+use gimli::DwOp;
+
+use super::formula::{binary_op, relation};
+use super::interpret::{self, Leaf, NoFormula, Unary};
 use super::{BinaryOp, Computation, Formula, Input, Location, Op, Operation, Predicate, Promises, Term, Types};
+use crate::stack_machine::Domain;
 
 /// `DW_OP_dup` and `DW_OP_over` can double a term with each use.
 const LARGEST_TERM: usize = 4096;
@@ -12,6 +17,7 @@ const LARGEST_TERM: usize = 4096;
 struct Entry {
     term: Term,
     bits: u32,
+    /// How many nodes the term has.
     size: usize,
 }
 
@@ -31,46 +37,63 @@ impl Entry {
 impl Formula {
     /// Operands are zero-extended.
     pub fn literal(location: &Location, types: &Types) -> Option<Self> {
-        let (stack_bits, body) = (types.address_bits(), location.explicit_body());
-        let constant = |value| Entry { term: Term::Constant(value), bits: stack_bits, size: 1 };
-        let binary = |op, left, right| Entry::apply(Operation::Binary(op), stack_bits, [left, right]);
-        (body.len() <= LONGEST_EXPRESSION).then_some(())?;
-        let (mut stack, mut ops) = (Vec::<Entry>::new(), body.into_iter());
-        while let Some(op) = ops.next() {
-            let entry = match op.spelled_out() {
-                Op::Arg(index) => {
-                    let bits = Some(types.bits(location.operands.get(index)?.ty)).filter(|&bits| bits > 0)?;
-                    Entry { term: Term::Operand(index), bits, size: 1 }
-                }
-                Op::Constu(value) => constant(value),
-                Op::Consts(value) => constant(value as u64),
-                Op::PlusUconst(addend) => binary(BinaryOp::Add, stack.pop()?, constant(addend)),
-                Op::Convert { bits: from, encoding } => {
-                    let Some(Op::Convert { bits: to, .. }) = ops.next() else { return None };
-                    stack.pop()?.resized(from, false).resized(to, encoding == gimli::DW_ATE_signed)
-                }
-                Op::Deref => Entry::apply(Operation::Load, stack_bits, [stack.pop()?]),
-                Op::DerefSize(bytes @ 1..) => Entry::apply(Operation::Load, u32::from(bytes) * 8, [stack.pop()?]),
-                Op::Plain(gimli::DW_OP_not) => binary(BinaryOp::Xor, stack.pop()?, constant(u64::MAX)),
-                Op::Plain(gimli::DW_OP_dup) => stack.last()?.clone(),
-                Op::Plain(gimli::DW_OP_over) => stack.iter().nth_back(1)?.clone(),
-                Op::Plain(gimli::DW_OP_swap) => stack.remove(stack.len().checked_sub(2)?),
-                Op::Plain(opcode) => {
-                    let (right, left) = (stack.pop()?, stack.pop()?);
-                    match binary_op(opcode) {
-                        Some(BinaryOp::SRem) => binary(BinaryOp::URem, left, right),
-                        Some(op) => binary(op, left, right),
-                        None => {
-                            let predicate = Predicate { relation: relation(opcode)?, signed: true };
-                            Entry::apply(Operation::Compare(predicate), 1, [left, right])
-                        }
-                    }
-                }
-                _ => return None,
-            };
-            (entry.size <= LARGEST_TERM && entry.bits <= stack_bits).then_some(())?;
-            stack.push(entry.resized(stack_bits, false));
-        }
+        let stack_bits = types.address_bits();
+        let mut stack = interpret::run(location, &mut LiteralReader { location, types, stack_bits })?;
         Some(Self { term: stack.pop()?.term, bits: stack_bits, ambiguity: None })
+    }
+}
+
+struct LiteralReader<'r> {
+    location: &'r Location<'r>,
+    types: &'r Types<'r>,
+    stack_bits: u32,
+}
+
+impl LiteralReader<'_> {
+    /// Zero-extends a result to the width of the stack.
+    fn widened(&self, entry: Entry) -> Result<Entry, NoFormula> {
+        if entry.size > LARGEST_TERM || entry.bits > self.stack_bits {
+            return Err(NoFormula);
+        }
+        Ok(entry.resized(self.stack_bits, false))
+    }
+}
+
+impl Domain<Leaf, Unary> for LiteralReader<'_> {
+    type Value = Entry;
+    type Error = NoFormula;
+
+    fn nullary(&mut self, leaf: Leaf) -> Result<Entry, NoFormula> {
+        let (term, bits) = match leaf {
+            Leaf::Constant { value, .. } => (Term::Constant(value), self.stack_bits),
+            Leaf::Operand(index) => {
+                let operand = self.location.operands.get(index).ok_or(NoFormula)?;
+                (Term::Operand(index), self.types.bits(operand.ty))
+            }
+        };
+        if bits == 0 {
+            return Err(NoFormula);
+        }
+        self.widened(Entry { term, bits, size: 1 })
+    }
+
+    fn unary(&mut self, operation: Unary, operand: Entry) -> Result<Entry, NoFormula> {
+        self.widened(match operation {
+            Unary::Convert { from, to, signed } => operand.resized(from, false).resized(to, signed),
+            Unary::Load { bits } => Entry::apply(Operation::Load, bits.unwrap_or(self.stack_bits), [operand]),
+        })
+    }
+
+    fn binary(&mut self, opcode: DwOp, left: Entry, right: Entry) -> Result<Entry, NoFormula> {
+        let (operation, bits) = match binary_op(opcode) {
+            // On the generic type `DW_OP_mod` is unsigned, while division and comparisons are signed.
+            Some(BinaryOp::SRem) => (Operation::Binary(BinaryOp::URem), self.stack_bits),
+            Some(op) => (Operation::Binary(op), self.stack_bits),
+            None => {
+                let relation = relation(opcode).ok_or(NoFormula)?;
+                (Operation::Compare(Predicate { relation, signed: true }), 1)
+            }
+        };
+        self.widened(Entry::apply(operation, bits, [left, right]))
     }
 }

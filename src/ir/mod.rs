@@ -14,6 +14,7 @@ mod constants;
 mod expression;
 mod formula;
 mod function;
+mod interpret;
 mod layout;
 mod literal;
 mod metadata;
