@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use signal_hook::consts::signal;
 
-/// Handlers cannot be taken back, so the process has one set, which a flag turns to the default action.
+/// A signal handler cannot be removed, so the process installs one set for good. While `stops_at_once` is set, they
+/// do what the signal does by default.
 struct Handlers {
     /// The signal that asked us to stop, or 0.
     signal: Arc<AtomicUsize>,
@@ -22,13 +23,15 @@ static HANDLERS: LazyLock<io::Result<Handlers>> = LazyLock::new(|| {
     Ok(handlers)
 });
 
-/// Runs `work`, which should give up once `check` fails. Then ends the process as a signal meanwhile would have.
+/// Runs `work` with signals put off. It should give up once [`check`] fails. If a signal arrived meanwhile, this then
+/// ends the process as that signal would have.
 pub fn deferred<T>(work: impl FnOnce() -> T) -> io::Result<T> {
     let handlers = HANDLERS.as_ref().map_err(|cause| io::Error::other(cause.to_string()))?;
     let is_outermost = handlers.stops_at_once.swap(false, Ordering::SeqCst);
     let outcome = work();
     handlers.stops_at_once.store(is_outermost, Ordering::SeqCst);
-    if let (true, number @ 1..) = (is_outermost, handlers.signal.load(Ordering::SeqCst)) {
+    let number = handlers.signal.load(Ordering::SeqCst);
+    if is_outermost && number != 0 {
         signal_hook::low_level::emulate_default_handler(number as i32)?;
     }
     Ok(outcome)
@@ -41,17 +44,18 @@ pub fn check() -> io::Result<()> {
 }
 
 /// The signals to clean up after. One that we were started to ignore, as by `nohup`, has to stay ignored.
+#[cfg(target_os = "linux")]
 fn stop_signals() -> Vec<i32> {
-    let mut signals = vec![signal::SIGINT, signal::SIGTERM];
-    // Only Linux tells which those are without `unsafe`, so elsewhere a hang-up is left alone.
-    if cfg!(target_os = "linux")
-        && let Ok(status) = std::fs::read_to_string("/proc/self/status")
-        && let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))
-        && let Ok(ignored) = u128::from_str_radix(mask.trim(), 16)
-    {
-        #[cfg(unix)]
-        signals.push(signal::SIGHUP);
-        signals.retain(|number| ignored >> (number - 1) & 1 == 0);
-    }
-    signals
+    let Ok(status) = procfs::process::Process::myself().and_then(|process| process.status()) else {
+        return vec![signal::SIGINT, signal::SIGTERM];
+    };
+    // The lowest bit of the mask stands for signal 1.
+    let is_ignored = |number: i32| status.sigign & (1 << (number - 1)) != 0;
+    [signal::SIGINT, signal::SIGTERM, signal::SIGHUP].into_iter().filter(|&number| !is_ignored(number)).collect()
+}
+
+/// Other systems cannot tell without `unsafe` whether we run under `nohup`, so a hang-up is left alone.
+#[cfg(not(target_os = "linux"))]
+fn stop_signals() -> Vec<i32> {
+    vec![signal::SIGINT, signal::SIGTERM]
 }

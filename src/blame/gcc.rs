@@ -60,7 +60,7 @@ pub fn search_flags(unit: &Unit<'_>, subject: &Subject, question: Question, at_s
         return Ok(trial);
     }
     let without = |names: &[String]| {
-        unit.workshop.announce(format!("{} in {}: turning off flags", subject.variable, subject.function));
+        unit.scratch.announce(format!("{} in {}: turning off flags", subject.variable, subject.function));
         let made = unit.build(&names.iter().map(|name| off(name)).collect::<Vec<_>>())?;
         Ok(made.product.as_ref().ok().map(|build| subject.read(build)))
     };
@@ -151,7 +151,7 @@ fn enabled_flags(unit: &Unit<'_>) -> Result<Vec<String>> {
     let mut gcc = unit.command.program();
     gcc.args(given.iter().enumerate().filter(is_relevant).map(|it| it.1));
     gcc.args(["-Q", "--help=optimizers", "-fsyntax-only"]).env("LC_ALL", "C");
-    let help = unit.workshop.run(|_| Ok(gcc))?.succeeded()?.printed;
+    let help = unit.scratch.run(|_| Ok(gcc))?.succeeded()?.printed;
     let enabled = help.lines().filter_map(|line| line.strip_suffix("[enabled]")?.trim().strip_prefix("-f"));
     // Variable tracking makes the locations, so turning it off cannot help.
     let is_optimisation =

@@ -140,7 +140,7 @@ impl Blame {
 
 /// Looks in a build with little optimisation too, since optimising removes functions and variables.
 pub(super) fn find_subject(unit: &Unit<'_>, wanted: &Wanted) -> Result<Result<Subject, NotFound>> {
-    unit.workshop.announce(format!("Compiling {}", unit.name()));
+    unit.scratch.announce(format!("Compiling {}", unit.name()));
     let baseline = || if unit.is_gcc() { unit.unoptimised() } else { unit.build_with(Selection::up_to(0)) };
     let (optimised, baseline) = rayon::join(|| unit.optimised(), baseline);
     let (optimised, baseline) = (optimised?, baseline?);

@@ -10,7 +10,7 @@ use object::Object;
 
 use super::passes::PassLog;
 use super::selection::Selection;
-use crate::compiler::{CompileCommand, Compiler, Product, Run, Workshop};
+use crate::compiler::{CompileCommand, Compiler, Product, Run, ScratchFolder};
 use crate::error::{Error, InFile, Result};
 use crate::load::Loader;
 use crate::model::{Build, Detail};
@@ -50,15 +50,15 @@ impl<T> Cache<T> {
 }
 
 pub struct Unit<'w> {
-    pub workshop: &'w Workshop,
+    pub scratch: &'w ScratchFolder,
     pub command: CompileCommand,
     builds: Cache<Build>,
     texts: Cache<String>,
 }
 
 impl<'w> Unit<'w> {
-    pub fn new(workshop: &'w Workshop, command: CompileCommand) -> Self {
-        Self { workshop, command, builds: Cache(Mutex::default()), texts: Cache(Mutex::default()) }
+    pub fn new(scratch: &'w ScratchFolder, command: CompileCommand) -> Self {
+        Self { scratch, command, builds: Cache(Mutex::default()), texts: Cache(Mutex::default()) }
     }
 
     /// The source file, as the command names it.
@@ -83,7 +83,7 @@ impl<'w> Unit<'w> {
     /// `command` is the unit's own, or that with more arguments at its end.
     pub fn build_by(&self, command: &CompileCommand, extra: &[String]) -> Result<Arc<Made<Build>>> {
         let key = [&command.arguments()[self.command.arguments().len()..], extra].concat();
-        self.builds.get_or_make(&key, || measured(self.workshop.compile(command, extra, Product::Object)?, extra))
+        self.builds.get_or_make(&key, || measured(self.scratch.compile(command, extra, Product::Object)?, extra))
     }
 
     /// As the user compiles it. LLVM also lists its passes.
@@ -110,7 +110,7 @@ impl<'w> Unit<'w> {
         let Some(second_step) = selection.second_step(&self.command) else { return self.build(&extra) };
         self.builds.get_or_make(&[&extra[..], &["&&".into()], &second_step].concat(), || {
             let compile =
-                |command: &CompileCommand, extra: &[String]| self.workshop.compile(command, extra, Product::Object);
+                |command: &CompileCommand, extra: &[String]| self.scratch.compile(command, extra, Product::Object);
             match self.with_command_for(selection, compile)? {
                 Some(run) => measured(run, &[]),
                 None => Ok(Made { product: Err(Error::new("its IR cannot be compiled")), log: PassLog::default() }),
@@ -127,7 +127,7 @@ impl<'w> Unit<'w> {
         let Some(second_step) = selection.second_step(&self.command) else {
             return work(&self.command, &self.command.for_llvm(&[&selection.option()])).map(Some);
         };
-        let (ir, folder) = (self.ir(selection.limit)?, self.workshop.scratch_folder()?);
+        let (ir, folder) = (self.ir(selection.limit)?, self.scratch.subfolder()?);
         let path = folder.path().join("module.ll");
         let (Ok(text), Some(back_end)) = (&ir.product, self.command.back_end_on(&path.to_string_lossy())) else {
             return Ok(None);
@@ -156,7 +156,7 @@ impl<'w> Unit<'w> {
         let mut extra = self.command.for_llvm(options);
         extra.extend((self.command.compiler() == Compiler::Clang).then(|| "-fno-discard-value-names".into()));
         self.texts.get_or_make(&[&extra[..], &[format!("{product:?}")]].concat(), || {
-            let run = self.workshop.compile(&self.command, &extra, product)?;
+            let run = self.scratch.compile(&self.command, &extra, product)?;
             let log = PassLog::ends(&run.printed);
             Ok(Made { product: run.succeeded().and_then(|run| run.output_text()), log })
         })

@@ -7,7 +7,7 @@ use super::config::Config;
 use super::options::{GlobArgs, RowArgs};
 use super::output::OutputArgs;
 use super::{Outcome, files, loading};
-use crate::compiler::{self, CompileCommand, Compiler, Database, Workshop};
+use crate::compiler::{self, CompileCommand, Compiler, Database, ScratchFolder};
 use crate::diff::{Comparable, Diff};
 use crate::error::{Error, InFile, Result};
 use crate::model::Filter;
@@ -122,8 +122,8 @@ impl Args {
         let Filter { include, exclude, .. } = self.globs.filter(&Config::default())?;
         let filter = Filter { include, exclude, ..request.filter()? };
         let presentation = self.rows.presentation(&Config::default(), &filter)?;
-        let mut pipeline = |workshop: &Workshop| {
-            let commands = self.commands(workshop)?;
+        let mut pipeline = |scratch: &ScratchFolder| {
+            let commands = self.commands(scratch)?;
             read.extend(commands.iter().flat_map(CompileCommand::paths));
             self.output.resolve(&read)?;
             Ok(Pipeline { commands, opt: self.opt.clone().flatten(), passes: self.passes.clone() })
@@ -167,12 +167,12 @@ impl Args {
         }
     }
 
-    fn commands(&self, workshop: &Workshop) -> Result<Vec<CompileCommand>> {
+    fn commands(&self, scratch: &ScratchFolder) -> Result<Vec<CompileCommand>> {
         let commands = match self.compile_commands.as_deref().map(Database::read).transpose()? {
             Some(database) if self.inputs.is_empty() => usable_commands(&database)?,
             Some(database) => self.inputs.iter().map(|source| database.command_for(source)).collect::<Result<_>>()?,
             None if self.command.is_empty() => Vec::new(),
-            None => compiler::commands_of(workshop, self.command.clone())?,
+            None => compiler::commands_of(scratch, self.command.clone())?,
         };
         let warnings: BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
         warnings.into_iter().for_each(files::warn);

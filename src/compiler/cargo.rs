@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::arguments::take_option;
 use super::command::CompileCommand;
 use super::launch::Launch;
-use super::workshop::Workshop;
+use super::scratch::ScratchFolder;
 use super::wrapper::{NOTES, Note, SELECTION};
 use crate::error::{Error, InFile, Result};
 
@@ -20,10 +20,10 @@ const PASSING: [&str; 6] =
     [NOTES, SELECTION, "CARGO_MAKEFLAGS", "CARGO_TARGET_DIR", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER"];
 
 /// The compiles that a command line stands for: one for each source file, or under Cargo one for each crate that it selects.
-pub fn commands_of(workshop: &Workshop, words: Vec<String>) -> Result<Vec<CompileCommand>> {
+pub fn commands_of(scratch: &ScratchFolder, words: Vec<String>) -> Result<Vec<CompileCommand>> {
     let (launch, arguments) = Launch::parse(words, None)?;
     if Path::new(&launch.program).file_stem().is_some_and(|name| name == "cargo") {
-        return ask_cargo(workshop, &launch, arguments);
+        return ask_cargo(scratch, &launch, arguments);
     }
     Ok(CompileCommand::launched(launch, arguments)?.for_each_source())
 }
@@ -44,18 +44,18 @@ fn target_folder(launch: &Launch, arguments: &mut Vec<String>) -> Result<PathBuf
     Ok(serde_json::from_slice::<Metadata>(&output.stdout).map_err(failure)?.target_directory)
 }
 
-fn ask_cargo(workshop: &Workshop, launch: &Launch, mut arguments: Vec<String>) -> Result<Vec<CompileCommand>> {
+fn ask_cargo(scratch: &ScratchFolder, launch: &Launch, mut arguments: Vec<String>) -> Result<Vec<CompileCommand>> {
     if !arguments.iter().take_while(|&word| word != "--").any(|word| matches!(&**word, "build" | "b" | "rustc")) {
         return Err(Error::new("give `cargo build` or `cargo rustc`, with -p NAME in a workspace"));
     }
     let target = target_folder(launch, &mut arguments)?.join("dbgstats");
-    let (wrapper, notes) = (std::env::current_exe().map_err(Error::new)?, workshop.scratch_folder()?);
-    workshop.announce("Building with Cargo");
+    let (wrapper, notes) = (std::env::current_exe().map_err(Error::new)?, scratch.subfolder()?);
+    scratch.announce("Building with Cargo");
     let mut cargo = launch.command();
     cargo.args(&arguments).env("CARGO_TARGET_DIR", target).env("CARGO_TERM_QUIET", "true");
     cargo.env("RUSTC_WRAPPER", wrapper).env("RUSTC_WORKSPACE_WRAPPER", "").env(NOTES, notes.path());
     cargo.env(SELECTION, crc32fast::hash(format!("{:?}{arguments:?}", std::env::current_dir()).as_bytes()).to_string());
-    workshop.run(|_| Ok(cargo))?.succeeded()?;
+    scratch.run(|_| Ok(cargo))?.succeeded()?;
 
     let read = |entry: std::io::Result<std::fs::DirEntry>| -> std::io::Result<Note> {
         Ok(serde_json::from_slice(&std::fs::read(entry?.path())?)?)
@@ -82,7 +82,7 @@ impl Note {
                 && std::env::var(name).as_ref() != Ok(value)
         };
         launch.environment.extend(self.environment.into_iter().filter(is_from_cargo).map(|it| (it.0, Some(it.1))));
-        launch.environment.retain(|name, _| !super::workshop::ENVIRONMENT.iter().any(|it| it.0 == name));
+        launch.environment.retain(|name, _| !super::scratch::ENVIRONMENT.iter().any(|it| it.0 == name));
         let mut command = CompileCommand::launched(launch, arguments)?;
         let warning = "the Cargo profile describes no variables; compiling as if it had `debug = 2`";
         command.warnings.extend(lacks_debug_info.then(|| warning.to_owned()));

@@ -6,30 +6,33 @@ use std::process::Command;
 
 use super::identity::major_after;
 
-/// Debian and others install each release of a tool as `llc-22`. The newest that is looked for is well ahead.
+/// The releases to look for under names such as `llc-22`, which Debian and others use. It leaves room for future ones.
 const RELEASES: std::ops::RangeInclusive<u32> = 14..=40;
 
 /// The `tool`, such as `llc`, for IR that these producers wrote.
 ///
-/// A tool reads older IR, so it is the one of the newest producer's release, or else the oldest that is newer. If that
-/// release is not known, or no tool is as new, it is the newest.
+/// A tool can read IR from older releases but not from newer ones. So this takes the oldest tool that is at least as
+/// new as every producer. If there is none, or the producers' releases are not known, it takes the newest tool.
 pub fn tool_for_producers<'p>(tool: &str, producers: impl IntoIterator<Item = &'p str>) -> PathBuf {
     let wanted = BTreeSet::from_iter(producers).into_iter().filter_map(llvm_of_producer).max().unwrap_or(u32::MAX);
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let mut installed = Vec::new();
+    if let Some(major) = answer(tool, "--version").and_then(|text| major_after(&text, "LLVM version")) {
+        installed.push((major, tool.to_owned()));
+    }
     let numbered = RELEASES.map(|major| (major, format!("{tool}-{major}")));
-    let numbered = numbered.filter(|(_, name)| folders.iter().any(|folder| folder.join(name).is_file()));
-    let plain = answer(tool, "--version").and_then(|text| major_after(&text, "LLVM version"));
-    let found = plain.map(|major| (major, tool.to_owned())).into_iter().chain(numbered);
-    found
-        .min_by_key(|&(major, _)| (major < wanted, major.abs_diff(wanted)))
-        .map_or(tool.into(), |(_, name)| name.into())
+    installed.extend(numbered.filter(|(_, name)| which::which(name).is_ok()));
+    let best = installed.into_iter().min_by_key(|&(major, _)| (major < wanted, major.abs_diff(wanted)));
+    best.map_or(tool.into(), |(_, name)| name.into())
 }
 
-/// rustc names only itself, so the one on the path is asked, in case it is the same.
+/// The LLVM release behind a producer string. rustc's does not name it, so the rustc on the path is asked, provided
+/// that it has the same version.
 fn llvm_of_producer(producer: &str) -> Option<u32> {
     let Some((_, rustc)) = producer.split_once("rustc version ") else { return major_after(producer, "clang version") };
     let text = answer("rustc", "-vV")?;
-    (text.split(' ').nth(1) == rustc.split([' ', ')']).next()).then(|| major_after(&text, "LLVM version"))?
+    let installed_version = text.split(' ').nth(1);
+    let producer_version = rustc.split([' ', ')']).next();
+    if installed_version == producer_version { major_after(&text, "LLVM version") } else { None }
 }
 
 fn answer(program: &str, option: &str) -> Option<String> {

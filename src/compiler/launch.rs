@@ -13,6 +13,7 @@ struct Launcher {
     options_with_value: &'static [&'static str],
     /// How many arguments of its own follow its options.
     operands: usize,
+    /// Whether our own compiles are started through it too.
     is_kept: bool,
 }
 
@@ -58,6 +59,27 @@ pub struct Launch {
 
 type Words = std::iter::Peekable<std::vec::IntoIter<String>>;
 
+impl Launcher {
+    /// Takes the launcher's own options and operands, which leaves the command that it runs.
+    fn take_arguments(&self, words: &mut Words) -> Vec<String> {
+        let mut arguments = Vec::new();
+        while let Some(option) = words.next_if(|word| word.starts_with('-')) {
+            let has_value = self.options_with_value.contains(&&*option);
+            arguments.push(option);
+            if has_value {
+                arguments.extend(words.next());
+            }
+        }
+        arguments.extend(words.take(self.operands));
+        arguments
+    }
+}
+
+/// Takes the `-E env` that makes `cmake` act as `env`, and returns whether it was there.
+fn take_cmake_env(words: &mut Words) -> bool {
+    words.next_if_eq("-E").is_some() && words.next_if_eq("env").is_some()
+}
+
 impl Launch {
     /// Splits a command into its start and the program's arguments.
     pub fn parse(words: Vec<String>, folder: Option<PathBuf>) -> Result<(Self, Vec<String>)> {
@@ -65,20 +87,18 @@ impl Launch {
         let mut words = words.into_iter().peekable();
         while let Some(word) = words.next() {
             let name = Path::new(&word).file_stem().unwrap_or_default();
-            if let Some((variable, value)) = word.split_once('=').filter(|it| !it.0.contains(std::path::is_separator)) {
-                launch.environment.insert(variable.to_owned(), Some(value.to_owned()));
-            } else if name == "env"
-                || name == "cmake" && words.next_if_eq("-E").and_then(|_| words.next_if_eq("env")).is_some()
+            if let Some((variable, value)) = word.split_once('=')
+                && !variable.contains(std::path::is_separator)
             {
+                launch.environment.insert(variable.to_owned(), Some(value.to_owned()));
+            } else if name == "env" || (name == "cmake" && take_cmake_env(&mut words)) {
                 launch.take_env_options(&mut words)?;
             } else if let Some(launcher) = LAUNCHERS.iter().find(|launcher| name == launcher.name) {
-                let mut own = vec![word];
-                while let Some(option) = words.next_if(|word| word.starts_with('-')) {
-                    let value = words.next_if(|_| launcher.options_with_value.contains(&&*option));
-                    own.extend([option].into_iter().chain(value));
+                let arguments = launcher.take_arguments(&mut words);
+                if launcher.is_kept {
+                    launch.launchers.push(word);
+                    launch.launchers.extend(arguments);
                 }
-                own.extend(words.by_ref().take(launcher.operands));
-                launch.launchers.extend(own.into_iter().filter(|_| launcher.is_kept));
             } else {
                 launch.program = word;
                 launch.toolchain = words.next_if(|word| word.starts_with('+'));
@@ -129,14 +149,13 @@ impl Launch {
         }
         let own_path = self.environment.get("PATH").cloned().flatten().map(Into::into);
         let path: std::ffi::OsString = own_path.or_else(|| std::env::var_os("PATH"))?;
-        let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
-        std::env::split_paths(&path).map(|folder| folder.join(&file)).find(|file| file.is_file())
+        which::which_in_global(name, Some(path)).ok()?.next()
     }
 
     pub fn command(&self) -> Command {
         let first = self.launchers.first().unwrap_or(&self.program);
         // Whether a relative path is taken from the new folder or from ours differs by platform.
-        let path = first.contains(std::path::is_separator).then(|| self.locate(first)).flatten();
+        let path = if first.contains(std::path::is_separator) { self.locate(first) } else { None };
         let mut command = Command::new(path.unwrap_or_else(|| first.into()));
         command.args(self.words().skip(1)).stdin(Stdio::null());
         if let Some(folder) = &self.folder {
@@ -154,11 +173,21 @@ impl Launch {
         command
     }
 
-    /// For a POSIX shell, which has to be in the right folder.
+    /// The command as a line for a POSIX shell. It does not change folder: see [`Self::shown_in_folder`].
     pub fn shown(&self, arguments: &[String]) -> String {
-        let mut env = Vec::from_iter(self.clears_environment.then(|| "-i".to_owned()));
-        env.extend(self.environment.iter().filter(|it| it.1.is_none()).map(|it| format!("-u{}", it.0)));
-        env.extend(self.environment.iter().filter_map(|it| Some(format!("{}={}", it.0, it.1.as_ref()?))));
+        let mut env = Vec::new();
+        if self.clears_environment {
+            env.push("-i".to_owned());
+        }
+        // `env` takes its options before any assignment.
+        let mut assignments = Vec::new();
+        for (variable, value) in &self.environment {
+            match value {
+                Some(value) => assignments.push(format!("{variable}={value}")),
+                None => env.push(format!("-u{variable}")),
+            }
+        }
+        env.extend(assignments);
         if !env.is_empty() {
             env.insert(0, "env".into());
         }

@@ -1,7 +1,7 @@
 //! The user's own compilers and LLVM tools: reading the commands that people have, and running variants of them.
 //!
 //! A [`CompileCommand`] is a command without its outputs. It comes from the command line, from a [`Database`], or
-//! from Cargo. A [`Workshop`] runs every compile and every tool that writes a file, always in a temporary folder.
+//! from Cargo. A [`ScratchFolder`] runs every compile and every tool that writes a file, always in a temporary folder.
 
 mod arguments;
 mod cargo;
@@ -12,7 +12,7 @@ mod installed;
 mod launch;
 pub mod pass_list;
 mod response_files;
-mod workshop;
+mod scratch;
 mod wrapper;
 
 pub use self::cargo::commands_of;
@@ -20,5 +20,5 @@ pub use self::command::{CompileCommand, Product};
 pub use self::database::Database;
 pub use self::identity::Compiler;
 pub use self::installed::tool_for_producers;
-pub use self::workshop::{Run, Workshop, compile_failure, on_ir, put_beside};
+pub use self::scratch::{Run, ScratchFolder, compile_failure, on_ir, put_beside};
 pub use self::wrapper::run_as_rustc_wrapper;

@@ -5,7 +5,7 @@ use super::emit::DebugInfo;
 use super::figures::ModelFigures;
 use super::focus::Focus;
 use super::llc::Llc;
-use super::model::Lowered;
+use super::model::{Lowered, ModuleId};
 use super::parallel::{both, in_parallel};
 use super::policy::Policy;
 use super::program::{Program, names_of};
@@ -47,24 +47,25 @@ impl BackEnd<'_> {
     ) -> Result<T> {
         let mut modules = in_parallel(programs.iter().collect(), |program| program.source.parse())?;
         let mut jobs = Vec::new();
-        for (Module { functions, context }, program) in modules.iter_mut().zip(programs) {
+        for (position, Module { functions, context }) in modules.iter_mut().enumerate() {
             let (context, metadata) = (&*context, &context.metadata);
             let all = std::mem::take(functions).into_iter().enumerate();
             let chosen = all.filter(|(_, function)| self.focus.has_code_in(function, metadata));
             let mut chosen: Vec<_> =
                 chosen.filter_map(|(index, function)| Some((function.subprogram?, function, index))).collect();
             chosen.sort_by_key(|(subprogram, ..)| metadata.node(*subprogram, "unit"));
-            jobs.extend(chosen.into_iter().map(|function| (function, context, program)));
+            jobs.extend(chosen.into_iter().map(|function| (function, context, ModuleId(position))));
         }
         if jobs.is_empty() {
             return Err(self.focus.nothing_in(&names_of(programs)));
         }
-        let lowered = in_parallel(jobs, |((subprogram, function, index), context, program)| {
+        let lowered = in_parallel(jobs, |((subprogram, function, index), context, module)| {
+            let program = &programs[module.0];
             let path = &program.source.path;
             if context.types.address_bits() != 64 {
                 return Err(Error::in_file(path, "the model is a 64-bit machine; use --backend llc for this target"));
             }
-            Lowered::new(function, subprogram, context, policies, program.provenance_of(index)).in_file(path)
+            Lowered::new(function, subprogram, module, context, policies, program.provenance_of(index)).in_file(path)
         })?;
         then(&lowered)
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::emit::DebugInfo;
-use super::model::Lowered;
+use super::model::{Lowered, ModuleId};
 use super::policy::Policy;
 use super::salvage_file;
 use crate::ir::{Module, Source};
@@ -16,12 +16,21 @@ pub fn fuzz_ir(text: &str) {
     let policies = policies.map(|text| text.parse::<Policy>().expect("a valid policy"));
     drop(salvage_file(&source, &policies[text.len() % 2], text.len().is_multiple_of(7), true));
 
-    let lowered: Vec<_> = functions
-        .into_iter()
-        .filter(|_| context.types.address_bits() == 64)
-        .filter_map(|function| Lowered::new(function.clone(), function.subprogram?, &context, &policies, None).ok())
-        .collect();
-    for (side, policy) in policies.iter().enumerate().filter(|_| !lowered.is_empty()) {
+    if context.types.address_bits() != 64 {
+        return;
+    }
+
+    let mut lowered = Vec::new();
+    for function in functions {
+        let Some(subprogram) = function.subprogram else { continue };
+        if let Ok(function) = Lowered::new(function, subprogram, ModuleId(0), &context, &policies, None) {
+            lowered.push(function);
+        }
+    }
+    if lowered.is_empty() {
+        return;
+    }
+    for (side, policy) in policies.iter().enumerate() {
         if let Ok(info) = DebugInfo::new(&lowered, side, policy.lowering.hoist_location) {
             drop((info.object(&lowered), super::check::check_side(&lowered, side, &info)));
         }

@@ -29,7 +29,7 @@ impl Llc<'_> {
         let flags = [vec!["-O2".into(), "-filetype=obj".into()], flags(self.policy)?].concat();
         let compiled = in_parallel(programs.iter().collect(), |program| {
             let (text, tally, findings) = self.salvage(program, focus)?;
-            self.tool.workshop.announce(format!("Lowering {}", program.source.path.display()));
+            self.tool.scratch.announce(format!("Lowering {}", program.source.path.display()));
             let run = self.tool.run_on(&text, &flags, &program.source.path)?;
             Ok((std::fs::read(&run.output).in_file(&run.output)?, tally, findings))
         })?;

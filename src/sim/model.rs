@@ -8,8 +8,13 @@ use crate::sim::policy::Policy;
 use crate::sim::salvage::{Provenance, Salvaged, salvage};
 use crate::sim::track::{LocationList, locate_variables};
 
+/// A module's position among the inputs. Metadata nodes are numbered within their module.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ModuleId(pub usize);
+
 /// A function's code, which the policies share, and what each made of its variables.
 pub struct Lowered<'m, 'a> {
+    pub module: ModuleId,
     pub context: &'m Context<'a>,
     pub subprogram: NodeId,
     pub code: Code<'a>,
@@ -17,6 +22,7 @@ pub struct Lowered<'m, 'a> {
     pub versions: Vec<Version<'a>>,
 }
 
+/// The function as one policy leaves it.
 pub struct Version<'a> {
     pub function: Function<'a>,
     pub salvaged: Salvaged<'a>,
@@ -27,6 +33,7 @@ impl<'m, 'a> Lowered<'m, 'a> {
     pub fn new(
         function: Function<'a>,
         subprogram: NodeId,
+        module: ModuleId,
         context: &'m Context<'a>,
         policies: &[Policy],
         provenance: Option<&Provenance>,
@@ -36,7 +43,7 @@ impl<'m, 'a> Lowered<'m, 'a> {
             Version { function, salvaged, lists: IndexVec::new() }
         };
         let mut versions: Vec<_> = std::iter::repeat_n(function, policies.len()).zip(policies).map(version).collect();
-        // All have the same instructions and the same records in the same places.
+        // Policies differ only in what the records say, so one version's code serves for all.
         let function = &versions[0].function;
         let code = Code::lower(function, context).map_err(|cause| format!("@{}: {cause}", function.name))?;
         let scopes = Scopes::new(&code, function, subprogram, &context.metadata);
@@ -44,7 +51,7 @@ impl<'m, 'a> Lowered<'m, 'a> {
             version.lists =
                 locate_variables((&mut version.function, &mut version.salvaged), (&code, &scopes), context, policy);
         }
-        Ok(Self { context, subprogram, code, scopes, versions })
+        Ok(Self { module, context, subprogram, code, scopes, versions })
     }
 
     pub fn unit(&self) -> Option<NodeId> {
@@ -52,7 +59,7 @@ impl<'m, 'a> Lowered<'m, 'a> {
     }
 
     pub fn shares_unit_with(&self, other: &Self) -> bool {
-        std::ptr::eq(self.context, other.context) && self.unit() == other.unit()
+        self.module == other.module && self.unit() == other.unit()
     }
 
     pub fn symbol(&self) -> &'a str {

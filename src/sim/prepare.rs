@@ -8,7 +8,7 @@ use super::pipeline::{Cause, Cost, Job, Optimised, Raw};
 use super::program::Program;
 use super::salvage::{Rules, SalvageCounts, is_unoptimised};
 use super::tool::{self, Tool};
-use crate::compiler::{CompileCommand, Workshop};
+use crate::compiler::{CompileCommand, ScratchFolder};
 use crate::error::Result;
 use crate::ir::Module;
 
@@ -50,7 +50,7 @@ pub struct PipelineFacts {
 impl Pipeline {
     pub fn run(
         &self,
-        workshop: &Workshop,
+        scratch: &ScratchFolder,
         files: &[PathBuf],
         rules: [Rules; 2],
         checks: bool,
@@ -58,11 +58,11 @@ impl Pipeline {
     ) -> Result<Prepared> {
         let passes = self.passes.as_deref();
         let mut inputs = in_parallel(files.iter().collect(), |path| Raw::read(path, passes))?;
-        inputs.extend(in_parallel(self.commands.iter().collect(), |it| Raw::compile(workshop, it, passes))?);
+        inputs.extend(in_parallel(self.commands.iter().collect(), |it| Raw::compile(scratch, it, passes))?);
         let usual = self.opt.clone().unwrap_or_else(|| tool::matching("opt", inputs.iter().map(|raw| &raw.source)));
         let opt_for = |raw: &Raw| raw.opt.clone().filter(|_| self.opt.is_none()).unwrap_or_else(|| usual.clone());
         let optimised = in_parallel(inputs.iter().collect(), |raw| {
-            let opt = Tool { workshop, name: "opt", program: &opt_for(raw) };
+            let opt = Tool { scratch, name: "opt", program: &opt_for(raw) };
             let job = Job { source: &raw.source, opt, passes: &raw.passes, rules, checks, focus };
             Ok((job.run()?, Ripeness::of(&raw.source.parse()?)))
         })?;

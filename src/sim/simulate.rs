@@ -11,7 +11,7 @@ use super::program::{Program, names_of};
 use super::side::Side;
 use super::tool::{self, Tool};
 use super::{llc, pipeline, trace};
-use crate::compiler::Workshop;
+use crate::compiler::ScratchFolder;
 use crate::error::{Error, Result};
 use crate::ir::Source;
 use crate::model::{Build, Filter, NamePatterns};
@@ -58,8 +58,8 @@ impl Programs {
     }
 }
 
-/// Says how to optimise the inputs. It is given the workshop, since finding the commands can take running Cargo.
-pub type Optimise<'o> = &'o mut dyn FnMut(&Workshop) -> Result<Pipeline>;
+/// Says how to optimise the inputs. It is given the scratch folder, since finding the commands can take running Cargo.
+pub type Optimise<'o> = &'o mut dyn FnMut(&ScratchFolder) -> Result<Pipeline>;
 
 impl Request {
     pub fn run(&self) -> Result<[Side; 2]> {
@@ -75,26 +75,27 @@ impl Request {
     ) -> Result<Simulation> {
         let focus = Focus::new(&self.functions)?;
         let rules = self.policies.each_ref().map(|policy| policy.rules);
-        let optimised = |workshop: &Workshop, optimise: Optimise| {
-            optimise(workshop)?.run(workshop, &self.inputs, rules, self.checks(), &focus).map(Programs::Optimised)
+        let optimised = |scratch: &ScratchFolder, optimise: Optimise| {
+            optimise(scratch)?.run(scratch, &self.inputs, rules, self.checks(), &focus).map(Programs::Optimised)
         };
         let given = || self.read().map(Programs::Given);
         let back_end = BackEnd { focus: &focus, llc: None, checks: self.checks() };
         let (mut simulation, files) = match &self.backend {
-            // The model runs outside the workshop, which would hold up a Ctrl-C until it was done.
+            // The model runs outside the scratch folder, which would hold up a Ctrl-C until it was done.
             Backend::Model { .. } => {
-                let programs = optimise.map_or_else(given, |it| Workshop::with(|workshop| optimised(workshop, it)))?;
+                let programs =
+                    optimise.map_or_else(given, |it| ScratchFolder::with(|scratch| optimised(scratch, it)))?;
                 self.lower(programs, back_end, filter)?
             }
             Backend::Llc { program, .. } => {
                 self.policies.iter().try_for_each(|policy| llc::flags(policy).map(drop))?;
-                Workshop::with(|workshop| {
-                    let programs = optimise.map_or_else(given, |it| optimised(workshop, it))?;
+                ScratchFolder::with(|scratch| {
+                    let programs = optimise.map_or_else(given, |it| optimised(scratch, it))?;
                     let sources = programs.first_side().iter().map(|program| &program.source);
                     let program = &program.clone().unwrap_or_else(|| tool::matching("llc", sources));
                     self.lower(
                         programs,
-                        BackEnd { llc: Some(Tool { workshop, name: "llc", program }), ..back_end },
+                        BackEnd { llc: Some(Tool { scratch, name: "llc", program }), ..back_end },
                         filter,
                     )
                 })?

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::compiler::{Run, Workshop, on_ir, tool_for_producers};
+use crate::compiler::{Run, ScratchFolder, on_ir, tool_for_producers};
 use crate::error::{Error, Result};
 use crate::ir::Source;
 
@@ -10,7 +10,7 @@ const MESSAGE_LINES: usize = 10;
 
 #[derive(Clone, Copy)]
 pub struct Tool<'t> {
-    pub workshop: &'t Workshop,
+    pub scratch: &'t ScratchFolder,
     /// `opt` or `llc`, which is also the name of the option that chooses the program.
     pub name: &'static str,
     pub program: &'t Path,
@@ -25,7 +25,7 @@ impl Tool<'_> {
     /// A run that fails is no error here.
     pub fn try_on(&self, text: &str, flags: &[String]) -> Result<Run<String>> {
         let mut was_started = false;
-        let run = self.workshop.run(|output| on_ir(self.program, flags, text, output).inspect(|_| was_started = true));
+        let run = self.scratch.run(|output| on_ir(self.program, flags, text, output).inspect(|_| was_started = true));
         run.map_err(|cause| match was_started {
             true => Error::new(format_args!("{cause}; name your {0} with --{0}", self.name)),
             false => cause,

@@ -4,7 +4,8 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use rustix::process::{Pid, Signal, kill_process};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::support::Folder;
 
@@ -35,14 +36,14 @@ fn a_signal_during_a_write_leaves_the_old_file_and_no_other() {
         while child.try_wait().unwrap().is_none() {
             if files() > 1 {
                 // A shell starts background jobs with SIGINT ignored, and the two are handled alike.
-                kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+                kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM).unwrap();
                 break;
             }
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
         let signal = child.wait().unwrap().signal();
         assert_eq!(files(), 1);
-        signal == Some(Signal::TERM.as_raw()) && folder.read("out/report.json") == "old"
+        signal == Some(Signal::SIGTERM as i32) && folder.read("out/report.json") == "old"
     });
     assert!(is_caught);
 }

@@ -107,7 +107,7 @@ impl MirTrial {
     }
 
     pub(super) fn build(unit: &Unit<'_>) -> Result<Arc<Made<Build>>> {
-        unit.workshop.announce("Compiling without the MIR optimisations");
+        unit.scratch.announce("Compiling without the MIR optimisations");
         unit.build_by(&Self::command(unit), &unit.command.for_llvm(&[&Selection::up_to(0).option()]))
     }
 
@@ -168,6 +168,6 @@ impl Trials for Compiles<'_> {
     }
 
     fn announce(&self, stage: &str) {
-        self.unit.workshop.announce(format!("{} in {}: {stage}", self.subject.variable, self.subject.function));
+        self.unit.scratch.announce(format!("{} in {}: {stage}", self.subject.variable, self.subject.function));
     }
 }

@@ -72,7 +72,7 @@ fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> R
     if works_on_ir && !is_alive(reach_in_ir(&ir_text(unit, &fall.after, stage)?, subject, &lines)?) {
         return Ok(None);
     }
-    unit.workshop.announce(format!("Following {} through the code generator", subject.variable));
+    unit.scratch.announce(format!("Following {} through the code generator", subject.variable));
     let file = paths::file_name(&subject.path);
     let watch = Watch { variable: &subject.variable, file, declared_at: subject.line, lines: &lines };
     let steps = steps_printed(unit, after, &watch, functions, &CHECKPOINTS)?;
@@ -107,7 +107,7 @@ fn steps_printed(
     let run = unit.with_command_for(side.selection, |command, extra| {
         let printing = command.for_llvm(&[options, &[&format!("-filter-print-funcs={functions}")]].concat());
         let read = |printed: &mut dyn std::io::BufRead| machine_ir::follow(printed, watch);
-        unit.workshop.compile_reading(command, &[extra, &printing].concat(), Product::Object, read)
+        unit.scratch.compile_reading(command, &[extra, &printing].concat(), Product::Object, read)
     })?;
     let run = run.filter(|run| run.status.success());
     let followed = run.ok_or_else(|| Error::new("the compile fails when it prints machine IR"))?.printed;

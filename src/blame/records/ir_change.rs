@@ -54,7 +54,7 @@ pub fn change_across(unit: &Unit<'_>, subject: &Subject, fall: &Fall) -> Option<
     if !matches!(pass.stage, Stage::MiddleEnd | Stage::Preparation) {
         return None;
     }
-    unit.workshop.announce(format!("Reading what {} changed", pass.name));
+    unit.scratch.announce(format!("Reading what {} changed", pass.name));
     let text = |side| ir_text(unit, side, pass.stage);
     let (before, after) = rayon::join(|| text(&fall.before), || text(&fall.after));
     Some(before.and_then(|before| change_between(&before, &after?, subject)))

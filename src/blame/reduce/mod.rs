@@ -25,7 +25,7 @@ use super::passes::{Pass, Stage};
 use super::records;
 use super::subject::Subject;
 use super::unit::Unit;
-use crate::compiler::{Compiler, Workshop};
+use crate::compiler::{Compiler, ScratchFolder};
 use crate::compiler::{on_ir, put_beside};
 use crate::error::{Error, Result};
 
@@ -70,32 +70,32 @@ pub fn reproduce(unit: &Unit<'_>, blame: &Blame, timeout: Duration) -> Result<Re
     if pass.is_whole_llc() {
         return Err(Error::new("the loss is in llc, so give an llc command"));
     }
-    let (tools, subject, workshop) = (&Tools::beside(&unit.command)?, &blame.subject, unit.workshop);
-    workshop.announce(format!("Reproducing the loss of {} with opt and llc", subject.variable));
+    let (tools, subject, scratch) = (&Tools::beside(&unit.command)?, &blame.subject, unit.scratch);
+    scratch.announce(format!("Reproducing the loss of {} with opt and llc", subject.variable));
     let loss = Loss::between([&fall.before.reading, &fall.after.reading], &blame.lines_at_stake);
     let (scripts, original) = first_that_shows(unit, tools, subject, fall, pass, &loss)?;
-    let loss = loss.of_the_kind_in(&evidence_on(workshop, &scripts, &original)?);
+    let loss = loss.of_the_kind_in(&evidence_on(scratch, &scripts, &original)?);
     let strict = scripts.test(&loss, &original, true);
-    let test = if passes(workshop, &strict, &original)? { strict } else { scripts.test(&loss, &original, false) };
+    let test = if passes(scratch, &strict, &original)? { strict } else { scripts.test(&loss, &original, false) };
 
     let (reduction, smallest) = match &tools.reduce {
         Some(program) => {
-            workshop.announce(format!("Reducing the loss of {} in {}", subject.variable, subject.function));
-            shrink(workshop, program, &test, &original, deadline)?
+            scratch.announce(format!("Reducing the loss of {} in {}", subject.variable, subject.function));
+            shrink(scratch, program, &test, &original, deadline)?
         }
         None => (Reduction::NotTried, None),
     };
     let mut ir = original;
     for candidate in smallest.into_iter().flat_map(|text| [tidied(&text), text]) {
-        if passes(workshop, &test, &candidate)? {
+        if passes(scratch, &test, &candidate)? {
             ir = candidate;
             break;
         }
     }
     let show_script = scripts.show(reduction.file_name());
-    let shown = workshop.run(|output| script_on(&show_script, &ir, output))?.succeeded().ok().map(|run| run.printed);
-    let evidence = evidence_on(workshop, &scripts, &ir)?;
-    let version = tools.version(workshop)?;
+    let shown = scratch.run(|output| script_on(&show_script, &ir, output))?.succeeded().ok().map(|run| run.printed);
+    let evidence = evidence_on(scratch, &scripts, &ir)?;
+    let version = tools.version(scratch)?;
     Ok(Reproducer { ir, reduction, recipe: scripts.recipe, show_script, test_script: test, version, evidence, shown })
 }
 
@@ -114,10 +114,10 @@ fn first_that_shows<'a>(
         Stage::MiddleEnd => starts.for_middle_end(unit, tools, pass, &whole)?,
         _ => starts.for_back_end(&unit.optimised()?.log.passes, fall, pass),
     };
-    for ir in extracted(unit.workshop, tools, subject, pass, &whole)?.into_iter().chain([whole]) {
+    for ir in extracted(unit.scratch, tools, subject, pass, &whole)?.into_iter().chain([whole]) {
         for recipe in &recipes {
             let scripts = Scripts { tools, subject, pass: &pass.name, recipe: recipe.clone() };
-            if passes(unit.workshop, &scripts.test(loss, &ir, false), &ir)? {
+            if passes(unit.scratch, &scripts.test(loss, &ir, false), &ir)? {
                 return Ok((scripts, ir));
             }
         }
@@ -131,11 +131,11 @@ fn module_before(unit: &Unit<'_>, tools: &Tools, fall: &Fall) -> Result<String> 
         return unit.ir(fall.before.selection.limit)?.succeeded().cloned();
     };
     let as_text = |output: &Path| Ok(with_arguments(&tools.opt, [Path::new("-S"), &source, Path::new("-o"), output]));
-    unit.workshop.run(as_text)?.succeeded()?.output_text()
+    unit.scratch.run(as_text)?.succeeded()?.output_text()
 }
 
 fn extracted(
-    workshop: &Workshop,
+    scratch: &ScratchFolder,
     tools: &Tools,
     subject: &Subject,
     pass: &Pass,
@@ -148,7 +148,7 @@ fn extracted(
     }
     let names = functions.iter().map(|function| format!("--func={function}"));
     let arguments: Vec<String> = names.chain(["-S", "--keep-const-init"].map(str::to_owned)).collect();
-    let run = workshop.run(|output| on_ir(program, &arguments, whole, output))?;
+    let run = scratch.run(|output| on_ir(program, &arguments, whole, output))?;
     Ok(run.succeeded().and_then(|run| run.output_text()).ok())
 }
 
@@ -164,22 +164,22 @@ fn with_this_program(mut command: Command) -> Result<Command> {
     Ok(command)
 }
 
-fn passes(workshop: &Workshop, test: &str, ir: &str) -> Result<bool> {
-    Ok(workshop.run(|output| script_on(test, ir, output))?.status.success())
+fn passes(scratch: &ScratchFolder, test: &str, ir: &str) -> Result<bool> {
+    Ok(scratch.run(|output| script_on(test, ir, output))?.status.success())
 }
 
 /// Runs llvm-reduce, which writes its output again after each step that it keeps.
 fn shrink(
-    workshop: &Workshop,
+    scratch: &ScratchFolder,
     program: &Path,
     test: &str,
     ir: &str,
     deadline: Option<Instant>,
 ) -> Result<(Reduction, Option<String>)> {
-    let known = workshop.run(|_| Ok(with_arguments(program, ["--print-delta-passes"])))?.printed;
+    let known = scratch.run(|_| Ok(with_arguments(program, ["--print-delta-passes"])))?.printed;
     let skipped = SKIPPED_REDUCTIONS.iter().filter(|name| known.contains(*name));
     let mut arguments: Vec<String> = skipped.map(|name| format!("--skip-delta-passes={name}")).collect();
-    let run = workshop.run_until(deadline, |output| {
+    let run = scratch.run_until(deadline, |output| {
         let script = put_beside(output, "test.sh", test)?;
         arguments.extend(["--test=/bin/sh".to_owned(), format!("--test-arg={}", script.display())]);
         with_this_program(on_ir(program, &arguments, ir, output)?)
@@ -200,8 +200,8 @@ fn tidied(ir: &str) -> String {
     lines.filter(|line| !line.is_empty() && !line.starts_with(';')).flat_map(|line| [line, "\n"]).collect()
 }
 
-fn evidence_on(workshop: &Workshop, scripts: &Scripts<'_>, ir: &str) -> Result<Evidence> {
-    let run = workshop.run(|output| {
+fn evidence_on(scratch: &ScratchFolder, scripts: &Scripts<'_>, ir: &str) -> Result<Evidence> {
+    let run = scratch.run(|output| {
         let mut command = script_on(&scripts.bare(), ir, output)?;
         command.current_dir(output.with_file_name(""));
         Ok(command)

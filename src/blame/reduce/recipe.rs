@@ -70,9 +70,9 @@ impl Starts {
         const PRINT: &str = "-print-pipeline-passes";
         let opt = |passes: &str, option: &str, ir: &str| {
             let arguments = [&self.opt_options[..], &[format!("-passes={passes}"), option.to_owned()]].concat();
-            Ok(unit.workshop.run(|output| on_ir(&tools.opt, &arguments, ir, output))?.printed)
+            Ok(unit.scratch.run(|output| on_ir(&tools.opt, &arguments, ir, output))?.printed)
         };
-        let own = unit.workshop.compile(&unit.command, &unit.command.for_llvm(&[PRINT]), Product::Ir)?.succeeded();
+        let own = unit.scratch.compile(&unit.command, &unit.command.for_llvm(&[PRINT]), Product::Ir)?.succeeded();
         // rustc and older clangs do not print theirs.
         let pipelines = [own.map(|run| run.printed).unwrap_or_default(), opt("default<O3>", PRINT, "")?];
         let entries: Vec<Entry<'_>> = pipelines.iter().flat_map(|it| it.lines()).flat_map(pipeline::entries).collect();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::compiler::{CompileCommand, Compiler, Workshop};
+use crate::compiler::{CompileCommand, Compiler, ScratchFolder};
 use crate::error::{Error, Result};
 
 pub struct Tools {
@@ -35,8 +35,8 @@ impl Tools {
     }
 
     /// The line of `--version` that has the version.
-    pub fn version(&self, workshop: &Workshop) -> Result<String> {
-        let printed = workshop.run(|_| Ok(with_arguments(&self.opt, ["--version"])))?.printed;
+    pub fn version(&self, scratch: &ScratchFolder) -> Result<String> {
+        let printed = scratch.run(|_| Ok(with_arguments(&self.opt, ["--version"])))?.printed;
         Ok(printed.lines().find(|line| line.contains("LLVM version")).unwrap_or_default().trim().to_owned())
     }
 }

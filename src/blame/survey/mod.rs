@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use self::dumps::{Dumps, Event};
 pub use self::fates::Fate;
 use self::snapshot::Snapshot;
-use crate::compiler::{CompileCommand, Compiler, Product, Workshop, compile_failure};
+use crate::compiler::{CompileCommand, Compiler, Product, ScratchFolder, compile_failure};
 use crate::error::{Error, Result};
 
 /// `-print-module-scope` would name each record's variable, but prints the whole module twice for every pass.
@@ -34,7 +34,7 @@ pub struct Survey {
     has_records: bool,
 }
 
-pub fn run(workshop: &Workshop, command: &CompileCommand) -> Result<Survey> {
+pub fn run(scratch: &ScratchFolder, command: &CompileCommand) -> Result<Survey> {
     if command.compiler() != Compiler::Clang {
         return Err(Error::new(format_args!("--survey needs clang, and this is {}", command.version())));
     }
@@ -43,13 +43,13 @@ pub fn run(workshop: &Workshop, command: &CompileCommand) -> Result<Survey> {
         let mut follower = Follower::default();
         while let Some(event) = dumps.next_event()? {
             if let Event::After { pass, function, .. } = &event {
-                workshop.announce(format!("Reading {pass} on {}", crate::report::text::printable(function)));
+                scratch.announce(format!("Reading {pass} on {}", crate::report::text::printable(function)));
             }
             follower.follow(event);
         }
         Ok((follower.survey, dumps.messages))
     };
-    let run = workshop.compile_reading(command, &command.for_llvm(&OPTIONS), Product::Ir, read)?;
+    let run = scratch.compile_reading(command, &command.for_llvm(&OPTIONS), Product::Ir, read)?;
     let (survey, messages) = run.printed;
     let compiler = command.version().to_owned();
     if messages.contains("Unknown command line argument '-print-") {

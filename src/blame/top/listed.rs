@@ -95,7 +95,7 @@ fn holder(units: &[Unit<'_>], file: &str, wanted: &Wanted) -> Result<UnitIndex> 
     for index in order {
         let unit = &units[index];
         crate::interrupt::check().map_err(Error::new)?;
-        unit.workshop.announce(format!("Looking for {} in {}", wanted.function, unit.name()));
+        unit.scratch.announce(format!("Looking for {} in {}", wanted.function, unit.name()));
         // One file that does not compile, or has no code, must not hide the others.
         let mut note = |cause| failure = Some(Error::in_file(unit.name(), cause));
         let Ok(made) = unit.optimised().map_err(&mut note) else { continue };

@@ -50,7 +50,7 @@ impl Group<'_> {
 impl Top {
     pub fn blame(units: &[Unit<'_>], choice: Choice, question: Question) -> Result<Self> {
         let Choice { targets, lines, mut skipped } = choice;
-        let ranking_compiles = units.first().map_or(0, |unit| unit.workshop.compiles());
+        let ranking_compiles = units.first().map_or(0, |unit| unit.scratch.compiles());
         let mut by_unit: Vec<(usize, &Target)> = targets.iter().enumerate().collect();
         by_unit.sort_by_key(|(_, target)| target.unit);
         // A unit's variables take turns, so that each finds the builds of those before it.

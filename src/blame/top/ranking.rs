@@ -96,7 +96,7 @@ fn candidates(unit: &Unit<'_>, index: UnitIndex, scope: &Scope<'_>, last_place: 
     if !matches!(unit.command.compiler(), Compiler::Opt | Compiler::Llc) {
         unit.command.optimising_level()?;
     }
-    unit.workshop.announce(format!("Ranking the variables of {}", unit.name()));
+    unit.scratch.announce(format!("Ranking the variables of {}", unit.name()));
     let made = unit.unoptimised()?;
     let unoptimised = made.succeeded()?;
     let kept = || unoptimised.functions.iter().filter(|it| scope.keeps(it)).flat_map(|function| &function.variables);

@@ -58,7 +58,7 @@ fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
 pub fn try_on(unit: &Unit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {
     let (at_stake, as_is) = (&blame.lines_at_stake, blame.optimised().percent());
     let trial = |(name, arguments): (&'static str, Vec<String>)| {
-        unit.workshop.announce(format!("Compiling {} with {name}", unit.name()));
+        unit.scratch.announce(format!("Compiling {} with {name}", unit.name()));
         let reading = unit.build(&arguments)?.product.as_ref().ok().map(|build| blame.subject.read(build));
         let regained = reading.as_ref().map_or(0, |reading| at_stake.iter().filter(|&&it| reading.has_at(it)).count());
         let is_back = |reading: &Reading| match at_stake.len() {

@@ -15,7 +15,7 @@ use super::output::{Output, OutputArgs};
 use super::{Outcome, files};
 use crate::blame::top::{self, Listing, Skipped, Top};
 use crate::blame::{Blame, Effort, Question, Unit, Wanted, survey};
-use crate::compiler::{self, CompileCommand, Database, Workshop};
+use crate::compiler::{self, CompileCommand, Database, ScratchFolder};
 use crate::error::{Error, Result};
 use crate::model::{Filter, NamePatterns};
 use crate::report::Report;
@@ -106,7 +106,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Outcome> {
-        let (output, report) = Workshop::with(|workshop| self.run_in(workshop))?;
+        let (output, report) = ScratchFolder::with(|scratch| self.run_in(scratch))?;
         output.emit(&*report).map(|()| Outcome::Passed)
     }
 
@@ -114,9 +114,9 @@ impl Args {
         self.top.is_some() || self.from.is_some()
     }
 
-    fn run_in(&self, workshop: &Workshop) -> Result<(Output, Box<dyn Report>)> {
+    fn run_in(&self, scratch: &ScratchFolder) -> Result<(Output, Box<dyn Report>)> {
         let listing = self.from.as_deref().map(Listing::read).transpose()?;
-        let (commands, skipped) = self.commands(workshop)?;
+        let (commands, skipped) = self.commands(scratch)?;
         let named = self.compile_commands.iter().chain(&self.from).cloned();
         let inputs: Vec<PathBuf> = commands.iter().flat_map(CompileCommand::paths).chain(named).collect();
         let output = self.output.resolve(&inputs)?;
@@ -124,22 +124,22 @@ impl Args {
         let warnings: std::collections::BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
         warnings.into_iter().for_each(files::warn);
 
-        let units: Vec<Unit<'_>> = commands.into_iter().map(|command| Unit::new(workshop, command)).collect();
+        let units: Vec<Unit<'_>> = commands.into_iter().map(|command| Unit::new(scratch, command)).collect();
         let report: Box<dyn Report> = match (&self.function, &self.variable) {
             _ if self.is_for_many() => Box::new(self.blame_many(&units, listing, skipped)?),
             (Some(function), Some(variable)) => Box::new(self.blame_one(&units, function, variable)?),
             _ if units.len() > 1 && units[0].command.cargo_package().is_none() => {
                 return Err(Error::new("--survey reads one compile; give a command with one source file"));
             }
-            _ => Box::new(survey::run(workshop, &units[0].command)?),
+            _ => Box::new(survey::run(scratch, &units[0].command)?),
         };
         Ok((output, report))
     }
 
     /// At least one command, and the files of a project whose commands cannot be used.
-    fn commands(&self, workshop: &Workshop) -> Result<(Vec<CompileCommand>, Vec<Skipped>)> {
+    fn commands(&self, scratch: &ScratchFolder) -> Result<(Vec<CompileCommand>, Vec<Skipped>)> {
         let database = match (&self.compile_commands, &self.source) {
-            (None, None) => return Ok((compiler::commands_of(workshop, self.command.clone())?, Vec::new())),
+            (None, None) => return Ok((compiler::commands_of(scratch, self.command.clone())?, Vec::new())),
             (None, Some(_)) => return Err(Error::new("put `--` before the compile command")),
             (Some(path), Some(source)) => return Ok((vec![Database::read(path)?.command_for(source)?], Vec::new())),
             (Some(path), None) if self.is_for_many() => Database::read(path)?,
@@ -167,7 +167,7 @@ impl Args {
         let ordinal = self.nth.map(|nth| nth.get() - 1);
         let wanted = Wanted { function: function.into(), variable: variable.into(), line: self.line, ordinal };
         let (blame, unit) = Blame::in_any(units, &wanted, self.question())?;
-        let compiles = unit.workshop.compiles();
+        let compiles = unit.scratch.compiles();
         let reproducer = self.reduce.folder.as_ref().map(|folder| self.reduce.save(unit, &blame, folder.clone()));
         Ok(VariableReport { blame, compiles, reproducer: reproducer.transpose()? })
     }
@@ -183,7 +183,7 @@ impl Args {
         };
         choice.skipped.splice(..0, skipped);
         let top = Top::blame(units, choice, self.question())?;
-        let compiles = units[0].workshop.compiles();
+        let compiles = units[0].scratch.compiles();
         let reproducers = self.reduce.folder.as_ref().map(|folder| {
             let save = |(index, case): (usize, &top::Case)| {
                 let own = reproducers::subfolder(folder, index + 1, &case.blame);

@@ -8,7 +8,7 @@ use super::readback::Emitted;
 use crate::ir::Source;
 use crate::sim::emit::DebugInfo;
 use crate::sim::machine::Code;
-use crate::sim::model::Lowered;
+use crate::sim::model::{Lowered, ModuleId};
 use crate::sim::policy::Policy;
 use crate::sim::track::locate_variables;
 
@@ -22,7 +22,8 @@ fn caught(text: &str, lie: impl Fn(&mut Code)) -> [Vec<String>; 2] {
     let function = module.functions.remove(0);
     let policies = ["tracker=instr-ref", "tracker=varloc"].map(|text| text.parse::<Policy>().unwrap());
     let mut lowered =
-        [Lowered::new(function.clone(), function.subprogram.unwrap(), &module.context, &policies, None).unwrap()];
+        [Lowered::new(function.clone(), function.subprogram.unwrap(), ModuleId(0), &module.context, &policies, None)
+            .unwrap()];
     let mut code = lowered[0].code.clone();
     lie(&mut code);
     [0, 1].map(|side| {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::compiler::{CompileCommand, Workshop};
+use crate::compiler::{CompileCommand, ScratchFolder};
 use crate::error::{Error, InFile, Result};
 use crate::ir::Source;
 
@@ -20,10 +20,10 @@ impl Raw {
         Ok(Self { source: Source::read(path)?, passes: passes.unwrap_or("default<O2>").into(), opt: None })
     }
 
-    pub fn compile(workshop: &Workshop, command: &CompileCommand, passes: Option<&str>) -> Result<Self> {
+    pub fn compile(scratch: &ScratchFolder, command: &CompileCommand, passes: Option<&str>) -> Result<Self> {
         let path = Path::new(command.source().unwrap_or("the compile command"));
-        workshop.announce(format!("Compiling {}", path.display()));
-        let source = Source::new(path, &workshop.front_end_ir(command)?);
+        scratch.announce(format!("Compiling {}", path.display()));
+        let source = Source::new(path, &scratch.front_end_ir(command)?);
         if source.producer().is_none() {
             return Err(Error::in_file(path, "is compiled without debug info; add -g to its command"));
         }

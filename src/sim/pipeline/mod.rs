@@ -120,7 +120,7 @@ impl Job<'_> {
         let mut module = self.source.parse()?;
         let mut histories = harvest::harvest(&mut module, None, rules, self.checks);
         for ((stage, output), number) in stages.iter().zip(&outputs).zip(1..) {
-            self.opt.workshop.announce(format!("Optimising {}, stage {number} of {}", path.display(), stages.len()));
+            self.opt.scratch.announce(format!("Optimising {}, stage {number} of {}", path.display(), stages.len()));
             let (planted, text) = twins::plant(module, &histories, rules, stage.inlines);
             let text = opt.run_stage(&text, &stage.passes, number == stages.len())?;
             module = output.get_or_init(|| Source::new(path, &text)).parse()?;

@@ -6,6 +6,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+use wait_timeout::ChildExt;
 
 use super::command::{CompileCommand, Product};
 use super::identity::{Compiler, cannot_run};
@@ -13,14 +14,15 @@ use crate::error::{Error, InFile, Result};
 use crate::interrupt;
 use crate::progress::Progress;
 
-const POLL_INTERVAL: Duration = Duration::from_millis(4);
+/// How often a wait for a program looks for Ctrl-C and for its deadline.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const MESSAGE_LINES: usize = 40;
 /// Set for every program, so that no trial is cached, and a crash is quick and leaves no file.
 pub(super) const ENVIRONMENT: [(&str, &str); 3] =
     [("CCACHE_DISABLE", "1"), ("LLVM_DISABLE_SYMBOLIZATION", "1"), ("RUSTC_ICE", "0")];
 
-/// It can be shared among threads.
-pub struct Workshop {
+/// The temporary folder of one command. It runs each program in a subfolder, and can be shared among threads.
+pub struct ScratchFolder {
     folder: TempDir,
     progress: Progress,
 }
@@ -34,15 +36,15 @@ pub struct Run<T> {
     _folder: TempDir,
 }
 
-impl Workshop {
+impl ScratchFolder {
     /// On Ctrl-C, stops the compilers, removes the folder, and ends the process as the signal would have.
     pub fn with<T>(work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let run = || {
             let temporary = std::path::absolute(std::env::temp_dir()).map_err(Error::new)?;
             let folder = TempDir::with_prefix_in("dbgstats-", &temporary).in_file(&temporary)?;
-            let workshop = Self { folder, progress: Progress::start("compiles")? };
-            let outcome = work(&workshop);
-            workshop.progress.finish();
+            let scratch = Self { folder, progress: Progress::start("compiles")? };
+            let outcome = work(&scratch);
+            scratch.progress.finish();
             outcome
         };
         interrupt::deferred(run).map_err(Error::new)?
@@ -58,7 +60,7 @@ impl Workshop {
     }
 
     /// An empty folder that is removed when it is dropped, or on an interrupt.
-    pub fn scratch_folder(&self) -> Result<TempDir> {
+    pub fn subfolder(&self) -> Result<TempDir> {
         TempDir::new_in(&self.folder).in_file(&self.folder)
     }
 
@@ -104,7 +106,7 @@ impl Workshop {
         self.run_in_turn(|output| Ok(vec![prepare(output)?]), whole_text, deadline)
     }
 
-    /// Stops at the first program that fails.
+    /// Runs the programs one after another, and stops at the first that fails. `read` gets all that they print.
     fn run_in_turn<T: Send>(
         &self,
         prepare: impl FnOnce(&Path) -> Result<Vec<Command>>,
@@ -112,13 +114,13 @@ impl Workshop {
         deadline: Option<Instant>,
     ) -> Result<Run<T>> {
         interrupt::check().map_err(Error::new)?;
-        let folder = self.scratch_folder()?;
+        let folder = self.subfolder()?;
         let output = folder.path().join("output.o");
         let programs = prepare(&output)?;
         let (pipe, writer) = io::pipe().map_err(Error::new)?;
         std::thread::scope(|scope| {
             let reader = scope.spawn(|| read(&mut BufReader::with_capacity(1 << 16, pipe)));
-            // The reader ends when the last writer is dropped, which an early return has to do too.
+            // The reader finishes only when the last writer is dropped. Moving it here drops it on an early return too.
             let writer = writer;
             let mut status = ExitStatus::default();
             for program in programs {
@@ -134,23 +136,26 @@ impl Workshop {
 
     fn wait(&self, child: &mut Child, deadline: Option<Instant>) -> Result<ExitStatus> {
         loop {
-            if let Some(status) = child.try_wait().map_err(Error::new)? {
+            if let Some(status) = child.wait_timeout(CHECK_INTERVAL).map_err(Error::new)? {
                 return Ok(status);
             }
-            interrupt::check().map_err(Error::new).inspect_err(|_| stop(child))?;
+            if let Err(cause) = interrupt::check() {
+                stop(child);
+                return Err(Error::new(cause));
+            }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 stop(child);
             }
             self.progress.tick();
-            std::thread::sleep(POLL_INTERVAL);
         }
     }
 }
 
-/// Writes a file into the folder that a workshop has made for `output`.
+/// Writes a file into the temporary folder that holds `output`.
 pub fn put_beside(output: &Path, name: &str, text: &str) -> Result<PathBuf> {
     let path = output.with_file_name(name);
-    std::fs::write(&path, text).in_file(&path).map(|()| path)
+    std::fs::write(&path, text).in_file(&path)?;
+    Ok(path)
 }
 
 /// The command that gives a tool this IR, and has it write to `output`.
@@ -160,7 +165,7 @@ pub fn on_ir(tool: &Path, arguments: &[String], ir: &str, output: &Path) -> Resu
     Ok(command)
 }
 
-/// Takes the command, because it holds the pipe open for as long as it lives.
+/// Consumes the command, because it holds the pipe open for as long as it lives.
 fn spawn(mut program: Command, folder: &Path, pipe: &io::PipeWriter) -> Result<Child> {
     program.env("TMPDIR", folder).envs(ENVIRONMENT);
     // gcc would write a dependency file where these say.
@@ -173,10 +178,10 @@ fn spawn(mut program: Command, folder: &Path, pipe: &io::PipeWriter) -> Result<C
     program.spawn().map_err(|cause| cannot_run(&program, cause))
 }
 
-/// Each step fails only if the compiler has ended already.
+/// Kills the program and all that it has started. Errors are ignored, since they mean that it has already ended.
 fn stop(child: &mut Child) {
     #[cfg(unix)]
-    let _ = rustix::process::kill_process_group(rustix::process::Pid::from_child(child), rustix::process::Signal::KILL);
+    let _ = nix::sys::signal::killpg(nix::unistd::Pid::from_raw(child.id().cast_signed()), nix::sys::signal::SIGKILL);
     let _ = child.kill();
     let _ = child.wait();
 }
