@@ -1,41 +1,43 @@
 //! Two neighbouring compiles between which a variable gets worse.
 
+use crate::blame::measurement::Measurement;
 use crate::blame::passes::Pass;
-use crate::blame::reading::Reading;
 use crate::blame::selection::Selection;
 
-/// One side of a fall.
+/// One compile: the passes that ran in it, and what its object says of the variable.
 #[derive(Clone)]
-pub struct Side {
+pub struct Trial {
     pub selection: Selection,
-    pub reading: Reading,
+    pub measurement: Measurement,
 }
 
 pub struct Fall {
-    /// One pass, unless the compiler fails between these and cannot be made not to.
+    /// The passes between the two sides. There are several only if the compiler fails at every limit between them.
     pub passes: Vec<Pass>,
-    pub before: Side,
-    pub after: Side,
-    /// The first limit around the fall at which the compiler fails, and the pass that it needs in order not to.
+    pub before: Trial,
+    pub after: Trial,
+    /// Set if the compiler fails at limits near the fall: the first such limit, and the pass that ends the failures.
     pub failing: Option<(u32, Pass)>,
-    /// The first limit tried after it at which it is undone.
+    /// The first later limit, among those tried, at which the variable is back.
     pub recovered_by: Option<u32>,
-    pub check: Check,
+    pub check: BackEndCheck,
 }
 
-/// Whether a fall is still there when the code generator optimises, which past the limit it does not.
+/// Past the bisection limit the code generator works as at -O0, which can itself lose a variable. This says whether
+/// a fall was also seen with the code generator optimising as usual.
 #[derive(Clone)]
-pub enum Check {
-    /// It is in the code generator, or was measured with all of that.
+pub enum BackEndCheck {
+    /// The fall lies in the code generator, or was already measured with the whole code generator.
     Needless,
-    /// With the side after it, under the whole code generator.
-    Confirmed(Side),
+    /// It was seen again. This is the compile after the fall, with the whole code generator.
+    Confirmed(Trial),
+    /// The compiler fails when it is run in that way.
     Impossible,
 }
 
 impl Fall {
     pub fn sole_pass(&self) -> Option<&Pass> {
-        self.passes.first().filter(|_| self.passes.len() == 1)
+        if let [pass] = &self.passes[..] { Some(pass) } else { None }
     }
 
     pub fn number(&self) -> u32 {
@@ -43,11 +45,11 @@ impl Fall {
     }
 
     pub fn lines_lost(&self) -> Vec<u32> {
-        self.before.reading.lines_lost_in(&self.after.reading)
+        self.before.measurement.lines_lost_in(&self.after.measurement)
     }
 
-    /// The side after it that is most like the user's own compile.
-    pub fn fullest_after(&self) -> &Side {
-        if let Check::Confirmed(side) = &self.check { side } else { &self.after }
+    /// Of the compiles after the fall, the one that is most like the user's own compile.
+    pub fn fullest_after(&self) -> &Trial {
+        if let BackEndCheck::Confirmed(side) = &self.check { side } else { &self.after }
     }
 }

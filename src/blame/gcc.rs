@@ -1,12 +1,12 @@
-//! Finding the optimisation of GCC's that loses a variable, by turning its flags off, since it cannot stop after a pass.
+//! Finding the GCC optimisation that loses a variable. GCC cannot stop after a pass, so this turns flags off instead.
 //!
 //! Flags are turned off in groups, and a group that helps is halved until one flag is left. The search starts from
 //! several groups, because turning off too much at once can lose the variable in another way.
 
 use rayon::prelude::*;
 
+use super::measurement::{Measurement, Metric, SMALLEST_LOSS};
 use super::question::{Effort, Question};
-use super::reading::{Gauge, Reading, SMALLEST_LOSS};
 use super::subject::Subject;
 use super::unit::Unit;
 use crate::compiler::Product;
@@ -16,35 +16,36 @@ const FIRST_GROUPS: usize = 8;
 /// Once a flag is found, the search for others stops at this many compiles.
 const COMPILES_FOR_OTHERS: usize = 34;
 
-pub struct Remedy {
+/// A flag, and what turning it off does for the variable.
+pub struct HelpfulFlag {
     /// Without `-f` or `-fno-`.
     pub name: String,
-    pub reading: Reading,
+    pub measurement: Measurement,
 }
 
 pub struct FlagTrial {
-    pub optimised: Reading,
+    pub optimised: Measurement,
     /// `None` if the variable is not lost.
     pub threshold: Option<f64>,
     /// The flags that help when turned off, the best first.
-    pub remedies: Vec<Remedy>,
+    pub helpful_flags: Vec<HelpfulFlag>,
     pub flags_tried: usize,
     /// The flags that gcc cannot compile this file without.
     pub flags_needed: Vec<String>,
-    /// With all flags off at once. It is tried if no single one brings the variable back.
-    pub without_any: Option<Reading>,
-    /// With and without the best flag.
+    /// The result of turning all flags off at once, which is tried only if no single flag brings the variable back.
+    pub without_any: Option<Measurement>,
+    /// The shell commands that compile with the best flag turned off, and as the user does.
     pub commands: Option<[String; 2]>,
-    pub gauge: Gauge,
+    pub metric: Metric,
 }
 
 impl FlagTrial {
-    pub fn brings_back(&self, reading: &Reading) -> bool {
-        self.threshold.is_some_and(|threshold| self.score(reading) >= threshold)
+    pub fn brings_back(&self, measurement: &Measurement) -> bool {
+        self.threshold.is_some_and(|threshold| self.score(measurement) >= threshold)
     }
 
-    pub fn culprit(&self) -> Option<&Remedy> {
-        self.remedies.first().filter(|best| self.brings_back(&best.reading))
+    pub fn culprit(&self) -> Option<&HelpfulFlag> {
+        self.helpful_flags.first().filter(|best| self.brings_back(&best.measurement))
     }
 }
 
@@ -54,83 +55,88 @@ pub fn off(name: &str) -> String {
 
 pub fn search_flags(unit: &Unit<'_>, subject: &Subject, question: Question, at_stake: &[u32]) -> Result<FlagTrial> {
     let optimised = subject.read(unit.optimised()?.succeeded()?);
-    let gauge = question.at.map_or(Gauge::Bytes, |line| Gauge::Lines(vec![line]));
-    let mut trial = FlagTrial::new(optimised, gauge, question.threshold);
+    let metric = question.at.map_or(Metric::Bytes, |line| Metric::Lines(vec![line]));
+    let mut trial = FlagTrial::new(optimised, metric, question.threshold);
     if trial.threshold.is_none() {
         return Ok(trial);
     }
     let without = |names: &[String]| {
         unit.scratch.announce(format!("{} in {}: turning off flags", subject.variable, subject.function));
-        let made = unit.build(&names.iter().map(|name| off(name)).collect::<Vec<_>>())?;
-        Ok(made.product.as_ref().ok().map(|build| subject.read(build)))
+        let compiled = unit.build(&names.iter().map(|name| off(name)).collect::<Vec<_>>())?;
+        Ok(compiled.product.as_ref().ok().map(|build| subject.read(build)))
     };
     trial.search(&enabled_flags(unit)?, question.effort, &without)?;
     // Of the flags that bring it back, one that regains a line outranks one that regains only bytes.
-    let mut remedies = std::mem::take(&mut trial.remedies);
-    let regains_line = |reading: &Reading| at_stake.iter().any(|&line| reading.has_at(line));
-    remedies.sort_by_key(|remedy| !(trial.brings_back(&remedy.reading) && regains_line(&remedy.reading)));
-    trial.remedies = remedies;
+    let mut helpful_flags = std::mem::take(&mut trial.helpful_flags);
+    let regains_line = |measurement: &Measurement| at_stake.iter().any(|&line| measurement.has_at(line));
+    helpful_flags.sort_by_key(|flag| !(trial.brings_back(&flag.measurement) && regains_line(&flag.measurement)));
+    trial.helpful_flags = helpful_flags;
     let shown = |extra: &[String], object| unit.command.shown(extra, Product::Object, object);
     trial.commands = trial.culprit().map(|best| [shown(&[off(&best.name)], "before.o"), shown(&[], "after.o")]);
     Ok(trial)
 }
 
 /// Compiles with these flags off. `None` means that GCC fails.
-type Without<'a> = &'a (dyn Fn(&[String]) -> Result<Option<Reading>> + Sync);
+type Without<'a> = &'a (dyn Fn(&[String]) -> Result<Option<Measurement>> + Sync);
 
 impl FlagTrial {
-    fn new(optimised: Reading, gauge: Gauge, threshold: Option<f64>) -> Self {
-        let percent = gauge.of(&optimised);
-        let halfway = (100.0 - percent >= SMALLEST_LOSS).then_some((100.0 + percent) / 2.0);
+    fn new(optimised: Measurement, metric: Metric, threshold: Option<f64>) -> Self {
+        let percent = metric.of(&optimised);
+        let halfway = if 100.0 - percent >= SMALLEST_LOSS { Some((100.0 + percent) / 2.0) } else { None };
         Self {
             optimised,
             threshold: threshold.or(halfway).filter(|&threshold| percent < threshold),
-            remedies: Vec::new(),
+            helpful_flags: Vec::new(),
             flags_tried: 0,
             flags_needed: Vec::new(),
             without_any: None,
             commands: None,
-            gauge,
+            metric,
         }
     }
 
-    /// A line that has lost its code has not got the variable back.
-    fn score(&self, reading: &Reading) -> f64 {
-        match &self.gauge {
-            Gauge::Lines(lines) if !lines.iter().any(|&line| reading.has_at(line)) => 0.0,
-            gauge => gauge.of(reading),
+    /// The metric in percent. A line that no longer has code does not count as having the variable back.
+    fn score(&self, measurement: &Measurement) -> f64 {
+        match &self.metric {
+            Metric::Lines(lines) if !lines.iter().any(|&line| measurement.has_at(line)) => 0.0,
+            metric => metric.of(measurement),
         }
     }
 
-    fn helps(&self, reading: &Reading) -> bool {
-        self.score(reading) - self.score(&self.optimised) >= SMALLEST_LOSS || self.brings_back(reading)
+    fn helps(&self, measurement: &Measurement) -> bool {
+        self.score(measurement) - self.score(&self.optimised) >= SMALLEST_LOSS || self.brings_back(measurement)
     }
 
     fn search(&mut self, names: &[String], effort: Effort, without: Without<'_>) -> Result<()> {
         self.flags_tried = names.len();
         let size = if effort == Effort::EveryPass { 1 } else { names.len().div_ceil(FIRST_GROUPS).max(1) };
         let mut next: Vec<&[String]> = names.chunks(size).collect();
-        // The groups that are yet to be halved, each with its score. One that fails to compile may hide anything.
-        let (mut promising, mut compiles) = (Vec::<(f64, &[String])>::new(), 0);
+        // The groups that are yet to be halved, each with its score. A group that fails to compile may hold a helpful
+        // flag too, so it is kept with the lowest score.
+        let mut promising: Vec<(f64, &[String])> = Vec::new();
+        let mut compiles = 0;
         while !next.is_empty() {
-            let readings = next.par_iter().with_max_len(1).map(|group| without(group)).collect::<Result<Vec<_>>>()?;
+            let measurements =
+                next.par_iter().with_max_len(1).map(|group| without(group)).collect::<Result<Vec<_>>>()?;
             compiles += next.len();
-            for (group, reading) in next.drain(..).zip(readings) {
-                match (group, reading) {
-                    (_, Some(reading)) if !self.helps(&reading) => {}
-                    ([name], Some(reading)) => self.remedies.push(Remedy { name: name.clone(), reading }),
+            for (group, measurement) in next.drain(..).zip(measurements) {
+                match (group, measurement) {
+                    (_, Some(measurement)) if !self.helps(&measurement) => {}
+                    ([name], Some(measurement)) => {
+                        self.helpful_flags.push(HelpfulFlag { name: name.clone(), measurement })
+                    }
                     ([name], None) => self.flags_needed.push(name.clone()),
-                    (_, reading) => promising.push((reading.map_or(-1.0, |it| self.score(&it)), group)),
+                    (_, measurement) => promising.push((measurement.map_or(-1.0, |it| self.score(&it)), group)),
                 }
             }
-            let mut remedies = std::mem::take(&mut self.remedies);
-            remedies
-                .sort_by(|a, b| self.score(&b.reading).total_cmp(&self.score(&a.reading)).then(a.name.cmp(&b.name)));
-            self.remedies = remedies;
+            let mut helpful_flags = std::mem::take(&mut self.helpful_flags);
+            helpful_flags.sort_by(|a, b| {
+                self.score(&b.measurement).total_cmp(&self.score(&a.measurement)).then(a.name.cmp(&b.name))
+            });
+            self.helpful_flags = helpful_flags;
             promising.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.len().cmp(&a.1.len())));
-            if let Some((_, group)) =
-                promising.pop().filter(|_| self.culprit().is_none() || compiles < COMPILES_FOR_OTHERS)
-            {
+            let goes_on = self.culprit().is_none() || compiles < COMPILES_FOR_OTHERS;
+            if goes_on && let Some((_, group)) = promising.pop() {
                 next.extend(group.chunks(group.len().div_ceil(2)));
             }
         }
@@ -168,11 +174,11 @@ mod tests {
 
     /// Searches 130 flags, named by their numbers. `coverage` is told which are off.
     fn searched(coverage: impl Fn(&dyn Fn(u32) -> bool) -> Option<u64> + Sync) -> (FlagTrial, usize) {
-        let reading = |percent| Reading { coverage: Ratio::new(percent, 100), ..Reading::default() };
-        let (mut trial, compiles) = (FlagTrial::new(reading(0), Gauge::Bytes, None), AtomicUsize::new(0));
+        let measurement = |percent| Measurement { coverage: Ratio::new(percent, 100), ..Measurement::default() };
+        let (mut trial, compiles) = (FlagTrial::new(measurement(0), Metric::Bytes, None), AtomicUsize::new(0));
         let without = |off: &[String]| {
             compiles.fetch_add(1, Ordering::Relaxed);
-            Ok(coverage(&|flag| off.contains(&flag.to_string())).map(reading))
+            Ok(coverage(&|flag| off.contains(&flag.to_string())).map(measurement))
         };
         trial.search(&Vec::from_iter((0..130).map(|flag| flag.to_string())), Effort::Bisect, &without).unwrap();
         (trial, compiles.into_inner())

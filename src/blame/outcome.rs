@@ -2,11 +2,11 @@
 
 use super::gcc::{self, FlagTrial};
 use super::llvm::{self, Bisection, MirTrial};
+use super::measurement::Measurement;
 use super::passes::Stage;
 use super::question::Question;
-use super::reading::Reading;
 use super::selection::Selection;
-use super::subject::{Nearness, NotFound, Subject, Wanted};
+use super::subject::{MatchLevel, NotFound, Subject, VariableQuery};
 use super::unit::Unit;
 use crate::compiler::Compiler;
 use crate::error::{Error, Result};
@@ -33,47 +33,58 @@ pub struct Blame {
     pub subject: Subject,
     pub compiler: String,
     pub question: Question,
-    /// The lines at which it is missed and that matter, or the one that was asked about.
+    /// The line that the user asked about, or else the result of [`Subject::lines_at_stake`].
     pub lines_at_stake: Vec<u32>,
     pub finding: Finding,
 }
 
 impl Blame {
     /// Blames the variable in the first of the units that has it, and returns that unit too.
-    pub fn in_any<'u, 'w>(units: &'u [Unit<'w>], wanted: &Wanted, question: Question) -> Result<(Self, &'u Unit<'w>)> {
+    pub fn in_any<'u, 'w>(
+        units: &'u [Unit<'w>],
+        wanted: &VariableQuery,
+        question: Question,
+    ) -> Result<(Self, &'u Unit<'w>)> {
         let mut best: Option<NotFound> = None;
         for unit in units {
-            // One of several files may have no code, or not compile alone.
-            let found = find_subject(unit, wanted).or_else(|cause| match units.len() {
-                1 => Err(cause),
-                _ => Ok(Err(NotFound::unreadable(Error::in_file(unit.name(), cause)))),
-            });
-            match found? {
+            let found = match find_subject(unit, wanted) {
+                Ok(found) => found,
+                Err(cause) if units.len() == 1 => return Err(cause),
+                // One of several files may have no code, or may not compile alone.
+                Err(cause) => Err(NotFound::unreadable(Error::in_file(unit.name(), cause))),
+            };
+            match found {
                 Ok(subject) => return Ok((Self::of(unit, subject, question)?, unit)),
-                Err(miss) if best.as_ref().is_none_or(|best| miss.nearness > best.nearness) => best = Some(miss),
+                Err(miss) if best.as_ref().is_none_or(|best| miss.match_level > best.match_level) => best = Some(miss),
                 Err(_) => {}
             }
         }
         let miss = best.ok_or_else(|| Error::new("there is no file to compile"))?;
-        Err(match units[0].command.cargo_package().filter(|_| miss.nearness == Nearness::Nothing) {
-            Some(package) => Error::new(format_args!(
+        if miss.match_level == MatchLevel::Nothing
+            && let Some(package) = units[0].command.cargo_package()
+        {
+            return Err(Error::new(format_args!(
                 "{}\nThat is the package {package}. For a function of a dependency, add -p NAME to Cargo's command.",
                 miss.error
-            )),
-            None => miss.error,
-        })
+            )));
+        }
+        Err(miss.error)
     }
 
     pub(super) fn of(unit: &Unit<'_>, subject: Subject, question: Question) -> Result<Self> {
         let unoptimised = unit.unoptimised()?.product.as_ref().map(|build| subject.read(build)).unwrap_or_default();
         let optimised = subject.read(unit.optimised()?.succeeded()?);
         let lines_at_stake = match question.at {
-            Some(line) => subject.check_line(line, &unoptimised, &optimised).map(|()| vec![line])?,
+            Some(line) => {
+                subject.check_line(line, &unoptimised, &optimised)?;
+                vec![line]
+            }
             None => subject.lines_at_stake(&unoptimised, &optimised),
         };
-        let finding = match unit.is_gcc() {
-            true => Finding::Flags(gcc::search_flags(unit, &subject, question, &lines_at_stake)?.into()),
-            false => Finding::Passes(llvm::investigate(unit, &subject, question, &lines_at_stake)?.into()),
+        let finding = if unit.is_gcc() {
+            Finding::Flags(gcc::search_flags(unit, &subject, question, &lines_at_stake)?.into())
+        } else {
+            Finding::Passes(llvm::investigate(unit, &subject, question, &lines_at_stake)?.into())
         };
         Ok(Self { subject, compiler: unit.command.version().to_owned(), question, lines_at_stake, finding })
     }
@@ -113,11 +124,13 @@ impl Blame {
         }
     }
 
-    /// Without the blamed pass, and with it.
-    pub fn sides(&self) -> Option<[&Reading; 2]> {
+    /// The variable without the blamed pass, and with it.
+    pub fn sides(&self) -> Option<[&Measurement; 2]> {
         match &self.finding {
-            Finding::Passes(bisection) => bisection.blamed().map(|fall| [&fall.before.reading, &fall.after.reading]),
-            Finding::Flags(trial) => trial.culprit().map(|best| [&best.reading, &trial.optimised]),
+            Finding::Passes(bisection) => {
+                bisection.blamed().map(|fall| [&fall.before.measurement, &fall.after.measurement])
+            }
+            Finding::Flags(trial) => trial.culprit().map(|best| [&best.measurement, &trial.optimised]),
         }
     }
 
@@ -129,8 +142,8 @@ impl Blame {
         }
     }
 
-    /// As the user compiles it.
-    pub fn optimised(&self) -> &Reading {
+    /// The variable in the user's own compile.
+    pub fn optimised(&self) -> &Measurement {
         match &self.finding {
             Finding::Passes(bisection) => &bisection.optimised,
             Finding::Flags(trial) => &trial.optimised,
@@ -138,8 +151,8 @@ impl Blame {
     }
 }
 
-/// Looks in a build with little optimisation too, since optimising removes functions and variables.
-pub(super) fn find_subject(unit: &Unit<'_>, wanted: &Wanted) -> Result<Result<Subject, NotFound>> {
+/// Finds the variable that the user named. It looks in a build with little optimisation too, since optimising removes functions and variables.
+pub(super) fn find_subject(unit: &Unit<'_>, wanted: &VariableQuery) -> Result<Result<Subject, NotFound>> {
     unit.scratch.announce(format!("Compiling {}", unit.name()));
     let baseline = || if unit.is_gcc() { unit.unoptimised() } else { unit.build_with(Selection::up_to(0)) };
     let (optimised, baseline) = rayon::join(|| unit.optimised(), baseline);

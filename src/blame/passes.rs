@@ -21,8 +21,9 @@ pub enum Stage {
     MiddleEnd,
     /// The code generator's passes over IR, such as loop strength reduction.
     Preparation,
-    /// It always runs: past the limit it works as at -O0.
+    /// Instruction selection. It always runs, but past the limit it works as at -O0.
     Selection,
+    /// The passes over machine IR.
     Machine,
 }
 
@@ -42,6 +43,7 @@ impl PassLog {
         Self { passes: parse(log), last_number: last_number(log), back_end_start: back_end_start(log) }
     }
 
+    /// Keeps only the last pass that ran.
     pub fn ends(log: &str) -> Self {
         let mut whole = Self::whole(log);
         Self { passes: Vec::from_iter(whole.passes.pop()), ..whole }
@@ -49,7 +51,7 @@ impl PassLog {
 }
 
 impl Pass {
-    /// After opt's passes, all that llc does beyond -O0 counts as one more.
+    /// When opt is bisected, everything that llc does beyond -O0 counts as one more pass after opt's own.
     pub fn whole_llc(number: u32) -> Self {
         Self { number, name: WHOLE_LLC.into(), target: "[module]".into(), stage: Stage::Selection }
     }
@@ -87,7 +89,8 @@ fn parse(log: &str) -> Vec<Pass> {
         let follows_selection =
             previous.is_some_and(|it| matches!(it.stage, Stage::Selection | Stage::Machine) && it.target == target);
         // Only the code generator's pass manager names targets in this way.
-        let stage = if !(target == "loop" || target.starts_with("function (") || target.starts_with("module (")) {
+        let is_code_generator = target == "loop" || target.starts_with("function (") || target.starts_with("module (");
+        let stage = if !is_code_generator {
             Stage::MiddleEnd
         } else if name.ends_with("-isel") || name.contains("Instruction Selection") {
             Stage::Selection
@@ -103,7 +106,11 @@ fn parse(log: &str) -> Vec<Pass> {
 }
 
 fn last_number(log: &str) -> u32 {
-    let number = |line: &str| line.strip_prefix("BISECT: ")?.split_once('(')?.1.split_once(')')?.0.parse().ok();
+    let number = |line: &str| {
+        let (_, from_number) = line.strip_prefix("BISECT: ")?.split_once('(')?;
+        let (number, _) = from_number.split_once(')')?;
+        number.parse().ok()
+    };
     log.lines().filter_map(number).max().unwrap_or(0)
 }
 

@@ -6,36 +6,36 @@ use crate::compiler::{CompileCommand, Compiler, Product};
 pub struct Selection {
     /// Passes 1 to this run.
     pub limit: u32,
-    pub rest: Rest,
+    pub rest: PastLimit,
 }
 
 /// What runs past the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rest {
-    /// Instruction selection then works as at -O0, and can itself lose a variable.
+pub enum PastLimit {
+    /// No optional pass. Instruction selection then works as at -O0, and can itself lose a variable.
     Nothing,
-    /// A pass without which the compiler fails. It takes LLVM 22.
+    /// A pass without which the compiler fails. This needs LLVM 22.
     Pass(u32),
-    /// The whole code generator, whose first pass has this number. It takes LLVM 22.
+    /// The whole code generator, whose first pass has this number. This needs LLVM 22.
     BackEndFrom(u32),
-    /// The whole code generator, in a second compile of the IR. It takes clang or opt.
+    /// The whole code generator, in a second compile of the IR. This needs clang or opt.
     BackEndOnIr,
 }
 
 impl Selection {
     pub fn up_to(limit: u32) -> Self {
-        Self { limit, rest: Rest::Nothing }
+        Self { limit, rest: PastLimit::Nothing }
     }
 
     pub fn has_back_end(self) -> bool {
-        matches!(self.rest, Rest::BackEndFrom(_) | Rest::BackEndOnIr)
+        matches!(self.rest, PastLimit::BackEndFrom(_) | PastLimit::BackEndOnIr)
     }
 
     pub fn option(self) -> String {
         let rest = match self.rest {
-            Rest::Nothing | Rest::BackEndOnIr => return format!("-opt-bisect-limit={}", self.limit),
-            Rest::Pass(number) => number.to_string(),
-            Rest::BackEndFrom(first) => format!("{first}-{}", i32::MAX),
+            PastLimit::Nothing | PastLimit::BackEndOnIr => return format!("-opt-bisect-limit={}", self.limit),
+            PastLimit::Pass(number) => number.to_string(),
+            PastLimit::BackEndFrom(first) => format!("{first}-{}", i32::MAX),
         };
         match self.limit {
             0 => format!("-opt-bisect={rest}"),
@@ -44,11 +44,12 @@ impl Selection {
         }
     }
 
-    /// The arguments for the code generator, if that runs as a second program on the IR. opt has none of its own.
+    /// The arguments for the code generator, if that runs as a second program on the IR. opt always needs that step.
     pub fn second_step(self, command: &CompileCommand) -> Option<Vec<String>> {
         match self.rest {
-            Rest::BackEndOnIr => Some(Vec::new()),
-            _ => (command.compiler() == Compiler::Opt).then(|| vec![Self::up_to(0).option()]),
+            PastLimit::BackEndOnIr => Some(Vec::new()),
+            _ if command.compiler() == Compiler::Opt => Some(vec![Self::up_to(0).option()]),
+            _ => None,
         }
     }
 

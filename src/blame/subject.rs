@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::reading::Reading;
+use super::measurement::Measurement;
 use super::unit::OBJECT;
 use crate::error::{Error, Result};
 use crate::explain::candidates;
@@ -11,44 +11,46 @@ use crate::model::{Build, LineMark, Need, SourceFunction, SourceVariable, paths}
 
 type Declaration<'b> = (&'b SourceFunction, &'b SourceVariable);
 
-/// As the user named it.
+/// A variable as the user named it.
 #[derive(Clone)]
-pub struct Wanted {
+pub struct VariableQuery {
     pub function: String,
     pub variable: String,
     pub line: Option<u32>,
-    /// Which of several namesakes on that line, from 0. By default it is the one with the least coverage.
+    /// Which of several variables with that name and line, from 0. By default it is the one with the least coverage.
     pub ordinal: Option<u32>,
 }
 
 pub struct NotFound {
-    pub nearness: Nearness,
+    pub match_level: MatchLevel,
     pub error: Error,
 }
 
-/// How much of what was wanted is there.
+/// How close a failed search came. Of several files' errors, the closest is reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Nearness {
+pub enum MatchLevel {
     Nothing,
     /// The function may be in a file that did not compile.
     Unreadable,
+    /// The function is there, but has no variable of that name.
     Function,
+    /// Variables of that name are there, but the query does not pick out one.
     Name,
 }
 
 impl NotFound {
     pub fn unreadable(error: Error) -> Self {
-        Self { nearness: Nearness::Unreadable, error }
+        Self { match_level: MatchLevel::Unreadable, error }
     }
 
     pub fn has_function(&self) -> bool {
-        self.nearness >= Nearness::Function
+        self.match_level >= MatchLevel::Function
     }
 }
 
-impl Nearness {
+impl MatchLevel {
     fn fails<T>(self, error: Error) -> Result<T, NotFound> {
-        Err(NotFound { nearness: self, error })
+        Err(NotFound { match_level: self, error })
     }
 }
 
@@ -64,8 +66,9 @@ pub struct Subject {
     pub path: String,
     /// 0 if the debug info gives none.
     pub line: u32,
-    /// Its place among the variables that have its name and line, as when a macro declares them, and their number.
+    /// Several variables can share a name and a line, as when a macro declares them. This is its index among those.
     pub ordinal: u32,
+    /// How many share them, including this one.
     pub namesakes: u32,
 }
 
@@ -93,7 +96,7 @@ fn unknown_function(name: &str, known: Vec<String>) -> Error {
     candidates::listing(OBJECT, format_args!("has no function {name} with code; {advice}"), &names)
 }
 
-/// Lists each declaration with all that could choose it.
+/// An error that lists the declarations, each with the line and function by which the user can choose it.
 fn unclear(problem: std::fmt::Arguments<'_>, declarations: &[Declaration<'_>]) -> Error {
     let describe = |&(function, variable): &Declaration<'_>| {
         let (line, file) = (line_of(function.line, variable.line), paths::file_name(function.file_of(variable)));
@@ -101,22 +104,22 @@ fn unclear(problem: std::fmt::Arguments<'_>, declarations: &[Declaration<'_>]) -
             if function.linkage_name.is_empty() { String::new() } else { format!(" ({})", symbol_of(function)) };
         (line, format!("{file}:{line} in {}{symbol}", function.name))
     };
-    let places: Vec<String> =
-        declarations.iter().map(describe).collect::<BTreeSet<_>>().into_iter().map(|it| it.1).collect();
+    let by_line: BTreeSet<_> = declarations.iter().map(describe).collect();
+    let places: Vec<String> = by_line.into_iter().map(|(_, place)| place).collect();
     candidates::listing(OBJECT, format_args!("{problem}; choose one with --line or --function:"), &places)
 }
 
 impl Subject {
-    pub fn find(wanted: &Wanted, baseline: Option<&Build>, optimised: &Build) -> Result<Self, NotFound> {
-        let Wanted { function: function_name, variable: name, line, ordinal } = wanted;
+    pub fn find(wanted: &VariableQuery, baseline: Option<&Build>, optimised: &Build) -> Result<Self, NotFound> {
+        let VariableQuery { function: function_name, variable: name, line, ordinal } = wanted;
         let all = || baseline.into_iter().chain([optimised]).flat_map(|build| &build.functions);
         if all().all(|function| function.variables.is_empty()) {
-            return Nearness::Nothing
+            return MatchLevel::Nothing
                 .fails(Error::new("the compiled object describes no variables; compile with -g, not -g1"));
         }
         let functions: Vec<_> = all().filter(|function| function.goes_by(function_name)).collect();
         if functions.is_empty() {
-            return Nearness::Nothing
+            return MatchLevel::Nothing
                 .fails(unknown_function(function_name, distinct(all().map(|function| function.name.to_string()))));
         }
         let declared =
@@ -126,24 +129,26 @@ impl Subject {
             let known = distinct(declared().map(|(_, variable)| variable.name.to_string()));
             let advice = if known.is_empty() { "it has none" } else { "it has:" };
             let problem = format_args!("{function_name} has no variable {name}; {advice}");
-            return Nearness::Function.fails(candidates::listing(OBJECT, problem, &known));
+            return MatchLevel::Function.fails(candidates::listing(OBJECT, problem, &known));
         }
         let is_at_line = |(function, variable): &Declaration<'_>| {
             line.is_none_or(|line| [variable.line, line_of(function.line, variable.line)].contains(&line))
         };
         let chosen: Vec<_> = named.iter().copied().filter(is_at_line).collect();
         let Some(&(function, variable)) = chosen.first() else {
-            return Nearness::Name.fails(unclear(format_args!("{name} is not declared at that line"), &named));
+            return MatchLevel::Name.fails(unclear(format_args!("{name} is not declared at that line"), &named));
         };
-        if chosen.iter().any(|it| (&it.0.file, it.0.line, it.1.line) != (&function.file, function.line, variable.line))
-        {
-            return Nearness::Name.fails(unclear(format_args!("{name} is declared in several places"), &chosen));
+        let is_elsewhere = |(other_function, other): &Declaration<'_>| {
+            other_function.file != function.file || other_function.line != function.line || other.line != variable.line
+        };
+        if chosen.iter().any(is_elsewhere) {
+            return MatchLevel::Name.fails(unclear(format_args!("{name} is declared in several places"), &chosen));
         }
         let is_one_function = chosen.iter().all(|other| other.0.name == function.name);
         let namesakes = chosen.iter().map(|it| it.1.ordinal + 1).max().unwrap_or(1);
         if ordinal.is_some_and(|ordinal| ordinal >= namesakes) {
             let cause = format_args!("--nth is at most {namesakes} for {name} at line {}", variable.line);
-            return Nearness::Name.fails(Error::new(cause));
+            return MatchLevel::Name.fails(Error::new(cause));
         }
         let mut subject = Self {
             wanted_function: function_name.clone(),
@@ -166,20 +171,22 @@ impl Subject {
         line_of(self.function_line, self.line)
     }
 
-    /// What finds it again, in a module that may have lost its namesakes.
-    pub fn wanted(&self) -> Wanted {
+    /// The query that finds it again. It has no ordinal, since a reduced module may have lost the other variables.
+    pub fn wanted(&self) -> VariableQuery {
         let (function, variable) = (self.wanted_function.clone(), self.variable.clone());
-        Wanted { function, variable, line: Some(self.shown_line()), ordinal: None }
+        VariableQuery { function, variable, line: Some(self.shown_line()), ordinal: None }
     }
 
-    /// The lines in its scope at which it is missed, of the kind that matters most: those where its value is still
-    /// needed if there are any, and otherwise those where it has one.
-    pub fn lines_at_stake(&self, unoptimised: &Reading, optimised: &Reading) -> Vec<u32> {
+    /// The lines whose loss matters. These are the lines in its scope that lack it and where the program still needs its
+    /// value. If there are none, they are all the lines that lack it after it has been assigned.
+    pub fn lines_at_stake(&self, unoptimised: &Measurement, optimised: &Measurement) -> Vec<u32> {
         let in_scope = |line| unoptimised.mark(line).or(optimised.mark(line));
         let mut missed: Vec<LineMark> = optimised.lines_lacking().filter_map(in_scope).collect();
-        // Where it is declared, it has no value yet.
-        missed
-            .retain(|mark| mark.need.map_or(mark.line > self.shown_line(), |_| !Need::is_before_assignment(mark.need)));
+        missed.retain(|mark| match mark.need {
+            Some(_) => !Need::is_before_assignment(mark.need),
+            // Without knowing more, assume that it gets its value on the line that declares it.
+            None => mark.line > self.shown_line(),
+        });
         let is_live = |mark: &LineMark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live);
         if missed.iter().any(is_live) {
             missed.retain(is_live);
@@ -188,48 +195,51 @@ impl Subject {
     }
 
     pub fn is_missed_in(&self, optimised: &Build) -> bool {
-        !self.lines_at_stake(&Reading::default(), &self.read(optimised)).is_empty()
+        !self.lines_at_stake(&Measurement::default(), &self.read(optimised)).is_empty()
     }
 
     /// Refuses a line at which no debugger stops with the variable in scope.
-    pub fn check_line(&self, line: u32, unoptimised: &Reading, optimised: &Reading) -> Result<()> {
+    pub fn check_line(&self, line: u32, unoptimised: &Measurement, optimised: &Measurement) -> Result<()> {
         let is_in_scope = |&line: &u32| unoptimised.mark(line).or(optimised.mark(line)).is_some();
         let mut lines: Vec<u32> = optimised.stops.iter().copied().filter(is_in_scope).collect();
-        // With no lines at all, the variable is lost at any.
+        // A variable with no lines at all is lost at whichever line the user names.
         if lines.is_empty() || lines.contains(&line) {
             return Ok(());
         }
         lines.sort_by_key(|other| other.abs_diff(line));
-        let nearest = lines.iter().take(4).collect::<BTreeSet<_>>().iter().map(ToString::to_string).collect::<Vec<_>>();
+        lines.truncate(4);
+        lines.sort_unstable();
+        let nearest: Vec<String> = lines.iter().map(u32::to_string).collect();
         let (name, nearest) = (&self.variable, nearest.join(", "));
         let cause =
             format_args!("has no statement at line {line} in the scope of {name}; the nearest are at {nearest}");
         Err(Error::in_file(OBJECT, cause))
     }
 
-    pub fn read(&self, build: &Build) -> Reading {
+    pub fn read(&self, build: &Build) -> Measurement {
         self.read_namesake(build, self.ordinal)
     }
 
-    pub fn read_namesake(&self, build: &Build, ordinal: u32) -> Reading {
-        let mut reading = Reading::default();
+    pub fn read_namesake(&self, build: &Build, ordinal: u32) -> Measurement {
+        let mut measurement = Measurement::default();
         let is_ours = |it: &&SourceFunction| it.line == self.function_line && it.goes_by(&self.wanted_function);
         for function in build.functions.iter().filter(is_ours) {
-            reading.code += &function.code();
+            measurement.code += &function.code();
             let statements = function.lines.iter().filter(|mark| mark.has(LineMark::STATEMENT));
-            reading.stops.extend(statements.map(|mark| mark.line));
+            measurement.stops.extend(statements.map(|mark| mark.line));
             let named = || function.variables.iter().filter(|it| *it.name == self.variable && it.line == self.line);
-            reading.is_uncertain |= named().map(|it| it.ordinal + 1).max().is_some_and(|count| count < self.namesakes);
+            let present = named().map(|it| it.ordinal + 1).max();
+            measurement.is_uncertain |= present.is_some_and(|count| count < self.namesakes);
             for variable in named().filter(|it| it.ordinal == ordinal) {
                 let coverage = variable.counts().coverage();
-                reading.coverage.part += coverage.part;
-                reading.coverage.whole += coverage.whole;
-                reading.lines.extend(&variable.lines);
+                measurement.coverage.part += coverage.part;
+                measurement.coverage.whole += coverage.whole;
+                measurement.lines.extend(&variable.lines);
             }
         }
-        LineMark::unite(&mut reading.lines);
-        reading.stops.sort_unstable();
-        reading.stops.dedup();
-        reading
+        LineMark::unite(&mut measurement.lines);
+        measurement.stops.sort_unstable();
+        measurement.stops.dedup();
+        measurement
     }
 }

@@ -19,33 +19,33 @@ pub const OBJECT: &str = "the compiled object";
 const ALL_PASSES: &str = "-opt-bisect-limit=-1";
 
 /// What one compile made. The compiler may fail, which in a search is an answer like any other.
-pub struct Made<T> {
+pub struct Compiled<T> {
     pub product: Result<T>,
     pub log: PassLog,
 }
 
-impl<T> Made<T> {
+impl<T> Compiled<T> {
     pub fn succeeded(&self) -> Result<&T> {
         self.product.as_ref().map_err(Error::clone)
     }
 }
 
-/// By the arguments that were added to the command.
-struct Cache<T>(Mutex<BTreeMap<Vec<String>, Arc<Made<T>>>>);
+/// Earlier compiles, by the arguments that were added to the command.
+struct Cache<T>(Mutex<BTreeMap<Vec<String>, Arc<Compiled<T>>>>);
 
 impl<T> Cache<T> {
-    fn entries(&self) -> MutexGuard<'_, BTreeMap<Vec<String>, Arc<Made<T>>>> {
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<Vec<String>, Arc<Compiled<T>>>> {
         self.0.lock().expect("no thread panics while it holds the lock")
     }
 
-    /// No lock is held meanwhile. Nothing is made twice, since threads only ever ask for different builds at once.
-    fn get_or_make(&self, key: &[String], make: impl FnOnce() -> Result<Made<T>>) -> Result<Arc<Made<T>>> {
+    /// The lock is not held while `make` runs. Nothing is made twice, since no two threads ask for the same build at once.
+    fn get_or_make(&self, key: &[String], make: impl FnOnce() -> Result<Compiled<T>>) -> Result<Arc<Compiled<T>>> {
         if let Some(known) = self.entries().get(key) {
             return Ok(known.clone());
         }
-        let made = Arc::new(make()?);
-        self.entries().insert(key.to_vec(), made.clone());
-        Ok(made)
+        let compiled = Arc::new(make()?);
+        self.entries().insert(key.to_vec(), compiled.clone());
+        Ok(compiled)
     }
 }
 
@@ -75,37 +75,41 @@ impl<'w> Unit<'w> {
         self.builds.entries().clear();
     }
 
-    /// With these arguments added.
-    pub fn build(&self, extra: &[String]) -> Result<Arc<Made<Build>>> {
+    /// Compiles and measures the file, with these arguments added to the command.
+    pub fn build(&self, extra: &[String]) -> Result<Arc<Compiled<Build>>> {
         self.build_by(&self.command, extra)
     }
 
     /// `command` is the unit's own, or that with more arguments at its end.
-    pub fn build_by(&self, command: &CompileCommand, extra: &[String]) -> Result<Arc<Made<Build>>> {
+    pub fn build_by(&self, command: &CompileCommand, extra: &[String]) -> Result<Arc<Compiled<Build>>> {
         let key = [&command.arguments()[self.command.arguments().len()..], extra].concat();
         self.builds.get_or_make(&key, || measured(self.scratch.compile(command, extra, Product::Object)?, extra))
     }
 
-    /// As the user compiles it. LLVM also lists its passes.
-    pub fn optimised(&self) -> Result<Arc<Made<Build>>> {
+    /// The build that the user's command makes. With LLVM, its log lists every pass.
+    pub fn optimised(&self) -> Result<Arc<Compiled<Build>>> {
         self.build(&if self.is_gcc() { Vec::new() } else { self.command.for_llvm(&[ALL_PASSES]) })
     }
 
-    /// Some code does not compile in this way.
-    pub fn unoptimised(&self) -> Result<Arc<Made<Build>>> {
+    /// The build without optimisation. It can fail, since some code compiles only when it is optimised.
+    pub fn unoptimised(&self) -> Result<Arc<Compiled<Build>>> {
         match self.command.compiler() {
             Compiler::Clang | Compiler::Gcc => self.build(&["-O0".into()]),
             Compiler::Rustc => {
                 // At level 0 rustc would turn assertions on, and so compile other code.
                 let is_set = self.command.arguments().iter().any(|it| it.replace('_', "-").starts_with("debug-assert"));
-                let assertions = (!is_set).then(|| "-Cdebug-assertions=off".to_owned());
-                self.build(&Vec::from_iter(assertions.into_iter().chain(["-Copt-level=0".into()])))
+                let mut extra = Vec::new();
+                if !is_set {
+                    extra.push("-Cdebug-assertions=off".to_owned());
+                }
+                extra.push("-Copt-level=0".to_owned());
+                self.build(&extra)
             }
             Compiler::Opt | Compiler::Llc => self.build_with(Selection::up_to(0)),
         }
     }
 
-    pub fn build_with(&self, selection: Selection) -> Result<Arc<Made<Build>>> {
+    pub fn build_with(&self, selection: Selection) -> Result<Arc<Compiled<Build>>> {
         let extra = self.command.for_llvm(&[&selection.option()]);
         let Some(second_step) = selection.second_step(&self.command) else { return self.build(&extra) };
         self.builds.get_or_make(&[&extra[..], &["&&".into()], &second_step].concat(), || {
@@ -113,7 +117,7 @@ impl<'w> Unit<'w> {
                 |command: &CompileCommand, extra: &[String]| self.scratch.compile(command, extra, Product::Object);
             match self.with_command_for(selection, compile)? {
                 Some(run) => measured(run, &[]),
-                None => Ok(Made { product: Err(Error::new("its IR cannot be compiled")), log: PassLog::default() }),
+                None => Ok(Compiled { product: Err(Error::new("its IR cannot be compiled")), log: PassLog::default() }),
             }
         })
     }
@@ -139,31 +143,33 @@ impl<'w> Unit<'w> {
     /// The number of the code generator's first pass under this limit, unless the middle end fails there.
     pub fn back_end_start(&self, limit: u32) -> Result<Option<u32>> {
         let plain = self.builds.entries().get(&self.command.for_llvm(&[&Selection::up_to(limit).option()])).cloned();
-        if let Some(start) = plain.and_then(|made| made.log.back_end_start) {
+        if let Some(start) = plain.and_then(|compiled| compiled.log.back_end_start) {
             return Ok(Some(start));
         }
         let middle_end = self.ir(limit)?;
-        Ok(middle_end.product.is_ok().then_some(middle_end.log.last_number + 1))
+        Ok(if middle_end.product.is_ok() { Some(middle_end.log.last_number + 1) } else { None })
     }
 
     /// The IR that the middle end leaves when it stops at this limit.
-    pub fn ir(&self, limit: u32) -> Result<Arc<Made<String>>> {
+    pub fn ir(&self, limit: u32) -> Result<Arc<Compiled<String>>> {
         self.text(&[&Selection::up_to(limit).option()], Product::Ir)
     }
 
     /// What the compiler writes when LLVM is given these options.
-    pub fn text(&self, options: &[&str], product: Product) -> Result<Arc<Made<String>>> {
+    pub fn text(&self, options: &[&str], product: Product) -> Result<Arc<Compiled<String>>> {
         let mut extra = self.command.for_llvm(options);
-        extra.extend((self.command.compiler() == Compiler::Clang).then(|| "-fno-discard-value-names".into()));
+        if self.command.compiler() == Compiler::Clang {
+            extra.push("-fno-discard-value-names".into());
+        }
         self.texts.get_or_make(&[&extra[..], &[format!("{product:?}")]].concat(), || {
             let run = self.scratch.compile(&self.command, &extra, product)?;
             let log = PassLog::ends(&run.printed);
-            Ok(Made { product: run.succeeded().and_then(|run| run.output_text()), log })
+            Ok(Compiled { product: run.succeeded().and_then(|run| run.output_text()), log })
         })
     }
 }
 
-fn measured(run: Run<String>, extra: &[String]) -> Result<Made<Build>> {
+fn measured(run: Run<String>, extra: &[String]) -> Result<Compiled<Build>> {
     // A large file has a million passes, so only the one full list is kept.
     let is_listing = extra.iter().any(|argument| argument.ends_with(ALL_PASSES));
     let log = if is_listing { PassLog::whole(&run.printed) } else { PassLog::ends(&run.printed) };
@@ -171,7 +177,7 @@ fn measured(run: Run<String>, extra: &[String]) -> Result<Made<Build>> {
         Ok(run) => Ok(measure(&run.output)?),
         Err(failure) => Err(failure),
     };
-    Ok(Made { product, log })
+    Ok(Compiled { product, log })
 }
 
 pub fn measure(object: &Path) -> Result<Build> {
@@ -179,8 +185,11 @@ pub fn measure(object: &Path) -> Result<Build> {
         let bytes = std::fs::read(object).unwrap_or_default();
         object::File::parse(&*bytes).is_ok_and(|file| file.section_by_name(".debug_info").is_none())
     };
-    Loader::default().load(object, Detail::Lines).map_err(|cause| match lacks_debug_info() {
-        true => Error::in_file(OBJECT, "has no debug info; add -g to the command"),
-        false => Error::in_file(OBJECT, cause),
+    Loader::default().load(object, Detail::Lines).map_err(|cause| {
+        if lacks_debug_info() {
+            Error::in_file(OBJECT, "has no debug info; add -g to the command")
+        } else {
+            Error::in_file(OBJECT, cause)
+        }
     })
 }

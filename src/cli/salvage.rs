@@ -46,7 +46,8 @@ pub struct Args {
 impl Args {
     pub fn run(mut self) -> Result<Outcome> {
         if self.list {
-            return self.output.resolve(&[])?.emit(&Catalogue).map(|()| Outcome::Passed);
+            self.output.resolve(&[])?.emit(&Catalogue)?;
+            return Ok(Outcome::Passed);
         }
         let folders: Vec<_> = self.output.files.iter().filter(|path| is_folder(path)).cloned().collect();
         let destinations = self.take_ir_destinations()?;
@@ -65,7 +66,7 @@ impl Args {
         Ok(if report.found_wrong_values() { Outcome::Failed } else { Outcome::Passed })
     }
 
-    /// Takes from `-o` the paths that are for IR and not for the report. Gives each with its input.
+    /// Takes from `-o` the paths that are for IR and not for the report. Each comes with its input's index.
     fn take_ir_destinations(&mut self) -> Result<Vec<(usize, PathBuf)>> {
         let is_for_ir =
             |path: &mut PathBuf| is_folder(path) || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("ll"));
@@ -81,7 +82,7 @@ impl Args {
                 let path =
                     if is_folder(&named) { named.join(input.file_name().unwrap_or_default()) } else { named.clone() };
                 files::refuse_overwrite(&path, &self.inputs)?;
-                if destinations.iter().any(|earlier| earlier.0 != index && earlier.1 == path) {
+                if destinations.iter().any(|(other_input, other_path)| *other_input != index && *other_path == path) {
                     return Err(Error::in_file(path, "would be written for two inputs that have the same name"));
                 }
                 destinations.push((index, path));

@@ -105,9 +105,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self) -> Result<Outcome> {
-        // In `--opt a.ll` the option has no value.
+        // In `--opt a.ll` the path is an input, though clap takes it for the option's value.
         let is_ir = |path: &mut PathBuf| path.extension().is_some_and(|end| end == "ll");
-        self.inputs.splice(..0, self.opt.as_mut().and_then(|opt| opt.take_if(is_ir)));
+        if let Some(input) = self.opt.as_mut().and_then(|opt| opt.take_if(is_ir)) {
+            self.inputs.insert(0, input);
+        }
         let compiles = self.compile_commands.is_some() || !self.command.is_empty();
         let optimises = compiles || self.opt.is_some() || self.passes.is_some();
         if !compiles && self.inputs.is_empty() {
@@ -117,7 +119,8 @@ impl Args {
         let mut read: Vec<_> = self.inputs.iter().chain(&self.compile_commands).cloned().collect();
         let output = self.output.resolve(&read)?;
         if self.trace.is_some() {
-            return output.emit(&Listing(request.trace()?)).map(|()| Outcome::Passed);
+            output.emit(&Listing(request.trace()?))?;
+            return Ok(Outcome::Passed);
         }
         let Filter { include, exclude, .. } = self.globs.filter(&Config::default())?;
         let filter = Filter { include, exclude, ..request.filter()? };
@@ -131,7 +134,9 @@ impl Args {
         let optimise = optimises.then_some(&mut pipeline as Optimise);
         let simulation = request.run_within(optimise, &filter, |build| loading::warn_of_idle_globs(&filter, build))?;
         let sides = &simulation.sides;
-        self.keep.iter().try_for_each(|folder| keep(sides, folder, &read))?;
+        if let Some(folder) = &self.keep {
+            keep(sides, folder, &read)?;
+        }
         let builds = Comparable::borrowing(&sides[0].build, &sides[1].build);
         let diff = Diff::new(&builds, &Filter::default(), &[]);
         let diff = DiffReport::new(&diff, &presentation, &[]);
@@ -180,7 +185,7 @@ impl Args {
     }
 }
 
-/// Those that make LLVM IR. A project's assembly files and other compilers are left out, each with a warning.
+/// The commands that make LLVM IR. A project's assembly files and other compilers are left out, each with a warning.
 fn usable_commands(database: &Database) -> Result<Vec<CompileCommand>> {
     let mut usable = Vec::new();
     for (source, command) in database.commands() {
@@ -206,20 +211,24 @@ fn usable_commands(database: &Database) -> Result<Vec<CompileCommand>> {
 fn command_with_llc() -> String {
     let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let mut words = vec!["dbgstats".to_owned()];
-    let mut compile_command = None;
+    let mut compile_command = Vec::new();
     while let Some(word) = given.next() {
         match word.as_str() {
-            "--" => compile_command = Some([word].into_iter().chain(given.by_ref()).collect::<Vec<_>>()),
+            "--" => {
+                compile_command.push(word);
+                compile_command.extend(&mut given);
+            }
             "--backend" => drop(given.next()),
             "--backend=model" | "--check" => {}
             _ => words.push(word),
         }
     }
-    words.extend(["--backend", "llc"].map(str::to_owned).into_iter().chain(compile_command.into_iter().flatten()));
+    words.extend(["--backend", "llc"].map(str::to_owned));
+    words.extend(compile_command);
     crate::report::shell_line(words)
 }
 
-/// Several objects for one side are numbered in the order of the inputs.
+/// Saves the objects for `--keep`. Several objects for one side are numbered in the order of the inputs.
 fn keep(sides: &[Side; 2], folder: &Path, inputs: &[PathBuf]) -> Result<()> {
     std::fs::create_dir_all(folder).in_file(folder)?;
     for (name, side) in SIDES.iter().zip(sides) {

@@ -1,14 +1,15 @@
-//! Taking from a compiler's arguments those that choose what it writes, and where.
+//! Reading a compiler's arguments, and removing those that choose what it writes and where.
 
 use super::identity::Compiler;
 
-pub struct Kept {
+pub struct FilteredArguments {
     pub arguments: Vec<String>,
+    /// Whether the command asked for link-time optimisation, which is removed too.
     pub had_lto: bool,
 }
 
 /// For clang and gcc. Files that are named after the object follow it into the temporary folder, and can stay.
-pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
+pub fn without_c_outputs(arguments: Vec<String>) -> FilteredArguments {
     const WITH_VALUE: [&str; 12] = [
         "-o",
         "--output",
@@ -47,13 +48,14 @@ pub fn without_c_outputs(arguments: Vec<String>) -> Kept {
         "-fdiagnostics-add-output=",
     ];
     const NEEDING_LTO: [&str; 2] = ["-fwhole-program-vtables", "-fvirtual-function-elimination"];
-    let mut kept = Kept { arguments: Vec::new(), had_lto: false };
+    let mut kept = FilteredArguments { arguments: Vec::new(), had_lto: false };
     let mut rest = arguments.into_iter();
     while let Some(argument) = rest.next() {
         let text = argument.as_str();
         if matches!(text, "-Xclang" | "-Xpreprocessor" | "-Xlinker" | "-Xassembler" | "-mllvm") {
             let Some(inner) = rest.next() else { break };
             if text != "-Xlinker" && (WITH_VALUE.contains(&&*inner) || matches!(&*inner, "-MD" | "-MMD")) {
+                // Its value is passed on in the same way, as in `-Xclang -MF -Xclang FILE`.
                 rest.nth(1);
             } else if !inner.trim_start_matches('-').starts_with("opt-bisect") {
                 kept.arguments.extend([argument, inner]);
@@ -92,7 +94,7 @@ fn without_dependency_files(list: &str) -> Option<String> {
 }
 
 /// For opt and llc, whose options take one dash or two, and their value after `=` or as the next argument.
-pub fn without_tool_outputs(arguments: Vec<String>) -> Kept {
+pub fn without_tool_outputs(arguments: Vec<String>) -> FilteredArguments {
     const WITH_VALUE: [&str; 9] = [
         "o",
         "filetype",
@@ -105,7 +107,7 @@ pub fn without_tool_outputs(arguments: Vec<String>) -> Kept {
         "time-trace-file",
     ];
     const ALONE: [&str; 5] = ["S", "f", "disable-output", "thinlto-bc", "time-trace"];
-    let mut kept = Kept { arguments: Vec::new(), had_lto: false };
+    let mut kept = FilteredArguments { arguments: Vec::new(), had_lto: false };
     let mut rest = arguments.into_iter();
     while let Some(argument) = rest.next() {
         let option = argument.strip_prefix("--").or(argument.strip_prefix('-')).unwrap_or_default();
@@ -122,7 +124,10 @@ pub fn without_tool_outputs(arguments: Vec<String>) -> Kept {
 /// Where the source file is among the arguments, if just one looks like it.
 pub fn source_position(arguments: &[String], compiler: Compiler) -> Option<usize> {
     let mut sources = source_positions(arguments, compiler);
-    sources.next().filter(|_| sources.next().is_none())
+    match (sources.next(), sources.next()) {
+        (Some(only), None) => Some(only),
+        _ => None,
+    }
 }
 
 pub fn source_positions(arguments: &[String], compiler: Compiler) -> impl Iterator<Item = usize> {
@@ -155,28 +160,40 @@ pub fn level(arguments: &[String], compiler: Compiler) -> Option<&str> {
 pub fn for_llvm(arguments: &[String], compiler: Compiler) -> Vec<String> {
     let follows = |index: usize, options: &[&str]| index > 0 && options.contains(&&*arguments[index - 1]);
     let source = source_position(arguments, compiler);
-    let options = |(index, argument): (usize, &String)| match compiler {
-        Compiler::Rustc => {
-            let list = argument.strip_prefix("llvm-args=").unwrap_or_default();
-            list.split_whitespace().map(str::to_owned).collect()
+    let mut options = Vec::new();
+    for (index, argument) in arguments.iter().enumerate() {
+        match compiler {
+            Compiler::Rustc => {
+                let list = argument.strip_prefix("llvm-args=").unwrap_or_default();
+                options.extend(list.split_whitespace().map(str::to_owned));
+            }
+            Compiler::Opt | Compiler::Llc => {
+                let name = argument.trim_start_matches('-').split('=').next().unwrap_or_default();
+                let is_choice = argument.starts_with('-') && (matches!(name, "passes" | "p") || name.starts_with('O'));
+                let is_left_out = is_choice || follows(index, &["-passes", "--passes", "-p"]) || source == Some(index);
+                if !is_left_out {
+                    options.push(argument.clone());
+                }
+            }
+            Compiler::Clang | Compiler::Gcc => {
+                if follows(index, &["-mllvm"]) {
+                    options.push(argument.clone());
+                }
+            }
         }
-        Compiler::Opt | Compiler::Llc => {
-            let name = argument.trim_start_matches('-').split('=').next().unwrap_or_default();
-            let is_choice = argument.starts_with('-') && (matches!(name, "passes" | "p") || name.starts_with('O'));
-            let is_left_out = is_choice || follows(index, &["-passes", "--passes", "-p"]) || source == Some(index);
-            Vec::from_iter((!is_left_out).then(|| argument.clone()))
-        }
-        Compiler::Clang | Compiler::Gcc => Vec::from_iter(follows(index, &["-mllvm"]).then(|| argument.clone())),
-    };
-    arguments.iter().enumerate().flat_map(options).collect()
+    }
+    options
 }
 
 /// Removes `NAME VALUE` or `NAME=VALUE` from before any `--`.
 pub fn take_option(arguments: &mut Vec<String>, name: &str) -> Option<String> {
     let mut own = arguments.iter().take_while(|&word| word != "--");
     let position = own.position(|word| word.split('=').next() == Some(name))?;
-    let joined = arguments.remove(position).split_once('=').map(|it| it.1.to_owned());
-    joined.or_else(|| (position < arguments.len()).then(|| arguments.remove(position)))
+    match arguments.remove(position).split_once('=') {
+        Some((_, value)) => Some(value.to_owned()),
+        None if position < arguments.len() => Some(arguments.remove(position)),
+        None => None,
+    }
 }
 
 /// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
@@ -190,14 +207,15 @@ fn unstable_without_lto(option: &str) -> Option<String> {
     const NEEDING_LTO: [&str; 3] = ["virtual-function-elimination", "split-lto-unit", "sanitizer-cfi-"];
     match option.strip_prefix("sanitizer=") {
         Some(list) => without_cfi(list).map(|list| format!("sanitizer={list}")),
-        None => (!NEEDING_LTO.iter().any(|it| option.replace('_', "-").starts_with(it))).then(|| option.to_owned()),
+        None if NEEDING_LTO.iter().any(|name| option.replace('_', "-").starts_with(name)) => None,
+        None => Some(option.to_owned()),
     }
 }
 
-pub fn without_rust_outputs(arguments: Vec<String>) -> Kept {
+pub fn without_rust_outputs(arguments: Vec<String>) -> FilteredArguments {
     const OPTIONS: [&str; 7] = ["-o", "--out-dir", "--emit", "--error-format", "--json", "--cap-lints", "--print"];
     const CODEGEN: [&str; 5] = ["incremental", "codegen-units", "split-debuginfo", "save-temps", "extra-filename"];
-    let mut kept = Kept { arguments: Vec::new(), had_lto: false };
+    let mut kept = FilteredArguments { arguments: Vec::new(), had_lto: false };
     let mut rest = arguments.into_iter();
     while let Some(argument) = rest.next() {
         let codegen = match argument.as_str() {
@@ -228,7 +246,7 @@ pub fn without_rust_outputs(arguments: Vec<String>) -> Kept {
 mod tests {
     use super::*;
 
-    fn kept(filter: fn(Vec<String>) -> Kept, line: &str) -> (String, bool) {
+    fn kept(filter: fn(Vec<String>) -> FilteredArguments, line: &str) -> (String, bool) {
         let kept = filter(line.split(' ').map(str::to_owned).collect());
         (kept.arguments.join(" "), kept.had_lto)
     }

@@ -12,11 +12,11 @@ use super::arguments::take_option;
 use super::command::CompileCommand;
 use super::launch::Launch;
 use super::scratch::ScratchFolder;
-use super::wrapper::{NOTES, Note, SELECTION};
+use super::wrapper::{Invocation, NOTES, SELECTION};
 use crate::error::{Error, InFile, Result};
 
-/// What only the run under Cargo has use for.
-const PASSING: [&str; 6] =
+/// Environment variables that matter only while Cargo runs, and are left out of the commands that we repeat.
+const ONLY_FOR_CARGO: [&str; 6] =
     [NOTES, SELECTION, "CARGO_MAKEFLAGS", "CARGO_TARGET_DIR", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER"];
 
 /// The compiles that a command line stands for: one for each source file, or under Cargo one for each crate that it selects.
@@ -54,38 +54,44 @@ fn ask_cargo(scratch: &ScratchFolder, launch: &Launch, mut arguments: Vec<String
     let mut cargo = launch.command();
     cargo.args(&arguments).env("CARGO_TARGET_DIR", target).env("CARGO_TERM_QUIET", "true");
     cargo.env("RUSTC_WRAPPER", wrapper).env("RUSTC_WORKSPACE_WRAPPER", "").env(NOTES, notes.path());
-    cargo.env(SELECTION, crc32fast::hash(format!("{:?}{arguments:?}", std::env::current_dir()).as_bytes()).to_string());
+    let selection = format!("{:?}{arguments:?}", std::env::current_dir());
+    cargo.env(SELECTION, crc32fast::hash(selection.as_bytes()).to_string());
     scratch.run(|_| Ok(cargo))?.succeeded()?;
 
-    let read = |entry: std::io::Result<std::fs::DirEntry>| -> std::io::Result<Note> {
+    let read = |entry: std::io::Result<std::fs::DirEntry>| -> std::io::Result<Invocation> {
         Ok(serde_json::from_slice(&std::fs::read(entry?.path())?)?)
     };
-    let mut found: Vec<Note> = notes.path().read_dir().and_then(|all| all.map(read).collect()).in_file(&notes)?;
+    let mut found: Vec<Invocation> = notes.path().read_dir().and_then(|all| all.map(read).collect()).in_file(&notes)?;
     if found.is_empty() {
         return Err(Error::new("Cargo compiled no crate of the packages that the command selects"));
     }
     // Libraries come first, since most code is there.
     found.sort_by_key(|note| (note.environment.contains_key("CARGO_BIN_NAME"), note.words.clone()));
-    found.into_iter().map(Note::into_command).collect()
+    found.into_iter().map(Invocation::into_command).collect()
 }
 
-impl Note {
+impl Invocation {
     fn into_command(mut self) -> Result<CompileCommand> {
         let has_variables =
             |word: &String| word == "-g" || word.ends_with("debuginfo=2") || word.ends_with("debuginfo=full");
         let lacks_debug_info = !self.words.iter().any(has_variables);
-        self.words.extend(lacks_debug_info.then(|| "-Cdebuginfo=2".to_owned()));
+        if lacks_debug_info {
+            self.words.push("-Cdebuginfo=2".to_owned());
+        }
         let (mut launch, arguments) = Launch::parse(self.words, Some(self.folder))?;
         let is_from_cargo = |(name, value): &(String, String)| {
-            !PASSING.contains(&&**name)
+            !ONLY_FOR_CARGO.contains(&&**name)
                 && !matches!(&**name, "TMPDIR" | "_")
                 && std::env::var(name).as_ref() != Ok(value)
         };
         launch.environment.extend(self.environment.into_iter().filter(is_from_cargo).map(|it| (it.0, Some(it.1))));
         launch.environment.retain(|name, _| !super::scratch::ENVIRONMENT.iter().any(|it| it.0 == name));
         let mut command = CompileCommand::launched(launch, arguments)?;
-        let warning = "the Cargo profile describes no variables; compiling as if it had `debug = 2`";
-        command.warnings.extend(lacks_debug_info.then(|| warning.to_owned()));
+        if lacks_debug_info {
+            command
+                .warnings
+                .push("the Cargo profile describes no variables; compiling as if it had `debug = 2`".into());
+        }
         Ok(command)
     }
 }

@@ -53,7 +53,7 @@ impl CompileCommand {
         let mut command =
             Self { launch, identity, arguments: kept.arguments, operands, llc: None, warnings: Vec::new() };
         match command.compiler() {
-            // Units are optimised side by side, so the passes of several would have no fixed order.
+            // rustc optimises codegen units in parallel, so with several the passes would have no fixed order.
             Compiler::Rustc => command.arguments.extend(["-C", "codegen-units=1"].map(str::to_owned)),
             Compiler::Opt | Compiler::Llc if command.source().is_none() => {
                 let cause = "needs one .ll or .bc file among its arguments; it is run many times, so not from a pipe";
@@ -130,17 +130,21 @@ impl CompileCommand {
 
     /// The options that the command hands to LLVM, apart from the choice of passes. They work from any folder.
     pub fn llvm_options(&self) -> Vec<String> {
-        let anchored = |option: String| {
+        let with_absolute_path = |option: String| {
             let (name, value) = option.split_at(option.find('=').map_or(0, |at| at + 1));
             let file = self.launch.folder().join(value).canonicalize().ok().filter(|path| path.is_file());
             file.map_or_else(|| option.clone(), |file| format!("{name}{}", file.display()))
         };
-        arguments::for_llvm(&self.arguments, self.compiler()).into_iter().map(anchored).collect()
+        arguments::for_llvm(&self.arguments, self.compiler()).into_iter().map(with_absolute_path).collect()
     }
 
     /// The `-O` level of llc that matches the command.
     pub fn code_generator_level(&self) -> char {
-        match arguments::level(&self.arguments, self.compiler()).filter(|_| self.compiler() != Compiler::Opt) {
+        // opt's level says nothing about the code generator.
+        if self.compiler() == Compiler::Opt {
+            return '2';
+        }
+        match arguments::level(&self.arguments, self.compiler()) {
             Some("0") => '0',
             Some("1") => '1',
             Some("3") => '3',
@@ -165,7 +169,7 @@ impl CompileCommand {
         self.launch.command()
     }
 
-    /// With one of rustc's `-Z` options, which a stable rustc takes only when it is told that it builds itself.
+    /// Adds one of rustc's `-Z` options. A stable rustc accepts those only if `RUSTC_BOOTSTRAP` is set.
     pub fn with_unstable_option(&self, option: &str) -> Self {
         let mut command = self.clone();
         command.launch.environment.insert("RUSTC_BOOTSTRAP".into(), Some("1".into()));
@@ -206,16 +210,16 @@ impl CompileCommand {
         let (ir, output) = (output.with_extension("ll"), output.to_string_lossy());
         let ir = ir.to_string_lossy();
         let needs_llc = self.compiler() == Compiler::Opt && matches!(product, Product::Object | Product::Assembly);
-        match self.back_end_on(&ir).filter(|_| needs_llc) {
-            Some(llc) => vec![
+        if needs_llc && let Some(llc) = self.back_end_on(&ir) {
+            return vec![
                 (self.launch.clone(), self.arguments_for(extra, Product::Ir, &ir)),
                 (llc.launch.clone(), llc.arguments_for(&[], product, &output)),
-            ],
-            None => vec![(self.launch.clone(), self.arguments_for(extra, product, &output))],
+            ];
         }
+        vec![(self.launch.clone(), self.arguments_for(extra, product, &output))]
     }
 
-    /// What to run in turn. Warnings are no errors there, and a crash writes no report.
+    /// The commands to run in turn. They silence warnings, so that `-Werror` cannot fail them, and write no crash reports.
     pub(super) fn commands(&self, extra: &[String], product: Product, output: &Path) -> Vec<Command> {
         let quiet: &[&str] = match self.compiler() {
             Compiler::Clang => &["-w", "-fno-crash-diagnostics"],
@@ -241,7 +245,8 @@ impl CompileCommand {
         self.launch.shown_in_folder(lines.join(" && "))
     }
 
-    /// The command that runs only the code generator, on this IR. It takes opt, or clang and a known source.
+    /// The command that runs only the code generator, on this IR. There is one only for opt, and for clang if its
+    /// source file is known.
     pub fn back_end_on(&self, ir: &str) -> Option<Self> {
         let mut command = Self { operands: Vec::new(), ..self.clone() };
         if let Some(llc) = command.llc.take() {

@@ -19,7 +19,7 @@ struct Entry {
 
 pub struct Database {
     pub path: PathBuf,
-    /// By the real path of the source. None is empty.
+    /// By the real path of the source. Every list has at least one entry.
     entries: BTreeMap<PathBuf, Vec<Entry>>,
 }
 
@@ -44,7 +44,8 @@ impl Database {
         if let Some(entries) = self.entries.get(&real(source.to_owned())) {
             return self.first_of(entries);
         }
-        let mut found = self.entries.iter().filter(|it| it.0.ends_with(source) || it.1[0].file.ends_with(source));
+        let mut found =
+            self.entries.iter().filter(|(path, entries)| path.ends_with(source) || entries[0].file.ends_with(source));
         let name = source.display();
         let cause = match (found.next(), found.next()) {
             (Some((_, entries)), None) => return self.first_of(entries),

@@ -39,8 +39,11 @@ fn ask(launch: &Launch, option: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// The major version that follows `label`, as in `LLVM version: 22.1.0`.
 pub(super) fn major_after(text: &str, label: &str) -> Option<u32> {
-    text.split_once(label)?.1.trim_start_matches([':', ' ']).split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    let (_, rest) = text.split_once(label)?;
+    let version = rest.trim_start_matches([':', ' ']);
+    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 pub fn identify(launch: &Launch) -> Result<Identity> {

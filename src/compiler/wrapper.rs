@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::take_option;
 
-/// The folder for the wrapper's notes, which is new in each run. A crate that depends on it is never fresh.
+/// The variable that names the folder for the wrapper's notes. The folder is new in each run, and the selected crates
+/// are made to depend on this variable, so Cargo always compiles them again.
 pub const NOTES: &str = "DBGSTATS_CARGO_NOTES";
-/// The user's command. Every other crate depends on this, since another command may select it.
+/// The variable that holds a hash of the user's command. Every other crate is made to depend on it, so that Cargo
+/// compiles the crate again under another command, which may select it.
 pub const SELECTION: &str = "DBGSTATS_CARGO_COMMAND";
 
 #[derive(Serialize, Deserialize)]
-pub struct Note {
+pub struct Invocation {
     pub words: Vec<String>,
     pub folder: PathBuf,
     pub environment: BTreeMap<String, String>,
@@ -34,7 +36,9 @@ fn wrap(notes: &Path) -> std::io::Result<ExitCode> {
     let mut given = std::env::args_os().skip(1);
     let status = Command::new(given.next().unwrap_or_default()).args(given).status()?;
     // Cargo and build scripts also ask rustc questions, which compile no crate of the build.
-    if let (true, Ok(name)) = (status.success(), std::env::var("CARGO_CRATE_NAME")) {
+    if status.success()
+        && let Ok(name) = std::env::var("CARGO_CRATE_NAME")
+    {
         let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
         let is_selected = std::env::var_os("CARGO_PRIMARY_PACKAGE").is_some() && !name.starts_with("build_script_");
         depend_on(if is_selected { NOTES } else { SELECTION }, &name, &words)?;
@@ -43,7 +47,7 @@ fn wrap(notes: &Path) -> std::io::Result<ExitCode> {
                 name.into_string().ok().zip(value.into_string().ok())
             };
             let environment = std::env::vars_os().filter_map(text).collect();
-            let note = Note { words, folder: std::env::current_dir()?, environment };
+            let note = Invocation { words, folder: std::env::current_dir()?, environment };
             std::fs::write(notes.join(std::process::id().to_string()), serde_json::to_vec(&note)?)?;
         }
     }
@@ -56,8 +60,8 @@ fn depend_on(variable: &str, crate_name: &str, words: &[String]) -> std::io::Res
     let suffix = words.iter().find_map(|word| word.strip_prefix("extra-filename=")).unwrap_or_default();
     let path = Path::new(&folder).join(format!("{crate_name}{suffix}.d"));
     let value = std::env::var(variable).unwrap_or_default().replace('\\', "\\\\");
-    match path.is_file() {
-        true => writeln!(std::fs::OpenOptions::new().append(true).open(path)?, "# env-dep:{variable}={value}"),
-        false => Ok(()),
+    if !path.is_file() {
+        return Ok(());
     }
+    writeln!(std::fs::OpenOptions::new().append(true).open(path)?, "# env-dep:{variable}={value}")
 }

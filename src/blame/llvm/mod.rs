@@ -11,14 +11,14 @@ mod tests;
 use std::sync::Arc;
 
 use self::bisector::{Bisector, Trials};
-use super::fall::{Fall, Side};
+use super::fall::{Fall, Trial};
+use super::measurement::{Measurement, SMALLEST_LOSS};
 use super::passes::{self, Pass};
 use super::question::Question;
-use super::reading::{Reading, SMALLEST_LOSS};
 use super::records::{self, Death, IrChange};
-use super::selection::{Rest, Selection};
+use super::selection::{PastLimit, Selection};
 use super::subject::Subject;
-use super::unit::{Made, Unit};
+use super::unit::{Compiled, Unit};
 use crate::compiler::{CompileCommand, Compiler};
 use crate::error::{Error, Result};
 use crate::model::Build;
@@ -27,6 +27,7 @@ use crate::model::Build;
 pub struct Culprit {
     /// An index into the falls.
     pub fall: usize,
+    /// The shell commands that make the objects before and after the fall.
     pub commands: [String; 2],
     /// `None` for a pass that does not work on IR.
     pub change: Option<Result<IrChange>>,
@@ -36,20 +37,22 @@ pub struct Culprit {
 
 /// rustc without its own optimisations, which run before LLVM's.
 pub struct MirTrial {
-    /// With no optional pass of LLVM's either.
-    pub reading: Reading,
+    /// Measured with LLVM's optional passes off too.
+    pub measurement: Measurement,
     pub brings_back: bool,
     pub command: String,
 }
 
 pub struct Bisection {
-    /// With every pass that can be skipped left out, and with none.
-    pub unoptimised: Reading,
-    pub optimised: Reading,
+    /// With every optional pass skipped.
+    pub unoptimised: Measurement,
+    /// With every pass.
+    pub optimised: Measurement,
     pub is_lost: bool,
     pub falls: Vec<Fall>,
     pub culprit: Option<Culprit>,
-    /// The pass from which on the whole code generator was used, because without that the variable seems lost there.
+    /// The pass after which the variable only seems lost, because the code generator does not optimise past the limit.
+    /// From there on, the search used the whole code generator.
     pub false_lead: Option<Pass>,
     pub pass_count: usize,
     /// Tried if the variable is lost before LLVM's first optional pass.
@@ -85,7 +88,7 @@ pub fn investigate(unit: &Unit<'_>, subject: &Subject, question: Question, at_st
         let fall = &found.falls[index];
         let change = records::change_across(unit, subject, fall);
         let death = records::death_after(unit, subject, fall, change.as_ref());
-        let shown = |side: &Side, stem| side.selection.shown(&unit.command, stem);
+        let shown = |side: &Trial, stem| side.selection.shown(&unit.command, stem);
         Culprit { fall: index, commands: [shown(&fall.before, "before"), shown(&fall.after, "after")], change, death }
     });
     let is_lost_early = found.is_lost && culprit.is_none() && unit.command.compiler() == Compiler::Rustc;
@@ -106,18 +109,18 @@ impl MirTrial {
         unit.command.with_unstable_option("mir-opt-level=0")
     }
 
-    pub(super) fn build(unit: &Unit<'_>) -> Result<Arc<Made<Build>>> {
+    pub(super) fn build(unit: &Unit<'_>) -> Result<Arc<Compiled<Build>>> {
         unit.scratch.announce("Compiling without the MIR optimisations");
         unit.build_by(&Self::command(unit), &unit.command.for_llvm(&[&Selection::up_to(0).option()]))
     }
 
-    fn run(unit: &Unit<'_>, subject: &Subject, question: Question, with_mir: &Reading) -> Result<Self> {
-        let reading = subject.read(Self::build(unit)?.succeeded()?);
+    fn run(unit: &Unit<'_>, subject: &Subject, question: Question, with_mir: &Measurement) -> Result<Self> {
+        let measurement = subject.read(Self::build(unit)?.succeeded()?);
         let brings_back = match question.at {
-            Some(line) => reading.has_at(line),
-            None => reading.percent() - with_mir.percent() >= SMALLEST_LOSS.max((100.0 - with_mir.percent()) / 2.0),
+            Some(line) => measurement.has_at(line),
+            None => measurement.percent() - with_mir.percent() >= SMALLEST_LOSS.max((100.0 - with_mir.percent()) / 2.0),
         };
-        Ok(Self { reading, brings_back, command: Selection::up_to(0).shown(&Self::command(unit), "without-mir") })
+        Ok(Self { measurement, brings_back, command: Selection::up_to(0).shown(&Self::command(unit), "without-mir") })
     }
 }
 
@@ -129,40 +132,45 @@ struct Compiles<'a> {
 }
 
 impl Compiles<'_> {
-    fn side(&self, selection: Selection, made: &Made<Build>) -> Option<Side> {
-        Some(Side { selection, reading: self.subject.read(made.product.as_ref().ok()?) })
+    fn side(&self, selection: Selection, compiled: &Compiled<Build>) -> Option<Trial> {
+        Some(Trial { selection, measurement: self.subject.read(compiled.product.as_ref().ok()?) })
     }
 }
 
 impl Trials for Compiles<'_> {
     fn up_to(&self, limit: u32) -> Selection {
         let is_whole_llc = passes::numbered(self.passes, limit).is_some_and(Pass::is_whole_llc);
-        Selection { limit, rest: if is_whole_llc { Rest::BackEndOnIr } else { Rest::Nothing } }
+        Selection { limit, rest: if is_whole_llc { PastLimit::BackEndOnIr } else { PastLimit::Nothing } }
     }
 
-    fn compile(&self, selection: Selection) -> Result<Option<Side>> {
-        let made = self.unit.build_with(selection)?;
-        // Skipping passes can renumber the later ones.
-        let is_as_meant =
-            |also| made.log.passes.last().map(|it| &it.name) == passes::numbered(self.passes, also).map(|it| &it.name);
-        Ok(self.side(selection, &made).filter(|_| !matches!(selection.rest, Rest::Pass(also) if !is_as_meant(also))))
+    fn compile(&self, selection: Selection) -> Result<Option<Trial>> {
+        let compiled = self.unit.build_with(selection)?;
+        // Skipping passes can renumber the later ones, and then the extra pass is not the one that was meant.
+        if let PastLimit::Pass(number) = selection.rest {
+            let ran = compiled.log.passes.last().map(|pass| &pass.name);
+            let meant = passes::numbered(self.passes, number).map(|pass| &pass.name);
+            if ran != meant {
+                return Ok(None);
+            }
+        }
+        Ok(self.side(selection, &compiled))
     }
 
-    fn compile_with_back_end(&self, limit: u32, likely_start: Option<u32>) -> Result<Option<Side>> {
+    fn compile_with_back_end(&self, limit: u32, likely_start: Option<u32>) -> Result<Option<Trial>> {
         if self.unit.command.compiler() == Compiler::Opt {
-            return self.compile(Selection { limit, rest: Rest::BackEndOnIr });
+            return self.compile(Selection { limit, rest: PastLimit::BackEndOnIr });
         }
         if let Some(start) = likely_start {
-            let selection = Selection { limit, rest: Rest::BackEndFrom(start) };
-            let made = self.unit.build_with(selection)?;
-            if made.product.is_ok() && made.log.back_end_start == Some(start) {
-                return Ok(self.side(selection, &made));
+            let selection = Selection { limit, rest: PastLimit::BackEndFrom(start) };
+            let compiled = self.unit.build_with(selection)?;
+            if compiled.product.is_ok() && compiled.log.back_end_start == Some(start) {
+                return Ok(self.side(selection, &compiled));
             }
         }
         // Skipping passes changes how many follow, so the code generator starts at another number for each limit.
         let Some(start) = self.unit.back_end_start(limit)? else { return Ok(None) };
-        match self.compile(Selection { limit, rest: Rest::BackEndFrom(start) })? {
-            None => self.compile(Selection { limit, rest: Rest::BackEndOnIr }),
+        match self.compile(Selection { limit, rest: PastLimit::BackEndFrom(start) })? {
+            None => self.compile(Selection { limit, rest: PastLimit::BackEndOnIr }),
             side => Ok(side),
         }
     }

@@ -3,16 +3,18 @@
 //! Coverage is not monotonic in the limit, so this is no plain bisection. It narrows every interval over
 //! which coverage falls, and a fall is known only once both of its sides have been measured.
 //!
-//! A fall is a step that crosses the threshold or is notable by its size. It is undone once half of it is regained,
-//! and the threshold too if it crossed that. Only a fall that lasts, or that comes shortly before one, is blamed.
+//! A fall is a step down that crosses the threshold, or is large. It counts as undone once half of it is regained and,
+//! if it crossed the threshold, coverage is above that again. Only a fall that is never undone is blamed, or one that
+//! comes shortly before such a fall.
 
 use std::collections::BTreeMap;
 
-use crate::blame::reading::{NEARLY_WHOLE, SMALLEST_LOSS};
+use crate::blame::measurement::{NEARLY_WHOLE, SMALLEST_LOSS};
 
 /// A fall of this many points is worth naming even if it does not cross the threshold.
 const NOTABLE_FALL: f64 = 25.0;
-/// Passes near a fall often undo and redo it. Any dip as long as the stride is found, this many strides away.
+/// Passes near a fall often undo and redo it. So every `NEARBY_STRIDE`th pass on the function is tried too, for
+/// `NEARBY_STRIDES` strides on each side.
 const NEARBY_STRIDE: usize = 8;
 const NEARBY_STRIDES: usize = 4;
 /// No pass names a function once it is inlined away. Its caller is usually optimised next, so these many passes after
@@ -23,7 +25,7 @@ const AFTER_INLINING: [u32; 2] = [1, 16];
 pub struct Search {
     /// The passes that name the function, in order. They are tried first, but others can be the answer.
     pub suspects: Vec<u32>,
-    /// The gauge in percent by limit, or `None` where the compiler fails.
+    /// The metric in percent by limit, or `None` where the compiler fails.
     pub tried: BTreeMap<u32, Option<f64>>,
     pub threshold: f64,
     /// The limits at which a fall has turned out to be an effect of measuring.
@@ -36,16 +38,19 @@ impl Search {
     }
 
     pub fn is_fall(&self, before: f64, after: f64) -> bool {
-        before >= self.threshold && after < self.threshold || before - after >= NOTABLE_FALL
+        let crosses_threshold = before >= self.threshold && after < self.threshold;
+        crosses_threshold || before - after >= NOTABLE_FALL
     }
 
     /// The neighbouring measured limits between which coverage falls.
     pub fn falls(&self) -> Vec<(u32, u32)> {
-        let pairs = self.measured().zip(self.measured().skip(1));
-        pairs
-            .filter(|(a, b)| self.is_fall(a.1, b.1) && !self.dismissed.contains(&b.0))
-            .map(|(a, b)| (a.0, b.0))
-            .collect()
+        let mut falls = Vec::new();
+        for ((low, before), (high, after)) in self.measured().zip(self.measured().skip(1)) {
+            if self.is_fall(before, after) && !self.dismissed.contains(&high) {
+                falls.push((low, high));
+            }
+        }
+        falls
     }
 
     /// Halfway down from the best coverage seen to the final one, unless that is no loss.
@@ -55,7 +60,8 @@ impl Search {
         (best - last >= SMALLEST_LOSS).then_some((best + last) / 2.0)
     }
 
-    /// Lowers the threshold if the variable ends nearly whole, and got there by coming back from further down.
+    /// A prologue alone keeps a variable a little below 100%, which is no loss. So if the variable ends nearly whole,
+    /// and did so by recovering from a deeper fall, this lowers the threshold to let that count as a recovery.
     pub fn excuse_prologue(&mut self) {
         let is_nearly_whole = |limit| self.tried[&limit].is_some_and(|percent| percent >= NEARLY_WHOLE);
         let mut lasting = self.falls().into_iter().filter(|&fall| self.recovery(fall).is_none());
@@ -66,7 +72,7 @@ impl Search {
         }
     }
 
-    /// Empty once every fall is as narrow as it can get.
+    /// The limits to try next. Empty once every fall is as narrow as it can get.
     pub fn narrowing(&self) -> Vec<u32> {
         let narrow = |(low, high): (u32, u32)| {
             let mut failed = self.tried.range(low + 1..high).map(|it| *it.0);
@@ -83,7 +89,7 @@ impl Search {
         self.suspects.partition_point(|&it| it <= low)..self.suspects.partition_point(|&it| it < high.max(low + 1))
     }
 
-    /// Two limits that are spread out between these, to start from.
+    /// The first two limits to try: about a half and a quarter of the way from `low` to `high`.
     pub fn samples(&self, low: u32, high: u32) -> Vec<u32> {
         let middle = self.between(low, high);
         middle.into_iter().chain(middle.and_then(|middle| self.between(low, middle))).collect()
@@ -101,13 +107,12 @@ impl Search {
         } else {
             let mut soon_after =
                 self.suspects.last().into_iter().flat_map(|last| AFTER_INLINING.map(|step| last + step));
-            soon_after
-                .find(|limit| (low + 1..high).contains(limit))
-                .or(Some(roundest(low as usize, high as usize) as u32))
+            let middle = roundest(low as usize, high as usize) as u32;
+            Some(soon_after.find(|limit| (low + 1..high).contains(limit)).unwrap_or(middle))
         }
     }
 
-    /// The coverage at which most of this fall is made good, and the threshold is regained if it crossed that.
+    /// The coverage at which this fall counts as undone.
     pub fn needed_to_undo(&self, (low, high): (u32, u32)) -> Option<f64> {
         let (before, after) = (self.tried[&low]?, self.tried[&high]?);
         let midway = (before + after) / 2.0;
@@ -128,7 +133,7 @@ impl Search {
         self.falls().into_iter().any(|later| is_near(later) && self.recovery(later).is_none())
     }
 
-    /// Limits around the falls that end at a limit that `is_wanted`.
+    /// More limits to try around each fall. `is_wanted` chooses the falls, by the limit at which they end.
     pub fn nearby(&self, is_wanted: impl Fn(u32) -> bool) -> Vec<u32> {
         let around = |(_, high): (u32, u32)| {
             // Counted from 1, as on the grid that `between` uses.
@@ -143,7 +148,8 @@ impl Search {
 /// The number strictly between these two that is divisible by the highest power of two.
 fn roundest(low: usize, high: usize) -> usize {
     let last = high - 1;
-    last >> (low ^ last).ilog2() << (low ^ last).ilog2()
+    let highest_differing_bit = (low ^ last).ilog2();
+    last >> highest_differing_bit << highest_differing_bit
 }
 
 #[cfg(test)]

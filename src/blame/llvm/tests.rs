@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use super::bisector::{Bisector, Found, Trials};
-use crate::blame::fall::{Check, Side};
+use super::bisector::{Bisector, SearchResult, Trials};
+use crate::blame::fall::{BackEndCheck, Trial};
+use crate::blame::measurement::Measurement;
 use crate::blame::passes::{Pass, Stage};
 use crate::blame::question::Question;
-use crate::blame::reading::Reading;
-use crate::blame::selection::{Rest, Selection};
+use crate::blame::selection::{PastLimit, Selection};
 use crate::error::Result;
 
 const MIDDLE_END: u32 = 200;
@@ -27,29 +27,29 @@ struct Pretend<F> {
 
 impl<F: Fn(Runs<'_>) -> Outcome + Sync> Trials for Pretend<F> {
     fn up_to(&self, limit: u32) -> Selection {
-        Selection { limit, rest: Rest::Nothing }
+        Selection { limit, rest: PastLimit::Nothing }
     }
 
-    fn compile(&self, selection: Selection) -> Result<Option<Side>> {
+    fn compile(&self, selection: Selection) -> Result<Option<Trial>> {
         self.compiled.lock().unwrap().insert(selection.option());
         let runs = |pass| {
             pass <= selection.limit
-                || selection.rest == Rest::Pass(pass)
+                || selection.rest == PastLimit::Pass(pass)
                 || selection.has_back_end() && pass > MIDDLE_END
         };
         Ok((self.outcome)(&runs)
-            .map(|(percent, lacking)| Side { selection, reading: Reading::pretend(percent, lacking) }))
+            .map(|(percent, lacking)| Trial { selection, measurement: Measurement::pretend(percent, lacking) }))
     }
 
-    fn compile_with_back_end(&self, limit: u32, _: Option<u32>) -> Result<Option<Side>> {
-        self.compile(Selection { limit, rest: Rest::BackEndFrom(MIDDLE_END + 1) })
+    fn compile_with_back_end(&self, limit: u32, _: Option<u32>) -> Result<Option<Trial>> {
+        self.compile(Selection { limit, rest: PastLimit::BackEndFrom(MIDDLE_END + 1) })
     }
 
     fn announce(&self, _: &str) {}
 }
 
 /// What is found, and in how many compiles. Line 1 declares the variable.
-fn bisect(at: Option<u32>, outcome: impl Fn(Runs<'_>) -> Outcome + Sync) -> (Found, usize) {
+fn bisect(at: Option<u32>, outcome: impl Fn(Runs<'_>) -> Outcome + Sync) -> (SearchResult, usize) {
     let stage = |number| match number {
         ..=MIDDLE_END => Stage::MiddleEnd,
         SELECTION => Stage::Selection,
@@ -59,14 +59,14 @@ fn bisect(at: Option<u32>, outcome: impl Fn(Runs<'_>) -> Outcome + Sync) -> (Fou
     let pass = |number| Pass { number, name: format!("pass{number}"), target: "f".into(), stage: stage(number) };
     let passes: Vec<Pass> = (1..=LAST).map(pass).collect();
     let compiler = Pretend { outcome, compiled: Mutex::default() };
-    let [none, all] = [0, LAST].map(|limit| compiler.compile(compiler.up_to(limit)).unwrap().unwrap().reading);
+    let [none, all] = [0, LAST].map(|limit| compiler.compile(compiler.up_to(limit)).unwrap().unwrap().measurement);
     let bisector = Bisector::new(&compiler, &passes, &["f".into()], [&none, &all]);
     let at_stake: Vec<u32> = all.lines_lacking().filter(|&line| line > 1).collect();
     let found = bisector.blame(Question { at, ..Question::default() }, &at_stake).unwrap();
     (found, compiler.compiled.into_inner().unwrap().len())
 }
 
-fn blamed(found: &Found) -> Option<u32> {
+fn blamed(found: &SearchResult) -> Option<u32> {
     Some(found.falls[found.blamed?].sole_pass()?.number)
 }
 
@@ -138,7 +138,7 @@ fn a_fall_that_cannot_be_measured_with_the_whole_code_generator_is_unconfirmed()
         (runs(MIDDLE_END) || !runs(LAST)).then_some(if runs(50) { (0, &[2]) } else { (100, &[]) })
     };
     let found = bisect(None, outcome).0;
-    assert!(blamed(&found) == Some(50) && matches!(found.falls[0].check, Check::Impossible));
+    assert!(blamed(&found) == Some(50) && matches!(found.falls[0].check, BackEndCheck::Impossible));
 }
 
 #[test]

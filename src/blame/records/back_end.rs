@@ -3,10 +3,10 @@
 use similar::Algorithm;
 
 use super::ir_change::{IrChange, ir_text, signed_lines};
-use super::machine_ir::{self, Step, Watch};
+use super::machine_ir::{self, DumpSummary, Watch};
 use super::reach::{self, Block, Event, Extent};
 use super::variable::{is_at, nodes_of, subprogram_of};
-use crate::blame::fall::{Fall, Side};
+use crate::blame::fall::{Fall, Trial};
 use crate::blame::passes::Stage;
 use crate::blame::subject::Subject;
 use crate::blame::unit::Unit;
@@ -15,7 +15,8 @@ use crate::error::{Error, InFile, Result};
 use crate::ir::{BlockId, Function, Item, Module, NodeId};
 use crate::model::{Ratio, paths};
 
-/// Records are alive while they reach this share, in percent, of the instructions where the variable is missed.
+/// The watched instructions are those of the lines that lack the variable, and the records' reach is the share of them
+/// at which a live record is in force. The records count as alive while their reach is at least this, in percent.
 const ALIVE: f64 = 50.0;
 /// A pass is named only if the reach falls there by this many points, since it also drifts as the code changes.
 const SMALLEST_DEATH: f64 = 25.0;
@@ -25,6 +26,7 @@ const SMALLEST_DEATH: f64 = 25.0;
 const CHECKPOINTS: [&str; 2] = ["-print-after=finalize-isel,livedebugvalues", "-print-before=livedebugvalues"];
 const END_OF_SELECTION: &str = "finalize-isel";
 
+/// Where in the code generator the records die.
 pub struct Death {
     /// `None` if they outlive every pass, so that the location ends only when the DWARF is written.
     pub pass: Option<String>,
@@ -59,14 +61,17 @@ pub fn death_after(
         None => fall.sole_pass()?.function()?.to_owned(),
     };
     // Machine IR names a variable only by its name and line.
-    (subject.namesakes == 1).then(|| follow(unit, subject, fall, &functions).transpose())?
+    if subject.namesakes != 1 {
+        return None;
+    }
+    follow(unit, subject, fall, &functions).transpose()
 }
 
 fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> Result<Option<Death>> {
     let (after, stage) = (fall.fullest_after(), fall.passes[0].stage);
-    let mut lines = fall.before.reading.lines_lost_in(&after.reading);
+    let mut lines = fall.before.measurement.lines_lost_in(&after.measurement);
     if lines.is_empty() {
-        lines.extend(after.reading.lines.iter().map(|mark| mark.line));
+        lines.extend(after.measurement.lines.iter().map(|mark| mark.line));
     }
     let works_on_ir = matches!(stage, Stage::MiddleEnd | Stage::Preparation);
     if works_on_ir && !is_alive(reach_in_ir(&ir_text(unit, &fall.after, stage)?, subject, &lines)?) {
@@ -77,7 +82,7 @@ fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> R
     let watch = Watch { variable: &subject.variable, file, declared_at: subject.line, lines: &lines };
     let steps = steps_printed(unit, after, &watch, functions, &CHECKPOINTS)?;
     // A variable with a stack slot to itself is described in a table that the dumps leave out.
-    if after.reading.coverage.part > 0 && steps.iter().all(|step| step.records == 0) {
+    if after.measurement.coverage.part > 0 && steps.iter().all(|step| step.records == 0) {
         return Ok(None);
     }
     let mut death = death_in(&steps, stage);
@@ -99,32 +104,42 @@ fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> R
 /// The dumps of the function that has the most watched instructions.
 fn steps_printed(
     unit: &Unit<'_>,
-    side: &Side,
+    side: &Trial,
     watch: &Watch<'_>,
     functions: &str,
     options: &[&str],
-) -> Result<Vec<Step>> {
+) -> Result<Vec<DumpSummary>> {
     let run = unit.with_command_for(side.selection, |command, extra| {
         let printing = command.for_llvm(&[options, &[&format!("-filter-print-funcs={functions}")]].concat());
         let read = |printed: &mut dyn std::io::BufRead| machine_ir::follow(printed, watch);
         unit.scratch.compile_reading(command, &[extra, &printing].concat(), Product::Object, read)
     })?;
-    let run = run.filter(|run| run.status.success());
-    let followed = run.ok_or_else(|| Error::new("the compile fails when it prints machine IR"))?.printed;
+    let followed = match run {
+        Some(run) if run.status.success() => run.printed,
+        _ => return Err(Error::new("the compile fails when it prints machine IR")),
+    };
     Ok(followed.into_values().max_by_key(|steps| steps.first().map(|step| step.reach.whole)).unwrap_or_default())
 }
 
-fn death_in(steps: &[Step], blamed: Stage) -> Option<Death> {
-    let steps: Vec<&Step> = steps.iter().filter(|step| step.reach.whole > 0).collect();
-    let unchanged = |step: &Step| step.excerpt.iter().map(|line| format!(" {line}")).collect();
+fn death_in(steps: &[DumpSummary], blamed: Stage) -> Option<Death> {
+    let steps: Vec<&DumpSummary> = steps.iter().filter(|step| step.reach.whole > 0).collect();
+    let unchanged = |step: &DumpSummary| step.excerpt.iter().map(|line| format!(" {line}")).collect();
     let Some(last_alive) = steps.iter().rposition(|step| is_alive(step.reach)) else {
-        let first = steps.first().filter(|_| blamed != Stage::Machine)?;
+        // They were never alive in machine IR, so instruction selection lost them. That cannot be due to a later pass.
+        if blamed == Stage::Machine {
+            return None;
+        }
+        let first = steps.first()?;
         return Some(Death { pass: Some(first.pass.clone()), lines: unchanged(first) });
     };
-    let (before, Some(after)) = (steps[last_alive], steps.get(last_alive + 1)) else {
-        // The instructions that no record reaches could be just those at which a debugger stops.
-        let last = Some(steps[last_alive]).filter(|last| last.reach.part == last.reach.whole)?;
-        return Some(Death { pass: None, lines: unchanged(last) });
+    let before = steps[last_alive];
+    let Some(after) = steps.get(last_alive + 1) else {
+        // They are alive after the last pass. DWARF emission is named only if they reach every watched instruction,
+        // because any that they miss could be just those at which a debugger stops.
+        if before.reach.part != before.reach.whole {
+            return None;
+        }
+        return Some(Death { pass: None, lines: unchanged(before) });
     };
     if before.reach.percent()? - after.reach.percent()? < SMALLEST_DEATH {
         return None;
@@ -143,7 +158,10 @@ fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
     };
     let event = |function: &Function<'_>, item: Item| match item {
         Item::Record(id) => {
-            let record = Some(&function.records[id]).filter(|record| nodes.contains(&record.variable.node))?;
+            let record = &function.records[id];
+            if !nodes.contains(&record.variable.node) {
+                return None;
+            }
             Some(Event::Record {
                 instance: instance(record.debug_location.node),
                 piece: record.fragment(),
@@ -172,13 +190,13 @@ mod tests {
 
     /// Where records die that have this reach, in percent, after passes 0, 1 and so on.
     fn place(reaches: &[u64]) -> Option<String> {
-        let step = |(pass, &reach): (usize, &u64)| Step {
+        let step = |(pass, &reach): (usize, &u64)| DumpSummary {
             pass: pass.to_string(),
             reach: Ratio::new(reach, 100),
             records: 1,
             excerpt: Vec::new(),
         };
-        let steps: Vec<Step> = reaches.iter().enumerate().map(step).collect();
+        let steps: Vec<DumpSummary> = reaches.iter().enumerate().map(step).collect();
         death_in(&steps, Stage::MiddleEnd).map(|death| death.place().to_owned())
     }
 

@@ -4,13 +4,13 @@ use rustc_hash::FxHashSet;
 use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::variable::nodes_of;
-use crate::blame::fall::{Fall, Side};
+use crate::blame::fall::{Fall, Trial};
 use crate::blame::passes::Stage;
 use crate::blame::subject::Subject;
 use crate::blame::unit::Unit;
 use crate::compiler::Product;
 use crate::error::{InFile, Result};
-use crate::ir::{Context, Function, Item, Module, NodeId, Record};
+use crate::ir::{Context, Function, Instruction, Item, Module, NodeId, Record};
 
 const CONTEXT_LINES: usize = 2;
 
@@ -65,12 +65,12 @@ pub fn change_between(before: &str, after: &str, subject: &Subject) -> Result<Ir
 }
 
 /// The module after a pass of the middle end, or after those of the code generator's passes that work on IR.
-pub fn ir_text(unit: &Unit<'_>, side: &Side, stage: Stage) -> Result<String> {
+pub fn ir_text(unit: &Unit<'_>, side: &Trial, stage: Stage) -> Result<String> {
     if stage == Stage::MiddleEnd {
         return unit.ir(side.selection.limit)?.succeeded().cloned();
     }
-    let made = unit.text(&[&side.selection.option(), "-stop-after=codegenprepare"], Product::Assembly)?;
-    let text = made.succeeded()?;
+    let compiled = unit.text(&[&side.selection.option(), "-stop-after=codegenprepare"], Product::Assembly)?;
+    let text = compiled.succeeded()?;
     // The code generator writes YAML, whose first document is the IR, indented.
     let lines = text.lines().skip(1).take_while(|&line| line != "...");
     Ok(lines.flat_map(|line| [line.strip_prefix("  ").unwrap_or(line), "\n"]).collect())
@@ -104,25 +104,35 @@ impl Listing {
         let metadata = &context.metadata;
         let file_of = |node| metadata.string(metadata.node(node, "file")?, "filename");
         let file = file_of(records[0].variable.node);
+        let show_record = |record: &Record<'_>| {
+            if !is_ours(record) {
+                return None;
+            }
+            let text = record.span?.of(context.text);
+            let with_name = text.replacen(&format!(" {},", record.variable.text), &format!(" !\"{variable}\","), 1);
+            Some(format!("    {}", tidy(&with_name)))
+        };
+        let line_of = |instruction: &Instruction<'_>| {
+            let place = instruction.debug_location?;
+            // A bare line number would mislead for code that was inlined from another file.
+            if metadata.node(place, "scope").and_then(file_of) != file {
+                return None;
+            }
+            metadata.number(place, "line").filter(|&line| line > 0)
+        };
+        let show_instruction = |instruction: &Instruction<'_>| {
+            let makes_or_uses_value =
+                instruction.result.into_iter().chain(instruction.locals()).any(|it| values.contains(&it));
+            let is_linked_store = instruction.assign_id.is_some_and(|id| stores.contains(&id));
+            if !makes_or_uses_value && !is_linked_store {
+                return None;
+            }
+            let comment = line_of(instruction).map(|line| format!("  ; line {line}")).unwrap_or_default();
+            Some(format!("  {}{comment}", tidy(instruction.span?.of(context.text))))
+        };
         let show = |item: &Item| match *item {
-            Item::Record(id) => {
-                let record = Some(&function.records[id]).filter(|record| is_ours(record))?;
-                let text = record.span?.of(context.text);
-                let name = format!(" !\"{variable}\",");
-                Some(format!("    {}", tidy(&text.replacen(&format!(" {},", record.variable.text), &name, 1))))
-            }
-            Item::Instruction(id) => {
-                let instruction = &function.instructions[id];
-                let has_value =
-                    instruction.result.into_iter().chain(instruction.locals()).any(|it| values.contains(&it));
-                (has_value || instruction.assign_id.is_some_and(|id| stores.contains(&id))).then_some(())?;
-                // A bare line number would mislead for code that was inlined from another file.
-                let place =
-                    instruction.debug_location.filter(|&place| metadata.node(place, "scope").and_then(file_of) == file);
-                let line = place.and_then(|place| metadata.number(place, "line"));
-                let place = line.filter(|&line| line > 0).map(|line| format!("  ; line {line}")).unwrap_or_default();
-                Some(format!("  {}{place}", tidy(instruction.span?.of(context.text))))
-            }
+            Item::Record(id) => show_record(&function.records[id]),
+            Item::Instruction(id) => show_instruction(&function.instructions[id]),
         };
         self.functions.push(function.name.to_owned());
         self.lines.push(format!("define @{}", function.name));
@@ -144,7 +154,10 @@ fn tidy(statement: &str) -> String {
         part.trim_start_matches("metadata ").starts_with('!') && is_numbered(node, '!')
     };
     let parts: Vec<&str> = statement.split(", ").filter(|part| !is_reference(part)).collect();
-    let mut tidied = parts.join(", ").split(' ').filter(|word| !is_numbered(word, '#')).collect::<Vec<_>>().join(" ");
+    let statement = parts.join(", ");
+    let words: Vec<&str> = statement.split(' ').filter(|word| !is_numbered(word, '#')).collect();
+    let mut tidied = words.join(" ");
+    // A record's closing parenthesis went with its last reference.
     if tidied.starts_with("#dbg_") {
         tidied.push(')');
     }
@@ -155,13 +168,13 @@ fn is_numbered(word: &str, sigil: char) -> bool {
     word.strip_prefix(sigil).is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
-/// Unnamed values are renumbered by any edit above them, so their numbers are no difference.
+/// Any edit renumbers the unnamed values after it, so the diff ignores their numbers.
 fn without_value_numbers(line: &str) -> String {
     let parts = line.split('%').map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()));
     parts.collect::<Vec<_>>().join("%")
 }
 
-/// The lines of a diff, each behind its sign.
+/// The lines of a diff, each starting with `+`, `-` or a space.
 pub fn signed_lines(steps: &[DiffOp], before: &[String], after: &[String]) -> Vec<String> {
     let sign = |tag| match tag {
         ChangeTag::Equal => ' ',

@@ -10,13 +10,13 @@ use crate::model::{Ratio, paths};
 /// The instructions shown on either side of a record.
 const CONTEXT_LINES: usize = 1;
 const WORKS_OUT_LOCATIONS: &str = "livedebugvalues";
-/// From the one to the other, the register allocator keeps the records outside the function.
+/// The first and last passes of register allocation. In between, LLVM keeps the records outside the function.
 const ALLOCATOR: [&str; 2] = ["greedy", "virtregrewriter"];
 
-/// Stands for the pass of a dump that was printed before another.
+/// The pass name of a `-print-before` dump, which does not say which pass ran last.
 pub const UNNAMED: &str = "";
 
-/// Follows the first watched instruction that no record reaches.
+/// The mark that an excerpt puts after the first watched instruction that no record reaches.
 pub const MISSED: &str = "  <- no location here";
 
 /// What to look for.
@@ -25,11 +25,12 @@ pub struct Watch<'a> {
     /// Without its folder.
     pub file: &'a str,
     pub declared_at: u32,
+    /// The source lines whose instructions are watched.
     pub lines: &'a [u32],
 }
 
 /// A function after one pass.
-pub struct Step {
+pub struct DumpSummary {
     pub pass: String,
     /// The share of the watched instructions at which a live record is in force.
     pub reach: Ratio,
@@ -39,18 +40,23 @@ pub struct Step {
 }
 
 /// The steps of each function, by its symbol. Only one dump is held at a time.
-pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeMap<String, Vec<Step>>> {
-    let mut functions: BTreeMap<String, Vec<Step>> = BTreeMap::new();
-    let (mut pass, mut dump, mut is_allocating) = (String::new(), None::<Vec<String>>, false);
+pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeMap<String, Vec<DumpSummary>>> {
+    let mut functions: BTreeMap<String, Vec<DumpSummary>> = BTreeMap::new();
+    let mut pass = String::new();
+    let mut dump: Option<Vec<String>> = None;
+    let mut is_allocating = false;
     for line in printed.split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         if let Some(banner) = line.strip_prefix("# *** IR Dump After ") {
             (pass, dump) = (pass_name(banner), Some(Vec::new()));
-            is_allocating = pass == ALLOCATOR[0] || is_allocating && pass != ALLOCATOR[1];
+            is_allocating = pass == ALLOCATOR[0] || (is_allocating && pass != ALLOCATOR[1]);
         } else if line.starts_with("# *** IR Dump Before ") {
             (pass, dump) = (UNNAMED.to_owned(), Some(Vec::new()));
         } else if let Some(name) = line.strip_prefix("# End machine code for function ") {
-            let Some(lines) = dump.take().filter(|_| !is_allocating) else { continue };
+            let Some(lines) = dump.take() else { continue };
+            if is_allocating {
+                continue;
+            }
             let steps = functions.entry(name.trim_end().trim_end_matches('.').to_owned()).or_default();
             let is_worked_out = pass == WORKS_OUT_LOCATIONS || steps.iter().any(|it| it.pass == WORKS_OUT_LOCATIONS);
             let extent = if is_worked_out { Extent::WithinBlock } else { Extent::AcrossBlocks };
@@ -62,7 +68,7 @@ pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeM
     Ok(functions)
 }
 
-/// From `Machine code sinking (machine-sink) ***:`.
+/// The short name in a banner such as `Machine code sinking (machine-sink) ***:`.
 fn pass_name(banner: &str) -> String {
     let title = banner.split(" ***").next().unwrap_or(banner);
     match title.strip_suffix(')').and_then(|title| title.rsplit_once(" (")) {
@@ -83,7 +89,7 @@ fn block_number(text: &str) -> Option<u32> {
     text.strip_prefix("bb.")?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// An instruction's place, and then those at which that was inlined: `a.h:9:7 @[ a.c:15:2 ]`.
+/// An instruction's source position, then those of the calls that it was inlined at: `a.h:9:7 @[ a.c:15:2 ]`.
 fn frames(statement: &str) -> Vec<&str> {
     let comment = statement.split_once("debug-location ").and_then(|it| it.1.split_once("; ")).map_or("", |it| it.1);
     let places = comment.split(" line no:").next().unwrap_or_default();
@@ -99,7 +105,9 @@ fn place(frame: &str) -> Option<(&str, u32)> {
 }
 
 fn fragment(expression: &str) -> Option<Fragment> {
-    let (offset, bits) = expression.split_once("DW_OP_LLVM_fragment, ")?.1.split_once(')')?.0.split_once(", ")?;
+    let (_, operands) = expression.split_once("DW_OP_LLVM_fragment, ")?;
+    let (operands, _) = operands.split_once(')')?;
+    let (offset, bits) = operands.split_once(", ")?;
     Some(Fragment { offset: offset.parse().ok()?, bits: bits.parse().ok()? })
 }
 
@@ -109,7 +117,8 @@ impl Watch<'_> {
         let (before_name, after_name) = operands.split_once(&format!("!\"{}\"", self.variable))?;
         let declared_at: u32 = statement.rsplit_once(" line no:")?.1.split(' ').next()?.parse().ok()?;
         // A reference to an instruction is a location only once a `DBG_VALUE` has been made of it.
-        if declared_at != self.declared_at || opcode == "INSTR_REF" && extent == Extent::WithinBlock {
+        let is_unresolved = opcode == "INSTR_REF" && extent == Extent::WithinBlock;
+        if declared_at != self.declared_at || is_unresolved {
             return None;
         }
         // The plain form has its location first, and then `$noreg` to say that it is not indirect.
@@ -122,20 +131,25 @@ impl Watch<'_> {
     }
 
     fn watched(&self, statement: &str) -> Option<Event> {
+        if statement.starts_with("DBG_") {
+            return None;
+        }
         let frames = frames(statement);
         let is_watched = |frame: &&str| place(frame).is_some_and(|it| it.0 == self.file && self.lines.contains(&it.1));
-        let position = frames.iter().position(is_watched).filter(|_| !statement.starts_with("DBG_"))?;
+        let position = frames.iter().position(is_watched)?;
         Some(Event::Watched { instance: frames[position + 1..].join(" ") })
     }
 
-    fn step(&self, pass: String, dump: &[String], extent: Extent) -> Step {
+    fn step(&self, pass: String, dump: &[String], extent: Extent) -> DumpSummary {
         let all = dump.iter().map(|line| statement(line)).skip_while(|it| block_number(it).is_none());
         let numbers: BTreeMap<u32, usize> = all.clone().filter_map(block_number).zip(0..).collect();
         let mut blocks: Vec<Block> = Vec::new();
-        // The labels, instructions and our records, and which of those are records and watched.
+        // `listing` has the labels, the instructions and our records. `records` and `watched` are indices into it.
         let (mut listing, mut records, mut watched) = (Vec::new(), Vec::new(), Vec::new());
         for statement in all {
-            blocks.extend(block_number(statement).map(|_| Block::default()));
+            if block_number(statement).is_some() {
+                blocks.push(Block::default());
+            }
             let block = blocks.last_mut().expect("the first line is a label");
             if let Some(list) = statement.strip_prefix("successors: ") {
                 let listed = list.split(';').next().unwrap_or(list).split('%').filter_map(block_number);
@@ -153,8 +167,8 @@ impl Watch<'_> {
             }
         }
         let reached = if blocks.is_empty() { Vec::new() } else { reach::reached(&blocks, extent) };
-        let missed = watched.iter().zip(&reached).find(|it| !it.1).map(|it| *it.0);
-        Step {
+        let missed = watched.iter().zip(&reached).find(|(_, is_reached)| !**is_reached).map(|(&index, _)| index);
+        DumpSummary {
             pass,
             reach: reach::share(&reached),
             records: records.len(),
@@ -170,22 +184,25 @@ fn excerpt(listing: &[&str], records: &[usize], missed: Option<usize>) -> Vec<St
     let (mut lines, mut last_label) = (Vec::new(), None);
     for index in shown {
         let label = (0..index).rfind(|&index| is_label(index));
-        if std::mem::replace(&mut last_label, label) != label {
-            lines.extend(label.and_then(|label| block_number(listing[label])).map(|number| format!("bb.{number}:")));
+        if label != last_label
+            && let Some(number) = label.and_then(|label| block_number(listing[label]))
+        {
+            lines.push(format!("bb.{number}:"));
         }
+        last_label = label;
         let mark = if missed == Some(index) { MISSED } else { "" };
         lines.push(format!("  {}{mark}", tidy(listing[index])));
     }
     lines
 }
 
-/// With its line in place of its metadata, and without the long lists of registers that a call has.
+/// The instruction with its source line in place of its metadata, and without the long lists of registers that a call has.
 fn tidy(statement: &str) -> String {
     let cuts = [", debug-location ", " debug-location ", ", <regmask", ", implicit", " :: "];
     let code = cuts.iter().fold(statement, |code, cut| code.split(cut).next().unwrap_or(code));
-    match place(frames(statement)[0]).filter(|it| it.1 > 0 && !code.starts_with("DBG_")) {
-        Some((file, line)) => format!("{code}  ; {file}:{line}"),
-        None => code.to_owned(),
+    match place(frames(statement)[0]) {
+        Some((file, line)) if line > 0 && !code.starts_with("DBG_") => format!("{code}  ; {file}:{line}"),
+        _ => code.to_owned(),
     }
 }
 

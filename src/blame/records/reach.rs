@@ -1,8 +1,8 @@
 //! Whether a variable's live records are in force at the instructions of the lines where it is missed.
 //!
 //! A record is in force until the next one for any of its bits in the same inlined instance. It is in force at the
-//! top of a block only if it is at the end of every predecessor. Whether its register or value survives is not asked:
-//! that is what a later pass finds out, and the reach falls there.
+//! top of a block only if it is at the end of every predecessor. This does not ask whether the record's
+//! register still holds the value. A later pass of LLVM's finds that out, and the reach then falls at that pass.
 
 use std::collections::BTreeSet;
 
@@ -29,6 +29,7 @@ pub struct Block {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
+    /// A record stays in force in the blocks that follow its own.
     AcrossBlocks,
     /// Once LLVM has worked out the locations, it repeats them at the top of each block where they hold.
     WithinBlock,
@@ -46,6 +47,7 @@ pub fn reached(blocks: &[Block], extent: Extent) -> Vec<bool> {
     let mut is_reached = vec![false; events().filter(|event| matches!(event, Event::Watched { .. })).count()];
     for (own_instance, offset, bits) in pieces {
         let own = Fragment { offset, bits };
+        // Whether the piece is live after this event, if the event affects it.
         let says = |event: &Event| match event {
             Event::Record { instance, piece, is_live } if instance == own_instance && piece.overlaps(own) => {
                 Some(*is_live && *piece == own)
@@ -53,6 +55,7 @@ pub fn reached(blocks: &[Block], extent: Extent) -> Vec<bool> {
             _ => None,
         };
         let last_said: Vec<_> = blocks.iter().map(|block| block.events.iter().rev().find_map(says)).collect();
+        // Assume that the piece is live everywhere, then spread its absence from the entry and from each block that ends it.
         let mut starts_live = vec![extent == Extent::AcrossBlocks; blocks.len()];
         let ends_dead = blocks.iter().zip(&last_said).filter(|it| *it.1 == Some(false));
         let mut pending: Vec<usize> = ends_dead.flat_map(|it| &it.0.successors).copied().chain([0]).collect();
@@ -65,8 +68,9 @@ pub fn reached(blocks: &[Block], extent: Extent) -> Vec<bool> {
         for (block, mut is_live) in blocks.iter().zip(starts_live) {
             for event in &block.events {
                 is_live = says(event).unwrap_or(is_live);
-                if let (Event::Watched { instance }, answers) = (event, &mut answers) {
-                    *answers.next().expect("one for each") |= is_live && instance == own_instance;
+                if let Event::Watched { instance } = event {
+                    *answers.next().expect("there is an answer for each watched instruction") |=
+                        is_live && instance == own_instance;
                 }
             }
         }

@@ -30,14 +30,16 @@ pub fn nodes_of(subject: &Subject, module: &Module<'_>) -> Vec<NodeId> {
     let choose = |(function, mut nodes): (NodeId, BTreeSet<NodeId>)| {
         nodes.extend(metadata.elements(function, "retainedNodes").filter(is_named));
         let mut nodes = Vec::from_iter(nodes);
-        // A reduced module has lost the namesakes.
+        // A reduced module may have lost the other variables of this name and line.
         if subject.namesakes == 1 || nodes.len() == 1 {
             return nodes;
         }
         // As in DWARF, a scope's own variables come before those of the scopes within it.
         nodes.sort_by_cached_key(|&node| {
-            let scopes = metadata.chain(node, "scope").skip(1).take_while(|&scope| scope != function);
-            scopes.collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>()
+            let mut scopes: Vec<_> =
+                metadata.chain(node, "scope").skip(1).take_while(|&scope| scope != function).collect();
+            scopes.reverse();
+            scopes
         });
         Vec::from_iter(nodes.get(subject.ordinal as usize).copied())
     };

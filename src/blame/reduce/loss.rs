@@ -3,39 +3,44 @@
 use std::path::Path;
 
 use super::recipe::{INPUT, IR_AFTER};
-use crate::blame::reading::{Reading, SMALLEST_LOSS};
+use crate::blame::measurement::{Measurement, SMALLEST_LOSS};
 use crate::blame::records::{self, IrChange};
-use crate::blame::subject::{Subject, Wanted};
+use crate::blame::subject::{Subject, VariableQuery};
 use crate::blame::unit;
 use crate::error::{InFile, Result};
 
-/// Smaller code moves the percentages, so half the original fall is asked for, and never more than this many points.
+/// Percentages shift as the code shrinks, so a reduced module need show only half the original fall, and at most this.
 const LARGEST_FALL_ASKED: f64 = 25.0;
 
 /// What a recipe has done to the variable.
 pub struct Evidence {
     /// In the objects, before the pass and after it.
-    pub sides: [Reading; 2],
+    pub sides: [Measurement; 2],
     /// `None` for a pass of the code generator.
     pub change: Option<IrChange>,
 }
 
 impl Evidence {
     /// Reads the files that a recipe leaves. Of several namesakes, it takes the one whose coverage falls most.
-    pub fn in_folder(folder: &Path, wanted: &Wanted) -> Result<Self> {
+    pub fn in_folder(folder: &Path, wanted: &VariableQuery) -> Result<Self> {
         let (before, after) = (unit::measure(&folder.join("before.o"))?, unit::measure(&folder.join("after.o"))?);
         let mut subject = Subject::find(wanted, Some(&before), &after).map_err(|miss| miss.error)?;
         let fall = |nth| subject.read_namesake(&before, nth).percent() - subject.read_namesake(&after, nth).percent();
         subject.ordinal = (0..subject.namesakes).max_by(|&a, &b| fall(a).total_cmp(&fall(b))).unwrap_or(0);
         let text = |name| std::fs::read_to_string(folder.join(name)).in_file(name);
-        let change = || records::change_between(&text(INPUT)?, &text(IR_AFTER)?, &subject);
-        let change = folder.join(IR_AFTER).exists().then(change).transpose()?;
+        let change = if folder.join(IR_AFTER).exists() {
+            Some(records::change_between(&text(INPUT)?, &text(IR_AFTER)?, &subject)?)
+        } else {
+            None
+        };
         Ok(Self { sides: [subject.read(&before), subject.read(&after)], change })
     }
 }
 
-/// It is judged in the objects, so that the reduction cannot end at a value that no debugger could show before the
-/// pass either. It also has to be of the same kind, or a loss would drift to the plain deletion of dead code.
+/// The loss that a reduced module has to show.
+///
+/// It is judged in the objects, not the IR, so that the reduction cannot end at a value that no debugger could show
+/// before the pass either. It must also stay the same kind of loss, or it would drift to the deletion of dead code.
 #[derive(Clone, Debug)]
 pub struct Loss {
     /// At one of these, a debugger has to show the variable before the pass, and stop without it afterwards.
@@ -49,8 +54,8 @@ pub struct Loss {
 }
 
 impl Loss {
-    /// The loss between these readings, at the lines that are at stake if it has any of those.
-    pub fn between([before, after]: [&Reading; 2], at_stake: &[u32]) -> Self {
+    /// The loss between two measurements. If some of the lost lines are at stake, only those count.
+    pub fn between([before, after]: [&Measurement; 2], at_stake: &[u32]) -> Self {
         let mut lines = before.lines_lost_in(after);
         if lines.iter().any(|line| at_stake.contains(line)) {
             lines.retain(|line| at_stake.contains(line));
@@ -60,7 +65,7 @@ impl Loss {
         Self { keeps_scope: lines.is_empty(), lines, points, kills: None }
     }
 
-    /// Also asks for the kind of loss that this is.
+    /// Also requires the same kind of loss as `evidence` shows.
     pub fn of_the_kind_in(self, evidence: &Evidence) -> Self {
         let kills = evidence.change.as_ref().map(IrChange::kills);
         Self { keeps_scope: evidence.sides[1].coverage.whole > 0, kills, ..self }
@@ -82,15 +87,15 @@ mod tests {
 
     #[test]
     fn a_loss_needs_a_location_before_and_a_stop_without_one_after() {
-        let (whole, lost) = (Reading::pretend(100, &[]), Reading::pretend(10, &[2, 3]));
+        let (whole, lost) = (Measurement::pretend(100, &[]), Measurement::pretend(10, &[2, 3]));
         let loss = Loss::between([&whole, &lost], &[3]);
-        let is_shown = |before: &Reading, after: &Reading| {
+        let is_shown = |before: &Measurement, after: &Measurement| {
             loss.is_shown_by(&Evidence { sides: [before.clone(), after.clone()], change: None })
         };
         assert!(is_shown(&whole, &lost));
-        let never_located = Reading::pretend(60, &[3]);
-        let lost_elsewhere = Reading::pretend(10, &[2]);
-        let code_is_gone = Reading::default();
+        let never_located = Measurement::pretend(60, &[3]);
+        let lost_elsewhere = Measurement::pretend(10, &[2]);
+        let code_is_gone = Measurement::default();
         assert!(!is_shown(&never_located, &lost));
         assert!(!is_shown(&whole, &lost_elsewhere) && !is_shown(&whole, &code_is_gone));
     }

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use self::loss::{Evidence, Loss};
 pub use self::recipe::Recipe;
-use self::recipe::{INPUT, Starts};
+use self::recipe::{INPUT, ToolCommands};
 use self::scripts::Scripts;
 pub use self::tools::Tools;
 use self::tools::with_arguments;
@@ -29,8 +29,8 @@ use crate::compiler::{Compiler, ScratchFolder};
 use crate::compiler::{on_ir, put_beside};
 use crate::error::{Error, Result};
 
-/// The first three only bring in undefined behaviour or remove all debug info, so every try of theirs is wasted.
-/// The last points a store at another address than its record has.
+/// Passes of llvm-reduce to skip. The first three only bring in undefined behaviour or remove all debug info, so their
+/// attempts are wasted. The last can make a store write to another address than its record names.
 const SKIPPED_REDUCTIONS: [&str; 4] = ["operands-poison", "operands-nan", "strip-debug-info", "operands-skip"];
 
 pub enum Reduction {
@@ -63,16 +63,17 @@ impl Reduction {
 
 pub fn reproduce(unit: &Unit<'_>, blame: &Blame, timeout: Duration) -> Result<Reproducer> {
     let deadline = Instant::now().checked_add(timeout);
-    let fall = blame.bisection().and_then(|bisection| bisection.blamed());
-    let Some((fall, pass)) = fall.and_then(|fall| Some((fall, fall.sole_pass()?))) else {
-        return Err(Error::new("no single pass of LLVM's is to blame"));
+    let no_single_pass = || Error::new("no single pass of LLVM's is to blame");
+    let Some(fall) = blame.bisection().and_then(|bisection| bisection.blamed()) else { return Err(no_single_pass()) };
+    let Some(pass) = fall.sole_pass() else {
+        return Err(no_single_pass());
     };
     if pass.is_whole_llc() {
         return Err(Error::new("the loss is in llc, so give an llc command"));
     }
     let (tools, subject, scratch) = (&Tools::beside(&unit.command)?, &blame.subject, unit.scratch);
     scratch.announce(format!("Reproducing the loss of {} with opt and llc", subject.variable));
-    let loss = Loss::between([&fall.before.reading, &fall.after.reading], &blame.lines_at_stake);
+    let loss = Loss::between([&fall.before.measurement, &fall.after.measurement], &blame.lines_at_stake);
     let (scripts, original) = first_that_shows(unit, tools, subject, fall, pass, &loss)?;
     let loss = loss.of_the_kind_in(&evidence_on(scratch, &scripts, &original)?);
     let strict = scripts.test(&loss, &original, true);
@@ -109,7 +110,7 @@ fn first_that_shows<'a>(
     loss: &Loss,
 ) -> Result<(Scripts<'a>, String)> {
     let whole = module_before(unit, tools, fall)?;
-    let starts = Starts::of(&unit.command, &whole);
+    let starts = ToolCommands::of(&unit.command, &whole);
     let recipes = match pass.stage {
         Stage::MiddleEnd => starts.for_middle_end(unit, tools, pass, &whole)?,
         _ => starts.for_back_end(&unit.optimised()?.log.passes, fall, pass),
@@ -127,8 +128,9 @@ fn first_that_shows<'a>(
 
 /// What the middle end hands to the pass, or to the code generator.
 fn module_before(unit: &Unit<'_>, tools: &Tools, fall: &Fall) -> Result<String> {
-    let Some(source) = unit.command.source_path().filter(|_| unit.command.compiler() == Compiler::Llc) else {
-        return unit.ir(fall.before.selection.limit)?.succeeded().cloned();
+    let source = match unit.command.source_path() {
+        Some(source) if unit.command.compiler() == Compiler::Llc => source,
+        _ => return unit.ir(fall.before.selection.limit)?.succeeded().cloned(),
     };
     let as_text = |output: &Path| Ok(with_arguments(&tools.opt, [Path::new("-S"), &source, Path::new("-o"), output]));
     unit.scratch.run(as_text)?.succeeded()?.output_text()
@@ -157,13 +159,14 @@ fn script_on(script: &str, ir: &str, output: &Path) -> Result<Command> {
     with_this_program(with_arguments(Path::new("sh"), files))
 }
 
-/// The scripts get the tools that were found, whatever the environment names.
+/// Makes a script call this very program, and the LLVM tools that we found in place of any that the environment names.
 fn with_this_program(mut command: Command) -> Result<Command> {
     command.env("DBGSTATS", std::env::current_exe().map_err(Error::new)?);
     command.env_remove("OPT").env_remove("LLC").env_remove("DWARFDUMP");
     Ok(command)
 }
 
+/// Whether the test script succeeds on this IR.
 fn passes(scratch: &ScratchFolder, test: &str, ir: &str) -> Result<bool> {
     Ok(scratch.run(|output| script_on(test, ir, output))?.status.success())
 }

@@ -28,7 +28,10 @@ pub fn entries(pipeline: &str) -> Vec<Entry<'_>> {
 
 fn entries_within<'a>(list: &'a str, loop_adaptor: Option<&'a str>) -> Vec<Entry<'a>> {
     let of_element = |text: &'a str| match pass_list::nested(text) {
-        Some((adaptor, list)) => entries_within(list, loop_adaptor.or(adaptor.starts_with("loop").then_some(adaptor))),
+        Some((adaptor, list)) if loop_adaptor.is_none() && adaptor.starts_with("loop") => {
+            entries_within(list, Some(adaptor))
+        }
+        Some((_, list)) => entries_within(list, loop_adaptor),
         None => vec![Entry { text, loop_adaptor }],
     };
     pass_list::elements(list).filter(|text| !text.is_empty()).flat_map(of_element).collect()

@@ -6,7 +6,7 @@ use super::pipeline::{self, Entry};
 use super::tools::Tools;
 use crate::blame::fall::Fall;
 use crate::blame::passes::{self, Pass, PassLog};
-use crate::blame::selection::Rest;
+use crate::blame::selection::PastLimit;
 use crate::blame::unit::Unit;
 use crate::compiler::{CompileCommand, Compiler, Product, on_ir};
 use crate::error::Result;
@@ -19,24 +19,26 @@ const NAMES_TRIED: usize = 12;
 
 #[derive(Clone)]
 pub struct Recipe {
-    /// For a POSIX shell. They make `before.o` and `after.o` from [`INPUT`].
+    /// Commands for a POSIX shell, which make `before.o` and `after.o` from [`INPUT`].
     pub lines: Vec<String>,
     /// Whether llc skips optional passes, and so is not quite what the user's compiler runs.
     pub is_llc_cut_short: bool,
 }
 
-/// The starts of the opt and llc commands, with what the user's command tells LLVM.
-pub struct Starts {
+/// What every opt and llc command of a recipe starts with: the options that the user's command gives to LLVM.
+pub struct ToolCommands {
     opt_options: Vec<String>,
     llc: String,
 }
 
-impl Starts {
+impl ToolCommands {
     pub fn of(command: &CompileCommand, ir: &str) -> Self {
         let options_unless = |other| if command.compiler() == other { Vec::new() } else { command.llvm_options() };
         let mut llc = vec!["llc".to_owned(), format!("-O{}", command.code_generator_level())];
         let is_pic = matches!(command.compiler(), Compiler::Clang | Compiler::Rustc) && ir.contains("PIC Level");
-        llc.extend(is_pic.then(|| "-relocation-model=pic".to_owned()));
+        if is_pic {
+            llc.push("-relocation-model=pic".to_owned());
+        }
         llc.extend(options_unless(Compiler::Opt));
         Self { opt_options: options_unless(Compiler::Llc), llc: shell_line(llc) }
     }
@@ -46,15 +48,13 @@ impl Starts {
         format!("{}{option} -filetype=obj {input} -o {side}.o{quiet}", self.llc)
     }
 
-    /// The simplest first. The code generator is whole, or else works as at -O0, as it does past a limit.
+    /// The recipes to try, the simplest first. In the later ones llc works as at -O0, as it does past a bisection limit.
     pub fn for_middle_end(&self, unit: &Unit<'_>, tools: &Tools, pass: &Pass, ir: &str) -> Result<Vec<Recipe>> {
         let spellings = self.spellings(unit, tools, pass, ir)?;
         let recipe = |passes: &String, option: &str| {
-            let opt = shell_line(
-                ["opt", "-S", &format!("-passes={passes}")]
-                    .into_iter()
-                    .chain(self.opt_options.iter().map(String::as_str)),
-            );
+            let mut opt = vec!["opt".to_owned(), "-S".to_owned(), format!("-passes={passes}")];
+            opt.extend_from_slice(&self.opt_options);
+            let opt = shell_line(opt);
             let objects = [self.object(option, INPUT, "before"), self.object(option, IR_AFTER, "after")];
             let lines = [format!("{opt} {INPUT} -o {IR_AFTER}")].into_iter().chain(objects).collect();
             Recipe { lines, is_llc_cut_short: !option.is_empty() }
@@ -73,13 +73,15 @@ impl Starts {
             Ok(unit.scratch.run(|output| on_ir(&tools.opt, &arguments, ir, output))?.printed)
         };
         let own = unit.scratch.compile(&unit.command, &unit.command.for_llvm(&[PRINT]), Product::Ir)?.succeeded();
-        // rustc and older clangs do not print theirs.
+        // rustc and older clangs do not print their pipelines, so opt's default one is searched too.
         let pipelines = [own.map(|run| run.printed).unwrap_or_default(), opt("default<O3>", PRINT, "")?];
         let entries: Vec<Entry<'_>> = pipelines.iter().flat_map(|it| it.lines()).flat_map(pipeline::entries).collect();
         for name in pipeline::names_like(&entries, &pass.name).into_iter().take(NAMES_TRIED) {
             let mut spellings = vec![name.to_owned()];
             for spelling in entries.iter().filter(|entry| entry.name() == name).map(Entry::alone) {
-                spellings.extend((!spellings.contains(&spelling)).then_some(spelling));
+                if !spellings.contains(&spelling) {
+                    spellings.push(spelling);
+                }
             }
             let log: Result<String> = opt(&spellings[spellings.len() - 1], "-opt-bisect-limit=-1", ir);
             if PassLog::whole(&log?).passes.iter().any(|it| it.name == pass.name) {
@@ -89,17 +91,19 @@ impl Starts {
         Ok(Vec::new())
     }
 
-    /// Turns the one pass off, which takes LLVM 22, or else stops the code generator on either side of it.
+    /// Two recipes. The first turns the one pass off, which needs LLVM 22. The second stops llc before it and after it.
     pub fn for_back_end(&self, all: &[Pass], fall: &Fall, pass: &Pass) -> Vec<Recipe> {
         let without = format!(" {}", shell_line([format!("-opt-disable={}", pass.name)]));
         let disabling = vec![self.object(&without, INPUT, "before"), self.object("", INPUT, "after")];
 
         let mut stopping = vec![format!("{} -opt-bisect-limit=-1 {INPUT} -o /dev/null 2> passes.txt", self.llc)];
         let needed = match fall.before.selection.rest {
-            Rest::Pass(number) => passes::numbered(all, number),
+            PastLimit::Pass(number) => passes::numbered(all, number),
             _ => None,
         };
-        stopping.extend(needed.map(|needed| number_into("needed", all, needed, "1")));
+        if let Some(needed) = needed {
+            stopping.push(number_into("needed", all, needed, "1"));
+        }
         stopping.extend([number_into("first", all, pass, "1"), number_into("last", all, pass, "$")]);
         let up_to = |limit: &str| match needed {
             Some(needed) if needed != pass => format!(" -opt-bisect=1-{limit},$needed"),
@@ -111,7 +115,8 @@ impl Starts {
     }
 }
 
-/// A line that sets a variable to the pass's number. A pass over loops names none, so `of_loops` picks among its runs.
+/// A shell line that sets `variable` to the pass's number in `passes.txt`. A loop pass does not name its loop, so its
+/// runs look alike. `of_loops` is the sed address that chooses one: `1` for the first, `$` for the last.
 fn number_into(variable: &str, all: &[Pass], pass: &Pass, of_loops: &str) -> String {
     let is_earlier_run = |it: &&Pass| it.number <= pass.number && it.name == pass.name && it.target == pass.target;
     let nth = all.iter().filter(is_earlier_run).count().to_string();

@@ -25,7 +25,7 @@ pub struct Scripts<'a> {
     pub recipe: Recipe,
 }
 
-/// A shell function of the tool's name, which runs the program in an environment variable, or else this one.
+/// Defines a shell function `name`. It runs the program that the environment `variable` names, or else `program`.
 fn tool(name: &str, variable: &str, program: &Path) -> String {
     let program = shell_line([program.to_string_lossy()]);
     format!("[ -n \"${{{variable}-}}\" ] || {variable}={program}\n{name}() {{ command \"${variable}\" \"$@\"; }}\n")
@@ -49,7 +49,7 @@ impl Scripts<'_> {
         enter + &self.bare()
     }
 
-    /// It needs only LLVM, so that it can go with a bug report. `ir_file` lies beside it.
+    /// The script that shows the loss. It needs only LLVM, so that it can go with a bug report. `ir_file` lies beside it.
     pub fn show(&self, ir_file: &str) -> String {
         format!(
             "#!/bin/sh\n# Shows that {}.\n# Set OPT, LLC and DWARFDUMP to try another build of LLVM.\nset -eu\n\
@@ -65,12 +65,16 @@ impl Scripts<'_> {
     /// The test for llvm-reduce. With `is_strict`, it also refuses the undefined behaviour that a reduction brings in.
     pub fn test(&self, loss: &Loss, original: &str, is_strict: bool) -> String {
         let subject = self.subject;
-        let mut kept = vec![format!("name: \"{}\"", subject.variable)];
-        kept.retain(|text| original.contains(text));
-        kept.extend(original.contains(ASSIGNMENT_TRACKING).then(|| ASSIGNMENT_TRACKING.to_owned()));
-        let mut guards: String = kept.iter().map(|text| format!("grep -qF {} \"$ir\"\n", shell_line([text]))).collect();
-        for pattern in UNDEFINED_BEHAVIOUR.iter().filter(|_| is_strict) {
-            guards += &format!("if grep -Eq '{pattern}' \"$ir\"; then exit 1; fi\n");
+        let mut guards = String::new();
+        for text in [&format!("name: \"{}\"", subject.variable), ASSIGNMENT_TRACKING] {
+            if original.contains(text) {
+                guards += &format!("grep -qF {} \"$ir\"\n", shell_line([text]));
+            }
+        }
+        if is_strict {
+            for pattern in UNDEFINED_BEHAVIOUR {
+                guards += &format!("if grep -Eq '{pattern}' \"$ir\"; then exit 1; fi\n");
+            }
         }
         let mut judge = vec![
             format!("--function={}", subject.wanted_function),
@@ -78,10 +82,16 @@ impl Scripts<'_> {
             format!("--line={}", subject.shown_line()),
             format!("--points={}", loss.points),
         ];
-        judge.extend(loss.keeps_scope.then(|| "--keeps-scope".to_owned()));
-        judge.extend(loss.kills.map(|kills| format!("--kills={kills}")));
-        let lines: Vec<String> = loss.lines.iter().map(u32::to_string).collect();
-        judge.extend((!lines.is_empty()).then(|| format!("--at={}", lines.join(","))));
+        if loss.keeps_scope {
+            judge.push("--keeps-scope".to_owned());
+        }
+        if let Some(kills) = loss.kills {
+            judge.push(format!("--kills={kills}"));
+        }
+        if !loss.lines.is_empty() {
+            let lines: Vec<String> = loss.lines.iter().map(u32::to_string).collect();
+            judge.push(format!("--at={}", lines.join(",")));
+        }
         format!(
             "#!/bin/sh\n# Succeeds if {} in the given IR.\n# Use it as: llvm-reduce --test ./test.sh FILE\nset -eu\n\
              ir=$1\n{guards}{}\n\"${{DBGSTATS:-dbgstats}}\" is-lost {}\n",

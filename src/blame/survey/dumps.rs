@@ -26,7 +26,7 @@ pub struct Dumps<'r> {
     /// The pass whose result is being printed, or `None` for what it started from.
     after: Option<String>,
     is_started: bool,
-    /// What the compiler had to say besides.
+    /// The compiler's other output, such as its errors.
     pub messages: String,
 }
 
@@ -47,7 +47,7 @@ impl<'r> Dumps<'r> {
                 return self.function().map(Some);
             }
             let Some(banner) = line.strip_prefix("*** IR ") else {
-                let is_message = !self.is_started || !line.starts_with(['!', '@']) && line.contains("error");
+                let is_message = !self.is_started || (!line.starts_with(['!', '@']) && line.contains("error"));
                 if is_message && self.messages.len() < MOST_MESSAGE_BYTES {
                     self.messages.push_str(&line);
                 }
@@ -56,7 +56,7 @@ impl<'r> Dumps<'r> {
             self.is_started = true;
             let pass = |prefix, suffix| Some(banner.strip_prefix(prefix)?.split_once(suffix)?.0.to_owned());
             self.after = pass("Dump After ", " on ");
-            // The pass managers around such a pass report the same.
+            // Each pass manager around such a pass prints the same banner, and is not counted.
             if let Some(pass) = pass("Pass ", " invalidated").filter(|pass| !pass.starts_with("PassManager")) {
                 return Ok(Some(Event::Undumped { pass }));
             }

@@ -1,7 +1,7 @@
 //! What became of each record in one pass, and which instruction that is due to.
 
+use super::function_dump::{FunctionDump, InstructionId, Record};
 use super::matching;
-use super::snapshot::{InstructionId, Record, Snapshot};
 use crate::ir::RecordKind;
 
 /// LLVM gives up on an expression long before this.
@@ -32,12 +32,15 @@ impl Fate {
 }
 
 /// The records that changed, each with the opcode of the instruction that it lost.
-pub fn of<'a>(before: &Snapshot<'a>, after: &Snapshot<'a>) -> Vec<(Fate, Option<&'a str>)> {
+pub fn of<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<(Fate, Option<&'a str>)> {
     let partners = matching::pair(before, after);
-    let live = before.records.iter().zip(&partners).filter(|(old, _)| old.is_live);
-    let mut fates: Vec<_> = live
-        .filter_map(|(old, partner)| fate(old, partner.map(|index| &after.records[index]), before, after))
-        .collect();
+    let mut fates = Vec::new();
+    for (old, partner) in before.records.iter().zip(&partners) {
+        if old.is_live {
+            let new = partner.map(|index| &after.records[index]);
+            fates.extend(fate(old, new, before, after));
+        }
+    }
 
     let mut is_new = vec![true; after.records.len()];
     partners.iter().flatten().for_each(|&index| is_new[index] = false);
@@ -51,15 +54,18 @@ pub fn of<'a>(before: &Snapshot<'a>, after: &Snapshot<'a>) -> Vec<(Fate, Option<
 fn fate<'a>(
     old: &Record<'a>,
     new: Option<&Record<'a>>,
-    before: &Snapshot<'a>,
-    after: &Snapshot<'a>,
+    before: &FunctionDump<'a>,
+    after: &FunctionDump<'a>,
 ) -> Option<(Fate, Option<&'a str>)> {
     let dropped = old.operands.iter().filter(|value| new.is_none_or(|new| !new.operands.contains(value)));
     let mut dropped = dropped.filter_map(|value| value.instruction());
     let deleted = dropped.clone().find(|&id| !after.has(id));
     let Some(new) = new else {
-        // A declaration goes when records of its values take over.
-        return (old.kind != RecordKind::Declare).then_some((Fate::Vanished, deleted.map(|id| id.opcode)));
+        // It is no loss when a declaration goes, since records of its values take over.
+        if old.kind == RecordKind::Declare {
+            return None;
+        }
+        return Some((Fate::Vanished, deleted.map(|id| id.opcode)));
     };
     if !new.is_live {
         return Some((Fate::Killed, deleted.map(|id| end_of_chain(id, before, after).opcode)));
@@ -75,9 +81,16 @@ fn fate<'a>(
 }
 
 /// One pass can salvage a record through several instructions before it meets one that kills it.
-fn end_of_chain<'a>(first: InstructionId<'a>, before: &Snapshot<'a>, after: &Snapshot<'a>) -> InstructionId<'a> {
+fn end_of_chain<'a>(
+    first: InstructionId<'a>,
+    before: &FunctionDump<'a>,
+    after: &FunctionDump<'a>,
+) -> InstructionId<'a> {
     let deleted_operand = |id: &InstructionId<'a>| {
-        let instruction = Some(&before.instructions[id]).filter(|instruction| instruction.is_salvageable)?;
+        let instruction = &before.instructions[id];
+        if !instruction.is_salvageable {
+            return None;
+        }
         instruction.operands.iter().filter_map(|value| value.instruction()).find(|&operand| !after.has(operand))
     };
     std::iter::successors(Some(first), deleted_operand).take(LONGEST_CHAIN).last().unwrap_or(first)
@@ -111,7 +124,7 @@ mod tests {
             ret void ; 0x50
         }";
         assert_eq!(
-            of(&Snapshot::parse(before).unwrap(), &Snapshot::parse(after).unwrap()),
+            of(&FunctionDump::parse(before).unwrap(), &FunctionDump::parse(after).unwrap()),
             [
                 (Fate::Killed, Some("load")),
                 (Fate::Salvaged, Some("mul")),

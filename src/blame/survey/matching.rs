@@ -8,17 +8,26 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::snapshot::{InstructionId, Record, Snapshot};
+use super::function_dump::{FunctionDump, InstructionId, Record};
 use crate::ir::RecordKind;
 
-/// The surviving instruction that a record stands before, or else (true) the one it comes after.
-type Anchor<'a> = Option<(InstructionId<'a>, bool)>;
+/// Where a record stands, relative to an instruction of its block that both dumps have.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Anchor<'a> {
+    Before(InstructionId<'a>),
+    /// No such instruction follows the record.
+    After(InstructionId<'a>),
+    Unknown,
+}
 
 /// What is known of how the pass renumbered metadata.
 #[derive(Default)]
 struct Renumbering {
+    /// From the old number to the new, for nodes of any kind.
     nodes: BTreeMap<u32, u32>,
+    /// The same for the variables alone.
     variables: FxHashMap<u32, u32>,
+    /// The new numbers that belong to a paired variable.
     taken: FxHashSet<u32>,
 }
 
@@ -29,7 +38,7 @@ impl Renumbering {
         self.taken.insert(new);
     }
 
-    /// Whether `new` is the number of `old`, or where the known nodes around it would put it.
+    /// Whether `old` is known to have become `new`, or a neighbouring node has moved by the same amount.
     fn expects(&self, old: u32, new: u32) -> bool {
         if let Some(&known) = self.variables.get(&old) {
             return known == new;
@@ -39,20 +48,26 @@ impl Renumbering {
         !self.taken.contains(&new) && neighbours.into_iter().flatten().any(is_in_step)
     }
 
+    /// Whether nothing known so far rules out that `old` became `new`.
     fn allows(&self, old: u32, new: u32) -> bool {
         self.variables.get(&old).map_or(!self.taken.contains(&new), |&known| known == new)
     }
 }
 
-fn anchors<'a>(snapshot: &Snapshot<'a>, other: &Snapshot<'a>) -> Vec<Anchor<'a>> {
-    let survivors: Vec<usize> = (0..snapshot.order.len()).filter(|&index| other.has(snapshot.order[index])).collect();
+fn anchors<'a>(function_dump: &FunctionDump<'a>, other: &FunctionDump<'a>) -> Vec<Anchor<'a>> {
+    let survivors: Vec<usize> =
+        (0..function_dump.order.len()).filter(|&index| other.has(function_dump.order[index])).collect();
     let anchor = |record: &Record<'a>| {
         let (earlier, later) = survivors.split_at(survivors.partition_point(|&index| index < record.position));
         let within =
-            |index: Option<&usize>| index.filter(|it| record.block.contains(*it)).map(|&it| snapshot.order[it]);
-        within(later.first()).map(|id| (id, false)).or(within(earlier.last()).map(|id| (id, true)))
+            |index: Option<&usize>| index.filter(|it| record.block.contains(*it)).map(|&it| function_dump.order[it]);
+        match (within(later.first()), within(earlier.last())) {
+            (Some(next), _) => Anchor::Before(next),
+            (None, Some(previous)) => Anchor::After(previous),
+            (None, None) => Anchor::Unknown,
+        }
     };
-    snapshot.records.iter().map(anchor).collect()
+    function_dump.records.iter().map(anchor).collect()
 }
 
 /// Whether a pass could have turned one record into the other, if they are of one variable.
@@ -64,7 +79,7 @@ fn could_become(old: &Record<'_>, new: &Record<'_>) -> bool {
 
 type Rule = for<'a> fn(&Renumbering, &Record<'a>, &Record<'a>) -> bool;
 
-/// From the surest to the weakest, each with whether it looks only at records that have the same anchor.
+/// The rules for pairing, the surest first. Each comes with whether it pairs only records that have the same anchor.
 const RULES: [(bool, Rule); 7] = [
     (true, |numbers, old, new| old.says_the_same_as(new) && numbers.expects(old.variable, new.variable)),
     (true, |numbers, old, new| old.is_live && old.says_the_same_as(new) && numbers.allows(old.variable, new.variable)),
@@ -78,32 +93,36 @@ const RULES: [(bool, Rule); 7] = [
 ];
 
 /// For each record before the pass, the index of the record that it became.
-pub fn pair<'a>(before: &Snapshot<'a>, after: &Snapshot<'a>) -> Vec<Option<usize>> {
+pub fn pair<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<Option<usize>> {
     let mut numbers = Renumbering::default();
     numbers.nodes.extend(before.subprogram.zip(after.subprogram));
-    numbers.nodes.extend(
-        before.order.iter().filter_map(|id| before.instructions[id].place.zip(after.instructions.get(id)?.place)),
-    );
-
+    for id in &before.order {
+        let new_place = after.instructions.get(id).and_then(|instruction| instruction.place);
+        if let (Some(old_place), Some(new_place)) = (before.instructions[id].place, new_place) {
+            numbers.nodes.insert(old_place, new_place);
+        }
+    }
     let (old_anchors, new_anchors) = (anchors(before, after), anchors(after, before));
     let mut partners = vec![None; before.records.len()];
     let mut is_free = vec![true; after.records.len()];
     for (is_local, rule) in RULES {
-        let group = |anchor: Anchor<'a>| anchor.filter(|_| is_local);
+        let group = |anchor: Anchor<'a>| if is_local { anchor } else { Anchor::Unknown };
         let mut candidates: FxHashMap<Anchor<'a>, Vec<usize>> = FxHashMap::default();
         for index in (0..after.records.len()).rev().filter(|&index| is_free[index]) {
             candidates.entry(group(new_anchors[index])).or_default().push(index);
         }
         for (index, old) in before.records.iter().enumerate() {
-            let Some(candidates) = candidates.get_mut(&group(old_anchors[index])).filter(|_| partners[index].is_none())
-            else {
+            if partners[index].is_some() {
                 continue;
-            };
+            }
+            let Some(candidates) = candidates.get_mut(&group(old_anchors[index])) else { continue };
             let fits =
                 |&new: &usize| could_become(old, &after.records[new]) && rule(&numbers, old, &after.records[new]);
             // They are listed backwards, so that taking the earliest is cheap.
-            if let Some(found) = candidates.iter().rposition(fits).map(|position| candidates.remove(position)) {
-                (partners[index], is_free[found]) = (Some(found), false);
+            if let Some(position) = candidates.iter().rposition(fits) {
+                let found = candidates.remove(position);
+                partners[index] = Some(found);
+                is_free[found] = false;
                 numbers.learn(old.variable, after.records[found].variable);
             }
         }

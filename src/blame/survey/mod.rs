@@ -2,8 +2,8 @@
 
 mod dumps;
 mod fates;
+mod function_dump;
 mod matching;
-mod snapshot;
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use self::dumps::{Dumps, Event};
 pub use self::fates::Fate;
-use self::snapshot::Snapshot;
+use self::function_dump::FunctionDump;
 use crate::compiler::{CompileCommand, Compiler, Product, ScratchFolder, compile_failure};
 use crate::error::{Error, Result};
 
@@ -24,7 +24,7 @@ pub type FateCounts = [u64; Fate::ALL.len()];
 #[derive(Default)]
 pub struct Survey {
     pub compiler: String,
-    /// By pass, and by the opcode of the instruction that the records used, if that is why they changed.
+    /// By pass and opcode. The opcode is that of the instruction which the records lost, if they lost one.
     pub counts: BTreeMap<(String, Option<String>), FateCounts>,
     /// How often a pass changed a function.
     pub changes: u64,
@@ -40,14 +40,14 @@ pub fn run(scratch: &ScratchFolder, command: &CompileCommand) -> Result<Survey> 
     }
     let read = |printed: &mut dyn std::io::BufRead| {
         let mut dumps = Dumps::new(printed);
-        let mut follower = Follower::default();
+        let mut comparer = DumpComparer::default();
         while let Some(event) = dumps.next_event()? {
             if let Event::After { pass, function, .. } = &event {
                 scratch.announce(format!("Reading {pass} on {}", crate::report::text::printable(function)));
             }
-            follower.follow(event);
+            comparer.follow(event);
         }
-        Ok((follower.survey, dumps.messages))
+        Ok((comparer.survey, dumps.messages))
     };
     let run = scratch.compile_reading(command, &command.for_llvm(&OPTIONS), Product::Ir, read)?;
     let (survey, messages) = run.printed;
@@ -68,7 +68,7 @@ pub fn run(scratch: &ScratchFolder, command: &CompileCommand) -> Result<Survey> 
 }
 
 #[derive(Default)]
-struct Follower {
+struct DumpComparer {
     survey: Survey,
     /// The latest dump of each function.
     latest: FxHashMap<String, Dumped>,
@@ -83,11 +83,12 @@ struct Dumped {
     undumped_passes: u64,
 }
 
-impl Follower {
+impl DumpComparer {
     fn follow(&mut self, event: Event) {
         let (pass, function, text) = match event {
             Event::Undumped { pass } => {
-                (self.undumped_pass, self.undumped_passes) = (pass, self.undumped_passes + 1);
+                self.undumped_pass = pass;
+                self.undumped_passes += 1;
                 return;
             }
             Event::After { pass, function, text } => (Some(pass), function, text),
@@ -96,7 +97,10 @@ impl Follower {
                 (has_gap.then(|| self.undumped_pass.clone()), function, text)
             }
         };
-        if let Some((pass, earlier)) = pass.zip(self.latest.get(&function)).filter(|it| it.1.text != text) {
+        if let Some(pass) = pass
+            && let Some(earlier) = self.latest.get(&function)
+            && earlier.text != text
+        {
             self.survey.compare(&pass, &earlier.text, &text);
         }
         self.latest.insert(function, Dumped { text, undumped_passes: self.undumped_passes });
@@ -105,14 +109,15 @@ impl Follower {
 
 impl Survey {
     fn compare(&mut self, pass: &str, before: &str, after: &str) {
-        let (before, after) = match Snapshot::parse(before).and_then(|before| Ok((before, Snapshot::parse(after)?))) {
-            Ok(both) => both,
-            Err(cause) => {
-                self.unreadable += 1;
-                self.first_unreadable.get_or_insert_with(|| format!("{pass}: {cause}"));
-                return;
-            }
-        };
+        let (before, after) =
+            match FunctionDump::parse(before).and_then(|before| Ok((before, FunctionDump::parse(after)?))) {
+                Ok(both) => both,
+                Err(cause) => {
+                    self.unreadable += 1;
+                    self.first_unreadable.get_or_insert_with(|| format!("{pass}: {cause}"));
+                    return;
+                }
+            };
         self.changes += 1;
         self.has_records |= !before.records.is_empty();
         for (fate, opcode) in fates::of(&before, &after) {

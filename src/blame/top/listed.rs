@@ -5,13 +5,13 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::target::{Choice, Lines, Skipped, Target, UnitIndex};
-use crate::blame::subject::{Subject, Wanted};
+use crate::blame::subject::{Subject, VariableQuery};
 use crate::blame::unit::Unit;
 use crate::error::{Error, InFile, Result};
 use crate::model::paths;
 
 #[derive(Deserialize)]
-pub struct Listing {
+pub struct DiffRows {
     rows: Vec<Row>,
 }
 
@@ -31,7 +31,7 @@ struct Row {
     judged: Option<bool>,
 }
 
-impl Listing {
+impl DiffRows {
     pub fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path).in_file(path)?;
         serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| {
@@ -55,8 +55,10 @@ impl Listing {
                 continue;
             }
             let (function, variable) = (row.function.clone(), row.variable.clone());
-            let wanted = Wanted { function, variable, line: Some(row.line), ordinal: None };
-            let live_lines_lost = row.live_lines_lost.filter(|&live| live > 0 || row.undecided_lines_lost <= Some(0));
+            let wanted = VariableQuery { function, variable, line: Some(row.line), ordinal: None };
+            // A count of zero means nothing if some lost lines could not be decided.
+            let is_unknown = row.live_lines_lost == Some(0) && row.undecided_lines_lost > Some(0);
+            let live_lines_lost = if is_unknown { None } else { row.live_lines_lost };
             let lines_lost = if lines == Lines::Live { live_lines_lost } else { Some(row.lines_lost) };
             match holder(units, &row.file, &wanted) {
                 Ok(unit) => {
@@ -78,10 +80,12 @@ impl Listing {
     }
 }
 
-/// The unit that compiles the file. For a header, it is the first in which the variable lacks a line, or else any.
-fn holder(units: &[Unit<'_>], file: &str, wanted: &Wanted) -> Result<UnitIndex> {
+/// The unit that compiles `file`. For a header, it is the first unit in which the variable lacks a line, or else the
+/// first that has its function.
+fn holder(units: &[Unit<'_>], file: &str, wanted: &VariableQuery) -> Result<UnitIndex> {
     let name = paths::file_name(file);
     let mut order: Vec<usize> = (0..units.len()).collect();
+    // The units whose source is most like the file come first.
     order.sort_by_cached_key(|&index| {
         let source = units[index].command.source_path().unwrap_or_default();
         let is_alike = source.file_stem() == Path::new(name).file_stem();
@@ -98,8 +102,8 @@ fn holder(units: &[Unit<'_>], file: &str, wanted: &Wanted) -> Result<UnitIndex> 
         unit.scratch.announce(format!("Looking for {} in {}", wanted.function, unit.name()));
         // One file that does not compile, or has no code, must not hide the others.
         let mut note = |cause| failure = Some(Error::in_file(unit.name(), cause));
-        let Ok(made) = unit.optimised().map_err(&mut note) else { continue };
-        let Ok(build) = made.succeeded().map_err(note) else { continue };
+        let Ok(compiled) = unit.optimised().map_err(&mut note) else { continue };
+        let Ok(build) = compiled.succeeded().map_err(note) else { continue };
         match Subject::find(wanted, None, build) {
             Ok(subject) if paths::file_name(&subject.path) != name => {}
             Ok(subject) if is_own(index) || subject.is_missed_in(build) => return Ok(UnitIndex(index)),

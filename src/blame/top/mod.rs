@@ -10,7 +10,7 @@ mod target;
 
 use rayon::prelude::*;
 
-pub use self::listed::Listing;
+pub use self::listed::DiffRows;
 pub use self::ranking::rank;
 pub use self::switches::{Effect, SwitchTrial};
 pub use self::target::{Choice, Lines, Skipped, Target};
@@ -53,7 +53,7 @@ impl Top {
         let ranking_compiles = units.first().map_or(0, |unit| unit.scratch.compiles());
         let mut by_unit: Vec<(usize, &Target)> = targets.iter().enumerate().collect();
         by_unit.sort_by_key(|(_, target)| target.unit);
-        // A unit's variables take turns, so that each finds the builds of those before it.
+        // The variables of one unit are blamed one after another, so that each reuses the builds of those before it.
         let in_turn = |turns: &[(usize, &Target)]| -> Vec<_> {
             turns.iter().map(|&(rank, target)| (rank, Case::of(&units[target.unit.0], target, question))).collect()
         };
@@ -67,13 +67,14 @@ impl Top {
                 Err(cause) => skipped.push(Skipped::variable(&targets[rank].wanted, cause)),
             }
         }
-        match skipped.last().filter(|_| cases.is_empty() && !targets.is_empty()) {
-            Some(last) => Err(last.error()),
-            None => Ok(Self { cases, lines, skipped, ranking_compiles }),
+        let have_all_failed = cases.is_empty() && !targets.is_empty();
+        if have_all_failed && let Some(last) = skipped.last() {
+            return Err(last.error());
         }
+        Ok(Self { cases, lines, skipped, ranking_compiles })
     }
 
-    /// By the pass that is blamed, or by the verdict where none is. The most lines come first.
+    /// Groups the cases by their blamed pass, or by their verdict if they have none. The most lost lines come first.
     pub fn groups(&self) -> Vec<Group<'_>> {
         let mut groups: Vec<Group<'_>> = Vec::new();
         for case in &self.cases {

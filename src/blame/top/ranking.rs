@@ -1,7 +1,8 @@
 //! Choosing the variables that lose the most lines against an unoptimised compile.
 //!
-//! A variable cannot lose more lines than the unoptimised build gives it. So a unit whose best bound is below the last
-//! place so far is never compiled with optimisation, and the large files go first, to raise that place early.
+//! A variable cannot lose more lines than it has in the unoptimised build. So a unit is not compiled with optimisation
+//! if none of its variables could lose as many as the last variable on the list so far. Large files go first, since
+//! they raise that bar early.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -10,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::target::{Choice, Lines, Skipped, Target, UnitIndex};
-use crate::blame::subject::{Wanted, line_of};
+use crate::blame::subject::{VariableQuery, line_of};
 use crate::blame::unit::Unit;
 use crate::compiler::Compiler;
 use crate::diff::{Change, Comparable, Diff};
@@ -22,7 +23,7 @@ use crate::model::{Filter, LineMark, Need, SourceFunction, SourceVariable};
 const FIRST_BATCH: usize = 4;
 const LARGEST_BATCH: usize = 64;
 
-/// The same in every unit and in every instance of a template.
+/// Identifies a variable in the source. It is the same in every unit and in every instance of a template.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Declaration {
     file: String,
@@ -66,22 +67,23 @@ impl Candidate {
     }
 }
 
-/// Its live lines.
+/// The most live lines that the variable can lose: all that it has.
 fn most_to_lose(unoptimised: &SourceVariable) -> u64 {
     unoptimised.lines.iter().filter(|mark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live)).count()
         as u64
 }
 
-/// Globs start at the root of the project, which no one object shows.
-struct Scope<'f> {
+/// The user's filter. Its globs start at the project's root, which is found from all the units, since one cannot tell.
+struct ProjectFilter<'f> {
     filter: &'f Filter,
     root: Root,
 }
 
-impl<'f> Scope<'f> {
+impl<'f> ProjectFilter<'f> {
     fn of(units: &[Unit<'_>], filter: &'f Filter) -> Self {
-        let whole = |path: PathBuf| Some(Path::new(".").join(path).canonicalize().ok()?.to_str()?.to_owned());
-        let place = |unit: &Unit<'_>| whole(unit.command.folder().to_owned()).zip(whole(unit.command.source_path()?));
+        let absolute = |path: PathBuf| Some(Path::new(".").join(path).canonicalize().ok()?.to_str()?.to_owned());
+        let place =
+            |unit: &Unit<'_>| absolute(unit.command.folder().to_owned()).zip(absolute(unit.command.source_path()?));
         let places = Vec::from_iter(units.iter().filter_map(place));
         Self { filter, root: Root::of_units(places.iter().map(|(folder, source)| (&**folder, &**source))) }
     }
@@ -91,14 +93,19 @@ impl<'f> Scope<'f> {
     }
 }
 
-/// None if the unit has no variable in scope.
-fn candidates(unit: &Unit<'_>, index: UnitIndex, scope: &Scope<'_>, last_place: u64) -> Result<Option<Vec<Candidate>>> {
+/// The unit's variables that lose lines. `None` if the filter keeps none of its variables.
+fn candidates(
+    unit: &Unit<'_>,
+    index: UnitIndex,
+    scope: &ProjectFilter<'_>,
+    last_place: u64,
+) -> Result<Option<Vec<Candidate>>> {
     if !matches!(unit.command.compiler(), Compiler::Opt | Compiler::Llc) {
         unit.command.optimising_level()?;
     }
     unit.scratch.announce(format!("Ranking the variables of {}", unit.name()));
-    let made = unit.unoptimised()?;
-    let unoptimised = made.succeeded()?;
+    let compiled = unit.unoptimised()?;
+    let unoptimised = compiled.succeeded()?;
     let kept = || unoptimised.functions.iter().filter(|it| scope.keeps(it)).flat_map(|function| &function.variables);
     match kept().map(most_to_lose).max() {
         None => return Ok(None),
@@ -118,14 +125,16 @@ pub fn rank(units: &[Unit<'_>], filter: &Filter, count: usize) -> Result<Choice>
     let mut order: Vec<UnitIndex> = (0..units.len()).map(UnitIndex).collect();
     order.sort_by_cached_key(|index| Reverse(size(&units[index.0])));
     let (mut worst, mut skipped) = (Vec::<Candidate>::new(), Vec::new());
-    let (scope, mut has_variables) = (Scope::of(units, filter), false);
+    let (scope, mut has_variables) = (ProjectFilter::of(units, filter), false);
     let (mut done, mut batch_size) = (0, FIRST_BATCH);
     while done < order.len() {
         let batch = &order[done..order.len().min(done + batch_size)];
-        (done, batch_size) = (done + batch.len(), LARGEST_BATCH.min(batch_size * 2));
+        done += batch.len();
+        batch_size = LARGEST_BATCH.min(batch_size * 2);
         let last_place = worst.get(count - 1).and_then(|last| last.live_lines_lost).unwrap_or(0);
         let measure = |&index: &UnitIndex| candidates(&units[index.0], index, &scope, last_place);
-        for (index, found) in batch.iter().zip(batch.par_iter().with_max_len(1).map(measure).collect::<Vec<_>>()) {
+        let outcomes: Vec<_> = batch.par_iter().with_max_len(1).map(measure).collect();
+        for (index, found) in batch.iter().zip(outcomes) {
             match found {
                 Ok(found) => {
                     has_variables |= found.is_some();
@@ -157,7 +166,7 @@ pub fn rank(units: &[Unit<'_>], filter: &Filter, count: usize) -> Result<Choice>
     let target = |candidate: Candidate| Target {
         unit: candidate.unit,
         lines_lost: if lines == Lines::Live { candidate.live_lines_lost } else { Some(candidate.lines_lost) },
-        wanted: Wanted {
+        wanted: VariableQuery {
             function: candidate.function,
             variable: candidate.declaration.name,
             line: Some(line_of(candidate.declaration.function_line, candidate.declaration.line)),

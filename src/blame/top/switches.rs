@@ -1,15 +1,15 @@
 //! Trying the compiler's own debug-info switches, since losses that show in different passes can share one cause.
 
+use crate::blame::measurement::{Measurement, SMALLEST_LOSS};
 use crate::blame::outcome::Blame;
 use crate::blame::passes::Stage;
-use crate::blame::reading::{Reading, SMALLEST_LOSS};
 use crate::blame::unit::Unit;
 use crate::compiler::Compiler;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// At half the lines at stake or more. Without such lines, at half the bytes that it lacks.
+    /// The variable is back at half the lines at stake, or more. If no line is at stake, half its missing bytes are back.
     BringsBack,
     TooLittle,
     /// The compiler does not take the switch, or fails with it.
@@ -20,12 +20,13 @@ pub struct SwitchTrial {
     pub name: &'static str,
     /// What is added to the command.
     pub arguments: Vec<String>,
-    pub reading: Option<Reading>,
+    pub measurement: Option<Measurement>,
     pub lines_regained: u64,
     pub effect: Effect,
 }
 
-/// Two are set the other way round. The others are left out if the command has them already.
+/// The switches to try, by name. Assignment tracking and instruction referencing are set to the opposite of what the
+/// command has. The others are left out if the command has them already.
 fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
     let command = &unit.command;
     let setting = |option: &str| command.arguments().iter().rev().find_map(|it| Some(it.split_once(option)?.1));
@@ -59,18 +60,19 @@ pub fn try_on(unit: &Unit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {
     let (at_stake, as_is) = (&blame.lines_at_stake, blame.optimised().percent());
     let trial = |(name, arguments): (&'static str, Vec<String>)| {
         unit.scratch.announce(format!("Compiling {} with {name}", unit.name()));
-        let reading = unit.build(&arguments)?.product.as_ref().ok().map(|build| blame.subject.read(build));
-        let regained = reading.as_ref().map_or(0, |reading| at_stake.iter().filter(|&&it| reading.has_at(it)).count());
-        let is_back = |reading: &Reading| match at_stake.len() {
-            0 => reading.percent() - as_is >= SMALLEST_LOSS.max((100.0 - as_is) / 2.0),
+        let measurement = unit.build(&arguments)?.product.as_ref().ok().map(|build| blame.subject.read(build));
+        let regained =
+            measurement.as_ref().map_or(0, |measurement| at_stake.iter().filter(|&&it| measurement.has_at(it)).count());
+        let is_back = |measurement: &Measurement| match at_stake.len() {
+            0 => measurement.percent() - as_is >= SMALLEST_LOSS.max((100.0 - as_is) / 2.0),
             lines => regained * 2 >= lines,
         };
-        let effect = match &reading {
-            Some(reading) if is_back(reading) => Effect::BringsBack,
+        let effect = match &measurement {
+            Some(measurement) if is_back(measurement) => Effect::BringsBack,
             Some(_) => Effect::TooLittle,
             None => Effect::NotMeasured,
         };
-        Ok(SwitchTrial { name, arguments, reading, lines_regained: regained as u64, effect })
+        Ok(SwitchTrial { name, arguments, measurement, lines_regained: regained as u64, effect })
     };
     switches(unit)?.into_iter().map(trial).collect()
 }

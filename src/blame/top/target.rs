@@ -1,6 +1,6 @@
 //! The variables that are chosen to be blamed.
 
-use crate::blame::subject::Wanted;
+use crate::blame::subject::VariableQuery;
 use crate::error::Error;
 
 /// A position in the list of units.
@@ -10,8 +10,8 @@ pub struct UnitIndex(pub usize);
 #[derive(Clone)]
 pub struct Target {
     pub unit: UnitIndex,
-    pub wanted: Wanted,
-    /// Of the kind that the choice counts. None if those are live lines, and its needs are not known.
+    pub wanted: VariableQuery,
+    /// Counts the kind of line in [`Choice::lines`]. `None` if that is live lines, and liveness is not known for it.
     pub lines_lost: Option<u64>,
 }
 
@@ -31,11 +31,11 @@ pub struct Skipped {
 }
 
 impl Skipped {
-    pub fn variable(wanted: &Wanted, cause: Error) -> Self {
+    pub fn variable(wanted: &VariableQuery, cause: Error) -> Self {
         Self { what: format!("{} in {}", wanted.variable, wanted.function), cause }
     }
 
-    /// For when nothing else is left to report on.
+    /// The error to give when nothing else is left to report on.
     pub fn error(&self) -> Error {
         Error::in_file(&self.what, &self.cause)
     }

@@ -13,8 +13,8 @@ use super::config::{Config, Percent, parse_limit};
 use super::options::GlobArgs;
 use super::output::{Output, OutputArgs};
 use super::{Outcome, files};
-use crate::blame::top::{self, Listing, Skipped, Top};
-use crate::blame::{Blame, Effort, Question, Unit, Wanted, survey};
+use crate::blame::top::{self, DiffRows, Skipped, Top};
+use crate::blame::{Blame, Effort, Question, Unit, VariableQuery, survey};
 use crate::compiler::{self, CompileCommand, Database, ScratchFolder};
 use crate::error::{Error, Result};
 use crate::model::{Filter, NamePatterns};
@@ -107,7 +107,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Outcome> {
         let (output, report) = ScratchFolder::with(|scratch| self.run_in(scratch))?;
-        output.emit(&*report).map(|()| Outcome::Passed)
+        output.emit(&*report)?;
+        Ok(Outcome::Passed)
     }
 
     fn is_for_many(&self) -> bool {
@@ -115,7 +116,7 @@ impl Args {
     }
 
     fn run_in(&self, scratch: &ScratchFolder) -> Result<(Output, Box<dyn Report>)> {
-        let listing = self.from.as_deref().map(Listing::read).transpose()?;
+        let listing = self.from.as_deref().map(DiffRows::read).transpose()?;
         let (commands, skipped) = self.commands(scratch)?;
         let named = self.compile_commands.iter().chain(&self.from).cloned();
         let inputs: Vec<PathBuf> = commands.iter().flat_map(CompileCommand::paths).chain(named).collect();
@@ -165,14 +166,14 @@ impl Args {
 
     fn blame_one(&self, units: &[Unit<'_>], function: &str, variable: &str) -> Result<VariableReport> {
         let ordinal = self.nth.map(|nth| nth.get() - 1);
-        let wanted = Wanted { function: function.into(), variable: variable.into(), line: self.line, ordinal };
+        let wanted = VariableQuery { function: function.into(), variable: variable.into(), line: self.line, ordinal };
         let (blame, unit) = Blame::in_any(units, &wanted, self.question())?;
         let compiles = unit.scratch.compiles();
         let reproducer = self.reduce.folder.as_ref().map(|folder| self.reduce.save(unit, &blame, folder.clone()));
         Ok(VariableReport { blame, compiles, reproducer: reproducer.transpose()? })
     }
 
-    fn blame_many(&self, units: &[Unit<'_>], listing: Option<Listing>, skipped: Vec<Skipped>) -> Result<TopReport> {
+    fn blame_many(&self, units: &[Unit<'_>], listing: Option<DiffRows>, skipped: Vec<Skipped>) -> Result<TopReport> {
         let count = self.top.map_or(USUAL_TOP, NonZeroUsize::get);
         let mut choice = match listing {
             Some(listing) => listing.choose(units, count)?,

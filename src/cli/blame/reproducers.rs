@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::blame::reduce::{self, Evidence, Loss, Reduction, Tools};
-use crate::blame::{Blame, Unit, Wanted};
+use crate::blame::{Blame, Unit, VariableQuery};
 use crate::cli::{Outcome, files};
 use crate::compiler::CompileCommand;
 use crate::error::{Error, InFile, Result};
@@ -27,7 +27,7 @@ pub struct ReduceArgs {
 }
 
 impl ReduceArgs {
-    /// Finds what would keep a reproducer from being made or saved, before the search that it would waste.
+    /// Fails if a reproducer could not be made or saved. It is called before the search, which would then be wasted.
     pub fn check(&self, command: &CompileCommand, inputs: &[PathBuf]) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         Tools::beside(command)?;
@@ -64,7 +64,7 @@ impl ReduceArgs {
     }
 }
 
-/// Such as `3-count`, for the third worst variable.
+/// The folder for one variable's reproducer, such as `3-count` for the third worst variable.
 pub fn subfolder(folder: &Path, rank: usize, blame: &Blame) -> PathBuf {
     let name: String = blame.subject.variable.chars().filter(|&c| c.is_alphanumeric() || c == '_').take(40).collect();
     folder.join(format!("{rank}-{name}"))
@@ -95,7 +95,7 @@ pub struct IsLostArgs {
 
 impl IsLostArgs {
     pub fn run(self) -> Result<Outcome> {
-        let wanted = Wanted { function: self.function, variable: self.variable, line: self.line, ordinal: None };
+        let wanted = VariableQuery { function: self.function, variable: self.variable, line: self.line, ordinal: None };
         let loss = Loss { lines: self.at, points: self.points, keeps_scope: self.keeps_scope, kills: self.kills };
         let is_lost = loss.is_shown_by(&Evidence::in_folder(Path::new("."), &wanted)?);
         Ok(if is_lost { Outcome::Passed } else { Outcome::Failed })

@@ -1,7 +1,7 @@
 //! The pass of LLVM that loses a variable.
 
 use super::wording::{lines_lost, listing, listing_around, reproduction};
-use crate::blame::fall::{Check, Fall};
+use crate::blame::fall::{BackEndCheck, Fall};
 use crate::blame::llvm::{Bisection, Culprit, MirTrial};
 use crate::blame::passes::Pass;
 use crate::blame::records::{Death, IrChange};
@@ -36,7 +36,8 @@ fn headline(blame: &Blame, bisection: &Bisection) -> Line {
         Verdict::Undecided => Line::new(format!("One of {} passes", fall.passes.len())),
         _ => Line::default().name(fall.name()),
     };
-    let (line, before, after) = (blame.named_after(blamed.text(" loses ")), &fall.before.reading, &fall.after.reading);
+    let (line, before, after) =
+        (blame.named_after(blamed.text(" loses ")), &fall.before.measurement, &fall.after.measurement);
     let change = match after.percent() < before.percent() {
         _ if after.coverage.whole == 0 => return line.text(": no code is left in its scope"),
         true => ": coverage falls from ".to_owned(),
@@ -69,12 +70,12 @@ impl Bisection {
             ));
         }
         match &fall.check {
-            Check::Impossible => lines.push(Line::new(UNCHECKED)),
-            Check::Confirmed(whole)
-                if (whole.reading.percent() - fall.after.reading.percent()).abs() >= SMALLEST_LOSS =>
+            BackEndCheck::Impossible => lines.push(Line::new(UNCHECKED)),
+            BackEndCheck::Confirmed(whole)
+                if (whole.measurement.percent() - fall.after.measurement.percent()).abs() >= SMALLEST_LOSS =>
             {
                 let line = Line::new("Past the limit the code generator works as at -O0. With all its passes, ");
-                lines.push(line.text("coverage after this one is ").cell(whole.reading.cell()).text("."));
+                lines.push(line.text("coverage after this one is ").cell(whole.measurement.cell()).text("."));
             }
             _ => {}
         }
@@ -85,7 +86,7 @@ impl Bisection {
                 lead.number
             )));
         }
-        let (before, after) = (fall.before.reading.code, fall.after.reading.code);
+        let (before, after) = (fall.before.measurement.code, fall.after.measurement.code);
         if after.functions + after.inlined_instances == 0 {
             lines.push(Line::new("After it the function has no code of its own: it was inlined away or removed."));
         } else if (before.functions, before.inlined_instances) != (after.functions, after.inlined_instances) {
@@ -108,7 +109,7 @@ impl Bisection {
             let line = Line::new(format!("It is undone by limit {limit}. The fall that lasts is at "));
             lines.push(line.name(lasting.name()).text(format!(", pass {}.", lasting.number())));
         }
-        if fall.recovered_by.is_none() && self.optimised.percent() - fall.after.reading.percent() >= SMALLEST_LOSS {
+        if fall.recovered_by.is_none() && self.optimised.percent() - fall.after.measurement.percent() >= SMALLEST_LOSS {
             lines.push(Line::new("Later passes bring it back only to ").cell(self.optimised.cell()).text("."));
         }
         lines
@@ -116,7 +117,7 @@ impl Bisection {
 
     fn describe(&self, blame: &Blame, culprit: &Culprit, limit: RowLimit, document: &mut Document) {
         let fall = &self.falls[culprit.fall];
-        let (before, after) = (&fall.before.reading, &fall.after.reading);
+        let (before, after) = (&fall.before.measurement, &fall.after.measurement);
         let target = fall.passes.last().map(Pass::readable_target).unwrap_or_default();
         let place = Line::new(format!("Pass {} of {}, on ", fall.number(), self.pass_count)).name(target);
         let mut facts = vec![
@@ -154,7 +155,7 @@ impl Bisection {
         for fall in &self.falls {
             for pass in &fall.passes {
                 let recovery = fall.recovered_by.map_or(Cell::Empty, number);
-                let (before, after) = (fall.before.reading.cell(), fall.after.reading.cell());
+                let (before, after) = (fall.before.measurement.cell(), fall.after.measurement.cell());
                 table.row([
                     number(pass.number),
                     Cell::name(&pass.name),
@@ -187,7 +188,7 @@ fn describe_mir(trial: &Result<MirTrial>, document: &mut Document) {
         }
     };
     let meaning = if trial.brings_back { "so it is lost before LLVM sees it" } else { "so those are not the cause" };
-    let coverage = trial.reading.in_words();
+    let coverage = trial.measurement.in_words();
     document
         .push(Line::new(format!("Without rustc's own MIR optimisations as well, coverage is {coverage}, {meaning}:")));
     document.push(Block::Preformatted(trial.command.clone()));
@@ -237,7 +238,7 @@ pub fn document(blame: &Blame, bisection: &Bisection, limit: RowLimit) -> Docume
     bisection.without_mir.iter().for_each(|trial| describe_mir(trial, &mut document));
     if !bisection.falls.is_empty() {
         document.push(bisection.table().titled("Falls on the way"));
-        if bisection.falls.iter().any(|fall| matches!(fall.check, Check::Impossible)) {
+        if bisection.falls.iter().any(|fall| matches!(fall.check, BackEndCheck::Impossible)) {
             document.push(Line::new(UNCHECKED));
         }
     }
@@ -251,8 +252,8 @@ pub fn records(bisection: &Bisection) -> Records<'_> {
             Cell::Count(fall.number().into()),
             Cell::name(fall.name()),
             Cell::name(fall.target()),
-            fall.before.reading.cell(),
-            fall.after.reading.cell(),
+            fall.before.measurement.cell(),
+            fall.after.measurement.cell(),
             Cell::Count(fall.lines_lost().len() as u64),
             fall.recovered_by.map_or(Cell::Empty, |limit| Cell::Count(limit.into())),
         ]

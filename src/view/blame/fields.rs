@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::blame::fall::Check;
+use crate::blame::fall::BackEndCheck;
 use crate::blame::llvm::Bisection;
 use crate::blame::{Blame, Finding, Verdict, gcc};
 use crate::model::paths;
@@ -57,7 +57,7 @@ fn of_bisection(bisection: &Bisection) -> Fields {
     let without_mir = bisection.without_mir.as_ref().and_then(|trial| trial.as_ref().ok());
     vec![
         ("pass_number", json!(fall.and_then(|fall| Some(fall.sole_pass()?.number)))),
-        ("confirmed", json!(fall.map(|fall| !matches!(fall.check, Check::Impossible)))),
+        ("confirmed", json!(fall.map(|fall| !matches!(fall.check, BackEndCheck::Impossible)))),
         ("unoptimised_percent", json!(bisection.unoptimised.cell())),
         ("ir_diff", json!(change.map(|change| &change.lines))),
         ("dies_in", json!(death.map(|death| death.place()))),

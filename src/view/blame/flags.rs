@@ -2,7 +2,7 @@
 
 use super::wording::{lines_lost, reproduction};
 use crate::blame::Blame;
-use crate::blame::gcc::{FlagTrial, Remedy, off};
+use crate::blame::gcc::{FlagTrial, HelpfulFlag, off};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Document, Line, Records, RowLimit, Table};
 
@@ -10,17 +10,17 @@ fn headline(blame: &Blame, trial: &FlagTrial) -> Line {
     match trial.culprit() {
         Some(best) => {
             let line = blame.named_after(Line::default().name(off(&best.name)).text(" brings back "));
-            line.text(": coverage goes from ").cell(trial.optimised.cell()).text(" to ").cell(best.reading.cell())
+            line.text(": coverage goes from ").cell(trial.optimised.cell()).text(" to ").cell(best.measurement.cell())
         }
         None if trial.threshold.is_none() => blame.named_after(Line::new("No pass loses ")),
         None => blame.named_after(Line::new("No single flag brings back ")),
     }
 }
 
-fn row(trial: &FlagTrial, remedy: &Remedy) -> Vec<Cell> {
-    let regained = remedy.reading.lines_lost_in(&trial.optimised).len() as u64;
-    let brings_back = Cell::Flag(trial.brings_back(&remedy.reading));
-    vec![Cell::name(&remedy.name), remedy.reading.cell(), Cell::Count(regained), brings_back]
+fn row(trial: &FlagTrial, flag: &HelpfulFlag) -> Vec<Cell> {
+    let regained = flag.measurement.lines_lost_in(&trial.optimised).len() as u64;
+    let brings_back = Cell::Flag(trial.brings_back(&flag.measurement));
+    vec![Cell::name(&flag.name), flag.measurement.cell(), Cell::Count(regained), brings_back]
 }
 
 pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
@@ -29,7 +29,7 @@ pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
     let coverage = format!(" Coverage is {}.", trial.optimised.in_words());
     document.push(blame.setting().text(coverage));
     if let Some(best) = trial.culprit() {
-        document.push(lines_lost(&best.reading, &trial.optimised, limit));
+        document.push(lines_lost(&best.measurement, &trial.optimised, limit));
     }
     document.blocks.extend(blame.doubt().map(Block::from));
     if let Some(all_off) = &trial.without_any {
@@ -39,11 +39,11 @@ pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
         };
         document.push(Line::new(format!("With every flag off it is {}, {meaning}.", all_off.in_words())));
     }
-    if !trial.remedies.is_empty() {
+    if !trial.helpful_flags.is_empty() {
         let mut table = Table::new(["flag", "coverage", "lines regained", "brings it back"]);
-        let (shown, rest) = limit.split(&trial.remedies);
-        for remedy in shown {
-            table.row([Cell::name(off(&remedy.name))].into_iter().chain(row(trial, remedy).split_off(1)));
+        let (shown, rest) = limit.split(&trial.helpful_flags);
+        for flag in shown {
+            table.row([Cell::name(off(&flag.name))].into_iter().chain(row(trial, flag).split_off(1)));
         }
         if !rest.is_empty() {
             table.row([Cell::text(format!("({} more)", rest.len()))]);
@@ -68,5 +68,5 @@ pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
 
 pub fn records(trial: &FlagTrial) -> Records<'_> {
     let columns = ["pass", "coverage_percent", "lines_regained", "brings_back"];
-    Records::new(columns, trial.remedies.iter().map(|remedy| row(trial, remedy)))
+    Records::new(columns, trial.helpful_flags.iter().map(|flag| row(trial, flag)))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::reproducer::Saved;
-use crate::blame::fall::Check;
+use crate::blame::fall::BackEndCheck;
 use crate::blame::top::{Case, Effect, Group, Lines, SwitchTrial, Top};
 use crate::blame::{Blame, Finding, Verdict, gcc};
 use crate::error::Result;
@@ -46,7 +46,7 @@ fn with_effect(case: &Case, effect: Effect) -> impl Iterator<Item = &SwitchTrial
     case.switches.iter().filter(move |trial| trial.effect == effect)
 }
 
-fn remedies(case: &Case) -> String {
+fn helpful_flags(case: &Case) -> String {
     with_effect(case, Effect::BringsBack).map(|trial| trial.name).collect::<Vec<_>>().join(", ")
 }
 
@@ -131,7 +131,7 @@ impl TopReport {
                     Cell::measured(case.target.lines_lost),
                     lines_at_pass(case).map_or(Cell::Empty, Cell::Count),
                     dies_in(&case.blame),
-                    Cell::text(remedies(case)),
+                    Cell::text(helpful_flags(case)),
                 ]);
             }
         }
@@ -172,7 +172,7 @@ impl TopReport {
         let mut lines = Vec::new();
         for blame in self.top.cases.iter().map(|case| &case.blame) {
             let fall = blame.bisection().and_then(|it| it.blamed());
-            let is_unconfirmed = fall.is_some_and(|fall| matches!(fall.check, Check::Impossible));
+            let is_unconfirmed = fall.is_some_and(|fall| matches!(fall.check, BackEndCheck::Impossible));
             if is_unconfirmed || blame.doubt().is_some() {
                 let line = blame.named_after(Line::new("The answer for "));
                 lines.push(line.text(" is unconfirmed. Its own report says why."));
@@ -189,13 +189,13 @@ impl TopReport {
 
     fn row(&self, index: usize, case: &Case) -> Fields {
         let trial = |trial: &SwitchTrial| {
-            let measured = trial.reading.as_ref();
+            let measured = trial.measurement.as_ref();
             json!({
                 "name": trial.name,
                 "arguments": trial.arguments,
                 "brings_back": measured.map(|_| trial.effect == Effect::BringsBack),
                 "lines_regained": measured.map(|_| trial.lines_regained),
-                "coverage_percent": measured.map(|reading| reading.cell()),
+                "coverage_percent": measured.map(|measurement| measurement.cell()),
             })
         };
         let mut fields = case.blame.fields();
@@ -281,7 +281,7 @@ impl Report for TopReport {
                 side(0),
                 side(1),
                 dies_in(blame),
-                Cell::text(remedies(case)),
+                Cell::text(helpful_flags(case)),
             ]
         };
         let records = Records::new(columns, self.top.cases.iter().map(row).collect::<Vec<_>>());

@@ -1,6 +1,6 @@
 //! The phrases that blame's reports share.
 
-use crate::blame::{Blame, Reading, Subject};
+use crate::blame::{Blame, Measurement, Subject};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Line, RowLimit};
 
@@ -46,7 +46,7 @@ impl Blame {
     }
 }
 
-impl Reading {
+impl Measurement {
     pub(super) fn cell(&self) -> Cell {
         Cell::Percent(self.coverage)
     }
@@ -63,7 +63,7 @@ impl Reading {
     }
 }
 
-pub fn lines_lost(before: &Reading, after: &Reading, limit: RowLimit) -> Line {
+pub fn lines_lost(before: &Measurement, after: &Measurement, limit: RowLimit) -> Line {
     let lines = before.lines_lost_in(after);
     let run = |run: &[u32]| match run {
         [first, .., last] => format!("{first}-{last}"),

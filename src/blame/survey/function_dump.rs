@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use crate::ir::{self, Expression, Item, Kind, Module, RecordKind, SyntaxError};
 use crate::sim::policy::Policy;
 
-/// Its rules for arithmetic are named after their opcodes. Those for addresses need types, which a dump lacks.
+/// LLVM's salvage rules, which tell the arithmetic opcodes that it can salvage. The rules for casts and addresses
+/// cannot be looked up here, because they need types and a dump has none.
 static LLVM: LazyLock<Policy> = LazyLock::new(|| "llvm-22".parse().expect("a preset is a policy"));
 
 /// An instruction's address in the compiler. Freed addresses are soon reused, so the opcode goes with it.
@@ -43,20 +44,21 @@ pub struct Record<'a> {
     pub operands: SmallVec<[Value<'a>; 1]>,
     pub expression: Expression,
     pub is_live: bool,
-    /// The instructions of its block, and how many of them come before it.
+    /// The instructions of its block, as indices into the dump's `order`.
     pub block: std::ops::Range<usize>,
+    /// How many of the function's instructions come before it.
     pub position: usize,
 }
 
 #[derive(Default)]
-pub struct Snapshot<'a> {
+pub struct FunctionDump<'a> {
     pub subprogram: Option<u32>,
     pub order: Vec<InstructionId<'a>>,
     pub instructions: FxHashMap<InstructionId<'a>, Instruction<'a>>,
     pub records: Vec<Record<'a>>,
 }
 
-impl<'a> Snapshot<'a> {
+impl<'a> FunctionDump<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
         Ok(Module::parse(text)?.functions.first().map(|function| Self::of(function, text)).unwrap_or_default())
     }
@@ -70,9 +72,9 @@ impl<'a> Snapshot<'a> {
                 function.locals[local].definition.map_or(Value::Parameter(local), |id| Value::Instruction(ids[id]))
             }
         };
-        let mut snapshot = Self { subprogram: function.subprogram.map(|node| node.0), ..Self::default() };
+        let mut function_dump = Self { subprogram: function.subprogram.map(|node| node.0), ..Self::default() };
         for block in &function.blocks {
-            let start = snapshot.order.len();
+            let start = function_dump.order.len();
             let end = start + block.items.iter().filter(|item| matches!(item, Item::Instruction(_))).count();
             for &item in &block.items {
                 match item {
@@ -82,29 +84,29 @@ impl<'a> Snapshot<'a> {
                         let is_arithmetic = matches!(instruction.kind, Kind::Binary(..) | Kind::Compare(..));
                         let summary = Instruction {
                             operands: instruction.operands.iter().map(value).collect(),
-                            is_salvageable: may_be_copy || is_arithmetic && LLVM.rules.set.has(instruction.opcode),
+                            is_salvageable: may_be_copy || (is_arithmetic && LLVM.rules.set.has(instruction.opcode)),
                             may_be_copy,
                             place: instruction.debug_location.map(|node| node.0),
                         };
-                        snapshot.order.push(ids[id]);
-                        snapshot.instructions.insert(ids[id], summary);
+                        function_dump.order.push(ids[id]);
+                        function_dump.instructions.insert(ids[id], summary);
                     }
                     Item::Record(id) => {
                         let record = &function.records[id];
-                        snapshot.records.push(Record {
+                        function_dump.records.push(Record {
                             variable: record.variable.node.0,
                             kind: record.kind,
                             operands: record.location.operands.iter().map(value).collect(),
                             expression: record.location.expression.clone(),
                             is_live: !record.location.is_killed(),
                             block: start..end,
-                            position: snapshot.order.len(),
+                            position: function_dump.order.len(),
                         });
                     }
                 }
             }
         }
-        snapshot
+        function_dump
     }
 
     pub fn has(&self, id: InstructionId<'a>) -> bool {

@@ -2,24 +2,24 @@
 
 use crate::model::{CodeCounts, LineMark, Ratio};
 
-/// Coverage moves by a few points whenever the code around a variable changes size. Less is no loss.
+/// Coverage moves by a few points whenever the code around a variable changes size. A smaller fall is no loss.
 pub const SMALLEST_LOSS: f64 = 5.0;
 /// A prologue alone keeps a variable from 100%.
 pub const NEARLY_WHOLE: f64 = 90.0;
 
 #[derive(Clone, Default)]
-pub struct Reading {
+pub struct Measurement {
     /// 0/0 if the variable's scope has no code.
     pub coverage: Ratio,
     pub code: CodeCounts,
     pub lines: Vec<LineMark>,
-    /// The lines at which a debugger stops in its function, in order. They outlast a variable that is left out.
+    /// The lines of its function at which a debugger stops, in order. They are known even if the object omits the variable.
     pub stops: Vec<u32>,
-    /// Some of its namesakes are missing from the object, so this may be of another one.
+    /// Several variables share its name and line, and the object lacks some of them, so this may describe another one.
     pub is_uncertain: bool,
 }
 
-impl Reading {
+impl Measurement {
     /// A variable whose scope has no code is as lost as one without a location.
     pub fn percent(&self) -> f64 {
         self.coverage.percent().unwrap_or(0.0)
@@ -34,7 +34,7 @@ impl Reading {
         self.stops.binary_search(&line).is_ok() && !self.has_at(line)
     }
 
-    /// They include lines outside the variable's scope.
+    /// The lines at which a debugger stops and cannot show the variable, including those outside its scope.
     pub fn lines_lacking(&self) -> impl Iterator<Item = u32> {
         self.stops.iter().copied().filter(|&line| !self.has_at(line))
     }
@@ -43,14 +43,14 @@ impl Reading {
         LineMark::find(&self.lines, line)
     }
 
-    /// The lines at which the variable could be shown, and at which a debugger still stops without it.
+    /// The lines that have the variable here, and at which a debugger stops without it in `after`.
     pub fn lines_lost_in(&self, after: &Self) -> Vec<u32> {
         after.lines_lacking().filter(|&line| self.has_at(line)).collect()
     }
 }
 
 #[cfg(test)]
-impl Reading {
+impl Measurement {
     /// With this coverage in percent, and a statement at each of lines 1 to 9.
     pub fn pretend(percent: u64, lacking: &[u32]) -> Self {
         let flags = |line| LineMark::STATEMENT | if lacking.contains(&line) { 0 } else { LineMark::AVAILABLE };
@@ -59,22 +59,23 @@ impl Reading {
     }
 }
 
+/// The figure by which a search compares compiles.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Gauge {
+pub enum Metric {
     /// The share of its scope that is covered.
     Bytes,
     /// The share of these lines at which it is not missing. There is at least one.
     Lines(Vec<u32>),
 }
 
-impl Gauge {
+impl Metric {
     /// In percent.
-    pub fn of(&self, reading: &Reading) -> f64 {
+    pub fn of(&self, measurement: &Measurement) -> f64 {
         match self {
-            Self::Lines(lines) if reading.coverage.whole > 0 => {
-                100.0 * lines.iter().filter(|&&line| !reading.lacks_at(line)).count() as f64 / lines.len() as f64
+            Self::Lines(lines) if measurement.coverage.whole > 0 => {
+                100.0 * lines.iter().filter(|&&line| !measurement.lacks_at(line)).count() as f64 / lines.len() as f64
             }
-            _ => reading.percent(),
+            _ => measurement.percent(),
         }
     }
 }
