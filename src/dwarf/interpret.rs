@@ -9,7 +9,7 @@ use gimli::{DwAte, DwOp, Encoding, Reader, Register, UnitOffset, constants as dw
 use super::{Entry, Slice, Unit};
 use crate::stack_machine::{Domain, Stack, Step, StepError};
 
-pub type Operation<'c> = gimli::Operation<Slice<'c>>;
+pub type Operation<'c> = gimli::Operation<Slice<'c>, usize>;
 
 /// Branches can loop, so a run may take only this many more steps than the expression has bytes.
 const MOST_EXTRA_STEPS: usize = 1 << 12;

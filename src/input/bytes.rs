@@ -17,7 +17,7 @@ const SMALLEST_MAPPED_FILE: u64 = 1 << 16;
 pub struct Bytes {
     owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
     range: Range<usize>,
-    /// The owner again, if it is a mapped file.
+    /// Set if `owner` is a mapped file, whose pages can be given back.
     map: Option<Arc<Mmap>>,
 }
 
@@ -62,7 +62,10 @@ impl Bytes {
 
     /// Gives back the memory that `part` takes, if it lies in a mapped file. Reading it again maps it again.
     pub fn release(&self, part: &[u8]) {
-        let Some(map) = self.map.as_ref().filter(|map| map.as_ptr_range().contains(&part.as_ptr())) else { return };
+        let Some(map) = &self.map else { return };
+        if !map.as_ptr_range().contains(&part.as_ptr()) {
+            return;
+        }
         // SAFETY: the map is of a file and read-only, so its pages come back with the same contents. It is only
         // advice, so it may fail.
         #[cfg(unix)]

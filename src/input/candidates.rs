@@ -1,4 +1,4 @@
-//! The paths at which a file that another names may lie.
+//! Where to look for a file that another file refers to, such as a debug file or a `.dwo` file.
 
 use std::path::{Path, PathBuf};
 
@@ -8,19 +8,20 @@ pub fn path_from(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()
 }
 
-/// The folder that really holds a file, since links to it do not take its companions along.
+/// The folder that holds a file, after following links. Its debug files lie beside the real file, not beside a link.
 pub fn folder_of(path: &Path) -> PathBuf {
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     real.parent().map(Path::to_owned).unwrap_or_default()
 }
 
-/// `path` under `folder` and then with ever fewer of its leading folders, for a tree that has moved.
+/// Where `path` may be if its tree has moved to `folder`. For `a/b/c` these are `folder/a/b/c`, `folder/b/c` and
+/// `folder/c`.
 pub fn moved_under(folder: &Path, path: &Path) -> Vec<PathBuf> {
     let names: Vec<_> = path.components().filter(|part| matches!(part, std::path::Component::Normal(_))).collect();
     (0..names.len()).map(|skipped| folder.join(names[skipped..].iter().collect::<PathBuf>())).collect()
 }
 
-/// The first candidate that `accept` takes. If some exist and none is taken, why the first was not.
+/// The first candidate that `accept` takes. If it refuses all that exist, the result is its first error.
 pub fn first_accepted<T>(
     candidates: impl IntoIterator<Item = PathBuf>,
     accept: impl Fn(&Path) -> Result<T>,

@@ -17,7 +17,7 @@ pub struct Symbol {
 
 /// What a link keeps of one object.
 #[derive(Clone, Debug, Default)]
-pub enum Kept {
+pub enum KeptCode {
     #[default]
     All,
     /// Not these COMDAT groups or weak functions, which an earlier object supplies.
@@ -28,7 +28,8 @@ pub enum Kept {
 
 pub struct Code {
     live: Vec<Span>,
-    /// The functions at address 0, if that is also where this file's linker put discarded code.
+    /// Set if address 0 is ambiguous, because it holds real code and is also where the linker puts discarded code.
+    /// These are the functions that really start there.
     pub at_zero: Option<Vec<Symbol>>,
     /// What was added to addresses in the first code section.
     pub shift: u64,
@@ -38,10 +39,11 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn read(file: &object::File<'_>, placement: &Placement, kept: &Kept) -> Self {
+    pub fn read(file: &object::File<'_>, placement: &Placement, kept: &KeptCode) -> Self {
         let dropped_sections: FxHashSet<_> = match kept {
-            Kept::AllBut(names) => {
-                groups::members(file).into_iter().filter(|it| names.contains(it.0)).map(|it| it.1).collect()
+            KeptCode::AllBut(names) => {
+                let dropped = groups::members(file).into_iter().filter(|(group, _)| names.contains(*group));
+                dropped.map(|(_, section)| section).collect()
             }
             _ => FxHashSet::default(),
         };
@@ -58,8 +60,12 @@ impl Code {
         }
 
         let zero_is_ambiguous = file.kind() != ObjectKind::Relocatable && spans::contains(&live, 0);
-        let at_zero = (zero_is_ambiguous && (file.symbol_table().is_some() || file.format() == BinaryFormat::Wasm))
-            .then(|| function_symbols(file, placement).into_iter().filter(|symbol| symbol.address == 0).collect());
+        let has_symbols = file.symbol_table().is_some() || file.format() == BinaryFormat::Wasm;
+        let at_zero = if zero_is_ambiguous && has_symbols {
+            Some(function_symbols(file, placement).into_iter().filter(|symbol| symbol.address == 0).collect())
+        } else {
+            None
+        };
         let shift = sections().find(|section| section.size() > 0).map_or(0, |section| placement.shift(section.index()));
         let size = spans::length(&live);
         if wasm::is_debug_file(file) {
@@ -69,7 +75,7 @@ impl Code {
         Self { size, live, at_zero, shift, is_linked: file.kind() != ObjectKind::Relocatable }
     }
 
-    /// The length of the stretch of live code with which this span starts.
+    /// The length of the first contiguous range of live code within this span.
     pub fn run_within(&self, span: Span) -> u64 {
         spans::within(&self.live, span).next().map_or(0, Span::length)
     }
@@ -80,17 +86,18 @@ impl Code {
 }
 
 /// Mach-O has no groups: its linker keeps or drops the code from one symbol to the next.
-fn kept_by_symbol(sections: Vec<Span>, symbols: &[Symbol], kept: &Kept) -> Vec<Span> {
+fn kept_by_symbol(sections: Vec<Span>, symbols: &[Symbol], kept: &KeptCode) -> Vec<Span> {
     let names: FxHashSet<&[u8]> = match kept {
-        Kept::All => return sections,
-        Kept::AllBut(names) => names.iter().map(Vec::as_slice).collect(),
-        Kept::Only(functions) => functions.iter().map(|function| function.0.as_slice()).collect(),
+        KeptCode::All => return sections,
+        KeptCode::AllBut(names) => names.iter().map(Vec::as_slice).collect(),
+        KeptCode::Only(functions) => functions.iter().map(|function| function.0.as_slice()).collect(),
     };
     let atoms: Vec<&[Symbol]> = symbols.chunk_by(|a, b| a.address == b.address).collect();
     let mut chosen = Vec::new();
     for (index, aliases) in atoms.iter().enumerate() {
         let listed = aliases.iter().any(|symbol| names.contains(format!("_{}", symbol.name).as_bytes()));
-        if listed == matches!(kept, Kept::Only(_)) {
+        let is_kept = if matches!(kept, KeptCode::Only(_)) { listed } else { !listed };
+        if is_kept {
             let end = atoms.get(index + 1).map_or(u64::MAX, |next| next[0].address);
             chosen.push(Span { start: aliases[0].address, end });
         }
@@ -111,12 +118,15 @@ pub fn shareable_names<'d>(file: &object::File<'d>) -> Vec<&'d [u8]> {
 /// Defined functions in address order, named as DWARF names them.
 pub fn function_symbols(file: &object::File<'_>, placement: &Placement) -> Vec<Symbol> {
     let underscored = file.format() == BinaryFormat::MachO
-        || file.architecture() == Architecture::I386 && file.format() != BinaryFormat::Elf;
+        || (file.architecture() == Architecture::I386 && file.format() != BinaryFormat::Elf);
     let thumb_bit = u64::from(file.architecture() == Architecture::Arm);
     let defined = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.section_index().is_some());
     let convert = |symbol: object::Symbol<'_, '_>| {
         let name = String::from_utf8_lossy(symbol.name_bytes().ok()?);
-        let name = name.strip_prefix('_').filter(|_| underscored).unwrap_or(&name).to_owned();
+        let name = match name.strip_prefix('_') {
+            Some(bare) if underscored => bare.to_owned(),
+            _ => name.into_owned(),
+        };
         Some(Symbol { name, address: placement.address_of(&symbol) & !thumb_bit, size: symbol.size() })
     };
     let mut symbols: Vec<Symbol> = defined.filter_map(convert).collect();

@@ -45,7 +45,7 @@ pub fn debug_link(file: &object::File<'_>) -> Option<DebugLink> {
 
 pub enum DebugFile {
     Found(Member),
-    /// The file names none. `refusal` is a clause on why debuginfod has none, if it was asked.
+    /// The file names no debug file. If debuginfod was asked for one, `refusal` says why it had none.
     Unnamed {
         refusal: Option<String>,
     },
@@ -75,7 +75,7 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
             candidates.extend(search.debug_dirs.iter().map(|dir| dir.join(&name)));
         }
     }
-    // A debug link may name a file just like the stripped one.
+    // The debug file may have the same name as the stripped file, which must not be taken for it.
     candidates.retain(|path| path.canonicalize().ok() != member.path.canonicalize().ok());
     if let Some(found) = first_accepted(candidates, accept)? {
         return Ok(DebugFile::Found(found));
@@ -98,17 +98,7 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
 fn accept_debug_file(member: &Member, file: &object::File<'_>, path: &Path) -> Result<Member> {
     let candidate = containers::companion(path, Processor::of(file))?;
     let debug = identify::parse(&candidate.name, &candidate.bytes)?;
-    let mismatch = match (build_id(file), build_id(&debug), debug_link(file)) {
-        (Some(wanted), Some(found), _) => {
-            (wanted != found).then(|| format!("its build id is {}, not {}", hex(&found), hex(&wanted)))
-        }
-        (_, _, Some(DebugLink { checksum, .. })) => {
-            (crc32fast::hash(&candidate.bytes) != checksum).then(|| "its checksum is not the debug link's".to_owned())
-        }
-        _ if wasm::is_debug_file(&debug) => (!wasm::describes(&debug, file)).then(|| "its functions differ".to_owned()),
-        _ => (code_sections(file) != code_sections(&debug)).then(|| "its code sections differ".to_owned()),
-    };
-    if let Some(reason) = mismatch {
+    if let Some(reason) = mismatch(file, &debug, &candidate.bytes) {
         let owner = &member.name;
         return Err(Error::in_file(
             path,
@@ -119,6 +109,20 @@ fn accept_debug_file(member: &Member, file: &object::File<'_>, path: &Path) -> R
         return Err(Error::in_file(path, identify::why_no_dwarf(&debug, None)));
     }
     Ok(candidate.clone())
+}
+
+/// Why `debug` is not the debug file of `file`, judged by the strongest evidence that the two have.
+fn mismatch(file: &object::File<'_>, debug: &object::File<'_>, debug_bytes: &[u8]) -> Option<String> {
+    let (is_match, reason) = if let (Some(wanted), Some(found)) = (build_id(file), build_id(debug)) {
+        (wanted == found, format!("its build id is {}, not {}", hex(&found), hex(&wanted)))
+    } else if let Some(link) = debug_link(file) {
+        (crc32fast::hash(debug_bytes) == link.checksum, "its checksum is not the debug link's".to_owned())
+    } else if wasm::is_debug_file(debug) {
+        (wasm::describes(debug, file), "its functions differ".to_owned())
+    } else {
+        (code_sections(file) == code_sections(debug), "its code sections differ".to_owned())
+    };
+    if is_match { None } else { Some(reason) }
 }
 
 fn code_sections(file: &object::File<'_>) -> Vec<(u64, u64)> {
@@ -151,6 +155,7 @@ pub fn supplement(member: &Member, file: &object::File<'_>, search: &Search) -> 
     };
     let missing =
         format_args!("its supplementary file {} was not found; give its folder with --debug-dir", name.display());
+    // debuginfod is asked only once every local candidate has failed.
     let served = std::iter::once_with(|| debuginfod::fetch(&hex(&id))?.ok()).flatten();
     first_accepted(candidates.into_iter().chain(served), accept)?
         .map(Some)

@@ -9,7 +9,7 @@ use object::{BinaryFormat, FileKind};
 use rustc_hash::FxHashMap;
 
 use super::candidates::path_from;
-use super::code::Kept;
+use super::code::KeptCode;
 use super::{Bytes, Processor, identify};
 use crate::error::{Error, InFile, Result};
 
@@ -21,7 +21,7 @@ pub struct Member {
     /// The file on disk, from which its companions are sought.
     pub path: PathBuf,
     pub bytes: Bytes,
-    pub kept: Kept,
+    pub kept: KeptCode,
     /// Its debug file, if the folder that it was found in holds that too.
     pub debug_path: Option<PathBuf>,
     /// The split DWARF members of the same archive, by name.
@@ -67,7 +67,8 @@ pub fn single_object(path: &Path, wanted: Option<Processor>) -> Result<Member> {
     slice(Member::open(&inside_bundle(path)?)?, wanted)
 }
 
-/// Opens a file that belongs to a program for `processor`, which can be linked from code for others of its family.
+/// Opens a file that belongs to a program for `processor`. Such a program can be linked from code for another
+/// processor of the same family, so that is accepted too.
 pub fn companion(path: &Path, processor: Processor) -> Result<Member> {
     single_object(path, Some(processor)).or_else(|_| single_object(path, Some(processor.family())))
 }
@@ -87,10 +88,20 @@ pub fn slice(whole: Member, wanted: Option<Processor>) -> Result<Member> {
         return Ok(whole);
     };
     let offered: Vec<Processor> = slices.iter().map(|slice| slice.0).collect();
-    let chosen = wanted.map_or((offered.len() == 1).then_some(0), |wanted| wanted.choose(&offered));
-    let names = offered.iter().map(Processor::to_string).collect::<Vec<_>>().join(", ");
-    let ambiguous = format_args!("is a fat file with {names}; choose one of them with --arch");
-    chosen.map(|index| slices.swap_remove(index).1).ok_or_else(|| Error::in_file(&whole.name, ambiguous))
+    let chosen = match wanted {
+        Some(wanted) => wanted.choose(&offered),
+        None if offered.len() == 1 => Some(0),
+        None => None,
+    };
+    let Some(index) = chosen else {
+        let names = offered.iter().map(Processor::to_string).collect::<Vec<_>>().join(", ");
+        return Err(Error::in_file(
+            &whole.name,
+            format_args!("is a fat file with {names}; choose one of them with --arch"),
+        ));
+    };
+    let (_, member) = slices.swap_remove(index);
+    Ok(member)
 }
 
 pub fn fat_slices(whole: &Member) -> Result<Option<Vec<(Processor, Member)>>> {
@@ -110,7 +121,7 @@ pub fn fat_slices(whole: &Member) -> Result<Option<Vec<(Processor, Member)>>> {
     slices.map(Some).map_err(|cause| Error::in_file(&whole.name, format_args!("is truncated or corrupt ({cause})")))
 }
 
-/// Every member of an archive in order, or why it cannot be had.
+/// Every member of an archive in order, or why it cannot be read.
 pub fn archive_members(archive: &Member) -> Vec<Result<Member>> {
     let corrupt = |cause| {
         Error::in_file(&archive.name, format_args!("is a truncated or corrupt archive ({cause}); build it again"))
@@ -138,6 +149,7 @@ pub fn archive_objects(archive: &Member) -> Vec<Result<Member>> {
         return vec![Err(Error::in_file(&archive.name, "is a Debian package; unpack it with `dpkg-deb -x`"))];
     }
     let mut members = archive_members(archive);
+    // A member is called `ARCHIVE(INNER)`.
     let inner_name = |member: &Member| member.name[archive.name.len() + 1..member.name.len() - 1].to_owned();
     let split = members.iter().flatten().filter(|member| member.name.ends_with(".dwo)"));
     let siblings = Arc::new(split.map(|member| (inner_name(member), member.clone())).collect::<FxHashMap<_, _>>());

@@ -8,7 +8,7 @@ use object::{Object, ObjectMapFile, ObjectSection, ObjectSymbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::{folder_of, moved_under, path_from};
-use super::code::{Code, Kept, function_symbols};
+use super::code::{Code, KeptCode, function_symbols};
 use super::placement::{Layout, Placement, is_code};
 use super::{Member, Processor, Search, containers, identify};
 use crate::error::{Error, Result};
@@ -28,7 +28,7 @@ pub struct MappedProgram {
 impl MappedProgram {
     pub fn read(file: &object::File<'_>) -> Self {
         let placement = Placement::new(file, Layout::Spread);
-        let code = Code::read(file, &placement, &Kept::All);
+        let code = Code::read(file, &placement, &KeptCode::All);
         let listed: FxHashSet<u64> = file.object_map().symbols().iter().map(|symbol| symbol.address()).collect();
         let mut symbols = function_symbols(file, &placement);
         symbols.retain(|symbol| code.contains(symbol.address) && !listed.contains(&symbol.address));
@@ -72,7 +72,7 @@ impl Finder<'_> {
             let open = |place: &PathBuf| containers::objects_in(containers::companion(place, self.processor)?);
             let cause = match self.opened.entry(place.clone()).or_insert_with_key(open) {
                 Ok(objects) => match objects.iter().find(|it| it.name.ends_with(&suffix) && defines(it, &functions)) {
-                    Some(found) => return Ok(Member { kept: Kept::Only(functions), ..found.clone() }),
+                    Some(found) => return Ok(Member { kept: KeptCode::Only(functions), ..found.clone() }),
                     None => changed(&format!("{}{suffix}", place.display()), self.program),
                 },
                 Err(error) => error.clone(),
@@ -84,15 +84,20 @@ impl Finder<'_> {
         Err(refusal.unwrap_or_else(|| Error::in_file(&self.program.name, missing)))
     }
 
-    /// A copied tree's own objects come before those at the recorded path, which may have been built again since.
-    /// That takes functions to check, or any file of the same name would pass.
+    /// Where to look for an object, in order. If the tree was copied, the copy's objects come before those at the
+    /// recorded path, which may have been rebuilt since. That is safe only if the object has functions to check, since
+    /// otherwise any file of the same name would be accepted.
     fn places(&self, path: &Path, can_be_checked: bool) -> Vec<PathBuf> {
         let recorded = self.folder.join(path);
         let given = self.search.debug_dirs.iter().map(PathBuf::as_path);
         let copies = self.folder.ancestors().take_while(|base| !recorded.starts_with(base));
-        let early = given.clone().chain(copies).filter(|_| can_be_checked).flat_map(|base| moved_under(base, path));
-        let late = given.chain([self.folder.as_path()]).flat_map(|base| moved_under(base, path));
-        early.chain([recorded.clone()]).chain(late).collect()
+        let mut places = Vec::new();
+        if can_be_checked {
+            places.extend(given.clone().chain(copies).flat_map(|base| moved_under(base, path)));
+        }
+        places.push(recorded.clone());
+        places.extend(given.chain([self.folder.as_path()]).flat_map(|base| moved_under(base, path)));
+        places
     }
 }
 
@@ -118,13 +123,15 @@ fn defines(object: &Member, functions: &Functions) -> bool {
         (is_last || starts.contains(&end) || starts.contains(&padded)).then_some((start, end))
     };
     let Some(mut extents) = functions.iter().map(extent).collect::<Option<Vec<_>>>() else { return false };
+    // Two functions may be aliases of one another, but must not otherwise overlap.
     extents.sort_unstable();
     extents.windows(2).all(|pair| pair[0].0 == pair[1].0 || pair[0].1 <= pair[1].0)
 }
 
 /// Refuses the objects that are newer than the map says.
 ///
-/// Copying makes all the files of a folder newer, so this holds only where another still has its recorded time.
+/// Copying a folder makes all its files newer. So an object is refused only if another object in its folder still has
+/// its recorded time.
 fn refuse_rewritten(found: &mut [Result<Member>], file: &object::File<'_>, program: &Member) {
     let recorded = match file {
         object::File::MachO32(file) => recorded_times(file),
@@ -132,13 +139,18 @@ fn refuse_rewritten(found: &mut [Result<Member>], file: &object::File<'_>, progr
         _ => return,
     };
     let map = file.object_map();
+    // An object's folder, and how many seconds newer it is than the map says.
     let age = |((object, entry), recorded): ((&Result<Member>, &ObjectMapFile<'_>), u64)| {
-        let path = &object.as_ref().ok().filter(|_| recorded != 0 && entry.member().is_none())?.path;
+        if recorded == 0 || entry.member().is_some() {
+            return None;
+        }
+        let path = &object.as_ref().ok()?.path;
         let modified = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
         Some((folder_of(path), modified.as_secs().checked_sub(recorded)?))
     };
     let ages: Vec<_> = found.iter().zip(map.objects()).zip(recorded).map(age).collect();
-    let uncopied: FxHashSet<&PathBuf> = ages.iter().flatten().filter(|age| age.1 == 0).map(|age| &age.0).collect();
+    let uncopied: FxHashSet<&PathBuf> =
+        ages.iter().flatten().filter(|(_, seconds)| *seconds == 0).map(|(folder, _)| folder).collect();
     for (object, age) in found.iter_mut().zip(&ages) {
         if let (Ok(member), Some((folder, seconds))) = (&*object, age)
             && *seconds > COARSEST_CLOCK

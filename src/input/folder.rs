@@ -29,16 +29,18 @@ pub fn objects(folder: &Path, search: &Search) -> Vec<Result<Member>> {
         let Ok(member) = member else { return true };
         let alike = seen.entry(FxBuildHasher.hash_one(&*member.bytes)).or_default();
         let is_new = alike.iter().all(|earlier| *earlier.bytes != *member.bytes);
-        alike.extend(is_new.then(|| member.clone()));
+        if is_new {
+            alike.push(member.clone());
+        }
         is_new
     });
     join_debug_files(&mut found);
-    // A unit counts in the first object that has it, which should be its own rather than a partial link.
+    // A unit is counted in the first object that has it. That should be its own object, so partial links go last.
     found.sort_by_cached_key(|member| member.as_ref().map_or(1, files_combined));
     found
 }
 
-/// Gives each stripped file the debug file that the folder holds for it, which then no longer stands for itself.
+/// Pairs each stripped file with its debug file in the same folder, and removes that debug file from the list.
 fn join_debug_files(found: &mut Vec<Result<Member>>) {
     let (mut by_id, mut by_name) = (FxHashMap::default(), FxHashMap::<PathBuf, Vec<Member>>::default());
     let mut stripped = Vec::new();

@@ -12,9 +12,10 @@ pub fn members<'d>(file: &object::File<'d>) -> Vec<(&'d [u8], SectionIndex)> {
     named.flat_map(|(name, group)| group.sections().map(move |section| (name, section))).collect()
 }
 
-/// One pass over the symbols, where `object` takes one for each group.
+/// Finds all groups in one pass over the symbols. The `object` crate would take one pass for each group.
 ///
-/// A section's own symbol says that it leads a group or follows another section. A leader's next symbol names it.
+/// A section's own symbol says whether it leads a group or is associated with another section. The next symbol in a
+/// leading section gives the group's name.
 fn coff_members<'d>(file: &object::File<'d>) -> Vec<(&'d [u8], SectionIndex)> {
     let (mut unnamed, mut names, mut members) = (FxHashSet::default(), FxHashMap::default(), Vec::new());
     for symbol in file.symbols() {

@@ -58,7 +58,7 @@ pub fn is_gcc_ir(file: &object::File<'_>) -> bool {
     file.symbol_by_name("__gnu_lto_slim").is_some()
 }
 
-/// Why a file that names no debug file has no DWARF. `refusal` is debuginfod's.
+/// Why a file that names no debug file has no DWARF. `refusal` says why debuginfod had none, if it was asked.
 pub fn why_no_dwarf(file: &object::File<'_>, refusal: Option<&str>) -> String {
     let has_section = |name: &str| file.sections().any(|section| section.name() == Ok(name));
     if let Ok(Some(pdb)) = file.pdb_info()

@@ -30,7 +30,7 @@ pub struct Image {
     every_function: OnceLock<Option<Vec<Symbol>>>,
     pub sections: Sections,
     pub section_sizes: Vec<(String, u64)>,
-    /// What dwz moved to a shared file, or why that file cannot be had.
+    /// What dwz moved to a shared file, or why that file cannot be read.
     pub supplement: Result<Option<Sections>>,
     /// Filled once the skeleton units have said which files they need. They live here to outlive those units.
     pub package: OnceLock<Result<Option<SplitFile>>>,
@@ -48,7 +48,8 @@ impl Image {
             return Err(Error::in_file(&member.name, identify::why_no_dwarf(&file, None)));
         }
         let is_elsewhere = search.debug_file.is_some() || !has_units(&file, Flavor::Main);
-        let mut image = match is_elsewhere.then(|| companion::debug_file(member, &file, search)).transpose()? {
+        let debug_file = if is_elsewhere { Some(companion::debug_file(member, &file, search)?) } else { None };
+        let mut image = match debug_file {
             Some(DebugFile::Found(debug)) => Self::read(member, &debug, search, Layout::Spread)?,
             Some(DebugFile::Unnamed { refusal }) => {
                 Self { refusal, ..Self::read(member, member, search, Layout::Spread)? }
@@ -59,7 +60,7 @@ impl Image {
         Ok(image)
     }
 
-    /// Takes `member` at its word: sections keep their addresses, and nothing is searched for.
+    /// Loads `member` exactly as it is stored: sections keep their addresses, and nothing is searched for.
     pub fn literal(member: &Member) -> Result<Self> {
         Ok(Self { follows_moves: false, ..Self::read(member, member, &Search::default(), Layout::AsStored)? })
     }
@@ -72,7 +73,9 @@ impl Image {
         let mut section_sizes = stored_sizes(&file);
         // With -gsplit-dwarf=single they are counted when the object is opened again as its own split file.
         section_sizes.retain(|size| !size.0.ends_with(".dwo"));
-        let module = wasm::is_debug_file(&file).then(|| identify::parse(&member.name, &member.bytes)).transpose()?;
+        // A WebAssembly debug file has no code section, so the extent of the code comes from the module itself.
+        let module =
+            if wasm::is_debug_file(&file) { Some(identify::parse(&member.name, &member.bytes)?) } else { None };
         Ok(Self {
             member: member.clone(),
             debug: debug.clone(),
@@ -116,7 +119,8 @@ impl Image {
         }
     }
 
-    /// As `symbols`, if the table can be trusted to list them all: it is ELF's, and has kept its local ones.
+    /// The same as [`Self::symbols`], but only if the symbol table lists every function. That is taken to hold for an
+    /// ELF table that still has local symbols.
     pub fn every_function(&self) -> Option<&[Symbol]> {
         let read = || {
             let file = object::File::parse(&*self.debug.bytes).ok()?;
@@ -132,19 +136,22 @@ impl Image {
         super::Text::read(&self.member, &self.debug)
     }
 
-    /// Where the code section of this name starts, or else each function whose symbol is or stands for it.
+    /// The start of the code section with this name. If there is none, the address of each function with this symbol, or
+    /// failing that, with this demangled name.
     pub fn addresses_of(&self, name: &str) -> Vec<u64> {
         let Ok(file) = object::File::parse(&*self.debug.bytes) else { return Vec::new() };
         if let Some(section) = file.section_by_name(name).filter(super::placement::is_code) {
             return vec![section.address().wrapping_add(Placement::new(&file, Layout::Spread).shift(section.index()))];
         }
         let symbols = self.symbols();
-        let bare = name.split_once('(').map_or(name, |it| it.0);
-        let tests: [&dyn Fn(&str) -> bool; 2] = [&|symbol| symbol == name, &|symbol| names::demangle(symbol) == bare];
-        let matching = |test: &dyn Fn(&str) -> bool| {
-            Vec::from_iter(symbols.iter().filter(|it| test(&it.name)).map(|it| it.address))
+        let addresses_where = |is_match: &dyn Fn(&str) -> bool| -> Vec<u64> {
+            symbols.iter().filter(|symbol| is_match(&symbol.name)).map(|symbol| symbol.address).collect()
         };
-        let mut addresses = tests.into_iter().map(matching).find(|found| !found.is_empty()).unwrap_or_default();
+        let mut addresses = addresses_where(&|symbol| symbol == name);
+        if addresses.is_empty() {
+            let without_parameters = name.split_once('(').map_or(name, |(function, _)| function);
+            addresses = addresses_where(&|symbol| names::demangle(symbol) == without_parameters);
+        }
         addresses.dedup();
         addresses
     }

@@ -22,9 +22,12 @@ pub fn gnu_compressed(data: &[u8]) -> Option<CompressedData<'_>> {
 pub fn check_size(section: &CompressedData<'_>) -> Result<usize> {
     let (stored, declared) = (section.data.len() as u64, section.uncompressed_size);
     let limit = stored.saturating_mul(GREATEST_EXPANSION).clamp(ALWAYS_ALLOWED, LARGEST_SECTION);
-    usize::try_from(declared).ok().filter(|_| declared <= limit).ok_or_else(|| {
-        Error::new(format_args!("{stored} compressed bytes claim to hold {declared}, past the limit of {limit}"))
-    })
+    match usize::try_from(declared) {
+        Ok(size) if declared <= limit => Ok(size),
+        _ => Err(Error::new(format_args!(
+            "{stored} compressed bytes claim to hold {declared}, past the limit of {limit}"
+        ))),
+    }
 }
 
 pub fn inflate(section: &CompressedData<'_>) -> Result<Bytes> {

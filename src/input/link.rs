@@ -16,7 +16,7 @@ struct Linker<'a, 'd> {
     text: &'a mut Text,
     file: &'a object::File<'d>,
     sections: FxHashMap<SectionIndex, u64>,
-    /// The address of each symbol's entry in the offset table. An undefined symbol stands just after its entry.
+    /// The address of each symbol's entry in the offset table. An undefined symbol is placed just after its entry.
     entries: FxHashMap<SymbolIndex, u64>,
     next_address: u64,
 }
@@ -100,14 +100,17 @@ impl Linker<'_, '_> {
     }
 }
 
-/// The two processors number their relocations apart. Any other relocation decides no jump or call.
+/// Applies one relocation. x86-64 and AArch64 use different numbers for theirs, so one match serves both. Relocations
+/// that are not listed affect no jump or call.
 fn patch(field: &mut [u8], relocation: elf::RelocationType, place: u64, target: u64) -> Option<()> {
     let distance = target.wrapping_sub(place);
     let mut set = |mask: u32, bits: u64| {
         let word: &mut [u8; 4] = field.first_chunk_mut()?;
-        *word = (u32::from_le_bytes(*word) & !mask | bits as u32 & mask).to_le_bytes();
+        let kept = u32::from_le_bytes(*word) & !mask;
+        *word = (kept | (bits as u32 & mask)).to_le_bytes();
         Some(())
     };
+    // `adr` and `adrp` keep the low two bits of their immediate apart from the rest.
     let split_immediate = |value: u64| (value & 3) << 29 | (value >> 2 & 0x7_ffff) << 5;
     match relocation {
         elf::R_X86_64_64 | elf::R_AARCH64_ABS64 => field.first_chunk_mut().map(|word| *word = target.to_le_bytes()),

@@ -19,7 +19,7 @@ impl Text {
         let placement = Placement::new(&debug_file, Layout::Spread);
         let is_object = file.kind() == ObjectKind::Relocatable;
         let mut text = Self {
-            architecture: Some(file.architecture()).filter(|_| file.is_little_endian()),
+            architecture: if file.is_little_endian() { Some(file.architecture()) } else { None },
             format: Some(file.format()),
             entry: file.entry(),
             is_unlinked: is_object && file.format() != BinaryFormat::Elf,
@@ -65,9 +65,10 @@ impl Text {
                 object::RelocationFlags::Elf { r_type: elf::R_X86_64_RELATIVE | elf::R_AARCH64_RELATIVE }
             );
             // Even a function of this file counts as imported here, since another file may stand in for it.
-            let target = match is_relative {
-                true => relocation.addend() as u64,
-                false => self.import(name.unwrap_or_default(), FIRST_IMPORT + self.symbols.len() as u64),
+            let target = if is_relative {
+                relocation.addend() as u64
+            } else {
+                self.import(name.unwrap_or_default(), FIRST_IMPORT + self.symbols.len() as u64)
             };
             self.loaded_pointers.insert(place, target);
         }

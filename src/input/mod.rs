@@ -1,4 +1,5 @@
-//! From a path to debug sections. Only `compat`, which copies llvm-dwarfdump's view of a file, reads objects too.
+//! From a path to debug sections. The only other module that reads object files is `compat`, which has to see them
+//! as llvm-dwarfdump does.
 //!
 //! [`Input`] lists the objects that a path stands for, and [`Image`] loads one of them.
 
@@ -68,7 +69,7 @@ pub struct Input {
     pub objects: Vec<Member>,
     /// Linked files in a folder, which may repeat the objects' code.
     pub linked: Vec<Member>,
-    /// Objects that should be there and cannot be had.
+    /// Objects that should be there and cannot be read.
     pub missing: Vec<Error>,
     /// Whether the path named one object, so that its failure leaves nothing to measure.
     pub is_single: bool,
@@ -130,11 +131,11 @@ impl Input {
             self.linked.push(member);
             return Ok(());
         }
-        if matches!(member.kept, code::Kept::All) {
+        if matches!(member.kept, code::KeptCode::All) {
             let names: FxHashSet<Vec<u8>> = code::shareable_names(&file).into_iter().map(Vec::from).collect();
             let repeats: FxHashSet<Vec<u8>> = names.into_iter().filter(|name| !supplied.insert(name.clone())).collect();
             if !repeats.is_empty() {
-                member.kept = code::Kept::AllBut(repeats);
+                member.kept = code::KeptCode::AllBut(repeats);
             }
         }
         self.objects.push(member);

@@ -61,7 +61,7 @@ impl Placement {
     }
 }
 
-/// Goes by flags, since a separate debug file keeps its code sections without contents.
+/// This looks at the flags, since a separate debug file keeps its code sections without contents.
 pub fn is_code(section: &object::Section<'_, '_>) -> bool {
     match section.flags() {
         SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),

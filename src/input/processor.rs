@@ -53,19 +53,23 @@ impl Processor {
     }
 
     pub fn of_mach_o(cpu: CpuType, subtype: CpuSubtype) -> Self {
-        let family = FAMILIES.iter().find(|known| known.2 == cpu).map_or(Architecture::Unknown, |known| known.1);
-        let variant = VARIANTS.iter().find(|known| (known.1, known.2) == (family, subtype.id()));
-        Self { family, variant: variant.map(|known| known.0) }
+        let family =
+            FAMILIES.iter().find(|(.., known)| *known == cpu).map_or(Architecture::Unknown, |&(_, family, _)| family);
+        let variant = VARIANTS.iter().find(|&&(_, of_family, id)| of_family == family && id == subtype.id());
+        Self { family, variant: variant.map(|&(name, ..)| name) }
     }
 
     pub fn family(self) -> Self {
         Self { variant: None, ..self }
     }
 
-    /// The index of this very processor, or for a family's name, that of its only member.
+    /// The index of this processor among those offered. A family also matches its only member.
     pub fn choose(self, offered: &[Self]) -> Option<usize> {
-        let mut members = (0..offered.len()).filter(|&index| offered[index].family() == self);
-        offered.iter().position(|&it| it == self).or_else(|| members.next().filter(|_| members.next().is_none()))
+        if let Some(exact) = offered.iter().position(|&it| it == self) {
+            return Some(exact);
+        }
+        let members: Vec<usize> = (0..offered.len()).filter(|&index| offered[index].family() == self).collect();
+        if let [only] = members[..] { Some(only) } else { None }
     }
 }
 
@@ -78,17 +82,21 @@ impl FromStr for Processor {
             "x86-64" | "amd64" => "x86_64",
             name => name,
         };
-        let families = FAMILIES.iter().map(|known| Self { family: known.1, variant: None });
-        let known = families.chain(VARIANTS.iter().map(|known| Self { family: known.1, variant: Some(known.0) }));
-        let names: Vec<String> = known.clone().map(|it| it.to_string()).collect();
-        let found = known.zip(&names).find(|it| it.1 == name).map(|it| it.0);
-        found.ok_or_else(|| format!("expected one of {}", names.join(", ")))
+        let families = FAMILIES.iter().map(|&(_, family, _)| Self { family, variant: None });
+        let variants = VARIANTS.iter().map(|&(name, family, _)| Self { family, variant: Some(name) });
+        let known: Vec<Self> = families.chain(variants).collect();
+        let names: Vec<String> = known.iter().map(Self::to_string).collect();
+        match names.iter().position(|known_name| known_name == name) {
+            Some(index) => Ok(known[index]),
+            None => Err(format!("expected one of {}", names.join(", "))),
+        }
     }
 }
 
 impl fmt::Display for Processor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.variant.or(FAMILIES.iter().find(|known| known.1 == self.family).map(|known| known.0)) {
+        let family_name = FAMILIES.iter().find(|&&(_, family, _)| family == self.family).map(|&(name, ..)| name);
+        match self.variant.or(family_name) {
             Some(name) => f.write_str(name),
             None => write!(f, "{:?}", self.family),
         }

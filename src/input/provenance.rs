@@ -1,4 +1,4 @@
-//! What an object records of its making outside the debug info: file symbols and command lines.
+//! What an object records about how it was built, outside its debug info: file symbols and command lines.
 
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
@@ -28,9 +28,10 @@ impl Image {
                     found.names.push(String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default()).into())
                 }
                 SymbolKind::Text if symbol.section_index().is_some() => {
-                    let is_owned = symbol.is_local() || is_object && found.names.len() == 1;
-                    let owner = found.names.len().checked_sub(1).filter(|_| is_owned);
-                    found.owners.extend(owner.map(|owner| (placement.address_of(&symbol), owner)));
+                    let is_owned = symbol.is_local() || (is_object && found.names.len() == 1);
+                    if is_owned && let Some(owner) = found.names.len().checked_sub(1) {
+                        found.owners.insert(placement.address_of(&symbol), owner);
+                    }
                 }
                 _ => {}
             }

@@ -137,6 +137,7 @@ fn meaning(file: &object::File<'_>, relocation: &Relocation) -> Option<(Action, 
 
 /// Rewrites the field at the start of `place`, keeping its width. Values wrap, so pairs of relocations cancel.
 fn patch(place: &mut [u8], field: Field, action: Action, value: u64, little_endian: bool) -> Option<()> {
+    // The field is `length` bytes, each of which holds `digit_bits` bits of the number.
     let (length, digit_bits, little_endian) = match field {
         Field::Bits(bits @ 1..8) => (1, bits, true),
         Field::Bits(bits @ (8 | 16 | 32 | 64)) => (usize::from(bits / 8), 8, little_endian),
@@ -153,7 +154,8 @@ fn patch(place: &mut [u8], field: Field, action: Action, value: u64, little_endi
         Action::Subtract => old.wrapping_sub(value),
     };
     for (index, byte) in place.iter_mut().enumerate() {
-        *byte = *byte & !mask | (new >> shift(index)) as u8 & mask;
+        let digit = (new >> shift(index)) as u8 & mask;
+        *byte = (*byte & !mask) | digit;
     }
     Some(())
 }

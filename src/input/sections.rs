@@ -62,16 +62,17 @@ impl Sections {
         parts.sort_by_key(|&(order, id, _)| (id, order));
 
         let (mut data, mut info_lengths) = (Vec::new(), Vec::new());
-        for same_name in parts.chunk_by(|a, b| a.1 == b.1) {
-            let pieces = same_name.iter().map(|part| part.2.clone()).collect::<Result<Vec<Bytes>>>()?;
+        for same_name in parts.chunk_by(|(_, a, _), (_, b, _)| a == b) {
+            let (_, id, _) = same_name[0];
+            let pieces = same_name.iter().map(|(.., data)| data.clone()).collect::<Result<Vec<Bytes>>>()?;
             let joined = match &pieces[..] {
                 [only] => only.clone(),
                 several => Bytes::new(several.iter().map(|piece| &piece[..]).collect::<Vec<_>>().concat()),
             };
-            if same_name[0].1 == SectionId::DebugInfo {
+            if id == SectionId::DebugInfo {
                 info_lengths = pieces.iter().map(|piece| piece.len()).collect();
             }
-            data.push((same_name[0].1, joined));
+            data.push((id, joined));
         }
         let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
         Ok(Self { endian, data, info_lengths, bytes_read: AtomicUsize::new(0) })

@@ -1,16 +1,16 @@
 //! Compressed sections that a linker wrote in independent parts, which can be inflated side by side.
 //!
-//! Each function returns None if the section is not of that kind or any part is amiss. It is then inflated as one
-//! stream, which also words the error.
+//! Each function returns `None` if the section is not of that kind, or if any part fails to inflate. The caller then
+//! inflates it as one stream, and that attempt gives any error message.
 
 use rayon::prelude::*;
 use zstd::zstd_safe;
 
-/// lld deflates each so many bytes apart, and ends all but the last with an empty stored block.
+/// lld deflates shards of this size separately, and ends each but the last with an empty stored block.
 const DEFLATED_SHARD: usize = 1 << 20;
 const EMPTY_STORED_BLOCK: &[u8] = &[0, 0, 0xff, 0xff];
 const EMPTY_FINAL_BLOCK: &[u8] = &[3, 0];
-/// That of lld. GNU tools write one stream at another level, which need not be searched.
+/// The header that lld writes. GNU tools write a single stream with another header, so it is not searched for shards.
 const ZLIB_HEADER: &[u8] = &[0x78, 0x01];
 
 pub fn inflate_zlib(stream: &[u8], buffer: &mut [u8]) -> Option<()> {

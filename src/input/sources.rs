@@ -7,7 +7,8 @@ use crate::model::paths::Root;
 
 /// Larger files are generated tables, or not source at all.
 const LARGEST_SOURCE: u64 = 16 << 20;
-/// Outside the build's root, a shorter match would take the user's `mod.rs` for a library's.
+/// For a file outside the build's root, at least this many path components must match. With fewer, the user's `mod.rs`
+/// could be taken for a library's.
 const SHORTEST_FOREIGN_MATCH: usize = 3;
 
 #[derive(Clone, Debug, Default)]
@@ -26,10 +27,11 @@ impl Sources {
             }
             inside.map(|relative| folder.join(relative)).into_iter().chain(places)
         };
-        let mut candidates =
-            self.folders.iter().flat_map(under).chain([file].into_iter().chain(inside).map(PathBuf::from));
-        let found = candidates
-            .find(|path| path.metadata().is_ok_and(|it| it.is_file() && (1..=LARGEST_SOURCE).contains(&it.len())))?;
+        let in_given_folders = self.folders.iter().flat_map(under);
+        let as_recorded = std::iter::once(file).chain(inside).map(PathBuf::from);
+        let is_source =
+            |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && (1..=LARGEST_SOURCE).contains(&it.len()));
+        let found = in_given_folders.chain(as_recorded).find(is_source)?;
         Some(String::from_utf8_lossy(&std::fs::read(found).ok()?).lines().map(String::from).collect())
     }
 }

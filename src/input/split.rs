@@ -36,11 +36,12 @@ impl Image {
         let written = directory.join(name);
         let accept = |path: &Path| {
             let found = SplitFile::open(path)?;
-            check(&found).map(|()| found)
+            check(&found)?;
+            Ok(found)
         };
         if !self.follows_moves {
             let has_package = matches!(self.package.get(), Some(Ok(Some(_))));
-            return first_accepted((!has_package).then_some(written), accept);
+            return if has_package { Ok(None) } else { first_accepted([written], accept) };
         }
         // An rlib carries its split units as members.
         let sibling = name.file_name().and_then(|name| self.member.siblings.get(name.to_str()?));

@@ -24,5 +24,8 @@ pub fn stored_form<'d>(section: &object::Section<'d, '_>) -> Result<CompressedDa
         section.compressed_data().map_err(|cause| Error::new(format_args!("truncated or corrupt ({cause})")))?;
     let gnu_style =
         stored.format == CompressionFormat::None && section.name().is_ok_and(|name| name.contains("zdebug"));
-    Ok(inflate::gnu_compressed(stored.data).filter(|_| gnu_style).unwrap_or(stored))
+    if gnu_style && let Some(compressed) = inflate::gnu_compressed(stored.data) {
+        return Ok(compressed);
+    }
+    Ok(stored)
 }

@@ -29,7 +29,7 @@ pub struct Text {
     pub exported: Vec<u64>,
     /// What the loader will store at each address.
     pub loaded_pointers: FxHashMap<u64, u64>,
-    /// Where pointers never change once they are loaded.
+    /// The global offset tables, whose pointers never change once they are loaded.
     pub(super) offset_tables: Vec<Span>,
     pub eh_frame: Region,
     pub debug_frame: Bytes,
@@ -43,7 +43,9 @@ impl Text {
                 if matches!(name, ".got" | ".got.plt") {
                     self.offset_tables.push(Span::sized(region.address, region.bytes.len() as u64));
                 }
-                self.regions.extend(Some(region).filter(|region| !region.bytes.is_empty()));
+                if !region.bytes.is_empty() {
+                    self.regions.push(region);
+                }
             }
         }
     }
@@ -59,7 +61,7 @@ impl Text {
 
     fn region_at(&self, address: u64) -> Option<&Region> {
         let region = self.regions[..self.regions.partition_point(|region| region.address <= address)].last()?;
-        Some(region).filter(|region| address - region.address < region.bytes.len() as u64)
+        if address - region.address < region.bytes.len() as u64 { Some(region) } else { None }
     }
 
     pub fn is_code(&self, address: u64) -> bool {
@@ -77,19 +79,21 @@ impl Text {
         self.loaded_pointers.get(&address).copied().or_else(stored)
     }
 
-    /// As `pointer_at`, if the program cannot change it.
-    pub fn fixed_pointer_at(&self, address: u64) -> Option<u64> {
-        let is_fixed = self.offset_tables.iter().any(|table| (table.start..table.end).contains(&address));
-        self.pointer_at(address).filter(|_| is_fixed)
+    fn is_in_offset_table(&self, address: u64) -> bool {
+        self.offset_tables.iter().any(|table| (table.start..table.end).contains(&address))
     }
 
-    /// Every word of data that may be a pointer, apart from those that only direct calls go through.
+    /// The pointer that is stored here, if the program cannot change it.
+    pub fn fixed_pointer_at(&self, address: u64) -> Option<u64> {
+        if self.is_in_offset_table(address) { self.pointer_at(address) } else { None }
+    }
+
+    /// Every word of data that may be a pointer. The offset tables are left out, since only direct calls use them.
     pub fn stored_pointers(&self) -> impl Iterator<Item = u64> {
-        let is_free =
-            |address: u64| !self.offset_tables.iter().any(|table| (table.start..table.end).contains(&address));
-        let data = self.regions.iter().filter(move |region| !region.is_code && is_free(region.address));
+        let data = self.regions.iter().filter(|region| !region.is_code && !self.is_in_offset_table(region.address));
         let words = data.flat_map(|region| region.bytes.as_chunks().0).map(|word| u64::from_le_bytes(*word));
-        words.chain(self.loaded_pointers.iter().filter(move |it| is_free(*it.0)).map(|it| *it.1))
+        let loaded = self.loaded_pointers.iter().filter(|(place, _)| !self.is_in_offset_table(**place));
+        words.chain(loaded.map(|(_, &target)| target))
     }
 
     /// The last symbol at or before this address.

@@ -41,9 +41,11 @@ pub fn describes(debug: &object::File<'_>, module: &object::File<'_>) -> bool {
 fn function_ends(section: Slice<'_>) -> gimli::Result<FxHashSet<u64>> {
     let mut input = section;
     let count = input.read_uleb128()?;
-    let end = |_| {
+    let mut ends = FxHashSet::default();
+    for _ in 0..count {
         let size = input.read_uleb128()?;
-        input.skip(size as usize).map(|()| (section.len() - input.len()) as u64)
-    };
-    (0..count).map(end).collect()
+        input.skip(size as usize)?;
+        ends.insert((section.len() - input.len()) as u64);
+    }
+    Ok(ends)
 }

@@ -1,6 +1,6 @@
 //! The function attributes that decide whether an unused call can be deleted.
 
-/// Promises about a call. The default promises nothing.
+/// What a call's attributes guarantee. The default guarantees nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Effects {
     pub never_writes: bool,
@@ -19,7 +19,7 @@ const PURE_INTRINSICS: &str = "abs smax smin umax umin scmp ucmp bswap bitrevers
     fptosi fptoui is expect objectsize ptrmask vector";
 
 impl Effects {
-    /// What the name of a callee promises.
+    /// What LLVM knows from the name of a callee alone.
     pub fn of_intrinsic(name: &str) -> Self {
         let family = name.strip_prefix("llvm.").and_then(|rest| rest.split('.').next());
         let is_pure = family.is_some_and(|family| PURE_INTRINSICS.split(' ').any(|pure| pure == family));
@@ -41,7 +41,7 @@ impl Effects {
         self.never_writes && self.will_return && self.never_unwinds
     }
 
-    /// Whether a call of `callee` with these promises does nothing but allocate.
+    /// Whether a call of `callee` with these attributes does nothing but allocate.
     pub fn only_allocates(self, callee: Option<&str>) -> bool {
         self.allocates || ((self.builtin || !self.no_builtin) && callee.is_some_and(is_known_allocator))
     }

@@ -4,7 +4,7 @@ use gimli::DwOp;
 use smallvec::SmallVec;
 
 use super::{
-    BinaryOp, CastOp, Function, Instruction, Kind, Operand, Predicate, Promises, Relation, Type, TypeId, Types,
+    BinaryOp, CastOp, Function, Instruction, Kind, Operand, PoisonFlags, Predicate, Relation, Type, TypeId, Types,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub struct Input {
 #[derive(Clone, Debug)]
 pub struct Computation {
     pub operation: Operation,
-    pub promises: Promises,
+    pub poison_flags: PoisonFlags,
     pub inputs: SmallVec<[Input; 3]>,
     /// The width of the result.
     pub bits: u32,
@@ -97,11 +97,11 @@ impl<'a> Function<'a> {
     ) -> Option<(Computation, SmallVec<[Operand<'a>; 3]>)> {
         let mut operands: SmallVec<[_; 3]> = instruction.operands.iter().copied().collect();
         let first = operands.first()?.ty;
-        let none = Promises::default();
-        let (operation, promises, result) = match instruction.kind {
-            Kind::Binary(op, promises) => (Operation::Binary(op), promises, first),
-            Kind::Compare(predicate, promises) => (Operation::Compare(predicate), promises, first),
-            Kind::Cast(op, to, promises) => {
+        let none = PoisonFlags::default();
+        let (operation, poison_flags, result) = match instruction.kind {
+            Kind::Binary(op, poison_flags) => (Operation::Binary(op), poison_flags, first),
+            Kind::Compare(predicate, poison_flags) => (Operation::Compare(predicate), poison_flags, first),
+            Kind::Cast(op, to, poison_flags) => {
                 let operation = if op == CastOp::Bitcast || types.bits(first) == types.bits(to) {
                     Operation::Reinterpret
                 } else if types.is_integer_or_pointer(first) && types.is_integer_or_pointer(to) {
@@ -109,7 +109,7 @@ impl<'a> Function<'a> {
                 } else {
                     return None;
                 };
-                (operation, promises, to)
+                (operation, poison_flags, to)
             }
             Kind::Gep(source) => (address(source, &mut operands, types)?, none, first),
             Kind::Select => (Operation::Select, none, operands[1].ty),
@@ -126,14 +126,14 @@ impl<'a> Function<'a> {
             },
             inputs: operands.iter().map(input).collect(),
             operation,
-            promises,
+            poison_flags,
         };
-        let sized = computation.bits > 0 && computation.inputs.iter().all(|input| input.bits > 0);
-        sized.then_some((computation, operands))
+        let is_sized = computation.bits > 0 && computation.inputs.iter().all(|input| input.bits > 0);
+        if is_sized { Some((computation, operands)) } else { None }
     }
 }
 
-/// Sums a GEP's constant indices, and leaves in `operands` its base and each distinct variable one.
+/// Folds a GEP's constant indices into one offset. `operands` is left with the base and each distinct variable index.
 fn address(source: TypeId, operands: &mut SmallVec<[Operand; 3]>, types: &Types) -> Option<Operation> {
     let indices: SmallVec<[_; 4]> = operands.drain(1..).collect();
     let (mut offset, mut strides, mut ty) = (0u64, Vec::<u64>::new(), source);

@@ -29,7 +29,7 @@ pub enum Op {
     Carried(u8, [u64; 2]),
 }
 
-/// Operations that are read and written back but never interpreted, with their operand counts.
+/// Operations that are carried along: read and written back, but never interpreted, with their operand counts.
 const CARRIED: [(&str, usize); 7] = [
     ("DW_OP_LLVM_entry_value", 1),
     ("DW_OP_LLVM_tag_offset", 1),
@@ -98,7 +98,7 @@ impl Op {
         })
     }
 
-    /// The operation and its operands, which is how LLVM measures an expression.
+    /// How many elements it takes, counting the opcode and each operand. LLVM limits an expression's length in these.
     fn elements(self) -> usize {
         match self {
             Self::Deref | Self::StackValue | Self::Direct | Self::Plain(_) => 1,
@@ -168,14 +168,14 @@ impl Expression {
         }
     }
 
-    /// The operations that act on the stack: all but the closing marks.
+    /// The operations that act on the stack: all but a final `DW_OP_stack_value`, `DW_OP_LLVM_direct` or fragment.
     pub fn body(&self) -> &[Op] {
         let is_mark = |op: &Op| matches!(op, Op::StackValue | Op::Direct | Op::Fragment(_));
         let marks = self.0.iter().rev().take_while(|op| is_mark(op)).count();
         &self.0[..self.0.len() - marks]
     }
 
-    /// The same closing marks after another body.
+    /// Replaces the [body](Self::body), and keeps what follows it.
     pub fn with_body(&self, mut body: Vec<Op>) -> Self {
         body.extend(&self.0[self.body().len()..]);
         Self(body)

@@ -8,7 +8,7 @@ use gimli::{DwAte, DwOp};
 
 use super::interpret::{self, Leaf, NoFormula, Unary};
 use super::{
-    BinaryOp, Computation, Function, Input, Kind, Location, Metadata, Op, Operation, Predicate, Promises, Record,
+    BinaryOp, Computation, Function, Input, Kind, Location, Metadata, Op, Operation, PoisonFlags, Predicate, Record,
     Relation, Types, Value, sign_extended,
 };
 use crate::stack_machine::{Domain, is_comparison};
@@ -93,9 +93,9 @@ impl Entry {
     }
 }
 
-struct Reader<'r, 'a> {
-    location: &'r Location<'a>,
-    function: &'r Function<'a>,
+struct Reader<'r, 'l, 'f> {
+    location: &'r Location<'l>,
+    function: &'r Function<'f>,
     types: &'r Types<'r>,
     has_comparison: bool,
     stack_bits: u32,
@@ -107,7 +107,7 @@ struct Reader<'r, 'a> {
 impl Formula {
     /// What the body of the expression computes for `variable`. Every step is marked as not overflowing, though the
     /// instruction that it stands for may have had no such flag.
-    pub fn of<'a>(location: &Location<'a>, variable: Variable, function: &Function<'a>, types: &Types) -> Option<Self> {
+    pub fn of(location: &Location, variable: Variable, function: &Function, types: &Types) -> Option<Self> {
         let body = location.expression.body();
         // No salvaged instruction leaves these operations behind.
         let rearranges = |op: &Op| matches!(*op, Op::Plain(gimli::DW_OP_dup | gimli::DW_OP_over | gimli::DW_OP_swap));
@@ -161,7 +161,7 @@ fn is_never_narrowed(value: Value, function: &Function) -> bool {
 pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
     let step = |operation, from, bits| {
         let inputs = [Input { bits: from, constant: None }].into_iter().collect();
-        Computation { operation, promises: Promises::default(), inputs, bits, scalar: true }
+        Computation { operation, poison_flags: PoisonFlags::default(), inputs, bits, scalar: true }
     };
     let offset = match location.operands.first() {
         Some(base) if types.is_pointer(base.ty) => Operation::Address { offset: 0, strides: Vec::new() },
@@ -194,7 +194,7 @@ pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
     steps
 }
 
-impl Domain<Leaf, Unary> for Reader<'_, '_> {
+impl Domain<Leaf, Unary> for Reader<'_, '_, '_> {
     type Value = Entry;
     type Error = NoFormula;
 
@@ -231,7 +231,7 @@ impl Domain<Leaf, Unary> for Reader<'_, '_> {
     }
 }
 
-impl Reader<'_, '_> {
+impl Reader<'_, '_, '_> {
     fn ambiguous_unless(&mut self, holds: bool, ambiguity: Ambiguity) {
         if !holds {
             self.ambiguity = self.ambiguity.max(Some(ambiguity));
@@ -320,15 +320,15 @@ fn apply(operation: Operation, bits: u32, inputs: Vec<Entry>, constant_bits: u32
     // An expression does not keep the instruction's `nsw` and `nuw` flags. Assuming them lets the checker recognise a
     // value that is wrong only after an overflow.
     let adds_negative = inputs.iter().any(|input| input.as_constant().is_some_and(|value| value < 0));
-    let promises = match operation {
+    let poison_flags = match operation {
         Operation::Binary(_) => {
-            Promises { no_signed_wrap: true, no_unsigned_wrap: !adds_negative, ..Promises::default() }
+            PoisonFlags { no_signed_wrap: true, no_unsigned_wrap: !adds_negative, ..PoisonFlags::default() }
         }
-        _ => Promises::default(),
+        _ => PoisonFlags::default(),
     };
     let is_pointer = matches!(operation, Operation::Address { .. } | Operation::Load);
     let computation =
-        Computation { operation, promises, inputs: inputs.iter().map(describe).collect(), bits, scalar: true };
+        Computation { operation, poison_flags, inputs: inputs.iter().map(describe).collect(), bits, scalar: true };
     let term = Term::Apply(Box::new(computation), inputs.into_iter().map(|entry| entry.term).collect());
     Entry { term, bits: Some(bits), is_pointer, is_signed_constant: false, has_own_width: false }
 }

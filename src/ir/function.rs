@@ -132,9 +132,9 @@ pub struct Instruction<'a> {
 
 #[derive(Clone, Debug)]
 pub enum Kind<'a> {
-    Binary(BinaryOp, Promises),
-    Compare(Predicate, Promises),
-    Cast(CastOp, TypeId, Promises),
+    Binary(BinaryOp, PoisonFlags),
+    Compare(Predicate, PoisonFlags),
+    Cast(CastOp, TypeId, PoisonFlags),
     /// Indexes into the given type.
     Gep(TypeId),
     Select,
@@ -164,13 +164,13 @@ pub struct Call<'a> {
     pub attributes: Attributes,
     /// Marked `tail` or `musttail`.
     pub tail: bool,
-    /// Whether it has an operand bundle that may write memory, whatever the callee promises.
+    /// Whether it has an operand bundle that may write memory, whatever the callee's attributes say.
     pub has_writing_bundle: bool,
 }
 
 /// Flags that make a result poison when they do not hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Promises {
+pub struct PoisonFlags {
     pub no_signed_wrap: bool,
     pub no_unsigned_wrap: bool,
     pub exact: bool,
@@ -225,7 +225,7 @@ pub enum CastOp {
 pub enum RecordKind {
     Value,
     Declare,
-    /// Gives the value where a declare gives the address. Salvaged and tracked like [`Self::Value`].
+    /// Like a declare, but gives the value in place of the address. Salvaged and tracked like [`Self::Value`].
     DeclareValue,
     Assign,
 }
@@ -302,10 +302,11 @@ impl<'a> Location<'a> {
     /// The body of the expression, with its operand named even where LLVM leaves it implied.
     pub fn explicit_body(&self) -> Vec<Op> {
         let implied = self.expression.named_operands() == 0 && !self.operands.is_empty();
-        implied.then_some(Op::Arg(0)).into_iter().chain(self.expression.body().iter().copied()).collect()
+        let body = self.expression.body();
+        if implied { [&[Op::Arg(0)], body].concat() } else { body.to_vec() }
     }
 
-    /// Whether it is one operand as it stands.
+    /// Whether it is a single operand, with no computation.
     pub fn is_plain(&self) -> bool {
         self.operands.len() == 1 && !self.expression.computes()
     }
@@ -341,10 +342,11 @@ impl<'a> Record<'a> {
 }
 
 impl Record<'_> {
-    /// If `location`, as this record's, puts the variable in memory: the location of its address.
+    /// Reads `location` as if it were this record's. If it puts the variable in memory, returns the location that
+    /// computes the address.
     ///
-    /// A value record does so when it computes without `DW_OP_stack_value`, and then a closing
-    /// `DW_OP_deref` goes without saying.
+    /// A value record puts its variable in memory when it computes without `DW_OP_stack_value`. A final `DW_OP_deref`
+    /// is then implied, so it is dropped if it is written.
     pub fn address_in<'a>(&self, location: &Location<'a>) -> Option<Location<'a>> {
         let expression = &location.expression;
         let body = match expression.body() {

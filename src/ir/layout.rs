@@ -6,7 +6,7 @@ use super::{Type, TypeId};
 
 #[derive(Clone, Debug)]
 pub struct Shape {
-    /// The width of a value, saturated.
+    /// The width of a value, or `u32::MAX` if it is wider than that.
     pub bits: u32,
     /// The distance between array elements, in bytes.
     pub stride: u64,
@@ -67,7 +67,7 @@ impl DataLayout {
             };
             table.insert(key, u64::from(bits()? / 8));
         }
-        // DWARF has no wider address.
+        // DWARF has no address wider than 64 bits.
         (layout.pointer(0).bits <= 64).then_some(layout)
     }
 

@@ -7,7 +7,7 @@ use gimli::DwOp;
 
 use super::formula::{binary_op, relation};
 use super::interpret::{self, Leaf, NoFormula, Unary};
-use super::{BinaryOp, Computation, Formula, Input, Location, Op, Operation, Predicate, Promises, Term, Types};
+use super::{BinaryOp, Computation, Formula, Input, Location, Operation, PoisonFlags, Predicate, Term, Types};
 use crate::stack_machine::Domain;
 
 /// `DW_OP_dup` and `DW_OP_over` can double a term with each use.
@@ -25,7 +25,8 @@ impl Entry {
     fn apply<const N: usize>(operation: Operation, bits: u32, inputs: [Self; N]) -> Self {
         let size = 1 + inputs.iter().map(|input| input.size).sum::<usize>();
         let widths = inputs.iter().map(|input| Input { bits: input.bits, constant: None }).collect();
-        let computation = Computation { operation, promises: Promises::default(), inputs: widths, bits, scalar: true };
+        let computation =
+            Computation { operation, poison_flags: PoisonFlags::default(), inputs: widths, bits, scalar: true };
         Self { term: Term::Apply(Box::new(computation), inputs.map(|input| input.term).into()), bits, size }
     }
 
@@ -43,13 +44,13 @@ impl Formula {
     }
 }
 
-struct LiteralReader<'r> {
-    location: &'r Location<'r>,
+struct LiteralReader<'r, 'a> {
+    location: &'r Location<'a>,
     types: &'r Types<'r>,
     stack_bits: u32,
 }
 
-impl LiteralReader<'_> {
+impl LiteralReader<'_, '_> {
     /// Zero-extends a result to the width of the stack.
     fn widened(&self, entry: Entry) -> Result<Entry, NoFormula> {
         if entry.size > LARGEST_TERM || entry.bits > self.stack_bits {
@@ -59,7 +60,7 @@ impl LiteralReader<'_> {
     }
 }
 
-impl Domain<Leaf, Unary> for LiteralReader<'_> {
+impl Domain<Leaf, Unary> for LiteralReader<'_, '_> {
     type Value = Entry;
     type Error = NoFormula;
 

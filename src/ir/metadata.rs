@@ -153,7 +153,7 @@ impl<'a> Metadata<'a> {
         Some(String::from_utf8_lossy(&bytes).into_owned().into())
     }
 
-    /// `id`, the node that its field `name` refers to, the one that that one's refers to, and so on.
+    /// Starts at `id` and follows the field `name` from node to node.
     pub fn chain(&self, id: NodeId, name: &'static str) -> impl Iterator<Item = NodeId> {
         std::iter::successors(Some(id), move |&id| self.node(id, name)).take(LONGEST_CHAIN)
     }
@@ -168,9 +168,8 @@ impl<'a> Metadata<'a> {
     /// The encoding of a `DILocalVariable`, through typedefs and qualifiers.
     fn encoding(&self, variable: NodeId) -> Option<&'a str> {
         let is_scalar = |&ty: &NodeId| {
-            !self
-                .word(ty, "tag")
-                .is_some_and(|tag| tag.contains("pointer") || tag.contains("reference") || tag.contains("array"))
+            let tag = self.word(ty, "tag").unwrap_or_default();
+            !["pointer", "reference", "array"].iter().any(|kind| tag.contains(kind))
         };
         self.chain(self.node(variable, "type")?, "baseType")
             .take_while(is_scalar)

@@ -98,7 +98,7 @@ impl Context<'_> {
         !self.optnone.is_empty()
     }
 
-    /// What a call promises, at the call site or on its callee.
+    /// What the attributes of a call and of its callee guarantee together.
     pub fn effects(&self, call: &Call) -> Effects {
         let effects_of = |set: &Attributes| {
             let group = set.group.and_then(|id| self.attribute_groups.get(&id));

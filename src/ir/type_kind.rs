@@ -17,7 +17,7 @@ pub enum Type {
         address_space: u32,
     },
     Vector(u64, TypeId),
-    /// A multiple of this many elements. Its shape is that of the least.
+    /// A vector of some multiple of this many elements. It is laid out as if that multiple were 1.
     Scalable(u64, TypeId),
     Array(u64, TypeId),
     Struct {

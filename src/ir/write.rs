@@ -84,9 +84,14 @@ impl<'m> Numbering<'m> {
 
     /// The edits that keep each `blockaddress` in `text` on its block.
     fn block_addresses(&self, text: &str) -> Vec<Edit> {
-        let renumbered =
-            |(function, label): (&str, Span)| Some((label, format!("%{}", self.0.get(function)?.get(label.of(text))?)));
-        if self.0.is_empty() { Vec::new() } else { block_addresses(text).into_iter().filter_map(renumbered).collect() }
+        if self.0.is_empty() {
+            return Vec::new();
+        }
+        let renumbered = |(function, label): (&str, Span)| {
+            let number = self.0.get(function)?.get(label.of(text))?;
+            Some((label, format!("%{number}")))
+        };
+        block_addresses(text).into_iter().filter_map(renumbered).collect()
     }
 }
 
@@ -209,10 +214,12 @@ impl<'w, 'a> Writer<'w, 'a> {
         let typed =
             |operand: &Operand<'a>| format!("{} {}", self.context.types.text(operand.ty), self.value(operand.value));
         let operands = location.operands.iter().map(typed).collect::<Vec<_>>().join(", ");
-        match location.is_list {
-            true => format!("!DIArgList({operands})"),
-            false if operands.is_empty() => "!{}".to_owned(),
-            false => operands,
+        if location.is_list {
+            format!("!DIArgList({operands})")
+        } else if operands.is_empty() {
+            "!{}".to_owned()
+        } else {
+            operands
         }
     }
 

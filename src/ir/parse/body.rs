@@ -12,17 +12,17 @@ use crate::ir::{
 
 /// The function being read. Names can be used before they are defined.
 #[derive(Default)]
-pub(super) struct Scope<'a> {
+pub(super) struct FunctionState<'a> {
     pub function: Function<'a>,
     locals: FxHashMap<Cow<'a, str>, LocalId>,
-    /// For each local, its first use while it has no definition.
+    /// For each local that is not yet defined, where it was first used.
     undefined: IndexVec<LocalId, Option<Span>>,
     blocks: FxHashMap<Cow<'a, str>, BlockId>,
     /// What the next unnamed parameter or block is called.
     next_number: u64,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> FunctionState<'a> {
     fn local(&mut self, key: Cow<'a, str>, name: Cow<'a, str>, span: Span) -> LocalId {
         *self.locals.entry(key).or_insert_with(|| {
             self.function.locals.push(Local { name, ty: TypeId::UNKNOWN, definition: None });
@@ -134,7 +134,8 @@ impl<'a> Parser<'a> {
         }
         self.scope.note_number(bare(name.text));
         let local = &mut self.scope.function.locals[id];
-        (local.name, local.definition) = (name.text.into(), definition);
+        local.name = name.text.into();
+        local.definition = definition;
         Ok(id)
     }
 
@@ -167,7 +168,7 @@ impl<'a> Parser<'a> {
     }
 
     fn finish_function(&mut self) -> Parsed<()> {
-        let Scope { mut function, undefined, blocks, .. } = std::mem::take(&mut self.scope);
+        let FunctionState { mut function, undefined, blocks, .. } = std::mem::take(&mut self.scope);
         if let Some(&span) = undefined.iter().flatten().next() {
             return self.fail_at(span, "a value that this function defines");
         }

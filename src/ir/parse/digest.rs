@@ -9,7 +9,7 @@ use super::lexer::{Class, Lexer, Token};
 
 /// A digest of each function and global, in order.
 ///
-/// It leaves out what two runs may differ in without a difference in the machine code: metadata, declarations, the
+/// It leaves out whatever can differ between two runs without changing the machine code: metadata, declarations, the
 /// names of local values, the numbers of attribute groups, and the suffixes that keep global names apart.
 pub struct CodeDigest(Vec<(String, u64)>);
 
@@ -20,12 +20,11 @@ impl CodeDigest {
         let mut reader = Reader { groups, locals: FxHashMap::default(), suffixed: FxHashMap::default() };
         let mut digests: Vec<(String, DefaultHasher)> = Vec::new();
         for line in text.lines() {
-            let is_other = |start: &&str| line.trim_start().starts_with(start);
-            let is_top_level = |start: &&str| line.starts_with(start);
-            if ["#dbg_", "uselistorder"].iter().any(is_other)
-                || ["!", "%", "$", "declare ", "attributes ", "source_filename "].iter().any(is_top_level)
-                || line.contains("@llvm.dbg.")
-            {
+            let is_annotation = ["#dbg_", "uselistorder"].iter().any(|start| line.trim_start().starts_with(start));
+            let is_declaration = ["!", "%", "$", "declare ", "attributes ", "source_filename "]
+                .iter()
+                .any(|start| line.starts_with(start));
+            if is_annotation || is_declaration || line.contains("@llvm.dbg.") {
                 continue;
             }
             if line.starts_with("define ") || line.starts_with('@') {
@@ -54,7 +53,7 @@ fn tokens(line: &str) -> impl Iterator<Item = Token<'_>> {
 
 struct Reader<'a> {
     groups: FxHashMap<&'a str, &'a str>,
-    /// Names stand for the order in which they are first seen.
+    /// A name is hashed as the order in which it was first seen.
     locals: FxHashMap<&'a str, usize>,
     suffixed: FxHashMap<&'a str, usize>,
 }

@@ -2,20 +2,26 @@
 
 use super::{Class, Parsed, Parser, bare};
 use crate::ir::{
-    Attributes, BinaryOp, BlockId, Call, CastOp, Instruction, Kind, Predicate, Promises, Relation, TypeId,
+    Attributes, BinaryOp, BlockId, Call, CastOp, Instruction, Kind, PoisonFlags, Predicate, Relation, TypeId,
 };
 
 const WITHOUT_RESULT: [&str; 10] =
     ["br", "ret", "switch", "indirectbr", "unreachable", "resume", "catchret", "cleanupret", "store", "fence"];
 
-/// A call gives the type of its result or of its callee. `void (i8)*` is a result, and so returns a pointer.
+/// `ty` is the type that a call names, which is either its result's or its callee's. `void (i8)*` is a result, and
+/// means that the call returns a pointer.
 fn returns_void(ty: &str) -> bool {
     let mut depth = 0;
-    let is_bare_star = |c| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        c == '*' && depth == 0
-    };
-    ty.strip_prefix("void").is_some_and(|rest| !rest.chars().any(is_bare_star))
+    let Some(rest) = ty.strip_prefix("void") else { return false };
+    for c in rest.chars() {
+        match c {
+            '(' => depth += 1,
+            ')' => depth -= 1,
+            '*' if depth == 0 => return false,
+            _ => {}
+        }
+    }
+    true
 }
 
 fn binary_op(opcode: &str) -> Option<BinaryOp> {
@@ -62,7 +68,7 @@ fn predicate(word: &str) -> Option<Predicate> {
 impl<'a> Parser<'a> {
     pub(super) fn instruction(&mut self) -> Parsed<()> {
         let start = self.token.span.start;
-        let name = (self.token.class == Class::Local).then(|| self.advance());
+        let name = if self.token.class == Class::Local { Some(self.advance()) } else { None };
         if name.is_some() {
             self.expect("=")?;
         }
@@ -78,7 +84,9 @@ impl<'a> Parser<'a> {
             WITHOUT_RESULT.contains(&opcode)
         };
         let is_record = opcode == "call" && self.token.text.starts_with("@llvm.dbg.");
-        if let Some(name) = name.filter(|_| is_void || is_record) {
+        if let Some(name) = name
+            && (is_void || is_record)
+        {
             return self.fail_at(name.span, format_args!("no name, since this `{opcode}` has no result"));
         }
         if is_record {
@@ -98,25 +106,25 @@ impl<'a> Parser<'a> {
 
     fn instruction_kind(&mut self, instruction: &mut Instruction<'a>) -> Parsed<Kind<'a>> {
         if let Some(op) = binary_op(instruction.opcode) {
-            let promises = self.promises();
+            let poison_flags = self.poison_flags();
             self.operand_pair(instruction)?;
-            return Ok(Kind::Binary(op, promises));
+            return Ok(Kind::Binary(op, poison_flags));
         }
         if let Some(op) = cast_op(instruction.opcode) {
-            let promises = self.promises();
+            let poison_flags = self.poison_flags();
             self.operands(instruction, 1)?;
             self.expect("to")?;
-            return Ok(Kind::Cast(op, self.ty()?, promises));
+            return Ok(Kind::Cast(op, self.ty()?, poison_flags));
         }
         Ok(match instruction.opcode {
             "icmp" => {
-                let promises = self.promises();
+                let poison_flags = self.poison_flags();
                 let Some(predicate) = predicate(self.token.text) else {
                     return self.missing("a predicate such as `eq` or `slt`");
                 };
                 self.advance();
                 self.operand_pair(instruction)?;
-                Kind::Compare(predicate, promises)
+                Kind::Compare(predicate, poison_flags)
             }
             "getelementptr" => {
                 let source = self.flags_and_type()?;
@@ -128,8 +136,14 @@ impl<'a> Parser<'a> {
                 }
                 Kind::Gep(source)
             }
-            "select" => self.operands(instruction, 3).map(|()| Kind::Select)?,
-            "freeze" => self.operands(instruction, 1).map(|()| Kind::Freeze)?,
+            "select" => {
+                self.operands(instruction, 3)?;
+                Kind::Select
+            }
+            "freeze" => {
+                self.operands(instruction, 1)?;
+                Kind::Freeze
+            }
             "phi" => self.phi(instruction)?,
             "alloca" => {
                 let ty = self.flags_and_type()?;
@@ -147,27 +161,37 @@ impl<'a> Parser<'a> {
                     self.label(instruction)?;
                     self.expect(",")?;
                 }
-                self.label(instruction).map(|()| Kind::Opaque)?
+                self.label(instruction)?;
+                Kind::Opaque
             }
-            // With typed pointers, `void (` starts the type of a function.
-            "ret" if self.at("void") && self.second().text != "(" => self.expect("void").map(|()| Kind::Opaque)?,
-            "ret" => self.operands(instruction, 1).map(|()| Kind::Opaque)?,
-            _ => self.opaque(instruction).map(|()| Kind::Opaque)?,
+            "ret" => {
+                // With typed pointers, `void (` starts the type of a function.
+                if self.at("void") && self.second().text != "(" {
+                    self.advance();
+                } else {
+                    self.operands(instruction, 1)?;
+                }
+                Kind::Opaque
+            }
+            _ => {
+                self.opaque(instruction)?;
+                Kind::Opaque
+            }
         })
     }
 
-    fn promises(&mut self) -> Promises {
-        let mut promises = Promises::default();
+    fn poison_flags(&mut self) -> PoisonFlags {
+        let mut poison_flags = PoisonFlags::default();
         loop {
-            *match self.token.text {
-                "nsw" => &mut promises.no_signed_wrap,
-                "nuw" => &mut promises.no_unsigned_wrap,
-                "exact" => &mut promises.exact,
-                "disjoint" => &mut promises.disjoint,
-                "nneg" => &mut promises.non_negative,
-                "samesign" => &mut promises.same_sign,
-                _ => return promises,
-            } = true;
+            match self.token.text {
+                "nsw" => poison_flags.no_signed_wrap = true,
+                "nuw" => poison_flags.no_unsigned_wrap = true,
+                "exact" => poison_flags.exact = true,
+                "disjoint" => poison_flags.disjoint = true,
+                "nneg" => poison_flags.non_negative = true,
+                "samesign" => poison_flags.same_sign = true,
+                _ => return poison_flags,
+            }
             self.advance();
         }
     }
@@ -253,7 +277,7 @@ impl<'a> Parser<'a> {
         Ok(kind)
     }
 
-    /// Reads on from the callee.
+    /// Reads the rest of a call, starting at its callee.
     fn call(&mut self, instruction: &mut Instruction<'a>, tail: bool) -> Parsed<Kind<'a>> {
         let callee = (self.token.class == Class::Global).then(|| bare(self.token.text));
         instruction.operands.push(self.value(TypeId::UNKNOWN)?);
@@ -310,18 +334,7 @@ impl<'a> Parser<'a> {
             if open_brackets == 0 && !is_clause && self.at_end_of_operands() {
                 return Ok(());
             }
-            let is_type = match (self.token.class, self.token.text) {
-                (Class::Local, name) => {
-                    let next = self.second();
-                    let typed = matches!(next.class, Class::Local | Class::Global) || next.text == "*";
-                    // Types and values have separate names, and `%4` may be both. Few types stand alone.
-                    let is_alone = next.starts_line || next.text == ",";
-                    let may_be_type = !is_alone || matches!(instruction.opcode, "va_arg" | "landingpad");
-                    (self.context.types.is_known(name) && may_be_type) || (typed && !next.starts_line)
-                }
-                (_, "[") => self.second().class == Class::Number,
-                _ => self.at_type(),
-            };
+            let is_type = self.at_type_in_opaque(instruction.opcode);
             if self.at("label") {
                 self.label(instruction)?;
             } else if self.eat("within") || self.eat("from") {
@@ -340,6 +353,22 @@ impl<'a> Parser<'a> {
             } else {
                 self.skip()?;
             }
+        }
+    }
+
+    /// Guesses whether the current token starts a type, inside an instruction whose grammar we do not know.
+    fn at_type_in_opaque(&self, opcode: &str) -> bool {
+        match (self.token.class, self.token.text) {
+            (Class::Local, name) => {
+                let next = self.second();
+                let is_before_value = matches!(next.class, Class::Local | Class::Global) || next.text == "*";
+                // Types and values have separate names, so `%4` may be both. Only two opcodes have a type with no value.
+                let is_alone = next.starts_line || next.text == ",";
+                let may_be_type = !is_alone || matches!(opcode, "va_arg" | "landingpad");
+                (self.context.types.is_known(name) && may_be_type) || (is_before_value && !next.starts_line)
+            }
+            (_, "[") => self.second().class == Class::Number,
+            _ => self.at_type(),
         }
     }
 

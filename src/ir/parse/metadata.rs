@@ -98,7 +98,10 @@ impl<'a> Parser<'a> {
     }
 
     fn expression_operand(&mut self) -> Option<u64> {
-        let text = self.eat(",").then(|| self.advance().text)?;
+        if !self.eat(",") {
+            return None;
+        }
+        let text = self.advance().text;
         let encoding = || (0..=u8::MAX).find(|&code| DwAte(code).static_string() == Some(text));
         text.parse().ok().or_else(|| encoding().map(u64::from))
     }

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::layout::DataLayout;
 use super::{Attributes, Context, Expression, Function, Module, NodeId, Span};
-use body::Scope;
+use body::FunctionState;
 pub use digest::CodeDigest;
 use lexer::{Class, Lexer, Token};
 
@@ -63,7 +63,7 @@ struct Parser<'a> {
     expression_uses: Vec<record::ExpressionUse>,
     context: Context<'a>,
     functions: Vec<Function<'a>>,
-    scope: Scope<'a>,
+    scope: FunctionState<'a>,
 }
 
 pub(super) fn module(text: &str) -> Parsed<Module<'_>> {
@@ -82,7 +82,7 @@ pub(super) fn module(text: &str) -> Parsed<Module<'_>> {
         expression_uses: Vec::new(),
         context: Context { text, ..Context::default() },
         functions: Vec::new(),
-        scope: Scope::default(),
+        scope: FunctionState::default(),
     };
     while parser.token.class != Class::End {
         parser.top_level_entity()?;
@@ -101,7 +101,9 @@ pub(super) fn block_addresses(text: &str) -> Vec<(&str, Span)> {
         more = token.class != Class::End;
         if token.text == "blockaddress" {
             let [_, function, _, label] = std::array::from_fn(|_| lexer.next_token());
-            found.extend((label.class == Class::Local).then(|| (bare(function.text), label.span)));
+            if label.class == Class::Local {
+                found.push((bare(function.text), label.span));
+            }
         }
     }
     found
@@ -120,6 +122,7 @@ impl<'a> Parser<'a> {
         std::mem::replace(&mut self.token, self.lexer.next_token())
     }
 
+    /// The token after the current one.
     fn second(&self) -> Token<'a> {
         self.lexer.clone().next_token()
     }
@@ -144,7 +147,7 @@ impl<'a> Parser<'a> {
         Err(SyntaxError::new(self.context.text, span, expected))
     }
 
-    /// For something missing in mid-statement: if the line is over, that is the place to show.
+    /// The error for something that is missing within a statement. If the line has ended, it points at the line's end.
     fn missing<T>(&self, expected: impl fmt::Display) -> Parsed<T> {
         if self.token.starts_line { self.fail_at(self.span_from(self.consumed), expected) } else { self.fail(expected) }
     }

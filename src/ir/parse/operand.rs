@@ -83,7 +83,8 @@ impl<'a> Parser<'a> {
             "{" => self.structure(false),
             "<" if self.eat("{") => {
                 let packed = self.structure(true)?;
-                self.expect(">").map(|()| packed)
+                self.expect(">")?;
+                Ok(packed)
             }
             "<" | "[" => {
                 let scalable = self.eat("vscale") && self.eat("x");

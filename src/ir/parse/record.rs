@@ -18,11 +18,12 @@ impl<'a> Parser<'a> {
         self.record_from(start, "#dbg_", false)
     }
 
-    /// Reads on from the callee of `call void @llvm.dbg.value(...)`.
+    /// Reads the rest of `call void @llvm.dbg.value(...)`, starting at its callee.
     pub(super) fn debug_intrinsic(&mut self, start: u32) -> Parsed<()> {
         let before = self.text_from(start);
         let address_space = before.find("addrspace").and_then(|at| before[at..].split_inclusive(')').next());
-        (self.context.debug_intrinsics, self.context.intrinsic_address_space) = (true, address_space);
+        self.context.debug_intrinsics = true;
+        self.context.intrinsic_address_space = address_space;
         self.record_from(start, "@llvm.dbg.", true)
     }
 

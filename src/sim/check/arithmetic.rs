@@ -2,7 +2,7 @@
 //!
 //! A value is held zero-extended.
 
-use crate::ir::{BinaryOp, Computation, Operand, Operation, Promises, Relation, Term, Types, Value};
+use crate::ir::{BinaryOp, Computation, Operand, Operation, PoisonFlags, Relation, Term, Types, Value};
 
 pub const WIDEST: u32 = 128;
 
@@ -74,11 +74,11 @@ pub fn is_computable(computation: &Computation) -> bool {
 
 /// `memory` reads a number of bytes at an address.
 pub fn compute(computation: &Computation, inputs: &[Computed], memory: &dyn Fn(u64, u32) -> u128) -> Computed {
-    let (bits, promises) = (computation.bits, computation.promises);
+    let (bits, poison_flags) = (computation.bits, computation.poison_flags);
     let unsigned = |index: usize| truncated(inputs[index].value, computation.inputs[index].bits);
     let extended = |index: usize| signed(inputs[index].value, computation.inputs[index].bits);
     let (value, defined) = match computation.operation {
-        Operation::Binary(op) => binary(op, promises, bits, unsigned(0), unsigned(1)),
+        Operation::Binary(op) => binary(op, poison_flags, bits, unsigned(0), unsigned(1)),
         Operation::Compare(predicate) => {
             let order = if predicate.signed { extended(0).cmp(&extended(1)) } else { unsigned(0).cmp(&unsigned(1)) };
             let holds = match predicate.relation {
@@ -89,13 +89,13 @@ pub fn compute(computation: &Computation, inputs: &[Computed], memory: &dyn Fn(u
                 Relation::Gt => order.is_gt(),
                 Relation::Ge => order.is_ge(),
             };
-            (holds.into(), !promises.same_sign || (extended(0) < 0) == (extended(1) < 0))
+            (holds.into(), !poison_flags.same_sign || (extended(0) < 0) == (extended(1) < 0))
         }
         Operation::Resize { signed: true } => (extended(0) as u128, true),
         Operation::Resize { signed: false } => {
-            let broken = (promises.non_negative && extended(0) < 0)
-                || (promises.no_unsigned_wrap && truncated(unsigned(0), bits) != unsigned(0))
-                || (promises.no_signed_wrap && signed(unsigned(0), bits) != extended(0));
+            let broken = (poison_flags.non_negative && extended(0) < 0)
+                || (poison_flags.no_unsigned_wrap && truncated(unsigned(0), bits) != unsigned(0))
+                || (poison_flags.no_signed_wrap && signed(unsigned(0), bits) != extended(0));
             (unsigned(0), !broken)
         }
         Operation::Reinterpret | Operation::Freeze => (unsigned(0), true),
@@ -109,12 +109,12 @@ pub fn compute(computation: &Computation, inputs: &[Computed], memory: &dyn Fn(u
     Computed { value: truncated(value, bits), defined: defined && inputs.iter().all(|input| input.defined) }
 }
 
-fn binary(op: BinaryOp, promises: Promises, bits: u32, a: u128, b: u128) -> (u128, bool) {
+fn binary(op: BinaryOp, poison_flags: PoisonFlags, bits: u32, a: u128, b: u128) -> (u128, bool) {
     let (x, y) = (signed(a, bits), signed(b, bits));
     let wrapping = |value: u128, unsigned: Option<u128>, extended: Option<i128>| {
         let wraps_unsigned = unsigned.is_none_or(|whole| truncated(whole, bits) != whole);
         let wraps_signed = extended.is_none_or(|whole| signed(whole as u128, bits) != whole);
-        (value, !((promises.no_unsigned_wrap && wraps_unsigned) || (promises.no_signed_wrap && wraps_signed)))
+        (value, !((poison_flags.no_unsigned_wrap && wraps_unsigned) || (poison_flags.no_signed_wrap && wraps_signed)))
     };
     let overflows = y == -1 && a == 1 << (bits - 1);
     match op {
@@ -123,17 +123,17 @@ fn binary(op: BinaryOp, promises: Promises, bits: u32, a: u128, b: u128) -> (u12
         BinaryOp::Mul => wrapping(a.wrapping_mul(b), a.checked_mul(b), x.checked_mul(y)),
         BinaryOp::UDiv | BinaryOp::URem | BinaryOp::SDiv | BinaryOp::SRem if b == 0 => (0, false),
         BinaryOp::SDiv | BinaryOp::SRem if overflows => (0, false),
-        BinaryOp::UDiv => (a / b, !promises.exact || a.is_multiple_of(b)),
-        BinaryOp::SDiv => ((x / y) as u128, !promises.exact || x % y == 0),
+        BinaryOp::UDiv => (a / b, !poison_flags.exact || a.is_multiple_of(b)),
+        BinaryOp::SDiv => ((x / y) as u128, !poison_flags.exact || x % y == 0),
         BinaryOp::URem => (a % b, true),
         BinaryOp::SRem => ((x % y) as u128, true),
         BinaryOp::And => (a & b, true),
-        BinaryOp::Or => (a | b, !promises.disjoint || a & b == 0),
+        BinaryOp::Or => (a | b, !poison_flags.disjoint || a & b == 0),
         BinaryOp::Xor => (a ^ b, true),
         BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr if b >= bits.into() => (0, false),
         BinaryOp::Shl => wrapping(a << b, (a << b >> b == a).then(|| a << b), (x << b >> b == x).then(|| x << b)),
-        BinaryOp::LShr => (a >> b, !promises.exact || a >> b << b == a),
-        BinaryOp::AShr => ((x >> b) as u128, !promises.exact || a >> b << b == a),
+        BinaryOp::LShr => (a >> b, !poison_flags.exact || a >> b << b == a),
+        BinaryOp::AShr => ((x >> b) as u128, !poison_flags.exact || a >> b << b == a),
     }
 }
 
@@ -153,9 +153,11 @@ pub fn evaluate(term: &Term, operands: &[Computed], memory: &dyn Fn(u64, u32) ->
             let inputs: Vec<_> = inputs.iter().map(|input| evaluate(input, operands, memory, overflow)).collect();
             match overflow {
                 Overflow::IsUndefined => compute(computation, &inputs, memory),
-                Overflow::Wraps => {
-                    compute(&Computation { promises: Promises::default(), ..*computation.clone() }, &inputs, memory)
-                }
+                Overflow::Wraps => compute(
+                    &Computation { poison_flags: PoisonFlags::default(), ..*computation.clone() },
+                    &inputs,
+                    memory,
+                ),
             }
         }
     }
@@ -187,11 +189,11 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn agrees_with_rusts_own_32_bit_arithmetic(a: i32, b in -40..40i32) {
-            let run = |op, promises| {
-                let (value, defined) = binary(op, promises, 32, (a as u32).into(), (b as u32).into());
+            let run = |op, poison_flags| {
+                let (value, defined) = binary(op, poison_flags, 32, (a as u32).into(), (b as u32).into());
                 defined.then_some(value as i32)
             };
-            let (plain, nsw) = (Promises::default(), Promises { no_signed_wrap: true, ..Promises::default() });
+            let (plain, nsw) = (PoisonFlags::default(), PoisonFlags { no_signed_wrap: true, ..PoisonFlags::default() });
             assert_eq!(run(BinaryOp::Mul, plain), Some(a.wrapping_mul(b)));
             assert_eq!(run(BinaryOp::Mul, nsw), a.checked_mul(b));
             assert_eq!(run(BinaryOp::SDiv, plain), a.checked_div(b));
