@@ -1,4 +1,4 @@
-//! The model or llc: modules and a policy to a measured build.
+//! Turns modules into a measured build under a policy, with either the model or llc.
 
 use super::check::check_side;
 use super::emit::DebugInfo;
@@ -31,7 +31,7 @@ impl BackEnd<'_> {
         }
     }
 
-    /// The model makes the code once for both.
+    /// Lowers under both policies. The model generates the code once, and shares it between them.
     pub fn under_both(&self, programs: &[Program], policies: &[Policy; 2]) -> Result<[Side; 2]> {
         match self.llc {
             Some(_) => both(|side| self.under(programs, &policies[side])),
@@ -39,6 +39,7 @@ impl BackEnd<'_> {
         }
     }
 
+    /// Lowers the functions in focus with the model, and hands them to `then`.
     pub fn with_lowered<T>(
         &self,
         programs: &[Program],
@@ -53,6 +54,7 @@ impl BackEnd<'_> {
             let chosen = all.filter(|(_, function)| self.focus.has_code_in(function, metadata));
             let mut chosen: Vec<_> =
                 chosen.filter_map(|(index, function)| Some((function.subprogram?, function, index))).collect();
+            // The functions of one compile unit must be neighbours, since they are emitted together.
             chosen.sort_by_key(|(subprogram, ..)| metadata.node(*subprogram, "unit"));
             jobs.extend(chosen.into_iter().map(|function| (function, context, ModuleId(position))));
         }
@@ -77,7 +79,7 @@ impl BackEnd<'_> {
         lowered.iter().for_each(|function| tally.add(function.versions[version].salvaged.tally.clone()));
         Ok(Side {
             model: Some(ModelFigures::of(lowered, version, &info, hoist, self.focus)?),
-            findings: self.checks.then(|| check_side(lowered, version, &info)).transpose()?,
+            findings: if self.checks { Some(check_side(lowered, version, &info)?) } else { None },
             ..Side::measured(policy, vec![info.object(lowered)?], tally)?
         })
     }

@@ -10,7 +10,8 @@ pub const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format:
 
 pub type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
-/// Until an object is laid out a type's DIE has no offset, so a `DW_OP_convert` holds its code.
+/// A type's DIE has no offset until the object is laid out. Until then, a `DW_OP_convert` holds a code made of the
+/// type's width and encoding.
 impl BaseType {
     fn code(self) -> u64 {
         u64::from(self.bits) << 8 | u64::from(self.encoding.0)
@@ -61,12 +62,12 @@ impl Bytecode {
         match number {
             0..32 => self.op(DwOp(gimli::DW_OP_breg0.0 + number as u8)),
             _ => self.op(gimli::DW_OP_bregx).unsigned(number.into()),
-        }
-        .signed(offset)
+        };
+        self.signed(offset)
     }
 
-    /// Appends `ops`, leaving `operand` to push each [`Op::Arg`]. It is also given the offset that is
-    /// added next, if any, and returns whether it took care of that.
+    /// Appends `ops`. For each [`Op::Arg`] it calls `operand` to push the value, with the operand's index and the constant
+    /// that the next operation adds, or else 0. `operand` returns whether it has added that constant itself.
     ///
     /// Fails on an operation that only LLVM can interpret.
     pub fn extend(&mut self, ops: &[Op], mut operand: impl FnMut(&mut Self, usize, i64) -> Option<bool>) -> Option<()> {

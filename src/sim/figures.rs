@@ -8,7 +8,7 @@ use super::policy::HoistLocation;
 use super::track::LocationList;
 use crate::error::Result;
 
-/// The counts of bytes are of the variables in focus. The rest are of all the functions that were lowered.
+/// The byte counts cover only the variables in focus. The other figures cover all the functions that were lowered.
 #[derive(Clone, Copy, Debug)]
 pub struct ModelFigures {
     pub functions: u64,

@@ -1,15 +1,15 @@
-//! What a checker says of each record, and the sum of that.
+//! A checker's verdict on each record, and the totals of those verdicts.
 
 use crate::ir::{Ambiguity, Context, Function, Record};
 use crate::model::names::demangle;
 
-/// Why a record was not checked, or not in every way that could have shown it wrong.
+/// Why a record was not checked, or was checked only in part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
+pub enum UncheckedReason {
     Ambiguous(Ambiguity),
-    /// The expression stands for no instructions.
+    /// The expression cannot be read back as instructions.
     UnknownOperation,
-    /// It is right unless an instruction overflowed, which the expression no longer tells.
+    /// It is wrong only if an instruction overflowed, and the expression does not say whether that was allowed.
     Overflow,
     /// It reads memory that may have been written since the load.
     Memory,
@@ -21,7 +21,7 @@ pub enum Doubt {
     NotReached,
 }
 
-impl Doubt {
+impl UncheckedReason {
     /// Its name in JSON.
     pub fn key(self) -> &'static str {
         match self {
@@ -53,18 +53,19 @@ pub struct Counterexample {
 #[derive(Clone, Debug)]
 pub enum Verdict {
     Right,
-    Unchecked(Doubt),
-    /// A debugger reports an error, not a value: for one, an integer added to a converted value.
+    Unchecked(UncheckedReason),
+    /// A debugger reports an error, not a value, as when an untyped integer is added to a converted value.
     Unreadable,
     Wrong(Box<Counterexample>),
 }
 
 impl Verdict {
-    pub fn unless(doubt: Option<Doubt>) -> Self {
-        doubt.map_or(Self::Right, Self::Unchecked)
+    /// `Right`, unless there is a reason why the record was not fully checked.
+    pub fn unless(unchecked_reason: Option<UncheckedReason>) -> Self {
+        unchecked_reason.map_or(Self::Right, Self::Unchecked)
     }
 
-    fn gravity(&self) -> u8 {
+    fn severity(&self) -> u8 {
         match self {
             Self::Right => 0,
             Self::Unchecked(_) => 1,
@@ -73,15 +74,15 @@ impl Verdict {
         }
     }
 
-    /// The graver of the two, and of equals the first.
+    /// The more severe of the two verdicts. On a tie it is `self`.
     pub fn or_worse(self, other: Self) -> Self {
-        if other.gravity() > self.gravity() { other } else { self }
+        if other.severity() > self.severity() { other } else { self }
     }
 }
 
 /// The variable that a verdict is about.
 #[derive(Clone, Debug, serde::Serialize)]
-pub struct Subject {
+pub struct CheckedVariable {
     /// The file of IR.
     pub input: String,
     /// The symbol.
@@ -92,7 +93,7 @@ pub struct Subject {
     pub line: u64,
 }
 
-impl Subject {
+impl CheckedVariable {
     fn of(record: &Record, function: &Function, context: &Context) -> Self {
         let (metadata, variable) = (&context.metadata, record.variable.node);
         Self {
@@ -111,8 +112,8 @@ pub struct Findings {
     /// Those found right or wrong.
     pub checked: u64,
     pub unreadable: u64,
-    pub unchecked: Vec<(Subject, Doubt)>,
-    pub wrong: Vec<(Subject, Counterexample)>,
+    pub unchecked: Vec<(CheckedVariable, UncheckedReason)>,
+    pub wrong: Vec<(CheckedVariable, Counterexample)>,
 }
 
 impl Findings {
@@ -121,8 +122,10 @@ impl Findings {
         match verdict {
             Verdict::Right => {}
             Verdict::Unreadable => self.unreadable += 1,
-            Verdict::Unchecked(doubt) => self.unchecked.push((Subject::of(record, function, context), doubt)),
-            Verdict::Wrong(example) => self.wrong.push((Subject::of(record, function, context), *example)),
+            Verdict::Unchecked(unchecked_reason) => {
+                self.unchecked.push((CheckedVariable::of(record, function, context), unchecked_reason))
+            }
+            Verdict::Wrong(example) => self.wrong.push((CheckedVariable::of(record, function, context), *example)),
         }
     }
 

@@ -13,7 +13,7 @@ pub struct Focus<'f> {
 }
 
 impl<'f> Focus<'f> {
-    /// No names stand for every function.
+    /// With no names, every function is in focus.
     pub fn new(names: &'f [String]) -> Result<Self> {
         Ok(Self { names, patterns: NamePatterns::new(names)? })
     }
@@ -30,7 +30,7 @@ impl<'f> Focus<'f> {
         }
     }
 
-    /// Whether a function has debug info, and code of one that was asked for.
+    /// Whether a function has debug info, and either was asked for or has such a function inlined into it.
     pub fn has_code_in(&self, function: &Function, metadata: &Metadata) -> bool {
         let is_named = |subprogram| {
             self.names_subprogram(subprogram, metadata)
@@ -47,7 +47,7 @@ impl<'f> Focus<'f> {
             || subprogram_of(variable, metadata).is_some_and(|own| self.names_subprogram(own, metadata))
     }
 
-    /// As the diff's filter has it: a glob is not tried on the linkage name.
+    /// Matches as the diff's filter does, so a glob is not tried on the linkage name.
     fn names_subprogram(&self, subprogram: NodeId, metadata: &Metadata) -> bool {
         let function = SourceFunction {
             name: qualified_name(subprogram, metadata).into(),

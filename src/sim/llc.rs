@@ -12,7 +12,7 @@ use super::tool::Tool;
 use crate::error::{Error, InFile, Result};
 use crate::ir;
 
-/// How triples begin on which llc can use either tracker. On others `instr-ref` loses variables or crashes.
+/// The targets on which llc can use either tracker, as prefixes of triples. On others `instr-ref` loses variables or crashes.
 const TARGETS_WITH_BOTH_TRACKERS: [&str; 8] = ["x86_64", "amd64", "i386", "i486", "i586", "i686", "aarch64", "arm64"];
 
 /// llc, set up for one policy.
@@ -24,7 +24,7 @@ pub struct Llc<'l> {
 }
 
 impl Llc<'_> {
-    /// The counts and findings are of the functions that have code in focus.
+    /// The counts and findings cover only the functions that have code in focus.
     pub fn compile_all(&self, programs: &[Program], focus: &Focus) -> Result<Side> {
         let flags = [vec!["-O2".into(), "-filetype=obj".into()], flags(self.policy)?].concat();
         let compiled = in_parallel(programs.iter().collect(), |program| {
@@ -44,7 +44,7 @@ impl Llc<'_> {
 
     fn salvage(&self, program: &Program, focus: &Focus) -> Result<(String, SalvageCounts, Findings)> {
         let mut module = program.source.parse()?;
-        let triple = Some(module.context.triple).filter(|triple| !triple.is_empty()).unwrap_or(std::env::consts::ARCH);
+        let triple = if module.context.triple.is_empty() { std::env::consts::ARCH } else { module.context.triple };
         let needs_instr_ref = self.policy.lowering.tracker == Tracker::InstrRef
             && (self.policy.sets("tracker") || self.policy.sets("max-slots"));
         if needs_instr_ref && !TARGETS_WITH_BOTH_TRACKERS.iter().any(|target| triple.starts_with(target)) {
@@ -77,15 +77,20 @@ pub fn flags(policy: &Policy) -> Result<Vec<String>> {
         (direct != llvm.direct, "`direct=on`"),
         (hoist_location != llvm.hoist_location, "any `hoist-location` but `load`"),
     ];
-    if let Some((_, setting)) = impossible.iter().find(|setting| setting.0) {
+    if let Some((_, setting)) = impossible.iter().find(|(is_asked, _)| *is_asked) {
         return Err(Error::new(format_args!("{policy}: llc cannot honour {setting}; use --backend model")));
     }
-    let wanted = [
-        // llc chooses its tracker by the target, unless this very policy names one.
-        (policy.sets("tracker"), format!("-experimental-debug-variable-locations={}", tracker == Tracker::InstrRef)),
-        // `-debug-entry-values=false` has no effect on x86-64, but this debugger is not given any.
-        (!entry_values, "-debugger-tune=sce".to_owned()),
-        (max_slots != llvm.max_slots, format!("-livedebugvalues-max-stack-slots={max_slots}")),
-    ];
-    Ok(wanted.into_iter().filter(|flag| flag.0).map(|flag| flag.1).collect())
+    let mut flags = Vec::new();
+    // llc chooses its tracker by the target, unless the policy names one.
+    if policy.sets("tracker") {
+        flags.push(format!("-experimental-debug-variable-locations={}", tracker == Tracker::InstrRef));
+    }
+    // `-debug-entry-values=false` has no effect on x86-64, but llc writes no entry values when it tunes for SCE.
+    if !entry_values {
+        flags.push("-debugger-tune=sce".to_owned());
+    }
+    if max_slots != llvm.max_slots {
+        flags.push(format!("-livedebugvalues-max-stack-slots={max_slots}"));
+    }
+    Ok(flags)
 }

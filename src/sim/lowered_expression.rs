@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::ir::{Context, Location, Op, low_bits, sign_extended};
 
 pub struct LoweredExpression {
-    /// Names every operand.
+    /// The operations, with an explicit [`Op::Arg`] for every operand.
     pub body: Vec<Op>,
     /// For each operand, what is written for it if it is a literal.
     pub constants: SmallVec<[Option<i128>; 1]>,
@@ -23,7 +23,8 @@ impl LoweredExpression {
             .collect();
         // Instruction selection folds the conversions that directly follow a lone integer.
         if let [operand] = &location.operands[..]
-            && let Some(mut value) = types.integer(operand).filter(|_| !location.is_list)
+            && !location.is_list
+            && let Some(mut value) = types.integer(operand)
         {
             let (mut width, mut folded) = (types.bits(operand.ty), 0);
             while let Some(&Op::Convert { bits, encoding }) = body.get(1 + folded)
@@ -31,12 +32,13 @@ impl LoweredExpression {
             {
                 let zero_extends = encoding != DW_ATE_signed && width < bits;
                 value = sign_extended(if zero_extends { value & i128::from(low_bits(width)) } else { value }, bits);
-                (width, folded) = (bits, folded + 1);
+                width = bits;
+                folded += 1;
             }
             body.drain(1..1 + folded);
             constants[0] = Some(immediate(value, width));
         }
-        // A value wider than the stack is unreadable either way, which its conversion goes on saying.
+        // A debugger cannot read a value that is wider than the stack. Its conversion is kept, so that it stays unreadable.
         let is_too_wide = |op: &Op| matches!(*op, Op::Convert { bits, .. } if bits > stack_bits);
         if !context.has_typed_stack() && !body.iter().any(is_too_wide) {
             body = without_conversions(&body);

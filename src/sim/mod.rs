@@ -1,9 +1,15 @@
 //! The simulator of LLVM's debug-info handling.
 //!
-//! Each part reads only those before it: `parallel`, `findings`, `lowered_expression` and `encode` (DWARF
-//! expressions), `salvage`, `policy`, `machine` (the model's code), `track` (its location lists), `model`, `emit` (its
-//! object), `check`, `trace`, `focus` (the functions asked for), `figures`, `program`, `side`, `tool`, `llc` (the other
-//! back end), `back_end`, `pipeline` (a policy in the real optimiser), `prepare` and `simulate`.
+//! The modules are listed here from the lowest up, and each uses only earlier ones.
+//!
+//! - Shared parts: `parallel`, `findings`, and `lowered_expression` and `encode` for DWARF expressions.
+//! - Salvage: `salvage` and `policy`.
+//! - The model back end: `machine` makes code, `track` makes location lists, `model` runs both, and `emit` writes
+//!   the object.
+//! - Looking at the result: `check`, `trace`, `focus` (the functions asked for) and `figures`.
+//! - Running a back end: `program`, `side`, `tool`, `llc` and `back_end`.
+//! - Running the real optimiser under a policy: `pipeline` and `prepare`.
+//! - `simulate`, which ties them together.
 
 mod back_end;
 mod check;
@@ -56,13 +62,13 @@ pub fn salvage_file(source: &Source, policy: &Policy, check: bool, write: bool) 
     let context = &module.context;
     let results = module.functions.par_iter_mut().map(|function| {
         let salvaged = salvage::salvage(function, context, policy.rules, None);
-        let findings = check.then(|| check::check_salvage(function, &salvaged, context));
-        (salvaged.tally, findings.unwrap_or_default())
+        let findings = if check { check::check_salvage(function, &salvaged, context) } else { Findings::default() };
+        (salvaged.tally, findings)
     });
     let (mut tally, mut findings) = (SalvageCounts::default(), Findings::default());
-    for result in results.collect::<Vec<_>>() {
-        tally.add(result.0);
-        findings.add(result.1);
+    for (function_tally, function_findings) in results.collect::<Vec<_>>() {
+        tally.add(function_tally);
+        findings.add(function_findings);
     }
     Ok(SalvagedFile { tally, findings, text: write.then(|| ir::write(&module)) })
 }

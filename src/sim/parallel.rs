@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::error::Result;
 
-/// Runs each job, and fails as the first of them does, whichever finished first.
+/// Runs every job. If several fail, the error is that of the earliest in the list, not of the first to finish.
 pub fn in_parallel<T: Send, U: Send>(jobs: Vec<T>, run: impl Fn(T) -> Result<U> + Send + Sync) -> Result<Vec<U>> {
     jobs.into_par_iter().with_max_len(1).map(run).collect::<Vec<_>>().into_iter().collect()
 }

@@ -166,7 +166,9 @@ const HOIST_LOCATIONS: [(&str, HoistLocation); 3] =
     [("keep", HoistLocation::Keep), ("load", HoistLocation::Load), ("zero", HoistLocation::Zero)];
 
 fn choose<T: Copy>(setting: &mut T, value: &str, choices: &[(&str, T)]) -> Option<()> {
-    choices.iter().find(|choice| choice.0 == value).map(|choice| *setting = choice.1)
+    let &(_, chosen) = choices.iter().find(|(name, _)| *name == value)?;
+    *setting = chosen;
+    Some(())
 }
 
 fn within(value: &str, range: std::ops::RangeInclusive<usize>) -> Option<usize> {
@@ -177,7 +179,10 @@ fn rules_named(name: &str) -> Result<RuleSet, String> {
     if name == "llvm" {
         return Ok(RuleSet::llvm());
     }
-    let members = GROUPS.iter().find(|group| group.0 == name).map_or(std::slice::from_ref(&name), |group| group.1);
+    let members = match GROUPS.iter().find(|(group, _)| *group == name) {
+        Some((_, members)) => members,
+        None => std::slice::from_ref(&name),
+    };
     RuleSet::named(members).ok_or_else(|| {
         let known = RULES.iter().map(|rule| rule.name).chain(GROUPS.iter().map(|group| group.0));
         unknown("rule", name, known)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::focus::Focus;
 use super::parallel::in_parallel;
-use super::pipeline::{Cause, Cost, Job, Optimised, Raw};
+use super::pipeline::{Cause, Cost, FrontEndModule, Job, Optimised};
 use super::program::Program;
 use super::salvage::{Rules, SalvageCounts, is_unoptimised};
 use super::tool::{self, Tool};
@@ -14,9 +14,9 @@ use crate::ir::Module;
 
 /// How to optimise the inputs before they are lowered.
 pub struct Pipeline {
-    /// They compile more inputs.
+    /// The commands that compile further inputs.
     pub commands: Vec<CompileCommand>,
-    /// Without one, the one that matches the IR.
+    /// `None` chooses the opt that matches the IR.
     pub opt: Option<PathBuf>,
     pub passes: Option<String>,
 }
@@ -32,10 +32,10 @@ pub struct Prepared {
 
 #[derive(Default)]
 pub struct PipelineFacts {
-    /// Each that was used, once.
+    /// The distinct opt programs that were used.
     pub opts: Vec<String>,
     pub passes: Vec<String>,
-    /// The most that any input had.
+    /// The most stages that any input had.
     pub stages: usize,
     /// The inputs whose code is not what the pipeline gives in one run.
     pub changed_by_stages: Vec<String>,
@@ -43,7 +43,7 @@ pub struct PipelineFacts {
     pub optimised_before: Vec<String>,
     /// The inputs that have functions marked `optnone`.
     pub not_optimised: Vec<String>,
-    /// What the second policy's kills cost, the dearest first.
+    /// What the second policy's kills cost, the costliest first.
     pub kills: Vec<(Cause, Cost)>,
 }
 
@@ -57,34 +57,44 @@ impl Pipeline {
         focus: &Focus,
     ) -> Result<Prepared> {
         let passes = self.passes.as_deref();
-        let mut inputs = in_parallel(files.iter().collect(), |path| Raw::read(path, passes))?;
-        inputs.extend(in_parallel(self.commands.iter().collect(), |it| Raw::compile(scratch, it, passes))?);
+        let mut inputs = in_parallel(files.iter().collect(), |path| FrontEndModule::read(path, passes))?;
+        inputs.extend(in_parallel(self.commands.iter().collect(), |it| FrontEndModule::compile(scratch, it, passes))?);
         let usual = self.opt.clone().unwrap_or_else(|| tool::matching("opt", inputs.iter().map(|raw| &raw.source)));
-        let opt_for = |raw: &Raw| raw.opt.clone().filter(|_| self.opt.is_none()).unwrap_or_else(|| usual.clone());
+        let opt_for = |raw: &FrontEndModule| match &raw.opt {
+            Some(own) if self.opt.is_none() => own.clone(),
+            _ => usual.clone(),
+        };
         let optimised = in_parallel(inputs.iter().collect(), |raw| {
             let opt = Tool { scratch, name: "opt", program: &opt_for(raw) };
             let job = Job { source: &raw.source, opt, passes: &raw.passes, rules, checks, focus };
-            Ok((job.run()?, Ripeness::of(&raw.source.parse()?)))
+            Ok((job.run()?, InputState::of(&raw.source.parse()?)))
         })?;
 
         let (sides, saved, facts) = Default::default();
         let mut all = Prepared { sides, saved, marked: Vec::new(), causes: Vec::new(), facts };
-        for (raw, (optimised, ripeness)) in inputs.iter().zip(optimised) {
+        for (raw, (optimised, state)) in inputs.iter().zip(optimised) {
             let Optimised { sides, saved, marked, causes, stages, is_as_in_one_run } = optimised;
             all.sides.iter_mut().zip(sides).for_each(|(side, program)| side.push(program));
             all.saved.iter_mut().zip(saved).for_each(|(sum, saved)| sum.add(saved));
             all.marked.push(marked);
             all.causes.extend(causes);
-            let (facts, name) = (&mut all.facts, || raw.source.path.display().to_string());
-            for (used, own) in
-                [(&mut facts.opts, opt_for(raw).display().to_string()), (&mut facts.passes, raw.passes.clone())]
-            {
-                used.extend((!used.contains(&own)).then_some(own));
+            let (facts, name) = (&mut all.facts, raw.source.path.display().to_string());
+            let opt = opt_for(raw).display().to_string();
+            if !facts.opts.contains(&opt) {
+                facts.opts.push(opt);
+            }
+            if !facts.passes.contains(&raw.passes) {
+                facts.passes.push(raw.passes.clone());
             }
             facts.stages = facts.stages.max(stages);
-            facts.changed_by_stages.extend((!is_as_in_one_run).then(name));
-            facts.optimised_before.extend((ripeness == Ripeness::Optimised).then(name));
-            facts.not_optimised.extend((ripeness == Ripeness::NeverOptimised).then(name));
+            if !is_as_in_one_run {
+                facts.changed_by_stages.push(name.clone());
+            }
+            match state {
+                InputState::Unoptimised => {}
+                InputState::Optimised => facts.optimised_before.push(name),
+                InputState::MarkedOptnone => facts.not_optimised.push(name),
+            }
         }
         Ok(all)
     }
@@ -92,24 +102,24 @@ impl Pipeline {
 
 /// Whether a module is fit to go through the optimiser.
 #[derive(PartialEq, Eq)]
-enum Ripeness {
-    Raw,
+enum InputState {
+    Unoptimised,
     Optimised,
-    NeverOptimised,
+    MarkedOptnone,
 }
 
-impl Ripeness {
+impl InputState {
     fn of(Module { functions, context }: &Module) -> Self {
         let mut records = functions.iter().flat_map(|function| &function.records);
         if functions.iter().any(|function| is_unoptimised(function, &context.types)) {
-            // At `-O0` each function has a frame of variables that it keeps, and nothing to end their lifetimes.
+            // `-O0` marks functions `optnone` and writes no lifetime markers. With markers, the `optnone` is the user's own.
             let has_lifetimes =
                 || functions.iter().flat_map(|it| &it.instructions).any(|it| it.calls("llvm.lifetime."));
-            if context.has_optnone() && !has_lifetimes() { Self::NeverOptimised } else { Self::Raw }
+            if context.has_optnone() && !has_lifetimes() { Self::MarkedOptnone } else { Self::Unoptimised }
         } else if records.any(|record| record.location.is_killed() || record.location.is_salvaged()) {
             Self::Optimised
         } else {
-            Self::Raw
+            Self::Unoptimised
         }
     }
 }

@@ -16,7 +16,7 @@ impl Program {
         Self { source, provenance: None }
     }
 
-    /// What the optimiser made of a module with nothing in its way.
+    /// A module that the optimiser ran on without twins, so that no record has a known provenance.
     pub fn optimised(source: Source) -> Self {
         Self { source, provenance: Some(Vec::new()) }
     }

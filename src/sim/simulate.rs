@@ -20,7 +20,7 @@ pub enum Backend {
     Model {
         check: bool,
     },
-    /// Without a program, the one that matches the IR.
+    /// If no program is given, the llc that matches the IR is used.
     Llc {
         program: Option<PathBuf>,
         check: bool,
@@ -83,21 +83,23 @@ impl Request {
         let (mut simulation, files) = match &self.backend {
             // The model runs outside the scratch folder, which would hold up a Ctrl-C until it was done.
             Backend::Model { .. } => {
-                let programs =
-                    optimise.map_or_else(given, |it| ScratchFolder::with(|scratch| optimised(scratch, it)))?;
+                let programs = match optimise {
+                    Some(optimise) => ScratchFolder::with(|scratch| optimised(scratch, optimise))?,
+                    None => given()?,
+                };
                 self.lower(programs, back_end, filter)?
             }
             Backend::Llc { program, .. } => {
-                self.policies.iter().try_for_each(|policy| llc::flags(policy).map(drop))?;
+                // Refuse a setting that llc lacks before any work is done.
+                for policy in &self.policies {
+                    llc::flags(policy)?;
+                }
                 ScratchFolder::with(|scratch| {
                     let programs = optimise.map_or_else(given, |it| optimised(scratch, it))?;
                     let sources = programs.first_side().iter().map(|program| &program.source);
                     let program = &program.clone().unwrap_or_else(|| tool::matching("llc", sources));
-                    self.lower(
-                        programs,
-                        BackEnd { llc: Some(Tool { scratch, name: "llc", program }), ..back_end },
-                        filter,
-                    )
+                    let llc = Some(Tool { scratch, name: "llc", program });
+                    self.lower(programs, BackEnd { llc, ..back_end }, filter)
                 })?
             }
         };
@@ -127,7 +129,7 @@ impl Request {
         Ok((Simulation { sides, llc: back_end.llc.map(|llc| llc.program.into()), pipeline }, files))
     }
 
-    /// The listing of each function that has code of one that is asked for.
+    /// The listing of each function that was asked for, and of each that it is inlined into.
     pub fn trace(&self) -> Result<String> {
         let back_end = BackEnd { focus: &Focus::new(&self.functions)?, llc: None, checks: false };
         back_end.with_lowered(&self.read()?, &self.policies, |lowered| {

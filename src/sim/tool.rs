@@ -26,10 +26,10 @@ impl Tool<'_> {
     pub fn try_on(&self, text: &str, flags: &[String]) -> Result<Run<String>> {
         let mut was_started = false;
         let run = self.scratch.run(|output| on_ir(self.program, flags, text, output).inspect(|_| was_started = true));
-        run.map_err(|cause| match was_started {
-            true => Error::new(format_args!("{cause}; name your {0} with --{0}", self.name)),
-            false => cause,
-        })
+        match run {
+            Err(cause) if was_started => Err(Error::new(format_args!("{cause}; name your {0} with --{0}", self.name))),
+            run => run,
+        }
     }
 
     /// `text` came from the file `origin`, which an error names.

@@ -46,7 +46,7 @@ pub fn listing(lowered: &Lowered, [before, after]: &[Policy; 2]) -> String {
 }
 
 impl Tracer<'_, '_> {
-    /// A width that every kind of place has.
+    /// The value in the low 64 bits of a place, which is a width that every kind of place has.
     fn value_in(&self, place: Place, table: &Table) -> Option<Value> {
         Some(table[self.machine.locations.find(place, 64)?])
     }
@@ -98,13 +98,14 @@ impl Tracer<'_, '_> {
             }
             let before: Vec<_> = step.changed().map(|place| (place, self.holding(place, &table))).collect();
             self.machine.locations.apply(&mut table, index, step);
-            let mut effects: Vec<_> = before
-                .into_iter()
-                .filter_map(|(place, old)| match self.holding(place, &table) {
-                    None => old.map(|_| format!("{place}=?")),
-                    new => new,
-                })
-                .collect();
+            let mut effects = Vec::new();
+            for (place, old) in before {
+                match self.holding(place, &table) {
+                    Some(new) => effects.push(new),
+                    None if old.is_some() => effects.push(format!("{place}=?")),
+                    None => {}
+                }
+            }
             effects.sort();
             effects.dedup();
             if let Some(text) = self.instruction(step, block) {
@@ -138,21 +139,23 @@ impl Tracer<'_, '_> {
                     let text = describe_location(self.lowered.context, function, &function.records[id].location);
                     text.replace(", !DIExpression()", "").replace("DW_OP_", "")
                 };
-                let record = Some(&self.function.records[id]).filter(|record| !record.deleted)?;
+                let record = &self.function.records[id];
+                if record.deleted {
+                    return None;
+                }
                 let name = self.lowered.context.metadata.string(record.variable.node, "name").unwrap_or_default();
                 let part = if record.fragment() == Fragment::WHOLE { "" } else { " (part)" };
                 format!("#dbg {name}{part} = {}", either(describe(0), describe(1)))
             }
             Action::Compute(id) => {
                 let instruction = &self.function.instructions[id];
-                let callee = instruction
-                    .operands
-                    .first()
-                    .filter(|_| step.is_call)
-                    .map(|callee| self.operand(callee.value) + " ");
+                let callee = match instruction.operands.first() {
+                    Some(callee) if step.is_call => self.operand(callee.value) + " ",
+                    _ => String::new(),
+                };
                 let opcode =
                     if step.extension.is_some() { &format!("load.{}", instruction.opcode) } else { instruction.opcode };
-                format!("{assigned}{opcode} {}{}", callee.unwrap_or_default(), places(&step.uses))
+                format!("{assigned}{opcode} {callee}{}", places(&step.uses))
             }
             Action::Materialize(operand) => format!("{assigned}{}", self.operand(operand.value)),
             Action::Copy { from, to } => {

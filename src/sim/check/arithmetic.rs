@@ -6,7 +6,7 @@ use crate::ir::{BinaryOp, Computation, Operand, Operation, PoisonFlags, Relation
 
 pub const WIDEST: u32 = 128;
 
-/// A seeded function of its arguments that has no pattern. SplitMix64's finaliser does the mixing.
+/// A pseudo-random number that depends only on `parts`. SplitMix64's finaliser does the mixing.
 pub fn scramble(parts: impl IntoIterator<Item = u64>) -> u64 {
     parts.into_iter().fold(0, |state: u64, part| {
         let z = (state ^ part).wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -131,13 +131,16 @@ fn binary(op: BinaryOp, poison_flags: PoisonFlags, bits: u32, a: u128, b: u128) 
         BinaryOp::Or => (a | b, !poison_flags.disjoint || a & b == 0),
         BinaryOp::Xor => (a ^ b, true),
         BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr if b >= bits.into() => (0, false),
-        BinaryOp::Shl => wrapping(a << b, (a << b >> b == a).then(|| a << b), (x << b >> b == x).then(|| x << b)),
+        BinaryOp::Shl => {
+            let (unsigned_is_exact, signed_is_exact) = (a << b >> b == a, x << b >> b == x);
+            wrapping(a << b, unsigned_is_exact.then_some(a << b), signed_is_exact.then_some(x << b))
+        }
         BinaryOp::LShr => (a >> b, !poison_flags.exact || a >> b << b == a),
         BinaryOp::AShr => ((x >> b) as u128, !poison_flags.exact || a >> b << b == a),
     }
 }
 
-/// What to make of the promises in a formula, which the instructions behind it may never have made.
+/// How to treat the overflow flags in a formula. They are assumed, and the real instructions may not have had them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Overflow {
     Wraps,

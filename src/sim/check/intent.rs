@@ -3,28 +3,28 @@
 use super::arithmetic::{self, Computed, Overflow, WIDEST, signed, truncated};
 use crate::dwarf::evaluate::{Found, Target};
 use crate::ir::{Ambiguity, Formula, Fragment, Function, Location, Record, Type, Types, Variable};
-use crate::sim::findings::{Doubt, Verdict};
+use crate::sim::findings::{UncheckedReason, Verdict};
 
-/// Where an expression's meaning is to be found.
+/// How to find out what an expression means.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reading {
-    /// In the instructions that LLVM salvaged into it.
-    Back,
-    /// In what DWARF says of its operations.
+pub enum Interpretation {
+    /// Read it back as the instructions that LLVM salvaged into it.
+    AsInstructions,
+    /// Take its operations as DWARF defines them.
     Literal,
 }
 
-impl Reading {
+impl Interpretation {
     pub fn given(provenance: &Option<Verdict>) -> Self {
-        if provenance.is_some() { Self::Literal } else { Self::Back }
+        if provenance.is_some() { Self::Literal } else { Self::AsInstructions }
     }
 }
 
 /// The meaning of a record before salvage or lowering touched it.
 pub struct Intent<'a> {
     pub location: Location<'a>,
-    /// Why agreeing with it is not enough.
-    pub doubt: Option<Doubt>,
+    /// Set if a value that agrees with it may still be wrong.
+    pub unchecked_reason: Option<UncheckedReason>,
     formula: Formula,
     /// Whether the formula gives the variable's address.
     in_memory: bool,
@@ -48,36 +48,39 @@ pub struct Disagreement {
 }
 
 impl<'a> Intent<'a> {
-    /// Fails if the expression does not say enough even to show a value wrong.
+    /// Fails if the expression is too ambiguous for any value to be called wrong.
     pub fn of(
         record: &Record,
         original: &Location<'a>,
-        (variable, reading): (Variable, Reading),
+        (variable, interpretation): (Variable, Interpretation),
         (function, types): (&Function, &Types),
-    ) -> Result<Self, Doubt> {
+    ) -> Result<Self, UncheckedReason> {
         let address = record.address_in(original);
         let in_memory = address.is_some();
         let location = address.unwrap_or_else(|| original.clone());
-        let formula = match reading {
-            Reading::Literal if location.expression.computes() => Formula::literal(&location, types),
+        let formula = match interpretation {
+            Interpretation::Literal if location.expression.computes() => Formula::literal(&location, types),
             _ => Formula::of(&location, variable, function, types),
         };
-        let formula = formula.ok_or(Doubt::UnknownOperation)?;
-        let mut doubt = formula.ambiguity.map(Doubt::Ambiguous);
-        if let Some(doubt) = doubt.filter(|_| formula.ambiguity > Some(Ambiguity::ComparedWidth)) {
-            return Err(doubt);
+        let formula = formula.ok_or(UncheckedReason::UnknownOperation)?;
+        let mut unchecked_reason = formula.ambiguity.map(UncheckedReason::Ambiguous);
+        if let Some(ambiguity) = formula.ambiguity
+            && ambiguity > Ambiguity::ComparedWidth
+        {
+            return Err(UncheckedReason::Ambiguous(ambiguity));
         }
         if formula.bits > WIDEST {
-            return Err(Doubt::TooComplex);
+            return Err(UncheckedReason::TooComplex);
         }
         let value_bits = if in_memory { WIDEST } else { formula.bits.next_multiple_of(8) };
         let is_integer = matches!(location.operands[..], [only] if matches!(types.get(only.ty), Type::Integer(_)));
-        if is_integer && !in_memory && location.locals().next().is_some() && variable.bits > Some(value_bits) {
-            // A debugger shows the rest of the register too.
-            doubt = Some(Doubt::Ambiguous(Ambiguity::Widths));
+        let is_in_register = !in_memory && location.locals().next().is_some();
+        if is_integer && is_in_register && variable.bits > Some(value_bits) {
+            // The variable is wider than its value, so a debugger shows the rest of the register too.
+            unchecked_reason = Some(UncheckedReason::Ambiguous(Ambiguity::Widths));
         }
         let bits = variable.bits.unwrap_or(value_bits).min(value_bits);
-        Ok(Self { location, doubt, formula, in_memory, bits, variable })
+        Ok(Self { location, unchecked_reason, formula, in_memory, bits, variable })
     }
 
     /// `None` if IR does not define it for these operands, or if the variable cannot hold it.
@@ -99,8 +102,10 @@ impl<'a> Intent<'a> {
             Found::Nowhere => return None,
             Found::Memory(address) if self.in_memory => {
                 let place = |address| format!("the memory at {address:#x}");
-                return (address != intended_address)
-                    .then(|| Disagreement { expected: place(intended_address), shown: place(address) });
+                if address == intended_address {
+                    return None;
+                }
+                return Some(Disagreement { expected: place(intended_address), shown: place(address) });
             }
             Found::Memory(address) => read(address)?,
             Found::Value(value) => value,

@@ -9,14 +9,14 @@ use crate::dwarf::evaluate::Target;
 use crate::ir::{BlockId, Computation, Function, InstructionId, Kind, LocalId, Operand, Types, Value};
 use crate::sim::encode::BaseType;
 use crate::sim::machine::target::{Class, Place, RSP, Register};
-use crate::sim::machine::{Action, Carrier, Code, Step, VirtualId};
+use crate::sim::machine::{Action, Code, Representation, Step, VirtualId};
 
 const STACK_POINTER: u64 = 0x7ffc_0000_0000;
 
 /// A computation that can be run, with its inputs.
 type Known<'a> = (Computation, SmallVec<[Operand<'a>; 3]>);
 
-/// What instructions mean. Both sides run the same ones, each on its own values.
+/// What instructions compute. The IR and the machine code run the same instructions, each on its own values.
 pub struct Semantics<'s, 'a> {
     pub function: &'s Function<'a>,
     pub code: &'s Code<'a>,
@@ -45,7 +45,7 @@ impl<'s, 'a> Semantics<'s, 'a> {
     ) -> Computed {
         let instruction = &self.function.instructions[id];
         let Some(result) = instruction.result else { return Computed::default() };
-        if let Carrier::Frame(offset) = self.code.carriers[result] {
+        if let Representation::Frame(offset) = self.code.representations[result] {
             return Computed::defined(STACK_POINTER.wrapping_add(offset).into());
         }
         let computed = if let Some((computation, operands)) = &self.computations[id] {
@@ -58,7 +58,8 @@ impl<'s, 'a> Semantics<'s, 'a> {
             let value = arithmetic::interesting(scramble(halves.chain([id.raw().into(), moment])), self.bits(result));
             Computed { value, defined: inputs.iter().all(|input| input.defined) }
         };
-        // Code that survives produces some bits whatever IR says, and the debugger sees those.
+        // An instruction that is not deleted produces some bits even where IR calls its result poison, and the debugger
+        // sees those bits.
         Computed {
             value: truncated(computed.value, self.bits(result)),
             defined: computed.defined || !instruction.deleted,
@@ -67,8 +68,10 @@ impl<'s, 'a> Semantics<'s, 'a> {
 
     /// The address, size and value of a store.
     fn stored(&self, id: InstructionId, value: &dyn Fn(&Operand<'a>) -> Computed) -> Option<(u64, u32, u128)> {
-        let store =
-            Some(&self.function.instructions[id]).filter(|i| matches!(i.kind, Kind::Store { .. }) && !i.deleted)?;
+        let store = &self.function.instructions[id];
+        if store.deleted || !matches!(store.kind, Kind::Store { .. }) {
+            return None;
+        }
         let bytes = self.types.bits(store.operands[0].ty).div_ceil(8);
         Some((value(&store.operands[1]).value as u64, bytes, value(&store.operands[0]).value))
     }
@@ -83,8 +86,8 @@ pub struct IrState<'s, 'a> {
 impl<'s, 'a> IrState<'s, 'a> {
     pub fn new(semantics: &'s Semantics<'s, 'a>, seed: u64) -> Self {
         let function = semantics.function;
-        let first_value = |local: LocalId| match semantics.code.carriers[local] {
-            Carrier::Frame(offset) => Computed::defined(STACK_POINTER.wrapping_add(offset).into()),
+        let first_value = |local: LocalId| match semantics.code.representations[local] {
+            Representation::Frame(offset) => Computed::defined(STACK_POINTER.wrapping_add(offset).into()),
             _ if local < function.parameters => {
                 Computed::defined(arithmetic::interesting(scramble([seed, local.raw().into()]), semantics.bits(local)))
             }
@@ -108,7 +111,10 @@ impl<'s, 'a> IrState<'s, 'a> {
             let (result, incoming) = (phi.result?, operand.map_or(Computed::default(), |operand| self.value(operand)));
             Some((result, Computed { value: truncated(incoming.value, self.semantics.bits(result)), ..incoming }))
         };
-        phis.filter_map(incoming).collect::<Vec<_>>().into_iter().for_each(|(phi, value)| self.values[phi] = value);
+        let values: Vec<_> = phis.filter_map(incoming).collect();
+        for (phi, value) in values {
+            self.values[phi] = value;
+        }
     }
 
     pub fn execute(&mut self, id: InstructionId, moment: u64) {
@@ -127,7 +133,7 @@ pub struct MachineState<'s, 'a> {
     semantics: &'s Semantics<'s, 'a>,
     registers: [u128; Register::COUNT],
     at_entry: [u128; Register::COUNT],
-    /// Kept apart, so that a wild store cannot reach it.
+    /// The spill slots, by word. They are kept apart from `memory`, so that a store through a wild pointer cannot hit one.
     spills: FxHashMap<u32, u64>,
     memory: Memory,
     types: &'s FxHashMap<usize, BaseType>,
@@ -169,7 +175,9 @@ impl<'s, 'a> MachineState<'s, 'a> {
             }
             Place::Slot(first) => {
                 self.spills.insert(first, value as u64);
-                self.spills.extend(is_vector.then_some((first + 1, (value >> 64) as u64)));
+                if is_vector {
+                    self.spills.insert(first + 1, (value >> 64) as u64);
+                }
             }
         }
     }
@@ -187,9 +195,10 @@ impl<'s, 'a> MachineState<'s, 'a> {
         let Value::Local(local) = operand.value else {
             return Computed::defined(arithmetic::constant(operand, semantics.types));
         };
-        match (semantics.code.carriers[local], semantics.function.locals[local].definition) {
-            (Carrier::Virtual(first), _) => {
-                let half = |id| step.uses.iter().find(|used| used.0 == id).map_or(0, |used| self.read(used.1));
+        match (semantics.code.representations[local], semantics.function.locals[local].definition) {
+            (Representation::Virtual(first), _) => {
+                let half =
+                    |id| step.uses.iter().find(|&&(used, _)| used == id).map_or(0, |&(_, place)| self.read(place));
                 let is_pair = semantics.code.virtuals[first].class == Class::IntegerPair;
                 let whole = if is_pair { half(first + 1) << 64 | truncated(half(first), 64) } else { half(first) };
                 Computed::defined(truncated(whole, semantics.bits(local)))
@@ -229,7 +238,9 @@ impl<'s, 'a> MachineState<'s, 'a> {
         for register in step.clobbers.iter().chain(callee_may_use) {
             self.registers[usize::from(register.0)] = self.junk();
         }
-        step.definitions.iter().for_each(|&definition| self.define(definition, result, bits));
+        for &definition in &step.definitions {
+            self.define(definition, result, bits);
+        }
     }
 }
 
@@ -240,15 +251,13 @@ impl Target for MachineState<'_, '_> {
 
     fn memory(&self, address: u64, bytes: u32) -> Option<u128> {
         let offset = address.wrapping_sub(STACK_POINTER + self.semantics.code.spill_area);
-        Some(
-            match u32::try_from(offset / 8)
-                .ok()
-                .filter(|word| offset.is_multiple_of(8) && self.spills.contains_key(word))
-            {
-                Some(word) => truncated(self.read(Place::Slot(word)), bytes.saturating_mul(8)),
-                None => self.memory.read(address, bytes),
-            },
-        )
+        if offset.is_multiple_of(8)
+            && let Ok(word) = u32::try_from(offset / 8)
+            && self.spills.contains_key(&word)
+        {
+            return Some(truncated(self.read(Place::Slot(word)), bytes.saturating_mul(8)));
+        }
+        Some(self.memory.read(address, bytes))
     }
 
     fn register_at_entry(&self, number: u16) -> Option<u128> {

@@ -1,7 +1,7 @@
 //! Runs a function's IR and its machine code side by side, and before each machine instruction compares
 //! every variable as the emitted DWARF gives it with the value that its last record gave it in the IR.
 //!
-//! Branches ignore their conditions and go where the run has been least, so every path is fair game.
+//! Branches ignore their conditions and go to the block that has been visited least, so any path may be taken.
 //! Nothing here consults a tracker: the machine state is concrete, and the DWARF is read from bytes.
 
 use index_vec::{IndexVec, index_vec};
@@ -9,14 +9,14 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::arithmetic::scramble;
-use super::intent::{Intended, Intent, Reading};
+use super::intent::{Intended, Intent, Interpretation};
 use super::interpreter::{IrState, MachineState, Semantics};
 use super::readback::EmittedFunction;
 use super::salvage::verdict_on;
 use crate::dwarf::evaluate::{self, Found, Piece, Target};
 use crate::ir::{BlockId, Fragment, InstructionId, Item, Kind, RecordId, Variable};
 use crate::sim::encode::{ENCODING, disassemble};
-use crate::sim::findings::{Counterexample, Doubt, Findings, Verdict};
+use crate::sim::findings::{Counterexample, Findings, UncheckedReason, Verdict};
 use crate::sim::machine::{Action, MachineBlockId, Step, StepId, VariableId};
 use crate::sim::model::{Lowered, Version};
 use crate::sim::track::is_fixed;
@@ -33,7 +33,7 @@ const LONGEST_DETOUR: usize = 400;
 struct Checker<'c, 'a> {
     version: &'c Version<'a>,
     /// For each record, its variable and its meaning.
-    intents: IndexVec<RecordId, (Option<VariableId>, Result<Intent<'a>, Doubt>)>,
+    intents: IndexVec<RecordId, (Option<VariableId>, Result<Intent<'a>, UncheckedReason>)>,
     /// For each step, the variables that have a location as it begins, and their expressions.
     locations: &'c IndexVec<StepId, Vec<(VariableId, &'c [u8])>>,
     /// `None` for a record whose location was never seen.
@@ -45,23 +45,34 @@ struct Checker<'c, 'a> {
 /// For each variable, the records in force, with the value or address that each gave if IR defines it.
 type InForce = FxHashMap<VariableId, SmallVec<[(RecordId, Option<Intended>); 1]>>;
 
-pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emitted: &EmittedFunction) -> Findings {
-    let (code, function, context) = (&lowered.code, &version.function, lowered.context);
-    let mut locations: IndexVec<StepId, Vec<_>> = index_vec![Vec::new(); code.steps.len()];
+/// For each step that is an instruction, the variables that have a location there, with their expressions.
+fn locations_by_step<'e>(
+    lowered: &Lowered,
+    emitted: &'e EmittedFunction,
+) -> IndexVec<StepId, Vec<(VariableId, &'e [u8])>> {
+    let steps = &lowered.code.steps;
+    let first_step_from = |address| steps.raw.partition_point(|step| step.address < address);
+    let mut locations: IndexVec<StepId, Vec<_>> = index_vec![Vec::new(); steps.len()];
     let variables = lowered.scopes.in_order().flat_map(|(_, scope)| scope.variables.iter().copied());
     for (variable, entries) in variables.zip(&emitted.variables) {
         for (range, bytecode) in entries {
-            let [first, end] =
-                [range.start, range.end].map(|address| code.steps.raw.partition_point(|step| step.address < address));
-            (first..end)
-                .map(StepId::new)
-                .filter(|&index| code.steps[index].size > 0)
-                .for_each(|index| locations[index].push((variable, &bytecode[..])));
+            for step in (first_step_from(range.start)..first_step_from(range.end)).map(StepId::new) {
+                if steps[step].size > 0 {
+                    locations[step].push((variable, &bytecode[..]));
+                }
+            }
         }
     }
+    locations
+}
+
+pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emitted: &EmittedFunction) -> Findings {
+    let (code, function, context) = (&lowered.code, &version.function, lowered.context);
+    let locations = locations_by_step(lowered, emitted);
     let intents = function.records.iter_enumerated().map(|(id, record)| {
-        let variable = lowered.scopes.variable(record.instance(&context.metadata)).filter(|_| !record.deleted);
-        let read_as = (Variable::of(record, &context.metadata), Reading::given(&version.salvaged.provenance[id]));
+        let variable = if record.deleted { None } else { lowered.scopes.variable(record.instance(&context.metadata)) };
+        let read_as =
+            (Variable::of(record, &context.metadata), Interpretation::given(&version.salvaged.provenance[id]));
         (variable, Intent::of(record, &version.salvaged.originals[id], read_as, (function, &context.types)))
     });
     let (verdicts, compared) = (index_vec![None; function.records.len()], index_vec![false; function.records.len()]);
@@ -75,6 +86,7 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
         }
         checker.run(&semantics, emitted, seed, &mut visits);
     }
+    // Records in blocks that no run entered get a verdict here, so that below they are reported as not reached.
     for (_, step) in visits.indices().filter(|&block| visits[block] == 0).flat_map(|block| code.steps_in(block)) {
         if let Action::Record(id) = step.action
             && checker.intents[id].0.is_some()
@@ -86,18 +98,15 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
     let mut findings = Findings::default();
     for (id, verdict) in checker.verdicts.into_iter_enumerated() {
         let Some(in_runs) = verdict else { continue };
-        let doubt = match &checker.intents[id].1 {
-            Ok(intent) => intent.doubt.or((!checker.compared[id]).then_some(Doubt::NotReached)),
-            Err(doubt) => Some(*doubt),
+        let unchecked_reason = match &checker.intents[id].1 {
+            Ok(intent) if checker.compared[id] => intent.unchecked_reason,
+            Ok(intent) => intent.unchecked_reason.or(Some(UncheckedReason::NotReached)),
+            Err(unchecked_reason) => Some(*unchecked_reason),
         };
         // The runs try a record on few values, so its arithmetic is also tried alone.
         let alone = verdict_on(id, function, &version.salvaged, context).unwrap_or(Verdict::Right);
-        findings.note(
-            in_runs.or_worse(alone).or_worse(Verdict::unless(doubt)),
-            &function.records[id],
-            function,
-            context,
-        );
+        let verdict = in_runs.or_worse(alone).or_worse(Verdict::unless(unchecked_reason));
+        findings.note(verdict, &function.records[id], function, context);
     }
     findings
 }
@@ -118,42 +127,41 @@ impl<'a> Checker<'_, 'a> {
         let (mut ir, mut machine) = (IrState::new(semantics, seed), MachineState::new(semantics, &emitted.types, seed));
         let mut in_force = InForce::default();
         let fixed = function.records.indices().filter(|&id| is_fixed(&function.records[id], function));
-        fixed.for_each(|id| self.enact(id, self.intended(id, &ir), &mut in_force));
+        for id in fixed {
+            self.put_in_force(id, self.intended(id, &ir), &mut in_force);
+        }
         let (mut block, mut from) = (MachineBlockId::ENTRY, BlockId::ENTRY);
 
-        let (mut moment, mut patience) = (scramble([seed]), code.blocks.len().min(LONGEST_DETOUR) + 8);
+        let mut moment = scramble([seed]);
+        let mut detours_left = code.blocks.len().min(LONGEST_DETOUR) + 8;
         loop {
             visits[block] += 1;
             moment = scramble([moment]);
             let mut intended = FxHashMap::default();
             if let Some(source) = code.blocks[block].source {
-                intended = self.run_ir_block(&mut ir, source, std::mem::replace(&mut from, source), moment);
+                intended = self.run_ir_block(&mut ir, source, from, moment);
+                from = source;
             }
             for (index, step) in code.steps_in(block) {
                 for &(variable, bytecode) in &self.locations[index] {
-                    self.compare(
-                        bytecode,
-                        in_force.get(&variable).map_or(&[], |records| records),
-                        variable,
-                        step,
-                        &machine,
-                    );
+                    let records = in_force.get(&variable).map_or(&[][..], |records| records);
+                    self.compare(bytecode, records, variable, step, &machine);
                 }
                 match step.action {
                     Action::Record(id) if !is_fixed(&function.records[id], function) => {
-                        self.enact(id, intended[&id], &mut in_force)
+                        self.put_in_force(id, intended[&id], &mut in_force)
                     }
                     _ => machine.execute(step, &ir, moment),
                 }
             }
             let next = code.cfg.successors[block].iter().min_by_key(|&&next| {
-                // Staying in the function is worth a few visits.
+                // A block that leaves the function counts double, so that runs last longer.
                 let exit_penalty = if code.cfg.successors[next].is_empty() { visits[next] } else { 0 };
                 (visits[next] + exit_penalty, scramble([moment, next.raw().into()]))
             });
-            patience -= usize::from(visits[block] > VISITS_WANTED);
+            detours_left -= usize::from(visits[block] > VISITS_WANTED);
             match next {
-                Some(&next) if patience > 0 => block = next,
+                Some(&next) if detours_left > 0 => block = next,
                 _ => return,
             }
         }
@@ -170,17 +178,15 @@ impl<'a> Checker<'_, 'a> {
         let function = &self.version.function;
         let items = &function.blocks[block].items;
         let is_phi = |id: InstructionId| matches!(function.instructions[id].kind, Kind::Phi);
-        ir.enter(
-            from,
-            items
-                .iter()
-                .filter_map(|&item| if let Item::Instruction(id) = item { Some(id) } else { None })
-                .filter(|&id| is_phi(id)),
-        );
+        let instructions =
+            items.iter().filter_map(|&item| if let Item::Instruction(id) = item { Some(id) } else { None });
+        ir.enter(from, instructions.filter(|&id| is_phi(id)));
         let mut intended = FxHashMap::default();
         for &item in items {
             match item {
-                Item::Record(id) => drop(intended.insert(id, self.intended(id, ir))),
+                Item::Record(id) => {
+                    intended.insert(id, self.intended(id, ir));
+                }
                 Item::Instruction(id) if !is_phi(id) => ir.execute(id, moment),
                 Item::Instruction(_) => {}
             }
@@ -194,8 +200,9 @@ impl<'a> Checker<'_, 'a> {
         intent.evaluate(&operands, &|address, bytes| ir.memory.read(address, bytes))
     }
 
-    fn enact(&self, id: RecordId, value: Option<Intended>, in_force: &mut InForce) {
-        let (Some(variable), records) = (self.intents[id].0, &self.version.function.records) else { return };
+    fn put_in_force(&self, id: RecordId, value: Option<Intended>, in_force: &mut InForce) {
+        let (Some(variable), _) = self.intents[id] else { return };
+        let records = &self.version.function.records;
         let own = in_force.entry(variable).or_default();
         own.retain(|(earlier, _)| !records[*earlier].fragment().overlaps(records[id].fragment()));
         if !self.version.salvaged.originals[id].is_killed() {
@@ -215,8 +222,11 @@ impl<'a> Checker<'_, 'a> {
         let Ok(pieces) = evaluate::locate(bytecode, ENCODING, machine) else {
             // Of several fragments, there is no telling which one failed.
             for &(id, intended) in in_force {
-                let verdict =
-                    if in_force.len() == 1 { Verdict::Unreadable } else { Verdict::Unchecked(Doubt::NotReached) };
+                let verdict = if in_force.len() == 1 {
+                    Verdict::Unreadable
+                } else {
+                    Verdict::Unchecked(UncheckedReason::NotReached)
+                };
                 self.note(id, if intended.is_some() { verdict } else { Verdict::Right });
             }
             return;
@@ -225,9 +235,11 @@ impl<'a> Checker<'_, 'a> {
         for Piece { bits, found, .. } in pieces {
             let piece = bits.map_or(Fragment::WHOLE, |bits| Fragment { offset, bits: bits as u32 });
             offset = piece.end();
+            if found == Found::Nowhere {
+                continue;
+            }
             let covers = |fragment: Fragment| fragment.offset <= piece.offset && piece.end() <= fragment.end();
             let (id, expected, shown) = match in_force.iter().find(|(id, _)| covers(records[*id].fragment())) {
-                _ if found == Found::Nowhere => continue,
                 Some(&(id, Some(intended))) => {
                     let part = Fragment { offset: piece.offset - records[id].fragment().offset, ..piece };
                     self.note(id, Verdict::Right);
@@ -235,7 +247,7 @@ impl<'a> Checker<'_, 'a> {
                     let intent = self.intents[id].1.as_ref().ok();
                     match intent.and_then(|intent| intent.compare(intended.value, part, found, machine)) {
                         Some(_) if intended.overflowed => {
-                            self.note(id, Verdict::Unchecked(Doubt::Overflow));
+                            self.note(id, Verdict::Unchecked(UncheckedReason::Overflow));
                             continue;
                         }
                         Some(disagreement) => (id, disagreement.expected, disagreement.shown),
@@ -246,6 +258,7 @@ impl<'a> Checker<'_, 'a> {
                     self.note(id, Verdict::Right);
                     continue;
                 }
+                // The DWARF gives a value where no record does. That is charged to the variable's first record.
                 None => match self.intents.position(|intent| intent.0 == Some(variable)) {
                     Some(id) => (id, "without a value".into(), "having one".into()),
                     None => continue,

@@ -12,7 +12,7 @@ mod planted_faults;
 mod readback;
 mod salvage;
 
-pub use intent::Reading;
+pub use intent::Interpretation;
 use lockstep::check_lowering;
 use readback::Emitted;
 pub use salvage::{Claim, check_salvage};
@@ -35,6 +35,8 @@ pub fn check_side(lowered: &[Lowered], side: usize, info: &DebugInfo) -> Result<
         Ok(check_lowering(function, &function.versions[side], emitted))
     })?;
     let mut findings = Findings::default();
-    checked.into_iter().for_each(|part| findings.add(part));
+    for part in checked {
+        findings.add(part);
+    }
     Ok(findings)
 }

@@ -12,8 +12,8 @@ use crate::sim::encode::{BaseType, Slice};
 
 #[derive(Default)]
 pub struct EmittedFunction {
-    /// In the order of their DIEs: each expression, and the addresses in the function where it holds.
-    /// Those are clipped to the variable's scope.
+    /// For each variable, in the order of their DIEs: each expression with the addresses at which it holds. The addresses
+    /// count from the function's start, and are clipped to the variable's scope.
     pub variables: Vec<Vec<(Range<u32>, Vec<u8>)>>,
     /// By offset in the unit.
     pub types: Arc<FxHashMap<usize, BaseType>>,
@@ -54,7 +54,9 @@ impl Emitted {
                     }
                 }
                 (gimli::DW_TAG_subprogram, ..) => {
-                    functions.extend(own.first().map(|range| (range.begin, EmittedFunction::default())))
+                    if let Some(range) = own.first() {
+                        functions.push((range.begin, EmittedFunction::default()));
+                    }
                 }
                 (gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter, Some(scope), Some((start, function)))
                     if !scope.is_empty() =>
@@ -66,11 +68,9 @@ impl Emitted {
             scopes.push(own);
         }
         let types = Arc::new(types);
-        self.0.extend(
-            functions
-                .into_iter()
-                .map(|(start, function)| (start, EmittedFunction { types: types.clone(), ..function })),
-        );
+        for (start, function) in functions {
+            self.0.insert(start, EmittedFunction { types: types.clone(), ..function });
+        }
         Ok(())
     }
 }

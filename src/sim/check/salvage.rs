@@ -8,14 +8,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::arithmetic::{self, Computed, Memory, WIDEST, scramble, signed, truncated};
-use super::intent::{Intent, Reading};
+use super::intent::{Intent, Interpretation};
 use crate::dwarf::evaluate::{self, BaseType, Piece, Target};
 use crate::ir::{
     Computation, Context, Fragment, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record,
     RecordId, Value, Variable, describe_location,
 };
 use crate::sim::encode::{Bytecode, ENCODING};
-use crate::sim::findings::{Counterexample, Doubt, Findings, Verdict};
+use crate::sim::findings::{Counterexample, Findings, UncheckedReason, Verdict};
 use crate::sim::lowered_expression::LoweredExpression;
 use crate::sim::salvage::Salvaged;
 
@@ -51,20 +51,20 @@ pub fn verdict_on<'a>(
     if now.is_killed() || (!now.is_salvaged() && now.is_same_as(original)) {
         return None;
     }
-    let (variable, reading) = (Variable::of(record, &context.metadata), Reading::given(provenance));
-    let claim = Claim { record, place: Some(id), variable, original, reading, now };
+    let (variable, interpretation) = (Variable::of(record, &context.metadata), Interpretation::given(provenance));
+    let claim = Claim { record, place: Some(id), variable, original, interpretation, now };
     Some(provenance.clone().unwrap_or(Verdict::Right).or_worse(claim.judge(function, context)))
 }
 
-/// That the location `now` shows what `original` meant. The instructions between the two are taken to be gone.
+/// The claim that the location `now` shows what `original` meant, once the instructions between the two are deleted.
 pub struct Claim<'c, 'a> {
-    /// Only its kind counts.
+    /// Only its kind is used.
     pub record: &'c Record<'a>,
     /// The record at which the claim begins to hold, if the function has one.
     pub place: Option<RecordId>,
     pub variable: Variable,
     pub original: &'c Location<'a>,
-    pub reading: Reading,
+    pub interpretation: Interpretation,
     pub now: &'c Location<'a>,
 }
 
@@ -82,14 +82,16 @@ struct Slice<'a> {
     seen: FxHashSet<LocalId>,
 }
 
-/// The values between a claim's two locations. `None` if one cannot be run, or there are too many.
+/// The values that the original location depends on and that are gone from the new one. `None` if one cannot be run, or there are too many.
 fn gone_values<'a>(claim: &Claim<'_, 'a>, function: &Function<'a>, context: &Context) -> Option<FxHashSet<LocalId>> {
     let (mut gone, mut pending) = (FxHashSet::default(), Vec::from_iter(claim.original.locals()));
     while let Some(local) = pending.pop() {
         if !claim.now.locals().any(|kept| kept == local) && gone.insert(local) {
             let (computation, operands) =
                 function.computation(function.definition(Value::Local(local))?, &context.types)?;
-            (arithmetic::is_computable(&computation) && gone.len() <= MOST_STEPS).then_some(())?;
+            if !arithmetic::is_computable(&computation) || gone.len() > MOST_STEPS {
+                return None;
+            }
             pending.extend(operands.iter().filter_map(|operand| operand.value.local()));
         }
     }
@@ -98,7 +100,10 @@ fn gone_values<'a>(claim: &Claim<'_, 'a>, function: &Function<'a>, context: &Con
 
 impl<'a> Slice<'a> {
     fn include(&mut self, value: Value, gone: &FxHashSet<LocalId>, function: &Function<'a>, context: &Context) {
-        let Some(local) = value.local().filter(|&local| self.seen.insert(local)) else { return };
+        let Some(local) = value.local() else { return };
+        if !self.seen.insert(local) {
+            return;
+        }
         let computation =
             function.definition(value).and_then(|defining| function.computation(defining, &context.types));
         let runs = |computation: &Computation| {
@@ -107,7 +112,9 @@ impl<'a> Slice<'a> {
         };
         match computation.filter(|(computation, _)| runs(computation)) {
             Some((computation, operands)) => {
-                operands.iter().for_each(|operand| self.include(operand.value, gone, function, context));
+                for operand in &operands {
+                    self.include(operand.value, gone, function, context);
+                }
                 self.steps.push((local, computation, operands));
             }
             None => self.inputs.push(local),
@@ -124,8 +131,8 @@ struct Trial<'t, 'a> {
     slice: Slice<'a>,
     /// Stores that may run after a salvaged load, while the record holds.
     stores: Vec<&'t Instruction<'a>>,
-    /// Why passing every sample is not enough.
-    doubt: Option<Doubt>,
+    /// Set if the claim may be false even though every sample passes.
+    unchecked_reason: Option<UncheckedReason>,
     bytecode: Bytecode,
 }
 
@@ -151,25 +158,29 @@ impl Target for Sample {
 }
 
 impl<'t, 'a> Trial<'t, 'a> {
-    fn new(claim: &Claim<'t, 'a>, function: &'t Function<'a>, context: &'t Context<'a>) -> Result<Self, Doubt> {
-        let Claim { record, place, variable, original, reading, now } = *claim;
-        let intent = Intent::of(record, original, (variable, reading), (function, &context.types))?;
-        let gone = gone_values(claim, function, context).ok_or(Doubt::TooComplex)?;
+    fn new(
+        claim: &Claim<'t, 'a>,
+        function: &'t Function<'a>,
+        context: &'t Context<'a>,
+    ) -> Result<Self, UncheckedReason> {
+        let Claim { record, place, variable, original, interpretation, now } = *claim;
+        let intent = Intent::of(record, original, (variable, interpretation), (function, &context.types))?;
+        let gone = gone_values(claim, function, context).ok_or(UncheckedReason::TooComplex)?;
         let mut slice = Slice::default();
         for operand in intent.location.operands.iter().chain(&now.operands) {
             slice.include(operand.value, &gone, function, context);
         }
-        let (mut stores, mut doubt) = (Vec::new(), intent.doubt);
+        let (mut stores, mut unchecked_reason) = (Vec::new(), intent.unchecked_reason);
         for (load, ..) in slice.steps.iter().filter(|step| step.1.operation == Operation::Load) {
             if !place.is_some_and(|place| find_stores_after(*load, place, (function, context), &mut stores)) {
-                doubt = Some(Doubt::Memory);
+                unchecked_reason = Some(UncheckedReason::Memory);
             }
         }
         for operand in stores.iter().flat_map(|store| &store.operands) {
             slice.include(operand.value, &gone, function, context);
         }
-        let bytecode = encode(record, now, context).ok_or(Doubt::UnknownOperation)?;
-        Ok(Self { function, context, now, intent, slice, stores, doubt, bytecode })
+        let bytecode = encode(record, now, context).ok_or(UncheckedReason::UnknownOperation)?;
+        Ok(Self { function, context, now, intent, slice, stores, unchecked_reason, bytecode })
     }
 
     /// Brings a sample into the range that the IR gives an input, if it gives one.
@@ -204,7 +215,7 @@ impl<'t, 'a> Trial<'t, 'a> {
         let mut values = FxHashMap::default();
         for (&input, index) in self.slice.inputs.iter().zip(0..) {
             let (seed, bits) = (scramble([number, index]), types.bits(self.function.locals[input].ty));
-            // A comparison with a constant only turns at that constant.
+            // A comparison changes its result only at its constant, so about one sample in six is one of the constants.
             let value = match constants.get((seed >> 32) as usize % (6 * constants.len() + 1)) {
                 Some(&constant) => truncated(constant as u128, bits),
                 None if number < SMALL_SAMPLES => truncated(u128::from(seed % 19).wrapping_sub(9), bits),
@@ -225,7 +236,7 @@ impl<'t, 'a> Trial<'t, 'a> {
     }
 
     fn run(&self) -> Verdict {
-        let (mut compared, mut verdict) = (false, Verdict::unless(self.doubt));
+        let (mut compared, mut verdict) = (false, Verdict::unless(self.unchecked_reason));
         for number in 0..SAMPLES {
             let mut sample = self.sample(number);
             let operands: Vec<_> =
@@ -253,7 +264,9 @@ impl<'t, 'a> Trial<'t, 'a> {
                 compared = true;
                 match self.intent.compare(intended.value, Fragment::WHOLE, found, &sample) {
                     None => {}
-                    Some(_) if intended.overflowed => verdict = verdict.or_worse(Verdict::Unchecked(Doubt::Overflow)),
+                    Some(_) if intended.overflowed => {
+                        verdict = verdict.or_worse(Verdict::Unchecked(UncheckedReason::Overflow))
+                    }
                     Some(disagreement) => {
                         return Verdict::Wrong(Box::new(Counterexample {
                             location: describe_location(self.context, self.function, self.now),
@@ -265,7 +278,7 @@ impl<'t, 'a> Trial<'t, 'a> {
                 }
             }
         }
-        verdict.or_worse(Verdict::unless((!compared).then_some(Doubt::NotReached)))
+        if compared { verdict } else { verdict.or_worse(Verdict::Unchecked(UncheckedReason::NotReached)) }
     }
 
     fn describe(&self, sample: &Sample, store: Option<&Instruction>) -> String {
@@ -316,8 +329,8 @@ fn base_of<'a>(address: Value<'a>, function: &Function<'a>) -> Value<'a> {
 }
 
 /// Adds the stores that can run after `load` and before `record` gives way to another for its variable.
-/// Returns whether trying them settles that nothing overwrites the value: samples cannot show that two unrelated
-/// pointers never meet, or what a call writes.
+/// Returns whether trying those stores is enough to show that nothing overwrites the value. It is not enough if there
+/// is a call or a store through an unrelated pointer, since samples cannot show what those write.
 fn find_stores_after<'f, 'a>(
     load: LocalId,
     record: RecordId,
@@ -333,7 +346,7 @@ fn find_stores_after<'f, 'a>(
         Kind::Call(call) => !context.effects(call).never_writes,
         kind => matches!(kind, Kind::Store { .. }) || matches!(instruction.opcode, "cmpxchg" | "atomicrmw" | "va_arg"),
     };
-    // A store on the way to the record counts only once the record is reached.
+    // Each path holds the writers that it has passed before reaching the record. They count only if it does reach it.
     let mut paths = vec![(block, start + 1, Some(Vec::new()))];
     'paths: while let Some((block, start, mut before_record)) = paths.pop() {
         for &item in &function.blocks[block].items[start..] {

@@ -34,7 +34,8 @@ pub struct UnitWriter<'w, 'a> {
     unit: Unit,
     /// The unit's code, as offsets into `.text`.
     text: std::ops::Range<u64>,
-    /// The DIEs of namespaces, and the abstract ones of inlined functions and of what is in them.
+    /// The DIEs that are written once for the unit: namespaces, and the abstract DIEs of inlined functions with their
+    /// blocks and variables.
     shared: FxHashMap<NodeId, UnitEntryId>,
     types: FxHashMap<BaseType, UnitEntryId>,
 }
@@ -49,8 +50,9 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         writer.set_string(root, gimli::DW_AT_name, Some(name));
         writer.set_string(root, gimli::DW_AT_comp_dir, Some(directory));
         let named = node.and_then(|node| metadata.word(node, "language"));
-        if let Some(language) =
-            (1..0x100).map(gimli::DwLang).find(|language| named.is_some() && language.static_string() == named)
+        let mut languages = (1..0x100).map(gimli::DwLang);
+        if named.is_some()
+            && let Some(language) = languages.find(|language| language.static_string() == named)
         {
             writer.set(root, gimli::DW_AT_language, AttributeValue::Language(language));
         }
@@ -96,12 +98,16 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         let die = self.unit.add(parent, tag);
         self.set_string(die, gimli::DW_AT_name, name_of(Some(node), "name", metadata));
         self.set_string(die, gimli::DW_AT_linkage_name, name_of(Some(node), "linkageName", metadata));
-        if let Some(line) = metadata.number(node, "line").filter(|_| tag != gimli::DW_TAG_lexical_block) {
+        if tag != gimli::DW_TAG_lexical_block
+            && let Some(line) = metadata.number(node, "line")
+        {
             let file = self.lines.file_of(node);
             self.set(die, gimli::DW_AT_decl_file, AttributeValue::FileIndex(Some(file)));
             self.set(die, gimli::DW_AT_decl_line, AttributeValue::Udata(line));
         }
-        if let Some(bits) = metadata.variable_bits(node).filter(|_| tag != gimli::DW_TAG_subprogram) {
+        if tag != gimli::DW_TAG_subprogram
+            && let Some(bits) = metadata.variable_bits(node)
+        {
             let encoding = if metadata.is_signed(node) { gimli::DW_ATE_signed } else { gimli::DW_ATE_unsigned };
             let ty = self.base_type(BaseType { bits, encoding });
             self.set(die, gimli::DW_AT_type, AttributeValue::UnitRef(ty));
@@ -203,16 +209,13 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         if scope.parent.is_none() {
             let frame_base = self.expression(Bytecode::default().register(RSP.0));
             self.set(die, gimli::DW_AT_frame_base, AttributeValue::Exprloc(frame_base));
-        } else if let Some(call) =
-            scope.instance.inlined_at.filter(|_| self.tag_of(scope.instance.node) == gimli::DW_TAG_subprogram)
+        } else if let Some(call) = scope.instance.inlined_at
+            && self.tag_of(scope.instance.node) == gimli::DW_TAG_subprogram
         {
             let file = self.lines.file_of(self.metadata.node(call, "scope").unwrap_or(call));
             self.set(die, gimli::DW_AT_call_file, AttributeValue::FileIndex(Some(file)));
-            self.set(
-                die,
-                gimli::DW_AT_call_line,
-                AttributeValue::Udata(self.metadata.number(call, "line").unwrap_or(0)),
-            );
+            let line = self.metadata.number(call, "line").unwrap_or(0);
+            self.set(die, gimli::DW_AT_call_line, AttributeValue::Udata(line));
         }
         die
     }

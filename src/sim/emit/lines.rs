@@ -23,6 +23,13 @@ pub fn name_of(node: Option<NodeId>, field: &str, metadata: &Metadata) -> Option
     (!name.is_empty()).then(|| name.into_bytes())
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Position {
+    file: FileId,
+    line: u64,
+    column: u64,
+}
+
 pub struct LineWriter<'w, 'a> {
     metadata: &'w Metadata<'a>,
     pub program: LineProgram,
@@ -66,9 +73,10 @@ impl<'w, 'a> LineWriter<'w, 'a> {
         stepping: &mut Stepping,
     ) {
         self.program.begin_sequence(Some(text_address(start)));
-        let mut row =
-            (self.file_of(subprogram), self.number(subprogram, "scopeLine").max(self.number(subprogram, "line")), 0);
-        let mut pending_first = Some(row);
+        let opening_line = self.number(subprogram, "scopeLine").max(self.number(subprogram, "line"));
+        let opening = Position { file: self.file_of(subprogram), line: opening_line, column: 0 };
+        // The last row written. Code before the first instruction that has a location gets the opening line.
+        let mut previous: Option<Position> = None;
         for block in code.blocks.indices() {
             let mut last_in_block = None;
             for (_, step) in code.steps_in(block).filter(|(_, step)| step.size > 0) {
@@ -77,36 +85,41 @@ impl<'w, 'a> LineWriter<'w, 'a> {
                 let scope = self.metadata.node(location, "scope").unwrap_or(subprogram);
                 let (line, column) =
                     if has_line { (self.number(location, "line"), self.number(location, "column")) } else { (0, 0) };
-                let next = (self.file_of(scope), line, column);
+                let position = Position { file: self.file_of(scope), line, column };
                 if line > 0 {
-                    let frame = (next.0, self.metadata.node(location, "inlinedAt"));
-                    let last = last_in_block.replace((frame, line));
-                    stepping.backward_steps += u64::from(last.is_some_and(|last| last.0 == frame && line < last.1));
+                    let frame = (position.file, self.metadata.node(location, "inlinedAt"));
+                    if last_in_block.is_some_and(|(last_frame, last_line)| last_frame == frame && line < last_line) {
+                        stepping.backward_steps += 1;
+                    }
+                    last_in_block = Some((frame, line));
                     let is_hoisted = step.extension.is_some_and(|extension| extension.hoisted);
-                    stepping.miscredited_instructions += u64::from(is_hoisted && step.location != Some(location));
+                    if is_hoisted && step.location != Some(location) {
+                        stepping.miscredited_instructions += 1;
+                    }
                 }
-                let is_first = pending_first
-                    .take()
-                    .inspect(|&first| {
-                        if step.address > 0 {
-                            self.row(0, first, true)
-                        }
-                    })
-                    .is_some();
-                if next != row || is_first {
-                    self.row(step.address, next, line > 0 && (line != row.1 || is_first));
-                    row = next;
+                if previous.is_none() && step.address > 0 {
+                    self.row(0, opening, true);
+                }
+                if previous != Some(position) {
+                    let starts_line = line > 0 && previous.is_none_or(|previous| previous.line != line);
+                    self.row(step.address, position, starts_line);
+                    previous = Some(position);
                 }
             }
         }
-        pending_first.into_iter().for_each(|first| self.row(0, first, true));
+        if previous.is_none() {
+            self.row(0, opening, true);
+        }
         self.program.end_sequence(code.size().into());
     }
 
-    fn row(&mut self, address: u32, (file, line, column): (FileId, u64, u64), is_statement: bool) {
+    fn row(&mut self, address: u32, position: Position, is_statement: bool) {
         let row = self.program.row();
-        (row.address_offset, row.file, row.line, row.column, row.is_statement) =
-            (address.into(), file, line, column, is_statement);
+        row.address_offset = address.into();
+        row.file = position.file;
+        row.line = position.line;
+        row.column = position.column;
+        row.is_statement = is_statement;
         self.program.generate_row();
     }
 }

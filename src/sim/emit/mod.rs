@@ -59,7 +59,7 @@ pub struct DebugInfo {
 }
 
 impl DebugInfo {
-    /// Neighbours from the same `DICompileUnit` share a unit.
+    /// Neighbouring functions from the same `DICompileUnit` are written to one unit.
     pub fn new(functions: &[Lowered], version: usize, hoist: HoistLocation) -> Result<Self> {
         Self::locating(functions, version, hoist, |_, _| true)
     }
@@ -95,10 +95,9 @@ impl DebugInfo {
         }
         let mut sections =
             Sections::new(Section { bytes: EndianVec::new(gimli::LittleEndian), relocations: Vec::new() });
-        dwarf
-            .write(&mut sections)
-            .and_then(|()| unshare::unshare_lists(&mut sections.debug_info.0, &mut sections.debug_loclists.0))
-            .map_err(|cause| Error::new(format_args!("cannot write the model's DWARF: {cause}")))?;
+        let unwritable = |cause| Error::new(format_args!("cannot write the model's DWARF: {cause}"));
+        dwarf.write(&mut sections).map_err(unwritable)?;
+        unshare::unshare_lists(&mut sections.debug_info.0, &mut sections.debug_loclists.0).map_err(unwritable)?;
         Ok(Self { sections, starts, stepping })
     }
 

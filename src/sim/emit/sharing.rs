@@ -19,7 +19,9 @@ pub fn savings_from_calls<'e>(entries: impl Iterator<Item = &'e Entry>) -> u64 {
     for bytecode in entries.map(|entry| &entry.bytecode.0[..]).filter(|bytecode| bytecode.len() as u64 > CALL_BYTES) {
         let (mut tail_start, mut end) = (None, 0);
         let mut count = |start: Option<usize>, end| {
-            start.into_iter().for_each(|start| *tails.entry(&bytecode[start..end]).or_default() += 1)
+            if let Some(start) = start {
+                *tails.entry(&bytecode[start..end]).or_default() += 1;
+            }
         };
         for (operation, bytes) in operations(bytecode) {
             // These end a location, which a procedure cannot do.

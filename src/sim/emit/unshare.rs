@@ -1,6 +1,6 @@
 //! Gives each variable a location list of its own.
 //!
-//! gimli writes equal lists once, and llc writes each, so the size of the section would say too little.
+//! gimli writes equal lists only once, but llc writes every copy. Without this the section would be too small.
 
 use gimli::SectionId;
 use gimli::write::{EndianVec, RelocationTarget, Result, Writer};
@@ -22,9 +22,9 @@ pub fn unshare_lists(info: &mut Section, lists: &mut Section) -> Result<()> {
         let (unit_end, new_unit) = (unit + LENGTH_BYTES + u32::from_le_bytes(length) as usize, new.len());
         new.write(&old[unit..][..HEADER_BYTES])?;
         while let Some(start) = references.first().map(|first| first.addend as usize).filter(|&at| at < unit_end) {
-            let sharers;
-            (sharers, references) =
-                references.split_at_mut(references.partition_point(|it| it.addend as usize == start));
+            let sharing = references.partition_point(|it| it.addend as usize == start);
+            let (sharers, later) = references.split_at_mut(sharing);
+            references = later;
             let end = references.first().map_or(unit_end, |next| unit_end.min(next.addend as usize));
             for reference in sharers {
                 reference.addend = new.len() as i64;

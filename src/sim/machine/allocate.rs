@@ -6,7 +6,7 @@ use regalloc2::{
     RegClass, VReg,
 };
 
-use super::homes::{physical, virtual_register};
+use super::allocations::{physical, virtual_register};
 use super::select::Selected;
 use super::target::{RAX, RCX, RDI, RDX, RSI, RSP, Register, XMM0};
 use super::{Action, MachineBlockId, VirtualId};
@@ -31,8 +31,9 @@ pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
     let blocks = |lists: &IndexVec<_, Vec<MachineBlockId>>| {
         lists.iter().map(|list| list.iter().map(|id| Block::new(id.index())).collect()).collect()
     };
-    // A result's stand-in is its first home. An argument's is only a copy.
-    let whole = |(id, register): (VirtualId, &super::Virtual)| {
+    // regalloc2 reports where a labelled register is. The stand-in of a call's result is where the value starts, so it
+    // gets the value's label. The stand-in of an argument is only a copy, and gets none.
+    let label_throughout = |(id, register): (VirtualId, &super::Virtual)| {
         let (label, kind) = selected.standing_for(id).unwrap_or((id, OperandKind::Def));
         let end = Inst::new(selected.instructions.len());
         (kind == OperandKind::Def).then(|| (virtual_register(id, register.class), Inst::new(0), end, label.raw()))
@@ -45,7 +46,7 @@ pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
         selected,
         successors: blocks(&selected.cfg.successors),
         predecessors: blocks(&selected.cfg.predecessors),
-        labels: selected.virtuals.iter_enumerated().filter_map(whole).collect(),
+        labels: selected.virtuals.iter_enumerated().filter_map(label_throughout).collect(),
         ends_function,
         call_clobbers: Register::all().filter(|register| register.is_clobbered_by_calls()).map(physical).collect(),
     };

@@ -4,7 +4,7 @@ use index_vec::{IndexVec, index_vec};
 use regalloc2::{Allocation, Edit, Inst, OperandKind, Output, ProgPoint};
 use smallvec::SmallVec;
 
-use super::homes::{Homes, id_of, place};
+use super::allocations::{Allocations, id_of, place};
 use super::select::{Selected, Unallocated};
 use super::target::{CALLEE_SAVED, RegisterSet};
 use super::{Action, Block, Code, MachineBlockId, Order, Step, StepId, size};
@@ -28,11 +28,15 @@ pub(super) fn step(action: Action, size: u32, point: usize) -> Step {
     }
 }
 
-/// `None` if the allocator has made it needless.
+/// A copy between two places, or `None` if the allocator has made them the same.
 fn copy<'a>(from: Allocation, to: Allocation, point: usize) -> Option<Step<'a>> {
     let (from, to) = (place(from), place(to));
-    let bytes = if from.register().and(to.register()).is_some() { size::BASIC } else { size::STACK_ACCESS };
-    (from != to).then(|| step(Action::Copy { from, to }, bytes, point))
+    if from == to {
+        return None;
+    }
+    let is_between_registers = from.register().is_some() && to.register().is_some();
+    let bytes = if is_between_registers { size::BASIC } else { size::STACK_ACCESS };
+    Some(step(Action::Copy { from, to }, bytes, point))
 }
 
 fn allocated<'a>(selected: &Selected<'a>, point: usize, output: &Output) -> Option<Step<'a>> {
@@ -54,7 +58,7 @@ fn allocated<'a>(selected: &Selected<'a>, point: usize, output: &Output) -> Opti
 }
 
 pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) -> Code<'a> {
-    let homes = Homes(std::mem::take(&mut output.debug_locations));
+    let allocations = Allocations(std::mem::take(&mut output.debug_locations));
     let written = output.allocs.iter().copied().chain(output.edits.iter().map(|&(_, Edit::Move { to, .. })| to));
     let saved: RegisterSet =
         written.filter_map(|to| place(to).register()).filter(|&to| CALLEE_SAVED.contains(to)).collect();
@@ -73,31 +77,34 @@ pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) ->
             let instruction = &selected.instructions[point];
             copies(ProgPoint::before(Inst::new(point)), &mut steps);
             if instruction.leaves {
-                let release = has_frame.then(|| step(Action::Frame("add rsp"), size::ADJUST_STACK, point));
-                let pop = |register| Step {
-                    clobbers: [register].into_iter().collect(),
-                    ..step(Action::Frame("pop"), size::PUSH, point)
-                };
-                let epilogue = release.into_iter().chain(saved.iter().map(pop));
-                steps.extend(epilogue.map(|step| Step { location: instruction.location, ..step }));
+                let location = instruction.location;
+                if has_frame {
+                    steps.push(Step { location, ..step(Action::Frame("add rsp"), size::ADJUST_STACK, point) });
+                }
+                for register in saved.iter() {
+                    let clobbers = [register].into_iter().collect();
+                    steps.push(Step { location, clobbers, ..step(Action::Frame("pop"), size::PUSH, point) });
+                }
             }
             steps.extend(allocated(&selected, point, &output));
             if let (Action::Begin, Some(begin)) = (instruction.action, steps.last_mut()) {
                 let phis = block.parameters.iter().copied().map(id_of);
-                begin.uses.extend(phis.filter_map(|phi| Some((phi, homes.after(phi, point)?))));
+                begin.uses.extend(phis.filter_map(|phi| Some((phi, allocations.after(phi, point)?))));
             }
             copies(ProgPoint::after(Inst::new(point)), &mut steps);
             steps.extend(instruction.records_after.iter().map(|&record| step(Action::Record(record), 0, point)));
             if let Action::Enter = instruction.action {
                 steps.extend(saved.iter().map(|_| step(Action::Frame("push"), size::PUSH, point)));
-                steps.extend(has_frame.then(|| step(Action::Frame("sub rsp"), size::ADJUST_STACK, point)));
+                if has_frame {
+                    steps.push(step(Action::Frame("sub rsp"), size::ADJUST_STACK, point));
+                }
             }
         }
         blocks.push(Block { steps: start..steps.next_idx(), source: block.source });
     }
     size_branches(&mut steps, &blocks, &selected.cfg);
-    let Selected { cfg, virtuals, carriers, alloca_bytes: spill_area, .. } = selected;
-    Code { blocks, cfg, steps, virtuals, carriers, spill_area, order, homes }
+    let Selected { cfg, virtuals, representations, alloca_bytes: spill_area, .. } = selected;
+    Code { blocks, cfg, steps, virtuals, representations, spill_area, order, allocations }
 }
 
 fn assign_addresses(steps: &mut IndexVec<StepId, Step>) {
@@ -108,8 +115,8 @@ fn assign_addresses(steps: &mut IndexVec<StepId, Step>) {
     }
 }
 
-/// A block jumps to each successor that it does not fall into. A split edge that got no copies is
-/// not there at all.
+/// A block jumps to each successor that it does not fall into. A block that splits an edge and got no
+/// copies takes no space, and jumps to it go straight to its successor.
 fn size_branches(
     steps: &mut IndexVec<StepId, Step>,
     blocks: &IndexVec<MachineBlockId, Block>,

@@ -9,7 +9,7 @@
 use index_vec::{IndexVec, index_vec};
 use regalloc2::{Operand, OperandConstraint, OperandKind};
 
-use super::homes::id_of;
+use super::allocations::id_of;
 use super::select::{Selected, Unallocated};
 use super::target::{Place, RSP};
 use super::{Action, MachineBlockId, VirtualId};
@@ -24,13 +24,12 @@ pub fn isolate_fixed_registers(selected: &mut Selected) {
         let (start, new) = (selected.instructions.len(), &mut selected.instructions);
         for mut instruction in old.by_ref().take(block.instructions.len()) {
             let mut results = Vec::new();
-            for operand in instruction
-                .operands
-                .iter_mut()
-                .filter(|operand| is_fixed(operand) && crosses_call[id_of(operand.vreg())])
-            {
-                let (value, stand_in) =
-                    (operand.vreg(), regalloc2::VReg::new(selected.virtuals.len(), operand.class()));
+            for operand in &mut instruction.operands {
+                let value = operand.vreg();
+                if !is_fixed(operand) || !crosses_call[id_of(value)] {
+                    continue;
+                }
+                let stand_in = regalloc2::VReg::new(selected.virtuals.len(), operand.class());
                 selected.virtuals.push(selected.virtuals[id_of(value)]);
                 selected.stand_ins.push((id_of(value), operand.kind()));
                 *operand = Operand::new(stand_in, operand.constraint(), operand.kind(), operand.pos());
@@ -40,8 +39,10 @@ pub fn isolate_fixed_registers(selected: &mut Selected) {
                         let operands = [Operand::any_use(value), fixed(OperandKind::Def, regalloc2::OperandPos::Late)];
                         new.push(Unallocated { location: instruction.location, ..copy(operands) });
                     }
-                    OperandKind::Def => results
-                        .push(copy([fixed(OperandKind::Use, regalloc2::OperandPos::Early), Operand::any_def(value)])),
+                    OperandKind::Def => {
+                        let operands = [fixed(OperandKind::Use, regalloc2::OperandPos::Early), Operand::any_def(value)];
+                        results.push(copy(operands));
+                    }
                 }
             }
             new.push(instruction);
@@ -69,15 +70,19 @@ fn crossing_calls(selected: &Selected) -> IndexVec<VirtualId, bool> {
     let count = selected.virtuals.len();
     let mut definitions: IndexVec<VirtualId, Position> = index_vec![(MachineBlockId::ENTRY, 0); count];
     let mut uses: IndexVec<VirtualId, Vec<Position>> = index_vec![Vec::new(); count];
-    let mut wanted: IndexVec<VirtualId, bool> = index_vec![false; count];
+    let mut has_fixed_operand: IndexVec<VirtualId, bool> = index_vec![false; count];
     let mut calls_before = vec![0];
     for (id, block) in selected.blocks.iter_enumerated() {
-        block.parameters.iter().for_each(|phi| definitions[id_of(*phi)] = (id, block.instructions.start));
-        block.arguments.iter().for_each(|argument| uses[id_of(*argument)].push((id, block.instructions.end)));
+        for &phi in &block.parameters {
+            definitions[id_of(phi)] = (id, block.instructions.start);
+        }
+        for &argument in &block.arguments {
+            uses[id_of(argument)].push((id, block.instructions.end));
+        }
         for index in block.instructions.clone() {
             calls_before.push(calls_before[index] + usize::from(selected.instructions[index].is_call));
             for operand in &selected.instructions[index].operands {
-                wanted[id_of(operand.vreg())] |= is_fixed(operand);
+                has_fixed_operand[id_of(operand.vreg())] |= is_fixed(operand);
                 match operand.kind() {
                     OperandKind::Def => definitions[id_of(operand.vreg())] = (id, index),
                     OperandKind::Use => uses[id_of(operand.vreg())].push((id, index)),
@@ -88,13 +93,19 @@ fn crossing_calls(selected: &Selected) -> IndexVec<VirtualId, bool> {
     let mut last_visitor: IndexVec<MachineBlockId, _> = index_vec![None; selected.blocks.len()];
     // Walks back from each use to the definition.
     let crosses = |(register, mut pending): (VirtualId, Vec<Position>)| {
+        if !has_fixed_operand[register] {
+            return false;
+        }
         let (home_block, definition) = definitions[register];
-        while let Some((block, end)) = pending.pop().filter(|_| wanted[register]) {
+        while let Some((block, end)) = pending.pop() {
             let start = if block == home_block { definition + 1 } else { selected.blocks[block].instructions.start };
             if calls_before[end] > calls_before[start] {
                 return true;
             }
-            for &from in selected.cfg.predecessors[block].iter().filter(|_| block != home_block) {
+            if block == home_block {
+                continue;
+            }
+            for &from in &selected.cfg.predecessors[block] {
                 if last_visitor[from].replace(register) != Some(register) {
                     pending.push((from, selected.blocks[from].instructions.end));
                 }

@@ -6,8 +6,8 @@
 //! same whatever becomes of them.
 
 mod allocate;
+mod allocations;
 mod assemble;
-mod homes;
 mod isolate;
 mod plan;
 mod scopes;
@@ -64,12 +64,12 @@ pub struct Virtual {
 
 /// What stands for an IR value in the machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Carrier {
+pub enum Representation {
     /// The low bits of this register, and of the next one if the value needs a pair.
     Virtual(VirtualId),
     /// The stack pointer plus this offset.
     Frame(u64),
-    /// Nothing: each user computes it on the way, or it is never computed.
+    /// No register. Each user computes the value as part of its own instruction, or it is never computed.
     Folded,
 }
 
@@ -110,13 +110,13 @@ pub struct Step<'a> {
     pub size: u32,
     pub uses: SmallVec<[(VirtualId, Place); 2]>,
     pub definitions: SmallVec<[(VirtualId, Place); 1]>,
-    /// Registers that it leaves holding nothing of use, apart from a call's.
+    /// The registers that it clobbers, not counting those that every call does.
     pub clobbers: RegisterSet,
     pub is_call: bool,
     /// The `DILocation`. For a fused extension, that of the load.
     pub location: Option<NodeId>,
     pub extension: Option<Extension>,
-    /// The allocator's instruction that this is or follows, for [`Code::home`].
+    /// The index of the allocator's instruction that this step is, or follows. [`Code::home`] looks registers up there.
     point: usize,
 }
 
@@ -128,8 +128,9 @@ impl Step<'_> {
     /// Every place that may hold something else afterwards.
     pub fn changed(&self) -> impl Iterator<Item = Place> {
         let target = if let Action::Copy { to, .. } = self.action { Some(to) } else { None };
-        let masked = self.is_call.then(|| Register::all().filter(|register| register.is_clobbered_by_calls()));
-        self.overwritten().chain(target).chain(masked.into_iter().flatten().map(Place::Register))
+        let call_clobbers =
+            if self.is_call { Some(Register::all().filter(|it| it.is_clobbered_by_calls())) } else { None };
+        self.overwritten().chain(target).chain(call_clobbers.into_iter().flatten().map(Place::Register))
     }
 
     /// The places that it gives a new value, not counting a copy's target or a call's mask.
@@ -152,11 +153,11 @@ pub struct Code<'a> {
     pub cfg: Cfg<MachineBlockId>,
     pub steps: IndexVec<StepId, Step<'a>>,
     pub virtuals: IndexVec<VirtualId, Virtual>,
-    pub carriers: IndexVec<LocalId, Carrier>,
+    pub representations: IndexVec<LocalId, Representation>,
     /// Where the spill slots start, above the stack pointer and the allocas.
     pub spill_area: u64,
     pub order: Order,
-    homes: homes::Homes,
+    allocations: allocations::Allocations,
 }
 
 impl<'a> Code<'a> {
@@ -190,11 +191,11 @@ impl<'a> Code<'a> {
         self.spill_area + 8 * u64::from(word)
     }
 
-    /// Where the allocator keeps a virtual register as a step that is not a copy begins, if it is live.
+    /// Where the allocator has a virtual register at the start of `step`, if it is live. The step must not be a copy.
     pub fn home(&self, register: VirtualId, step: &Step) -> Option<Place> {
         match step.action {
-            Action::Record(_) => self.homes.after(register, step.point),
-            _ => self.homes.before(register, step.point),
+            Action::Record(_) => self.allocations.after(register, step.point),
+            _ => self.allocations.before(register, step.point),
         }
     }
 }

@@ -82,7 +82,7 @@ pub enum Role {
     Selected,
     /// Computed by each of its users.
     Folded,
-    /// A folded load, in whose place this extension is computed.
+    /// A load that is fused with this extension. The two become one instruction, at the load's position.
     ExtendedBy(InstructionId),
     /// An extension that is computed where its load was.
     Fused,
@@ -106,8 +106,8 @@ struct Planner<'p, 'a> {
     plan: Plan,
     /// How many index registers an address already has when it reaches this instruction.
     indices: IndexVec<InstructionId, usize>,
-    /// How many folded steps of an address this instruction begins. One more than [`DEEPEST_FOLD`] for a
-    /// link at which a chain was cut.
+    /// The length of the chain of folded address computations that starts at this instruction. It is one more than
+    /// [`DEEPEST_FOLD`] where a chain was cut.
     depths: IndexVec<InstructionId, usize>,
     /// How many instructions that may write memory come before this one.
     writes_before: IndexVec<InstructionId, usize>,
@@ -197,6 +197,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         operands.all(|(place, operand)| (operand.value == Value::Local(result)) == (place == index))
     }
 
+    /// Whether `result` is used only as the condition of branches and selects.
     fn only_decides(&self, result: LocalId) -> bool {
         self.plan.users[result].iter().map(|&user| &self.function.instructions[user]).all(|user| {
             (user.opcode == "br" || matches!(user.kind, Kind::Select)) && Self::is_only_operand(user, 0, result)
@@ -205,28 +206,17 @@ impl<'p, 'a> Planner<'p, 'a> {
 
     /// Whether every user can take this address into its own addressing mode.
     fn joins_addresses(&mut self, id: InstructionId, result: LocalId) -> bool {
-        let (users, block) = (&self.plan.users[result], self.function.instructions[id].block);
-        let indices_at = |&user_id: &InstructionId| {
-            let (user, is_folded) = (&self.function.instructions[user_id], self.plan.roles[user_id] == Role::Folded);
-            let address_operand = match user.kind {
-                Kind::Load { .. } => 0,
-                Kind::Store { .. } => 1,
-                Kind::Cast(..) if is_folded => 0,
-                Kind::Gep(_)
-                    if is_folded
-                        || self.depths[user_id] > DEEPEST_FOLD
-                        || (users.len() == 1 && user.block == block) =>
-                {
-                    0
-                }
-                _ => return None,
-            };
-            let variable_indices = user.operands[1..].iter().filter(|index| index.value.local().is_some()).count();
-            let own = if let Kind::Gep(_) = user.kind { variable_indices } else { 0 };
-            Self::is_only_operand(user, address_operand, result).then(|| self.indices[user_id].max(own))
-        };
-        let most = users.iter().map(indices_at).try_fold(0, |most, indices| Some(indices?.max(most)));
-        let Some(total) = most.map(|most| most + self.indices[id]).filter(|&total| total <= 1) else { return false };
+        let users = &self.plan.users[result];
+        let mut most_indices = 0;
+        for &user in users {
+            let Some(indices) = self.indices_if_folded(id, result, user) else { return false };
+            most_indices = most_indices.max(indices);
+        }
+        // An addressing mode has room for one index register.
+        let total = most_indices + self.indices[id];
+        if total > 1 {
+            return false;
+        }
         let folded_users = users.iter().filter(|&&user| self.plan.roles[user] == Role::Folded);
         self.depths[id] = 1 + folded_users.map(|&user| self.depths[user]).max().unwrap_or(0);
         if self.depths[id] > DEEPEST_FOLD {
@@ -236,6 +226,35 @@ impl<'p, 'a> Planner<'p, 'a> {
         true
     }
 
+    /// How many index registers `user_id` already needs, if it can take the address that `id` computes into its own.
+    fn indices_if_folded(&self, id: InstructionId, result: LocalId, user_id: InstructionId) -> Option<usize> {
+        let user = &self.function.instructions[user_id];
+        let is_folded = self.plan.roles[user_id] == Role::Folded;
+        let ends_cut_chain = self.depths[user_id] > DEEPEST_FOLD;
+        let is_only_user_nearby =
+            self.plan.users[result].len() == 1 && user.block == self.function.instructions[id].block;
+        let (address_operand, own_indices) = match user.kind {
+            Kind::Load { .. } => (0, 0),
+            Kind::Store { .. } => (1, 0),
+            Kind::Cast(..) if is_folded => (0, 0),
+            Kind::Gep(_) if is_folded || ends_cut_chain || is_only_user_nearby => {
+                (0, user.operands[1..].iter().filter(|index| index.value.local().is_some()).count())
+            }
+            _ => return None,
+        };
+        if !Self::is_only_operand(user, address_operand, result) {
+            return None;
+        }
+        Some(self.indices[user_id].max(own_indices))
+    }
+
+    /// An instruction has at most one memory operand. This takes that of `user`, and returns whether it was free.
+    fn claim_memory_operand(&mut self, user: InstructionId) -> bool {
+        let was_free = !self.has_memory_operand[user];
+        self.has_memory_operand[user] = true;
+        was_free
+    }
+
     /// `(a << 2) + b` is one `lea`.
     fn scales_a_sum(&mut self, id: InstructionId, result: LocalId, shift: &Computation) -> bool {
         let Some((sum, user)) = self.only_user(result) else { return false };
@@ -243,7 +262,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             && shift.bits <= 64
             && matches!(user.kind, Kind::Binary(BinaryOp::Add, _))
             && user.block == self.function.instructions[id].block;
-        fits && !std::mem::replace(&mut self.has_memory_operand[sum], true)
+        fits && self.claim_memory_operand(sum)
     }
 
     fn load_role(&mut self, id: InstructionId, result: LocalId) -> Role {
@@ -268,7 +287,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             self.function.instructions[reader].block == self.function.instructions[id].block
                 && self.writes_before[reader] == self.writes_before[id]
         });
-        if can_read_memory && sees_same_memory && !std::mem::replace(&mut self.has_memory_operand[user_id], true) {
+        if can_read_memory && sees_same_memory && self.claim_memory_operand(user_id) {
             return Role::Folded;
         }
         Role::Selected
@@ -277,15 +296,17 @@ impl<'p, 'a> Planner<'p, 'a> {
     fn is_alias(&self, instruction: &Instruction, result: LocalId, computation: &Computation) -> bool {
         let Some(source) = instruction.operands[0].value.local() else { return false };
         let [from, to] = [source, result].map(|local| Class::of(self.function.locals[local].ty, self.types));
-        let in_register = !self.function.definition(Value::Local(source)).is_some_and(is_static_alloca);
-        in_register
-            && match computation.operation {
-                Operation::Reinterpret | Operation::Freeze => from == to,
-                Operation::Resize { .. } => {
-                    let is_sub_register = matches!(computation.bits, 8 | 16 | 32 | 64) && to == Class::Integer;
-                    is_sub_register && from != Class::Vector && computation.bits < computation.inputs[0].bits
-                }
-                _ => false,
+        // A static alloca is an address in the frame, and has no register to share.
+        if self.function.definition(Value::Local(source)).is_some_and(is_static_alloca) {
+            return false;
+        }
+        match computation.operation {
+            Operation::Reinterpret | Operation::Freeze => from == to,
+            Operation::Resize { .. } => {
+                let is_sub_register = matches!(computation.bits, 8 | 16 | 32 | 64) && to == Class::Integer;
+                is_sub_register && from != Class::Vector && computation.bits < computation.inputs[0].bits
             }
+            _ => false,
+        }
     }
 }

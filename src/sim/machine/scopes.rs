@@ -117,50 +117,58 @@ impl Scopes {
             Some("DISubprogram") => scope_at(scope.inlined_at?, metadata),
             _ => None,
         };
-        let mut new = Vec::new();
-        let known = std::iter::successors(Some(instance), parent_of).take(DEEPEST).find_map(|scope| {
-            let id = self.scope_ids.get(&scope).copied();
-            new.extend(id.is_none().then_some(scope));
-            id
-        });
-        let Some(known) = known.filter(|&known| self.scopes[known].depth + new.len() <= DEEPEST) else {
+        // Walk outwards to a scope that is already in the tree.
+        let (mut new, mut known) = (Vec::new(), None);
+        for scope in std::iter::successors(Some(instance), parent_of).take(DEEPEST) {
+            known = self.scope_ids.get(&scope).copied();
+            if known.is_some() {
+                break;
+            }
+            new.push(scope);
+        }
+        let Some(mut innermost) = known else { return ScopeId::ROOT };
+        if self.scopes[innermost].depth + new.len() > DEEPEST {
             return ScopeId::ROOT;
-        };
-        new.into_iter().rev().fold(known, |parent, instance| {
-            let id = self.scopes.push(Scope::new(instance, Some(parent), self.scopes[parent].depth + 1));
-            self.scopes[parent].children.push(id);
-            self.scope_ids.insert(instance, id);
-            id
-        })
+        }
+        for instance in new.into_iter().rev() {
+            let parent = innermost;
+            innermost = self.scopes.push(Scope::new(instance, Some(parent), self.scopes[parent].depth + 1));
+            self.scopes[parent].children.push(innermost);
+            self.scope_ids.insert(instance, innermost);
+        }
+        innermost
     }
 
     /// An instruction without a location goes with the one before it in its block, or else with the
     /// innermost scope that the code on both sides of it shares.
     fn find_code(&mut self, code: &Code, metadata: &Metadata) {
+        // Where the last instruction that has a scope ends.
         let mut claimed = 0;
         for block in code.blocks.indices() {
             let mut current = None;
             for (_, step) in code.steps_in(block).filter(|(_, step)| step.size > 0) {
-                if let Some(location) =
-                    step.location.filter(|&location| current.is_none_or(|(last, _)| last != location))
+                if let Some(location) = step.location
+                    && current.is_none_or(|(last, _)| last != location)
                 {
                     self.is_artificial[block] &= metadata.number(location, "line").unwrap_or(0) == 0;
-                    current = Some((
-                        location,
-                        scope_at(location, metadata).map_or(ScopeId::ROOT, |scope| self.intern(scope, metadata)),
-                    ));
+                    let scope =
+                        scope_at(location, metadata).map_or(ScopeId::ROOT, |scope| self.intern(scope, metadata));
+                    current = Some((location, scope));
                 }
-                let mut next = current.map(|(_, scope)| scope);
-                let claims = next.is_some();
-                while let Some(scope) = next.map(|id| &mut self.scopes[id]) {
+                let Some((_, innermost)) = current else { continue };
+                let mut next = Some(innermost);
+                while let Some(id) = next {
+                    let scope = &mut self.scopes[id];
                     match scope.ranges.last_mut() {
                         Some(last) if last.end == claimed => last.end = step.end(),
                         _ => scope.ranges.push(step.address..step.end()),
                     }
-                    scope.blocks.extend((scope.blocks.last() != Some(&block)).then_some(block));
+                    if scope.blocks.last() != Some(&block) {
+                        scope.blocks.push(block);
+                    }
                     next = scope.parent;
                 }
-                claimed = if claims { step.end() } else { claimed };
+                claimed = step.end();
             }
         }
         self.scopes[ScopeId::ROOT].ranges = std::iter::once(0..code.size()).collect();
@@ -179,9 +187,9 @@ impl Scopes {
         variables.dedup();
         let mut by_scope: FxHashMap<NodeId, Vec<NodeId>> = FxHashMap::default();
         for variable in variables.into_iter().filter(|&node| metadata.kind(node) == Some("DILocalVariable")) {
-            scope_of(variable, metadata)
-                .into_iter()
-                .for_each(|scope| by_scope.entry(scope).or_default().push(variable));
+            if let Some(scope) = scope_of(variable, metadata) {
+                by_scope.entry(scope).or_default().push(variable);
+            }
         }
         for variables in by_scope.values_mut() {
             variables.sort_by_key(|&variable| metadata.number(variable, "arg").unwrap_or(u64::MAX));

@@ -8,10 +8,10 @@ use regalloc2::{OperandConstraint, OperandKind, OperandPos};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::homes::{physical, virtual_register};
+use super::allocations::{physical, virtual_register};
 use super::plan::{Plan, Role};
 use super::target::{Arguments, Class, R11, RAX, RCX, RDX, Register, RegisterSet, return_register};
-use super::{Action, Carrier, Extension, MachineBlockId, Virtual, VirtualId, size};
+use super::{Action, Extension, MachineBlockId, Representation, Virtual, VirtualId, size};
 use crate::flow::Cfg;
 use crate::ir::{
     BinaryOp, BlockId, Function, Instruction, InstructionId, Item, Kind, LocalId, NodeId, Operand, RecordId, Types,
@@ -23,7 +23,7 @@ const MOST_REGISTER_USES: usize = 6;
 /// Copies and fills up to this many bytes are written out, and longer ones call the library.
 const LONGEST_INLINE_COPY: i128 = 128;
 
-/// Those of one value: none, one or a pair.
+/// The registers of one value: none, one or a pair.
 type Registers = SmallVec<[VirtualId; 2]>;
 
 fn registers_from(first: VirtualId, class: Class) -> Registers {
@@ -35,15 +35,17 @@ pub struct Selected<'a> {
     pub blocks: IndexVec<MachineBlockId, SelectedBlock>,
     pub cfg: Cfg<MachineBlockId>,
     pub virtuals: IndexVec<VirtualId, Virtual>,
-    pub carriers: IndexVec<LocalId, Carrier>,
+    pub representations: IndexVec<LocalId, Representation>,
     pub alloca_bytes: u64,
-    /// For the last of `virtuals`: the register that each stands in for, and in what kind of operand.
+    /// The stand-ins that `isolate` adds are the last entries of `virtuals`. For each, this has the register that it
+    /// stands in for, and whether the instruction reads or defines it.
     pub stand_ins: Vec<(VirtualId, OperandKind)>,
 }
 
 impl Selected<'_> {
     pub fn standing_for(&self, id: VirtualId) -> Option<(VirtualId, OperandKind)> {
-        Some(self.stand_ins[id.index().checked_sub(self.virtuals.len() - self.stand_ins.len())?])
+        let first_stand_in = self.virtuals.len() - self.stand_ins.len();
+        Some(self.stand_ins[id.index().checked_sub(first_stand_in)?])
     }
 }
 
@@ -92,28 +94,28 @@ struct Selector<'s, 'a> {
     plan: &'s Plan,
     instructions: Vec<Unallocated<'a>>,
     virtuals: IndexVec<VirtualId, Virtual>,
-    carriers: IndexVec<LocalId, Carrier>,
+    representations: IndexVec<LocalId, Representation>,
     /// The IR block being selected.
     block: BlockId,
 }
 
 pub fn select<'a>(function: &Function<'a>, types: &Types<'a>, cfg: &Cfg<BlockId>, plan: &Plan) -> Selected<'a> {
-    let carriers = index_vec![Carrier::Folded; function.locals.len()];
+    let representations = index_vec![Representation::Folded; function.locals.len()];
     let mut selector = Selector {
         function,
         types,
         plan,
         instructions: Vec::new(),
         virtuals: IndexVec::new(),
-        carriers,
+        representations,
         block: BlockId::ENTRY,
     };
-    let alloca_bytes = selector.choose_carriers(cfg);
+    let alloca_bytes = selector.choose_representations(cfg);
     let incoming = selector.phi_operands(cfg);
     let needs_block = |from: BlockId, to: BlockId| {
         cfg.successors[from].len() > 1 && (cfg.predecessors[to].len() > 1 || selector.phis(to).next().is_some())
     };
-    // Each machine block as the IR block that it is, or the edge that it splits.
+    // The machine blocks in order. `(from, None)` is an IR block, and `(from, Some(to))` splits an edge.
     let mut layout = Vec::new();
     for from in function.blocks.indices().filter(|&block| cfg.is_reachable(block)) {
         layout.push((from, None));
@@ -123,18 +125,20 @@ pub fn select<'a>(function: &Function<'a>, types: &Types<'a>, cfg: &Cfg<BlockId>
     let (mut blocks, mut successors) = (IndexVec::new(), IndexVec::new());
     for &(from, edge) in &layout {
         let targets = edge.as_ref().map_or(&cfg.successors[from][..], std::slice::from_ref);
-        let through =
-            |&to: &BlockId| *numbers.get(&(from, Some(to))).filter(|_| edge.is_none()).unwrap_or(&numbers[&(to, None)]);
+        let through = |&to: &BlockId| match numbers.get(&(from, Some(to))) {
+            Some(&edge_block) if edge.is_none() => edge_block,
+            _ => numbers[&(to, None)],
+        };
         successors.push(targets.iter().map(through).collect());
         blocks.push(selector.block(from, edge.is_some(), targets, &incoming));
     }
-    let Selector { instructions, virtuals, carriers, .. } = selector;
+    let Selector { instructions, virtuals, representations, .. } = selector;
     Selected {
         instructions,
         blocks,
         cfg: Cfg::new(successors),
         virtuals,
-        carriers,
+        representations,
         alloca_bytes,
         stand_ins: Vec::new(),
     }
@@ -152,29 +156,34 @@ impl<'s, 'a> Selector<'s, 'a> {
     }
 
     /// Returns the size of the allocas.
-    fn choose_carriers(&mut self, cfg: &Cfg<BlockId>) -> u64 {
+    fn choose_representations(&mut self, cfg: &Cfg<BlockId>) -> u64 {
         let (function, mut frame) = (self.function, 0u64);
         for parameter in function.parameter_ids() {
-            self.carriers[parameter] = Carrier::Virtual(self.new_virtual(self.class(parameter), Some(parameter), true));
+            self.representations[parameter] =
+                Representation::Virtual(self.new_virtual(self.class(parameter), Some(parameter), true));
         }
         for (id, instruction) in cfg.order.iter().flat_map(|&block| function.instructions_in(block)) {
             let Some(result) = instruction.result else { continue };
             self.block = instruction.block;
-            self.carriers[result] = match (self.plan.roles[id], &instruction.kind) {
+            self.representations[result] = match (self.plan.roles[id], &instruction.kind) {
                 (Role::Frame, &Kind::Alloca(ty)) => {
                     let count = instruction.operands.first().and_then(|count| self.types.integer(count)).unwrap_or(1);
                     let (stride, alignment) =
                         self.types.shape(ty).map_or((0, 1), |shape| (shape.stride, shape.alignment));
                     let offset = frame.next_multiple_of(alignment);
-                    // No real frame comes near this, and the offsets cannot overflow.
+                    // The cap keeps the offsets from overflowing. No real frame comes near it.
                     frame = offset + stride.saturating_mul(count as u64).min(1 << 30);
-                    Carrier::Frame(offset)
+                    Representation::Frame(offset)
                 }
-                (Role::Alias, _) => instruction.locals().next().map_or(Carrier::Folded, |source| self.carriers[source]),
-                (Role::Selected | Role::Fused, kind) => {
-                    Carrier::Virtual(self.new_virtual(self.class(result), Some(result), matches!(kind, Kind::Phi)))
+                (Role::Alias, _) => {
+                    instruction.locals().next().map_or(Representation::Folded, |source| self.representations[source])
                 }
-                _ => Carrier::Folded,
+                (Role::Selected | Role::Fused, kind) => Representation::Virtual(self.new_virtual(
+                    self.class(result),
+                    Some(result),
+                    matches!(kind, Kind::Phi),
+                )),
+                _ => Representation::Folded,
             };
         }
         frame.next_multiple_of(16)
@@ -187,17 +196,19 @@ impl<'s, 'a> Selector<'s, 'a> {
 
     /// What each phi takes from each predecessor.
     fn phi_operands(&self, cfg: &Cfg<BlockId>) -> FxHashMap<(LocalId, BlockId), Operand<'a>> {
-        let phis = cfg.order.iter().flat_map(|&block| self.phis(block));
-        phis.flat_map(|(result, phi)| {
-            phi.labels.iter().zip(&phi.operands).map(move |(from, operand)| ((result, from.0), *operand))
-        })
-        .collect()
+        let mut operands = FxHashMap::default();
+        for (result, phi) in cfg.order.iter().flat_map(|&block| self.phis(block)) {
+            for (&(from, _), &operand) in phi.labels.iter().zip(&phi.operands) {
+                operands.insert((result, from), operand);
+            }
+        }
+        operands
     }
 
     /// The registers that carry a local, if any do.
     fn registers(&self, local: LocalId) -> Registers {
-        match self.carriers[local] {
-            Carrier::Virtual(first) => registers_from(first, self.class(local)),
+        match self.representations[local] {
+            Representation::Virtual(first) => registers_from(first, self.class(local)),
             _ => Registers::new(),
         }
     }
@@ -237,7 +248,8 @@ impl<'s, 'a> Selector<'s, 'a> {
             for &item in &self.function.blocks[source].items {
                 match item {
                     Item::Record(id) => {
-                        self.instructions.last_mut().into_iter().for_each(|last| last.records_after.push(id))
+                        let previous = self.instructions.last_mut().expect("a block opens with `Enter` or `Begin`");
+                        previous.records_after.push(id);
                     }
                     Item::Instruction(id) if self.function.instructions[id].deleted => {}
                     Item::Instruction(id) => {
@@ -275,7 +287,7 @@ impl<'s, 'a> Selector<'s, 'a> {
         self.instructions.push(enter);
     }
 
-    /// The operand's registers, after an instruction that fills new ones if it has none.
+    /// The operand's registers. If it has none, this adds an instruction that puts it in new ones.
     fn in_registers(&mut self, operand: &Operand<'a>, class: Class, location: Option<NodeId>) -> Registers {
         let own = operand.value.local().map_or(Registers::new(), |local| self.registers(local));
         if !own.is_empty() {
@@ -330,8 +342,10 @@ impl<'s, 'a> Selector<'s, 'a> {
             let class = argument.value.local().map_or(Class::of(argument.ty, self.types), |local| self.class(local));
             for register in self.in_registers(argument, class, location) {
                 let place = arguments.next(class);
-                uses_stack |= place.is_none();
-                selected.size += if place.is_none() { size::PUSH } else { 0 };
+                if place.is_none() {
+                    uses_stack = true;
+                    selected.size += size::PUSH;
+                }
                 selected.operands.push(self.read(register, place.map_or(OperandConstraint::Any, fixed)));
             }
         }
@@ -339,9 +353,8 @@ impl<'s, 'a> Selector<'s, 'a> {
         for callee in call.operands[0].value.local().map_or(Registers::new(), |callee| self.registers(callee)) {
             // The epilogue of a tail call restores the callee-saved registers first.
             selected.leaves &= self.virtuals[callee].class == Class::Integer;
-            selected
-                .operands
-                .push(self.read(callee, if selected.leaves { fixed(R11) } else { OperandConstraint::Any }));
+            let constraint = if selected.leaves { fixed(R11) } else { OperandConstraint::Any };
+            selected.operands.push(self.read(callee, constraint));
         }
         for result in call.result.map_or(Registers::new(), |result| self.registers(result)) {
             let Virtual { class, part, .. } = self.virtuals[result];
@@ -351,15 +364,17 @@ impl<'s, 'a> Selector<'s, 'a> {
     }
 
     fn is_tail_call(&self, id: InstructionId, call: &Instruction) -> bool {
-        let mut last =
+        let is_marked_tail = matches!(&call.kind, Kind::Call(call) if call.tail);
+        let mut backwards =
             self.function.instructions_in(call.block).rev().filter(|&(id, _)| self.plan.roles[id] != Role::Dropped);
-        let returns_it = last.next().is_some_and(|(_, ret)| {
-            ret.opcode == "ret"
-                && ret.operands.iter().all(|value| value.value.local().is_some_and(|local| Some(local) == call.result))
-        });
-        matches!(&call.kind, Kind::Call(call) if call.tail)
-            && returns_it
-            && last.next().is_some_and(|(before, _)| before == id)
+        let (Some((_, terminator)), Some((before_terminator, _))) = (backwards.next(), backwards.next()) else {
+            return false;
+        };
+        let is_result = |operand: &Operand| call.result.is_some() && operand.value.local() == call.result;
+        is_marked_tail
+            && before_terminator == id
+            && terminator.opcode == "ret"
+            && terminator.operands.iter().all(is_result)
     }
 
     fn ret(&mut self, id: InstructionId, ret: &Instruction<'a>) -> Unallocated<'a> {
@@ -385,12 +400,12 @@ impl<'s, 'a> Selector<'s, 'a> {
             let has_immediates =
                 !matches!(instruction.kind, Kind::Gep(_) | Kind::Call(_)) && instruction.labels.is_empty();
             for (index, operand) in instruction.operands.iter().enumerate() {
-                match operand.value.local().map(|local| (local, self.carriers[local])) {
+                match operand.value.local().map(|local| (local, self.representations[local])) {
                     None if has_immediates || index == 0 => bytes += size::constant(operand, self.types),
                     None => {}
-                    Some((local, Carrier::Virtual(_))) => inputs.extend(self.registers(local)),
-                    Some((_, Carrier::Frame(_))) => bytes += size::STACK_ACCESS - size::BASIC,
-                    Some((_, Carrier::Folded)) => {
+                    Some((local, Representation::Virtual(_))) => inputs.extend(self.registers(local)),
+                    Some((_, Representation::Frame(_))) => bytes += size::STACK_ACCESS - size::BASIC,
+                    Some((_, Representation::Folded)) => {
                         let folded = self.function.definition(operand.value);
                         bytes += folded.map_or(0, |folded| size::own(folded, self.function, self.types, true));
                         pending.extend(folded);
@@ -405,8 +420,13 @@ impl<'s, 'a> Selector<'s, 'a> {
         let (mut inputs, size) = self.inputs(root);
         let mut selected = Unallocated { size, ..Unallocated::new(Action::Compute(id), root.debug_location) };
         let results = root.result.map_or(Registers::new(), |result| self.registers(result));
-        let overwritten = self.overwritten_input(root).filter(|_| results.len() == 1);
-        let overwritten = overwritten.filter(|&input| self.virtuals[input].class == self.virtuals[results[0]].class);
+        let overwritten = match results[..] {
+            [result] => {
+                self.overwritten_input(root).filter(|&input| self.virtuals[input].class == self.virtuals[result].class)
+            }
+            _ => None,
+        };
+        // The overwritten input has to be the first operand.
         inputs.sort_unstable_by_key(|&input| (Some(input) != overwritten, input));
         inputs.dedup();
         for (index, &input) in inputs.iter().enumerate() {
@@ -415,8 +435,11 @@ impl<'s, 'a> Selector<'s, 'a> {
         }
         let mut result = if overwritten.is_some() { OperandConstraint::Reuse(0) } else { OperandConstraint::Reg };
         let all_integers = inputs.iter().chain(results.first()).all(|&id| self.virtuals[id].class == Class::Integer);
-        if let (Kind::Binary(op, _), &[left, right], Some(_), true) =
-            (&root.kind, &inputs[..], overwritten, all_integers)
+        // Shifts and divisions of two integer registers need particular registers.
+        if all_integers
+            && overwritten.is_some()
+            && let Kind::Binary(op, _) = &root.kind
+            && let [left, right] = inputs[..]
         {
             match op {
                 BinaryOp::Shl | BinaryOp::LShr | BinaryOp::AShr => selected.operands[1] = self.read(right, fixed(RCX)),
@@ -425,7 +448,8 @@ impl<'s, 'a> Selector<'s, 'a> {
                         if matches!(op, BinaryOp::SDiv | BinaryOp::UDiv) { (RAX, RDX) } else { (RDX, RAX) };
                     selected.operands[0] = self.read(left, fixed(RAX));
                     selected.operands[1] = regalloc2::Operand::reg_use_at_end(self.vreg(right));
-                    (result, selected.clobbers) = (fixed(kept), [lost].into_iter().collect());
+                    selected.clobbers = [lost].into_iter().collect();
+                    result = fixed(kept);
                 }
                 _ => {}
             }
@@ -439,9 +463,9 @@ impl<'s, 'a> Selector<'s, 'a> {
         use BinaryOp::{Add, And, Mul, Or, Xor};
         let in_register = |operand: &Operand| {
             let local = operand.value.local()?;
-            let dies_here = self.plan.users[local].len() == 1
-                && self.function.definition(operand.value).map_or(BlockId::ENTRY, |definition| definition.block)
-                    == root.block;
+            let home_block =
+                self.function.definition(operand.value).map_or(BlockId::ENTRY, |definition| definition.block);
+            let dies_here = self.plan.users[local].len() == 1 && home_block == root.block;
             self.registers(local).first().map(|&register| (register, dies_here))
         };
         // `lea` adds without overwriting, so a sum takes an operand's register only if that is free.
@@ -455,7 +479,8 @@ impl<'s, 'a> Selector<'s, 'a> {
         };
         let mut registers = candidates.iter().filter_map(in_register);
         let dying = registers.clone().find(|&(_, dies_here)| dies_here);
-        dying.or(registers.next().filter(|_| !has_three_address_form)).map(|(register, _)| register)
+        let (register, _) = if has_three_address_form { dying } else { dying.or(registers.next()) }?;
+        Some(register)
     }
 }
 

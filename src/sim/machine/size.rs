@@ -54,7 +54,7 @@ pub fn displacement<'a>(parts: &[&Instruction<'a>], function: &Function<'a>, typ
     }
 }
 
-/// An instruction that is not a call, without its constants, its displacement or what is folded into it.
+/// The size of an instruction that is not a call, without its constants, its displacement or what is folded into it.
 pub fn own<'a>(instruction: &Instruction<'a>, function: &Function<'a>, types: &Types, folded: bool) -> u32 {
     use BinaryOp::{SDiv, SRem, UDiv, URem};
     let Some((computation, _)) = function.computation(instruction, types) else {
@@ -62,11 +62,9 @@ pub fn own<'a>(instruction: &Instruction<'a>, function: &Function<'a>, types: &T
             ("ret", _) => 1,
             ("unreachable", _) => 0,
             ("br", _) => {
-                if function.definition(instruction.operands[0].value).is_some_and(is_comparison) {
-                    0
-                } else {
-                    BASIC
-                }
+                // A comparison has set the flags already. Any other condition needs a `test`.
+                let condition = function.definition(instruction.operands[0].value);
+                if condition.is_some_and(is_comparison) { 0 } else { BASIC }
             }
             ("switch", _) => {
                 ((BASIC + 1 + SHORT_JUMP) * instruction.labels.len().saturating_sub(1) as u32).min(JUMP_TABLE)

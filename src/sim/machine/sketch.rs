@@ -3,8 +3,8 @@
 use index_vec::IndexVec;
 use regalloc2::{Allocation, Inst, ProgPoint, SpillSlot};
 
+use super::allocations::{Allocations, physical};
 use super::assemble::step;
-use super::homes::{Homes, physical};
 use super::target::{Class, Place};
 use super::{Action, Block, Code, MachineBlockId, Order, Step, StepId, Virtual, VirtualId};
 use crate::flow::Cfg;
@@ -38,10 +38,10 @@ pub fn sketch<'a>(blocks: &[(&[Line], &[usize])], function: &Function) -> Code<'
         cfg: Cfg::new(successors.collect()),
         steps: IndexVec::new(),
         virtuals: IndexVec::new(),
-        carriers: IndexVec::new(),
+        representations: IndexVec::new(),
         spill_area: 0,
         order: Order::new(function),
-        homes: Homes(Vec::new()),
+        allocations: Allocations(Vec::new()),
     };
     // Code always begins with this, though it may define nothing.
     code.steps.push(step(Action::Enter, 0, 0));
@@ -88,7 +88,7 @@ impl Code<'_> {
             Place::Slot(word) => Allocation::stack(SpillSlot::new(word as usize)),
         };
         let [from, to] = [0, 1].map(|instruction| ProgPoint::before(Inst::new(instruction)));
-        self.homes.0.push((id.raw(), from, to, allocation));
+        self.allocations.0.push((id.raw(), from, to, allocation));
         (id, place)
     }
 }

@@ -57,6 +57,7 @@ impl RegisterSet {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Register> {
+        // Each step clears the lowest bit that is set.
         let rests = std::iter::successors(Some(self.0), |rest| Some(rest & rest.wrapping_sub(1)));
         rests.take_while(|&rest| rest != 0).map(|rest| Register(rest.trailing_zeros() as u16))
     }
@@ -81,7 +82,7 @@ impl Place {
         if let Self::Register(register) = self { Some(register) } else { None }
     }
 
-    /// A small number of its own.
+    /// A small number that no other place has, for indexing tables.
     pub fn index(self) -> usize {
         match self {
             Self::Register(register) => register.0.into(),

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::twins::{Sighting, is_twin};
+use super::twins::{SurvivingGroup, is_twin};
 use crate::flow::Cfg;
 use crate::ir::{Block, BlockId, Fragment, Function, Instance, Item, Metadata, RecordId};
 
@@ -18,8 +18,9 @@ pub struct Assignments<'s, 'a> {
 pub enum Before {
     /// A kill on every path.
     Kills,
-    /// A kill with no instruction in between, whose own twins may therefore be out of date.
+    /// A kill with no instruction between it and the anchor. That kill's own twins may therefore be out of date.
     KillBeside(RecordId),
+    /// The variable may have a value there.
     Other,
 }
 
@@ -47,7 +48,7 @@ impl<'s, 'a> Assignments<'s, 'a> {
         records.filter(move |&(_, id)| self.function.records[id].fragment().overlaps(fragment))
     }
 
-    pub fn before(&self, instance: Instance, fragment: Fragment, anchor: &Sighting) -> Before {
+    pub fn before(&self, instance: Instance, fragment: Fragment, anchor: &SurvivingGroup) -> Before {
         let is_kill = |id: RecordId| {
             let record = &self.function.records[id];
             record.location.is_killed() && record.assignment.is_none() && record.fragment() == fragment

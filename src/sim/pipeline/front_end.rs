@@ -7,7 +7,7 @@ use crate::error::{Error, InFile, Result};
 use crate::ir::Source;
 
 /// One module, with what its command says about optimising it.
-pub struct Raw {
+pub struct FrontEndModule {
     pub source: Source,
     /// The pipeline of the command's level.
     pub passes: String,
@@ -15,7 +15,7 @@ pub struct Raw {
     pub opt: Option<PathBuf>,
 }
 
-impl Raw {
+impl FrontEndModule {
     pub fn read(path: &Path, passes: Option<&str>) -> Result<Self> {
         Ok(Self { source: Source::read(path)?, passes: passes.unwrap_or("default<O2>").into(), opt: None })
     }
@@ -27,8 +27,10 @@ impl Raw {
         if source.producer().is_none() {
             return Err(Error::in_file(path, "is compiled without debug info; add -g to its command"));
         }
-        let of_level = || command.optimising_level().map(|level| format!("default<O{level}>"));
-        let passes = passes.map_or_else(of_level, |passes| Ok(passes.to_owned())).in_file(path)?;
+        let passes = match passes {
+            Some(passes) => passes.to_owned(),
+            None => format!("default<O{}>", command.optimising_level().in_file(path)?),
+        };
         Ok(Self { source, passes, opt: command.llvm_tool("opt") })
     }
 }

@@ -8,15 +8,15 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use super::assignments::{Assignments, Before};
-use super::history::{Cause, Histories, History, Reason};
-use super::rebuild::{Probes, Rebuilder, Rebuilt, Wanted, native};
-use super::twins::{Planted, Sighting, Subject, is_followed, is_twin, sightings};
+use super::history::{Cause, Histories, Reason, RecordHistory};
+use super::rebuild::{Probes, RebuildRequest, Rebuilder, Rebuilt, native};
+use super::twins::{Planted, Subject, SurvivingGroup, is_followed, is_twin, surviving_groups};
 use crate::ir::{
     Ambiguity, Context, Expression, Fragment, Function, Instance, Location, Metadata, Module, Op, Operand, Record,
     RecordId, Reference, TypeId, Value, Variable,
 };
-use crate::sim::check::{Claim, Reading};
-use crate::sim::findings::{Doubt, Verdict};
+use crate::sim::check::{Claim, Interpretation};
+use crate::sim::findings::{UncheckedReason, Verdict};
 use crate::sim::salvage::{Miss, Rules, hold_to_rules};
 
 /// A variable's name and line, by which it is known from one stage to the next.
@@ -34,9 +34,11 @@ pub fn harvest<'a>(
     checks: bool,
 ) -> Vec<Histories> {
     let mut own_expressions: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for (planted, group) in planted.iter().flat_map(|planted| planted.groups.iter().map(move |group| (planted, group)))
-    {
-        if let Subject::Record(id, history @ History { provenance: Some(_), .. }) = &group.subject {
+    if let Some(planted) = planted {
+        for group in &planted.groups {
+            let Subject::Record(id, history @ RecordHistory { provenance: Some(_), .. }) = &group.subject else {
+                continue;
+            };
             let record = &planted.module.functions[group.function].records[*id];
             let own = own_expressions.entry(declaration(record, &planted.module.context.metadata)).or_default();
             if !own.iter().any(|(known, _)| *known == &record.location.expression) {
@@ -53,151 +55,183 @@ struct Harvester<'h, 'a> {
     context: &'h Context<'a>,
     rules: Rules,
     checks: bool,
-    /// The expressions whose provenance was known before the stage. Passes copy records without their twins.
-    own_expressions: FxHashMap<Declaration<'a>, Vec<(&'h Expression, &'h History)>>,
+    /// The expressions whose provenance was known before the stage. A pass can copy a record without its twins, and the
+    /// copy is then recognised by its expression.
+    own_expressions: FxHashMap<Declaration<'a>, Vec<(&'h Expression, &'h RecordHistory)>>,
 }
 
 /// What becomes of a record.
-enum Fate<'a> {
-    Kept(History),
-    Rewritten(Location<'a>, History),
+enum RecordChange<'a> {
+    Kept(RecordHistory),
+    Rewritten(Location<'a>, RecordHistory),
     Killed(Cause),
 }
 
 impl<'a> Harvester<'_, 'a> {
     fn function(&self, function: &mut Function<'a>) -> Histories {
         let metadata = &self.context.metadata;
-        let mut fates = FxHashMap::default();
+        let mut changes = FxHashMap::default();
         let mut restored = Vec::new();
         if let Some(planted) = self.planted {
-            let (cfg, sightings) = (function.cfg(), sightings(function, metadata, &planted.groups));
-            let rebuilder = Rebuilder::new(planted, (function, self.context, &cfg), &sightings, self.rules);
+            let (cfg, surviving_groups) = (function.cfg(), surviving_groups(function, metadata, &planted.groups));
+            let rebuilder = Rebuilder::new(planted, (function, self.context, &cfg), &surviving_groups, self.rules);
             let assignments = Assignments::of(function, &cfg, metadata);
-            for sighting in &sightings {
-                let group = &planted.groups[sighting.group];
-                let (Subject::Record(id, history), Some(variable)) = (&group.subject, sighting.variable) else {
+            for surviving in &surviving_groups {
+                let group = &planted.groups[surviving.group];
+                let (Subject::Record(id, history), Some(variable)) = (&group.subject, surviving.variable) else {
                     continue;
                 };
                 let before = &planted.module.functions[group.function].records[*id];
-                let fate = |now| self.fate(&rebuilder, sighting, (before, history), now);
+                let change = |now| self.change(&rebuilder, surviving, (before, history), now);
                 if let Some(original) =
-                    sighting.original.filter(|&id| function.records[id].fragment() == before.fragment())
+                    surviving.original.filter(|&id| function.records[id].fragment() == before.fragment())
                 {
-                    fates.insert(original, fate(Some(&function.records[original])));
+                    changes.insert(original, change(Some(&function.records[original])));
                     continue;
                 }
-                // LLVM drops a kill that follows a kill. Once the first has a stand-in, the second is needed again.
-                let instance = Instance { node: variable, ..function.records[sighting.anchor].instance(metadata) };
-                match assignments.before(instance, before.fragment(), sighting) {
+                // The record is gone. LLVM drops a kill that follows another kill, but if the first is brought back to life,
+                // the second is needed again. The anchor is turned into that record.
+                let instance = Instance { node: variable, ..function.records[surviving.anchor].instance(metadata) };
+                match assignments.before(instance, before.fragment(), surviving) {
                     Before::Kills => {
-                        fates.insert(sighting.anchor, fate(None));
-                        restored.push((sighting.anchor, variable, before.fragment()));
+                        changes.insert(surviving.anchor, change(None));
+                        restored.push((surviving.anchor, variable, before.fragment()));
                     }
-                    Before::KillBeside(kill) => drop(fates.insert(kill, Fate::Kept(History::default()))),
+                    Before::KillBeside(kill) => {
+                        changes.insert(kill, RecordChange::Kept(RecordHistory::default()));
+                    }
                     Before::Other => {}
                 }
             }
         }
         for (id, record) in function.records.iter_enumerated() {
             if is_followed(record) && record.location.is_salvaged() && !is_twin(record, metadata) {
-                fates.entry(id).or_insert_with(|| self.fate_without_twins(id, function));
+                changes.entry(id).or_insert_with(|| self.change_without_twins(id, function));
             }
         }
-        function.records.iter_mut().for_each(|record| record.deleted |= is_twin(record, metadata));
+        for record in &mut function.records {
+            record.deleted |= is_twin(record, metadata);
+        }
         for (anchor, variable, fragment) in restored {
             let expression =
-                Expression(Vec::from_iter((fragment != Fragment::WHOLE).then_some(Op::Fragment(fragment))));
+                Expression(if fragment == Fragment::WHOLE { Vec::new() } else { vec![Op::Fragment(fragment)] });
             let record = &mut function.records[anchor];
             record.location = Location::new(Operand::new(TypeId::I32, Value::POISON), expression);
-            (record.variable, record.deleted, record.changed) = (Reference::to(variable), false, true);
+            record.variable = Reference::to(variable);
+            record.deleted = false;
+            record.changed = true;
         }
-        let settle = |(id, record): (RecordId, &mut Record<'a>)| match fates.remove(&id) {
-            None => History::default(),
-            Some(Fate::Kept(history)) => history,
-            Some(Fate::Rewritten(location, history)) => {
-                (record.location, record.changed) = (location, true);
+        let settle = |(id, record): (RecordId, &mut Record<'a>)| match changes.remove(&id) {
+            None => RecordHistory::default(),
+            Some(RecordChange::Kept(history)) => history,
+            Some(RecordChange::Rewritten(location, history)) => {
+                record.location = location;
+                record.changed = true;
                 history
             }
-            Some(Fate::Killed(cause)) => {
+            Some(RecordChange::Killed(cause)) => {
                 record.changed |= !record.location.is_killed();
                 record.location.kill();
-                History::killed_by(cause)
+                RecordHistory::killed_by(cause)
             }
         };
         function.records.iter_mut_enumerated().map(settle).collect()
     }
 
     /// `now` is `None` for a record that was killed and then dropped.
-    fn fate(
+    fn change(
         &self,
         rebuilder: &Rebuilder<'_, 'a>,
-        sighting: &Sighting,
-        (before, history): (&Record<'a>, &History),
+        surviving: &SurvivingGroup,
+        (before, history): (&Record<'a>, &RecordHistory),
         now: Option<&Record<'a>>,
-    ) -> Fate<'a> {
+    ) -> RecordChange<'a> {
         if before.location.is_killed() {
-            return Fate::Kept(history.clone());
+            return RecordChange::Kept(history.clone());
         }
         let alive = now.filter(|now| !now.location.is_killed());
         if let Some(history) = alive.and_then(|now| self.if_unchanged(&before.location, &now.location, history)) {
-            return Fate::Kept(history);
+            return RecordChange::Kept(history);
         }
-        let reading = Reading::given(&history.provenance);
-        let rebuild = |probes, checks| rebuilder.rebuild(sighting, Wanted { record: before, reading, probes, checks });
-        // An expression can be vouched for if it started out plain or vouched for, and its new steps are known.
-        let earlier = history.provenance.clone().or((!before.location.is_salvaged()).then_some(Verdict::Right));
-        let verdict_on = |location: &Location<'a>| {
-            let same = self.checks.then(|| rebuild(Probes::Plain, true).ok())??;
-            same.location.is_same_as(location).then(|| Some(earlier.clone()?.or_worse(same.verdict)))?
+        let interpretation = Interpretation::given(&history.provenance);
+        let rebuild = |probes, checks| {
+            rebuilder.rebuild(surviving, RebuildRequest { record: before, interpretation, probes, checks })
         };
-        let not_seen = Verdict::Unchecked(Doubt::SalvagedAgain);
-
+        // The verdict on the record before this stage. One that was not salvaged then is right by definition.
+        let earlier = match &history.provenance {
+            None if !before.location.is_salvaged() => Some(Verdict::Right),
+            provenance => provenance.clone(),
+        };
+        // A location gets a verdict only if rebuilding it step by step gives the very same location.
+        let verdict_on = |location: &Location<'a>| {
+            if !self.checks {
+                return None;
+            }
+            let stepwise = rebuild(Probes::Plain, true).ok()?;
+            if !stepwise.location.is_same_as(location) {
+                return None;
+            }
+            Some(earlier.clone()?.or_worse(stepwise.verdict))
+        };
+        let not_seen = Verdict::Unchecked(UncheckedReason::SalvagedAgain);
         let mut lacking = None;
-        if let Some(now) = alive.filter(|_| !self.rules.exact) {
-            match self.hold_to_rules(now, rebuilder.function).1 {
-                Ok(()) => {
-                    let provenance = verdict_on(&now.location).or(history.saved_by.map(|_| not_seen));
-                    return Fate::Kept(History { provenance, ..history.clone() });
+        if !self.rules.exact
+            && let Some(now) = alive
+        {
+            match self.hold_to_rules(now, rebuilder.function) {
+                (_, Ok(())) => {
+                    let mut provenance = verdict_on(&now.location);
+                    if provenance.is_none() && history.saved_by.is_some() {
+                        provenance = Some(not_seen);
+                    }
+                    return RecordChange::Kept(RecordHistory { provenance, ..history.clone() });
                 }
-                Err(cause) => lacking = Some(cause),
+                (_, Err(cause)) => lacking = Some(cause),
             }
         }
-        let rebuilt = match self.rules.exact {
-            true => rebuild(Probes::Plain, self.checks).or_else(|_| rebuild(Probes::Salvaged, self.checks)),
-            false => rebuild(Probes::Salvaged, false),
+        let rebuilt = if self.rules.exact {
+            rebuild(Probes::Plain, self.checks).or_else(|_| rebuild(Probes::Salvaged, self.checks))
+        } else {
+            rebuild(Probes::Salvaged, false)
         };
+        // Without a new rule, a rebuilt location is used only to replace a live one that the simulator is in charge of.
+        let may_replace = alive.is_some() && (self.rules.exact || history.saved_by.is_some());
         match rebuilt {
-            Ok(Rebuilt { location, new_rule, verdict, .. })
-                if new_rule.is_some() || (alive.is_some() && (self.rules.exact || history.saved_by.is_some())) =>
-            {
-                let verdict = match self.rules.exact {
-                    true => earlier.clone().map(|earlier| earlier.or_worse(verdict)),
-                    false => verdict_on(&location),
+            Ok(Rebuilt { location, new_rule, verdict, .. }) if new_rule.is_some() || may_replace => {
+                let verdict = if self.rules.exact {
+                    earlier.clone().map(|earlier| earlier.or_worse(verdict))
+                } else {
+                    verdict_on(&location)
                 };
                 let (provenance, saved_by) = (verdict.or(Some(not_seen)), history.saved_by.or(new_rule));
-                Fate::Rewritten(location, History { provenance, saved_by, cause: None })
+                RecordChange::Rewritten(location, RecordHistory { provenance, saved_by, cause: None })
             }
             Ok(Rebuilt { opcode, .. }) => {
-                Fate::Killed(lacking.unwrap_or(Cause::new(opcode.unwrap_or("other"), Reason::NotSalvaged)))
+                RecordChange::Killed(lacking.unwrap_or(Cause::new(opcode.unwrap_or("other"), Reason::NotSalvaged)))
             }
             Err(cause) if alive.is_some() && self.rules.exact => {
-                Fate::Killed(Cause { reason: Reason::Missed(Miss::Ambiguous), ..cause })
+                RecordChange::Killed(Cause { reason: Reason::Missed(Miss::Ambiguous), ..cause })
             }
-            Err(cause) => Fate::Killed(lacking.unwrap_or(cause)),
+            Err(cause) => RecordChange::Killed(lacking.unwrap_or(cause)),
         }
     }
 
     /// The record's history, if the stage has done no more than rename or widen its operands.
-    fn if_unchanged(&self, before: &Location, now: &Location, history: &History) -> Option<History> {
+    fn if_unchanged(&self, before: &Location, now: &Location, history: &RecordHistory) -> Option<RecordHistory> {
         let types = &self.planted?.module.context.types;
         let widths = || {
             let pairs = std::iter::zip(&before.operands, &now.operands);
             pairs.map(|(before, now)| types.bits(before.ty).cmp(&self.context.types.bits(now.ty)))
         };
-        (before.expression == now.expression && widths().all(|order| order.is_le())).then_some(())?;
+        if before.expression != now.expression || widths().any(|order| order.is_gt()) {
+            return None;
+        }
         let is_widened = !self.rules.exact && widths().any(|order| order.is_lt());
-        let doubt = Verdict::unless(is_widened.then_some(Doubt::Ambiguous(Ambiguity::Widths)));
-        Some(History { provenance: history.provenance.clone().map(|it| it.or_worse(doubt)), ..history.clone() })
+        let unchecked_reason = Verdict::unless(is_widened.then_some(UncheckedReason::Ambiguous(Ambiguity::Widths)));
+        Some(RecordHistory {
+            provenance: history.provenance.clone().map(|it| it.or_worse(unchecked_reason)),
+            ..history.clone()
+        })
     }
 
     fn hold_to_rules(&self, record: &Record<'a>, function: &Function<'a>) -> (Location<'a>, Result<(), Cause>) {
@@ -211,26 +245,35 @@ impl<'a> Harvester<'_, 'a> {
     }
 
     /// For a salvaged record that the stage made or copied.
-    fn fate_without_twins(&self, id: RecordId, function: &Function<'a>) -> Fate<'a> {
+    fn change_without_twins(&self, id: RecordId, function: &Function<'a>) -> RecordChange<'a> {
         let record = &function.records[id];
         let own = self.own_expressions.get(&declaration(record, &self.context.metadata)).map_or(&[][..], |own| own);
         if let Some((_, history)) = own.iter().find(|(expression, _)| **expression == record.location.expression) {
-            return Fate::Kept((*history).clone());
+            return RecordChange::Kept((*history).clone());
         }
-        // It may have grown from one of those, which cannot be read back.
+        // LLVM may have salvaged it further from an expression that the simulator wrote. That cannot be read back.
         let may_be_own = own.iter().any(|(_, history)| self.rules.exact || history.saved_by.is_some());
         match self.hold_to_rules(record, function) {
-            (_, Err(cause)) => Fate::Killed(cause),
-            _ if self.rules.exact && may_be_own => Fate::Killed(Cause::new("other", Reason::Missed(Miss::Ambiguous))),
+            (_, Err(cause)) => RecordChange::Killed(cause),
+            _ if self.rules.exact && may_be_own => {
+                RecordChange::Killed(Cause::new("other", Reason::Missed(Miss::Ambiguous)))
+            }
             (now, Ok(())) if self.rules.exact => {
                 let (variable, original) = (Variable::of(record, &self.context.metadata), &record.location);
-                let claim = Claim { record, place: Some(id), variable, original, reading: Reading::Back, now: &now };
+                let claim = Claim {
+                    record,
+                    place: Some(id),
+                    variable,
+                    original,
+                    interpretation: Interpretation::AsInstructions,
+                    now: &now,
+                };
                 let verdict = if self.checks { claim.judge(function, self.context) } else { Verdict::Right };
-                Fate::Rewritten(now, History { provenance: Some(verdict), ..History::default() })
+                RecordChange::Rewritten(now, RecordHistory { provenance: Some(verdict), ..RecordHistory::default() })
             }
             _ => {
-                let provenance = may_be_own.then_some(Verdict::Unchecked(Doubt::SalvagedAgain));
-                Fate::Kept(History { provenance, ..History::default() })
+                let provenance = may_be_own.then_some(Verdict::Unchecked(UncheckedReason::SalvagedAgain));
+                RecordChange::Kept(RecordHistory { provenance, ..RecordHistory::default() })
             }
         }
     }

@@ -6,20 +6,20 @@ use crate::ir::RecordId;
 use crate::sim::findings::Verdict;
 use crate::sim::salvage::Miss;
 
-/// Those of one function's records.
-pub type Histories = IndexVec<RecordId, History>;
+/// The history of each record of one function.
+pub type Histories = IndexVec<RecordId, RecordHistory>;
 
 #[derive(Clone, Debug, Default)]
-pub struct History {
+pub struct RecordHistory {
     /// As in [`crate::sim::salvage::Provenance`].
     pub provenance: Option<Verdict>,
-    /// The rule without which it would be dead, if LLVM lacks that.
+    /// The rule that has kept it alive, if that is a rule which LLVM lacks.
     pub saved_by: Option<&'static str>,
     /// Why it is dead, if that was seen.
     pub cause: Option<Cause>,
 }
 
-impl History {
+impl RecordHistory {
     pub fn killed_by(cause: Cause) -> Self {
         Self { cause: Some(cause), ..Self::default() }
     }
@@ -28,7 +28,7 @@ impl History {
 /// Why a record was killed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cause {
-    /// Of the instruction that could not be salvaged, as it stood when the stage began.
+    /// The opcode of the instruction that could not be salvaged, as it stood when the stage began.
     pub opcode: String,
     pub reason: Reason,
 }
@@ -38,7 +38,7 @@ pub enum Reason {
     /// The policy lacks this rule.
     Lacks(&'static str),
     Missed(Miss),
-    /// The policy has every rule that it takes, and a pass did not salvage.
+    /// The policy has every rule that was needed, but a pass did not try to salvage.
     NotSalvaged,
     /// The record was made and killed within one stage, or was dead from the start.
     Unseen,

@@ -1,14 +1,15 @@
 //! What the kills that remain cost, by cause.
 //!
-//! A copy of the module has, for each variable and cause, a marker variable that is a constant from each such kill to
-//! the variable's next record. The back end and the analyzer then measure the markers like any variable. A constant
-//! never runs out, so this is the most that a rule could win: a real one also needs its operands to survive.
+//! A copy of the module gets a marker variable for each variable and cause. The marker holds a constant from each such
+//! kill until the variable's next record. The back end and the analyzer then measure the markers like any variable.
+//! A constant is never clobbered, so this is the most that a rule could win: a real rule also needs its operands to
+//! survive.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::history::{Cause, Histories, History, Reason};
+use super::history::{Cause, Histories, Reason, RecordHistory};
 use super::twins::is_followed;
 use crate::ir::{self, Expression, Item, Location, Module, NewNodes, NodeId, Op, Operand, Record, TypeId, Value};
 use crate::model::{Build, LineMark};
@@ -33,12 +34,18 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
     let (context, metadata) = (&module.context, &module.context.metadata);
     let mut nodes = NewNodes::after(metadata);
     let mut markers: FxHashMap<NodeId, Vec<(Cause, NodeId)>> = FxHashMap::default();
-    let cause_of = |record: &Record, history: &History| {
+    let cause_of = |record: &Record, history: &RecordHistory| {
         // A variable that is never given a value is `undef`. Older LLVMs also write that for a kill.
         let is_unset = record.location.operands.iter().any(|operand| operand.value == Value::Constant("undef"));
         let is_in_memory = record.assignment.as_ref().is_some_and(|assignment| !assignment.address.is_killed());
-        let unseen = (!is_unset || context.debug_intrinsics).then(|| Cause::new("other", Reason::Unseen));
-        history.cause.clone().or(unseen).filter(|_| record.location.is_killed() && is_followed(record) && !is_in_memory)
+        if !record.location.is_killed() || !is_followed(record) || is_in_memory {
+            return None;
+        }
+        match &history.cause {
+            Some(cause) => Some(cause.clone()),
+            None if is_unset && !context.debug_intrinsics => None,
+            None => Some(Cause::new("other", Reason::Unseen)),
+        }
     };
     for (function, histories) in module.functions.iter().zip(histories) {
         for (id, record) in function.records_in_order() {
@@ -54,10 +61,8 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
                     |name| metadata.node(variable, name).map(|node| format!(", {name}: {node}")).unwrap_or_default();
                 let (number, line) = (number_of(&cause), metadata.number(variable, "line").unwrap_or(0));
                 let rest = format!("scope: {scope}, line: {line}{}{}", field("file"), field("type"));
-                own.push((
-                    cause,
-                    nodes.define(format_args!("!DILocalVariable(name: \"{MARKER}{number} {name}\", {rest})")),
-                ));
+                let marker = nodes.define(format_args!("!DILocalVariable(name: \"{MARKER}{number} {name}\", {rest})"));
+                own.push((cause, marker));
             }
         }
     }
@@ -67,9 +72,10 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
             for item in std::mem::take(&mut function.blocks[block].items) {
                 items.push(item);
                 let Item::Record(id) = item else { continue };
-                if !is_followed(&function.records[id]) || std::mem::replace(&mut function.records[id].deleted, true) {
+                if !is_followed(&function.records[id]) || function.records[id].deleted {
                     continue;
                 }
+                function.records[id].deleted = true;
                 let record = function.records[id].clone();
                 let own = cause_of(&record, &histories[id]);
                 for (cause, marker) in markers.get(&record.variable.node).into_iter().flatten() {
@@ -89,13 +95,16 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
     (ir::write(&module) + &nodes.text, causes)
 }
 
-/// What each cause costs in a build of marked modules, the dearest first.
+/// What each cause costs in a build of marked modules, the costliest first.
 pub fn costs(marked: &Build, causes: &[Cause]) -> Vec<(Cause, Cost)> {
     let causes: FxHashMap<_, _> = causes.iter().map(|cause| (number_of(cause), cause)).collect();
     let cause_of = |name: &str| causes.get(&name.strip_prefix(MARKER)?.split(' ').next()?.parse().ok()?).copied();
     let mut costs: BTreeMap<&Cause, Cost> = BTreeMap::new();
     for variable in marked.functions.iter().flat_map(|function| &function.variables) {
-        if let (Some(cause), bytes @ 1..) = (cause_of(&variable.name), variable.counts().covered_bytes()) {
+        let bytes = variable.counts().covered_bytes();
+        if bytes > 0
+            && let Some(cause) = cause_of(&variable.name)
+        {
             let cost = costs.entry(cause).or_default();
             cost.variables += 1;
             cost.bytes += bytes;

@@ -19,7 +19,7 @@ mod twins;
 
 use std::cell::OnceCell;
 
-pub use front_end::Raw;
+pub use front_end::FrontEndModule;
 pub use history::{Cause, Reason};
 pub use kills::{Cost, costs};
 
@@ -55,7 +55,7 @@ pub struct Optimised {
     pub is_as_in_one_run: bool,
 }
 
-/// One policy's way through the stages.
+/// The result of running the stages under one policy.
 struct Outcome {
     program: Program,
     saved: SalvageCounts,
@@ -70,10 +70,8 @@ impl Job<'_> {
         let stages = stages::cut(&opt.spelled_out()?);
         // LLVM's own rules need no twins, unless to check them or to see what they miss.
         let needs_twins = |side: usize| side == 1 || self.checks || self.rules[side] != Rules::llvm();
-        let (reference, outcomes) = rayon::join(
-            || opt.run_whole(text),
-            || both(|side| needs_twins(side).then(|| self.with_twins(&opt, &stages, side)).transpose()),
-        );
+        let run_side = |side| if needs_twins(side) { self.with_twins(&opt, &stages, side).map(Some) } else { Ok(None) };
+        let (reference, outcomes) = rayon::join(|| opt.run_whole(text), || both(run_side));
         let (mut reference, mut outcomes) = (reference?, outcomes?);
 
         let codes: Vec<_> =
@@ -84,10 +82,12 @@ impl Job<'_> {
         };
         let is_as_in_one_run = difference(&reference).is_none();
         if !is_as_in_one_run {
-            // A pass can see an analysis that is fresher than in one run, which is no fault of the twins.
-            let mut stages = stages.iter().zip((0..stages.len()).rev());
-            reference = stages
-                .try_fold(text.to_owned(), |text, (stage, left)| opt.run_stage(&text, &stage.passes, left == 0))?;
+            // Stages alone can change the code, because a pass may see a fresher analysis than in one run. That is no fault
+            // of the twins, so the reference is made again in stages.
+            reference = text.to_owned();
+            for (stage, number) in stages.iter().zip(1..) {
+                reference = opt.run_stage(&reference, &stage.passes, number == stages.len())?;
+            }
             if let Some(name) = difference(&reference) {
                 let cause = format_args!(
                     "{} gives @{name} other code when there are more debug records, so the policies cannot be \
@@ -132,8 +132,9 @@ impl Job<'_> {
             let in_order = || function.records_in_order().map(|(id, _)| &histories[id]);
             provenance.push(in_order().map(|history| history.provenance.clone()).collect());
             if self.focus.has_code_in(function, &module.context.metadata) {
-                let rules = in_order().filter_map(|history| history.saved_by);
-                rules.for_each(|rule| saved.count(salvage::Stage::Pipeline, rule, Ok(())));
+                for rule in in_order().filter_map(|history| history.saved_by) {
+                    saved.count(salvage::Stage::Pipeline, rule, Ok(()));
+                }
             }
         }
         let program = Program { source: Source::new(path, &ir::write(&module)), provenance: Some(provenance) };

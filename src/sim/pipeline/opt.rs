@@ -20,8 +20,8 @@ fn flags(passes: &str, others: &[&str]) -> Vec<String> {
 impl Opt<'_> {
     /// The pipeline with every pass spelled out.
     pub fn spelled_out(&self) -> Result<String> {
-        let (run, program) =
-            (self.tool.try_on("", &flags(self.passes, &["-print-pipeline-passes"]))?, self.tool.program);
+        let run = self.tool.try_on("", &flags(self.passes, &["-print-pipeline-passes"]))?;
+        let program = self.tool.program;
         if !run.status.success() {
             let cause = format_args!("does not take `--passes {}`\n{}", self.passes, opening_of(&run));
             return Err(Error::in_file(program, cause));
@@ -36,13 +36,13 @@ impl Opt<'_> {
 
     pub fn run_stage(&self, text: &str, passes: &str, is_last: bool) -> Result<String> {
         // Passes visit a value's uses in the order in which they were made, which plain text does not keep.
-        let mut others = Vec::from_iter((!is_last).then_some("-preserve-ll-uselistorder"));
+        let mut others = if is_last { Vec::new() } else { vec!["-preserve-ll-uselistorder"] };
         // A pipeline that is spelled out does not show the thresholds that `O3` gives its inliner.
         if self.passes.contains("<O3>") {
             others.extend(["-inlinedefault-threshold=250", "-locally-hot-callsite-threshold=525"]);
         }
         let output = self.tool.run_on(text, &flags(passes, &others), self.input)?.output_text()?;
-        // Twins change how often the debug intrinsics are used.
+        // Twins change how often the debug intrinsics are used, which would make their use-list orders invalid.
         let is_kept = |line: &&str| !(line.starts_with("uselistorder") && line.contains("@llvm.dbg."));
         Ok(output.split_inclusive('\n').filter(is_kept).collect())
     }

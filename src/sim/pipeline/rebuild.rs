@@ -6,14 +6,14 @@
 use rustc_hash::FxHashMap;
 
 use super::history::{Cause, Reason};
-use super::twins::{Planted, Sighting, Subject, callee_of};
+use super::twins::{Planted, Subject, SurvivingGroup, callee_of};
 use crate::flow::Cfg;
 use crate::ir::{
-    Ambiguity, BlockId, Context, Expression, Function, LocalId, Location, Metadata, NodeId, Op, Operand, Record, Value,
-    Variable,
+    Ambiguity, BlockId, Context, Expression, Function, Instruction, LocalId, Location, Metadata, NodeId, Op, Operand,
+    Record, Value, Variable,
 };
-use crate::sim::check::{Claim, Reading};
-use crate::sim::findings::{Doubt, Verdict};
+use crate::sim::check::{Claim, Interpretation};
+use crate::sim::findings::{UncheckedReason, Verdict};
 use crate::sim::salvage::{Blocked, Describes, LIST, Miss, Rule, RuleSet, Rules, fold, hold_to_rules, walk_back};
 
 /// A parameter is followed out through at most this many inlined calls.
@@ -32,12 +32,12 @@ pub struct Rebuilt<'a> {
     pub location: Location<'a>,
     /// The first rule on the way that LLVM lacks.
     pub new_rule: Option<&'static str>,
-    /// Of the first instruction on the way.
+    /// The opcode of the first instruction on the way.
     pub opcode: Option<&'a str>,
     pub verdict: Verdict,
 }
 
-/// A call, as both its own location and the `inlinedAt` of its callee give it.
+/// Identifies a call. It is the same whether it is read from the call's own location or from its callee's `inlinedAt`.
 #[derive(PartialEq, Eq, Hash)]
 struct CallSite {
     position: [Option<u64>; 2],
@@ -59,20 +59,20 @@ pub struct Rebuilder<'r, 'a> {
     context: &'r Context<'a>,
     cfg: &'r Cfg<BlockId>,
     rules: Rules,
-    calls: FxHashMap<CallSite, Vec<&'r Sighting>>,
+    calls: FxHashMap<CallSite, Vec<&'r SurvivingGroup>>,
 }
 
 /// What to rebuild, and how.
 #[derive(Clone, Copy)]
-pub struct Wanted<'w, 'a> {
+pub struct RebuildRequest<'w, 'a> {
     /// As it was before the stage.
     pub record: &'w Record<'a>,
-    pub reading: Reading,
+    pub interpretation: Interpretation,
     pub probes: Probes,
     pub checks: bool,
 }
 
-/// The rules by which LLVM's own salvages are kept.
+/// The rules that decide which of LLVM's own salvages are kept: the policy's, less those that twins are to redo.
 pub fn native(rules: Rules) -> Rules {
     Rules { set: rules.set.without(rules.by_twins), ..rules }
 }
@@ -81,20 +81,20 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
     pub fn new(
         planted: &'r Planted<'a>,
         (function, context, cfg): (&'r Function<'a>, &'r Context<'a>, &'r Cfg<BlockId>),
-        sightings: &'r [Sighting],
+        surviving_groups: &'r [SurvivingGroup],
         rules: Rules,
     ) -> Self {
         let mut calls: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for call in sightings.iter().filter(|sighting| sighting.variable.is_none()) {
+        for call in surviving_groups.iter().filter(|surviving| surviving.variable.is_none()) {
             let place = function.records[call.anchor].debug_location.node;
             calls.entry(CallSite::at(place, &context.metadata)).or_default().push(call);
         }
         Self { planted, function, context, cfg, rules, calls }
     }
 
-    pub fn rebuild(&self, sighting: &Sighting, wanted: Wanted<'_, 'a>) -> Result<Rebuilt<'a>, Cause> {
-        let variable = Variable::of(wanted.record, &self.planted.module.context.metadata);
-        let mut rebuilt = self.rebuild_in(sighting, (&wanted.record.location, variable), wanted, 0)?;
+    pub fn rebuild(&self, surviving: &SurvivingGroup, request: RebuildRequest<'_, 'a>) -> Result<Rebuilt<'a>, Cause> {
+        let variable = Variable::of(request.record, &self.planted.module.context.metadata);
+        let mut rebuilt = self.rebuild_in(surviving, (&request.record.location, variable), request, 0)?;
         let too_large = |miss| Cause::new(rebuilt.opcode.unwrap_or("other"), Reason::Missed(miss));
         self.rules.allow(&rebuilt.location).map_err(too_large)?;
         if rebuilt.location.is_list && !self.rules.set.has(LIST) {
@@ -106,23 +106,26 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         Ok(rebuilt)
     }
 
-    /// `original` is over the values of the function in which the sighting's group was planted.
+    /// The operands of `original` are values of the function in which the group was planted.
     fn rebuild_in(
         &self,
-        sighting: &Sighting,
+        surviving: &SurvivingGroup,
         (original, variable): (&Location<'a>, Variable),
-        wanted: Wanted<'_, 'a>,
+        request: RebuildRequest<'_, 'a>,
         depth: usize,
     ) -> Result<Rebuilt<'a>, Cause> {
-        let (group, context) = (&self.planted.groups[sighting.group], &self.planted.module.context);
+        let (group, context) = (&self.planted.groups[surviving.group], &self.planted.module.context);
         let function = &self.planted.module.functions[group.function];
-        let survivors: Vec<_> = std::iter::zip(&group.probes, &sighting.probes)
-            .filter_map(|(planted, &probe)| {
-                let bits = context.types.bits(planted.ty);
-                Some((planted, self.survivor(&self.function.records[probe?].location, bits, wanted.probes)?))
-            })
-            .collect();
-        let argument = |local: LocalId| self.argument(sighting, function, local).filter(|_| depth < DEEPEST_CALLER);
+        let mut survivors = Vec::new();
+        for (planted, probe) in std::iter::zip(&group.probes, &surviving.probes) {
+            let Some(probe) = *probe else { continue };
+            let bits = context.types.bits(planted.ty);
+            if let Some(survivor) = self.survivor(&self.function.records[probe].location, bits, request.probes) {
+                survivors.push((planted, survivor));
+            }
+        }
+        let argument =
+            |local: LocalId| if depth < DEEPEST_CALLER { self.argument(surviving, function, local) } else { None };
         let is_available =
             |local| survivors.iter().any(|it| it.0.value == Value::Local(local)) || argument(local).is_some();
 
@@ -131,18 +134,29 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         let describes = Describes::Value(variable.bits);
         let mut verdict = Verdict::Right;
         let mut reads_memory = false;
-        walk_back(&mut location, describes, (function, context), self.rules, is_available, |instruction, rule| {
+        let note_step = |instruction: &Instruction<'a>, rule| {
             opcode.get_or_insert(instruction.opcode);
-            new_rule = new_rule.or((!known.has(rule)).then_some(rule));
+            if !known.has(rule) {
+                new_rule.get_or_insert(rule);
+            }
             reads_memory |= instruction.opcode == "load";
-        })
-        .map_err(|blocked| self.cause(blocked, function))?;
-        if wanted.checks && opcode.is_some() {
+        };
+        let walked = walk_back(&mut location, describes, (function, context), self.rules, is_available, note_step);
+        walked.map_err(|blocked| self.cause(blocked, function))?;
+        if request.checks && opcode.is_some() {
             let place = if let Subject::Record(id, _) = group.subject { Some(id) } else { None };
-            let claim =
-                Claim { record: wanted.record, place, variable, original, reading: wanted.reading, now: &location };
+            let claim = Claim {
+                record: request.record,
+                place,
+                variable,
+                original,
+                interpretation: request.interpretation,
+                now: &location,
+            };
             // Later passes may move a store across the record.
-            verdict = claim.judge(function, context).or_worse(Verdict::unless(reads_memory.then_some(Doubt::Memory)));
+            verdict = claim
+                .judge(function, context)
+                .or_worse(Verdict::unless(reads_memory.then_some(UncheckedReason::Memory)));
         }
 
         let mut parts = Vec::new();
@@ -153,17 +167,18 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
                 (Some((_, survivor)), _) => survivor.clone(),
                 (None, Some((call, argument))) => {
                     let passed = Location::new(argument, Expression::default());
-                    let outer = self.rebuild_in(call, (&passed, Variable::untyped(bits)), wanted, depth + 1)?;
-                    (opcode, new_rule) = (opcode.or(outer.opcode), new_rule.or(outer.new_rule));
+                    let outer = self.rebuild_in(call, (&passed, Variable::untyped(bits)), request, depth + 1)?;
+                    opcode = opcode.or(outer.opcode);
+                    new_rule = new_rule.or(outer.new_rule);
                     verdict = verdict.or_worse(outer.verdict);
                     outer.location
                 }
                 (None, None) => return Err(Cause::new(opcode.unwrap_or("constant"), Reason::NotSalvaged)),
             };
-            // LLVM's recipes were tried on operands with nothing above them.
+            // The checker tried LLVM's recipes on zero-extended operands. A widened or salvaged one may have other high bits.
             let is_clean = part.is_plain() && self.context.types.bits(part.operands[0].ty) == bits;
             if !self.rules.exact && !is_clean && location.expression.computes() {
-                verdict = verdict.or_worse(Verdict::Unchecked(Doubt::Ambiguous(Ambiguity::Widths)));
+                verdict = verdict.or_worse(Verdict::Unchecked(UncheckedReason::Ambiguous(Ambiguity::Widths)));
             }
             parts.push(part);
         }
@@ -180,20 +195,25 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
             let now = types.bits(location.operands[0].ty);
             return (now == bits || (bits..=types.address_bits()).contains(&now)).then_some(location);
         }
-        (allowed == Probes::Salvaged && location.is_salvaged()).then_some(())?;
+        if allowed != Probes::Salvaged || !location.is_salvaged() {
+            return None;
+        }
         let within = (self.function, self.context);
-        hold_to_rules(&mut location, Variable::untyped(bits), within, native(self.rules)).1.ok().map(|()| location)
+        let (_, outcome) = hold_to_rules(&mut location, Variable::untyped(bits), within, native(self.rules));
+        if outcome.is_ok() { Some(location) } else { None }
     }
 
     /// If `local` is a parameter of `callee`, which the stage has inlined: the call's group, and what it passed.
     fn argument(
         &self,
-        inside: &Sighting,
+        inside: &SurvivingGroup,
         callee: &Function<'a>,
         local: LocalId,
-    ) -> Option<(&'r Sighting, Operand<'a>)> {
+    ) -> Option<(&'r SurvivingGroup, Operand<'a>)> {
         let metadata = &self.context.metadata;
-        (local < callee.parameters).then_some(())?;
+        if local >= callee.parameters {
+            return None;
+        }
         // The record may have been inlined into the callee by an earlier stage.
         let (start, group) = (&self.planted.module, &self.planted.groups[inside.group]);
         let planted_at = match group.subject {
@@ -203,7 +223,7 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         let frames = start.context.metadata.chain(planted_at, "inlinedAt").count();
         let site = metadata.chain(self.function.records[inside.anchor].debug_location.node, "inlinedAt").nth(frames)?;
         let copies = self.calls.get(&CallSite::at(site, metadata))?;
-        let precedes = |call: &&&Sighting| call.block == inside.block && call.place < inside.place;
+        let precedes = |call: &&&SurvivingGroup| call.block == inside.block && call.place < inside.place;
         // Of several copies in other blocks, there is no telling which one ran last.
         let call = match (copies.iter().rfind(precedes), &copies[..]) {
             (Some(call), _) => *call,
@@ -224,10 +244,11 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         let computation = function.computation(instruction, &self.planted.module.context.types);
         let rule = computation.filter(|it| it.0.scalar).and_then(|it| Rule::of(&it.0));
         let lacking = rule.and_then(|rule| [rule.name, LIST].into_iter().find(|name| !self.rules.set.has(name)));
-        Cause::new(
-            instruction.opcode,
-            lacking.filter(|_| miss == Miss::NoRule).map_or(Reason::Missed(miss), Reason::Lacks),
-        )
+        let reason = match lacking {
+            Some(rule) if miss == Miss::NoRule => Reason::Lacks(rule),
+            _ => Reason::Missed(miss),
+        };
+        Cause::new(instruction.opcode, reason)
     }
 }
 
@@ -253,7 +274,9 @@ fn splice<'a>(outer: &Location<'a>, parts: &[Location<'a>]) -> Option<Location<'
     }
     spliced.expression = outer.expression.with_body(body);
     if outer.expression.computes() && !outer.expression.is_implicit() {
-        (!spliced.is_list).then_some(())?;
+        if spliced.is_list {
+            return None;
+        }
     } else if parts.iter().any(|part| part.expression.is_implicit()) {
         spliced.expression.make_implicit();
     }

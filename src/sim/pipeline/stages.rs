@@ -40,7 +40,11 @@ pub fn cut(pipeline: &str) -> Vec<Stage> {
     // The last passes of a pipeline only tidy and verify the module, and need no stage of their own.
     let is_worth_a_stage = cutter.current.iter().any(|element| element.contains('(') && !element.contains("remarks"));
     match cutter.stages.last_mut() {
-        Some(last) if !is_worth_a_stage => cutter.current.iter().for_each(|pass| last.passes += &format!(",{pass}")),
+        Some(last) if !is_worth_a_stage => {
+            for pass in &cutter.current {
+                last.passes += &format!(",{pass}");
+            }
+        }
         _ => cutter.end_stage(),
     }
     cutter.stages
@@ -50,12 +54,15 @@ pub fn cut(pipeline: &str) -> Vec<Stage> {
 struct Cutter {
     stages: Vec<Stage>,
     current: Vec<String>,
+    /// The lasting analyses so far, which each later stage has to ask for again.
     analyses: Vec<String>,
 }
 
 impl Cutter {
     fn add(&mut self, element: String, ends_stage: bool) {
-        self.analyses.extend(LASTING_ANALYSES.contains(&&*element).then(|| element.clone()));
+        if LASTING_ANALYSES.contains(&&*element) {
+            self.analyses.push(element.clone());
+        }
         self.current.push(element);
         if ends_stage {
             self.end_stage();

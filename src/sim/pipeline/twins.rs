@@ -10,7 +10,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::history::{Histories, History};
+use super::history::{Histories, RecordHistory};
 use crate::ir::{
     self, Block, BlockId, Context, Expression, Fragment, Function, Instruction, InstructionId, Item, Kind, Location,
     Metadata, Module, NewNodes, NodeId, Op, Operand, Record, RecordId, RecordKind, Reference, TypeId, Value,
@@ -19,7 +19,7 @@ use crate::sim::salvage::{Rewrite, Rules};
 
 /// The name of every twin variable, as IR writes it.
 const TWIN: &str = "\"dbgstats.twin\"";
-/// An anchor and its probes. Values further back than these are not followed.
+/// How many records a group can have, counting its anchor. Values further back than these are not followed.
 const SLOTS: u32 = 32;
 
 /// A module as a stage was given it.
@@ -29,23 +29,23 @@ pub struct Planted<'a> {
 }
 
 pub struct Group<'a> {
-    /// Its place in the module.
+    /// The index of its function in the module.
     pub function: usize,
     pub subject: Subject,
     pub probes: Vec<Operand<'a>>,
 }
 
 pub enum Subject {
-    Record(RecordId, History),
+    Record(RecordId, RecordHistory),
     Call(InstructionId),
 }
 
-/// Whether a record gives a variable's value at one place. Declares outlive the instructions near them.
+/// Whether a record gets twins. Declares do not, since they hold for a whole scope and not from one place on.
 pub fn is_followed(record: &Record) -> bool {
     matches!(record.kind, RecordKind::Value | RecordKind::Assign)
 }
 
-/// Returns the text for the stage too. `histories` has one for each record of each function.
+/// Adds the twins, and also returns the text to run the stage on. `histories` has one for each record of each function.
 pub fn plant<'a>(
     mut module: Module<'a>,
     histories: &[Histories],
@@ -55,7 +55,8 @@ pub fn plant<'a>(
     let mut nodes = NewNodes::after(&module.context.metadata);
     // It has no size, so that any fragment fits, and no signedness, so that LLVM guesses no extension for it.
     let ty = nodes.define(format_args!("!DIBasicType(tag: DW_TAG_unspecified_type, name: {TWIN})"));
-    let inlinable = module.functions.iter().map(|function| function.name).filter(|_| inlines).collect();
+    let inlinable =
+        if inlines { module.functions.iter().map(|function| function.name).collect() } else { FxHashSet::default() };
     let context = &module.context;
     let mut planter =
         Planter { context, rules, nodes, ty, inlinable, variables: FxHashMap::default(), groups: Vec::new() };
@@ -102,13 +103,17 @@ impl<'a> Planter<'_, 'a> {
         index: usize,
         function: &Function<'a>,
         id: RecordId,
-        history: &History,
+        history: &RecordHistory,
     ) -> Option<Vec<Record<'a>>> {
-        let record = Some(&function.records[id]).filter(|record| !record.deleted && is_followed(record))?;
+        let record = &function.records[id];
+        if record.deleted || !is_followed(record) {
+            return None;
+        }
         let (original, location) = (record.variable.node, &record.location);
         let variable = self.variable(self.context.metadata.node(original, "scope")?, Some(original))?;
         let mut probes = self.values_behind(location.operands.to_vec(), function);
-        // A lone probe would only repeat its record. `exact` needs it, since its expression is never a guess.
+        // A lone probe would only repeat its record. An exact policy still needs it, because LLVM never guesses an
+        // extension for a probe as it may for the record.
         let repeats = location.is_plain() && probes.len() == 1 && !self.rules.exact;
         if location.is_killed() || location.locals().next().is_none() || repeats {
             probes.clear();
@@ -119,9 +124,11 @@ impl<'a> Planter<'_, 'a> {
 
     fn for_call(&mut self, index: usize, function: &Function<'a>, id: InstructionId) -> Option<Vec<Record<'a>>> {
         let call = &function.instructions[id];
-        callee_of(call).filter(|callee| self.inlinable.contains(callee))?;
-        // The callee would see a copy of such an argument.
-        call.span.filter(|span| !span.of(self.context.text).contains(" byval"))?;
+        let is_inlinable = self.inlinable.contains(callee_of(call)?);
+        // The callee would see a copy of a `byval` argument, not the caller's value.
+        if !is_inlinable || call.span?.of(self.context.text).contains(" byval") {
+            return None;
+        }
         let place = call.debug_location.filter(|place| place.is_numbered())?;
         let variable = self.variable(self.context.metadata.node(place, "scope")?, None)?;
         // The callee's own records follow the arguments themselves.
@@ -139,7 +146,9 @@ impl<'a> Planter<'_, 'a> {
     /// These values and all that salvage could walk back to, the nearest first.
     fn values_behind(&self, first: Vec<Operand<'a>>, function: &Function<'a>) -> Vec<Operand<'a>> {
         let (mut found, mut pending) = (Vec::<Operand>::new(), std::collections::VecDeque::from(first));
-        while let Some(next) = pending.pop_front().filter(|_| found.len() + 1 < SLOTS as usize) {
+        while found.len() + 1 < SLOTS as usize
+            && let Some(next) = pending.pop_front()
+        {
             if !found.iter().any(|seen| (seen.value, seen.ty) == (next.value, next.ty)) {
                 pending.extend(self.operands_of(&next, function));
                 found.push(next);
@@ -150,7 +159,10 @@ impl<'a> Planter<'_, 'a> {
 
     /// A twin names its original in a field that is kept up to date when a function is cloned.
     fn variable(&mut self, scope: NodeId, original: Option<NodeId>) -> Option<NodeId> {
-        let key = Some(original.unwrap_or(scope)).filter(|key| key.is_numbered() && scope.is_numbered())?;
+        let key = original.unwrap_or(scope);
+        if !key.is_numbered() || !scope.is_numbered() {
+            return None;
+        }
         Some(*self.variables.entry(key).or_insert_with(|| {
             let link = original.map(|original| format!(", annotations: !{{{original}}}")).unwrap_or_default();
             self.nodes.define(format_args!("!DILocalVariable(name: {TWIN}, scope: {scope}, type: {}{link})", self.ty))
@@ -179,7 +191,7 @@ pub fn is_twin(record: &Record, metadata: &Metadata) -> bool {
 }
 
 /// One copy of a group, as a stage has left it.
-pub struct Sighting {
+pub struct SurvivingGroup {
     /// An index into [`Planted::groups`].
     pub group: usize,
     pub block: BlockId,
@@ -190,18 +202,19 @@ pub struct Sighting {
     pub variable: Option<NodeId>,
     /// The record that it was planted after, unless a pass has dropped or moved that.
     pub original: Option<RecordId>,
-    /// For each of the group's probes.
+    /// The record that each of the group's probes has become, if it is still there.
     pub probes: Vec<Option<RecordId>>,
 }
 
-/// In the order of the text. A probe that has strayed from its anchor says nothing about that place, and is left out.
-pub fn sightings(function: &Function, metadata: &Metadata, groups: &[Group]) -> Vec<Sighting> {
-    let mut found: Vec<Sighting> = Vec::new();
+/// Finds every copy of every group, in the order of the text. A probe that has strayed from its anchor says nothing about that place, and is left out.
+pub fn surviving_groups(function: &Function, metadata: &Metadata, groups: &[Group]) -> Vec<SurvivingGroup> {
+    let mut found: Vec<SurvivingGroup> = Vec::new();
     for (block, Block { items, .. }) in function.blocks.iter_enumerated() {
         let (mut previous, mut is_in_group) = (None, false);
         for (place, &item) in items.iter().enumerate() {
             let Item::Record(id) = item else {
-                (previous, is_in_group) = (None, false);
+                previous = None;
+                is_in_group = false;
                 continue;
             };
             let record = &function.records[id];
@@ -216,7 +229,7 @@ pub fn sightings(function: &Function, metadata: &Metadata, groups: &[Group]) -> 
                     Some(other.variable.node) == variable && other.debug_location.node == record.debug_location.node
                 };
                 let (original, probes) = (previous.filter(is_original), vec![None; groups[group].probes.len()]);
-                found.push(Sighting { group, block, place, anchor: id, variable, original, probes });
+                found.push(SurvivingGroup { group, block, place, anchor: id, variable, original, probes });
                 is_in_group = true;
             } else if let Some(own) = found.last_mut().filter(|last| is_in_group && last.group == group)
                 && function.records[own.anchor].debug_location.node == record.debug_location.node

@@ -41,7 +41,9 @@ pub fn delete_dead_instructions<'a>(
     }
     for (id, record) in function.records.iter_enumerated().filter(|(_, record)| !record.deleted) {
         let address = record.assignment.iter().flat_map(|assignment| assignment.address.locals());
-        record.location.locals().chain(address).for_each(|local| records[local].push(id));
+        for local in record.location.locals().chain(address) {
+            records[local].push(id);
+        }
     }
     let items = function.blocks.iter().flat_map(|block| &block.items);
     let order: Vec<_> =
@@ -128,20 +130,22 @@ impl<'a> Deletion<'_, 'a> {
         for user in users {
             let record = &mut self.function.records[user];
             let describes = Describes::of(record, &self.context.metadata);
+            // The address of a `#dbg_assign` is salvaged too, but only its value is counted.
             let address =
                 record.assignment.as_mut().map(|assignment| (&mut assignment.address, Describes::Address, false));
-            for (location, describes, counts) in address.into_iter().chain([(&mut record.location, describes, true)]) {
+            for (location, describes, is_counted) in
+                address.into_iter().chain([(&mut record.location, describes, true)])
+            {
                 if !location.locals().any(|local| local == result) {
                     continue;
                 }
                 let known: SmallVec<[_; 4]> = location.locals().collect();
                 let outcome = salvage(location, describes, &rewrite);
-                location
-                    .locals()
-                    .filter(|local| !known.contains(local))
-                    .for_each(|local| self.records[local].push(user));
+                for local in location.locals().filter(|local| !known.contains(local)) {
+                    self.records[local].push(user);
+                }
                 record.changed = true;
-                if counts {
+                if is_counted {
                     self.tally.count(Stage::Deletion, opcode, outcome);
                 }
             }

@@ -1,7 +1,7 @@
 //! Expressions that are right at every width.
 //!
 //! The invariant: a value of `n` bits is the low `n` bits of a stack entry, and the bits above are
-//! unknown. Addition, multiplication and bitwise operations never look up, so they need no care.
+//! unknown. The low bits of a sum, a product or a bitwise operation do not depend on those.
 //! Every other recipe first extends its inputs. So recipes compose in any order, and do not care what
 //! a register holds above a narrow value.
 //!
@@ -140,7 +140,7 @@ impl Writer<'_> {
         }
     }
 
-    /// `DW_OP_div` is signed. Halving the dividend makes it positive, and the doubled quotient is then
+    /// Unsigned division at the full width of the stack. `DW_OP_div` is signed. Halving the dividend makes it positive, and the doubled quotient is then
     /// at most one short. A divisor with its top bit set starts from a quotient of zero.
     fn full_width_udiv(&mut self) -> &mut Self {
         let top_bit = u64::from(self.stack_bits - 1);

@@ -33,6 +33,7 @@ pub fn fold(expression: &mut Expression) {
 
 fn fold_at(ops: &mut Vec<Op>, at: usize) -> Option<()> {
     let commutes = |op| op == gimli::DW_OP_plus || op == gimli::DW_OP_mul;
+    // The folded constant replaces the first one. The two operations that it makes needless start at `absorbed`.
     let (constant, absorbed) = match ops[at..] {
         [Constu(0), Plain(gimli::DW_OP_plus | gimli::DW_OP_minus | gimli::DW_OP_shl | gimli::DW_OP_shr), ..]
         | [Constu(1), Plain(gimli::DW_OP_mul | gimli::DW_OP_div), ..] => {

@@ -28,7 +28,8 @@ pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tal
     }
 }
 
-/// Whether a location that LLVM salvaged can stay, and the rule to credit or blame. An exact policy writes it again.
+/// Decides whether a location that LLVM salvaged can stay under these rules, and returns the rule to credit or blame
+/// with the outcome. Under an exact policy the location is also rewritten.
 pub fn hold_to_rules(
     location: &mut Location,
     variable: Variable,
@@ -70,7 +71,7 @@ pub fn hold_to_rules(
     (outermost, outcome)
 }
 
-/// Outermost first.
+/// Adds the rules that `term` needs, the outermost first.
 fn rules_needed(term: &Term, needed: &mut Vec<&'static str>) {
     if let Term::Apply(computation, inputs) = term {
         // LLVM no longer salvages loads: this one was part of the location from the start.

@@ -28,9 +28,11 @@ use index_vec::IndexVec;
 use super::findings::Verdict;
 use crate::ir::{Context, Function, Location, RecordId};
 
-/// For each record of a function that has been through the optimiser under a policy: if the simulator knows how its
-/// expression came about, what the checker made of that. Such an expression means what DWARF says it means. Any
-/// other has to be read back as the instructions that LLVM salvaged.
+/// Has an entry for each record of a function that has been through the optimiser under a policy.
+///
+/// The entry is the checker's verdict if the simulator knows how the record's expression came about. Such an expression
+/// means what DWARF says it means. The entry is `None` for any other, which has to be read back as the instructions
+/// that LLVM salvaged.
 pub type Provenance = IndexVec<RecordId, Option<Verdict>>;
 
 /// What salvage did to one function.
@@ -38,7 +40,7 @@ pub struct Salvaged<'a> {
     pub tally: SalvageCounts,
     /// Each record's location before any rule touched it: what it has to go on meaning.
     pub originals: IndexVec<RecordId, Location<'a>>,
-    /// As long as `originals`.
+    /// Has an entry for each of `originals`.
     pub provenance: Provenance,
 }
 

@@ -28,10 +28,12 @@ struct Slot {
 impl Slot {
     /// Fails if an earlier access had another type.
     fn add_access(&mut self, id: InstructionId, ty: TypeId) -> Option<()> {
-        (self.accesses.is_empty() || ty == self.ty).then(|| {
-            self.ty = ty;
-            self.accesses.push(id);
-        })
+        if !self.accesses.is_empty() && ty != self.ty {
+            return None;
+        }
+        self.ty = ty;
+        self.accesses.push(id);
+        Some(())
     }
 }
 
@@ -89,7 +91,9 @@ fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
                 // With typed pointers, lifetime markers take a cast of the alloca.
                 Kind::Cast(CastOp::Bitcast, ..) => {
                     let markers = &users[user.result?];
-                    markers.iter().all(|&marker| is_lifetime_marker(&function.instructions[marker])).then_some(())?;
+                    if !markers.iter().all(|&marker| is_lifetime_marker(&function.instructions[marker])) {
+                        return None;
+                    }
                     slot.scaffolding.extend(markers.iter().chain([&id]));
                 }
                 _ if is_lifetime_marker(user) && user.result.is_none() => slot.scaffolding.push(id),
@@ -125,12 +129,8 @@ impl<'p, 'a> Promotion<'p, 'a> {
     }
 
     fn place_phis(&mut self, frontiers: &IndexVec<BlockId, Vec<BlockId>>) {
-        let taken = self
-            .function
-            .locals
-            .iter()
-            .map(|local| &local.name)
-            .chain(self.function.blocks.iter().map(|block| &block.name));
+        let local_names = self.function.locals.iter().map(|local| &local.name);
+        let taken = local_names.chain(self.function.blocks.iter().map(|block| &block.name));
         let suffixes = taken.filter_map(|name| name.strip_prefix("%promoted.")?.parse::<u32>().ok());
         let mut suffix = suffixes.max().map_or(0, |last| u64::from(last) + 1);
         for (index, slot) in self.slots.iter().enumerate() {
@@ -151,8 +151,13 @@ impl<'p, 'a> Promotion<'p, 'a> {
         let (mut stores, mut pending) = (Vec::new(), Vec::new());
         for &id in &slot.accesses {
             let access = &self.function.instructions[id];
-            if stores.last() != Some(&access.block) {
-                if let Kind::Store { .. } = access.kind { &mut stores } else { &mut pending }.push(access.block);
+            // After a store in the same block, an access does not see the value that entered the block.
+            if stores.last() == Some(&access.block) {
+                continue;
+            }
+            match access.kind {
+                Kind::Store { .. } => stores.push(access.block),
+                _ => pending.push(access.block),
             }
         }
         let mut live = FxHashSet::default();
@@ -186,7 +191,11 @@ impl<'p, 'a> Promotion<'p, 'a> {
         let mut visits: Vec<_> = unreachable.chain([BlockId::ENTRY]).map(Visit::Enter).collect();
         while let Some(visit) = visits.pop() {
             match visit {
-                Visit::Leave(length) => log.drain(length..).rev().for_each(|(slot, old)| current[slot] = old),
+                Visit::Leave(length) => {
+                    for (slot, old) in log.drain(length..).rev() {
+                        current[slot] = old;
+                    }
+                }
                 Visit::Enter(block) => {
                     visits.push(Visit::Leave(log.len()));
                     visits.extend(children[block].iter().rev().copied().map(Visit::Enter));
@@ -217,7 +226,9 @@ impl<'p, 'a> Promotion<'p, 'a> {
                 (Kind::Store { .. }, _) => self.resolved(instruction.operands[0].value),
                 (Kind::Phi, Some(result)) => Value::Local(result),
                 (_, result) => {
-                    self.replacements.extend(result.map(|result| (result, current[slot])));
+                    if let Some(loaded) = result {
+                        self.replacements.insert(loaded, current[slot]);
+                    }
                     continue;
                 }
             };
@@ -250,7 +261,8 @@ impl<'p, 'a> Promotion<'p, 'a> {
         self.function.add_record(record)
     }
 
-    /// In reachable code a load is replaced before any store uses it, so chains arise only elsewhere.
+    /// The value that replaces `value`, if any does. A replacement can itself be replaced only in unreachable code, since
+    /// elsewhere a load is replaced before any store uses it. Such a chain gives poison.
     fn resolved(&self, value: Value<'a>) -> Value<'a> {
         match value.local().and_then(|local| self.replacements.get(&local)) {
             Some(Value::Local(again)) if self.replacements.contains_key(again) => Value::POISON,
@@ -276,9 +288,11 @@ impl<'p, 'a> Promotion<'p, 'a> {
             let address = record.assignment.iter_mut().flat_map(|assignment| &mut assignment.address.operands);
             for operand in record.location.operands.iter_mut().chain(address) {
                 let value = self.resolved(operand.value);
-                record.changed |= std::mem::replace(&mut operand.value, value) != value;
+                record.changed |= operand.value != value;
+                operand.value = value;
             }
         }
-        (self.function.instructions, self.function.records) = (instructions, records);
+        self.function.instructions = instructions;
+        self.function.records = records;
     }
 }

@@ -12,6 +12,7 @@ use super::tally::Miss;
 use crate::ir::{
     Computation, Context, Function, Instruction, LocalId, Location, Metadata, Op, Operand, Record, RecordKind, Value,
 };
+use crate::stack_machine::is_comparison;
 
 /// What a location's expression leaves on the stack.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,6 +56,7 @@ impl<'a> Rewrite<'a> {
         let rule = Rule::of(&computation).filter(|rule| rules.set.has(rule.name)).ok_or(Miss::NoRule)?;
         let stack_bits = types.address_bits();
         let mut recipe = rule.recipe(&computation, rules.exact, stack_bits)?;
+        // Renumber the inputs that the recipe names, in the order of their first use.
         let mut named = SmallVec::<[usize; 2]>::new();
         for op in &mut recipe {
             if let Op::Arg(input) = op {
@@ -65,8 +67,7 @@ impl<'a> Rewrite<'a> {
             }
         }
         // Most releases that print debug intrinsics reject a comparison in an expression.
-        let compares =
-            |op: &Op| matches!(op, Op::Plain(code) if (gimli::DW_OP_eq.0..=gimli::DW_OP_ne.0).contains(&code.0));
+        let compares = |op: &Op| matches!(*op, Op::Plain(opcode) if is_comparison(opcode));
         if (!named.is_empty() && !rules.set.has(LIST)) || (context.debug_intrinsics && recipe.iter().any(compares)) {
             return Err(Miss::NoRule);
         }
@@ -102,7 +103,7 @@ impl<'a> Rewrite<'a> {
             return Err(Miss::NoRule);
         }
         let rewritten = self.rewritten(location, describes);
-        // As in LLVM, a location that proves too large dies with the new operand's type.
+        // The operand is replaced even if the location is then killed, so that the kill has the same type as LLVM's.
         for operand in location.operands.iter_mut().filter(|operand| operand.value == Value::Local(self.result)) {
             *operand = self.first;
         }
@@ -135,8 +136,14 @@ impl<'a> Rewrite<'a> {
             }
             let first_new = location.operands.len() + added.len();
             let renumbered = |&op| if let Op::Arg(k) = op { Op::Arg(first_new + k) } else { op };
-            let follows = |op| if op == Op::Arg(index) { recipe.as_slice() } else { &[] };
-            body = body.iter().flat_map(|&op| [op].into_iter().chain(follows(op).iter().map(renumbered))).collect();
+            let mut spliced = Vec::new();
+            for op in body {
+                spliced.push(op);
+                if op == Op::Arg(index) {
+                    spliced.extend(recipe.iter().map(renumbered));
+                }
+            }
+            body = spliced;
             added.extend(self.additional.iter().copied());
         }
         if !was_variadic && added.is_empty() {

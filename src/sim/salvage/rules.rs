@@ -16,10 +16,10 @@ pub struct Rules {
     pub set: RuleSet,
     /// Whether expressions are right at every width, or as LLVM writes them.
     pub exact: bool,
-    /// Inclusive, and binding on the input's records too. `None` is LLVM's own limit, which binds only
-    /// salvage: other passes write larger records.
+    /// The most operands that a record may have. A limit given here also applies to the records in the input. `None`
+    /// means LLVM's own limit, which applies only to salvage, since other passes write larger records.
     pub max_operands: Option<usize>,
-    /// Likewise.
+    /// The most elements that an expression may have. It applies in the same way as `max_operands`.
     pub max_elements: Option<usize>,
     /// Rules of LLVM's whose work in the optimiser is thrown away, and done again by twins.
     pub by_twins: RuleSet,

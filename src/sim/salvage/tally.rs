@@ -83,10 +83,11 @@ pub struct SalvageCounts {
     pub deleted_instructions: u64,
     pub records: u64,
     pub alive: u64,
-    /// Over live records that compute something: how many there are, and the sum and the maximum of
-    /// their lengths in elements.
+    /// How many live records compute something.
     pub expressions: u64,
+    /// The total length of their expressions, in elements.
     pub elements: u64,
+    /// The length of the longest.
     pub longest: u64,
 }
 
@@ -114,7 +115,11 @@ impl SalvageCounts {
 
     pub fn total(&self, wanted: impl Fn(Stage) -> bool) -> Outcomes {
         let mut total = Outcomes::default();
-        self.outcomes.iter().filter(|((stage, _), _)| wanted(*stage)).for_each(|(_, outcomes)| total.add(outcomes));
+        for ((stage, _), outcomes) in &self.outcomes {
+            if wanted(*stage) {
+                total.add(outcomes);
+            }
+        }
         total
     }
 

@@ -68,7 +68,7 @@ pub fn walk_to_coroutine_frame<'a>(
 ) {
     let is_continuation = [".resume", ".destroy", ".cleanup"].iter().any(|part| function.name.ends_with(part));
     let begin = function.instructions.iter().find(|instruction| instruction.calls("llvm.coro.begin"));
-    let parameter = function.parameter_ids().next().filter(|_| is_continuation);
+    let parameter = if is_continuation { function.parameter_ids().next() } else { None };
     let Some(frame) = parameter.or(begin.and_then(|begin| begin.result)) else { return };
     let walk = FrameWalk { stored: slots_stored_once(function), function, context, rules, frame };
     let declares = function.records.iter_enumerated().filter(|(_, record)| record.kind == RecordKind::Declare);
@@ -77,21 +77,28 @@ pub fn walk_to_coroutine_frame<'a>(
         let outcome = location.as_ref().map(|_| ()).map_err(|miss| *miss);
         opcodes.iter().for_each(|opcode| tally.count(Stage::Coroutine, opcode, outcome));
         if let Ok(location) = location {
-            (function.records[id].location, function.records[id].changed) = (location, true);
+            function.records[id].location = location;
+            function.records[id].changed = true;
         }
     }
 }
 
 /// The value in each alloca that has one store and otherwise only loads.
 fn slots_stored_once<'a>(function: &Function<'a>) -> FxHashMap<LocalId, Operand<'a>> {
-    let slots = function.users().into_iter_enumerated().filter_map(|(slot, users)| {
-        function.definition(Value::Local(slot)).filter(|definition| matches!(definition.kind, Kind::Alloca(_)))?;
+    let mut stored = FxHashMap::default();
+    for (slot, users) in function.users().into_iter_enumerated() {
+        let is_alloca = function.definition(Value::Local(slot)).is_some_and(|it| matches!(it.kind, Kind::Alloca(_)));
         let users = users.iter().map(|&user| &function.instructions[user]);
-        let mut writers = users.filter(|user| !matches!(user.kind, Kind::Load { .. }));
-        let store = writers.next().filter(|store| matches!(store.kind, Kind::Store { .. }))?;
-        (writers.next().is_none() && store.operands[1].value == Value::Local(slot)).then(|| (slot, store.operands[0]))
-    });
-    slots.collect()
+        let mut not_loads = users.filter(|user| !matches!(user.kind, Kind::Load { .. }));
+        if is_alloca
+            && let (Some(store), None) = (not_loads.next(), not_loads.next())
+            && matches!(store.kind, Kind::Store { .. })
+            && store.operands[1].value == Value::Local(slot)
+        {
+            stored.insert(slot, store.operands[0]);
+        }
+    }
+    stored
 }
 
 struct FrameWalk<'w, 'a> {

@@ -8,7 +8,7 @@ use super::storage::is_fixed;
 use crate::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
 use crate::sim::lowered_expression::LoweredExpression;
 use crate::sim::machine::target::Class;
-use crate::sim::machine::{Carrier, Code, Scopes, VariableId, VirtualId};
+use crate::sim::machine::{Code, Representation, Scopes, VariableId, VirtualId};
 use crate::sim::policy::{IselSalvage, Lowering, Policy};
 use crate::sim::salvage::{self, LIST, RuleSet, Rules, SalvageCounts};
 
@@ -41,12 +41,13 @@ pub enum Meaning {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Form {
-    /// Names every operand.
+    /// The operations, with an explicit [`Op::Arg`] for every operand.
     pub body: Vec<Op>,
     pub meaning: Meaning,
 }
 
-/// An expression over operands, which each stage names in its own way.
+/// An expression and its operands. `T` is how the current stage names an operand: by its virtual register, by its
+/// value or by where it is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Binding<T> {
     pub form: FormId,
@@ -75,12 +76,12 @@ pub struct Bindings {
     pub keys: IndexVec<KeyId, Key>,
     pub forms: IndexVec<FormId, Form>,
     pub assignments: IndexVec<RecordId, SmallVec<[Assignment; 1]>>,
-    /// Those that hold throughout the function.
+    /// The bindings that hold throughout the function.
     pub fixed: Vec<(KeyId, Binding<Source>)>,
 }
 
 impl Bindings {
-    /// Whether the key can be described by an entry value, if that is what its only operand is.
+    /// Whether an entry value may describe the key, supposing that its only operand is the value that it had on entry.
     pub fn allows_entry_value(&self, key: KeyId, form: FormId) -> bool {
         let Form { body, meaning } = &self.forms[form];
         self.keys[key].is_parameter && body.len() == 1 && *meaning != Meaning::Value
@@ -110,10 +111,12 @@ pub fn salvage_folded_values<'a>(
         if record.deleted || record.location.is_killed() || is_fixed(record, function) {
             continue;
         }
-        let is_available = |local| match code.carriers[local] {
-            Carrier::Virtual(register) => code.virtuals[register].exported || code.virtuals[register].block == point.0,
-            Carrier::Frame(_) => true,
-            Carrier::Folded => false,
+        let is_available = |local| match code.representations[local] {
+            Representation::Virtual(register) => {
+                code.virtuals[register].exported || code.virtuals[register].block == point.0
+            }
+            Representation::Frame(_) => true,
+            Representation::Folded => false,
         };
         let mut location = record.location.clone();
         if location.locals().all(|local| code.order.is_defined_at(local, point, function)) {
@@ -220,14 +223,14 @@ impl<'a> Binder<'_, 'a> {
             // llc has no way to name a global's address here.
             return Some(Source::Constant((constant? >> (64 * half)) as i64));
         };
-        match self.code.carriers[local] {
-            Carrier::Virtual(register) => {
+        match self.code.representations[local] {
+            Representation::Virtual(register) => {
                 let class = self.code.virtuals[register].class;
                 let width = class.width_for(self.context.types.bits(operand.ty));
                 (half < class.registers()).then_some(Source::Virtual(register + half, width))
             }
-            Carrier::Frame(_) => Some(Source::StackPointer),
-            Carrier::Folded => None,
+            Representation::Frame(_) => Some(Source::StackPointer),
+            Representation::Folded => None,
         }
     }
 
@@ -236,8 +239,8 @@ impl<'a> Binder<'_, 'a> {
         for op in lowered {
             body.push(op);
             if let Op::Arg(index) = op
-                && let Some(Carrier::Frame(offset)) =
-                    location.operands[index].value.local().map(|local| self.code.carriers[local])
+                && let Some(Representation::Frame(offset)) =
+                    location.operands[index].value.local().map(|local| self.code.representations[local])
             {
                 body.extend(Op::offset(offset as i64));
                 in_frame = true;
@@ -262,18 +265,30 @@ fn reduce_direct(mut body: Vec<Op>, operands: usize) -> Form {
     if body.pop_if(|last| *last == Op::Deref).is_some() {
         return Form { body, meaning: Meaning::Address };
     }
-    let mut sum = 0u64;
-    let mut rest = body.strip_prefix(&[Op::Arg(0)]).filter(|_| operands == 1);
-    while let Some(ops @ [_, ..]) = rest {
-        let (offset, length) = match *ops {
-            [Op::PlusUconst(addend), ..] => (addend, 1),
-            [Op::Constu(subtrahend), Op::Plain(gimli::DW_OP_minus), ..] => (subtrahend.wrapping_neg(), 2),
-            _ => (0, usize::MAX),
-        };
-        (sum, rest) = (sum.wrapping_add(offset), ops.get(length..));
-    }
-    if rest.is_some() && sum == 0 {
+    if operands == 1
+        && let [Op::Arg(0), rest @ ..] = &body[..]
+        && total_offset(rest) == Some(0)
+    {
         return Form { body: vec![Op::Arg(0)], meaning: Meaning::Operand };
     }
     Form { body, meaning: Meaning::Value }
+}
+
+/// What these operations add to the top of the stack, if they only add and subtract constants.
+fn total_offset(mut ops: &[Op]) -> Option<u64> {
+    let mut sum = 0u64;
+    loop {
+        match ops {
+            [] => return Some(sum),
+            [Op::PlusUconst(addend), rest @ ..] => {
+                sum = sum.wrapping_add(*addend);
+                ops = rest;
+            }
+            [Op::Constu(subtrahend), Op::Plain(gimli::DW_OP_minus), rest @ ..] => {
+                sum = sum.wrapping_sub(*subtrahend);
+                ops = rest;
+            }
+            _ => return None,
+        }
+    }
 }

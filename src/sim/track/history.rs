@@ -10,15 +10,15 @@ use crate::sim::machine::target::{Place, RSP, Register};
 
 /// Where a debugger finds one operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Spot {
-    /// The low this many bits.
+pub enum OperandLocation {
+    /// In this many low bits of the place.
     In(Place, u32),
     Constant(i64),
     /// What the register held when the function was entered.
     EntryValue(Register),
 }
 
-impl Spot {
+impl OperandLocation {
     pub const STACK_POINTER: Self = Self::In(Place::Register(RSP), 64);
 
     pub fn place(self) -> Option<Place> {
@@ -27,35 +27,35 @@ impl Spot {
 }
 
 /// Where a key was over a range of addresses.
-pub type Stay = (Range<u32>, Binding<Spot>);
+pub type LocationRange = (Range<u32>, Binding<OperandLocation>);
 
-pub struct History {
+pub struct LocationHistory {
     /// Each key that has a location, and the address where that began.
-    open: FxHashMap<KeyId, (u32, Binding<Spot>)>,
+    open: FxHashMap<KeyId, (u32, Binding<OperandLocation>)>,
     /// For each place, the keys that have been there. Some may have left.
     visitors: Vec<Vec<KeyId>>,
-    pub closed: IndexVec<KeyId, Vec<Stay>>,
+    pub closed: IndexVec<KeyId, Vec<LocationRange>>,
 }
 
-impl History {
+impl LocationHistory {
     pub fn new(keys: usize) -> Self {
         Self { open: FxHashMap::default(), visitors: Vec::new(), closed: index_vec![Vec::new(); keys] }
     }
 
-    pub fn get(&self, key: KeyId) -> Option<&Binding<Spot>> {
+    pub fn get(&self, key: KeyId) -> Option<&Binding<OperandLocation>> {
         self.open.get(&key).map(|(_, binding)| binding)
     }
 
-    pub fn open(&self) -> impl Iterator<Item = (KeyId, &Binding<Spot>)> {
+    pub fn open(&self) -> impl Iterator<Item = (KeyId, &Binding<OperandLocation>)> {
         self.open.iter().map(|(&key, (_, binding))| (key, binding))
     }
 
-    pub fn set(&mut self, key: KeyId, address: u32, binding: Option<Binding<Spot>>) {
+    pub fn set(&mut self, key: KeyId, address: u32, binding: Option<Binding<OperandLocation>>) {
         if let Some((start, old)) = self.open.remove(&key) {
             close(&mut self.closed[key], start..address, old);
         }
         let Some(binding) = binding else { return };
-        for place in binding.operands.iter().filter_map(|spot| spot.place()) {
+        for place in binding.operands.iter().filter_map(|location| location.place()) {
             self.visitors.resize(self.visitors.len().max(place.index() + 1), Vec::new());
             self.visitors[place.index()].push(key);
         }
@@ -65,7 +65,9 @@ impl History {
     /// The keys that have an operand in `place`.
     pub fn users(&mut self, place: Place) -> Vec<KeyId> {
         let Some(visitors) = self.visitors.get_mut(place.index()) else { return Vec::new() };
-        let is_there = |binding: &Binding<Spot>| binding.operands.iter().any(|spot| spot.place() == Some(place));
+        let is_there = |binding: &Binding<OperandLocation>| {
+            binding.operands.iter().any(|location| location.place() == Some(place))
+        };
         visitors.retain(|key| self.open.get(key).is_some_and(|(_, binding)| is_there(binding)));
         visitors.sort_unstable();
         visitors.dedup();
@@ -80,7 +82,7 @@ impl History {
     }
 }
 
-fn close(closed: &mut Vec<Stay>, range: Range<u32>, binding: Binding<Spot>) {
+fn close(closed: &mut Vec<LocationRange>, range: Range<u32>, binding: Binding<OperandLocation>) {
     match closed.last_mut() {
         _ if range.is_empty() => {}
         Some((last, same)) if last.end == range.start && *same == binding => last.end = range.end,

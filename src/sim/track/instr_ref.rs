@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::bind::{Binding, Bindings, FormId, KeyId, Source};
-use super::history::{History, Spot};
+use super::history::{LocationHistory, OperandLocation};
 use super::machine_values::{LocationId, Locations, MachineValues, Origin, Table, Value};
 use super::variable_values::{LastAssignments, LiveIn, Term, region};
 use crate::sim::machine::target::{CALLEE_SAVED, Place, RSP};
@@ -24,26 +24,27 @@ struct Tracker<'t, 'a> {
     entry_values: bool,
 }
 
-pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, settings: &Lowering) -> History {
+pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, settings: &Lowering) -> LocationHistory {
     let machine = MachineValues::new(code, settings.max_slots);
     let values = number_values(code, bindings, &machine);
     let tracker = Tracker { code, bindings, machine, values, entry_values: settings.entry_values };
-    let mut history = History::new(bindings.keys.len());
+    let mut history = LocationHistory::new(bindings.keys.len());
     for (block, live_in) in tracker.live_in(scopes).into_iter_enumerated() {
         tracker.walk(block, live_in, &mut history);
     }
     history
 }
 
-/// An instruction's result is the value that it defines. A phi is the one in its home as its block begins.
+/// Finds the machine value of each virtual register that a record names. For an instruction's result, that is the value
+/// which the instruction defines. For a phi, it is the value that the phi's place holds when its block begins.
 fn number_values(code: &Code, bindings: &Bindings, machine: &MachineValues) -> FxHashMap<(VirtualId, u32), Value> {
     let mut is_named: IndexVec<VirtualId, _> = index_vec![false; code.virtuals.len()];
     for binding in bindings.assignments.iter().flatten().filter_map(|assignment| assignment.1.as_ref()) {
-        binding.operands.iter().for_each(|source| {
+        for source in &binding.operands {
             if let Source::Virtual(id, _) = *source {
-                is_named[id] = true
+                is_named[id] = true;
             }
-        });
+        }
     }
     let (locations, mut values) = (&machine.locations, FxHashMap::default());
     let mut name = |registers: &[(VirtualId, Place)], value: &dyn Fn(LocationId) -> Value| {
@@ -69,9 +70,10 @@ impl Tracker<'_, '_> {
     fn terms(&self, binding: &Option<Binding<Source>>) -> Option<Binding<Term>> {
         binding.as_ref()?.try_map(|source| match *source {
             Source::Virtual(id, width) => self.values.get(&(id, width)).copied().map(Term::Machine),
-            Source::StackPointer => Some(Term::Machine(
-                self.machine.live_in[MachineBlockId::ENTRY][self.machine.locations.find(Place::Register(RSP), 64)?],
-            )),
+            Source::StackPointer => {
+                let stack_pointer = self.machine.locations.find(Place::Register(RSP), 64)?;
+                Some(Term::Machine(self.machine.live_in[MachineBlockId::ENTRY][stack_pointer]))
+            }
             Source::Constant(constant) => Some(Term::Constant(constant)),
         })
     }
@@ -91,38 +93,38 @@ impl Tracker<'_, '_> {
         for key in keys.indices().filter(|&key| last[key].values().any(Option::is_some)) {
             by_scope[scopes.variables[keys[key].variable].1].push(key);
         }
-        let (mut live_in, horizons) = (index_vec![Vec::new(); code.blocks.len()], self.horizons());
+        let (mut live_in, last_live_ranks) = (index_vec![Vec::new(); code.blocks.len()], self.last_live_ranks());
         for (scope, keys) in scopes.scopes.iter().zip(by_scope).filter(|(_, keys)| !keys.is_empty()) {
             let region = region(scope, keys.iter().flat_map(|&key| last[key].keys().copied()), scopes, &code.cfg);
             for key in keys {
-                let horizon = |binding: &Binding<Term>| {
-                    let held_until = |term: &Term| match *term {
+                let last_live_rank = |binding: &Binding<Term>| {
+                    let of_term = |term: &Term| match *term {
                         Term::Machine(value) if self.entry_value(key, binding.form, value).is_none() => {
-                            horizons.get(&value.origin).copied().unwrap_or(0)
+                            last_live_ranks.get(&value.origin).copied().unwrap_or(0)
                         }
                         _ => usize::MAX,
                     };
-                    binding.operands.iter().map(held_until).min().unwrap_or(usize::MAX)
+                    binding.operands.iter().map(of_term).min().unwrap_or(usize::MAX)
                 };
-                region.follow(key, &last[key], (&code.cfg, &self.machine), horizon, &mut live_in);
+                region.follow(key, &last[key], (&code.cfg, &self.machine), last_live_rank, &mut live_in);
             }
         }
         live_in
     }
 
     /// For each origin, the rank of the last block that is entered with one of its values.
-    fn horizons(&self) -> FxHashMap<Origin, usize> {
-        let mut horizons = FxHashMap::default();
+    fn last_live_ranks(&self) -> FxHashMap<Origin, usize> {
+        let mut last_live_ranks = FxHashMap::default();
         for (rank, &block) in self.code.cfg.order.iter().enumerate() {
             let origins = self.machine.live_in[block].raw.chunk_by(|a, b| a.origin == b.origin);
-            horizons.extend(origins.map(|values| (values[0].origin, rank)));
+            last_live_ranks.extend(origins.map(|values| (values[0].origin, rank)));
         }
-        horizons
+        last_live_ranks
     }
 
-    fn walk(&self, block: MachineBlockId, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut History) {
+    fn walk(&self, block: MachineBlockId, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut LocationHistory) {
         let (addresses, mut table) =
-            (self.code.addresses_of(block), Holdings::new(self.machine.live_in[block].clone()));
+            (self.code.addresses_of(block), ValueLocations::new(self.machine.live_in[block].clone()));
         for (key, binding) in &live_in {
             history.set(*key, addresses.start, self.locate(*key, binding, &table, None));
         }
@@ -131,12 +133,11 @@ impl Tracker<'_, '_> {
             if let Action::Record(record) = step.action {
                 for (key, binding) in &self.bindings.assignments[record] {
                     let terms = self.terms(binding);
-                    history.set(
-                        *key,
-                        step.address,
-                        terms.as_ref().and_then(|terms| self.locate(*key, terms, &table, None)),
-                    );
-                    wanted.extend(terms.map(|terms| (*key, terms)));
+                    let located = terms.as_ref().and_then(|terms| self.locate(*key, terms, &table, None));
+                    history.set(*key, step.address, located);
+                    if let Some(terms) = terms {
+                        wanted.insert(*key, terms);
+                    }
                 }
                 continue;
             }
@@ -150,33 +151,34 @@ impl Tracker<'_, '_> {
         history.end_block(addresses.end);
     }
 
-    /// Each operand stays where it is `now`, if it still can.
+    /// Finds a place for each operand. An operand stays where it is `now` if that place still holds its value.
     fn locate(
         &self,
         key: KeyId,
         wanted: &Binding<Term>,
-        table: &Holdings,
-        now: Option<&Binding<Spot>>,
-    ) -> Option<Binding<Spot>> {
+        table: &ValueLocations,
+        now: Option<&Binding<OperandLocation>>,
+    ) -> Option<Binding<OperandLocation>> {
         let (locations, mut now) =
             (&self.machine.locations, now.into_iter().flat_map(|now| now.operands.iter().copied()));
         wanted.try_map(|term| match (*term, now.next()) {
-            (Term::Constant(constant), _) => Some(Spot::Constant(constant)),
-            (Term::Machine(value), Some(spot @ Spot::In(place, width)))
+            (Term::Constant(constant), _) => Some(OperandLocation::Constant(constant)),
+            (Term::Machine(value), Some(location @ OperandLocation::In(place, width)))
                 if locations.find(place, width).is_some_and(|location| table.values[location] == value) =>
             {
-                Some(spot)
+                Some(location)
             }
             (Term::Machine(value), _) => {
-                let best = table.holders(value).min_by_key(|&location| (exposure(locations.all[location].0), location));
-                best.map(|location| locations.all[location])
-                    .map(|(place, width)| Spot::In(place, width))
-                    .or_else(|| self.entry_value(key, wanted.form, value))
+                let best =
+                    table.holders(value).min_by_key(|&location| (clobber_risk(locations.all[location].0), location));
+                let Some(best) = best else { return self.entry_value(key, wanted.form, value) };
+                let (place, width) = locations.all[best];
+                Some(OperandLocation::In(place, width))
             }
         })
     }
 
-    fn entry_value(&self, key: KeyId, form: FormId, value: Value) -> Option<Spot> {
+    fn entry_value(&self, key: KeyId, form: FormId, value: Value) -> Option<OperandLocation> {
         let Origin::Step(step) = value.origin else { return None };
         // An entry value is computed on the expression stack, which holds 64 bits.
         let (Place::Register(register), ..=64) = self.machine.locations.all[value.location] else {
@@ -184,18 +186,19 @@ impl Tracker<'_, '_> {
         };
         let came_with_it = matches!(self.code.steps[step].action, Action::Enter);
         (self.entry_values && came_with_it && self.bindings.allows_entry_value(key, form))
-            .then_some(Spot::EntryValue(register))
+            .then_some(OperandLocation::EntryValue(register))
     }
 }
 
-/// The value in each location, and the way back, so that finding a value takes no longer in a large frame.
-struct Holdings {
+/// The value in each location, and the locations of each value. With the second, finding a value takes no longer in a
+/// large frame than in a small one.
+struct ValueLocations {
     values: Table,
     /// For each value, the locations other than its first that have held it in this block.
     copies: FxHashMap<Value, SmallVec<[LocationId; 2]>>,
 }
 
-impl Holdings {
+impl ValueLocations {
     fn new(values: Table) -> Self {
         let mut table = Self { values, copies: FxHashMap::default() };
         table.note_copies((0..table.values.len()).map(LocationId::new));
@@ -225,7 +228,7 @@ impl Holdings {
 }
 
 /// How soon a place is likely to be overwritten.
-fn exposure(place: Place) -> u8 {
+fn clobber_risk(place: Place) -> u8 {
     match place {
         Place::Slot(_) => 0,
         Place::Register(register) if CALLEE_SAVED.contains(register) => 1,

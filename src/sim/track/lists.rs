@@ -5,7 +5,7 @@ use std::ops::Range;
 use index_vec::{IndexVec, index_vec};
 
 use super::bind::{Binding, Bindings, Form, Meaning};
-use super::history::{History, Spot};
+use super::history::{LocationHistory, OperandLocation};
 use crate::ir::Fragment;
 use crate::sim::encode::Bytecode;
 use crate::sim::machine::target::{Place, RSP};
@@ -24,14 +24,17 @@ pub struct Entry {
 pub type LocationList = Vec<Entry>;
 
 pub fn location_lists(
-    mut history: History,
+    mut history: LocationHistory,
     bindings: &Bindings,
     code: &Code,
     scopes: &Scopes,
 ) -> IndexVec<VariableId, LocationList> {
     for (key, binding) in &bindings.fixed {
-        history.closed[*key] =
-            binding.try_map(|_| Some(Spot::STACK_POINTER)).map(|spots| (0..code.size(), spots)).into_iter().collect();
+        let in_frame = Binding {
+            form: binding.form,
+            operands: binding.operands.iter().map(|_| OperandLocation::STACK_POINTER).collect(),
+        };
+        history.closed[*key] = vec![(0..code.size(), in_frame)];
     }
     let mut fragments: IndexVec<VariableId, Vec<_>> = index_vec![Vec::new(); scopes.variables.len()];
     for (key, ranges) in bindings.keys.iter().zip(history.closed) {
@@ -44,10 +47,10 @@ pub fn location_lists(
     fragments.into_iter().map(join_fragments).collect()
 }
 
-fn describe(range: Range<u32>, binding: &Binding<Spot>, form: &Form, code: &Code) -> Option<Entry> {
+fn describe(range: Range<u32>, binding: &Binding<OperandLocation>, form: &Form, code: &Code) -> Option<Entry> {
     let mut bytecode = Bytecode::default();
     let assignable = match (form.meaning, &binding.operands[..]) {
-        (Meaning::Operand, &[Spot::In(place, _)]) => {
+        (Meaning::Operand, &[OperandLocation::In(place, _)]) => {
             match place {
                 Place::Register(register) => bytecode.register(register.0),
                 Place::Slot(word) => bytecode.register_plus(RSP.0, code.slot_offset(word) as i64),
@@ -68,26 +71,26 @@ fn describe(range: Range<u32>, binding: &Binding<Spot>, form: &Form, code: &Code
 }
 
 /// Pushes an operand, zero-extended. Returns whether `offset` is added too.
-fn push(bytecode: &mut Bytecode, spot: Spot, offset: i64, code: &Code) -> bool {
-    match spot {
-        Spot::In(Place::Register(register), 64..) => {
+fn push(bytecode: &mut Bytecode, location: OperandLocation, offset: i64, code: &Code) -> bool {
+    match location {
+        OperandLocation::In(Place::Register(register), 64..) => {
             bytecode.register_plus(register.0, offset);
             return true;
         }
-        Spot::In(Place::Register(register), width) => {
+        OperandLocation::In(Place::Register(register), width) => {
             bytecode.register_plus(register.0, 0).constant((1 << width) - 1).op(gimli::DW_OP_and)
         }
-        Spot::In(Place::Slot(word), width) => {
+        OperandLocation::In(Place::Slot(word), width) => {
             bytecode.register_plus(RSP.0, code.slot_offset(word) as i64);
             match width {
                 64.. => bytecode.op(gimli::DW_OP_deref),
                 _ => bytecode.op(gimli::DW_OP_deref_size).unsigned((width / 8).into()),
             }
         }
-        Spot::Constant(constant @ ..0) => bytecode.op(gimli::DW_OP_consts).signed(constant),
-        Spot::Constant(constant) => bytecode.constant(constant as u64),
+        OperandLocation::Constant(constant @ ..0) => bytecode.op(gimli::DW_OP_consts).signed(constant),
+        OperandLocation::Constant(constant) => bytecode.constant(constant as u64),
         // Every argument register has a one-byte name.
-        Spot::EntryValue(register) => bytecode.op(gimli::DW_OP_entry_value).unsigned(1).register(register.0),
+        OperandLocation::EntryValue(register) => bytecode.op(gimli::DW_OP_entry_value).unsigned(1).register(register.0),
     };
     false
 }
@@ -109,14 +112,16 @@ fn join_fragments(mut fragments: Vec<(Fragment, Vec<Entry>)>) -> LocationList {
     let (mut list, mut cursors) = (LocationList::new(), vec![0; fragments.len()]);
     for bounds in bounds.windows(2) {
         let mut joined = Entry { range: bounds[0]..bounds[1], bytecode: Bytecode::default(), assignable: true };
+        // How many bits of the variable the pieces so far account for.
         let mut described = 0;
         for ((fragment, entries), cursor) in fragments.iter().zip(&mut cursors) {
-            *cursor += usize::from(entries.get(*cursor).is_some_and(|entry| entry.range.end <= bounds[0]));
-            let Some(entry) =
-                entries.get(*cursor).filter(|entry| entry.range.start <= bounds[0] && fragment.offset >= described)
-            else {
+            if entries.get(*cursor).is_some_and(|entry| entry.range.end <= bounds[0]) {
+                *cursor += 1;
+            }
+            let Some(entry) = entries.get(*cursor) else { continue };
+            if entry.range.start > bounds[0] || fragment.offset < described {
                 continue;
-            };
+            }
             if fragment.offset > described {
                 piece(&mut joined.bytecode, fragment.offset - described);
             }

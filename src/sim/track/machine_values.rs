@@ -46,9 +46,9 @@ impl Value {
 pub struct Locations {
     /// The place and the width of each.
     pub all: IndexVec<LocationId, (Place, u32)>,
-    /// The first of each place's, by [`Place::index`].
+    /// The first location of each place, by [`Place::index`].
     first: Vec<Option<LocationId>>,
-    /// Those that a call's mask clobbers.
+    /// The locations that a call clobbers.
     volatile: Vec<LocationId>,
     slots: usize,
 }
@@ -64,7 +64,7 @@ impl Locations {
         self.of(place).find(|&location| self.all[location].1 == width)
     }
 
-    /// Returns whether it has new locations.
+    /// Gives the place locations, unless it has them or there are too many slots. Returns whether it did.
     fn track(&mut self, place: Place, max_slots: usize) -> bool {
         let is_slot = place.register().is_none();
         if self.of(place).next().is_some() || (is_slot && self.slots == max_slots) {
@@ -102,7 +102,8 @@ fn is_volatile(place: Place) -> bool {
 /// What a block does to the table, in terms of its own PHIs.
 struct Transfer {
     changes: Vec<(LocationId, Value)>,
-    /// Its mask also clobbers the registers that were not yet tracked when the block was read.
+    /// The block's last call. It also clobbers the registers from `first_untracked` on, which were not yet tracked when
+    /// the block was read and so are missing from `changes`.
     last_call: Option<StepId>,
     first_untracked: LocationId,
 }
@@ -143,7 +144,8 @@ impl MachineValues {
             let brought_by = |&from: &MachineBlockId| self.live_out[from][location];
             let (first, others) = (brought_by(&predecessors[0]), predecessors[1..].iter().map(brought_by));
             let joined = join(*value, Value::phi(block, location), first, others);
-            changed |= std::mem::replace(value, joined) != joined;
+            changed |= *value != joined;
+            *value = joined;
         }
         changed
     }
@@ -169,7 +171,7 @@ fn read_block(code: &Code, block: MachineBlockId, locations: &mut Locations, max
         let copied = if let Action::Copy { from, to } = step.action { &[from, to][..] } else { &[] };
         for place in copied.iter().copied().chain(step.overwritten()).chain(step.uses.iter().map(|used| used.1)) {
             // A register first seen after a call was defined by that call.
-            let call = last_call.filter(|_| is_volatile(place));
+            let call = if is_volatile(place) { last_call } else { None };
             let first_value =
                 |location| call.map_or(Value::phi(block, location), |call| Value::defined(call, location));
             if locations.track(place, max_slots) {
@@ -177,7 +179,9 @@ fn read_block(code: &Code, block: MachineBlockId, locations: &mut Locations, max
             }
         }
         locations.apply(&mut table, index, step);
-        last_call = if step.is_call { Some(index) } else { last_call };
+        if step.is_call {
+            last_call = Some(index);
+        }
     }
     let changes =
         table.indices().zip(table.iter().copied()).filter(|&(location, value)| value != Value::phi(block, location));

@@ -2,7 +2,7 @@
 //!
 //! Afterwards a variable has either declares of allocas, which do not overlap, or records that take
 //! effect where they stand. An assign whose store survives puts the variable in memory; one whose
-//! store was deleted gives only its value. If all of a variable's stores survive, it never leaves.
+//! store was deleted gives only its value. If all of a variable's stores survive, it never leaves the frame.
 
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,18 +35,20 @@ pub fn settle<'a>(function: &mut Function<'a>, originals: &mut IndexVec<RecordId
         };
         let addresses: Vec<_> = records.iter().map(|&id| stored_at(&function.records[id])).collect();
         let never_leaves = addresses.iter().all(Option::is_some);
-        for (&id, (mut address, is_alloca)) in
-            records.iter().zip(addresses).filter_map(|(id, address)| Some((id, address?)))
-        {
+        for (&id, stored) in records.iter().zip(addresses) {
+            let Some((mut address, is_alloca)) = stored else { continue };
             let record = &mut function.records[id];
             record.kind = if never_leaves && is_alloca { RecordKind::Declare } else { RecordKind::Value };
-            let closing = [
-                (record.kind == RecordKind::Value).then_some(Op::Deref),
-                record.location.expression.fragment().map(Op::Fragment),
-            ];
-            address.expression =
-                Expression(address.expression.body().iter().copied().chain(closing.into_iter().flatten()).collect());
-            (record.location, originals[id]) = (address.clone(), address);
+            let mut ops = address.expression.body().to_vec();
+            if record.kind == RecordKind::Value {
+                ops.push(Op::Deref);
+            }
+            if let Some(fragment) = record.location.expression.fragment() {
+                ops.push(Op::Fragment(fragment));
+            }
+            address.expression = Expression(ops);
+            record.location = address.clone();
+            originals[id] = address;
         }
         keep_only_fixed(function, records);
     }

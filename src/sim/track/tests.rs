@@ -7,7 +7,7 @@ use proptest::sample::{Index, select};
 use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, Bindings, Form, Key, Meaning, Source};
-use super::history::Spot;
+use super::history::OperandLocation;
 use super::{MachineValues, instr_ref, varloc};
 use crate::ir::{Fragment, Instance, Module, NodeId, Op};
 use crate::model::spans::tests::seeded;
@@ -64,9 +64,9 @@ fn places_with(
             .find(|entry| entry.0.contains(&address))
             .map(|entry| entry.1.operands[0])
         {
-            Some(Spot::In(place, _)) => place.to_string(),
-            Some(Spot::EntryValue(_)) => "entry".into(),
-            Some(Spot::Constant(constant)) => constant.to_string(),
+            Some(OperandLocation::In(place, _)) => place.to_string(),
+            Some(OperandLocation::EntryValue(_)) => "entry".into(),
+            Some(OperandLocation::Constant(constant)) => constant.to_string(),
             None => "-".into(),
         };
         (0..code.size()).map(place).collect::<Vec<_>>().join(" ")

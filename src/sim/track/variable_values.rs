@@ -69,7 +69,7 @@ pub struct Region {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Symbol<'s> {
+enum BlockValue<'s> {
     Nothing,
     Assigned(&'s Binding<Term>),
     /// By place in the region.
@@ -77,47 +77,57 @@ enum Symbol<'s> {
 }
 
 impl Region {
-    /// Adds the key's value to the list of each block that it is live into. `horizon` gives the rank past
+    /// Adds the key's value to the list of each block that it is live into. `last_live_rank` gives the rank past
     /// which a value is of no use, which keeps long functions from listing every dead variable everywhere.
     pub fn follow(
         &self,
         key: KeyId,
         assignments: &LastAssignments,
         (cfg, machine): (&Cfg<MachineBlockId>, &MachineValues),
-        horizon: impl Fn(&Binding<Term>) -> usize,
+        last_live_rank: impl Fn(&Binding<Term>) -> usize,
         live_in: &mut LiveIn,
     ) {
         // With one assigning block there is nothing to join, wherever control has been since.
         if assignments.len() == 1 {
-            for (&source, binding) in assignments.iter().filter_map(|(source, last)| Some((source, last.as_ref()?))) {
-                let [first, end] = [cfg.rank[source], horizon(binding)]
-                    .map(|rank| self.blocks.partition_point(|&block| cfg.rank[block] <= rank));
-                let dominated =
-                    self.blocks[first..end.max(first)].iter().filter(|&&block| cfg.dominates(source, block));
-                dominated.for_each(|&block| live_in[block].push((key, binding.clone())));
+            if let Some((&source, Some(binding))) = assignments.iter().next() {
+                let first_after = |rank| self.blocks.partition_point(|&block| cfg.rank[block] <= rank);
+                let first = first_after(cfg.rank[source]);
+                let end = first_after(last_live_rank(binding)).max(first);
+                for &block in &self.blocks[first..end] {
+                    if cfg.dominates(source, block) {
+                        live_in[block].push((key, binding.clone()));
+                    }
+                }
             }
             return;
         }
         let mut flow = Flow::new(self, assignments);
         let mut pending: BTreeSet<_> = assignments.keys().map(|block| self.places[block]).collect();
         while let Some(start) = pending.pop_first() {
-            if start < flow.stretch.end {
+            if start < flow.window.end {
                 continue;
             }
             flow.settle_from(start, machine);
-            for place in flow.stretch.clone() {
+            for place in flow.window.clone() {
                 let (block, offset) = (self.blocks[place], place - start);
-                let useful = flow.value(flow.live_in[offset]).filter(|binding| cfg.rank[block] <= horizon(binding));
-                live_in[block].extend(useful.map(|binding| (key, binding.clone())));
-                if flow.assigned[offset].map_or(useful.is_some(), |symbol| symbol != Symbol::Nothing) {
+                let useful =
+                    flow.value(flow.live_in[offset]).filter(|binding| cfg.rank[block] <= last_live_rank(binding));
+                if let Some(binding) = useful {
+                    live_in[block].push((key, binding.clone()));
+                }
+                let leaves_with_value = match flow.assigned[offset] {
+                    Some(assigned) => assigned != BlockValue::Nothing,
+                    None => useful.is_some(),
+                };
+                if leaves_with_value {
                     flow.settled.insert(place, flow.live_out(place));
-                    pending.extend(self.successors[place].iter().filter(|&&next| next >= flow.stretch.end));
+                    pending.extend(self.successors[place].iter().filter(|&&next| next >= flow.window.end));
                 }
             }
         }
     }
 
-    /// The places from `start` on that hold every back edge into one of them.
+    /// The shortest run of places from `start` that contains the source of every back edge into it.
     fn loop_from(&self, start: usize) -> Range<usize> {
         let (mut place, mut end) = (start, start + 1);
         while place < end {
@@ -132,81 +142,87 @@ struct Flow<'f> {
     region: &'f Region,
     assignments: &'f LastAssignments,
     /// The places being settled. `assigned` and `live_in` have an entry for each.
-    stretch: Range<usize>,
-    assigned: Vec<Option<Symbol<'f>>>,
-    live_in: Vec<Symbol<'f>>,
+    window: Range<usize>,
+    assigned: Vec<Option<BlockValue<'f>>>,
+    live_in: Vec<BlockValue<'f>>,
     /// What leaves each earlier place, if it can be of use.
-    settled: FxHashMap<usize, Symbol<'f>>,
+    settled: FxHashMap<usize, BlockValue<'f>>,
     resolved: FxHashMap<usize, Binding<Term>>,
 }
 
 impl<'f> Flow<'f> {
     fn new(region: &'f Region, assignments: &'f LastAssignments) -> Self {
         let (settled, resolved) = Default::default();
-        Self { region, assignments, stretch: 0..0, assigned: Vec::new(), live_in: Vec::new(), settled, resolved }
+        Self { region, assignments, window: 0..0, assigned: Vec::new(), live_in: Vec::new(), settled, resolved }
     }
 
     fn settle_from(&mut self, start: usize, machine: &MachineValues) {
         let (region, assignments) = (self.region, self.assignments);
         let is_entered =
             region.predecessors[start].iter().all(|from| *from >= start || self.settled.contains_key(from));
-        self.stretch = if is_entered { region.loop_from(start) } else { start..start + 1 };
+        self.window = if is_entered { region.loop_from(start) } else { start..start + 1 };
         let assigned =
-            |block| assignments.get(block).map(|last| last.as_ref().map_or(Symbol::Nothing, Symbol::Assigned));
-        self.assigned.splice(.., region.blocks[self.stretch.clone()].iter().map(assigned));
-        self.live_in.splice(.., self.stretch.clone().map(Symbol::Phi));
+            |block| assignments.get(block).map(|last| last.as_ref().map_or(BlockValue::Nothing, BlockValue::Assigned));
+        self.assigned.splice(.., region.blocks[self.window.clone()].iter().map(assigned));
+        self.live_in.splice(.., self.window.clone().map(BlockValue::Phi));
         self.remove_phis();
         self.resolve_phis(machine);
     }
 
-    fn live_out(&self, place: usize) -> Symbol<'f> {
-        if !self.stretch.contains(&place) {
-            return self.settled.get(&place).copied().unwrap_or(Symbol::Nothing);
+    fn live_out(&self, place: usize) -> BlockValue<'f> {
+        if !self.window.contains(&place) {
+            return self.settled.get(&place).copied().unwrap_or(BlockValue::Nothing);
         }
-        let offset = place - self.stretch.start;
+        let offset = place - self.window.start;
         self.assigned[offset].unwrap_or(self.live_in[offset])
     }
 
-    fn value(&self, symbol: Symbol<'f>) -> Option<&Binding<Term>> {
-        match symbol {
-            Symbol::Nothing => None,
-            Symbol::Assigned(binding) => Some(binding),
-            Symbol::Phi(place) => self.resolved.get(&place),
+    fn value(&self, block_value: BlockValue<'f>) -> Option<&Binding<Term>> {
+        match block_value {
+            BlockValue::Nothing => None,
+            BlockValue::Assigned(binding) => Some(binding),
+            BlockValue::Phi(place) => self.resolved.get(&place),
         }
     }
 
     fn remove_phis(&mut self) {
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for (offset, place) in self.stretch.clone().enumerate() {
+            for (offset, place) in self.window.clone().enumerate() {
                 let mut brought = self.region.predecessors[place].iter().map(|&from| self.live_out(from));
-                let first = brought.next().unwrap_or(Symbol::Nothing);
-                let joined = join(self.live_in[offset], Symbol::Phi(place), first, brought);
-                changed |= std::mem::replace(&mut self.live_in[offset], joined) != joined;
+                let first = brought.next().unwrap_or(BlockValue::Nothing);
+                let joined = join(self.live_in[offset], BlockValue::Phi(place), first, brought);
+                changed |= self.live_in[offset] != joined;
+                self.live_in[offset] = joined;
             }
         }
     }
 
     fn resolve_phis(&mut self, machine: &MachineValues) {
-        let is_phi = |&place: &usize| self.live_in[place - self.stretch.start] == Symbol::Phi(place);
-        let mut open: Vec<_> = self.stretch.clone().filter(is_phi).collect();
+        let is_phi = |&place: &usize| self.live_in[place - self.window.start] == BlockValue::Phi(place);
+        let mut open: Vec<_> = self.window.clone().filter(is_phi).collect();
         loop {
             let before = open.len();
-            open.retain(|&place| {
-                self.resolve(place, machine).map(|binding| self.resolved.insert(place, binding)).is_none()
-            });
+            for place in std::mem::take(&mut open) {
+                if let Some(binding) = self.resolve(place, machine) {
+                    self.resolved.insert(place, binding);
+                } else {
+                    open.push(place);
+                }
+            }
             if open.len() == before {
                 return;
             }
         }
     }
 
+    /// The value of the PHI at `place`, if for each operand some machine location holds it in every predecessor.
     fn resolve(&self, place: usize, machine: &MachineValues) -> Option<Binding<Term>> {
         let block = self.region.blocks[place];
         // A back edge that brings the PHI itself has no binding.
         let incoming = self.region.predecessors[place].iter().map(|&from| match self.live_out(from) {
-            symbol if symbol == Symbol::Phi(place) => Some((self.region.blocks[from], None)),
-            symbol => Some((self.region.blocks[from], Some(self.value(symbol)?))),
+            block_value if block_value == BlockValue::Phi(place) => Some((self.region.blocks[from], None)),
+            block_value => Some((self.region.blocks[from], Some(self.value(block_value)?))),
         });
         let incoming: Vec<_> = incoming.collect::<Option<_>>()?;
         let (first, mut bindings) = (incoming[0].1?, incoming.iter().filter_map(|edge| edge.1));

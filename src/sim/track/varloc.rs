@@ -15,12 +15,12 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, Bindings, KeyId, Source};
-use super::history::{History, Spot};
+use super::history::{LocationHistory, OperandLocation};
 use super::machine_values::MachineValues;
 use crate::sim::machine::target::{CALLEE_SAVED, Place, Register, RegisterSet};
 use crate::sim::machine::{Action, Code, MachineBlockId, Scopes, Step, StepId};
 
-type State = BTreeMap<KeyId, (Binding<Spot>, Notes)>;
+type State = BTreeMap<KeyId, (Binding<OperandLocation>, Notes)>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Notes {
@@ -42,17 +42,17 @@ struct Walker<'w, 'a> {
 }
 
 /// No tracker at all: locations end with their block.
-pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> History {
+pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> LocationHistory {
     let is_followed = index_vec![false; code.steps.len()];
     let walker = Walker { code, bindings, entry_values: false, is_followed, is_redundant: redundant_spills(code) };
-    let mut history = History::new(bindings.keys.len());
+    let mut history = LocationHistory::new(bindings.keys.len());
     for block in code.blocks.indices() {
         walker.walk(block, &State::new(), &mut history);
     }
     history
 }
 
-pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bool) -> History {
+pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bool) -> LocationHistory {
     let walker = Walker {
         code,
         bindings,
@@ -67,7 +67,7 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bo
     // Predecessors not yet visited are assumed to agree. A block's set then only shrinks, so this settles.
     let mut live_in: IndexVec<MachineBlockId, Option<State>> = index_vec![None; code.blocks.len()];
     let mut live_out = live_in.clone();
-    let (mut scratch, mut changed) = (History::new(bindings.keys.len()), true);
+    let (mut scratch, mut changed) = (LocationHistory::new(bindings.keys.len()), true);
     while std::mem::take(&mut changed) {
         for &block in &code.cfg.order {
             let incoming: Vec<_> =
@@ -84,7 +84,7 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bo
             }
         }
     }
-    let mut history = History::new(bindings.keys.len());
+    let mut history = LocationHistory::new(bindings.keys.len());
     for (block, state) in live_in.into_iter_enumerated() {
         walker.walk(block, &state.unwrap_or_default(), &mut history);
     }
@@ -134,11 +134,11 @@ fn followed_copies(code: &Code) -> IndexVec<StepId, bool> {
 }
 
 impl Walker<'_, '_> {
-    fn homes(&self, binding: &Binding<Source>, step: &Step) -> Option<Binding<Spot>> {
+    fn homes(&self, binding: &Binding<Source>, step: &Step) -> Option<Binding<OperandLocation>> {
         binding.try_map(|source| match *source {
-            Source::Virtual(id, width) => Some(Spot::In(self.code.home(id, step)?, width)),
-            Source::StackPointer => Some(Spot::STACK_POINTER),
-            Source::Constant(constant) => Some(Spot::Constant(constant)),
+            Source::Virtual(id, width) => Some(OperandLocation::In(self.code.home(id, step)?, width)),
+            Source::StackPointer => Some(OperandLocation::STACK_POINTER),
+            Source::Constant(constant) => Some(OperandLocation::Constant(constant)),
         })
     }
 
@@ -150,7 +150,7 @@ impl Walker<'_, '_> {
         parameter.1.register().filter(|_| self.entry_values && self.bindings.allows_entry_value(key, binding.form))
     }
 
-    fn walk(&self, block: MachineBlockId, live_in: &State, history: &mut History) -> State {
+    fn walk(&self, block: MachineBlockId, live_in: &State, history: &mut LocationHistory) -> State {
         let addresses = self.code.addresses_of(block);
         let mut notes = FxHashMap::default();
         for (&key, (binding, own)) in live_in {
@@ -162,9 +162,10 @@ impl Walker<'_, '_> {
         // What the copies just before this step have written.
         let mut written: Vec<Place> = Vec::new();
         for (index, step) in self.code.steps_in(block) {
-            let go_home = |key, binding, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>| {
+            let go_home = |key, binding, history: &mut LocationHistory, notes: &mut FxHashMap<KeyId, Notes>| {
                 let Some(homes) = self.homes(binding, step) else { return false };
-                let is_spilled = homes.operands.iter().all(|spot| spot.place().and_then(Place::register).is_none());
+                let is_spilled =
+                    homes.operands.iter().all(|location| location.place().and_then(Place::register).is_none());
                 history.set(key, step.address, Some(homes));
                 notes.entry(key).or_default().followed_spill = false;
                 !is_spilled
@@ -174,7 +175,8 @@ impl Walker<'_, '_> {
             } else if !written.is_empty() {
                 // An edge's copies stand before its branch, where the allocator still names the homes that they reuse.
                 let is_reused = |binding| {
-                    let is_written = |spot: &Spot| spot.place().is_some_and(|place| written.contains(&place));
+                    let is_written =
+                        |location: &OperandLocation| location.place().is_some_and(|place| written.contains(&place));
                     matches!(step.action, Action::Branch)
                         && self.homes(binding, step).is_some_and(|homes| homes.operands.iter().any(is_written))
                 };
@@ -205,20 +207,21 @@ impl Walker<'_, '_> {
         live_out
     }
 
-    fn transfer(&self, index: StepId, step: &Step, history: &mut History, notes: &mut FxHashMap<KeyId, Notes>) {
+    fn transfer(&self, index: StepId, step: &Step, history: &mut LocationHistory, notes: &mut FxHashMap<KeyId, Notes>) {
         if self.is_redundant[index] {
             return;
         }
         for place in step.changed() {
             for key in history.users(place) {
                 let arrival = notes[&key].arrival.filter(|_| place.register().is_some());
-                let entry_value = history.get(key).and_then(|lost| lost.try_map(|_| arrival.map(Spot::EntryValue)));
+                let entry_value =
+                    history.get(key).and_then(|lost| lost.try_map(|_| arrival.map(OperandLocation::EntryValue)));
                 history.set(key, step.end(), entry_value);
             }
         }
         let (Action::Copy { from, to }, true) = (step.action, self.is_followed[index]) else { return };
-        let moved = |spot: &Spot| match *spot {
-            Spot::In(place, width) if place == from => Some(Spot::In(to, width)),
+        let moved = |location: &OperandLocation| match *location {
+            OperandLocation::In(place, width) if place == from => Some(OperandLocation::In(to, width)),
             elsewhere => Some(elsewhere),
         };
         for key in history.users(from) {

@@ -38,11 +38,15 @@ fn headline(blame: &Blame, bisection: &Bisection) -> Line {
     };
     let (line, before, after) =
         (blame.named_after(blamed.text(" loses ")), &fall.before.measurement, &fall.after.measurement);
-    let change = match after.percent() < before.percent() {
-        _ if after.coverage.whole == 0 => return line.text(": no code is left in its scope"),
-        true => ": coverage falls from ".to_owned(),
-        false if blame.question.at.is_some() => ", though coverage goes from ".to_owned(),
-        false => format!(" at {}, though coverage goes from ", counted(fall.lines_lost().len() as u64, "line")),
+    if after.coverage.whole == 0 {
+        return line.text(": no code is left in its scope");
+    }
+    let change = if after.percent() < before.percent() {
+        ": coverage falls from ".to_owned()
+    } else if blame.question.at.is_some() {
+        ", though coverage goes from ".to_owned()
+    } else {
+        format!(" at {}, though coverage goes from ", counted(fall.lines_lost().len() as u64, "line"))
     };
     line.text(change).cell(before.cell()).text(" to ").cell(after.cell())
 }
@@ -79,7 +83,9 @@ impl Bisection {
             }
             _ => {}
         }
-        if let Some(lead) = self.false_lead.as_ref().filter(|_| fall.after.selection.has_back_end()) {
+        if fall.after.selection.has_back_end()
+            && let Some(lead) = &self.false_lead
+        {
             lines.push(Line::new("A plain -opt-bisect-limit points to ").name(&lead.name).text(format!(
                 ", pass {}, because past the limit the code generator works as at -O0 and drops the variable. \
                  From there on, coverage is measured with the whole code generator.",
@@ -124,8 +130,12 @@ impl Bisection {
             place.text(format!(": {} before it, {} after.", before.in_words(), after.in_words())),
             lines_lost(before, after, limit),
         ];
-        facts.extend(self.death().filter(|death| death.place() != fall.name()).map(outliving));
-        facts.extend(self.caveats(blame, fall).into_iter().chain(blame.doubt()));
+        if let Some(death) = self.death()
+            && death.place() != fall.name()
+        {
+            facts.push(outliving(death));
+        }
+        facts.extend(self.caveats(blame, fall).into_iter().chain(blame.namesake_warning()));
         document.push(Block::Bullets(facts));
         if self.falls.len() > 1 || fall.passes.len() > 1 {
             document.push(self.table());
@@ -235,7 +245,9 @@ pub fn document(blame: &Blame, bisection: &Bisection, limit: RowLimit) -> Docume
              cannot skip, such as instruction selection or register allocation.",
         ));
     }
-    bisection.without_mir.iter().for_each(|trial| describe_mir(trial, &mut document));
+    if let Some(trial) = &bisection.without_mir {
+        describe_mir(trial, &mut document);
+    }
     if !bisection.falls.is_empty() {
         document.push(bisection.table().titled("Falls on the way"));
         if bisection.falls.iter().any(|fall| matches!(fall.check, BackEndCheck::Impossible)) {

@@ -31,11 +31,12 @@ pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
     if let Some(best) = trial.culprit() {
         document.push(lines_lost(&best.measurement, &trial.optimised, limit));
     }
-    document.blocks.extend(blame.doubt().map(Block::from));
+    document.blocks.extend(blame.namesake_warning().map(Block::from));
     if let Some(all_off) = &trial.without_any {
-        let meaning = match trial.brings_back(all_off) {
-            true => "so several passes can each lose it",
-            false => "so the loss is in a pass that has no flag and cannot be skipped; try -Og",
+        let meaning = if trial.brings_back(all_off) {
+            "so several passes can each lose it"
+        } else {
+            "so the loss is in a pass that has no flag and cannot be skipped; try -Og"
         };
         document.push(Line::new(format!("With every flag off it is {}, {meaning}.", all_off.in_words())));
     }

@@ -73,8 +73,8 @@ impl BugReport<'_> {
         let line = Line::new("In ").name(file).text(figures).text(lines_lost(before, after, limit).plain());
         document.push(line.text(" These commands show it with ").name(version).text(", and so does show.sh:"));
         let commands = recipe.lines.join("\n");
-        let renamed = (file != "reduced.ll").then(|| format!("cp {file} reduced.ll\n"));
-        document.push(Block::Preformatted(renamed.unwrap_or_default() + &commands));
+        let copy = if file == "reduced.ll" { String::new() } else { format!("cp {file} reduced.ll\n") };
+        document.push(Block::Preformatted(copy + &commands));
         if recipe.is_llc_cut_short {
             document.push(Line::new(
                 "llc is kept from running its later optional passes. With them the two objects may not differ in this \

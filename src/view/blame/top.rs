@@ -34,7 +34,7 @@ fn cause(blame: &Blame) -> Cell {
 fn lines_at_pass(case: &Case) -> Option<u64> {
     let lost = case.blame.sides().map(|[before, after]| before.lines_lost_in(after))?;
     let count = lost.iter().filter(|line| case.blame.lines_at_stake.contains(line)).count();
-    // Without a live line at stake, the search went by the other lines.
+    // If no live line was at stake, the search used other lines, so the count is capped at the target's own.
     Some(case.target.lines_lost.unwrap_or(u64::MAX).min(count as u64))
 }
 
@@ -64,11 +64,13 @@ fn group_remedies(group: &Group<'_>) -> Cell {
     let counts = remedy_counts(group.cases.iter().copied());
     let is_measured = group.cases.iter().flat_map(|case| &case.switches).any(|it| it.effect != Effect::NotMeasured);
     let words: Vec<_> = counts.iter().map(|(name, count)| format!("{name} ({count})")).collect();
-    Cell::text(match (is_measured, words.is_empty()) {
-        (false, _) => "not measured".to_owned(),
-        (true, true) => "no switch".to_owned(),
-        (true, false) => words.join(", "),
-    })
+    if !is_measured {
+        Cell::text("not measured")
+    } else if words.is_empty() {
+        Cell::text("no switch")
+    } else {
+        Cell::text(words.join(", "))
+    }
 }
 
 impl TopReport {
@@ -173,7 +175,7 @@ impl TopReport {
         for blame in self.top.cases.iter().map(|case| &case.blame) {
             let fall = blame.bisection().and_then(|it| it.blamed());
             let is_unconfirmed = fall.is_some_and(|fall| matches!(fall.check, BackEndCheck::Impossible));
-            if is_unconfirmed || blame.doubt().is_some() {
+            if is_unconfirmed || blame.namesake_warning().is_some() {
                 let line = blame.named_after(Line::new("The answer for "));
                 lines.push(line.text(" is unconfirmed. Its own report says why."));
             }
@@ -183,7 +185,9 @@ impl TopReport {
             let cause = skipped.cause.to_string().lines().take(2).collect::<Vec<_>>().join(" ");
             lines.push(Line::new("Left out: ").name(&skipped.what).text(": ").name(cause));
         }
-        lines.extend((!rest.is_empty()).then(|| Line::new(format!("Left out: {} more.", rest.len()))));
+        if !rest.is_empty() {
+            lines.push(Line::new(format!("Left out: {} more.", rest.len())));
+        }
         lines
     }
 
@@ -214,7 +218,9 @@ impl Report for TopReport {
         let (groups, mut document) = (self.top.groups(), Document::default());
         document.push(Block::Headline(self.headline(&groups)));
         let caveats = self.caveats(limit);
-        document.blocks.extend((!caveats.is_empty()).then(|| Block::Bullets(caveats)));
+        if !caveats.is_empty() {
+            document.push(Block::Bullets(caveats));
+        }
         if !groups.is_empty() {
             document.push(self.by_pass(&groups, limit));
             document.push(self.by_variable(&groups, limit));
@@ -239,7 +245,9 @@ impl Report for TopReport {
         // A project can use both GCC and clang, whose fields differ.
         let mut columns = Vec::new();
         for &(name, _) in rows.iter().flatten() {
-            columns.extend((!columns.contains(&name)).then_some(name));
+            if !columns.contains(&name) {
+                columns.push(name);
+            }
         }
         let cell = |row: &Fields, name| {
             row.iter().find(|it| it.0 == name).map_or(Cell::Empty, |it| Cell::Json(it.1.clone().into()))

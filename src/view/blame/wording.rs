@@ -4,7 +4,7 @@ use crate::blame::{Blame, Measurement, Subject};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Line, RowLimit};
 
-/// A diff's lines are shorter reading than a table's rows.
+/// A diff's lines are quicker to read than a table's rows, so the row limit allows this many lines for each row.
 const DIFF_LINES_PER_ROW: usize = 3;
 
 impl Subject {
@@ -38,11 +38,12 @@ impl Blame {
         }
     }
 
-    /// A warning, if either side of the culprit may be of a namesake.
-    pub(super) fn doubt(&self) -> Option<Line> {
-        self.sides()?.iter().any(|side| side.is_uncertain).then(|| {
-            Line::new("Some variables of this name and line are missing from the objects, so it may be another one.")
-        })
+    /// A warning, if either side of the blamed pass may describe another variable with the same name and line.
+    pub(super) fn namesake_warning(&self) -> Option<Line> {
+        if !self.sides()?.iter().any(|side| side.is_uncertain) {
+            return None;
+        }
+        Some(Line::new("Some variables of this name and line are missing from the objects, so it may be another one."))
     }
 }
 
@@ -87,13 +88,16 @@ pub fn listing_around(lines: &[String], focus: usize, limit: RowLimit) -> Block 
     let room = limit.rows().saturating_mul(DIFF_LINES_PER_ROW);
     let start = lines.len().min(focus + 1 + DIFF_LINES_PER_ROW.min(room / 2)).saturating_sub(room);
     let (shown, rest) = RowLimit::Rows(room).split(&lines[start..]);
-    let left_out =
-        |count: usize, noun| (count > 0).then(|| format!("({}; -n 0 shows all)", counted(count as u64, noun)));
-    let text = left_out(start, "earlier line")
-        .into_iter()
-        .chain(shown.iter().cloned())
-        .chain(left_out(rest.len(), "more line"));
-    Block::Preformatted(text.collect::<Vec<_>>().join("\n"))
+    let left_out = |count: usize, noun| format!("({}; -n 0 shows all)", counted(count as u64, noun));
+    let mut text = Vec::new();
+    if start > 0 {
+        text.push(left_out(start, "earlier line"));
+    }
+    text.extend_from_slice(shown);
+    if !rest.is_empty() {
+        text.push(left_out(rest.len(), "more line"));
+    }
+    Block::Preformatted(text.join("\n"))
 }
 
 pub fn reproduction(commands: &[String; 2]) -> [Block; 2] {

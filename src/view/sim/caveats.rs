@@ -13,7 +13,7 @@ fn listed<'n>(names: impl IntoIterator<Item = &'n str>) -> Option<String> {
     Some(names.into_iter().collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
 }
 
-/// For policies that differ and were given IR as it stands.
+/// The caveat for comparing two policies on IR that was not run through the optimiser under them.
 pub fn without_pipeline(before: Rules, after: Rules, is_unoptimised: bool) -> Option<String> {
     let differing = before.set.differing_from(after.set);
     let raises = |limit: fn(Rules) -> usize| {
@@ -27,7 +27,7 @@ pub fn without_pipeline(before: Rules, after: Rules, is_unoptimised: bool) -> Op
         ),
         ("by-twins", before.by_twins != after.by_twins),
     ];
-    let settings = beyond_llvm.into_iter().filter(|it| it.1).map(|it| it.0);
+    let settings = beyond_llvm.into_iter().filter(|&(_, differs)| differs).map(|(name, _)| name);
     if is_unoptimised && before != after {
         return Some(format!(
             "This IR is not optimised, so the rules acted only on instructions that are dead in it already. To see \
@@ -81,11 +81,17 @@ pub fn of_simulation(Simulation { sides, pipeline, llc }: &Simulation, with_llc:
     };
     let differing = before.set.differing_from(after.set);
     let traceless = listed(differing.names().filter(|name| RULES_WITHOUT_TRACE.contains(name)));
-    // Against no salvage at all they are a small part of the change.
-    caveats.extend(traceless.filter(|_| differing.names().count() <= RULES_WITHOUT_TRACE.len()).map(|names| {
-        format!("Not measured in the optimiser, even with --opt: {names}. LLVM's use of it leaves no trace to undo.")
-    }));
-    caveats.extend(about_trackers(policies, with_llc).filter(|_| llc.is_none()));
+    // When many rules differ, as against no salvage at all, these are too small a part of the change to mention.
+    if differing.names().count() <= RULES_WITHOUT_TRACE.len()
+        && let Some(names) = traceless
+    {
+        caveats.push(format!(
+            "Not measured in the optimiser, even with --opt: {names}. LLVM's use of it leaves no trace to undo."
+        ));
+    }
+    if llc.is_none() {
+        caveats.extend(about_trackers(policies, with_llc));
+    }
     let are_the_same = sides[0].objects == sides[1].objects && policies[0].to_string() != policies[1].to_string();
     if are_the_same && caveats.is_empty() {
         let rest = match pipeline {

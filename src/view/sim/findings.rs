@@ -8,28 +8,32 @@ use serde_json::{Value, json};
 use crate::ir::Ambiguity;
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Line, RowLimit, Table};
-use crate::sim::findings::{Doubt, Findings, Subject};
+use crate::sim::findings::{CheckedVariable, Findings, UncheckedReason};
 
 #[derive(Serialize)]
 struct About<'f, T> {
     #[serde(flatten)]
-    subject: &'f Subject,
+    subject: &'f CheckedVariable,
     #[serde(flatten)]
     rest: T,
 }
 
-fn explained(doubt: Doubt) -> &'static str {
-    match doubt {
-        Doubt::Ambiguous(Ambiguity::ComparedWidth) => "a compared value may have been swapped for a wider one",
-        Doubt::Ambiguous(Ambiguity::GuessedExtension) => "the extension may be LLVM's guess from the variable's type",
-        Doubt::Ambiguous(Ambiguity::Signedness) => "a comparison has lost its signedness",
-        Doubt::Ambiguous(Ambiguity::Widths) => "an operand has another width than the program gave it",
-        Doubt::UnknownOperation => "the expression stands for no instructions",
-        Doubt::Overflow => "right only if no step overflowed",
-        Doubt::Memory => "right only if the memory is not written",
-        Doubt::SalvagedAgain => "LLVM salvaged it over instructions that were not seen",
-        Doubt::TooComplex => "the instructions behind it cannot be run",
-        Doubt::NotReached => "no run reached it with a defined value",
+fn explained(reason: UncheckedReason) -> &'static str {
+    match reason {
+        UncheckedReason::Ambiguous(Ambiguity::ComparedWidth) => {
+            "a compared value may have been swapped for a wider one"
+        }
+        UncheckedReason::Ambiguous(Ambiguity::GuessedExtension) => {
+            "the extension may be LLVM's guess from the variable's type"
+        }
+        UncheckedReason::Ambiguous(Ambiguity::Signedness) => "a comparison has lost its signedness",
+        UncheckedReason::Ambiguous(Ambiguity::Widths) => "an operand has another width than the program gave it",
+        UncheckedReason::UnknownOperation => "the expression stands for no instructions",
+        UncheckedReason::Overflow => "right only if no step overflowed",
+        UncheckedReason::Memory => "right only if the memory is not written",
+        UncheckedReason::SalvagedAgain => "LLVM salvaged it over instructions that were not seen",
+        UncheckedReason::TooComplex => "the instructions behind it cannot be run",
+        UncheckedReason::NotReached => "no run reached it with a defined value",
     }
 }
 
@@ -61,7 +65,7 @@ impl Findings {
         let (shown, rest) = limit.split(&self.wrong);
         let mut paragraphs: Vec<_> = shown
             .iter()
-            .map(|(Subject { input, demangled, variable, line, .. }, wrong)| {
+            .map(|(CheckedVariable { input, demangled, variable, line, .. }, wrong)| {
                 let when = if wrong.when.is_empty() { String::new() } else { format!(" when {}", wrong.when) };
                 format!(
                     "{input}: {variable} in {demangled} (line {line}) is {} but shows as {}{when}\n    {}",
@@ -81,7 +85,7 @@ impl Findings {
     }
 
     fn reasons_table(&self) -> Table {
-        let mut reasons: BTreeMap<Doubt, (u64, &Subject)> = BTreeMap::new();
+        let mut reasons: BTreeMap<UncheckedReason, (u64, &CheckedVariable)> = BTreeMap::new();
         self.unchecked.iter().for_each(|(subject, why)| reasons.entry(*why).or_insert((0, subject)).0 += 1);
         let mut reasons: Vec<_> = reasons.into_iter().collect();
         reasons.sort_by_key(|&(_, (count, _))| std::cmp::Reverse(count));

@@ -28,11 +28,14 @@ impl SalvageReport {
         Self { policy, tally, findings: checked.then_some(findings) }
     }
 
-    /// Whether the policy has something that LLVM lacks, and came too late to use it.
+    /// A caveat, if the policy has something that LLVM lacks and the IR was already optimised without it.
     pub fn caveat(&self) -> Option<String> {
         let is_optimised = self.tally.promoted_allocas == 0;
+        if !is_optimised {
+            return None;
+        }
         let before = Rules { set: Rules::llvm().set, ..self.policy.rules };
-        caveats::without_pipeline(before, self.policy.rules, false).filter(|_| is_optimised)
+        caveats::without_pipeline(before, self.policy.rules, false)
     }
 
     pub fn found_wrong_values(&self) -> bool {

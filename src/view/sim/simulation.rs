@@ -67,7 +67,7 @@ impl Side {
 #[derive(Clone, Copy, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Extent {
-    /// Those that have their code, with all else that is inlined there.
+    /// The functions that hold the code of those asked for, with everything else that is inlined there.
     EnclosingFunctions,
     /// Those that `--function` names, whatever their files.
     NamedFunctions,
@@ -113,11 +113,14 @@ impl SimulationReport<'_> {
         [backend.text(sizes.unwrap_or_default())].into_iter().chain(pipeline).collect()
     }
 
-    /// For a side's JSON field. `None` if it covers just what was asked for.
+    /// What one of a side's JSON fields covers. `None` if it covers just what was asked for.
     fn extent(&self, field: &str) -> Option<Extent> {
         let by_name = !self.filter.functions.is_empty();
         let by_path = self.filter.has_globs();
-        let extent = match field {
+        if !by_name && !by_path {
+            return None;
+        }
+        match field {
             "policy" | "variables_with_location" | "covered_bytes" | "scope_bytes" => None,
             _ if !by_name => Some(Extent::WholeFiles),
             "location_list_bytes" | "line_table_bytes" if self.sides()[0].model.is_none() => Some(Extent::WholeFiles),
@@ -125,8 +128,7 @@ impl SimulationReport<'_> {
                 by_path.then_some(Extent::NamedFunctions)
             }
             _ => Some(Extent::EnclosingFunctions),
-        };
-        extent.filter(|_| by_name || by_path)
+        }
     }
 
     fn labelled(&self, label: &str, field: &str) -> String {
@@ -197,7 +199,9 @@ impl SimulationReport<'_> {
         let extent = if self.simulation.llc.is_some() { ", in the salvaged records that llc was given" } else { "" };
         for side in self.sides() {
             let title = Line::new("Check of ").name(side.policy.to_string()).text(self.labelled(extent, "check"));
-            side.findings.iter().for_each(|findings| findings.describe(title.clone(), limit, &mut document));
+            if let Some(findings) = &side.findings {
+                findings.describe(title, limit, &mut document);
+            }
         }
         document
     }
@@ -230,9 +234,13 @@ impl Report for SimulationReport<'_> {
             let wider: Value = fields.filter_map(|field| Some((field, json!(self.extent(field)?)))).collect();
             simulation.insert("not_narrowed".into(), wider);
         }
-        simulation.extend(model.map(|model| ("functions".into(), json!(model.functions))));
+        if let Some(model) = model {
+            simulation.insert("functions".into(), json!(model.functions));
+        }
         simulation.insert("caveats".into(), json!(self.caveats()));
-        simulation.extend(self.simulation.llc.as_ref().map(|llc| ("llc".into(), json!(llc.to_string_lossy()))));
+        if let Some(llc) = &self.simulation.llc {
+            simulation.insert("llc".into(), json!(llc.to_string_lossy()));
+        }
         if let Some(facts) = &self.simulation.pipeline {
             let pipeline = json!({
                 "opt": facts.opts, "passes": facts.passes, "stages": facts.stages,

@@ -28,11 +28,12 @@ pub fn place(allocation: Allocation) -> Place {
     }
 }
 
-/// Where each virtual register is over each part of its live range, sorted.
+/// Where each virtual register is over each part of its live range. An entry is the register's number, the start and
+/// end of the part, and its place. The entries are sorted.
 #[derive(Clone)]
-pub struct Homes(pub Vec<(u32, ProgPoint, ProgPoint, Allocation)>);
+pub struct Allocations(pub Vec<(u32, ProgPoint, ProgPoint, Allocation)>);
 
-impl Homes {
+impl Allocations {
     pub fn after(&self, register: VirtualId, instruction: usize) -> Option<Place> {
         self.at(register, ProgPoint::after(Inst::new(instruction)))
     }
