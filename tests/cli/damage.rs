@@ -8,6 +8,8 @@ use object::{Object, ObjectSection};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
+use serde_json::Value;
+
 use crate::support::Folder;
 use crate::support::builds::figures;
 
@@ -77,12 +79,29 @@ fn a_false_size_is_refused_before_it_is_allocated() {
     }
 }
 
+/// All that binutils reads in `mutant`: headers, symbols, relocations and DWARF, with any complaints.
+fn seen_by_readelf(folder: &Folder) -> String {
+    folder.sh("timeout 20 readelf --all --wide --debug-dump=info,abbrev,rawline,loc,Ranges mutant 2>&1 | head -c 1000000 || true")
+}
+
+/// Whatever the damage, a variable cannot be covered beyond its scope, and the rows have to add up to the totals.
+fn assert_figures_add_up(report: &Value) {
+    let rows = report["rows"].as_array().unwrap();
+    for figure in ["scope_bytes", "covered_bytes"] {
+        let sum: u128 = rows.iter().map(|row| u128::from(row[figure].as_u64().unwrap())).sum();
+        assert_eq!(sum, report["totals"][figure].as_u64().unwrap().into(), "{figure}");
+    }
+    for row in rows {
+        assert!(row["covered_bytes"].as_u64() <= row["scope_bytes"].as_u64(), "{row}");
+    }
+}
+
 #[test]
-fn mutated_files_never_crash_or_hang() {
+fn mutated_files_are_refused_or_give_sound_figures() {
     let folder = Folder::new();
     folder.sh("cc -O2 -g -c $corpora/programs/ledger.c && cc -O2 -gdwarf-4 $corpora/programs/ledger.c");
     let commands = [
-        "mutant --by file,variable",
+        "mutant --by variable --format json",
         "diff a.out mutant --format html",
         "explain mutant ledger.c:73",
         "explain mutant settle",
@@ -91,6 +110,10 @@ fn mutated_files_never_crash_or_hang() {
         [("ledger.o", [".debug_loclists", ".rela.debug_info"]), ("a.out", [".debug_loc", ".debug_ranges"])]
     {
         let sound = std::fs::read(folder.path(name)).unwrap();
+        folder.write("mutant", &sound);
+        let sound_dump = seen_by_readelf(&folder);
+        let sound_reports =
+            commands.map(|command| folder.run(&format!("{command} --allow-incomplete")).exits(0).stdout);
         let sections = [".debug_info", ".debug_abbrev", ".debug_line"]
             .into_iter()
             .chain(lists)
@@ -111,11 +134,23 @@ fn mutated_files_never_crash_or_hang() {
                     .timeout(Duration::from_secs(120))
                     .output()
                     .unwrap();
-                prop_assert!(
-                    matches!(output.status.code(), Some(0 | 2)),
-                    "{}",
-                    String::from_utf8_lossy(&output.stderr)
-                );
+                let (stdout, stderr) =
+                    (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+                if output.status.code() != Some(0) {
+                    prop_assert!(
+                        output.status.code() == Some(2) && stdout.is_empty() && stderr.contains("mutant"),
+                        "{}",
+                        stderr
+                    );
+                } else if command == 0 {
+                    assert_figures_add_up(&serde_json::from_str(&stdout).unwrap());
+                }
+                if output.status.success() && stdout != sound_reports[command] {
+                    prop_assert!(
+                        seen_by_readelf(&folder) != sound_dump,
+                        "the report changed, but readelf sees no damage"
+                    );
+                }
                 Ok(())
             },
         );

@@ -173,7 +173,6 @@ fn a_function_name_that_goes_with_its_assert_is_not_judged() {
 }
 
 #[test]
-#[ignore = "needs g++"]
 fn a_deleted_file_takes_its_static_initialiser_with_it() {
     let folder = Folder::new();
     for part in ["a", "b", "c"] {

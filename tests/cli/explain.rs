@@ -138,7 +138,6 @@ fn a_regression_is_plain_in_a_few_lines() {
 }
 
 #[test]
-#[ignore = "needs g++"]
 fn a_call_operator_and_a_path_with_an_at_sign_can_be_named() {
     let folder = Folder::new();
     folder.write("work@2/call.cpp", "struct S { int operator()(int n); };\nint S::operator()(int n) { return n; }\n");

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::Folder;
 use crate::support::builds::lua;
-use crate::support::debugger::{PROCESSORS, Processor, Seen, SeenFrame, frames_in_gdb, row_addresses};
+use crate::support::debugger::{PROCESSORS, Processor, Seen, SeenFrame, SeenVariable, frames_in_gdb, row_addresses};
 
 #[derive(Default, Debug)]
 struct Agreement {
@@ -36,13 +36,29 @@ fn breakpoints(folder: &Folder, most: usize) -> BTreeSet<u64> {
     rows.iter().step_by(rows.len().div_ceil(most)).chain(in_findings).copied().collect()
 }
 
+/// If `explain` says that the variable is a small constant and gdb prints an integer, whether they are the same.
+fn has_constant(ours: &Value, printed: &SeenVariable) -> bool {
+    let constant =
+        ours["location"].as_str().and_then(|location| location.strip_prefix("constant ")?.parse::<i8>().ok());
+    // gdb follows a character's number with the character.
+    let number = printed.value.split(' ').next().and_then(|word| word.parse::<i64>().ok());
+    match (constant, number) {
+        (Some(constant @ 0..), Some(number)) => i64::from(constant) == number,
+        _ => true,
+    }
+}
+
 impl Agreement {
     fn add_run(&mut self, folder: &Folder, processor: Processor, arguments: &str, most: usize) {
         let seen = frames_in_gdb(folder, processor, arguments, &breakpoints(folder, most));
         let reports: Vec<Value> =
             seen.par_iter().map(|it| folder.json(&format!("explain program {}", it.place()))).collect();
         for (seen, report) in seen.iter().zip(reports) {
-            *if seen.is_caller { &mut self.callers } else { &mut self.first_frames } += 1;
+            if seen.is_caller {
+                self.callers += 1;
+            } else {
+                self.first_frames += 1;
+            }
             let frames = report["frames"].as_array().unwrap();
             // At the first instruction of an inlined call, gdb makes as if the call had not been entered.
             let Some(unentered) = frames.len().checked_sub(seen.frames.len()) else {
@@ -67,15 +83,22 @@ impl Agreement {
             let verdict = variable["cause"].as_str().or(variable["status"].as_str()).unwrap();
             let agrees = match verdict {
                 // The target of a pointer may itself be only partly there.
-                "available" => printed.is_some_and(|it| !it.has_failed() || it.value.starts_with("<synthetic")),
+                "available" => printed.is_some_and(|it| {
+                    (!it.has_failed() || it.value.starts_with("<synthetic")) && has_constant(variable, it)
+                }),
                 "partial" | "entry_value" => printed.is_some_and(|it| !it.value.starts_with("<error")),
-                "no_frame" | "unwritten" | "clobbered_by_call" => printed.is_some(),
+                // These mean that gdb shows junk as if it were the value. The junk may be a pointer that it cannot follow.
+                "no_frame" | "unwritten" | "clobbered_by_call" => {
+                    printed.is_some_and(|it| !it.has_failed() || it.value.contains("Cannot access memory"))
+                }
                 "gap" | "no_location" if self.has_uninitialised_marks => continue,
                 _ => printed.is_none_or(|it| it.has_failed() || !it.has_data()),
             };
             *self.compared.entry(verdict.to_owned()).or_default() += 1;
             let place = format!("{} {} (line {})", seen.place(), ours["function"], theirs.line);
-            self.disagreements.extend((!agrees).then(|| format!("{place}: {variable}, but gdb has {printed:?}")));
+            if !agrees {
+                self.disagreements.push(format!("{place}: {variable}, but gdb has {printed:?}"));
+            }
         }
     }
 

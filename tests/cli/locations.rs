@@ -69,7 +69,6 @@ fn padding_is_no_data_in_arrays_and_in_any_version() {
 }
 
 #[test]
-#[ignore = "needs gcc and objdump"]
 fn a_rust_enum_needs_only_the_variant_that_it_is() {
     let folder = Folder::new();
     folder.write("stubs.c", STUBS);

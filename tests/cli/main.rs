@@ -11,6 +11,7 @@ mod diff;
 mod discarded;
 mod edits;
 mod explain;
+mod expressions;
 mod gates;
 mod gdb;
 mod html;

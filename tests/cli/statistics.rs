@@ -1,7 +1,7 @@
 //! `--statistics`, against llvm-dwarfdump itself.
 
-use crate::support::Folder;
 use crate::support::builds::{cases, lua};
+use crate::support::{Folder, Run};
 
 #[track_caller]
 fn assert_same_as_llvm(folder: &Folder, files: &str) {
@@ -108,22 +108,54 @@ fn report_options_are_refused_and_the_configuration_is_not_read() {
     assert_eq!(folder.run("--statistics a.o -j 1").exits(0).json()["version"], 9);
 }
 
-#[test]
-fn damaged_bytes_never_cause_a_panic() {
-    let folder = with_object();
+/// Writes `damaged.o` many times, each with four bytes of `a.o` changed, and gives `check` each run on it.
+fn for_each_damaged(folder: &Folder, mut check: impl FnMut(Run)) {
     let original = std::fs::read(folder.path("a.o")).unwrap();
     let mut state = 1u64;
     let mut random = || {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize
     };
-    for round in 0..300 {
+    for _ in 0..300 {
         let mut bytes = original.clone();
         for _ in 0..4 {
             bytes[random() % original.len()] = [0, 0xff, random() as u8][random() % 3];
         }
         folder.write("damaged.o", bytes);
-        let run = folder.run("--statistics damaged.o");
-        assert!(matches!(run.code, Some(0 | 2)), "round {round}: {}", run.stderr);
+        check(folder.run("--statistics damaged.o"));
     }
+}
+
+#[test]
+fn damaged_bytes_give_a_report_or_an_error_that_names_the_file() {
+    for_each_damaged(&with_object(), |run| {
+        if run.code == Some(0) {
+            assert_eq!(run.json()["file"], "damaged.o");
+        } else {
+            run.refused(&["damaged.o"]);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn damage_that_neither_tool_notices_gives_llvms_figures() {
+    let folder = with_object();
+    // Section sizes are left out, since the two tools print a damaged section name or an absurd size differently.
+    let figures =
+        |report: &str| Vec::from_iter(report.lines().filter(|line| !line.contains("#bytes in ")).map(String::from));
+    let (mut compared, mut changed) = (0, 0);
+    let undamaged = folder.run("--statistics a.o").stdout.replace("a.o", "damaged.o");
+    for_each_damaged(&folder, |run| {
+        if run.code != Some(0) || !run.stderr.is_empty() {
+            return;
+        }
+        let expected = folder.sh("llvm-dwarfdump --statistics damaged.o 2> warnings || echo failed >> warnings");
+        if folder.read("warnings").is_empty() {
+            assert_eq!(figures(&run.stdout), figures(&expected));
+            compared += 1;
+            changed += usize::from(figures(&expected) != figures(&undamaged));
+        }
+    });
+    assert!(compared > 50 && changed > 5, "{compared} were compared, and the damage changed {changed} of them");
 }

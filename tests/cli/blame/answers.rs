@@ -69,7 +69,6 @@ fn a_loss_before_llvm_is_put_down_to_the_mir_optimisations() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn gccs_flags_are_searched_by_halves() {
     let folder = corpus();
     let report = blame(&folder, "step", "saved", "gcc -O2 -g -c constant-argument.c");

@@ -34,7 +34,6 @@ fn opt_and_llc_are_bisected_like_the_clang_that_they_stand_for() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn a_gcc_that_is_not_installed_finds_its_parts() {
     let folder = corpus();
     let parts = folder.sh("mkdir bin; cp $(realpath $(command -v gcc)) bin/xgcc; dirname $(gcc -print-prog-name=cc1)");
@@ -63,10 +62,33 @@ fn cargo_supplies_the_environment_and_the_build_scripts_output() {
     folder.run(elsewhere).refused(&["package lossy", "-p NAME"]);
 }
 
+/// A library that puts a process's clocks forward by 16 seconds once the file `later` exists.
+#[cfg(target_os = "linux")]
+const FAST_FORWARD: &str = "#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+int clock_gettime(clockid_t clock, struct timespec *time) {
+  int result = syscall(SYS_clock_gettime, clock, time);
+  if (result == 0 && access(\"later\", F_OK) == 0) time->tv_sec += 16;
+  return result;
+}";
+
 #[test]
+#[cfg(target_os = "linux")]
 fn a_long_run_prints_progress_without_a_terminal() {
     let folder = corpus();
-    write_script(&folder, "slow", "[ $1 = --version ] && exec echo clang version 22\nsleep 16; exit 1");
-    let run = folder.run("-j2 blame --function f --variable v -- ./slow inlined.c");
-    run.refused(&["Compiling inlined.c (compiles: 0, "]);
+    folder.write("clock.c", FAST_FORWARD);
+    folder.sh("cc -shared -fPIC clock.c -o clock.so");
+    // This compiler lets the time pass, and runs until the line has been printed.
+    let compiler = "[ $1 = --version ] && exec echo clang version 22
+        touch later
+        for try in $(seq 200); do grep -q compiles: errors && break; sleep 0.05; done
+        exit 1";
+    write_script(&folder, "slow", compiler);
+    let dbgstats = env!("CARGO_BIN_EXE_dbgstats");
+    folder.sh(&format!(
+        "LD_PRELOAD=$PWD/clock.so {dbgstats} -j2 blame --function f --variable v -- ./slow inlined.c 2> errors || [ $? = 2 ]"
+    ));
+    let errors = folder.read("errors");
+    assert!(errors.contains("Compiling inlined.c (compiles: 0, "), "{errors}");
 }

@@ -212,7 +212,6 @@ fn rustc_is_bisected_and_writes_nothing_of_its_own() {
 }
 
 #[test]
-#[ignore = "needs gcc"]
 fn gcc_names_the_flag_or_says_that_there_is_none() {
     let folder = corpus();
     let report = blame(&folder, "step", "saved", "gcc -O2 -g -c constant-argument.c");

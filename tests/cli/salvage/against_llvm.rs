@@ -26,6 +26,11 @@ fn same_as_dce(folder: &Folder) -> u64 {
     report["salvaged"].as_u64().unwrap()
 }
 
+/// How many live records compute their value, as a salvaged one does.
+fn computed_records(module: &str) -> usize {
+    records(module).iter().filter(|record| record.contains("DW_OP_stack_value") && !record.contains("poison")).count()
+}
+
 #[test]
 #[ignore = "needs opt and llc"]
 fn generated_modules_match_opt() {
@@ -62,8 +67,13 @@ fn optimised_c_and_cpp_match_opt() {
     let folder = Folder::new();
     let lua = sources("lua");
     for source in [&format!("{}/lvm.c", lua.display()), "-std=c++20 $corpora/ir/coroutines.cpp"] {
-        folder.sh(&format!("clang -g -O2 -S -emit-llvm {source} -o in.ll"));
+        folder.sh(&format!("clang -g -O2 -S -emit-llvm {source} -o optimised.ll && cp optimised.ll in.ll"));
         same_as_dce(&folder);
+        // Optimised code has next to no dead instructions. Without its stores, it has many.
+        folder.sh("grep -v '^  store ' optimised.ll > in.ll");
+        let salvaged = same_as_dce(&folder);
+        let by_opt = computed_records(&folder.read("theirs.ll")) - computed_records(&folder.read("in.ll"));
+        assert!(by_opt > 0 && salvaged >= by_opt as u64, "{source}: opt salvages {by_opt} records, and we {salvaged}");
     }
 }
 

@@ -91,9 +91,10 @@ fn nothing_that_the_checker_passes_is_wrong_in_a_run() {
                 passed.is_empty() && (!is_exact || wrong.is_empty()),
                 "{object} shows {wrong:?} wrong; passed: {passed:?}"
             );
-            match is_exact {
-                true => right_under_exact.update(|sum| sum + run["totals"]["right"].as_u64().unwrap()),
-                false => wrong_under_llvm.update(|sum| sum + wrong.len()),
+            if is_exact {
+                right_under_exact.update(|sum| sum + run["totals"]["right"].as_u64().unwrap());
+            } else {
+                wrong_under_llvm.update(|sum| sum + wrong.len());
             }
         };
         for policy in ["llvm-22", "exact"] {

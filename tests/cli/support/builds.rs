@@ -1,5 +1,6 @@
 //! Inputs that several tests share, each built once per run.
 
+use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex, OnceLock};
 
 use serde_json::Value;
@@ -33,22 +34,23 @@ pub fn cases() -> &'static Folder {
 }
 
 /// Copies Lua's sources and our `main` into a folder.
+///
+/// Lua hashes strings by an address and the time. The copy has a fixed seed, so that `verify` can use the same builds
+/// as every other test.
 pub fn copy_lua(folder: &Folder) {
     folder.sh(&format!("cp {}/*.[ch] $corpora/lua-main.c .", sources("lua").display()));
+    folder.sh("echo '#define luai_makeseed(L) 7' >> luaconf.h");
 }
 
 /// A folder with Lua's sources, its objects, and the program `lua`, built by a command such as `gcc -O2 -g`.
 ///
-/// Tests may add files of their own, but must leave these as they are.
+/// Builds are shared by their exact command, so write clang as `clang-22`. Tests may add files of their own, but must
+/// leave these as they are.
 pub fn lua(compiler: &str) -> &'static Folder {
-    static BUILDS: Mutex<Vec<(String, &OnceLock<Folder>)>> = Mutex::new(Vec::new());
-    let mut builds = BUILDS.lock().unwrap();
-    let build = builds.iter().find(|build| build.0 == compiler).map(|build| build.1).unwrap_or_else(|| {
-        let build = &*Box::leak(Box::default());
-        builds.push((compiler.to_owned(), build));
-        build
-    });
-    drop(builds);
+    static BUILDS: Mutex<BTreeMap<String, &OnceLock<Folder>>> = Mutex::new(BTreeMap::new());
+    // The lock is released before building, so that different builds can be made at once.
+    let build: &OnceLock<Folder> =
+        BUILDS.lock().unwrap().entry(compiler.to_owned()).or_insert_with(|| Box::leak(Box::default()));
     build.get_or_init(|| {
         let folder = Folder::shared(&format!("lua-{}", compiler.replace([' ', '='], "")));
         copy_lua(&folder);

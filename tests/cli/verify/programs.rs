@@ -4,11 +4,8 @@ use super::*;
 use crate::support::builds::lua;
 use crate::support::{repository, sources};
 
-/// Without it, Lua hashes strings by an address and the time.
-const SEED: &str = "-D'luai_makeseed(L)=7'";
-
 fn verify_lua(reference: &str, build: &str) -> (&'static Folder, Value) {
-    let [reference, build] = [reference, build].map(|compiler| lua(&format!("{compiler} -g {SEED}")));
+    let [reference, build] = [reference, build].map(|compiler| lua(&format!("{compiler} -g")));
     let script = std::fs::read_to_string(repository().join("corpora/verify/short.lua")).unwrap();
     let reference = reference.path("lua").display().to_string();
     (build, build.run_args(["verify", &reference, "lua", "--timeout=1800", "--format", "json", "--", &script]).json())
@@ -17,7 +14,7 @@ fn verify_lua(reference: &str, build: &str) -> (&'static Folder, Value) {
 #[test]
 #[ignore = "needs clang-22, gdb and Lua's sources"]
 fn gdb_confirms_every_finding_in_lua() {
-    let (folder, report) = verify_lua("clang -O0", "clang -O2");
+    let (folder, report) = verify_lua("clang-22 -O0", "clang-22 -O2");
     for (variable, function) in [("oldsize", "addk"), ("i", "luaH_resize"), ("i", "luaK_int")] {
         let is_it =
             |row: &Value| row["variable"] == variable && row["function"] == function && row["verdict"] == "wrong";
@@ -36,12 +33,12 @@ fn gdb_confirms_every_finding_in_lua() {
 fn unoptimised_builds_of_two_compilers_agree() {
     let folder = Folder::new();
     let zlib = sources("zlib").display().to_string();
-    for (c, cpp) in [("gcc", "g++"), ("clang", "clang++")] {
+    for (c, cpp) in [("gcc", "g++"), ("clang-22", "clang++")] {
         folder
             .sh(&format!("{c} -g -w -I{zlib} $(ls {zlib}/*.c | grep -v /gz) $corpora/verify/zlib-main.c -o zlib-{c}"));
         folder.sh(&format!("{cpp} -g -w -std=c++17 $corpora/programs/templates.cpp -o templates-{c}"));
     }
-    for (one, other) in [("gcc", "clang"), ("clang", "gcc")] {
+    for (one, other) in [("gcc", "clang-22"), ("clang-22", "gcc")] {
         let small = ["zlib", "templates"].map(|name| report(&folder, &format!("{name}-{one} {name}-{other}")));
         for report in small.into_iter().chain([verify_lua(&format!("{one} -O0"), &format!("{other} -O0")).1]) {
             assert!(count(&report, "wrong") == 0 && count(&report, "right") > 1000, "{report:#}");
