@@ -5,10 +5,10 @@
 
 use rayon::prelude::*;
 
-use super::measurement::{Measurement, Metric, SMALLEST_LOSS};
+use super::measurement::{Measurement, SMALLEST_LOSS, SearchMetric};
 use super::question::{Effort, Question};
 use super::subject::Subject;
-use super::unit::Unit;
+use super::unit::TranslationUnit;
 use crate::compiler::Product;
 use crate::error::Result;
 
@@ -36,7 +36,7 @@ pub struct FlagTrial {
     pub without_any: Option<Measurement>,
     /// The shell commands that compile with the best flag turned off, and as the user does.
     pub commands: Option<[String; 2]>,
-    pub metric: Metric,
+    pub metric: SearchMetric,
 }
 
 impl FlagTrial {
@@ -53,9 +53,14 @@ pub fn off(name: &str) -> String {
     format!("-fno-{name}")
 }
 
-pub fn search_flags(unit: &Unit<'_>, subject: &Subject, question: Question, at_stake: &[u32]) -> Result<FlagTrial> {
+pub fn search_flags(
+    unit: &TranslationUnit<'_>,
+    subject: &Subject,
+    question: Question,
+    at_stake: &[u32],
+) -> Result<FlagTrial> {
     let optimised = subject.read(unit.optimised()?.succeeded()?);
-    let metric = question.at.map_or(Metric::Bytes, |line| Metric::Lines(vec![line]));
+    let metric = question.at.map_or(SearchMetric::Bytes, |line| SearchMetric::Lines(vec![line]));
     let mut trial = FlagTrial::new(optimised, metric, question.threshold);
     if trial.threshold.is_none() {
         return Ok(trial);
@@ -80,7 +85,7 @@ pub fn search_flags(unit: &Unit<'_>, subject: &Subject, question: Question, at_s
 type Without<'a> = &'a (dyn Fn(&[String]) -> Result<Option<Measurement>> + Sync);
 
 impl FlagTrial {
-    fn new(optimised: Measurement, metric: Metric, threshold: Option<f64>) -> Self {
+    fn new(optimised: Measurement, metric: SearchMetric, threshold: Option<f64>) -> Self {
         let percent = metric.of(&optimised);
         let halfway = if 100.0 - percent >= SMALLEST_LOSS { Some((100.0 + percent) / 2.0) } else { None };
         Self {
@@ -98,7 +103,7 @@ impl FlagTrial {
     /// The metric in percent. A line that no longer has code does not count as having the variable back.
     fn score(&self, measurement: &Measurement) -> f64 {
         match &self.metric {
-            Metric::Lines(lines) if !lines.iter().any(|&line| measurement.has_at(line)) => 0.0,
+            SearchMetric::Lines(lines) if !lines.iter().any(|&line| measurement.has_at(line)) => 0.0,
             metric => metric.of(measurement),
         }
     }
@@ -134,7 +139,8 @@ impl FlagTrial {
                 self.score(&b.measurement).total_cmp(&self.score(&a.measurement)).then(a.name.cmp(&b.name))
             });
             self.helpful_flags = helpful_flags;
-            promising.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.len().cmp(&a.1.len())));
+            // The next group to halve goes last: the one with the best score, and of equals the smallest.
+            promising.sort_by(|(score_a, a), (score_b, b)| score_a.total_cmp(score_b).then(b.len().cmp(&a.len())));
             let goes_on = self.culprit().is_none() || compiles < COMPILES_FOR_OTHERS;
             if goes_on && let Some((_, group)) = promising.pop() {
                 next.extend(group.chunks(group.len().div_ceil(2)));
@@ -148,14 +154,14 @@ impl FlagTrial {
     }
 }
 
-fn enabled_flags(unit: &Unit<'_>) -> Result<Vec<String>> {
+fn enabled_flags(unit: &TranslationUnit<'_>) -> Result<Vec<String>> {
     let given = unit.command.arguments();
     let is_relevant = |&(index, argument): &(usize, &String)| {
         let is_folder = index > 0 && given[index - 1] == "-B";
         is_folder || ["-O", "-f", "-m", "-g", "-B"].iter().any(|prefix| argument.starts_with(prefix))
     };
     let mut gcc = unit.command.program();
-    gcc.args(given.iter().enumerate().filter(is_relevant).map(|it| it.1));
+    gcc.args(given.iter().enumerate().filter(is_relevant).map(|(_, argument)| argument));
     gcc.args(["-Q", "--help=optimizers", "-fsyntax-only"]).env("LC_ALL", "C");
     let help = unit.scratch.run(|_| Ok(gcc))?.succeeded()?.printed;
     let enabled = help.lines().filter_map(|line| line.strip_suffix("[enabled]")?.trim().strip_prefix("-f"));
@@ -175,7 +181,7 @@ mod tests {
     /// Searches 130 flags, named by their numbers. `coverage` is told which are off.
     fn searched(coverage: impl Fn(&dyn Fn(u32) -> bool) -> Option<u64> + Sync) -> (FlagTrial, usize) {
         let measurement = |percent| Measurement { coverage: Ratio::new(percent, 100), ..Measurement::default() };
-        let (mut trial, compiles) = (FlagTrial::new(measurement(0), Metric::Bytes, None), AtomicUsize::new(0));
+        let (mut trial, compiles) = (FlagTrial::new(measurement(0), SearchMetric::Bytes, None), AtomicUsize::new(0));
         let without = |off: &[String]| {
             compiles.fetch_add(1, Ordering::Relaxed);
             Ok(coverage(&|flag| off.contains(&flag.to_string())).map(measurement))

@@ -13,7 +13,8 @@ pub struct Measurement {
     pub coverage: Ratio,
     pub code: CodeCounts,
     pub lines: Vec<LineMark>,
-    /// The lines of its function at which a debugger stops, in order. They are known even if the object omits the variable.
+    /// The lines of its function at which a debugger stops, in order. They are known even if the object omits the
+    /// variable.
     pub stops: Vec<u32>,
     /// Several variables share its name and line, and the object lacks some of them, so this may describe another one.
     pub is_uncertain: bool,
@@ -61,14 +62,14 @@ impl Measurement {
 
 /// The figure by which a search compares compiles.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Metric {
+pub enum SearchMetric {
     /// The share of its scope that is covered.
     Bytes,
     /// The share of these lines at which it is not missing. There is at least one.
     Lines(Vec<u32>),
 }
 
-impl Metric {
+impl SearchMetric {
     /// In percent.
     pub fn of(&self, measurement: &Measurement) -> f64 {
         match self {

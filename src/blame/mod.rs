@@ -1,9 +1,9 @@
 //! Finding the compiler pass that loses a variable, with the user's own unmodified compiler.
 //!
-//! A [`Unit`] compiles variants of one command, and measures each only once. `llvm` uses it to bisect the passes of
-//! clang, rustc, opt and llc, and `gcc` uses it to search flags. Both give a [`Blame`]. `records` shows what the blamed
-//! pass did, `reduce` makes a reproducer, and `top` blames the worst variables of a project. `survey` is separate: it
-//! reads clang's IR dumps.
+//! A [`TranslationUnit`] compiles variants of one command, and measures each only once. `llvm` uses it to bisect the
+//! passes of clang, rustc, opt and llc, and `gcc` uses it to search flags. Both give a [`Blame`]. `records` shows what
+//! the blamed pass did, `reduce` makes a reproducer, and `top` blames the worst variables of a project. `survey` is
+//! separate: it reads clang's IR dumps.
 
 pub mod fall;
 pub mod gcc;
@@ -21,7 +21,7 @@ pub mod top;
 mod unit;
 
 pub use self::measurement::{Measurement, SMALLEST_LOSS};
-pub use self::outcome::{Blame, Finding, Verdict};
+pub use self::outcome::{Blame, Investigation, Verdict};
 pub use self::question::{Effort, Question};
 pub use self::subject::{Subject, VariableQuery};
-pub use self::unit::Unit;
+pub use self::unit::TranslationUnit;

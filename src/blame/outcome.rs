@@ -3,11 +3,11 @@
 use super::gcc::{self, FlagTrial};
 use super::llvm::{self, Bisection, MirTrial};
 use super::measurement::Measurement;
-use super::passes::Stage;
+use super::passes::PassStage;
 use super::question::Question;
 use super::selection::Selection;
 use super::subject::{MatchLevel, NotFound, Subject, VariableQuery};
-use super::unit::Unit;
+use super::unit::TranslationUnit;
 use crate::compiler::Compiler;
 use crate::error::{Error, Result};
 
@@ -24,7 +24,7 @@ pub enum Verdict {
     Undecided,
 }
 
-pub enum Finding {
+pub enum Investigation {
     Passes(Box<Bisection>),
     Flags(Box<FlagTrial>),
 }
@@ -35,16 +35,16 @@ pub struct Blame {
     pub question: Question,
     /// The line that the user asked about, or else the result of [`Subject::lines_at_stake`].
     pub lines_at_stake: Vec<u32>,
-    pub finding: Finding,
+    pub finding: Investigation,
 }
 
 impl Blame {
     /// Blames the variable in the first of the units that has it, and returns that unit too.
     pub fn in_any<'u, 'w>(
-        units: &'u [Unit<'w>],
+        units: &'u [TranslationUnit<'w>],
         wanted: &VariableQuery,
         question: Question,
-    ) -> Result<(Self, &'u Unit<'w>)> {
+    ) -> Result<(Self, &'u TranslationUnit<'w>)> {
         let mut best: Option<NotFound> = None;
         for unit in units {
             let found = match find_subject(unit, wanted) {
@@ -71,7 +71,7 @@ impl Blame {
         Err(miss.error)
     }
 
-    pub(super) fn of(unit: &Unit<'_>, subject: Subject, question: Question) -> Result<Self> {
+    pub(super) fn of(unit: &TranslationUnit<'_>, subject: Subject, question: Question) -> Result<Self> {
         let unoptimised = unit.unoptimised()?.product.as_ref().map(|build| subject.read(build)).unwrap_or_default();
         let optimised = subject.read(unit.optimised()?.succeeded()?);
         let lines_at_stake = match question.at {
@@ -82,24 +82,24 @@ impl Blame {
             None => subject.lines_at_stake(&unoptimised, &optimised),
         };
         let finding = if unit.is_gcc() {
-            Finding::Flags(gcc::search_flags(unit, &subject, question, &lines_at_stake)?.into())
+            Investigation::Flags(gcc::search_flags(unit, &subject, question, &lines_at_stake)?.into())
         } else {
-            Finding::Passes(llvm::investigate(unit, &subject, question, &lines_at_stake)?.into())
+            Investigation::Passes(llvm::investigate(unit, &subject, question, &lines_at_stake)?.into())
         };
         Ok(Self { subject, compiler: unit.command.version().to_owned(), question, lines_at_stake, finding })
     }
 
     pub fn verdict(&self) -> Verdict {
         match &self.finding {
-            Finding::Passes(bisection) => match bisection.blamed().map(|fall| &fall.passes[..]) {
-                Some([pass]) if pass.stage == Stage::Selection => Verdict::Unskippable,
+            Investigation::Passes(bisection) => match bisection.blamed().map(|fall| &fall.passes[..]) {
+                Some([pass]) if pass.stage == PassStage::Selection => Verdict::Unskippable,
                 Some([_]) if bisection.falls.len() > 1 => Verdict::SeveralDrops,
                 Some([_]) => Verdict::OneDrop,
                 Some(_) => Verdict::Undecided,
                 None if bisection.is_lost => Verdict::Unskippable,
                 None => Verdict::NoDrop,
             },
-            Finding::Flags(trial) => match (trial.threshold, trial.culprit(), &trial.without_any) {
+            Investigation::Flags(trial) => match (trial.threshold, trial.culprit(), &trial.without_any) {
                 (None, ..) => Verdict::NoDrop,
                 (_, Some(_), _) => Verdict::OneFlag,
                 (.., Some(all_off)) if trial.brings_back(all_off) => Verdict::SeveralFlags,
@@ -111,48 +111,49 @@ impl Blame {
 
     pub fn bisection(&self) -> Option<&Bisection> {
         match &self.finding {
-            Finding::Passes(bisection) => Some(bisection),
-            Finding::Flags(_) => None,
+            Investigation::Passes(bisection) => Some(bisection),
+            Investigation::Flags(_) => None,
         }
     }
 
     /// The one pass that is blamed, or GCC's flag without its `-f`.
     pub fn pass(&self) -> Option<&str> {
         match &self.finding {
-            Finding::Passes(bisection) => Some(&bisection.blamed()?.sole_pass()?.name),
-            Finding::Flags(trial) => Some(&trial.culprit()?.name),
+            Investigation::Passes(bisection) => Some(&bisection.blamed()?.sole_pass()?.name),
+            Investigation::Flags(trial) => Some(&trial.culprit()?.name),
         }
     }
 
     /// The variable without the blamed pass, and with it.
     pub fn sides(&self) -> Option<[&Measurement; 2]> {
         match &self.finding {
-            Finding::Passes(bisection) => {
+            Investigation::Passes(bisection) => {
                 bisection.blamed().map(|fall| [&fall.before.measurement, &fall.after.measurement])
             }
-            Finding::Flags(trial) => trial.culprit().map(|best| [&best.measurement, &trial.optimised]),
+            Investigation::Flags(trial) => trial.culprit().map(|best| [&best.measurement, &trial.optimised]),
         }
     }
 
     /// Lines for a shell that make the objects of those two sides.
     pub fn commands(&self) -> Option<&[String; 2]> {
         match &self.finding {
-            Finding::Passes(bisection) => Some(&bisection.culprit.as_ref()?.commands),
-            Finding::Flags(trial) => trial.commands.as_ref(),
+            Investigation::Passes(bisection) => Some(&bisection.culprit.as_ref()?.commands),
+            Investigation::Flags(trial) => trial.commands.as_ref(),
         }
     }
 
     /// The variable in the user's own compile.
     pub fn optimised(&self) -> &Measurement {
         match &self.finding {
-            Finding::Passes(bisection) => &bisection.optimised,
-            Finding::Flags(trial) => &trial.optimised,
+            Investigation::Passes(bisection) => &bisection.optimised,
+            Investigation::Flags(trial) => &trial.optimised,
         }
     }
 }
 
-/// Finds the variable that the user named. It looks in a build with little optimisation too, since optimising removes functions and variables.
-pub(super) fn find_subject(unit: &Unit<'_>, wanted: &VariableQuery) -> Result<Result<Subject, NotFound>> {
+/// Finds the variable that the user named. It looks in a build with little optimisation too, since optimising removes
+/// functions and variables.
+pub(super) fn find_subject(unit: &TranslationUnit<'_>, wanted: &VariableQuery) -> Result<Result<Subject, NotFound>> {
     unit.scratch.announce(format!("Compiling {}", unit.name()));
     let baseline = || if unit.is_gcc() { unit.unoptimised() } else { unit.build_with(Selection::up_to(0)) };
     let (optimised, baseline) = rayon::join(|| unit.optimised(), baseline);

@@ -13,11 +13,11 @@ pub struct Pass {
     pub name: String,
     /// What it ran on, in LLVM's words: `f`, `(f, g)`, `loop %x in function f`, `function (f)`, `[module]`.
     pub target: String,
-    pub stage: Stage,
+    pub stage: PassStage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum PassStage {
     MiddleEnd,
     /// The code generator's passes over IR, such as loop strength reduction.
     Preparation,
@@ -53,7 +53,7 @@ impl PassLog {
 impl Pass {
     /// When opt is bisected, everything that llc does beyond -O0 counts as one more pass after opt's own.
     pub fn whole_llc(number: u32) -> Self {
-        Self { number, name: WHOLE_LLC.into(), target: "[module]".into(), stage: Stage::Selection }
+        Self { number, name: WHOLE_LLC.into(), target: "[module]".into(), stage: PassStage::Selection }
     }
 
     pub fn is_whole_llc(&self) -> bool {
@@ -86,18 +86,18 @@ fn parse(log: &str) -> Vec<Pass> {
         let Some((number, rest)) = line.split_once(") ") else { continue };
         let (Ok(number), Some((name, target))) = (number.parse(), rest.split_once(" on ")) else { continue };
         let previous = passes.last();
-        let follows_selection =
-            previous.is_some_and(|it| matches!(it.stage, Stage::Selection | Stage::Machine) && it.target == target);
+        let follows_selection = previous
+            .is_some_and(|it| matches!(it.stage, PassStage::Selection | PassStage::Machine) && it.target == target);
         // Only the code generator's pass manager names targets in this way.
         let is_code_generator = target == "loop" || target.starts_with("function (") || target.starts_with("module (");
         let stage = if !is_code_generator {
-            Stage::MiddleEnd
+            PassStage::MiddleEnd
         } else if name.ends_with("-isel") || name.contains("Instruction Selection") {
-            Stage::Selection
+            PassStage::Selection
         } else if follows_selection {
-            Stage::Machine
+            PassStage::Machine
         } else {
-            Stage::Preparation
+            PassStage::Preparation
         };
         passes.push(Pass { number, name: name.to_owned(), target: target.to_owned(), stage });
     }
@@ -116,7 +116,7 @@ fn last_number(log: &str) -> u32 {
 
 fn back_end_start(log: &str) -> Option<u32> {
     let all = parse(&log.replace("BISECT: NOT running", "BISECT: running"));
-    all.iter().find(|pass| pass.stage != Stage::MiddleEnd).map(|pass| pass.number)
+    all.iter().find(|pass| pass.stage != PassStage::MiddleEnd).map(|pass| pass.number)
 }
 
 pub fn numbered(passes: &[Pass], number: u32) -> Option<&Pass> {
@@ -146,7 +146,7 @@ mod tests {
              BISECT: NOT running pass (6) x86-isel on function (ff)\n",
         );
         let found: Vec<_> = passes.iter().map(|pass| (pass.stage, pass.runs_on("f"))).collect();
-        use Stage::*;
+        use PassStage::*;
         assert_eq!(
             found,
             [(MiddleEnd, true), (Preparation, false), (Selection, true), (Machine, true), (Preparation, false)]

@@ -144,8 +144,8 @@ impl Subject {
         if chosen.iter().any(is_elsewhere) {
             return MatchLevel::Name.fails(unclear(format_args!("{name} is declared in several places"), &chosen));
         }
-        let is_one_function = chosen.iter().all(|other| other.0.name == function.name);
-        let namesakes = chosen.iter().map(|it| it.1.ordinal + 1).max().unwrap_or(1);
+        let is_one_function = chosen.iter().all(|(other, _)| other.name == function.name);
+        let namesakes = chosen.iter().map(|(_, variable)| variable.ordinal + 1).max().unwrap_or(1);
         if ordinal.is_some_and(|ordinal| ordinal >= namesakes) {
             let cause = format_args!("--nth is at most {namesakes} for {name} at line {}", variable.line);
             return MatchLevel::Name.fails(Error::new(cause));
@@ -177,8 +177,8 @@ impl Subject {
         VariableQuery { function, variable, line: Some(self.shown_line()), ordinal: None }
     }
 
-    /// The lines whose loss matters. These are the lines in its scope that lack it and where the program still needs its
-    /// value. If there are none, they are all the lines that lack it after it has been assigned.
+    /// The lines whose loss matters. These are the lines in its scope that lack it and where the program still needs
+    /// its value. If there are none, they are all the lines that lack it after it has been assigned.
     pub fn lines_at_stake(&self, unoptimised: &Measurement, optimised: &Measurement) -> Vec<u32> {
         let in_scope = |line| unoptimised.mark(line).or(optimised.mark(line));
         let mut missed: Vec<LineMark> = optimised.lines_lacking().filter_map(in_scope).collect();

@@ -38,7 +38,8 @@ impl<T> Cache<T> {
         self.0.lock().expect("no thread panics while it holds the lock")
     }
 
-    /// The lock is not held while `make` runs. Nothing is made twice, since no two threads ask for the same build at once.
+    /// The lock is not held while `make` runs. Nothing is made twice, since no two threads ask for the same build at
+    /// once.
     fn get_or_make(&self, key: &[String], make: impl FnOnce() -> Result<Compiled<T>>) -> Result<Arc<Compiled<T>>> {
         if let Some(known) = self.entries().get(key) {
             return Ok(known.clone());
@@ -49,14 +50,14 @@ impl<T> Cache<T> {
     }
 }
 
-pub struct Unit<'w> {
+pub struct TranslationUnit<'w> {
     pub scratch: &'w ScratchFolder,
     pub command: CompileCommand,
     builds: Cache<Build>,
     texts: Cache<String>,
 }
 
-impl<'w> Unit<'w> {
+impl<'w> TranslationUnit<'w> {
     pub fn new(scratch: &'w ScratchFolder, command: CompileCommand) -> Self {
         Self { scratch, command, builds: Cache(Mutex::default()), texts: Cache(Mutex::default()) }
     }

@@ -90,7 +90,7 @@ fn without_dependency_files(list: &str) -> Option<String> {
             others.push(option);
         }
     }
-    (!others.is_empty()).then(|| others.join(","))
+    if !others.is_empty() { Some(others.join(",")) } else { None }
 }
 
 /// For opt and llc, whose options take one dash or two, and their value after `=` or as the next argument.
@@ -138,7 +138,7 @@ pub fn source_positions(arguments: &[String], compiler: Compiler) -> impl Iterat
     };
     let is_source = move |&index: &usize| {
         let is_included = index > 0 && matches!(&*arguments[index - 1], "-include" | "-imacros");
-        let suffix = arguments[index].rsplit_once('.').map_or("", |it| it.1);
+        let suffix = arguments[index].rsplit_once('.').map_or("", |(_, suffix)| suffix);
         !is_included && !arguments[index].starts_with('-') && suffixes.contains(&suffix)
     };
     (0..arguments.len()).filter(is_source)
@@ -199,7 +199,7 @@ pub fn take_option(arguments: &mut Vec<String>, name: &str) -> Option<String> {
 /// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
 fn without_cfi(sanitizers: &str) -> Option<String> {
     let others: Vec<&str> = sanitizers.split(',').filter(|name| !name.starts_with("cfi")).collect();
-    (!others.is_empty()).then(|| others.join(","))
+    if !others.is_empty() { Some(others.join(",")) } else { None }
 }
 
 /// What can stay of one of rustc's `-Z` options once LTO is off.

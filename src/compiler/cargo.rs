@@ -19,7 +19,8 @@ use crate::error::{Error, InFile, Result};
 const ONLY_FOR_CARGO: [&str; 6] =
     [NOTES, SELECTION, "CARGO_MAKEFLAGS", "CARGO_TARGET_DIR", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER"];
 
-/// The compiles that a command line stands for: one for each source file, or under Cargo one for each crate that it selects.
+/// The compiles that a command line stands for: one for each source file, or under Cargo one for each crate that it
+/// selects.
 pub fn commands_of(scratch: &ScratchFolder, words: Vec<String>) -> Result<Vec<CompileCommand>> {
     let (launch, arguments) = Launch::parse(words, None)?;
     if Path::new(&launch.program).file_stem().is_some_and(|name| name == "cargo") {
@@ -84,8 +85,10 @@ impl Invocation {
                 && !matches!(&**name, "TMPDIR" | "_")
                 && std::env::var(name).as_ref() != Ok(value)
         };
-        launch.environment.extend(self.environment.into_iter().filter(is_from_cargo).map(|it| (it.0, Some(it.1))));
-        launch.environment.retain(|name, _| !super::scratch::ENVIRONMENT.iter().any(|it| it.0 == name));
+        launch
+            .environment
+            .extend(self.environment.into_iter().filter(is_from_cargo).map(|(name, value)| (name, Some(value))));
+        launch.environment.retain(|name, _| !super::scratch::ENVIRONMENT.iter().any(|(own, _)| own == name));
         let mut command = CompileCommand::launched(launch, arguments)?;
         if lacks_debug_info {
             command

@@ -219,7 +219,8 @@ impl CompileCommand {
         vec![(self.launch.clone(), self.arguments_for(extra, product, &output))]
     }
 
-    /// The commands to run in turn. They silence warnings, so that `-Werror` cannot fail them, and write no crash reports.
+    /// The commands to run in turn. They silence warnings, so that `-Werror` cannot fail them, and write no crash
+    /// reports.
     pub(super) fn commands(&self, extra: &[String], product: Product, output: &Path) -> Vec<Command> {
         let quiet: &[&str] = match self.compiler() {
             Compiler::Clang => &["-w", "-fno-crash-diagnostics"],
@@ -260,6 +261,6 @@ impl CompileCommand {
         }
         let only_back_end = ["-Qunused-arguments", "-Xclang", "-disable-llvm-passes", "-x", "ir", ir];
         command.arguments.extend(only_back_end.map(str::to_owned));
-        (self.compiler() == Compiler::Clang).then_some(command)
+        if self.compiler() == Compiler::Clang { Some(command) } else { None }
     }
 }

@@ -90,7 +90,7 @@ fn kept_by_symbol(sections: Vec<Span>, symbols: &[Symbol], kept: &KeptCode) -> V
     let names: FxHashSet<&[u8]> = match kept {
         KeptCode::All => return sections,
         KeptCode::AllBut(names) => names.iter().map(Vec::as_slice).collect(),
-        KeptCode::Only(functions) => functions.iter().map(|function| function.0.as_slice()).collect(),
+        KeptCode::Only(functions) => functions.iter().map(|(name, _)| name.as_slice()).collect(),
     };
     let atoms: Vec<&[Symbol]> = symbols.chunk_by(|a, b| a.address == b.address).collect();
     let mut chosen = Vec::new();

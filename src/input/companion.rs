@@ -132,7 +132,7 @@ fn code_sections(file: &object::File<'_>) -> Vec<(u64, u64)> {
 /// The file into which dwz moved what several programs share.
 pub fn supplement(member: &Member, file: &object::File<'_>, search: &Search) -> Result<Option<Member>> {
     let gnu_link = file.gnu_debugaltlink().in_file(&member.name)?.map(|(name, id)| (path_from(name), id.to_vec()));
-    let standard_link = debug_sup(file).in_file(&member.name)?.filter(|link| !link.0.as_os_str().is_empty());
+    let standard_link = debug_sup(file).in_file(&member.name)?.filter(|(name, _)| !name.as_os_str().is_empty());
     let Some((name, id)) = gnu_link.or(standard_link) else { return Ok(None) };
 
     let folder = folder_of(&member.path);
@@ -143,7 +143,7 @@ pub fn supplement(member: &Member, file: &object::File<'_>, search: &Search) -> 
     let accept = |path: &Path| {
         let candidate = Member::open(path)?;
         let found = identify::parse(&candidate.name, &candidate.bytes)?;
-        let checksum = debug_sup(&found).in_file(path)?.map(|link| link.1);
+        let checksum = debug_sup(&found).in_file(path)?.map(|(_, checksum)| checksum);
         if build_id(&found).as_ref() != Some(&id) && checksum.as_ref() != Some(&id) {
             let owner = &member.name;
             return Err(Error::in_file(

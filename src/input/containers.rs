@@ -87,7 +87,7 @@ pub fn slice(whole: Member, wanted: Option<Processor>) -> Result<Member> {
         }
         return Ok(whole);
     };
-    let offered: Vec<Processor> = slices.iter().map(|slice| slice.0).collect();
+    let offered: Vec<Processor> = slices.iter().map(|&(processor, _)| processor).collect();
     let chosen = match wanted {
         Some(wanted) => wanted.choose(&offered),
         None if offered.len() == 1 => Some(0),

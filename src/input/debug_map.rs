@@ -120,12 +120,12 @@ fn defines(object: &Member, functions: &Functions) -> bool {
         let end = start.checked_add(*size)?;
         let padded = end.checked_next_multiple_of(section.align().max(1))?;
         let is_last = end == section.address().wrapping_add(section.size());
-        (is_last || starts.contains(&end) || starts.contains(&padded)).then_some((start, end))
+        if is_last || starts.contains(&end) || starts.contains(&padded) { Some((start, end)) } else { None }
     };
     let Some(mut extents) = functions.iter().map(extent).collect::<Option<Vec<_>>>() else { return false };
     // Two functions may be aliases of one another, but must not otherwise overlap.
     extents.sort_unstable();
-    extents.windows(2).all(|pair| pair[0].0 == pair[1].0 || pair[0].1 <= pair[1].0)
+    extents.is_sorted_by(|(start, end), (next_start, _)| start == next_start || end <= next_start)
 }
 
 /// Refuses the objects that are newer than the map says.

@@ -26,7 +26,7 @@ const KNOWN_SIGNATURES: [(&[u8], &str); 10] = [
 
 pub fn parse<'d>(name: &str, data: &'d [u8]) -> Result<object::File<'d>> {
     let file = object::File::parse(data).map_err(|cause| {
-        if let Some((_, what)) = KNOWN_SIGNATURES.iter().find(|known| data.starts_with(known.0)) {
+        if let Some((_, what)) = KNOWN_SIGNATURES.iter().find(|(signature, _)| data.starts_with(signature)) {
             Error::in_file(name, what)
         } else if data.is_empty() {
             Error::in_file(name, "is empty; check the step that builds it")

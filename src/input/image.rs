@@ -72,7 +72,7 @@ impl Image {
         let sections = Sections::read(&debug.bytes, &file, &placement, Flavor::Main).in_file(&debug.name)?;
         let mut section_sizes = stored_sizes(&file);
         // With -gsplit-dwarf=single they are counted when the object is opened again as its own split file.
-        section_sizes.retain(|size| !size.0.ends_with(".dwo"));
+        section_sizes.retain(|(name, _)| !name.ends_with(".dwo"));
         // A WebAssembly debug file has no code section, so the extent of the code comes from the module itself.
         let module =
             if wasm::is_debug_file(&file) { Some(identify::parse(&member.name, &member.bytes)?) } else { None };
@@ -127,7 +127,11 @@ impl Image {
             let is_static = |it: object::Symbol<'_, '_>| {
                 it.is_local() && it.kind() == SymbolKind::Text && self.code.contains(it.address())
             };
-            (file.format() == object::BinaryFormat::Elf && file.symbols().any(is_static)).then(|| self.symbols())
+            if file.format() == object::BinaryFormat::Elf && file.symbols().any(is_static) {
+                Some(self.symbols())
+            } else {
+                None
+            }
         };
         self.every_function.get_or_init(read).as_deref()
     }
@@ -136,8 +140,8 @@ impl Image {
         super::Text::read(&self.member, &self.debug)
     }
 
-    /// The start of the code section with this name. If there is none, the address of each function with this symbol, or
-    /// failing that, with this demangled name.
+    /// The start of the code section with this name. If there is none, the address of each function with this symbol,
+    /// or failing that, with this demangled name.
     pub fn addresses_of(&self, name: &str) -> Vec<u64> {
         let Ok(file) = object::File::parse(&*self.debug.bytes) else { return Vec::new() };
         if let Some(section) = file.section_by_name(name).filter(super::placement::is_code) {

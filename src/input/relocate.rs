@@ -11,14 +11,14 @@ use super::stored::dwarf_name;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
-enum Action {
+enum PatchOperation {
     Set,
     Add,
     Subtract,
 }
 
 #[derive(Clone, Copy)]
-enum Field {
+enum RelocatedField {
     Bits(u8),
     Uleb128,
 }
@@ -45,7 +45,7 @@ pub fn relocate(
             }
             continue;
         };
-        if matches!((field, placement.layout), (Field::Uleb128, Layout::AsStored)) {
+        if matches!((field, placement.layout), (RelocatedField::Uleb128, Layout::AsStored)) {
             continue;
         }
         let mut value = target.wrapping_add_signed(relocation.addend());
@@ -89,8 +89,8 @@ fn resolve(
     })
 }
 
-fn meaning(file: &object::File<'_>, relocation: &Relocation) -> Option<(Action, Field)> {
-    use {Action::*, Field::*};
+fn meaning(file: &object::File<'_>, relocation: &Relocation) -> Option<(PatchOperation, RelocatedField)> {
+    use {PatchOperation::*, RelocatedField::*};
     let absolute = |bits| (if relocation.has_implicit_addend() { Add } else { Set }, Bits(bits));
     if matches!(relocation.kind(), RelocationKind::Absolute | RelocationKind::SectionOffset) {
         return Some(absolute(relocation.size()));
@@ -136,22 +136,28 @@ fn meaning(file: &object::File<'_>, relocation: &Relocation) -> Option<(Action, 
 }
 
 /// Rewrites the field at the start of `place`, keeping its width. Values wrap, so pairs of relocations cancel.
-fn patch(place: &mut [u8], field: Field, action: Action, value: u64, little_endian: bool) -> Option<()> {
+fn patch(
+    place: &mut [u8],
+    field: RelocatedField,
+    action: PatchOperation,
+    value: u64,
+    little_endian: bool,
+) -> Option<()> {
     // The field is `length` bytes, each of which holds `digit_bits` bits of the number.
     let (length, digit_bits, little_endian) = match field {
-        Field::Bits(bits @ 1..8) => (1, bits, true),
-        Field::Bits(bits @ (8 | 16 | 32 | 64)) => (usize::from(bits / 8), 8, little_endian),
-        Field::Bits(_) => return None,
-        Field::Uleb128 => (place.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1, 7, true),
+        RelocatedField::Bits(bits @ 1..8) => (1, bits, true),
+        RelocatedField::Bits(bits @ (8 | 16 | 32 | 64)) => (usize::from(bits / 8), 8, little_endian),
+        RelocatedField::Bits(_) => return None,
+        RelocatedField::Uleb128 => (place.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1, 7, true),
     };
     let place = place.get_mut(..length)?;
     let mask = u8::MAX >> (8 - digit_bits);
     let shift = |index: usize| usize::from(digit_bits) * if little_endian { index } else { length - 1 - index };
     let old = place.iter().enumerate().fold(0, |old, (index, byte)| old | u64::from(byte & mask) << shift(index));
     let new = match action {
-        Action::Set => value,
-        Action::Add => old.wrapping_add(value),
-        Action::Subtract => old.wrapping_sub(value),
+        PatchOperation::Set => value,
+        PatchOperation::Add => old.wrapping_add(value),
+        PatchOperation::Subtract => old.wrapping_sub(value),
     };
     for (index, byte) in place.iter_mut().enumerate() {
         let digit = (new >> shift(index)) as u8 & mask;
@@ -167,18 +173,18 @@ mod tests {
     #[test]
     fn a_pair_leaves_the_distance_in_a_field_too_narrow_for_either_address() {
         let mut padded = [0x80, 0x00, 0xee];
-        patch(&mut padded, Field::Uleb128, Action::Set, 0x1_0000 + 300, true).unwrap();
-        patch(&mut padded, Field::Uleb128, Action::Subtract, 0x1_0000, true).unwrap();
+        patch(&mut padded, RelocatedField::Uleb128, PatchOperation::Set, 0x1_0000 + 300, true).unwrap();
+        patch(&mut padded, RelocatedField::Uleb128, PatchOperation::Subtract, 0x1_0000, true).unwrap();
         assert_eq!(padded, [0xac, 0x02, 0xee]);
     }
 
     #[test]
     fn byte_order_and_neighbouring_bits_are_kept() {
         let mut big = [0x01, 0xff];
-        patch(&mut big, Field::Bits(16), Action::Add, 1, false).unwrap();
+        patch(&mut big, RelocatedField::Bits(16), PatchOperation::Add, 1, false).unwrap();
         assert_eq!(big, [0x02, 0x00]);
         let mut opcode = [0x40];
-        patch(&mut opcode, Field::Bits(6), Action::Set, 0xc5, true).unwrap();
+        patch(&mut opcode, RelocatedField::Bits(6), PatchOperation::Set, 0xc5, true).unwrap();
         assert_eq!(opcode, [0x45]);
     }
 }

@@ -79,14 +79,14 @@ impl Sections {
     }
 
     pub fn get(&self, id: SectionId) -> &[u8] {
-        self.data.iter().find(|section| section.0 == id).map_or(&[], |section| &section.1)
+        self.data.iter().find(|(own, _)| *own == id).map_or(&[], |(_, bytes)| bytes)
     }
 
     /// Counts these bytes as read, and now and then gives back the pages of the large mapped sections.
     pub fn release_after(&self, bytes: usize) {
         let before = self.bytes_read.fetch_add(bytes, Ordering::Relaxed);
         if before % RELEASE_PERIOD + bytes >= RELEASE_PERIOD {
-            let large = self.data.iter().map(|section| &section.1).filter(|bytes| bytes.len() > RELEASE_PERIOD);
+            let large = self.data.iter().map(|(_, bytes)| bytes).filter(|bytes| bytes.len() > RELEASE_PERIOD);
             large.for_each(|bytes| bytes.release(bytes));
         }
     }
@@ -99,11 +99,11 @@ impl Sections {
 
     /// Drops the section that a file stores under this name.
     pub fn forget(&mut self, name: &str) {
-        self.data.retain(|section| dwarf_name(section.0.name()) != dwarf_name(name));
+        self.data.retain(|(id, _)| dwarf_name(id.name()) != dwarf_name(name));
     }
 
     pub fn total_size(&self) -> u64 {
-        self.data.iter().map(|section| section.1.len() as u64).sum()
+        self.data.iter().map(|(_, bytes)| bytes.len() as u64).sum()
     }
 }
 

@@ -23,7 +23,7 @@ impl SplitFile {
         let sections = Sections::read(&member.bytes, &file, &Placement::new(&file, Layout::Spread), Flavor::Split);
         let sections = sections.in_file(&member.name)?;
         let sizes =
-            stored_sizes(&file).into_iter().filter(|size| size.0.ends_with(".dwo") || size.0.ends_with("_index"));
+            stored_sizes(&file).into_iter().filter(|(name, _)| name.ends_with(".dwo") || name.ends_with("_index"));
         Ok(Self { path: member.path.clone(), sections, sizes: sizes.collect() })
     }
 }

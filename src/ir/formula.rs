@@ -43,7 +43,7 @@ pub enum Ambiguity {
 
 /// What the type of a record's variable tells about its value.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Variable {
+pub struct VariableType {
     /// The size of the part that the record describes.
     pub bits: Option<u32>,
     pub is_signed: bool,
@@ -52,7 +52,7 @@ pub struct Variable {
     guess: Option<DwAte>,
 }
 
-impl Variable {
+impl VariableType {
     pub fn of(record: &Record, metadata: &Metadata) -> Self {
         let node = record.variable.node;
         let guess = match metadata.node(node, "type").and_then(|ty| metadata.word(ty, "encoding")) {
@@ -72,7 +72,7 @@ impl Variable {
 
 /// An entry of the expression's stack.
 #[derive(Clone)]
-struct Entry {
+struct StackEntry {
     term: Term,
     /// `None` for a constant, which takes the width of what it is combined with.
     bits: Option<u32>,
@@ -83,7 +83,7 @@ struct Entry {
     has_own_width: bool,
 }
 
-impl Entry {
+impl StackEntry {
     fn constant(value: u64, is_signed_constant: bool) -> Self {
         Self { term: Term::Constant(value), bits: None, is_pointer: false, is_signed_constant, has_own_width: true }
     }
@@ -93,7 +93,7 @@ impl Entry {
     }
 }
 
-struct Reader<'r, 'l, 'f> {
+struct FormulaReader<'r, 'l, 'f> {
     location: &'r Location<'l>,
     function: &'r Function<'f>,
     types: &'r Types<'r>,
@@ -107,14 +107,14 @@ struct Reader<'r, 'l, 'f> {
 impl Formula {
     /// What the body of the expression computes for `variable`. Every step is marked as not overflowing, though the
     /// instruction that it stands for may have had no such flag.
-    pub fn of(location: &Location, variable: Variable, function: &Function, types: &Types) -> Option<Self> {
+    pub fn of(location: &Location, variable: VariableType, function: &Function, types: &Types) -> Option<Self> {
         let body = location.expression.body();
         // No salvaged instruction leaves these operations behind.
         let rearranges = |op: &Op| matches!(*op, Op::Plain(gimli::DW_OP_dup | gimli::DW_OP_over | gimli::DW_OP_swap));
         if body.iter().any(rearranges) {
             return None;
         }
-        let mut reader = Reader {
+        let mut reader = FormulaReader {
             location,
             function,
             types,
@@ -194,18 +194,18 @@ pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
     steps
 }
 
-impl Domain<Leaf, Unary> for Reader<'_, '_, '_> {
-    type Value = Entry;
+impl Domain<Leaf, Unary> for FormulaReader<'_, '_, '_> {
+    type Value = StackEntry;
     type Error = NoFormula;
 
-    fn nullary(&mut self, leaf: Leaf) -> Result<Entry, NoFormula> {
+    fn nullary(&mut self, leaf: Leaf) -> Result<StackEntry, NoFormula> {
         match leaf {
-            Leaf::Constant { value, is_signed } => Ok(Entry::constant(value, is_signed)),
+            Leaf::Constant { value, is_signed } => Ok(StackEntry::constant(value, is_signed)),
             Leaf::Operand(index) => self.operand(index),
         }
     }
 
-    fn unary(&mut self, operation: Unary, operand: Entry) -> Result<Entry, NoFormula> {
+    fn unary(&mut self, operation: Unary, operand: StackEntry) -> Result<StackEntry, NoFormula> {
         Ok(match operation {
             Unary::Convert { from, to, signed } => self.resize(operand, from, to, signed),
             Unary::Load { bits } => {
@@ -214,10 +214,10 @@ impl Domain<Leaf, Unary> for Reader<'_, '_, '_> {
         })
     }
 
-    fn binary(&mut self, opcode: DwOp, left: Entry, right: Entry) -> Result<Entry, NoFormula> {
+    fn binary(&mut self, opcode: DwOp, left: StackEntry, right: StackEntry) -> Result<StackEntry, NoFormula> {
         // The optimiser has turned each subtraction of a constant into an addition.
         if let (gimli::DW_OP_minus, Some(value)) = (opcode, right.as_constant()) {
-            return self.binary(gimli::DW_OP_plus, left, Entry::constant(value.wrapping_neg() as u64, false));
+            return self.binary(gimli::DW_OP_plus, left, StackEntry::constant(value.wrapping_neg() as u64, false));
         }
         if opcode == gimli::DW_OP_plus && left.is_pointer {
             return Ok(self.address(left, right));
@@ -231,14 +231,14 @@ impl Domain<Leaf, Unary> for Reader<'_, '_, '_> {
     }
 }
 
-impl Reader<'_, '_, '_> {
+impl FormulaReader<'_, '_, '_> {
     fn ambiguous_unless(&mut self, holds: bool, ambiguity: Ambiguity) {
         if !holds {
             self.ambiguity = self.ambiguity.max(Some(ambiguity));
         }
     }
 
-    fn operand(&mut self, index: usize) -> Result<Entry, NoFormula> {
+    fn operand(&mut self, index: usize) -> Result<StackEntry, NoFormula> {
         let operand = self.location.operands.get(index).ok_or(NoFormula)?;
         let bits = self.types.bits(operand.ty);
         if bits == 0 {
@@ -246,7 +246,7 @@ impl Reader<'_, '_, '_> {
         }
         let is_used_as_it_is = self.location.expression.body().is_empty();
         self.ambiguous_unless(self.types.is_integer_or_pointer(operand.ty) || is_used_as_it_is, Ambiguity::Widths);
-        Ok(Entry {
+        Ok(StackEntry {
             term: Term::Operand(index),
             bits: Some(bits),
             is_pointer: self.types.is_pointer(operand.ty),
@@ -256,7 +256,7 @@ impl Reader<'_, '_, '_> {
         })
     }
 
-    fn resize(&mut self, mut input: Entry, from: u32, to: u32, signed: bool) -> Entry {
+    fn resize(&mut self, mut input: StackEntry, from: u32, to: u32, signed: bool) -> StackEntry {
         if input.bits.is_some_and(|bits| bits > from) {
             self.ambiguous_unless(!self.depends_on_high_bits, Ambiguity::Widths);
             input = apply(Operation::Resize { signed: false }, from, vec![input], from);
@@ -266,7 +266,7 @@ impl Reader<'_, '_, '_> {
         apply(Operation::Resize { signed }, to, vec![input], from)
     }
 
-    fn arithmetic(&mut self, op: BinaryOp, left: Entry, right: Entry, bits: u32) -> Entry {
+    fn arithmetic(&mut self, op: BinaryOp, left: StackEntry, right: StackEntry, bits: u32) -> StackEntry {
         self.depends_on_high_bits |= matches!(op, BinaryOp::SDiv | BinaryOp::SRem | BinaryOp::LShr | BinaryOp::AShr);
         let is_in_range = right.as_constant().is_none_or(|value| match op {
             // Constant folding can make these constants outgrow the width, which does no harm.
@@ -278,19 +278,19 @@ impl Reader<'_, '_, '_> {
         apply(Operation::Binary(op), bits, vec![left, right], bits)
     }
 
-    fn comparison(&mut self, relation: Relation, left: Entry, right: Entry, bits: u32) -> Entry {
+    fn comparison(&mut self, relation: Relation, left: StackEntry, right: StackEntry, bits: u32) -> StackEntry {
         let constant = right.as_constant();
         self.ambiguous_unless(constant.is_none_or(|value| fits_in(value, bits)), Ambiguity::Widths);
         let is_equality = matches!(relation, Relation::Eq | Relation::Ne);
         self.ambiguous_unless(is_equality || constant.is_some(), Ambiguity::Signedness);
-        let has_sure_width = |entry: &Entry| entry.has_own_width || entry.is_pointer || bits <= 8;
+        let has_sure_width = |entry: &StackEntry| entry.has_own_width || entry.is_pointer || bits <= 8;
         self.ambiguous_unless(has_sure_width(&left) && has_sure_width(&right), Ambiguity::ComparedWidth);
         let predicate = Predicate { relation, signed: right.is_signed_constant };
         apply(Operation::Compare(predicate), 1, vec![left, right], bits)
     }
 
     /// Reads an addition to a pointer as a `getelementptr`.
-    fn address(&self, base: Entry, mut index: Entry) -> Entry {
+    fn address(&self, base: StackEntry, mut index: StackEntry) -> StackEntry {
         let bits = base.bits.unwrap_or(self.stack_bits);
         if let Some(offset) = index.as_constant() {
             return apply(Operation::Address { offset, strides: Vec::new() }, bits, vec![base], bits);
@@ -312,8 +312,8 @@ fn fits_in(value: i64, bits: u32) -> bool {
 }
 
 /// The result, `bits` wide, of an operation on `inputs`. Constants have no width of their own, and get `constant_bits`.
-fn apply(operation: Operation, bits: u32, inputs: Vec<Entry>, constant_bits: u32) -> Entry {
-    let describe = |entry: &Entry| {
+fn apply(operation: Operation, bits: u32, inputs: Vec<StackEntry>, constant_bits: u32) -> StackEntry {
+    let describe = |entry: &StackEntry| {
         let bits = entry.bits.unwrap_or(constant_bits);
         Input { bits, constant: entry.as_constant().map(|value| sign_extended(value.into(), bits)) }
     };
@@ -330,7 +330,7 @@ fn apply(operation: Operation, bits: u32, inputs: Vec<Entry>, constant_bits: u32
     let computation =
         Computation { operation, poison_flags, inputs: inputs.iter().map(describe).collect(), bits, scalar: true };
     let term = Term::Apply(Box::new(computation), inputs.into_iter().map(|entry| entry.term).collect());
-    Entry { term, bits: Some(bits), is_pointer, is_signed_constant: false, has_own_width: false }
+    StackEntry { term, bits: Some(bits), is_pointer, is_signed_constant: false, has_own_width: false }
 }
 
 pub(super) fn binary_op(opcode: DwOp) -> Option<BinaryOp> {

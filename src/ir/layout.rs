@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Type, TypeId};
 
 #[derive(Clone, Debug)]
-pub struct Shape {
+pub struct TypeLayout {
     /// The width of a value, or `u32::MAX` if it is wider than that.
     pub bits: u32,
     /// The distance between array elements, in bytes.
@@ -68,14 +68,14 @@ impl DataLayout {
             table.insert(key, u64::from(bits()? / 8));
         }
         // DWARF has no address wider than 64 bits.
-        (layout.pointer(0).bits <= 64).then_some(layout)
+        if layout.pointer(0).bits <= 64 { Some(layout) } else { None }
     }
 
     pub fn pointer(&self, address_space: u32) -> PointerLayout {
         *self.pointers.get(&address_space).unwrap_or(&self.pointers[&0])
     }
 
-    pub fn shape<'s>(&self, ty: &Type, member: impl Fn(TypeId) -> Option<&'s Shape>) -> Option<Shape> {
+    pub fn shape<'s>(&self, ty: &Type, member: impl Fn(TypeId) -> Option<&'s TypeLayout>) -> Option<TypeLayout> {
         let listed_or_natural = |table: &BTreeMap<u32, u64>, bits: u32| {
             let natural = u64::from(bits.div_ceil(8)).next_power_of_two();
             table.get(&bits).copied().unwrap_or(natural)
@@ -114,12 +114,12 @@ impl DataLayout {
             Type::Unsized => return None,
         };
         let padded = aggregate(bits.div_ceil(8).into(), alignment, Vec::new())?;
-        Some(Shape { bits, ..padded })
+        Some(TypeLayout { bits, ..padded })
     }
 }
 
-fn aggregate(bytes: u64, alignment: u64, field_offsets: Vec<u64>) -> Option<Shape> {
+fn aggregate(bytes: u64, alignment: u64, field_offsets: Vec<u64>) -> Option<TypeLayout> {
     let stride = bytes.checked_next_multiple_of(alignment)?;
     let bits = u32::try_from(stride.saturating_mul(8)).unwrap_or(u32::MAX);
-    Some(Shape { bits, stride, alignment, field_offsets })
+    Some(TypeLayout { bits, stride, alignment, field_offsets })
 }

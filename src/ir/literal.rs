@@ -14,14 +14,14 @@ use crate::stack_machine::Domain;
 const LARGEST_TERM: usize = 4096;
 
 #[derive(Clone)]
-struct Entry {
+struct StackEntry {
     term: Term,
     bits: u32,
     /// How many nodes the term has.
     size: usize,
 }
 
-impl Entry {
+impl StackEntry {
     fn apply<const N: usize>(operation: Operation, bits: u32, inputs: [Self; N]) -> Self {
         let size = 1 + inputs.iter().map(|input| input.size).sum::<usize>();
         let widths = inputs.iter().map(|input| Input { bits: input.bits, constant: None }).collect();
@@ -52,7 +52,7 @@ struct LiteralReader<'r, 'a> {
 
 impl LiteralReader<'_, '_> {
     /// Zero-extends a result to the width of the stack.
-    fn widened(&self, entry: Entry) -> Result<Entry, NoFormula> {
+    fn widened(&self, entry: StackEntry) -> Result<StackEntry, NoFormula> {
         if entry.size > LARGEST_TERM || entry.bits > self.stack_bits {
             return Err(NoFormula);
         }
@@ -61,10 +61,10 @@ impl LiteralReader<'_, '_> {
 }
 
 impl Domain<Leaf, Unary> for LiteralReader<'_, '_> {
-    type Value = Entry;
+    type Value = StackEntry;
     type Error = NoFormula;
 
-    fn nullary(&mut self, leaf: Leaf) -> Result<Entry, NoFormula> {
+    fn nullary(&mut self, leaf: Leaf) -> Result<StackEntry, NoFormula> {
         let (term, bits) = match leaf {
             Leaf::Constant { value, .. } => (Term::Constant(value), self.stack_bits),
             Leaf::Operand(index) => {
@@ -75,17 +75,17 @@ impl Domain<Leaf, Unary> for LiteralReader<'_, '_> {
         if bits == 0 {
             return Err(NoFormula);
         }
-        self.widened(Entry { term, bits, size: 1 })
+        self.widened(StackEntry { term, bits, size: 1 })
     }
 
-    fn unary(&mut self, operation: Unary, operand: Entry) -> Result<Entry, NoFormula> {
+    fn unary(&mut self, operation: Unary, operand: StackEntry) -> Result<StackEntry, NoFormula> {
         self.widened(match operation {
             Unary::Convert { from, to, signed } => operand.resized(from, false).resized(to, signed),
-            Unary::Load { bits } => Entry::apply(Operation::Load, bits.unwrap_or(self.stack_bits), [operand]),
+            Unary::Load { bits } => StackEntry::apply(Operation::Load, bits.unwrap_or(self.stack_bits), [operand]),
         })
     }
 
-    fn binary(&mut self, opcode: DwOp, left: Entry, right: Entry) -> Result<Entry, NoFormula> {
+    fn binary(&mut self, opcode: DwOp, left: StackEntry, right: StackEntry) -> Result<StackEntry, NoFormula> {
         let (operation, bits) = match binary_op(opcode) {
             // On the generic type `DW_OP_mod` is unsigned, while division and comparisons are signed.
             Some(BinaryOp::SRem) => (Operation::Binary(BinaryOp::URem), self.stack_bits),
@@ -95,6 +95,6 @@ impl Domain<Leaf, Unary> for LiteralReader<'_, '_> {
                 (Operation::Compare(Predicate { relation, signed: true }), 1)
             }
         };
-        self.widened(Entry::apply(operation, bits, [left, right]))
+        self.widened(StackEntry::apply(operation, bits, [left, right]))
     }
 }

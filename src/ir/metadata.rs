@@ -81,12 +81,12 @@ impl<'a> Metadata<'a> {
 
     /// The name after the `!`, such as `DILocation`.
     pub fn kind(&self, id: NodeId) -> Option<&'a str> {
-        self.nodes.get(&id).map(|node| node.0)
+        self.nodes.get(&id).map(|&(kind, _)| kind)
     }
 
     /// In no particular order.
     pub(super) fn of_kind(&self, kind: &str) -> impl Iterator<Item = NodeId> {
-        self.nodes.iter().filter(move |(_, node)| node.0 == kind).map(|(&id, _)| id)
+        self.nodes.iter().filter(move |(_, (own, _))| *own == kind).map(|(&id, _)| id)
     }
 
     /// The number in a tuple such as `!{i32 7, !"Dwarf Version", i32 5}`.
@@ -102,11 +102,11 @@ impl<'a> Metadata<'a> {
     }
 
     fn fields(&self, id: NodeId) -> &[(&'a str, Field<'a>)] {
-        self.nodes.get(&id).map_or(&[], |node| &self.fields[node.1.clone()])
+        self.nodes.get(&id).map_or(&[], |(_, range)| &self.fields[range.clone()])
     }
 
     fn field(&self, id: NodeId, name: &str) -> Option<Field<'a>> {
-        self.fields(id).iter().find(|field| field.0 == name).map(|field| field.1)
+        self.fields(id).iter().find(|(own, _)| *own == name).map(|&(_, field)| field)
     }
 
     pub fn node(&self, id: NodeId, name: &str) -> Option<NodeId> {
@@ -119,7 +119,7 @@ impl<'a> Metadata<'a> {
     /// The nodes of the tuple that a field refers to.
     pub fn elements(&self, id: NodeId, name: &str) -> impl Iterator<Item = NodeId> {
         let fields = self.node(id, name).map_or(&[][..], |tuple| self.fields(tuple));
-        fields.iter().filter_map(|field| if let Field::Node(node) = field.1 { Some(node) } else { None })
+        fields.iter().filter_map(|&(_, field)| if let Field::Node(node) = field { Some(node) } else { None })
     }
 
     /// A field as it was written.

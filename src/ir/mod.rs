@@ -29,7 +29,7 @@ use rustc_hash::FxHashMap;
 pub use attributes::{Attributes, Effects};
 pub use computation::{Computation, Input, Operation, low_bits, sign_extended};
 pub use expression::{Expression, Fragment, Op};
-pub use formula::{Ambiguity, Formula, Term, Variable, separate_steps};
+pub use formula::{Ambiguity, Formula, Term, VariableType, separate_steps};
 pub use function::*;
 pub use metadata::{Metadata, NewNodes, NodeId};
 pub use parse::{CodeDigest, SyntaxError};

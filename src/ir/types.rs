@@ -2,13 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{DataLayout, Shape};
+use super::layout::{DataLayout, TypeLayout};
 use super::{Type, TypeId};
 
 pub struct Types<'a> {
     entries: Vec<(&'a str, Type)>,
     by_text: FxHashMap<&'a str, TypeId>,
-    shapes: Vec<Option<Shape>>,
+    shapes: Vec<Option<TypeLayout>>,
     pub(super) layout: DataLayout,
 }
 
@@ -70,7 +70,7 @@ impl<'a> Types<'a> {
         self.entries[id.0 as usize].0
     }
 
-    pub fn shape(&self, id: TypeId) -> Option<&Shape> {
+    pub fn shape(&self, id: TypeId) -> Option<&TypeLayout> {
         self.shapes[id.0 as usize].as_ref()
     }
 

@@ -66,8 +66,8 @@ impl Bytecode {
         self.signed(offset)
     }
 
-    /// Appends `ops`. For each [`Op::Arg`] it calls `operand` to push the value, with the operand's index and the constant
-    /// that the next operation adds, or else 0. `operand` returns whether it has added that constant itself.
+    /// Appends `ops`. For each [`Op::Arg`] it calls `operand` to push the value, with the operand's index and the
+    /// constant that the next operation adds, or else 0. `operand` returns whether it has added that constant itself.
     ///
     /// Fails on an operation that only LLVM can interpret.
     pub fn extend(&mut self, ops: &[Op], mut operand: impl FnMut(&mut Self, usize, i64) -> Option<bool>) -> Option<()> {

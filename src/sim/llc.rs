@@ -12,7 +12,8 @@ use super::tool::Tool;
 use crate::error::{Error, InFile, Result};
 use crate::ir;
 
-/// The targets on which llc can use either tracker, as prefixes of triples. On others `instr-ref` loses variables or crashes.
+/// The targets on which llc can use either tracker, as prefixes of triples. On others `instr-ref` loses variables or
+/// crashes.
 const TARGETS_WITH_BOTH_TRACKERS: [&str; 8] = ["x86_64", "amd64", "i386", "i486", "i586", "i686", "aarch64", "arm64"];
 
 /// llc, set up for one policy.

@@ -38,7 +38,8 @@ impl LoweredExpression {
             body.drain(1..1 + folded);
             constants[0] = Some(immediate(value, width));
         }
-        // A debugger cannot read a value that is wider than the stack. Its conversion is kept, so that it stays unreadable.
+        // A debugger cannot read a value that is wider than the stack. Its conversion is kept, so that it stays
+        // unreadable.
         let is_too_wide = |op: &Op| matches!(*op, Op::Convert { bits, .. } if bits > stack_bits);
         if !context.has_typed_stack() && !body.iter().any(is_too_wide) {
             body = without_conversions(&body);

@@ -42,7 +42,7 @@ use crate::error::Result;
 use crate::ir::{self, Source};
 use findings::Findings;
 pub use parallel::in_parallel;
-pub use pipeline::{Cause, Cost, Reason};
+pub use pipeline::{KillCause, KillCost, KillReason};
 use policy::Policy;
 pub use prepare::{Pipeline, PipelineFacts};
 use salvage::SalvageCounts;

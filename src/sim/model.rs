@@ -3,7 +3,7 @@
 use index_vec::IndexVec;
 
 use crate::ir::{Context, Function, NodeId};
-use crate::sim::machine::{Code, Scopes, VariableId};
+use crate::sim::machine::{MachineCode, Scopes, VariableId};
 use crate::sim::policy::Policy;
 use crate::sim::salvage::{Provenance, Salvaged, salvage};
 use crate::sim::track::{LocationList, locate_variables};
@@ -17,7 +17,7 @@ pub struct Lowered<'m, 'a> {
     pub module: ModuleId,
     pub context: &'m Context<'a>,
     pub subprogram: NodeId,
-    pub code: Code<'a>,
+    pub code: MachineCode<'a>,
     pub scopes: Scopes,
     pub versions: Vec<Version<'a>>,
 }
@@ -45,7 +45,7 @@ impl<'m, 'a> Lowered<'m, 'a> {
         let mut versions: Vec<_> = std::iter::repeat_n(function, policies.len()).zip(policies).map(version).collect();
         // Policies differ only in what the records say, so one version's code serves for all.
         let function = &versions[0].function;
-        let code = Code::lower(function, context).map_err(|cause| format!("@{}: {cause}", function.name))?;
+        let code = MachineCode::lower(function, context).map_err(|cause| format!("@{}: {cause}", function.name))?;
         let scopes = Scopes::new(&code, function, subprogram, &context.metadata);
         for (version, policy) in versions.iter_mut().zip(policies) {
             version.lists =

@@ -184,7 +184,7 @@ fn rules_named(name: &str) -> Result<RuleSet, String> {
         None => std::slice::from_ref(&name),
     };
     RuleSet::named(members).ok_or_else(|| {
-        let known = RULES.iter().map(|rule| rule.name).chain(GROUPS.iter().map(|group| group.0));
+        let known = RULES.iter().map(|rule| rule.name).chain(GROUPS.iter().map(|&(group, _)| group));
         unknown("rule", name, known)
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::focus::Focus;
 use super::parallel::in_parallel;
-use super::pipeline::{Cause, Cost, FrontEndModule, Job, Optimised};
+use super::pipeline::{FrontEndModule, Job, KillCause, KillCost, Optimised};
 use super::program::Program;
 use super::salvage::{Rules, SalvageCounts, is_unoptimised};
 use super::tool::{self, Tool};
@@ -26,7 +26,7 @@ pub struct Prepared {
     pub sides: [Vec<Program>; 2],
     pub saved: [SalvageCounts; 2],
     pub marked: Vec<Program>,
-    pub causes: Vec<Cause>,
+    pub causes: Vec<KillCause>,
     pub facts: PipelineFacts,
 }
 
@@ -44,7 +44,7 @@ pub struct PipelineFacts {
     /// The inputs that have functions marked `optnone`.
     pub not_optimised: Vec<String>,
     /// What the second policy's kills cost, the costliest first.
-    pub kills: Vec<(Cause, Cost)>,
+    pub kills: Vec<(KillCause, KillCost)>,
 }
 
 impl Pipeline {
@@ -112,7 +112,8 @@ impl InputState {
     fn of(Module { functions, context }: &Module) -> Self {
         let mut records = functions.iter().flat_map(|function| &function.records);
         if functions.iter().any(|function| is_unoptimised(function, &context.types)) {
-            // `-O0` marks functions `optnone` and writes no lifetime markers. With markers, the `optnone` is the user's own.
+            // `-O0` marks functions `optnone` and writes no lifetime markers. With markers, the `optnone` is the user's
+            // own.
             let has_lifetimes =
                 || functions.iter().flat_map(|it| &it.instructions).any(|it| it.calls("llvm.lifetime."));
             if context.has_optnone() && !has_lifetimes() { Self::MarkedOptnone } else { Self::Unoptimised }

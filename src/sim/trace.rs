@@ -7,21 +7,21 @@ use rustc_hash::FxHashMap;
 
 use super::encode::disassemble;
 use super::machine::target::Place;
-use super::machine::{Action, Code, MachineBlockId, Step, VariableId, VirtualId};
+use super::machine::{Action, MachineBlockId, MachineCode, Step, VariableId, VirtualId};
 use super::model::Lowered;
 use super::policy::Policy;
-use super::track::{MachineValues, Table, Value};
-use crate::ir::{Fragment, Function, Value as IrValue, describe_location};
+use super::track::{MachineValue, MachineValues, ValueTable};
+use crate::ir::{Fragment, Function, Value, describe_location};
 
 const LOST: &str = "lost";
 
 struct Tracer<'t, 'a> {
     lowered: &'t Lowered<'t, 'a>,
     function: &'t Function<'a>,
-    code: &'t Code<'a>,
+    code: &'t MachineCode<'a>,
     machine: MachineValues,
     /// The IR name of each machine value, at its place's first width.
-    names: FxHashMap<Value, String>,
+    names: FxHashMap<MachineValue, String>,
     /// What was last printed for each variable.
     shown: IndexVec<VariableId, String>,
     text: String,
@@ -47,7 +47,7 @@ pub fn listing(lowered: &Lowered, [before, after]: &[Policy; 2]) -> String {
 
 impl Tracer<'_, '_> {
     /// The value in the low 64 bits of a place, which is a width that every kind of place has.
-    fn value_in(&self, place: Place, table: &Table) -> Option<Value> {
+    fn value_in(&self, place: Place, table: &ValueTable) -> Option<MachineValue> {
         Some(table[self.machine.locations.find(place, 64)?])
     }
 
@@ -73,34 +73,34 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn operand(&self, value: IrValue) -> String {
+    fn operand(&self, value: Value) -> String {
         match value {
-            IrValue::Local(local) => self.function.locals[local].name.to_string(),
-            IrValue::Constant(text) => text.to_owned(),
+            Value::Local(local) => self.function.locals[local].name.to_string(),
+            Value::Constant(text) => text.to_owned(),
         }
     }
 
-    fn holding(&self, place: Place, table: &Table) -> Option<String> {
+    fn describe_content(&self, place: Place, table: &ValueTable) -> Option<String> {
         Some(format!("{place}={}", self.names.get(&self.value_in(place, table)?)?))
     }
 
     fn block(&mut self, block: MachineBlockId) {
         let mut table = self.machine.live_in[block].clone();
-        let mut places: Vec<_> = self.machine.locations.all.iter().map(|location| location.0).collect();
+        let mut places: Vec<_> = self.machine.locations.all.iter().map(|&(place, _)| place).collect();
         places.sort_unstable();
         places.dedup();
         let source = self.code.blocks[block].source.map_or("an edge", |source| &self.function.blocks[source].name);
-        let held: Vec<_> = places.iter().filter_map(|&place| self.holding(place, &table)).collect();
-        self.line(format!("\nblock {} ({source})  {}", block.index(), held.join(" ")));
+        let contents: Vec<_> = places.iter().filter_map(|&place| self.describe_content(place, &table)).collect();
+        self.line(format!("\nblock {} ({source})  {}", block.index(), contents.join(" ")));
         for (index, step) in self.code.steps_in(block) {
             if step.size > 0 {
                 self.variables(step.address);
             }
-            let before: Vec<_> = step.changed().map(|place| (place, self.holding(place, &table))).collect();
+            let before: Vec<_> = step.changed().map(|place| (place, self.describe_content(place, &table))).collect();
             self.machine.locations.apply(&mut table, index, step);
             let mut effects = Vec::new();
             for (place, old) in before {
-                match self.holding(place, &table) {
+                match self.describe_content(place, &table) {
                     Some(new) => effects.push(new),
                     None if old.is_some() => effects.push(format!("{place}=?")),
                     None => {}
@@ -121,8 +121,9 @@ impl Tracer<'_, '_> {
     }
 
     fn instruction(&self, step: &Step, block: MachineBlockId) -> Option<String> {
-        let places =
-            |pairs: &[(VirtualId, Place)]| pairs.iter().map(|pair| pair.1.to_string()).collect::<Vec<_>>().join(", ");
+        let places = |pairs: &[(VirtualId, Place)]| {
+            pairs.iter().map(|(_, place)| place.to_string()).collect::<Vec<_>>().join(", ")
+        };
         let assigned =
             if step.definitions.is_empty() { String::new() } else { format!("{} = ", places(&step.definitions)) };
         Some(match step.action {

@@ -87,7 +87,8 @@ impl Agreement {
                     (!it.has_failed() || it.value.starts_with("<synthetic")) && has_constant(variable, it)
                 }),
                 "partial" | "entry_value" => printed.is_some_and(|it| !it.value.starts_with("<error")),
-                // These mean that gdb shows junk as if it were the value. The junk may be a pointer that it cannot follow.
+                // These mean that gdb shows junk as if it were the value. The junk may be a pointer that it cannot
+                // follow.
                 "no_frame" | "unwritten" | "clobbered_by_call" => {
                     printed.is_some_and(|it| !it.has_failed() || it.value.contains("Cannot access memory"))
                 }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::search::Search;
+use super::search::LimitSearch;
 use crate::blame::fall::{BackEndCheck, Fall, Trial};
-use crate::blame::measurement::{Measurement, Metric, NEARLY_WHOLE};
-use crate::blame::passes::{self, Pass, Stage};
+use crate::blame::measurement::{Measurement, NEARLY_WHOLE, SearchMetric};
+use crate::blame::passes::{self, Pass, PassStage};
 use crate::blame::question::{Effort, Question};
 use crate::blame::selection::{PastLimit, Selection};
 use crate::error::Result;
 
-/// Runs the compiler for the bisector. A compile gives `None` if the compiler fails, as it can when a pass that others rely on is skipped.
+/// Runs the compiler for the bisector. A compile gives `None` if the compiler fails, as it can when a pass that others
+/// rely on is skipped.
 pub trait Trials: Sync {
     fn up_to(&self, limit: u32) -> Selection;
 
@@ -38,8 +39,8 @@ pub struct SearchResult {
 pub struct Bisector<'a> {
     trials: &'a dyn Trials,
     passes: &'a [Pass],
-    metric: Metric,
-    search: Search,
+    metric: SearchMetric,
+    search: LimitSearch,
     /// The compiles that succeeded, by limit.
     sides: BTreeMap<u32, Trial>,
     optimised: &'a Measurement,
@@ -64,12 +65,16 @@ impl<'a> Bisector<'a> {
         Self {
             trials,
             passes,
-            metric: Metric::Bytes,
-            search: Search { suspects: suspects.map(|pass| pass.number).collect(), ..Search::default() },
+            metric: SearchMetric::Bytes,
+            search: LimitSearch { suspects: suspects.map(|pass| pass.number).collect(), ..LimitSearch::default() },
             sides: BTreeMap::from([side(0, ends[0]), side(last, ends[1])]),
             optimised: ends[1],
             last,
-            middle_end: passes.iter().take_while(|it| it.stage == Stage::MiddleEnd).last().map_or(0, |it| it.number),
+            middle_end: passes
+                .iter()
+                .take_while(|it| it.stage == PassStage::MiddleEnd)
+                .last()
+                .map_or(0, |it| it.number),
             checks: BTreeMap::new(),
             false_lead: None,
         }
@@ -78,16 +83,16 @@ impl<'a> Bisector<'a> {
     /// Searches by bytes. If the fall found there costs no line that is at stake, one that does is blamed instead.
     pub fn blame(mut self, question: Question, at_stake: &[u32]) -> Result<SearchResult> {
         if let Some(line) = question.at {
-            return self.search_by(Metric::Lines(vec![line]), question, &[line]);
+            return self.search_by(SearchMetric::Lines(vec![line]), question, &[line]);
         }
         let mut lines = at_stake.to_vec();
-        let by_bytes = self.search_by(Metric::Bytes, question, &lines)?;
+        let by_bytes = self.search_by(SearchMetric::Bytes, question, &lines)?;
         lines.retain(|&line| self.sides.values().any(|side| side.measurement.has_at(line)));
         let is_settled = by_bytes.blamed.is_some_and(|index| loses_any(&by_bytes.falls[index], &lines));
         if is_settled || lines.is_empty() || question.threshold.is_some() {
             return Ok(by_bytes);
         }
-        let mut by_lines = self.search_by(Metric::Lines(lines.clone()), question, &lines)?;
+        let mut by_lines = self.search_by(SearchMetric::Lines(lines.clone()), question, &lines)?;
         let number = match by_lines.blamed {
             Some(index) if loses_any(&by_lines.falls[index], &lines) => by_lines.falls[index].number(),
             _ => return Ok(by_bytes),
@@ -100,14 +105,14 @@ impl<'a> Bisector<'a> {
     }
 
     /// Blames the largest fall that [matters](Search::matters), preferring those that lose one of `lines`.
-    fn search_by(&mut self, metric: Metric, question: Question, lines: &[u32]) -> Result<SearchResult> {
+    fn search_by(&mut self, metric: SearchMetric, question: Question, lines: &[u32]) -> Result<SearchResult> {
         self.start_over(metric);
         // Samples come first, because passes can also raise coverage.
         self.sample(0, self.last, question.effort)?;
         let threshold = question.threshold.or(self.search.halfway());
         self.search.threshold = threshold.unwrap_or(0.0);
         self.find_falls()?;
-        if question.threshold.is_none() && self.metric == Metric::Bytes {
+        if question.threshold.is_none() && self.metric == SearchMetric::Bytes {
             self.search.excuse_prologue();
             self.narrow()?;
         }
@@ -117,11 +122,12 @@ impl<'a> Bisector<'a> {
         let falls = intervals.iter().map(|&(low, high)| self.fall(low, high)).collect::<Result<Vec<Fall>>>()?;
         let (first, last) = (self.metric.of(&self.sides[&0].measurement), self.metric.of(self.optimised));
         let is_below = threshold.is_some() && last < self.search.threshold;
-        let size =
-            |metric: &Metric, fall: &Fall| metric.of(&fall.before.measurement) - metric.of(&fall.after.measurement);
+        let size = |metric: &SearchMetric, fall: &Fall| {
+            metric.of(&fall.before.measurement) - metric.of(&fall.after.measurement)
+        };
         let order = |a: &Fall, b: &Fall| {
             let by = |metric| size(metric, a).total_cmp(&size(metric, b));
-            loses_any(a, lines).cmp(&loses_any(b, lines)).then(by(&self.metric)).then(by(&Metric::Bytes))
+            loses_any(a, lines).cmp(&loses_any(b, lines)).then(by(&self.metric)).then(by(&SearchMetric::Bytes))
         };
         let relevant = (0..falls.len()).filter(|&index| is_below && self.search.matters(intervals[index]));
         let blamed = relevant.max_by(|&a, &b| order(&falls[a], &falls[b]));
@@ -130,7 +136,7 @@ impl<'a> Bisector<'a> {
     }
 
     /// Starts a search by another metric. Compiles that simply stop at their limit are kept, and all conclusions go.
-    fn start_over(&mut self, metric: Metric) {
+    fn start_over(&mut self, metric: SearchMetric) {
         self.sides.retain(|&limit, side| side.selection.rest == self.trials.up_to(limit).rest);
         self.search.tried =
             self.sides.iter().map(|(&limit, side)| (limit, Some(metric.of(&side.measurement)))).collect();
@@ -215,7 +221,7 @@ impl<'a> Bisector<'a> {
             if self.search.recovery(fall).is_none() {
                 // If the variable is back once instructions are selected, a later pass is what loses it.
                 let is_selection =
-                    |&it: &u32| passes::numbered(self.passes, it).is_some_and(|it| it.stage == Stage::Selection);
+                    |&it: &u32| passes::numbered(self.passes, it).is_some_and(|it| it.stage == PassStage::Selection);
                 if let Some(selection) = self.search.suspects.iter().copied().rfind(is_selection) {
                     self.try_limits(vec![selection])?;
                 }
@@ -292,10 +298,13 @@ impl<'a> Bisector<'a> {
             let selection = Selection { limit: next, rest: PastLimit::Pass(needed) };
             let Some(side) = self.trials.compile(selection)? else { return Ok(()) };
             if self.metric.of(&side.measurement) >= midway {
-                (low, fall.before) = (next, side);
+                low = next;
+                fall.before = side;
                 fall.passes.retain(|pass| pass.number > next && pass.number != needed);
             } else {
-                (high, fall.after) = (next, side);
+                high = next;
+                fall.after = side;
+                // If the variable is lost even at the first limit, the needed pass itself is what loses it.
                 fall.passes.retain(|pass| if next == first { pass.number == needed } else { pass.number <= next });
             }
             if high <= low + 1 {

@@ -18,7 +18,7 @@ use super::question::Question;
 use super::records::{self, Death, IrChange};
 use super::selection::{PastLimit, Selection};
 use super::subject::Subject;
-use super::unit::{Compiled, Unit};
+use super::unit::{Compiled, TranslationUnit};
 use crate::compiler::{CompileCommand, Compiler};
 use crate::error::{Error, Result};
 use crate::model::Build;
@@ -69,7 +69,12 @@ impl Bisection {
     }
 }
 
-pub fn investigate(unit: &Unit<'_>, subject: &Subject, question: Question, at_stake: &[u32]) -> Result<Bisection> {
+pub fn investigate(
+    unit: &TranslationUnit<'_>,
+    subject: &Subject,
+    question: Question,
+    at_stake: &[u32],
+) -> Result<Bisection> {
     let (all, none) = (unit.optimised()?, unit.build_with(Selection::up_to(0))?);
     let (optimised, unoptimised) = (subject.read(all.succeeded()?), subject.read(none.succeeded()?));
     let mut passes = all.log.passes.clone();
@@ -105,16 +110,16 @@ pub fn investigate(unit: &Unit<'_>, subject: &Subject, question: Question, at_st
 }
 
 impl MirTrial {
-    fn command(unit: &Unit<'_>) -> CompileCommand {
+    fn command(unit: &TranslationUnit<'_>) -> CompileCommand {
         unit.command.with_unstable_option("mir-opt-level=0")
     }
 
-    pub(super) fn build(unit: &Unit<'_>) -> Result<Arc<Compiled<Build>>> {
+    pub(super) fn build(unit: &TranslationUnit<'_>) -> Result<Arc<Compiled<Build>>> {
         unit.scratch.announce("Compiling without the MIR optimisations");
         unit.build_by(&Self::command(unit), &unit.command.for_llvm(&[&Selection::up_to(0).option()]))
     }
 
-    fn run(unit: &Unit<'_>, subject: &Subject, question: Question, with_mir: &Measurement) -> Result<Self> {
+    fn run(unit: &TranslationUnit<'_>, subject: &Subject, question: Question, with_mir: &Measurement) -> Result<Self> {
         let measurement = subject.read(Self::build(unit)?.succeeded()?);
         let brings_back = match question.at {
             Some(line) => measurement.has_at(line),
@@ -126,7 +131,7 @@ impl MirTrial {
 
 /// The real compiler, as the bisector sees it.
 struct Compiles<'a> {
-    unit: &'a Unit<'a>,
+    unit: &'a TranslationUnit<'a>,
     subject: &'a Subject,
     passes: &'a [Pass],
 }

@@ -22,7 +22,7 @@ const NEARBY_STRIDES: usize = 4;
 const AFTER_INLINING: [u32; 2] = [1, 16];
 
 #[derive(Default)]
-pub struct Search {
+pub struct LimitSearch {
     /// The passes that name the function, in order. They are tried first, but others can be the answer.
     pub suspects: Vec<u32>,
     /// The metric in percent by limit, or `None` where the compiler fails.
@@ -32,7 +32,7 @@ pub struct Search {
     pub dismissed: Vec<u32>,
 }
 
-impl Search {
+impl LimitSearch {
     pub fn measured(&self) -> impl DoubleEndedIterator<Item = (u32, f64)> + Clone {
         self.tried.iter().filter_map(|(&limit, &percent)| Some((limit, percent?)))
     }
@@ -42,7 +42,7 @@ impl Search {
         crosses_threshold || before - after >= NOTABLE_FALL
     }
 
-    /// The neighbouring measured limits between which coverage falls.
+    /// Each fall, as the two neighbouring measured limits between which it happens.
     pub fn falls(&self) -> Vec<(u32, u32)> {
         let mut falls = Vec::new();
         for ((low, before), (high, after)) in self.measured().zip(self.measured().skip(1)) {
@@ -55,9 +55,9 @@ impl Search {
 
     /// Halfway down from the best coverage seen to the final one, unless that is no loss.
     pub fn halfway(&self) -> Option<f64> {
-        let best = self.measured().map(|it| it.1).fold(0.0, f64::max);
+        let best = self.measured().map(|(_, percent)| percent).fold(0.0, f64::max);
         let (_, last) = self.measured().next_back()?;
-        (best - last >= SMALLEST_LOSS).then_some((best + last) / 2.0)
+        if best - last >= SMALLEST_LOSS { Some((best + last) / 2.0) } else { None }
     }
 
     /// A prologue alone keeps a variable a little below 100%, which is no loss. So if the variable ends nearly whole,
@@ -65,9 +65,8 @@ impl Search {
     pub fn excuse_prologue(&mut self) {
         let is_nearly_whole = |limit| self.tried[&limit].is_some_and(|percent| percent >= NEARLY_WHOLE);
         let mut lasting = self.falls().into_iter().filter(|&fall| self.recovery(fall).is_none());
-        if self.measured().next_back().is_some_and(|last| is_nearly_whole(last.0))
-            && lasting.all(|fall| !is_nearly_whole(fall.1))
-        {
+        let ends_nearly_whole = self.measured().next_back().is_some_and(|(last, _)| is_nearly_whole(last));
+        if ends_nearly_whole && lasting.all(|(_, high)| !is_nearly_whole(high)) {
             self.threshold = self.threshold.min(NEARLY_WHOLE);
         }
     }
@@ -75,7 +74,9 @@ impl Search {
     /// The limits to try next. Empty once every fall is as narrow as it can get.
     pub fn narrowing(&self) -> Vec<u32> {
         let narrow = |(low, high): (u32, u32)| {
-            let mut failed = self.tried.range(low + 1..high).map(|it| *it.0);
+            // The compiler failed at any limit that was tried inside a fall. Only the ends around those can be
+            // narrowed.
+            let mut failed = self.tried.range(low + 1..high).map(|(&limit, _)| limit);
             match (failed.next(), failed.next_back()) {
                 (Some(first), last) => [self.between(low, first), self.between(last.unwrap_or(first), high)],
                 (None, _) => [self.between(low, high), None],
@@ -122,14 +123,16 @@ impl Search {
     /// The first limit after this fall at which it is undone.
     pub fn recovery(&self, (low, high): (u32, u32)) -> Option<u32> {
         let needed = self.needed_to_undo((low, high))?;
-        self.measured().find(|&(limit, percent)| limit > high && percent >= needed).map(|it| it.0)
+        self.measured().find(|&(limit, percent)| limit > high && percent >= needed).map(|(limit, _)| limit)
     }
 
     /// Whether the fall lasts, or begins a run of falls and recoveries that ends in one that does.
     pub fn matters(&self, fall: (u32, u32)) -> bool {
         let position = |limit| self.suspects.partition_point(|&it| it < limit);
-        let is_near =
-            |later: (u32, u32)| later >= fall && position(later.1) - position(fall.1) <= NEARBY_STRIDE * NEARBY_STRIDES;
+        let (_, end) = fall;
+        let is_near = |later @ (_, later_end): (u32, u32)| {
+            later >= fall && position(later_end) - position(end) <= NEARBY_STRIDE * NEARBY_STRIDES
+        };
         self.falls().into_iter().any(|later| is_near(later) && self.recovery(later).is_none())
     }
 
@@ -141,7 +144,7 @@ impl Search {
             let strides = (stride + 1).saturating_sub(NEARBY_STRIDES).max(1)..=stride + NEARBY_STRIDES;
             strides.filter_map(|stride| self.suspects.get(stride * NEARBY_STRIDE - 1).copied())
         };
-        self.falls().into_iter().filter(|fall| is_wanted(fall.1)).flat_map(around).collect()
+        self.falls().into_iter().filter(|&(_, high)| is_wanted(high)).flat_map(around).collect()
     }
 }
 
@@ -157,7 +160,7 @@ mod tests {
     use super::*;
 
     fn falls(suspects: Vec<u32>, coverage: impl Fn(u32) -> Option<f64>) -> (Vec<(u32, u32)>, usize) {
-        let mut search = Search { suspects, threshold: 50.0, ..Search::default() };
+        let mut search = LimitSearch { suspects, threshold: 50.0, ..LimitSearch::default() };
         for round in 0..2 {
             let mut limits = if round == 0 { vec![0, 5000] } else { search.nearby(|_| true) };
             while !limits.is_empty() {
@@ -187,7 +190,7 @@ mod tests {
     fn a_fall_that_is_undone_matters_only_next_to_one_that_lasts() {
         let coverage = [(9, 99.0), (10, 0.0), (11, 99.0), (289, 99.0), (290, 9.0), (299, 90.0), (300, 9.0)];
         let tried = coverage.map(|(limit, percent)| (limit, Some(percent))).into();
-        let search = Search { suspects: (1..400).collect(), tried, threshold: 50.0, ..Search::default() };
+        let search = LimitSearch { suspects: (1..400).collect(), tried, threshold: 50.0, ..LimitSearch::default() };
         let judged: Vec<_> = search.falls().into_iter().map(|it| (search.recovery(it), search.matters(it))).collect();
         assert_eq!(judged, [(Some(11), false), (Some(299), true), (None, true)]);
     }
@@ -196,7 +199,7 @@ mod tests {
     fn a_fall_lasts_until_the_threshold_that_it_crossed_is_regained() {
         let coverage = [(7, 100.0), (8, 0.0), (14, 66.0), (99, 66.0), (100, 0.0), (101, 66.0)];
         let tried = coverage.map(|(limit, percent)| (limit, Some(percent))).into();
-        let search = Search { suspects: (1..400).collect(), tried, threshold: 83.0, ..Search::default() };
+        let search = LimitSearch { suspects: (1..400).collect(), tried, threshold: 83.0, ..LimitSearch::default() };
         let judged: Vec<_> = search.falls().into_iter().map(|it| (search.recovery(it), search.matters(it))).collect();
         assert_eq!(judged, [(None, true), (Some(101), false)]);
     }
@@ -205,7 +208,7 @@ mod tests {
     fn coming_back_nearly_whole_is_no_loss_but_falling_to_there_is() {
         for (between, threshold) in [(0.0, NEARLY_WHOLE), (92.0, 96.0)] {
             let tried = [(7, Some(100.0)), (8, Some(between)), (14, Some(92.0))].into();
-            let mut search = Search { suspects: Vec::new(), tried, threshold: 96.0, ..Search::default() };
+            let mut search = LimitSearch { suspects: Vec::new(), tried, threshold: 96.0, ..LimitSearch::default() };
             search.excuse_prologue();
             assert_eq!(search.threshold, threshold);
         }

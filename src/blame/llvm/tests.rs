@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::bisector::{Bisector, SearchResult, Trials};
 use crate::blame::fall::{BackEndCheck, Trial};
 use crate::blame::measurement::Measurement;
-use crate::blame::passes::{Pass, Stage};
+use crate::blame::passes::{Pass, PassStage};
 use crate::blame::question::Question;
 use crate::blame::selection::{PastLimit, Selection};
 use crate::error::Result;
@@ -51,10 +51,10 @@ impl<F: Fn(Runs<'_>) -> Outcome + Sync> Trials for Pretend<F> {
 /// What is found, and in how many compiles. Line 1 declares the variable.
 fn bisect(at: Option<u32>, outcome: impl Fn(Runs<'_>) -> Outcome + Sync) -> (SearchResult, usize) {
     let stage = |number| match number {
-        ..=MIDDLE_END => Stage::MiddleEnd,
-        SELECTION => Stage::Selection,
-        _ if number < SELECTION => Stage::Preparation,
-        _ => Stage::Machine,
+        ..=MIDDLE_END => PassStage::MiddleEnd,
+        SELECTION => PassStage::Selection,
+        _ if number < SELECTION => PassStage::Preparation,
+        _ => PassStage::Machine,
     };
     let pass = |number| Pass { number, name: format!("pass{number}"), target: "f".into(), stage: stage(number) };
     let passes: Vec<Pass> = (1..=LAST).map(pass).collect();

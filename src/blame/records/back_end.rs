@@ -4,12 +4,12 @@ use similar::Algorithm;
 
 use super::ir_change::{IrChange, ir_text, signed_lines};
 use super::machine_ir::{self, DumpSummary, Watch};
-use super::reach::{self, Block, Event, Extent};
+use super::reach::{self, Block, RecordEvent, RecordExtent};
 use super::variable::{is_at, nodes_of, subprogram_of};
 use crate::blame::fall::{Fall, Trial};
-use crate::blame::passes::Stage;
+use crate::blame::passes::PassStage;
 use crate::blame::subject::Subject;
-use crate::blame::unit::Unit;
+use crate::blame::unit::TranslationUnit;
 use crate::compiler::Product;
 use crate::error::{Error, InFile, Result};
 use crate::ir::{BlockId, Function, Item, Module, NodeId};
@@ -51,7 +51,7 @@ fn is_alive(reach: Ratio) -> bool {
 
 /// `None` if the blamed pass kills the records itself, or if the dumps cannot tell.
 pub fn death_after(
-    unit: &Unit<'_>,
+    unit: &TranslationUnit<'_>,
     subject: &Subject,
     fall: &Fall,
     change: Option<&Result<IrChange>>,
@@ -67,13 +67,13 @@ pub fn death_after(
     follow(unit, subject, fall, &functions).transpose()
 }
 
-fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> Result<Option<Death>> {
+fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> Result<Option<Death>> {
     let (after, stage) = (fall.fullest_after(), fall.passes[0].stage);
     let mut lines = fall.before.measurement.lines_lost_in(&after.measurement);
     if lines.is_empty() {
         lines.extend(after.measurement.lines.iter().map(|mark| mark.line));
     }
-    let works_on_ir = matches!(stage, Stage::MiddleEnd | Stage::Preparation);
+    let works_on_ir = matches!(stage, PassStage::MiddleEnd | PassStage::Preparation);
     if works_on_ir && !is_alive(reach_in_ir(&ir_text(unit, &fall.after, stage)?, subject, &lines)?) {
         return Ok(None);
     }
@@ -92,7 +92,7 @@ fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> R
         }
         Some(END_OF_SELECTION) => {
             let all = unit.optimised()?;
-            let selector = all.log.passes.iter().find(|pass| pass.stage == Stage::Selection);
+            let selector = all.log.passes.iter().find(|pass| pass.stage == PassStage::Selection);
             let name = selector.map_or("instruction selection", |pass| &pass.name);
             death = death.map(|death| Death { pass: Some(name.to_owned()), ..death });
         }
@@ -103,7 +103,7 @@ fn follow(unit: &Unit<'_>, subject: &Subject, fall: &Fall, functions: &str) -> R
 
 /// The dumps of the function that has the most watched instructions.
 fn steps_printed(
-    unit: &Unit<'_>,
+    unit: &TranslationUnit<'_>,
     side: &Trial,
     watch: &Watch<'_>,
     functions: &str,
@@ -121,12 +121,12 @@ fn steps_printed(
     Ok(followed.into_values().max_by_key(|steps| steps.first().map(|step| step.reach.whole)).unwrap_or_default())
 }
 
-fn death_in(steps: &[DumpSummary], blamed: Stage) -> Option<Death> {
+fn death_in(steps: &[DumpSummary], blamed: PassStage) -> Option<Death> {
     let steps: Vec<&DumpSummary> = steps.iter().filter(|step| step.reach.whole > 0).collect();
     let unchanged = |step: &DumpSummary| step.excerpt.iter().map(|line| format!(" {line}")).collect();
     let Some(last_alive) = steps.iter().rposition(|step| is_alive(step.reach)) else {
         // They were never alive in machine IR, so instruction selection lost them. That cannot be due to a later pass.
-        if blamed == Stage::Machine {
+        if blamed == PassStage::Machine {
             return None;
         }
         let first = steps.first()?;
@@ -162,7 +162,7 @@ fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
             if !nodes.contains(&record.variable.node) {
                 return None;
             }
-            Some(Event::Record {
+            Some(RecordEvent::Record {
                 instance: instance(record.debug_location.node),
                 piece: record.fragment(),
                 is_live: !record.location.is_killed()
@@ -171,7 +171,7 @@ fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
         }
         Item::Instruction(id) => {
             let place = metadata.chain(function.instructions[id].debug_location?, "inlinedAt").find(is_watched)?;
-            Some(Event::Watched { instance: instance(place) })
+            Some(RecordEvent::Watched { instance: instance(place) })
         }
     };
     let reached = |function: &Function<'_>| {
@@ -179,7 +179,7 @@ fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
             successors: function.successors(index).map(BlockId::index).collect(),
             events: block.items.iter().filter_map(|&item| event(function, item)).collect(),
         };
-        reach::reached(&function.blocks.iter_enumerated().map(block).collect::<Vec<_>>(), Extent::AcrossBlocks)
+        reach::reached(&function.blocks.iter_enumerated().map(block).collect::<Vec<_>>(), RecordExtent::AcrossBlocks)
     };
     Ok(reach::share(&module.functions.iter().flat_map(reached).collect::<Vec<_>>()))
 }
@@ -197,7 +197,7 @@ mod tests {
             excerpt: Vec::new(),
         };
         let steps: Vec<DumpSummary> = reaches.iter().enumerate().map(step).collect();
-        death_in(&steps, Stage::MiddleEnd).map(|death| death.place().to_owned())
+        death_in(&steps, PassStage::MiddleEnd).map(|death| death.place().to_owned())
     }
 
     #[test]

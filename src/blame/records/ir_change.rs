@@ -5,9 +5,9 @@ use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::variable::nodes_of;
 use crate::blame::fall::{Fall, Trial};
-use crate::blame::passes::Stage;
+use crate::blame::passes::PassStage;
 use crate::blame::subject::Subject;
-use crate::blame::unit::Unit;
+use crate::blame::unit::TranslationUnit;
 use crate::compiler::Product;
 use crate::error::{InFile, Result};
 use crate::ir::{Context, Function, Instruction, Item, Module, NodeId, Record};
@@ -42,16 +42,16 @@ impl IrChange {
 }
 
 #[derive(Default)]
-struct Listing {
+struct VariableListing {
     lines: Vec<String>,
     records: RecordCount,
     functions: Vec<String>,
 }
 
 /// `None` if the fall is not at one pass over IR.
-pub fn change_across(unit: &Unit<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
+pub fn change_across(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
     let pass = fall.sole_pass()?;
-    if !matches!(pass.stage, Stage::MiddleEnd | Stage::Preparation) {
+    if !matches!(pass.stage, PassStage::MiddleEnd | PassStage::Preparation) {
         return None;
     }
     unit.scratch.announce(format!("Reading what {} changed", pass.name));
@@ -65,8 +65,8 @@ pub fn change_between(before: &str, after: &str, subject: &Subject) -> Result<Ir
 }
 
 /// The module after a pass of the middle end, or after those of the code generator's passes that work on IR.
-pub fn ir_text(unit: &Unit<'_>, side: &Trial, stage: Stage) -> Result<String> {
-    if stage == Stage::MiddleEnd {
+pub fn ir_text(unit: &TranslationUnit<'_>, side: &Trial, stage: PassStage) -> Result<String> {
+    if stage == PassStage::MiddleEnd {
         return unit.ir(side.selection.limit)?.succeeded().cloned();
     }
     let compiled = unit.text(&[&side.selection.option(), "-stop-after=codegenprepare"], Product::Assembly)?;
@@ -76,14 +76,14 @@ pub fn ir_text(unit: &Unit<'_>, side: &Trial, stage: Stage) -> Result<String> {
     Ok(lines.flat_map(|line| [line.strip_prefix("  ").unwrap_or(line), "\n"]).collect())
 }
 
-fn listing(text: &str, subject: &Subject) -> Result<Listing> {
+fn listing(text: &str, subject: &Subject) -> Result<VariableListing> {
     let module = Module::parse(text).in_file("the compiler's IR")?;
-    let (mut listing, nodes) = (Listing::default(), nodes_of(subject, &module));
+    let (mut listing, nodes) = (VariableListing::default(), nodes_of(subject, &module));
     module.functions.iter().for_each(|function| listing.add(function, &module.context, &subject.variable, &nodes));
     Ok(listing)
 }
 
-impl Listing {
+impl VariableListing {
     fn add(&mut self, function: &Function<'_>, context: &Context<'_>, variable: &str, nodes: &[NodeId]) {
         let is_ours = |record: &Record<'_>| nodes.contains(&record.variable.node);
         let records: Vec<_> = function.records.iter().filter(|record| is_ours(record)).collect();
@@ -185,7 +185,7 @@ pub fn signed_lines(steps: &[DiffOp], before: &[String], after: &[String]) -> Ve
     changes.map(|change| format!("{}{}", sign(change.tag()), change.value())).collect()
 }
 
-fn difference(before: &Listing, after: &Listing) -> IrChange {
+fn difference(before: &VariableListing, after: &VariableListing) -> IrChange {
     let [old, new] =
         [before, after].map(|it| it.lines.iter().map(|line| without_value_numbers(line)).collect::<Vec<_>>());
     let mut lines = Vec::new();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead};
 
-use super::reach::{self, Block, Event, Extent};
+use super::reach::{self, Block, RecordEvent, RecordExtent};
 use crate::ir::Fragment;
 use crate::model::{Ratio, paths};
 
@@ -59,7 +59,7 @@ pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeM
             }
             let steps = functions.entry(name.trim_end().trim_end_matches('.').to_owned()).or_default();
             let is_worked_out = pass == WORKS_OUT_LOCATIONS || steps.iter().any(|it| it.pass == WORKS_OUT_LOCATIONS);
-            let extent = if is_worked_out { Extent::WithinBlock } else { Extent::AcrossBlocks };
+            let extent = if is_worked_out { RecordExtent::WithinBlock } else { RecordExtent::AcrossBlocks };
             steps.push(watch.step(pass.clone(), &lines, extent));
         } else if let Some(lines) = &mut dump {
             lines.push(line);
@@ -82,7 +82,7 @@ fn pass_name(banner: &str) -> String {
 
 /// Without the slot index that some dumps put in front.
 fn statement(line: &str) -> &str {
-    line.split_once('\t').map_or(line, |it| it.1).trim()
+    line.split_once('\t').map_or(line, |(_, rest)| rest).trim()
 }
 
 fn block_number(text: &str) -> Option<u32> {
@@ -91,7 +91,8 @@ fn block_number(text: &str) -> Option<u32> {
 
 /// An instruction's source position, then those of the calls that it was inlined at: `a.h:9:7 @[ a.c:15:2 ]`.
 fn frames(statement: &str) -> Vec<&str> {
-    let comment = statement.split_once("debug-location ").and_then(|it| it.1.split_once("; ")).map_or("", |it| it.1);
+    let location = statement.split_once("debug-location ").map_or("", |(_, rest)| rest);
+    let comment = location.split_once("; ").map_or("", |(_, comment)| comment);
     let places = comment.split(" line no:").next().unwrap_or_default();
     places.split("@[").map(|frame| frame.trim_matches([' ', ']'])).collect()
 }
@@ -99,8 +100,8 @@ fn frames(statement: &str) -> Vec<&str> {
 /// The file's name and the line, from `PATH:LINE` or `PATH:LINE:COLUMN`.
 fn place(frame: &str) -> Option<(&str, u32)> {
     let split = |text| str::rsplit_once(text, ':').and_then(|(rest, number)| Some((rest, number.parse().ok()?)));
-    let last = split(frame)?;
-    let (path, line) = split(last.0).unwrap_or(last);
+    let (before_last, last_number) = split(frame)?;
+    let (path, line) = split(before_last).unwrap_or((before_last, last_number));
     Some((paths::file_name(path), line))
 }
 
@@ -112,35 +113,36 @@ fn fragment(expression: &str) -> Option<Fragment> {
 }
 
 impl Watch<'_> {
-    fn record(&self, statement: &str, extent: Extent) -> Option<Event> {
+    fn record(&self, statement: &str, extent: RecordExtent) -> Option<RecordEvent> {
         let (opcode, operands) = statement.strip_prefix("DBG_")?.split_once(' ')?;
         let (before_name, after_name) = operands.split_once(&format!("!\"{}\"", self.variable))?;
         let declared_at: u32 = statement.rsplit_once(" line no:")?.1.split(' ').next()?.parse().ok()?;
         // A reference to an instruction is a location only once a `DBG_VALUE` has been made of it.
-        let is_unresolved = opcode == "INSTR_REF" && extent == Extent::WithinBlock;
+        let is_unresolved = opcode == "INSTR_REF" && extent == RecordExtent::WithinBlock;
         if declared_at != self.declared_at || is_unresolved {
             return None;
         }
         // The plain form has its location first, and then `$noreg` to say that it is not indirect.
         let location = if opcode == "VALUE" { before_name.split(',').next()? } else { after_name };
-        Some(Event::Record {
+        Some(RecordEvent::Record {
             instance: frames(statement)[1..].join(" "),
             piece: fragment(after_name).unwrap_or(Fragment::WHOLE),
             is_live: !location.contains("$noreg") && !location.contains("undef"),
         })
     }
 
-    fn watched(&self, statement: &str) -> Option<Event> {
+    fn watched(&self, statement: &str) -> Option<RecordEvent> {
         if statement.starts_with("DBG_") {
             return None;
         }
         let frames = frames(statement);
-        let is_watched = |frame: &&str| place(frame).is_some_and(|it| it.0 == self.file && self.lines.contains(&it.1));
+        let is_watched =
+            |frame: &&str| place(frame).is_some_and(|(file, line)| file == self.file && self.lines.contains(&line));
         let position = frames.iter().position(is_watched)?;
-        Some(Event::Watched { instance: frames[position + 1..].join(" ") })
+        Some(RecordEvent::Watched { instance: frames[position + 1..].join(" ") })
     }
 
-    fn step(&self, pass: String, dump: &[String], extent: Extent) -> DumpSummary {
+    fn step(&self, pass: String, dump: &[String], extent: RecordExtent) -> DumpSummary {
         let all = dump.iter().map(|line| statement(line)).skip_while(|it| block_number(it).is_none());
         let numbers: BTreeMap<u32, usize> = all.clone().filter_map(block_number).zip(0..).collect();
         let mut blocks: Vec<Block> = Vec::new();
@@ -196,7 +198,8 @@ fn excerpt(listing: &[&str], records: &[usize], missed: Option<usize>) -> Vec<St
     lines
 }
 
-/// The instruction with its source line in place of its metadata, and without the long lists of registers that a call has.
+/// The instruction with its source line in place of its metadata, and without the long lists of registers that a call
+/// has.
 fn tidy(statement: &str) -> String {
     let cuts = [", debug-location ", " debug-location ", ", <regmask", ", implicit", " :: "];
     let code = cuts.iter().fold(statement, |code, cut| code.split(cut).next().unwrap_or(code));

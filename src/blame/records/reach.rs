@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use crate::ir::Fragment;
 use crate::model::Ratio;
 
-pub enum Event {
+pub enum RecordEvent {
     Record {
         instance: String,
         piece: Fragment,
@@ -24,11 +24,11 @@ pub enum Event {
 #[derive(Default)]
 pub struct Block {
     pub successors: Vec<usize>,
-    pub events: Vec<Event>,
+    pub events: Vec<RecordEvent>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum RecordExtent {
     /// A record stays in force in the blocks that follow its own.
     AcrossBlocks,
     /// Once LLVM has worked out the locations, it repeats them at the top of each block where they hold.
@@ -36,39 +36,47 @@ pub enum Extent {
 }
 
 /// For each watched instruction in order, whether a live record is in force there. The entry block comes first.
-pub fn reached(blocks: &[Block], extent: Extent) -> Vec<bool> {
+pub fn reached(blocks: &[Block], extent: RecordExtent) -> Vec<bool> {
     let events = || blocks.iter().flat_map(|block| &block.events);
     let pieces: BTreeSet<_> = events()
         .filter_map(|event| match event {
-            Event::Record { instance, piece, is_live: true } => Some((instance, piece.offset, piece.bits)),
+            RecordEvent::Record { instance, piece, is_live: true } => Some((instance, piece.offset, piece.bits)),
             _ => None,
         })
         .collect();
-    let mut is_reached = vec![false; events().filter(|event| matches!(event, Event::Watched { .. })).count()];
+    let mut is_reached = vec![false; events().filter(|event| matches!(event, RecordEvent::Watched { .. })).count()];
     for (own_instance, offset, bits) in pieces {
         let own = Fragment { offset, bits };
         // Whether the piece is live after this event, if the event affects it.
-        let says = |event: &Event| match event {
-            Event::Record { instance, piece, is_live } if instance == own_instance && piece.overlaps(own) => {
+        let liveness_after = |event: &RecordEvent| match event {
+            RecordEvent::Record { instance, piece, is_live } if instance == own_instance && piece.overlaps(own) => {
                 Some(*is_live && *piece == own)
             }
             _ => None,
         };
-        let last_said: Vec<_> = blocks.iter().map(|block| block.events.iter().rev().find_map(says)).collect();
-        // Assume that the piece is live everywhere, then spread its absence from the entry and from each block that ends it.
-        let mut starts_live = vec![extent == Extent::AcrossBlocks; blocks.len()];
-        let ends_dead = blocks.iter().zip(&last_said).filter(|it| *it.1 == Some(false));
-        let mut pending: Vec<usize> = ends_dead.flat_map(|it| &it.0.successors).copied().chain([0]).collect();
+        let live_at_end: Vec<_> =
+            blocks.iter().map(|block| block.events.iter().rev().find_map(liveness_after)).collect();
+        // Assume that the piece is live everywhere, then spread its absence from the entry and from each block that
+        // ends it.
+        let mut starts_live = vec![extent == RecordExtent::AcrossBlocks; blocks.len()];
+        let mut pending: Vec<usize> = Vec::new();
+        for (block, &is_live_at_end) in blocks.iter().zip(&live_at_end) {
+            if is_live_at_end == Some(false) {
+                pending.extend(&block.successors);
+            }
+        }
+        pending.push(0);
         while let Some(block) = pending.pop() {
-            if std::mem::take(&mut starts_live[block]) && last_said[block].is_none() {
+            let was_assumed_live = std::mem::replace(&mut starts_live[block], false);
+            if was_assumed_live && live_at_end[block].is_none() {
                 pending.extend(&blocks[block].successors);
             }
         }
         let mut answers = is_reached.iter_mut();
         for (block, mut is_live) in blocks.iter().zip(starts_live) {
             for event in &block.events {
-                is_live = says(event).unwrap_or(is_live);
-                if let Event::Watched { instance } = event {
+                is_live = liveness_after(event).unwrap_or(is_live);
+                if let RecordEvent::Watched { instance } = event {
                     *answers.next().expect("there is an answer for each watched instruction") |=
                         is_live && instance == own_instance;
                 }
@@ -89,10 +97,12 @@ mod tests {
     /// `L` is a live record, `D` a dead one, `P` a live piece, `w` a watched instruction, and `x` another's.
     fn blocks(shape: &[(&str, &[usize])]) -> Vec<Block> {
         let event = |letter| match letter {
-            'w' => Event::Watched { instance: String::new() },
-            'x' => Event::Watched { instance: "other".into() },
-            'P' => Event::Record { instance: String::new(), piece: Fragment { offset: 8, bits: 8 }, is_live: true },
-            _ => Event::Record { instance: String::new(), piece: Fragment::WHOLE, is_live: letter == 'L' },
+            'w' => RecordEvent::Watched { instance: String::new() },
+            'x' => RecordEvent::Watched { instance: "other".into() },
+            'P' => {
+                RecordEvent::Record { instance: String::new(), piece: Fragment { offset: 8, bits: 8 }, is_live: true }
+            }
+            _ => RecordEvent::Record { instance: String::new(), piece: Fragment::WHOLE, is_live: letter == 'L' },
         };
         shape.iter().map(|it| Block { successors: it.1.into(), events: it.0.chars().map(event).collect() }).collect()
     }
@@ -100,12 +110,12 @@ mod tests {
     #[test]
     fn a_record_reaches_round_a_loop_but_not_past_a_join_with_a_dead_one() {
         let blocks = blocks(&[("wLwx", &[1]), ("w", &[1, 2, 3]), ("D", &[3]), ("wLw", &[])]);
-        assert_eq!(reached(&blocks, Extent::AcrossBlocks), [false, true, false, true, false, true]);
-        assert_eq!(reached(&blocks, Extent::WithinBlock), [false, true, false, false, false, true]);
+        assert_eq!(reached(&blocks, RecordExtent::AcrossBlocks), [false, true, false, true, false, true]);
+        assert_eq!(reached(&blocks, RecordExtent::WithinBlock), [false, true, false, false, false, true]);
     }
 
     #[test]
     fn a_piece_at_the_end_of_a_loop_ends_the_whole_record_at_its_top() {
-        assert_eq!(reached(&blocks(&[("L", &[1]), ("wPw", &[1])]), Extent::AcrossBlocks), [false, true]);
+        assert_eq!(reached(&blocks(&[("L", &[1]), ("wPw", &[1])]), RecordExtent::AcrossBlocks), [false, true]);
     }
 }

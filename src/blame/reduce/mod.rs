@@ -14,17 +14,17 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use self::loss::{Evidence, Loss};
-pub use self::recipe::Recipe;
+pub use self::recipe::ShellRecipe;
 use self::recipe::{INPUT, ToolCommands};
 use self::scripts::Scripts;
 pub use self::tools::Tools;
 use self::tools::with_arguments;
 use super::fall::Fall;
 use super::outcome::Blame;
-use super::passes::{Pass, Stage};
+use super::passes::{Pass, PassStage};
 use super::records;
 use super::subject::Subject;
-use super::unit::Unit;
+use super::unit::TranslationUnit;
 use crate::compiler::{Compiler, ScratchFolder};
 use crate::compiler::{on_ir, put_beside};
 use crate::error::{Error, Result};
@@ -45,7 +45,7 @@ pub enum Reduction {
 pub struct Reproducer {
     pub ir: String,
     pub reduction: Reduction,
-    pub recipe: Recipe,
+    pub recipe: ShellRecipe,
     pub show_script: String,
     pub test_script: String,
     /// The version of opt and llc.
@@ -61,7 +61,7 @@ impl Reduction {
     }
 }
 
-pub fn reproduce(unit: &Unit<'_>, blame: &Blame, timeout: Duration) -> Result<Reproducer> {
+pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -> Result<Reproducer> {
     let deadline = Instant::now().checked_add(timeout);
     let no_single_pass = || Error::new("no single pass of LLVM's is to blame");
     let Some(fall) = blame.bisection().and_then(|bisection| bisection.blamed()) else { return Err(no_single_pass()) };
@@ -102,7 +102,7 @@ pub fn reproduce(unit: &Unit<'_>, blame: &Blame, timeout: Duration) -> Result<Re
 
 /// Tries each recipe on the variable's functions alone, and then on the whole module, which some passes need.
 fn first_that_shows<'a>(
-    unit: &Unit<'_>,
+    unit: &TranslationUnit<'_>,
     tools: &'a Tools,
     subject: &'a Subject,
     fall: &Fall,
@@ -112,7 +112,7 @@ fn first_that_shows<'a>(
     let whole = module_before(unit, tools, fall)?;
     let starts = ToolCommands::of(&unit.command, &whole);
     let recipes = match pass.stage {
-        Stage::MiddleEnd => starts.for_middle_end(unit, tools, pass, &whole)?,
+        PassStage::MiddleEnd => starts.for_middle_end(unit, tools, pass, &whole)?,
         _ => starts.for_back_end(&unit.optimised()?.log.passes, fall, pass),
     };
     for ir in extracted(unit.scratch, tools, subject, pass, &whole)?.into_iter().chain([whole]) {
@@ -127,7 +127,7 @@ fn first_that_shows<'a>(
 }
 
 /// What the middle end hands to the pass, or to the code generator.
-fn module_before(unit: &Unit<'_>, tools: &Tools, fall: &Fall) -> Result<String> {
+fn module_before(unit: &TranslationUnit<'_>, tools: &Tools, fall: &Fall) -> Result<String> {
     let source = match unit.command.source_path() {
         Some(source) if unit.command.compiler() == Compiler::Llc => source,
         _ => return unit.ir(fall.before.selection.limit)?.succeeded().cloned(),

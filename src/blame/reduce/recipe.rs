@@ -7,7 +7,7 @@ use super::tools::Tools;
 use crate::blame::fall::Fall;
 use crate::blame::passes::{self, Pass, PassLog};
 use crate::blame::selection::PastLimit;
-use crate::blame::unit::Unit;
+use crate::blame::unit::TranslationUnit;
 use crate::compiler::{CompileCommand, Compiler, Product, on_ir};
 use crate::error::Result;
 use crate::report::shell_line;
@@ -18,7 +18,7 @@ pub const IR_AFTER: &str = "after.ll";
 const NAMES_TRIED: usize = 12;
 
 #[derive(Clone)]
-pub struct Recipe {
+pub struct ShellRecipe {
     /// Commands for a POSIX shell, which make `before.o` and `after.o` from [`INPUT`].
     pub lines: Vec<String>,
     /// Whether llc skips optional passes, and so is not quite what the user's compiler runs.
@@ -48,8 +48,15 @@ impl ToolCommands {
         format!("{}{option} -filetype=obj {input} -o {side}.o{quiet}", self.llc)
     }
 
-    /// The recipes to try, the simplest first. In the later ones llc works as at -O0, as it does past a bisection limit.
-    pub fn for_middle_end(&self, unit: &Unit<'_>, tools: &Tools, pass: &Pass, ir: &str) -> Result<Vec<Recipe>> {
+    /// The recipes to try, the simplest first. In the later ones llc works as at -O0, as it does past a bisection
+    /// limit.
+    pub fn for_middle_end(
+        &self,
+        unit: &TranslationUnit<'_>,
+        tools: &Tools,
+        pass: &Pass,
+        ir: &str,
+    ) -> Result<Vec<ShellRecipe>> {
         let spellings = self.spellings(unit, tools, pass, ir)?;
         let recipe = |passes: &String, option: &str| {
             let mut opt = vec!["opt".to_owned(), "-S".to_owned(), format!("-passes={passes}")];
@@ -57,7 +64,7 @@ impl ToolCommands {
             let opt = shell_line(opt);
             let objects = [self.object(option, INPUT, "before"), self.object(option, IR_AFTER, "after")];
             let lines = [format!("{opt} {INPUT} -o {IR_AFTER}")].into_iter().chain(objects).collect();
-            Recipe { lines, is_llc_cut_short: !option.is_empty() }
+            ShellRecipe { lines, is_llc_cut_short: !option.is_empty() }
         };
         Ok(["", " -opt-bisect-limit=0"]
             .iter()
@@ -66,7 +73,7 @@ impl ToolCommands {
     }
 
     /// The values of `-passes` that run this pass and no other.
-    fn spellings(&self, unit: &Unit<'_>, tools: &Tools, pass: &Pass, ir: &str) -> Result<Vec<String>> {
+    fn spellings(&self, unit: &TranslationUnit<'_>, tools: &Tools, pass: &Pass, ir: &str) -> Result<Vec<String>> {
         const PRINT: &str = "-print-pipeline-passes";
         let opt = |passes: &str, option: &str, ir: &str| {
             let arguments = [&self.opt_options[..], &[format!("-passes={passes}"), option.to_owned()]].concat();
@@ -92,7 +99,7 @@ impl ToolCommands {
     }
 
     /// Two recipes. The first turns the one pass off, which needs LLVM 22. The second stops llc before it and after it.
-    pub fn for_back_end(&self, all: &[Pass], fall: &Fall, pass: &Pass) -> Vec<Recipe> {
+    pub fn for_back_end(&self, all: &[Pass], fall: &Fall, pass: &Pass) -> Vec<ShellRecipe> {
         let without = format!(" {}", shell_line([format!("-opt-disable={}", pass.name)]));
         let disabling = vec![self.object(&without, INPUT, "before"), self.object("", INPUT, "after")];
 
@@ -111,7 +118,10 @@ impl ToolCommands {
         };
         stopping.push(self.object(&up_to("$((first - 1))"), INPUT, "before"));
         stopping.push(self.object(&up_to("$last"), INPUT, "after"));
-        vec![Recipe { lines: disabling, is_llc_cut_short: false }, Recipe { lines: stopping, is_llc_cut_short: true }]
+        vec![
+            ShellRecipe { lines: disabling, is_llc_cut_short: false },
+            ShellRecipe { lines: stopping, is_llc_cut_short: true },
+        ]
     }
 }
 

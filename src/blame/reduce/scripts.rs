@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::loss::Loss;
-use super::recipe::{INPUT, Recipe};
+use super::recipe::{INPUT, ShellRecipe};
 use super::tools::Tools;
 use crate::blame::subject::Subject;
 use crate::report::shell_line;
@@ -22,7 +22,7 @@ pub struct Scripts<'a> {
     pub tools: &'a Tools,
     pub subject: &'a Subject,
     pub pass: &'a str,
-    pub recipe: Recipe,
+    pub recipe: ShellRecipe,
 }
 
 /// Defines a shell function `name`. It runs the program that the environment `variable` names, or else `program`.
@@ -49,7 +49,8 @@ impl Scripts<'_> {
         enter + &self.bare()
     }
 
-    /// The script that shows the loss. It needs only LLVM, so that it can go with a bug report. `ir_file` lies beside it.
+    /// The script that shows the loss. It needs only LLVM, so that it can go with a bug report. `ir_file` lies beside
+    /// it.
     pub fn show(&self, ir_file: &str) -> String {
         format!(
             "#!/bin/sh\n# Shows that {}.\n# Set OPT, LLC and DWARFDUMP to try another build of LLVM.\nset -eu\n\

@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 const MOST_MESSAGE_BYTES: usize = 1 << 16;
 
-pub enum Event {
+pub enum DumpEvent {
     Before {
         function: String,
         text: String,
@@ -40,7 +40,7 @@ impl<'r> Dumps<'r> {
         Ok(self.input.read_until(b'\n', &mut self.line)? > 0)
     }
 
-    pub fn next_event(&mut self) -> io::Result<Option<Event>> {
+    pub fn next_event(&mut self) -> io::Result<Option<DumpEvent>> {
         while self.next_line()? {
             let line = String::from_utf8_lossy(&self.line);
             if line.starts_with("define ") {
@@ -58,13 +58,13 @@ impl<'r> Dumps<'r> {
             self.after = pass("Dump After ", " on ");
             // Each pass manager around such a pass prints the same banner, and is not counted.
             if let Some(pass) = pass("Pass ", " invalidated").filter(|pass| !pass.starts_with("PassManager")) {
-                return Ok(Some(Event::Undumped { pass }));
+                return Ok(Some(DumpEvent::Undumped { pass }));
             }
         }
         Ok(None)
     }
 
-    fn function(&mut self) -> io::Result<Event> {
+    fn function(&mut self) -> io::Result<DumpEvent> {
         let mut text = String::from_utf8_lossy(&self.line).into_owned();
         let name = text.split_once('@').map_or("", |(_, rest)| rest);
         let quoted = name.strip_prefix('"').and_then(|name| name.split('"').next());
@@ -73,8 +73,8 @@ impl<'r> Dumps<'r> {
             text.push_str(&String::from_utf8_lossy(&self.line));
         }
         Ok(match self.after.clone() {
-            Some(pass) => Event::After { pass, function, text },
-            None => Event::Before { function, text },
+            Some(pass) => DumpEvent::After { pass, function, text },
+            None => DumpEvent::Before { function, text },
         })
     }
 }

@@ -1,8 +1,8 @@
 //! Pairing the records of two dumps of a function.
 //!
 //! Records have no addresses, and their variables are renumbered in each dump. But a record stays in front
-//! of the next instruction that survives, and neighbouring nodes are renumbered by the same amount. This is a heuristic:
-//! a new instruction that has a deleted one's address and opcode is taken for it.
+//! of the next instruction that survives, and neighbouring nodes are renumbered by the same amount. This is a
+//! heuristic: a new instruction that has a deleted one's address and opcode is taken for it.
 
 use std::collections::BTreeMap;
 

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use self::dumps::{Dumps, Event};
+use self::dumps::{DumpEvent, Dumps};
 pub use self::fates::Fate;
 use self::function_dump::FunctionDump;
 use crate::compiler::{CompileCommand, Compiler, Product, ScratchFolder, compile_failure};
@@ -42,7 +42,7 @@ pub fn run(scratch: &ScratchFolder, command: &CompileCommand) -> Result<Survey> 
         let mut dumps = Dumps::new(printed);
         let mut comparer = DumpComparer::default();
         while let Some(event) = dumps.next_event()? {
-            if let Event::After { pass, function, .. } = &event {
+            if let DumpEvent::After { pass, function, .. } = &event {
                 scratch.announce(format!("Reading {pass} on {}", crate::report::text::printable(function)));
             }
             comparer.follow(event);
@@ -84,15 +84,15 @@ struct Dumped {
 }
 
 impl DumpComparer {
-    fn follow(&mut self, event: Event) {
+    fn follow(&mut self, event: DumpEvent) {
         let (pass, function, text) = match event {
-            Event::Undumped { pass } => {
+            DumpEvent::Undumped { pass } => {
                 self.undumped_pass = pass;
                 self.undumped_passes += 1;
                 return;
             }
-            Event::After { pass, function, text } => (Some(pass), function, text),
-            Event::Before { function, text } => {
+            DumpEvent::After { pass, function, text } => (Some(pass), function, text),
+            DumpEvent::Before { function, text } => {
                 let has_gap = self.latest.get(&function).is_some_and(|it| it.undumped_passes < self.undumped_passes);
                 (has_gap.then(|| self.undumped_pass.clone()), function, text)
             }

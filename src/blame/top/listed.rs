@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::target::{Choice, Lines, Skipped, Target, UnitIndex};
+use super::target::{Choice, ChosenVariable, Lines, Skipped, UnitIndex};
 use crate::blame::subject::{Subject, VariableQuery};
-use crate::blame::unit::Unit;
+use crate::blame::unit::TranslationUnit;
 use crate::error::{Error, InFile, Result};
 use crate::model::paths;
 
@@ -40,7 +40,7 @@ impl DiffRows {
     }
 
     /// The `count` worst regressions that the diff does not accept and that the units hold.
-    pub fn choose(mut self, units: &[Unit<'_>], count: usize) -> Result<Choice> {
+    pub fn choose(mut self, units: &[TranslationUnit<'_>], count: usize) -> Result<Choice> {
         self.rows.retain(|row| !row.accepted && row.judged != Some(false));
         self.rows.retain(|row| row.lines_lost > 0 || matches!(&*row.status, "lost" | "regressed"));
         self.rows.sort_by_key(|row| std::cmp::Reverse((row.live_lines_lost.unwrap_or(0), row.lines_lost)));
@@ -62,7 +62,7 @@ impl DiffRows {
             let lines_lost = if lines == Lines::Live { live_lines_lost } else { Some(row.lines_lost) };
             match holder(units, &row.file, &wanted) {
                 Ok(unit) => {
-                    choice.targets.push(Target { unit, wanted, lines_lost });
+                    choice.targets.push(ChosenVariable { unit, wanted, lines_lost });
                     taken.push(row);
                 }
                 // Only those that would have been blamed are worth naming.
@@ -82,7 +82,7 @@ impl DiffRows {
 
 /// The unit that compiles `file`. For a header, it is the first unit in which the variable lacks a line, or else the
 /// first that has its function.
-fn holder(units: &[Unit<'_>], file: &str, wanted: &VariableQuery) -> Result<UnitIndex> {
+fn holder(units: &[TranslationUnit<'_>], file: &str, wanted: &VariableQuery) -> Result<UnitIndex> {
     let name = paths::file_name(file);
     let mut order: Vec<usize> = (0..units.len()).collect();
     // The units whose source is most like the file come first.

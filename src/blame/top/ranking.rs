@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::target::{Choice, Lines, Skipped, Target, UnitIndex};
+use super::target::{Choice, ChosenVariable, Lines, Skipped, UnitIndex};
 use crate::blame::subject::{VariableQuery, line_of};
-use crate::blame::unit::Unit;
+use crate::blame::unit::TranslationUnit;
 use crate::compiler::Compiler;
 use crate::diff::{Change, Comparable, Diff};
 use crate::error::{Error, Result};
@@ -59,7 +59,7 @@ impl Candidate {
             live_lines_lost: change.score.live_lines_lost().map(u64::from),
             lines_lost: change.score.statements.lost.into(),
         };
-        (candidate.lines_lost > 0 && !variable.name.is_empty()).then_some(candidate)
+        if candidate.lines_lost > 0 && !variable.name.is_empty() { Some(candidate) } else { None }
     }
 
     fn rank(&self) -> impl Ord + use<> {
@@ -80,10 +80,11 @@ struct ProjectFilter<'f> {
 }
 
 impl<'f> ProjectFilter<'f> {
-    fn of(units: &[Unit<'_>], filter: &'f Filter) -> Self {
+    fn of(units: &[TranslationUnit<'_>], filter: &'f Filter) -> Self {
         let absolute = |path: PathBuf| Some(Path::new(".").join(path).canonicalize().ok()?.to_str()?.to_owned());
-        let place =
-            |unit: &Unit<'_>| absolute(unit.command.folder().to_owned()).zip(absolute(unit.command.source_path()?));
+        let place = |unit: &TranslationUnit<'_>| {
+            absolute(unit.command.folder().to_owned()).zip(absolute(unit.command.source_path()?))
+        };
         let places = Vec::from_iter(units.iter().filter_map(place));
         Self { filter, root: Root::of_units(places.iter().map(|(folder, source)| (&**folder, &**source))) }
     }
@@ -95,7 +96,7 @@ impl<'f> ProjectFilter<'f> {
 
 /// The unit's variables that lose lines. `None` if the filter keeps none of its variables.
 fn candidates(
-    unit: &Unit<'_>,
+    unit: &TranslationUnit<'_>,
     index: UnitIndex,
     scope: &ProjectFilter<'_>,
     last_place: u64,
@@ -120,8 +121,10 @@ fn candidates(
 }
 
 /// The `count` worst variables that the filter keeps. One that several units hold is taken where it is worst.
-pub fn rank(units: &[Unit<'_>], filter: &Filter, count: usize) -> Result<Choice> {
-    let size = |unit: &Unit<'_>| unit.command.source_path().and_then(|path| path.metadata().ok()).map(|it| it.len());
+pub fn rank(units: &[TranslationUnit<'_>], filter: &Filter, count: usize) -> Result<Choice> {
+    let size = |unit: &TranslationUnit<'_>| {
+        unit.command.source_path().and_then(|path| path.metadata().ok()).map(|it| it.len())
+    };
     let mut order: Vec<UnitIndex> = (0..units.len()).map(UnitIndex).collect();
     order.sort_by_cached_key(|index| Reverse(size(&units[index.0])));
     let (mut worst, mut skipped) = (Vec::<Candidate>::new(), Vec::new());
@@ -163,7 +166,7 @@ pub fn rank(units: &[Unit<'_>], filter: &Filter, count: usize) -> Result<Choice>
     }
     // Where no line is known to be live, as in much of rustc's code, all lost lines are the better guide.
     let lines = if worst.iter().any(|it| it.live_lines_lost > Some(0)) { Lines::Live } else { Lines::Any };
-    let target = |candidate: Candidate| Target {
+    let target = |candidate: Candidate| ChosenVariable {
         unit: candidate.unit,
         lines_lost: if lines == Lines::Live { candidate.live_lines_lost } else { Some(candidate.lines_lost) },
         wanted: VariableQuery {

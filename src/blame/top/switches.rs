@@ -2,14 +2,15 @@
 
 use crate::blame::measurement::{Measurement, SMALLEST_LOSS};
 use crate::blame::outcome::Blame;
-use crate::blame::passes::Stage;
-use crate::blame::unit::Unit;
+use crate::blame::passes::PassStage;
+use crate::blame::unit::TranslationUnit;
 use crate::compiler::Compiler;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// The variable is back at half the lines at stake, or more. If no line is at stake, half its missing bytes are back.
+pub enum SwitchEffect {
+    /// The variable is back at half the lines at stake, or more. If no line is at stake, half its missing bytes are
+    /// back.
     BringsBack,
     TooLittle,
     /// The compiler does not take the switch, or fails with it.
@@ -22,12 +23,12 @@ pub struct SwitchTrial {
     pub arguments: Vec<String>,
     pub measurement: Option<Measurement>,
     pub lines_regained: u64,
-    pub effect: Effect,
+    pub effect: SwitchEffect,
 }
 
 /// The switches to try, by name. Assignment tracking and instruction referencing are set to the opposite of what the
 /// command has. The others are left out if the command has them already.
-fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
+fn switches(unit: &TranslationUnit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
     let command = &unit.command;
     let setting = |option: &str| command.arguments().iter().rev().find_map(|it| Some(it.split_once(option)?.1));
     let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
@@ -39,7 +40,7 @@ fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
     };
     // LLVM refers to instructions by default only for x86-64.
     let optimised = unit.optimised()?;
-    let mut selectors = optimised.log.passes.iter().filter(|pass| pass.stage == Stage::Selection);
+    let mut selectors = optimised.log.passes.iter().filter(|pass| pass.stage == PassStage::Selection);
     let is_x86 = selectors.any(|pass| pass.name.to_lowercase().starts_with("x86"));
     let is_on = setting("experimental-debug-variable-locations").map_or(is_x86, |it| !matches!(it, "=false" | "=0"));
     let referencing = (
@@ -56,7 +57,7 @@ fn switches(unit: &Unit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
     Ok(switches)
 }
 
-pub fn try_on(unit: &Unit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {
+pub fn try_on(unit: &TranslationUnit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {
     let (at_stake, as_is) = (&blame.lines_at_stake, blame.optimised().percent());
     let trial = |(name, arguments): (&'static str, Vec<String>)| {
         unit.scratch.announce(format!("Compiling {} with {name}", unit.name()));
@@ -68,9 +69,9 @@ pub fn try_on(unit: &Unit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {
             lines => regained * 2 >= lines,
         };
         let effect = match &measurement {
-            Some(measurement) if is_back(measurement) => Effect::BringsBack,
-            Some(_) => Effect::TooLittle,
-            None => Effect::NotMeasured,
+            Some(measurement) if is_back(measurement) => SwitchEffect::BringsBack,
+            Some(_) => SwitchEffect::TooLittle,
+            None => SwitchEffect::NotMeasured,
         };
         Ok(SwitchTrial { name, arguments, measurement, lines_regained: regained as u64, effect })
     };

@@ -8,7 +8,7 @@ use crate::error::Error;
 pub struct UnitIndex(pub usize);
 
 #[derive(Clone)]
-pub struct Target {
+pub struct ChosenVariable {
     pub unit: UnitIndex,
     pub wanted: VariableQuery,
     /// Counts the kind of line in [`Choice::lines`]. `None` if that is live lines, and liveness is not known for it.
@@ -43,7 +43,7 @@ impl Skipped {
 
 pub struct Choice {
     /// The worst first.
-    pub targets: Vec<Target>,
+    pub targets: Vec<ChosenVariable>,
     pub lines: Lines,
     pub skipped: Vec<Skipped>,
 }

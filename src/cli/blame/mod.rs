@@ -14,7 +14,7 @@ use super::options::GlobArgs;
 use super::output::{Output, OutputArgs};
 use super::{Outcome, files};
 use crate::blame::top::{self, DiffRows, Skipped, Top};
-use crate::blame::{Blame, Effort, Question, Unit, VariableQuery, survey};
+use crate::blame::{Blame, Effort, Question, TranslationUnit, VariableQuery, survey};
 use crate::compiler::{self, CompileCommand, Database, ScratchFolder};
 use crate::error::{Error, Result};
 use crate::model::{Filter, NamePatterns};
@@ -125,7 +125,8 @@ impl Args {
         let warnings: std::collections::BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
         warnings.into_iter().for_each(files::warn);
 
-        let units: Vec<Unit<'_>> = commands.into_iter().map(|command| Unit::new(scratch, command)).collect();
+        let units: Vec<TranslationUnit<'_>> =
+            commands.into_iter().map(|command| TranslationUnit::new(scratch, command)).collect();
         let report: Box<dyn Report> = match (&self.function, &self.variable) {
             _ if self.is_for_many() => Box::new(self.blame_many(&units, listing, skipped)?),
             (Some(function), Some(variable)) => Box::new(self.blame_one(&units, function, variable)?),
@@ -164,7 +165,7 @@ impl Args {
         Question { at: self.at, threshold: self.threshold.map(|it| it.0), effort }
     }
 
-    fn blame_one(&self, units: &[Unit<'_>], function: &str, variable: &str) -> Result<VariableReport> {
+    fn blame_one(&self, units: &[TranslationUnit<'_>], function: &str, variable: &str) -> Result<VariableReport> {
         let ordinal = self.nth.map(|nth| nth.get() - 1);
         let wanted = VariableQuery { function: function.into(), variable: variable.into(), line: self.line, ordinal };
         let (blame, unit) = Blame::in_any(units, &wanted, self.question())?;
@@ -173,7 +174,12 @@ impl Args {
         Ok(VariableReport { blame, compiles, reproducer: reproducer.transpose()? })
     }
 
-    fn blame_many(&self, units: &[Unit<'_>], listing: Option<DiffRows>, skipped: Vec<Skipped>) -> Result<TopReport> {
+    fn blame_many(
+        &self,
+        units: &[TranslationUnit<'_>],
+        listing: Option<DiffRows>,
+        skipped: Vec<Skipped>,
+    ) -> Result<TopReport> {
         let count = self.top.map_or(USUAL_TOP, NonZeroUsize::get);
         let mut choice = match listing {
             Some(listing) => listing.choose(units, count)?,

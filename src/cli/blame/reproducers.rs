@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::blame::reduce::{self, Evidence, Loss, Reduction, Tools};
-use crate::blame::{Blame, Unit, VariableQuery};
+use crate::blame::{Blame, TranslationUnit, VariableQuery};
 use crate::cli::{Outcome, files};
 use crate::compiler::CompileCommand;
 use crate::error::{Error, InFile, Result};
@@ -42,7 +42,7 @@ impl ReduceArgs {
     }
 
     /// The inner error says why there is no reproducer, which is an answer. The outer one is a failure to write.
-    pub fn save(&self, unit: &Unit<'_>, blame: &Blame, folder: PathBuf) -> Result<Result<Saved>> {
+    pub fn save(&self, unit: &TranslationUnit<'_>, blame: &Blame, folder: PathBuf) -> Result<Result<Saved>> {
         let reproducer = match reduce::reproduce(unit, blame, Duration::from_secs(self.timeout)) {
             Ok(reproducer) => reproducer,
             Err(cause) => return Ok(Err(cause)),

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 
-use super::{Class, Parsed, Parser, Token, bare};
+use super::{Parsed, Parser, Token, TokenClass, bare};
 use crate::ir::{
     Attributes, Block, BlockId, Function, Instruction, InstructionId, Item, Kind, Local, LocalId, Record, Span, TypeId,
 };
@@ -114,7 +114,7 @@ impl<'a> Parser<'a> {
         }
         let ty = self.ty()?;
         self.skip_attributes(|_| false)?;
-        let id = if self.token.class == Class::Local {
+        let id = if self.token.class == TokenClass::Local {
             let name = self.advance();
             self.define_local(name, None)?
         } else {
@@ -141,7 +141,7 @@ impl<'a> Parser<'a> {
 
     fn block(&mut self) -> Parsed<()> {
         let first = self.token;
-        let (key, name, label) = if first.class == Class::Label {
+        let (key, name, label) = if first.class == TokenClass::Label {
             let label = Span { end: self.advance().span.end - 1, ..first.span };
             let name = label.of(self.context.text);
             self.scope.note_number(name);
@@ -159,8 +159,8 @@ impl<'a> Parser<'a> {
         blocks.push(Block { name, label, start: self.token.span.start, items: Vec::new() });
         while self.scope.block_is_open() {
             match self.token.class {
-                Class::Hash => self.record()?,
-                Class::Local | Class::Word => self.instruction()?,
+                TokenClass::Hash => self.record()?,
+                TokenClass::Local | TokenClass::Word => self.instruction()?,
                 _ => return self.fail("an instruction (a block ends with a terminator)"),
             }
         }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use rustc_hash::FxHashMap;
 
 use super::bare;
-use super::lexer::{Class, Lexer, Token};
+use super::lexer::{Lexer, Token, TokenClass};
 
 /// A digest of each function and global, in order.
 ///
@@ -28,7 +28,7 @@ impl CodeDigest {
                 continue;
             }
             if line.starts_with("define ") || line.starts_with('@') {
-                let name = tokens(line).find(|token| token.class == Class::Global);
+                let name = tokens(line).find(|token| token.class == TokenClass::Global);
                 digests.push((name.map_or("", |name| bare(name.text)).to_owned(), DefaultHasher::new()));
                 reader.locals.clear();
             }
@@ -48,7 +48,7 @@ impl CodeDigest {
 
 fn tokens(line: &str) -> impl Iterator<Item = Token<'_>> {
     let mut lexer = Lexer::new(line);
-    std::iter::from_fn(move || Some(lexer.next_token()).filter(|token| token.class != Class::End))
+    std::iter::from_fn(move || Some(lexer.next_token()).filter(|token| token.class != TokenClass::End))
 }
 
 struct Reader<'a> {
@@ -66,12 +66,12 @@ impl<'a> Reader<'a> {
         };
         for Token { class, text, .. } in tokens(line) {
             match class {
-                Class::Metadata => {}
-                Class::Punctuation if text == "," => {}
-                Class::Local => number(&mut self.locals, bare(text)).hash(digest),
-                Class::Label => number(&mut self.locals, bare(text.trim_end_matches(':'))).hash(digest),
-                Class::Hash => self.groups.get(text).hash(digest),
-                Class::Global => match bare(text).rsplit_once('.') {
+                TokenClass::Metadata => {}
+                TokenClass::Punctuation if text == "," => {}
+                TokenClass::Local => number(&mut self.locals, bare(text)).hash(digest),
+                TokenClass::Label => number(&mut self.locals, bare(text.trim_end_matches(':'))).hash(digest),
+                TokenClass::Hash => self.groups.get(text).hash(digest),
+                TokenClass::Global => match bare(text).rsplit_once('.') {
                     Some((stem, suffix)) if suffix.parse::<u32>().is_ok() => {
                         (stem, number(&mut self.suffixed, text)).hash(digest)
                     }

@@ -1,6 +1,6 @@
 //! Instructions.
 
-use super::{Class, Parsed, Parser, bare};
+use super::{Parsed, Parser, TokenClass, bare};
 use crate::ir::{
     Attributes, BinaryOp, BlockId, Call, CastOp, Instruction, Kind, PoisonFlags, Predicate, Relation, TypeId,
 };
@@ -68,13 +68,13 @@ fn predicate(word: &str) -> Option<Predicate> {
 impl<'a> Parser<'a> {
     pub(super) fn instruction(&mut self) -> Parsed<()> {
         let start = self.token.span.start;
-        let name = if self.token.class == Class::Local { Some(self.advance()) } else { None };
+        let name = if self.token.class == TokenClass::Local { Some(self.advance()) } else { None };
         if name.is_some() {
             self.expect("=")?;
         }
         let tail = self.eat("tail") || self.eat("musttail");
         self.eat("notail");
-        let opcode = self.take(Class::Word, "an opcode")?.text;
+        let opcode = self.take(TokenClass::Word, "an opcode")?.text;
         let mut instruction = Instruction::new(opcode, Kind::Opaque, self.scope.function.blocks.last_idx());
         let is_call = matches!(opcode, "call" | "invoke" | "callbr");
         let is_void = if is_call {
@@ -206,7 +206,7 @@ impl<'a> Parser<'a> {
             return false;
         }
         let next = self.second();
-        next.class != Class::Metadata && !matches!(next.text, "align" | "addrspace") && self.eat(",")
+        next.class != TokenClass::Metadata && !matches!(next.text, "align" | "addrspace") && self.eat(",")
     }
 
     /// Reads `count` operands, each with its type.
@@ -236,7 +236,7 @@ impl<'a> Parser<'a> {
 
     /// The name is looked up when the function ends.
     fn block_name(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
-        let name = self.take(Class::Local, "the name of a block")?;
+        let name = self.take(TokenClass::Local, "the name of a block")?;
         instruction.labels.push((BlockId::ENTRY, name.span));
         Ok(())
     }
@@ -279,7 +279,7 @@ impl<'a> Parser<'a> {
 
     /// Reads the rest of a call, starting at its callee.
     fn call(&mut self, instruction: &mut Instruction<'a>, tail: bool) -> Parsed<Kind<'a>> {
-        let callee = (self.token.class == Class::Global).then(|| bare(self.token.text));
+        let callee = (self.token.class == TokenClass::Global).then(|| bare(self.token.text));
         instruction.operands.push(self.value(TypeId::UNKNOWN)?);
         self.expect("(")?;
         self.list(")", |parser| parser.argument(instruction))?;
@@ -290,7 +290,7 @@ impl<'a> Parser<'a> {
         let mut has_writing_bundle = false;
         if self.eat("[") {
             self.list("]", |parser| {
-                let name = parser.take(Class::String, "the name of an operand bundle")?.text.trim_matches('"');
+                let name = parser.take(TokenClass::String, "the name of an operand bundle")?.text.trim_matches('"');
                 has_writing_bundle |= !matches!(name, "deopt" | "funclet" | "ptrauth" | "kcfi" | "convergencectrl");
                 parser.expect("(")?;
                 parser.list(")", |parser| parser.argument(instruction))
@@ -323,7 +323,7 @@ impl<'a> Parser<'a> {
     }
 
     fn at_end_of_operands(&self) -> bool {
-        self.token.starts_line || self.at("}") || (self.at(",") && self.second().class == Class::Metadata)
+        self.token.starts_line || self.at("}") || (self.at(",") && self.second().class == TokenClass::Metadata)
     }
 
     /// Picks the values and labels out of an instruction whose grammar we do not know.
@@ -344,7 +344,7 @@ impl<'a> Parser<'a> {
                 if self.at_value() && !self.token.starts_line {
                     instruction.operands.push(self.value(ty)?);
                 }
-            } else if self.token.class == Class::Local {
+            } else if self.token.class == TokenClass::Local {
                 instruction.operands.push(self.value(ty)?);
             } else if self.eat("[") || self.eat("(") {
                 open_brackets += 1;
@@ -359,15 +359,16 @@ impl<'a> Parser<'a> {
     /// Guesses whether the current token starts a type, inside an instruction whose grammar we do not know.
     fn at_type_in_opaque(&self, opcode: &str) -> bool {
         match (self.token.class, self.token.text) {
-            (Class::Local, name) => {
+            (TokenClass::Local, name) => {
                 let next = self.second();
-                let is_before_value = matches!(next.class, Class::Local | Class::Global) || next.text == "*";
-                // Types and values have separate names, so `%4` may be both. Only two opcodes have a type with no value.
+                let is_before_value = matches!(next.class, TokenClass::Local | TokenClass::Global) || next.text == "*";
+                // Types and values have separate names, so `%4` may be both. Only two opcodes have a type with no
+                // value.
                 let is_alone = next.starts_line || next.text == ",";
                 let may_be_type = !is_alone || matches!(opcode, "va_arg" | "landingpad");
                 (self.context.types.is_known(name) && may_be_type) || (is_before_value && !next.starts_line)
             }
-            (_, "[") => self.second().class == Class::Number,
+            (_, "[") => self.second().class == TokenClass::Number,
             _ => self.at_type(),
         }
     }
@@ -379,7 +380,7 @@ impl<'a> Parser<'a> {
                 self.skip()?;
                 continue;
             }
-            let name = self.take(Class::Metadata, "`align` or an attachment such as `!dbg`")?;
+            let name = self.take(TokenClass::Metadata, "`align` or an attachment such as `!dbg`")?;
             let node = Some(self.reference()?.node);
             match name.text {
                 "!dbg" => instruction.debug_location = node,

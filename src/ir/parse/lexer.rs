@@ -1,9 +1,9 @@
-//! Splits IR into tokens. It never fails: what is not a token is [`Class::Invalid`].
+//! Splits IR into tokens. It never fails: what is not a token is [`TokenClass::Invalid`].
 
 use crate::ir::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum TokenClass {
     /// A keyword or a type.
     Word,
     /// A word, number or string with a colon after it: a block's label or a field's name.
@@ -25,7 +25,7 @@ pub enum Class {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
-    pub class: Class,
+    pub class: TokenClass,
     pub text: &'a str,
     pub span: Span,
     pub starts_line: bool,
@@ -68,7 +68,7 @@ impl<'a> Lexer<'a> {
         found
     }
 
-    fn name(&mut self, class: Class) -> Class {
+    fn name(&mut self, class: TokenClass) -> TokenClass {
         let start = self.position;
         let whole = if self.eat(b'"') {
             self.close_string()
@@ -76,11 +76,11 @@ impl<'a> Lexer<'a> {
             self.skip_while(is_name_byte);
             self.position > start
         };
-        if whole { class } else { Class::Invalid }
+        if whole { class } else { TokenClass::Invalid }
     }
 
-    fn label_or(&mut self, class: Class) -> Class {
-        if self.eat(b':') { Class::Label } else { class }
+    fn label_or(&mut self, class: TokenClass) -> TokenClass {
+        if self.eat(b':') { TokenClass::Label } else { class }
     }
 
     pub fn next_token(&mut self) -> Token<'a> {
@@ -107,41 +107,41 @@ impl<'a> Lexer<'a> {
             class,
             text: &self.text[start..self.position],
             span: Span { start: start as u32, end: self.position as u32 },
-            starts_line: starts_line || class == Class::End,
+            starts_line: starts_line || class == TokenClass::End,
         }
     }
 
-    fn class(&mut self) -> Class {
+    fn class(&mut self) -> TokenClass {
         let Some(first) = self.peek() else {
-            return Class::End;
+            return TokenClass::End;
         };
         self.position += 1;
         match first {
             b'/' if self.eat(b'*') => {
                 self.position = self.text.len();
-                Class::Invalid
+                TokenClass::Invalid
             }
-            b'%' => self.name(Class::Local),
-            b'@' => self.name(Class::Global),
-            b'#' => self.name(Class::Hash),
-            b'$' if self.peek() == Some(b'"') => self.name(Class::Word),
-            b'!' if self.peek().is_some_and(is_name_byte) => self.name(Class::Metadata),
-            b'"' if self.close_string() => self.label_or(Class::String),
+            b'%' => self.name(TokenClass::Local),
+            b'@' => self.name(TokenClass::Global),
+            b'#' => self.name(TokenClass::Hash),
+            b'$' if self.peek() == Some(b'"') => self.name(TokenClass::Word),
+            b'!' if self.peek().is_some_and(is_name_byte) => self.name(TokenClass::Metadata),
+            b'"' if self.close_string() => self.label_or(TokenClass::String),
             b'0'..=b'9' | b'-' | b'+' => {
                 self.skip_while(|byte| is_name_byte(byte) || byte == b'+');
-                self.label_or(Class::Number)
+                self.label_or(TokenClass::Number)
             }
             b'=' | b',' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b'*' | b'!' | b'|' | b'^' | b':' => {
-                Class::Punctuation
+                TokenClass::Punctuation
             }
             _ if is_name_byte(first) => {
                 self.skip_while(is_name_byte);
-                self.label_or(Class::Word)
+                self.label_or(TokenClass::Word)
             }
             _ => {
                 // The token must end on a character boundary.
                 self.skip_while(|byte| !byte.is_ascii());
-                Class::Invalid
+                TokenClass::Invalid
             }
         }
     }

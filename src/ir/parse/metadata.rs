@@ -3,13 +3,13 @@
 use gimli::DwAte;
 use smallvec::SmallVec;
 
-use super::{Class, Parsed, Parser, Token};
+use super::{Parsed, Parser, Token, TokenClass};
 use crate::ir::metadata::Field;
 use crate::ir::{Expression, NodeId, Op, Reference};
 
 fn node_number(token: Token) -> Option<NodeId> {
     let number = token.text.strip_prefix('!')?.parse().ok()?;
-    (number < NodeId::FIRST_INLINE).then_some(NodeId(number))
+    if number < NodeId::FIRST_INLINE { Some(NodeId(number)) } else { None }
 }
 
 impl<'a> Parser<'a> {
@@ -53,7 +53,7 @@ impl<'a> Parser<'a> {
         let (kind, open, close) = if self.eat("!") {
             ("", "{", "}")
         } else {
-            (&self.take(Class::Metadata, "a metadata node")?.text[1..], "(", ")")
+            (&self.take(TokenClass::Metadata, "a metadata node")?.text[1..], "(", ")")
         };
         self.expect(open)?;
         let mut fields = SmallVec::<[_; 16]>::new();
@@ -63,11 +63,11 @@ impl<'a> Parser<'a> {
 
     fn field(&mut self) -> Parsed<(&'a str, Field<'a>)> {
         let name = match self.token.class {
-            Class::Label => self.advance().text.trim_end_matches(':'),
+            TokenClass::Label => self.advance().text.trim_end_matches(':'),
             _ => "",
         };
         let is_tuple = self.at("!") && self.second().text == "{";
-        if self.token.class == Class::Metadata || is_tuple || self.at("distinct") {
+        if self.token.class == TokenClass::Metadata || is_tuple || self.at("distinct") {
             return Ok((name, Field::Node(self.reference()?.node)));
         }
         let at_end = |parser: &Self| matches!(parser.token.text, "," | ")" | "}");
@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
         }
         let start = self.token.span.start;
         self.skip()?;
-        while !at_end(self) && !self.token.starts_line && self.token.class != Class::Label {
+        while !at_end(self) && !self.token.starts_line && self.token.class != TokenClass::Label {
             self.skip()?;
         }
         Ok((name, Field::Text(self.text_from(start))))
@@ -87,7 +87,7 @@ impl<'a> Parser<'a> {
         self.expect("(")?;
         let mut ops = Vec::new();
         self.list(")", |parser| {
-            let name = parser.take(Class::Word, "a DWARF operation")?;
+            let name = parser.take(TokenClass::Word, "a DWARF operation")?;
             match Op::named(name.text, || parser.expression_operand()) {
                 Some(op) => ops.push(op),
                 None => return parser.fail_at(name.span, "a DWARF operation with all its operands"),

@@ -16,7 +16,7 @@ use super::layout::DataLayout;
 use super::{Attributes, Context, Expression, Function, Module, NodeId, Span};
 use body::FunctionState;
 pub use digest::CodeDigest;
-use lexer::{Class, Lexer, Token};
+use lexer::{Lexer, Token, TokenClass};
 
 /// Types and metadata written in place may nest this deep, which bounds the parser's recursion.
 const DEEPEST_NESTING: u32 = 200;
@@ -84,7 +84,7 @@ pub(super) fn module(text: &str) -> Parsed<Module<'_>> {
         functions: Vec::new(),
         scope: FunctionState::default(),
     };
-    while parser.token.class != Class::End {
+    while parser.token.class != TokenClass::End {
         parser.top_level_entity()?;
     }
     parser.resolve_numbered_expressions()?;
@@ -98,10 +98,10 @@ pub(super) fn block_addresses(text: &str) -> Vec<(&str, Span)> {
     let mut more = text.contains("blockaddress");
     while more {
         let token = lexer.next_token();
-        more = token.class != Class::End;
+        more = token.class != TokenClass::End;
         if token.text == "blockaddress" {
             let [_, function, _, label] = std::array::from_fn(|_| lexer.next_token());
-            if label.class == Class::Local {
+            if label.class == TokenClass::Local {
                 found.push((bare(function.text), label.span));
             }
         }
@@ -156,7 +156,7 @@ impl<'a> Parser<'a> {
         if self.eat(text) { Ok(()) } else { self.missing(format_args!("`{text}`")) }
     }
 
-    fn take(&mut self, class: Class, expected: &str) -> Parsed<Token<'a>> {
+    fn take(&mut self, class: TokenClass, expected: &str) -> Parsed<Token<'a>> {
         if self.token.class == class { Ok(self.advance()) } else { self.missing(expected) }
     }
 
@@ -205,14 +205,14 @@ impl<'a> Parser<'a> {
         let mut open = Vec::new();
         loop {
             match (self.token.class, self.token.text) {
-                (Class::Invalid, text) if text.starts_with("/*") => return self.fail("a comment that closes"),
-                (Class::Invalid, text) if text.contains('"') => return self.fail("a closing quote"),
-                (Class::Invalid, _) => return self.fail("LLVM IR"),
-                (Class::Punctuation, "(") => open.push(")"),
-                (Class::Punctuation, "[") => open.push("]"),
-                (Class::Punctuation, "{") => open.push("}"),
-                (Class::Punctuation, "<") => open.push(">"),
-                (Class::Punctuation, ")" | "]" | "}" | ">") | (Class::End, _) => match open.pop() {
+                (TokenClass::Invalid, text) if text.starts_with("/*") => return self.fail("a comment that closes"),
+                (TokenClass::Invalid, text) if text.contains('"') => return self.fail("a closing quote"),
+                (TokenClass::Invalid, _) => return self.fail("LLVM IR"),
+                (TokenClass::Punctuation, "(") => open.push(")"),
+                (TokenClass::Punctuation, "[") => open.push("]"),
+                (TokenClass::Punctuation, "{") => open.push("}"),
+                (TokenClass::Punctuation, "<") => open.push(">"),
+                (TokenClass::Punctuation, ")" | "]" | "}" | ">") | (TokenClass::End, _) => match open.pop() {
                     Some(close) if self.at(close) => {}
                     Some(close) => return self.fail(format_args!("`{close}`")),
                     None => return self.fail("the rest of the statement"),
@@ -236,41 +236,41 @@ impl<'a> Parser<'a> {
     fn top_level_entity(&mut self) -> Parsed<()> {
         let first = self.advance();
         match (first.class, first.text) {
-            (Class::Metadata, _) => self.metadata_definition(first),
-            (Class::Word, "define") => self.function(),
-            (Class::Word, "declare") => self.declaration(),
-            (Class::Word, "attributes") => self.attribute_group(),
-            (Class::Word, "target") if self.eat("datalayout") => {
+            (TokenClass::Metadata, _) => self.metadata_definition(first),
+            (TokenClass::Word, "define") => self.function(),
+            (TokenClass::Word, "declare") => self.declaration(),
+            (TokenClass::Word, "attributes") => self.attribute_group(),
+            (TokenClass::Word, "target") if self.eat("datalayout") => {
                 self.expect("=")?;
-                let string = self.take(Class::String, "a data layout in quotes")?;
+                let string = self.take(TokenClass::String, "a data layout in quotes")?;
                 match DataLayout::parse(string.text.trim_matches('"')) {
                     Some(layout) => self.context.types.layout = layout,
                     None => return self.fail_at(string.span, "a valid data layout"),
                 }
                 Ok(())
             }
-            (Class::Word, "target") if self.eat("triple") => {
+            (TokenClass::Word, "target") if self.eat("triple") => {
                 self.expect("=")?;
-                self.context.triple = self.take(Class::String, "a target in quotes")?.text.trim_matches('"');
+                self.context.triple = self.take(TokenClass::String, "a target in quotes")?.text.trim_matches('"');
                 Ok(())
             }
-            (Class::Local, name) => {
+            (TokenClass::Local, name) => {
                 self.expect("=")?;
                 self.expect("type")?;
                 let body = self.ty()?;
                 self.context.types.define(name, body);
                 Ok(())
             }
-            (Class::Global, _) => self.expect("=").and_then(|()| self.skip_line()),
+            (TokenClass::Global, _) => self.expect("=").and_then(|()| self.skip_line()),
             (_, "target" | "source_filename" | "module" | "uselistorder" | "uselistorder_bb" | "^") => self.skip_line(),
-            (Class::Word, comdat) if comdat.starts_with('$') => self.skip_line(),
+            (TokenClass::Word, comdat) if comdat.starts_with('$') => self.skip_line(),
             _ => self.fail_at(first.span, "a function, a global, a type or metadata"),
         }
     }
 
     /// Skips a function's linkage and return type.
     fn function_name(&mut self) -> Parsed<&'a str> {
-        while self.token.class != Class::Global {
+        while self.token.class != TokenClass::Global {
             if self.token.starts_line {
                 return self.missing("the function's name");
             }
@@ -290,7 +290,7 @@ impl<'a> Parser<'a> {
     }
 
     fn attribute_group(&mut self) -> Parsed<()> {
-        let name = self.take(Class::Hash, "a group number such as `#0`")?;
+        let name = self.take(TokenClass::Hash, "a group number such as `#0`")?;
         let Ok(id) = name.text[1..].parse() else {
             return self.fail_at(name.span, "a group number such as `#0`");
         };
@@ -324,7 +324,7 @@ impl<'a> Parser<'a> {
             "builtin" => attributes.effects.builtin = true,
             "nobuiltin" => attributes.effects.no_builtin = true,
             "optnone" => self.context.optnone.push(token.span),
-            group if token.class == Class::Hash => attributes.group = group[1..].parse().ok(),
+            group if token.class == TokenClass::Hash => attributes.group = group[1..].parse().ok(),
             _ => {}
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Types and values.
 
-use super::{Class, Parsed, Parser};
+use super::{Parsed, Parser, TokenClass};
 use crate::ir::{Operand, Type, TypeId, Value};
 
 /// LLVM's own limit.
@@ -40,8 +40,8 @@ fn is_constant_operator(word: &str) -> bool {
 impl<'a> Parser<'a> {
     pub(super) fn at_type(&self) -> bool {
         match self.token.class {
-            Class::Word => primitive(self.token.text).is_some(),
-            Class::Local => true,
+            TokenClass::Word => primitive(self.token.text).is_some(),
+            TokenClass::Local => true,
             _ => matches!(self.token.text, "[" | "{" | "<"),
         }
     }
@@ -110,15 +110,15 @@ impl<'a> Parser<'a> {
 
     /// Whether the next tokens are `%name =`, which starts another statement.
     fn at_definition(&self) -> bool {
-        self.token.starts_line && self.token.class == Class::Local && self.second().text == "="
+        self.token.starts_line && self.token.class == TokenClass::Local && self.second().text == "="
     }
 
     pub(super) fn at_value(&self) -> bool {
         let text = self.token.text;
         match self.token.class {
-            Class::Local => !self.at_definition(),
-            Class::Global | Class::Number => true,
-            Class::Word => {
+            TokenClass::Local => !self.at_definition(),
+            TokenClass::Global | TokenClass::Number => true,
+            TokenClass::Word => {
                 is_constant_keyword(text)
                     || matches!(text, "c" | "asm" | "dso_local_equivalent" | "no_cfi")
                     || (!self.token.starts_line && is_constant_operator(text))
@@ -134,8 +134,8 @@ impl<'a> Parser<'a> {
         }
         let first = self.token;
         self.skip()?;
-        if first.class == Class::Word && !is_constant_keyword(first.text) {
-            while self.token.class == Class::Word {
+        if first.class == TokenClass::Word && !is_constant_keyword(first.text) {
+            while self.token.class == TokenClass::Word {
                 self.advance();
             }
             if first.text == "getelementptr" && self.text_from(first.span.start).ends_with("inrange") {
@@ -144,11 +144,11 @@ impl<'a> Parser<'a> {
             self.skip()?;
             if first.text == "asm" {
                 self.expect(",")?;
-                self.take(Class::String, "the constraints of the inline assembly")?;
+                self.take(TokenClass::String, "the constraints of the inline assembly")?;
             }
         }
         let value = match first.class {
-            Class::Local => Value::Local(self.scope.use_local(first, ty)),
+            TokenClass::Local => Value::Local(self.scope.use_local(first, ty)),
             _ => Value::Constant(self.text_from(first.span.start)),
         };
         Ok(Operand { ty, value, span: self.span_from(first.span.start) })
@@ -161,7 +161,7 @@ impl<'a> Parser<'a> {
 
     /// Skips attributes, flags and calling conventions until `done`.
     pub(super) fn skip_attributes(&mut self, done: impl Fn(&Self) -> bool) -> Parsed<()> {
-        while !done(self) && matches!(self.token.class, Class::Word | Class::String) {
+        while !done(self) && matches!(self.token.class, TokenClass::Word | TokenClass::String) {
             if self.token.starts_line {
                 break;
             }

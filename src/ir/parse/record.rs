@@ -1,6 +1,6 @@
 //! Debug records, and the `llvm.dbg.*` calls that stood for them before LLVM 19.
 
-use super::{Class, Parsed, Parser};
+use super::{Parsed, Parser, TokenClass};
 use crate::ir::{Assignment, Location, NodeId, Record, RecordId, RecordKind, Span};
 
 /// A record's use of an expression by number.
@@ -95,7 +95,7 @@ impl<'a> Parser<'a> {
         if location.is_list {
             self.expect("(")?;
             self.list(")", |parser| parser.operand().map(|operand| location.operands.push(operand)))?;
-        } else if self.token.class == Class::Metadata || self.at("!") {
+        } else if self.token.class == TokenClass::Metadata || self.at("!") {
             // An empty tuple stands for a value that is gone.
             self.reference()?;
         } else {

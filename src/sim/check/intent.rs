@@ -2,7 +2,7 @@
 
 use super::arithmetic::{self, Computed, Overflow, WIDEST, signed, truncated};
 use crate::dwarf::evaluate::{Found, Target};
-use crate::ir::{Ambiguity, Formula, Fragment, Function, Location, Record, Type, Types, Variable};
+use crate::ir::{Ambiguity, Formula, Fragment, Function, Location, Record, Type, Types, VariableType};
 use crate::sim::findings::{UncheckedReason, Verdict};
 
 /// How to find out what an expression means.
@@ -30,7 +30,7 @@ pub struct Intent<'a> {
     in_memory: bool,
     /// How many bits a debugger shows.
     bits: u32,
-    variable: Variable,
+    variable: VariableType,
 }
 
 /// The variable's value or address.
@@ -52,7 +52,7 @@ impl<'a> Intent<'a> {
     pub fn of(
         record: &Record,
         original: &Location<'a>,
-        (variable, interpretation): (Variable, Interpretation),
+        (variable, interpretation): (VariableType, Interpretation),
         (function, types): (&Function, &Types),
     ) -> Result<Self, UncheckedReason> {
         let address = record.address_in(original);
@@ -90,7 +90,7 @@ impl<'a> Intent<'a> {
         let result = if strict.defined { strict } else { run(Overflow::Wraps) };
         let value = truncated(result.value, self.formula.bits);
         let is_possible = self.in_memory || !self.variable.is_boolean || truncated(value, self.bits) <= 1;
-        (result.defined && is_possible).then_some(Intended { value, overflowed: !strict.defined })
+        if result.defined && is_possible { Some(Intended { value, overflowed: !strict.defined }) } else { None }
     }
 
     /// Compares the bits `part` of what the record describes, which the debugger has `found`.
@@ -114,6 +114,6 @@ impl<'a> Intent<'a> {
         let [expected, shown] = [expected, shown].map(|value| truncated(value, bits));
         let text =
             |value: u128| if self.variable.is_signed { signed(value, bits).to_string() } else { value.to_string() };
-        (expected != shown).then(|| Disagreement { expected: text(expected), shown: text(shown) })
+        if expected != shown { Some(Disagreement { expected: text(expected), shown: text(shown) }) } else { None }
     }
 }

@@ -8,26 +8,27 @@ use super::arithmetic::{self, Computed, Memory, scramble, truncated};
 use crate::dwarf::evaluate::Target;
 use crate::ir::{BlockId, Computation, Function, InstructionId, Kind, LocalId, Operand, Types, Value};
 use crate::sim::encode::BaseType;
-use crate::sim::machine::target::{Class, Place, RSP, Register};
-use crate::sim::machine::{Action, Code, Representation, Step, VirtualId};
+use crate::sim::machine::target::{Place, RSP, Register, RegisterClass};
+use crate::sim::machine::{Action, MachineCode, Representation, Step, VirtualId};
 
 const STACK_POINTER: u64 = 0x7ffc_0000_0000;
 
 /// A computation that can be run, with its inputs.
-type Known<'a> = (Computation, SmallVec<[Operand<'a>; 3]>);
+type RunnableComputation<'a> = (Computation, SmallVec<[Operand<'a>; 3]>);
 
 /// What instructions compute. The IR and the machine code run the same instructions, each on its own values.
 pub struct Semantics<'s, 'a> {
     pub function: &'s Function<'a>,
-    pub code: &'s Code<'a>,
+    pub code: &'s MachineCode<'a>,
     types: &'s Types<'a>,
-    computations: IndexVec<InstructionId, Option<Known<'a>>>,
+    computations: IndexVec<InstructionId, Option<RunnableComputation<'a>>>,
 }
 
 impl<'s, 'a> Semantics<'s, 'a> {
-    pub fn new(function: &'s Function<'a>, code: &'s Code<'a>, types: &'s Types<'a>) -> Self {
-        let known =
-            |instruction| function.computation(instruction, types).filter(|known| arithmetic::is_computable(&known.0));
+    pub fn new(function: &'s Function<'a>, code: &'s MachineCode<'a>, types: &'s Types<'a>) -> Self {
+        let known = |instruction| {
+            function.computation(instruction, types).filter(|(computation, _)| arithmetic::is_computable(computation))
+        };
         Self { function, code, types, computations: function.instructions.iter().map(known).collect() }
     }
 
@@ -107,7 +108,7 @@ impl<'s, 'a> IrState<'s, 'a> {
     pub fn enter(&mut self, from: BlockId, phis: impl Iterator<Item = InstructionId>) {
         let incoming = |id: InstructionId| {
             let phi = &self.semantics.function.instructions[id];
-            let operand = phi.labels.iter().position(|label| label.0 == from).map(|index| &phi.operands[index]);
+            let operand = phi.labels.iter().position(|&(block, _)| block == from).map(|index| &phi.operands[index]);
             let (result, incoming) = (phi.result?, operand.map_or(Computed::default(), |operand| self.value(operand)));
             Some((result, Computed { value: truncated(incoming.value, self.semantics.bits(result)), ..incoming }))
         };
@@ -133,7 +134,8 @@ pub struct MachineState<'s, 'a> {
     semantics: &'s Semantics<'s, 'a>,
     registers: [u128; Register::COUNT],
     at_entry: [u128; Register::COUNT],
-    /// The spill slots, by word. They are kept apart from `memory`, so that a store through a wild pointer cannot hit one.
+    /// The spill slots, by word. They are kept apart from `memory`, so that a store through a wild pointer cannot hit
+    /// one.
     spills: FxHashMap<u32, u64>,
     memory: Memory,
     types: &'s FxHashMap<usize, BaseType>,
@@ -186,7 +188,11 @@ impl<'s, 'a> MachineState<'s, 'a> {
         let register = self.semantics.code.virtuals[id];
         let width = register.class.width_for(bits);
         let above = self.junk().checked_shl(width).unwrap_or(0);
-        self.write(place, truncated(value >> (64 * register.part), width) | above, register.class == Class::Vector);
+        self.write(
+            place,
+            truncated(value >> (64 * register.part), width) | above,
+            register.class == RegisterClass::Vector,
+        );
     }
 
     /// Reads an operand from where the allocator put it, or computes it if it was folded.
@@ -199,7 +205,7 @@ impl<'s, 'a> MachineState<'s, 'a> {
             (Representation::Virtual(first), _) => {
                 let half =
                     |id| step.uses.iter().find(|&&(used, _)| used == id).map_or(0, |&(_, place)| self.read(place));
-                let is_pair = semantics.code.virtuals[first].class == Class::IntegerPair;
+                let is_pair = semantics.code.virtuals[first].class == RegisterClass::IntegerPair;
                 let whole = if is_pair { half(first + 1) << 64 | truncated(half(first), 64) } else { half(first) };
                 Computed::defined(truncated(whole, semantics.bits(local)))
             }

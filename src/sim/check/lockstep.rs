@@ -14,7 +14,7 @@ use super::interpreter::{IrState, MachineState, Semantics};
 use super::readback::EmittedFunction;
 use super::salvage::verdict_on;
 use crate::dwarf::evaluate::{self, Found, Piece, Target};
-use crate::ir::{BlockId, Fragment, InstructionId, Item, Kind, RecordId, Variable};
+use crate::ir::{BlockId, Fragment, InstructionId, Item, Kind, RecordId, VariableType};
 use crate::sim::encode::{ENCODING, disassemble};
 use crate::sim::findings::{Counterexample, Findings, UncheckedReason, Verdict};
 use crate::sim::machine::{Action, MachineBlockId, Step, StepId, VariableId};
@@ -72,7 +72,7 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
     let intents = function.records.iter_enumerated().map(|(id, record)| {
         let variable = if record.deleted { None } else { lowered.scopes.variable(record.instance(&context.metadata)) };
         let read_as =
-            (Variable::of(record, &context.metadata), Interpretation::given(&version.salvaged.provenance[id]));
+            (VariableType::of(record, &context.metadata), Interpretation::given(&version.salvaged.provenance[id]));
         (variable, Intent::of(record, &version.salvaged.originals[id], read_as, (function, &context.types)))
     });
     let (verdicts, compared) = (index_vec![None; function.records.len()], index_vec![false; function.records.len()]);
@@ -259,7 +259,7 @@ impl<'a> Checker<'_, 'a> {
                     continue;
                 }
                 // The DWARF gives a value where no record does. That is charged to the variable's first record.
-                None => match self.intents.position(|intent| intent.0 == Some(variable)) {
+                None => match self.intents.position(|&(own, _)| own == Some(variable)) {
                     Some(id) => (id, "without a value".into(), "having one".into()),
                     None => continue,
                 },

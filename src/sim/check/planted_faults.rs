@@ -7,7 +7,7 @@ use super::lockstep::check_lowering;
 use super::readback::Emitted;
 use crate::ir::Source;
 use crate::sim::emit::DebugInfo;
-use crate::sim::machine::Code;
+use crate::sim::machine::MachineCode;
 use crate::sim::model::{Lowered, ModuleId};
 use crate::sim::policy::Policy;
 use crate::sim::track::locate_variables;
@@ -16,7 +16,7 @@ const SPILL: &str = include_str!("../../../corpora/ir/spill.ll");
 const JOIN: &str = include_str!("../../../corpora/ir/join.ll");
 
 /// The variables that the checker finds wrong, with each of the two trackers.
-fn caught(text: &str, lie: impl Fn(&mut Code)) -> [Vec<String>; 2] {
+fn caught(text: &str, lie: impl Fn(&mut MachineCode)) -> [Vec<String>; 2] {
     let source = Source::new(Path::new("example.ll"), text);
     let mut module = source.parse().unwrap();
     let function = module.functions.remove(0);

@@ -12,8 +12,8 @@ use crate::sim::encode::{BaseType, Slice};
 
 #[derive(Default)]
 pub struct EmittedFunction {
-    /// For each variable, in the order of their DIEs: each expression with the addresses at which it holds. The addresses
-    /// count from the function's start, and are clipped to the variable's scope.
+    /// For each variable, in the order of their DIEs: each expression with the addresses at which it holds. The
+    /// addresses count from the function's start, and are clipped to the variable's scope.
     pub variables: Vec<Vec<(Range<u32>, Vec<u8>)>>,
     /// By offset in the unit.
     pub types: Arc<FxHashMap<usize, BaseType>>,

@@ -12,7 +12,7 @@ use super::intent::{Intent, Interpretation};
 use crate::dwarf::evaluate::{self, BaseType, Piece, Target};
 use crate::ir::{
     Computation, Context, Fragment, Function, Instruction, Item, Kind, LocalId, Location, Operand, Operation, Record,
-    RecordId, Value, Variable, describe_location,
+    RecordId, Value, VariableType, describe_location,
 };
 use crate::sim::encode::{Bytecode, ENCODING};
 use crate::sim::findings::{Counterexample, Findings, UncheckedReason, Verdict};
@@ -51,7 +51,7 @@ pub fn verdict_on<'a>(
     if now.is_killed() || (!now.is_salvaged() && now.is_same_as(original)) {
         return None;
     }
-    let (variable, interpretation) = (Variable::of(record, &context.metadata), Interpretation::given(provenance));
+    let (variable, interpretation) = (VariableType::of(record, &context.metadata), Interpretation::given(provenance));
     let claim = Claim { record, place: Some(id), variable, original, interpretation, now };
     Some(provenance.clone().unwrap_or(Verdict::Right).or_worse(claim.judge(function, context)))
 }
@@ -62,7 +62,7 @@ pub struct Claim<'c, 'a> {
     pub record: &'c Record<'a>,
     /// The record at which the claim begins to hold, if the function has one.
     pub place: Option<RecordId>,
-    pub variable: Variable,
+    pub variable: VariableType,
     pub original: &'c Location<'a>,
     pub interpretation: Interpretation,
     pub now: &'c Location<'a>,
@@ -70,19 +70,20 @@ pub struct Claim<'c, 'a> {
 
 impl<'a> Claim<'_, 'a> {
     pub fn judge(&self, function: &Function<'a>, context: &Context<'a>) -> Verdict {
-        Trial::new(self, function, context).map_or_else(Verdict::Unchecked, |trial| trial.run())
+        ClaimCheck::new(self, function, context).map_or_else(Verdict::Unchecked, |trial| trial.run())
     }
 }
 
 /// The instructions behind some values, in an order that can be run.
 #[derive(Default)]
-struct Slice<'a> {
+struct ProgramSlice<'a> {
     inputs: Vec<LocalId>,
     steps: Vec<(LocalId, Computation, SmallVec<[Operand<'a>; 3]>)>,
     seen: FxHashSet<LocalId>,
 }
 
-/// The values that the original location depends on and that are gone from the new one. `None` if one cannot be run, or there are too many.
+/// The values that the original location depends on and that are gone from the new one. `None` if one cannot be run, or
+/// there are too many.
 fn gone_values<'a>(claim: &Claim<'_, 'a>, function: &Function<'a>, context: &Context) -> Option<FxHashSet<LocalId>> {
     let (mut gone, mut pending) = (FxHashSet::default(), Vec::from_iter(claim.original.locals()));
     while let Some(local) = pending.pop() {
@@ -98,7 +99,7 @@ fn gone_values<'a>(claim: &Claim<'_, 'a>, function: &Function<'a>, context: &Con
     Some(gone)
 }
 
-impl<'a> Slice<'a> {
+impl<'a> ProgramSlice<'a> {
     fn include(&mut self, value: Value, gone: &FxHashSet<LocalId>, function: &Function<'a>, context: &Context) {
         let Some(local) = value.local() else { return };
         if !self.seen.insert(local) {
@@ -123,12 +124,12 @@ impl<'a> Slice<'a> {
 }
 
 /// One claim, ready to be tried on samples.
-struct Trial<'t, 'a> {
+struct ClaimCheck<'t, 'a> {
     function: &'t Function<'a>,
     context: &'t Context<'a>,
     now: &'t Location<'a>,
     intent: Intent<'a>,
-    slice: Slice<'a>,
+    slice: ProgramSlice<'a>,
     /// Stores that may run after a salvaged load, while the record holds.
     stores: Vec<&'t Instruction<'a>>,
     /// Set if the claim may be false even though every sample passes.
@@ -157,7 +158,7 @@ impl Target for Sample {
     }
 }
 
-impl<'t, 'a> Trial<'t, 'a> {
+impl<'t, 'a> ClaimCheck<'t, 'a> {
     fn new(
         claim: &Claim<'t, 'a>,
         function: &'t Function<'a>,
@@ -166,12 +167,12 @@ impl<'t, 'a> Trial<'t, 'a> {
         let Claim { record, place, variable, original, interpretation, now } = *claim;
         let intent = Intent::of(record, original, (variable, interpretation), (function, &context.types))?;
         let gone = gone_values(claim, function, context).ok_or(UncheckedReason::TooComplex)?;
-        let mut slice = Slice::default();
+        let mut slice = ProgramSlice::default();
         for operand in intent.location.operands.iter().chain(&now.operands) {
             slice.include(operand.value, &gone, function, context);
         }
         let (mut stores, mut unchecked_reason) = (Vec::new(), intent.unchecked_reason);
-        for (load, ..) in slice.steps.iter().filter(|step| step.1.operation == Operation::Load) {
+        for (load, ..) in slice.steps.iter().filter(|(_, computation, _)| computation.operation == Operation::Load) {
             if !place.is_some_and(|place| find_stores_after(*load, place, (function, context), &mut stores)) {
                 unchecked_reason = Some(UncheckedReason::Memory);
             }
@@ -210,7 +211,12 @@ impl<'t, 'a> Trial<'t, 'a> {
 
     fn sample(&self, number: u64) -> Sample {
         let types = &self.context.types;
-        let constants = self.slice.steps.iter().flat_map(|step| &step.1.inputs).filter_map(|input| input.constant);
+        let constants = self
+            .slice
+            .steps
+            .iter()
+            .flat_map(|(_, computation, _)| &computation.inputs)
+            .filter_map(|input| input.constant);
         let constants: SmallVec<[_; 8]> = constants.collect();
         let mut values = FxHashMap::default();
         for (&input, index) in self.slice.inputs.iter().zip(0..) {

@@ -16,15 +16,15 @@ use crate::sim::machine::target::RSP;
 use crate::sim::machine::{Scope, scope_of};
 use crate::sim::machine::{ScopeId, VariableId};
 use crate::sim::model::Lowered;
-use crate::sim::track::Entry;
+use crate::sim::track::ListEntry;
 
 /// A function inside more namespaces and classes than this is put in none, since gimli recurses over the tree.
 const MOST_QUALIFIERS: usize = 200;
 
 /// The entry that holds throughout a variable's scope, if there is one. It needs no list.
-pub fn single_location<'l>(list: &'l [Entry], scope: &Scope) -> Option<&'l Entry> {
+pub fn single_location<'l>(list: &'l [ListEntry], scope: &Scope) -> Option<&'l ListEntry> {
     let [only] = list else { return None };
-    (scope.overlap(&only.range) == scope.overlap(&(0..u32::MAX))).then_some(only)
+    if scope.overlap(&only.range) == scope.overlap(&(0..u32::MAX)) { Some(only) } else { None }
 }
 
 pub struct UnitWriter<'w, 'a> {
@@ -174,7 +174,7 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         die
     }
 
-    pub fn function<'l>(&mut self, function: &Lowered, list_of: impl Fn(VariableId) -> &'l [Entry], start: u64) {
+    pub fn function<'l>(&mut self, function: &Lowered, list_of: impl Fn(VariableId) -> &'l [ListEntry], start: u64) {
         self.text.end = start + u64::from(function.code.size());
         let qualifier = self.qualifier(function.subprogram);
         let mut dies: IndexVec<ScopeId, _> = index_vec![qualifier; function.scopes.scopes.len()];
@@ -220,7 +220,7 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
         die
     }
 
-    fn location(&mut self, die: UnitEntryId, list: &[Entry], scope: &Scope, start: u64) {
+    fn location(&mut self, die: UnitEntryId, list: &[ListEntry], scope: &Scope, start: u64) {
         let value = match single_location(list, scope) {
             Some(only) => AttributeValue::Exprloc(self.expression(&only.bytecode)),
             None if list.is_empty() => return,

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::text_address;
 use crate::ir::{Metadata, NodeId};
 use crate::sim::encode::ENCODING;
-use crate::sim::machine::{Code, Step};
+use crate::sim::machine::{MachineCode, Step};
 use crate::sim::policy::HoistLocation;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Stepping {
 /// DWARF's strings end at a NUL, and the names in a line table cannot be empty.
 pub fn name_of(node: Option<NodeId>, field: &str, metadata: &Metadata) -> Option<Vec<u8>> {
     let name = metadata.string(node?, field)?.replace('\0', "\\0");
-    (!name.is_empty()).then(|| name.into_bytes())
+    if !name.is_empty() { Some(name.into_bytes()) } else { None }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl<'w, 'a> LineWriter<'w, 'a> {
 
     pub fn function(
         &mut self,
-        code: &Code,
+        code: &MachineCode,
         subprogram: NodeId,
         start: u64,
         hoist: HoistLocation,

@@ -7,14 +7,14 @@ use gimli::Operation;
 use rustc_hash::FxHashMap;
 
 use crate::sim::encode::operations;
-use crate::sim::track::Entry;
+use crate::sim::track::ListEntry;
 
 /// `DW_OP_call4` and its offset.
 const CALL_BYTES: u64 = 5;
 /// The procedure's abbreviation code and the length of its expression.
 const PROCEDURE_BYTES: u64 = 2;
 
-pub fn savings_from_calls<'e>(entries: impl Iterator<Item = &'e Entry>) -> u64 {
+pub fn savings_from_calls<'e>(entries: impl Iterator<Item = &'e ListEntry>) -> u64 {
     let mut tails: FxHashMap<&[u8], u64> = FxHashMap::default();
     for bytecode in entries.map(|entry| &entry.bytecode.0[..]).filter(|bytecode| bytecode.len() as u64 > CALL_BYTES) {
         let (mut tail_start, mut end) = (None, 0);

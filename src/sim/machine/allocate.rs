@@ -36,7 +36,11 @@ pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
     let label_throughout = |(id, register): (VirtualId, &super::Virtual)| {
         let (label, kind) = selected.standing_for(id).unwrap_or((id, OperandKind::Def));
         let end = Inst::new(selected.instructions.len());
-        (kind == OperandKind::Def).then(|| (virtual_register(id, register.class), Inst::new(0), end, label.raw()))
+        if kind == OperandKind::Def {
+            Some((virtual_register(id, register.class), Inst::new(0), end, label.raw()))
+        } else {
+            None
+        }
     };
     let mut ends_function = vec![false; selected.instructions.len()];
     for (block, successors) in selected.blocks.iter().zip(&selected.cfg.successors) {

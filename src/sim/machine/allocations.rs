@@ -3,7 +3,7 @@
 use regalloc2::{Allocation, Inst, PReg, ProgPoint, RegClass, VReg};
 
 use super::VirtualId;
-use super::target::{Class, Place, Register, XMM0};
+use super::target::{Place, Register, RegisterClass, XMM0};
 
 pub fn physical(register: Register) -> PReg {
     match register.0.checked_sub(XMM0.0) {
@@ -12,8 +12,8 @@ pub fn physical(register: Register) -> PReg {
     }
 }
 
-pub fn virtual_register(id: VirtualId, class: Class) -> VReg {
-    VReg::new(id.index(), if class == Class::Vector { RegClass::Float } else { RegClass::Int })
+pub fn virtual_register(id: VirtualId, class: RegisterClass) -> VReg {
+    VReg::new(id.index(), if class == RegisterClass::Vector { RegClass::Float } else { RegClass::Int })
 }
 
 pub fn id_of(register: VReg) -> VirtualId {
@@ -46,6 +46,6 @@ impl Allocations {
         let label = register.raw();
         let started = self.0.partition_point(|&(other, from, ..)| (other, from) <= (label, point));
         let &(other, _, to, allocation) = self.0[..started].last()?;
-        (other == label && point < to).then(|| place(allocation))
+        if other == label && point < to { Some(place(allocation)) } else { None }
     }
 }

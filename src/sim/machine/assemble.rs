@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::allocations::{Allocations, id_of, place};
 use super::select::{Selected, Unallocated};
 use super::target::{CALLEE_SAVED, RegisterSet};
-use super::{Action, Block, Code, MachineBlockId, Order, Step, StepId, size};
+use super::{Action, MachineBlock, MachineBlockId, MachineCode, Order, Step, StepId, size};
 use crate::flow::Cfg;
 
 /// A jump's one-byte displacement reaches this far.
@@ -57,7 +57,7 @@ fn allocated<'a>(selected: &Selected<'a>, point: usize, output: &Output) -> Opti
     Some(allocated)
 }
 
-pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) -> Code<'a> {
+pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) -> MachineCode<'a> {
     let allocations = Allocations(std::mem::take(&mut output.debug_locations));
     let written = output.allocs.iter().copied().chain(output.edits.iter().map(|&(_, Edit::Move { to, .. })| to));
     let saved: RegisterSet =
@@ -66,8 +66,9 @@ pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) ->
 
     let (mut steps, mut blocks) = (IndexVec::new(), IndexVec::new());
     let mut edits = output.edits.iter().peekable();
+    // Adds the allocator's copies up to this point.
     let mut copies = |until: ProgPoint, steps: &mut IndexVec<StepId, Step<'a>>| {
-        while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|edit| edit.0 <= until) {
+        while let Some(&(_, Edit::Move { from, to })) = edits.next_if(|(point, _)| *point <= until) {
             steps.extend(copy(from, to, until.inst().index()));
         }
     };
@@ -100,11 +101,11 @@ pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) ->
                 }
             }
         }
-        blocks.push(Block { steps: start..steps.next_idx(), source: block.source });
+        blocks.push(MachineBlock { steps: start..steps.next_idx(), source: block.source });
     }
     size_branches(&mut steps, &blocks, &selected.cfg);
     let Selected { cfg, virtuals, representations, alloca_bytes: spill_area, .. } = selected;
-    Code { blocks, cfg, steps, virtuals, representations, spill_area, order, allocations }
+    MachineCode { blocks, cfg, steps, virtuals, representations, spill_area, order, allocations }
 }
 
 fn assign_addresses(steps: &mut IndexVec<StepId, Step>) {
@@ -119,7 +120,7 @@ fn assign_addresses(steps: &mut IndexVec<StepId, Step>) {
 /// copies takes no space, and jumps to it go straight to its successor.
 fn size_branches(
     steps: &mut IndexVec<StepId, Step>,
-    blocks: &IndexVec<MachineBlockId, Block>,
+    blocks: &IndexVec<MachineBlockId, MachineBlock>,
     cfg: &Cfg<MachineBlockId>,
 ) {
     assign_addresses(steps);

@@ -24,23 +24,23 @@ use smallvec::SmallVec;
 
 pub use plan::{Order, is_static_alloca};
 pub use scopes::{Scope, ScopeId, Scopes, VariableId, scope_of};
-use target::{Class, Place, Register, RegisterSet};
+use target::{Place, Register, RegisterClass, RegisterSet};
 
 use crate::flow::Cfg;
 use crate::ir::{BlockId, Context, Function, InstructionId, LocalId, NodeId, Operand, RecordId};
 
 define_index_type! {
-    /// An index into [`Code::virtuals`].
+    /// An index into [`MachineCode::virtuals`].
     pub struct VirtualId = u32;
 }
 
 define_index_type! {
-    /// An index into [`Code::blocks`]. Edges get blocks of their own, so these are not the IR's numbers.
+    /// An index into [`MachineCode::blocks`]. Edges get blocks of their own, so these are not the IR's numbers.
     pub struct MachineBlockId = u32;
 }
 
 define_index_type! {
-    /// An index into [`Code::steps`].
+    /// An index into [`MachineCode::steps`].
     pub struct StepId = u32;
 }
 
@@ -51,7 +51,7 @@ impl MachineBlockId {
 /// A virtual register. The halves of a pair are neighbours.
 #[derive(Clone, Copy, Debug)]
 pub struct Virtual {
-    pub class: Class,
+    pub class: RegisterClass,
     /// The value that it was made for. `None` for a constant or an address on its way to a use.
     pub local: Option<LocalId>,
     /// Which half of a pair.
@@ -116,7 +116,8 @@ pub struct Step<'a> {
     /// The `DILocation`. For a fused extension, that of the load.
     pub location: Option<NodeId>,
     pub extension: Option<Extension>,
-    /// The index of the allocator's instruction that this step is, or follows. [`Code::home`] looks registers up there.
+    /// The index of the allocator's instruction that this step is, or follows. [`MachineCode::home`] looks registers up
+    /// there.
     point: usize,
 }
 
@@ -140,7 +141,7 @@ impl Step<'_> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Block {
+pub struct MachineBlock {
     pub steps: Range<StepId>,
     /// `None` for a block that splits an edge.
     pub source: Option<BlockId>,
@@ -148,8 +149,8 @@ pub struct Block {
 
 /// One function's machine code. Blocks and steps are in address order.
 #[derive(Clone)]
-pub struct Code<'a> {
-    pub blocks: IndexVec<MachineBlockId, Block>,
+pub struct MachineCode<'a> {
+    pub blocks: IndexVec<MachineBlockId, MachineBlock>,
     pub cfg: Cfg<MachineBlockId>,
     pub steps: IndexVec<StepId, Step<'a>>,
     pub virtuals: IndexVec<VirtualId, Virtual>,
@@ -160,7 +161,7 @@ pub struct Code<'a> {
     allocations: allocations::Allocations,
 }
 
-impl<'a> Code<'a> {
+impl<'a> MachineCode<'a> {
     /// The error says what is wrong with the function.
     pub fn lower(function: &Function<'a>, context: &Context<'a>) -> Result<Self, String> {
         let order = Order::new(function);

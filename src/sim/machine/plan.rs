@@ -7,7 +7,7 @@
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
 
-use super::target::Class;
+use super::target::RegisterClass;
 use crate::flow::Cfg;
 use crate::ir::{
     BinaryOp, BlockId, Computation, Function, Instruction, InstructionId, Item, Kind, LocalId, Operation, RecordId,
@@ -166,7 +166,9 @@ impl<'p, 'a> Planner<'p, 'a> {
         if matches!(instruction.opcode, "icmp" | "fcmp") && !instruction.is_terminator() && self.only_decides(result) {
             return Role::Folded;
         }
-        let Some((computation, _)) = self.function.computation(instruction, self.types).filter(|c| c.0.scalar) else {
+        let Some((computation, _)) =
+            self.function.computation(instruction, self.types).filter(|(computation, _)| computation.scalar)
+        else {
             return Role::Selected;
         };
         let from_pointer = self.types.is_pointer(instruction.operands[0].ty);
@@ -295,7 +297,7 @@ impl<'p, 'a> Planner<'p, 'a> {
 
     fn is_alias(&self, instruction: &Instruction, result: LocalId, computation: &Computation) -> bool {
         let Some(source) = instruction.operands[0].value.local() else { return false };
-        let [from, to] = [source, result].map(|local| Class::of(self.function.locals[local].ty, self.types));
+        let [from, to] = [source, result].map(|local| RegisterClass::of(self.function.locals[local].ty, self.types));
         // A static alloca is an address in the frame, and has no register to share.
         if self.function.definition(Value::Local(source)).is_some_and(is_static_alloca) {
             return false;
@@ -303,8 +305,8 @@ impl<'p, 'a> Planner<'p, 'a> {
         match computation.operation {
             Operation::Reinterpret | Operation::Freeze => from == to,
             Operation::Resize { .. } => {
-                let is_sub_register = matches!(computation.bits, 8 | 16 | 32 | 64) && to == Class::Integer;
-                is_sub_register && from != Class::Vector && computation.bits < computation.inputs[0].bits
+                let is_sub_register = matches!(computation.bits, 8 | 16 | 32 | 64) && to == RegisterClass::Integer;
+                is_sub_register && from != RegisterClass::Vector && computation.bits < computation.inputs[0].bits
             }
             _ => false,
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use index_vec::{IndexVec, define_index_type, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Code, MachineBlockId};
+use super::{MachineBlockId, MachineCode};
 use crate::ir::{Function, Instance, Metadata, NodeId};
 
 define_index_type! {
@@ -79,7 +79,7 @@ impl Scope {
 }
 
 impl Scopes {
-    pub fn new(code: &Code, function: &Function, subprogram: NodeId, metadata: &Metadata) -> Self {
+    pub fn new(code: &MachineCode, function: &Function, subprogram: NodeId, metadata: &Metadata) -> Self {
         let root = Instance { node: subprogram, inlined_at: None };
         let mut scopes = Self {
             scopes: index_vec![Scope::new(root, None, 0)],
@@ -141,7 +141,7 @@ impl Scopes {
 
     /// An instruction without a location goes with the one before it in its block, or else with the
     /// innermost scope that the code on both sides of it shares.
-    fn find_code(&mut self, code: &Code, metadata: &Metadata) {
+    fn find_code(&mut self, code: &MachineCode, metadata: &Metadata) {
         // Where the last instruction that has a scope ends.
         let mut claimed = 0;
         for block in code.blocks.indices() {

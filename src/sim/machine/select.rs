@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::allocations::{physical, virtual_register};
 use super::plan::{Plan, Role};
-use super::target::{Arguments, Class, R11, RAX, RCX, RDX, Register, RegisterSet, return_register};
+use super::target::{Arguments, R11, RAX, RCX, RDX, Register, RegisterClass, RegisterSet, return_register};
 use super::{Action, Extension, MachineBlockId, Representation, Virtual, VirtualId, size};
 use crate::flow::Cfg;
 use crate::ir::{
@@ -26,7 +26,7 @@ const LONGEST_INLINE_COPY: i128 = 128;
 /// The registers of one value: none, one or a pair.
 type Registers = SmallVec<[VirtualId; 2]>;
 
-fn registers_from(first: VirtualId, class: Class) -> Registers {
+fn registers_from(first: VirtualId, class: RegisterClass) -> Registers {
     (0..class.registers()).map(|part| first + part).collect()
 }
 
@@ -145,11 +145,11 @@ pub fn select<'a>(function: &Function<'a>, types: &Types<'a>, cfg: &Cfg<BlockId>
 }
 
 impl<'s, 'a> Selector<'s, 'a> {
-    fn class(&self, local: LocalId) -> Class {
-        Class::of(self.function.locals[local].ty, self.types)
+    fn class(&self, local: LocalId) -> RegisterClass {
+        RegisterClass::of(self.function.locals[local].ty, self.types)
     }
 
-    fn new_virtual(&mut self, class: Class, local: Option<LocalId>, exported: bool) -> VirtualId {
+    fn new_virtual(&mut self, class: RegisterClass, local: Option<LocalId>, exported: bool) -> VirtualId {
         let block = self.block;
         self.virtuals.extend((0..class.registers()).map(|part| Virtual { class, local, part, block, exported }));
         self.virtuals.next_idx() - class.registers()
@@ -288,7 +288,7 @@ impl<'s, 'a> Selector<'s, 'a> {
     }
 
     /// The operand's registers. If it has none, this adds an instruction that puts it in new ones.
-    fn in_registers(&mut self, operand: &Operand<'a>, class: Class, location: Option<NodeId>) -> Registers {
+    fn in_registers(&mut self, operand: &Operand<'a>, class: RegisterClass, location: Option<NodeId>) -> Registers {
         let own = operand.value.local().map_or(Registers::new(), |local| self.registers(local));
         if !own.is_empty() {
             return own;
@@ -339,7 +339,8 @@ impl<'s, 'a> Selector<'s, 'a> {
         // The last argument of a memory intrinsic only says whether it is volatile.
         let passed = if call.calls("llvm.mem") { 3 } else { usize::MAX };
         for argument in call.operands[1..].iter().take(passed) {
-            let class = argument.value.local().map_or(Class::of(argument.ty, self.types), |local| self.class(local));
+            let class =
+                argument.value.local().map_or(RegisterClass::of(argument.ty, self.types), |local| self.class(local));
             for register in self.in_registers(argument, class, location) {
                 let place = arguments.next(class);
                 if place.is_none() {
@@ -352,7 +353,7 @@ impl<'s, 'a> Selector<'s, 'a> {
         selected.leaves = !uses_stack && self.is_tail_call(id, call);
         for callee in call.operands[0].value.local().map_or(Registers::new(), |callee| self.registers(callee)) {
             // The epilogue of a tail call restores the callee-saved registers first.
-            selected.leaves &= self.virtuals[callee].class == Class::Integer;
+            selected.leaves &= self.virtuals[callee].class == RegisterClass::Integer;
             let constraint = if selected.leaves { fixed(R11) } else { OperandConstraint::Any };
             selected.operands.push(self.read(callee, constraint));
         }
@@ -383,7 +384,7 @@ impl<'s, 'a> Selector<'s, 'a> {
             return selected;
         }
         for value in &ret.operands {
-            let class = value.value.local().map_or(Class::of(value.ty, self.types), |local| self.class(local));
+            let class = value.value.local().map_or(RegisterClass::of(value.ty, self.types), |local| self.class(local));
             for (part, register) in self.in_registers(value, class, ret.debug_location).into_iter().enumerate() {
                 selected.operands.push(self.read(register, fixed(return_register(class, part))));
             }
@@ -434,7 +435,8 @@ impl<'s, 'a> Selector<'s, 'a> {
             selected.operands.push(self.read(input, constraint));
         }
         let mut result = if overwritten.is_some() { OperandConstraint::Reuse(0) } else { OperandConstraint::Reg };
-        let all_integers = inputs.iter().chain(results.first()).all(|&id| self.virtuals[id].class == Class::Integer);
+        let all_integers =
+            inputs.iter().chain(results.first()).all(|&id| self.virtuals[id].class == RegisterClass::Integer);
         // Shifts and divisions of two integer registers need particular registers.
         if all_integers
             && overwritten.is_some()

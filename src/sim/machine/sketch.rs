@@ -5,8 +5,8 @@ use regalloc2::{Allocation, Inst, ProgPoint, SpillSlot};
 
 use super::allocations::{Allocations, physical};
 use super::assemble::step;
-use super::target::{Class, Place};
-use super::{Action, Block, Code, MachineBlockId, Order, Step, StepId, Virtual, VirtualId};
+use super::target::{Place, RegisterClass};
+use super::{Action, MachineBlock, MachineBlockId, MachineCode, Order, Step, StepId, Virtual, VirtualId};
 use crate::flow::Cfg;
 use crate::ir::{BlockId, Function, RecordId};
 
@@ -31,9 +31,9 @@ pub enum Line {
 }
 
 /// Each block is its lines and its successors. Any function will do.
-pub fn sketch<'a>(blocks: &[(&[Line], &[usize])], function: &Function) -> Code<'a> {
+pub fn sketch<'a>(blocks: &[(&[Line], &[usize])], function: &Function) -> MachineCode<'a> {
     let successors = blocks.iter().map(|block| block.1.iter().copied().map(MachineBlockId::new).collect());
-    let mut code = Code {
+    let mut code = MachineCode {
         blocks: IndexVec::new(),
         cfg: Cfg::new(successors.collect()),
         steps: IndexVec::new(),
@@ -69,15 +69,15 @@ pub fn sketch<'a>(blocks: &[(&[Line], &[usize])], function: &Function) -> Code<'
             };
             code.steps.push(Step { address: code.size(), ..step });
         }
-        code.blocks.push(Block { steps: start..code.steps.next_idx(), source: None });
+        code.blocks.push(MachineBlock { steps: start..code.steps.next_idx(), source: None });
     }
     code
 }
 
-impl Code<'_> {
+impl MachineCode<'_> {
     fn new_virtual(&mut self, place: Place) -> (VirtualId, Place) {
         let id = self.virtuals.push(Virtual {
-            class: Class::Integer,
+            class: RegisterClass::Integer,
             local: None,
             part: 0,
             block: BlockId::ENTRY,

@@ -111,13 +111,13 @@ impl fmt::Display for Place {
 
 /// The registers that a value of some type needs. Anything larger is modelled as no larger than this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum RegisterClass {
     Integer,
     IntegerPair,
     Vector,
 }
 
-impl Class {
+impl RegisterClass {
     pub fn of(ty: TypeId, types: &Types) -> Self {
         match types.get(ty) {
             Type::Float(_) | Type::Vector(..) | Type::Scalable(..) => Self::Vector,
@@ -148,10 +148,10 @@ pub struct Arguments {
 
 impl Arguments {
     /// `None` means the stack.
-    pub fn next(&mut self, class: Class) -> Option<Register> {
-        if class == Class::Vector {
+    pub fn next(&mut self, class: RegisterClass) -> Option<Register> {
+        if class == RegisterClass::Vector {
             self.vectors = self.vectors.saturating_add(1);
-            (self.vectors <= VECTOR_ARGUMENTS).then(|| Register(XMM0.0 + self.vectors - 1))
+            if self.vectors <= VECTOR_ARGUMENTS { Some(Register(XMM0.0 + self.vectors - 1)) } else { None }
         } else {
             self.integers += 1;
             INTEGER_ARGUMENTS.get(self.integers - 1).copied()
@@ -159,6 +159,6 @@ impl Arguments {
     }
 }
 
-pub fn return_register(class: Class, part: usize) -> Register {
-    if class == Class::Vector { XMM0 } else { [RAX, RDX][part] }
+pub fn return_register(class: RegisterClass, part: usize) -> Register {
+    if class == RegisterClass::Vector { XMM0 } else { [RAX, RDX][part] }
 }

@@ -8,12 +8,12 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use super::assignments::{Assignments, Before};
-use super::history::{Cause, Histories, Reason, RecordHistory};
+use super::history::{Histories, KillCause, KillReason, RecordHistory};
 use super::rebuild::{Probes, RebuildRequest, Rebuilder, Rebuilt, native};
-use super::twins::{Planted, Subject, SurvivingGroup, is_followed, is_twin, surviving_groups};
+use super::twins::{Planted, SurvivingGroup, TwinTarget, is_followed, is_twin, surviving_groups};
 use crate::ir::{
-    Ambiguity, Context, Expression, Fragment, Function, Instance, Location, Metadata, Module, Op, Operand, Record,
-    RecordId, Reference, TypeId, Value, Variable,
+    Ambiguity, Context, Expression, Fragment, Function, Instance, Location, Metadata, Module, NodeId, Op, Operand,
+    Record, RecordId, Reference, TypeId, Value, VariableType,
 };
 use crate::sim::check::{Claim, Interpretation};
 use crate::sim::findings::{UncheckedReason, Verdict};
@@ -36,7 +36,7 @@ pub fn harvest<'a>(
     let mut own_expressions: FxHashMap<_, Vec<_>> = FxHashMap::default();
     if let Some(planted) = planted {
         for group in &planted.groups {
-            let Subject::Record(id, history @ RecordHistory { provenance: Some(_), .. }) = &group.subject else {
+            let TwinTarget::Record(id, history @ RecordHistory { provenance: Some(_), .. }) = &group.target else {
                 continue;
             };
             let record = &planted.module.functions[group.function].records[*id];
@@ -64,46 +64,23 @@ struct Harvester<'h, 'a> {
 enum RecordChange<'a> {
     Kept(RecordHistory),
     Rewritten(Location<'a>, RecordHistory),
-    Killed(Cause),
+    Killed(KillCause),
+}
+
+#[derive(Default)]
+struct Decisions<'a> {
+    changes: FxHashMap<RecordId, RecordChange<'a>>,
+    /// The anchors that take the place of a dropped record, each with that record's variable and fragment.
+    restored: Vec<(RecordId, NodeId, Fragment)>,
 }
 
 impl<'a> Harvester<'_, 'a> {
     fn function(&self, function: &mut Function<'a>) -> Histories {
         let metadata = &self.context.metadata;
-        let mut changes = FxHashMap::default();
-        let mut restored = Vec::new();
-        if let Some(planted) = self.planted {
-            let (cfg, surviving_groups) = (function.cfg(), surviving_groups(function, metadata, &planted.groups));
-            let rebuilder = Rebuilder::new(planted, (function, self.context, &cfg), &surviving_groups, self.rules);
-            let assignments = Assignments::of(function, &cfg, metadata);
-            for surviving in &surviving_groups {
-                let group = &planted.groups[surviving.group];
-                let (Subject::Record(id, history), Some(variable)) = (&group.subject, surviving.variable) else {
-                    continue;
-                };
-                let before = &planted.module.functions[group.function].records[*id];
-                let change = |now| self.change(&rebuilder, surviving, (before, history), now);
-                if let Some(original) =
-                    surviving.original.filter(|&id| function.records[id].fragment() == before.fragment())
-                {
-                    changes.insert(original, change(Some(&function.records[original])));
-                    continue;
-                }
-                // The record is gone. LLVM drops a kill that follows another kill, but if the first is brought back to life,
-                // the second is needed again. The anchor is turned into that record.
-                let instance = Instance { node: variable, ..function.records[surviving.anchor].instance(metadata) };
-                match assignments.before(instance, before.fragment(), surviving) {
-                    Before::Kills => {
-                        changes.insert(surviving.anchor, change(None));
-                        restored.push((surviving.anchor, variable, before.fragment()));
-                    }
-                    Before::KillBeside(kill) => {
-                        changes.insert(kill, RecordChange::Kept(RecordHistory::default()));
-                    }
-                    Before::Other => {}
-                }
-            }
-        }
+        let Decisions { mut changes, restored } = match self.planted {
+            Some(planted) => self.decide_from_twins(planted, function),
+            None => Decisions::default(),
+        };
         for (id, record) in function.records.iter_enumerated() {
             if is_followed(record) && record.location.is_salvaged() && !is_twin(record, metadata) {
                 changes.entry(id).or_insert_with(|| self.change_without_twins(id, function));
@@ -136,6 +113,43 @@ impl<'a> Harvester<'_, 'a> {
             }
         };
         function.records.iter_mut_enumerated().map(settle).collect()
+    }
+
+    /// Decides what becomes of each record whose twins are still in the function.
+    fn decide_from_twins(&self, planted: &Planted<'a>, function: &Function<'a>) -> Decisions<'a> {
+        let (metadata, cfg) = (&self.context.metadata, function.cfg());
+        let groups = surviving_groups(function, metadata, &planted.groups);
+        let rebuilder = Rebuilder::new(planted, (function, self.context, &cfg), &groups, self.rules);
+        let assignments = Assignments::of(function, &cfg, metadata);
+        let mut decisions = Decisions::default();
+        for surviving in &groups {
+            let group = &planted.groups[surviving.group];
+            let (TwinTarget::Record(id, history), Some(variable)) = (&group.target, surviving.variable) else {
+                continue;
+            };
+            let before = &planted.module.functions[group.function].records[*id];
+            let change = |now| self.change(&rebuilder, surviving, (before, history), now);
+            if let Some(original) = surviving.original
+                && function.records[original].fragment() == before.fragment()
+            {
+                decisions.changes.insert(original, change(Some(&function.records[original])));
+                continue;
+            }
+            // The record is gone. LLVM drops a kill that follows another kill, but if the first is brought back to
+            // life, the second is needed again. The anchor is turned into that record.
+            let instance = Instance { node: variable, ..function.records[surviving.anchor].instance(metadata) };
+            match assignments.before(instance, before.fragment(), surviving) {
+                Before::Kills => {
+                    decisions.changes.insert(surviving.anchor, change(None));
+                    decisions.restored.push((surviving.anchor, variable, before.fragment()));
+                }
+                Before::KillBeside(kill) => {
+                    decisions.changes.insert(kill, RecordChange::Kept(RecordHistory::default()));
+                }
+                Before::Other => {}
+            }
+        }
+        decisions
     }
 
     /// `now` is `None` for a record that was killed and then dropped.
@@ -206,11 +220,11 @@ impl<'a> Harvester<'_, 'a> {
                 let (provenance, saved_by) = (verdict.or(Some(not_seen)), history.saved_by.or(new_rule));
                 RecordChange::Rewritten(location, RecordHistory { provenance, saved_by, cause: None })
             }
-            Ok(Rebuilt { opcode, .. }) => {
-                RecordChange::Killed(lacking.unwrap_or(Cause::new(opcode.unwrap_or("other"), Reason::NotSalvaged)))
-            }
+            Ok(Rebuilt { opcode, .. }) => RecordChange::Killed(
+                lacking.unwrap_or(KillCause::new(opcode.unwrap_or("other"), KillReason::NotSalvaged)),
+            ),
             Err(cause) if alive.is_some() && self.rules.exact => {
-                RecordChange::Killed(Cause { reason: Reason::Missed(Miss::Ambiguous), ..cause })
+                RecordChange::Killed(KillCause { reason: KillReason::Missed(Miss::Ambiguous), ..cause })
             }
             Err(cause) => RecordChange::Killed(lacking.unwrap_or(cause)),
         }
@@ -227,21 +241,22 @@ impl<'a> Harvester<'_, 'a> {
             return None;
         }
         let is_widened = !self.rules.exact && widths().any(|order| order.is_lt());
-        let unchecked_reason = Verdict::unless(is_widened.then_some(UncheckedReason::Ambiguous(Ambiguity::Widths)));
+        let widening =
+            if is_widened { Verdict::Unchecked(UncheckedReason::Ambiguous(Ambiguity::Widths)) } else { Verdict::Right };
         Some(RecordHistory {
-            provenance: history.provenance.clone().map(|it| it.or_worse(unchecked_reason)),
+            provenance: history.provenance.clone().map(|it| it.or_worse(widening)),
             ..history.clone()
         })
     }
 
-    fn hold_to_rules(&self, record: &Record<'a>, function: &Function<'a>) -> (Location<'a>, Result<(), Cause>) {
-        let (mut location, variable) = (record.location.clone(), Variable::of(record, &self.context.metadata));
+    fn hold_to_rules(&self, record: &Record<'a>, function: &Function<'a>) -> (Location<'a>, Result<(), KillCause>) {
+        let (mut location, variable) = (record.location.clone(), VariableType::of(record, &self.context.metadata));
         if !location.is_salvaged() {
             return (location, Ok(()));
         }
         let (rule, outcome) = hold_to_rules(&mut location, variable, (function, self.context), native(self.rules));
-        let reason = |miss| if miss == Miss::NoRule { Reason::Lacks(rule) } else { Reason::Missed(miss) };
-        (location, outcome.map_err(|miss| Cause::new(rule, reason(miss))))
+        let reason = |miss| if miss == Miss::NoRule { KillReason::Lacks(rule) } else { KillReason::Missed(miss) };
+        (location, outcome.map_err(|miss| KillCause::new(rule, reason(miss))))
     }
 
     /// For a salvaged record that the stage made or copied.
@@ -256,10 +271,10 @@ impl<'a> Harvester<'_, 'a> {
         match self.hold_to_rules(record, function) {
             (_, Err(cause)) => RecordChange::Killed(cause),
             _ if self.rules.exact && may_be_own => {
-                RecordChange::Killed(Cause::new("other", Reason::Missed(Miss::Ambiguous)))
+                RecordChange::Killed(KillCause::new("other", KillReason::Missed(Miss::Ambiguous)))
             }
             (now, Ok(())) if self.rules.exact => {
-                let (variable, original) = (Variable::of(record, &self.context.metadata), &record.location);
+                let (variable, original) = (VariableType::of(record, &self.context.metadata), &record.location);
                 let claim = Claim {
                     record,
                     place: Some(id),

@@ -16,25 +16,25 @@ pub struct RecordHistory {
     /// The rule that has kept it alive, if that is a rule which LLVM lacks.
     pub saved_by: Option<&'static str>,
     /// Why it is dead, if that was seen.
-    pub cause: Option<Cause>,
+    pub cause: Option<KillCause>,
 }
 
 impl RecordHistory {
-    pub fn killed_by(cause: Cause) -> Self {
+    pub fn killed_by(cause: KillCause) -> Self {
         Self { cause: Some(cause), ..Self::default() }
     }
 }
 
 /// Why a record was killed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Cause {
+pub struct KillCause {
     /// The opcode of the instruction that could not be salvaged, as it stood when the stage began.
     pub opcode: String,
-    pub reason: Reason,
+    pub reason: KillReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Reason {
+pub enum KillReason {
     /// The policy lacks this rule.
     Lacks(&'static str),
     Missed(Miss),
@@ -44,8 +44,8 @@ pub enum Reason {
     Unseen,
 }
 
-impl Cause {
-    pub fn new(opcode: &str, reason: Reason) -> Self {
+impl KillCause {
+    pub fn new(opcode: &str, reason: KillReason) -> Self {
         Self { opcode: opcode.to_owned(), reason }
     }
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::history::{Cause, Histories, Reason, RecordHistory};
+use super::history::{Histories, KillCause, KillReason, RecordHistory};
 use super::twins::is_followed;
 use crate::ir::{self, Expression, Item, Location, Module, NewNodes, NodeId, Op, Operand, Record, TypeId, Value};
 use crate::model::{Build, LineMark};
@@ -18,22 +18,22 @@ use crate::model::{Build, LineMark};
 const MARKER: &str = "dbgstats.kill ";
 
 #[derive(Clone, Debug, Default)]
-pub struct Cost {
+pub struct KillCost {
     pub variables: u64,
     pub bytes: u64,
     pub lines: u64,
 }
 
 /// A number for a cause that is the same in every input.
-fn number_of(cause: &Cause) -> u32 {
+fn number_of(cause: &KillCause) -> u32 {
     crc32fast::hash(format!("{cause:?}").as_bytes())
 }
 
 /// The module's text with markers in place of its records, and the causes that they stand for.
-pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>) {
+pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<KillCause>) {
     let (context, metadata) = (&module.context, &module.context.metadata);
     let mut nodes = NewNodes::after(metadata);
-    let mut markers: FxHashMap<NodeId, Vec<(Cause, NodeId)>> = FxHashMap::default();
+    let mut markers: FxHashMap<NodeId, Vec<(KillCause, NodeId)>> = FxHashMap::default();
     let cause_of = |record: &Record, history: &RecordHistory| {
         // A variable that is never given a value is `undef`. Older LLVMs also write that for a kill.
         let is_unset = record.location.operands.iter().any(|operand| operand.value == Value::Constant("undef"));
@@ -44,9 +44,10 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
         match &history.cause {
             Some(cause) => Some(cause.clone()),
             None if is_unset && !context.debug_intrinsics => None,
-            None => Some(Cause::new("other", Reason::Unseen)),
+            None => Some(KillCause::new("other", KillReason::Unseen)),
         }
     };
+    // First define a marker for each variable and each cause that kills it.
     for (function, histories) in module.functions.iter().zip(histories) {
         for (id, record) in function.records_in_order() {
             let variable = record.variable.node;
@@ -55,7 +56,7 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
                 continue;
             };
             let own = markers.entry(variable).or_default();
-            if own.iter().all(|marker| marker.0 != cause) {
+            if own.iter().all(|(known, _)| *known != cause) {
                 let name = metadata.word(variable, "name").unwrap_or_default().trim_matches('"');
                 let field =
                     |name| metadata.node(variable, name).map(|node| format!(", {name}: {node}")).unwrap_or_default();
@@ -66,6 +67,7 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
             }
         }
     }
+    // Then replace each record with one for each marker of its variable. Only the marker of its own cause has a value.
     for (function, histories) in module.functions.iter_mut().zip(histories) {
         for block in function.blocks.indices() {
             let mut items = Vec::new();
@@ -96,10 +98,10 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<Cause>)
 }
 
 /// What each cause costs in a build of marked modules, the costliest first.
-pub fn costs(marked: &Build, causes: &[Cause]) -> Vec<(Cause, Cost)> {
+pub fn costs(marked: &Build, causes: &[KillCause]) -> Vec<(KillCause, KillCost)> {
     let causes: FxHashMap<_, _> = causes.iter().map(|cause| (number_of(cause), cause)).collect();
     let cause_of = |name: &str| causes.get(&name.strip_prefix(MARKER)?.split(' ').next()?.parse().ok()?).copied();
-    let mut costs: BTreeMap<&Cause, Cost> = BTreeMap::new();
+    let mut costs: BTreeMap<&KillCause, KillCost> = BTreeMap::new();
     for variable in marked.functions.iter().flat_map(|function| &function.variables) {
         let bytes = variable.counts().covered_bytes();
         if bytes > 0

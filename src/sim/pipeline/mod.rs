@@ -20,8 +20,8 @@ mod twins;
 use std::cell::OnceCell;
 
 pub use front_end::FrontEndModule;
-pub use history::{Cause, Reason};
-pub use kills::{Cost, costs};
+pub use history::{KillCause, KillReason};
+pub use kills::{KillCost, costs};
 
 use self::opt::Opt;
 use self::stages::Stage;
@@ -49,17 +49,17 @@ pub struct Optimised {
     pub saved: [SalvageCounts; 2],
     /// The second side, with markers for its kills.
     pub marked: Program,
-    pub causes: Vec<Cause>,
+    pub causes: Vec<KillCause>,
     pub stages: usize,
     /// Whether the pipeline gives the same code in stages as in one run.
     pub is_as_in_one_run: bool,
 }
 
 /// The result of running the stages under one policy.
-struct Outcome {
+struct StagedRun {
     program: Program,
     saved: SalvageCounts,
-    marked: Option<(String, Vec<Cause>)>,
+    marked: Option<(String, Vec<KillCause>)>,
 }
 
 impl Job<'_> {
@@ -82,8 +82,8 @@ impl Job<'_> {
         };
         let is_as_in_one_run = difference(&reference).is_none();
         if !is_as_in_one_run {
-            // Stages alone can change the code, because a pass may see a fresher analysis than in one run. That is no fault
-            // of the twins, so the reference is made again in stages.
+            // Stages alone can change the code, because a pass may see a fresher analysis than in one run. That is no
+            // fault of the twins, so the reference is made again in stages.
             reference = text.to_owned();
             for (stage, number) in stages.iter().zip(1..) {
                 reference = opt.run_stage(&reference, &stage.passes, number == stages.len())?;
@@ -100,7 +100,7 @@ impl Job<'_> {
 
         let (marked, causes) = outcomes[1].as_mut().and_then(|after| after.marked.take()).unwrap_or_default();
         let [before, after] = outcomes.map(|outcome| match outcome {
-            Some(Outcome { program, saved, .. }) => (program, saved),
+            Some(StagedRun { program, saved, .. }) => (program, saved),
             None => (Program::optimised(Source::new(path, &reference)), SalvageCounts::default()),
         });
         Ok(Optimised {
@@ -113,7 +113,7 @@ impl Job<'_> {
         })
     }
 
-    fn with_twins(&self, opt: &Opt, stages: &[Stage], side: usize) -> Result<Outcome> {
+    fn with_twins(&self, opt: &Opt, stages: &[Stage], side: usize) -> Result<StagedRun> {
         let (rules, path) = (self.rules[side], &self.source.path);
         // Each stage's module borrows from its text, and lends its constants to the next.
         let outputs: Vec<OnceCell<Source>> = stages.iter().map(|_| OnceCell::new()).collect();
@@ -133,11 +133,11 @@ impl Job<'_> {
             provenance.push(in_order().map(|history| history.provenance.clone()).collect());
             if self.focus.has_code_in(function, &module.context.metadata) {
                 for rule in in_order().filter_map(|history| history.saved_by) {
-                    saved.count(salvage::Stage::Pipeline, rule, Ok(()));
+                    saved.count(salvage::SalvageStage::Pipeline, rule, Ok(()));
                 }
             }
         }
         let program = Program { source: Source::new(path, &ir::write(&module)), provenance: Some(provenance) };
-        Ok(Outcome { program, saved, marked: (side == 1).then(|| kills::mark(module, &histories)) })
+        Ok(StagedRun { program, saved, marked: (side == 1).then(|| kills::mark(module, &histories)) })
     }
 }

@@ -5,12 +5,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::history::{Cause, Reason};
-use super::twins::{Planted, Subject, SurvivingGroup, callee_of};
+use super::history::{KillCause, KillReason};
+use super::twins::{Planted, SurvivingGroup, TwinTarget, callee_of};
 use crate::flow::Cfg;
 use crate::ir::{
     Ambiguity, BlockId, Context, Expression, Function, Instruction, LocalId, Location, Metadata, NodeId, Op, Operand,
-    Record, Value, Variable,
+    Record, Value, VariableType,
 };
 use crate::sim::check::{Claim, Interpretation};
 use crate::sim::findings::{UncheckedReason, Verdict};
@@ -92,13 +92,17 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         Self { planted, function, context, cfg, rules, calls }
     }
 
-    pub fn rebuild(&self, surviving: &SurvivingGroup, request: RebuildRequest<'_, 'a>) -> Result<Rebuilt<'a>, Cause> {
-        let variable = Variable::of(request.record, &self.planted.module.context.metadata);
+    pub fn rebuild(
+        &self,
+        surviving: &SurvivingGroup,
+        request: RebuildRequest<'_, 'a>,
+    ) -> Result<Rebuilt<'a>, KillCause> {
+        let variable = VariableType::of(request.record, &self.planted.module.context.metadata);
         let mut rebuilt = self.rebuild_in(surviving, (&request.record.location, variable), request, 0)?;
-        let too_large = |miss| Cause::new(rebuilt.opcode.unwrap_or("other"), Reason::Missed(miss));
+        let too_large = |miss| KillCause::new(rebuilt.opcode.unwrap_or("other"), KillReason::Missed(miss));
         self.rules.allow(&rebuilt.location).map_err(too_large)?;
         if rebuilt.location.is_list && !self.rules.set.has(LIST) {
-            return Err(Cause::new(LIST, Reason::Lacks(LIST)));
+            return Err(KillCause::new(LIST, KillReason::Lacks(LIST)));
         }
         if !self.rules.exact && Rules::llvm().allow(&rebuilt.location).is_err() {
             rebuilt.new_rule.get_or_insert("limits");
@@ -110,10 +114,10 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
     fn rebuild_in(
         &self,
         surviving: &SurvivingGroup,
-        (original, variable): (&Location<'a>, Variable),
+        (original, variable): (&Location<'a>, VariableType),
         request: RebuildRequest<'_, 'a>,
         depth: usize,
-    ) -> Result<Rebuilt<'a>, Cause> {
+    ) -> Result<Rebuilt<'a>, KillCause> {
         let (group, context) = (&self.planted.groups[surviving.group], &self.planted.module.context);
         let function = &self.planted.module.functions[group.function];
         let mut survivors = Vec::new();
@@ -126,8 +130,9 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         }
         let argument =
             |local: LocalId| if depth < DEEPEST_CALLER { self.argument(surviving, function, local) } else { None };
-        let is_available =
-            |local| survivors.iter().any(|it| it.0.value == Value::Local(local)) || argument(local).is_some();
+        let is_available = |local| {
+            survivors.iter().any(|(planted, _)| planted.value == Value::Local(local)) || argument(local).is_some()
+        };
 
         let (mut location, mut opcode, mut new_rule) = (original.clone(), None, None);
         let known = RuleSet::llvm().without(self.rules.by_twins);
@@ -144,7 +149,7 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         let walked = walk_back(&mut location, describes, (function, context), self.rules, is_available, note_step);
         walked.map_err(|blocked| self.cause(blocked, function))?;
         if request.checks && opcode.is_some() {
-            let place = if let Subject::Record(id, _) = group.subject { Some(id) } else { None };
+            let place = if let TwinTarget::Record(id, _) = group.target { Some(id) } else { None };
             let claim = Claim {
                 record: request.record,
                 place,
@@ -163,26 +168,30 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         for operand in &location.operands {
             let is_own = |planted: &Operand| planted.value == operand.value && planted.ty == operand.ty;
             let bits = context.types.bits(operand.ty);
-            let part = match (survivors.iter().find(|it| is_own(it.0)), operand.value.local().and_then(argument)) {
-                (Some((_, survivor)), _) => survivor.clone(),
-                (None, Some((call, argument))) => {
-                    let passed = Location::new(argument, Expression::default());
-                    let outer = self.rebuild_in(call, (&passed, Variable::untyped(bits)), request, depth + 1)?;
-                    opcode = opcode.or(outer.opcode);
-                    new_rule = new_rule.or(outer.new_rule);
-                    verdict = verdict.or_worse(outer.verdict);
-                    outer.location
-                }
-                (None, None) => return Err(Cause::new(opcode.unwrap_or("constant"), Reason::NotSalvaged)),
-            };
-            // The checker tried LLVM's recipes on zero-extended operands. A widened or salvaged one may have other high bits.
+            let part =
+                match (survivors.iter().find(|(planted, _)| is_own(planted)), operand.value.local().and_then(argument))
+                {
+                    (Some((_, survivor)), _) => survivor.clone(),
+                    (None, Some((call, argument))) => {
+                        let passed = Location::new(argument, Expression::default());
+                        let outer =
+                            self.rebuild_in(call, (&passed, VariableType::untyped(bits)), request, depth + 1)?;
+                        opcode = opcode.or(outer.opcode);
+                        new_rule = new_rule.or(outer.new_rule);
+                        verdict = verdict.or_worse(outer.verdict);
+                        outer.location
+                    }
+                    (None, None) => return Err(KillCause::new(opcode.unwrap_or("constant"), KillReason::NotSalvaged)),
+                };
+            // The checker tried LLVM's recipes on zero-extended operands. A widened or salvaged one may have other high
+            // bits.
             let is_clean = part.is_plain() && self.context.types.bits(part.operands[0].ty) == bits;
             if !self.rules.exact && !is_clean && location.expression.computes() {
                 verdict = verdict.or_worse(Verdict::Unchecked(UncheckedReason::Ambiguous(Ambiguity::Widths)));
             }
             parts.push(part);
         }
-        let needs_list = || Cause::new(opcode.unwrap_or("other"), Reason::Missed(Miss::DeclareNeedsList));
+        let needs_list = || KillCause::new(opcode.unwrap_or("other"), KillReason::Missed(Miss::DeclareNeedsList));
         Ok(Rebuilt { location: splice(&location, &parts).ok_or_else(needs_list)?, new_rule, opcode, verdict })
     }
 
@@ -199,7 +208,7 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
             return None;
         }
         let within = (self.function, self.context);
-        let (_, outcome) = hold_to_rules(&mut location, Variable::untyped(bits), within, native(self.rules));
+        let (_, outcome) = hold_to_rules(&mut location, VariableType::untyped(bits), within, native(self.rules));
         if outcome.is_ok() { Some(location) } else { None }
     }
 
@@ -216,9 +225,9 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         }
         // The record may have been inlined into the callee by an earlier stage.
         let (start, group) = (&self.planted.module, &self.planted.groups[inside.group]);
-        let planted_at = match group.subject {
-            Subject::Record(id, _) => callee.records[id].debug_location.node,
-            Subject::Call(id) => callee.instructions[id].debug_location?,
+        let planted_at = match group.target {
+            TwinTarget::Record(id, _) => callee.records[id].debug_location.node,
+            TwinTarget::Call(id) => callee.instructions[id].debug_location?,
         };
         let frames = start.context.metadata.chain(planted_at, "inlinedAt").count();
         let site = metadata.chain(self.function.records[inside.anchor].debug_location.node, "inlinedAt").nth(frames)?;
@@ -231,24 +240,27 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
             _ => return None,
         };
         let group = &self.planted.groups[call.group];
-        let Subject::Call(id) = group.subject else { return None };
+        let TwinTarget::Call(id) = group.target else { return None };
         let instruction = &start.functions[group.function].instructions[id];
         let argument = instruction.operands.get(1 + local.index()).filter(|it| it.ty == callee.locals[local].ty)?;
-        (callee_of(instruction) == Some(callee.name)).then_some((call, *argument))
+        if callee_of(instruction) == Some(callee.name) { Some((call, *argument)) } else { None }
     }
 
-    fn cause(&self, Blocked { local, miss }: Blocked, function: &Function<'a>) -> Cause {
+    fn cause(&self, Blocked { local, miss }: Blocked, function: &Function<'a>) -> KillCause {
         let Some(instruction) = function.definition(Value::Local(local)) else {
-            return Cause::new("parameter", Reason::Missed(miss));
+            return KillCause::new("parameter", KillReason::Missed(miss));
         };
         let computation = function.computation(instruction, &self.planted.module.context.types);
-        let rule = computation.filter(|it| it.0.scalar).and_then(|it| Rule::of(&it.0));
+        let rule = match computation {
+            Some((computation, _)) if computation.scalar => Rule::of(&computation),
+            _ => None,
+        };
         let lacking = rule.and_then(|rule| [rule.name, LIST].into_iter().find(|name| !self.rules.set.has(name)));
         let reason = match lacking {
-            Some(rule) if miss == Miss::NoRule => Reason::Lacks(rule),
-            _ => Reason::Missed(miss),
+            Some(rule) if miss == Miss::NoRule => KillReason::Lacks(rule),
+            _ => KillReason::Missed(miss),
         };
-        Cause::new(instruction.opcode, reason)
+        KillCause::new(instruction.opcode, reason)
     }
 }
 

@@ -25,17 +25,17 @@ const SLOTS: u32 = 32;
 /// A module as a stage was given it.
 pub struct Planted<'a> {
     pub module: Module<'a>,
-    pub groups: Vec<Group<'a>>,
+    pub groups: Vec<TwinGroup<'a>>,
 }
 
-pub struct Group<'a> {
+pub struct TwinGroup<'a> {
     /// The index of its function in the module.
     pub function: usize,
-    pub subject: Subject,
+    pub target: TwinTarget,
     pub probes: Vec<Operand<'a>>,
 }
 
-pub enum Subject {
+pub enum TwinTarget {
     Record(RecordId, RecordHistory),
     Call(InstructionId),
 }
@@ -76,7 +76,7 @@ struct Planter<'p, 'a> {
     inlinable: FxHashSet<&'a str>,
     /// The twin of each variable, and the one for the calls in each scope.
     variables: FxHashMap<NodeId, NodeId>,
-    groups: Vec<Group<'a>>,
+    groups: Vec<TwinGroup<'a>>,
 }
 
 impl<'a> Planter<'_, 'a> {
@@ -118,7 +118,7 @@ impl<'a> Planter<'_, 'a> {
         if location.is_killed() || location.locals().next().is_none() || repeats {
             probes.clear();
         }
-        let group = Group { function: index, subject: Subject::Record(id, history.clone()), probes };
+        let group = TwinGroup { function: index, target: TwinTarget::Record(id, history.clone()), probes };
         self.group(group, variable, record.debug_location)
     }
 
@@ -133,7 +133,8 @@ impl<'a> Planter<'_, 'a> {
         let variable = self.variable(self.context.metadata.node(place, "scope")?, None)?;
         // The callee's own records follow the arguments themselves.
         let behind = call.operands[1..].iter().flat_map(|argument| self.operands_of(argument, function)).collect();
-        let group = Group { function: index, subject: Subject::Call(id), probes: self.values_behind(behind, function) };
+        let group =
+            TwinGroup { function: index, target: TwinTarget::Call(id), probes: self.values_behind(behind, function) };
         self.group(group, variable, Reference::to(place))
     }
 
@@ -169,7 +170,7 @@ impl<'a> Planter<'_, 'a> {
         }))
     }
 
-    fn group(&mut self, group: Group<'a>, variable: NodeId, place: Reference<'a>) -> Option<Vec<Record<'a>>> {
+    fn group(&mut self, group: TwinGroup<'a>, variable: NodeId, place: Reference<'a>) -> Option<Vec<Record<'a>>> {
         let first = u32::try_from(self.groups.len() + 1).ok()?.checked_mul(SLOTS)? - SLOTS;
         let anchor = Operand::new(TypeId::I32, Value::Constant("0"));
         let twins = [anchor].into_iter().chain(group.probes.iter().copied()).zip(first..).map(|(operand, offset)| {
@@ -206,8 +207,9 @@ pub struct SurvivingGroup {
     pub probes: Vec<Option<RecordId>>,
 }
 
-/// Finds every copy of every group, in the order of the text. A probe that has strayed from its anchor says nothing about that place, and is left out.
-pub fn surviving_groups(function: &Function, metadata: &Metadata, groups: &[Group]) -> Vec<SurvivingGroup> {
+/// Finds every copy of every group, in the order of the text. A probe that has strayed from its anchor says nothing
+/// about that place, and is left out.
+pub fn surviving_groups(function: &Function, metadata: &Metadata, groups: &[TwinGroup]) -> Vec<SurvivingGroup> {
     let mut found: Vec<SurvivingGroup> = Vec::new();
     for (block, Block { items, .. }) in function.blocks.iter_enumerated() {
         let (mut previous, mut is_in_group) = (None, false);

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::rewrite::{Describes, Rewrite};
 use super::rules::Rules;
-use super::tally::{Miss, SalvageCounts, Stage};
+use super::tally::{Miss, SalvageCounts, SalvageStage};
 use crate::ir::{Context, Function, Instruction, InstructionId, Item, Kind, LocalId, Location, RecordId, Value};
 
 struct Deletion<'d, 'a> {
@@ -146,7 +146,7 @@ impl<'a> Deletion<'_, 'a> {
                 }
                 record.changed = true;
                 if is_counted {
-                    self.tally.count(Stage::Deletion, opcode, outcome);
+                    self.tally.count(SalvageStage::Deletion, opcode, outcome);
                 }
             }
         }

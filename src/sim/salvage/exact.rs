@@ -140,8 +140,9 @@ impl Writer<'_> {
         }
     }
 
-    /// Unsigned division at the full width of the stack. `DW_OP_div` is signed. Halving the dividend makes it positive, and the doubled quotient is then
-    /// at most one short. A divisor with its top bit set starts from a quotient of zero.
+    /// Unsigned division at the full width of the stack. `DW_OP_div` is signed. Halving the dividend makes it positive,
+    /// and the doubled quotient is then at most one short. A divisor with its top bit set starts from a quotient of
+    /// zero.
     fn full_width_udiv(&mut self) -> &mut Self {
         let top_bit = u64::from(self.stack_bits - 1);
         self.ops([DW_OP_dup]);

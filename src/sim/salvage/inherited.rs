@@ -7,8 +7,8 @@ use super::exact;
 use super::fold::fold;
 use super::recipe::Recipe;
 use super::rules::{LIST, Rule, Rules};
-use super::tally::{Miss, SalvageCounts, Stage};
-use crate::ir::{Context, Formula, Function, Location, Op, Operation, Term, Variable, separate_steps};
+use super::tally::{Miss, SalvageCounts, SalvageStage};
+use crate::ir::{Context, Formula, Function, Location, Op, Operation, Term, VariableType, separate_steps};
 
 pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tally: &mut SalvageCounts) {
     for id in function.records.indices() {
@@ -16,9 +16,9 @@ pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tal
         if record.deleted || !record.location.is_salvaged() {
             continue;
         }
-        let (mut location, variable) = (record.location.clone(), Variable::of(record, &context.metadata));
+        let (mut location, variable) = (record.location.clone(), VariableType::of(record, &context.metadata));
         let (rule, outcome) = hold_to_rules(&mut location, variable, (function, context), rules);
-        tally.count(Stage::Input, rule, outcome);
+        tally.count(SalvageStage::Input, rule, outcome);
         if outcome.is_err() {
             location.kill();
         }
@@ -32,7 +32,7 @@ pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tal
 /// with the outcome. Under an exact policy the location is also rewritten.
 pub fn hold_to_rules(
     location: &mut Location,
-    variable: Variable,
+    variable: VariableType,
     (function, context): (&Function, &Context),
     rules: Rules,
 ) -> (&'static str, Result<(), Miss>) {

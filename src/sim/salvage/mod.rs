@@ -20,7 +20,7 @@ pub use inherited::hold_to_rules;
 pub use promote::is_unoptimised;
 pub use rewrite::{Describes, Rewrite};
 pub use rules::{LIST, RULES, Rule, RuleSet, Rules};
-pub use tally::{Miss, Outcomes, SalvageCounts, Stage};
+pub use tally::{Miss, Outcomes, SalvageCounts, SalvageStage};
 pub use walk::{Blocked, walk_back, walk_to_available};
 
 use index_vec::IndexVec;

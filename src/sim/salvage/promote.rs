@@ -102,7 +102,7 @@ fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
         }
         let is_filled =
             types.shape(*ty).is_some_and(|shape| shape.stride == u64::from(types.bits(slot.ty).div_ceil(8)));
-        (slot.ty == *ty || is_filled).then_some(slot)
+        if slot.ty == *ty || is_filled { Some(slot) } else { None }
     });
     slots.collect()
 }
@@ -261,8 +261,8 @@ impl<'p, 'a> Promotion<'p, 'a> {
         self.function.add_record(record)
     }
 
-    /// The value that replaces `value`, if any does. A replacement can itself be replaced only in unreachable code, since
-    /// elsewhere a load is replaced before any store uses it. Such a chain gives poison.
+    /// The value that replaces `value`, if any does. A replacement can itself be replaced only in unreachable code,
+    /// since elsewhere a load is replaced before any store uses it. Such a chain gives poison.
     fn resolved(&self, value: Value<'a>) -> Value<'a> {
         match value.local().and_then(|local| self.replacements.get(&local)) {
             Some(Value::Local(again)) if self.replacements.contains_key(again) => Value::POISON,

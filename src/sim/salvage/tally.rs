@@ -35,7 +35,7 @@ impl Miss {
 
 /// Who asked for a salvage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub enum SalvageStage {
     /// The optimiser that made the input.
     Input,
     /// The optimiser that `--opt` runs.
@@ -45,7 +45,7 @@ pub enum Stage {
     Selection,
 }
 
-impl Stage {
+impl SalvageStage {
     pub fn key(self) -> &'static str {
         match self {
             Self::Input => "input",
@@ -78,7 +78,7 @@ impl Outcomes {
 #[derive(Clone, Debug, Default)]
 pub struct SalvageCounts {
     /// A record counts once for each instruction that it is rewritten over.
-    pub outcomes: BTreeMap<(Stage, String), Outcomes>,
+    pub outcomes: BTreeMap<(SalvageStage, String), Outcomes>,
     pub promoted_allocas: u64,
     pub deleted_instructions: u64,
     pub records: u64,
@@ -92,7 +92,7 @@ pub struct SalvageCounts {
 }
 
 impl SalvageCounts {
-    pub fn count(&mut self, stage: Stage, opcode: &str, outcome: Result<(), Miss>) {
+    pub fn count(&mut self, stage: SalvageStage, opcode: &str, outcome: Result<(), Miss>) {
         let outcomes = self.outcomes.entry((stage, opcode.to_owned())).or_default();
         match outcome {
             Ok(()) => outcomes.salvaged += 1,
@@ -113,7 +113,7 @@ impl SalvageCounts {
         }
     }
 
-    pub fn total(&self, wanted: impl Fn(Stage) -> bool) -> Outcomes {
+    pub fn total(&self, wanted: impl Fn(SalvageStage) -> bool) -> Outcomes {
         let mut total = Outcomes::default();
         for ((stage, _), outcomes) in &self.outcomes {
             if wanted(*stage) {

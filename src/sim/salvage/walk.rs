@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::fold::fold;
 use super::rewrite::{Describes, Rewrite};
 use super::rules::Rules;
-use super::tally::{Miss, SalvageCounts, Stage};
+use super::tally::{Miss, SalvageCounts, SalvageStage};
 use crate::ir::{Context, Function, Instruction, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
 
 /// Unreachable code may define a value in terms of itself.
@@ -49,10 +49,10 @@ pub fn walk_to_available<'a>(
     available: impl Fn(LocalId) -> bool,
     tally: &mut SalvageCounts,
 ) {
-    let count = |instruction: &Instruction, _| tally.count(Stage::Selection, instruction.opcode, Ok(()));
+    let count = |instruction: &Instruction, _| tally.count(SalvageStage::Selection, instruction.opcode, Ok(()));
     if let Err(Blocked { local, miss }) = walk_back(location, describes, (function, context), rules, available, count) {
         if let Some(instruction) = function.definition(Value::Local(local)) {
-            tally.count(Stage::Selection, instruction.opcode, Err(miss));
+            tally.count(SalvageStage::Selection, instruction.opcode, Err(miss));
         }
         location.kill();
     }
@@ -75,7 +75,7 @@ pub fn walk_to_coroutine_frame<'a>(
     let walked: Vec<_> = declares.filter_map(|(id, record)| Some((id, walk.to_frame(&record.location)?))).collect();
     for (id, (location, opcodes)) in walked {
         let outcome = location.as_ref().map(|_| ()).map_err(|miss| *miss);
-        opcodes.iter().for_each(|opcode| tally.count(Stage::Coroutine, opcode, outcome));
+        opcodes.iter().for_each(|opcode| tally.count(SalvageStage::Coroutine, opcode, outcome));
         if let Ok(location) = location {
             function.records[id].location = location;
             function.records[id].changed = true;

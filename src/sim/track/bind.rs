@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 use super::storage::is_fixed;
 use crate::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
 use crate::sim::lowered_expression::LoweredExpression;
-use crate::sim::machine::target::Class;
-use crate::sim::machine::{Code, Representation, Scopes, VariableId, VirtualId};
+use crate::sim::machine::target::RegisterClass;
+use crate::sim::machine::{MachineCode, Representation, Scopes, VariableId, VirtualId};
 use crate::sim::policy::{IselSalvage, Lowering, Policy};
 use crate::sim::salvage::{self, LIST, RuleSet, Rules, SalvageCounts};
 
@@ -23,7 +23,7 @@ define_index_type! {
 }
 
 /// A variable, or one fragment of it: what a tracker follows.
-pub struct Key {
+pub struct FragmentKey {
     pub variable: VariableId,
     pub fragment: Fragment,
     /// Whether it is a whole parameter of the function itself, so that an entry value can stand for it.
@@ -61,7 +61,7 @@ impl<T> Binding<T> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Source {
+pub enum OperandSource {
     /// The sub-register of this width.
     Virtual(VirtualId, u32),
     StackPointer,
@@ -69,15 +69,15 @@ pub enum Source {
 }
 
 /// From here on the key has this value, or none.
-pub type Assignment = (KeyId, Option<Binding<Source>>);
+pub type KeyAssignment = (KeyId, Option<Binding<OperandSource>>);
 
 #[derive(Default)]
 pub struct Bindings {
-    pub keys: IndexVec<KeyId, Key>,
+    pub keys: IndexVec<KeyId, FragmentKey>,
     pub forms: IndexVec<FormId, Form>,
-    pub assignments: IndexVec<RecordId, SmallVec<[Assignment; 1]>>,
+    pub assignments: IndexVec<RecordId, SmallVec<[KeyAssignment; 1]>>,
     /// The bindings that hold throughout the function.
-    pub fixed: Vec<(KeyId, Binding<Source>)>,
+    pub fixed: Vec<(KeyId, Binding<OperandSource>)>,
 }
 
 impl Bindings {
@@ -92,7 +92,7 @@ impl Bindings {
 /// Other records are walked back to values that have, or killed.
 pub fn salvage_folded_values<'a>(
     function: &mut Function<'a>,
-    code: &Code,
+    code: &MachineCode,
     context: &Context<'a>,
     policy: &Policy,
     tally: &mut SalvageCounts,
@@ -111,9 +111,10 @@ pub fn salvage_folded_values<'a>(
         if record.deleted || record.location.is_killed() || is_fixed(record, function) {
             continue;
         }
+        let (block, _) = point;
         let is_available = |local| match code.representations[local] {
             Representation::Virtual(register) => {
-                code.virtuals[register].exported || code.virtuals[register].block == point.0
+                code.virtuals[register].exported || code.virtuals[register].block == block
             }
             Representation::Frame(_) => true,
             Representation::Folded => false,
@@ -130,7 +131,7 @@ pub fn salvage_folded_values<'a>(
 }
 
 struct Binder<'b, 'a> {
-    code: &'b Code<'a>,
+    code: &'b MachineCode<'a>,
     context: &'b Context<'a>,
     direct: bool,
     bindings: Bindings,
@@ -141,7 +142,7 @@ struct Binder<'b, 'a> {
 impl Bindings {
     pub fn new<'a>(
         function: &Function<'a>,
-        code: &Code<'a>,
+        code: &MachineCode<'a>,
         scopes: &Scopes,
         context: &Context<'a>,
         settings: &Lowering,
@@ -169,7 +170,7 @@ impl Bindings {
         for (id, variable) in bound {
             let (fragment, own) = (function.records[id].fragment(), &mut bindings.assignments[id]);
             for &key in &keys[variable] {
-                if bindings.keys[key].fragment.overlaps(fragment) && !own.iter().any(|assignment| assignment.0 == key) {
+                if bindings.keys[key].fragment.overlaps(fragment) && !own.iter().any(|&(assigned, _)| assigned == key) {
                     own.push((key, None));
                 }
             }
@@ -183,12 +184,12 @@ impl<'a> Binder<'_, 'a> {
         let (keys, own) = (&mut self.bindings.keys, &mut self.keys[variable]);
         own.iter().copied().find(|&key| keys[key].fragment == fragment).unwrap_or_else(|| {
             own.push(keys.next_idx());
-            keys.push(Key { variable, fragment, is_parameter: is_parameter && fragment == Fragment::WHOLE })
+            keys.push(FragmentKey { variable, fragment, is_parameter: is_parameter && fragment == Fragment::WHOLE })
         })
     }
 
     /// A value in a pair of registers makes two fragments.
-    fn parts(&mut self, record: &Record<'a>) -> Option<Vec<(Fragment, Binding<Source>)>> {
+    fn parts(&mut self, record: &Record<'a>) -> Option<Vec<(Fragment, Binding<OperandSource>)>> {
         if record.location.is_killed() {
             return None;
         }
@@ -209,7 +210,11 @@ impl<'a> Binder<'_, 'a> {
         };
         let bits = record.bits(&self.context.metadata).unwrap_or(0).min(128);
         match location.operands[..] {
-            [only] if is_bare && bits > 64 && Class::of(only.ty, &self.context.types) == Class::IntegerPair => {
+            [only]
+                if is_bare
+                    && bits > 64
+                    && RegisterClass::of(only.ty, &self.context.types) == RegisterClass::IntegerPair =>
+            {
                 let (low, high) =
                     (Fragment { bits: 64, ..fragment }, Fragment { offset: fragment.offset + 64, bits: bits - 64 });
                 Some(vec![(low, half(0)?), (high, half(1)?)])
@@ -218,18 +223,18 @@ impl<'a> Binder<'_, 'a> {
         }
     }
 
-    fn source(&self, operand: &Operand, constant: Option<i128>, half: usize) -> Option<Source> {
+    fn source(&self, operand: &Operand, constant: Option<i128>, half: usize) -> Option<OperandSource> {
         let Value::Local(local) = operand.value else {
             // llc has no way to name a global's address here.
-            return Some(Source::Constant((constant? >> (64 * half)) as i64));
+            return Some(OperandSource::Constant((constant? >> (64 * half)) as i64));
         };
         match self.code.representations[local] {
             Representation::Virtual(register) => {
                 let class = self.code.virtuals[register].class;
                 let width = class.width_for(self.context.types.bits(operand.ty));
-                (half < class.registers()).then_some(Source::Virtual(register + half, width))
+                if half < class.registers() { Some(OperandSource::Virtual(register + half, width)) } else { None }
             }
-            Representation::Frame(_) => Some(Source::StackPointer),
+            Representation::Frame(_) => Some(OperandSource::StackPointer),
             Representation::Folded => None,
         }
     }

@@ -7,27 +7,27 @@ use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::bind::{Binding, Bindings, FormId, KeyId, Source};
+use super::bind::{Binding, Bindings, FormId, KeyId, OperandSource};
 use super::history::{LocationHistory, OperandLocation};
-use super::machine_values::{LocationId, Locations, MachineValues, Origin, Table, Value};
-use super::variable_values::{LastAssignments, LiveIn, Term, region};
+use super::machine_values::{Definition, LocationId, Locations, MachineValue, MachineValues, ValueTable};
+use super::variable_values::{LastAssignments, LiveIn, ValueOperand, region};
 use crate::sim::machine::target::{CALLEE_SAVED, Place, RSP};
-use crate::sim::machine::{Action, Code, MachineBlockId, ScopeId, Scopes, Step, StepId, VirtualId};
+use crate::sim::machine::{Action, MachineBlockId, MachineCode, ScopeId, Scopes, Step, StepId, VirtualId};
 use crate::sim::policy::Lowering;
 
-struct Tracker<'t, 'a> {
-    code: &'t Code<'a>,
+struct InstrRefTracker<'t, 'a> {
+    code: &'t MachineCode<'a>,
     bindings: &'t Bindings,
     machine: MachineValues,
     /// The value that each width of each virtual register names.
-    values: FxHashMap<(VirtualId, u32), Value>,
+    values: FxHashMap<(VirtualId, u32), MachineValue>,
     entry_values: bool,
 }
 
-pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, settings: &Lowering) -> LocationHistory {
+pub fn track(code: &MachineCode, scopes: &Scopes, bindings: &Bindings, settings: &Lowering) -> LocationHistory {
     let machine = MachineValues::new(code, settings.max_slots);
     let values = number_values(code, bindings, &machine);
-    let tracker = Tracker { code, bindings, machine, values, entry_values: settings.entry_values };
+    let tracker = InstrRefTracker { code, bindings, machine, values, entry_values: settings.entry_values };
     let mut history = LocationHistory::new(bindings.keys.len());
     for (block, live_in) in tracker.live_in(scopes).into_iter_enumerated() {
         tracker.walk(block, live_in, &mut history);
@@ -37,24 +37,28 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, settings: &Lower
 
 /// Finds the machine value of each virtual register that a record names. For an instruction's result, that is the value
 /// which the instruction defines. For a phi, it is the value that the phi's place holds when its block begins.
-fn number_values(code: &Code, bindings: &Bindings, machine: &MachineValues) -> FxHashMap<(VirtualId, u32), Value> {
+fn number_values(
+    code: &MachineCode,
+    bindings: &Bindings,
+    machine: &MachineValues,
+) -> FxHashMap<(VirtualId, u32), MachineValue> {
     let mut is_named: IndexVec<VirtualId, _> = index_vec![false; code.virtuals.len()];
-    for binding in bindings.assignments.iter().flatten().filter_map(|assignment| assignment.1.as_ref()) {
+    for binding in bindings.assignments.iter().flatten().filter_map(|(_, binding)| binding.as_ref()) {
         for source in &binding.operands {
-            if let Source::Virtual(id, _) = *source {
+            if let OperandSource::Virtual(id, _) = *source {
                 is_named[id] = true;
             }
         }
     }
     let (locations, mut values) = (&machine.locations, FxHashMap::default());
-    let mut name = |registers: &[(VirtualId, Place)], value: &dyn Fn(LocationId) -> Value| {
-        for &(id, place) in registers.iter().filter(|register| is_named[register.0]) {
+    let mut name = |registers: &[(VirtualId, Place)], value: &dyn Fn(LocationId) -> MachineValue| {
+        for &(id, place) in registers.iter().filter(|&&(id, _)| is_named[id]) {
             values.extend(locations.of(place).map(|location| ((id, locations.all[location].1), value(location))));
         }
     };
     for block in code.blocks.indices() {
         for (index, step) in code.steps_in(block) {
-            name(&step.definitions, &|location| Value::defined(index, location));
+            name(&step.definitions, &|location| MachineValue::defined(index, location));
             if matches!(step.action, Action::Begin) && !step.uses.is_empty() {
                 let mut table = machine.live_in[block].clone();
                 let copies = code.steps_in(block).take_while(|&(earlier, _)| earlier < index);
@@ -66,15 +70,15 @@ fn number_values(code: &Code, bindings: &Bindings, machine: &MachineValues) -> F
     values
 }
 
-impl Tracker<'_, '_> {
-    fn terms(&self, binding: &Option<Binding<Source>>) -> Option<Binding<Term>> {
+impl InstrRefTracker<'_, '_> {
+    fn terms(&self, binding: &Option<Binding<OperandSource>>) -> Option<Binding<ValueOperand>> {
         binding.as_ref()?.try_map(|source| match *source {
-            Source::Virtual(id, width) => self.values.get(&(id, width)).copied().map(Term::Machine),
-            Source::StackPointer => {
+            OperandSource::Virtual(id, width) => self.values.get(&(id, width)).copied().map(ValueOperand::Machine),
+            OperandSource::StackPointer => {
                 let stack_pointer = self.machine.locations.find(Place::Register(RSP), 64)?;
-                Some(Term::Machine(self.machine.live_in[MachineBlockId::ENTRY][stack_pointer]))
+                Some(ValueOperand::Machine(self.machine.live_in[MachineBlockId::ENTRY][stack_pointer]))
             }
-            Source::Constant(constant) => Some(Term::Constant(constant)),
+            OperandSource::Constant(constant) => Some(ValueOperand::Constant(constant)),
         })
     }
 
@@ -97,9 +101,9 @@ impl Tracker<'_, '_> {
         for (scope, keys) in scopes.scopes.iter().zip(by_scope).filter(|(_, keys)| !keys.is_empty()) {
             let region = region(scope, keys.iter().flat_map(|&key| last[key].keys().copied()), scopes, &code.cfg);
             for key in keys {
-                let last_live_rank = |binding: &Binding<Term>| {
-                    let of_term = |term: &Term| match *term {
-                        Term::Machine(value) if self.entry_value(key, binding.form, value).is_none() => {
+                let last_live_rank = |binding: &Binding<ValueOperand>| {
+                    let of_term = |term: &ValueOperand| match *term {
+                        ValueOperand::Machine(value) if self.entry_value(key, binding.form, value).is_none() => {
                             last_live_ranks.get(&value.origin).copied().unwrap_or(0)
                         }
                         _ => usize::MAX,
@@ -113,7 +117,7 @@ impl Tracker<'_, '_> {
     }
 
     /// For each origin, the rank of the last block that is entered with one of its values.
-    fn last_live_ranks(&self) -> FxHashMap<Origin, usize> {
+    fn last_live_ranks(&self) -> FxHashMap<Definition, usize> {
         let mut last_live_ranks = FxHashMap::default();
         for (rank, &block) in self.code.cfg.order.iter().enumerate() {
             let origins = self.machine.live_in[block].raw.chunk_by(|a, b| a.origin == b.origin);
@@ -122,7 +126,7 @@ impl Tracker<'_, '_> {
         last_live_ranks
     }
 
-    fn walk(&self, block: MachineBlockId, live_in: Vec<(KeyId, Binding<Term>)>, history: &mut LocationHistory) {
+    fn walk(&self, block: MachineBlockId, live_in: Vec<(KeyId, Binding<ValueOperand>)>, history: &mut LocationHistory) {
         let (addresses, mut table) =
             (self.code.addresses_of(block), ValueLocations::new(self.machine.live_in[block].clone()));
         for (key, binding) in &live_in {
@@ -155,20 +159,20 @@ impl Tracker<'_, '_> {
     fn locate(
         &self,
         key: KeyId,
-        wanted: &Binding<Term>,
+        wanted: &Binding<ValueOperand>,
         table: &ValueLocations,
         now: Option<&Binding<OperandLocation>>,
     ) -> Option<Binding<OperandLocation>> {
         let (locations, mut now) =
             (&self.machine.locations, now.into_iter().flat_map(|now| now.operands.iter().copied()));
         wanted.try_map(|term| match (*term, now.next()) {
-            (Term::Constant(constant), _) => Some(OperandLocation::Constant(constant)),
-            (Term::Machine(value), Some(location @ OperandLocation::In(place, width)))
+            (ValueOperand::Constant(constant), _) => Some(OperandLocation::Constant(constant)),
+            (ValueOperand::Machine(value), Some(location @ OperandLocation::In(place, width)))
                 if locations.find(place, width).is_some_and(|location| table.values[location] == value) =>
             {
                 Some(location)
             }
-            (Term::Machine(value), _) => {
+            (ValueOperand::Machine(value), _) => {
                 let best =
                     table.holders(value).min_by_key(|&location| (clobber_risk(locations.all[location].0), location));
                 let Some(best) = best else { return self.entry_value(key, wanted.form, value) };
@@ -178,8 +182,8 @@ impl Tracker<'_, '_> {
         })
     }
 
-    fn entry_value(&self, key: KeyId, form: FormId, value: Value) -> Option<OperandLocation> {
-        let Origin::Step(step) = value.origin else { return None };
+    fn entry_value(&self, key: KeyId, form: FormId, value: MachineValue) -> Option<OperandLocation> {
+        let Definition::Step(step) = value.origin else { return None };
         // An entry value is computed on the expression stack, which holds 64 bits.
         let (Place::Register(register), ..=64) = self.machine.locations.all[value.location] else {
             return None;
@@ -193,13 +197,13 @@ impl Tracker<'_, '_> {
 /// The value in each location, and the locations of each value. With the second, finding a value takes no longer in a
 /// large frame than in a small one.
 struct ValueLocations {
-    values: Table,
+    values: ValueTable,
     /// For each value, the locations other than its first that have held it in this block.
-    copies: FxHashMap<Value, SmallVec<[LocationId; 2]>>,
+    copies: FxHashMap<MachineValue, SmallVec<[LocationId; 2]>>,
 }
 
 impl ValueLocations {
-    fn new(values: Table) -> Self {
+    fn new(values: ValueTable) -> Self {
         let mut table = Self { values, copies: FxHashMap::default() };
         table.note_copies((0..table.values.len()).map(LocationId::new));
         table
@@ -221,7 +225,7 @@ impl ValueLocations {
         }
     }
 
-    fn holders(&self, value: Value) -> impl Iterator<Item = LocationId> {
+    fn holders(&self, value: MachineValue) -> impl Iterator<Item = LocationId> {
         let copies = self.copies.get(&value).into_iter().flatten().copied();
         copies.chain([value.location]).filter(move |&location| self.values[location] == value)
     }

@@ -9,10 +9,10 @@ use super::history::{LocationHistory, OperandLocation};
 use crate::ir::Fragment;
 use crate::sim::encode::Bytecode;
 use crate::sim::machine::target::{Place, RSP};
-use crate::sim::machine::{Code, Scopes, VariableId};
+use crate::sim::machine::{MachineCode, Scopes, VariableId};
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct ListEntry {
     /// From the start of the function.
     pub range: Range<u32>,
     pub bytecode: Bytecode,
@@ -21,12 +21,12 @@ pub struct Entry {
 }
 
 /// Sorted and disjoint. Each entry touches its variable's scope.
-pub type LocationList = Vec<Entry>;
+pub type LocationList = Vec<ListEntry>;
 
 pub fn location_lists(
     mut history: LocationHistory,
     bindings: &Bindings,
-    code: &Code,
+    code: &MachineCode,
     scopes: &Scopes,
 ) -> IndexVec<VariableId, LocationList> {
     for (key, binding) in &bindings.fixed {
@@ -47,7 +47,12 @@ pub fn location_lists(
     fragments.into_iter().map(join_fragments).collect()
 }
 
-fn describe(range: Range<u32>, binding: &Binding<OperandLocation>, form: &Form, code: &Code) -> Option<Entry> {
+fn describe(
+    range: Range<u32>,
+    binding: &Binding<OperandLocation>,
+    form: &Form,
+    code: &MachineCode,
+) -> Option<ListEntry> {
     let mut bytecode = Bytecode::default();
     let assignable = match (form.meaning, &binding.operands[..]) {
         (Meaning::Operand, &[OperandLocation::In(place, _)]) => {
@@ -67,11 +72,11 @@ fn describe(range: Range<u32>, binding: &Binding<OperandLocation>, form: &Form, 
             meaning == Meaning::Address
         }
     };
-    Some(Entry { range, bytecode, assignable })
+    Some(ListEntry { range, bytecode, assignable })
 }
 
 /// Pushes an operand, zero-extended. Returns whether `offset` is added too.
-fn push(bytecode: &mut Bytecode, location: OperandLocation, offset: i64, code: &Code) -> bool {
+fn push(bytecode: &mut Bytecode, location: OperandLocation, offset: i64, code: &MachineCode) -> bool {
     match location {
         OperandLocation::In(Place::Register(register), 64..) => {
             bytecode.register_plus(register.0, offset);
@@ -103,7 +108,7 @@ fn piece(bytecode: &mut Bytecode, bits: u32) {
     }
 }
 
-fn join_fragments(mut fragments: Vec<(Fragment, Vec<Entry>)>) -> LocationList {
+fn join_fragments(mut fragments: Vec<(Fragment, Vec<ListEntry>)>) -> LocationList {
     fragments.sort_by_key(|(fragment, _)| *fragment);
     let ranges = fragments.iter().flat_map(|(_, entries)| entries).map(|entry| &entry.range);
     let mut bounds: Vec<_> = ranges.flat_map(|range| [range.start, range.end]).collect();
@@ -111,7 +116,7 @@ fn join_fragments(mut fragments: Vec<(Fragment, Vec<Entry>)>) -> LocationList {
     bounds.dedup();
     let (mut list, mut cursors) = (LocationList::new(), vec![0; fragments.len()]);
     for bounds in bounds.windows(2) {
-        let mut joined = Entry { range: bounds[0]..bounds[1], bytecode: Bytecode::default(), assignable: true };
+        let mut joined = ListEntry { range: bounds[0]..bounds[1], bytecode: Bytecode::default(), assignable: true };
         // How many bits of the variable the pieces so far account for.
         let mut described = 0;
         for ((fragment, entries), cursor) in fragments.iter().zip(&mut cursors) {

@@ -8,7 +8,7 @@ use index_vec::{IndexVec, define_index_type};
 
 use super::join::join;
 use crate::sim::machine::target::{Place, RSP, Register};
-use crate::sim::machine::{Action, Code, MachineBlockId, Step, StepId};
+use crate::sim::machine::{Action, MachineBlockId, MachineCode, Step, StepId};
 
 define_index_type! {
     /// An index into [`Locations::all`].
@@ -16,28 +16,28 @@ define_index_type! {
 }
 
 /// The value in each location.
-pub type Table = IndexVec<LocationId, Value>;
+pub type ValueTable = IndexVec<LocationId, MachineValue>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum Definition {
     /// Whatever the location holds on entry to this block.
     Phi(MachineBlockId),
     Step(StepId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Value {
-    pub origin: Origin,
+pub struct MachineValue {
+    pub origin: Definition,
     pub location: LocationId,
 }
 
-impl Value {
+impl MachineValue {
     fn phi(block: MachineBlockId, location: LocationId) -> Self {
-        Self { origin: Origin::Phi(block), location }
+        Self { origin: Definition::Phi(block), location }
     }
 
     pub fn defined(step: StepId, location: LocationId) -> Self {
-        Self { origin: Origin::Step(step), location }
+        Self { origin: Definition::Step(step), location }
     }
 }
 
@@ -81,16 +81,16 @@ impl Locations {
     }
 
     /// Updates a table of values for one step.
-    pub fn apply(&self, table: &mut Table, index: StepId, step: &Step) {
+    pub fn apply(&self, table: &mut ValueTable, index: StepId, step: &Step) {
         if let Action::Copy { from, to } = step.action {
             for location in self.of(to) {
                 let source = self.find(from, self.all[location].1);
-                table[location] = source.map_or(Value::defined(index, location), |source| table[source]);
+                table[location] = source.map_or(MachineValue::defined(index, location), |source| table[source]);
             }
         }
         let masked = if step.is_call { &self.volatile[..] } else { &[] };
         for location in step.overwritten().flat_map(|place| self.of(place)).chain(masked.iter().copied()) {
-            table[location] = Value::defined(index, location);
+            table[location] = MachineValue::defined(index, location);
         }
     }
 }
@@ -101,7 +101,7 @@ fn is_volatile(place: Place) -> bool {
 
 /// What a block does to the table, in terms of its own PHIs.
 struct Transfer {
-    changes: Vec<(LocationId, Value)>,
+    changes: Vec<(LocationId, MachineValue)>,
     /// The block's last call. It also clobbers the registers from `first_untracked` on, which were not yet tracked when
     /// the block was read and so are missing from `changes`.
     last_call: Option<StepId>,
@@ -110,19 +110,19 @@ struct Transfer {
 
 pub struct MachineValues {
     pub locations: Locations,
-    pub live_in: IndexVec<MachineBlockId, Table>,
-    pub live_out: IndexVec<MachineBlockId, Table>,
+    pub live_in: IndexVec<MachineBlockId, ValueTable>,
+    pub live_out: IndexVec<MachineBlockId, ValueTable>,
 }
 
 impl MachineValues {
     /// Slots beyond the first `max_slots` to be touched go untracked.
-    pub fn new(code: &Code, max_slots: usize) -> Self {
+    pub fn new(code: &MachineCode, max_slots: usize) -> Self {
         let mut locations = Locations::default();
         locations.track(Place::Register(RSP), max_slots);
         let transfers: IndexVec<MachineBlockId, _> =
             code.blocks.indices().map(|block| read_block(code, block, &mut locations, max_slots)).collect();
-        let phis = |block| locations.all.indices().map(|location| Value::phi(block, location)).collect();
-        let live_in: IndexVec<_, Table> = code.blocks.indices().map(phis).collect();
+        let phis = |block| locations.all.indices().map(|location| MachineValue::phi(block, location)).collect();
+        let live_in: IndexVec<_, ValueTable> = code.blocks.indices().map(phis).collect();
         let mut values = Self { locations, live_out: live_in.clone(), live_in };
         transfers.iter_enumerated().for_each(|(block, transfer)| values.flow_through(block, transfer));
         let mut changed = true;
@@ -143,7 +143,7 @@ impl MachineValues {
         for (location, value) in self.live_in[block].iter_mut_enumerated() {
             let brought_by = |&from: &MachineBlockId| self.live_out[from][location];
             let (first, others) = (brought_by(&predecessors[0]), predecessors[1..].iter().map(brought_by));
-            let joined = join(*value, Value::phi(block, location), first, others);
+            let joined = join(*value, MachineValue::phi(block, location), first, others);
             changed |= *value != joined;
             *value = joined;
         }
@@ -155,25 +155,26 @@ impl MachineValues {
         live_out.raw.copy_from_slice(&live_in.raw);
         if let Some(call) = transfer.last_call {
             for &location in self.locations.volatile.iter().filter(|&&location| location >= transfer.first_untracked) {
-                live_out[location] = Value::defined(call, location);
+                live_out[location] = MachineValue::defined(call, location);
             }
         }
         for &(location, value) in &transfer.changes {
-            live_out[location] = if let Origin::Phi(_) = value.origin { live_in[value.location] } else { value };
+            live_out[location] = if let Definition::Phi(_) = value.origin { live_in[value.location] } else { value };
         }
     }
 }
 
-fn read_block(code: &Code, block: MachineBlockId, locations: &mut Locations, max_slots: usize) -> Transfer {
-    let mut table: Table = locations.all.indices().map(|location| Value::phi(block, location)).collect();
+fn read_block(code: &MachineCode, block: MachineBlockId, locations: &mut Locations, max_slots: usize) -> Transfer {
+    let mut table: ValueTable = locations.all.indices().map(|location| MachineValue::phi(block, location)).collect();
     let mut last_call = None;
     for (index, step) in code.steps_in(block) {
         let copied = if let Action::Copy { from, to } = step.action { &[from, to][..] } else { &[] };
-        for place in copied.iter().copied().chain(step.overwritten()).chain(step.uses.iter().map(|used| used.1)) {
+        for place in copied.iter().copied().chain(step.overwritten()).chain(step.uses.iter().map(|&(_, place)| place)) {
             // A register first seen after a call was defined by that call.
             let call = if is_volatile(place) { last_call } else { None };
-            let first_value =
-                |location| call.map_or(Value::phi(block, location), |call| Value::defined(call, location));
+            let first_value = |location| {
+                call.map_or(MachineValue::phi(block, location), |call| MachineValue::defined(call, location))
+            };
             if locations.track(place, max_slots) {
                 table.extend(locations.of(place).map(first_value));
             }
@@ -183,7 +184,9 @@ fn read_block(code: &Code, block: MachineBlockId, locations: &mut Locations, max
             last_call = Some(index);
         }
     }
-    let changes =
-        table.indices().zip(table.iter().copied()).filter(|&(location, value)| value != Value::phi(block, location));
+    let changes = table
+        .indices()
+        .zip(table.iter().copied())
+        .filter(|&(location, value)| value != MachineValue::phi(block, location));
     Transfer { changes: changes.collect(), last_call, first_untracked: table.next_idx() }
 }

@@ -16,14 +16,14 @@ mod tests;
 mod variable_values;
 mod varloc;
 
-pub use lists::{Entry, LocationList};
-pub use machine_values::{MachineValues, Table, Value};
+pub use lists::{ListEntry, LocationList};
+pub use machine_values::{MachineValue, MachineValues, ValueTable};
 pub use storage::is_fixed;
 
 use index_vec::IndexVec;
 
 use crate::ir::{Context, Function};
-use crate::sim::machine::{Code, Scopes, VariableId};
+use crate::sim::machine::{MachineCode, Scopes, VariableId};
 use crate::sim::policy::{Policy, Tracker};
 use crate::sim::salvage::Salvaged;
 
@@ -31,7 +31,7 @@ use crate::sim::salvage::Salvaged;
 /// `function`, and `salvaged` is kept up to date.
 pub fn locate_variables<'a>(
     (function, salvaged): (&mut Function<'a>, &mut Salvaged<'a>),
-    (code, scopes): (&Code<'a>, &Scopes),
+    (code, scopes): (&MachineCode<'a>, &Scopes),
     context: &Context<'a>,
     policy: &Policy,
 ) -> IndexVec<VariableId, LocationList> {

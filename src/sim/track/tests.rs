@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use rustc_hash::FxHashMap;
 
-use super::bind::{Binding, Bindings, Form, Key, Meaning, Source};
+use super::bind::{Binding, Bindings, Form, FragmentKey, Meaning, OperandSource};
 use super::history::OperandLocation;
 use super::{MachineValues, instr_ref, varloc};
 use crate::ir::{Fragment, Instance, Module, NodeId, Op};
@@ -49,9 +49,10 @@ fn places_with(
     let mut scopes = Scopes::new(&code, &module.functions[0], node, &module.context.metadata);
     let variable = scopes.variables.push((Instance { node, inlined_at: None }, ScopeId::ROOT));
     let mut bindings = Bindings::default();
-    let key = bindings.keys.push(Key { variable, fragment: Fragment::WHOLE, is_parameter: true });
+    let key = bindings.keys.push(FragmentKey { variable, fragment: Fragment::WHOLE, is_parameter: true });
     let form = bindings.forms.push(Form { body: vec![Op::Arg(0)], meaning: Meaning::Operand });
-    let binding = |register| Binding { form, operands: [Source::Virtual(VirtualId::new(register), bits)].into() };
+    let binding =
+        |register| Binding { form, operands: [OperandSource::Virtual(VirtualId::new(register), bits)].into() };
     bindings.assignments = records.iter().map(|register| [(key, register.map(binding))].into()).collect();
 
     let histories = [

@@ -15,21 +15,21 @@ use rustc_hash::FxHashMap;
 
 use super::bind::{Binding, KeyId};
 use super::join::join;
-use super::machine_values::{LocationId, MachineValues, Value};
+use super::machine_values::{LocationId, MachineValue, MachineValues};
 use crate::flow::Cfg;
 use crate::sim::machine::{MachineBlockId, Scope, Scopes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Term {
-    Machine(Value),
+pub enum ValueOperand {
+    Machine(MachineValue),
     Constant(i64),
 }
 
 /// The last assignment to a key in each block that has one.
-pub type LastAssignments = FxHashMap<MachineBlockId, Option<Binding<Term>>>;
+pub type LastAssignments = FxHashMap<MachineBlockId, Option<Binding<ValueOperand>>>;
 
 /// The keys that have a value on entry to each block.
-pub type LiveIn = IndexVec<MachineBlockId, Vec<(KeyId, Binding<Term>)>>;
+pub type LiveIn = IndexVec<MachineBlockId, Vec<(KeyId, Binding<ValueOperand>)>>;
 
 /// The blocks through which a scope's variables are followed, in reverse postorder: its own, those
 /// that assign to them, and any without lines that come after those.
@@ -71,7 +71,7 @@ pub struct Region {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum BlockValue<'s> {
     Nothing,
-    Assigned(&'s Binding<Term>),
+    Assigned(&'s Binding<ValueOperand>),
     /// By place in the region.
     Phi(usize),
 }
@@ -84,7 +84,7 @@ impl Region {
         key: KeyId,
         assignments: &LastAssignments,
         (cfg, machine): (&Cfg<MachineBlockId>, &MachineValues),
-        last_live_rank: impl Fn(&Binding<Term>) -> usize,
+        last_live_rank: impl Fn(&Binding<ValueOperand>) -> usize,
         live_in: &mut LiveIn,
     ) {
         // With one assigning block there is nothing to join, wherever control has been since.
@@ -101,7 +101,7 @@ impl Region {
             }
             return;
         }
-        let mut flow = Flow::new(self, assignments);
+        let mut flow = Propagation::new(self, assignments);
         let mut pending: BTreeSet<_> = assignments.keys().map(|block| self.places[block]).collect();
         while let Some(start) = pending.pop_first() {
             if start < flow.window.end {
@@ -138,7 +138,7 @@ impl Region {
     }
 }
 
-struct Flow<'f> {
+struct Propagation<'f> {
     region: &'f Region,
     assignments: &'f LastAssignments,
     /// The places being settled. `assigned` and `live_in` have an entry for each.
@@ -147,10 +147,10 @@ struct Flow<'f> {
     live_in: Vec<BlockValue<'f>>,
     /// What leaves each earlier place, if it can be of use.
     settled: FxHashMap<usize, BlockValue<'f>>,
-    resolved: FxHashMap<usize, Binding<Term>>,
+    resolved: FxHashMap<usize, Binding<ValueOperand>>,
 }
 
-impl<'f> Flow<'f> {
+impl<'f> Propagation<'f> {
     fn new(region: &'f Region, assignments: &'f LastAssignments) -> Self {
         let (settled, resolved) = Default::default();
         Self { region, assignments, window: 0..0, assigned: Vec::new(), live_in: Vec::new(), settled, resolved }
@@ -177,7 +177,7 @@ impl<'f> Flow<'f> {
         self.assigned[offset].unwrap_or(self.live_in[offset])
     }
 
-    fn value(&self, block_value: BlockValue<'f>) -> Option<&Binding<Term>> {
+    fn value(&self, block_value: BlockValue<'f>) -> Option<&Binding<ValueOperand>> {
         match block_value {
             BlockValue::Nothing => None,
             BlockValue::Assigned(binding) => Some(binding),
@@ -217,7 +217,7 @@ impl<'f> Flow<'f> {
     }
 
     /// The value of the PHI at `place`, if for each operand some machine location holds it in every predecessor.
-    fn resolve(&self, place: usize, machine: &MachineValues) -> Option<Binding<Term>> {
+    fn resolve(&self, place: usize, machine: &MachineValues) -> Option<Binding<ValueOperand>> {
         let block = self.region.blocks[place];
         // A back edge that brings the PHI itself has no binding.
         let incoming = self.region.predecessors[place].iter().map(|&from| match self.live_out(from) {
@@ -225,23 +225,24 @@ impl<'f> Flow<'f> {
             block_value => Some((self.region.blocks[from], Some(self.value(block_value)?))),
         });
         let incoming: Vec<_> = incoming.collect::<Option<_>>()?;
-        let (first, mut bindings) = (incoming[0].1?, incoming.iter().filter_map(|edge| edge.1));
-        if !bindings.all(|other| other.form == first.form && other.operands.len() == first.operands.len()) {
+        let bindings = || incoming.iter().filter_map(|&(_, binding)| binding);
+        let (_, Some(first)) = incoming[0] else { return None };
+        if !bindings().all(|other| other.form == first.form && other.operands.len() == first.operands.len()) {
             return None;
         }
         let joined = |index: usize| {
-            if incoming.iter().filter_map(|edge| edge.1).all(|other| other.operands[index] == first.operands[index]) {
+            if bindings().all(|other| other.operands[index] == first.operands[index]) {
                 return Some(first.operands[index]);
             }
             let carries_it = |location: LocationId| {
-                let here = Term::Machine(machine.live_in[block][location]);
+                let here = ValueOperand::Machine(machine.live_in[block][location]);
                 incoming.iter().all(|&(from, binding)| {
-                    Term::Machine(machine.live_out[from][location])
+                    ValueOperand::Machine(machine.live_out[from][location])
                         == binding.map_or(here, |binding| binding.operands[index])
                 })
             };
             let location = machine.locations.all.indices().find(|&location| carries_it(location))?;
-            Some(Term::Machine(machine.live_in[block][location]))
+            Some(ValueOperand::Machine(machine.live_in[block][location]))
         };
         Some(Binding { form: first.form, operands: (0..first.operands.len()).map(joined).collect::<Option<_>>()? })
     }

@@ -14,11 +14,11 @@ use std::collections::BTreeMap;
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
-use super::bind::{Binding, Bindings, KeyId, Source};
+use super::bind::{Binding, Bindings, KeyId, OperandSource};
 use super::history::{LocationHistory, OperandLocation};
 use super::machine_values::MachineValues;
 use crate::sim::machine::target::{CALLEE_SAVED, Place, Register, RegisterSet};
-use crate::sim::machine::{Action, Code, MachineBlockId, Scopes, Step, StepId};
+use crate::sim::machine::{Action, MachineBlockId, MachineCode, Scopes, Step, StepId};
 
 type State = BTreeMap<KeyId, (Binding<OperandLocation>, Notes)>;
 
@@ -32,7 +32,7 @@ struct Notes {
 }
 
 struct Walker<'w, 'a> {
-    code: &'w Code<'a>,
+    code: &'w MachineCode<'a>,
     bindings: &'w Bindings,
     entry_values: bool,
     /// For each step, whether it is a copy that variables follow.
@@ -42,7 +42,7 @@ struct Walker<'w, 'a> {
 }
 
 /// No tracker at all: locations end with their block.
-pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> LocationHistory {
+pub fn track_within_blocks(code: &MachineCode, bindings: &Bindings) -> LocationHistory {
     let is_followed = index_vec![false; code.steps.len()];
     let walker = Walker { code, bindings, entry_values: false, is_followed, is_redundant: redundant_spills(code) };
     let mut history = LocationHistory::new(bindings.keys.len());
@@ -52,7 +52,7 @@ pub fn track_within_blocks(code: &Code, bindings: &Bindings) -> LocationHistory 
     history
 }
 
-pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bool) -> LocationHistory {
+pub fn track(code: &MachineCode, scopes: &Scopes, bindings: &Bindings, entry_values: bool) -> LocationHistory {
     let walker = Walker {
         code,
         bindings,
@@ -91,7 +91,7 @@ pub fn track(code: &Code, scopes: &Scopes, bindings: &Bindings, entry_values: bo
     history
 }
 
-fn redundant_spills(code: &Code) -> IndexVec<StepId, bool> {
+fn redundant_spills(code: &MachineCode) -> IndexVec<StepId, bool> {
     let MachineValues { locations, live_in, .. } = MachineValues::new(code, usize::MAX);
     let mut is_redundant: IndexVec<StepId, _> = index_vec![false; code.steps.len()];
     for (block, mut table) in live_in.into_iter_enumerated() {
@@ -108,7 +108,7 @@ fn redundant_spills(code: &Code) -> IndexVec<StepId, bool> {
 }
 
 /// LLVM follows a copy out of a register only if nothing reads that register afterwards.
-fn followed_copies(code: &Code) -> IndexVec<StepId, bool> {
+fn followed_copies(code: &MachineCode) -> IndexVec<StepId, bool> {
     let registers =
         |places: &mut dyn Iterator<Item = Place>| places.filter_map(Place::register).collect::<RegisterSet>().0;
     let mut live_in: IndexVec<MachineBlockId, u64> = index_vec![0; code.blocks.len()];
@@ -134,18 +134,18 @@ fn followed_copies(code: &Code) -> IndexVec<StepId, bool> {
 }
 
 impl Walker<'_, '_> {
-    fn homes(&self, binding: &Binding<Source>, step: &Step) -> Option<Binding<OperandLocation>> {
+    fn homes(&self, binding: &Binding<OperandSource>, step: &Step) -> Option<Binding<OperandLocation>> {
         binding.try_map(|source| match *source {
-            Source::Virtual(id, width) => Some(OperandLocation::In(self.code.home(id, step)?, width)),
-            Source::StackPointer => Some(OperandLocation::STACK_POINTER),
-            Source::Constant(constant) => Some(OperandLocation::Constant(constant)),
+            OperandSource::Virtual(id, width) => Some(OperandLocation::In(self.code.home(id, step)?, width)),
+            OperandSource::StackPointer => Some(OperandLocation::STACK_POINTER),
+            OperandSource::Constant(constant) => Some(OperandLocation::Constant(constant)),
         })
     }
 
     /// The register that a key arrived in, if this binding makes it that parameter.
-    fn arrival(&self, key: KeyId, binding: &Binding<Source>) -> Option<Register> {
+    fn arrival(&self, key: KeyId, binding: &Binding<OperandSource>) -> Option<Register> {
         // An entry value is computed on the expression stack, which holds 64 bits.
-        let [Source::Virtual(id, ..=64)] = binding.operands[..] else { return None };
+        let [OperandSource::Virtual(id, ..=64)] = binding.operands[..] else { return None };
         let parameter = self.code.steps[0].definitions.iter().find(|parameter| parameter.0 == id)?;
         parameter.1.register().filter(|_| self.entry_values && self.bindings.allows_entry_value(key, binding.form))
     }
@@ -158,7 +158,7 @@ impl Walker<'_, '_> {
             notes.insert(key, *own);
         }
         // The keys assigned in this block, while their virtual registers live and are not spilled.
-        let mut following = FxHashMap::<KeyId, &Binding<Source>>::default();
+        let mut following = FxHashMap::<KeyId, &Binding<OperandSource>>::default();
         // What the copies just before this step have written.
         let mut written: Vec<Place> = Vec::new();
         for (index, step) in self.code.steps_in(block) {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::blame::fall::BackEndCheck;
 use crate::blame::llvm::Bisection;
-use crate::blame::{Blame, Finding, Verdict, gcc};
+use crate::blame::{Blame, Investigation, Verdict, gcc};
 use crate::model::paths;
 use crate::report::Fields;
 
@@ -44,8 +44,8 @@ impl Blame {
             ("commands", json!(self.commands().map(|[before, after]| json!({"before": before, "after": after})))),
         ];
         match &self.finding {
-            Finding::Passes(bisection) => fields.extend(of_bisection(bisection)),
-            Finding::Flags(_) => fields.push(("flag", json!(self.pass().map(gcc::off)))),
+            Investigation::Passes(bisection) => fields.extend(of_bisection(bisection)),
+            Investigation::Flags(_) => fields.push(("flag", json!(self.pass().map(gcc::off)))),
         }
         fields
     }

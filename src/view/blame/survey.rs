@@ -9,7 +9,7 @@ use crate::blame::survey::{Fate, FateCounts, Survey};
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
 
-type Key = (String, Option<String>);
+type PassAndOpcode = (String, Option<String>);
 
 fn sum<'a>(parts: impl IntoIterator<Item = &'a FateCounts>) -> FateCounts {
     parts.into_iter().fold(FateCounts::default(), |sum, part| std::array::from_fn(|fate| sum[fate] + part[fate]))
@@ -21,33 +21,34 @@ fn rank(counts: &FateCounts) -> impl Ord + use<> {
 }
 
 impl Survey {
-    fn grouped_by(&self, label: impl Fn(&Key) -> Option<&str>) -> Vec<(Option<&str>, FateCounts)> {
+    fn grouped_by(&self, label: impl Fn(&PassAndOpcode) -> Option<&str>) -> Vec<(Option<&str>, FateCounts)> {
         let mut groups: BTreeMap<_, FateCounts> = BTreeMap::new();
         for (key, counts) in &self.counts {
             let group = groups.entry(label(key)).or_default();
             *group = sum([&*group, counts]);
         }
         let mut groups = Vec::from_iter(groups);
-        groups.sort_by_key(|group| rank(&group.1));
+        groups.sort_by_key(|(_, counts)| rank(counts));
         groups
     }
 
     fn by_pass(&self) -> Vec<(Option<&str>, FateCounts)> {
-        self.grouped_by(|key| Some(&key.0))
+        self.grouped_by(|(pass, _)| Some(pass))
     }
 }
 
 fn table(heading: &str, groups: &[(Option<&str>, FateCounts)], limit: RowLimit) -> Table {
-    let mut table = Table::new([heading.to_owned()].into_iter().chain(Fate::ALL.map(|fate| fate.1.replace('_', " "))));
+    let mut table =
+        Table::new([heading.to_owned()].into_iter().chain(Fate::ALL.map(|(_, name)| name.replace('_', " "))));
     let mut add = |label, counts: FateCounts| table.row([label].into_iter().chain(counts.map(Cell::Count)));
     let (shown, rest) = limit.split(groups);
     for &(label, counts) in shown {
         add(label.map_or(Cell::text("(none deleted)"), Cell::name), counts);
     }
     if !rest.is_empty() {
-        add(Cell::text(format!("({} more)", rest.len())), sum(rest.iter().map(|group| &group.1)));
+        add(Cell::text(format!("({} more)", rest.len())), sum(rest.iter().map(|(_, counts)| counts)));
     }
-    add(Cell::text("total"), sum(groups.iter().map(|group| &group.1)));
+    add(Cell::text("total"), sum(groups.iter().map(|(_, counts)| counts)));
     table
 }
 
@@ -59,7 +60,7 @@ impl Report for Survey {
         let headline = format!("Passes salvage {} and kill {}", counted(salvaged, "debug record"), grouped(killed));
         document.push(Block::Headline(Line::new(headline)));
         document.push(table("pass", &self.by_pass(), limit).titled("By pass"));
-        let by_opcode = self.grouped_by(|key| key.1.as_deref());
+        let by_opcode = self.grouped_by(|(_, opcode)| opcode.as_deref());
         document.push(table("opcode", &by_opcode, limit).titled("By the instruction that the record used"));
         document.push(Line::new(
             "Replaced records followed their value to another. Vanished ones were removed, as redundant or with their \
@@ -80,12 +81,12 @@ impl Report for Survey {
 
     fn records(&self) -> Records<'_> {
         let mut rows = Vec::from_iter(&self.counts);
-        rows.sort_by_key(|row| rank(row.1));
-        let cells = |((pass, opcode), counts): (&Key, &FateCounts)| {
+        rows.sort_by_key(|(_, counts)| rank(counts));
+        let cells = |((pass, opcode), counts): (&PassAndOpcode, &FateCounts)| {
             let labels = [Cell::name(pass), opcode.as_ref().map_or(Cell::Empty, Cell::name)];
             labels.into_iter().chain(counts.map(Cell::Count)).collect()
         };
-        Records::new([&["pass", "opcode"][..], &Fate::ALL.map(|fate| fate.1)].concat(), rows.into_iter().map(cells))
+        Records::new([&["pass", "opcode"][..], &Fate::ALL.map(|(_, name)| name)].concat(), rows.into_iter().map(cells))
     }
 
     fn csv_records(&self) -> Records<'_> {
@@ -97,9 +98,9 @@ impl Report for Survey {
 
     fn fields(&self) -> Fields {
         let total = sum(self.counts.values());
-        let worst = self.by_pass().into_iter().find(|group| group.1[Fate::Killed as usize] > 0);
+        let worst = self.by_pass().into_iter().find(|(_, counts)| counts[Fate::Killed as usize] > 0);
         let mut fields = vec![
-            ("pass", json!(worst.and_then(|group| group.0))),
+            ("pass", json!(worst.and_then(|(pass, _)| pass))),
             ("compiler", json!(self.compiler)),
             ("attribution", json!("heuristic")),
             ("changes", json!(self.changes)),

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::reproducer::Saved;
 use crate::blame::fall::BackEndCheck;
-use crate::blame::top::{Case, Effect, Group, Lines, SwitchTrial, Top};
-use crate::blame::{Blame, Finding, Verdict, gcc};
+use crate::blame::top::{Case, Lines, PassGroup, SwitchEffect, SwitchTrial, Top};
+use crate::blame::{Blame, Investigation, Verdict, gcc};
 use crate::error::Result;
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
@@ -21,8 +21,8 @@ pub struct TopReport {
 
 fn cause(blame: &Blame) -> Cell {
     match (blame.pass(), &blame.finding, blame.verdict()) {
-        (Some(pass), Finding::Passes(_), _) => Cell::name(pass),
-        (Some(flag), Finding::Flags(_), _) => Cell::name(gcc::off(flag)),
+        (Some(pass), Investigation::Passes(_), _) => Cell::name(pass),
+        (Some(flag), Investigation::Flags(_), _) => Cell::name(gcc::off(flag)),
         (None, _, Verdict::NoDrop) => Cell::text("(no loss found)"),
         (None, _, Verdict::SeveralFlags) => Cell::text("(several flags)"),
         (None, _, Verdict::Undecided) => Cell::text("(undecided)"),
@@ -42,27 +42,28 @@ fn dies_in(blame: &Blame) -> Cell {
     blame.bisection().and_then(|it| it.death()).map_or(Cell::Empty, |death| Cell::name(death.place()))
 }
 
-fn with_effect(case: &Case, effect: Effect) -> impl Iterator<Item = &SwitchTrial> {
+fn with_effect(case: &Case, effect: SwitchEffect) -> impl Iterator<Item = &SwitchTrial> {
     case.switches.iter().filter(move |trial| trial.effect == effect)
 }
 
-fn helpful_flags(case: &Case) -> String {
-    with_effect(case, Effect::BringsBack).map(|trial| trial.name).collect::<Vec<_>>().join(", ")
+fn helpful_switches(case: &Case) -> String {
+    with_effect(case, SwitchEffect::BringsBack).map(|trial| trial.name).collect::<Vec<_>>().join(", ")
 }
 
 /// Each switch that brings back any of these variables, and how many, the best first.
-fn remedy_counts<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<(&'static str, usize)> {
-    let helpful = cases.into_iter().flat_map(|case| with_effect(case, Effect::BringsBack));
+fn helpful_switch_counts<'a>(cases: impl IntoIterator<Item = &'a Case>) -> Vec<(&'static str, usize)> {
+    let helpful = cases.into_iter().flat_map(|case| with_effect(case, SwitchEffect::BringsBack));
     let mut names: Vec<&str> = helpful.map(|trial| trial.name).collect();
     names.sort_unstable();
     let mut counts: Vec<_> = names.chunk_by(|a, b| a == b).map(|same| (same[0], same.len())).collect();
-    counts.sort_by_key(|count| std::cmp::Reverse(count.1));
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     counts
 }
 
-fn group_remedies(group: &Group<'_>) -> Cell {
-    let counts = remedy_counts(group.cases.iter().copied());
-    let is_measured = group.cases.iter().flat_map(|case| &case.switches).any(|it| it.effect != Effect::NotMeasured);
+fn helpful_switches_of_group(group: &PassGroup<'_>) -> Cell {
+    let counts = helpful_switch_counts(group.cases.iter().copied());
+    let is_measured =
+        group.cases.iter().flat_map(|case| &case.switches).any(|it| it.effect != SwitchEffect::NotMeasured);
     let words: Vec<_> = counts.iter().map(|(name, count)| format!("{name} ({count})")).collect();
     if !is_measured {
         Cell::text("not measured")
@@ -78,9 +79,9 @@ impl TopReport {
         if self.top.lines == Lines::Live { "live line" } else { "line" }
     }
 
-    fn headline(&self, groups: &[Group<'_>]) -> Line {
+    fn headline(&self, groups: &[PassGroup<'_>]) -> Line {
         let Some(worst) = groups.first() else { return Line::new("No variable is lost at any line") };
-        let lines = counted(groups.iter().map(Group::lines_at_stake).sum(), self.noun());
+        let lines = counted(groups.iter().map(PassGroup::lines_at_stake).sum(), self.noun());
         let line = Line::new(match self.top.cases.len() {
             1 => format!("The worst variable is lost at {lines}"),
             count => format!("The {count} worst variables are lost at {lines}"),
@@ -91,23 +92,25 @@ impl TopReport {
         }
     }
 
-    fn by_pass(&self, groups: &[Group<'_>], limit: RowLimit) -> Table {
+    fn by_pass(&self, groups: &[PassGroup<'_>], limit: RowLimit) -> Table {
         let mut table = Table::new(["Pass", "Variables", "Lines at stake", "Brought back by"]);
         let (shown, rest) = limit.split(groups);
         for group in shown {
             let counts = [group.cases.len() as u64, group.lines_at_stake()].map(Cell::Count);
-            table.row([cause(&group.cases[0].blame)].into_iter().chain(counts).chain([group_remedies(group)]));
+            table.row(
+                [cause(&group.cases[0].blame)].into_iter().chain(counts).chain([helpful_switches_of_group(group)]),
+            );
         }
         if !rest.is_empty() {
             let counts =
-                [rest.iter().map(|it| it.cases.len() as u64).sum(), rest.iter().map(Group::lines_at_stake).sum()];
+                [rest.iter().map(|it| it.cases.len() as u64).sum(), rest.iter().map(PassGroup::lines_at_stake).sum()];
             let caption = Cell::text(format!("({})", counted(rest.len() as u64, "other")));
             table.row([caption].into_iter().chain(counts.map(Cell::Count)));
         }
         table
     }
 
-    fn by_variable(&self, groups: &[Group<'_>], limit: RowLimit) -> Table {
+    fn by_variable(&self, groups: &[PassGroup<'_>], limit: RowLimit) -> Table {
         let mut table = Table::new([
             "Pass / variable",
             "Function",
@@ -133,7 +136,7 @@ impl TopReport {
                     Cell::measured(case.target.lines_lost),
                     lines_at_pass(case).map_or(Cell::Empty, Cell::Count),
                     dies_in(&case.blame),
-                    Cell::text(helpful_flags(case)),
+                    Cell::text(helpful_switches(case)),
                 ]);
             }
         }
@@ -159,9 +162,9 @@ impl TopReport {
         let distinct: BTreeSet<_> = trials().map(|trial| (trial.name, &trial.arguments)).collect();
         let line = |(name, arguments): (&str, &Vec<String>)| {
             let count = |effect| trials().filter(|it| it.arguments == *arguments && it.effect == effect).count();
-            let (back, failed) = (count(Effect::BringsBack), count(Effect::NotMeasured));
+            let (back, failed) = (count(SwitchEffect::BringsBack), count(SwitchEffect::NotMeasured));
             let line = Line::new(format!("With {name} (")).name(arguments.join(" "));
-            line.text(match (back + count(Effect::TooLittle), failed) {
+            line.text(match (back + count(SwitchEffect::TooLittle), failed) {
                 (0, _) => ") the compile fails, so that is not measured.".to_owned(),
                 (tried, 0) => format!("), {back} of {tried} come back."),
                 (tried, _) => format!("), {back} of {tried} come back. For {failed} more the compile fails."),
@@ -197,7 +200,7 @@ impl TopReport {
             json!({
                 "name": trial.name,
                 "arguments": trial.arguments,
-                "brings_back": measured.map(|_| trial.effect == Effect::BringsBack),
+                "brings_back": measured.map(|_| trial.effect == SwitchEffect::BringsBack),
                 "lines_regained": measured.map(|_| trial.lines_regained),
                 "coverage_percent": measured.map(|measurement| measurement.cell()),
             })
@@ -250,7 +253,7 @@ impl Report for TopReport {
             }
         }
         let cell = |row: &Fields, name| {
-            row.iter().find(|it| it.0 == name).map_or(Cell::Empty, |it| Cell::Json(it.1.clone().into()))
+            row.iter().find(|(own, _)| *own == name).map_or(Cell::Empty, |(_, value)| Cell::Json(value.clone().into()))
         };
         let rows: Vec<Vec<Cell>> =
             rows.iter().map(|row| columns.iter().map(|&name| cell(row, name)).collect()).collect();
@@ -289,7 +292,7 @@ impl Report for TopReport {
                 side(0),
                 side(1),
                 dies_in(blame),
-                Cell::text(helpful_flags(case)),
+                Cell::text(helpful_switches(case)),
             ]
         };
         let records = Records::new(columns, self.top.cases.iter().map(row).collect::<Vec<_>>());
@@ -300,8 +303,8 @@ impl Report for TopReport {
     }
 
     fn fields(&self) -> Fields {
-        let group = |group: &Group<'_>| {
-            let counts = remedy_counts(group.cases.iter().copied());
+        let group = |group: &PassGroup<'_>| {
+            let counts = helpful_switch_counts(group.cases.iter().copied());
             json!({
                 "pass": group.cases[0].blame.pass(),
                 "variables": group.cases.len(),

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::reproducer::Saved;
 use super::{bisection, flags};
-use crate::blame::{Blame, Effort, Finding};
+use crate::blame::{Blame, Effort, Investigation};
 use crate::error::Result;
 use crate::report::text::grouped;
 use crate::report::{Document, Fields, Line, Records, Report, RowLimit};
@@ -20,11 +20,11 @@ impl Report for VariableReport {
     fn document(&self, limit: RowLimit) -> Document {
         let blame = &self.blame;
         let (mut document, advice) = match &blame.finding {
-            Finding::Passes(found) => (
+            Investigation::Passes(found) => (
                 bisection::document(blame, found, limit),
                 " A brief fall elsewhere could be missed; --thorough tries every pass on the function.",
             ),
-            Finding::Flags(trial) => (
+            Investigation::Flags(trial) => (
                 flags::document(blame, trial, limit),
                 " Flags were turned off in groups, which can hide one that helps; --thorough tries each alone.",
             ),
@@ -37,8 +37,8 @@ impl Report for VariableReport {
 
     fn records(&self) -> Records<'_> {
         match &self.blame.finding {
-            Finding::Passes(found) => bisection::records(found),
-            Finding::Flags(trial) => flags::records(trial),
+            Investigation::Passes(found) => bisection::records(found),
+            Investigation::Flags(trial) => flags::records(trial),
         }
     }
 

@@ -86,7 +86,10 @@ impl Findings {
 
     fn reasons_table(&self) -> Table {
         let mut reasons: BTreeMap<UncheckedReason, (u64, &CheckedVariable)> = BTreeMap::new();
-        self.unchecked.iter().for_each(|(subject, why)| reasons.entry(*why).or_insert((0, subject)).0 += 1);
+        for (subject, why) in &self.unchecked {
+            let (count, _first) = reasons.entry(*why).or_insert((0, subject));
+            *count += 1;
+        }
         let mut reasons: Vec<_> = reasons.into_iter().collect();
         reasons.sort_by_key(|&(_, (count, _))| std::cmp::Reverse(count));
         let mut table = Table::new(["unchecked", "why", "such as"]);

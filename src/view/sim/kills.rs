@@ -4,29 +4,29 @@ use serde_json::{Value, json};
 
 use crate::report::{Cell, Document, Line, RowLimit, Table};
 use crate::sim::salvage::Miss;
-use crate::sim::{Cause, Cost, Reason};
+use crate::sim::{KillCause, KillCost, KillReason};
 
-fn key(reason: Reason) -> &'static str {
+fn key(reason: KillReason) -> &'static str {
     match reason {
-        Reason::Lacks(_) => Miss::NoRule.key(),
-        Reason::Missed(miss) => miss.key(),
-        Reason::NotSalvaged => "not_salvaged",
-        Reason::Unseen => "unseen",
+        KillReason::Lacks(_) => Miss::NoRule.key(),
+        KillReason::Missed(miss) => miss.key(),
+        KillReason::NotSalvaged => "not_salvaged",
+        KillReason::Unseen => "unseen",
     }
 }
 
-fn explained(reason: Reason) -> String {
+fn explained(reason: KillReason) -> String {
     match reason {
-        Reason::Lacks(rule) => format!("no rule; try +{rule}"),
-        Reason::NotSalvaged => "a pass did not salvage".into(),
-        Reason::Unseen => "not seen alive between stages".into(),
-        Reason::Missed(miss) => miss.key().replace('_', " "),
+        KillReason::Lacks(rule) => format!("no rule; try +{rule}"),
+        KillReason::NotSalvaged => "a pass did not salvage".into(),
+        KillReason::Unseen => "not seen alive between stages".into(),
+        KillReason::Missed(miss) => miss.key().replace('_', " "),
     }
 }
 
-pub fn json(kills: &[(Cause, Cost)]) -> Value {
-    let row = |(Cause { opcode, reason }, cost): &(Cause, Cost)| {
-        let rule = if let Reason::Lacks(rule) = reason { Some(rule) } else { None };
+pub fn json(kills: &[(KillCause, KillCost)]) -> Value {
+    let row = |(KillCause { opcode, reason }, cost): &(KillCause, KillCost)| {
+        let rule = if let KillReason::Lacks(rule) = reason { Some(rule) } else { None };
         json!({
             "opcode": opcode, "reason": key(*reason), "rule": rule,
             "variables": cost.variables, "bytes": cost.bytes, "lines": cost.lines,
@@ -35,13 +35,13 @@ pub fn json(kills: &[(Cause, Cost)]) -> Value {
     kills.iter().map(row).collect()
 }
 
-pub fn describe(kills: &[(Cause, Cost)], policy: String, limit: RowLimit, document: &mut Document) {
+pub fn describe(kills: &[(KillCause, KillCost)], policy: String, limit: RowLimit, document: &mut Document) {
     if kills.is_empty() {
         return document.push(Line::new("No kill in the optimiser costs a byte under ").name(policy).text("."));
     }
     let mut table = Table::new(["opcode", "why", "variables", "bytes", "lines"]).titled("Kills that remain");
-    let mut add = |labels: [Cell; 2], rows: &[(Cause, Cost)]| {
-        let sum = |figure: fn(&Cost) -> u64| Cell::Count(rows.iter().map(|(_, cost)| figure(cost)).sum());
+    let mut add = |labels: [Cell; 2], rows: &[(KillCause, KillCost)]| {
+        let sum = |figure: fn(&KillCost) -> u64| Cell::Count(rows.iter().map(|(_, cost)| figure(cost)).sum());
         table.row(labels.into_iter().chain([sum(|it| it.variables), sum(|it| it.bytes), sum(|it| it.lines)]));
     };
     let (shown, rest) = limit.split(kills);

@@ -10,7 +10,7 @@ use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLim
 use crate::sim::SalvagedFile;
 use crate::sim::findings::Findings;
 use crate::sim::policy::Policy;
-use crate::sim::salvage::{Miss, Outcomes, Rules, SalvageCounts, Stage};
+use crate::sim::salvage::{Miss, Outcomes, Rules, SalvageCounts, SalvageStage};
 
 pub struct SalvageReport {
     policy: Policy,
@@ -43,7 +43,7 @@ impl SalvageReport {
     }
 }
 
-impl Stage {
+impl SalvageStage {
     fn title(self) -> &'static str {
         match self {
             Self::Input => "Already salvaged in the input",
@@ -57,7 +57,7 @@ impl Stage {
 
 impl SalvageCounts {
     /// By stage, the busiest opcode first.
-    fn rows(&self) -> Vec<(Stage, &str, &Outcomes)> {
+    fn rows(&self) -> Vec<(SalvageStage, &str, &Outcomes)> {
         let mut rows: Vec<_> =
             self.outcomes.iter().map(|((stage, opcode), outcomes)| (*stage, opcode.as_str(), outcomes)).collect();
         rows.sort_by_key(|&(stage, _, outcomes)| (stage, Reverse(outcomes.salvaged + outcomes.missed())));
@@ -78,7 +78,8 @@ impl SalvageCounts {
     }
 
     pub(super) fn fields(&self) -> Vec<(&'static str, Value)> {
-        let (own, inherited) = (self.total(|stage| stage != Stage::Input), self.total(|stage| stage == Stage::Input));
+        let (own, inherited) =
+            (self.total(|stage| stage != SalvageStage::Input), self.total(|stage| stage == SalvageStage::Input));
         vec![
             ("salvaged", json!(own.salvaged)),
             ("missed", json!(own.missed())),
@@ -91,10 +92,13 @@ impl SalvageCounts {
     }
 }
 
-fn stage_table(rows: &[(Stage, &str, &Outcomes)], total: &Outcomes, limit: RowLimit) -> Table {
+fn stage_table(rows: &[(SalvageStage, &str, &Outcomes)], total: &Outcomes, limit: RowLimit) -> Table {
     let stage = rows[0].0;
-    let header =
-        if stage == Stage::Input { ["rule", "kept", "killed", "why"] } else { ["opcode", "salvaged", "missed", "why"] };
+    let header = if stage == SalvageStage::Input {
+        ["rule", "kept", "killed", "why"]
+    } else {
+        ["opcode", "salvaged", "missed", "why"]
+    };
     let mut table = Table::new(header).titled(stage.title());
     let mut add = |label, outcomes: &Outcomes| {
         let misses = Miss::ALL.iter().zip(outcomes.misses).filter(|&(_, count)| count > 0);
@@ -111,7 +115,9 @@ fn stage_table(rows: &[(Stage, &str, &Outcomes)], total: &Outcomes, limit: RowLi
     shown.iter().for_each(|&(_, opcode, outcomes)| add(Cell::name(opcode), outcomes));
     if !rest.is_empty() {
         let mut remainder = Outcomes::default();
-        rest.iter().for_each(|row| remainder.add(row.2));
+        for (.., outcomes) in rest {
+            remainder.add(outcomes);
+        }
         add(Cell::text(format!("({} more)", rest.len())), &remainder);
     }
     add(Cell::text("total"), total);
@@ -134,7 +140,7 @@ impl Report for SalvageReport {
         }
         document.push(Line::new(summary + "."));
         document.blocks.extend(self.caveat().map(|caveat| Line::new(caveat).into()));
-        for rows in tally.rows().chunk_by(|a, b| a.0 == b.0) {
+        for rows in tally.rows().chunk_by(|(a, ..), (b, ..)| a == b) {
             document.push(stage_table(rows, &tally.total(|stage| stage == rows[0].0), limit));
         }
         if let Some(findings) = &self.findings {

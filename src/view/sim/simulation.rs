@@ -6,7 +6,7 @@ use super::{caveats, kills};
 use crate::model::Filter;
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
-use crate::sim::salvage::Stage;
+use crate::sim::salvage::SalvageStage;
 use crate::sim::{SIDES, Side, Simulation};
 
 pub struct SimulationReport<'r> {
@@ -159,7 +159,7 @@ impl SimulationReport<'_> {
         let mut keys: Vec<_> = tallies.iter().flat_map(|tally| tally.outcomes.keys()).collect();
         keys.sort_unstable();
         keys.dedup();
-        let counts = |keys: &[&(Stage, String)]| {
+        let counts = |keys: &[&(SalvageStage, String)]| {
             let outcomes =
                 tallies.map(|tally| keys.iter().filter_map(|&key| tally.outcomes.get(key)).collect::<Vec<_>>());
             let salvaged =
@@ -172,11 +172,14 @@ impl SimulationReport<'_> {
             let counts = counts(&[key]);
             std::cmp::Reverse((counts[0].abs_diff(counts[1]), counts.iter().sum::<u64>()))
         });
-        let mut add = |labels: [Cell; 2], keys: &[&(Stage, String)]| {
+        let mut add = |labels: [Cell; 2], keys: &[&(SalvageStage, String)]| {
             table.row(labels.into_iter().chain(counts(keys).map(Cell::Count)))
         };
         let (shown, rest) = limit.split(&keys);
-        shown.iter().for_each(|&key| add([Cell::text(key.0.key()), Cell::name(&key.1)], &[key]));
+        for &key in shown {
+            let (stage, opcode) = key;
+            add([Cell::text(stage.key()), Cell::name(opcode)], &[key]);
+        }
         if !rest.is_empty() {
             add([Cell::text(format!("({} more)", rest.len())), Cell::Empty], rest);
         }
