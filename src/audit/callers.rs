@@ -1,31 +1,33 @@
 //! Which entry values the calls in an image can supply.
 //!
-//! Calls come from the code, since call-site entries leave out many. Each is matched with its entry by address.
+//! The calls are found in the machine code, because many have no call-site entry. Each is then matched with its
+//! entry, if it has one, by address.
 
-use gimli::constants as dw;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::demands::{Argument, Demands};
+use super::demands::Demands;
 use crate::code::{Flow, Machine, Registers};
-use crate::dwarf::{Damage, Entry, Program, Unit, Value, call_site};
+use crate::dwarf::call_site::{Argument, CallSite};
+use crate::dwarf::{Program, Unit};
 use crate::model::Span;
 
-/// What a call-site entry says of one argument.
+/// What a call-site entry says about one argument.
 #[derive(Clone, Copy)]
-struct Recorded {
+struct RecordedArgument {
     argument: Argument,
-    /// The caller's registers that its value is computed from.
-    needs: Registers,
+    /// The caller's registers from which its value is computed.
+    inputs: Registers,
 }
 
-struct Site {
-    /// The address after the call, or for clang's tail calls that of the jump.
+/// A call-site entry that records at least one argument.
+struct RecordedCall {
+    /// The address after the call, or the address of the jump for clang's tail calls.
     address: u64,
-    /// Whether a debugger can tell where it leads, without which it uses none of its values.
-    names_callee: bool,
-    recorded: SmallVec<[Recorded; 2]>,
+    /// A debugger uses the arguments only if it can tell which function is called.
+    identifies_callee: bool,
+    arguments: SmallVec<[RecordedArgument; 2]>,
 }
 
 struct DirectCall {
@@ -33,171 +35,161 @@ struct DirectCall {
     target: u64,
 }
 
+/// What all the direct calls to one function supply.
 #[derive(Default)]
 struct Callee {
     calls: u32,
     supplied: SmallVec<[Argument; 3]>,
-    /// Those that a call gives only through a register that it overwrites.
-    spoiled: Vec<Argument>,
+    /// The arguments that some call records only in terms of a register that the call itself clobbers.
+    clobbered: Vec<Argument>,
     is_address_taken: bool,
-    /// It is exported, or has more arguments than are followed.
-    may_get_anything: bool,
+    /// Set if the function is exported, or has more arguments than are tracked.
+    may_be_supplied_anything: bool,
 }
 
-/// That no call can supply an argument.
+/// Why no call can supply an argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unsupplied {
+    /// The number of direct calls to the function.
     pub calls: u32,
-    pub is_spoiled: bool,
+    /// Whether a call does record the argument, but in a register that it clobbers.
+    pub is_clobbered: bool,
 }
 
 pub struct Callers {
-    /// By entry address.
+    /// By the function's entry address.
     callees: FxHashMap<u64, Callee>,
-    supplied_through_pointers: FxHashSet<Argument>,
+    /// The arguments that any indirect call records. Such a call may reach any function whose address is taken.
+    supplied_indirectly: FxHashSet<Argument>,
 }
 
 impl Callers {
     pub fn survey(program: &Program<'_>, machine: &Machine) -> Self {
-        let of_unit = |&id| {
-            let mut sites = Vec::new();
-            // The pass that measures the unit reports its damage.
-            _ = read_sites(program, program.unit(id), machine, &mut sites);
-            sites
+        let read_entries = || -> Vec<Vec<RecordedCall>> {
+            let units = program.code_units.par_iter().with_max_len(8);
+            units.map(|&id| recorded_calls(program, program.unit(id), machine)).collect()
         };
-        let stored = || Vec::from_iter(machine.text.stored_pointers().filter(|&it| machine.text.is_code(it)));
-        let ((stored, sites), swept): ((_, Vec<_>), Vec<_>) = rayon::join(
-            || rayon::join(stored, || program.code_units.par_iter().with_max_len(8).map(of_unit).collect()),
-            || machine.extents.par_chunks(64).map(|extents| sweep(machine, extents)).collect(),
-        );
-        let mut unmatched: FxHashMap<u64, &Site> = sites.iter().flatten().map(|site| (site.address, site)).collect();
+        let scan_code = || -> Vec<CodeReferences> {
+            machine.extents.par_chunks(64).map(|extents| CodeReferences::find(machine, extents)).collect()
+        };
+        let scan_data =
+            || -> Vec<u64> { machine.text.stored_pointers().filter(|&word| machine.text.is_code(word)).collect() };
+        let ((in_data, recorded), in_code) = rayon::join(|| rayon::join(scan_data, read_entries), scan_code);
 
+        let mut unmatched: FxHashMap<u64, &RecordedCall> = FxHashMap::default();
+        unmatched.reserve(recorded.iter().map(Vec::len).sum());
+        unmatched.extend(recorded.iter().flatten().map(|entry| (entry.address, entry)));
         let mut callees: FxHashMap<u64, Callee> = FxHashMap::default();
-        // A jump that follows a call starts where that call returns, so calls take their entries first.
-        let calls = swept.iter().flat_map(|it| &it.calls).map(|call| (call, false));
-        for (call, is_jump) in calls.chain(swept.iter().flat_map(|it| &it.jumps).map(|jump| (jump, true))) {
+        let mut add_call = |call: &DirectCall, entry_addresses: &[u64]| {
             let callee = callees.entry(call.target).or_default();
             callee.calls = callee.calls.saturating_add(1);
-            let addresses = [Some(call.instruction.end), is_jump.then_some(call.instruction.start)];
-            for site in addresses.into_iter().flatten().filter_map(|address| unmatched.remove(&address)) {
-                site.recorded.iter().for_each(|recorded| callee.add(machine, call.target, recorded));
+            for entry in entry_addresses.iter().filter_map(|address| unmatched.remove(address)) {
+                for argument in &entry.arguments {
+                    callee.add(machine, call.target, argument);
+                }
             }
+        };
+        // A jump that follows a call starts at that call's return address. So the calls claim their entries first.
+        for call in in_code.iter().flat_map(|found| &found.calls) {
+            add_call(call, &[call.instruction.end]);
         }
-        for &address in swept.iter().flat_map(|it| &it.references).chain(&stored) {
+        for jump in in_code.iter().flat_map(|found| &found.tail_calls) {
+            add_call(jump, &[jump.instruction.end, jump.instruction.start]);
+        }
+        for &address in in_code.iter().flat_map(|found| &found.addresses_taken).chain(&in_data) {
             callees.entry(address).and_modify(|callee| callee.is_address_taken = true);
         }
         for &address in &machine.text.exported {
-            callees.entry(address).and_modify(|callee| callee.may_get_anything = true);
+            callees.entry(address).and_modify(|callee| callee.may_be_supplied_anything = true);
         }
-        let indirect = unmatched.into_values().filter(|site| site.names_callee);
-        let supplied_through_pointers = indirect.flat_map(|site| &site.recorded).map(|it| it.argument).collect();
-        Self { callees, supplied_through_pointers }
+        // An entry that no direct call has claimed belongs to an indirect call.
+        let indirect = unmatched.into_values().filter(|entry| entry.identifies_callee);
+        let supplied_indirectly = indirect.flat_map(|entry| &entry.arguments).map(|it| it.argument).collect();
+        Self { callees, supplied_indirectly }
     }
 
-    /// None if some call may supply it: one in this image, one from another, or one that is not known.
+    /// Returns None if some call may supply the argument to the function at `entry`. That call may be in this image,
+    /// in another image, or one that was not found.
     pub fn unsupplied(&self, entry: u64, argument: Argument) -> Option<Unsupplied> {
         let callee = self.callees.get(&entry)?;
-        let may_be_supplied = callee.may_get_anything
+        let may_be_supplied = callee.may_be_supplied_anything
             || callee.supplied.contains(&argument)
-            || callee.is_address_taken && self.supplied_through_pointers.contains(&argument);
-        (!may_be_supplied).then(|| Unsupplied { calls: callee.calls, is_spoiled: callee.spoiled.contains(&argument) })
+            || (callee.is_address_taken && self.supplied_indirectly.contains(&argument));
+        if may_be_supplied {
+            return None;
+        }
+        Some(Unsupplied { calls: callee.calls, is_clobbered: callee.clobbered.contains(&argument) })
     }
 }
 
 impl Callee {
-    fn add(&mut self, machine: &Machine, entry: u64, &Recorded { argument, needs }: &Recorded) {
-        /// No function has more, so a file that says so costs no quadratic time.
+    fn add(&mut self, machine: &Machine, entry: u64, &RecordedArgument { argument, inputs }: &RecordedArgument) {
+        /// No real function has more. The limit keeps a file that says otherwise from costing quadratic time.
         const MOST_ARGUMENTS: usize = 256;
-        if self.supplied.contains(&argument) || self.may_get_anything {
+        if self.supplied.contains(&argument) || self.may_be_supplied_anything {
             return;
         }
-        let at_risk = needs & machine.abi.scratch;
-        if at_risk.is_empty() || machine.overwrites(Some(entry), at_risk).registers.is_empty() {
+        let caller_saved = inputs & machine.abi.scratch;
+        if caller_saved.is_empty() || machine.clobbers(Some(entry), caller_saved).registers.is_empty() {
             self.supplied.push(argument);
-        } else if !self.spoiled.contains(&argument) {
-            self.spoiled.push(argument);
+        } else if !self.clobbered.contains(&argument) {
+            self.clobbered.push(argument);
         }
-        self.may_get_anything = self.supplied.len() + self.spoiled.len() > MOST_ARGUMENTS;
+        self.may_be_supplied_anything = self.supplied.len() + self.clobbered.len() > MOST_ARGUMENTS;
     }
 }
 
-/// Where some functions lead.
+/// The ways in which some functions refer to other code.
 #[derive(Default)]
-struct Swept {
+struct CodeReferences {
     calls: Vec<DirectCall>,
-    /// Those that leave their function.
-    jumps: Vec<DirectCall>,
-    /// Addresses of code that they compute or load.
-    references: Vec<u64>,
+    /// Jumps that leave their function.
+    tail_calls: Vec<DirectCall>,
+    /// Addresses of code that the functions compute or load.
+    addresses_taken: Vec<u64>,
 }
 
-fn sweep(machine: &Machine, extents: &[Span]) -> Swept {
-    let mut swept = Swept::default();
-    for &extent in extents {
-        machine.decode(extent, false, |instruction| match instruction.flow {
-            Flow::Call(Some(target)) => swept.calls.push(DirectCall { instruction: instruction.span(), target }),
-            Flow::Jump(Some(target)) | Flow::Branch(target) => {
-                let leaves = !(extent.start..extent.end).contains(&target);
-                swept.jumps.extend(leaves.then(|| DirectCall { instruction: instruction.span(), target }));
-            }
-            _ if instruction.reference == 0 => {}
-            _ => {
-                let address = machine.text.fixed_pointer_at(instruction.reference).unwrap_or(instruction.reference);
-                swept.references.extend(machine.text.is_code(address).then_some(address));
+impl CodeReferences {
+    fn find(machine: &Machine, extents: &[Span]) -> Self {
+        let mut found = Self::default();
+        for &extent in extents {
+            machine.decode(extent, false, |instruction| match instruction.flow {
+                Flow::Call(Some(target)) => found.calls.push(DirectCall { instruction: instruction.span(), target }),
+                Flow::Jump(Some(target)) | Flow::Branch(target) => {
+                    if !(extent.start..extent.end).contains(&target) {
+                        found.tail_calls.push(DirectCall { instruction: instruction.span(), target });
+                    }
+                }
+                _ if instruction.reference == 0 => {}
+                _ => {
+                    let address = machine.text.fixed_pointer_at(instruction.reference).unwrap_or(instruction.reference);
+                    if machine.text.is_code(address) {
+                        found.addresses_taken.push(address);
+                    }
+                }
+            });
+        }
+        found
+    }
+}
+
+/// Damage is ignored here, because the pass that measures the unit reports it.
+fn recorded_calls<'p>(program: &Program<'_>, unit: &'p Unit<'p>, machine: &Machine) -> Vec<RecordedCall> {
+    let mut calls = Vec::new();
+    program.will_read(&unit.header);
+    _ = CallSite::each_in_unit(unit, |site| {
+        let mut arguments = SmallVec::new();
+        _ = site.each_argument(program, |argument, value| {
+            let demands = Demands::of(unit, value);
+            if demands.fault.is_none() {
+                arguments.push(RecordedArgument { argument, inputs: machine.abi.registers(&demands.registers) });
             }
         });
-    }
-    swept
-}
-
-/// Only those that record an argument.
-fn read_sites(program: &Program<'_>, unit: &Unit<'_>, machine: &Machine, sites: &mut Vec<Site>) -> Result<(), Damage> {
-    program.will_read(&unit.header);
-    let mut cursor = unit.root()?.descendants()?;
-    let mut open: Option<Site> = None;
-    while let Some((entry, _)) = cursor.next()? {
-        match entry.tag() {
-            dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site => {
-                sites.extend(std::mem::replace(&mut open, site(entry)).filter(|site| !site.recorded.is_empty()));
-            }
-            dw::DW_TAG_call_site_parameter | dw::DW_TAG_GNU_call_site_parameter => {
-                open.iter_mut().for_each(|site| site.recorded.extend(recorded(program, entry, machine)));
-            }
-            dw::DW_TAG_structure_type | dw::DW_TAG_union_type | dw::DW_TAG_enumeration_type if unit.is_c() => {
-                cursor.jump_to_sibling(&entry);
-            }
-            _ => {}
+        if !arguments.is_empty()
+            && let Some(address) = site.return_address().or_else(|| site.call_address())
+        {
+            calls.push(RecordedCall { address, identifies_callee: site.identifies_callee(), arguments });
         }
-    }
-    sites.extend(open.filter(|site| !site.recorded.is_empty()));
-    Ok(())
-}
-
-fn site(entry: Entry<'_>) -> Option<Site> {
-    let mut addresses = call_site::RETURN_ADDRESS.into_iter().chain([dw::DW_AT_call_pc]);
-    Some(Site {
-        address: entry.unit.address(addresses.find_map(|name| entry.get(name))?)?,
-        names_callee: call_site::ORIGIN.into_iter().chain(call_site::TARGET).any(|name| entry.has(name)),
-        recorded: SmallVec::new(),
-    })
-}
-
-fn recorded(program: &Program<'_>, parameter: Entry<'_>, machine: &Machine) -> impl Iterator<Item = Recorded> {
-    let demands = |names: &[gimli::DwAt]| match names.iter().find_map(|&name| parameter.get(name)) {
-        Some(Value::Block(expression)) => Some(Demands::of(parameter.unit, expression)).filter(|it| it.fault.is_none()),
-        _ => None,
-    };
-    let register =
-        demands(&[dw::DW_AT_location]).filter(|it| it.reads.is_empty()).and_then(|mut it| it.registers.pop());
-    let removed = call_site::PARAMETER.map(|name| program.reference(&parameter, name));
-    let argument = register.map(Argument::Register).or(removed[0].or(removed[1]).map(Argument::Removed));
-    let given = [
-        argument.zip(demands(&call_site::VALUE)),
-        register.map(Argument::Pointee).zip(demands(&call_site::DATA_VALUE)),
-    ];
-    let abi = machine.abi;
-    given
-        .into_iter()
-        .flatten()
-        .map(move |(argument, value)| Recorded { argument, needs: abi.registers(&value.registers) })
+    });
+    calls
 }

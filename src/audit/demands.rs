@@ -6,6 +6,7 @@
 use gimli::{DwOp, Register, UnitOffset};
 use smallvec::SmallVec;
 
+use crate::dwarf::call_site::Argument;
 pub use crate::dwarf::interpret::Fault;
 use crate::dwarf::interpret::{
     self, BaseType, EntryValue, LocationDomain, Operation, PieceSize, SimpleLocation, Stop, ValueType,
@@ -15,16 +16,6 @@ use crate::stack_machine::{Domain, is_comparison};
 
 /// On x86-64, higher numbers are floating-point and vector registers.
 const LAST_INTEGER_REGISTER: u16 = 16;
-
-/// Something that only a call site can supply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Argument {
-    Register(Register),
-    /// What the register pointed to.
-    Pointee(Register),
-    /// A parameter that GCC has removed from a clone.
-    Removed(EntryId),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Base {

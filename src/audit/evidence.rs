@@ -2,9 +2,10 @@
 
 use super::FunctionAudit;
 use super::callers::Unsupplied;
-use super::demands::{Argument, Fault};
-use crate::code::{Flow, InstructionId, Register};
-use crate::dwarf::{EntryId, Places};
+use super::demands::Fault;
+use crate::code::{FirstWriter, Flow, InstructionId, Register};
+use crate::dwarf::call_site::Argument;
+use crate::dwarf::{DebuggerView, EntryId};
 use crate::model::{Cause, Span, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,8 +19,8 @@ pub(super) enum Evidence {
     },
     FrameMoved(Register),
     BeyondStack,
-    /// With the first instruction that writes it or takes its address, and whether that one writes.
-    UnwrittenSlot(Option<(InstructionId, bool)>),
+    /// None if nothing in the function writes the slot.
+    UnwrittenSlot(Option<FirstWriter>),
     UnwrittenRegister(Register),
     AfterCall(Register),
     DuringCall(Register, InstructionId),
@@ -45,12 +46,14 @@ impl Flaw {
         }
     }
 
-    /// Whether both are put in the same words.
+    /// Whether both flaws are described in the same words. The words for `AfterCall` name a call that depends on the
+    /// address, so they may differ even when the evidence is equal.
     pub fn reads_like(&self, other: &Self) -> bool {
         self.evidence == other.evidence && !matches!(self.evidence, Evidence::AfterCall(_))
     }
 
-    /// Whether it holds only while a callee runs. Its span is then the call's last byte, where no breakpoint can be.
+    /// Whether the flaw exists only while a callee runs. Its span is then the call's last byte, where a backtrace
+    /// looks but no breakpoint can be.
     pub fn is_only_in_backtrace(&self) -> bool {
         matches!(self.evidence, Evidence::DuringCall(..))
     }
@@ -58,7 +61,7 @@ impl Flaw {
 
 impl FunctionAudit<'_, '_> {
     /// The evidence as one sentence, without its full stop.
-    pub fn in_words(&self, flaw: &Flaw, places: &Places<'_>) -> String {
+    pub fn in_words(&self, flaw: &Flaw, view: &DebuggerView<'_>) -> String {
         let name = |register| self.code().map(|code| code.routine.abi.name(register)).unwrap_or_default();
         match flaw.evidence {
             Evidence::Fault(Fault::MixedTypes(operation)) => {
@@ -89,24 +92,28 @@ impl FunctionAudit<'_, '_> {
             }
             Evidence::BeyondStack => "its slot lies beyond the stack pointer".into(),
             Evidence::UnwrittenSlot(None) => "nothing in the function writes its stack slot".into(),
-            Evidence::UnwrittenSlot(Some((writer, writes))) => {
-                let what = if writes { "the first store is" } else { "its address is first taken" };
-                format!("nothing has written its stack slot yet; {what} at {}", self.place_of(writer, places))
+            Evidence::UnwrittenSlot(Some(first_writer)) => {
+                let (what, writer) = match first_writer {
+                    FirstWriter::Store(writer) => ("the first store is", writer),
+                    FirstWriter::AddressTaken(writer) => ("its address is first taken", writer),
+                };
+                format!("nothing has written its stack slot yet; {what} at {}", self.source_line_of(writer, view))
             }
             Evidence::UnwrittenRegister(register) => {
                 format!("{} still holds what the caller left in it", name(register))
             }
             Evidence::AfterCall(register) => {
                 let call = self.code().and_then(|code| {
-                    self.junk(code).spoiler(code.routine, register, code.routine.at(flaw.span.start)?)
+                    let first = code.routine.at(flaw.span.start)?;
+                    self.undefined_registers(code).clobbering_call(code.routine, register, first)
                 });
-                let call = call.map_or("a call".into(), |call| self.instruction_in_words(call, places));
+                let call = call.map_or("a call".into(), |call| self.instruction_in_words(call, view));
                 format!("{} was overwritten by {call}, and has not been set since", name(register))
             }
             Evidence::DuringCall(register, call) => {
-                format!("{} is overwritten by {}", name(register), self.instruction_in_words(call, places))
+                format!("{} is overwritten by {}", name(register), self.instruction_in_words(call, view))
             }
-            Evidence::NoCallerValue(argument, Unsupplied { calls, is_spoiled }) => {
+            Evidence::NoCallerValue(argument, Unsupplied { calls, is_clobbered }) => {
                 let register = |number| self.program.register_name(number);
                 let wanted = match argument {
                     Argument::Register(number) => format!("{} on entry", register(number)),
@@ -114,7 +121,7 @@ impl FunctionAudit<'_, '_> {
                     Argument::Removed(_) => "an argument that was optimised away".into(),
                 };
                 let missing = match calls {
-                    _ if is_spoiled => "callers record it only in a register that the call overwrites".into(),
+                    _ if is_clobbered => "callers record it only in a register that the call overwrites".into(),
                     1 => "the only call of the function does not record it".into(),
                     2 => "neither call of the function records it".into(),
                     _ => format!("none of the {calls} calls of the function records it"),
@@ -124,14 +131,17 @@ impl FunctionAudit<'_, '_> {
         }
     }
 
-    fn place_of(&self, id: InstructionId, places: &Places<'_>) -> String {
+    /// The instruction's file and line, or its address if it has no line.
+    fn source_line_of(&self, id: InstructionId, view: &DebuggerView<'_>) -> String {
         let address = self.code().map_or(0, |code| code.routine[id].address);
-        let shown = address.wrapping_sub(self.program.image.code.shift);
-        places.of_code(address).map_or(format!("{shown:#x}"), |place| place.to_string())
+        match view.line_at(address) {
+            Some(line) => line.to_string(),
+            None => format!("{:#x}", address.wrapping_sub(self.program.image.code.shift)),
+        }
     }
 
-    /// `the call to f at a.c:4`, or the instruction itself.
-    pub(super) fn instruction_in_words(&self, id: InstructionId, places: &Places<'_>) -> String {
+    /// Such as `the call to f at a.c:4`. An instruction that is no call is disassembled.
+    pub(super) fn instruction_in_words(&self, id: InstructionId, view: &DebuggerView<'_>) -> String {
         let Some(code) = self.code() else { return String::new() };
         let what = match code.routine[id].flow {
             Flow::Call(target) => match target.and_then(|target| code.machine.name_of(target)) {
@@ -140,6 +150,6 @@ impl FunctionAudit<'_, '_> {
             },
             _ => format!("`{}`", code.machine.disassemble(&code.routine[id])),
         };
-        format!("{what} at {}", self.place_of(id, places))
+        format!("{what} at {}", self.source_line_of(id, view))
     }
 }

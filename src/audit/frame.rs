@@ -2,30 +2,37 @@
 
 use gimli::{Operation, constants as dw};
 
-use super::demands::{Address, Base};
-use crate::code::{Abi, Held, Register, Slot, Stack};
-use crate::dwarf::{Entry, Program, Value};
+use super::demands::{Address, Base, Demands};
+use crate::code::{Abi, FrameRegister, RegisterValue, Slot, Stack};
+use crate::dwarf::{Entry, Program, Unit, Value};
 use crate::model::Span;
 
-/// How far below an array an optimiser may put a pointer that it then indexes from 1 or 2.
-const BIAS: i64 = 16;
-/// No frame is larger, and sums of such offsets cannot overflow.
+/// An optimiser may point this many bytes below an array, and then index from 1 or 2.
+const MOST_POINTER_BIAS: i64 = 16;
+/// No frame is larger than this, and sums of offsets within it cannot overflow.
 const LARGEST_FRAME: i64 = 1 << 31;
 
+/// A function's `DW_AT_frame_base`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FrameBase {
     Missing,
     At(Address),
-    /// A list, or an expression that is not followed.
+    /// A location list, or an expression that is more than a register or the CFA.
     Other,
 }
 
 impl FrameBase {
-    pub fn of(program: &Program<'_>, function: Entry<'_>) -> Self {
+    pub(super) fn of(program: &Program<'_>, function: Entry<'_>) -> Self {
         let Some(holder) = program.holder(function, dw::DW_AT_frame_base) else { return Self::Missing };
-        let Some(Value::Block(expression)) = holder.get(dw::DW_AT_frame_base) else { return Self::Other };
-        let mut input = holder.unit.slice(expression);
-        let (base, offset) = match Operation::parse(&mut input, holder.unit.data.encoding) {
+        match holder.get(dw::DW_AT_frame_base) {
+            Some(Value::Block(expression)) => Self::from_expression(holder.unit, expression),
+            _ => Self::Other,
+        }
+    }
+
+    pub fn from_expression(unit: &Unit<'_>, expression: &[u8]) -> Self {
+        let mut input = unit.slice(expression);
+        let (base, offset) = match Operation::parse(&mut input, unit.data.encoding) {
             _ if !input.is_empty() => return Self::Other,
             Ok(Operation::CallFrameCFA) => (Base::Cfa, 0),
             Ok(Operation::Register { register }) => (Base::Register(register), 0),
@@ -34,9 +41,32 @@ impl FrameBase {
         };
         Self::At(Address { base, offset })
     }
+
+    /// The offset from the CFA of a variable that this expression puts whole in one stack slot.
+    ///
+    /// `register_offset` gives the offset from the CFA that a register holds in the function's body.
+    pub fn slot_of(
+        self,
+        unit: &Unit<'_>,
+        expression: &[u8],
+        register_offset: impl Fn(gimli::Register) -> Option<i64>,
+    ) -> Option<i64> {
+        self.cfa_offset(Demands::of(unit, expression).home()?, register_offset)
+    }
+
+    fn cfa_offset(self, address: Address, register_offset: impl Fn(gimli::Register) -> Option<i64>) -> Option<i64> {
+        let base = match (address.base, self) {
+            (Base::Cfa, _) => 0,
+            (Base::Register(register), _) => register_offset(register)?,
+            (Base::Frame, Self::At(frame_base)) => Self::Missing.cfa_offset(frame_base, register_offset)?,
+            (Base::Frame, _) => return None,
+        };
+        let offset = base.checked_add(address.offset)?;
+        (-LARGEST_FRAME..LARGEST_FRAME).contains(&offset).then_some(offset)
+    }
 }
 
-/// A function's stack, as its debug info names it.
+/// A function's stack, with the frame base through which its debug info refers to it.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
     pub abi: &'a Abi,
@@ -44,78 +74,74 @@ pub struct Frame<'a> {
     pub base: FrameBase,
 }
 
-/// A register through which a slot is found, and what it holds once the frame is in place.
-#[derive(Clone, Copy)]
-pub struct Anchor {
-    pub register: Register,
-    in_body: i32,
-}
-
 impl Frame<'_> {
-    /// None for the CFA, which is always right, and for a register that is not known to point at the frame.
-    pub fn anchor(&self, base: Base) -> Option<Anchor> {
-        let register = match (base, self.base) {
-            (Base::Frame, FrameBase::At(Address { base: Base::Register(register), .. }))
-            | (Base::Register(register), _) => self.abi.register(register)?,
+    /// The register behind this base. Returns None for the CFA, which is right at every address, and for a register
+    /// that is not known to point at the frame.
+    pub fn register_behind(&self, base: Base) -> Option<FrameRegister> {
+        let number = match (base, self.base) {
+            (Base::Register(number), _) => number,
+            (Base::Frame, FrameBase::At(Address { base: Base::Register(number), .. })) => number,
             _ => return None,
         };
-        let in_body = match register {
-            _ if register == self.abi.stack_pointer => self.stack.body_stack_pointer,
-            _ if register == self.abi.frame_pointer => self.stack.body_frame_pointer,
-            _ => None,
-        };
-        Some(Anchor { register, in_body: in_body? })
+        self.stack.frame_register(self.abi, self.abi.register(number)?)
     }
 
-    /// The parts of `span`, each with whether the anchor holds there what it does in the body, if that is known.
-    pub fn in_place(&self, anchor: Anchor, span: Span) -> impl Iterator<Item = (Span, Option<bool>)> {
-        let is_stack_pointer = anchor.register == self.abi.stack_pointer;
-        self.stack.within(span).map(move |run| {
-            let verdict = match if is_stack_pointer { run.stack_pointer } else { run.frame_pointer } {
-                Held::Offset(offset) => Some(offset == anchor.in_body),
-                Held::Other => Some(false),
-                Held::Vague => None,
+    /// The offset from the CFA that a register holds in the function's body.
+    pub fn register_offset(&self, number: gimli::Register) -> Option<i64> {
+        Some(self.register_behind(Base::Register(number))?.cfa_offset)
+    }
+
+    /// Splits `span` into parts, and says of each whether the register holds the same there as in the body. The answer
+    /// is None where the register's value is not known.
+    pub fn is_in_place(&self, base: FrameRegister, span: Span) -> impl Iterator<Item = (Span, Option<bool>)> {
+        let is_stack_pointer = base.register == self.abi.stack_pointer;
+        self.stack.within(span).map(move |range| {
+            let value = if is_stack_pointer { range.stack_pointer } else { range.frame_pointer };
+            let is_in_place = match value {
+                RegisterValue::CfaOffset(offset) => Some(i64::from(offset) == base.cfa_offset),
+                RegisterValue::NotInFrame => Some(false),
+                RegisterValue::UnknownOffset => None,
             };
-            (run.span, verdict)
+            (range.span, is_in_place)
         })
     }
 
     /// The offset from the CFA that an address stands for over `span`.
-    ///
-    /// A list entry that names a register itself may mean any value of it, and is understood only if that is the body's.
     pub fn offset(&self, address: Address, span: Span) -> Option<i64> {
-        let base = match (address.base, self.base) {
-            (Base::Cfa, _) => 0,
-            (Base::Frame, FrameBase::At(Address { base: Base::Cfa, offset })) => offset,
-            (Base::Frame, FrameBase::At(at)) => at.offset.checked_add(self.anchor(at.base)?.in_body.into())?,
-            (base, _) => {
-                let anchor = self.anchor(base)?;
-                self.in_place(anchor, span).any(|it| it.1 == Some(true)).then_some(anchor.in_body)?.into()
+        // A list entry that names a register may be meant for a part of the function, such as the prologue, where the
+        // register has another value. So the entry is understood only if it covers some of the body.
+        if let Base::Register(_) = address.base {
+            let register = self.register_behind(address.base)?;
+            if !self.is_in_place(register, span).any(|(_, is_in_place)| is_in_place == Some(true)) {
+                return None;
             }
-        };
-        base.checked_add(address.offset).filter(|offset| (-LARGEST_FRAME..LARGEST_FRAME).contains(offset))
+        }
+        self.base.cfa_offset(address, |number| self.register_offset(number))
     }
 }
 
 /// What is known of the object that a slot holds.
 #[derive(Clone, Copy)]
-pub struct Tenant {
+pub struct StackObject {
     pub bytes: u64,
-    /// Whether it is no part of a larger object, whose address would reach it too.
-    pub stands_alone: bool,
+    /// Whether it may be part of a larger object, whose address would reach it too.
+    pub may_be_subobject: bool,
     pub is_aggregate: bool,
     pub is_optimised: bool,
 }
 
-impl Tenant {
+impl StackObject {
     pub fn slot_at(self, offset: i64) -> Option<Slot> {
-        let end = offset + i64::try_from(self.bytes).ok().filter(|size| (1..LARGEST_FRAME).contains(size))?;
-        let is_indexable = self.is_aggregate || !self.stands_alone;
-        let reached_from = match (self.stands_alone, is_indexable && self.is_optimised) {
-            (true, false) => offset..end,
-            (true, true) => offset - BIAS..end + 1,
-            (false, _) => i64::MIN..end + i64::from(self.is_optimised),
+        let size = i64::try_from(self.bytes).ok().filter(|size| (1..LARGEST_FRAME).contains(size))?;
+        let end = offset + size;
+        // Optimised code may also walk backwards from a pointer that is just past the end.
+        let reached_from = if self.may_be_subobject {
+            i64::MIN..end + i64::from(self.is_optimised)
+        } else if self.is_aggregate && self.is_optimised {
+            offset - MOST_POINTER_BIAS..end + 1
+        } else {
+            offset..end
         };
-        Some(Slot { bytes: offset..end, reached_from, is_indexable })
+        Some(Slot { bytes: offset..end, reached_from, is_indexable: self.is_aggregate || self.may_be_subobject })
     }
 }

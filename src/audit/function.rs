@@ -1,14 +1,14 @@
-//! One function under audit. Its code is decoded and analysed only as far as some location asks.
+//! One function under audit. Its code is decoded and analysed only when some location needs that.
 
-use std::cell::{LazyCell, OnceCell};
+use std::cell::{OnceCell, RefCell};
 
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
 use super::Auditor;
 use super::demands::Demands;
-use super::frame::{Frame, FrameBase, Tenant};
-use crate::code::{Call, InstructionId, Junk, Machine, Registers, Routine, Slot, SlotHistory, Stack};
+use super::frame::{Frame, FrameBase, StackObject};
+use crate::code::{Call, Machine, Registers, Routine, Slot, SlotHistory, Stack, UndefinedRegisters};
 use crate::dwarf::{Body, Entry, Program, Value, Variable};
 use crate::model::Span;
 
@@ -21,19 +21,12 @@ pub struct FunctionAudit<'a, 'p> {
     pub(super) body: &'a Body<'p>,
     pub(super) frame_base: FrameBase,
     routine: OnceCell<Option<Routine>>,
-    junk: OnceCell<Junk>,
+    undefined_registers: OnceCell<UndefinedRegisters>,
     stack: OnceCell<Stack>,
-    /// Variables share slots, and a variable's list names one many times.
-    pub(super) blank_slots: FxHashMap<Slot, BlankSlot>,
-    /// Work that the function's size does not bound.
+    /// Several variables may share a slot, and one variable's list may name its slot many times.
+    pub(super) slot_histories: RefCell<FxHashMap<Slot, Option<SlotHistory>>>,
+    /// Work that is not bounded by the function's size, and so counts towards the limit on work.
     pub steps: u64,
-}
-
-#[derive(Default)]
-pub(super) struct BlankSlot {
-    /// A set.
-    pub spans: Vec<Span>,
-    pub first_writer: Option<(InstructionId, bool)>,
 }
 
 /// A decoded function.
@@ -51,16 +44,17 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
             body,
             frame_base: FrameBase::of(program, body.frames[0].entry),
             routine: OnceCell::new(),
-            junk: OnceCell::new(),
+            undefined_registers: OnceCell::new(),
             stack: OnceCell::new(),
-            blank_slots: FxHashMap::default(),
+            slot_histories: RefCell::default(),
             steps: 0,
         }
     }
 
     pub(super) fn language(&self) -> Option<gimli::DwLang> {
         let function = &self.body.frames[0];
-        // Under LTO the unit that holds the code speaks for several languages.
+        // Under LTO, the unit that holds the code may mix several languages, so the source function's own unit is
+        // asked first.
         self.body.origins.entry(function.origin).unit.language.or(function.entry.unit.language)
     }
 
@@ -73,45 +67,51 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
         Some(Code { machine, routine: self.routine.get_or_init(decode).as_ref()? })
     }
 
-    pub(super) fn junk(&self, Code { machine, routine }: Code<'_>) -> &Junk {
-        self.junk.get_or_init(|| Junk::new(machine, routine, self.parameter_registers(routine)))
+    pub(super) fn undefined_registers(&self, Code { machine, routine }: Code<'_>) -> &UndefinedRegisters {
+        self.undefined_registers
+            .get_or_init(|| UndefinedRegisters::new(machine, routine, self.parameter_registers(routine)))
     }
 
     pub(super) fn frame<'s>(&'s self, Code { routine, .. }: Code<'s>) -> Frame<'s> {
         Frame { abi: &routine.abi, stack: self.stack.get_or_init(|| Stack::new(routine)), base: self.frame_base }
     }
 
-    /// The registers in which the debug info has parameters arrive, which a private convention may choose freely.
+    /// The registers in which the debug info says that parameters arrive. A function that only its own file calls may
+    /// use any registers for that, and not just the ABI's.
     fn parameter_registers(&self, routine: &Routine) -> Registers {
-        let (entry, mut registers) = (self.body.function_start, Registers::NONE);
+        let mut registers = Registers::NONE;
         let parameters = self.body.variables.iter().filter(|it| it.frame == 0 && it.is_parameter());
         for holder in parameters.filter_map(|parameter| parameter.location) {
-            let mut add =
-                |expression| registers |= routine.abi.registers(&Demands::of(holder.unit, expression).registers);
-            // Reading the variable reports any damage. One expression for the whole function says nothing of its entry.
-            if let Some(list) = holder.get(dw::DW_AT_location).filter(|it| !matches!(it, Value::Block(_))) {
-                _ = holder.unit.each_location(list, |span, expression| {
-                    if span.is_some_and(|span| span.start == entry) {
-                        add(expression);
-                    }
-                });
-            }
+            let list = match holder.get(dw::DW_AT_location) {
+                // One expression for the whole function does not say where the parameter is on entry.
+                None | Some(Value::Block(_)) => continue,
+                Some(list) => list,
+            };
+            // Any damage is reported when the variable itself is read.
+            _ = holder.unit.each_location(list, |span, expression| {
+                if span.is_some_and(|span| span.start == self.body.function_start) {
+                    registers |= routine.abi.registers(&Demands::of(holder.unit, expression).registers);
+                }
+            });
         }
         registers
     }
 
     /// The calls whose last bytes lie in `span`.
     pub fn calls_in(&self, span: Span) -> &[Call] {
-        self.code().map_or(&[], |code| self.junk(code).calls_in(span))
+        self.code().map_or(&[], |code| self.undefined_registers(code).calls_in(span))
     }
 
-    /// The bytes of code against which nothing is checked, with the reason.
+    /// The reason why some of the function's code could not be audited, and the number of those bytes.
     pub fn not_audited(&self) -> Option<(&'a str, u64)> {
-        let all = self.body.scopes[0].bytes;
-        match (self.auditor.why_no_code(), self.code()) {
-            (Some(reason), _) => Some((reason, all)),
-            (None, None) => Some((UNDECODED, all)),
-            (None, Some(code)) => Some((UNFOLLOWED, code.routine.unfollowed_bytes())).filter(|it| it.1 > 0),
+        let all_bytes = self.body.scopes[0].bytes;
+        if let Some(reason) = self.auditor.why_no_code() {
+            return Some((reason, all_bytes));
+        }
+        let Some(code) = self.code() else { return Some((UNDECODED, all_bytes)) };
+        match code.routine.unfollowed_bytes() {
+            0 => None,
+            bytes => Some((UNFOLLOWED, bytes)),
         }
     }
 
@@ -119,45 +119,56 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
         self.program.types_for(variable).size_in_bits(self.program.type_of(variable)?)
     }
 
-    /// An empty class is shown rightly wherever it is said to be.
+    /// False for an empty class, which a debugger shows correctly wherever it is said to be.
     pub(super) fn has_data(&self, variable: Entry<'p>) -> bool {
         let layout = self.program.type_of(variable).and_then(|of| self.program.types_for(variable).layout(of));
         layout.is_none_or(|layout| !layout.is_within(&[], &[]))
     }
 
-    /// `part` is the size of a piece or of a pointer to the variable, if the slot holds only that.
-    pub(super) fn tenant(&self, variable: &Variable<'p>, part: Option<u64>, is_optimised: bool) -> Option<Tenant> {
-        let of_type = LazyCell::new(|| self.program.type_of(variable.entry));
-        let has_one_home = matches!(variable.location?.get(dw::DW_AT_location), Some(Value::Block(_)));
-        let is_aggregate = |of: Entry<'_>| {
-            matches!(
-                of.tag(),
+    /// Describes what a variable's stack slot holds. If that is only a piece of the variable, or a pointer to it,
+    /// `part_bytes` is its size.
+    pub(super) fn stack_object(
+        &self,
+        variable: &Variable<'p>,
+        part_bytes: Option<u64>,
+        is_optimised: bool,
+    ) -> Option<StackObject> {
+        let has_single_location = matches!(variable.location?.get(dw::DW_AT_location), Some(Value::Block(_)));
+        if let Some(bytes) = part_bytes {
+            return Some(StackObject { bytes, may_be_subobject: true, is_aggregate: false, is_optimised });
+        }
+        let of_type = self.program.type_of(variable.entry)?;
+        Some(StackObject {
+            bytes: self.program.types_for(variable.entry).size_in_bits(of_type)?.div_ceil(8),
+            may_be_subobject: !has_single_location || !self.keeps_variables_apart(is_optimised),
+            is_aggregate: matches!(
+                of_type.tag(),
                 dw::DW_TAG_array_type | dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type
-            )
-        };
-        Some(Tenant {
-            bytes: part.or_else(|| Some(self.type_bits(variable.entry)?.div_ceil(8)))?,
-            stands_alone: part.is_none() && has_one_home && self.keeps_variables_apart(is_optimised),
-            is_aggregate: part.is_none() && of_type.is_none_or(is_aggregate),
+            ),
             is_optimised,
         })
     }
 
-    /// A nested function reaches its parent's variables through one pointer, and optimised Rust and Go name parts
-    /// of one value as variables of their own.
+    /// Whether each variable is an object of its own, which no pointer to another variable can reach.
+    ///
+    /// That is not so if the function has a nested function, which reaches all of its parent's variables through one
+    /// pointer. Nor is it so in Go or in optimised Rust, where parts of one value are described as separate variables.
     fn keeps_variables_apart(&self, is_optimised: bool) -> bool {
         let name = self.language().and_then(|language| language.static_string()).unwrap_or_default();
         let is_c_family = name
             .strip_prefix("DW_LANG_C")
             .is_some_and(|rest| rest.starts_with("_plus_plus") || rest.bytes().all(|byte| byte.is_ascii_digit()));
-        (is_c_family || name == "DW_LANG_Rust" && !is_optimised) && !self.body.has_nested_function
+        let is_unoptimised_rust = name == "DW_LANG_Rust" && !is_optimised;
+        (is_c_family || is_unoptimised_rust) && !self.body.has_nested_function
     }
 
-    /// None where the code shows that the slot is reached in some way that was not followed.
-    pub(super) fn history<'s>(&'s self, code: Code<'s>, slot: &Slot) -> Option<SlotHistory<'s>> {
+    /// Returns None if the code suggests that the slot is written in some way that the analysis has missed.
+    pub(super) fn slot_history(&self, code: Code<'_>, slot: &Slot) -> Option<SlotHistory> {
         let stack = self.frame(code).stack;
-        let history = SlotHistory::new(code.routine, stack, slot);
-        let is_unseen = history.first_writer().is_none() && slot.bytes.start < 0 && stack.has_indexed_accesses();
-        (!is_unseen && !history.is_read_while_blank()).then_some(history)
+        let mut history = SlotHistory::new(code.routine, stack, slot);
+        let is_in_own_frame = slot.bytes.start < 0;
+        let may_have_hidden_writer =
+            history.first_writer().is_none() && is_in_own_frame && stack.has_indexed_accesses();
+        if may_have_hidden_writer || history.is_read_while_unwritten(code.routine) { None } else { Some(history) }
     }
 }

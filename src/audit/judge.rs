@@ -1,63 +1,109 @@
-//! The checks on one claim, in the order of their causes.
+//! The checks on each location of a variable. They run in the order of their causes, and an address keeps the first
+//! flaw that it is given.
 
 use gimli::constants as dw;
 
 use super::demands::{Base, Demands};
 use super::evidence::{Evidence, Flaw};
 use super::frame::FrameBase;
-use super::function::{BlankSlot, Code};
 use super::{Claim, FunctionAudit};
+use crate::code::Abi;
 use crate::dwarf::{Entry, Shape, Value, Variable};
 use crate::model::{Span, spans};
 
-/// The flaws of one claim. Each address keeps the first that it is given.
-struct Verdict<'f> {
+/// Collects the flaws of one claim.
+struct ClaimFlaws<'f> {
     flaws: &'f mut Vec<Flaw>,
-    /// A set.
-    taken: Vec<Span>,
+    /// The set of addresses that already have a flaw.
+    flawed: Vec<Span>,
 }
 
-impl Verdict<'_> {
-    /// The spans must not overlap each other.
-    fn add(&mut self, spans: impl IntoIterator<Item = (Span, Evidence)>) {
-        let known = self.flaws.len();
-        for (span, evidence) in spans {
-            for span in spans::outside(&self.taken, span) {
-                match self.flaws[known..].last_mut() {
-                    Some(last) if (last.span.end, last.evidence) == (span.start, evidence) => last.span.end = span.end,
+impl ClaimFlaws<'_> {
+    /// Adds a flaw for each of these addresses that has none yet. The spans must not overlap each other.
+    #[inline]
+    fn add(&mut self, found: impl IntoIterator<Item = (Span, Evidence)>) {
+        let first_new = self.flaws.len();
+        for (span, evidence) in found {
+            for span in spans::outside(&self.flawed, span) {
+                match self.flaws[first_new..].last_mut() {
+                    Some(last) if last.span.end == span.start && last.evidence == evidence => last.span.end = span.end,
                     _ => self.flaws.push(Flaw { span, evidence }),
                 }
             }
         }
-        if self.flaws.len() > known {
-            self.taken.extend(self.flaws[known..].iter().map(|flaw| flaw.span));
-            spans::normalize(&mut self.taken);
+        if self.flaws.len() > first_new {
+            self.flawed.extend(self.flaws[first_new..].iter().map(|flaw| flaw.span));
+            spans::normalize(&mut self.flawed);
+        }
+    }
+}
+
+/// Most locations have one of these forms. They can always be evaluated and read no memory, so most of the checks
+/// can be skipped.
+enum SimpleLocation {
+    Constant,
+    /// A register, or the value of a register plus a constant.
+    Register(gimli::Register),
+}
+
+impl SimpleLocation {
+    fn of(expression: &[u8]) -> Option<Self> {
+        const LIT0: u8 = dw::DW_OP_lit0.0;
+        const LIT31: u8 = dw::DW_OP_lit31.0;
+        const CONST1U: u8 = dw::DW_OP_const1u.0;
+        const CONST1S: u8 = dw::DW_OP_const1s.0;
+        const REG0: u8 = dw::DW_OP_reg0.0;
+        const REG31: u8 = dw::DW_OP_reg31.0;
+        const BREG0: u8 = dw::DW_OP_breg0.0;
+        const BREG31: u8 = dw::DW_OP_breg31.0;
+        const STACK_VALUE: u8 = dw::DW_OP_stack_value.0;
+        let register = |number: u8| Some(Self::Register(gimli::Register(number.into())));
+        match *expression {
+            // An empty expression stands for a `DW_AT_const_value`.
+            [] | [LIT0..=LIT31, STACK_VALUE] | [CONST1U | CONST1S, _, STACK_VALUE] => Some(Self::Constant),
+            [opcode @ REG0..=REG31] => register(opcode - REG0),
+            // The offset is an LEB128 number of one or two bytes.
+            [opcode @ BREG0..=BREG31, 0..0x80, STACK_VALUE]
+            | [opcode @ BREG0..=BREG31, 0x80..=0xff, 0..0x80, STACK_VALUE] => register(opcode - BREG0),
+            _ => None,
         }
     }
 }
 
 impl<'p> FunctionAudit<'_, 'p> {
-    /// Replaces `flaws` with those of a variable's claims, which come in address order. The flaws do too.
+    /// Replaces `flaws` with the flaws of a variable's claims. The claims must be in address order, and the flaws
+    /// will be too.
     pub fn judge(&mut self, variable: &Variable<'p>, claims: impl Iterator<Item = Claim<'p>>, flaws: &mut Vec<Flaw>) {
         flaws.clear();
         let Some(holder) = variable.location else { return };
-        // A scope in several parts cuts one list entry into as many claims.
-        let mut last: Option<(&[u8], Demands)> = None;
-        for claim in claims.filter(|claim| !claim.expression.is_empty()) {
-            let known = last.take().filter(|last| last.0 == claim.expression);
-            let (_, demands) =
-                last.insert(known.unwrap_or_else(|| (claim.expression, Demands::of(holder.unit, claim.expression))));
-            let (first, mut verdict) = (flaws.len(), Verdict { flaws, taken: Vec::new() });
-            self.judge_claim(variable, holder, claim, demands, &mut verdict);
-            flaws[first..].sort_unstable_by_key(|flaw| flaw.span);
+        // A scope with several ranges cuts one list entry into as many claims, which share their demands.
+        let mut last_expression: &[u8] = &[];
+        let mut demands = Demands::default();
+        for claim in claims {
+            let first_new = flaws.len();
+            let mut found = ClaimFlaws { flaws, flawed: Vec::new() };
+            match SimpleLocation::of(claim.expression) {
+                Some(SimpleLocation::Constant) => {}
+                Some(SimpleLocation::Register(number)) => self.check_registers(claim, &[number], true, &mut found),
+                None => {
+                    if claim.expression != last_expression {
+                        last_expression = claim.expression;
+                        demands = Demands::of(holder.unit, claim.expression);
+                    }
+                    self.judge_claim(variable, holder, claim, &demands, &mut found);
+                }
+            }
+            flaws[first_new..].sort_unstable_by_key(|flaw| flaw.span);
         }
         if flaws.iter().any(|flaw| flaw.cause().shows_junk()) && !self.has_data(variable.entry) {
             flaws.retain(|flaw| !flaw.cause().shows_junk());
         }
         flaws.dedup_by(|next, kept| {
-            let joins = (kept.span.end, kept.evidence) == (next.span.start, next.evidence);
-            kept.span.end = if joins { next.span.end } else { kept.span.end };
-            joins
+            let continues = kept.span.end == next.span.start && kept.evidence == next.evidence;
+            if continues {
+                kept.span.end = next.span.end;
+            }
+            continues
         });
     }
 
@@ -67,124 +113,178 @@ impl<'p> FunctionAudit<'_, 'p> {
         holder: Entry<'p>,
         claim: Claim<'p>,
         demands: &Demands,
-        verdict: &mut Verdict<'_>,
+        found: &mut ClaimFlaws<'_>,
     ) {
         if let Some(evidence) = self.fault(variable, demands) {
-            return verdict.add([(claim.span, evidence)]);
+            found.add([(claim.span, evidence)]);
+            return;
         }
-        // Of several parts, one may well be without a value while the others are shown.
-        let is_one_part = demands.located_parts == 1;
-        if let Some(target) =
-            demands.pointee.filter(|_| is_one_part).and_then(|it| self.program.entry_in_section(holder.unit, it))
+        // If a variable is in several pieces, one of them may rightly have no value yet while the others are shown.
+        // So the checks for a missing value apply only to a variable in one piece.
+        let is_one_piece = demands.located_parts == 1;
+        if is_one_piece
+            && let Some(offset) = demands.pointee
+            && let Some(target) = self.program.entry_in_section(holder.unit, offset)
         {
-            let located = self.located(target);
-            verdict
-                .add(spans::outside(&located, claim.span).map(|span| (span, Evidence::PointerToNothing(target.id()))));
+            let located = self.located_addresses(target);
+            let evidence = Evidence::PointerToNothing(target.id());
+            found.add(spans::outside(&located, claim.span).map(|span| (span, evidence)));
         }
         if demands.uses_frame_base || !demands.reads.is_empty() {
-            self.check_frame(claim.span, demands, verdict);
-            if is_one_part {
-                self.check_slot(variable, claim.span, demands, verdict);
+            self.check_frame(claim.span, demands, found);
+            if is_one_piece {
+                self.check_slots(variable, claim.span, demands, found);
             }
         }
-        if let Some(code) = self.code().filter(|_| !demands.registers.is_empty()) {
-            self.check_registers(code, claim, demands, verdict);
+        if !demands.registers.is_empty() {
+            self.check_registers(claim, &demands.registers, is_one_piece, found);
         }
-        if let Some(callers) = demands.arguments.first().and_then(|_| self.auditor.callers()) {
-            let unsupplied = |&it| Some(Evidence::NoCallerValue(it, callers.unsupplied(self.body.function_start, it)?));
-            verdict.add(demands.arguments.iter().find_map(unsupplied).map(|evidence| (claim.span, evidence)));
+        if !demands.arguments.is_empty() {
+            self.check_entry_values(claim.span, demands, found);
         }
     }
 
-    /// What is wrong with the expression at any address.
+    /// What is wrong with the expression at every address.
     fn fault(&self, variable: &Variable<'p>, demands: &Demands) -> Option<Evidence> {
         if demands.uses_frame_base && self.frame_base == FrameBase::Missing {
             return Some(Evidence::NoFrameBase);
         }
-        demands.fault.map(Evidence::Fault).or_else(|| {
-            let pieces = Some(demands.piece_bits).filter(|&bits| bits > 0)?;
-            let of_type = self.type_bits(variable.entry).filter(|&bits| bits < pieces)?;
-            Some(Evidence::TooLarge { pieces, of_type })
-        })
+        if let Some(fault) = demands.fault {
+            return Some(Evidence::Fault(fault));
+        }
+        if demands.piece_bits == 0 {
+            return None;
+        }
+        let (pieces, of_type) = (demands.piece_bits, self.type_bits(variable.entry)?);
+        (pieces > of_type).then_some(Evidence::TooLarge { pieces, of_type })
     }
 
     /// The set of addresses at which the target of an implicit pointer has a location.
-    fn located(&mut self, target: Entry<'p>) -> Vec<Span> {
-        let mut holders =
-            self.program.lineage(target).filter(|it| it.has(dw::DW_AT_location) || it.has(dw::DW_AT_const_value));
-        let Some(holder) = holders.next() else { return Vec::new() };
-        let Some(list) = holder.get(dw::DW_AT_location).filter(|it| !matches!(it, Value::Block(_))) else {
-            return vec![Span::EVERYWHERE];
+    fn located_addresses(&mut self, target: Entry<'p>) -> Vec<Span> {
+        let has_location = |entry: &Entry<'_>| entry.has(dw::DW_AT_location) || entry.has(dw::DW_AT_const_value);
+        let Some(holder) = self.program.lineage(target).find(has_location) else { return Vec::new() };
+        let list = match holder.get(dw::DW_AT_location) {
+            None | Some(Value::Block(_)) => return vec![Span::EVERYWHERE],
+            Some(list) => list,
         };
         let (mut located, mut bits) = (Vec::new(), Vec::new());
-        let entry = Span::sized(self.body.function_start, 1);
+        let entry = self.body.function_start;
         let steps = holder.unit.each_location(list, |span, expression| {
-            let span = span.map_or(Span::EVERYWHERE, |it| if it == Span::sized(entry.start, 0) { entry } else { it });
-            located.extend((holder.unit.shape(expression, &mut bits) != Shape::Nothing).then_some(span));
+            if holder.unit.shape(expression, &mut bits) == Shape::Nothing {
+                return;
+            }
+            located.push(match span {
+                None => Span::EVERYWHERE,
+                // GCC uses an empty range at the entry to say where a value is on entry.
+                Some(span) if span == Span::sized(entry, 0) => Span::sized(entry, 1),
+                Some(span) => span,
+            });
         });
+        // A list that cannot be read proves nothing.
         let Ok(steps) = steps else { return vec![Span::EVERYWHERE] };
         self.steps += steps;
         spans::normalize(&mut located);
         located
     }
 
-    fn check_frame(&self, span: Span, demands: &Demands, verdict: &mut Verdict<'_>) {
-        let addresses = || demands.reads.iter().filter_map(|read| read.address);
+    /// Finds where the location refers to a frame that is not yet set up, or is already taken down.
+    fn check_frame(&self, span: Span, demands: &Demands, found: &mut ClaimFlaws<'_>) {
         let Some(code) = self.code().filter(|code| !code.routine.has_unknown_edges) else { return };
-        let is_of_frame = |base| match base {
-            Base::Register(number) => {
-                let abi = &code.routine.abi;
-                abi.register(number).is_some_and(|it| it == abi.stack_pointer || it == abi.frame_pointer)
-            }
-            _ => true,
-        };
-        if !demands.uses_frame_base && !addresses().any(|address| is_of_frame(address.base)) {
+        let abi = &code.routine.abi;
+        let addresses = || demands.reads.iter().filter_map(|read| read.address);
+        if !demands.uses_frame_base && !addresses().any(|address| is_in_frame(abi, address.base)) {
             return;
         }
         let frame = self.frame(code);
-        let slots = || addresses().filter_map(|address| Some((address.base, frame.offset(address, span)?)));
-        let bases = demands.uses_frame_base.then_some(Base::Frame).into_iter().chain(slots().map(|it| it.0));
-        for anchor in bases.filter_map(|base| frame.anchor(base)) {
-            let moved = frame.in_place(anchor, span).filter(|it| it.1 == Some(false));
-            verdict.add(moved.map(|it| (it.0, Evidence::FrameMoved(anchor.register))));
+        let mut check_base = |base: Base| {
+            let Some(base) = frame.register_behind(base) else { return };
+            let moved = frame.is_in_place(base, span).filter(|&(_, is_in_place)| is_in_place == Some(false));
+            found.add(moved.map(|(span, _)| (span, Evidence::FrameMoved(base.register))));
+        };
+        if demands.uses_frame_base {
+            check_base(Base::Frame);
         }
-        if let Some(lowest) = slots().map(|it| it.1).min() {
-            let given_up = frame.stack.within(span).filter(|run| run.has_given_up(lowest, frame.abi.red_zone));
-            verdict.add(given_up.map(|run| (run.span, Evidence::BeyondStack)));
-        }
-    }
-
-    fn check_slot(&mut self, variable: &Variable<'p>, span: Span, demands: &Demands, verdict: &mut Verdict<'_>) {
-        for read in &demands.reads {
-            let Some((code, address)) = self.code().zip(read.address) else { continue };
-            let frame = self.frame(code);
-            let tenant = |offset| self.tenant(variable, read.bytes, true)?.slot_at(offset);
-            let Some(slot) = frame.offset(address, span).and_then(tenant) else { continue };
-            if !self.blank_slots.contains_key(&slot) {
-                let blank = self
-                    .history(code, &slot)
-                    .map(|it| BlankSlot { spans: it.unwritten(), first_writer: it.first_writer() });
-                self.steps += frame.stack.steps_per_slot(code.routine);
-                self.blank_slots.insert(slot.clone(), blank.unwrap_or_default());
+        let mut lowest_offset: Option<i64> = None;
+        for address in addresses() {
+            if let Some(offset) = frame.offset(address, span) {
+                check_base(address.base);
+                lowest_offset = Some(lowest_offset.map_or(offset, |lowest| lowest.min(offset)));
             }
-            let blank = &self.blank_slots[&slot];
-            verdict.add(spans::within(&blank.spans, span).map(|it| (it, Evidence::UnwrittenSlot(blank.first_writer))));
+        }
+        if let Some(offset) = lowest_offset {
+            let beyond = frame.stack.within(span).filter(|range| range.is_beyond_stack(offset, abi.red_zone));
+            found.add(beyond.map(|range| (range.span, Evidence::BeyondStack)));
         }
     }
 
-    fn check_registers(&self, code: Code<'_>, claim: Claim<'_>, demands: &Demands, verdict: &mut Verdict<'_>) {
-        let (junk, registers) = (self.junk(code), code.routine.abi.registers(&demands.registers));
-        for register in registers.iter().filter(|_| demands.located_parts == 1) {
-            verdict.add(junk.within(register, claim.span, true).map(|it| (it, Evidence::UnwrittenRegister(register))));
+    /// Finds where the location reads a stack slot that nothing has written yet.
+    fn check_slots(&mut self, variable: &Variable<'p>, span: Span, demands: &Demands, found: &mut ClaimFlaws<'_>) {
+        let Some(code) = self.code() else { return };
+        let mut steps = 0;
+        for read in &demands.reads {
+            let Some(address) = read.address.filter(|it| is_in_frame(&code.routine.abi, it.base)) else { continue };
+            let Some(offset) = self.frame(code).offset(address, span) else { continue };
+            let Some(object) = self.stack_object(variable, read.bytes, true) else { continue };
+            let Some(slot) = object.slot_at(offset) else { continue };
+            let mut histories = self.slot_histories.borrow_mut();
+            let history = histories.entry(slot).or_insert_with_key(|slot| self.slot_history(code, slot));
+            let Some(history) = history else { continue };
+            let evidence = Evidence::UnwrittenSlot(history.first_writer());
+            found.add(history.unwritten_in(code.routine, span).into_iter().map(|span| (span, evidence)));
+            steps += history.take_steps();
         }
-        for register in registers.iter() {
-            verdict.add(junk.within(register, claim.span, false).map(|it| (it, Evidence::AfterCall(register))));
+        self.steps += steps;
+    }
+
+    /// Finds where the location reads a register that holds no value of the function's.
+    fn check_registers(
+        &self,
+        claim: Claim<'_>,
+        numbers: &[gimli::Register],
+        is_one_piece: bool,
+        found: &mut ClaimFlaws<'_>,
+    ) {
+        let Some(code) = self.code() else { return };
+        let registers = code.routine.abi.registers(numbers);
+        let undefined = self.undefined_registers(code);
+        let ranges = undefined.within(claim.span, registers);
+        if !ranges.is_empty() {
+            if is_one_piece {
+                for register in registers.iter() {
+                    let unwritten = ranges.iter().filter(|range| range.never_written.has(register));
+                    found.add(unwritten.map(|range| (range.span, Evidence::UnwrittenRegister(register))));
+                }
+            }
+            for register in registers.iter() {
+                let clobbered = ranges.iter().filter(|range| range.clobbered.has(register));
+                found.add(clobbered.map(|range| (range.span, Evidence::AfterCall(register))));
+            }
         }
-        verdict.add(junk.calls_in(claim.span).iter().filter_map(|call| {
-            // A compiler that goes on using the location may know the callee better than the ABI does.
-            let is_trusted = call.is_unusual && claim.listed_end > call.last_byte + 1;
-            let register = (call.overwrites & registers).iter().next().filter(|_| !is_trusted)?;
+        found.add(undefined.calls_in(claim.span).iter().filter_map(|call| {
+            let register = (call.clobbers & registers).iter().next()?;
+            // A compiler that keeps the location after the call may know the callee better than the ABI does.
+            let continues_after_call = claim.listed_end > call.last_byte + 1;
+            if call.may_have_own_convention && continues_after_call {
+                return None;
+            }
             Some((Span::sized(call.last_byte, 1), Evidence::DuringCall(register, call.id)))
         }));
     }
+
+    /// Finds whether the location needs an entry value that no caller supplies.
+    fn check_entry_values(&self, span: Span, demands: &Demands, found: &mut ClaimFlaws<'_>) {
+        let Some(callers) = self.auditor.callers() else { return };
+        for &argument in &demands.arguments {
+            if let Some(unsupplied) = callers.unsupplied(self.body.function_start, argument) {
+                found.add([(span, Evidence::NoCallerValue(argument, unsupplied))]);
+                return;
+            }
+        }
+    }
+}
+
+/// Whether addresses from this base may lie in the function's frame.
+fn is_in_frame(abi: &Abi, base: Base) -> bool {
+    let Base::Register(number) = base else { return true };
+    abi.register(number).is_some_and(|register| register == abi.stack_pointer || register == abi.frame_pointer)
 }

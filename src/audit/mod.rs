@@ -1,8 +1,8 @@
-//! Locations held against machine code: a cause for each stretch that a debugger cannot use, and a need for
-//! each line of an unoptimised function. `docs/audit.md` has the definitions.
+//! Checks locations against the machine code. It finds a cause for each range of addresses in which a debugger cannot
+//! use a location, and a need for each line of an unoptimised function. `docs/audit.md` has the definitions.
 //!
-//! The audit takes off only what it can show. Wherever the code or the debug info leaves a doubt, the location
-//! stays usable.
+//! The audit takes off only what it can prove. Wherever the code or the debug info leaves room for doubt, the
+//! location counts as usable.
 
 mod callers;
 mod demands;
@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 pub use evidence::Flaw;
+pub use frame::FrameBase;
 pub use function::FunctionAudit;
 pub use gaps::GapReason;
 
@@ -25,7 +26,7 @@ use crate::code::Machine;
 use crate::dwarf::Program;
 use crate::model::Span;
 
-/// That the debug info puts a variable somewhere over some addresses.
+/// The debug info's statement that, over `span`, a variable is where `expression` says.
 #[derive(Clone, Copy)]
 pub struct Claim<'p> {
     pub span: Span,
@@ -36,10 +37,10 @@ pub struct Claim<'p> {
 
 /// What the audits of one image's functions share.
 pub struct Auditor {
-    /// Or why there is no code to read.
+    /// The image's code, or the reason why it cannot be read.
     machine: Result<Arc<Machine>, String>,
     callers: OnceLock<Callers>,
-    has_missed_callers: AtomicBool,
+    has_skipped_entry_value: AtomicBool,
 }
 
 impl Auditor {
@@ -50,31 +51,33 @@ impl Auditor {
     }
 
     pub fn of(machine: Result<Arc<Machine>, String>) -> Self {
-        Self { machine, callers: OnceLock::new(), has_missed_callers: AtomicBool::new(false) }
+        Self { machine, callers: OnceLock::new(), has_skipped_entry_value: AtomicBool::new(false) }
     }
 
     pub fn why_no_code(&self) -> Option<&str> {
         self.machine.as_ref().err().map(String::as_str)
     }
 
-    /// Finds every call in the image, without which entry values are not judged.
+    /// Finds every call in the image. Until this has run, entry values are not judged.
     ///
-    /// This is no lazy initialiser, because a thread that waits for parallel work takes up other work meanwhile,
-    /// which could then wait for the initialiser.
+    /// It cannot run lazily on first use. It does parallel work, and a thread that waits for that takes up other
+    /// tasks meanwhile. One of those could wait for the same initialiser, and deadlock.
     pub fn survey_callers(&self, program: &Program<'_>) {
-        if let (Ok(machine), None) = (&self.machine, self.callers.get()) {
+        if let Ok(machine) = &self.machine
+            && self.callers.get().is_none()
+        {
             _ = self.callers.set(Callers::survey(program, machine));
         }
     }
 
-    /// Whether an entry value has gone unjudged for want of `survey_callers`.
+    /// Whether an entry value has been left unjudged because `survey_callers` had not run.
     pub fn wants_callers(&self) -> bool {
-        self.has_missed_callers.load(Ordering::Relaxed) && self.callers.get().is_none()
+        self.has_skipped_entry_value.load(Ordering::Relaxed) && self.callers.get().is_none()
     }
 
     fn callers(&self) -> Option<&Callers> {
         if self.callers.get().is_none() && self.machine.is_ok() {
-            self.has_missed_callers.store(true, Ordering::Relaxed);
+            self.has_skipped_entry_value.store(true, Ordering::Relaxed);
         }
         self.callers.get()
     }

@@ -1,75 +1,97 @@
 //! Whether a variable of an unoptimised function has anything to show at each line.
 //!
-//! There a variable has one stack slot, and every use of it in the source is a load or a store. Where that does
-//! not hold, the need is `Assigned`, which claims nothing.
+//! In unoptimised code a variable has one stack slot, and every use of it in the source is a load or a store. Where
+//! that does not hold, the need is `Assigned`, which claims nothing.
 
 use gimli::constants as dw;
 
 use super::FunctionAudit;
-use super::demands::Demands;
 use super::function::Code;
-use crate::code::SlotHistory;
-use crate::dwarf::{Entry, Places, Row, Value, Variable};
+use crate::code::{InstructionId, Routine, SlotHistory};
+use crate::dwarf::{DebuggerView, Entry, Row, Value, Variable};
 use crate::model::Need;
 
 impl<'p> FunctionAudit<'_, 'p> {
-    /// The need at each of these rows, which are in the variable's scope and in address order. A row that only
-    /// carries on with its line has none. Empty if there is no code to read.
-    pub fn needs(&mut self, variable: &Variable<'p>, rows: &[Row], places: &Places<'_>) -> Vec<Option<Need>> {
+    /// The need at each of these rows, which must be in the variable's scope and in address order. A row that only
+    /// continues its line has none. The result is empty if there is no code to read.
+    pub fn needs(&mut self, variable: &Variable<'p>, rows: &[Row], view: &DebuggerView<'_>) -> Vec<Option<Need>> {
         let Some(code) = self.code() else { return Vec::new() };
-        let history = self.history_of_home(code, variable);
-        // Uses of a constant are folded, and rustc writes some slots for the debugger alone.
-        let hides_reads = |it: &SlotHistory<'_>| {
-            self.is_constant(variable.entry) || self.language() == Some(dw::DW_LANG_Rust) && !it.is_ever_read()
-        };
-        let least = if history.as_ref().is_some_and(hides_reads) { Need::Assigned } else { Need::Dead };
-        let declaring_line = (!variable.is_parameter()).then(|| self.program.declaration(variable.entry).line);
-        let previous_lines = [0].into_iter().chain(rows.iter().map(|row| row.line));
-        let needs = Vec::from_iter(rows.iter().zip(previous_lines).map(|(row, previous_line)| {
-            let Some(at) = code.routine.at(row.address) else { return Some(Need::Assigned) };
-            let is_elsewhere = |from| places.of_code(code.routine[from].address).is_none_or(|it| it.line != row.line);
-            if row.line == previous_line && !code.routine.before(at).into_iter().any(is_elsewhere) {
-                return None;
+        let mut needs = vec![Some(Need::Assigned); rows.len()];
+        // The rows that start a line, by their index, and the first instruction of each.
+        let (mut line_starts, mut instructions) = (Vec::new(), Vec::new());
+        for (index, row) in rows.iter().enumerate() {
+            let Some(at) = code.routine.at(row.address) else { continue };
+            let previous_line = rows[..index].last().map_or(0, |previous| previous.line);
+            if row.line == previous_line && is_reached_only_from(row.line, at, code.routine, view) {
+                needs[index] = None;
+            } else {
+                line_starts.push(index);
+                instructions.push(at);
             }
-            Some(match history.as_ref().map_or(Need::Assigned, |history| history.need(at)) {
-                Need::Dead if least == Need::Dead && Some(row.line) == declaring_line => Need::Redeclared,
-                Need::Dead => least,
-                need => need,
-            })
-        }));
-        let steps = self.frame(code).stack.steps_per_slot(code.routine);
-        drop(history);
-        self.steps += steps + rows.len() as u64;
+        }
+
+        let mut steps = rows.len() as u64;
+        if let Some(mut history) = self.history_of_variable(code, variable) {
+            // Uses of a constant are folded away, and rustc writes some slots only for the debugger. For those, the
+            // lack of a later load does not show that the source has no later use.
+            let is_only_for_debugger = self.language() == Some(dw::DW_LANG_Rust) && !history.is_ever_read();
+            let may_have_unseen_uses = self.is_constant(variable.entry) || is_only_for_debugger;
+            let declaring_line = self.program.declaration(variable.entry).line;
+            for (index, need) in line_starts.into_iter().zip(history.needs(code.routine, &instructions)) {
+                needs[index] = Some(match need {
+                    Need::Dead if may_have_unseen_uses => Need::Assigned,
+                    Need::Dead if !variable.is_parameter() && rows[index].line == declaring_line => Need::Redeclared,
+                    need => need,
+                });
+            }
+            steps += history.take_steps();
+        }
+        self.steps += steps;
         needs
     }
 
-    fn history_of_home<'s>(&'s self, code: Code<'s>, variable: &Variable<'p>) -> Option<SlotHistory<'s>> {
+    /// The history of the variable's one stack slot, if it has one and that can be trusted.
+    fn history_of_variable(&self, code: Code<'_>, variable: &Variable<'p>) -> Option<SlotHistory> {
         let holder = variable.location?;
         let Some(Value::Block(expression)) = holder.get(dw::DW_AT_location) else { return None };
-        let demands = Demands::of(holder.unit, expression);
-        let offset = self.frame(code).offset(demands.home()?, *self.body.spans(0).first()?)?;
-        let slot = self.tenant(variable, None, false)?.slot_at(offset)?;
-        let mut history = self.history(code, &slot).filter(|_| self.has_data(variable.entry))?;
-        if variable.is_parameter() {
-            history.make_parameter();
+        let frame = self.frame(code);
+        let offset = frame.base.slot_of(holder.unit, expression, |register| frame.register_offset(register))?;
+        let slot = self.stack_object(variable, None, false)?.slot_at(offset)?;
+        if !self.has_data(variable.entry) {
+            return None;
         }
-        // Outside C, a slot that is never written may stand for a value that was not worth a store.
-        (history.first_writer().is_some() || variable.is_parameter() || holder.unit.is_c()).then_some(history)
+        let mut history = self.slot_history(code, &slot)?;
+        if variable.is_parameter() {
+            history.treat_as_parameter(code.routine);
+        } else if history.first_writer().is_none() && !holder.unit.is_c() {
+            // In other languages than C, the variable may have a value that the compiler saw no reason to store.
+            return None;
+        }
+        Some(history)
     }
 
+    /// Whether the variable is a `const` or a reference, whose value the compiler may know and use directly.
     fn is_constant(&self, variable: Entry<'p>) -> bool {
-        const DEEPEST: usize = 16;
-        let inner = |entry: &Entry<'p>| self.program.follow(entry, dw::DW_AT_type);
-        let first = self.program.holder(variable, dw::DW_AT_type).and_then(|holder| inner(&holder));
-        let is_wrapper = |it: &Entry<'_>| {
-            matches!(
-                it.tag(),
-                dw::DW_TAG_typedef | dw::DW_TAG_const_type | dw::DW_TAG_array_type | dw::DW_TAG_reference_type
-            )
-        };
-        let is_fixed = |it: Entry<'_>| matches!(it.tag(), dw::DW_TAG_const_type | dw::DW_TAG_reference_type);
-        // A parameter's value is not known when the function is compiled.
-        variable.tag() != dw::DW_TAG_formal_parameter
-            && std::iter::successors(first, inner).take(DEEPEST).take_while(is_wrapper).any(is_fixed)
+        const DEEPEST_TYPE: usize = 16;
+        // A parameter's value is never known when the function is compiled.
+        if variable.tag() == dw::DW_TAG_formal_parameter {
+            return false;
+        }
+        let Some(mut entry) = self.program.holder(variable, dw::DW_AT_type) else { return false };
+        for _ in 0..DEEPEST_TYPE {
+            let Some(inner) = self.program.follow(&entry, dw::DW_AT_type) else { return false };
+            match inner.tag() {
+                dw::DW_TAG_const_type | dw::DW_TAG_reference_type => return true,
+                dw::DW_TAG_typedef | dw::DW_TAG_array_type => entry = inner,
+                _ => return false,
+            }
+        }
+        false
     }
+}
+
+/// Whether every instruction that can run just before this one belongs to `line`.
+fn is_reached_only_from(line: u32, at: InstructionId, routine: &Routine, view: &DebuggerView<'_>) -> bool {
+    let is_in_line = |before: InstructionId| view.line_at(routine[before].address).is_some_and(|it| it.line == line);
+    routine.before(at).into_iter().all(is_in_line)
 }

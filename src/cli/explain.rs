@@ -57,21 +57,19 @@ impl Args {
         }
         let config = self.input.config()?;
         let loader = self.input.loader(&config)?;
-        let output = self
-            .output
-            .resolve(&self.baseline.iter().chain(&self.reference).chain([&self.file]).cloned().collect::<Vec<_>>())?;
-        let mut baseline_loader = loader.clone();
-        baseline_loader.search.debug_file = None;
+        let inputs: Vec<PathBuf> = self.baseline.iter().chain(&self.reference).chain([&self.file]).cloned().collect();
+        let output = self.output.resolve(&inputs)?;
+        // `--debug-file` belongs to the main build alone.
+        let mut other_loader = loader.clone();
+        other_loader.search.debug_file = None;
+        let read_other =
+            |path: &Option<PathBuf>| path.as_ref().map(|path| Contents::read(path, &other_loader)).transpose();
         let contents = Contents::read(&self.file, &loader)?;
-        let others = [&self.baseline, &self.reference].map(Option::as_ref);
-        let [old, reference] = others.map(|path| path.map(|path| Contents::read(path, &baseline_loader)).transpose());
-        let others = [old?.zip(others[0]), reference?.zip(others[1])];
-        let [baseline, reference] =
-            others.each_ref().map(|it| it.as_ref().map(|(it, path)| it.open(path, &baseline_loader)));
+        let (baseline, reference) = (read_other(&self.baseline)?, read_other(&self.reference)?);
         let question = Question {
-            subject: contents.open(&self.file, &loader),
-            baseline,
-            reference,
+            subject: contents.open(&loader),
+            baseline: baseline.as_ref().map(|contents| contents.open(&other_loader)),
+            reference: reference.as_ref().map(|contents| contents.open(&other_loader)),
             variable: self.variable.as_deref(),
             is_caller: self.caller,
             loader: &loader,
@@ -80,8 +78,11 @@ impl Args {
             emit: &|report| output.emit(report),
         };
         let answered = question.answer(&self.place);
-        // Missing debug info explains a missing name better than the name's own error would.
-        question.allowed_gaps()?.iter().take(GAPS_LISTED).for_each(|gap| files::warn(&gap.message));
-        answered.map(|()| Outcome::Passed)
+        // If a name was not found and some debug info is missing, the latter is the better error, so it goes first.
+        for gap in question.allowed_gaps()?.iter().take(GAPS_LISTED) {
+            files::warn(&gap.message);
+        }
+        answered?;
+        Ok(Outcome::Passed)
     }
 }

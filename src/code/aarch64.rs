@@ -5,29 +5,30 @@
 use yaxpeax_arch::{Decoder, U8Reader};
 use yaxpeax_arm::armv8::a64::{self, InstDecoder, Opcode, Operand, SIMDSizeCode, ShiftStyle, SizeCode};
 
-use super::instruction::{Access, Step, TableLayout};
+use super::instruction::{AddressArithmetic, MemoryAccess, TableLayout};
 use super::{Flow, Instruction, Register, Registers};
 
 const SP: Register = Register(31);
 const LINK: Register = Register(30);
 const NOP: [u8; 4] = 0xd503_201f_u32.to_le_bytes();
 
-fn raw(word: &[u8]) -> Option<a64::Instruction> {
+pub fn decode_one(word: &[u8]) -> Option<a64::Instruction> {
     InstDecoder::default().decode(&mut U8Reader::new(word)).ok()
 }
 
 pub fn text(bytes: &[u8]) -> String {
-    raw(bytes).map(|raw| raw.to_string()).unwrap_or_default()
+    decode_one(bytes).map(|raw| raw.to_string()).unwrap_or_default()
 }
 
 pub fn decode(bytes: &[u8], address: u64, mut visit: impl FnMut(Instruction)) {
-    // An address takes two instructions. This is the page that `adrp` last put in each register.
+    // It takes two instructions to form an address: `adrp` gives its page, and an `add` or a load gives the rest.
+    // This is the page that `adrp` last put in each register, or zero.
     let mut pages = [0u64; 32];
     for (index, word) in bytes.chunks_exact(4).enumerate() {
         let mut instruction = Instruction::unknown(address.wrapping_add(4 * index as u64), 4);
         if word == NOP {
-            instruction.flow = Flow::Filler;
-        } else if let Some(raw) = raw(word) {
+            instruction.flow = Flow::Nop;
+        } else if let Some(raw) = decode_one(word) {
             instruction.flow = flow(&raw, instruction.address);
             add_effects(&mut instruction, &raw);
             instruction.reference = reference(&instruction, &raw, &mut pages).unwrap_or(0);
@@ -36,10 +37,12 @@ pub fn decode(bytes: &[u8], address: u64, mut visit: impl FnMut(Instruction)) {
     }
 }
 
+/// The operand that is an offset from the instruction's own address, if there is one.
 fn distance(raw: &a64::Instruction) -> Option<i64> {
-    raw.operands
-        .iter()
-        .find_map(|operand| if let Operand::PCOffset(distance) = operand { Some(*distance) } else { None })
+    raw.operands.iter().find_map(|operand| match operand {
+        Operand::PCOffset(distance) => Some(*distance),
+        _ => None,
+    })
 }
 
 fn flow(raw: &a64::Instruction, address: u64) -> Flow {
@@ -57,19 +60,21 @@ fn flow(raw: &a64::Instruction, address: u64) -> Flow {
 }
 
 fn reference(instruction: &Instruction, raw: &a64::Instruction, pages: &mut [u64; 32]) -> Option<u64> {
-    let in_page = |base: Register, offset: i32| {
-        Some(pages[usize::from(base.0)]).filter(|&page| page != 0)?.checked_add_signed(offset.into())
+    let in_page = |base: Register, offset: i32| match pages[base.index()] {
+        0 => None,
+        page => page.checked_add_signed(offset.into()),
     };
-    match (raw.opcode, instruction.step, instruction.accesses[0]) {
+    match (raw.opcode, instruction.address_arithmetic, instruction.accesses[0]) {
         (Opcode::ADRP, ..) => {
             let page = (instruction.address & !0xfff).wrapping_add_signed(distance(raw)?);
-            pages[usize::from(instruction.writes.iter().next()?.0)] = page;
+            let destination = instruction.writes.iter().next()?;
+            pages[destination.index()] = page;
             None
         }
         (Opcode::ADR, ..) => Some(instruction.address.wrapping_add_signed(distance(raw)?)),
-        (Opcode::ADD, Step::Add { to, from, amount }, _) => {
+        (Opcode::ADD, AddressArithmetic::Add { to, from, amount }, _) => {
             let address = in_page(from, amount);
-            pages[usize::from(to.0)] = 0;
+            pages[to.index()] = 0;
             address
         }
         (Opcode::LDR, _, Some(access)) if access.index.is_none() => in_page(access.base, access.offset),
@@ -77,11 +82,10 @@ fn reference(instruction: &Instruction, raw: &a64::Instruction, pages: &mut [u64
     }
 }
 
-/// Number 31 is the zero register, unless the operand allows the stack pointer.
-fn registers(operand: Operand) -> Registers {
+/// The registers that an operand names. Number 31 is the zero register, unless the operand allows the stack pointer.
+pub fn registers(operand: Operand) -> Registers {
     let general = |number: u16| if number < 31 { Register(number as u8).into() } else { Registers::NONE };
-    let vectors =
-        |first: u16, count: u8| (0..count).fold(Registers::NONE, |all, n| all | Register::vector(first as u8 + n));
+    let vectors = |first: u16, count: u8| (0..count).map(|n| Register::vector(first as u8 + n)).collect();
     match operand {
         Operand::Register(_, number) | Operand::RegShift(.., number) => general(number),
         Operand::RegisterPair(_, number) => general(number) | general(number + 1),
@@ -98,7 +102,7 @@ fn registers(operand: Operand) -> Registers {
 }
 
 /// The bytes that a load or store moves for this operand.
-fn size(opcode: Opcode, operand: Operand) -> u16 {
+pub fn size(opcode: Opcode, operand: Operand) -> u16 {
     use Opcode::*;
     let vector = |size: SIMDSizeCode| match size {
         SIMDSizeCode::B => 1,
@@ -123,8 +127,11 @@ fn add_effects(instruction: &mut Instruction, raw: &a64::Instruction) {
     use Opcode::*;
     let [first, second, third, fourth] = raw.operands.map(registers);
     let all = first | second | third | fourth;
-    if raw.operands.iter().any(|&operand| add_access(instruction, raw, operand, all)) {
-        return;
+    for operand in raw.operands {
+        let is_address = add_access(instruction, raw, operand, all);
+        if is_address {
+            return;
+        }
     }
     (instruction.writes, instruction.reads) = match raw.opcode {
         BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ => (LINK.into(), all),
@@ -134,17 +141,20 @@ fn add_effects(instruction: &mut Instruction, raw: &a64::Instruction) {
         MOVK | BFM => (first, all),
         _ => (first, second | third | fourth),
     };
-    instruction.step = step(raw).unwrap_or_default();
+    instruction.address_arithmetic = address_arithmetic(raw).unwrap_or_default();
 }
 
-/// Returns whether the operand is an address.
+/// If the operand is an address, records the load or store and returns true. `values` are the registers that the
+/// other operands name.
 fn add_access(instruction: &mut Instruction, raw: &a64::Instruction, operand: Operand, values: Registers) -> bool {
     use Opcode::*;
     let register = |number: u16| Register(number as u8 % 32);
-    let (base, offset, index, moves_by) = match operand {
+    let (base, offset, index, write_back) = match operand {
         Operand::RegPreIndex(base, offset, writes_back) => (base, offset, None, writes_back.then_some(offset)),
         Operand::RegPostIndex(base, amount) => (base, 0, None, Some(amount)),
-        Operand::RegRegOffset(base, index, ..) => (base, 0, Some(index).filter(|&it| it < 31).map(register), None),
+        // Register 31 is the zero register here, which adds nothing.
+        Operand::RegRegOffset(base, 31, ..) => (base, 0, None, None),
+        Operand::RegRegOffset(base, index, ..) => (base, 0, Some(register(index)), None),
         Operand::RegPostIndexReg(base, amount) => {
             instruction.reads = registers(Operand::Register(SizeCode::X, amount)) | register(base);
             instruction.writes = register(base).into();
@@ -163,20 +173,25 @@ fn add_access(instruction: &mut Instruction, raw: &a64::Instruction, operand: Op
         LDAR | LDARB | LDARH | LDAPR | LDAPRB | LDAPRH | LDXR | LDXRB | LDXRH | LDAXR | LDAXRB | LDAXRH | LD1R => {
             (true, false, 0)
         }
-        // Exchanges and exclusive stores, which are taken to do both with every operand.
+        // What remains are exchanges and exclusive stores. To be safe, they count as loading and storing every
+        // operand.
         _ => (true, true, 0),
     };
-    instruction.accesses[0] = Some(Access { base, offset, index, size, loads, stores });
-    instruction.writes |= if loads { values } else { Registers::NONE };
-    instruction.reads |= if stores { values } else { Registers::NONE };
-    if let Some(amount) = moves_by {
+    instruction.accesses[0] = Some(MemoryAccess { base, offset, index, size, loads, stores });
+    if loads {
+        instruction.writes |= values;
+    }
+    if stores {
+        instruction.reads |= values;
+    }
+    if let Some(amount) = write_back {
         instruction.writes |= base;
-        instruction.step = Step::Add { to: base, from: base, amount };
+        instruction.address_arithmetic = AddressArithmetic::Add { to: base, from: base, amount };
     }
     true
 }
 
-fn step(raw: &a64::Instruction) -> Option<Step> {
+fn address_arithmetic(raw: &a64::Instruction) -> Option<AddressArithmetic> {
     let whole = |operand| match operand {
         Operand::Register(SizeCode::X, _)
         | Operand::RegisterOrSP(SizeCode::X, _)
@@ -191,10 +206,10 @@ fn step(raw: &a64::Instruction) -> Option<Step> {
         _ => None,
     };
     Some(match raw.opcode {
-        Opcode::ADD => Step::Add { to, from: whole(from)?, amount: amount? },
-        Opcode::SUB => Step::Add { to, from: whole(from)?, amount: amount?.checked_neg()? },
-        Opcode::ORR if registers(from).is_empty() => Step::Add { to, from: whole(last)?, amount: 0 },
-        Opcode::AND if to == SP => Step::Align,
+        Opcode::ADD => AddressArithmetic::Add { to, from: whole(from)?, amount: amount? },
+        Opcode::SUB => AddressArithmetic::Add { to, from: whole(from)?, amount: amount?.checked_neg()? },
+        Opcode::ORR if registers(from).is_empty() => AddressArithmetic::Add { to, from: whole(last)?, amount: 0 },
+        Opcode::AND if to == SP => AddressArithmetic::Align,
         _ => return None,
     })
 }
@@ -202,11 +217,13 @@ fn step(raw: &a64::Instruction) -> Option<Step> {
 /// How the code before a computed jump turns a table's entry into a target. `bytes` ends at the jump.
 pub fn table_layout(bytes: &[u8], address: u64) -> Option<TableLayout> {
     let (mut base, mut entry, mut scaling) = (None, None, None);
-    let decoded = bytes.chunks_exact(4).enumerate().rev().filter_map(|(index, word)| Some((index as u64, raw(word)?)));
-    for (index, raw) in decoded {
+    // The search goes backwards, so the instruction of each kind that is nearest to the jump wins.
+    for (index, word) in bytes.chunks_exact(4).enumerate().rev() {
+        let Some(raw) = decode_one(word) else { continue };
         match (raw.opcode, raw.operands) {
-            (Opcode::ADR, _) => {
-                base = base.or(Some(address.wrapping_add(4 * index).wrapping_add_signed(distance(&raw)?)))
+            (Opcode::ADR, _) if base.is_none() => {
+                let own_address = address.wrapping_add(4 * index as u64);
+                base = Some(own_address.wrapping_add_signed(distance(&raw)?));
             }
             (Opcode::ADD, [_, _, Operand::RegShift(style, shift, ..), _]) if scaling.is_none() => {
                 scaling = Some((matches!(style, ShiftStyle::SXTB | ShiftStyle::SXTH | ShiftStyle::SXTW), shift));

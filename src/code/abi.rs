@@ -15,50 +15,72 @@ pub struct Abi {
     pub(super) processor: Processor,
     pub stack_pointer: Register,
     pub frame_pointer: Register,
+    /// The registers of the first integer arguments, in order.
+    pub integer_arguments: &'static [Register],
+    /// The register of an integer result.
+    pub integer_result: Register,
     /// The stack pointer at a function's entry, relative to the canonical frame address (CFA).
     pub(super) entry_offset: i32,
     /// The bytes below the stack pointer that a function may use.
     pub red_zone: i32,
-    /// Those that may mean something at a function's entry.
+    /// The registers that may hold a value at a function's entry.
     pub(super) arguments: Registers,
-    /// Those that may mean something after a call. LLVM returns more values in registers than the C conventions do.
+    /// The registers that may hold a value after a call. LLVM returns more values in registers than the C conventions
+    /// do.
     pub(super) results: Registers,
-    /// Those that a call may overwrite.
+    /// The caller-saved registers, which a call may overwrite.
     pub scratch: Registers,
 }
 
 /// A mask of the registers `first..=last`.
-const fn run(first: u32, last: u32) -> u32 {
-    u32::MAX >> (31 - last) & u32::MAX << first
+const fn mask(first: u32, last: u32) -> u32 {
+    (u32::MAX >> (31 - last)) & (u32::MAX << first)
 }
 
-const RAX_RDX_RCX: u32 = run(0, 2);
+const RAX_RDX_RCX: u32 = mask(0, 2);
 const RBX: u32 = 1 << 3;
-const RSI_RDI: u32 = run(4, 5);
+const RSI_RDI: u32 = mask(4, 5);
 
 const SYSTEM_V: Abi = Abi {
     processor: Processor::X86_64,
     stack_pointer: Register(7),
     frame_pointer: Register(6),
+    integer_arguments: &[Register(5), Register(4), Register(1), Register(2), Register(8), Register(9)],
+    integer_result: Register(0),
     entry_offset: -8,
     red_zone: 128,
-    arguments: Registers::of(RAX_RDX_RCX | RSI_RDI | run(8, 10), run(0, 7)),
-    results: Registers::of(RAX_RDX_RCX, run(0, 3)),
-    scratch: Registers::of(RAX_RDX_RCX | RSI_RDI | run(8, 11), run(0, 31)),
+    arguments: Registers::of(RAX_RDX_RCX | RSI_RDI | mask(8, 10), mask(0, 7)),
+    results: Registers::of(RAX_RDX_RCX, mask(0, 3)),
+    scratch: Registers::of(RAX_RDX_RCX | RSI_RDI | mask(8, 11), mask(0, 31)),
 };
 
-const WINDOWS: Abi =
-    Abi { red_zone: 0, scratch: Registers::of(RAX_RDX_RCX | run(8, 11), run(0, 5) | run(16, 31)), ..SYSTEM_V };
+const WINDOWS: Abi = Abi {
+    integer_arguments: &[Register(2), Register(1), Register(8), Register(9)],
+    red_zone: 0,
+    scratch: Registers::of(RAX_RDX_RCX | mask(8, 11), mask(0, 5) | mask(16, 31)),
+    ..SYSTEM_V
+};
 
 const AAPCS64: Abi = Abi {
     processor: Processor::Aarch64,
     stack_pointer: Register(31),
     frame_pointer: Register(29),
+    integer_arguments: &[
+        Register(0),
+        Register(1),
+        Register(2),
+        Register(3),
+        Register(4),
+        Register(5),
+        Register(6),
+        Register(7),
+    ],
+    integer_result: Register(0),
     entry_offset: 0,
     red_zone: 0,
-    arguments: Registers::of(run(0, 8) | 1 << 15 | 1 << 18 | 1 << 30, run(0, 7)),
-    results: Registers::of(run(0, 7), run(0, 7)),
-    scratch: Registers::of(run(0, 17) | 1 << 30, run(0, 7) | run(16, 31)),
+    arguments: Registers::of(mask(0, 8) | 1 << 15 | 1 << 18 | 1 << 30, mask(0, 7)),
+    results: Registers::of(mask(0, 7), mask(0, 7)),
+    scratch: Registers::of(mask(0, 17) | 1 << 30, mask(0, 7) | mask(16, 31)),
 };
 
 impl Abi {
@@ -76,15 +98,15 @@ impl Abi {
     pub fn for_go(self) -> Self {
         let (values, scratch) = match self.processor {
             Processor::X86_64 => {
-                let values = RAX_RDX_RCX | RBX | RSI_RDI | run(8, 11);
-                (Registers::of(values, run(0, 14)), Registers::of(values | run(12, 13), run(0, 14)))
+                let values = RAX_RDX_RCX | RBX | RSI_RDI | mask(8, 11);
+                (Registers::of(values, mask(0, 14)), Registers::of(values | mask(12, 13), mask(0, 14)))
             }
-            Processor::Aarch64 => (Registers::of(run(0, 15), run(0, 15)), Registers::of(run(0, 27), run(0, 31))),
+            Processor::Aarch64 => (Registers::of(mask(0, 15), mask(0, 15)), Registers::of(mask(0, 27), mask(0, 31))),
         };
         Self { red_zone: 0, arguments: Registers::ALL, results: values, scratch, ..self }
     }
 
-    /// None for a register that is not followed, such as the flags or the x87 stack.
+    /// The register with this DWARF number. None for one that is not tracked, such as the flags or the x87 stack.
     pub fn register(&self, gimli::Register(number): gimli::Register) -> Option<Register> {
         match (self.processor, u8::try_from(number).ok()?) {
             (Processor::X86_64, number @ 0..=15) | (Processor::Aarch64, number @ 0..=31) => Some(Register(number)),
@@ -96,15 +118,20 @@ impl Abi {
     }
 
     pub fn registers(&self, numbers: &[gimli::Register]) -> Registers {
-        numbers.iter().filter_map(|&number| self.register(number)).fold(Registers::NONE, |all, register| all | register)
+        numbers.iter().filter_map(|&number| self.register(number)).collect()
     }
 
     pub fn name(&self, register: Register) -> String {
-        let name = match (self.processor, register.is_general()) {
-            (Processor::X86_64, true) => gimli::X86_64::register_name(gimli::Register(register.0.into())),
-            (Processor::Aarch64, true) => gimli::AArch64::register_name(gimli::Register(register.0.into())),
-            (Processor::X86_64, false) => return format!("xmm{}", register.0 - 32),
-            (Processor::Aarch64, false) => return format!("v{}", register.0 - 32),
+        if !register.is_general() {
+            return match self.processor {
+                Processor::X86_64 => format!("xmm{}", register.index()),
+                Processor::Aarch64 => format!("v{}", register.index()),
+            };
+        }
+        let number = gimli::Register(register.0.into());
+        let name = match self.processor {
+            Processor::X86_64 => gimli::X86_64::register_name(number),
+            Processor::Aarch64 => gimli::AArch64::register_name(number),
         };
         name.unwrap_or_default().to_lowercase()
     }

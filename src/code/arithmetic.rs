@@ -1,12 +1,12 @@
 //! What kind of computation an x86-64 instruction does, for following what a value is made from.
 
-use iced_x86::{ConditionCode, Decoder, DecoderOptions, Mnemonic, OpKind};
+use iced_x86::{ConditionCode, Mnemonic, OpKind};
 
-use super::{Instruction, Machine};
+use super::{Instruction, Machine, x86_64};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {
-    /// It loads the number in its `reference`, and not what is stored there.
+    /// It loads the number in the instruction's `reference`, and not what is stored at that address.
     Reference,
     /// It subtracts something other than a constant.
     Difference,
@@ -14,20 +14,19 @@ pub enum Arithmetic {
     Bits,
     Comparison,
     /// It branches, or chooses a value, by the flags.
-    Choice,
+    Conditional,
     /// It reads the processor's clock or its random numbers.
-    Chance,
+    Nondeterministic,
     Other,
 }
 
 impl Machine {
     pub fn arithmetic(&self, instruction: &Instruction) -> Arithmetic {
         use Mnemonic::*;
-        let raw =
-            Decoder::with_ip(64, self.bytes(instruction.span()), instruction.address, DecoderOptions::NONE).decode();
+        let raw = x86_64::decode_one(self.bytes(instruction.span()), instruction.address);
         let has_constant = raw.op_count() == 2 && raw.try_immediate(1).is_ok();
         match raw.mnemonic() {
-            _ if raw.condition_code() != ConditionCode::None => Arithmetic::Choice,
+            _ if raw.condition_code() != ConditionCode::None => Arithmetic::Conditional,
             Lea if instruction.reference != 0 => Arithmetic::Reference,
             Mov if has_constant => Arithmetic::Reference,
             Sub if !has_constant => Arithmetic::Difference,
@@ -38,7 +37,7 @@ impl Machine {
             And | Or | Xor | Test | Shl | Shr | Sar | Rol | Ror | Mul | Imul | Div | Idiv | Bswap | Bsf | Tzcnt => {
                 Arithmetic::Bits
             }
-            Rdtsc | Rdtscp | Rdrand | Rdseed => Arithmetic::Chance,
+            Rdtsc | Rdtscp | Rdrand | Rdseed => Arithmetic::Nondeterministic,
             _ => Arithmetic::Other,
         }
     }

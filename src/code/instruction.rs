@@ -16,8 +16,14 @@ impl Register {
     pub fn is_general(self) -> bool {
         self.0 < 32
     }
+
+    /// The register's place among the general registers, or among the vector registers.
+    pub fn index(self) -> usize {
+        usize::from(self.0 % 32)
+    }
 }
 
+/// A set of registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Registers(pub(super) u64);
 
@@ -40,8 +46,21 @@ impl Registers {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Register> {
-        let rests = std::iter::successors(Some(self.0), |rest| Some(rest & rest.wrapping_sub(1)));
-        rests.take_while(|&rest| rest != 0).map(|rest| Register(rest.trailing_zeros() as u8))
+        let mut remaining = self;
+        std::iter::from_fn(move || {
+            if remaining.is_empty() {
+                return None;
+            }
+            let lowest = Register(remaining.0.trailing_zeros() as u8);
+            remaining = remaining - lowest;
+            Some(lowest)
+        })
+    }
+}
+
+impl FromIterator<Register> for Registers {
+    fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
+        registers.into_iter().fold(Self::NONE, |all, register| all | register)
     }
 }
 
@@ -86,8 +105,8 @@ impl<T: Into<Self>> Sub<T> for Registers {
 pub enum Flow {
     #[default]
     Next,
-    /// As `Next`, by an instruction that only fills a gap.
-    Filler,
+    /// To the next instruction, without doing anything.
+    Nop,
     /// To the target or to the next instruction.
     Branch(u64),
     Jump(Option<u64>),
@@ -100,23 +119,23 @@ pub enum Flow {
 
 /// A load or store whose address starts from a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
+pub struct MemoryAccess {
     pub base: Register,
     pub offset: i32,
-    /// A register that is added too.
+    /// A second register that is added to the address.
     pub index: Option<Register>,
-    /// Zero if it is not fixed.
+    /// The number of bytes, or zero if that is not fixed.
     pub size: u16,
     pub loads: bool,
     pub stores: bool,
 }
 
-/// Arithmetic that keeps a stack address exact.
+/// The kinds of arithmetic after which a known stack address is still known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Step {
+pub enum AddressArithmetic {
     #[default]
     None,
-    /// `to = from + amount`, after any access.
+    /// `to = from + amount` on all 64 bits, after any memory access that the instruction makes.
     Add { to: Register, from: Register, amount: i32 },
     /// The stack pointer is rounded down.
     Align,
@@ -129,11 +148,11 @@ pub struct Instruction {
     pub flow: Flow,
     /// The registers whose values it computes with or stores, as opposed to those that only form an address.
     pub reads: Registers,
-    /// Even if only in part, or only sometimes.
+    /// The registers that it writes, even if it writes only part of one, or only under some condition.
     pub writes: Registers,
-    pub accesses: [Option<Access>; 2],
-    pub step: Step,
-    /// A fixed address that it forms or reads from, or else zero.
+    pub accesses: [Option<MemoryAccess>; 2],
+    pub address_arithmetic: AddressArithmetic,
+    /// The fixed address that it computes or accesses, or zero if there is none.
     pub reference: u64,
 }
 
@@ -151,11 +170,41 @@ impl Instruction {
         matches!(self.flow, Flow::Call(_))
     }
 
+    pub fn accesses(&self) -> impl Iterator<Item = &MemoryAccess> {
+        self.accesses.iter().flatten()
+    }
+
+    /// The registers from which it forms the addresses of its loads and stores.
+    #[inline]
+    pub fn address_registers(&self) -> Registers {
+        let mut registers = Registers::NONE;
+        for access in &self.accesses {
+            let Some(access) = access else { continue };
+            registers |= access.base;
+            if let Some(index) = access.index {
+                registers |= index;
+            }
+        }
+        registers
+    }
+
     /// Every register that it depends on.
     #[inline]
     pub(super) fn uses(&self) -> Registers {
-        let addresses = self.accesses.iter().flatten().flat_map(|access| [Some(access.base), access.index]);
-        addresses.flatten().fold(self.reads, |all, register| all | register)
+        self.reads | self.address_registers()
+    }
+
+    /// Whether it sets this register to some register plus a constant.
+    pub(super) fn adjusts(&self, register: Register) -> bool {
+        matches!(self.address_arithmetic, AddressArithmetic::Add { to, .. } if to == register)
+    }
+
+    /// Where it jumps or branches to, if that is fixed.
+    pub fn jump_target(&self) -> Option<u64> {
+        match self.flow {
+            Flow::Branch(target) | Flow::Jump(Some(target)) => Some(target),
+            _ => None,
+        }
     }
 }
 
@@ -177,7 +226,8 @@ impl InstructionId {
 #[derive(Clone, Copy)]
 pub enum TableLayout {
     Pointers,
-    /// From `base`, or else from the table.
+    /// Each entry is `size` bytes long, and is shifted left by `shift`. The result is a distance from `base`, or from
+    /// the start of the table if there is no base.
     Distances {
         base: Option<u64>,
         size: u64,

@@ -5,33 +5,13 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use super::abi::Processor;
-use super::summary::{Reach, Summary};
+use super::callees::{Callee, KnownBehaviour};
 use super::unwind::Unwind;
 use super::{Abi, Flow, Instruction, aarch64, x86_64};
 use crate::input::Text;
 use crate::model::Span;
 
-/// Functions of other files that never return.
-const ENDLESS: [&str; 16] = [
-    "abort",
-    "exit",
-    "_exit",
-    "_Exit",
-    "quick_exit",
-    "pthread_exit",
-    "longjmp",
-    "_longjmp",
-    "siglongjmp",
-    "__longjmp_chk",
-    "__assert_fail",
-    "__stack_chk_fail",
-    "__cxa_throw",
-    "__cxa_rethrow",
-    "_Unwind_Resume",
-    "_ZSt9terminatev",
-];
-const RETURNING_TWICE: [&str; 5] = ["setjmp", "sigsetjmp", "vfork", "getcontext", "savectx"];
-/// The longest stub that leads to another file's function.
+/// The length of the longest PLT stub, through which a call reaches a function of another file.
 const STUB_BYTES: u64 = 24;
 
 pub struct Machine {
@@ -40,17 +20,20 @@ pub struct Machine {
     pub unwind: Unwind,
     /// The code of each function, with or without debug info, by address.
     pub extents: Vec<Span>,
-    /// For each extent.
-    pub(super) summaries: Vec<OnceLock<Summary>>,
-    pub(super) reaches: Vec<OnceLock<Reach>>,
-    /// By address. Every call asks for its target, which a search would find slowly.
-    starts: FxHashMap<u64, Start>,
+    /// One for each extent.
+    pub(super) callees: Vec<Callee>,
+    /// One for each of the text's symbols.
+    known_behaviours: Vec<OnceLock<KnownBehaviour>>,
+    /// Every call looks up its target here, which a binary search of the symbols would make slow.
+    symbol_starts: FxHashMap<u64, SymbolStart>,
 }
 
-/// An address at which a symbol starts.
+/// What starts at a symbol's address.
 #[derive(Clone, Copy)]
-pub(super) struct Start {
+pub(super) struct SymbolStart {
+    /// An index into the text's symbols.
     symbol: usize,
+    /// An index into the machine's extents.
     pub extent: Option<usize>,
 }
 
@@ -66,28 +49,19 @@ impl Machine {
             return Err("a Mach-O or COFF object does not say where its calls go (give the linked program)");
         }
         let unwind = Unwind::new(&text);
-        let ends = text.symbols.iter().skip(1).map(|next| next.address).chain([0]);
-        let of_symbols = text.symbols.iter().zip(ends).filter(|it| text.is_code(it.0.address)).map(|(symbol, next)| {
-            if symbol.size > 0 {
-                Span::sized(symbol.address, symbol.size)
-            } else {
-                Span { start: symbol.address, end: next }
-            }
-        });
-        let mut extents: Vec<Span> = unwind.extents().chain(of_symbols).filter(|span| !span.is_empty()).collect();
-        extents.sort_by_key(|span| span.start);
-        extents.dedup_by(|next, kept| next.start < kept.end);
-        let summaries = extents.iter().map(|_| OnceLock::new()).collect();
-        let reaches = extents.iter().map(|_| OnceLock::new()).collect();
-        let mut machine = Self { abi, text, unwind, extents, summaries, reaches, starts: FxHashMap::default() };
-        let symbols = machine.text.symbols.iter().enumerate();
-        machine.starts =
-            symbols.map(|(symbol, it)| (it.address, Start { symbol, extent: machine.extent_at(it.address) })).collect();
-        Ok(machine)
+        let extents = function_extents(&text, &unwind);
+        let mut symbol_starts = FxHashMap::default();
+        for (index, symbol) in text.symbols.iter().enumerate() {
+            let extent = search_extents(&extents, symbol.address);
+            symbol_starts.insert(symbol.address, SymbolStart { symbol: index, extent });
+        }
+        let callees = extents.iter().map(|_| Callee::default()).collect();
+        let known_behaviours = vec![OnceLock::new(); text.symbols.len()];
+        Ok(Self { abi, text, unwind, extents, callees, known_behaviours, symbol_starts })
     }
 
-    pub(super) fn start_at(&self, address: u64) -> Option<Start> {
-        self.starts.get(&address).copied()
+    pub(super) fn symbol_start(&self, address: u64) -> Option<SymbolStart> {
+        self.symbol_starts.get(&address).copied()
     }
 
     pub(super) fn bytes(&self, span: Span) -> &[u8] {
@@ -98,10 +72,11 @@ impl Machine {
     /// Calls `visit` with each instruction. Without `with_effects`, only its flow and reference can be relied on.
     pub fn decode(&self, span: Span, with_effects: bool, mut visit: impl FnMut(Instruction)) {
         let resolved = |mut instruction: Instruction| {
-            if let (Flow::Call(target @ None) | Flow::Jump(target @ None), slot @ 1..) =
-                (&mut instruction.flow, instruction.reference)
+            // A call or jump through the global offset table has a fixed target after all.
+            if let Flow::Call(target @ None) | Flow::Jump(target @ None) = &mut instruction.flow
+                && instruction.reference != 0
             {
-                *target = self.text.fixed_pointer_at(slot);
+                *target = self.text.fixed_pointer_at(instruction.reference);
             }
             visit(instruction);
         };
@@ -111,12 +86,14 @@ impl Machine {
         }
     }
 
-    /// With their effects.
+    /// The instructions in these spans, with their effects.
     pub(super) fn instructions(&self, spans: &[Span]) -> Vec<Instruction> {
         const LEAST_USUAL_LENGTH: usize = 3;
         let bytes: usize = spans.iter().map(|&span| self.bytes(span).len()).sum();
         let mut instructions = Vec::with_capacity(bytes / LEAST_USUAL_LENGTH);
-        spans.iter().for_each(|&span| self.decode(span, true, |instruction| instructions.push(instruction)));
+        for &span in spans {
+            self.decode(span, true, |instruction| instructions.push(instruction));
+        }
         instructions
     }
 
@@ -128,40 +105,66 @@ impl Machine {
         }
     }
 
+    /// The index of the extent that holds this address.
     pub fn extent_at(&self, address: u64) -> Option<usize> {
-        if let Some(start) = self.start_at(address) {
-            return start.extent;
+        match self.symbol_start(address) {
+            Some(start) => start.extent,
+            None => search_extents(&self.extents, address),
         }
-        let index = self.extents.partition_point(|extent| extent.start <= address).checked_sub(1)?;
-        Some(index).filter(|&index| address < self.extents[index].end)
     }
 
-    /// The symbol of the function that a call to this address reaches, through a stub if need be.
+    /// The symbol name of the function that a call to this address reaches, through a PLT stub if need be.
     pub fn name_of(&self, target: u64) -> Option<&str> {
-        let named = |address| Some(&self.text.symbols[self.start_at(address)?.symbol]).filter(|it| !it.name.is_empty());
-        let symbol = named(target).or_else(|| {
-            let (mut slot, mut has_jumped) = (None, false);
-            self.decode(Span::sized(target, STUB_BYTES), false, |instruction| {
-                if !has_jumped {
-                    slot = self.text.fixed_pointer_at(instruction.reference).or(slot);
-                    has_jumped = !matches!(instruction.flow, Flow::Next | Flow::Filler);
-                }
-            });
-            named(slot?)
+        Some(&self.text.symbols[self.symbol_called(target)?].name)
+    }
+
+    pub(super) fn known_behaviour(&self, target: u64) -> KnownBehaviour {
+        let Some(symbol) = self.symbol_called(target) else { return KnownBehaviour::default() };
+        *self.known_behaviours[symbol].get_or_init(|| KnownBehaviour::of(&self.text.symbols[symbol].name))
+    }
+
+    fn symbol_called(&self, target: u64) -> Option<usize> {
+        self.named_symbol_at(target).or_else(|| self.named_symbol_at(self.stub_target(target)?))
+    }
+
+    fn named_symbol_at(&self, address: u64) -> Option<usize> {
+        let symbol = self.symbol_start(address)?.symbol;
+        if self.text.symbols[symbol].name.is_empty() { None } else { Some(symbol) }
+    }
+
+    /// The last pointer that the code here loads from the global offset table before it jumps.
+    fn stub_target(&self, stub: u64) -> Option<u64> {
+        let (mut target, mut has_jumped) = (None, false);
+        self.decode(Span::sized(stub, STUB_BYTES), false, |instruction| {
+            if !has_jumped {
+                target = self.text.fixed_pointer_at(instruction.reference).or(target);
+                has_jumped = !matches!(instruction.flow, Flow::Next | Flow::Nop);
+            }
         });
-        Some(&symbol?.name)
+        target
     }
+}
 
-    pub(super) fn never_returns(&self, target: u64) -> bool {
-        let is_endless = |name: &str| {
-            ENDLESS.contains(&name)
-                || name.starts_with("_ZSt") && name.contains("__throw_")
-                || name.contains("4core9panicking")
-        };
-        self.name_of(target).is_some_and(is_endless) || self.has_no_way_out(target)
+/// The code of each function that call frame information or a symbol describes. They are sorted and do not overlap.
+fn function_extents(text: &Text, unwind: &Unwind) -> Vec<Span> {
+    let mut extents: Vec<Span> = unwind.extents().collect();
+    for (index, symbol) in text.symbols.iter().enumerate() {
+        if !text.is_code(symbol.address) {
+            continue;
+        }
+        if symbol.size > 0 {
+            extents.push(Span::sized(symbol.address, symbol.size));
+        } else if let Some(next) = text.symbols.get(index + 1) {
+            extents.push(Span { start: symbol.address, end: next.address });
+        }
     }
+    extents.retain(|span| !span.is_empty());
+    extents.sort_by_key(|span| span.start);
+    extents.dedup_by(|next, kept| next.start < kept.end);
+    extents
+}
 
-    pub fn returns_twice(&self, target: u64) -> bool {
-        self.name_of(target).is_some_and(|name| RETURNING_TWICE.contains(&name.trim_start_matches('_')))
-    }
+fn search_extents(extents: &[Span], address: u64) -> Option<usize> {
+    let index = extents.partition_point(|extent| extent.start <= address).checked_sub(1)?;
+    (address < extents[index].end).then_some(index)
 }

@@ -3,29 +3,34 @@
 //! Every fact is one that the code shows. Where an instruction does not decode or an edge cannot be followed,
 //! the answer is "not known", never the likely one.
 //!
-//! A [`Machine`] is one image's code. It decodes a function into a [`Routine`], over which [`Stack`] follows the
-//! stack's addresses and [`Junk`] finds the registers that hold nothing of the function's own.
+//! A [`Machine`] is one image's code. It decodes a function into a [`Routine`]. Over a routine, [`Stack`] finds the
+//! stack slots that each instruction touches, and [`UndefinedRegisters`] finds the registers that hold no value of
+//! the function's own. [`Machine::moves`] says which values an instruction passes on.
 
 mod aarch64;
 mod abi;
 mod arithmetic;
 mod callees;
+mod frame_register;
 mod instruction;
-mod junk;
 mod machine;
+#[cfg_attr(not(test), allow(dead_code, reason = "no command follows values through moves yet"))]
+mod moves;
+mod prologue;
 mod routine;
 mod slots;
 mod stack;
-mod summary;
 mod tables;
+mod undefined;
 mod unwind;
 mod x86_64;
 
 pub use abi::Abi;
 pub use arithmetic::Arithmetic;
-pub use instruction::{Flow, Instruction, InstructionId, Register, Registers, Step};
-pub use junk::{Call, Junk};
+pub use frame_register::FrameRegister;
+pub use instruction::{Flow, Instruction, InstructionId, Register, Registers};
 pub use machine::Machine;
 pub use routine::Routine;
-pub use slots::{Slot, SlotHistory};
-pub use stack::{Held, Stack};
+pub use slots::{FirstWriter, Slot, SlotHistory};
+pub use stack::{RegisterValue, Stack};
+pub use undefined::{Call, UndefinedRegisters};

@@ -1,15 +1,17 @@
 //! One function's instructions, in blocks, with the edges between them.
 //!
-//! Block 0 is empty. It leads to the function's entry, and to each *stray* block: code that no known edge
-//! reaches, so that anything may hold when it runs.
+//! Block 0 is empty. It leads to the function's entry, and to each *orphan* block. An orphan is code that no known
+//! edge reaches, so nothing can be assumed about the registers or the stack when it runs. A block is *followed* if
+//! known edges lead to it from the entry.
 
+use std::cell::{LazyCell, OnceCell};
 use std::ops::Range;
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 
 use super::{Abi, Flow, Instruction, InstructionId, Machine, tables};
-use crate::flow::Graph;
-use crate::model::Span;
+use crate::flow::{Components, Graph};
+use crate::model::{Span, spans};
 
 define_index_type! {
     /// A block's place in its routine.
@@ -24,9 +26,12 @@ pub struct Routine {
     blocks: IndexVec<BlockId, Range<u32>>,
     pub graph: Graph<BlockId>,
     pub entry: BlockId,
-    pub strays: Vec<BlockId>,
+    pub orphans: Vec<BlockId>,
     /// For each block, whether known edges lead to it from the entry.
     pub is_followed: IndexVec<BlockId, bool>,
+    /// For each block, whether known edges lead to it from an orphan. An orphan counts as leading to itself.
+    pub(super) is_after_orphan: IndexVec<BlockId, bool>,
+    components: OnceCell<Components<BlockId>>,
     /// Whether control may also arrive in the middle of followed code, by an edge that is not known.
     pub has_unknown_edges: bool,
     /// Calls that may return again later, as `setjmp` does.
@@ -41,151 +46,239 @@ impl std::ops::Index<InstructionId> for Routine {
     }
 }
 
-/// Edges between instructions, before there are blocks.
+/// The edges between instructions, other than those that fall through to the next instruction.
 struct Edges {
-    /// Jumps, branches and throws.
+    /// Jumps, branches, and calls that may throw to a landing pad. They are sorted by the instruction that they leave.
     direct: Vec<(InstructionId, InstructionId)>,
     computed: Vec<tables::ComputedJumps>,
-    /// For each instruction, whether one of these leads to it.
+    /// For each instruction, whether it is the entry or one of these edges leads to it.
     is_target: Vec<bool>,
-    /// Whether a jump lands inside an instruction, or some bytes did not decode.
-    are_doubtful: bool,
+    /// Whether edges may be missing, because a jump lands inside an instruction or some bytes did not decode.
+    are_incomplete: bool,
 }
 
 fn starting_at(instructions: &[Instruction], address: u64) -> Option<InstructionId> {
-    instructions.binary_search_by_key(&address, |it| it.address).ok().map(InstructionId::new)
+    instructions.binary_search_by_key(&address, |instruction| instruction.address).ok().map(InstructionId::new)
 }
 
 impl Edges {
-    fn of(machine: &Machine, instructions: &[Instruction], spans: &[Span]) -> Self {
-        let landings = machine.unwind.landings(&machine.text, spans);
-        let (mut direct, mut are_doubtful) = (Vec::new(), false);
+    fn of(machine: &Machine, instructions: &[Instruction], spans: &[Span], entry: InstructionId) -> Self {
+        let landing_pads = LazyCell::new(|| machine.unwind.landing_pads(&machine.text, spans));
+        let landing_pad_for = |call: u64| {
+            let pad = landing_pads[..landing_pads.partition_point(|pad| pad.calls.start <= call)].last()?;
+            (call < pad.calls.end).then_some(pad.address)
+        };
+        let (mut direct, mut are_incomplete) = (Vec::new(), false);
         for (index, instruction) in instructions.iter().enumerate() {
-            let target = match instruction.flow {
-                Flow::Jump(target) => target,
-                Flow::Branch(target) => Some(target),
-                Flow::Call(_) => {
-                    let before = &landings[..landings.partition_point(|it| it.calls.start <= instruction.address)];
-                    before.last().filter(|it| instruction.address < it.calls.end).map(|it| it.pad)
+            are_incomplete |= instruction.flow == Flow::Unknown;
+            let target =
+                if instruction.is_call() { landing_pad_for(instruction.address) } else { instruction.jump_target() };
+            if let Some(target) = target
+                && spans::contains(spans, target)
+            {
+                match starting_at(instructions, target) {
+                    Some(to) => direct.push((InstructionId::new(index), to)),
+                    None => are_incomplete = true,
                 }
-                flow => {
-                    are_doubtful |= flow == Flow::Unknown;
-                    None
-                }
-            };
-            if let Some(target) = target.filter(|&target| crate::model::spans::contains(spans, target)) {
-                let to = starting_at(instructions, target);
-                are_doubtful |= to.is_none();
-                direct.extend(to.map(|to| (InstructionId::new(index), to)));
             }
         }
         let computed = tables::targets(machine, instructions);
         let mut is_target = vec![false; instructions.len()];
-        let targets = direct.iter().map(|edge| &edge.1).chain(computed.iter().flat_map(|it| &it.targets));
-        targets.for_each(|target| is_target[target.index()] = true);
-        Self { direct, computed, is_target, are_doubtful }
+        is_target[entry.index()] = true;
+        for (_, target) in &direct {
+            is_target[target.index()] = true;
+        }
+        for target in computed.iter().flat_map(|jumps| &jumps.targets) {
+            is_target[target.index()] = true;
+        }
+        Self { direct, computed, is_target, are_incomplete }
+    }
+}
+
+/// Turns instructions and their edges into blocks and their successors.
+struct BlockBuilder<'a> {
+    machine: &'a Machine,
+    spans: &'a [Span],
+    instructions: &'a [Instruction],
+    edges: &'a Edges,
+    /// The call frame information for the function, which most functions never need.
+    cfa_rules: OnceCell<Vec<(Span, gimli::CfaRule<usize>)>>,
+    blocks: IndexVec<BlockId, Range<u32>>,
+    /// For each instruction, its block.
+    block_of: Vec<BlockId>,
+    successors: IndexVec<BlockId, Vec<BlockId>>,
+}
+
+impl<'a> BlockBuilder<'a> {
+    /// Splits the instructions into blocks, which have no edges yet.
+    fn new(machine: &'a Machine, spans: &'a [Span], instructions: &'a [Instruction], edges: &'a Edges) -> Self {
+        let mut blocks: IndexVec<BlockId, Range<u32>> = IndexVec::with_capacity(2 * edges.direct.len() + 2);
+        let mut block = blocks.push(0..0);
+        let mut block_of = Vec::with_capacity(instructions.len());
+        let mut edge_sources = edges.direct.iter().map(|(from, _)| from.index()).peekable();
+        let mut has_block_ended = true;
+        for (index, instruction) in instructions.iter().enumerate() {
+            let follows_a_gap = index > 0 && instructions[index - 1].span().end != instruction.address;
+            if has_block_ended || follows_a_gap || edges.is_target[index] {
+                block = blocks.push(index as u32..index as u32);
+            }
+            block_of.push(block);
+            blocks[block].end += 1;
+            let has_edge = edge_sources.next_if_eq(&index).is_some();
+            let goes_on = matches!(instruction.flow, Flow::Next | Flow::Nop | Flow::Call(_) | Flow::Unknown);
+            has_block_ended = has_edge || !goes_on;
+        }
+        let successors = index_vec![Vec::new(); blocks.len()];
+        Self { machine, spans, instructions, edges, cfa_rules: OnceCell::new(), blocks, block_of, successors }
+    }
+
+    fn cfa_rule_at(&self, address: u64) -> Option<&gimli::CfaRule<usize>> {
+        let rules = self.cfa_rules.get_or_init(|| self.machine.unwind.cfa_rules(&self.machine.text, self.spans));
+        let (span, rule) = rules[..rules.partition_point(|(span, _)| span.start <= address)].last()?;
+        (address < span.end).then_some(rule)
+    }
+
+    /// A call or a jump leaves the frame as it was, so an edge between different frames is never taken.
+    fn frames_differ(&self, from: &Instruction, to: &Instruction) -> bool {
+        match (self.cfa_rule_at(from.address), self.cfa_rule_at(to.address)) {
+            (Some(before), Some(after)) => before != after,
+            _ => false,
+        }
+    }
+
+    fn add_fall_through_edges(&mut self) {
+        for block in self.blocks.indices().skip(1) {
+            let (start, end) = (self.blocks[block].start as usize, self.blocks[block].end as usize);
+            let Some(next) = self.instructions.get(end) else { continue };
+            if next.address != self.instructions[end - 1].span().end {
+                continue;
+            }
+            let last = (start..end).rfind(|&index| self.instructions[index].flow != Flow::Nop).unwrap_or(end - 1);
+            let falls_through = match self.instructions[last].flow {
+                Flow::Jump(_) | Flow::Return | Flow::Trap => false,
+                // If nothing else leads to the code after a call, the compiler must have expected the call to return.
+                Flow::Call(target) if self.edges.is_target[end] => {
+                    let never_returns = target.is_some_and(|target| self.machine.never_returns(target));
+                    !never_returns && !self.frames_differ(&self.instructions[last], next)
+                }
+                _ => true,
+            };
+            if falls_through {
+                self.successors[block].push(block + 1);
+            } else {
+                // The padding after a call that never returns is in no block.
+                self.blocks[block].end = last as u32 + 1;
+            }
+        }
+    }
+
+    fn add_jump_edges(&mut self) {
+        /// To keep the work linear, a table's target is checked against only this many of the jumps that use it.
+        const JUMPS_CHECKED: usize = 8;
+        for (from, to) in &self.edges.direct {
+            self.successors[self.block_of[from.index()]].push(self.block_of[to.index()]);
+        }
+        for computed in &self.edges.computed {
+            // The jumps go through one empty block. An interpreter has many jumps and many targets, and would
+            // otherwise have an edge for each pair.
+            let end = self.instructions.len() as u32;
+            let hub = self.blocks.push(end..end);
+            for jump in &computed.jumps {
+                self.successors[self.block_of[jump.index()]].push(hub);
+            }
+            let mut targets = Vec::new();
+            for target in &computed.targets {
+                let to = &self.instructions[target.index()];
+                let mut jumps = computed.jumps.iter().take(JUMPS_CHECKED);
+                if jumps.any(|jump| !self.frames_differ(&self.instructions[jump.index()], to)) {
+                    targets.push(self.block_of[target.index()]);
+                }
+            }
+            self.successors.push(targets);
+        }
+    }
+
+    fn is_padding(&self, block: BlockId) -> bool {
+        let is_padding = |index: u32| matches!(self.instructions[index as usize].flow, Flow::Nop | Flow::Trap);
+        self.blocks[block].clone().all(is_padding)
+    }
+
+    /// Marks `from`, and every block that it leads to.
+    fn mark_reached(&self, from: BlockId, is_reached: &mut IndexVec<BlockId, bool>) {
+        let mut pending = vec![from];
+        is_reached[from] = true;
+        while let Some(block) = pending.pop() {
+            for &next in &self.successors[block] {
+                if !is_reached[next] {
+                    is_reached[next] = true;
+                    pending.push(next);
+                }
+            }
+        }
     }
 }
 
 impl Routine {
-    /// `spans` is the set of the function's addresses. None if no instruction starts at `entry`.
+    /// `spans` is the set of the function's addresses. Returns None if no instruction starts at `entry`.
     pub fn decode(machine: &Machine, abi: Abi, spans: &[Span], entry: u64) -> Option<Self> {
         let instructions = machine.instructions(spans);
         let entry = starting_at(&instructions, entry)?;
-        let mut edges = Edges::of(machine, &instructions, spans);
-        edges.is_target[entry.index()] = true;
+        let edges = Edges::of(machine, &instructions, spans, entry);
+        let mut builder = BlockBuilder::new(machine, spans, &instructions, &edges);
+        builder.add_fall_through_edges();
+        builder.add_jump_edges();
 
-        let mut blocks: IndexVec<BlockId, Range<u32>> = index_vec![Range::default()];
-        let mut block_of = Vec::with_capacity(instructions.len());
-        let mut throwers = edges.direct.iter().map(|edge| edge.0.index()).peekable();
-        let mut has_ended = true;
+        let entry = builder.block_of[entry.index()];
+        let mut is_followed = index_vec![false; builder.blocks.len()];
+        let mut is_after_orphan = is_followed.clone();
+        builder.mark_reached(entry, &mut is_followed);
+        let mut orphans = Vec::new();
+        for block in builder.blocks.indices() {
+            if !is_followed[block] && !is_after_orphan[block] && !builder.is_padding(block) {
+                orphans.push(block);
+                builder.mark_reached(block, &mut is_after_orphan);
+            }
+        }
+        let BlockBuilder { blocks, mut successors, .. } = builder;
+        successors[BlockId::new(0)] = [&[entry], &orphans[..]].concat();
+
+        let (mut has_indirect_jump, mut returning_twice) = (false, Vec::new());
         for (index, instruction) in instructions.iter().enumerate() {
-            let is_apart = index > 0 && instructions[index - 1].span().end != instruction.address;
-            if has_ended || is_apart || edges.is_target[index] {
-                blocks.push(index as u32..index as u32);
-            }
-            block_of.push(blocks.last_idx());
-            blocks.last_mut()?.end += 1;
-            has_ended = throwers.next_if_eq(&index).is_some()
-                || !matches!(instruction.flow, Flow::Next | Flow::Filler | Flow::Call(_) | Flow::Unknown);
-        }
-
-        let mut successors: IndexVec<BlockId, Vec<BlockId>> = index_vec![Vec::new(); blocks.len()];
-        let frames = std::cell::LazyCell::new(|| machine.unwind.frame_rules(&machine.text, spans));
-        let frame_at = |address: u64| {
-            frames[..frames.partition_point(|it| it.0.start <= address)]
-                .last()
-                .filter(|it| address < it.0.end)
-                .map(|it| &it.1)
-        };
-        // A call or a jump leaves the frame as it was, so an edge between different frames is never taken.
-        let frames_differ = |from: &Instruction, to: &Instruction| {
-            frame_at(from.address).zip(frame_at(to.address)).is_some_and(|(before, after)| before != after)
-        };
-        for (block, range) in blocks.iter_mut_enumerated().skip(1) {
-            let (own, rest) = instructions.split_at(range.end as usize);
-            let last = &own[own.len() - 1];
-            let Some(next) = rest.first().filter(|next| next.address == last.span().end) else { continue };
-            let last_real = own[range.start as usize..].iter().rfind(|it| it.flow != Flow::Filler).unwrap_or(last);
-            let falls = match last_real.flow {
-                Flow::Jump(_) | Flow::Return | Flow::Trap => false,
-                // Where the compiler thought that a call returns, nothing else leads to the code after it.
-                Flow::Call(target) if edges.is_target[range.end as usize] => {
-                    !target.is_some_and(|target| machine.never_returns(target)) && !frames_differ(last_real, next)
+            match instruction.flow {
+                Flow::Jump(None) => has_indirect_jump = true,
+                Flow::Call(Some(target)) if machine.returns_twice(target) => {
+                    returning_twice.push(InstructionId::new(index));
                 }
-                _ => true,
-            };
-            successors[block].extend(falls.then_some(block + 1));
-            if !falls {
-                // The padding after a call that never returns is in no block.
-                range.end -= own.iter().rev().take_while(|it| it.address > last_real.address).count() as u32;
+                _ => {}
             }
         }
-        edges.direct.iter().for_each(|(from, to)| successors[block_of[from.index()]].push(block_of[to.index()]));
-        for computed in &edges.computed {
-            // They go through an empty block, so that an interpreter's many jumps do not multiply its many targets.
-            let hub = blocks.next_idx();
-            computed.jumps.iter().for_each(|jump| successors[block_of[jump.index()]].push(hub));
-            let is_possible = |to: &&InstructionId| {
-                computed
-                    .jumps
-                    .iter()
-                    .take(8)
-                    .any(|from| !frames_differ(&instructions[from.index()], &instructions[to.index()]))
-            };
-            successors.push(computed.targets.iter().filter(is_possible).map(|to| block_of[to.index()]).collect());
-            blocks.push(instructions.len() as u32..instructions.len() as u32);
-        }
-
-        let entry = block_of[entry.index()];
-        let mut is_followed = index_vec![false; blocks.len()];
-        mark_reached(&successors, entry, &mut is_followed);
-        let mut is_reached = is_followed.clone();
-        let mut strays = Vec::new();
-        for (block, range) in blocks.iter_enumerated() {
-            let own = &instructions[range.start as usize..range.end as usize];
-            if !is_reached[block] && !own.iter().all(|it| matches!(it.flow, Flow::Filler | Flow::Trap)) {
-                strays.push(block);
-                mark_reached(&successors, block, &mut is_reached);
-            }
-        }
-        successors[BlockId::new(0)] = [&[entry], &strays[..]].concat();
-        let jumps_blindly = instructions.iter().any(|it| it.flow == Flow::Jump(None));
-        let is_twice = |it: &Instruction| matches!(it.flow, Flow::Call(Some(target)) if machine.returns_twice(target));
+        // An orphan next to an indirect jump suggests a jump table that was not found, which may lead anywhere.
+        let has_unknown_edges = edges.are_incomplete || (has_indirect_jump && !orphans.is_empty());
         Some(Self {
             abi,
-            has_unknown_edges: edges.are_doubtful || jumps_blindly && !strays.is_empty(),
-            returning_twice: (0..instructions.len())
-                .filter(|&it| is_twice(&instructions[it]))
-                .map(InstructionId::new)
-                .collect(),
+            has_unknown_edges,
+            returning_twice,
             graph: Graph::new(successors),
+            components: OnceCell::new(),
             instructions,
             blocks,
             entry,
-            strays,
+            orphans,
             is_followed,
+            is_after_orphan,
         })
+    }
+
+    pub(super) fn components(&self) -> &Components<BlockId> {
+        self.components.get_or_init(|| Components::of(&self.graph))
+    }
+
+    /// The blocks that have an instruction in `span`, in address order.
+    pub(super) fn blocks_in(&self, span: Span) -> impl Iterator<Item = BlockId> {
+        let first = self.instructions.partition_point(|instruction| instruction.span().end <= span.start);
+        let end = self.instructions.partition_point(|instruction| instruction.address < span.end);
+        let from_first = self.block_of(InstructionId::new(first)).index()..self.blocks.len();
+        from_first.map(BlockId::new).take_while(move |&block| (self.blocks[block].start as usize) < end)
     }
 
     pub fn block(&self, block: BlockId) -> impl DoubleEndedIterator<Item = (InstructionId, &Instruction)> + Clone {
@@ -196,11 +289,11 @@ impl Routine {
         InstructionId(self.blocks[block].start)..InstructionId(self.blocks[block].end)
     }
 
-    /// The addresses of a block that has instructions.
+    /// The addresses of a block, or None if it is empty.
     pub fn span(&self, block: BlockId) -> Option<Span> {
-        let mut own = self.block(block).map(|it| it.1.span());
-        let first = own.next()?;
-        Some(Span { start: first.start, end: own.next_back().unwrap_or(first).end })
+        let range = &self.blocks[block];
+        let own = &self.instructions[range.start as usize..range.end as usize];
+        Some(Span { start: own.first()?.address, end: own.last()?.span().end })
     }
 
     /// By address.
@@ -236,23 +329,16 @@ impl Routine {
             return vec![InstructionId(id.0 - 1)];
         }
         let predecessors = |block: BlockId| self.graph.predecessors[block].iter().copied();
-        let last = |block: BlockId| self.block(block).next_back().map(|it| it.0);
-        let behind_hubs = predecessors(block).filter(|&from| last(from).is_none()).flat_map(predecessors);
-        predecessors(block).chain(behind_hubs).filter_map(last).collect()
+        let last_of = |block: BlockId| self.block(block).next_back().map(|(id, _)| id);
+        // An empty predecessor only joins edges, so its own predecessors count in its place.
+        let empty_predecessors = predecessors(block).filter(|&from| last_of(from).is_none());
+        predecessors(block).chain(empty_predecessors.flat_map(predecessors)).filter_map(last_of).collect()
     }
 
-    /// The bytes whose history is not known.
+    /// The number of bytes of code for which not every path from the entry is known.
     pub fn unfollowed_bytes(&self) -> u64 {
         let is_unknown =
             |&block: &BlockId| self.graph.is_reachable(block) && (self.has_unknown_edges || !self.is_followed[block]);
         self.blocks.indices().filter(is_unknown).filter_map(|block| self.span(block)).map(Span::length).sum()
-    }
-}
-
-fn mark_reached(successors: &IndexVec<BlockId, Vec<BlockId>>, from: BlockId, is_reached: &mut IndexVec<BlockId, bool>) {
-    let mut pending = vec![from];
-    is_reached[from] = true;
-    while let Some(block) = pending.pop() {
-        pending.extend(successors[block].iter().filter(|&&next| !std::mem::replace(&mut is_reached[next], true)));
     }
 }

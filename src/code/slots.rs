@@ -1,293 +1,431 @@
 //! What a function does with one stack slot: where it has been written, and where it will be read.
 //!
-//! The slot is cut into at most 64 cells, a bit each, so that the members of a structure are followed apart.
+//! The slot is cut into at most 64 *cells*, so that the members of a structure are followed separately. A set of
+//! cells is a mask with a bit for each.
+//!
+//! A generated function can have thousands of slots and thousands of blocks. So the work for one slot covers only
+//! its own accesses, and the blocks between those and the code that is asked about.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
-use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
 
 use super::routine::BlockId;
-use super::stack::{Event, Touch};
+use super::stack::{AccessKind, StackAccess};
 use super::{InstructionId, Routine, Stack};
 use crate::flow::Facts;
 use crate::model::{Need, Span};
+
+const ALL_CELLS: u64 = u64::MAX;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Slot {
     /// Offsets from the CFA.
     pub bytes: Range<i64>,
-    /// Whoever holds an address in this range can reach the slot.
+    /// Code that is given an address in this range can reach the slot.
     pub reached_from: Range<i64>,
     /// Whether it may hold an array, which an indexed access from any offset can reach.
     pub is_indexable: bool,
 }
 
-/// What one instruction does to the slot.
+/// What one access does to the slot.
 #[derive(Clone, Copy, Default)]
 struct Effect {
     reads: u64,
     writes: u64,
-    /// The cells that it writes whole.
-    replaces: u64,
+    /// The cells of which it writes every byte.
+    kills: u64,
+    /// Whether it is an indexed load, which may read any cell.
     may_read: bool,
+    /// Whether it is an indexed store, which may write any cell.
     may_write: bool,
     escapes: bool,
 }
 
-/// What has happened on some path to a point.
-#[derive(Clone, Copy, Default)]
-struct Past {
-    written: u64,
-    may_be_written: bool,
-    has_escaped: bool,
-}
+impl Effect {
+    fn escape() -> Self {
+        Self { escapes: true, ..Self::default() }
+    }
 
-/// The cells whose values are wanted on some path from a point.
-#[derive(Clone, Copy, Default)]
-struct Future {
-    read: u64,
-    /// Those of `read` with no taking of the address on the way, which is often done to have the slot filled.
-    read_before_taken: u64,
-    may_be_read: u64,
-}
-
-impl Facts for Past {
-    fn join(&mut self, other: &Self) -> bool {
-        let was = (self.may_be_written, self.has_escaped);
-        self.may_be_written |= other.may_be_written;
-        self.has_escaped |= other.has_escaped;
-        self.written.join(&other.written) || was != (self.may_be_written, self.has_escaped)
+    fn writes(&self) -> Writes {
+        Writes { cells: self.writes, has_indexed_store: self.may_write, has_escaped: self.escapes }
     }
 }
 
-impl Facts for Future {
+/// What may have written the slot on some path to a point.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Writes {
+    cells: u64,
+    has_indexed_store: bool,
+    has_escaped: bool,
+}
+
+impl Writes {
+    fn union(self, other: Self) -> Self {
+        Self {
+            cells: self.cells | other.cells,
+            has_indexed_store: self.has_indexed_store || other.has_indexed_store,
+            has_escaped: self.has_escaped || other.has_escaped,
+        }
+    }
+
+    fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+}
+
+/// The cells whose values are used on some path from a point.
+#[derive(Clone, Copy, Default)]
+struct Liveness {
+    read: u64,
+    /// The cells that are read before the slot's address is next taken. A program often takes the address so that a
+    /// callee can fill the slot, and a read after that does not show that the old value was needed.
+    read_before_escape: u64,
+    /// The cells that an indexed load or an escaped pointer may read.
+    may_be_read: u64,
+}
+
+impl Facts for Liveness {
     fn join(&mut self, other: &Self) -> bool {
         self.read.join(&other.read)
-            | self.read_before_taken.join(&other.read_before_taken)
+            | self.read_before_escape.join(&other.read_before_escape)
             | self.may_be_read.join(&other.may_be_read)
     }
 }
 
-impl Past {
-    fn add(&mut self, effect: &Effect) {
-        self.join(&Self { written: effect.writes, may_be_written: effect.may_write, has_escaped: effect.escapes });
-    }
-
-    fn is_blank(&self) -> bool {
-        self.written == 0 && !self.may_be_written && !self.has_escaped
-    }
-}
-
-impl Future {
-    fn add(&mut self, effect: &Effect) {
-        self.read = self.read & !effect.replaces | effect.reads;
-        self.read_before_taken =
-            if effect.escapes { 0 } else { self.read_before_taken & !effect.replaces | effect.reads };
-        self.may_be_read =
-            if effect.may_read || effect.escapes { u64::MAX } else { self.may_be_read & !effect.replaces };
+impl Liveness {
+    /// Moves from just after the effect to just before it.
+    fn step_back(&mut self, effect: &Effect) {
+        self.read = (self.read & !effect.kills) | effect.reads;
+        self.read_before_escape = (self.read_before_escape & !effect.kills) | effect.reads;
+        self.may_be_read &= !effect.kills;
+        if effect.escapes {
+            self.read_before_escape = 0;
+        }
+        if effect.may_read || effect.escapes {
+            self.may_be_read = ALL_CELLS;
+        }
     }
 }
 
 impl Slot {
-    /// The cells that these bytes touch, and those that they cover.
+    /// The cells that these bytes overlap, and the cells that they cover completely.
     fn cells(&self, bytes: Range<i64>) -> (u64, u64) {
         let size = self.bytes.end - self.bytes.start;
-        let (start, end) = ((bytes.start - self.bytes.start).max(0), (bytes.end - self.bytes.start).min(size));
-        let cell = (size + 63) / 64;
-        let mask = |first: i64, past: i64| if first < past { u64::MAX >> (64 - (past - first)) << first } else { 0 };
+        let start = (bytes.start - self.bytes.start).max(0);
+        let end = (bytes.end - self.bytes.start).min(size);
         if start >= end {
             return (0, 0);
         }
-        let past = (end + cell - 1) / cell;
-        (mask(start / cell, past), mask((start + cell - 1) / cell, if end == size { past } else { end / cell }))
+        let cell_size = (size + 63) / 64;
+        let round_up = |offset: i64| (offset + cell_size - 1) / cell_size;
+        let overlapped = start / cell_size..round_up(end);
+        // The last cell may be short, so reaching the end of the slot covers it.
+        let covered = round_up(start)..if end == size { round_up(end) } else { end / cell_size };
+        (mask_of(overlapped), mask_of(covered))
     }
 
-    fn effect(&self, event: &Event) -> Option<Effect> {
-        let offset = event.offset.map(i64::from);
-        let is_at = |range: &Range<i64>| offset.is_some_and(|offset| range.contains(&offset));
-        let is_anywhere = event.is_indexed && self.is_indexable;
-        let (touched, covered) = match offset {
-            _ if is_anywhere && is_at(&self.bytes) => (self.cells(self.bytes.clone()).0, 0),
-            Some(offset) if !event.is_indexed || is_at(&self.bytes) => {
-                self.cells(offset..offset + i64::from(event.size))
+    /// None if the access does not concern this slot.
+    fn effect(&self, access: &StackAccess) -> Option<Effect> {
+        let offset = access.offset.map(i64::from);
+        let starts_in = |range: &Range<i64>| offset.is_some_and(|offset| range.contains(&offset));
+        let may_reach_any_cell = access.is_indexed && self.is_indexable;
+        if access.kind == AccessKind::AddressTaken {
+            return (starts_in(&self.reached_from) || may_reach_any_cell).then(Effect::escape);
+        }
+        let (overlapped, covered) = match offset {
+            _ if may_reach_any_cell && starts_in(&self.bytes) => self.cells(self.bytes.clone()),
+            Some(offset) if !access.is_indexed || starts_in(&self.bytes) => {
+                self.cells(offset..offset + i64::from(access.size))
             }
             _ => (0, 0),
         };
-        let effect = match event.touch {
-            Touch::Take => {
-                return (is_at(&self.reached_from) || is_anywhere)
-                    .then_some(Effect { escapes: true, ..Effect::default() });
-            }
-            Touch::Load => Effect { reads: touched, may_read: is_anywhere, ..Effect::default() },
-            Touch::Store => {
-                let replaces = if event.is_indexed { 0 } else { covered };
-                Effect { writes: touched, replaces, may_write: is_anywhere, ..Effect::default() }
-            }
-        };
-        (touched != 0 || is_anywhere).then_some(effect)
-    }
-}
-
-pub struct SlotHistory<'r> {
-    routine: &'r Routine,
-    /// By instruction. A load comes before a store by the same one.
-    effects: Vec<(InstructionId, Effect)>,
-    /// At the start of each block.
-    pasts: IndexVec<BlockId, Past>,
-    /// Just after each effect. Filled on first use, so that a question does not read its whole block.
-    pasts_after: OnceCell<Vec<Past>>,
-    futures: OnceCell<Futures>,
-}
-
-struct Futures {
-    at_block_ends: IndexVec<BlockId, Future>,
-    before_effects: Vec<Future>,
-}
-
-impl<'r> SlotHistory<'r> {
-    pub fn new(routine: &'r Routine, stack: &Stack, slot: &Slot) -> Self {
-        let mut effects: Vec<_> =
-            stack.events.iter().filter_map(|event| Some((event.at, slot.effect(event)?))).collect();
-        if !routine.returning_twice.is_empty() {
-            // Whatever runs before the second return may have set it.
-            effects.extend(
-                routine.returning_twice.iter().map(|&call| (call, Effect { escapes: true, ..Effect::default() })),
-            );
-            effects.sort_by_key(|effect| effect.0);
+        if overlapped == 0 && !may_reach_any_cell {
+            return None;
         }
-        let mut history =
-            Self { routine, effects, pasts: IndexVec::new(), pasts_after: OnceCell::new(), futures: OnceCell::new() };
-        let unknown = Past { has_escaped: true, ..Past::default() };
-        // What lies above the CFA is the caller's, who has put arguments there.
-        let entry = Past {
-            written: slot.cells(0..i64::MAX / 2).0,
-            has_escaped: routine.has_unknown_edges || stack.is_lost,
-            ..Past::default()
-        };
-        let entries = routine.strays.iter().map(|&block| (block, unknown)).chain([(routine.entry, entry)]);
-        history.pasts =
-            routine.graph.forward(entries, |block, past| history.of_block(block).iter().for_each(|it| past.add(&it.1)));
-        history
+        Some(if access.kind == AccessKind::Load {
+            Effect { reads: overlapped, may_read: may_reach_any_cell, ..Effect::default() }
+        } else {
+            let kills = if access.is_indexed { 0 } else { covered };
+            Effect { writes: overlapped, kills, may_write: may_reach_any_cell, ..Effect::default() }
+        })
     }
+}
 
-    fn of_block(&self, block: BlockId) -> &[(InstructionId, Effect)] {
-        &self.effects[self.indices_in(block)]
-    }
+fn mask_of(cells: Range<i64>) -> u64 {
+    if cells.is_empty() { 0 } else { (u64::MAX >> (64 - (cells.end - cells.start))) << cells.start }
+}
 
-    fn indices_in(&self, block: BlockId) -> Range<usize> {
-        let bounds = self.routine.bounds(block);
-        self.count_before(bounds.start)..self.count_before(bounds.end)
-    }
+/// The first instruction, by address, that may write a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstWriter {
+    Store(InstructionId),
+    AddressTaken(InstructionId),
+}
 
-    fn count_before(&self, at: InstructionId) -> usize {
-        self.effects.partition_point(|it| it.0 < at)
-    }
+/// An effect, with its place in the function.
+struct PlacedEffect {
+    at: InstructionId,
+    block: BlockId,
+    effect: Effect,
+    /// The writes of this effect and of the earlier ones in its block.
+    writes_in_block: Writes,
+}
 
-    /// Takes the slot to hold a value from the entry on, which the first store only puts in its place.
-    pub fn make_parameter(&mut self) {
-        self.pasts_after.take();
-        for block in self.routine.followed() {
-            let (bounds, mut written) = (self.routine.bounds(block), self.pasts[block].written);
-            let first = self.effects.partition_point(|it| it.0 < bounds.start);
-            for (_, effect) in self.effects[first..].iter_mut().take_while(|it| it.0 < bounds.end) {
-                effect.replaces &= written;
-                written |= effect.writes;
+/// The writes that reach the blocks of each strongly connected component.
+///
+/// Nothing undoes a write, so it reaches every block that its own block leads to. One pass over the components in
+/// order therefore finds them all. The pass starts at the first write, and goes only as far as questions require.
+struct ReachingWrites {
+    /// The writes in each component that has any.
+    within: FxHashMap<usize, Writes>,
+    /// The components at which the answer changes, in order, each with its answer.
+    changes: Vec<(usize, ComponentWrites)>,
+    /// The first component that the pass has not reached yet.
+    next: usize,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct ComponentWrites {
+    at_block_starts: Writes,
+    on_leaving: Writes,
+}
+
+impl ReachingWrites {
+    fn new(routine: &Routine, effects: &[PlacedEffect]) -> Self {
+        let mut within: FxHashMap<usize, Writes> = FxHashMap::default();
+        for placed in effects.iter().filter(|placed| !placed.effect.writes().is_empty()) {
+            if let Some(component) = routine.components().of_block[placed.block] {
+                let writes = within.entry(component).or_default();
+                *writes = writes.union(placed.effect.writes());
             }
-            self.pasts[block].written = u64::MAX;
         }
+        let next = within.keys().copied().min().unwrap_or(usize::MAX);
+        Self { within, changes: Vec::new(), next }
+    }
+
+    /// The answer for a component that the pass has already dealt with.
+    fn known(&self, component: usize) -> ComponentWrites {
+        let before = &self.changes[..self.changes.partition_point(|&(first, _)| first <= component)];
+        before.last().map(|&(_, writes)| writes).unwrap_or_default()
+    }
+
+    fn at_start_of(&mut self, routine: &Routine, block: BlockId, steps: &mut usize) -> Writes {
+        let components = routine.components();
+        let Some(wanted) = components.of_block[block] else { return Writes::default() };
+        while self.next <= wanted {
+            let component = &components.all[self.next];
+            let mut on_entering = Writes::default();
+            for &predecessor in &component.predecessors {
+                on_entering = on_entering.union(self.known(predecessor).on_leaving);
+            }
+            let on_leaving = on_entering.union(self.within.get(&self.next).copied().unwrap_or_default());
+            let at_block_starts = if component.is_loop { on_leaving } else { on_entering };
+            let writes = ComponentWrites { at_block_starts, on_leaving };
+            if writes != self.known(self.next) {
+                self.changes.push((self.next, writes));
+            }
+            self.next += 1;
+            *steps += 1 + component.predecessors.len();
+        }
+        self.known(wanted).at_block_starts
+    }
+}
+
+/// The methods that take a [`Routine`] must be given the one that the history was made from.
+pub struct SlotHistory {
+    /// Sorted by instruction. An instruction's load comes before its store.
+    effects: Vec<PlacedEffect>,
+    at_entry: Writes,
+    reaching: ReachingWrites,
+    first_writer: Option<FirstWriter>,
+    /// The number of effects and blocks visited since `take_steps` was last called.
+    steps: usize,
+}
+
+impl SlotHistory {
+    pub fn new(routine: &Routine, stack: &Stack, slot: &Slot) -> Self {
+        let offsets = slot.bytes.start.min(slot.reached_from.start)..slot.bytes.end.max(slot.reached_from.end);
+        let (mut found, mut steps) = (Vec::new(), 0);
+        for access in stack.accesses_near(offsets, slot.is_indexable) {
+            steps += 1;
+            if let Some(effect) = slot.effect(access) {
+                found.push((access.at, effect));
+            }
+        }
+        // When `setjmp` returns for the second time, any code may have run and written the slot.
+        found.extend(routine.returning_twice.iter().map(|&call| (call, Effect::escape())));
+        found.sort_by_key(|&(at, _)| at);
+
+        let mut effects: Vec<PlacedEffect> = Vec::with_capacity(found.len());
+        let mut first_writer = None;
+        for (at, effect) in found {
+            let block = routine.block_of(at);
+            let earlier_in_block = match effects.last() {
+                Some(previous) if previous.block == block => previous.writes_in_block,
+                _ => Writes::default(),
+            };
+            effects.push(PlacedEffect { at, block, effect, writes_in_block: earlier_in_block.union(effect.writes()) });
+            if effect.escapes {
+                first_writer.get_or_insert(FirstWriter::AddressTaken(at));
+            } else if !effect.writes().is_empty() {
+                first_writer.get_or_insert(FirstWriter::Store(at));
+            }
+        }
+        // What lies above the CFA belongs to the caller, which has put the arguments there.
+        let (above_cfa, _) = slot.cells(0..i64::MAX / 2);
+        let has_escaped = routine.has_unknown_edges || stack.has_untracked_accesses;
+        let at_entry = Writes { cells: above_cfa, has_indexed_store: false, has_escaped };
+        Self { reaching: ReachingWrites::new(routine, &effects), effects, at_entry, first_writer, steps }
+    }
+
+    /// The work done since the last call, in the units of the limit on work.
+    pub fn take_steps(&mut self) -> u64 {
+        crate::dwarf::steps_over(std::mem::take(&mut self.steps))
+    }
+
+    /// The indices of a block's effects.
+    fn effects_in(&self, block: BlockId) -> Range<usize> {
+        let first = self.effects.partition_point(|placed| placed.block < block);
+        first..self.effects.partition_point(|placed| placed.block <= block)
+    }
+
+    /// The index of the first effect of this instruction or a later one.
+    fn first_effect_from(&self, at: InstructionId) -> usize {
+        self.effects.partition_point(|placed| placed.at < at)
+    }
+
+    fn writes_at_start_of(&mut self, routine: &Routine, block: BlockId) -> Writes {
+        let mut writes = self.reaching.at_start_of(routine, block, &mut self.steps);
+        if routine.is_followed[block] {
+            writes = writes.union(self.at_entry);
+        }
+        // Nothing is known of what has run before an orphan.
+        writes.has_escaped |= routine.is_after_orphan[block];
+        writes
+    }
+
+    /// The writes that reach the point in `block` that is just before the effect with this index.
+    fn writes_before(&mut self, routine: &Routine, block: BlockId, effect: usize) -> Writes {
+        let at_start = self.writes_at_start_of(routine, block);
+        match self.effects[..effect].last() {
+            Some(previous) if previous.block == block => at_start.union(previous.writes_in_block),
+            _ => at_start,
+        }
+    }
+
+    /// Treats the slot as a parameter's. A parameter has its value from the entry on, and the first store only
+    /// copies that value into the slot, so that store kills nothing.
+    pub fn treat_as_parameter(&mut self, routine: &Routine) {
+        for index in 0..self.effects.len() {
+            let block = self.effects[index].block;
+            if routine.is_followed[block] {
+                self.effects[index].effect.kills &= self.writes_before(routine, block, index).cells;
+            }
+        }
+        self.at_entry.cells = ALL_CELLS;
     }
 
     pub fn is_ever_read(&self) -> bool {
-        self.effects.iter().any(|(_, effect)| effect.reads != 0)
+        self.effects.iter().any(|placed| placed.effect.reads != 0)
     }
 
-    /// The first instruction, by address, that writes the slot or takes its address, and whether it writes.
-    pub fn first_writer(&self) -> Option<(InstructionId, bool)> {
-        let writer = self.effects.iter().find(|(_, it)| it.writes != 0 || it.may_write || it.escapes)?;
-        Some((writer.0, !writer.1.escapes))
+    pub fn first_writer(&self) -> Option<FirstWriter> {
+        self.first_writer
     }
 
-    /// Whether the code reads it where nothing seems to have written it. Then something has, in a way that was not seen.
-    pub fn is_read_while_blank(&self) -> bool {
-        self.effects.iter().any(|(at, effect)| effect.reads != 0 && self.past(*at).is_blank())
+    /// Whether the code reads the slot where nothing seems to have written it. That suggests a write that this
+    /// analysis has missed.
+    pub fn is_read_while_unwritten(&mut self, routine: &Routine) -> bool {
+        (0..self.effects.len()).any(|index| {
+            let PlacedEffect { at, block, effect, .. } = self.effects[index];
+            effect.reads != 0 && self.writes_before(routine, block, self.first_effect_from(at)).is_empty()
+        })
     }
 
-    fn past(&self, at: InstructionId) -> Past {
-        let fill = || {
-            let mut after = vec![Past::default(); self.effects.len()];
-            for (block, &(mut past)) in self.pasts.iter_enumerated() {
-                for index in self.indices_in(block) {
-                    past.add(&self.effects[index].1);
-                    after[index] = past;
-                }
+    /// The parts of `span` that no path reaches with the slot written or its address taken, in address order.
+    pub fn unwritten_in(&mut self, routine: &Routine, span: Span) -> Vec<Span> {
+        let mut unwritten = Vec::new();
+        if !self.at_entry.is_empty() {
+            return unwritten;
+        }
+        for block in routine.blocks_in(span) {
+            self.steps += 1;
+            if !routine.is_followed[block] || !self.writes_at_start_of(routine, block).is_empty() {
+                continue;
             }
-            after
+            let Some(mut part) = routine.span(block) else { continue };
+            let own = &self.effects[self.effects_in(block)];
+            if let Some(writer) = own.get(own.partition_point(|placed| placed.writes_in_block.is_empty())) {
+                part.end = routine[writer.at].span().end;
+            }
+            let part = part.clipped_to(span);
+            if !part.is_empty() {
+                unwritten.push(part);
+            }
+        }
+        unwritten
+    }
+
+    /// Whether the program needs the slot's value just before each of these instructions.
+    pub fn needs(&mut self, routine: &Routine, instructions: &[InstructionId]) -> Vec<Need> {
+        let blocks: Vec<BlockId> = instructions.iter().map(|&at| routine.block_of(at)).collect();
+        let at_block_ends = self.liveness_at_block_ends(routine, &blocks);
+        let at_end_of = |block: BlockId| at_block_ends.get(&block).copied().unwrap_or_default();
+        let mut before_effects = vec![Liveness::default(); self.effects.len()];
+        let (mut live, mut current_block) = (Liveness::default(), None);
+        for (index, placed) in self.effects.iter().enumerate().rev() {
+            if current_block != Some(placed.block) {
+                current_block = Some(placed.block);
+                live = at_end_of(placed.block);
+            }
+            live.step_back(&placed.effect);
+            before_effects[index] = live;
+        }
+        self.steps += at_block_ends.len() + self.effects.len();
+
+        let mut needs = Vec::with_capacity(instructions.len());
+        for (&at, &block) in instructions.iter().zip(&blocks) {
+            if !routine.is_followed[block] {
+                needs.push(Need::Assigned);
+                continue;
+            }
+            let next = self.first_effect_from(at);
+            let is_next_in_block = self.effects.get(next).is_some_and(|placed| placed.block == block);
+            let live = if is_next_in_block { before_effects[next] } else { at_end_of(block) };
+            needs.push(need(routine, self.writes_before(routine, block, next), live));
+        }
+        needs
+    }
+
+    /// The result is right for the `wanted` blocks. Liveness is not carried into components before all of those.
+    fn liveness_at_block_ends(&self, routine: &Routine, wanted: &[BlockId]) -> FxHashMap<BlockId, Liveness> {
+        let component_of = &routine.components().of_block;
+        let earliest = wanted.iter().filter_map(|&block| component_of[block]).min();
+        let sources = self.effects.iter().map(|placed| placed.block);
+        let transfer = |block, live: &mut Liveness| {
+            for placed in self.effects[self.effects_in(block)].iter().rev() {
+                live.step_back(&placed.effect);
+            }
         };
-        let (block, next) = (self.routine.block_of(at), self.count_before(at));
-        if next > self.indices_in(block).start {
-            self.pasts_after.get_or_init(fill)[next - 1]
-        } else {
-            self.pasts[block]
-        }
+        routine.graph.backward_from(sources, |block| component_of[block] >= earliest, transfer)
     }
+}
 
-    fn future(&self, at: InstructionId) -> Future {
-        let futures = self.futures.get_or_init(|| {
-            let transfer =
-                |block, future: &mut Future| self.of_block(block).iter().rev().for_each(|it| future.add(&it.1));
-            let at_block_ends = self.routine.graph.backward(transfer);
-            let mut before_effects = vec![Future::default(); self.effects.len()];
-            for (block, &(mut future)) in at_block_ends.iter_enumerated() {
-                for index in self.indices_in(block).rev() {
-                    future.add(&self.effects[index].1);
-                    before_effects[index] = future;
-                }
-            }
-            Futures { at_block_ends, before_effects }
-        });
-        let (block, next) = (self.routine.block_of(at), self.count_before(at));
-        let own = self.indices_in(block);
-        if own.end > next.max(own.start) {
-            futures.before_effects[next.max(own.start)]
-        } else {
-            futures.at_block_ends[block]
-        }
+fn need(routine: &Routine, writes: Writes, live: Liveness) -> Need {
+    if writes.is_empty() {
+        return Need::Unassigned;
     }
-
-    /// The set of addresses that no path reaches with the slot written or its address taken.
-    pub fn unwritten(&self) -> Vec<Span> {
-        let blank = self.routine.followed().filter(|&block| self.pasts[block].is_blank()).filter_map(|block| {
-            let span = self.routine.span(block)?;
-            let writer = self.of_block(block).iter().find(|(_, it)| it.writes != 0 || it.may_write || it.escapes);
-            Some(writer.map_or(span, |(at, _)| Span { end: self.routine[*at].span().end, ..span }))
-        });
-        let mut spans = blank.collect();
-        crate::model::spans::normalize(&mut spans);
-        spans
+    if writes.has_escaped {
+        return if live.read_before_escape != 0 { Need::Live } else { Need::Assigned };
     }
-
-    pub fn need(&self, at: InstructionId) -> Need {
-        let (block, past) = (self.routine.block_of(at), self.past(at));
-        if !self.routine.is_followed[block] {
-            return Need::Assigned;
-        }
-        if past.is_blank() {
-            return Need::Unassigned;
-        }
-        let future = self.future(at);
-        if past.has_escaped {
-            return if future.read_before_taken != 0 { Need::Live } else { Need::Assigned };
-        }
-        // Code that no known edge reaches may run next, and read anything.
-        let is_unsure =
-            past.may_be_written && (past.written == 0 || future.read != 0) || !self.routine.strays.is_empty();
-        match (future.read & past.written, future.may_be_read & past.written) {
-            (1.., _) => Need::Live,
-            (0, 0) if !is_unsure => Need::Dead,
-            _ => Need::Assigned,
-        }
+    if live.read & writes.cells != 0 {
+        return Need::Live;
     }
+    let may_be_read = live.may_be_read & writes.cells != 0;
+    let depends_on_indexed_store = writes.has_indexed_store && (writes.cells == 0 || live.read != 0);
+    // An orphan block may run next, and read anything.
+    if may_be_read || depends_on_indexed_store || !routine.orphans.is_empty() { Need::Assigned } else { Need::Dead }
 }
 
 #[cfg(test)]

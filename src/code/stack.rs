@@ -1,322 +1,398 @@
 //! Following the stack's addresses through the registers, to learn which slots each instruction touches.
 //!
-//! Offsets are from the canonical frame address (CFA), so a slot has one whichever register reaches it.
+//! Offsets are from the canonical frame address (CFA), so a slot has the same offset whichever register reaches it.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::abi::Processor;
-use super::instruction::{Access, Step};
-use super::{Abi, Instruction, InstructionId, Register, Registers, Routine};
+use super::instruction::AddressArithmetic;
+use super::prologue::Prologue;
+use super::{Abi, FrameRegister, Instruction, InstructionId, Register, Registers, Routine};
 use crate::flow::Facts;
 use crate::model::Span;
 
-/// Where a stack pointer that was rounded down is taken to be. Nothing reached from the CFA is near.
+/// The offset that stands for a stack pointer that has been rounded down, whose real distance from the CFA is not
+/// fixed. It is far from every real offset, so slots reached from it never overlap those reached from the CFA.
 const REALIGNED: i32 = -(1 << 30);
 
-/// What a register holds.
+/// Whether a register holds an address in the function's frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Held {
-    /// No address of this frame.
-    Other,
-    Offset(i32),
-    /// Perhaps an address of this frame, but which is not known.
-    Vague,
+pub enum RegisterValue {
+    NotInFrame,
+    CfaOffset(i32),
+    /// It may hold an address in the frame, but which one is not known.
+    UnknownOffset,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Touch {
+pub enum AccessKind {
     Load,
     Store,
     /// The address is put where it cannot be followed, so the slot may be read or written at any later time.
-    Take,
+    AddressTaken,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Event {
+pub struct StackAccess {
     pub at: InstructionId,
-    pub touch: Touch,
+    pub kind: AccessKind,
     /// None if it is not known.
     pub offset: Option<i32>,
     pub size: u16,
-    /// Whether something is added to the offset, so that it may reach into any array.
+    /// Whether an unknown amount is added to the offset, so that the access may reach into any array.
     pub is_indexed: bool,
 }
 
-/// Consecutive instructions at whose starts the stack and frame pointers hold the same.
+/// Consecutive instructions at whose starts neither the stack pointer nor the frame pointer differs.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct PointerRange {
     pub span: Span,
-    pub stack_pointer: Held,
-    pub frame_pointer: Held,
+    pub stack_pointer: RegisterValue,
+    pub frame_pointer: RegisterValue,
 }
 
-impl Run {
-    fn continues_to(&self, instruction: &Instruction, before: &Pointers, abi: &Abi) -> bool {
-        (self.span.end, self.stack_pointer, self.frame_pointer)
-            == (instruction.address, before.get(abi.stack_pointer), before.get(abi.frame_pointer))
-    }
-
-    /// Whether the offset lies beyond the stack pointer and the red zone, where a signal may overwrite it.
-    pub fn has_given_up(&self, offset: i64, red_zone: i32) -> bool {
+impl PointerRange {
+    /// Whether the offset lies below the stack pointer and the red zone, where a signal may overwrite it.
+    pub fn is_beyond_stack(&self, offset: i64, red_zone: i32) -> bool {
+        let RegisterValue::CfaOffset(top) = self.stack_pointer else { return false };
         let is_realigned = offset < i64::from(REALIGNED / 2);
-        matches!(self.stack_pointer, Held::Offset(top) if !is_realigned && offset < i64::from(top) - i64::from(red_zone))
+        !is_realigned && offset < i64::from(top) - i64::from(red_zone)
     }
 }
 
-pub struct Stack {
-    /// By instruction.
-    pub(super) events: Vec<Event>,
-    /// By address, over the followed code.
-    runs: Vec<Run>,
-    /// What the stack pointer holds once the frame is in place, if that is clear.
-    pub body_stack_pointer: Option<i32>,
-    /// What the frame pointer holds then, if the function sets one up.
-    pub body_frame_pointer: Option<i32>,
-    /// Whether variables are reached through a stack pointer whose value is not known.
-    pub(super) is_lost: bool,
-}
-
+/// The value of each general register at one point.
 #[derive(Clone, Default)]
-struct Pointers {
+pub struct RegisterFile {
     is_reached: bool,
-    exact: Registers,
-    vague: Registers,
+    /// The registers whose values are in `offsets`.
+    known: Registers,
+    /// The registers that may point anywhere in the frame.
+    unknown: Registers,
     offsets: [i32; 32],
 }
 
-impl Pointers {
-    fn get(&self, register: Register) -> Held {
-        match (self.exact.has(register), self.vague.has(register)) {
-            (true, _) => Held::Offset(self.offsets[usize::from(register.0)]),
-            (_, true) => Held::Vague,
-            _ => Held::Other,
+impl RegisterFile {
+    pub fn get(&self, register: Register) -> RegisterValue {
+        if self.known.has(register) {
+            RegisterValue::CfaOffset(self.offsets[register.index()])
+        } else if self.unknown.has(register) {
+            RegisterValue::UnknownOffset
+        } else {
+            RegisterValue::NotInFrame
         }
     }
 
-    fn set(&mut self, register: Register, held: Held) {
-        (self.exact, self.vague) = (self.exact - register, self.vague - register);
-        match held {
-            Held::Offset(offset) => {
-                (self.exact, self.offsets[usize::from(register.0)]) = (self.exact | register, offset)
+    fn set(&mut self, register: Register, value: RegisterValue) {
+        self.known = self.known - register;
+        self.unknown = self.unknown - register;
+        match value {
+            RegisterValue::CfaOffset(offset) => {
+                self.known |= register;
+                self.offsets[register.index()] = offset;
             }
-            Held::Vague => self.vague |= register,
-            Held::Other => {}
+            RegisterValue::UnknownOffset => self.unknown |= register,
+            RegisterValue::NotInFrame => {}
         }
     }
 
-    fn step(&mut self, routine: &Routine, instruction: &Instruction) {
-        let stack_pointer = routine.abi.stack_pointer;
-        let result = match instruction.step {
-            Step::Add { to, from, amount } => Some(match self.get(from) {
-                Held::Offset(offset) => (to, offset.checked_add(amount).map_or(Held::Vague, Held::Offset)),
-                other => (to, other),
-            }),
-            Step::Align => Some((stack_pointer, Held::Offset(REALIGNED))),
-            Step::None => None,
+    /// The registers that may point into the frame.
+    fn in_frame(&self) -> Registers {
+        self.known | self.unknown
+    }
+
+    /// Whether the instruction neither uses nor changes an address in the frame, which is true of most.
+    fn is_unaffected_by(&self, instruction: &Instruction) -> bool {
+        (self.in_frame() & (instruction.uses() | instruction.writes)).is_empty()
+            && instruction.address_arithmetic == AddressArithmetic::None
+            && !instruction.is_call()
+    }
+
+    fn step(&mut self, abi: &Abi, instruction: &Instruction) {
+        let result = match instruction.address_arithmetic {
+            AddressArithmetic::Add { to, from, amount } => Some((to, self.get(from).plus(amount))),
+            AddressArithmetic::Align => Some((abi.stack_pointer, RegisterValue::CfaOffset(REALIGNED))),
+            AddressArithmetic::None => None,
         };
-        let is_derived = !(instruction.reads & (self.exact | self.vague)).is_empty() && result.is_none();
-        let written = if instruction.is_call() { routine.abi.results } else { instruction.writes } & Registers::GENERAL;
-        self.exact = self.exact - written;
-        self.vague = if is_derived { self.vague | written } else { self.vague - written };
-        if let Some((register, held)) = result {
-            self.set(register, held);
+        let written = if instruction.is_call() { abi.results } else { instruction.writes };
+        let written = written & Registers::GENERAL;
+        let computes_with_address = result.is_none() && !(instruction.reads & self.in_frame()).is_empty();
+        self.known = self.known - written;
+        self.unknown = if computes_with_address { self.unknown | written } else { self.unknown - written };
+        if let Some((register, value)) = result {
+            self.set(register, value);
         }
-        if !self.exact.has(stack_pointer) {
-            self.vague |= stack_pointer;
+        if !self.known.has(abi.stack_pointer) {
+            self.unknown |= abi.stack_pointer;
         }
     }
 }
 
-impl Facts for Pointers {
-    fn join(&mut self, other: &Self) -> bool {
-        if !other.is_reached || !self.is_reached {
-            return other.is_reached.then(|| self.clone_from(other)).is_some();
+impl RegisterValue {
+    fn plus(self, amount: i32) -> Self {
+        match self {
+            Self::CfaOffset(offset) => offset.checked_add(amount).map_or(Self::UnknownOffset, Self::CfaOffset),
+            other => other,
         }
-        let either = self.exact | self.vague | other.exact | other.vague;
-        let differing = (either - self.vague).iter().filter(|&it| self.get(it) != other.get(it));
-        let differing = differing.fold(Registers::NONE, |all, register| all | register);
-        (self.exact, self.vague) = (self.exact - differing, self.vague | differing);
+    }
+}
+
+impl Facts for RegisterFile {
+    fn join(&mut self, other: &Self) -> bool {
+        if !other.is_reached {
+            return false;
+        }
+        if !self.is_reached {
+            self.clone_from(other);
+            return true;
+        }
+        let candidates = (self.in_frame() | other.in_frame()) - self.unknown;
+        let differing: Registers =
+            candidates.iter().filter(|&register| self.get(register) != other.get(register)).collect();
+        self.known = self.known - differing;
+        self.unknown |= differing;
         !differing.is_empty()
     }
+}
+
+#[derive(Default)]
+pub struct Stack {
+    /// Sorted by instruction.
+    pub(super) accesses: Vec<StackAccess>,
+    access_index: OnceCell<AccessIndex>,
+    /// By address, over the followed blocks.
+    ranges: Vec<PointerRange>,
+    /// The stack pointer's offset once the frame is in place, if that is clear.
+    body_stack_pointer: Option<i32>,
+    /// The frame pointer's offset once the frame is in place, if the function sets one up.
+    body_frame_pointer: Option<i32>,
+    /// Whether variables are reached through a stack pointer whose value is not known.
+    pub(super) has_untracked_accesses: bool,
+}
+
+/// Finds the accesses to one slot without reading all of a function's accesses. It holds indices into those.
+struct AccessIndex {
+    /// The accesses whose offsets are known, sorted by offset.
+    by_offset: Vec<(i64, usize)>,
+    indexed: Vec<usize>,
+    largest_size: u16,
 }
 
 impl Stack {
     pub fn new(routine: &Routine) -> Self {
         let abi = &routine.abi;
-        let mut entry = Pointers { is_reached: true, ..Pointers::default() };
-        entry.set(abi.stack_pointer, Held::Offset(abi.entry_offset));
-        let starts = routine.graph.forward([(routine.entry, entry)], |block, pointers| {
-            if pointers.is_reached {
-                routine.block(block).for_each(|(_, instruction)| pointers.step(routine, instruction));
+        let mut at_entry = RegisterFile { is_reached: true, ..RegisterFile::default() };
+        at_entry.set(abi.stack_pointer, RegisterValue::CfaOffset(abi.entry_offset));
+        let at_block_starts = routine.graph.forward([(routine.entry, at_entry)], |block, registers| {
+            if registers.is_reached {
+                for (_, instruction) in routine.block(block) {
+                    registers.step(abi, instruction);
+                }
             }
         });
 
-        let mut stack = Self {
-            events: Vec::new(),
-            runs: Vec::new(),
-            body_stack_pointer: None,
-            body_frame_pointer: None,
-            is_lost: false,
-        };
-        let mut prologue = Prologue::default();
-        // In the order in which they can run, so that a prologue is met first wherever it lies.
+        let (mut stack, mut prologue) = (Self::default(), Prologue::default());
+        // The blocks are taken in an order in which they can run, so that the prologue comes first wherever it lies.
         for &block in routine.graph.order.iter().filter(|&&block| routine.is_followed[block]) {
-            let mut pointers = starts[block].clone();
+            let mut registers = at_block_starts[block].clone();
             for (id, instruction) in routine.block(block) {
-                let followed = pointers.exact | pointers.vague;
-                let is_idle = (followed & (instruction.uses() | instruction.writes)).is_empty()
-                    && instruction.step == Step::None
-                    && !instruction.is_call();
-                // Most instructions neither use nor change an address of the frame.
-                if let Some(run) =
-                    stack.runs.last_mut().filter(|run| is_idle && run.continues_to(instruction, &pointers, abi))
-                {
-                    run.span.end = instruction.span().end;
+                stack.add_range(abi, instruction.span(), &registers);
+                if registers.is_unaffected_by(instruction) {
                     continue;
                 }
-                let before = pointers.clone();
-                pointers.step(routine, instruction);
+                let before = registers.clone();
+                registers.step(abi, instruction);
                 let was_in_prologue = !prologue.has_ended;
-                let sets_up_frame = prologue.watch(routine, instruction, &before, &pointers);
-                // A frame of one word is made by `push rax`, which stores nothing that is meant.
-                if !(was_in_prologue && prologue.has_ended && instruction.reads == Register(0).into()) {
-                    stack.add_events(routine, id, &before, sets_up_frame);
-                }
-                match stack.runs.last_mut().filter(|run| run.continues_to(instruction, &before, abi)) {
-                    Some(run) => run.span.end = instruction.span().end,
-                    None => {
-                        let (stack_pointer, frame_pointer) =
-                            (before.get(abi.stack_pointer), before.get(abi.frame_pointer));
-                        stack.runs.push(Run { span: instruction.span(), stack_pointer, frame_pointer });
-                    }
+                let sets_frame_pointer = prologue.follow(abi, instruction, &before, &registers);
+                // Compilers allocate a frame of one word with `push rax`, and the value that this stores means nothing.
+                let ends_prologue = was_in_prologue && prologue.has_ended;
+                let only_allocates = ends_prologue && instruction.reads == abi.integer_result.into();
+                if !only_allocates {
+                    stack.add_loads_and_stores(routine, id, &before);
+                    stack.add_taken_addresses(routine, id, &before, sets_frame_pointer);
                 }
             }
         }
-        stack.events.sort_by_key(|event| event.at);
-        stack.runs.sort_unstable_by_key(|run| run.span);
+        stack.accesses.sort_by_key(|access| access.at);
+        stack.ranges.sort_unstable_by_key(|range| range.span);
         stack.body_frame_pointer = prologue.frame_pointer;
-        // Once an x86 function has a frame pointer, only arguments and `alloca` go by a stack pointer that moves.
-        let has_own_base = abi.processor == Processor::X86_64 && prologue.frame_pointer.is_some();
-        stack.is_lost = !has_own_base && stack.runs.iter().any(|run| run.stack_pointer == Held::Vague);
-        stack.body_stack_pointer = stack.confirmed(routine, prologue.stack_pointer.unwrap_or(abi.entry_offset));
+        // An x86-64 function with a frame pointer reaches its variables through that. It uses the stack pointer only
+        // for outgoing arguments and `alloca`, so it does no harm to lose track of the stack pointer.
+        let uses_frame_pointer = abi.processor == Processor::X86_64 && prologue.frame_pointer.is_some();
+        let loses_stack_pointer = stack.ranges.iter().any(|range| range.stack_pointer == RegisterValue::UnknownOffset);
+        stack.has_untracked_accesses = loses_stack_pointer && !uses_frame_pointer;
+        let after_prologue = prologue.stack_pointer.unwrap_or(abi.entry_offset);
+        if stack.is_commonest_stack_pointer(abi, after_prologue) {
+            stack.body_stack_pointer = Some(after_prologue);
+        }
         stack
     }
 
-    /// Pushed arguments can be mistaken for the end of a prologue, so its level has to be the commonest one too.
-    fn confirmed(&self, routine: &Routine, level: i32) -> Option<i32> {
-        let mut bytes: BTreeMap<i32, u64> = BTreeMap::new();
-        for run in &self.runs {
-            let Held::Offset(offset) = run.stack_pointer else { return None };
-            *bytes.entry(offset).or_default() += if offset == routine.abi.entry_offset { 0 } else { run.span.length() };
+    fn add_range(&mut self, abi: &Abi, span: Span, registers: &RegisterFile) {
+        let (stack_pointer, frame_pointer) = (registers.get(abi.stack_pointer), registers.get(abi.frame_pointer));
+        match self.ranges.last_mut() {
+            Some(last)
+                if last.span.end == span.start
+                    && last.stack_pointer == stack_pointer
+                    && last.frame_pointer == frame_pointer =>
+            {
+                last.span.end = span.end;
+            }
+            _ => self.ranges.push(PointerRange { span, stack_pointer, frame_pointer }),
         }
-        let at_level = bytes.get(&level)?;
-        bytes.values().all(|bytes| bytes <= at_level).then_some(level)
     }
 
-    fn add_events(&mut self, routine: &Routine, at: InstructionId, before: &Pointers, sets_up_frame: bool) {
-        let instruction = &routine[at];
-        let mut add = |touch, held: Held, offset: i32, size, is_indexed: bool| match held {
-            Held::Offset(base) => {
-                self.events.push(Event { at, touch, offset: base.checked_add(offset), size, is_indexed })
-            }
-            Held::Vague => self.events.push(Event { at, touch, offset: None, size, is_indexed: true }),
-            Held::Other => {}
-        };
-        for &Access { base, offset, index, size, loads, stores } in instruction.accesses.iter().flatten() {
-            let index_held = index.map_or(Held::Other, |index| before.get(index));
-            let held = if before.get(base) == Held::Other { index_held } else { before.get(base) };
-            // A pop restores a register or gives up a word of the frame, and reads no variable.
-            let loads = loads && !matches!(instruction.step, Step::Add { to, .. } if to == routine.abi.stack_pointer);
-            let touches = if size == 0 {
-                [Some(Touch::Take), None]
-            } else {
-                [loads.then_some(Touch::Load), stores.then_some(Touch::Store)]
-            };
-            touches.into_iter().flatten().for_each(|touch| add(touch, held, offset, size, index.is_some()));
+    /// Whether the stack pointer is always known, and is at `candidate` for more code than at any other offset.
+    /// Pushing an argument can look like the end of a prologue, and this check rules that out.
+    fn is_commonest_stack_pointer(&self, abi: &Abi, candidate: i32) -> bool {
+        let mut bytes_at_offset: BTreeMap<i32, u64> = BTreeMap::new();
+        for range in &self.ranges {
+            let RegisterValue::CfaOffset(offset) = range.stack_pointer else { return false };
+            // Code that runs without any frame, such as an early return, does not compete.
+            let bytes = if offset == abi.entry_offset { 0 } else { range.span.length() };
+            *bytes_at_offset.entry(offset).or_default() += bytes;
         }
-        let mut values = instruction.reads & (before.exact | before.vague);
-        match instruction.step {
-            Step::Add { to, from, amount } => {
-                // A push stores a value besides moving the pointer.
-                values = if instruction.accesses[0].is_some() { values } else { values - from };
-                if to != routine.abi.stack_pointer && !sets_up_frame {
-                    add(Touch::Take, before.get(from), amount, 0, false);
-                }
+        let Some(at_candidate) = bytes_at_offset.get(&candidate) else { return false };
+        bytes_at_offset.values().all(|bytes| bytes <= at_candidate)
+    }
+
+    /// Records an access whose offset is counted from `base`, unless `base` is not in the frame.
+    fn add_access(&mut self, base: RegisterValue, access: StackAccess) {
+        match base {
+            RegisterValue::CfaOffset(base) => {
+                let offset = access.offset.and_then(|offset| base.checked_add(offset));
+                self.accesses.push(StackAccess { offset, ..access });
             }
-            _ if instruction.writes.has(routine.abi.stack_pointer) => return,
-            _ => {}
+            RegisterValue::UnknownOffset => {
+                self.accesses.push(StackAccess { offset: None, is_indexed: true, ..access })
+            }
+            RegisterValue::NotInFrame => {}
+        }
+    }
+
+    fn add_loads_and_stores(&mut self, routine: &Routine, at: InstructionId, before: &RegisterFile) {
+        let instruction = &routine[at];
+        for memory in instruction.accesses() {
+            let base = match (before.get(memory.base), memory.index) {
+                (RegisterValue::NotInFrame, Some(index)) => before.get(index),
+                (base, _) => base,
+            };
+            let (offset, size, is_indexed) = (Some(memory.offset), memory.size, memory.index.is_some());
+            let mut add = |kind| self.add_access(base, StackAccess { at, kind, offset, size, is_indexed });
+            if size == 0 {
+                // Without a fixed size, it is not known which bytes are touched.
+                add(AccessKind::AddressTaken);
+                continue;
+            }
+            // A pop restores a register or frees a word of the frame. It reads no variable.
+            if memory.loads && !instruction.adjusts(routine.abi.stack_pointer) {
+                add(AccessKind::Load);
+            }
+            if memory.stores {
+                add(AccessKind::Store);
+            }
+        }
+    }
+
+    fn add_taken_addresses(
+        &mut self,
+        routine: &Routine,
+        at: InstructionId,
+        before: &RegisterFile,
+        sets_frame_pointer: bool,
+    ) {
+        let (instruction, stack_pointer) = (&routine[at], routine.abi.stack_pointer);
+        let taken = |offset, is_indexed| StackAccess {
+            at,
+            kind: AccessKind::AddressTaken,
+            offset: Some(offset),
+            size: 0,
+            is_indexed,
+        };
+        let mut used_as_values = instruction.reads & before.in_frame();
+        if let AddressArithmetic::Add { to, from, amount } = instruction.address_arithmetic {
+            if to != stack_pointer && !sets_frame_pointer {
+                self.add_access(before.get(from), taken(amount, false));
+            }
+            // The addition accounts for `from`, unless this is a push, which may also store that register's value.
+            if instruction.accesses[0].is_none() {
+                used_as_values = used_as_values - from;
+            }
+        } else if instruction.writes.has(stack_pointer) {
+            return;
         }
         // Arithmetic on an address, as opposed to storing it, can lead anywhere in an array.
-        let is_indexed = !instruction.writes.is_empty() && instruction.step == Step::None;
-        values.iter().for_each(|register| add(Touch::Take, before.get(register), 0, 0, is_indexed));
+        let is_indexed = !instruction.writes.is_empty() && instruction.address_arithmetic == AddressArithmetic::None;
+        for register in used_as_values.iter() {
+            self.add_access(before.get(register), taken(0, is_indexed));
+        }
     }
 
-    /// The runs that overlap `span`, clipped to it.
-    pub fn within(&self, span: Span) -> impl Iterator<Item = Run> {
-        let from_span = self.runs[self.runs.partition_point(|run| run.span.end <= span.start)..].iter();
-        from_span
-            .take_while(move |run| run.span.start < span.end)
-            .map(move |run| Run { span: run.span.clipped_to(span), ..*run })
+    /// The value that this register has in the function's body, if it is the stack or frame pointer and that is known.
+    pub fn frame_register(&self, abi: &Abi, register: Register) -> Option<FrameRegister> {
+        let cfa_offset = if register == abi.stack_pointer {
+            self.body_stack_pointer?
+        } else if register == abi.frame_pointer {
+            self.body_frame_pointer?
+        } else {
+            return None;
+        };
+        Some(FrameRegister { register, cfa_offset: cfa_offset.into() })
     }
 
-    /// What one slot's history costs, for the limit on work.
-    pub fn steps_per_slot(&self, routine: &Routine) -> u64 {
-        crate::dwarf::steps_over(self.events.len() + routine.graph.order.len())
+    /// The ranges that overlap `span`, clipped to it.
+    pub fn within(&self, span: Span) -> impl Iterator<Item = PointerRange> {
+        let first = self.ranges.partition_point(|range| range.span.end <= span.start);
+        let overlapping = self.ranges[first..].iter().take_while(move |range| range.span.start < span.end);
+        overlapping.map(move |range| PointerRange { span: range.span.clipped_to(span), ..*range })
+    }
+
+    fn access_index(&self) -> &AccessIndex {
+        self.access_index.get_or_init(|| {
+            let mut index = AccessIndex { by_offset: Vec::new(), indexed: Vec::new(), largest_size: 0 };
+            for (position, access) in self.accesses.iter().enumerate() {
+                if let Some(offset) = access.offset {
+                    index.by_offset.push((offset.into(), position));
+                }
+                if access.is_indexed {
+                    index.indexed.push(position);
+                }
+                index.largest_size = index.largest_size.max(access.size);
+            }
+            index.by_offset.sort_unstable();
+            index
+        })
+    }
+
+    /// The accesses that may concern these offsets, sorted by instruction. A few that do not may be among them.
+    /// With `with_indexed`, every indexed access is included, wherever it starts.
+    pub(super) fn accesses_near(&self, offsets: Range<i64>, with_indexed: bool) -> impl Iterator<Item = &StackAccess> {
+        let index = self.access_index();
+        let lowest_start = offsets.start.saturating_sub(index.largest_size.into());
+        let first = index.by_offset.partition_point(|&(offset, _)| offset < lowest_start);
+        let near = index.by_offset[first..].iter().take_while(|&&(offset, _)| offset < offsets.end);
+        let mut positions: Vec<usize> = near.map(|&(_, position)| position).collect();
+        if with_indexed {
+            positions.extend(&index.indexed);
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        positions.into_iter().map(|position| &self.accesses[position])
     }
 
     /// Whether some access goes to an offset that is not known.
     pub fn has_indexed_accesses(&self) -> bool {
-        self.events.iter().any(|event| event.is_indexed)
+        !self.access_index().indexed.is_empty()
     }
 
-    /// The slots that this instruction stores to at known offsets.
-    pub fn stores_of(&self, at: InstructionId) -> impl Iterator<Item = std::ops::Range<i64>> {
-        let events =
-            self.events[self.events.partition_point(|event| event.at < at)..].iter().take_while(move |it| it.at == at);
-        let stores = events.filter(|it| it.touch == Touch::Store && !it.is_indexed);
-        stores.filter_map(|it| it.offset.map(i64::from).map(|offset| offset..offset + i64::from(it.size)))
-    }
-}
-
-/// What the function has done so far to set up its frame.
-#[derive(Default)]
-struct Prologue {
-    /// The slot that holds the caller's frame pointer.
-    saved_frame_pointer: Option<std::ops::Range<i32>>,
-    frame_pointer: Option<i32>,
-    stack_pointer: Option<i32>,
-    has_ended: bool,
-}
-
-impl Prologue {
-    /// Returns whether the instruction points the frame pointer at the frame, which takes no variable's address.
-    fn watch(&mut self, routine: &Routine, instruction: &Instruction, before: &Pointers, after: &Pointers) -> bool {
-        let abi = &routine.abi;
-        let store = instruction.accesses[0].filter(|access| access.stores);
-        if let (Held::Offset(from), Held::Offset(to)) = (before.get(abi.stack_pointer), after.get(abi.stack_pointer))
-            && to < from
-            && !self.has_ended
-        {
-            const PROBED_PAGE: i32 = 4096;
-            let saves =
-                store.is_some() && !instruction.reads.is_empty() && (instruction.reads & abi.scratch).is_empty();
-            self.stack_pointer = Some(to.min(self.stack_pointer.unwrap_or(to)));
-            // AArch64 pushes no arguments, so its frame is in place where the stack is deepest.
-            self.has_ended = !saves
-                && instruction.step != Step::Align
-                && from.wrapping_sub(to) != PROBED_PAGE
-                && abi.processor == Processor::X86_64;
-        }
-        if let Some(store) = store.filter(|_| instruction.reads.has(abi.frame_pointer))
-            && let (Held::Offset(base), Held::Other) = (before.get(store.base), before.get(abi.frame_pointer))
-        {
-            let start = base.saturating_add(store.offset);
-            self.saved_frame_pointer.get_or_insert(start..start.saturating_add(store.size.into()));
-        }
-        let Held::Offset(offset) = after.get(abi.frame_pointer) else { return false };
-        let sets_up = instruction.writes.has(abi.frame_pointer)
-            && self.saved_frame_pointer.as_ref().is_some_and(|saved| saved.contains(&offset));
-        self.frame_pointer = self.frame_pointer.or(sets_up.then_some(offset));
-        sets_up
+    /// The bytes that this instruction stores to at known offsets.
+    pub fn stores_of(&self, at: InstructionId) -> impl Iterator<Item = Range<i64>> {
+        let first = self.accesses.partition_point(|access| access.at < at);
+        let own = self.accesses[first..].iter().take_while(move |access| access.at == at);
+        own.filter(|access| access.kind == AccessKind::Store && !access.is_indexed).filter_map(|store| {
+            let start = i64::from(store.offset?);
+            Some(start..start + i64::from(store.size))
+        })
     }
 }

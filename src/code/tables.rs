@@ -8,19 +8,20 @@ use super::instruction::TableLayout;
 use super::{Flow, Instruction, InstructionId, Machine, aarch64};
 use crate::model::Span;
 
-/// The instructions before a jump in which its table is looked for first.
+/// How many instructions before a jump are searched for the address of its table.
 const WINDOW: usize = 10;
 const MOST_ENTRIES: u64 = 1 << 16;
 
 const X86_DISTANCES: TableLayout = TableLayout::Distances { base: None, size: 4, is_signed: true, shift: 0 };
 
+/// Indirect jumps that have the same possible targets.
 pub struct ComputedJumps {
-    /// Jumps that have the same targets.
     pub jumps: Vec<InstructionId>,
     pub targets: Vec<InstructionId>,
 }
 
-/// Leaves out the jumps for which no table is found, which include tail calls.
+/// The targets of the function's indirect jumps. A jump for which no table is found, such as a tail call, is left
+/// out.
 pub fn targets(machine: &Machine, instructions: &[Instruction]) -> Vec<ComputedJumps> {
     let jumps = (0..instructions.len()).filter(|&index| instructions[index].flow == Flow::Jump(None));
     if jumps.clone().next().is_none() {
@@ -34,11 +35,8 @@ pub fn targets(machine: &Machine, instructions: &[Instruction]) -> Vec<ComputedJ
 
     let (mut found, mut far_from_table) = (Vec::new(), Vec::new());
     for jump in jumps {
-        let before = instructions[..jump]
-            .iter()
-            .rev()
-            .take(WINDOW)
-            .take_while(|it| matches!(it.flow, Flow::Next | Flow::Filler));
+        let before =
+            instructions[..jump].iter().rev().take(WINDOW).take_while(|it| matches!(it.flow, Flow::Next | Flow::Nop));
         let window = &instructions[jump - before.count()..=jump];
         let distances = match machine.abi.processor {
             Processor::X86_64 => Some(X86_DISTANCES),
@@ -47,17 +45,20 @@ pub fn targets(machine: &Machine, instructions: &[Instruction]) -> Vec<ComputedJ
                 aarch64::table_layout(machine.bytes(span), span.start)
             }
         };
-        let nearby = window.iter().rev().map(|it| it.reference).filter(is_data);
-        match (nearby.map(|table| reader.read(table, distances)).find(|targets| !targets.is_empty()), distances) {
-            (Some(targets), _) => found.push(ComputedJumps { jumps: vec![InstructionId::new(jump)], targets }),
-            (None, Some(TableLayout::Distances { base: Some(_), .. })) => {
-                found
-                    .push(ComputedJumps { jumps: vec![InstructionId::new(jump)], targets: reader.read_all(distances) });
-            }
-            (None, _) => far_from_table.push(InstructionId::new(jump)),
+        let nearby_tables = window.iter().rev().map(|it| it.reference).filter(is_data);
+        let targets = nearby_tables.map(|table| reader.read(table, distances)).find(|targets| !targets.is_empty());
+        let jump = InstructionId::new(jump);
+        if let Some(targets) = targets {
+            found.push(ComputedJumps { jumps: vec![jump], targets });
+        } else if let Some(TableLayout::Distances { base: Some(_), .. }) = distances {
+            // The layout is known but the table is not, so every table is read with that layout.
+            found.push(ComputedJumps { jumps: vec![jump], targets: reader.read_all(distances) });
+        } else {
+            far_from_table.push(jump);
         }
     }
-    // A table's address that was hoisted out of a loop could be that of any table.
+    // These jumps get their table's address from further away, as when it is hoisted out of a loop. Any table of the
+    // function could be theirs.
     if !far_from_table.is_empty() {
         found.push(ComputedJumps { jumps: far_from_table, targets: reader.read_all(Some(X86_DISTANCES)) });
     }
@@ -86,8 +87,13 @@ impl Reader<'_> {
     }
 
     fn read_as(&self, table: u64, layout: TableLayout) -> Vec<InstructionId> {
-        let size = if let TableLayout::Distances { size: size @ 1..=8, .. } = layout { size } else { 8 };
-        let end = self.tables.get(self.tables.partition_point(|&it| it <= table)).copied().unwrap_or(u64::MAX);
+        let size = match layout {
+            TableLayout::Distances { size: size @ 1..=8, .. } => size,
+            _ => 8,
+        };
+        // The table cannot run into the next data that the function refers to.
+        let next_table = self.tables.partition_point(|&other| other <= table);
+        let end = self.tables.get(next_table).copied().unwrap_or(u64::MAX);
         let mut targets = Vec::new();
         for index in 0..((end - table) / size).min(MOST_ENTRIES) {
             let Some(target) = self.target(table, table + index * size, layout) else { break };
@@ -109,8 +115,10 @@ impl Reader<'_> {
             return self.machine.text.pointer_at(entry);
         };
         let bytes = self.machine.text.bytes_at(entry).get(..size as usize)?;
-        let sign = if is_signed && bytes.last()? & 0x80 != 0 { u64::MAX } else { 0 };
-        let distance = bytes.iter().rev().fold(sign, |sum, &byte| sum << 8 | u64::from(byte));
+        let is_negative = is_signed && bytes.last()? & 0x80 != 0;
+        let mut extended = if is_negative { [0xff; 8] } else { [0; 8] };
+        extended.get_mut(..bytes.len())?.copy_from_slice(bytes);
+        let distance = u64::from_le_bytes(extended);
         Some(base.unwrap_or(table).wrapping_add(distance.wrapping_shl(shift.into())))
     }
 }

@@ -1,32 +1,34 @@
-//! Call frame information: the extent of each function, how its frame lies, and where its exceptions land.
+//! Call frame information: the extent of each function, how to find its frame, and its landing pads.
 
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, Pointer, Reader, UnwindContext,
     UnwindSection, UnwindTableRow, constants as dw,
 };
 
+use super::{FrameRegister, Machine};
 use crate::input::Text;
 use crate::model::Span;
 
 type Slice<'t> = EndianSlice<'t, LittleEndian>;
-type Description<'t> = gimli::FrameDescriptionEntry<Slice<'t>>;
+type Fde<'t> = gimli::FrameDescriptionEntry<Slice<'t>>;
 
-struct Listed {
+/// Where to find the frame description entry (FDE) for some code.
+struct IndexedFde {
     span: Span,
     is_in_eh_frame: bool,
     offset: usize,
 }
 
-/// An index of a text's frame descriptions. Those that are damaged are left out.
+/// An index of an image's FDEs. Damaged ones are left out.
 pub struct Unwind {
     /// By address.
-    listed: Vec<Listed>,
+    indexed: Vec<IndexedFde>,
 }
 
-/// Calls in `calls` continue at `pad` when they throw.
-pub struct Landing {
+/// When a call in `calls` throws, control continues at `address`.
+pub struct LandingPad {
     pub calls: Span,
-    pub pad: u64,
+    pub address: u64,
 }
 
 struct Sections<'t> {
@@ -48,81 +50,93 @@ impl<'t> Sections<'t> {
         Self { eh_frame, debug_frame, bases: BaseAddresses::default().set_eh_frame(text.eh_frame.address) }
     }
 
-    fn list<S: UnwindSection<Slice<'t>>>(&self, section: &S, is_in_eh_frame: bool, listed: &mut Vec<Listed>) {
+    fn list<S: UnwindSection<Slice<'t>>>(&self, section: &S, is_in_eh_frame: bool, indexed: &mut Vec<IndexedFde>) {
         let mut entries = section.entries(&self.bases);
         while let Ok(Some(entry)) = entries.next() {
             let CieOrFde::Fde(partial) = entry else { continue };
             let Ok(description) = partial.parse(S::cie_from_offset) else { continue };
             let span = Span::sized(description.initial_address(), description.len());
-            listed.push(Listed { span, is_in_eh_frame, offset: description.offset() });
+            indexed.push(IndexedFde { span, is_in_eh_frame, offset: description.offset() });
         }
     }
 
-    fn description(&self, listed: &Listed) -> gimli::Result<Description<'t>> {
-        match listed.is_in_eh_frame {
-            true => self.eh_frame.fde_from_offset(&self.bases, listed.offset.into(), EhFrame::cie_from_offset),
-            false => self.debug_frame.fde_from_offset(&self.bases, listed.offset.into(), DebugFrame::cie_from_offset),
+    fn description(&self, indexed: &IndexedFde) -> gimli::Result<Fde<'t>> {
+        if indexed.is_in_eh_frame {
+            self.eh_frame.fde_from_offset(&self.bases, indexed.offset.into(), EhFrame::cie_from_offset)
+        } else {
+            self.debug_frame.fde_from_offset(&self.bases, indexed.offset.into(), DebugFrame::cie_from_offset)
         }
     }
 
-    /// Stops at damage, or once `visit` returns false.
-    fn each_row(&self, listed: &Listed, mut visit: impl FnMut(&UnwindTableRow<usize>) -> bool) -> gimli::Result<()> {
-        let (description, mut context) = (self.description(listed)?, UnwindContext::new());
-        let mut rows = match listed.is_in_eh_frame {
-            true => description.rows(&self.eh_frame, &self.bases, &mut context)?,
-            false => description.rows(&self.debug_frame, &self.bases, &mut context)?,
+    /// Calls `visit` with each row of the unwind table, until it returns false.
+    fn each_row(
+        &self,
+        indexed: &IndexedFde,
+        mut visit: impl FnMut(&UnwindTableRow<usize>) -> bool,
+    ) -> gimli::Result<()> {
+        let (description, mut context) = (self.description(indexed)?, UnwindContext::new());
+        let mut rows = if indexed.is_in_eh_frame {
+            description.rows(&self.eh_frame, &self.bases, &mut context)?
+        } else {
+            description.rows(&self.debug_frame, &self.bases, &mut context)?
         };
-        while rows.next_row()?.is_some_and(&mut visit) {}
+        while let Some(row) = rows.next_row()? {
+            if !visit(row) {
+                break;
+            }
+        }
         Ok(())
     }
 }
 
 impl Unwind {
     pub fn new(text: &Text) -> Self {
-        let (sections, mut listed) = (Sections::of(text), Vec::new());
-        sections.list(&sections.eh_frame, true, &mut listed);
-        sections.list(&sections.debug_frame, false, &mut listed);
-        // Those of discarded functions stay in .debug_frame, at a tombstone.
-        listed.retain(|it| !it.span.is_empty() && text.is_code(it.span.start));
-        listed.sort_by_key(|it| it.span.start);
-        listed.dedup_by_key(|it| it.span.start);
-        Self { listed }
+        let (sections, mut indexed) = (Sections::of(text), Vec::new());
+        sections.list(&sections.eh_frame, true, &mut indexed);
+        sections.list(&sections.debug_frame, false, &mut indexed);
+        // The FDEs of discarded functions stay in .debug_frame, with a tombstone for their address.
+        indexed.retain(|it| !it.span.is_empty() && text.is_code(it.span.start));
+        indexed.sort_by_key(|it| it.span.start);
+        indexed.dedup_by_key(|it| it.span.start);
+        Self { indexed }
     }
 
-    fn listed_at(&self, address: u64) -> Option<&Listed> {
-        self.listed[..self.listed.partition_point(|it| it.span.start <= address)]
-            .last()
-            .filter(|it| address < it.span.end)
+    fn fde_at(&self, address: u64) -> Option<&IndexedFde> {
+        let fde = self.indexed[..self.indexed.partition_point(|fde| fde.span.start <= address)].last()?;
+        (address < fde.span.end).then_some(fde)
     }
 
-    /// Those that start in `span`, and the one that holds its start.
-    fn listed_in(&self, span: Span) -> impl Iterator<Item = &Listed> {
-        let first = self.listed.partition_point(|it| it.span.start <= span.start);
-        self.listed_at(span.start)
+    /// The FDEs that overlap `span`.
+    fn fdes_in(&self, span: Span) -> impl Iterator<Item = &IndexedFde> {
+        let first = self.indexed.partition_point(|it| it.span.start <= span.start);
+        self.fde_at(span.start)
             .into_iter()
-            .chain(self.listed[first..].iter().take_while(move |it| it.span.start < span.end))
+            .chain(self.indexed[first..].iter().take_while(move |it| it.span.start < span.end))
     }
 
     pub(super) fn extents(&self) -> impl Iterator<Item = Span> {
-        self.listed.iter().map(|it| it.span)
+        self.indexed.iter().map(|it| it.span)
     }
 
     /// How to find the caller's frame and registers from this address.
     pub fn row_at(&self, text: &Text, address: u64) -> Option<UnwindTableRow<usize>> {
         let mut found = None;
         let visit = |row: &UnwindTableRow<usize>| {
-            found = row.contains(address).then(|| row.clone());
+            if row.contains(address) {
+                found = Some(row.clone());
+            }
             found.is_none()
         };
-        Sections::of(text).each_row(self.listed_at(address)?, visit).ok().and(found)
+        Sections::of(text).each_row(self.fde_at(address)?, visit).ok()?;
+        found
     }
 
     /// The rule for the CFA over each part of these spans, by address.
-    pub fn frame_rules(&self, text: &Text, spans: &[Span]) -> Vec<(Span, CfaRule<usize>)> {
+    pub(super) fn cfa_rules(&self, text: &Text, spans: &[Span]) -> Vec<(Span, CfaRule<usize>)> {
         let (sections, mut rules) = (Sections::of(text), Vec::new());
-        for listed in spans.iter().flat_map(|&span| self.listed_in(span)) {
+        for indexed in spans.iter().flat_map(|&span| self.fdes_in(span)) {
             // The rows before any damage are sound.
-            _ = sections.each_row(listed, |row| {
+            _ = sections.each_row(indexed, |row| {
                 rules.push((Span { start: row.start_address(), end: row.end_address() }, row.cfa().clone()));
                 true
             });
@@ -130,26 +144,48 @@ impl Unwind {
         rules
     }
 
-    /// By address. A pad that is missed here is left as code that no known edge reaches.
-    pub(super) fn landings(&self, text: &Text, spans: &[Span]) -> Vec<Landing> {
-        let (sections, mut landings) = (Sections::of(text), Vec::new());
-        for listed in spans.iter().flat_map(|&span| self.listed_in(span)) {
-            if let Ok(Some(Pointer::Direct(table))) = sections.description(listed).map(|it| it.lsda()) {
-                _ = read_call_sites(Slice::new(text.bytes_at(table), LittleEndian), listed.span.start, &mut landings);
+    /// The landing pads of the calls in these spans, sorted by the calls' addresses. A pad that is missed here
+    /// becomes an orphan block.
+    pub(super) fn landing_pads(&self, text: &Text, spans: &[Span]) -> Vec<LandingPad> {
+        let (sections, mut landing_pads) = (Sections::of(text), Vec::new());
+        for indexed in spans.iter().flat_map(|&span| self.fdes_in(span)) {
+            if let Ok(Some(Pointer::Direct(table))) = sections.description(indexed).map(|it| it.lsda()) {
+                _ = read_call_sites(
+                    Slice::new(text.bytes_at(table), LittleEndian),
+                    indexed.span.start,
+                    &mut landing_pads,
+                );
             }
         }
-        landings.sort_by_key(|landing| landing.calls);
-        landings
+        landing_pads.sort_by_key(|landing| landing.calls);
+        landing_pads
+    }
+}
+
+impl Machine {
+    /// The register from which call frame information finds the CFA in the body of the function with these spans.
+    /// The body is taken to be the longest run of code with one rule.
+    pub fn frame_register(&self, spans: &[Span]) -> Option<(FrameRegister, Span)> {
+        let rules = self.unwind.cfa_rules(&self.text, spans);
+        let (body, rule) = rules.into_iter().max_by_key(|(span, _)| span.length())?;
+        Some((self.frame_register_of(&rule)?, body))
+    }
+
+    /// None if the rule is an expression.
+    pub fn frame_register_of(&self, rule: &CfaRule<usize>) -> Option<FrameRegister> {
+        let CfaRule::RegisterAndOffset { register, offset } = *rule else { return None };
+        Some(FrameRegister { register: self.abi.register(register)?, cfa_offset: offset.checked_neg()? })
     }
 }
 
 /// Reads the exception table that GCC, clang and rustc write for the function at `start`.
-fn read_call_sites(mut table: Slice<'_>, start: u64, landings: &mut Vec<Landing>) -> gimli::Result<()> {
+fn read_call_sites(mut table: Slice<'_>, start: u64, landing_pads: &mut Vec<LandingPad>) -> gimli::Result<()> {
     if table.read_u8()? != dw::DW_EH_PE_omit.0 {
-        // Its pads lie in another section.
+        // The table has its own base for landing pads, which means that they lie in another section.
         return Ok(());
     }
     if table.read_u8()? != dw::DW_EH_PE_omit.0 {
+        // This is the offset of the type table, which is not needed.
         table.read_uleb128()?;
     }
     let encoding = gimli::DwEhPe(table.read_u8()?);
@@ -162,10 +198,12 @@ fn read_call_sites(mut table: Slice<'_>, start: u64, landings: &mut Vec<Landing>
             _ => Err(gimli::Error::UnknownPointerEncoding(encoding)),
         };
         let (offset, length, pad) = (number()?, number()?, number()?);
-        sites.read_uleb128()?;
+        let _action = sites.read_uleb128()?;
         if pad != 0 {
-            landings
-                .push(Landing { calls: Span::sized(start.wrapping_add(offset), length), pad: start.wrapping_add(pad) });
+            landing_pads.push(LandingPad {
+                calls: Span::sized(start.wrapping_add(offset), length),
+                address: start.wrapping_add(pad),
+            });
         }
     }
     Ok(())

@@ -1,32 +1,90 @@
 //! x86-64 instructions, decoded by iced.
 
+use std::cell::RefCell;
+
 use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Formatter, InstructionInfoFactory, IntelFormatter, Mnemonic, OpAccess,
     OpKind,
 };
 
-use super::instruction::{Access, Step};
+use super::instruction::{AddressArithmetic, MemoryAccess};
 use super::{Flow, Instruction, Register, Registers};
 
-const RSP: Register = Register(7);
-const RBP: Register = Register(6);
+pub const RSP: Register = Register(7);
+pub const RBP: Register = Register(6);
+const RAX: Register = Register(0);
+/// rax, rdi, rsi, rdx, r10, r8 and r9, which hold the number and the arguments of a system call.
+const SYSTEM_CALL_INPUTS: Registers = Registers::of(0b111_0011_0011, 0);
 /// DWARF's number for each register, in the order of their encodings.
 const DWARF_NUMBERS: [u8; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
 
-/// Without `with_effects`, only the flow and the reference are filled in, which takes half the time.
+thread_local! {
+    static EFFECT_CACHE: RefCell<EffectCache> = RefCell::new(EffectCache::new());
+}
+
+/// Calls `visit` with each instruction. Without `with_effects`, only the flow and the reference are filled in, which
+/// is faster.
 pub fn decode(bytes: &[u8], address: u64, with_effects: bool, mut visit: impl FnMut(Instruction)) {
     let mut decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
-    let (mut raw, mut factory) = (iced_x86::Instruction::default(), InstructionInfoFactory::new());
+    let mut raw = iced_x86::Instruction::default();
     while decoder.can_decode() {
+        let start = decoder.position();
         decoder.decode_out(&mut raw);
         let mut instruction = Instruction::unknown(raw.ip(), raw.len() as u8);
         if !raw.is_invalid() {
-            (instruction.flow, instruction.reference) = (flow(&raw), reference(&raw));
-            if with_effects && instruction.flow != Flow::Filler {
-                add_effects(&mut instruction, &raw, factory.info(&raw));
+            instruction.flow = flow(&raw);
+            instruction.reference = reference(&raw);
+            let only_affects_flow = instruction.flow == Flow::Nop
+                || raw.is_call_near()
+                || raw.is_jcc_short_or_near()
+                || raw.is_jmp_short_or_near();
+            if with_effects && !only_affects_flow {
+                EFFECT_CACHE.with_borrow_mut(|cache| cache.add_effects(&mut instruction, &raw, &bytes[start..]));
             }
         }
         visit(instruction);
+    }
+}
+
+pub fn decode_one(bytes: &[u8], address: u64) -> iced_x86::Instruction {
+    Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode()
+}
+
+/// Remembers the effects of recent instructions by their bytes. Working out the effects costs more than decoding
+/// does, they do not depend on the instruction's address, and compiled code repeats itself a great deal.
+struct EffectCache {
+    factory: InstructionInfoFactory,
+    /// Each encoding has one entry that it can go in, chosen by its hash.
+    entries: Vec<(u64, Instruction)>,
+}
+
+impl EffectCache {
+    const INDEX_BITS: u32 = 12;
+
+    fn new() -> Self {
+        // An entry that is still empty has an instruction of length 0, which matches no real one.
+        Self { factory: InstructionInfoFactory::new(), entries: vec![Default::default(); 1 << Self::INDEX_BITS] }
+    }
+
+    /// `bytes` starts at the instruction, and may go on past its end.
+    fn add_effects(&mut self, instruction: &mut Instruction, raw: &iced_x86::Instruction, bytes: &[u8]) {
+        const FIBONACCI_HASH: u64 = 0x9e37_79b9_7f4a_7c15;
+        let (Some(&word), 1..=8) = (bytes.first_chunk(), instruction.length) else {
+            return add_effects(instruction, raw, self.factory.info(raw));
+        };
+        let encoding = u64::from_le_bytes(word) & (u64::MAX >> (64 - 8 * instruction.length));
+        let index = encoding.wrapping_mul(FIBONACCI_HASH) >> (64 - Self::INDEX_BITS);
+        let (known_encoding, known) = &mut self.entries[index as usize];
+        if *known_encoding == encoding && known.length == instruction.length {
+            instruction.reads = known.reads;
+            instruction.writes = known.writes;
+            instruction.accesses = known.accesses;
+            instruction.address_arithmetic = known.address_arithmetic;
+        } else {
+            add_effects(instruction, raw, self.factory.info(raw));
+            *known_encoding = encoding;
+            *known = *instruction;
+        }
     }
 }
 
@@ -37,14 +95,14 @@ pub fn text(bytes: &[u8], address: u64) -> String {
     options.set_hex_suffix("");
     options.set_uppercase_hex(false);
     options.set_space_after_operand_separator(true);
-    formatter.format(&Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode(), &mut text);
+    formatter.format(&decode_one(bytes, address), &mut text);
     text
 }
 
 fn flow(raw: &iced_x86::Instruction) -> Flow {
-    let target = Some(raw.near_branch_target()).filter(|_| raw.op0_kind() == OpKind::NearBranch64);
+    let target = if raw.op0_kind() == OpKind::NearBranch64 { Some(raw.near_branch_target()) } else { None };
     match (raw.flow_control(), raw.mnemonic()) {
-        (_, Mnemonic::Nop) => Flow::Filler,
+        (_, Mnemonic::Nop) => Flow::Nop,
         (_, Mnemonic::Int3) | (FlowControl::Exception, _) => Flow::Trap,
         (FlowControl::Return, _) => Flow::Return,
         (FlowControl::Call | FlowControl::IndirectCall, Mnemonic::Call) => Flow::Call(target),
@@ -69,11 +127,14 @@ fn reference(raw: &iced_x86::Instruction) -> u64 {
     }
 }
 
-fn register(raw: iced_x86::Register) -> Option<Register> {
-    match raw {
-        _ if raw.is_gpr() => Some(Register(DWARF_NUMBERS[raw.full_register().number() % 16])),
-        _ if raw.is_vector_register() => Some(Register::vector(raw.number() as u8)),
-        _ => None,
+/// The register that `raw` is, or is a part of.
+pub fn register(raw: iced_x86::Register) -> Option<Register> {
+    if raw.is_gpr() {
+        Some(Register(DWARF_NUMBERS[raw.full_register().number() % 16]))
+    } else if raw.is_vector_register() {
+        Some(Register::vector(raw.number() as u8))
+    } else {
+        None
     }
 }
 
@@ -87,17 +148,19 @@ fn writes(access: OpAccess) -> bool {
 
 fn add_effects(instruction: &mut Instruction, raw: &iced_x86::Instruction, info: &iced_x86::InstructionInfo) {
     let mut addressing = Registers::NONE;
-    let mut places = instruction.accesses.iter_mut();
+    let mut free_places = instruction.accesses.iter_mut();
     for memory in info.used_memory() {
         let (base, index) = (register(memory.base()), register(memory.index()));
-        [base, index].into_iter().flatten().for_each(|register| addressing |= register);
-        if let Some((base, place)) = base.or(index).zip(places.next()) {
-            let (offset, size) = (memory.displacement() as i32, memory.memory_size().size() as u16);
-            *place = Some(Access {
+        addressing |= [base, index].into_iter().flatten().collect::<Registers>();
+        let place = free_places.next();
+        if let Some(place) = place
+            && let Some(base) = base.or(index)
+        {
+            *place = Some(MemoryAccess {
                 base,
-                offset,
+                offset: memory.displacement() as i32,
                 index,
-                size,
+                size: memory.memory_size().size() as u16,
                 loads: reads(memory.access()),
                 stores: writes(memory.access()),
             });
@@ -108,35 +171,43 @@ fn add_effects(instruction: &mut Instruction, raw: &iced_x86::Instruction, info:
         if reads(used.access()) && !addressing.has(register) {
             instruction.reads |= register;
         }
-        // It clears only the upper halves, which no scalar lives in.
+        // `vzeroupper` clears only the upper halves of the vector registers, where no scalar lives.
         if writes(used.access()) && raw.mnemonic() != Mnemonic::Vzeroupper {
             instruction.writes |= register;
         }
     }
-    let values = (0..raw.op_count()).filter(|&it| raw.op_kind(it) == OpKind::Register && reads(info.op_access(it)));
-    values.filter_map(|operand| register(raw.op_register(operand))).for_each(|register| instruction.reads |= register);
+    // A register that forms an address may also be an operand in its own right, as in `mov [rax], rax`.
+    for operand in 0..raw.op_count() {
+        if raw.op_kind(operand) == OpKind::Register
+            && reads(info.op_access(operand))
+            && let Some(register) = register(raw.op_register(operand))
+        {
+            instruction.reads |= register;
+        }
+    }
 
     if instruction.is_call() {
-        // The return address is pushed and popped again.
+        // The callee pops the return address again, so the call leaves the stack as it was.
         instruction.writes = Registers::NONE;
         instruction.accesses = instruction.accesses.map(|access| access.filter(|access| access.loads));
     } else if raw.mnemonic() == Mnemonic::Syscall || raw.flow_control() == FlowControl::Interrupt {
         // The kernel reads its arguments, and answers in rax.
-        instruction.reads |= Registers::of(0b111_0011_0011, 0);
-        instruction.writes = (instruction.writes - RSP) | Register(0);
+        instruction.reads |= SYSTEM_CALL_INPUTS;
+        instruction.writes = (instruction.writes - RSP) | RAX;
     } else {
-        instruction.step = step(raw);
+        instruction.address_arithmetic = address_arithmetic(raw);
     }
 }
 
-fn step(raw: &iced_x86::Instruction) -> Step {
-    let whole = |raw: iced_x86::Register| register(raw).filter(|_| raw.is_gpr64());
-    let to = whole(raw.op0_register()).filter(|_| raw.op_count() == 2 && raw.op0_kind() == OpKind::Register);
+fn address_arithmetic(raw: &iced_x86::Instruction) -> AddressArithmetic {
+    let whole = |raw: iced_x86::Register| if raw.is_gpr64() { register(raw) } else { None };
+    let has_register_destination = raw.op_count() == 2 && raw.op0_kind() == OpKind::Register;
+    let to = if has_register_destination { whole(raw.op0_register()) } else { None };
     let immediate = raw.try_immediate(1).ok().map(|value| value as i32);
     let add = |to: Option<Register>, from: Option<Register>, amount: Option<i32>| {
-        Some(Step::Add { to: to?, from: from?, amount: amount? })
+        Some(AddressArithmetic::Add { to: to?, from: from?, amount: amount? })
     };
-    let step = match raw.mnemonic() {
+    let arithmetic = match raw.mnemonic() {
         Mnemonic::Leave => add(Some(RSP), Some(RBP), Some(8)),
         Mnemonic::Push | Mnemonic::Pop | Mnemonic::Pushfq | Mnemonic::Popfq => {
             add(Some(RSP), Some(RSP), Some(raw.stack_pointer_increment()))
@@ -147,8 +218,8 @@ fn step(raw: &iced_x86::Instruction) -> Step {
         }
         Mnemonic::Add => add(to, to, immediate),
         Mnemonic::Sub => add(to, to, immediate.and_then(i32::checked_neg)),
-        Mnemonic::And if to == Some(RSP) => Some(Step::Align),
+        Mnemonic::And if to == Some(RSP) => Some(AddressArithmetic::Align),
         _ => None,
     };
-    step.unwrap_or_default()
+    arithmetic.unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! A value as the numbers that it is made of, named as a debugger names them.
+//! A value broken down into the scalars that it is made of, each named as a debugger names it.
 
 use gimli::constants as dw;
 
@@ -6,7 +6,7 @@ use super::Entry;
 use super::types::{DEEPEST_TYPE, Types, children, is_member, signed};
 use crate::model::Span;
 
-/// A value with more is not small, and is left out whole.
+/// A value with more scalars than this is left out altogether.
 const MOST_SCALARS: usize = 24;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,35 +20,39 @@ pub enum ScalarKind {
     Reference,
     Enumeration {
         is_signed: bool,
-        names: Vec<Case>,
+        names: Vec<NamedValue>,
     },
     /// The bits that say which variant a Rust enum is.
-    Selector(Vec<Case>),
+    Discriminant(Vec<NamedValue>),
 }
 
+/// An enumerator, or a variant of a Rust enum.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Case {
-    /// None for the variant that has every value which no other has.
+pub struct NamedValue {
+    /// None for the default variant, which has every value that no other variant has.
     pub value: Option<u64>,
     pub name: String,
 }
 
-/// A scalar exists only while the selector at this index, which is an earlier one, picks this case.
+/// One variant of a Rust enum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Guard {
-    pub selector: usize,
-    pub case: usize,
+pub struct Variant {
+    /// The index of the scalar that says which variant is active. It comes before the scalars of the variants.
+    pub discriminant: usize,
+    /// This variant's index among those of the discriminant.
+    pub index: usize,
 }
 
 #[derive(Clone, Debug)]
 pub struct Scalar {
     /// Such as `.size` or `.Some.0`. Empty for a variable that is a scalar itself.
     pub path: String,
-    /// The same without the variants, as a debugger wants it.
+    /// The members in `path`, without the names of variants, which gdb does not accept.
     pub members: Vec<String>,
     pub bits: Span,
     pub kind: ScalarKind,
-    pub guard: Option<Guard>,
+    /// If this is set, the scalar exists only while that variant is active.
+    pub variant: Option<Variant>,
 }
 
 impl Scalar {
@@ -56,20 +60,21 @@ impl Scalar {
         u128::MAX >> (128 - self.bits.length())
     }
 
-    /// One number for all the bits that mean the same: for a pointer whether it is set, and for a selector its case.
-    pub fn meaning(&self, raw: u128) -> u128 {
+    /// Maps raw bits to a number that can be compared between builds. A pointer becomes 1 or, if it is null, 0. Every
+    /// NaN becomes the same one, and a discriminant becomes the index of its variant.
+    pub fn canonical(&self, raw: u128) -> u128 {
         match &self.kind {
             ScalarKind::Pointer | ScalarKind::Reference => (raw != 0).into(),
             ScalarKind::Float if self.float(raw).is_nan() => self.mask() >> 1,
-            ScalarKind::Selector(cases) => {
-                let other = || cases.iter().position(|case| case.value.is_none());
-                self.case_of(cases, raw).or_else(other).unwrap_or(cases.len()) as u128
+            ScalarKind::Discriminant(cases) => {
+                let default_variant = || cases.iter().position(|case| case.value.is_none());
+                self.index_of(cases, raw).or_else(default_variant).unwrap_or(cases.len()) as u128
             }
             _ => raw,
         }
     }
 
-    fn case_of(&self, cases: &[Case], raw: u128) -> Option<usize> {
+    fn index_of(&self, cases: &[NamedValue], raw: u128) -> Option<usize> {
         cases.iter().position(|case| case.value.is_some_and(|value| u128::from(value) & self.mask() == raw))
     }
 
@@ -77,13 +82,15 @@ impl Scalar {
         if self.bits.length() == 32 { f32::from_bits(raw as u32).into() } else { f64::from_bits(raw as u64) }
     }
 
-    /// The word that the source has for this meaning, if it has one.
-    pub fn name_of(&self, meaning: u128) -> Option<&str> {
+    /// The name that the source has for this canonical value, if it has one.
+    pub fn name_of(&self, canonical: u128) -> Option<&str> {
         match &self.kind {
-            ScalarKind::Boolean => ["false", "true"].get(usize::try_from(meaning).ok()?).copied(),
-            ScalarKind::Enumeration { names, .. } => Some(&names[self.case_of(names, meaning)?].name),
-            ScalarKind::Selector(cases) => Some(cases.get(meaning as usize).map_or("no variant", |case| &case.name)),
-            ScalarKind::Pointer | ScalarKind::Reference => Some(if meaning == 0 { "null" } else { "not null" }),
+            ScalarKind::Boolean => ["false", "true"].get(usize::try_from(canonical).ok()?).copied(),
+            ScalarKind::Enumeration { names, .. } => Some(&names[self.index_of(names, canonical)?].name),
+            ScalarKind::Discriminant(cases) => {
+                Some(cases.get(canonical as usize).map_or("no variant", |case| &case.name))
+            }
+            ScalarKind::Pointer | ScalarKind::Reference => Some(if canonical == 0 { "null" } else { "not null" }),
             _ => None,
         }
     }
@@ -92,14 +99,14 @@ impl Scalar {
         matches!(self.kind, ScalarKind::Integer { is_signed: true } | ScalarKind::Enumeration { is_signed: true, .. })
     }
 
-    pub fn in_words(&self, meaning: u128) -> String {
-        let unused = 128 - self.bits.length();
-        match (self.name_of(meaning), &self.kind) {
+    pub fn in_words(&self, canonical: u128) -> String {
+        let unused_bits = 128 - self.bits.length();
+        match (self.name_of(canonical), &self.kind) {
             (Some(name), _) => name.to_owned(),
-            (None, ScalarKind::Float) if self.bits.length() == 32 => format!("{:?}", f32::from_bits(meaning as u32)),
-            (None, ScalarKind::Float) => format!("{:?}", self.float(meaning)),
-            (None, _) if self.is_signed() => (meaning.cast_signed() << unused >> unused).to_string(),
-            (None, _) => meaning.to_string(),
+            (None, ScalarKind::Float) if self.bits.length() == 32 => format!("{:?}", f32::from_bits(canonical as u32)),
+            (None, ScalarKind::Float) => format!("{:?}", self.float(canonical)),
+            (None, _) if self.is_signed() => ((canonical.cast_signed() << unused_bits) >> unused_bits).to_string(),
+            (None, _) => canonical.to_string(),
         }
     }
 }
@@ -107,75 +114,14 @@ impl Scalar {
 impl<'p> Types<'p> {
     /// Arrays, unions and floats wider than a double are left out.
     pub fn scalars(self, of: Entry<'p>) -> Vec<Scalar> {
-        let mut found = Vec::new();
-        let whole = self.size_in_bits(of).map(|size| Scalar {
-            path: String::new(),
-            members: Vec::new(),
-            bits: Span::sized(0, size),
-            kind: ScalarKind::Boolean,
-            guard: None,
-        });
-        let mut budget = 16 * MOST_SCALARS;
-        whole.and_then(|whole| self.add_scalars(of, whole, &mut found, &mut budget));
-        if found.len() > MOST_SCALARS || budget == 0 { Vec::new() } else { found }
+        let Some(size) = self.size_in_bits(of) else { return Vec::new() };
+        let whole = Position { path: String::new(), members: Vec::new(), bits: Span::sized(0, size), variant: None };
+        let mut finder = ScalarFinder { types: self, found: Vec::new(), steps_left: 16 * MOST_SCALARS };
+        finder.add_value(of, whole);
+        if finder.found.len() > MOST_SCALARS || finder.steps_left == 0 { Vec::new() } else { finder.found }
     }
 
-    /// `place` says where the value lies and what it is called.
-    fn add_scalars(self, of: Entry<'p>, place: Scalar, found: &mut Vec<Scalar>, budget: &mut usize) -> Option<()> {
-        *budget = budget.checked_sub(1).filter(|_| place.members.len() < DEEPEST_TYPE)?;
-        if matches!(of.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type) {
-            for child in children(of)? {
-                match child.tag() {
-                    dw::DW_TAG_variant_part => self.add_variants(child, &place, found, budget),
-                    _ => self.add_member(child, &place, found, budget),
-                };
-            }
-            return Some(());
-        }
-        let kind = self.kind_of(of).filter(|_| (1..=128).contains(&place.bits.length()))?;
-        found.push(Scalar { kind, ..place });
-        Some(())
-    }
-
-    fn within(self, member: Entry<'p>, holder: &Scalar) -> Option<Scalar> {
-        let bits = self.bits_of(member)?;
-        Some(Scalar { bits: Span::sized(holder.bits.start.checked_add(bits.start)?, bits.length()), ..holder.clone() })
-    }
-
-    fn add_member(self, member: Entry<'p>, holder: &Scalar, found: &mut Vec<Scalar>, budget: &mut usize) -> Option<()> {
-        let is_plain = is_member(&member) && !member.has(dw::DW_AT_artificial) && !member.has(dw::DW_AT_virtuality);
-        let mut place = self.within(member, holder).filter(|_| is_plain)?;
-        if let Some(name) = self.program.name(member) {
-            // Rust's debug info calls a tuple's fields `__0` and so on.
-            let is_rust = member.unit.language == Some(dw::DW_LANG_Rust);
-            let number = name.strip_prefix("__").filter(|rest| is_rust && rest.parse::<u32>().is_ok());
-            place.members.push(number.unwrap_or(&name).to_owned());
-            place.path = format!("{}.{}", place.path, number.unwrap_or(&name));
-        }
-        self.add_scalars(self.program.type_of(member)?, place, found, budget)
-    }
-
-    fn add_variants(self, part: Entry<'p>, holder: &Scalar, found: &mut Vec<Scalar>, budget: &mut usize) -> Option<()> {
-        let place = self.within(self.program.follow(&part, dw::DW_AT_discr)?, holder)?;
-        let (mut cases, mut payloads) = (Vec::new(), Vec::new());
-        for variant in children(part)?.into_iter().filter(|child| child.tag() == dw::DW_TAG_variant) {
-            let payload = *children(variant)?.first()?;
-            let value = match variant.get(dw::DW_AT_discr_value) {
-                Some(value) => Some(signed(value)?.cast_unsigned()),
-                None => None,
-            };
-            cases.push(Case { value, name: self.program.name(payload)?.into_owned() });
-            payloads.push(payload);
-        }
-        let selector = Some(found.len()).filter(|_| (1..=64).contains(&place.bits.length()))?;
-        found.push(Scalar { kind: ScalarKind::Selector(cases), ..place });
-        for (case, payload) in payloads.into_iter().enumerate() {
-            let path = format!("{}.{}", holder.path, self.program.name(payload)?);
-            let place = Scalar { path, guard: Some(Guard { selector, case }), ..self.within(payload, holder)? };
-            self.add_scalars(self.program.type_of(payload)?, place, found, budget);
-        }
-        Some(())
-    }
+    /// None for a type that is not a scalar.
 
     fn kind_of(self, of: Entry<'p>) -> Option<ScalarKind> {
         let encoding = |of: Entry<'_>| Some(gimli::DwAte(of.number(dw::DW_AT_encoding)?.try_into().ok()?));
@@ -186,7 +132,7 @@ impl<'p> Types<'p> {
             dw::DW_TAG_enumeration_type => {
                 let case = |entry: Entry<'p>| {
                     let value = signed(entry.get(dw::DW_AT_const_value)?).map(i64::cast_unsigned);
-                    Some(Case { value, name: self.program.name(entry)?.into_owned() })
+                    Some(NamedValue { value, name: self.program.name(entry)?.into_owned() })
                 };
                 let is_signed = self.program.type_of(of).and_then(encoding).is_some_and(is_signed);
                 let names = children(of).unwrap_or_default().into_iter().filter_map(case).collect();
@@ -198,9 +144,104 @@ impl<'p> Types<'p> {
                 dw::DW_ATE_unsigned | dw::DW_ATE_unsigned_char | dw::DW_ATE_UTF => {
                     ScalarKind::Integer { is_signed: false }
                 }
-                other => is_signed(other).then_some(ScalarKind::Integer { is_signed: true })?,
+                dw::DW_ATE_signed | dw::DW_ATE_signed_char => ScalarKind::Integer { is_signed: true },
+                _ => return None,
             },
             _ => return None,
         })
+    }
+}
+
+/// Where a value lies in its variable, and what it is called. The fields are those of [`Scalar`].
+#[derive(Clone)]
+struct Position {
+    path: String,
+    members: Vec<String>,
+    bits: Span,
+    variant: Option<Variant>,
+}
+
+/// Walks a type. Each method returns None when it meets something that it cannot describe, which is then left out.
+struct ScalarFinder<'p> {
+    types: Types<'p>,
+    found: Vec<Scalar>,
+    /// Bounds the work on a type that has many members and few scalars.
+    steps_left: usize,
+}
+
+impl<'p> ScalarFinder<'p> {
+    fn push(&mut self, kind: ScalarKind, Position { path, members, bits, variant }: Position) {
+        self.found.push(Scalar { path, members, bits, kind, variant });
+    }
+
+    fn add_value(&mut self, of: Entry<'p>, position: Position) -> Option<()> {
+        if self.steps_left == 0 || position.members.len() >= DEEPEST_TYPE {
+            return None;
+        }
+        self.steps_left -= 1;
+        if matches!(of.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type) {
+            for child in children(of)? {
+                if child.tag() == dw::DW_TAG_variant_part {
+                    self.add_variants(child, &position);
+                } else {
+                    self.add_member(child, &position);
+                }
+            }
+        } else if (1..=128).contains(&position.bits.length()) {
+            self.push(self.types.kind_of(of)?, position);
+        }
+        Some(())
+    }
+
+    /// The position of a member, still under the name of the value that holds it.
+    fn position_of(&self, member: Entry<'p>, holder: &Position) -> Option<Position> {
+        let in_holder = self.types.bits_of(member)?;
+        let bits = Span::sized(holder.bits.start.checked_add(in_holder.start)?, in_holder.length());
+        Some(Position { bits, ..holder.clone() })
+    }
+
+    fn add_member(&mut self, member: Entry<'p>, holder: &Position) -> Option<()> {
+        if !is_member(&member) || member.has(dw::DW_AT_artificial) || member.has(dw::DW_AT_virtuality) {
+            return None;
+        }
+        let mut position = self.position_of(member, holder)?;
+        if let Some(name) = self.types.program.name(member) {
+            // Rust's debug info calls a tuple's fields `__0` and so on, and the source calls them `0` and so on.
+            let is_rust = member.unit.language == Some(dw::DW_LANG_Rust);
+            let name = match name.strip_prefix("__") {
+                Some(number) if is_rust && number.parse::<u32>().is_ok() => number,
+                _ => &name,
+            };
+            position.members.push(name.to_owned());
+            position.path = format!("{}.{name}", position.path);
+        }
+        self.add_value(self.types.program.type_of(member)?, position)
+    }
+
+    fn add_variants(&mut self, variant_part: Entry<'p>, holder: &Position) -> Option<()> {
+        let program = self.types.program;
+        let position = self.position_of(program.follow(&variant_part, dw::DW_AT_discr)?, holder)?;
+        if !(1..=64).contains(&position.bits.length()) {
+            return None;
+        }
+        let (mut names, mut payloads) = (Vec::new(), Vec::new());
+        for variant in children(variant_part)?.into_iter().filter(|child| child.tag() == dw::DW_TAG_variant) {
+            let payload = *children(variant)?.first()?;
+            let value = match variant.get(dw::DW_AT_discr_value) {
+                Some(value) => Some(signed(value)?.cast_unsigned()),
+                None => None,
+            };
+            names.push(NamedValue { value, name: program.name(payload)?.into_owned() });
+            payloads.push(payload);
+        }
+        let discriminant = self.found.len();
+        self.push(ScalarKind::Discriminant(names), position);
+        for (index, payload) in payloads.into_iter().enumerate() {
+            let path = format!("{}.{}", holder.path, program.name(payload)?);
+            let variant = Some(Variant { discriminant, index });
+            let position = Position { path, variant, ..self.position_of(payload, holder)? };
+            self.add_value(program.type_of(payload)?, position);
+        }
+        Some(())
     }
 }

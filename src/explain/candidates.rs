@@ -1,10 +1,10 @@
-//! What to offer when a name matches nothing, or too much.
+//! Errors that offer candidates, for a name that matches nothing or matches several things.
 
 use crate::error::Error;
 
 const LISTED: usize = 20;
 const SUGGESTED: usize = 8;
-const LEAST_LIKENESS: f64 = 0.75;
+const LEAST_SIMILARITY: f64 = 0.75;
 
 pub fn listing(file: &str, problem: impl std::fmt::Display, candidates: &[String]) -> Error {
     let mut list: String = candidates.iter().take(LISTED).map(|name| format!("\n  {name}")).collect();
@@ -28,14 +28,27 @@ pub fn unknown(
 
 /// The few known names that the user may have meant, the likeliest first.
 pub fn alike(wanted: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
-    let wanted = wanted.rsplit(['/', ':']).next().unwrap_or(wanted).to_lowercase();
-    let likeness = |name: &str| {
-        let last = name.split('<').next().unwrap_or(name).rsplit(['/', ':']).next().unwrap_or(name).to_lowercase();
-        strsim::jaro_winkler(&last, &wanted).max(if last.contains(&wanted) { 0.9 } else { 0.0 })
-    };
-    let mut alike: Vec<(f64, String)> =
-        known.into_iter().map(|name| (likeness(&name), name)).filter(|it| it.0 >= LEAST_LIKENESS).collect();
-    alike.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-    alike.dedup();
-    alike.into_iter().take(SUGGESTED).map(|it| it.1).collect()
+    /// A name that contains the wanted one counts as at least this similar.
+    const SUBSTRING_SIMILARITY: f64 = 0.9;
+    let wanted = last_component(wanted).to_lowercase();
+    let mut similar: Vec<(f64, String)> = Vec::new();
+    for name in known {
+        let without_template_arguments = name.split('<').next().unwrap_or(&name);
+        let last = last_component(without_template_arguments).to_lowercase();
+        let mut similarity = strsim::jaro_winkler(&last, &wanted);
+        if last.contains(&wanted) {
+            similarity = similarity.max(SUBSTRING_SIMILARITY);
+        }
+        if similarity >= LEAST_SIMILARITY {
+            similar.push((similarity, name));
+        }
+    }
+    similar.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    similar.dedup();
+    similar.into_iter().take(SUGGESTED).map(|(_, name)| name).collect()
+}
+
+/// The end of a path or of a qualified name.
+fn last_component(name: &str) -> &str {
+    name.rsplit(['/', ':']).next().unwrap_or(name)
 }

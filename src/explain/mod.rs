@@ -1,14 +1,14 @@
 //! Answering "why is it `<optimized out>` here?" in terms of the source.
 
 pub mod candidates;
-mod parts;
+mod function;
+mod location;
 mod place;
-mod probe;
 mod stop;
 mod subject;
 mod target;
 
-pub use parts::in_words;
+pub use location::in_words;
 pub use place::{Address, Place};
 pub use stop::{FrameState, Reason, Status, Stop, VariableState};
 pub use subject::{Contents, Subject};
@@ -25,11 +25,12 @@ pub fn choose_function<'b>(
     file: Option<&str>,
     line: Option<u32>,
 ) -> Result<Option<&'b SourceFunction>> {
-    let is_placed = |it: &&SourceFunction| {
+    let is_declared_there = |it: &&SourceFunction| {
         file.is_none_or(|file| place::is_named(&it.file, file)) && line.is_none_or(|line| it.line == line)
     };
     let mut found: Vec<&SourceFunction> =
-        build.functions.iter().filter(is_placed).filter(|it| it.goes_by(name)).collect();
+        build.functions.iter().filter(is_declared_there).filter(|it| it.goes_by(name)).collect();
+    // A function with exactly this name wins over those that only end with it.
     if found.iter().any(|function| &*function.name == name) {
         found.retain(|function| &*function.name == name);
     }

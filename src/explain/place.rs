@@ -9,7 +9,7 @@ pub enum Place {
         file: String,
         line: u32,
     },
-    /// Optionally with the file, and the line, that declare it.
+    /// A function. The file and line of its declaration tell it from others of the same name.
     Function {
         name: String,
         file: Option<String>,
@@ -26,7 +26,9 @@ pub struct Address {
 
 impl std::fmt::Display for Address {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.start.iter().try_for_each(|start| write!(out, "{start}+"))?;
+        if let Some(start) = &self.start {
+            write!(out, "{start}+")?;
+        }
         write!(out, "{:#x}", self.offset)
     }
 }
@@ -35,20 +37,31 @@ fn hex_digits(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
 }
 
-/// As gdb writes it, `<main+26>`, or the kernel, `main+0x1a/0x40`.
+/// Parses an address as gdb writes it, `<main+26>`, or as the kernel does, `main+0x1a/0x40`.
 fn symbol_and_offset(text: &str) -> Option<Address> {
-    let text = text.strip_prefix('<').and_then(|it| it.strip_suffix('>')).unwrap_or(text);
+    let text = text.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')).unwrap_or(text);
     let (symbol, offset) = text.rsplit_once('+')?;
-    let offset = offset.split_once("/0x").map_or(offset, |it| it.0).trim();
-    let offset = hex_digits(offset).map_or(offset.parse(), |digits| u64::from_str_radix(digits, 16)).ok()?;
-    Some(Address { start: Some(Some(symbol.trim()).filter(|it| !it.is_empty())?.to_owned()), offset })
+    let symbol = symbol.trim();
+    if symbol.is_empty() {
+        return None;
+    }
+    let offset = offset.split_once("/0x").map_or(offset, |(offset, _function_size)| offset).trim();
+    let offset = match hex_digits(offset) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok()?,
+        None => offset.parse().ok()?,
+    };
+    Some(Address { start: Some(symbol.to_owned()), offset })
 }
 
-/// Drops a column, as compilers and editors print one.
+/// Parses `FILE:LINE`. Compilers and editors also print `FILE:LINE:COLUMN`, and the column is dropped.
 fn file_and_line(text: &str) -> Option<(&str, u32)> {
-    let (file, last) = text.trim_end_matches(':').rsplit_once(':')?;
-    let last = last.parse().ok()?;
-    Some(file.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?))).unwrap_or((file, last)))
+    let (rest, last_number) = split_off_number(text.trim_end_matches(':'))?;
+    Some(split_off_number(rest).unwrap_or((rest, last_number)))
+}
+
+fn split_off_number(text: &str) -> Option<(&str, u32)> {
+    let (rest, number) = text.rsplit_once(':')?;
+    Some((rest, number.parse().ok()?))
 }
 
 impl Place {
@@ -65,12 +78,16 @@ impl Place {
             return Err("expected FILE:LINE, a function, SYMBOL+OFFSET, or an address that starts with 0x");
         }
         if let Some((name, declared)) = text.rsplit_once('@') {
-            let (file, line) = file_and_line(declared).map_or((declared, None), |(file, line)| (file, Some(line)));
+            let (file, line) = match file_and_line(declared) {
+                Some((file, line)) => (file, Some(line)),
+                None => (declared, None),
+            };
             return Ok(Self::Function { name: name.to_owned(), file: Some(paths::join([file])), line });
         }
         Ok(match file_and_line(text) {
             Some((file, line)) => Self::Line { file: paths::join([file]), line },
             None => {
+                // `f()` means `f`, but the parentheses of `operator()` are part of its name.
                 let name = text.strip_suffix("()").filter(|name| !name.ends_with("operator")).unwrap_or(text);
                 Self::Function { name: name.to_owned(), file: None, line: None }
             }

@@ -23,7 +23,7 @@ pub enum Status {
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Overwritten,
-    /// Its last location is untouched.
+    /// The compiler ended the range, though nothing has overwritten the variable's last location.
     RangeEnded,
     NotYetLocated,
 }
@@ -45,13 +45,13 @@ pub struct VariableState {
     /// Set if it has a location that is not usable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
-    /// For a gap, if the code shows it.
+    /// Why it is in a gap, if the code shows that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
-    /// What shows the cause or the reason, in words.
+    /// The evidence for the cause or the reason, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
-    /// By the baseline or the reference, if one is unoptimised.
+    /// Whether the program needs the variable here. It is known only if the baseline or the reference is unoptimised.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub need: Option<Need>,
 }
@@ -78,6 +78,6 @@ pub struct Stop {
     pub frames: Vec<FrameState>,
     /// Whether a call ends here, so that this may be a return address.
     pub follows_call: bool,
-    /// Why the locations were not held against the code.
+    /// Why the locations could not be checked against the machine code.
     pub not_audited: Option<String>,
 }

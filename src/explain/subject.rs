@@ -1,4 +1,4 @@
-//! What a question is put to: code, which can answer any, or a snapshot, which knows only functions.
+//! What a question is about. A file with code can answer any question, and a snapshot only those about a function.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use crate::model::{Build, Gap};
 
 /// What a path holds, kept alive while a [`Subject`] borrows from it.
 pub enum Contents {
-    Code(Vec<Image>, Vec<Gap>),
+    Code { name: String, images: Vec<Image>, gaps: Vec<Gap> },
     Snapshot(Box<Build>),
 }
 
@@ -24,18 +24,17 @@ pub enum Subject<'a> {
 impl Contents {
     pub fn read(path: &Path, loader: &Loader) -> Result<Self> {
         let Some(mut build) = read_snapshot(path)? else {
-            return loader.images(path).map(|(images, gaps)| Self::Code(images, gaps));
+            let (images, gaps) = loader.images(path)?;
+            return Ok(Self::Code { name: path.display().to_string(), images, gaps });
         };
         build.name = path.display().to_string();
         build.map_paths(&loader.path_maps);
         Ok(Self::Snapshot(Box::new(build)))
     }
 
-    pub fn open<'a>(&'a self, path: &Path, loader: &'a Loader) -> Subject<'a> {
+    pub fn open<'a>(&'a self, loader: &'a Loader) -> Subject<'a> {
         match self {
-            Self::Code(images, gaps) => {
-                Subject::Code(Target::new(path.display().to_string(), images, gaps.clone(), loader))
-            }
+            Self::Code { name, images, gaps } => Subject::Code(Target::new(name.clone(), images, gaps.clone(), loader)),
             Self::Snapshot(build) => Subject::Snapshot(build),
         }
     }
@@ -66,18 +65,16 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// The error for a name that none of `build`, from `functions_called`, goes by.
+    /// The error for a function that was not found. `build` is what `functions_called` returned for the name.
     pub fn unknown_function(&self, name: &str, build: &Build) -> Error {
         let root = Root::of(build);
-        let placed = build.functions.iter().filter(|it| is_called(&it.name, name.rsplit("::").next().unwrap_or(name)));
-        let placed: Vec<String> =
-            placed.map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
-        if !placed.is_empty() {
-            return candidates::listing(
-                &build.name,
-                format_args!("has no function {name} there; did you mean:"),
-                &placed,
-            );
+        let last_name = name.rsplit("::").next().unwrap_or(name);
+        let same_name = build.functions.iter().filter(|it| is_called(&it.name, last_name));
+        let elsewhere: Vec<String> =
+            same_name.map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
+        if !elsewhere.is_empty() {
+            let problem = format_args!("has no function {name} there; did you mean:");
+            return candidates::listing(&build.name, problem, &elsewhere);
         }
         let known = match self {
             Self::Code(target) if target.file(name).is_ok() => {

@@ -1,4 +1,4 @@
-//! A build that is open for questions. Each reads only the functions that it concerns.
+//! A build that is open for questions. Each question reads only the functions that it concerns.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rayon::prelude::*;
 
 use super::candidates;
+use super::function::FunctionExplainer;
 use super::place::{Address, is_named};
-use super::probe::probe;
 use super::stop::Stop;
 use crate::audit::Auditor;
-use crate::dwarf::{Damage, Entry, EntryId, Program, Row, Unit};
+use crate::dwarf::{Body, Damage, Entry, EntryId, Program, Row, Unit, UnitId};
 use crate::error::{Error, Result};
 use crate::input::Image;
 use crate::load::Loader;
@@ -25,17 +25,21 @@ pub struct Target<'a> {
     pub name: String,
     pub root: Root,
     programs: Vec<Program<'a>>,
-    /// For each program, once a question concerns it.
+    /// One for each program, made when a question first concerns that program.
     auditors: Vec<OnceLock<Auditor>>,
     loader: &'a Loader,
     /// What has turned out to be unreadable so far.
     gaps: Mutex<Vec<Gap>>,
 }
 
+/// An index into a target's programs. An archive or a folder has one program for each object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct ProgramId(usize);
+
 /// The stops of one source line.
 #[derive(Default)]
 pub struct LineStops {
-    /// The first few.
+    /// The first few of the `total` stops.
     pub stops: Vec<Stop>,
     pub total: usize,
     /// The lines of the same file that have code.
@@ -60,35 +64,40 @@ impl<'a> Target<'a> {
         gaps
     }
 
-    fn note(&self, gaps: impl IntoIterator<Item = Gap>) {
+    fn add_gaps(&self, gaps: impl IntoIterator<Item = Gap>) {
         if let Ok(mut known) = self.gaps.lock() {
             known.extend(gaps);
         }
     }
 
-    fn index_of(&self, program: &Program<'a>) -> usize {
-        (std::ptr::from_ref(program).addr() - self.programs.as_ptr().addr()) / size_of::<Program<'_>>()
+    fn program(&self, id: ProgramId) -> &Program<'a> {
+        &self.programs[id.0]
     }
 
-    fn auditor(&self, program: &Program<'a>) -> &Auditor {
-        self.auditors[self.index_of(program)].get_or_init(|| Auditor::new(program))
+    fn program_ids(&self) -> impl IndexedParallelIterator<Item = ProgramId> {
+        (0..self.programs.len()).into_par_iter().map(ProgramId)
     }
 
-    /// Most answers hold no entry value. One that does is worked out again, with every call in the image known.
+    fn auditor(&self, id: ProgramId) -> &Auditor {
+        self.auditors[id.0].get_or_init(|| Auditor::new(self.program(id)))
+    }
+
+    /// Judging an entry value takes a survey of every call in the image, which is slow, and most answers have no entry
+    /// value. So the answer is first worked out without the survey, and again with it only if that turned out to matter.
     fn with_callers<T>(&self, answer: impl Fn() -> T) -> T {
-        let first = answer();
-        let asked = self.programs.iter().zip(&self.auditors).filter_map(|(program, it)| Some((program, it.get()?)));
-        let wanting: Vec<_> = asked.filter(|(_, auditor)| auditor.wants_callers()).collect();
-        wanting.par_iter().for_each(|(program, auditor)| auditor.survey_callers(program));
-        if wanting.is_empty() { first } else { answer() }
+        let first_answer = answer();
+        let wants_callers = |id: &ProgramId| self.auditors[id.0].get().is_some_and(Auditor::wants_callers);
+        let to_survey: Vec<ProgramId> = self.program_ids().filter(wants_callers).collect();
+        if to_survey.is_empty() {
+            return first_answer;
+        }
+        to_survey.par_iter().for_each(|&id| self.auditor(id).survey_callers(self.program(id)));
+        answer()
     }
 
-    /// Asks each unit, in parallel, and notes the corrupt ones.
-    fn each_unit<T: Send>(&self, ask: impl Fn(&Program<'a>, &Unit<'a>) -> Result<T, Damage> + Sync) -> Vec<T> {
-        self.programs
-            .par_iter()
-            .flat_map_iter(|program| self.each_unit_of(program, |unit| ask(program, unit)))
-            .collect()
+    /// Calls `ask` for each unit, in parallel. A corrupt unit gives no answer, and is added to the gaps.
+    fn each_unit<T: Send>(&self, ask: impl Fn(ProgramId, &Unit<'a>) -> Result<T, Damage> + Sync) -> Vec<T> {
+        self.program_ids().flat_map_iter(|id| self.each_unit_of(self.program(id), |unit| ask(id, unit))).collect()
     }
 
     fn each_unit_of<T: Send>(
@@ -96,20 +105,40 @@ impl<'a> Target<'a> {
         program: &Program<'a>,
         ask: impl Fn(&Unit<'a>) -> Result<T, Damage> + Sync,
     ) -> Vec<T> {
-        let answer = |unit| ask(unit).map_err(|cause| self.note([program.corrupt(unit, &cause)])).ok();
+        let answer = |unit| match ask(unit) {
+            Ok(answer) => Some(answer),
+            Err(cause) => {
+                self.add_gaps([program.corrupt(unit, &cause)]);
+                None
+            }
+        };
         program.code_units.par_iter().map(|&id| program.unit(id)).filter_map(answer).collect()
     }
 
-    /// The unit's functions and rows, or None if it is corrupt.
+    /// The unit's functions and its line table, or None if it is corrupt.
     fn open(&self, program: &Program<'a>, unit: &Unit<'a>) -> Result<Option<(UnitPlan, Vec<Row>)>, Damage> {
         let plan = Plan::new(program, &[unit.id], Detail::Units);
-        self.note(plan.gaps);
+        self.add_gaps(plan.gaps);
         let Some(plan) = plan.units.into_iter().find(|plan| plan.unit == unit.id) else { return Ok(None) };
         let rows = line_table::read(program, &plan, line_table::Extra::Rows)?.rows;
         Ok(Some((plan, rows)))
     }
 
-    /// Measures the functions that hold code of a source function with this last name or this symbol.
+    /// Reads one function, and hands it to `ask`.
+    fn explain_function<T>(
+        &self,
+        id: ProgramId,
+        function: EntryId,
+        line_table: &[Row],
+        ask: impl FnOnce(&mut FunctionExplainer<'_, '_>) -> Result<T, Damage>,
+    ) -> Result<T, Damage> {
+        let mut body = Body::new(self.program(id));
+        body.read(function)?;
+        ask(&mut FunctionExplainer::new(self.program(id), self.auditor(id), &body, line_table))
+    }
+
+    /// Measures every function that holds code of the named source function, inlined or not. Only the last component
+    /// of a qualified name is compared. The name may also be a mangled symbol.
     pub fn functions_called(&self, name: &str) -> Result<Build> {
         let bare = without_template_arguments(name);
         let last = bare.rsplit("::").next().unwrap_or(&bare);
@@ -118,25 +147,27 @@ impl<'a> Target<'a> {
                 let has_name = program
                     .name(entry)
                     .is_some_and(|own| own.starts_with(last) && without_template_arguments(&own) == last);
-                has_name || name.starts_with('_') && program.linkage_name(entry).is_some_and(|symbol| symbol == name)
+                has_name || (name.starts_with('_') && program.linkage_name(entry).is_some_and(|symbol| symbol == name))
             };
             self.each_unit_of(program, |unit| program.hosts(unit, is_wanted)).concat()
         };
         let hosts: Vec<Vec<EntryId>> = self.programs.par_iter().map(hosts_in).collect();
-        let measure = |(program, hosts): (&Program<'a>, &Vec<EntryId>)| {
-            measure::measure_only(program, hosts, (!hosts.is_empty()).then(|| self.auditor(program)))
+        let measure = |id: ProgramId| {
+            let hosts = &hosts[id.0];
+            let auditor = if hosts.is_empty() { None } else { Some(self.auditor(id)) };
+            measure::measure_only(self.program(id), hosts, auditor)
         };
-        let parts = self.with_callers(|| self.programs.par_iter().zip(&hosts).map(measure).collect::<Result<Vec<_>>>());
+        let parts = self.with_callers(|| self.program_ids().map(measure).collect::<Result<Vec<_>>>());
         let mut build = Build::merge(self.name.clone(), parts?);
-        self.note(std::mem::take(&mut build.gaps));
+        self.add_gaps(std::mem::take(&mut build.gaps));
         build.map_paths(&self.loader.path_maps);
         Ok(build)
     }
 
     /// The unqualified name of every function with code.
     pub fn function_names(&self) -> BTreeSet<String> {
-        let names = |program: &Program<'a>, unit: &Unit<'a>| {
-            let mut names = Vec::new();
+        let names = |id: ProgramId, unit: &Unit<'a>| {
+            let (program, mut names) = (self.program(id), Vec::new());
             program.hosts(unit, |entry| {
                 names.extend(program.name(entry).map(|name| without_template_arguments(&name)));
                 false
@@ -151,16 +182,17 @@ impl<'a> Target<'a> {
         PathMap::apply(&self.loader.path_maps, &self.root, path).unwrap_or_else(|| path.to_owned())
     }
 
-    /// The one source file that `wanted` names. Failing that, a path from another checkout names the file that it ends like.
+    /// The one source file that `wanted` names. It is tried as a whole path, then as the end of a path, and last as a
+    /// path from another checkout, which ends with the file's relative path.
     pub fn file(&self, wanted: &str) -> Result<Arc<str>> {
         let files_where = |keep: &(dyn Fn(&str) -> bool + Sync)| -> BTreeSet<Arc<str>> {
-            let of_unit = |_: &Program<'a>, unit: &Unit<'a>| {
-                Ok(unit.files_named(keep).into_iter().map(|file| file.1).collect::<Vec<_>>())
+            let of_unit = |_: ProgramId, unit: &Unit<'a>| {
+                Ok(unit.files_named(keep).into_iter().map(|(_, path)| path).collect::<Vec<_>>())
             };
             self.each_unit(of_unit).into_iter().flatten().collect()
         };
         let is_mapped = !self.loader.path_maps.is_empty();
-        let namesakes = files_where(&|name| is_mapped || name == paths::file_name(wanted));
+        let with_same_name = files_where(&|name| is_mapped || name == paths::file_name(wanted));
         let tests: [&dyn Fn(&str) -> bool; 3] = [
             &|file| self.root.relative(file) == wanted || self.mapped(file) == wanted,
             &|file| is_named(file, wanted) || is_named(&self.mapped(file), wanted),
@@ -168,7 +200,7 @@ impl<'a> Target<'a> {
         ];
         let relative = |file: &Arc<str>| self.root.relative(file).to_owned();
         for test in tests {
-            match &namesakes.iter().filter(|file| test(file)).collect::<Vec<_>>()[..] {
+            match &with_same_name.iter().filter(|file| test(file)).collect::<Vec<_>>()[..] {
                 [] => {}
                 [only] => return Ok(Arc::clone(only)),
                 several => {
@@ -185,7 +217,7 @@ impl<'a> Target<'a> {
         Err(candidates::unknown(&self.name, problem, wanted, files_where(&|_| true).iter().map(relative)))
     }
 
-    /// Where the address lies in this program's own terms. Several statics can share a name.
+    /// The addresses that `address` may mean in this program. There are several if static functions share its name.
     fn resolve(program: &Program<'a>, address: &Address) -> Vec<u64> {
         let starts = match &address.start {
             None => vec![program.image.code.shift],
@@ -194,50 +226,49 @@ impl<'a> Target<'a> {
         starts.into_iter().map(|start| start.wrapping_add(address.offset)).collect()
     }
 
-    /// A calling frame is looked up a byte before its return address, inside the call.
-    pub fn at_address(&self, wanted: &Address, is_return_address: bool) -> Result<Stop> {
+    /// For each program, the one address that `wanted` means there, if any.
+    fn resolve_in_each_program(&self, wanted: &Address) -> Result<Vec<Option<u64>>> {
         let resolved: Vec<Vec<u64>> = self.programs.par_iter().map(|program| Self::resolve(program, wanted)).collect();
-        if let Some(name) = wanted.start.as_ref().filter(|_| resolved.iter().all(Vec::is_empty)) {
+        if let Some(name) = &wanted.start
+            && resolved.iter().all(Vec::is_empty)
+        {
             let symbols = self.programs.iter().flat_map(|it| it.image.symbols()).map(|it| names::demangle(&it.name));
-            return Err(candidates::unknown(
-                &self.name,
-                format_args!("has no symbol or section {name}"),
-                name,
-                symbols,
-            ));
+            let problem = format_args!("has no symbol or section {name}");
+            return Err(candidates::unknown(&self.name, problem, name, symbols));
         }
-        if let Some((program, several)) = self.programs.iter().zip(&resolved).find(|it| it.1.len() > 1) {
-            let shown = several.iter().map(|it| format!("{:#x}", it.wrapping_sub(program.image.code.shift)));
-            return Err(candidates::listing(
-                &self.name,
-                format_args!("{wanted} is ambiguous; choose one of:"),
-                &Vec::from_iter(shown),
-            ));
+        for (program, addresses) in self.programs.iter().zip(&resolved) {
+            if addresses.len() > 1 {
+                let shift = program.image.code.shift;
+                let shown: Vec<String> = addresses.iter().map(|it| format!("{:#x}", it.wrapping_sub(shift))).collect();
+                let problem = format_args!("{wanted} is ambiguous; choose one of:");
+                return Err(candidates::listing(&self.name, problem, &shown));
+            }
         }
-        let ask = |program: &Program<'a>, unit: &Unit<'a>| {
-            let Some(address) = resolved[self.index_of(program)].first() else { return Ok(None) };
-            let address = address.wrapping_sub(is_return_address.into());
+        Ok(resolved.iter().map(|addresses| addresses.first().copied()).collect())
+    }
+
+    /// A debugger looks up a calling frame one byte before its return address, inside the call, and so does this.
+    pub fn at_address(&self, wanted: &Address, is_return_address: bool) -> Result<Stop> {
+        let resolved = self.resolve_in_each_program(wanted)?;
+        let ask = |id: ProgramId, unit: &Unit<'a>| {
+            let Some(address) = resolved[id.0] else { return Ok(None) };
+            let address = if is_return_address { address.wrapping_sub(1) } else { address };
+            let program = self.program(id);
             if !program.may_hold(unit, address) {
                 return Ok(None);
             }
-            let Some((plan, rows)) = self.open(program, unit)? else { return Ok(None) };
-            let function = plan.rows_by_function(program, &[Row { address, ..Row::default() }])?.pop();
-            function
-                .map(|(function, _)| {
-                    probe(program, self.auditor(program), function, &rows, |mut it| it.at_address(address))
-                })
-                .transpose()
+            let Some((plan, line_table)) = self.open(program, unit)? else { return Ok(None) };
+            let mut holders = plan.rows_by_function(program, &[Row { address, ..Row::default() }])?;
+            let Some((function, _)) = holders.pop() else { return Ok(None) };
+            self.explain_function(id, function, &line_table, |function| function.at_address(address)).map(Some)
         };
         let mut stops: Vec<Stop> = self.with_callers(|| self.each_unit(ask)).into_iter().flatten().collect();
-        // Within one object, later ones are folded copies.
+        // If several units of one object have code here, the later ones describe copies that the linker folded.
         stops.dedup_by(|a, b| a.object == b.object);
         if stops.len() > 1 {
             let objects: Vec<String> = stops.into_iter().map(|stop| stop.object).collect();
-            return Err(candidates::listing(
-                &self.name,
-                format_args!("several objects have code at {wanted}; name one of:"),
-                &objects,
-            ));
+            let problem = format_args!("several objects have code at {wanted}; name one of:");
+            return Err(candidates::listing(&self.name, problem, &objects));
         }
         let advice =
             "for an address from a running process, subtract where it was loaded, or let `dbgstats gdb` do that";
@@ -246,59 +277,76 @@ impl<'a> Target<'a> {
         })
     }
 
-    /// Keeps the first `wanted` stops. Rows that are no statement count only if the line has no other.
+    /// Finds the stops of a line, and keeps the first `wanted` of them. Rows that are not statements count only if
+    /// the line has no statement anywhere.
     pub fn at_line(&self, file: &str, line: u32, wanted: usize) -> LineStops {
-        let scan = |program: &Program<'a>, unit: &Unit<'a>| {
-            let numbers: Vec<u32> = unit
-                .files_named(&|name| name == paths::file_name(file))
-                .into_iter()
-                .filter(|it| &*it.1 == file)
-                .map(|it| it.0)
-                .collect();
-            let mut rows = Vec::new();
-            if !numbers.is_empty() {
-                unit.each_sequence(|span, sequence| {
-                    let is_live = program.image.code.contains(span.start);
-                    rows.extend(sequence.iter().filter(|row| is_live && row.line > 0 && numbers.contains(&row.file)));
-                })?;
-            }
-            let lines: BTreeSet<u32> = rows.iter().map(|row: &Row| row.line).collect();
+        let scan = |id: ProgramId, unit: &Unit<'a>| {
+            let mut rows = rows_of_file(self.program(id), unit, file)?;
+            let lines: BTreeSet<u32> = rows.iter().map(|row| row.line).collect();
             rows.retain(|row| row.line == line);
-            Ok((std::ptr::from_ref(unit).addr(), rows, lines))
+            Ok((id, unit.id, rows, lines))
         };
         let mut found = LineStops::default();
-        let mut hits = BTreeMap::new();
-        for (key, rows, lines) in self.each_unit(scan).into_iter().filter(|scanned| !scanned.2.is_empty()) {
+        let mut rows_by_unit: BTreeMap<(ProgramId, UnitId), Vec<Row>> = BTreeMap::new();
+        for (program, unit, rows, lines) in self.each_unit(scan) {
             found.lines_with_code.extend(lines);
-            hits.extend((!rows.is_empty()).then_some((key, rows)));
+            if !rows.is_empty() {
+                rows_by_unit.insert((program, unit), rows);
+            }
         }
-        let has_statements = hits.values().flatten().any(|row| row.is_statement);
-        let ask = |program: &Program<'a>, unit: &Unit<'a>| {
-            let key = std::ptr::from_ref(unit).addr();
-            let Some(rows) = hits.get(&key) else { return Ok(Vec::new()) };
-            let Some((plan, table)) = self.open(program, unit)? else { return Ok(Vec::new()) };
-            let mut rows: Vec<Row> = rows.iter().copied().filter(|row| row.is_statement || !has_statements).collect();
-            // The table has left out the rows of discarded code.
-            rows.retain(|row| {
-                let here = &table[rows_in(&table, |row| row.address, Span::sized(row.address, 1))];
-                here.iter().any(|kept| (kept.file, kept.line) == (row.file, row.line))
-            });
-            rows.sort_by_key(|row| row.address);
-            let hosts = plan.rows_by_function(program, &rows)?;
-            let auditor = self.auditor(program);
-            hosts
-                .iter()
-                .map(|(function, rows)| probe(program, auditor, *function, &table, |mut it| it.at_rows(rows, wanted)))
-                .collect()
+        let has_statements = rows_by_unit.values().flatten().any(|row| row.is_statement);
+        let ask = |id: ProgramId, unit: &Unit<'a>| {
+            let Some(rows) = rows_by_unit.get(&(id, unit.id)) else { return Ok(Vec::new()) };
+            let rows = rows.iter().copied().filter(|row| row.is_statement || !has_statements).collect();
+            self.stops_in_unit(id, unit, rows, wanted)
         };
-        let mut starts = BTreeSet::new();
+        let mut first_stops = BTreeSet::new();
         for (stops, total) in self.with_callers(|| self.each_unit(ask)).into_iter().flatten() {
-            // Several units describe one copy of an inline function that the linker kept.
-            if stops.first().is_some_and(|stop: &Stop| starts.insert((stop.object.clone(), stop.address))) {
+            // The linker keeps one copy of an inline function, but several units may describe that copy.
+            let Some(first) = stops.first() else { continue };
+            if first_stops.insert((first.object.clone(), first.address)) {
                 found.total += total;
                 found.stops.extend(stops.into_iter().take(wanted - found.stops.len()));
             }
         }
         found
     }
+
+    /// For each function that has some of these rows, its first `wanted` stops and the number of all its stops.
+    fn stops_in_unit(
+        &self,
+        id: ProgramId,
+        unit: &Unit<'a>,
+        mut rows: Vec<Row>,
+        wanted: usize,
+    ) -> Result<Vec<(Vec<Stop>, usize)>, Damage> {
+        let Some((plan, line_table)) = self.open(self.program(id), unit)? else { return Ok(Vec::new()) };
+        // A row that the line table has left out belongs to discarded code.
+        rows.retain(|row| {
+            let at_address = &line_table[rows_in(&line_table, |row| row.address, Span::sized(row.address, 1))];
+            at_address.iter().any(|kept| kept.file == row.file && kept.line == row.line)
+        });
+        rows.sort_by_key(|row| row.address);
+        let mut stops = Vec::new();
+        for (function, rows) in plan.rows_by_function(self.program(id), &rows)? {
+            stops.push(self.explain_function(id, function, &line_table, |function| function.at_rows(&rows, wanted))?);
+        }
+        Ok(stops)
+    }
+}
+
+/// The unit's rows that name a line of this file.
+fn rows_of_file(program: &Program<'_>, unit: &Unit<'_>, file: &str) -> Result<Vec<Row>, Damage> {
+    let with_same_name = unit.files_named(&|name| name == paths::file_name(file));
+    let numbers: Vec<u32> =
+        with_same_name.into_iter().filter(|(_, path)| &**path == file).map(|(number, _)| number).collect();
+    let mut rows = Vec::new();
+    if !numbers.is_empty() {
+        unit.each_sequence(|span, sequence| {
+            if program.image.code.contains(span.start) {
+                rows.extend(sequence.iter().filter(|row| row.line > 0 && numbers.contains(&row.file)));
+            }
+        })?;
+    }
+    Ok(rows)
 }

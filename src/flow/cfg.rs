@@ -9,7 +9,7 @@ use super::Graph;
 #[derive(Clone)]
 pub struct Cfg<B: Idx> {
     graph: Graph<B>,
-    /// The entry is its own, and so is a block that is not reached.
+    /// The entry is its own immediate dominator, and so is each unreachable block.
     immediate_dominator: IndexVec<B, B>,
     /// The preorder numbers of each block's subtree in the dominator tree.
     subtrees: IndexVec<B, Range<usize>>,
@@ -42,14 +42,18 @@ impl<B: Idx> Cfg<B> {
 
     /// The iteration of Cooper, Harvey and Kennedy.
     fn find_dominators(&mut self) {
-        let (entry, mut changed) = (self.graph.order[0], true);
-        while std::mem::take(&mut changed) {
+        let entry = self.graph.order[0];
+        let mut changed = true;
+        while changed {
+            changed = false;
             for &block in &self.graph.order[1..] {
-                // Latest first, so that each walk up the tree carries on from the last.
+                // The predecessors are taken latest first, so that each walk up the tree carries on from where the
+                // last one stopped.
                 let known = self.predecessors[block].iter().rev().copied();
                 let known = known.filter(|&from| from == entry || self.immediate_dominator[from] != from);
                 let common = known.reduce(|a, b| self.common_dominator(a, b)).unwrap_or(entry);
-                changed |= std::mem::replace(&mut self.immediate_dominator[block], common) != common;
+                changed |= self.immediate_dominator[block] != common;
+                self.immediate_dominator[block] = common;
             }
         }
     }
@@ -60,7 +64,8 @@ impl<B: Idx> Cfg<B> {
             let size = sizes[block];
             sizes[self.immediate_dominator[block]] += size;
         }
-        // Each subtree grows to its size as its children take their numbers from it.
+        // A block's range starts with only its own number. Each child takes its numbers from the end of that range,
+        // which therefore grows to cover the whole subtree.
         self.subtrees[self.graph.order[0]] = 0..1;
         for &block in &self.graph.order[1..] {
             let parent = &mut self.subtrees[self.immediate_dominator[block]];
@@ -95,7 +100,7 @@ impl<B: Idx> Cfg<B> {
         children
     }
 
-    /// For each block, the joins at which its dominance ends.
+    /// Each block's dominance frontier: the joins at which its dominance ends.
     pub fn dominance_frontiers(&self) -> IndexVec<B, Vec<B>> {
         let mut frontiers: IndexVec<B, Vec<B>> = index_vec![Vec::new(); self.rank.len()];
         for &join in &self.order {

@@ -7,9 +7,9 @@ const UNREACHED: usize = usize::MAX;
 /// `B` is the caller's own type of block, so that the blocks of two graphs cannot be confused.
 #[derive(Clone)]
 pub struct Graph<B: Idx> {
-    /// Without repeats.
+    /// Each block's successors, without repeats.
     pub successors: IndexVec<B, Vec<B>>,
-    /// The reachable ones, without repeats, in reverse postorder.
+    /// Each block's reachable predecessors, without repeats and in reverse postorder.
     pub predecessors: IndexVec<B, Vec<B>>,
     /// The reachable blocks, in reverse postorder.
     pub order: Vec<B>,
@@ -22,14 +22,20 @@ impl<B: Idx> Graph<B> {
         let count = successors.len();
         let mut last_seen_from: IndexVec<B, Option<B>> = index_vec![None; count];
         for (block, targets) in successors.iter_mut_enumerated() {
-            targets.retain(|&target| last_seen_from[target].replace(block) != Some(block));
+            targets.retain(|&target| {
+                let is_repeat = last_seen_from[target] == Some(block);
+                last_seen_from[target] = Some(block);
+                !is_repeat
+            });
         }
         let order = reverse_postorder(&successors);
         let mut rank: IndexVec<B, usize> = index_vec![UNREACHED; count];
         let mut predecessors: IndexVec<B, Vec<B>> = index_vec![Vec::new(); count];
         for (place, &block) in order.iter().enumerate() {
             rank[block] = place;
-            successors[block].iter().for_each(|&target| predecessors[target].push(block));
+            for &target in &successors[block] {
+                predecessors[target].push(block);
+            }
         }
         Self { successors, predecessors, order, rank }
     }
@@ -45,8 +51,11 @@ fn reverse_postorder<B: Idx>(successors: &IndexVec<B, Vec<B>>) -> Vec<B> {
     seen[entry] = true;
     let (mut order, mut stack) = (Vec::new(), vec![(entry, successors[entry].iter().rev())]);
     while let Some((block, targets)) = stack.last_mut() {
-        match targets.find(|&&target| !std::mem::replace(&mut seen[target], true)) {
-            Some(&target) => stack.push((target, successors[target].iter().rev())),
+        match targets.find(|&&target| !seen[target]) {
+            Some(&target) => {
+                seen[target] = true;
+                stack.push((target, successors[target].iter().rev()));
+            }
             None => {
                 order.push(*block);
                 stack.pop();

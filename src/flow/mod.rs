@@ -1,9 +1,11 @@
 //! Control flow, for IR and machine code alike.
 
 mod cfg;
+mod components;
 mod dataflow;
 mod graph;
 
 pub use cfg::Cfg;
+pub use components::Components;
 pub use dataflow::Facts;
 pub use graph::Graph;

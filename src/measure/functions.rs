@@ -10,7 +10,7 @@ use super::coverage::Coverage;
 use super::recorder::{Recorder, code_of};
 use super::trim::{Trim, rows_at_calls};
 use crate::audit::{Auditor, FunctionAudit};
-use crate::dwarf::{Body, Damage, Function, Places, Program, Row, Unit};
+use crate::dwarf::{Body, Damage, DebuggerView, Function, Program, Row, Unit};
 use crate::model::{Detail, Measure, Oddities, SourceFunction, Span, Tally, add};
 
 #[derive(Default)]
@@ -84,7 +84,7 @@ impl<'a> Job<'a> {
         }
 
         let mut audit = self.auditor.map(|auditor| FunctionAudit::new(auditor, program, body));
-        let places = LazyCell::new(|| Places::new(body, self.rows));
+        let places = LazyCell::new(|| DebuggerView::new(body, self.rows));
         if let Some(recorder) = recorder {
             let at_calls = audit.as_ref().filter(|_| request.measure == Measure::Backtrace);
             let at_calls = at_calls.map(|audit| rows_at_calls(audit, body, self.rows));

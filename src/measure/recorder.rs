@@ -9,7 +9,7 @@ use super::coverage::Coverage;
 use super::frame_rows::FrameRows;
 use super::marks::{self, Marks};
 use crate::audit::{Flaw, FunctionAudit};
-use crate::dwarf::{Body, Damage, Entry, Places, Program, Row, SourceLine, Unit, Variable, steps_over};
+use crate::dwarf::{Body, Damage, DebuggerView, Entry, Program, Row, SourceLine, Unit, Variable, steps_over};
 use crate::model::paths::UNKNOWN_FILE;
 use crate::model::{CodeCounts, Counts, Detail, Finding, Lack, LineMark, SourceFunction, SourceVariable};
 
@@ -162,7 +162,7 @@ impl<'p> Recorder<'p> {
         variable: &Variable<'p>,
         coverage: &Coverage<'p>,
         owner: u32,
-        needs_from: Option<(&mut FunctionAudit<'_, 'p>, &Places<'_>)>,
+        needs_from: Option<(&mut FunctionAudit<'_, 'p>, &DebuggerView<'_>)>,
     ) -> Result<(), Damage> {
         let origin = body.frames[variable.frame].origin;
         let Some(record) = &mut self.records[origin] else { return Ok(()) };
@@ -223,14 +223,14 @@ impl<'p> Recorder<'p> {
         unit: u32,
         audit: &FunctionAudit<'_, 'p>,
         flaws: &[Flaw],
-        places: &Places<'_>,
+        places: &DebuggerView<'_>,
     ) {
         let Some(Record { function, .. }) = &mut self.records[body.frames[variable.frame].origin] else { return };
         let source = describe_variable(self.program, variable.entry, &function.file);
         let declared = SourceLine { file: source.file.as_ref().unwrap_or(&function.file), line: source.line };
         let mut evidence: Option<(&Flaw, Arc<str>)> = None;
         function.findings.extend(flaws.iter().map(|flaw| {
-            let place = places.of_frame(variable.frame, flaw.span.start).unwrap_or(declared);
+            let place = places.line_of_frame(variable.frame, flaw.span.start).unwrap_or(declared);
             let known = evidence.take().filter(|known| known.0.reads_like(flaw));
             let (_, evidence) = evidence.insert(known.unwrap_or_else(|| (flaw, audit.in_words(flaw, places).into())));
             Finding {

@@ -5,18 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use super::binary::Binary;
-use super::doubt::Doubt;
-use super::parts::VariableId;
+use super::build_recording::{BuildRecording, Observation, ObservedValue};
+use super::not_judged::NotJudgedReason;
+use super::pairing::VariableId;
 use super::run::Run;
-use super::shown::{Glimpse, Shown, Sighting};
-use super::verdict::{Evidence, Verdict};
+use super::verdict::{Recordings, Verdict};
 use super::{Options, gdb};
 use crate::audit::Auditor;
 use crate::model::groups::Subject;
 use crate::model::paths::Root;
 use crate::model::{Build, Cause, LineMark, Ratio};
 
-/// How many sightings have each verdict.
+/// How many observations have each verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub right: u64,
@@ -40,18 +40,18 @@ impl Tally {
     }
 
     pub fn values(&self) -> u64 {
-        self.named().iter().map(|it| it.1).sum()
+        self.named().iter().map(|(_, count)| count).sum()
     }
 
     fn count(&mut self, verdict: Verdict) {
-        *match verdict {
-            Verdict::Right => &mut self.right,
-            Verdict::Unassigned => &mut self.unassigned,
-            Verdict::Stale => &mut self.stale,
-            Verdict::Wrong => &mut self.wrong,
-            Verdict::Unreadable => &mut self.unreadable,
-            Verdict::NotJudged(_) => &mut self.not_judged,
-        } += 1;
+        match verdict {
+            Verdict::Right => self.right += 1,
+            Verdict::Unassigned => self.unassigned += 1,
+            Verdict::Stale => self.stale += 1,
+            Verdict::Wrong => self.wrong += 1,
+            Verdict::Unreadable => self.unreadable += 1,
+            Verdict::NotJudged(_) => self.not_judged += 1,
+        }
     }
 }
 
@@ -66,9 +66,9 @@ impl AddAssign<&Self> for Tally {
     }
 }
 
-/// How much of the code that has variables the run came to.
+/// How much of the code that has variables was run.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Reach {
+pub struct RunCoverage {
     pub functions: Ratio,
     pub lines: Ratio,
 }
@@ -93,8 +93,9 @@ pub struct Finding {
     /// What the audit of the machine code says of the location.
     pub cause: Option<Cause>,
     pub command: String,
-    /// Every line of that file at which it is wrong, and every other at which it is stale.
+    /// The lines of that file at which it is wrong.
     pub wrong_lines: Vec<u32>,
+    /// The lines of that file at which it is stale, and never wrong.
     pub stale_lines: Vec<u32>,
     /// The reason of the `[[accept]]` that covers it, which may be empty.
     pub accepted: Option<String>,
@@ -108,114 +109,111 @@ pub struct Verification {
     pub first_frames: Tally,
     pub outer_frames: Tally,
     pub by_variable: BTreeMap<VariableId, Tally>,
-    pub doubts: BTreeMap<Doubt, u64>,
-    /// What kept every value from being a finding.
-    pub overall_doubt: Option<Doubt>,
-    /// Wrong before stale, and then those with the most such values.
+    pub not_judged_counts: BTreeMap<NotJudgedReason, u64>,
+    /// The reason why no value at all could become a finding, if there is one.
+    pub nothing_judged_because: Option<NotJudgedReason>,
+    /// Sorted by their numbers of wrong values and then of stale values, the most first.
     pub findings: Vec<Finding>,
-    pub reach: Reach,
+    pub reach: RunCoverage,
     pub build_run: Run,
     pub build_runs: usize,
     pub reference_runs: Vec<Run>,
     pub has_met_stop_limit: bool,
     pub has_other_compiler: bool,
-    /// Those of the reference, whose variables are not judged.
+    /// The reference's optimised units, whose variables are not judged.
     pub optimised_units: Vec<String>,
 }
 
 impl Verification {
-    pub(super) fn new(evidence: Evidence<'_>, reference: &str, binary: &Binary<'_>, options: &Options) -> Self {
+    pub(super) fn new(recordings: Recordings<'_>, reference: &str, binary: &Binary<'_>, options: &Options) -> Self {
         let root = Root::of(&binary.build);
         let mut result = Self {
             reference: reference.to_owned(),
             build: binary.build.clone(),
-            overall_doubt: evidence.doubt(),
-            reach: reach(evidence.shown, &binary.build, &root, options),
+            nothing_judged_because: recordings.why_nothing_is_judged(),
+            reach: run_coverage(recordings.build, &binary.build, &root, options),
             root,
-            build_run: evidence.shown.run.clone(),
-            reference_runs: [Some(evidence.held), evidence.held_again]
-                .into_iter()
-                .flatten()
-                .map(|it| it.run.clone())
-                .collect(),
-            has_met_stop_limit: evidence.shown.has_met_stop_limit,
+            build_run: recordings.build.run.clone(),
+            reference_runs: recordings.reference_runs().cloned().collect(),
+            has_met_stop_limit: recordings.build.has_met_stop_limit,
             ..Self::default()
         };
-        let mut found: BTreeMap<VariableId, Vec<(Verdict, &Sighting)>> = BTreeMap::new();
-        for sighting in &evidence.shown.sightings {
-            let Some(verdict) = evidence.of_sighting(sighting) else { continue };
-            if sighting.is_outer { &mut result.outer_frames } else { &mut result.first_frames }.count(verdict);
-            result.by_variable.entry(sighting.variable).or_default().count(verdict);
+        let mut found: BTreeMap<VariableId, Vec<(Verdict, &Observation)>> = BTreeMap::new();
+        for observation in &recordings.build.observations {
+            let Some(verdict) = recordings.verdict_of_observation(observation) else { continue };
+            let variable = observation.subject.variable;
+            if observation.site.is_outer {
+                result.outer_frames.count(verdict);
+            } else {
+                result.first_frames.count(verdict);
+            }
+            result.by_variable.entry(variable).or_default().count(verdict);
             match verdict {
-                Verdict::NotJudged(doubt) => *result.doubts.entry(doubt).or_default() += 1,
-                Verdict::Stale | Verdict::Wrong => {
-                    found.entry(sighting.variable).or_default().push((verdict, sighting))
-                }
+                Verdict::NotJudged(reason) => *result.not_judged_counts.entry(reason).or_default() += 1,
+                Verdict::Stale | Verdict::Wrong => found.entry(variable).or_default().push((verdict, observation)),
                 _ => {}
             }
         }
         let auditor = Auditor::of(Ok(binary.machine.clone()));
         result.findings =
-            found.values().filter_map(|found| result.finding(evidence, found, binary, &auditor, options)).collect();
+            found.values().filter_map(|found| result.finding(recordings, found, binary, &auditor, options)).collect();
         let tallies = &result.by_variable;
         result.findings.sort_by_key(|it| Reverse((tallies[&it.variable].wrong, tallies[&it.variable].stale)));
         result
     }
 
+    /// `found` holds the stale and wrong observations of one variable.
     fn finding(
         &self,
-        evidence: Evidence<'_>,
-        found: &[(Verdict, &Sighting)],
+        recordings: Recordings<'_>,
+        found: &[(Verdict, &Observation)],
         binary: &Binary<'_>,
         auditor: &Auditor,
         options: &Options,
     ) -> Option<Finding> {
-        let verdict = found.iter().map(|it| it.0).max()?;
-        let examples =
-            found.iter().flat_map(|&(_, sighting)| sighting.glimpses.iter().map(move |glimpse| (sighting, glimpse)));
-        let effort = |(sighting, glimpse): &(&Sighting, &Glimpse)| {
-            (glimpse.moves(), glimpse.moment.frame, glimpse.moment.hit, sighting.address)
+        let verdict = found.iter().map(|&(verdict, _)| verdict).max()?;
+        let (example, observed) = easiest_example(recordings, found, verdict)?;
+        let Observation { site, subject, .. } = example;
+        let lines_with = |wanted: Verdict| -> BTreeSet<u32> {
+            let same = found.iter().filter(|&&(verdict, other)| verdict == wanted && other.site.file == site.file);
+            same.map(|(_, other)| other.line().number).collect()
         };
-        let (sighting, glimpse) =
-            examples.filter(|it| evidence.of_glimpse(it.0, it.1) == verdict).min_by_key(effort)?;
-        let lines_with = |verdict| -> BTreeSet<u32> {
-            found
-                .iter()
-                .filter(|it| it.0 == verdict && it.1.file == sighting.file)
-                .map(|it| it.1.lines[0].number)
-                .collect()
-        };
-        let held = evidence.held.parts[sighting.part?.0].lines.get(&sighting.lines[0])?;
-        let host = binary.function(sighting.function)?;
-        let local = &host.locals[sighting.local];
-        let Subject { function, variable, .. } = self.subject(sighting.variable);
-        let (function, variable) = function.zip(variable)?;
+        let (wrong_lines, stale_lines) = (lines_with(Verdict::Wrong), lines_with(Verdict::Stale));
+        let expected = recordings.reference.scalars[subject.id?.0].at_line(example.line())?;
+        let subprogram = binary.function(subject.function)?;
+        let local = &subprogram.locals[subject.local];
+        let Subject { function, variable, .. } = self.subject(subject.variable);
+        let (function, variable) = (function?, variable?);
         let acceptance = options.accepted.iter().find(|it| it.covers(&self.root, function, variable));
+        let location = local.location_at(site.address)?;
         Some(Finding {
-            variable: sighting.variable,
+            variable: subject.variable,
             verdict,
-            member: sighting.scalar.path.clone(),
-            file: self.root.relative(&sighting.file).to_owned(),
-            line: sighting.lines[0].number,
-            address: sighting.address,
-            is_outer: sighting.is_outer,
-            shown: sighting.scalar.in_words(glimpse.value),
-            expected: held.examples.iter().map(|&value| sighting.scalar.in_words(value)).collect(),
-            has_more_expected: held.has_more,
-            location: crate::explain::in_words(
-                binary.program,
-                local.variable.location?,
-                local.stretch_at(sighting.address)?,
+            member: subject.scalar.path.clone(),
+            file: self.root.relative(&site.file).to_owned(),
+            line: example.line().number,
+            address: site.address,
+            is_outer: site.is_outer,
+            shown: subject.scalar.in_words(observed.value),
+            expected: expected.examples.iter().map(|&value| subject.scalar.in_words(value)).collect(),
+            has_more_expected: expected.has_more_examples,
+            location: crate::explain::in_words(binary.program, local.variable.location?, location),
+            cause: subprogram.cause_at(binary.program, auditor, local, site.address),
+            command: gdb::command(
+                binary,
+                &options.launch,
+                self.build_run.load_bias,
+                &variable.name,
+                &subject.scalar,
+                observed,
             ),
-            cause: host.cause_at(binary.program, auditor, local, sighting.address),
-            command: gdb::command(binary, &options.launch, self.build_run.bias, sighting, glimpse, &variable.name),
-            wrong_lines: lines_with(Verdict::Wrong).into_iter().collect(),
-            stale_lines: lines_with(Verdict::Stale).difference(&lines_with(Verdict::Wrong)).copied().collect(),
+            stale_lines: stale_lines.difference(&wrong_lines).copied().collect(),
+            wrong_lines: wrong_lines.into_iter().collect(),
             accepted: acceptance.map(|it| it.reason.clone()),
         })
     }
 
-    /// A variable with copies in several units goes by the first.
+    /// A variable that has copies in several units is put under the first of them.
     pub fn subject(&self, id: VariableId) -> Subject<'_> {
         let function = &self.build.functions[id.function];
         let variable = &function.variables[id.variable];
@@ -236,9 +234,24 @@ impl Verification {
     }
 }
 
-fn reach(shown: &Shown, build: &Build, root: &Root, options: &Options) -> Reach {
-    let entered: BTreeSet<usize> = shown.reached.iter().map(|it| it.0).collect();
-    let mut reach = Reach::default();
+/// Of the values with this verdict, the one that is easiest to see in gdb. It should not depend on the address layout,
+/// and should be in an inner frame at an early hit of its breakpoint.
+fn easiest_example<'r>(
+    recordings: Recordings<'_>,
+    found: &[(Verdict, &'r Observation)],
+    verdict: Verdict,
+) -> Option<(&'r Observation, &'r ObservedValue)> {
+    let values = found.iter().flat_map(|&(_, observation)| observation.values.iter().map(move |it| (observation, it)));
+    let examples =
+        values.filter(|(observation, observed)| recordings.verdict_of_value(observation, observed) == verdict);
+    examples.min_by_key(|(observation, observed)| {
+        (observed.depends_on_layout(), observed.moment.frame, observed.moment.hit, observation.site.address)
+    })
+}
+
+fn run_coverage(shown: &BuildRecording, build: &Build, root: &Root, options: &Options) -> RunCoverage {
+    let entered: BTreeSet<usize> = shown.reached.iter().map(|&(function, _)| function).collect();
+    let mut reach = RunCoverage::default();
     for (index, function) in build.functions.iter().enumerate() {
         if function.variables.is_empty() || !options.filter.keeps(root, function) {
             continue;

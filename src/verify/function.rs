@@ -1,4 +1,4 @@
-//! One function's frames, lines and variables, ready to be asked about any of its addresses.
+//! One function's frames, variables and call sites, read once so that they can be asked about at every stop.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,27 +8,28 @@ use rustc_hash::FxHashMap;
 
 use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::call_site::CallSite;
-use crate::dwarf::{Body, Damage, Entry, EntryId, Program, Row, Scalar, Value, Variable};
+use crate::dwarf::{Body, Damage, DebuggerView, Entry, EntryId, Program, Row, Scalar, Value, Variable};
 use crate::measure::coverage::{Coverage, Stretch};
-use crate::measure::frame_rows::rows_in;
 use crate::measure::recorder::{describe_frame, describe_variable};
-use crate::model::{Cause, SourceFunction, SourceVariable, Span, paths, spans};
+use crate::model::{Cause, SourceFunction, SourceVariable, Span, paths};
 
-/// A source line, the same in builds from different folders.
+/// A source line, in a form that is the same for builds made in different folders.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Line {
-    /// A checksum of the file's last name.
+    /// A checksum of the file's name, without its folder.
     file: u32,
+    /// 0 for code that belongs to no line.
     pub number: u32,
 }
 
 impl Line {
-    pub fn is_at_or_above(self, other: Self) -> bool {
-        self.file == other.file && self.number <= other.number
+    fn new(file: Option<&Arc<str>>, number: u32) -> Self {
+        let name = file.map_or("", |file| paths::file_name(file));
+        Self { file: crc32fast::hash(name.as_bytes()), number }
     }
 
-    pub fn new(file: &str, number: u32) -> Self {
-        Self { file: crc32fast::hash(paths::file_name(file).as_bytes()), number }
+    pub fn is_at_or_above(self, other: Self) -> bool {
+        self.file == other.file && self.number <= other.number
     }
 }
 
@@ -36,17 +37,22 @@ impl Line {
 pub struct Local<'p> {
     pub variable: Variable<'p>,
     pub source: SourceVariable,
-    /// An index into the body's frames.
-    pub frame: usize,
-    /// An index into the body's scopes.
-    pub scope: usize,
-
-    pub stretches: Vec<Stretch<'p>>,
+    /// Where it has a location, by address.
+    pub locations: Vec<Stretch<'p>>,
+    /// Empty for a variable whose value is not compared.
     pub scalars: Rc<[Scalar]>,
 }
 
-/// A frame that a debugger lists at some address: the function itself, or an instance inlined there.
-pub struct Level<'p> {
+impl<'p> Local<'p> {
+    pub fn location_at(&self, address: u64) -> Option<&Stretch<'p>> {
+        let index = self.locations.partition_point(|range| range.span.end <= address);
+        self.locations.get(index).filter(|range| range.span.start <= address)
+    }
+}
+
+/// A frame at some address, with the line at which its values are compared.
+pub struct FrameLine<'p> {
+    /// An index into the body's frames.
     pub frame: usize,
     pub file: Option<&'p Arc<str>>,
     pub line: Line,
@@ -56,100 +62,89 @@ pub struct Function<'p> {
     pub entry: Entry<'p>,
     pub start: u64,
     pub body: Body<'p>,
-    /// For each frame.
+    pub view: DebuggerView<'p>,
+    /// The source function of each frame.
     pub sources: Vec<SourceFunction>,
-    /// In the order of the body's variables.
+    /// One for each of the body's variables.
     pub locals: Vec<Local<'p>>,
-    pub calls: Vec<CallSite<'p>>,
+    /// Each call site with its return address, sorted by that. gdb ignores a call site that has none.
+    pub calls: Vec<(u64, CallSite<'p>)>,
     /// Whether gdb ends a backtrace here.
     pub is_main: bool,
-    rows: Rc<[Row]>,
-}
-
-impl<'p> Local<'p> {
-    pub fn stretch_at(&self, address: u64) -> Option<&Stretch<'p>> {
-        let index = self.stretches.partition_point(|stretch| stretch.span.end <= address);
-        self.stretches.get(index).filter(|stretch| stretch.span.start <= address)
-    }
 }
 
 impl<'p> Function<'p> {
-    pub fn read(program: &'p Program<'p>, id: EntryId, start: u64, rows: Rc<[Row]>) -> Result<Self, Damage> {
+    /// `line_table` holds the rows of the function's unit, by address.
+    pub fn read(program: &'p Program<'p>, id: EntryId, start: u64, line_table: &[Row]) -> Result<Self, Damage> {
         let (mut body, mut coverage) = (Body::new(program), Coverage::new(program));
         body.read(id)?;
         let sources: Vec<_> = (0..body.frames.len()).map(|frame| describe_frame(program, &body, frame)).collect();
-        let mut locals = Vec::new();
+        let mut locals = Vec::with_capacity(body.variables.len());
         for variable in &body.variables {
-            let Some(scope) = variable.scope else { continue };
             coverage.read(variable, body.scope_of(variable))?;
             let source = describe_variable(program, variable.entry, &sources[variable.frame].file);
-            // Compilers give names of their own to what they make up, such as a loop's range.
-            let is_made_up =
-                source.name.starts_with("__") && program.holder(variable.entry, dw::DW_AT_artificial).is_some();
-            let of_type = program.type_of(variable.entry).filter(|_| !source.name.is_empty() && !is_made_up);
-            locals.push(Local {
-                scalars: of_type.map(|it| program.types_for(variable.entry).scalars(it)).unwrap_or_default().into(),
-                source,
-                frame: variable.frame,
-                scope,
-                variable: *variable,
-                stretches: coverage.stretches.clone(),
-            });
+            let scalars = scalars_to_compare(program, variable, &source.name).into();
+            locals.push(Local { variable: *variable, source, locations: coverage.stretches.clone(), scalars });
         }
         let entry = body.frames[0].entry;
+        let sites = CallSite::all_in_function(entry)?;
+        let mut calls: Vec<_> = sites.into_iter().filter_map(|site| Some((site.return_address()?, site))).collect();
+        calls.sort_by_key(|&(return_address, _)| return_address);
         let is_main = &*sources[0].name == "main" || program.holder(entry, dw::DW_AT_main_subprogram).is_some();
-        Ok(Self { entry, start, calls: CallSite::all_of(entry)?, body, sources, locals, is_main, rows })
+        let view = DebuggerView::new(&body, line_table);
+        Ok(Self { entry, start, body, view, sources, locals, calls, is_main })
     }
 
     pub fn spans(&self) -> &[Span] {
         self.body.spans(0)
     }
 
+    /// The expression for the frame base at this address.
     pub fn frame_base(&self, address: u64) -> Option<&'p [u8]> {
+        let list = match self.entry.get(dw::DW_AT_frame_base)? {
+            Value::Block(expression) => return Some(expression),
+            list => list,
+        };
         let mut found = None;
-        match self.entry.get(dw::DW_AT_frame_base)? {
-            Value::Block(expression) => found = Some(expression),
-            list => {
-                let holds = |span: Span| (span.start..span.end).contains(&address);
-                let visit =
-                    |span: Option<Span>, expression| found = found.or(span.is_none_or(holds).then_some(expression));
-                self.entry.unit.each_location(list, visit).ok()?;
+        let visit = |span: Option<Span>, expression| {
+            if span.is_none_or(|span| (span.start..span.end).contains(&address)) {
+                found.get_or_insert(expression);
             }
-        }
+        };
+        self.entry.unit.each_location(list, visit).ok()?;
         found
     }
 
-    /// The rows that start the instructions around this address. GCC writes one for each statement that has no code.
-    pub fn rows_at(&self, address: u64) -> &[Row] {
-        let last = self.rows[..self.rows.partition_point(|row| row.address <= address)].last();
-        last.map_or(&[], |last| &self.rows[rows_in(&self.rows, |row| row.address, Span::sized(last.address, 1))])
+    /// The lines of all the rows that cover this address.
+    pub fn lines_of_rows_at(&self, address: u64) -> Vec<Line> {
+        let line_of = |row: &Row| Line::new(self.entry.unit.file_path(row.file.into()), row.line);
+        self.view.rows_at(address).iter().map(line_of).collect()
     }
 
-    pub fn line_of(&self, row: &Row) -> Line {
-        Line::new(self.entry.unit.file_path(row.file.into()).map_or("", |file| file), row.line)
+    /// The frames at this address, innermost first.
+    pub fn frames_at(&self, address: u64) -> Vec<FrameLine<'p>> {
+        let mut frames = self.view.frames_at(address);
+        // For code that belongs to no line, gdb goes on naming the line before it. A value there need not be one that
+        // the variable has at that line, so it is compared at line 0, where it can be no finding.
+        let rows = self.view.rows_at(address);
+        if let Some(row) = rows.last()
+            && rows.iter().all(|row| row.line == 0)
+        {
+            frames[0].file = self.entry.unit.file_path(row.file.into());
+            frames[0].line = 0;
+        }
+        frames
+            .iter()
+            .map(|it| FrameLine { frame: it.frame, file: it.file, line: Line::new(it.file, it.line) })
+            .collect()
     }
 
-    /// Innermost first, each with the line that gdb gives it.
-    pub fn levels_at(&self, address: u64) -> Vec<Level<'p>> {
-        let scopes = &self.body.scopes;
-        let innermost = (0..scopes.len()).rfind(|&scope| spans::contains(self.body.spans(scope), address));
-        let rows = self.rows_at(address);
-        let row = rows.iter().rfind(|row| row.is_statement).or(rows.last());
-        let mut place = row.map_or((None, 0), |row| (self.entry.unit.file_path(row.file.into()), row.line));
-        let frames =
-            std::iter::successors(Some(scopes[innermost.unwrap_or(0)].frame), |&it| self.body.frames[it].parent);
-        let level = |frame: usize| {
-            let (file, line) = std::mem::replace(&mut place, self.body.frames[frame].entry.call_place());
-            Level { frame, file, line: Line::new(file.map_or("", |file| file), line) }
-        };
-        frames.map(level).collect()
+    pub fn call_returning_to(&self, address: u64) -> Option<CallSite<'p>> {
+        let index = self.calls.binary_search_by_key(&address, |&(return_address, _)| return_address).ok()?;
+        Some(self.calls[index].1)
     }
 
-    pub fn call_returning_to(&self, address: u64) -> Option<&CallSite<'p>> {
-        Some(&self.calls[self.calls.binary_search_by_key(&address, |site| site.return_address).ok()?])
-    }
-
-    /// What the audit of the machine code has against a local's location at this address.
+    /// What the audit of the machine code finds wrong with a local's location at this address.
     pub fn cause_at(
         &self,
         program: &'p Program<'p>,
@@ -163,21 +158,34 @@ impl<'p> Function<'p> {
         Some(coverage.flaw_at(address)?.cause())
     }
 
-    /// The indices of the frame's locals that a debugger finds by their names here.
+    /// The indices of the frame's locals that a debugger finds by their names here. A local is hidden by one of the
+    /// same name in an inner scope. If one scope has two of the same name, neither counts as visible.
     pub fn visible_at(&self, frame: usize, address: u64) -> Vec<usize> {
-        let is_in_scope =
-            |local: &Local<'_>| local.frame == frame && spans::contains(self.body.spans(local.scope), address);
-        let in_scope: Vec<usize> = (0..self.locals.len()).filter(|&index| is_in_scope(&self.locals[index])).collect();
-        // For each name, its innermost scope, and how many have it there.
-        let mut innermost: FxHashMap<&str, (usize, u32)> = FxHashMap::default();
+        let mut in_scope = self.view.variables_at(frame, address);
+        // For each name, the innermost scope that has it, and the number of locals with that name there.
+        let mut innermost: FxHashMap<&str, (Option<usize>, u32)> = FxHashMap::default();
         for local in in_scope.iter().map(|&index| &self.locals[index]) {
             let (scope, count) = innermost.entry(&local.source.name).or_default();
-            if local.scope > *scope {
-                (*scope, *count) = (local.scope, 0);
+            if local.variable.scope > *scope {
+                (*scope, *count) = (local.variable.scope, 1);
+            } else if local.variable.scope == *scope {
+                *count += 1;
             }
-            *count += u32::from(local.scope == *scope);
         }
-        let is_visible = |local: &Local<'_>| innermost[&*local.source.name] == (local.scope, 1);
-        in_scope.iter().copied().filter(|&index| is_visible(&self.locals[index])).collect()
+        in_scope.retain(|&index| {
+            let local = &self.locals[index];
+            innermost[&*local.source.name] == (local.variable.scope, 1)
+        });
+        in_scope
     }
+}
+
+fn scalars_to_compare<'p>(program: &'p Program<'p>, variable: &Variable<'p>, name: &str) -> Vec<Scalar> {
+    // Compilers give reserved names to the variables that they make up, such as the range of a `for` loop.
+    let is_artificial = name.starts_with("__") && program.holder(variable.entry, dw::DW_AT_artificial).is_some();
+    if name.is_empty() || is_artificial || variable.scope.is_none() {
+        return Vec::new();
+    }
+    let Some(of_type) = program.type_of(variable.entry) else { return Vec::new() };
+    program.types_for(variable.entry).scalars(of_type)
 }

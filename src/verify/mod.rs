@@ -1,47 +1,47 @@
 //! Running a program, to find the values that a debugger shows wrongly.
 //!
-//! The build under test runs first, and `shown` records what a debugger would print at each statement. An
-//! unoptimised reference runs next, and `held` records whether its variables really hold those values. `verdict`
-//! compares the two. A value that would be a finding has to survive further runs of both, under other conditions.
+//! The build under test runs first, and a `BuildRecording` keeps what a debugger would print at each statement. An
+//! unoptimised reference runs next, and a `ReferenceRecording` keeps whether its variables really hold those values.
+//! `verdict` compares the two. A value becomes a finding only if it survives further runs of both builds, under other
+//! conditions.
 
 mod backtrace;
 mod binary;
-mod calls;
-mod chance;
-mod doubt;
+mod build_recording;
+mod build_runner;
 mod findings;
+mod frame_layout;
 mod function;
 mod gdb;
-mod held;
-mod parts;
-mod places;
+mod not_judged;
+mod pairing;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "no_process.rs")]
 mod process;
-mod recorder;
-mod reference;
+mod reference_recording;
+mod reference_runner;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), allow(dead_code))]
 mod run;
-mod shown;
-mod slots;
+mod sampler;
+mod sites;
+mod tail_calls;
+mod taint;
 mod verdict;
-mod viewer;
-mod watch;
+mod watch_plan;
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-pub use self::doubt::Doubt;
 pub use self::findings::{Finding, Tally, Verification};
+pub use self::not_judged::NotJudgedReason;
 pub use self::run::{Exit, Launch, Run};
 pub use self::verdict::Verdict;
 
 use self::binary::Binary;
-use self::parts::Parts;
-use self::reference::{Reference, Survey};
+use self::build_runner::BuildRunner;
+use self::pairing::ScalarPairing;
+use self::reference_runner::{ReferenceAnalysis, ReferenceRunner};
 use self::run::{Clock, Conditions};
-use self::shown::GlimpseId;
-use self::verdict::Evidence;
-use self::viewer::Viewer;
+use self::verdict::Recordings;
 use crate::diff::Acceptance;
 use crate::dwarf::Program;
 use crate::error::{Error, Result};
@@ -50,18 +50,19 @@ use crate::model::paths::Root;
 use crate::model::{Build, Filter};
 use crate::progress::Progress;
 
-/// For each further run of the build, whether it has the first one's addresses. A random bit that the two runs of
-/// the reference agree on must then come out the other way six times.
-const REPEATS: [bool; 5] = [true, false, true, false, true];
+/// For each further run of the build, whether it has the same addresses as the first. Suppose that a value is one
+/// random bit, and the two runs of the reference agree on it by luck. To become a finding, the bit would have to come
+/// out the other way in all six runs of the build.
+const RERUN_HAS_FIXED_LAYOUT: [bool; 5] = [true, false, true, false, true];
 
 pub struct Options {
-    /// Its `own_name` is filled in here.
+    /// `verify` fills in its `own_name`.
     pub launch: Launch,
     pub filter: Filter,
     pub accepted: Vec<Acceptance>,
     /// How often to stop at each statement of the build.
     pub hits: u32,
-    /// For each run.
+    /// The limit on the stops of each run.
     pub most_stops: u64,
 }
 
@@ -75,9 +76,11 @@ pub fn verify(
     if !process::IS_SUPPORTED {
         return Err(Error::new("verify runs programs under ptrace, which it can do only on x86-64 Linux"));
     }
-    let images = [binary::load(reference, loader)?, binary::load(build, loader)?];
-    let programs = images.each_ref().map(Program::open);
-    let (reference, build) = (Binary::new(reference, &programs[0], loader)?, Binary::new(build, &programs[1], loader)?);
+    let (reference_image, reference_machine) = binary::load(reference, loader)?;
+    let (build_image, build_machine) = binary::load(build, loader)?;
+    let (reference_program, build_program) = (Program::open(&reference_image), Program::open(&build_image));
+    let reference = Binary::new(reference, &reference_program, reference_machine, loader)?;
+    let build = Binary::new(build, &build_program, build_machine, loader)?;
     check(&build.build)?;
     let optimised_units = optimised_units(&reference)?;
     if build.build.tally().all().variables() == 0 {
@@ -93,73 +96,83 @@ pub fn verify(
     Ok(Verification { optimised_units, has_other_compiler, ..verification })
 }
 
-/// The reference's units that have variables and are optimised. Refuses it if that is all, or if one has `main`.
+/// The paths of the reference's units that have variables and are optimised. The reference is refused if all of its
+/// units are like that, or if the one with `main` is.
 fn optimised_units(reference: &Binary<'_>) -> Result<Vec<String>> {
-    let (program, root) = (reference.program, Root::of(&reference.build));
-    let units = program.code_units.iter().map(|&id| program.unit(id)).zip(&reference.build.units);
-    let (plain, optimised): (Vec<_>, Vec<_>) =
-        units.filter(|(_, measured)| measured.tally.all().variables() > 0).partition(|it| program.is_unoptimised(it.0));
-    let mains = reference.build.functions.iter().filter(|function| &*function.name == "main");
-    let hosts: Vec<_> = mains.flat_map(|it| &it.by_unit).map(|it| &reference.build.units[it.0 as usize].path).collect();
-    let with_main = optimised.iter().find(|unit| hosts.contains(&&unit.1.path));
-    match with_main.or(optimised.first().filter(|_| plain.is_empty())) {
-        Some((_, unit)) => Err(Error::in_file(
-            &reference.name,
-            format_args!(
-                "is optimised ({}), so it cannot be the reference; give a build with -O0 first",
-                root.relative(&unit.path)
-            ),
-        )),
-        None if plain.is_empty() => Err(Error::in_file(&reference.name, "describes no variables; build with -O0 -g")),
-        None => Ok(optimised.iter().map(|unit| root.relative(&unit.1.path).to_owned()).collect()),
+    let (program, build, root) = (reference.program, &reference.build, Root::of(&reference.build));
+    let (mut optimised, mut has_unoptimised) = (Vec::new(), false);
+    for (&id, unit) in program.code_units.iter().zip(&build.units) {
+        if unit.tally.all().variables() == 0 {
+            continue;
+        }
+        if program.is_unoptimised(program.unit(id)) {
+            has_unoptimised = true;
+        } else {
+            optimised.push(&unit.path);
+        }
     }
+    let refusal = |path: &str| {
+        let path = root.relative(path);
+        let cause = format_args!("is optimised ({path}), so it cannot be the reference; give a build with -O0 first");
+        Error::in_file(&reference.name, cause)
+    };
+    let mains = build.functions.iter().filter(|function| &*function.name == "main");
+    let units_with_main: Vec<_> = mains.flat_map(|it| &it.by_unit).map(|it| &build.units[it.0 as usize].path).collect();
+    if let Some(path) = optimised.iter().find(|path| units_with_main.contains(path)) {
+        return Err(refusal(path));
+    }
+    if !has_unoptimised {
+        return Err(match optimised.first() {
+            Some(path) => refusal(path),
+            None => Error::in_file(&reference.name, "describes no variables; build with -O0 -g"),
+        });
+    }
+    Ok(optimised.iter().map(|path| root.relative(path).to_owned()).collect())
 }
 
 fn run_both(reference: &Binary<'_>, build: &Binary<'_>, options: &Options) -> Result<Verification> {
     let progress = Progress::start("stops")?;
-    progress.announce(&format!("Running {}", build.name));
-    let survey = Survey::of(reference);
-    let mut viewer = Viewer::new(build, Parts::new(&reference.build, &build.build, survey.steered()), options);
-    viewer.record(&progress)?;
+    let announce = |binary: &Binary<'_>| progress.announce(&format!("Running {}", binary.name));
 
-    progress.announce(&format!("Running {}", reference.name));
-    let watcher = Reference::new(reference, &survey, &viewer.places.parts, &viewer.shown);
-    let all: Vec<usize> = (0..viewer.shown.sightings.len()).collect();
-    let held = watcher.record(&viewer.shown, &all, true, Conditions::default(), options, &progress)?;
+    announce(build);
+    let analysis = ReferenceAnalysis::of(reference);
+    let pairing = ScalarPairing::new(&reference.build, &build.build, analysis.functions_with_tainted_control_flow());
+    let mut build_runner = BuildRunner::new(build, pairing, options);
+    build_runner.record(&progress)?;
 
-    let mut held_again = None;
-    let doubted = doubted_in(Evidence { shown: &viewer.shown, held: &held, held_again: None });
-    let is_whole = [&held.run, &viewer.shown.run].iter().all(|run| run.exit != Exit::TimedOut);
-    if !doubted.is_empty() || is_whole && !held.run.has_same_output(&viewer.shown.run) {
-        // With the build's own clock and random bytes, what is made from those alone is bound to differ from the
-        // first run, which is slower than the build's too.
-        let clock = Clock::Replayed(std::mem::take(&mut viewer.shown.run.answers));
-        let mut sightings: Vec<usize> = doubted.iter().map(|id| id.sighting).collect();
-        sightings.dedup();
-        progress.announce(&format!("Running {}", reference.name));
+    announce(reference);
+    let reference_runner = ReferenceRunner::new(reference, &analysis, &build_runner.sites.pairing, options);
+    let shown = &mut build_runner.recording;
+    let every_observation: Vec<usize> = (0..shown.observations.len()).collect();
+    let first = reference_runner.record(shown, &every_observation, true, Conditions::default(), &progress)?;
+
+    let suspects = Recordings { build: shown, reference: &first, second_reference: None }.suspect_values();
+    let has_timed_out = first.run.exit == Exit::TimedOut || shown.run.exit == Exit::TimedOut;
+    let outputs_differ = !has_timed_out && !first.run.has_same_output(&shown.run);
+    let mut second = None;
+    if !suspects.is_empty() || outputs_differ {
+        // This run is given the times and random bytes that the build got. A value that is made from those then
+        // differs between the two runs of the reference if it differs between the build and the first run.
+        let clock = Clock::Replayed(std::mem::take(&mut shown.run.syscall_results));
         let conditions = Conditions { has_fixed_layout: false, clock };
-        held_again = Some(watcher.record(&viewer.shown, &sightings, false, conditions, options, &progress)?);
+        let mut observations: Vec<usize> = suspects.iter().map(|id| id.observation).collect();
+        observations.dedup();
+        announce(reference);
+        second = Some(reference_runner.record(shown, &observations, false, conditions, &progress)?);
     }
 
+    let (first, second) = (&first, second.as_ref());
     let mut build_runs = 1;
-    for has_fixed_layout in REPEATS {
-        let doubted = doubted_in(Evidence { shown: &viewer.shown, held: &held, held_again: held_again.as_ref() });
-        if !doubted.is_empty() {
-            progress.announce(&format!("Running {}", build.name));
-            viewer.revisit(&doubted, has_fixed_layout, &progress)?;
-            build_runs += 1;
+    for has_fixed_layout in RERUN_HAS_FIXED_LAYOUT {
+        let recordings = Recordings { build: &build_runner.recording, reference: first, second_reference: second };
+        let suspects = recordings.suspect_values();
+        if suspects.is_empty() {
+            break;
         }
+        announce(build);
+        build_runner.rerun(&suspects, has_fixed_layout, &progress)?;
+        build_runs += 1;
     }
-    let evidence = Evidence { shown: &viewer.shown, held: &held, held_again: held_again.as_ref() };
-    Ok(Verification { build_runs, ..Verification::new(evidence, &reference.name, build, options) })
-}
-
-/// The values that are findings so far.
-fn doubted_in(evidence: Evidence<'_>) -> Vec<GlimpseId> {
-    let mut doubted = Vec::new();
-    for (index, sighting) in evidence.shown.sightings.iter().enumerate() {
-        let found = sighting.glimpses.iter().enumerate().filter(|it| evidence.of_glimpse(sighting, it.1).is_finding());
-        doubted.extend(found.map(|(glimpse, _)| GlimpseId { sighting: index, glimpse }));
-    }
-    doubted
+    let recordings = Recordings { build: &build_runner.recording, reference: first, second_reference: second };
+    Ok(Verification { build_runs, ..Verification::new(recordings, &reference.name, build, options) })
 }

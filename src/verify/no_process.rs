@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::run::{Conditions, Launch, Resume, Run, Stopped};
+use super::run::{Conditions, Launch, Resume, Run, StoppedProcess};
 
 pub const IS_SUPPORTED: bool = false;
 
@@ -13,7 +13,7 @@ pub fn run(
     _: &Launch,
     _: Conditions,
     _: &[u64],
-    _: &mut dyn FnMut(&mut dyn Stopped) -> Resume,
+    _: &mut dyn FnMut(&mut dyn StoppedProcess) -> Resume,
 ) -> io::Result<Run> {
     Err(io::ErrorKind::Unsupported.into())
 }

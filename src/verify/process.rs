@@ -1,7 +1,7 @@
-//! Running a program under ptrace. No other file traces, signals or waits for a process.
+//! Running a program under ptrace. No other file traces, signals or waits for a traced process.
 //!
-//! Every descendant of the program is traced too, though only the program itself is watched. So none can leave:
-//! each is known by its id and killed when the run ends, and the kernel kills them all if we die first.
+//! Only the program itself is watched, but all of its descendants are traced too, so that none can outlive the run.
+//! Each is killed when the run ends, and the kernel kills them all if dbgstats dies first.
 
 use std::cell::{OnceCell, RefCell};
 use std::fs::File;
@@ -23,7 +23,9 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::run::{Answer, Clock, Conditions, Exit, Launch, Registers, Resume, Run, Stopped, Written};
+use super::run::{
+    Clock, Conditions, Exit, GENERAL_REGISTERS, Launch, OutputDigest, Resume, Run, StoppedProcess, SyscallResult,
+};
 use crate::model::Span;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -31,50 +33,56 @@ const TRAP: u8 = 0xcc;
 const PAGE: u64 = 4096;
 /// Memory is read in blocks of this size, which divides a page.
 const BLOCK: usize = 1024;
-/// After this many stops at system calls, the clock is left alone.
-const MOST_CALL_STOPS: u32 = 1 << 17;
+/// After this many stops at system calls, the clock is no longer recorded or replayed.
+const MOST_SYSCALL_STOPS: u32 = 1 << 17;
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(50);
 
 pub const IS_SUPPORTED: bool = true;
 
-/// Runs the program whose file starts at `entry` to its end, and calls `observe` at each of these sorted addresses.
+/// Runs the program to its end, and calls `observe` at each of the breakpoints, which must be sorted. `entry` is the
+/// entry point that the program's file states.
 pub fn run(
     program: &Path,
     entry: u64,
     launch: &Launch,
     conditions: Conditions,
     breakpoints: &[u64],
-    observe: &mut dyn FnMut(&mut dyn Stopped) -> Resume,
+    observe: &mut dyn FnMut(&mut dyn StoppedProcess) -> Resume,
 ) -> io::Result<Run> {
-    let _processor = OneProcessor::enter();
+    let _processor = PinnedToCpu::enter();
     let mut child = spawn(program, launch, conditions.has_fixed_layout)?;
     let pid = Pid::from_raw(child.id() as i32);
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
     std::thread::scope(|scope| {
-        let mut family = Family(FxHashSet::from_iter([pid]));
-        let streams = (scope.spawn(|| stdout.map(digest)), scope.spawn(|| stderr.map(digest)));
-        let (alive, is_over) = mpsc::channel::<()>();
+        let mut tracees = Tracees(FxHashSet::from_iter([pid]));
+        let stdout = scope.spawn(|| stdout.map(digest));
+        let stderr = scope.spawn(|| stderr.map(digest));
+        // Nothing is ever sent. Dropping the sender tells the watchdog that the run is over.
+        let (is_running, is_over) = mpsc::channel::<()>();
         let watchdog = scope.spawn(move || watch_time(pid, launch.timeout, &is_over));
-        let mut process = Process::take_over(pid, entry, conditions.clock)?;
+        let mut process = Process::attach(pid, entry, conditions.clock)?;
         process.set_breakpoints(breakpoints)?;
-        let exit = process.follow(&mut family, observe);
-        drop((alive, family));
+        let exit = process.run_to_end(&mut tracees, observe);
+        drop(is_running);
+        // This kills any descendants, which may be holding the output streams open.
+        drop(tracees);
         crate::interrupt::check()?;
-        let exit = if watchdog.join().unwrap_or(false) { Exit::TimedOut } else { exit? };
-        let [stdout, stderr] = [streams.0.join(), streams.1.join()].map(|it| it.ok().flatten().unwrap_or_default());
+        let has_timed_out = watchdog.join().unwrap_or(false);
+        let exit = if has_timed_out { Exit::TimedOut } else { exit? };
+        let [stdout, stderr] = [stdout, stderr].map(|reader| reader.join().ok().flatten().unwrap_or_default());
         Ok(Run { exit, stdout, stderr, ..process.run })
     })
 }
 
 /// Keeps this thread, and so the program that it starts, on the processor where it is now.
 ///
-/// The two only ever run in turns, and waking an idle processor at each stop takes as long as all the rest.
-struct OneProcessor {
+/// The two only ever run in turns. Waking an idle processor at each stop would take as long as all the other work.
+struct PinnedToCpu {
     allowed_before: CpuSet,
 }
 
-impl OneProcessor {
-    /// None where that is forbidden, which only costs time.
+impl PinnedToCpu {
+    /// Returns None where pinning is forbidden, which only makes the run slower.
     fn enter() -> Option<Self> {
         let (allowed_before, mut only) = (sched_getaffinity(THIS_THREAD).ok()?, CpuSet::new());
         only.set(sched_getcpu().ok()?).ok()?;
@@ -82,7 +90,7 @@ impl OneProcessor {
     }
 }
 
-impl Drop for OneProcessor {
+impl Drop for PinnedToCpu {
     fn drop(&mut self) {
         _ = sched_setaffinity(THIS_THREAD, &self.allowed_before);
     }
@@ -92,10 +100,14 @@ fn spawn(program: &Path, launch: &Launch, has_fixed_layout: bool) -> io::Result<
     let mut command = Command::new(program);
     // In a group of its own, it does not get the terminal's Ctrl-C, and cannot signal ours.
     command.arg0(&launch.own_name).args(&launch.arguments).process_group(0);
-    command.stdin(launch.stdin.as_ref().map(File::open).transpose()?.map_or_else(Stdio::null, Stdio::from));
+    command.stdin(match &launch.stdin {
+        Some(path) => Stdio::from(File::open(path)?),
+        None => Stdio::null(),
+    });
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let prepare = move || {
-        // A container may forbid this. The layout then varies, which costs findings and adds none.
+        // A container may forbid this. The addresses then vary from run to run, which can hide a finding but never
+        // makes a false one.
         _ = personality::get().and_then(|mut persona| {
             persona.set(Persona::ADDR_NO_RANDOMIZE, has_fixed_layout);
             personality::set(persona)
@@ -109,20 +121,18 @@ fn spawn(program: &Path, launch: &Launch, has_fixed_layout: bool) -> io::Result<
     };
     command.spawn().map_err(|cause| {
         let is_forbidden = cause.raw_os_error() == Some(libc::EPERM);
-        io::Error::other(format!(
-            "cannot be run: {cause}{}",
-            if is_forbidden { "; is ptrace allowed here?" } else { "" }
-        ))
+        let hint = if is_forbidden { "; is ptrace allowed here?" } else { "" };
+        io::Error::other(format!("cannot be run: {cause}{hint}"))
     })
 }
 
-fn digest(mut stream: impl Read) -> Written {
+fn digest(mut stream: impl Read) -> OutputDigest {
     let (mut hasher, mut bytes, mut buffer) = (crc32fast::Hasher::new(), 0, [0; 1 << 14]);
     while let Ok(length @ 1..) = stream.read(&mut buffer) {
         hasher.update(&buffer[..length]);
         bytes += length as u64;
     }
-    Written { bytes, checksum: hasher.finalize() }
+    OutputDigest { bytes, checksum: hasher.finalize() }
 }
 
 /// Kills the program at the timeout or on Ctrl-C, and returns whether it did.
@@ -137,24 +147,29 @@ fn watch_time(pid: Pid, timeout: Duration, is_over: &mpsc::Receiver<()>) -> bool
 }
 
 /// The traced processes and threads that have not ended.
-struct Family(FxHashSet<Pid>);
+struct Tracees(FxHashSet<Pid>);
 
-impl Family {
+impl Tracees {
     fn wait(&mut self) -> nix::Result<WaitStatus> {
         let status = waitpid(None, Some(WaitPidFlag::__WALL | WaitPidFlag::__WNOTHREAD))?;
         match status {
-            WaitStatus::Exited(pid, _) | WaitStatus::Signaled(pid, ..) => drop(self.0.remove(&pid)),
+            WaitStatus::Exited(pid, _) | WaitStatus::Signaled(pid, ..) => {
+                self.0.remove(&pid);
+            }
             _ => self.0.extend(status.pid()),
         }
         Ok(status)
     }
 }
 
-impl Drop for Family {
-    /// One that is not yet known is stopped at its start, and makes itself known by that.
+impl Drop for Tracees {
+    /// Kills every tracee. A new process that is not yet in the set is stopped at its start, so the next wait reports
+    /// it and the next round kills it.
     fn drop(&mut self) {
         loop {
-            self.0.iter().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
+            for &pid in &self.0 {
+                _ = kill(pid, Signal::SIGKILL);
+            }
             if self.wait() == Err(Errno::ECHILD) {
                 break;
             }
@@ -162,7 +177,17 @@ impl Drop for Family {
     }
 }
 
+fn proc_entry(pid: Pid) -> io::Result<procfs::process::Process> {
+    procfs::process::Process::new(pid.as_raw()).map_err(io::Error::other)
+}
+
+/// `procfs` opens a process's memory only for reading.
+fn open_memory(pid: Pid) -> io::Result<File> {
+    File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))
+}
+
 struct Breakpoint {
+    /// The byte of code that the trap has replaced.
     original: u8,
     is_wanted: bool,
 }
@@ -172,57 +197,57 @@ struct Process {
     memory: File,
     run: Run,
     clock: Clock,
-    call_stops: u32,
+    syscall_stops: u32,
     /// By address in the file.
     breakpoints: FxHashMap<u64, Breakpoint>,
     /// The breakpoint that was taken out so that its instruction could run.
-    lifted: Option<u64>,
+    disarmed: Option<u64>,
     is_stepping: bool,
-    /// Whether a child has taken a breakpoint out. That of a `vfork` does so in our memory.
-    has_lost_breakpoints: bool,
+    /// Whether a breakpoint has been taken out of a child. A child made by `vfork` shares the program's memory, so
+    /// the program has then lost that breakpoint too.
+    may_have_lost_breakpoints: bool,
     address: u64,
-    registers: Registers,
+    registers: [u64; GENERAL_REGISTERS],
     vectors: OnceCell<Option<[u32; 64]>>,
-    /// What has been read since the last stop.
-    blocks: RefCell<Vec<(u64, [u8; BLOCK])>>,
+    /// The blocks of memory that have been read since the last stop, each with its address.
+    memory_cache: RefCell<Vec<(u64, [u8; BLOCK])>>,
 }
 
 impl Process {
     /// Waits for the stop that follows exec.
-    fn take_over(pid: Pid, entry: u64, clock: Clock) -> io::Result<Self> {
+    fn attach(pid: Pid, entry: u64, clock: Clock) -> io::Result<Self> {
         if waitpid(pid, None)? != WaitStatus::Stopped(pid, Signal::SIGTRAP) {
             return Err(io::Error::other("ended before it could be traced"));
         }
         let descendants = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
         let events = Options::PTRACE_O_TRACEVFORKDONE | Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESYSGOOD;
         ptrace::setoptions(pid, Options::PTRACE_O_EXITKILL | descendants | events)?;
-        let mapping = |line: &str| {
-            let (start, end) = line.split(' ').next()?.split_once('-')?;
-            Some(Span { start: u64::from_str_radix(start, 16).ok()?, end: u64::from_str_radix(end, 16).ok()? })
-        };
-        let maps = std::fs::read(format!("/proc/{pid}/maps"))?;
+        let maps = proc_entry(pid)?.maps().map_err(io::Error::other)?;
+        let mapped = maps.iter().map(|map| Span { start: map.address.0, end: map.address.1 }).collect();
         let mut process = Self {
             pid,
-            memory: File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?,
-            run: Run { mapped: String::from_utf8_lossy(&maps).lines().filter_map(mapping).collect(), ..Run::default() },
+            memory: open_memory(pid)?,
+            run: Run { mapped, ..Run::default() },
             clock,
-            call_stops: 0,
+            syscall_stops: 0,
             breakpoints: FxHashMap::default(),
-            lifted: None,
+            disarmed: None,
             is_stepping: false,
-            has_lost_breakpoints: false,
+            may_have_lost_breakpoints: false,
             address: 0,
-            registers: Registers::default(),
+            registers: [0; GENERAL_REGISTERS],
             vectors: OnceCell::new(),
-            blocks: RefCell::default(),
+            memory_cache: RefCell::default(),
         };
-        process.read_start(entry)?;
+        process.read_auxiliary_vector(entry)?;
         Ok(process)
     }
 
-    /// The stack starts with the arguments and the environment, each ended by a zero, and then the auxiliary vector.
-    fn read_start(&mut self, entry: u64) -> io::Result<()> {
+    /// Finds the load bias in the auxiliary vector, and hides the vDSO there if system calls are traced. The vector
+    /// is read from the stack and not from `/proc`, because it has to be changed in place.
+    fn read_auxiliary_vector(&mut self, entry: u64) -> io::Result<()> {
         let word = |process: &Self, at| process.read(at, 8).map(|word| word as u64).ok_or(Errno::EFAULT);
+        // The stack starts with `argc`. Then come the arguments and the environment, each ended by a null pointer.
         let top = ptrace::getregs(self.pid)?.rsp;
         let mut at = top + 8 * (word(self, top)? + 2);
         while word(self, at)? != 0 {
@@ -231,9 +256,9 @@ impl Process {
         for at in (at + 8..).step_by(16) {
             match word(self, at)? {
                 libc::AT_NULL => break,
-                libc::AT_ENTRY => self.run.bias = word(self, at + 8)?.wrapping_sub(entry),
-                // Without the vDSO, the C library asks the kernel for the time, where we see it.
-                libc::AT_SYSINFO_EHDR if self.follows_calls() => {
+                libc::AT_ENTRY => self.run.load_bias = word(self, at + 8)?.wrapping_sub(entry),
+                // Without the vDSO, the C library makes a system call to get the time, which can be traced.
+                libc::AT_SYSINFO_EHDR if self.traces_syscalls() => {
                     self.memory.write_all_at(&libc::AT_IGNORE.to_le_bytes(), at)?
                 }
                 _ => {}
@@ -245,13 +270,14 @@ impl Process {
     fn set_breakpoints(&mut self, addresses: &[u64]) -> io::Result<()> {
         let mut page = [0; PAGE as usize];
         for same_page in addresses.chunk_by(|a, b| a / PAGE == b / PAGE) {
-            let start = (same_page[0] / PAGE * PAGE).wrapping_add(self.run.bias);
+            let start = (same_page[0] / PAGE * PAGE).wrapping_add(self.run.load_bias);
             self.memory.read_exact_at(&mut page, start)?;
             for &address in same_page {
                 let original = std::mem::replace(&mut page[(address % PAGE) as usize], TRAP);
-                // The program's own trap has to reach it as a signal.
-                self.breakpoints
-                    .extend((original != TRAP).then_some((address, Breakpoint { original, is_wanted: true })));
+                // A trap that is part of the program must reach it as a signal, so it is no breakpoint.
+                if original != TRAP {
+                    self.breakpoints.insert(address, Breakpoint { original, is_wanted: true });
+                }
             }
             self.memory.write_all_at(&page, start)?;
         }
@@ -260,139 +286,193 @@ impl Process {
 
     /// A write fails only if the process is dying, which the next wait reports.
     fn set_code(&self, address: u64, byte: u8) {
-        _ = self.memory.write_at(&[byte], address.wrapping_add(self.run.bias));
+        _ = self.memory.write_at(&[byte], address.wrapping_add(self.run.load_bias));
     }
 
-    fn put_back_lifted(&mut self) {
+    /// Puts back the breakpoint that was taken out, unless it has been removed since.
+    fn rearm(&mut self) {
         self.is_stepping = false;
-        let is_wanted = |address: &u64| self.breakpoints.get(address).is_some_and(|it| it.is_wanted);
-        self.lifted.take().filter(is_wanted).into_iter().for_each(|address| self.set_code(address, TRAP));
-    }
-
-    fn follows_calls(&self) -> bool {
-        !matches!(self.clock, Clock::Real) && self.call_stops < MOST_CALL_STOPS && !self.run.has_moved_on
-    }
-
-    fn follow(&mut self, family: &mut Family, observe: &mut dyn FnMut(&mut dyn Stopped) -> Resume) -> io::Result<Exit> {
-        let (mut stopped, mut signal) = (self.pid, None);
-        loop {
-            // This fails only if it has been killed meanwhile.
-            _ = match stopped == self.pid {
-                true if self.is_stepping => ptrace::step(stopped, signal),
-                true if self.follows_calls() => ptrace::syscall(stopped, signal),
-                _ => ptrace::cont(stopped, signal),
-            };
-            (stopped, signal) = loop {
-                let status = family.wait().map_err(|cause| match cause {
-                    Errno::EINVAL => io::Error::other("gets a real-time signal, which verify cannot pass on"),
-                    other => other.into(),
-                })?;
-                let Some(pid) = status.pid() else { continue };
-                let signal = match status {
-                    WaitStatus::Exited(_, status) if pid == self.pid => return Ok(Exit::Status(status)),
-                    WaitStatus::Signaled(_, signal, _) if pid == self.pid => return Ok(Exit::Signal(signal.as_str())),
-                    WaitStatus::Exited(..) | WaitStatus::Signaled(..) => continue,
-                    // Each new process starts with one, and nobody would end a real stop.
-                    WaitStatus::Stopped(_, Signal::SIGSTOP) => None,
-                    WaitStatus::Stopped(_, signal) if pid == self.pid => self.on_signal(signal, observe),
-                    WaitStatus::Stopped(_, Signal::SIGTRAP) if self.free_child(pid).is_some() => None,
-                    WaitStatus::Stopped(_, signal) => Some(signal),
-                    WaitStatus::PtraceEvent(_, _, event) if pid == self.pid => self.on_event(event).map(|()| None)?,
-                    WaitStatus::PtraceSyscall(_) => self.on_system_call().and(None),
-                    _ => None,
-                };
-                break (pid, signal);
-            };
+        if let Some(address) = self.disarmed.take()
+            && self.breakpoints.get(&address).is_some_and(|breakpoint| breakpoint.is_wanted)
+        {
+            self.set_code(address, TRAP);
         }
     }
 
+    fn traces_syscalls(&self) -> bool {
+        !matches!(self.clock, Clock::Real) && self.syscall_stops < MOST_SYSCALL_STOPS && !self.run.has_called_exec
+    }
+
+    fn run_to_end(
+        &mut self,
+        tracees: &mut Tracees,
+        observe: &mut dyn FnMut(&mut dyn StoppedProcess) -> Resume,
+    ) -> io::Result<Exit> {
+        self.resume(self.pid, None);
+        loop {
+            let status = tracees.wait().map_err(|cause| match cause {
+                Errno::EINVAL => io::Error::other("gets a real-time signal, which verify cannot pass on"),
+                other => other.into(),
+            })?;
+            let Some(pid) = status.pid() else { continue };
+            let is_program = pid == self.pid;
+            let signal_to_deliver = match status {
+                WaitStatus::Exited(_, status) if is_program => return Ok(Exit::Status(status)),
+                WaitStatus::Signaled(_, signal, _) if is_program => return Ok(Exit::Signal(signal.as_str())),
+                WaitStatus::Exited(..) | WaitStatus::Signaled(..) => continue,
+                // Each new tracee starts with a SIGSTOP. A real one is dropped too, since nobody would send SIGCONT.
+                WaitStatus::Stopped(_, Signal::SIGSTOP) => None,
+                WaitStatus::Stopped(_, signal) if is_program => self.on_signal(signal, observe),
+                WaitStatus::Stopped(_, signal) => {
+                    let is_breakpoint = signal == Signal::SIGTRAP && self.remove_breakpoint_from_child(pid).is_some();
+                    if is_breakpoint { None } else { Some(signal) }
+                }
+                WaitStatus::PtraceEvent(_, _, event) if is_program => {
+                    self.on_event(event)?;
+                    None
+                }
+                WaitStatus::PtraceSyscall(_) => {
+                    self.on_system_call();
+                    None
+                }
+                _ => None,
+            };
+            self.resume(pid, signal_to_deliver);
+        }
+    }
+
+    /// Resuming fails only if the tracee has been killed meanwhile, which the next wait reports.
+    fn resume(&self, pid: Pid, signal: Option<Signal>) {
+        _ = if pid == self.pid && self.is_stepping {
+            ptrace::step(pid, signal)
+        } else if pid == self.pid && self.traces_syscalls() {
+            ptrace::syscall(pid, signal)
+        } else {
+            ptrace::cont(pid, signal)
+        };
+    }
+
+    /// Deals with a fork, a clone or an exec by the program.
     fn on_event(&mut self, event: i32) -> io::Result<()> {
-        if event == Event::PTRACE_EVENT_CLONE as i32 && !self.run.has_moved_on {
+        if event == Event::PTRACE_EVENT_CLONE as i32 && !self.run.has_called_exec {
             return Err(io::Error::other(
                 "starts a thread, so its values depend on scheduling and cannot be judged; run it with one thread",
             ));
-        } else if event == Event::PTRACE_EVENT_EXEC as i32 {
-            self.run.has_moved_on = true;
-            self.breakpoints.clear();
-            self.put_back_lifted();
-        } else if std::mem::take(&mut self.has_lost_breakpoints) {
-            let wanted = self.breakpoints.iter().filter(|(address, it)| it.is_wanted && self.lifted != Some(**address));
-            wanted.for_each(|(&address, _)| self.set_code(address, TRAP));
         }
-        self.run.has_children |= event != Event::PTRACE_EVENT_EXEC as i32;
+        if event == Event::PTRACE_EVENT_EXEC as i32 {
+            self.run.has_called_exec = true;
+            self.breakpoints.clear();
+            self.rearm();
+            return Ok(());
+        }
+        self.run.has_children = true;
+        if self.may_have_lost_breakpoints {
+            self.may_have_lost_breakpoints = false;
+            for (&address, breakpoint) in &self.breakpoints {
+                if breakpoint.is_wanted && self.disarmed != Some(address) {
+                    self.set_code(address, TRAP);
+                }
+            }
+        }
         Ok(())
     }
 
-    /// The breakpoint that a process has just run into, and its registers with it moved back there.
+    /// If the process has just hit a breakpoint, moves it back to the start of that instruction. Returns the
+    /// breakpoint's address in the file, and the process's registers.
     fn rewind(&self, pid: Pid) -> Option<(u64, user_regs_struct)> {
         let mut registers = ptrace::getregs(pid).ok()?;
         registers.rip = registers.rip.wrapping_sub(1);
-        let address = Some(registers.rip.wrapping_sub(self.run.bias)).filter(|it| self.breakpoints.contains_key(it))?;
-        ptrace::setregs(pid, registers).ok().map(|()| (address, registers))
+        let address = registers.rip.wrapping_sub(self.run.load_bias);
+        if !self.breakpoints.contains_key(&address) {
+            return None;
+        }
+        ptrace::setregs(pid, registers).ok()?;
+        Some((address, registers))
     }
 
-    /// A child inherits the breakpoints, and is rid of each when it meets it.
-    fn free_child(&mut self, pid: Pid) -> Option<()> {
+    /// A child inherits the breakpoints, and each is taken out of it when it hits that one. Returns None if the child
+    /// is not at a breakpoint.
+    fn remove_breakpoint_from_child(&mut self, pid: Pid) -> Option<()> {
         let (address, registers) = self.rewind(pid)?;
-        let memory = File::options().write(true).open(format!("/proc/{pid}/mem")).ok()?;
-        self.has_lost_breakpoints = true;
+        let memory = open_memory(pid).ok()?;
+        self.may_have_lost_breakpoints = true;
         memory.write_all_at(&[self.breakpoints[&address].original], registers.rip).ok()
     }
 
-    /// Returns the signal if it is the program's own.
-    fn on_signal(&mut self, signal: Signal, observe: &mut dyn FnMut(&mut dyn Stopped) -> Resume) -> Option<Signal> {
+    /// Returns the signal if it is meant for the program, and not the result of a breakpoint or a single step.
+    fn on_signal(
+        &mut self,
+        signal: Signal,
+        observe: &mut dyn FnMut(&mut dyn StoppedProcess) -> Resume,
+    ) -> Option<Signal> {
         if self.is_stepping {
-            self.put_back_lifted();
+            self.rearm();
             if signal == Signal::SIGTRAP {
                 return None;
             }
         }
-        let Some((address, it)) = (signal == Signal::SIGTRAP).then(|| self.rewind(self.pid)).flatten() else {
-            self.run.untimely_signal = self.run.untimely_signal.or(self.is_untimely(signal).then(|| signal.as_str()));
-            return Some(signal);
-        };
-        self.put_back_lifted();
+        if signal == Signal::SIGTRAP
+            && let Some((address, registers)) = self.rewind(self.pid)
+        {
+            self.on_breakpoint(address, &registers, observe);
+            return None;
+        }
+        if self.run.asynchronous_signal.is_none() && self.is_asynchronous(signal) {
+            self.run.asynchronous_signal = Some(signal.as_str());
+        }
+        Some(signal)
+    }
+
+    fn on_breakpoint(
+        &mut self,
+        address: u64,
+        registers: &user_regs_struct,
+        observe: &mut dyn FnMut(&mut dyn StoppedProcess) -> Resume,
+    ) {
+        self.rearm();
         self.address = address;
-        self.registers = [
-            it.rax, it.rdx, it.rcx, it.rbx, it.rsi, it.rdi, it.rbp, it.rsp, it.r8, it.r9, it.r10, it.r11, it.r12,
-            it.r13, it.r14, it.r15,
-        ];
+        let &user_regs_struct { rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, .. } =
+            registers;
+        self.registers = [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15];
         self.vectors.take();
-        self.blocks.get_mut().clear();
+        self.memory_cache.get_mut().clear();
         self.run.stops += 1;
         let resume = observe(self);
         let breakpoint = &self.breakpoints[&address];
         if breakpoint.is_wanted {
             self.set_code(address, breakpoint.original);
-            (self.lifted, self.is_stepping) = (Some(address), resume == Resume::Step);
+            self.disarmed = Some(address);
+            self.is_stepping = resume == Resume::Step;
         }
-        None
     }
 
-    /// Whether a handler will run at a point that neither the program chose, by a fault or a signal to itself, nor
-    /// waited at.
-    fn is_untimely(&self, signal: Signal) -> bool {
+    /// Whether the signal will run a handler at a point that depends on timing. That is not so if the program has
+    /// caused the signal itself, or is waiting in a system call.
+    fn is_asynchronous(&self, signal: Signal) -> bool {
         use Signal::*;
-        const RESTARTED: std::ops::RangeInclusive<i64> = -516..=-512;
+        /// The kernel's internal errors for a system call that a signal has interrupted, such as `ERESTARTSYS`.
+        const RESTART_ERRORS: std::ops::RangeInclusive<i64> = -516..=-512;
         let Ok(registers) = ptrace::getregs(self.pid) else { return false };
         let (call, result) = (registers.orig_rax.cast_signed(), registers.rax.cast_signed());
-        let is_chosen = matches!(signal, SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGPIPE)
+        let is_caused_by_program = matches!(signal, SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGPIPE)
             || [libc::SYS_kill, libc::SYS_tgkill, libc::SYS_tkill, libc::SYS_rt_sigprocmask].contains(&call);
-        let has_waited = call >= 0 && (RESTARTED.contains(&result) || result == -i64::from(libc::EINTR))
-            || [libc::SYS_wait4, libc::SYS_waitid].contains(&call);
-        let is_handled = || {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
-            let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"))?;
-            Some(u64::from_str_radix(mask.trim(), 16).ok()? >> (signal as i32 - 1) & 1 != 0)
-        };
-        !is_chosen && !has_waited && is_handled().unwrap_or(true)
+        let interrupts_call = call >= 0 && (RESTART_ERRORS.contains(&result) || result == -i64::from(libc::EINTR));
+        let is_waiting = interrupts_call || [libc::SYS_wait4, libc::SYS_waitid].contains(&call);
+        !is_caused_by_program && !is_waiting && self.has_handler(signal).unwrap_or(true)
     }
 
-    /// Keeps or replaces what a call says about the time, or gives as random bytes.
+    fn has_handler(&self, signal: Signal) -> Option<bool> {
+        let caught_signals = proc_entry(self.pid).ok()?.status().ok()?.sigcgt;
+        Some(caught_signals & (1 << (signal as i32 - 1)) != 0)
+    }
+
+    /// Records or replays the result of a system call that gives the time or random bytes. Returns None for any other
+    /// call.
     fn on_system_call(&mut self) -> Option<()> {
-        self.call_stops += 1;
+        self.syscall_stops += 1;
         let mut registers = ptrace::getregs(self.pid).ok()?;
-        // On the way into a call the result is an error too.
+        // The process stops both before and after a call. Before it, the result is `-ENOSYS`, so that stop is skipped
+        // along with failed calls.
         let result = Some(registers.rax).filter(|result| result.cast_signed() >= 0)?;
         let (address, length) = match registers.orig_rax.cast_signed() {
             libc::SYS_clock_gettime => (registers.rsi, size_of::<libc::timespec>()),
@@ -404,61 +484,72 @@ impl Process {
             _ => return None,
         };
         let mut bytes = vec![0; if address == 0 { 0 } else { length }];
-        let Clock::Replayed(answers) = &mut self.clock else {
+        let Clock::Replayed(syscall_results) = &mut self.clock else {
             self.memory.read_exact_at(&mut bytes, address).ok()?;
-            self.run.answers.entry(registers.orig_rax).or_default().push_back(Answer { result, bytes });
+            self.run.syscall_results.entry(registers.orig_rax).or_default().push_back(SyscallResult { result, bytes });
             return Some(());
         };
-        let answer = answers.get_mut(&registers.orig_rax)?.pop_front().filter(|it| it.bytes.len() == bytes.len())?;
-        self.memory.write_all_at(&answer.bytes, address).ok()?;
-        registers.rax = answer.result;
+        let replayed = syscall_results.get_mut(&registers.orig_rax)?.pop_front()?;
+        if replayed.bytes.len() != bytes.len() {
+            return None;
+        }
+        self.memory.write_all_at(&replayed.bytes, address).ok()?;
+        registers.rax = replayed.result;
         ptrace::setregs(self.pid, registers).ok()
     }
 }
 
-impl Stopped for Process {
+impl StoppedProcess for Process {
     fn address(&self) -> u64 {
         self.address
     }
 
-    fn bias(&self) -> u64 {
-        self.run.bias
+    fn load_bias(&self) -> u64 {
+        self.run.load_bias
     }
 
     fn mapped(&self) -> &[Span] {
         &self.run.mapped
     }
 
-    fn registers(&self) -> &Registers {
+    fn general_registers(&self) -> &[u64; GENERAL_REGISTERS] {
         &self.registers
     }
 
     fn vector_register(&self, number: usize) -> Option<u128> {
         let all = self.vectors.get_or_init(|| Some(ptrace::getregset::<regset::NT_PRFPREG>(self.pid).ok()?.xmm_space));
-        Some(all.as_ref()?.chunks(4).nth(number)?.iter().rfold(0, |sum, &word| sum << 32 | u128::from(word)))
+        let words = all.as_ref()?.chunks(4).nth(number)?;
+        Some(words.iter().rfold(0, |value, &word| (value << 32) | u128::from(word)))
     }
 
     fn read(&self, address: u64, bytes: u32) -> Option<u128> {
-        let (mut blocks, mut number, mut done) = (self.blocks.borrow_mut(), [0; 16], 0);
+        let mut cache = self.memory_cache.borrow_mut();
+        let mut number = [0; 16];
         let wanted = number.get_mut(..bytes as usize)?;
+        let mut done = 0;
         while done < wanted.len() {
             let at = address.checked_add(done as u64)?;
-            let (start, offset) = (at - at % BLOCK as u64, at as usize % BLOCK);
-            let index = blocks.iter().rposition(|block| block.0 == start).or_else(|| {
-                let mut block = [0; BLOCK];
-                self.memory.read_exact_at(&mut block, start).ok()?;
-                blocks.push((start, block));
-                Some(blocks.len() - 1)
-            })?;
+            let offset = at as usize % BLOCK;
+            let block_start = at - offset as u64;
+            let index = match cache.iter().rposition(|&(start, _)| start == block_start) {
+                Some(index) => index,
+                None => {
+                    let mut block = [0; BLOCK];
+                    self.memory.read_exact_at(&mut block, block_start).ok()?;
+                    cache.push((block_start, block));
+                    cache.len() - 1
+                }
+            };
+            let (_, block) = &cache[index];
             let length = (wanted.len() - done).min(BLOCK - offset);
-            wanted[done..][..length].copy_from_slice(&blocks[index].1[offset..][..length]);
+            wanted[done..done + length].copy_from_slice(&block[offset..offset + length]);
             done += length;
         }
         Some(u128::from_le_bytes(number))
     }
 
     fn fill(&mut self, span: Span, byte: u8) -> bool {
-        self.blocks.get_mut().clear();
+        self.memory_cache.get_mut().clear();
         self.memory.write_all_at(&vec![byte; span.length() as usize], span.start).is_ok()
     }
 

@@ -1,4 +1,4 @@
-//! What it takes to run a program under watch, and what comes of it. `process` does the work.
+//! The inputs and the results of running a program under ptrace. `process` does the work.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -8,26 +8,27 @@ use rustc_hash::FxHashMap;
 
 use crate::model::Span;
 
-/// The general registers by their DWARF numbers.
-pub type Registers = [u64; 16];
-pub const STACK_POINTER: usize = 7;
+/// The number of general registers on x86-64.
+pub const GENERAL_REGISTERS: usize = 16;
 
 /// What every run has in common.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    /// The program's name for itself. gdb gives it the file's whole path.
+    /// The program's `argv[0]`. gdb passes the file's whole path.
     pub own_name: PathBuf,
     pub arguments: Vec<OsString>,
     pub stdin: Option<PathBuf>,
     pub timeout: Duration,
 }
 
-/// What the kernel answered when it was asked for the time or for random bytes, by system call and in order.
-pub type Answers = FxHashMap<u64, std::collections::VecDeque<Answer>>;
+/// The results of the system calls that give the time or random bytes. They are listed by the call's number, in the
+/// order of the calls.
+pub type SyscallResults = FxHashMap<u64, std::collections::VecDeque<SyscallResult>>;
 
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct SyscallResult {
     pub result: u64,
+    /// What the call wrote to the program's memory.
     pub bytes: Vec<u8>,
 }
 
@@ -35,10 +36,10 @@ pub struct Answer {
 pub enum Clock {
     #[default]
     Real,
-    /// Real, and kept in the run's `answers`.
+    /// The real clock, whose results are kept in the run's `syscall_results`.
     Recorded,
-    /// These answers are given again, for as long as they last.
-    Replayed(Answers),
+    /// These results are given to the program in place of the real ones, for as long as they last.
+    Replayed(SyscallResults),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -49,17 +50,19 @@ pub struct Conditions {
 }
 
 /// A process at a breakpoint.
-pub trait Stopped {
+pub trait StoppedProcess {
     /// The breakpoint's address in the file.
     fn address(&self) -> u64;
     /// What to add to an address in the file to find it in the process.
-    fn bias(&self) -> u64;
-    /// What was mapped when it started: its own file and its stack.
+    fn load_bias(&self) -> u64;
+    /// The addresses that were mapped when it started, which include its own file and its stack.
     fn mapped(&self) -> &[Span];
-    fn registers(&self) -> &Registers;
+    /// Indexed by `Register::index`.
+    fn general_registers(&self) -> &[u64; GENERAL_REGISTERS];
     fn vector_register(&self, number: usize) -> Option<u128>;
     /// At most 16 bytes, as a little-endian number.
     fn read(&self, address: u64, bytes: u32) -> Option<u128>;
+    /// Returns whether the memory could be written.
     fn fill(&mut self, span: Span, byte: u8) -> bool;
     fn remove_breakpoint(&mut self, address: u64);
 }
@@ -67,10 +70,11 @@ pub trait Stopped {
 /// How to get past a breakpoint that has not been removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resume {
-    /// Run one instruction, and put it back.
+    /// Take the breakpoint out, run one instruction, and put the breakpoint back.
     Step,
-    /// Put it back at the next stop, which halves the cost. Control must not return to it without another stop.
-    Pass,
+    /// Take the breakpoint out until the next stop, which halves the cost. This is safe only if control cannot get back
+    /// to the breakpoint without passing another.
+    RearmAtNextStop,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -83,7 +87,7 @@ pub enum Exit {
 
 /// The length and checksum of what was written to one stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Written {
+pub struct OutputDigest {
     pub bytes: u64,
     pub checksum: u32,
 }
@@ -91,17 +95,17 @@ pub struct Written {
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     pub exit: Exit,
-    pub stdout: Written,
-    pub stderr: Written,
+    pub stdout: OutputDigest,
+    pub stderr: OutputDigest,
     pub stops: u64,
-    pub bias: u64,
+    pub load_bias: u64,
     pub mapped: Vec<Span>,
     pub has_children: bool,
     /// Whether it replaced itself by another program.
-    pub has_moved_on: bool,
-    /// A signal that it handled at a point which depends on its speed.
-    pub untimely_signal: Option<&'static str>,
-    pub answers: Answers,
+    pub has_called_exec: bool,
+    /// A signal that it handled at a point which depends on how fast it ran.
+    pub asynchronous_signal: Option<&'static str>,
+    pub syscall_results: SyscallResults,
 }
 
 impl Run {

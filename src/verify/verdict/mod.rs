@@ -1,39 +1,30 @@
 //! From the recordings to verdicts. Nothing here runs a program or reads a file.
 //!
-//! A value is compared with the set that its variable holds at its line, so the runs need not be aligned, and
-//! inlining, unrolling and reordering do no harm. Only a complete set can show that a value is missing from it.
+//! A value is compared with the set of all values that its variable holds at its line. So the two runs need not be
+//! aligned, and inlining, unrolling and reordering do no harm. Only a complete set can show that a value is missing.
 
 #[cfg(test)]
 mod tests;
 
-use super::doubt::Doubt;
-use super::held::{AtLine, Held, History};
-use super::run::Exit;
-use super::shown::{Glimpse, Shown, Sighting};
+use super::build_recording::{BuildRecording, Observation, ObservedValue, ObservedValueId};
+use super::not_judged::NotJudgedReason;
+use super::reference_recording::{ReferenceRecording, ScalarHistory, ValuesAtLine};
+use super::run::{Exit, Run};
 use crate::model::spans;
 
-/// A value that moves with the layout is junk only if it moves this far. Otherwise it may be a hash, on which two
-/// runs of the reference agreed by luck.
-const LEAST_MOVE: u128 = 1 << 16;
+/// A value that changes with the address layout counts as junk only if it changes by at least this much, as an
+/// address does. Otherwise it may be a hash of an address, on which two runs of the reference agreed by luck.
+const LEAST_ADDRESS_CHANGE: u128 = 1 << 16;
 
-/// From best to worst. A sighting has the worst verdict of its values.
+/// From best to worst. An observation has the worst verdict of any of its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Right,
     Unassigned,
-    NotJudged(Doubt),
+    NotJudged(NotJudgedReason),
     Unreadable,
     Stale,
     Wrong,
-}
-
-/// All that is known, at any point in the series of runs.
-#[derive(Clone, Copy)]
-pub struct Evidence<'a> {
-    pub shown: &'a Shown,
-    pub held: &'a Held,
-    /// From a second run of the reference, which is made only for values that would be findings.
-    pub held_again: Option<&'a Held>,
 }
 
 impl Verdict {
@@ -42,99 +33,161 @@ impl Verdict {
     }
 }
 
-fn lines_of<'h>(sighting: &Sighting, history: &'h History) -> impl Iterator<Item = &'h AtLine> {
-    sighting.lines.iter().filter_map(|line| history.lines.get(line))
+/// The recordings that have been made so far.
+#[derive(Clone, Copy)]
+pub struct Recordings<'a> {
+    pub build: &'a BuildRecording,
+    pub reference: &'a ReferenceRecording,
+    /// The reference is run a second time only if some value would be a finding, or the outputs differ.
+    pub second_reference: Option<&'a ReferenceRecording>,
 }
 
-/// The verdict if the reference's run is whole and repeats itself.
-fn by_history(sighting: &Sighting, value: u128, history: &History) -> Verdict {
-    let doubt = match history.lines.get(&sighting.lines[0]) {
-        _ if history.is_by_chance => Doubt::Varies,
-        _ if lines_of(sighting, history).any(|at| at.confirmed.contains(&value)) => return Verdict::Right,
-        Some(at) if at.can_be_unwritten => return Verdict::Unassigned,
-        Some(at) if at.has_gaps => Doubt::NoSlot,
-        at => match history.doubt {
-            Some(doubt) => doubt,
-            None if sighting.lines[0].number == 0 || !at.is_some_and(|at| at.has_run) => Doubt::LineNotRun,
-            None if sighting.is_shared => Doubt::SharedCode,
-            None if sighting.is_outer && history.escapes => Doubt::InCallee,
-            None if history.rounded.contains(&value) => Doubt::Rounded,
-            None if history.asked.get(&value) == Some(&true) => return Verdict::Stale,
-            None => return Verdict::Wrong,
-        },
-    };
-    Verdict::NotJudged(doubt)
+/// What the reference holds at each line that the observation's frame may be at.
+fn values_at_lines<'h>(
+    observation: &Observation,
+    history: &'h ScalarHistory,
+) -> impl Iterator<Item = &'h ValuesAtLine> {
+    observation.site.lines.iter().filter_map(|&line| history.at_line(line))
 }
 
-/// Whether watching the reference for longer may change a finding. While patient, whether it may change any verdict.
-pub fn is_open(sighting: &Sighting, held: &Held, is_patient: bool) -> bool {
-    let Some(history) = sighting.part.map(|part| &held.parts[part.0]) else { return false };
-    let has_line = sighting.lines[0].number != 0 && history.lines.contains_key(&sighting.lines[0]);
-    sighting.glimpses.iter().any(|glimpse| match by_history(sighting, glimpse.value, history) {
+/// The verdict on a value, supposing that the reference ran to its end and would do the same again.
+fn compare(observation: &Observation, value: u128, history: &ScalarHistory) -> Verdict {
+    if history.is_tainted {
+        return Verdict::NotJudged(NotJudgedReason::Varies);
+    }
+    if values_at_lines(observation, history).any(|at_line| at_line.holds(value)) {
+        return Verdict::Right;
+    }
+    let at_line = history.at_line(observation.line());
+    if at_line.is_some_and(|at_line| at_line.can_be_unwritten) {
+        return Verdict::Unassigned;
+    }
+    if let Some(reason) = why_value_may_be_missing(observation, value, history) {
+        return Verdict::NotJudged(reason);
+    }
+    if history.is_ever_held.get(&value) == Some(&true) { Verdict::Stale } else { Verdict::Wrong }
+}
+
+/// Why a value that the reference did not hold at the observation's line may be right all the same.
+fn why_value_may_be_missing(
+    observation: &Observation,
+    value: u128,
+    history: &ScalarHistory,
+) -> Option<NotJudgedReason> {
+    let at_line = history.at_line(observation.line());
+    if at_line.is_some_and(|at_line| at_line.is_incomplete) {
+        Some(NotJudgedReason::NoSlot)
+    } else if history.incomplete_because.is_some() {
+        history.incomplete_because
+    } else if observation.line().number == 0 || !at_line.is_some_and(|at_line| at_line.has_run) {
+        Some(NotJudgedReason::LineNotRun)
+    } else if observation.site.is_shared {
+        Some(NotJudgedReason::SharedCode)
+    } else if observation.site.is_outer && history.escapes {
+        Some(NotJudgedReason::InCallee)
+    } else if history.nearly_held.contains(&value) {
+        Some(NotJudgedReason::Rounded)
+    } else {
+        None
+    }
+}
+
+/// Whether watching the reference for longer may change a verdict of this observation. With `only_findings`, a change
+/// counts only if it is to or from a finding.
+pub fn may_change(observation: &Observation, reference: &ReferenceRecording, only_findings: bool) -> bool {
+    let Some(id) = observation.subject.id else { return false };
+    let history = &reference.scalars[id.0];
+    let reference_has_line = observation.line().number != 0 && history.at_line(observation.line()).is_some();
+    let may_become_right = !history.is_tainted && values_at_lines(observation, history).next().is_some();
+    observation.values.iter().any(|observed| match compare(observation, observed.value, history) {
         Verdict::Right => false,
         Verdict::Stale | Verdict::Wrong => true,
-        Verdict::NotJudged(Doubt::LineNotRun) if has_line => true,
-        _ => is_patient && !history.is_by_chance && lines_of(sighting, history).next().is_some(),
+        Verdict::NotJudged(NotJudgedReason::LineNotRun) if reference_has_line => true,
+        _ => may_become_right && !only_findings,
     })
 }
 
-impl Evidence<'_> {
-    /// What spoils every comparison, if anything does.
-    pub fn doubt(&self) -> Option<Doubt> {
-        let (build, reference) = (&self.shown.run, &self.held.run);
-        let references = || [Some(self.held), self.held_again].into_iter().flatten().map(|held| &held.run);
-        // After a fault, the two builds need not have got equally far.
-        let is_cut = |exit: &Exit| !matches!(exit, Exit::Status(_) | Exit::Signal("SIGABRT"));
+impl<'a> Recordings<'a> {
+    pub fn reference_runs(&self) -> impl Iterator<Item = &'a Run> {
+        std::iter::once(self.reference).chain(self.second_reference).map(|recording| &recording.run)
+    }
+
+    /// What makes every comparison unsound, if anything does.
+    pub fn why_nothing_is_judged(&self) -> Option<NotJudgedReason> {
+        let (build, reference) = (&self.build.run, &self.reference.run);
+        let all_runs = || self.reference_runs().chain([build]);
+        // After a crash or a timeout, the two builds need not have got equally far. A call to `abort` is deliberate.
+        let is_cut_short = |run: &Run| !matches!(run.exit, Exit::Status(_) | Exit::Signal("SIGABRT"));
         // Output that differs between the reference's own runs says nothing about the build.
-        let is_steady = self.held_again.is_some_and(|again| again.run.has_same_output(reference));
-        if references().chain([build]).any(|run| is_cut(&run.exit)) {
-            Some(Doubt::CutShort)
-        } else if references().any(|run| run.exit != build.exit) || is_steady && !build.has_same_output(reference) {
-            Some(Doubt::RunsDiffer)
+        let has_stable_output = self.second_reference.is_some_and(|second| second.run.has_same_output(reference));
+        let exits_differ = self.reference_runs().any(|run| run.exit != build.exit);
+        if all_runs().any(is_cut_short) {
+            Some(NotJudgedReason::CutShort)
+        } else if exits_differ || (has_stable_output && !build.has_same_output(reference)) {
+            Some(NotJudgedReason::RunsDiffer)
+        } else if all_runs().any(|run| run.asynchronous_signal.is_some()) {
+            Some(NotJudgedReason::AsynchronousSignal)
         } else {
-            references().chain([build]).any(|run| run.untimely_signal.is_some()).then_some(Doubt::Untimely)
+            None
         }
     }
 
-    pub fn of_glimpse(&self, sighting: &Sighting, glimpse: &Glimpse) -> Verdict {
-        let Some(part) = sighting.part else { return Verdict::NotJudged(Doubt::Unpaired) };
-        let history = &self.held.parts[part.0];
-        let verdict = by_history(sighting, glimpse.value, history);
+    pub fn verdict_of_value(&self, observation: &Observation, observed: &ObservedValue) -> Verdict {
+        let Some(id) = observation.subject.id else { return Verdict::NotJudged(NotJudgedReason::Unpaired) };
+        let history = &self.reference.scalars[id.0];
+        let verdict = compare(observation, observed.value, history);
         if !verdict.is_finding() {
             return verdict;
         }
-        let again = self.held_again.map(|held| &held.parts[part.0]);
-        let is_address = history.holds_an_address && spans::contains(&self.shown.run.mapped, glimpse.value as u64);
-        let varies = is_address
-            || glimpse.has_steered_caller
-            || again.is_some_and(|again| again.digest != history.digest)
-            || !repeats(glimpse);
-        let unwatched = glimpse.has_unpaired_caller.then_some(Doubt::Unwatched);
-        let doubt =
-            self.doubt().or(unwatched).or(again.and_then(|again| again.doubt)).or(varies.then_some(Doubt::Varies));
-        doubt.map_or(verdict, Verdict::NotJudged)
+        if let Some(reason) = self.why_nothing_is_judged() {
+            return Verdict::NotJudged(reason);
+        }
+        if observed.has_unpaired_caller {
+            return Verdict::NotJudged(NotJudgedReason::Unwatched);
+        }
+        let second_history = self.second_reference.map(|second| &second.scalars[id.0]);
+        if let Some(reason) = second_history.and_then(|second| second.incomplete_because) {
+            return Verdict::NotJudged(reason);
+        }
+        let is_address = history.holds_an_address && spans::contains(&self.build.run.mapped, observed.value as u64);
+        let references_differ = second_history.is_some_and(|second| second.digest != history.digest);
+        if is_address || observed.has_tainted_caller || references_differ || !is_reproducible(observed) {
+            return Verdict::NotJudged(NotJudgedReason::Varies);
+        }
+        verdict
     }
 
     /// None if a debugger never showed anything there.
-    pub fn of_sighting(&self, sighting: &Sighting) -> Option<Verdict> {
-        let failures = [
-            (sighting.is_unreadable, Verdict::Unreadable),
-            (sighting.is_unsupported, Verdict::NotJudged(Doubt::Unsupported)),
-        ];
-        let failures = failures.into_iter().filter_map(|(has_failed, verdict)| has_failed.then_some(verdict));
-        sighting.glimpses.iter().map(|glimpse| self.of_glimpse(sighting, glimpse)).chain(failures).max()
+    pub fn verdict_of_observation(&self, observation: &Observation) -> Option<Verdict> {
+        let mut worst = observation.values.iter().map(|observed| self.verdict_of_value(observation, observed)).max();
+        if observation.is_unreadable {
+            worst = worst.max(Some(Verdict::Unreadable));
+        }
+        if observation.is_unsupported {
+            worst = worst.max(Some(Verdict::NotJudged(NotJudgedReason::Unsupported)));
+        }
+        worst
+    }
+
+    /// The values that are findings unless a further run says otherwise.
+    pub fn suspect_values(&self) -> Vec<ObservedValueId> {
+        let mut suspects = Vec::new();
+        for (observation_index, observation) in self.build.observations.iter().enumerate() {
+            for (value_index, observed) in observation.values.iter().enumerate() {
+                if self.verdict_of_value(observation, observed).is_finding() {
+                    suspects.push(ObservedValueId { observation: observation_index, value: value_index });
+                }
+            }
+        }
+        suspects
     }
 }
 
-impl Glimpse {
-    /// Whether the value is, or is made from, an address.
-    pub fn moves(&self) -> bool {
-        self.moved.iter().any(|&moved| moved != Some(self.value))
-    }
-}
-
-fn repeats(glimpse: &Glimpse) -> bool {
-    let is_far = |moved: &Option<u128>| moved.is_some_and(|moved| moved.abs_diff(glimpse.value) >= LEAST_MOVE);
-    glimpse.again.iter().all(|&again| again == Some(glimpse.value))
-        && (!glimpse.moves() || glimpse.moved.iter().all(is_far))
+/// Whether every further run of the build showed the same value, or else one that has moved as an address does.
+fn is_reproducible(observed: &ObservedValue) -> bool {
+    let Some(reruns) = &observed.reruns else { return true };
+    let moved_like_an_address =
+        |shown: &Option<u128>| shown.is_some_and(|shown| shown.abs_diff(observed.value) >= LEAST_ADDRESS_CHANGE);
+    reruns.fixed_layout.iter().all(|&shown| shown == Some(observed.value))
+        && (!observed.depends_on_layout() || reruns.random_layout.iter().all(moved_like_an_address))
 }

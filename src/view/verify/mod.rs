@@ -60,7 +60,7 @@ impl<'a> VerifyReport<'a> {
 
     fn is_unjudged(&self) -> bool {
         let totals = self.result.totals();
-        self.result.overall_doubt.is_some() || totals.values() == totals.not_judged
+        self.result.nothing_judged_because.is_some() || totals.values() == totals.not_judged
     }
 
     pub fn has_passed(&self) -> bool {
@@ -264,8 +264,11 @@ impl Report for VerifyReport<'_> {
     fn fields(&self) -> Fields {
         let result = self.result;
         let share = |ratio: Ratio| json!({"reached": ratio.part, "all": ratio.whole});
-        let doubts: Map<_, _> =
-            result.doubts.iter().map(|(&doubt, &count)| (runs::words(doubt).0.into(), count.into())).collect();
+        let doubts: Map<_, _> = result
+            .not_judged_counts
+            .iter()
+            .map(|(&doubt, &count)| (runs::words(doubt).0.into(), count.into()))
+            .collect();
         let mut fields = vec![
             ("warnings", self.warnings().iter().map(Line::plain).collect()),
             ("reference", runs::field(&result.reference, &result.reference_runs[0], result.reference_runs.len())),

@@ -4,24 +4,26 @@ use serde_json::{Value, json};
 
 use crate::report::text::{counted, grouped};
 use crate::report::{Cell, Line};
-use crate::verify::{Doubt, Exit, Run, Verification};
+use crate::verify::{Exit, NotJudgedReason, Run, Verification};
 
 /// A name for programs, and a reason for people.
-pub fn words(doubt: Doubt) -> (&'static str, &'static str) {
+pub fn words(doubt: NotJudgedReason) -> (&'static str, &'static str) {
     match doubt {
-        Doubt::Unpaired => ("unpaired", "the reference has no such variable"),
-        Doubt::NoSlot => ("no_slot", "the reference does not keep the variable in a stack slot"),
-        Doubt::Unwatched => ("unwatched", "the reference may run that code optimised, or in a shared library"),
-        Doubt::LineNotRun => ("line_not_run", "the reference never ran that line"),
-        Doubt::Varies => ("varies", "it depends on an address, the clock, a process id or chance"),
-        Doubt::CutShort => ("cut_short", "a run was cut short, or met the limit on stops"),
-        Doubt::RunsDiffer => ("runs_differ", "the two builds behave differently"),
-        Doubt::Untimely => ("signal", "a signal handler ran at a point that depends on speed"),
-        Doubt::AfterJump => ("setjmp", "its function calls setjmp"),
-        Doubt::InCallee => ("in_callee", "the function that is being called may have changed it"),
-        Doubt::Rounded => ("rounded", "it differs only by rounding"),
-        Doubt::SharedCode => ("shared_code", "several functions share that code"),
-        Doubt::Unsupported => ("unsupported", "its location has an operation that is not evaluated"),
+        NotJudgedReason::Unpaired => ("unpaired", "the reference has no such variable"),
+        NotJudgedReason::NoSlot => ("no_slot", "the reference does not keep the variable in a stack slot"),
+        NotJudgedReason::Unwatched => {
+            ("unwatched", "the reference may run that code optimised, or in a shared library")
+        }
+        NotJudgedReason::LineNotRun => ("line_not_run", "the reference never ran that line"),
+        NotJudgedReason::Varies => ("varies", "it depends on an address, the clock, a process id or chance"),
+        NotJudgedReason::CutShort => ("cut_short", "a run was cut short, or met the limit on stops"),
+        NotJudgedReason::RunsDiffer => ("runs_differ", "the two builds behave differently"),
+        NotJudgedReason::AsynchronousSignal => ("signal", "a signal handler ran at a point that depends on speed"),
+        NotJudgedReason::CallsSetjmp => ("setjmp", "its function calls setjmp"),
+        NotJudgedReason::InCallee => ("in_callee", "the function that is being called may have changed it"),
+        NotJudgedReason::Rounded => ("rounded", "it differs only by rounding"),
+        NotJudgedReason::SharedCode => ("shared_code", "several functions share that code"),
+        NotJudgedReason::Unsupported => ("unsupported", "its location has an operation that is not evaluated"),
     }
 }
 
@@ -36,7 +38,7 @@ pub fn warnings(result: &Verification) -> Vec<Line> {
         let line =
             Line::new("The runs differ in their exit status: ").name(of_reference).text(format!(" {exit}, and "));
         warnings.push(line.name(of_build).text(format!(" {}{advice}", build.exit)));
-    } else if result.overall_doubt == Some(Doubt::CutShort) {
+    } else if result.nothing_judged_because == Some(NotJudgedReason::CutShort) {
         warnings.push(Line::new(format!("The runs were cut short: each program {}{advice}", build.exit)));
     }
     if !timed_out && !build.has_same_output(reference) {
@@ -47,7 +49,7 @@ pub fn warnings(result: &Verification) -> Vec<Line> {
             false => line.text(", but so do two runs of ").name(of_reference),
         });
     }
-    if let Some(signal) = result.reference_runs.iter().chain([build]).find_map(|run| run.untimely_signal) {
+    if let Some(signal) = result.reference_runs.iter().chain([build]).find_map(|run| run.asynchronous_signal) {
         warnings.push(Line::new(format!("A handler for {signal} ran at a point that depends on the program's speed")));
     }
     warnings
@@ -66,16 +68,18 @@ pub fn notes(result: &Verification) -> Vec<Line> {
         share(reach.text(" with variables, and "), result.reach.lines, "line").text(". The rest is unchecked"),
         runs.name(&result.build.name).text(times(result.build_runs)),
     ];
-    let mut doubts = Vec::from_iter(&result.doubts);
-    doubts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let mut not_judged_counts = Vec::from_iter(&result.not_judged_counts);
+    not_judged_counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     notes.extend(
-        doubts.iter().map(|&(&doubt, &count)| Line::new(format!("{} not judged: {}", grouped(count), words(doubt).1))),
+        not_judged_counts
+            .iter()
+            .map(|&(&doubt, &count)| Line::new(format!("{} not judged: {}", grouped(count), words(doubt).1))),
     );
     let run = &result.build_run;
     let limits = [
         (result.has_met_stop_limit, "The build met --max-stops, and what it ran after that is unchecked"),
         (run.has_children, "The program starts other processes, which are unchecked"),
-        (run.has_moved_on, "The program replaces itself by exec, and what runs after that is unchecked"),
+        (run.has_called_exec, "The program replaces itself by exec, and what runs after that is unchecked"),
         (
             result.has_other_compiler,
             "The builds are by different compilers, which may put a statement on different lines: stale can be just that",

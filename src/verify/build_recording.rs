@@ -1,0 +1,141 @@
+//! The recording of the build under test: what a debugger shows there.
+//!
+//! Only a few values of each variable are kept for each address, so the size of the recording depends on the program
+//! and not on the length of its run. There is an observation for each variable at each statement, which makes
+//! millions in a large function. So what observations have in common is shared between them.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::binary::SubprogramId;
+use super::function::Line;
+use super::pairing::{ScalarId, VariableId};
+use super::run::Run;
+use crate::dwarf::Scalar;
+
+/// Where in a run a value was seen, in the terms of a debugger's commands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Moment {
+    pub breakpoint: u64,
+    /// Which hit of the breakpoint it was, counting from 1.
+    pub hit: u32,
+    /// The frame's number in gdb, which counts the frames of inlined functions and tail calls too.
+    pub frame: u32,
+}
+
+/// One value that a debugger would show.
+#[derive(Clone, Debug, Default)]
+pub struct ObservedValue {
+    /// In the form that `Scalar::canonical` gives.
+    pub value: u128,
+    pub moment: Moment,
+    /// Whether one of the calling functions is missing from the reference. The reference may then call a shared
+    /// library's copy of that function, as it does for `std::string`, and nothing is watched there.
+    pub has_unpaired_caller: bool,
+    /// Whether the control flow of one of the nearest callers is tainted. That caller may not make this call when the
+    /// reference runs.
+    pub has_tainted_caller: bool,
+    /// Only a value that would be a finding is looked at in further runs.
+    pub reruns: Option<Box<Reruns>>,
+}
+
+/// What further runs of the build showed at the same moment. A run that showed nothing there has a None.
+#[derive(Clone, Debug, Default)]
+pub struct Reruns {
+    /// The runs with the same addresses as the first.
+    pub fixed_layout: Vec<Option<u128>>,
+    /// The runs with randomised addresses.
+    pub random_layout: Vec<Option<u128>>,
+}
+
+impl ObservedValue {
+    /// What the reruns of one kind showed.
+    pub fn reruns_mut(&mut self, has_fixed_layout: bool) -> &mut Vec<Option<u128>> {
+        let reruns = self.reruns.get_or_insert_default();
+        if has_fixed_layout { &mut reruns.fixed_layout } else { &mut reruns.random_layout }
+    }
+
+    /// Whether the value changes when addresses are randomised, which means that it is made from an address.
+    pub fn depends_on_layout(&self) -> bool {
+        let Some(reruns) = &self.reruns else { return false };
+        reruns.random_layout.iter().any(|&shown| shown != Some(self.value))
+    }
+}
+
+/// One frame at one address.
+#[derive(Clone, Debug)]
+pub struct FrameSite {
+    /// For a caller, this is the last byte of its call.
+    pub address: u64,
+    /// Whether the frame is not the innermost of its backtrace.
+    pub is_outer: bool,
+    /// Whether the code stands for several source functions, so that the frame may really be another function's.
+    pub is_shared: bool,
+    pub file: Arc<str>,
+    /// The first is the line that gdb names. For a frame with another inlined into it, that is the line of the call.
+    /// Such a frame may already have moved on, so the other lines that start at this address follow.
+    pub lines: SmallVec<[Line; 2]>,
+}
+
+/// One scalar of one copy of a variable.
+#[derive(Clone, Debug)]
+pub struct LocalScalar {
+    pub variable: VariableId,
+    pub scalar: Scalar,
+    /// None if the reference has no such variable.
+    pub id: Option<ScalarId>,
+    pub function: SubprogramId,
+    /// An index into the function's locals.
+    pub local: usize,
+}
+
+/// What a debugger shows for one scalar at one address. Each observation gets a verdict.
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub site: Rc<FrameSite>,
+    pub subject: Rc<LocalScalar>,
+    /// The first few different values.
+    pub values: Vec<ObservedValue>,
+    pub is_unreadable: bool,
+    /// Whether its location has an operation that is not evaluated here.
+    pub is_unsupported: bool,
+}
+
+impl Observation {
+    pub fn new(site: Rc<FrameSite>, subject: Rc<LocalScalar>) -> Self {
+        Self { site, subject, values: Vec::new(), is_unreadable: false, is_unsupported: false }
+    }
+
+    /// The line that gdb names.
+    pub fn line(&self) -> Line {
+        self.site.lines[0]
+    }
+
+    pub fn add(&mut self, observed: ObservedValue) {
+        const MOST_VALUES: usize = 8;
+        if self.values.len() < MOST_VALUES && self.values.iter().all(|known| known.value != observed.value) {
+            // Most observations never get a second value.
+            self.values.reserve_exact(1);
+            self.values.push(observed);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct BuildRecording {
+    pub observations: Vec<Observation>,
+    /// Each source function that had a frame, by its index in the build, with each line that it was at.
+    pub reached: FxHashSet<(usize, u32)>,
+    pub run: Run,
+    pub has_met_stop_limit: bool,
+}
+
+/// An index into a recording's observations, and an index into that observation's values.
+#[derive(Clone, Copy, Debug)]
+pub struct ObservedValueId {
+    pub observation: usize,
+    pub value: usize,
+}

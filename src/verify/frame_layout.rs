@@ -1,0 +1,81 @@
+//! Where an unoptimised function keeps its variables: each at a fixed distance from the canonical frame address (CFA).
+
+use std::ops::Range;
+
+use gimli::Operation;
+
+use super::binary::Binary;
+use super::function::{Function, Local};
+use crate::audit::FrameBase;
+use crate::code::FrameRegister;
+use crate::dwarf::{Scalar, Unit};
+use crate::model::{LocationKind, spans};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// A stack slot, at this offset from the CFA.
+    Slot(i64),
+    /// A static, at this address in the file.
+    Static(u64),
+    /// A parameter that stays in its caller's memory.
+    CallerMemory,
+    /// A register, memory behind another pointer, or nowhere. Writes to it cannot be followed.
+    Other,
+}
+
+pub struct FrameLayout {
+    /// The register through which the function's body reaches its frame.
+    pub base: FrameRegister,
+    /// One for each of the function's locals.
+    pub storage: Vec<Storage>,
+}
+
+impl FrameLayout {
+    /// None if the call frame information does not say where the frame is.
+    pub fn of(binary: &Binary<'_>, function: &Function<'_>) -> Option<Self> {
+        let (base, body) = binary.machine.frame_register(function.spans())?;
+        let unit = function.entry.unit;
+        let frame_base = match function.frame_base(body.start) {
+            Some(expression) => FrameBase::from_expression(unit, expression),
+            None => FrameBase::Missing,
+        };
+        let register_offset =
+            |number| (binary.machine.abi.register(number) == Some(base.register)).then_some(base.cfa_offset);
+        let storage_of = |local: &Local<'_>| {
+            if let Some(expression) = only_memory_location(function, local) {
+                if let Some(offset) = frame_base.slot_of(unit, expression, register_offset) {
+                    return Storage::Slot(offset);
+                }
+                if let Some(address) = static_address(unit, expression) {
+                    return Storage::Static(address);
+                }
+            }
+            let is_in_memory = local.locations.iter().all(|it| it.kind == LocationKind::Memory && !it.is_partial);
+            if local.source.is_parameter && is_in_memory { Storage::CallerMemory } else { Storage::Other }
+        };
+        Some(Self { base, storage: function.locals.iter().map(storage_of).collect() })
+    }
+}
+
+/// The expression of a local that has the same memory location throughout its scope.
+fn only_memory_location<'p>(function: &Function<'_>, local: &Local<'p>) -> Option<&'p [u8]> {
+    let first = local.locations.first().filter(|range| range.kind == LocationKind::Memory)?;
+    let same = local.locations.iter().filter(|range| range.expression == first.expression);
+    let covered_bytes: u64 = same.map(|range| range.span.length()).sum();
+    (covered_bytes == spans::length(function.body.scope_of(&local.variable))).then_some(first.expression)
+}
+
+fn static_address(unit: &Unit<'_>, expression: &[u8]) -> Option<u64> {
+    let mut input = unit.slice(expression);
+    let address = match Operation::parse(&mut input, unit.data.encoding).ok()? {
+        Operation::Address { address } => address,
+        Operation::AddressIndex { index } => unit.indexed_address(index).ok()?,
+        _ => return None,
+    };
+    input.is_empty().then_some(address)
+}
+
+/// The bytes of a scalar whose variable starts at this offset.
+pub fn bytes_of(scalar: &Scalar, start: i64) -> Range<i64> {
+    start.saturating_add_unsigned(scalar.bits.start / 8)..start.saturating_add_unsigned(scalar.bits.end.div_ceil(8))
+}

@@ -1,0 +1,30 @@
+//! Why a value is not judged.
+
+/// Why there is nothing sound to compare a value with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NotJudgedReason {
+    /// The reference has no such variable.
+    Unpaired,
+    /// The reference does not keep the variable in a stack slot.
+    NoSlot,
+    /// The reference may run that code optimised, or in a shared library.
+    Unwatched,
+    LineNotRun,
+    /// The value depends on an address, the clock, a process id or random numbers.
+    Varies,
+    /// A run ended early, or met the limit on stops.
+    CutShort,
+    /// The two builds behave differently.
+    RunsDiffer,
+    /// A signal handler ran at a point that depends on the program's speed.
+    AsynchronousSignal,
+    CallsSetjmp,
+    /// The frame is a caller's, and its callee may have changed the variable through a pointer.
+    InCallee,
+    /// The value differs from one of the reference's only by rounding.
+    Rounded,
+    /// The linker or the compiler has merged the code of several functions.
+    SharedCode,
+    /// The location has an operation that is not evaluated here.
+    Unsupported,
+}

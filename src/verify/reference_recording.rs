@@ -1,0 +1,148 @@
+//! The recording of a run of the reference: what is known of the values that each variable holds.
+//!
+//! A loop can give a variable any number of values. So the recording keeps only a few of them as examples. Beyond
+//! that, it notes which of the values that the build has shown were among them. It has a record only for the lines at
+//! which the build has shown a variable, so it grows with the build's recording.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::build_recording::BuildRecording;
+use super::function::Line;
+use super::not_judged::NotJudgedReason;
+use super::run::Run;
+use crate::dwarf::{Scalar, ScalarKind};
+
+const MOST_EXAMPLES: usize = 6;
+
+/// What one scalar holds at one line.
+#[derive(Clone, Debug, Default)]
+pub struct ValuesAtLine {
+    /// Whether the reference has code for this line in the variable's scope.
+    pub is_in_scope: bool,
+    pub has_run: bool,
+    pub can_be_unwritten: bool,
+    /// Whether the variable could not be followed here, so that it may hold further values.
+    pub is_incomplete: bool,
+    /// The first few different values.
+    pub examples: SmallVec<[u128; 1]>,
+    pub has_more_examples: bool,
+    /// The values that the build has shown and that the scalar holds here, sorted.
+    confirmed: SmallVec<[u128; 1]>,
+}
+
+impl ValuesAtLine {
+    /// Whether the scalar holds this value here. It must be one that the build has shown.
+    pub fn holds(&self, value: u128) -> bool {
+        self.confirmed.binary_search(&value).is_ok()
+    }
+
+    /// `was_shown` says whether the build has shown this value.
+    fn add(&mut self, value: Option<u128>, is_unwritten: bool, was_shown: bool) {
+        self.is_in_scope = true;
+        self.has_run = true;
+        self.can_be_unwritten |= is_unwritten;
+        let Some(value) = value else { return };
+        if !is_unwritten && !self.examples.contains(&value) {
+            if self.examples.len() < MOST_EXAMPLES {
+                self.examples.push(value);
+            } else {
+                self.has_more_examples = true;
+            }
+        }
+        if was_shown && let Err(position) = self.confirmed.binary_search(&value) {
+            self.confirmed.insert(position, value);
+        }
+    }
+}
+
+/// What one scalar holds over the whole run.
+#[derive(Clone, Debug, Default)]
+pub struct ScalarHistory {
+    /// The values that the build has shown, each with whether the scalar holds it at any line.
+    pub is_ever_held: FxHashMap<u128, bool>,
+    /// The values that the build has shown and that differ only by rounding from a float that the scalar holds.
+    pub nearly_held: FxHashSet<u128>,
+    /// The lines at which the build has shown it.
+    pub lines: FxHashMap<Line, ValuesAtLine>,
+    /// A hash of every value in turn, with the address at which it was read. It tells whether two runs agree.
+    pub digest: u64,
+    /// Why a value that is missing from this history may still be right.
+    pub incomplete_because: Option<NotJudgedReason>,
+    /// Whether the reference's code computes it from an address, the clock or a process id.
+    pub is_tainted: bool,
+    /// Whether it can change through a pointer.
+    pub escapes: bool,
+    /// Whether it is an integer that has held an address of the program or of its stack.
+    pub holds_an_address: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct ReferenceRecording {
+    /// Indexed by `ScalarId`.
+    pub scalars: Vec<ScalarHistory>,
+    pub run: Run,
+}
+
+impl ReferenceRecording {
+    /// An empty recording, which will look out for the values that the build has shown.
+    pub fn looking_for(build: &BuildRecording, scalar_count: usize) -> Self {
+        let mut scalars = vec![ScalarHistory::default(); scalar_count];
+        for observation in &build.observations {
+            let Some(id) = observation.subject.id else { continue };
+            for &line in &observation.site.lines {
+                scalars[id.0].lines.entry(line).or_default();
+            }
+            for observed in &observation.values {
+                scalars[id.0].is_ever_held.insert(observed.value, false);
+            }
+        }
+        Self { scalars, run: Run::default() }
+    }
+}
+
+impl ScalarHistory {
+    /// None if the reference has no code for this line in the variable's scope.
+    pub fn at_line(&self, line: Line) -> Option<&ValuesAtLine> {
+        self.lines.get(&line).filter(|at_line| at_line.is_in_scope)
+    }
+
+    pub fn add_to_digest(&mut self, number: u128) {
+        const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+        for half in [number as u64, (number >> 64) as u64] {
+            self.digest = (self.digest.rotate_left(23) ^ half).wrapping_mul(ODD_MULTIPLIER);
+        }
+    }
+
+    /// Notes that the line ran, and the value that the scalar had there, if any. `is_unwritten` says that the value
+    /// may only be left over from before.
+    pub fn add(&mut self, scalar: &Scalar, line: Line, value: Option<u128>, is_unwritten: bool) {
+        let mut was_shown = false;
+        if let Some(is_held) = value.and_then(|value| self.is_ever_held.get_mut(&value)) {
+            *is_held = true;
+            was_shown = true;
+        }
+        if let Some(at_line) = self.lines.get_mut(&line) {
+            at_line.add(value, is_unwritten, was_shown);
+        }
+        if let Some(value) = value
+            && scalar.kind == ScalarKind::Float
+        {
+            self.add_nearly_held(scalar, value);
+        }
+    }
+
+    fn add_nearly_held(&mut self, scalar: &Scalar, value: u128) {
+        let held = scalar.float(value);
+        if !held.is_finite() {
+            return;
+        }
+        // Half of the digits must agree, which leaves room for fused and reordered operations.
+        let tolerance = if scalar.bits.length() == 32 { 1e-4 } else { 1e-8 };
+        for &shown in self.is_ever_held.keys() {
+            if shown != value && (scalar.float(shown) - held).abs() <= tolerance * held.abs() {
+                self.nearly_held.insert(shown);
+            }
+        }
+    }
+}

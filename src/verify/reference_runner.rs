@@ -1,0 +1,208 @@
+//! Running the reference, to learn whether it holds the values that the build has shown.
+//!
+//! A function's breakpoints are removed once it has no question left to answer, so a hot loop costs little unless it
+//! has a finding.
+
+use rustc_hash::FxHashMap;
+
+use super::binary::Binary;
+use super::build_recording::BuildRecording;
+use super::frame_layout::FrameLayout;
+use super::function::Function;
+use super::not_judged::NotJudgedReason;
+use super::pairing::{ScalarId, ScalarPairing};
+use super::reference_recording::ReferenceRecording;
+use super::run::{Conditions, Resume};
+use super::sampler::Sampler;
+use super::tail_calls::TailCalls;
+use super::taint::TaintAnalysis;
+use super::watch_plan::WatchPlan;
+use super::{Options, Progress, verdict};
+use crate::error::Result;
+use crate::model::SourceFunction;
+
+/// For this many of its stops, a function is watched for every verdict. After that, it is watched only for findings.
+const STOPS_FOR_ALL_VERDICTS: u64 = 2048;
+
+/// What the reference's code shows, before anything is run.
+pub struct ReferenceAnalysis<'b, 'p> {
+    /// Each function, with its frame layout if it is unoptimised.
+    functions: Vec<(&'b Function<'p>, Option<FrameLayout>)>,
+    taint: TaintAnalysis,
+}
+
+impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
+    pub fn of(binary: &'b Binary<'p>) -> Self {
+        let mut is_unit_unoptimised = FxHashMap::default();
+        let mut functions = Vec::new();
+        for function in binary.functions() {
+            let unit = function.entry.unit;
+            let is_unoptimised =
+                *is_unit_unoptimised.entry(unit.id).or_insert_with(|| binary.program.is_unoptimised(unit));
+            let layout = if is_unoptimised { FrameLayout::of(binary, function) } else { None };
+            functions.push((function, layout));
+        }
+        Self { taint: TaintAnalysis::run(binary, &functions), functions }
+    }
+
+    pub fn functions_with_tainted_control_flow(&self) -> impl Iterator<Item = &SourceFunction> {
+        let tainted = (0..self.functions.len()).filter(|&index| self.taint.has_tainted_control_flow(index));
+        tainted.map(|index| &self.functions[index].0.sources[0])
+    }
+}
+
+pub struct ReferenceRunner<'r, 'b, 'p> {
+    binary: &'b Binary<'p>,
+    options: &'r Options,
+    taint: &'r TaintAnalysis,
+    tail_calls: TailCalls<'b, 'p>,
+    scalar_count: usize,
+    /// The plan for each function that is watched, with that function's index in `taint`.
+    plans: Vec<(WatchPlan<'b, 'p>, usize)>,
+    /// The functions that cannot be watched, such as those of Rust's standard library, which comes optimised. Each is
+    /// listed by its first address, with the scalars that it may give values to.
+    unwatched: FxHashMap<u64, Vec<ScalarId>>,
+}
+
+/// What one function has cost in a run so far, and what it is still watched for.
+#[derive(Default)]
+struct WatchState {
+    stops: u64,
+    /// The number of stops at which `open` is next brought up to date.
+    next_review: u64,
+    /// The indices of the observations whose verdicts this function may yet change.
+    open: Vec<usize>,
+}
+
+impl WatchState {
+    /// Drops the observations that are settled. The reviews get rarer as the stops add up, to keep their cost down.
+    fn review_if_due(&mut self, build: &BuildRecording, reference: &ReferenceRecording) {
+        if self.stops < self.next_review {
+            return;
+        }
+        self.next_review = self.stops + 4 + self.stops / 8;
+        let only_findings = self.stops >= STOPS_FOR_ALL_VERDICTS;
+        self.open.retain(|&index| verdict::may_change(&build.observations[index], reference, only_findings));
+    }
+}
+
+impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
+    pub fn new(
+        binary: &'b Binary<'p>,
+        analysis: &'r ReferenceAnalysis<'b, 'p>,
+        pairing: &ScalarPairing<'_>,
+        options: &'r Options,
+    ) -> Self {
+        let (mut plans, mut unwatched) = (Vec::new(), FxHashMap::default());
+        for (index, (function, layout)) in analysis.functions.iter().enumerate() {
+            let shown: Vec<ScalarId> =
+                function.sources.iter().flat_map(|source| pairing.in_function(source)).copied().collect();
+            if shown.is_empty() {
+                continue;
+            }
+            if let Some(plan) = layout.as_ref().and_then(|layout| WatchPlan::new(binary, function, layout, pairing)) {
+                plans.push((plan, index));
+            } else {
+                unwatched.insert(function.start, shown);
+            }
+        }
+        let (taint, tail_calls) = (&analysis.taint, TailCalls::new(binary));
+        Self { binary, options, taint, tail_calls, scalar_count: pairing.count(), plans, unwatched }
+    }
+
+    /// A recording with what is known from the code alone.
+    fn start_recording(&self, build: &BuildRecording) -> ReferenceRecording {
+        let mut recording = ReferenceRecording::looking_for(build, self.scalar_count);
+        for (plan, function) in &self.plans {
+            let incomplete_because = if plan.calls_setjmp {
+                Some(NotJudgedReason::CallsSetjmp)
+            } else if self.taint.has_tainted_control_flow(*function) {
+                Some(NotJudgedReason::Varies)
+            } else {
+                None
+            };
+            for (index, variable) in plan.variables.iter().enumerate() {
+                for (_, id, scalar) in plan.scalars_of(index) {
+                    let history = &mut recording.scalars[id.0];
+                    history.is_tainted |= self.taint.is_tainted(*function, variable.storage, scalar);
+                    history.escapes |= variable.escapes;
+                    history.incomplete_because = history.incomplete_because.or(incomplete_because);
+                }
+            }
+            for &(variable, line) in plan.stops.iter().flat_map(|stop| &stop.variables) {
+                for (_, id, _) in plan.scalars_of(variable) {
+                    if let Some(at_line) = recording.scalars[id.0].lines.get_mut(&line) {
+                        at_line.is_in_scope = true;
+                    }
+                }
+            }
+        }
+        recording
+    }
+
+    /// One state for each plan, in which those of these observations that concern its function are open.
+    fn start_watching(&self, build: &BuildRecording, observations: &[usize]) -> Vec<WatchState> {
+        let mut by_scalar = vec![Vec::new(); self.scalar_count];
+        for &index in observations {
+            if let Some(id) = build.observations[index].subject.id {
+                by_scalar[id.0].push(index);
+            }
+        }
+        let open_in = |plan: &WatchPlan<'_, '_>| plan.scalar_ids().flat_map(|id| &by_scalar[id.0]).copied().collect();
+        self.plans.iter().map(|(plan, _)| WatchState { open: open_in(plan), ..WatchState::default() }).collect()
+    }
+
+    /// Runs the reference, and watches the functions that have the scalars of these observations. With
+    /// `stops_when_settled`, a function is no longer watched once nothing that it does could change their verdicts.
+    pub fn record(
+        &self,
+        build: &BuildRecording,
+        observations: &[usize],
+        stops_when_settled: bool,
+        conditions: Conditions,
+        progress: &Progress,
+    ) -> Result<ReferenceRecording> {
+        let mut states = self.start_watching(build, observations);
+        // For each address, the index of its plan and the index of the stop in that plan.
+        let mut stops: FxHashMap<u64, (usize, usize)> = FxHashMap::default();
+        for (plan_index, (plan, _)) in self.plans.iter().enumerate() {
+            if !states[plan_index].open.is_empty() {
+                stops.extend(plan.stops.iter().enumerate().map(|(index, stop)| (stop.address, (plan_index, index))));
+            }
+        }
+        let mut breakpoints: Vec<u64> = stops.keys().chain(self.unwatched.keys()).copied().collect();
+        breakpoints.sort_unstable();
+
+        let mut sampler = Sampler::new(self.binary, &self.tail_calls, self.start_recording(build));
+        let mut stops_left = self.options.most_stops;
+        let run = self.binary.run(&self.options.launch, conditions, &breakpoints, &mut |process| {
+            let Some(&(plan_index, stop)) = stops.get(&process.address()) else {
+                if let Some(scalars) = self.unwatched.get(&process.address()) {
+                    sampler.mark_incomplete(scalars.iter().copied(), NotJudgedReason::Unwatched);
+                }
+                process.remove_breakpoint(process.address());
+                return Resume::RearmAtNextStop;
+            };
+            let ((plan, _), state) = (&self.plans[plan_index], &mut states[plan_index]);
+            sampler.sample(process, plan, stop);
+            progress.count_one();
+            state.stops += 1;
+            stops_left = stops_left.saturating_sub(1);
+            if stops_when_settled {
+                state.review_if_due(build, &sampler.recording);
+            }
+            // One function may take half of the stops that are left, so that a hot one does not starve the rest.
+            let is_over_limit = state.stops > stops_left;
+            if is_over_limit && !state.open.is_empty() {
+                sampler.mark_incomplete(plan.scalar_ids(), NotJudgedReason::CutShort);
+            }
+            if is_over_limit || state.open.is_empty() {
+                for stop in &plan.stops {
+                    process.remove_breakpoint(stop.address);
+                }
+            }
+            plan.stops[stop].resume
+        })?;
+        Ok(ReferenceRecording { run, ..sampler.recording })
+    }
+}

@@ -1,0 +1,202 @@
+//! Reading the reference's variables at each stop.
+//!
+//! Each frame is filled with a marker byte on entry, which tells an unwritten variable from one that has a value.
+
+use rustc_hash::FxHashMap;
+
+use super::backtrace::{Backtrace, ScalarValues, read_memory, read_scalars};
+use super::binary::Binary;
+use super::frame_layout::Storage;
+use super::function::Line;
+use super::not_judged::NotJudgedReason;
+use super::pairing::ScalarId;
+use super::reference_recording::ReferenceRecording;
+use super::run::StoppedProcess;
+use super::tail_calls::TailCalls;
+use super::watch_plan::{Stop, WatchPlan};
+use crate::dwarf::ScalarKind;
+use crate::model::{Span, spans};
+
+/// A pointer made of this byte is never valid, and few numbers are made of it.
+const MARKER: u8 = 0xa5;
+/// A number with at most this many bits may really equal the marker. It then counts both as unwritten and as a value.
+const MOST_AMBIGUOUS_BITS: u64 = 16;
+
+/// One call of a function.
+struct Activation {
+    function_start: u64,
+    /// An index into the plan's stops.
+    last_stop: usize,
+    /// What each variable held when it went out of scope. In a loop's next iteration, the variable holds that again
+    /// until it is written.
+    left_over: FxHashMap<usize, ScalarValues>,
+    recently_unwritten: RecentlyUnwritten,
+}
+
+/// The scalars that have been unwritten at some point since control last moved down to a later line. Each has the
+/// line at which it was last sampled.
+///
+/// A statement over several lines may start on its last line in the reference, and on its first line in the build. So
+/// if a scalar is unwritten at one line, the build may also find it so at the lines to which control then moves back.
+#[derive(Default)]
+struct RecentlyUnwritten(FxHashMap<ScalarId, Line>);
+
+impl RecentlyUnwritten {
+    /// Notes a sample, and returns whether the build may find the scalar unwritten at this line.
+    fn update(&mut self, scalar: ScalarId, line: Line, is_unwritten: bool) -> bool {
+        if line.number == 0 {
+            return is_unwritten;
+        }
+        let has_moved_back = self.0.remove(&scalar).is_some_and(|last| line.is_at_or_above(last));
+        let may_be_unwritten = is_unwritten || has_moved_back;
+        if may_be_unwritten {
+            self.0.insert(scalar, line);
+        }
+        may_be_unwritten
+    }
+}
+
+pub struct Sampler<'r, 'b, 'p> {
+    binary: &'b Binary<'p>,
+    tail_calls: &'r TailCalls<'b, 'p>,
+    pub recording: ReferenceRecording,
+    /// By CFA. Returns are not watched, so an activation stays here until another call takes its place.
+    activations: FxHashMap<u64, Activation>,
+}
+
+/// One variable at one stop.
+struct Sample<'a> {
+    /// An index into the plan's variables.
+    variable: usize,
+    line: Line,
+    values: &'a ScalarValues,
+    left_over: Option<&'a ScalarValues>,
+}
+
+impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
+    pub fn new(binary: &'b Binary<'p>, tail_calls: &'r TailCalls<'b, 'p>, recording: ReferenceRecording) -> Self {
+        Self { binary, tail_calls, recording, activations: FxHashMap::default() }
+    }
+
+    /// Notes that these scalars may have had values that were not recorded.
+    pub fn mark_incomplete(&mut self, scalars: impl Iterator<Item = ScalarId>, reason: NotJudgedReason) {
+        for id in scalars {
+            self.recording.scalars[id.0].incomplete_because.get_or_insert(reason);
+        }
+    }
+
+    /// Records the watched variables of a process that is at the plan's stop with this index.
+    pub fn sample(&mut self, process: &mut dyn StoppedProcess, plan: &WatchPlan<'b, 'p>, stop_index: usize) {
+        let (stop, function_start) = (&plan.stops[stop_index], plan.function.start);
+        let base = process.general_registers()[stop.base.register.index()];
+        let cfa = base.wrapping_add_signed(-stop.base.cfa_offset);
+        if stop.address == function_start {
+            self.enter(process, plan, cfa, stop);
+            let (left_over, recently_unwritten) = Default::default();
+            self.activations
+                .insert(cfa, Activation { function_start, last_stop: stop_index, left_over, recently_unwritten });
+            return;
+        }
+        let Some(mut activation) = self.activations.remove(&cfa).filter(|it| it.function_start == function_start)
+        else {
+            // The function's entry was not seen, so its frame has no marker.
+            self.mark_incomplete(plan.scalar_ids(), NotJudgedReason::Unwatched);
+            return;
+        };
+        let last_stop = &plan.stops[activation.last_stop];
+        activation.last_stop = stop_index;
+        for variable in &last_stop.stored {
+            activation.left_over.remove(variable);
+        }
+        // What the last segment has stored belongs to that segment's line as well as to this one.
+        let at_last_line = last_stop.variables.iter().filter(|it| stop.variables.binary_search(it).is_err());
+        for &(variable, line) in at_last_line.chain(&stop.variables) {
+            let values = self.read(process, plan, variable, cfa);
+            let left_over = activation.left_over.get(&variable);
+            let sample = Sample { variable, line, values: &values, left_over };
+            self.add(process, plan, sample, &mut activation.recently_unwritten);
+            let is_overwritten = left_over.is_some_and(|old| old.iter().zip(&values).all(|(old, new)| old != new));
+            if is_overwritten {
+                activation.left_over.remove(&variable);
+            }
+            let has_left_scope = stop.variables.binary_search_by_key(&variable, |&(index, _)| index).is_err();
+            if has_left_scope && matches!(plan.variables[variable].storage, Storage::Slot(_)) {
+                activation.left_over.insert(variable, values);
+            }
+        }
+        self.activations.insert(cfa, activation);
+    }
+
+    fn read(&self, process: &dyn StoppedProcess, plan: &WatchPlan<'b, 'p>, variable: usize, cfa: u64) -> ScalarValues {
+        let local = plan.local(variable);
+        let start = match plan.variables[variable].storage {
+            Storage::Slot(offset) => cfa.wrapping_add_signed(offset),
+            Storage::Static(address) => address.wrapping_add(process.load_bias()),
+            Storage::CallerMemory | Storage::Other => {
+                return Backtrace::new(self.binary, self.tail_calls, process, 1).read(0, local);
+            }
+        };
+        read_scalars(&local.scalars, |bits| read_memory(process, start, bits))
+    }
+
+    /// Fills a new frame with the marker. At a function's entry, all of the stack below the return address is free,
+    /// so this changes nothing that the program may read.
+    fn enter(&mut self, process: &mut dyn StoppedProcess, plan: &WatchPlan<'_, '_>, cfa: u64, stop: &Stop) {
+        for offsets in &plan.marker_fills {
+            let span =
+                Span { start: cfa.wrapping_add_signed(offsets.start), end: cfa.wrapping_add_signed(offsets.end) };
+            if !process.fill(span, MARKER) {
+                self.mark_incomplete(plan.scalar_ids(), NotJudgedReason::Unwatched);
+                break;
+            }
+        }
+        for &(variable, line) in &stop.variables {
+            let is_in_slot = matches!(plan.variables[variable].storage, Storage::Slot(_));
+            if is_in_slot && !plan.local(variable).source.is_parameter {
+                for (_, id, scalar) in plan.scalars_of(variable) {
+                    self.recording.scalars[id.0].add(scalar, line, None, true);
+                }
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        process: &dyn StoppedProcess,
+        plan: &WatchPlan<'_, '_>,
+        sample: Sample<'_>,
+        recently_unwritten: &mut RecentlyUnwritten,
+    ) {
+        let Sample { variable, line, values, left_over } = sample;
+        let scalars = &plan.local(variable).scalars;
+        let holds_marker = |index: usize| {
+            let shifted_marker = u128::from_le_bytes([MARKER; 16]) >> (scalars[index].bits.start % 8);
+            values[index] == Ok(shifted_marker & scalars[index].mask())
+        };
+        let holds_left_over =
+            |index: usize| values[index].is_ok() && left_over.is_some_and(|old| old[index] == values[index]);
+        let cannot_be_followed =
+            plan.variables[variable].storage == Storage::Other || values.iter().all(Result::is_err);
+        for (index, id, scalar) in plan.scalars_of(variable) {
+            let history = &mut self.recording.scalars[id.0];
+            let raw = values[index].ok();
+            let is_surely_marker = holds_marker(index) && scalar.bits.length() > MOST_AMBIGUOUS_BITS;
+            let value = if is_surely_marker { None } else { raw.map(|raw| scalar.canonical(raw)) };
+            // A field of an enum's variant is also unwritten if the discriminant that selects the variant is.
+            let mut with_discriminants =
+                std::iter::successors(Some(index), |&it| Some(scalars[it].variant?.discriminant));
+            let is_unwritten = with_discriminants.any(|it| holds_marker(it) || holds_left_over(it));
+            history.add(scalar, line, value, is_unwritten);
+            if recently_unwritten.update(id, line, is_unwritten) {
+                history.add(scalar, line, None, true);
+            }
+            history.add_to_digest(value.unwrap_or_default() ^ (u128::from(process.address()) << 64));
+            if cannot_be_followed && let Some(at_line) = history.lines.get_mut(&line) {
+                at_line.is_incomplete = true;
+            }
+            if matches!(scalar.kind, ScalarKind::Integer { .. }) && !history.holds_an_address {
+                history.holds_an_address = raw.is_some_and(|raw| spans::contains(process.mapped(), raw as u64));
+            }
+        }
+    }
+}
