@@ -31,8 +31,8 @@ impl Args {
             self.report.resolve(std::slice::from_ref(&self.file))?;
         let loader = Loader { keeps_findings: true, ..loader };
         let least = if output.has_page() { Detail::Lines } else { Detail::Functions };
-        let mut build =
-            loading::load(&loader, &self.file, presentation.by.iter().map(|by| by.detail()).fold(least, Detail::max))?;
+        let detail = presentation.by.iter().map(|by| by.detail()).fold(least, Detail::max);
+        let mut build = loading::load(&loader, &self.file, detail)?;
         analyze::check_has_variables(&build)?;
         loading::warn_of_idle_globs(&filter, &build);
         filter.apply(&mut build);

@@ -50,8 +50,11 @@ class Why(gdb.Command):
         program = shutil.which(DBGSTATS) or shutil.which("dbgstats")
         if program is None:
             raise gdb.GdbError("dbgstats is not on PATH.")
-        # A backtrace looks up a calling frame at the last byte of its call.
-        file, place = file_and_place(int(frame.pc()) - is_in_a_call(frame))
+        address = int(frame.pc())
+        if is_in_a_call(frame):
+            # A backtrace looks up a calling frame at the last byte of its call.
+            address -= 1
+        file, place = file_and_place(address)
         command = [program, "explain", *debug_file_option(file), "--", file, place, *argument.split()]
         answer = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if answer.returncode != 0:

@@ -14,7 +14,7 @@ mod callees;
 mod frame_register;
 mod instruction;
 mod machine;
-#[cfg_attr(not(test), allow(dead_code, reason = "no command follows values through moves yet"))]
+#[expect(dead_code, reason = "no command follows values through moves yet")]
 mod moves;
 mod prologue;
 mod routine;

@@ -1,4 +1,4 @@
-//! The values that debug info states outright.
+//! Constants that the debug info gives in place of a location.
 
 use gimli::{Operation, constants as dw};
 
@@ -16,20 +16,26 @@ pub struct Constant {
 }
 
 impl Constant {
-    /// The number in these bits of the variable, at most 64, if they are part of this constant.
-    pub(super) fn at(&self, place: Span) -> Option<u64> {
-        let own = self.bits.or((!self.big_endian).then_some(Span { start: 0, end: 128 }))?;
-        if own.clipped_to(place) != place {
+    /// The number in these bits of the variable, if this constant covers them. There must be at most 64.
+    pub(super) fn at(&self, wanted: Span) -> Option<u64> {
+        let own = match self.bits {
+            Some(bits) => bits,
+            // A big-endian value is counted from its end, and the size of the whole variable is not known here.
+            None if self.big_endian => return None,
+            None => Span { start: 0, end: 128 },
+        };
+        if own.clipped_to(wanted) != wanted {
             return None;
         }
-        let shift = if self.big_endian { own.end - place.end } else { place.start - own.start };
-        Some(self.value.checked_shr(shift.try_into().ok()?)? as u64 & u64::MAX >> (64 - place.length()))
+        let shift = if self.big_endian { own.end - wanted.end } else { wanted.start - own.start };
+        let shifted = self.value.checked_shr(shift.try_into().ok()?)? as u64;
+        Some(shifted & (u64::MAX >> (64 - wanted.length())))
     }
 }
 
 impl Unit<'_> {
     fn number_in(&self, bytes: &[u8]) -> Option<u128> {
-        let append = |value: u128, &byte: &u8| value << 8 | u128::from(byte);
+        let append = |value: u128, &byte: &u8| (value << 8) | u128::from(byte);
         let value = if self.data.big_endian { bytes.iter().fold(0, append) } else { bytes.iter().rfold(0, append) };
         (bytes.len() <= size_of::<u128>()).then_some(value)
     }
@@ -38,6 +44,7 @@ impl Unit<'_> {
     pub fn constants(&self, expression: &[u8]) -> Vec<Constant> {
         let big_endian = self.data.big_endian;
         let (mut found, mut bit) = (Vec::new(), 0);
+        // The constant on top of the stack, and the constant that the current piece has been given as its value.
         let (mut top, mut value) = (None, None);
         let mut input = self.slice(expression);
         while let Ok(operation) = Operation::parse(&mut input, self.data.encoding) {
@@ -45,21 +52,27 @@ impl Unit<'_> {
                 Operation::UnsignedConstant { value } => (Some(u128::from(value)), None),
                 Operation::SignedConstant { value } => (Some(i128::from(value).cast_unsigned()), None),
                 Operation::TypedLiteral { value, .. } => (self.number_in(&value), None),
-                // LLVM's short way to write all ones.
+                // LLVM writes a value of all ones as `DW_OP_lit0, DW_OP_not`.
                 Operation::Not => (top.map(|top: u128| !top), None),
                 Operation::StackValue => (None, top),
                 Operation::ImplicitValue { data } => (None, self.number_in(&data)),
                 Operation::Piece { size_in_bits, bit_offset } => {
                     let bits = Span::sized(bit, size_in_bits);
-                    let value = value.filter(|_| bit_offset.unwrap_or(0) == 0);
-                    found.extend(value.map(|value| Constant { bits: Some(bits), value, big_endian }));
+                    if let Some(value) = value
+                        && bit_offset.unwrap_or(0) == 0
+                    {
+                        found.push(Constant { bits: Some(bits), value, big_endian });
+                    }
                     bit = bits.end;
                     (None, None)
                 }
                 _ => (None, None),
             };
         }
-        found.extend(value.filter(|_| bit == 0).map(|value| Constant { bits: None, value, big_endian }));
+        let has_pieces = bit > 0;
+        if !has_pieces && let Some(value) = value {
+            found.push(Constant { bits: None, value, big_endian });
+        }
         found
     }
 }
@@ -79,23 +92,33 @@ impl Entry<'_> {
 impl Types<'_> {
     /// The number that these bits stand for, if the type is a float of a format that we know.
     pub fn float_in_words(self, of: Entry<'_>, bits: u128) -> Option<String> {
-        match of.number(dw::DW_AT_byte_size).filter(|_| is_float(of))? {
+        if !is_float(of) {
+            return None;
+        }
+        match of.number(dw::DW_AT_byte_size)? {
             4 => Some(format!("{:?}", f32::from_bits(bits as u32))),
             8 => Some(format!("{:?}", f64::from_bits(bits as u64))),
             _ if self.is_extended_float(of) => wide_float(bits >> 64, bits as u64),
             // IEEE's quadruple format implies the leading bit. PowerPC has another format of this size.
             16 if self.program.image.architecture != object::Architecture::PowerPc64 => {
-                wide_float(bits >> 112, (bits >> 49) as u64 | u64::from(bits << 1 != 0) << 63)
+                let is_zero = bits << 1 == 0;
+                let leading_bit = if is_zero { 0 } else { 1 << 63 };
+                wide_float(bits >> 112, (bits >> 49) as u64 | leading_bit)
             }
             _ => None,
         }
     }
 }
 
-/// Rounded to a double, if one can hold it. `top` has the sign and 15 bits of exponent, and the first bit of
-/// `digits` stands for one.
-fn wide_float(top: u128, digits: u64) -> Option<String> {
+/// Prints a float with a 15-bit exponent, rounded to a double. Returns None if a double cannot hold it. The highest
+/// bit of `significand` stands for one.
+fn wide_float(sign_and_exponent: u128, significand: u64) -> Option<String> {
     const BIAS: i32 = 16383;
-    let size = digits as f64 / 2f64.powi(63) * 2f64.powi((top & 0x7fff) as i32 - BIAS);
-    (size.is_normal() || digits == 0).then(|| format!("{:?}", if top & 0x8000 == 0 { size } else { -size }))
+    let exponent = (sign_and_exponent & 0x7fff) as i32 - BIAS;
+    let magnitude = significand as f64 / 2f64.powi(63) * 2f64.powi(exponent);
+    if !magnitude.is_normal() && significand != 0 {
+        return None;
+    }
+    let is_negative = sign_and_exponent & 0x8000 != 0;
+    Some(format!("{:?}", if is_negative { -magnitude } else { magnitude }))
 }

@@ -8,7 +8,7 @@ use crate::model::Span;
 
 const MOST_ROWS_RESERVED: usize = 1 << 14;
 
-/// An address from which on the line table names another file, or none.
+/// An address at which the line table switches to another file. The file is None at the end of a sequence.
 pub struct FileChange {
     address: u64,
     file: Option<u32>,
@@ -27,10 +27,12 @@ impl Program<'_> {
                     changes.push(FileChange { address: span.end, file: None });
                 }
             });
+            // Where one sequence ends and another starts at the same address, the start must come last.
             changes.sort_by_key(|change| (change.address, change.file.is_some()));
             changes
         });
-        unit.file_path(changes[..changes.partition_point(|change| change.address <= address)].last()?.file?.into())
+        let change = changes[..changes.partition_point(|change| change.address <= address)].last()?;
+        unit.file_path(change.file?.into())
     }
 }
 
@@ -45,22 +47,25 @@ impl Unit<'_> {
         let header = program.header();
         self.learn_files(header);
         let least_tombstone = highest_address(header.address_size()) - 1;
-        // A row takes some four bytes, and a sequence may be most of the table.
+        // A row takes about four bytes of the program, and one sequence may be most of the table.
         let mut rows: Vec<Row> = Vec::with_capacity(MOST_ROWS_RESERVED.min(header.raw_program_buf().len() / 4));
-        // While rows belong to discarded code, the address at which the live ones stopped.
+        // This is set while the rows belong to discarded code. It is the address at which the live rows stopped.
         let mut live_end: Option<u64> = None;
         let mut is_sorted = true;
         line_program::run(header, |step| match step {
             Step::Row(row) if live_end.is_none() => rows.push(row),
             Step::Jump { from, to } => {
-                // Addresses only rise within a sequence, so a lower one is a linker's 0, or gold's bare addend.
-                live_end = Some(live_end.unwrap_or(from)).filter(|&reached| to < reached || to >= least_tombstone);
+                // Addresses only rise within a sequence. So a lower one stands for discarded code: it is the 0 that
+                // most linkers write, or the bare addend that gold leaves.
+                let reached = live_end.unwrap_or(from);
+                let is_discarded = to < reached || to >= least_tombstone;
+                live_end = is_discarded.then_some(reached);
             }
             Step::End(end) => {
                 let step = u64::from(header.minimum_instruction_length());
                 let end = live_end.take().map_or(end, |reached| reached.saturating_add(step));
                 is_sorted &= rows.iter().map(|row| row.address).chain([end]).is_sorted();
-                if let Some(first) = rows.first().filter(|_| is_sorted) {
+                if is_sorted && let Some(first) = rows.first() {
                     visit(Span { start: first.address, end }, &rows);
                 }
                 rows.clear();

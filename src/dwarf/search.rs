@@ -9,20 +9,21 @@ use super::{Damage, Entry, EntryId, Program, Unit};
 use crate::model::Span;
 
 impl Program<'_> {
-    /// The unit's subprograms with code that are, or hold an inlined instance of, a wanted source function.
+    /// The unit's subprograms that hold code of a wanted source function, either as their own or inlined.
     pub fn hosts(&self, unit: &Unit<'_>, mut is_wanted: impl FnMut(Entry<'_>) -> bool) -> Result<Vec<EntryId>, Damage> {
         let mut hosts = Vec::new();
-        let mut known: FxHashMap<EntryId, bool> = FxHashMap::default();
-        let mut open: Vec<(usize, EntryId)> = Vec::new();
+        let mut is_origin_wanted: FxHashMap<EntryId, bool> = FxHashMap::default();
+        // The subprograms around the cursor, each with its depth.
+        let mut enclosing: Vec<(usize, EntryId)> = Vec::new();
         self.will_read(&unit.header);
         let mut cursor = unit.root()?.descendants()?;
         while let Some((entry, depth)) = cursor.next()? {
-            while open.last().is_some_and(|function| function.0 >= depth) {
-                open.pop();
+            while enclosing.last().is_some_and(|&(function_depth, _)| function_depth >= depth) {
+                enclosing.pop();
             }
             match entry.tag() {
                 dw::DW_TAG_subprogram if entry.has(dw::DW_AT_low_pc) || entry.has(dw::DW_AT_ranges) => {
-                    open.push((depth, entry.id()))
+                    enclosing.push((depth, entry.id()))
                 }
                 dw::DW_TAG_inlined_subroutine => {}
                 dw::DW_TAG_structure_type | dw::DW_TAG_enumeration_type if unit.is_c() => {
@@ -31,9 +32,11 @@ impl Program<'_> {
                 }
                 _ => continue,
             }
-            let named = self.reference(&entry, dw::DW_AT_abstract_origin).unwrap_or(entry.id());
-            if *known.entry(named).or_insert_with(|| is_wanted(entry)) {
-                hosts.extend(open.last().map(|function| function.1));
+            let origin = self.reference(&entry, dw::DW_AT_abstract_origin).unwrap_or(entry.id());
+            if *is_origin_wanted.entry(origin).or_insert_with(|| is_wanted(entry))
+                && let Some(&(_, host)) = enclosing.last()
+            {
+                hosts.push(host);
             }
         }
         hosts.sort_unstable();
@@ -44,9 +47,12 @@ impl Program<'_> {
     /// False only if the unit lists its code and the address is not in it.
     pub fn may_hold(&self, unit: &Unit<'_>, address: u64) -> bool {
         let mut ranges: Vec<Span> = Vec::new();
-        let listed =
-            unit.skeleton.map_or(unit, |skeleton| self.unit(skeleton)).root().and_then(|root| root.ranges(&mut ranges));
-        listed.is_err() || ranges.is_empty() || ranges.iter().any(|span| (span.start..span.end).contains(&address))
+        // The ranges of a split unit are in its skeleton.
+        let unit = unit.skeleton.map_or(unit, |skeleton| self.unit(skeleton));
+        if unit.root().and_then(|root| root.ranges(&mut ranges)).is_err() {
+            return true;
+        }
+        ranges.is_empty() || ranges.iter().any(|span| (span.start..span.end).contains(&address))
     }
 }
 

@@ -5,7 +5,8 @@ use gimli::{DwLang, Operation, constants as dw};
 use super::{Entry, Program, Value};
 use crate::model::Span;
 
-/// Past these, the rest of a type is taken to be data throughout.
+/// A type that nests deeper than this, or has more members, is not looked into. All of its bits are assumed to be
+/// data.
 pub(super) const DEEPEST_TYPE: usize = 24;
 pub(super) const MOST_MEMBERS: usize = 512;
 
@@ -19,7 +20,7 @@ pub struct Member<'p> {
 #[derive(Clone, Copy)]
 pub struct Types<'p> {
     pub(super) program: &'p Program<'p>,
-    /// The variable's, for types in a unit that dwz made, which names no language.
+    /// The variable's language. It stands in for that of a type which dwz has moved to a unit that names no language.
     language: Option<DwLang>,
 }
 
@@ -56,7 +57,10 @@ impl<'p> Types<'p> {
         if let Some(bytes) = of.number(dw::DW_AT_byte_size) {
             return bytes.checked_mul(8);
         }
-        let inner = || self.size_at_depth(self.program.type_of(of).filter(|_| depth < DEEPEST_TYPE)?, depth + 1);
+        if depth > DEEPEST_TYPE {
+            return None;
+        }
+        let inner = || self.size_at_depth(self.program.type_of(of)?, depth + 1);
         match of.tag() {
             dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => {
                 Some(u64::from(of.unit.data.encoding.address_size) * 8)
@@ -67,7 +71,7 @@ impl<'p> Types<'p> {
         }
     }
 
-    /// Over all dimensions of an array.
+    /// The number of elements in an array, over all of its dimensions.
     pub(super) fn element_count(self, array: Entry<'p>) -> Option<u64> {
         let language = array.unit.language.or(self.language);
         let first_index = language.and_then(DwLang::default_lower_bound).unwrap_or(0) as i64;
@@ -76,7 +80,8 @@ impl<'p> Types<'p> {
                 return dimension.number(dw::DW_AT_count);
             }
             let lower = dimension.get(dw::DW_AT_lower_bound).map_or(Some(first_index), signed)?;
-            signed(dimension.get(dw::DW_AT_upper_bound)?)?.checked_sub(lower)?.checked_add(1)?.try_into().ok()
+            let upper = signed(dimension.get(dw::DW_AT_upper_bound)?)?;
+            upper.checked_sub(lower)?.checked_add(1)?.try_into().ok()
         };
         children(array)?.iter().try_fold(1u64, |count, dimension| count.checked_mul(length(dimension)?))
     }
@@ -86,11 +91,14 @@ impl<'p> Types<'p> {
         if !matches!(of.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type) {
             return None;
         }
-        let children = children(of).filter(|all| all.iter().all(|it| it.tag() != dw::DW_TAG_variant_part))?;
+        let children = children(of)?;
+        if children.iter().any(|child| child.tag() == dw::DW_TAG_variant_part) {
+            return None;
+        }
         children.into_iter().filter(is_member).map(|entry| Some(Member { entry, bits: self.bits_of(entry)? })).collect()
     }
 
-    /// Where a member lies in what holds it.
+    /// The bits that a member occupies in the structure that holds it.
     pub(super) fn bits_of(self, member: Entry<'p>) -> Option<Span> {
         if let Some(start) = member.number(dw::DW_AT_data_bit_offset) {
             return Some(Span::sized(start, member.number(dw::DW_AT_bit_size)?));
@@ -98,18 +106,21 @@ impl<'p> Types<'p> {
         let start = byte_offset(member)?.checked_mul(8)?;
         let of = self.program.type_of(member)?;
         let Some(width) = member.number(dw::DW_AT_bit_size) else {
-            let is_flexible = || {
-                let is_open = |it: &Entry<'_>| !it.has(dw::DW_AT_count) && !it.has(dw::DW_AT_upper_bound);
-                of.tag() == dw::DW_TAG_array_type && children(of).is_some_and(|all| all.iter().any(is_open))
+            return match self.size_in_bits(of) {
+                Some(size) => Some(Span::sized(start, size)),
+                None if is_flexible_array(of) => Some(Span::sized(start, 0)),
+                None => None,
             };
-            return Some(Span::sized(start, self.size_in_bits(of).or_else(|| is_flexible().then_some(0))?));
         };
         // The older form of a bit field counts from the most significant bit of its storage unit.
         let from_top = member.get(dw::DW_AT_bit_offset).map_or(Some(0), signed)?;
         if member.unit.data.big_endian || !member.has(dw::DW_AT_bit_offset) {
             return Some(Span::sized(start.checked_add_signed(from_top)?, width));
         }
-        let storage = member.number(dw::DW_AT_byte_size).map_or(self.size_in_bits(of), |it| it.checked_mul(8))?;
+        let storage = match member.number(dw::DW_AT_byte_size) {
+            Some(bytes) => bytes.checked_mul(8)?,
+            None => self.size_in_bits(of)?,
+        };
         let end = start.checked_add(storage)?.checked_add_signed(from_top.checked_neg()?)?;
         Some(Span { start: end.checked_sub(width)?, end })
     }
@@ -121,14 +132,16 @@ impl<'p> Types<'p> {
                 dw::DW_TAG_base_type => return (bits == Span::sized(0, self.size_in_bits(of)?)).then_some(of),
                 dw::DW_TAG_array_type => {
                     let element = self.program.type_of(of)?;
-                    (element, bits.start - bits.start.checked_rem(self.size_in_bits(element)?)?)
+                    let offset_in_element = bits.start.checked_rem(self.size_in_bits(element)?)?;
+                    (element, bits.start - offset_in_element)
                 }
                 _ => {
                     let member = self.members(of)?.into_iter().find(|member| member.bits.clipped_to(bits) == bits)?;
                     (self.program.type_of(member.entry)?, member.bits.start)
                 }
             };
-            (of, bits) = (inner, Span::sized(bits.start - start, bits.length()));
+            of = inner;
+            bits = Span::sized(bits.start - start, bits.length());
         }
         None
     }
@@ -142,6 +155,13 @@ impl<'p> Types<'p> {
             && of.number(dw::DW_AT_byte_size) > Some(8)
             && of.string(dw::DW_AT_name).is_some_and(|name| NAMES.contains(&name))
     }
+}
+
+/// Whether this is an array without a length, as the last member of a C structure may be.
+fn is_flexible_array(of: Entry<'_>) -> bool {
+    let has_no_length =
+        |dimension: &Entry<'_>| !dimension.has(dw::DW_AT_count) && !dimension.has(dw::DW_AT_upper_bound);
+    of.tag() == dw::DW_TAG_array_type && children(of).is_some_and(|dimensions| dimensions.iter().any(has_no_length))
 }
 
 pub(super) fn is_float(of: Entry<'_>) -> bool {
@@ -175,11 +195,15 @@ fn byte_offset(member: Entry<'_>) -> Option<u64> {
     }
 }
 
+/// None if the entry is damaged, or has more than `MOST_MEMBERS` children.
 pub(super) fn children(parent: Entry<'_>) -> Option<Vec<Entry<'_>>> {
     let mut cursor = parent.descendants().ok()?;
     let mut children = Vec::new();
     while let Some((child, _)) = cursor.next().ok()? {
-        children.push(Some(child).filter(|_| children.len() < MOST_MEMBERS)?);
+        if children.len() == MOST_MEMBERS {
+            return None;
+        }
+        children.push(child);
         cursor.skip_children(&child).ok()?;
     }
     Some(children)

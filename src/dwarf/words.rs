@@ -6,7 +6,7 @@ use object::Architecture;
 use super::{Entry, Program, Slice, Unit, Value};
 use crate::model::Span;
 
-/// Past this a formula helps nobody, and `DW_OP_dup` could double its length at each step.
+/// A longer formula helps nobody. The limit also stops `DW_OP_dup` from doubling a formula's length at each step.
 const LONGEST_FORMULA: usize = 120;
 const TOO_COMPLEX: &str = "a complex expression";
 
@@ -18,9 +18,11 @@ pub struct Part {
     pub place: Option<String>,
 }
 
+/// A stack entry, as a formula.
 #[derive(Clone)]
 struct Term {
     text: String,
+    /// Whether it needs parentheses when it is an operand.
     is_compound: bool,
     constant: Option<i128>,
 }
@@ -44,24 +46,37 @@ impl Term {
     }
 
     fn offset(self, by: i128) -> Self {
-        if by == 0 { self } else { self.binary(if by < 0 { "-" } else { "+" }, &Self::number(by.abs())) }
+        match by {
+            0 => self,
+            ..0 => self.binary("-", &Self::number(-by)),
+            1.. => self.binary("+", &Self::number(by)),
+        }
     }
 }
 
-struct Speaker<'a> {
+/// Turns an expression into words. It follows the operations in order and takes no branches.
+struct Describer<'a> {
     program: &'a Program<'a>,
     unit: &'a Unit<'a>,
     stack: Vec<Term>,
-    /// Set by the operations that end a location.
+    /// The description of the current piece, once an operation such as `DW_OP_stack_value` has completed it.
     place: Option<String>,
-    is_lost: bool,
-    is_nested: bool,
+    is_too_complex: bool,
+    is_in_entry_value: bool,
 }
 
 impl Program<'_> {
+    /// The expression in words, with one part for each piece.
     pub fn describe(&self, unit: &Unit<'_>, expression: &[u8]) -> Vec<Part> {
-        Speaker { program: self, unit, stack: Vec::new(), place: None, is_lost: false, is_nested: false }
-            .parts(unit.slice(expression))
+        Describer {
+            program: self,
+            unit,
+            stack: Vec::new(),
+            place: None,
+            is_too_complex: false,
+            is_in_entry_value: false,
+        }
+        .parts(unit.slice(expression))
     }
 
     pub fn register_name(&self, register: Register) -> String {
@@ -89,17 +104,18 @@ impl Program<'_> {
     }
 }
 
-impl Speaker<'_> {
+impl Describer<'_> {
     fn parts(&mut self, mut input: Slice<'_>) -> Vec<Part> {
         let mut parts: Vec<Part> = Vec::new();
         while let Ok(operation) = Operation::parse(&mut input, self.unit.data.encoding) {
             if let Operation::Piece { size_in_bits, .. } = operation {
                 let start = parts.last().and_then(|part| part.bits).map_or(0, |bits| bits.end);
                 parts.push(Part { bits: Some(Span::sized(start, size_in_bits)), place: self.finish() });
-            } else if self.apply(operation).is_none()
-                || self.stack.last().is_some_and(|top| top.text.len() > LONGEST_FORMULA)
-            {
-                self.is_lost = true;
+                continue;
+            }
+            let is_understood = self.apply(operation).is_some();
+            if !is_understood || self.stack.last().is_some_and(|top| top.text.len() > LONGEST_FORMULA) {
+                self.is_too_complex = true;
                 self.stack.clear();
             }
         }
@@ -109,15 +125,18 @@ impl Speaker<'_> {
         parts
     }
 
+    /// Returns the description of the current piece, and gets ready for the next.
     fn finish(&mut self) -> Option<String> {
-        let (top, place) = (std::mem::take(&mut self.stack).pop(), self.place.take());
-        if std::mem::take(&mut self.is_lost) {
+        let top = self.stack.pop();
+        let place = self.place.take();
+        self.stack.clear();
+        if std::mem::take(&mut self.is_too_complex) {
             return Some(TOO_COMPLEX.to_owned());
         }
         place.or_else(|| Some(format!("memory at {}", top?.text)))
     }
 
-    /// None if the operation is beyond a formula.
+    /// Returns None if the operation cannot be put in a formula.
     fn apply(&mut self, operation: Operation<Slice<'_>>) -> Option<()> {
         let atom = |text: &str| Term::atom(text.to_owned());
         let term = match operation {
@@ -136,8 +155,14 @@ impl Speaker<'_> {
             Operation::WasmGlobal { index } => Term::atom(format!("global {index}")),
             Operation::WasmStack { index } => Term::atom(format!("stack slot {index}")),
             Operation::ParameterRef { .. } => atom("the caller's argument"),
-            Operation::EntryValue { expression } if !self.is_nested => {
-                let mut inner = Speaker { stack: Vec::new(), place: None, is_lost: false, is_nested: true, ..*self };
+            Operation::EntryValue { expression } if !self.is_in_entry_value => {
+                let mut inner = Describer {
+                    stack: Vec::new(),
+                    place: None,
+                    is_too_complex: false,
+                    is_in_entry_value: true,
+                    ..*self
+                };
                 Term::atom(format!("{} on entry", inner.parts(expression).pop()?.place?))
             }
             Operation::PlusConstant { value } => self.stack.pop()?.offset(value.into()),
@@ -148,10 +173,14 @@ impl Speaker<'_> {
             Operation::TLS => atom("thread storage").binary("+", &self.stack.pop()?),
             Operation::Pick { index } => self.stack.iter().rev().nth(index.into())?.clone(),
             Operation::Swap => self.stack.remove(self.stack.len().checked_sub(2)?),
-            Operation::Drop => return self.stack.pop().map(drop),
+            Operation::Drop => {
+                self.stack.pop()?;
+                return Some(());
+            }
             Operation::Nop | Operation::Convert { .. } | Operation::Reinterpret { .. } => return Some(()),
             Operation::Uninitialized => {
-                (self.place, self.stack) = (None, Vec::new());
+                self.place = None;
+                self.stack.clear();
                 return Some(());
             }
             other => match binary_operator(&other) {
@@ -159,14 +188,14 @@ impl Speaker<'_> {
                     let right = self.stack.pop()?;
                     self.stack.pop()?.binary(operator, &right)
                 }
-                None => return self.end(other),
+                None => return self.complete_location(other),
             },
         };
         self.stack.push(term);
         Some(())
     }
 
-    fn end(&mut self, operation: Operation<Slice<'_>>) -> Option<()> {
+    fn complete_location(&mut self, operation: Operation<Slice<'_>>) -> Option<()> {
         self.place = Some(match operation {
             Operation::Register { register } => self.program.register_name(register),
             Operation::ImplicitValue { data } => format!("a constant of {} bytes", data.len()),

@@ -14,7 +14,7 @@ use crate::model::{Build, Cause, Finding, Ledger, Ledgers, Ratio, SourceFunction
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table, Target};
 
-/// Variables to show for each cause, unless the user asks for a number.
+/// How many variables to show for each cause, unless the user asks for a number.
 const WORST_SHOWN: usize = 3;
 
 pub struct AuditReport<'a> {
@@ -23,12 +23,12 @@ pub struct AuditReport<'a> {
     root: Root,
     groups: Vec<Group<'a>>,
     total: Ledgers,
-    /// By cause, and then worst first.
-    flawed: Vec<Flawed<'a>>,
+    /// Sorted by cause, and then by size with the largest first.
+    flawed: Vec<VariableFindings<'a>>,
 }
 
 /// The findings of one cause on one source variable.
-struct Flawed<'a> {
+struct VariableFindings<'a> {
     function: &'a SourceFunction,
     /// The largest first.
     findings: Vec<&'a Finding>,
@@ -36,7 +36,7 @@ struct Flawed<'a> {
     calls: u64,
 }
 
-impl<'a> Flawed<'a> {
+impl<'a> VariableFindings<'a> {
     fn all_of(function: &'a SourceFunction) -> Vec<Self> {
         let key = |it: &'a Finding| (it.cause, it.declared_line, &it.variable);
         let mut findings = Vec::from_iter(&function.findings);
@@ -57,10 +57,13 @@ impl<'a> Flawed<'a> {
 
 /// The size of a finding, in words.
 pub(super) fn amount(bytes: u64, calls: u64) -> String {
-    match calls {
-        _ if bytes == calls => counted(calls, "call"),
-        0 => counted(bytes, "byte"),
-        _ => format!("{}, {}", counted(bytes, "byte"), counted(calls, "call")),
+    if bytes == calls {
+        // Each byte is the last of a call, so the finding matters only in a backtrace.
+        counted(calls, "call")
+    } else if calls == 0 {
+        counted(bytes, "byte")
+    } else {
+        format!("{}, {}", counted(bytes, "byte"), counted(calls, "call"))
     }
 }
 
@@ -68,7 +71,7 @@ impl<'a> AuditReport<'a> {
     pub fn new(build: &'a Build, presentation: &'a Presentation) -> Self {
         let root = Root::of(build);
         let groups = Grouping { levels: &presentation.by, sort: presentation.sort, root: &root }.of(build);
-        let mut flawed: Vec<_> = build.functions.par_iter().flat_map_iter(Flawed::all_of).collect();
+        let mut flawed: Vec<_> = build.functions.par_iter().flat_map_iter(VariableFindings::all_of).collect();
         flawed.par_sort_by_key(|it| (it.cause(), Reverse(it.bytes)));
         Self { build, presentation, root, groups, total: build.tally().all().ledgers(), flawed }
     }
@@ -81,6 +84,7 @@ impl<'a> AuditReport<'a> {
         self.build.not_audited.is_empty() || self.build.audited_bytes > 0
     }
 
+    /// A figure about calls, which can be measured only if there is code.
     fn in_backtrace(&self, cell: Cell) -> Cell {
         if self.has_code() { cell } else { Cell::NotMeasured }
     }
@@ -89,24 +93,23 @@ impl<'a> AuditReport<'a> {
         let Ledgers { usable, backtrace } = &self.total;
         let line = Line::default().name(&self.build.name).text(": ").cell(Cell::Percent(usable.claimed_share()));
         let line = line.text(" of scope bytes claimed, ");
-        Block::Headline(match self.has_code() {
-            true => {
-                let line = line.cell(Cell::Percent(usable.usable_share())).text(" usable, ");
-                line.cell(Cell::Percent(backtrace.usable_share())).text(" in a backtrace")
-            }
-            false => line
-                .text("at most ")
-                .cell(Cell::Percent(usable.usable_share()))
-                .text(" usable; its code was not audited"),
-        })
+        let usable_share = Cell::Percent(usable.usable_share());
+        if !self.has_code() {
+            return Block::Headline(line.text("at most ").cell(usable_share).text(" usable; its code was not audited"));
+        }
+        let line = line.cell(usable_share).text(" usable, ");
+        Block::Headline(line.cell(Cell::Percent(backtrace.usable_share())).text(" in a backtrace"))
     }
 
     fn ledger_table(&self) -> Table {
         let mut table = Table::new(["", "", "Bytes", "", "At calls", ""]);
         let mut row = |label: Cell, meaning: &str, is_checked: bool, amount: &dyn Fn(&Ledger) -> u64| {
-            let figures = |ledger: &Ledger, is_checked: bool| match is_checked {
-                true => [Cell::Count(amount(ledger)), Cell::Percent(Ratio::new(amount(ledger), ledger.scope))],
-                false => [Cell::NotMeasured, Cell::Empty],
+            let figures = |ledger: &Ledger, is_checked: bool| {
+                if is_checked {
+                    [Cell::Count(amount(ledger)), Cell::Percent(Ratio::new(amount(ledger), ledger.scope))]
+                } else {
+                    [Cell::NotMeasured, Cell::Empty]
+                }
             };
             let figures = [figures(&self.total.usable, is_checked), figures(&self.total.backtrace, self.has_code())];
             table.row([label, Cell::text(meaning)].into_iter().chain(figures.concat()));
@@ -122,7 +125,7 @@ impl<'a> AuditReport<'a> {
         table
     }
 
-    fn sentence(&self, flawed: &Flawed<'_>) -> Line {
+    fn sentence(&self, flawed: &VariableFindings<'_>) -> Line {
         let worst = flawed.findings[0];
         let amount = amount(flawed.bytes, flawed.calls);
         let target = Target::function(&self.root, flawed.function).variable(&worst.variable, worst.declared_line, 0);
@@ -139,7 +142,8 @@ impl<'a> AuditReport<'a> {
     fn worst_findings(&self, limit: RowLimit) -> Vec<Block> {
         let mut blocks = Vec::new();
         for same in self.flawed.chunk_by(|a, b| a.cause() == b.cause()) {
-            let (cause, (shown, rest)) = (same[0].cause(), limit.or(WORST_SHOWN).split(same));
+            let cause = same[0].cause();
+            let (shown, rest) = limit.or(WORST_SHOWN).split(same);
             let outcome = if cause.shows_junk() { "prints junk" } else { "prints no value" };
             let variables = counted(same.len() as u64, "variable");
             let worst = if rest.is_empty() { "" } else { ". The worst" };

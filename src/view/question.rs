@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::function::ListingReport;
-use super::listing::Listing;
+use super::listing::{Column, Listing};
 use super::stops::{Side, StopsReport};
 use crate::diff::{self, Pairing};
 use crate::error::{Error, Result};
-use crate::explain::{self, Address, LineStops, Place, Subject, Target, candidates};
+use crate::explain::{self, Address, FrameState, LineStops, Place, Stop, Subject, Target, candidates};
 use crate::input::Sources;
 use crate::load::Loader;
 use crate::model::{Build, Gap, LineMark, SourceFunction, paths};
 use crate::report::{Report, RowLimit};
 
-/// Copies of a line to show, unless the user asks for a number.
+/// How many copies of a line to show, unless the user asks for a number.
 const STOPS_SHOWN: usize = 3;
 
 pub struct Question<'a> {
@@ -26,7 +26,7 @@ pub struct Question<'a> {
     pub loader: &'a Loader,
     pub sources: Sources,
     pub limit: RowLimit,
-    /// Takes the answer, which borrows from what was read for it.
+    /// Writes the answer. It is a callback because the answer borrows from what was read in order to find it.
     pub emit: &'a dyn Fn(&dyn Report) -> Result<()>,
 }
 
@@ -34,14 +34,17 @@ impl<'a> Question<'a> {
     pub fn answer(&self, place: &Place) -> Result<()> {
         match place {
             Place::Function { name, file, line } => {
-                self.about_function(name, file.as_deref(), *line).or_else(|error| {
-                    // A path can hold `@` too, as in Go's modules.
-                    let place = file.as_ref().map(|file| paths::join([&format!("{name}@{file}")])).zip(*line);
-                    match place.filter(|(path, _)| self.subject.code().is_ok_and(|target| target.file(path).is_ok())) {
-                        Some((path, line)) => self.about_line(&path, line),
-                        None => Err(error),
+                let answered = self.about_function(name, file.as_deref(), *line);
+                // A path can hold `@` too, as in Go's modules. Then `FILE:LINE` has been parsed as `NAME@FILE:LINE`.
+                if answered.is_err()
+                    && let (Some(file), Some(line)) = (file, line)
+                {
+                    let path = paths::join([&format!("{name}@{file}")]);
+                    if self.subject.code().is_ok_and(|target| target.file(&path).is_ok()) {
+                        return self.about_line(&path, *line);
                     }
-                })
+                }
+                answered
             }
             Place::Line { file, line } => self.about_line(file, *line),
             Place::Address(address) => self.about_address(address),
@@ -61,10 +64,16 @@ impl<'a> Question<'a> {
 
     /// Both builds' functions of this name. Without a baseline, the old one is empty.
     fn builds(&self, name: &str) -> Result<(Build, Build)> {
-        let old = self.baseline.as_ref().map_or(Ok(Build::default()), |baseline| baseline.functions_called(name));
-        let (mut old, mut new) = (old?, self.subject.functions_called(name)?);
-        if let Some(reference) = self.reference.as_ref().map(|it| it.functions_called(name)).transpose()? {
-            let has_lent = [&mut old, &mut new].map(|build| diff::lend_needs(&reference, build)).contains(&true);
+        let mut old = match &self.baseline {
+            Some(baseline) => baseline.functions_called(name)?,
+            None => Build::default(),
+        };
+        let mut new = self.subject.functions_called(name)?;
+        if let Some(reference) = &self.reference {
+            let reference = reference.functions_called(name)?;
+            let has_lent_to_old = diff::lend_needs(&reference, &mut old);
+            let has_lent_to_new = diff::lend_needs(&reference, &mut new);
+            let has_lent = has_lent_to_old || has_lent_to_new;
             if !has_lent && new.functions.iter().any(|it| it.goes_by(name) && !it.variables.is_empty()) {
                 return Err(Error::in_file(
                     &reference.name,
@@ -124,78 +133,101 @@ impl<'a> Question<'a> {
 
     fn report_stops(&self, file: &str, line: u32, found: LineStops, may_be_caller: bool) -> Result<()> {
         let target = self.subject.code()?;
-        // A line's code can lie in its caller's frame too. Its own function is the last declared before it.
-        let innermost = found.stops.iter().rev().map(|stop| &stop.frames[0]);
-        let frame = innermost
-            .max_by_key(|frame| Some(frame.first_line).filter(|&first| first <= line))
-            .cloned()
-            .filter(|_| self.baseline.is_some() || self.reference.is_some() || self.variable.is_some());
-        let (old, new) = frame.as_ref().map_or(Ok(Default::default()), |frame| self.builds(&frame.function))?;
-        let pairing = Pairing::new(&old, &new);
-        let function = frame.as_ref().and_then(|frame| explain::function_of(&new, frame));
-        let side = |target: &Target<'_>, stops, total| Side {
-            name: target.name.clone(),
-            root: target.root.clone(),
-            stops,
-            total,
+        // Measuring the line's whole function takes time, and only these options need it.
+        let needs_function = self.baseline.is_some() || self.reference.is_some() || self.variable.is_some();
+        let frame = if needs_function { frame_that_owns(line, &found.stops) } else { None };
+        let (old, new) = match frame {
+            Some(frame) => self.builds(&frame.function)?,
+            None => Default::default(),
         };
-
-        let mut baseline = None;
-        if let Some(older) = self.baseline.as_ref().map(Subject::code).transpose()? {
-            let pair = function.and_then(|new| Some(pairing.open(pairing.partner(diff::Side::New, new)?, new)));
-            // An edit may have moved the line.
-            let owner =
-                pair.as_ref().filter(|pair| *pair.new.file == *file && LineMark::find(&pair.new.lines, line).is_some());
-            let old_line = owner.map_or(Some(line), |pair| pair.lines.source_of(line));
-            let old_file = older
-                .file(pair.map_or(target.root.relative(file), |pair| {
-                    if *pair.new.file == *file { &pair.old.file } else { file }
-                }))
-                .ok();
-            let was = old_file
-                .zip(old_line)
-                .map(|(file, line)| older.at_line(&file, line, self.stops_wanted()))
-                .unwrap_or_default();
-            baseline = Some(side(older, was.stops, was.total));
-        }
-        let lines = &found.lines_with_code;
+        let pairing = Pairing::new(&old, &new);
+        let function = frame.and_then(|frame| explain::function_of(&new, frame));
         let mut report = StopsReport {
             place: format!("{}:{line}", target.root.relative(file)),
-            source_line: self
-                .sources
-                .read(&target.root, &target.mapped(file))
-                .and_then(|text| text.into_iter().nth((line as usize).checked_sub(1)?)),
-            nearest: lines
-                .range(..line)
-                .next_back()
-                .into_iter()
-                .chain(lines.range(line..).find(|&&it| it > line))
-                .copied()
-                .collect(),
-            baseline,
-            build: side(target, found.stops, found.total),
+            source_line: self.source_line(target, file, line),
+            nearest: nearest_lines(line, &found.lines_with_code),
+            baseline: self.baseline_side(&pairing, function, file, line)?,
+            build: side(target, found),
             overall: None,
             may_be_caller,
             gaps: self.allowed_gaps()?,
         };
-        let columns = function.map(|function| listing_of(&pairing, function).columns).unwrap_or_default();
-        let frames = report.build.stops.iter_mut().flat_map(|stop| &mut stop.frames);
-        for frame in
-            frames.filter(|it| function.is_some_and(|own| *own.name == it.function && own.line == it.first_line))
-        {
-            for state in &mut frame.variables {
-                let column =
-                    columns.iter().find(|it| *it.variable.name == state.name && it.variable.line == state.line);
-                state.need = column.and_then(|column| column.at(frame.line).need);
-            }
+        let mut columns = Vec::new();
+        if let Some(function) = function {
+            columns = listing_of(&pairing, function).columns;
+            add_needs(&mut report.build.stops, function, &columns);
         }
         if let Some(wanted) = self.variable {
             keep_variable(&mut report, wanted)?;
+            // If several variables have that name, the one that is in scope at this line is meant.
             let named = columns.iter().filter(|column| &*column.variable.name == wanted);
-            report.overall =
-                named.max_by_key(|column| column.at(line).available != [None; 2]).map(|column| column.sides);
+            let in_scope = named.max_by_key(|column| column.at(line).available != [None; 2]);
+            report.overall = in_scope.map(|column| column.sides);
         }
         (self.emit)(&report)
+    }
+
+    fn source_line(&self, target: &Target<'_>, file: &str, line: u32) -> Option<String> {
+        let text = self.sources.read(&target.root, &target.mapped(file))?;
+        text.into_iter().nth((line as usize).checked_sub(1)?)
+    }
+
+    /// The baseline's stops for a line of the new build. `function` is the new build's function that has the line.
+    fn baseline_side<'b>(
+        &self,
+        pairing: &Pairing<'b>,
+        function: Option<&'b SourceFunction>,
+        file: &str,
+        line: u32,
+    ) -> Result<Option<Side>> {
+        let Some(baseline) = &self.baseline else { return Ok(None) };
+        let baseline = baseline.code()?;
+        let pair = function.and_then(|new| Some(pairing.open(pairing.partner(diff::Side::New, new)?, new)));
+        let (old_file, old_line) = match &pair {
+            // An edit may have moved the line, or renamed its file.
+            Some(pair) if *pair.new.file == *file => {
+                let is_own_line = LineMark::find(&pair.new.lines, line).is_some();
+                (&*pair.old.file, if is_own_line { pair.lines.source_of(line) } else { Some(line) })
+            }
+            Some(_) => (file, Some(line)),
+            None => (self.subject.code()?.root.relative(file), Some(line)),
+        };
+        let found = match (baseline.file(old_file), old_line) {
+            (Ok(file), Some(line)) => baseline.at_line(&file, line, self.stops_wanted()),
+            _ => LineStops::default(),
+        };
+        Ok(Some(side(baseline, found)))
+    }
+}
+
+fn side(target: &Target<'_>, found: LineStops) -> Side {
+    Side { name: target.name.clone(), root: target.root.clone(), stops: found.stops, total: found.total }
+}
+
+/// The frame of the function that has this line in its source. Some of a line's code may be attributed to a caller's
+/// frame, so this is the frame whose function is declared last before the line.
+fn frame_that_owns(line: u32, stops: &[Stop]) -> Option<&FrameState> {
+    let innermost_frames = stops.iter().rev().map(|stop| &stop.frames[0]);
+    innermost_frames.max_by_key(|frame| (frame.first_line <= line).then_some(frame.first_line))
+}
+
+/// The nearest line with code before this one, and the nearest after it.
+fn nearest_lines(line: u32, lines_with_code: &BTreeSet<u32>) -> Vec<u32> {
+    let before = lines_with_code.range(..line).next_back();
+    let after = lines_with_code.range(line..).find(|&&other| other > line);
+    before.into_iter().chain(after).copied().collect()
+}
+
+/// Gives each variable in a frame of `function` the need that the function's listing has for it at the frame's line.
+fn add_needs(stops: &mut [Stop], function: &SourceFunction, columns: &[Column<'_>]) {
+    for frame in stops.iter_mut().flat_map(|stop| &mut stop.frames) {
+        if *function.name != frame.function || function.line != frame.first_line {
+            continue;
+        }
+        for state in &mut frame.variables {
+            let column = columns.iter().find(|it| *it.variable.name == state.name && it.variable.line == state.line);
+            state.need = column.and_then(|column| column.at(frame.line).need);
+        }
     }
 }
 
@@ -203,6 +235,7 @@ fn listing_of<'b>(pairing: &Pairing<'b>, new: &'b SourceFunction) -> Listing<'b>
     pairing.partner(diff::Side::New, new).map_or_else(|| Listing::of(new), |old| Listing::of_old(pairing, old, new))
 }
 
+/// Removes every variable but the wanted one. It is an error if no stop has that one in scope.
 fn keep_variable(report: &mut StopsReport<'_>, wanted: &str) -> Result<()> {
     let mut in_scope = BTreeSet::new();
     let stops = report.build.stops.iter_mut().chain(report.baseline.iter_mut().flat_map(|side| &mut side.stops));

@@ -25,7 +25,7 @@ pub struct StopsReport<'a> {
     pub build: Side,
     /// The nearest lines with code, if the line has none.
     pub nearest: Vec<u32>,
-    /// The variable that was asked for, over its whole scope.
+    /// The variable that was asked for, in the baseline and in the build, for its figures over its whole scope.
     pub overall: Option<Both<&'a SourceVariable>>,
     /// Whether the user gave an address that follows a call, without saying that it is a caller's.
     pub may_be_caller: bool,
@@ -35,19 +35,22 @@ pub struct StopsReport<'a> {
 /// `here` is the line that the variable's frame is at.
 fn in_words(state: &VariableState, here: u32) -> String {
     let (location, evidence) = (state.location.as_deref().unwrap_or_default(), state.evidence.as_deref());
-    let said = match (state.cause, evidence) {
+    let status = match (state.cause, evidence) {
         (Some(cause), Some(evidence)) if cause.shows_junk() => format!("shows junk: {location}, but {evidence}"),
         (Some(_), Some(evidence)) => format!("will not print: {location}, but {evidence}"),
         (None, Some(evidence)) => format!("{}; {evidence}", status_in_words(state, here)),
         (_, None) => status_in_words(state, here),
     };
-    let need = match state.need.filter(|_| state.location.is_none()) {
+    if state.location.is_some() {
+        return status;
+    }
+    let need = match state.need {
         Some(Need::Unassigned | Need::Redeclared) => " (not assigned yet)",
         Some(Need::Dead) => " (after its last use)",
         Some(Need::Live) => " (still needed)",
         Some(Need::Assigned) | None => "",
     };
-    said + need
+    status + need
 }
 
 fn status_in_words(state: &VariableState, here: u32) -> String {
@@ -72,12 +75,16 @@ pub(super) fn variable_name(name: &str) -> Cell {
     if name.is_empty() { Cell::text("(unnamed)") } else { Cell::name(name) }
 }
 
-/// Pairs items with equal keys in order, keeping the new order and putting what only the old has last.
-fn aligned<'a, T>(old: &'a [T], new: &'a [T], same: impl Fn(&T, &T) -> bool) -> Vec<Both<&'a T>> {
-    let mut left: Vec<&T> = old.iter().collect();
-    let mut take = |item: &T| left.iter().position(|it| same(it, item)).map(|index| left.remove(index));
-    let mut rows: Vec<Both<&T>> = new.iter().map(|item| [take(item), Some(item)]).collect();
-    rows.extend(left.into_iter().map(|item| [Some(item), None]));
+/// Pairs each new item with the first old one that is the same and not yet paired. The rows are in the order of the
+/// new items, followed by the old items that are left.
+fn aligned<'a, T>(old: &'a [T], new: &'a [T], is_same: impl Fn(&T, &T) -> bool) -> Vec<Both<&'a T>> {
+    let mut unpaired: Vec<&T> = old.iter().collect();
+    let mut rows = Vec::new();
+    for item in new {
+        let partner = unpaired.iter().position(|old| is_same(old, item)).map(|index| unpaired.remove(index));
+        rows.push([partner, Some(item)]);
+    }
+    rows.extend(unpaired.into_iter().map(|item| [Some(item), None]));
     rows
 }
 
@@ -86,19 +93,29 @@ fn same_function(a: &FrameState, b: &FrameState) -> bool {
 }
 
 impl StopsReport<'_> {
+    /// The baseline, if there is one, and the build. Each comes with its index in a `Both`.
     fn sides(&self) -> impl Iterator<Item = (usize, &Side)> {
         self.baseline.iter().map(|side| (0, side)).chain([(1, &self.build)])
     }
 
-    /// Stops in the same caller go together, and then any that are left.
+    /// Pairs the stops of the baseline with those of the build. Stops in the same outermost function go together, and
+    /// those that are left are paired in order.
     fn stop_pairs(&self) -> Vec<Both<&Stop>> {
         let old = self.baseline.as_ref().map_or(&[][..], |side| &side.stops);
-        let mut pairs = aligned(old, &self.build.stops, |a, b| {
-            a.frames.last().zip(b.frames.last()).is_some_and(|(a, b)| same_function(a, b))
-        });
-        let mut spare = pairs.split_off(self.build.stops.len()).into_iter();
-        pairs.iter_mut().filter(|pair| pair[0].is_none()).zip(&mut spare).for_each(|(pair, old)| pair[0] = old[0]);
-        pairs.extend(spare);
+        let in_same_function = |a: &Stop, b: &Stop| match (a.frames.last(), b.frames.last()) {
+            (Some(a), Some(b)) => same_function(a, b),
+            _ => false,
+        };
+        let mut pairs = aligned(old, &self.build.stops, in_same_function);
+        let mut only_old = pairs.split_off(self.build.stops.len()).into_iter();
+        for [old, _] in &mut pairs {
+            if old.is_none()
+                && let Some([spare, _]) = only_old.next()
+            {
+                *old = spare;
+            }
+        }
+        pairs.extend(only_old);
         pairs
     }
 
@@ -111,30 +128,36 @@ impl StopsReport<'_> {
         let mut table = Table::new([String::new()].into_iter().chain(self.sides().map(title)));
         let [old, new] = stops.map(|stop| stop.map_or(&[][..], |stop| &stop.frames));
         for frames in aligned(old, new, same_function) {
-            let Some(frame) = frames[1].or(frames[0]) else { continue };
-            let place = |(index, side): (usize, &Side)| {
-                let inlined = |it: &FrameState| if it.inlined { " (inlined)" } else { "" };
-                frames[index].map_or(Cell::Empty, |it| {
-                    Cell::name(format!("{}:{}{}", side.root.relative(&it.file), it.line, inlined(it)))
-                })
-            };
-            table.row([Cell::name(&frame.function)].into_iter().chain(self.sides().map(place)));
-            let [old, new] = frames.map(|frame| frame.map_or(&[][..], |frame| &frame.variables));
-            for states in aligned(old, new, |a, b| a.name == b.name) {
-                let absent = |index: usize| {
-                    if frames[index].is_some() { Cell::text("not in the debug info here") } else { Cell::Empty }
-                };
-                let status = |(index, _)| {
-                    states.get(index).copied().flatten().map_or_else(
-                        || absent(index),
-                        |it| Cell::Text(in_words(it, frames[index].map_or(0, |frame| frame.line))),
-                    )
-                };
-                let name = variable_name(states[1].or(states[0]).map_or("", |state| &state.name));
-                table.row([Cell::Nested(1, Box::new(name))].into_iter().chain(self.sides().map(status)));
-            }
+            self.add_frame_rows(&mut table, frames);
         }
         table
+    }
+
+    /// Adds a row for a frame, and a row for each of its variables.
+    fn add_frame_rows(&self, table: &mut Table, frames: Both<&FrameState>) {
+        let Some(named) = frames[1].or(frames[0]) else { return };
+        let mut heading = vec![Cell::name(&named.function)];
+        for (index, side) in self.sides() {
+            heading.push(frames[index].map_or(Cell::Empty, |frame| {
+                let inlined = if frame.inlined { " (inlined)" } else { "" };
+                Cell::name(format!("{}:{}{inlined}", side.root.relative(&frame.file), frame.line))
+            }));
+        }
+        table.row(heading);
+
+        let [old, new] = frames.map(|frame| frame.map_or(&[][..], |frame| &frame.variables));
+        for states in aligned(old, new, |a, b| a.name == b.name) {
+            let name = variable_name(states[1].or(states[0]).map_or("", |state| &state.name));
+            let mut row = vec![Cell::Nested(1, Box::new(name))];
+            for (index, _) in self.sides() {
+                row.push(match (frames[index], states[index]) {
+                    (Some(frame), Some(state)) => Cell::Text(in_words(state, frame.line)),
+                    (Some(_), None) => Cell::text("not in the debug info here"),
+                    (None, _) => Cell::Empty,
+                });
+            }
+            table.row(row);
+        }
     }
 
     /// What to do about each kind of gap that the build has here, and how far to trust the rest.
@@ -179,13 +202,19 @@ impl StopsReport<'_> {
             });
         }
         if first_with(Reason::NotYetLocated).is_some() {
-            lines.push(Line::new("A variable that has had no location yet may not be assigned yet. Stop at the line where it is first located."));
+            lines.push(Line::new(
+                "A variable that has had no location yet may not be assigned yet. \
+                 Stop at the line where it is first located.",
+            ));
         }
-        let reason = self.build.stops.iter().find_map(|stop| stop.not_audited.as_ref());
-        lines.extend(
-            reason.map(|reason| Line::new(format!("Locations were not checked against the code, since {reason}."))),
-        );
+        if let Some(reason) = self.why_not_audited() {
+            lines.push(Line::new(format!("Locations were not checked against the code, since {reason}.")));
+        }
         lines
+    }
+
+    fn why_not_audited(&self) -> Option<&str> {
+        self.build.stops.iter().find_map(|stop| stop.not_audited.as_deref())
     }
 
     fn overall_table(&self, sides: Both<&SourceVariable>) -> Table {
@@ -206,6 +235,19 @@ impl StopsReport<'_> {
     }
 }
 
+fn variable_record(side: &Side, stop: &Stop, frame: &FrameState, state: &VariableState) -> Vec<Cell> {
+    vec![
+        Cell::name(&side.name),
+        Cell::text(format!("{:#x}", stop.address)),
+        Cell::name(&frame.function),
+        Cell::name(&state.name),
+        Cell::text(json!(state.status).as_str().unwrap_or_default()),
+        Cell::Text(in_words(state, frame.line)),
+        state.cause.map(Cause::name).map_or(Cell::Empty, Cell::text),
+        state.need.map(Need::name).map_or(Cell::Empty, Cell::text),
+    ]
+}
+
 fn side_json(side: &Side) -> Fields {
     let frames = |stop: &Stop| {
         let relative =
@@ -222,8 +264,10 @@ fn side_json(side: &Side) -> Fields {
 }
 
 pub(super) fn incomplete_notice(gaps: &[Gap]) -> Vec<Block> {
-    let notice = || Block::Headline(Line::new(format!("INCOMPLETE: read with {}", totals::gaps_in_words(gaps))));
-    (!gaps.is_empty()).then(notice).into_iter().collect()
+    if gaps.is_empty() {
+        return Vec::new();
+    }
+    vec![Block::Headline(Line::new(format!("INCOMPLETE: read with {}", totals::gaps_in_words(gaps))))]
 }
 
 pub(super) fn marked_incomplete<'a>(records: Records<'a>, gaps: &[Gap]) -> Records<'a> {
@@ -260,30 +304,23 @@ impl Report for StopsReport<'_> {
                 Line::default().name(&side.name).text(format!(" has this line at {more}; -n 0 shows all.")).into(),
             );
         }
-        blocks.extend(self.overall.map(|sides| self.overall_table(sides).into()));
-        blocks.extend(Some(self.advice()).filter(|lines| !lines.is_empty()).map(Block::Bullets));
+        if let Some(sides) = self.overall {
+            blocks.push(self.overall_table(sides).into());
+        }
+        let advice = self.advice();
+        if !advice.is_empty() {
+            blocks.push(Block::Bullets(advice));
+        }
         Document { blocks }
     }
 
     fn records(&self) -> Records<'_> {
         let mut rows = Vec::new();
-        for (side, stop) in self.sides().flat_map(|(_, side)| side.stops.iter().map(move |stop| (side, stop))) {
-            for (frame, state) in
-                stop.frames.iter().flat_map(|frame| frame.variables.iter().map(move |state| (frame, state)))
-            {
-                let place =
-                    [Cell::name(&side.name), Cell::text(format!("{:#x}", stop.address)), Cell::name(&frame.function)];
-                let status = Cell::text(json!(state.status).as_str().unwrap_or_default());
-                let findings = [state.cause.map(Cause::name), state.need.map(Need::name)]
-                    .map(|it| it.map_or(Cell::Empty, Cell::text));
-                rows.push(
-                    [
-                        &place[..],
-                        &[Cell::name(&state.name), status, Cell::Text(in_words(state, frame.line))],
-                        &findings,
-                    ]
-                    .concat(),
-                );
+        for (_, side) in self.sides() {
+            for stop in &side.stops {
+                for frame in &stop.frames {
+                    rows.extend(frame.variables.iter().map(|state| variable_record(side, stop, frame, state)));
+                }
             }
         }
         Records::new(["input", "address", "function", "variable", "status", "detail", "cause", "need"], rows)
@@ -295,11 +332,18 @@ impl Report for StopsReport<'_> {
 
     fn fields(&self) -> Fields {
         let mut fields = side_json(&self.build);
-        fields.extend(self.build.stops.is_empty().then(|| ("nearest_lines", json!(self.nearest))));
-        fields.extend(self.baseline.as_ref().map(|side| ("baseline", side_json(side).into_iter().collect::<Value>())));
-        fields.extend(self.may_be_caller.then(|| ("follows_call", true.into())));
-        fields
-            .extend(self.build.stops.iter().find_map(|stop| Some(("not_audited", json!(stop.not_audited.as_ref()?)))));
+        if self.build.stops.is_empty() {
+            fields.push(("nearest_lines", json!(self.nearest)));
+        }
+        if let Some(baseline) = &self.baseline {
+            fields.push(("baseline", side_json(baseline).into_iter().collect::<Value>()));
+        }
+        if self.may_be_caller {
+            fields.push(("follows_call", true.into()));
+        }
+        if let Some(reason) = self.why_not_audited() {
+            fields.push(("not_audited", reason.into()));
+        }
         fields.push(("complete", self.gaps.is_empty().into()));
         fields.extend(totals::gaps_field(&self.gaps));
         fields

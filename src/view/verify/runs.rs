@@ -6,9 +6,9 @@ use crate::report::text::{counted, grouped};
 use crate::report::{Cell, Line};
 use crate::verify::{Exit, NotJudgedReason, Run, Verification};
 
-/// A name for programs, and a reason for people.
-pub fn words(doubt: NotJudgedReason) -> (&'static str, &'static str) {
-    match doubt {
+/// The reason's name in JSON, and its wording in text.
+pub fn words(reason: NotJudgedReason) -> (&'static str, &'static str) {
+    match reason {
         NotJudgedReason::Unpaired => ("unpaired", "the reference has no such variable"),
         NotJudgedReason::NoSlot => ("no_slot", "the reference does not keep the variable in a stack slot"),
         NotJudgedReason::Unwatched => {
@@ -31,7 +31,7 @@ pub fn warnings(result: &Verification) -> Vec<Line> {
     let (build, reference) = (&result.build_run, &result.reference_runs[0]);
     let (of_build, of_reference) = (&result.build.name, &result.reference);
     let other_exit = result.reference_runs.iter().map(|run| &run.exit).find(|&exit| *exit != build.exit);
-    let timed_out = [&build.exit, other_exit.unwrap_or(&build.exit)].contains(&&Exit::TimedOut);
+    let timed_out = build.exit == Exit::TimedOut || other_exit == Some(&Exit::TimedOut);
     let mut warnings = Vec::new();
     let advice = if timed_out { "; give them less to do, or raise --timeout" } else { "" };
     if let Some(exit) = other_exit {
@@ -44,10 +44,11 @@ pub fn warnings(result: &Verification) -> Vec<Line> {
     if !timed_out && !build.has_same_output(reference) {
         let stream = if build.stdout == reference.stdout { "standard error" } else { "standard output" };
         let line = Line::new(format!("The runs differ in their {stream}"));
-        warnings.push(match result.reference_runs.iter().all(|run| run.has_same_output(reference)) {
-            true => line.text("; look for undefined behaviour, or for a difference in source or flags"),
-            false => line.text(", but so do two runs of ").name(of_reference),
-        });
+        if result.reference_runs.iter().all(|run| run.has_same_output(reference)) {
+            warnings.push(line.text("; look for undefined behaviour, or for a difference in source or flags"));
+        } else {
+            warnings.push(line.text(", but so do two runs of ").name(of_reference));
+        }
     }
     if let Some(signal) = result.reference_runs.iter().chain([build]).find_map(|run| run.asynchronous_signal) {
         warnings.push(Line::new(format!("A handler for {signal} ran at a point that depends on the program's speed")));
@@ -68,13 +69,12 @@ pub fn notes(result: &Verification) -> Vec<Line> {
         share(reach.text(" with variables, and "), result.reach.lines, "line").text(". The rest is unchecked"),
         runs.name(&result.build.name).text(times(result.build_runs)),
     ];
-    let mut not_judged_counts = Vec::from_iter(&result.not_judged_counts);
-    not_judged_counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    notes.extend(
-        not_judged_counts
-            .iter()
-            .map(|&(&doubt, &count)| Line::new(format!("{} not judged: {}", grouped(count), words(doubt).1))),
-    );
+    let mut reasons = Vec::from_iter(&result.not_judged_counts);
+    reasons.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    for (&reason, &count) in reasons {
+        let (_, wording) = words(reason);
+        notes.push(Line::new(format!("{} not judged: {wording}", grouped(count))));
+    }
     let run = &result.build_run;
     let limits = [
         (result.has_met_stop_limit, "The build met --max-stops, and what it ran after that is unchecked"),
@@ -86,7 +86,11 @@ pub fn notes(result: &Verification) -> Vec<Line> {
         ),
         (!result.build.is_complete(), "Some debug info could not be read, and that code is unchecked"),
     ];
-    notes.extend(limits.into_iter().filter(|limit| limit.0).map(|limit| Line::new(limit.1)));
+    for (applies, note) in limits {
+        if applies {
+            notes.push(Line::new(note));
+        }
+    }
     if let Some(first) = result.optimised_units.first() {
         let units = counted(result.optimised_units.len() as u64, "unit");
         notes.push(
