@@ -113,6 +113,7 @@ fn a_dropped_variable_has_no_location() {
 }
 
 #[test]
+#[ignore = "needs gold"]
 fn globals_that_gold_leaves_at_their_offsets_are_not_counted() {
     let folder = with_sources();
     folder.sh(

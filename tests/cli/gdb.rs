@@ -36,16 +36,13 @@ fn breakpoints(folder: &Folder, most: usize) -> BTreeSet<u64> {
     rows.iter().step_by(rows.len().div_ceil(most)).chain(in_findings).copied().collect()
 }
 
-/// If `explain` says that the variable is a small constant and gdb prints an integer, whether they are the same.
-fn has_constant(ours: &Value, printed: &SeenVariable) -> bool {
-    let constant =
-        ours["location"].as_str().and_then(|location| location.strip_prefix("constant ")?.parse::<i8>().ok());
+/// The value that `explain` gives a variable and the one that gdb prints, if it is a constant. Only 0 to 127 are taken,
+/// since those read the same in every integer type.
+fn constants(ours: &Value, printed: &SeenVariable) -> Option<(i64, i64)> {
+    let constant: i64 = ours["location"].as_str()?.strip_prefix("constant ")?.parse().ok()?;
     // gdb follows a character's number with the character.
-    let number = printed.value.split(' ').next().and_then(|word| word.parse::<i64>().ok());
-    match (constant, number) {
-        (Some(constant @ 0..), Some(number)) => i64::from(constant) == number,
-        _ => true,
-    }
+    let number = printed.value.split(' ').next()?.parse().ok()?;
+    if (0..128).contains(&constant) { Some((constant, number)) } else { None }
 }
 
 impl Agreement {
@@ -82,10 +79,14 @@ impl Agreement {
             let printed = printed.next();
             let verdict = variable["cause"].as_str().or(variable["status"].as_str()).unwrap();
             let agrees = match verdict {
-                // The target of a pointer may itself be only partly there.
-                "available" => printed.is_some_and(|it| {
-                    (!it.has_failed() || it.value.starts_with("<synthetic")) && has_constant(variable, it)
-                }),
+                "available" => match printed.and_then(|it| constants(variable, it)) {
+                    Some((ours, theirs)) => {
+                        *self.compared.entry("constant".to_owned()).or_default() += 1;
+                        ours == theirs
+                    }
+                    // The target of a pointer may itself be only partly there.
+                    None => printed.is_some_and(|it| !it.has_failed() || it.value.starts_with("<synthetic")),
+                },
                 "partial" | "entry_value" => printed.is_some_and(|it| !it.value.starts_with("<error")),
                 // These mean that gdb shows junk as if it were the value. The junk may be a pointer that it cannot
                 // follow.
@@ -121,7 +122,7 @@ fn gdb_prints_exactly_the_variables_that_are_usable() {
             folder.sh(&format!("{compiler} -O2 -g $corpora/programs/ledger.c -o program"));
             agreement.add_run(&folder, processor, "", usize::MAX);
         }
-        agreement.holds_for(&["available", "gap", "no_location"]);
+        agreement.holds_for(&["available", "constant", "gap", "no_location"]);
     }
 }
 
@@ -136,7 +137,7 @@ fn gdb_agrees_on_lua() {
         folder.sh(&format!("{compiler} -no-pie {}/l*.o -lm -o program", lua(compiler).path("").display()));
         agreement.add_run(&folder, Processor::X86_64, &format!("\"{WORK}\""), stops_wanted());
     }
-    agreement.holds_for(&["available", "gap", "unreadable", "no_caller_value"]);
+    agreement.holds_for(&["available", "constant", "gap", "unreadable", "no_caller_value", "clobbered_by_call"]);
 }
 
 #[test]

@@ -48,8 +48,14 @@ fn the_deleted_store_stays_the_cause_in_its_reproducer() {
 fn a_loss_in_lua_is_brought_under_sixty_lines() {
     let folder = Folder::new();
     copy_lua(&folder);
+    // llvm-reduce repeats its passes up to five times. One round has to be enough here, which takes a quarter as long.
+    // The deleted store's test runs them all.
+    folder.sh("mkdir bin; for tool in opt llc llvm-extract llvm-dwarfdump; do ln -s $(command -v $tool) bin; done");
+    write_script(&folder, "bin/llvm-reduce", "exec llvm-reduce-22 --max-pass-iterations=1 \"$@\"");
+    write_script(&folder, "bin/cc", "exec clang-22 \"$@\"");
     let reproducer =
-        reduce(&folder, "--function db_getinfo --variable arg --timeout 3000", "clang-22 -O2 -g -c ldblib.c");
+        reduce(&folder, "--function db_getinfo --variable arg --timeout 3000", "bin/cc -O2 -g -c ldblib.c");
+    assert_eq!(reproducer["status"], "reduced");
     assert!(reproducer["lines"].as_u64().unwrap() < 60, "{reproducer}");
     let [before, after] = shown(&folder, &reproducer);
     assert!(before.contains("DW_AT_location") && after.contains("(\"arg\")"));
