@@ -153,7 +153,8 @@ pub fn simulate(inputs: &[impl AsRef<Path>], before: &str, after: &str) -> Resul
 impl Comparison {
     pub(crate) fn of(diff: &Diff<'_>) -> Self {
         let variable = |side: Presence<'_>, root| Some(Variable::of(side.function?, side.variable?, root));
-        let changes = diff.groups(&[By::Variable], Sort::default()).into_iter().map(|group| VariableChange {
+        let sums = diff.groups(&[By::Variable], Sort::default()).into_iter().map(|group| group.sum);
+        let changes = sums.map(|group| VariableChange {
             old: variable(group.change.old, &diff.pairing.old_root),
             new: variable(group.change.new, &diff.pairing.new_root),
             lines_lost: group.score.statements.lost.into(),

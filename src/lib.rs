@@ -17,6 +17,7 @@ mod explain;
 mod flow;
 #[cfg(fuzzing)]
 mod fuzz;
+mod gates;
 mod input;
 mod interrupt;
 mod ir;
@@ -27,6 +28,7 @@ mod progress;
 mod report;
 mod sim;
 mod stack_machine;
+mod timing;
 mod verify;
 mod view;
 

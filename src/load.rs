@@ -6,7 +6,7 @@ use crate::error::{Error, InFile, Result};
 use crate::input::{Bytes, Image, Input, Search};
 use crate::measure::{Request, measure};
 use crate::model::paths::PathMap;
-use crate::model::{Build, Detail, Gap, GapKind, Measure, snapshot};
+use crate::model::{Build, CopyDetail, Detail, Gap, GapKind, Measure, snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct Loader {
@@ -17,8 +17,7 @@ pub struct Loader {
     pub measure: Option<Measure>,
     /// For `dbgstats audit`.
     pub keeps_findings: bool,
-    /// For a page.
-    pub keeps_lacks: bool,
+    pub copies: CopyDetail,
 }
 
 impl Loader {
@@ -27,7 +26,7 @@ impl Loader {
             detail,
             measure: self.measure.unwrap_or_default(),
             keeps_findings: self.keeps_findings,
-            keeps_lacks: self.keeps_lacks,
+            copies: self.copies,
         };
         let mut build = match self.snapshot(path)? {
             Some(build) => build,
@@ -62,22 +61,24 @@ impl Loader {
         for member in input.objects.iter().chain(&input.linked) {
             match Image::load(member, &self.search) {
                 Ok(image) if image.has_dwarf() => images.push(image),
-                Ok(image) => failures.extend(input.is_single.then(|| image.why_no_dwarf())),
+                Ok(image) if input.is_single => failures.push(image.why_no_dwarf()),
+                Ok(_) => {}
                 Err(error) => failures.push(error),
             }
         }
         if images.is_empty() {
-            return Err(failures
-                .into_iter()
-                .next()
-                .unwrap_or_else(|| Error::in_file(path, "has no debug info; build with -g")));
+            let first = failures.into_iter().next();
+            return Err(first.unwrap_or_else(|| Error::in_file(path, "has no debug info; build with -g")));
         }
         Ok((images, failures.iter().map(|error| Gap::new(GapKind::Object, error)).collect()))
     }
 
     /// Refuses an input with gaps, unless the user allows them.
     pub fn check(&self, name: &str, gaps: &[Gap]) -> Result<()> {
-        let Some((first, rest)) = gaps.split_first().filter(|_| !self.allow_incomplete) else { return Ok(()) };
+        if self.allow_incomplete {
+            return Ok(());
+        }
+        let Some((first, rest)) = gaps.split_first() else { return Ok(()) };
         let more = if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
         let source = if first.message.starts_with(name) { String::new() } else { format!("{name}: ") };
         Err(Error::new(format_args!("{source}{}{more}; --allow-incomplete measures the rest", first.message)))
@@ -87,11 +88,9 @@ impl Loader {
 /// Refuses builds whose figures would not compare or add up.
 pub fn check_one_measure<'b>(builds: impl IntoIterator<Item = &'b Build>) -> Result<()> {
     let mut builds = builds.into_iter();
-    let Some((first, other)) =
-        builds.next().and_then(|first| Some((first, builds.find(|it| it.measure != first.measure)?)))
-    else {
-        return Ok(());
-    };
+    let Some(first) = builds.next() else { return Ok(()) };
+    let Some(other) = builds.find(|build| build.measure != first.measure) else { return Ok(()) };
+    // Only a snapshot can have another measure than the default without being asked to.
     let (stored, other) = if first.measure == Measure::Located { (other, first) } else { (first, other) };
     let (measure, other_measure, other) = (stored.measure.name(), other.measure.name(), &other.name);
     let remedy = format_args!("add --measure {measure}, and take any other snapshot again with it");
@@ -104,6 +103,8 @@ pub fn read_snapshot(path: &Path) -> Result<Option<Build>> {
         return Ok(None);
     }
     let bytes = Bytes::open(path)?;
-    let is_meant = snapshot::is_snapshot(&bytes) || snapshot::is_named_like_one(path);
-    is_meant.then(|| snapshot::read(&bytes).in_file(path)).transpose()
+    if !snapshot::is_snapshot(&bytes) && !snapshot::is_named_like_one(path) {
+        return Ok(None);
+    }
+    crate::timing::phase("read the snapshot", || snapshot::read(&bytes)).in_file(path).map(Some)
 }

@@ -234,7 +234,7 @@ impl Subject {
                 let coverage = variable.counts().coverage();
                 measurement.coverage.part += coverage.part;
                 measurement.coverage.whole += coverage.whole;
-                measurement.lines.extend(&variable.lines);
+                measurement.lines.extend(variable.lines.iter());
             }
         }
         LineMark::unite(&mut measurement.lines);

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::config::{Percent, parse_limit};
 use super::options::{MeasureArgs, ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
-use crate::diff::gates::Gate;
 use crate::error::{Error, Result};
+use crate::gates::Gate;
 use crate::model::{Build, Detail};
 use crate::view::analysis::AnalysisReport;
 
@@ -40,20 +40,26 @@ impl Args {
             (Gate::MaxUndescribed, self.max_undescribed.or(config.max_undescribed).map(|it| it.0)),
         ])?;
 
-        let least = if filter.is_empty() { Detail::Units } else { Detail::Functions };
-        let least = limits.iter().map(|limit| limit.gate.detail()).fold(least, Detail::max);
-        let least = if output.has_page() { Detail::Lines } else { least };
-        let detail = presentation.by.iter().map(|by| by.detail()).fold(least, Detail::max);
+        // Measure no finer than the rows, gates, filters and page require.
+        let mut details: Vec<Detail> = presentation.by.iter().map(|by| by.detail()).collect();
+        details.extend(limits.iter().map(|limit| limit.gate.detail()));
+        if !filter.is_empty() {
+            details.push(Detail::Functions);
+        }
+        if output.has_page() {
+            details.push(Detail::Lines);
+        }
+        let detail = details.into_iter().max().unwrap_or(Detail::Units);
         let mut builds = Vec::new();
         let mut gates = Vec::new();
         for path in &self.inputs {
             let mut build = loading::load(&loader, path, detail)?;
             check_has_variables(&build)?;
             loading::warn_of_idle_globs(&filter, &build);
-            let results = limits.iter().map(|limit| limit.check_build(&build, &filter));
-            gates.extend(
-                results.map(|result| if self.inputs.len() > 1 { result.in_build(&build.name) } else { result }),
-            );
+            for limit in &limits {
+                let result = limit.check_build(&build, &filter);
+                gates.push(if self.inputs.len() > 1 { result.in_build(&build.name) } else { result });
+            }
             filter.apply(&mut build);
             if !filter.is_empty() && build.functions.is_empty() {
                 return Err(loading::nothing_matches(&build));

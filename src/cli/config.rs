@@ -8,15 +8,15 @@ use serde::{Deserialize, Deserializer};
 
 use super::files;
 use crate::diff::Acceptance;
-use crate::diff::gates::{Gate, Limit};
 use crate::error::{Error, Result};
+use crate::gates::{BudgetPaths, Gate, Limit};
 use crate::model::groups::{By, Sort};
 use crate::model::paths::PathMap;
 use crate::model::{Filter, Measure, NamePatterns, PathGlobs};
 use crate::report::Format;
 
 const DEFAULT_FILE: &str = "dbgstats.toml";
-/// serde speaks of Rust's types.
+/// Replacements for those of serde's words that speak of Rust's types.
 const PLAIN_WORDS: [(&str, &str); 5] = [
     ("unknown field", "unknown key"),
     ("expected f64", "expected a number, without quotes"),
@@ -88,8 +88,8 @@ impl Config {
         let text = std::fs::read_to_string(path)
             .map_err(|cause| Error::in_file(path, format_args!("cannot read: {cause}")))?;
         let mut config: Self = toml::from_str(&text).map_err(|error| {
-            let line =
-                1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count();
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
             let message =
                 PLAIN_WORDS.iter().fold(error.message().to_owned(), |text, (from, to)| text.replace(from, to));
             Error::new(format_args!("{}:{line}: {message}", path.display()))
@@ -114,14 +114,14 @@ impl Config {
         let mut limits: Vec<Limit> =
             overall.iter().filter_map(|&(gate, limit)| Some(Limit { gate, limit: limit?, paths: None })).collect();
         for budget in &self.budget {
-            let paths = (budget.path.0.join(", "), PathGlobs::new(&budget.path.0)?);
+            let paths = BudgetPaths { text: budget.path.0.join(", "), globs: PathGlobs::new(&budget.path.0)? };
             for &(gate, _) in overall {
                 let limit = match gate {
                     Gate::MinCoverage => budget.min_coverage.map(|limit| limit.0),
                     Gate::MaxDrop => budget.max_drop.map(|limit| limit.0),
                     Gate::MaxLost => budget.max_lost.map(f64::from),
                     Gate::MaxUndescribed => budget.max_undescribed.map(|limit| limit.0),
-                    Gate::MaxSizeGrowth => None,
+                    Gate::MaxSizeGrowth | Gate::MaxWrong => None,
                 };
                 limits.extend(limit.map(|limit| Limit { gate, limit, paths: Some(paths.clone()) }));
             }
@@ -157,14 +157,14 @@ fn warn_of_file_above() {
     }
 }
 
-/// Also as on the command line: `"file,function"`.
+/// Reads `by`, which may also be written as on the command line: `"file,function"`.
 fn levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<By>, D::Error> {
     let List::<String>(items) = List::deserialize(deserializer)?;
     let names = items.iter().flat_map(|item| item.split(','));
     names.map(|name| By::deserialize(name.trim().into_deserializer())).collect::<Result<_, _>>().map(List)
 }
 
-/// Checked while the line is still known.
+/// Reads globs, and checks them now, while an error can still name its line.
 fn globs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<String>, D::Error> {
     let globs = List::deserialize(deserializer)?;
     PathGlobs::new(&globs.0).map(|_| globs).map_err(de::Error::custom)

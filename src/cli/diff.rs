@@ -1,18 +1,20 @@
 //! `dbgstats diff`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::config::{Amount, Percent, parse_limit};
 use super::options::{MeasureArgs, ReportArgs, ReportOptions};
 use super::output::Output;
 use super::{Outcome, files, loading};
-use crate::diff::gates::Gate;
 use crate::diff::{self, Acceptance, Comparable, Diff};
 use crate::error::{Error, Result};
+use crate::gates::{Gate, GateResult, Limit};
+use crate::load::Loader;
 use crate::model::{Build, Detail, Filter};
-use crate::view::causes;
+use crate::timing;
 use crate::view::diff::DiffReport;
 use crate::view::trend::Trend;
+use crate::view::{Presentation, causes};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -75,77 +77,102 @@ impl Args {
         }
         let loader = self.measure.applied_to(loader, &config);
         let accepted = config.acceptances()?;
-        let overall = [
+        let limits = config.limits(&[
             (Gate::MaxDrop, self.max_drop.or(config.max_drop).map(|limit| limit.0)),
             (Gate::MaxLost, self.max_lost.or(config.max_lost).map(f64::from)),
             (Gate::MaxSizeGrowth, self.max_size_growth.or(config.max_size_growth).map(|limit| limit.0)),
             (Gate::MaxUndescribed, self.max_undescribed.or(config.max_undescribed).map(|limit| limit.0)),
             (Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|limit| limit.0)),
-        ];
-        let limits = config.limits(&overall)?;
-
-        let check = |diff: &Diff<'_>| limits.iter().map(|limit| limit.check_diff(diff, &filter)).collect::<Vec<_>>();
-        let load = |path| loading::load(&loader, path, Detail::Lines);
+        ])?;
         let reference = self.reference.as_ref().map(|path| loading::load_reference(&loader, path)).transpose()?;
-        let lend_to = |build: &mut Build| match &reference {
-            Some(reference) if !diff::lend_needs(reference, build) => Err(Error::in_file(
-                &reference.name,
-                format_args!("shares no variable with {}; --reference needs the same source", build.name),
-            )),
-            _ => Ok(()),
-        };
+        let command = Command { loader, reference, filter, accepted, limits, presentation, output };
+        if self.later.is_empty() { command.run_pair(&self.old, &self.new) } else { command.run_trend(&inputs) }
+    }
+}
 
-        let mut old = load(&self.old)?;
-        lend_to(&mut old)?;
-        if !self.later.is_empty() {
-            let mut trend = Trend::default();
-            for (step, path) in (1..).zip(&inputs[1..]) {
-                let new = load(path)?;
-                let builds = Comparable::borrowing(&old, &new);
-                let diff = compare(&builds, &filter, &accepted, &output)?;
-                if step == inputs.len() - 1 {
-                    warn_of_idle_patterns(&diff, &filter, &accepted);
-                }
-                trend.add(&diff, &presentation, output.limit(), check(&diff));
-                drop(diff);
-                drop(builds);
-                old = new;
-                lend_to(&mut old)?;
-            }
-            output.emit(&trend)?;
-            return Ok(Outcome::of_gates(&trend.gates, &output));
-        }
-        let builds = Comparable::owning(old, load(&self.new)?);
-        let diff = compare(&builds, &filter, &accepted, &output)?;
-        warn_of_idle_patterns(&diff, &filter, &accepted);
-        let gates = check(&diff);
-        output.emit(&DiffReport::new(&diff, &presentation, &gates))?;
+/// A diff's options, resolved.
+struct Command {
+    loader: Loader,
+    reference: Option<Build>,
+    filter: Filter,
+    accepted: Vec<Acceptance>,
+    limits: Vec<Limit>,
+    presentation: Presentation,
+    output: Output,
+}
+
+impl Command {
+    fn run_pair(&self, old: &Path, new: &Path) -> Result<Outcome> {
+        // One after the other: each load keeps every core busy, and needs twice the memory of the build it leaves.
+        let old = self.with_needs(self.load(old)?)?;
+        let new = self.load(new)?;
+        let builds = timing::phase("align the builds", || Comparable::owning(old, new));
+        let diff = self.compare(&builds)?;
+        warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
+        let gates = self.check_gates(&diff);
+        self.output.emit(&DiffReport::new(&diff, &self.presentation, &gates))?;
         // Freeing millions of records one by one would only delay the exit.
         std::mem::forget(diff);
         std::mem::forget(builds);
-        Ok(Outcome::of_gates(&gates, &output))
+        Ok(Outcome::of_gates(&gates, &self.output))
     }
-}
 
-fn compare<'a>(
-    builds: &'a Comparable<'_>,
-    filter: &Filter,
-    accepted: &[Acceptance],
-    output: &Output,
-) -> Result<Diff<'a>> {
-    crate::load::check_one_measure(builds.builds())?;
-    let diff = Diff::new(builds, filter, accepted);
-    if let Some(warning) = output.is_only_csv().then(|| causes::undescribed_warning(&diff)).flatten() {
-        files::warn(format_args!("{}: {warning}", diff.pairing.new.name));
+    fn run_trend(&self, paths: &[PathBuf]) -> Result<Outcome> {
+        let mut trend = Trend::new(self.output.has_page());
+        let mut old = self.with_needs(self.load(&paths[0])?)?;
+        for (index, path) in paths.iter().enumerate().skip(1) {
+            let new = self.load(path)?;
+            {
+                let builds = Comparable::borrowing(&old, &new);
+                let diff = self.compare(&builds)?;
+                if index == paths.len() - 1 {
+                    warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
+                }
+                trend.add(&diff, &self.presentation, self.output.limit(), self.check_gates(&diff));
+            }
+            old = self.with_needs(new)?;
+        }
+        self.output.emit(&trend)?;
+        Ok(Outcome::of_gates(&trend.gates, &self.output))
     }
-    let is_empty = diff.changes.is_empty() && !diff.undescribed.iter().flatten().any(|code| code.is_placed);
-    if is_empty && !filter.is_empty() { Err(loading::nothing_matches(diff.pairing.old)) } else { Ok(diff) }
+
+    fn load(&self, path: &Path) -> Result<Build> {
+        loading::load(&self.loader, path, Detail::Lines)
+    }
+
+    /// Gives the build the needs of `--reference`, if there is one.
+    fn with_needs(&self, mut build: Build) -> Result<Build> {
+        if let Some(reference) = &self.reference
+            && !diff::lend_needs(reference, &mut build)
+        {
+            let cause = format_args!("shares no variable with {}; --reference needs the same source", build.name);
+            return Err(Error::in_file(&reference.name, cause));
+        }
+        Ok(build)
+    }
+
+    fn compare<'a>(&self, builds: &'a Comparable<'_>) -> Result<Diff<'a>> {
+        crate::load::check_one_measure(builds.builds())?;
+        let diff = Diff::new(builds, &self.filter, &self.accepted);
+        if self.output.is_only_csv()
+            && let Some(warning) = causes::undescribed_warning(&diff)
+        {
+            files::warn(format_args!("{}: {warning}", diff.pairing.new.name));
+        }
+        let has_variables = diff.all_scores().next().is_some();
+        let has_undescribed_code = diff.undescribed.iter().flatten().any(|code| code.is_placed);
+        if !self.filter.is_empty() && !has_variables && !has_undescribed_code {
+            return Err(loading::nothing_matches(diff.pairing.old));
+        }
+        Ok(diff)
+    }
+
+    fn check_gates(&self, diff: &Diff<'_>) -> Vec<GateResult> {
+        self.limits.iter().map(|limit| limit.check_diff(diff, &self.filter)).collect()
+    }
 }
 
 fn warn_of_idle_patterns(diff: &Diff<'_>, filter: &Filter, accepted: &[Acceptance]) {
-    let old = diff.pairing.old;
     loading::warn_of_idle_globs(filter, diff.pairing.new);
-    for (number, _) in (1..).zip(accepted).filter(|(_, acceptance)| !acceptance.matches_any(old)) {
-        files::warn(format_args!("[[accept]] number {number} matches no variable of {}", old.name));
-    }
+    loading::warn_of_idle_acceptances(accepted, diff.pairing.old);
 }

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use super::files::warn;
+use crate::diff::Acceptance;
 use crate::error::{Error, Result};
 use crate::load::Loader;
 use crate::model::paths::Root;
-use crate::model::{Build, Detail, Filter};
+use crate::model::{Build, CopyDetail, Detail, Filter};
 use crate::report::text::counted;
 
 pub const GAPS_LISTED: usize = 5;
@@ -30,8 +31,13 @@ pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
         let functions = counted(build.oddities.oversized_functions, "function");
         warn(format_args!("{}: line figures leave out {functions} with too many variables times lines", build.name));
     }
-    let oddities: Vec<String> =
-        build.oddities.named().iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count, noun)).collect();
+    let oddities: Vec<String> = build
+        .oddities
+        .named()
+        .iter()
+        .filter(|&&(count, _)| count > 0)
+        .map(|&(count, noun)| counted(count, noun))
+        .collect();
     if !oddities.is_empty() {
         warn(format_args!("{}: ignored {}", build.name, oddities.join(", ")));
     }
@@ -40,7 +46,7 @@ pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
 
 /// Loads a build for its needs, which are the same under any measure.
 pub fn load_reference(loader: &Loader, path: &Path) -> Result<Build> {
-    let build = load(&Loader { measure: None, keeps_lacks: false, ..loader.clone() }, path, Detail::Lines)?;
+    let build = load(&Loader { measure: None, copies: CopyDetail::Skipped, ..loader.clone() }, path, Detail::Lines)?;
     let cause = "does not say where variables are needed; --reference takes an -O0 build for x86-64 or AArch64 with its code, \
                  or a snapshot of one by this version";
     if build.has_needs() { Ok(build) } else { Err(Error::in_file(path, cause)) }
@@ -51,6 +57,14 @@ pub fn warn_of_idle_globs(filter: &Filter, build: &Build) {
     for glob in filter.idle_globs(build, &root) {
         let start = if root.0.is_empty() { "." } else { &root.0 };
         warn(format_args!("{}: {glob} matches no function; relative globs start at {start}", build.name));
+    }
+}
+
+pub fn warn_of_idle_acceptances(accepted: &[Acceptance], build: &Build) {
+    for (number, acceptance) in (1..).zip(accepted) {
+        if !acceptance.matches_any(build) {
+            warn(format_args!("[[accept]] number {number} matches no variable of {}", build.name));
+        }
     }
 }
 

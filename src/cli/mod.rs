@@ -25,8 +25,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use self::output::Output;
-use crate::diff::gates::GateResult;
 use crate::error::{Error, Result};
+use crate::gates::GateResult;
+use crate::timing;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,6 +50,10 @@ struct Cli {
     /// Threads to use [default: one per core]
     #[arg(short = 'j', long, global = true, value_name = "N")]
     threads: Option<NonZeroUsize>,
+
+    /// Print how long each phase took to standard error
+    #[arg(long, global = true)]
+    time: bool,
 
     /// Print the JSON of `llvm-dwarfdump --statistics`, by its rules instead of ours
     #[arg(long, conflicts_with_all = statistics::other_options())]
@@ -151,7 +156,15 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::compiler::run_as_rustc_wrapper() {
         return code;
     }
-    match Cli::parse_strictly().run() {
+    let cli = Cli::parse_strictly();
+    if cli.time {
+        timing::enable();
+    }
+    let outcome = timing::phase("total", || cli.run());
+    for (phase, time) in timing::finished_phases() {
+        files::tell("time", format_args!("{:8.3} s  {phase}", time.as_secs_f64()));
+    }
+    match outcome {
         Ok(Outcome::Passed) => ExitCode::SUCCESS,
         Ok(Outcome::Failed) => ExitCode::from(1),
         Err(error) => {

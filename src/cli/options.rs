@@ -9,12 +9,12 @@ use crate::input::{Search, Sources};
 use crate::load::Loader;
 use crate::model::groups::{By, Sort};
 use crate::model::paths::PathMap;
-use crate::model::{Filter, Measure, NamePatterns, PathGlobs};
+use crate::model::{CopyDetail, Filter, Measure, NamePatterns, PathGlobs};
 use crate::view::{Presentation, SourceLinks};
 
 /// A list on the command line replaces the configured one.
 fn or_configured<T: Clone>(given: &[T], configured: &[T]) -> Vec<T> {
-    if given.is_empty() { configured } else { given }.to_vec()
+    if given.is_empty() { configured.to_vec() } else { given.to_vec() }
 }
 
 // What the reports on one build and on two share. A doc comment here would become their help.
@@ -45,7 +45,9 @@ impl ReportArgs {
         let filter = self.filter.filter(&config)?;
         let presentation = self.rows.presentation(&config, &filter)?;
         let output = self.output.or_configured(&config).resolve(inputs)?;
-        let loader = Loader { keeps_lacks: output.has_page(), ..loader };
+        // Only listings show which copies of a line have a variable.
+        let copies = if output.has_page() { CopyDetail::Named } else { CopyDetail::Skipped };
+        let loader = Loader { copies, ..loader };
         Ok(ReportOptions { config, loader, filter, presentation, output })
     }
 }

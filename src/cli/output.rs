@@ -85,6 +85,10 @@ impl Output {
     }
 
     pub fn emit(&self, report: &dyn Report) -> Result<()> {
+        crate::timing::phase("write the reports", || self.write(report))
+    }
+
+    fn write(&self, report: &dyn Report) -> Result<()> {
         for (path, format) in &self.files {
             files::save(path, |out| format.write(report, self.limit, Screen::default(), out))?;
         }

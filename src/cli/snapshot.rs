@@ -34,8 +34,8 @@ impl Args {
         let config = self.input.config()?;
         let loader = self.measure.applied_to(self.input.loader(&config)?, &config);
         // Merging into an existing snapshot loses nothing, but replacing a program would.
-        if !self.output.is_file() || !crate::input::Bytes::open(&self.output).is_ok_and(|it| snapshot::is_snapshot(&it))
-        {
+        let is_snapshot = crate::input::Bytes::open(&self.output).is_ok_and(|bytes| snapshot::is_snapshot(&bytes));
+        if !is_snapshot {
             files::refuse_overwrite(&self.output, &self.inputs)?;
         }
         files::check_folder(&self.output)?;
@@ -51,7 +51,10 @@ impl Args {
             part.units.iter().map(|unit| (unit.path.clone(), unit.object.clone())).collect::<Vec<_>>()
         });
         let mut build = if parts.len() == 1 { parts.remove(0) } else { Build::merge(String::new(), parts) };
-        files::save(&self.output, |out| snapshot::write(&mut build, out))?;
+        crate::timing::phase("write the snapshot", || {
+            files::save(&self.output, |out| snapshot::write(&mut build, out))
+        })?;
+        // Freeing millions of records one by one would only delay the exit.
         std::mem::forget(build);
         Ok(Outcome::Passed)
     }

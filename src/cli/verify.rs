@@ -9,6 +9,7 @@ use super::config::{Percent, parse_limit};
 use super::options::{ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::error::{Error, InFile, Result};
+use crate::gates;
 use crate::model::Build;
 use crate::model::paths::Root;
 use crate::verify::{Launch, Options, verify};
@@ -86,9 +87,7 @@ impl Args {
         let accepted = config.acceptances()?;
         let check = |build: &Build| {
             loading::warn_of_idle_globs(&filter, build);
-            for (number, _) in (1..).zip(&accepted).filter(|(_, acceptance)| !acceptance.matches_any(build)) {
-                files::warn(format_args!("[[accept]] number {number} matches no variable of {}", build.name));
-            }
+            loading::warn_of_idle_acceptances(&accepted, build);
             let root = Root::of(build);
             let matches = filter.is_empty() || build.functions.iter().any(|function| filter.keeps(&root, function));
             if matches { Ok(()) } else { Err(loading::nothing_matches(build)) }
@@ -104,12 +103,13 @@ impl Args {
         let verification = verify([&self.reference, &self.build], &loader, options, check)?;
 
         let limit = self.max_wrong.or(config.max_wrong).map(|limit| limit.0);
-        let report = VerifyReport::new(&verification, &presentation, limit);
+        let (has_passed, gate) = gates::check_wrong_values(&verification, limit);
+        let report = VerifyReport::new(&verification, &presentation, gate.as_slice());
         output.emit(&report)?;
         if !output.shows_table_on_terminal() {
             report.warnings().iter().for_each(|warning| files::warn(warning.plain()));
-            report.gate().filter(|_| !report.has_passed()).iter().for_each(|line| files::tell("gate", line.plain()));
         }
-        Ok(if report.has_passed() { Outcome::Passed } else { Outcome::Failed })
+        let outcome = Outcome::of_gates(gate.as_slice(), &output);
+        Ok(if has_passed { outcome } else { Outcome::Failed })
     }
 }

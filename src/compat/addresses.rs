@@ -61,7 +61,11 @@ impl<'p> Lists<'p> {
         }
         let Some(list) = entry.get(dw::DW_AT_ranges) else { return Some(()) };
         let earlier = spans.len();
-        self.range_list(list, spans).map_err(|_| spans.truncate(earlier)).ok()
+        if self.range_list(list, spans).is_err() {
+            spans.truncate(earlier);
+            return None;
+        }
+        Some(())
     }
 
     fn low_and_high(&self, entry: &Entry<'_>) -> Option<Span> {
@@ -101,7 +105,9 @@ impl<'p> Lists<'p> {
                     continue;
                 }
             };
-            spans.extend((span.start != tombstone).then_some(span));
+            if span.start != tombstone {
+                spans.push(span);
+            }
         }
         Ok(())
     }

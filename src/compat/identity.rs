@@ -37,7 +37,9 @@ impl<'p> Lineage<'p> {
     pub fn of(program: &'p Program<'p>, entry: Entry<'p>) -> Self {
         let mut found: SmallVec<[Entry<'p>; 4]> = SmallVec::new();
         let mut pending: SmallVec<[Entry<'p>; 4]> = smallvec![entry];
-        while let Some(entry) = pending.pop().filter(|_| found.len() < MOST_ANCESTORS) {
+        while found.len() < MOST_ANCESTORS
+            && let Some(entry) = pending.pop()
+        {
             if found.iter().all(|seen| seen.id() != entry.id()) {
                 found.push(entry);
                 for link in [dw::DW_AT_abstract_origin, dw::DW_AT_specification, dw::DW_AT_signature] {

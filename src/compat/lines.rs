@@ -148,7 +148,8 @@ impl Table {
         let tombstone = highest_address(header.address_size());
         let (mut sequence, mut is_dead) = (Vec::new(), false);
         line_program::run(header, |step| match step {
-            Step::Row(row) => sequence.extend((!is_dead).then_some(row)),
+            Step::Row(_) if is_dead => {}
+            Step::Row(row) => sequence.push(row),
             Step::End(end) => {
                 if !is_dead {
                     self.add_sequence(&sequence, end);
@@ -191,9 +192,15 @@ fn describe<'d>(
     let directory = header.directory(directory_index).and_then(|value| unit.dwarf.attr_line_string(value).ok());
     let directory = directory.map_or(&[][..], |text| text.slice());
     let is_complete = is_absolute(directory) || header.version() >= 5 && directory_index == 0;
-    let first_part = if is_absolute(name) { 2 } else { usize::from(is_complete) };
+    let parts: &[&[u8]] = if is_absolute(name) {
+        &[name]
+    } else if is_complete {
+        &[directory, name]
+    } else {
+        &[unit.directory, directory, name]
+    };
     path.clear();
-    for part in &[unit.directory, directory, name][first_part..] {
+    for part in parts {
         if path.last().is_some_and(|&last| last != b'/') {
             path.push(b'/');
         }

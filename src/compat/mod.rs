@@ -66,7 +66,9 @@ pub fn statistics(member: &Member) -> Result<Statistics> {
     damage.extend(program.gaps.iter().filter(|gap| gap.kind == GapKind::CorruptUnit).map(|gap| gap.message.clone()));
     let unlisted = damage.split_off(DAMAGE_LISTED.min(damage.len())).len() as u64;
     warnings.append(&mut damage);
-    warnings.extend((unlisted > 0).then(|| format!("{}: and {}", member.name, counted(unlisted, "more fault"))));
+    if unlisted > 0 {
+        warnings.push(format!("{}: and {}", member.name, counted(unlisted, "more fault")));
+    }
 
     let heading = json::Heading { file: &member.name, format: format_name::of(&file), sections: &sections };
     Ok(Statistics { json: json::document(&heading, &totals, &lines.totals()), warnings })
@@ -79,8 +81,11 @@ fn is_measurable(section: &object::Section<'_, '_>) -> bool {
 
 fn missing_split_units(program: &Program<'_>) -> Option<String> {
     let count = program.gaps.iter().filter(|gap| gap.kind == GapKind::SplitUnit).count() as u64;
+    if count == 0 {
+        return None;
+    }
     let skeletons = program.code_units.iter().map(|&id| program.unit(id)).filter(|unit| unit.skeleton.is_none());
-    let first = skeletons.filter_map(|unit| unit.dwo_name()).next().filter(|_| count > 0)?;
+    let first = skeletons.filter_map(|unit| unit.dwo_name()).next()?;
     Some(format!("{}, such as {}", counted(count, "missing split unit"), String::from_utf8_lossy(first)))
 }
 

@@ -22,13 +22,13 @@ struct Context {
     path: Path,
     scope_size: u64,
     is_inlined: bool,
-    /// False below a scope that is passed over, where only `is_abstract` and `late_instance` are served.
+    /// False below a scope that is passed over. Only `is_abstract` and `late_instance` still have an effect there.
     is_counted: bool,
     /// Whether only blocks lie between here and an abstract function.
     is_abstract: bool,
-    /// The instance around, if its origin's list was known on entering it. Any variable below counts as its own.
+    /// The enclosing instance, if its origin had been read when it was entered. Any variable below counts as its own.
     early_instance: Option<Instance>,
-    /// The instance around, if its list was not known, and only blocks lie between.
+    /// The enclosing instance, if its origin had not been read yet, and only blocks lie between.
     late_instance: Option<Instance>,
 }
 
@@ -128,7 +128,7 @@ pub fn walk<'p>(
     Ok(())
 }
 
-/// True for most of the entries that can have no effect, which are most entries.
+/// A quick test for the commonest entries that change no figure. It may miss some.
 #[inline(always)]
 fn is_inert(entry: &Entry<'_>) -> bool {
     !entry.has_children()
@@ -164,7 +164,9 @@ impl<'p> Walk<'p, '_> {
             if context.is_abstract {
                 self.origins.add_variable(&entry);
             }
-            context.late_instance.inspect(|&instance| self.origins.add_located(instance, &entry));
+            if let Some(instance) = context.late_instance {
+                self.origins.add_located(instance, &entry);
+            }
         }
         if !context.is_counted {
             return None;
@@ -212,19 +214,24 @@ impl<'p> Walk<'p, '_> {
 
     fn function(&mut self, entry: Entry<'p>, mut context: Context) -> Option<Context> {
         let origin = raw_origin(&entry);
-        let is_early = origin.is_some_and(|origin| self.origins.list(origin).is_some());
-        if let Some(origin) = origin.filter(|_| !is_early) {
-            (context.early_instance, context.late_instance) = (None, Some(self.origins.add_instance(origin)));
+        let is_origin_known = origin.is_some_and(|origin| self.origins.list(origin).is_some());
+        if !is_origin_known && let Some(origin) = origin {
+            context.early_instance = None;
+            context.late_instance = Some(self.origins.add_instance(origin));
         }
-        let size = self.scope(&entry);
-        let Some(size) = size.filter(|_| !entry.has(dw::DW_AT_inline)) else {
-            (context.is_counted, context.is_abstract) = (false, size.is_some());
-            if context.is_abstract {
-                self.origins.add_function(&entry);
+        let size = match self.scope(&entry) {
+            Some(size) if !entry.has(dw::DW_AT_inline) => size,
+            size => {
+                context.is_counted = false;
+                context.is_abstract = size.is_some();
+                if context.is_abstract {
+                    self.origins.add_function(&entry);
+                }
+                let has_work_below = context.is_abstract || context.late_instance.is_some();
+                return has_work_below.then_some(context);
             }
-            return Some(context).filter(|context| context.is_abstract || context.late_instance.is_some());
         };
-        if let Some(origin) = origin.filter(|_| is_early) {
+        if is_origin_known && let Some(origin) = origin {
             context.early_instance = Some(self.origins.add_instance(origin));
         }
 
@@ -246,8 +253,8 @@ impl<'p> Walk<'p, '_> {
     }
 
     fn identify_function(&mut self, entry: Entry<'p>) -> (Digest, Known) {
-        let origin =
-            self.program.reference(&entry, dw::DW_AT_abstract_origin).filter(|_| Lineage::is_plain_copy(&entry));
+        let is_plain_copy = Lineage::is_plain_copy(&entry);
+        let origin = if is_plain_copy { self.program.reference(&entry, dw::DW_AT_abstract_origin) } else { None };
         if let Some(&identified) = origin.and_then(|origin| self.functions.get(&origin)) {
             return identified;
         }
@@ -278,7 +285,9 @@ impl<'p> Walk<'p, '_> {
     }
 
     fn variable(&mut self, entry: Entry<'p>, kind: Kind, context: &Context, parent: &Parent) {
-        context.early_instance.inspect(|&instance| self.origins.add_located(instance, &entry));
+        if let Some(instance) = context.early_instance {
+            self.origins.add_located(instance, &entry);
+        }
         let source = self.program.follow(&entry, dw::DW_AT_abstract_origin).unwrap_or(entry);
         let mut known = self.identify_variable(source, source.id() != entry.id(), context);
         let is_artificial = source.has(dw::DW_AT_artificial);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::pairing::Pairing;
 use super::undescribed::label;
-use crate::model::toolchain::Family;
+use crate::model::toolchain::{Family, Toolchain};
 
 /// The units, or crates, that a change applies to.
 pub type Labels<'a> = Vec<&'a str>;
@@ -21,15 +21,29 @@ pub struct FlagChange<'a> {
     pub removed: Vec<&'a str>,
 }
 
+impl<'a> FlagChange<'a> {
+    fn between(old: &'a Toolchain, new: &'a Toolchain) -> Option<Self> {
+        let (was, is) = (old.flags.as_ref()?, new.flags.as_ref()?);
+        // Only GCC spells out its defaults, so its flags cannot be compared with another compiler's.
+        let is_comparable = (old.family == Family::Gcc) == (new.family == Family::Gcc);
+        if !is_comparable || was == is {
+            return None;
+        }
+        let added = is.difference(was).map(String::as_str).collect();
+        let removed = was.difference(is).map(String::as_str).collect();
+        Some(Self { added, removed })
+    }
+}
+
 /// Each list has the change that applies to most units first.
 #[derive(Default)]
 pub struct Causes<'a> {
     pub compilers: Vec<(CompilerChange<'a>, Labels<'a>)>,
     pub flags: Vec<(FlagChange<'a>, Labels<'a>)>,
-    /// Most of their functions changed under the same compiler, and their flags are not recorded.
+    /// The units in which most functions changed under the same compiler, and whose flags are not recorded.
     pub seem_rebuilt: Labels<'a>,
-    /// They had variables, and still have code but no variables.
-    pub dark: Labels<'a>,
+    /// The units that had variables, and still have code but no variables.
+    pub lost_variables: Labels<'a>,
 }
 
 fn commonest_first<K>(changes: BTreeMap<K, Labels<'_>>) -> Vec<(K, Labels<'_>)> {
@@ -40,7 +54,8 @@ fn commonest_first<K>(changes: BTreeMap<K, Labels<'_>>) -> Vec<(K, Labels<'_>)> 
 
 impl Pairing<'_> {
     pub fn causes(&self) -> Causes<'_> {
-        let (mut compilers, mut flags) = (BTreeMap::<_, Labels<'_>>::new(), BTreeMap::<_, Labels<'_>>::new());
+        let mut compilers: BTreeMap<_, Labels<'_>> = BTreeMap::new();
+        let mut flags: BTreeMap<_, Labels<'_>> = BTreeMap::new();
         let mut seem_rebuilt = Vec::new();
         for source in &self.units.sources {
             let (old, Some(new)) = (&source.old_toolchain, &source.new_toolchain) else { continue };
@@ -50,23 +65,18 @@ impl Pairing<'_> {
             } else if source.seems_rebuilt && !source.old.is_prebuilt() {
                 seem_rebuilt.push(name);
             }
-            // Each family has its own defaults, which only GCC spells out.
-            let is_comparable = old != new && (old.family == Family::Gcc) == (new.family == Family::Gcc);
-            if let Some((was, is)) =
-                old.flags.as_ref().zip(new.flags.as_ref()).filter(|(was, is)| is_comparable && was != is)
-            {
-                let (added, removed) = (is.difference(was).map(String::as_str), was.difference(is).map(String::as_str));
-                flags.entry(FlagChange { added: added.collect(), removed: removed.collect() }).or_default().push(name);
+            if let Some(change) = FlagChange::between(old, new) {
+                flags.entry(change).or_default().push(name);
             }
         }
-        let dark = (0..).zip(&self.old.units).filter(|&(index, _)| self.survival.is_dark(index));
-        let dark: BTreeSet<&str> = dark.map(|(_, unit)| label(unit, &self.old_root)).collect();
-        seem_rebuilt.retain(|name| !dark.contains(name));
+        let lost = (0..).zip(&self.old.units).filter(|&(index, _)| self.survival.has_lost_variables(index));
+        let lost: BTreeSet<&str> = lost.map(|(_, unit)| label(unit, &self.old_root)).collect();
+        seem_rebuilt.retain(|name| !lost.contains(name));
         Causes {
             compilers: commonest_first(compilers),
             flags: commonest_first(flags),
             seem_rebuilt,
-            dark: Vec::from_iter(dark),
+            lost_variables: Vec::from_iter(lost),
         }
     }
 }

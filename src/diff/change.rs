@@ -1,12 +1,17 @@
 //! One source variable in either build or both.
 
+use std::cell::LazyCell;
+use std::cmp::Ordering;
+
 use super::deletion::Evidence;
-use super::lines::LineMap;
+use super::follow::has_place;
+use super::line_map::LineMap;
+use super::line_outcomes::LineComparison;
 use super::matching::Pair;
 use super::pairing::Pairing;
 use super::score::{NetGain, Score};
 use super::spelling;
-use crate::model::{SourceFunction, SourceVariable};
+use crate::model::{FunctionId, LineSet, SourceFunction, SourceVariable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -22,16 +27,21 @@ pub enum Status {
 }
 
 impl Status {
-    /// Of one variable, or of the sum of several.
+    /// The status of one variable, or of the sum of several.
     pub fn of(score: &Score) -> Self {
+        if score.is_unchanged() {
+            return Self::Unchanged;
+        }
+        if score.paired == 0 && score.lost > 0 {
+            return Self::Lost;
+        }
         match score.net_gain().cmp(&NetGain::NONE) {
-            _ if score.is_unchanged() => Self::Unchanged,
-            _ if score.paired == 0 && score.lost > 0 => Self::Lost,
-            std::cmp::Ordering::Less => Self::Regressed,
-            std::cmp::Ordering::Greater => Self::Improved,
-            _ if score.statements.lost > 0 || score.removed > 0 && score.added > 0 => Self::Changed,
-            _ if score.removed > 0 => Self::Removed,
-            _ => Self::Added,
+            Ordering::Less => Self::Regressed,
+            Ordering::Greater => Self::Improved,
+            Ordering::Equal if score.statements.lost > 0 => Self::Changed,
+            Ordering::Equal if score.removed > 0 && score.added > 0 => Self::Changed,
+            Ordering::Equal if score.removed > 0 => Self::Removed,
+            Ordering::Equal => Self::Added,
         }
     }
 
@@ -48,10 +58,21 @@ impl Status {
     }
 }
 
+/// What one build has of a variable: the variable and its function, only the function, or neither.
 #[derive(Clone, Copy, Default)]
 pub struct Presence<'a> {
     pub function: Option<&'a SourceFunction>,
     pub variable: Option<&'a SourceVariable>,
+}
+
+impl<'a> Presence<'a> {
+    fn new(function: &'a SourceFunction, variable: Option<&'a SourceVariable>) -> Self {
+        Self { function: Some(function), variable }
+    }
+
+    pub fn function_id(&self) -> Option<FunctionId> {
+        self.function.map(|function| function.id)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -63,105 +84,131 @@ pub struct Change<'a> {
     pub is_accepted: bool,
     /// Whether it is of a kind that is never judged. Its score then has no bytes or lines.
     pub is_exempt: bool,
+    /// Whether both builds have it, with the same instances, scope bytes and kinds of location.
+    pub has_same_locations: bool,
 }
 
-impl Change<'_> {
+impl<'a> Change<'a> {
     pub fn is_judged(&self) -> bool {
         !self.is_accepted && !self.is_exempt
     }
 
-    /// Nobody can stop in a scope that has no bytes, unless its lines still have code outside it.
-    pub(super) fn exempt_if_meaningless(&mut self) {
-        let score = self.score;
-        if score.paired + score.lost == 0 {
-            return;
-        }
-        let has_no_scope_now =
-            score.any_rows.kept == 0 && self.new.variable.is_some_and(|it| it.counts().scope_bytes == 0);
-        self.is_exempt = score.weight == 0
-            || has_no_scope_now
-            || self.old.variable.is_some_and(|it| spelling::is_function_name(&it.name));
-        if self.is_exempt {
-            self.score = Score { paired: score.paired, lost: score.lost, ..Score::default() };
-        }
+    fn removed(old: Presence<'a>, new: Presence<'a>) -> Self {
+        Self { old, new, score: Score { removed: 1, ..Score::default() }, ..Self::default() }
+    }
+
+    fn added(old: Presence<'a>, new: Presence<'a>) -> Self {
+        Self { old, new, score: Score { added: 1, ..Score::default() }, ..Self::default() }
     }
 }
 
+/// The code that a variable has in the new build, and the way to it from the old lines.
+#[derive(Clone, Copy)]
+pub(super) struct NewCode<'c> {
+    pub lines: &'c LineSet,
+    pub map: &'c LineMap<'c>,
+}
+
 impl<'a> Pairing<'a> {
-    pub(super) fn changes_in(&self, pair: Pair) -> Vec<Change<'a>> {
-        let function = self.open(&self.old.functions[pair.old], &self.new.functions[pair.new]);
-        let (old, new) = (function.old, function.new);
-        // Without a place of its own it has no lines to look in, though its code is still there.
-        let identity = new.lines.is_empty().then(|| LineMap::identity(old)).filter(|_| new.line == 0);
-        let (code, lines) = identity.as_ref().map_or((new, &function.lines), |identity| (old, identity));
-        let change = |was: Option<&'a SourceVariable>, is: Option<&'a SourceVariable>, is_uncertain: bool| {
-            let mut score = was.map_or(Score { added: 1, ..Score::default() }, |was| self.score(was, is, code, lines));
-            score.uncertain = u64::from(is_uncertain);
-            let (old, new) =
-                (Presence { function: Some(old), variable: was }, Presence { function: Some(new), variable: is });
-            Change { old, new, score, ..Change::default() }
+    /// Visits the paired variables of a pair of functions, then those that are gone, then those that are new.
+    pub(super) fn each_change_in_pair(&self, pair: Pair, mut visit: impl FnMut(Change<'a>)) {
+        let (old, new) = (&self.old.functions[pair.old], &self.new.functions[pair.new]);
+        if old.variables.is_empty() && new.variables.is_empty() {
+            return;
+        }
+        let functions = self.open(old, new);
+        let identity = LineMap::identity(old);
+        let code = if has_place(new) {
+            NewCode { lines: &new.lines, map: &functions.lines }
+        } else {
+            // Its code is still there, so all the old lines are taken as kept.
+            NewCode { lines: &old.lines, map: &identity }
         };
-        let variables = &function.variables;
-        let paired = variables.pairs.iter().map(|it| {
-            change(Some(&old.variables[it.old]), Some(&new.variables[it.new]), it.is_uncertain || pair.is_uncertain)
-        });
-        let evidence = std::cell::LazyCell::new(|| Evidence::new(self, &function));
-        let gone = variables.old.iter().map(|&index| &old.variables[index]).map(|variable| {
-            let lost = change(Some(variable), None, false);
-            let removed = Change { score: Score { removed: 1, ..Score::default() }, ..lost };
-            if evidence.shows_removal_of(variable) { removed } else { lost }
-        });
-        paired
-            .chain(gone)
-            .chain(variables.new.iter().map(|&index| change(None, Some(&new.variables[index]), false)))
-            .collect()
+        for variables in &functions.variables.pairs {
+            let is = Presence::new(new, Some(&new.variables[variables.new]));
+            let is_uncertain = variables.is_uncertain || pair.is_uncertain;
+            visit(self.compare(old, &old.variables[variables.old], is, code, is_uncertain));
+        }
+        let evidence = LazyCell::new(|| Evidence::new(self, &functions));
+        for variable in functions.variables.old.iter().map(|&index| &old.variables[index]) {
+            if evidence.shows_removal_of(variable) {
+                visit(Change::removed(Presence::new(old, Some(variable)), Presence::new(new, None)));
+            } else {
+                visit(self.compare(old, variable, Presence::new(new, None), code, false));
+            }
+        }
+        for variable in functions.variables.new.iter().map(|&index| &new.variables[index]) {
+            visit(Change::added(Presence::new(old, None), Presence::new(new, Some(variable))));
+        }
     }
 
+    /// The variables of a function that only the old build describes.
     pub(super) fn changes_in_old(&self, function: &'a SourceFunction) -> Vec<Change<'a>> {
-        let lines = self.survival.still_has_code(function).then(|| LineMap::identity(function));
+        let still_has_code = self.survival.still_has_code(function);
+        let identity = LineMap::identity(function);
+        let code = NewCode { lines: &function.lines, map: &identity };
         let change = |variable| {
-            let score = lines
-                .as_ref()
-                .map_or(Score { removed: 1, ..Score::default() }, |lines| self.score(variable, None, function, lines));
-            Change { old: Presence { function: Some(function), variable: Some(variable) }, score, ..Change::default() }
+            if still_has_code {
+                self.compare(function, variable, Presence::default(), code, false)
+            } else {
+                Change::removed(Presence::new(function, Some(variable)), Presence::default())
+            }
         };
         function.variables.iter().map(change).collect()
     }
 
-    pub(super) fn changes_in_new(function: &'a SourceFunction) -> Vec<Change<'a>> {
-        let score = Score { added: 1, ..Score::default() };
-        let change = |variable| Change {
-            new: Presence { function: Some(function), variable: Some(variable) },
-            score,
-            ..Change::default()
-        };
-        function.variables.iter().map(change).collect()
+    /// The variables of a function that only the new build describes.
+    pub(super) fn changes_in_new(function: &'a SourceFunction) -> impl Iterator<Item = Change<'a>> {
+        let change = |variable| Change::added(Presence::default(), Presence::new(function, Some(variable)));
+        function.variables.iter().map(change)
     }
 
-    pub(super) fn score(
+    /// Scores a variable that is still in the source. It is lost if `new` has no variable.
+    #[inline]
+    pub(super) fn compare(
         &self,
-        old: &SourceVariable,
-        new: Option<&SourceVariable>,
-        code: &SourceFunction,
-        lines: &LineMap<'_>,
-    ) -> Score {
-        let (was, is) = (old.counts(), new.map(SourceVariable::counts).unwrap_or_default());
-        // Copies in a unit that lost its debug info count as zero, however the others fare.
-        let dark = old.by_unit.iter().filter(|share| self.survival.is_dark(share.unit));
-        let lit = dark.fold(was.scope_bytes, |lit, share| lit.saturating_sub(share.counts().scope_bytes));
-        let scaled =
-            u128::from(lit).saturating_mul(is.covered_bytes().into()).saturating_add(u128::from(is.scope_bytes / 2));
+        function: &'a SourceFunction,
+        variable: &'a SourceVariable,
+        new: Presence<'a>,
+        code: NewCode<'_>,
+        is_uncertain: bool,
+    ) -> Change<'a> {
+        let was = variable.counts();
+        let is = new.variable.map(SourceVariable::counts).unwrap_or_default();
+        let has_same_locations = new.variable.is_some() && was == is;
+
+        // Instances in a unit that lost its variables count as zero, however the others fare.
+        let mut described_bytes = was.scope_bytes;
+        for share in variable.by_unit.iter().filter(|share| self.survival.has_lost_variables(share.unit)) {
+            described_bytes = described_bytes.saturating_sub(share.counts().scope_bytes);
+        }
         let mut score = Score {
-            paired: u64::from(new.is_some()),
-            lost: u64::from(new.is_none()),
+            paired: u64::from(new.variable.is_some()),
+            lost: u64::from(new.variable.is_none()),
+            uncertain: u64::from(is_uncertain),
             old_located: u64::from(was.with_location() > 0),
             new_located: u64::from(is.with_location() > 0),
             weight: was.scope_bytes,
             old_covered: was.covered_bytes(),
-            new_covered: scaled.checked_div(is.scope_bytes.into()).unwrap_or(0) as u64,
+            new_covered: is.coverage().applied_to(described_bytes),
             ..Score::default()
         };
-        score.count_lines(old, new, code, lines, new.is_some() && was == is);
-        score
+        let no_lines = LineSet::default();
+        score.count_lines(&LineComparison {
+            old: &variable.lines,
+            new: new.variable.map_or(&no_lines, |new| &new.lines),
+            code: code.lines,
+            map: code.map,
+            counts_changes: !has_same_locations,
+        });
+
+        // Nobody can stop in a scope that has no bytes, unless its lines still have code outside it.
+        let has_no_scope_now = new.variable.is_some() && is.scope_bytes == 0 && score.any_rows.kept == 0;
+        let is_exempt = was.scope_bytes == 0 || has_no_scope_now || spelling::is_function_name(&variable.name);
+        if is_exempt {
+            score = Score { paired: score.paired, lost: score.lost, ..Score::default() };
+        }
+        let old = Presence::new(function, Some(variable));
+        Change { old, new, score, is_accepted: false, is_exempt, has_same_locations }
     }
 }

@@ -1,136 +1,187 @@
 //! Telling a variable that an edit deleted from one that the compiler dropped.
 //!
-//! The question is asked of each variable, at its own declaration, so an edit elsewhere in the file or the function
-//! excuses nothing. A changed compiler or flag can drop any variable, so then only a line that is gone will do as
-//! evidence. An unchanged one drops few, and each compiler in its own known ways.
+//! The question is asked of each variable at its own declaration, so an edit elsewhere in the file or the function
+//! excuses nothing. A changed compiler or flag can drop any variable, so then the only evidence of a deletion is that
+//! its line is gone. An unchanged compiler drops few variables, and each compiler does so in its own known ways.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::line_map::anchor_before;
 use super::pairing::{FunctionPair, Pairing};
 use crate::model::toolchain::Family;
 use crate::model::{LineMark, SourceFunction, SourceVariable};
 
-/// The lines between two declarations that paired, in the old build.
-struct Stretch {
+/// The old lines from one declaration that paired up to the next.
+struct Region {
     first: u32,
     /// The line after its last.
     end: u32,
-    /// How far its start moved.
+    /// How far its start moved down.
     shift: i64,
     /// The lines that it gained, less those that it lost.
     growth: i64,
 }
 
+impl Region {
+    fn old_lines(&self) -> Range<i64> {
+        self.first.into()..self.end.into()
+    }
+
+    fn new_lines(&self) -> Range<i64> {
+        i64::from(self.first) + self.shift..i64::from(self.end) + self.shift + self.growth
+    }
+}
+
+/// What a pair of functions shows about the variables that only the old one has. All lists are sorted.
 pub struct Evidence<'e> {
     pairing: &'e Pairing<'e>,
     pair: &'e FunctionPair<'e>,
-    /// By the checksums, where both builds have one.
+    /// None unless both builds have a checksum of the file.
     is_file_edited: Option<bool>,
     has_function_changed: bool,
-    /// The distinct lines that declare a variable which is gone, in order.
-    missing_lines: Vec<u32>,
-    added_lines: Vec<u32>,
-    /// The old scope bytes of the variables that are still there, in order.
+    /// The lines with code in each function.
+    old_code_lines: Vec<u32>,
+    new_code_lines: Vec<u32>,
+    /// The old lines that declare a variable which is gone.
+    missing_declarations: Vec<u32>,
+    /// The new lines that declare a variable which is new.
+    added_declarations: Vec<u32>,
+    /// The old scope bytes of the variables that are still there.
     surviving_scopes: Vec<u64>,
-    /// Their names and old lines.
+    /// The names and old lines of those variables.
     surviving_declarations: FxHashSet<(&'e str, u32)>,
-    /// By a stretch's first line: the life of a missing variable, if it is just as long as all that the stretch lost.
-    /// Those lines are then the deletion, which leaves none to explain another.
+    /// The lines known to be deleted from a region, by the region's first line. See `find_deleted_lines`.
     deleted_lines: FxHashMap<u32, RangeInclusive<u32>>,
 }
 
 /// A variable without a line in its function's file, such as one from a macro, is placed by its code.
 fn declared_at(function: &SourceFunction, variable: &SourceVariable) -> u32 {
-    match variable.file.is_none() && variable.line > 0 {
-        true => variable.line,
-        false => variable.lines.first().map_or(function.line, |mark| mark.line),
+    if variable.is_declared_in_function() {
+        variable.line
+    } else {
+        variable.lines.first_line().unwrap_or(function.line)
     }
 }
 
 fn last_available_at(variable: &SourceVariable) -> Option<u32> {
-    variable.lines.iter().rfind(|mark| mark.has(LineMark::AVAILABLE)).map(|mark| mark.line)
+    let available = variable.lines.iter().filter(|mark| mark.has(LineMark::AVAILABLE));
+    available.last().map(|mark| mark.line)
 }
 
-fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+fn sorted_and_distinct<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut items: Vec<T> = items.collect();
     items.sort_unstable();
     items.dedup();
     items
 }
 
-fn copies(function: &SourceFunction) -> u64 {
-    function.code().functions.saturating_add(function.code().inlined_instances)
+/// How many of these sorted lines lie in the range.
+fn count_within(lines: &[u32], range: Range<i64>) -> usize {
+    let before = |limit| lines.partition_point(|&line| i64::from(line) < limit);
+    before(range.end).saturating_sub(before(range.start))
+}
+
+fn count_copies(function: &SourceFunction) -> u64 {
+    let code = function.code();
+    code.functions.saturating_add(code.inlined_instances)
+}
+
+/// The function's lines with code, counted from its first line.
+fn relative_lines(function: &SourceFunction) -> impl Iterator<Item = u32> {
+    function.lines.numbers().map(|line| line.wrapping_sub(function.line))
 }
 
 impl<'e> Evidence<'e> {
     pub fn new(pairing: &'e Pairing<'e>, pair: &'e FunctionPair<'e>) -> Self {
         let FunctionPair { old, new, variables, .. } = pair;
-        let lines = |function: &SourceFunction, indices: &[usize]| {
-            sorted(indices.iter().map(|&index| declared_at(function, &function.variables[index])))
+        let declarations = |function: &SourceFunction, indices: &[usize]| {
+            sorted_and_distinct(indices.iter().map(|&index| declared_at(function, &function.variables[index])))
         };
-        let shape = |function: &'e SourceFunction| function.lines.iter().map(|it| it.line.wrapping_sub(function.line));
-        let is_file_edited = pairing.is_file_edited(old, new);
-        let survivors = || variables.pairs.iter().map(|it| &old.variables[it.old]);
+        let survivors = || variables.pairs.iter().map(|pair| &old.variables[pair.old]);
+        let has_other_code = old.code() != new.code();
+        let has_other_lines = !relative_lines(old).eq(relative_lines(new));
         let mut evidence = Self {
             pairing,
             pair,
-            is_file_edited,
-            has_function_changed: old.code() != new.code() || !shape(old).eq(shape(new)) || !variables.new.is_empty(),
-            missing_lines: lines(old, &variables.old),
-            added_lines: lines(new, &variables.new),
-            surviving_scopes: sorted(survivors().map(|it| it.counts().scope_bytes)),
-            surviving_declarations: survivors().map(|it| (&*it.name, it.line)).collect(),
+            is_file_edited: pairing.is_file_edited(old, new),
+            has_function_changed: has_other_code || has_other_lines || !variables.new.is_empty(),
+            old_code_lines: old.lines.numbers().collect(),
+            new_code_lines: new.lines.numbers().collect(),
+            missing_declarations: declarations(old, &variables.old),
+            added_declarations: declarations(new, &variables.new),
+            surviving_scopes: sorted_and_distinct(survivors().map(|variable| variable.counts().scope_bytes)),
+            surviving_declarations: survivors().map(|variable| (&*variable.name, variable.line)).collect(),
             deleted_lines: FxHashMap::default(),
         };
-        // With the same code, the edit only put expressions in the place of their names.
-        for variable in variables.old.iter().map(|&index| &old.variables[index]).filter(|_| old.code() != new.code()) {
-            let first = declared_at(old, variable);
-            let Some(last) = last_available_at(variable).filter(|&last| last > first) else { continue };
-            let stretch = evidence.stretch_by_code(first);
-            if i64::from(last - first) + 1 == -stretch.growth {
-                evidence.deleted_lines.entry(stretch.first).or_insert(first..=last);
-            }
+        // If the code is the same, the edit only replaced variables by their values, and deleted no statement.
+        if has_other_code {
+            evidence.find_deleted_lines();
         }
         evidence
     }
 
+    /// If a region shrank by exactly as many lines as a missing variable lived for, those are the lines that were
+    /// deleted. The shrinking is then no evidence for any variable outside them.
+    fn find_deleted_lines(&mut self) {
+        let old = self.pair.old;
+        for variable in self.pair.variables.old.iter().map(|&index| &old.variables[index]) {
+            let first = declared_at(old, variable);
+            let Some(last) = last_available_at(variable).filter(|&last| last > first) else { continue };
+            let region = self.region_by_code(first);
+            if i64::from(last - first) + 1 == -region.growth {
+                self.deleted_lines.entry(region.first).or_insert(first..=last);
+            }
+        }
+    }
+
     /// Whether an old variable that the function no longer has was deleted, or went with its code.
     pub fn shows_removal_of(&self, variable: &SourceVariable) -> bool {
-        let (pairing, old, new) = (self.pairing, self.pair.old, self.pair.new);
-        let units = || variable.by_unit.units();
-        let is_terse_now = new.by_unit.iter().any(|share| pairing.units.is_newly_terse[share.0 as usize]);
-        if is_terse_now && new.variables.is_empty() || units().any(|unit| pairing.survival.is_dark(unit)) {
+        if self.has_unit_lost_variables(variable) {
             return false;
         }
+        let sources = || variable.by_unit.units().map(|unit| self.pairing.units.of_old(unit));
         // rustc declares a variable anew in each copy that it inlines itself, and those come and go with the callers.
-        let is_rust = units().all(|unit| pairing.units.of_old(unit).old_toolchain.family == Family::Rustc);
+        let is_rust = sources().all(|source| source.old_toolchain.family == Family::Rustc);
         if is_rust && self.surviving_declarations.contains(&(&*variable.name, variable.line)) {
             return true;
         }
         let may_be_edited = self.is_file_edited != Some(false);
-        let line = declared_at(old, variable);
-        let Some(unit) = units().next().filter(|_| units().all(|unit| pairing.units.of_old(unit).is_built_alike))
-        else {
-            return may_be_edited && self.is_line_gone(line);
-        };
-        if self.has_function_changed && self.went_with_its_code(variable) {
-            return true;
-        }
-        let is_deleted_in_place = || match pairing.units.of_old(unit).old_toolchain.family {
-            // It has a scope for each variable, and drops only a scope that has no code.
-            Family::Rustc => self.has_function_changed || pairing.old_root.inside(&old.file).is_some(),
-            // It drops whole blocks, never one variable of a block.
-            Family::Gcc => self.has_function_changed || self.has_scope_survived(variable),
-            // Clang's `nodebug` hides a local, and looks just like deleting the declaration and keeping its value.
-            // An unused one is the kind that gets deleted so, and it showed nothing.
-            Family::Other => {
-                (variable.is_parameter || last_available_at(variable).is_none())
-                    && (self.has_function_changed || self.is_file_edited == Some(true))
+        let line = declared_at(self.pair.old, variable);
+        match sources().next() {
+            Some(source) if sources().all(|source| source.is_built_alike) => {
+                if self.has_function_changed && self.went_with_its_code(variable) {
+                    return true;
+                }
+                let family = source.old_toolchain.family;
+                may_be_edited && (self.is_edited_around(line) || self.would_compiler_keep(variable, family))
             }
-        };
-        may_be_edited && (self.is_edited_around(line) || is_deleted_in_place())
+            _ => may_be_edited && self.is_line_gone(line),
+        }
+    }
+
+    fn has_unit_lost_variables(&self, variable: &SourceVariable) -> bool {
+        let (pairing, new) = (self.pairing, self.pair.new);
+        let is_lines_only_now = new.by_unit.iter().any(|&(unit, _)| pairing.units.is_newly_lines_only[unit as usize]);
+        is_lines_only_now && new.variables.is_empty()
+            || variable.by_unit.units().any(|unit| pairing.survival.has_lost_variables(unit))
+    }
+
+    /// Whether the same compiler would still describe the variable if it were still in the source.
+    fn would_compiler_keep(&self, variable: &SourceVariable, family: Family) -> bool {
+        match family {
+            // rustc has a scope for each variable, and drops only a scope that has no code.
+            Family::Rustc => self.has_function_changed || self.pairing.old_root.inside(&self.pair.old.file).is_some(),
+            // GCC drops whole blocks, never one variable of a block.
+            Family::Gcc => self.has_function_changed || self.has_scope_survived(variable),
+            // Clang's `nodebug` hides a local, which looks just like deleting the declaration and keeping its value.
+            // So only a parameter counts, or a local that was never available: unused ones get deleted like that.
+            Family::Other => {
+                let cannot_be_hidden = variable.is_parameter || last_available_at(variable).is_none();
+                cannot_be_hidden && (self.has_function_changed || self.is_file_edited == Some(true))
+            }
+        }
     }
 
     fn has_scope_survived(&self, variable: &SourceVariable) -> bool {
@@ -143,58 +194,57 @@ impl<'e> Evidence<'e> {
     /// Whether most of its lines have no code now, or only some copies of the function had it and those may be gone.
     fn went_with_its_code(&self, variable: &SourceVariable) -> bool {
         let (old, new) = (self.pair.old, self.pair.new);
-        let is_kept = |mark: &&LineMark| {
-            self.pair.lines.get(mark.line).is_some_and(|it| LineMark::find(&new.lines, it).is_some())
+        let has_code = |&line: &u32| self.pair.lines.get(line).is_some_and(|line| new.lines.contains(line));
+        let kept = variable.lines.numbers().filter(has_code).count();
+        let was_in_some_copies = variable.counts().variables() < count_copies(old);
+        2 * kept < variable.lines.len() || was_in_some_copies && count_copies(old) != count_copies(new)
+    }
+
+    /// The region around an old line. `shift_at_end` says how far its end moved if no declaration follows.
+    fn region_at(&self, line: u32, shift_at_end: Option<i64>) -> Region {
+        let anchors = &self.pair.declarations;
+        let index = anchor_before(anchors, line);
+        let start = anchors[index];
+        let (end, end_shift) = match anchors.get(index + 1) {
+            Some(next) => (next.line, next.shift),
+            None => (u32::MAX, shift_at_end.unwrap_or(start.shift)),
         };
-        let kept = variable.lines.iter().filter(is_kept).count();
-        2 * kept < variable.lines.len() || copies(old) != copies(new) && variable.counts().variables() < copies(old)
+        Region { first: start.line, end, shift: start.shift, growth: end_shift - start.shift }
     }
 
-    /// `shift_at_end` stands in where no declaration follows.
-    fn stretch_at(&self, line: u32, shift_at_end: Option<i64>) -> Stretch {
-        let landmarks = &self.pair.landmarks;
-        let next = landmarks.partition_point(|landmark| landmark.0 <= line).max(1);
-        let (first, shift) = landmarks[next - 1];
-        let (end, end_shift) = landmarks.get(next).copied().unwrap_or((u32::MAX, shift_at_end.unwrap_or(shift)));
-        Stretch { first, end, shift, growth: end_shift - shift }
+    /// As `region_at`, where the function's last line with code marks its end.
+    fn region_by_code(&self, line: u32) -> Region {
+        self.region_at(line, self.pair.last_line.map(|last| last.shift))
     }
 
-    fn stretch_by_code(&self, line: u32) -> Stretch {
-        self.stretch_at(line, self.pair.last_line.map(|last| last.1))
-    }
-
-    /// Goes by declarations, since which lines have code depends on the compiler. A stretch that is shorter by
-    /// N lines accounts for N declarations at most.
+    /// Whether the region has shrunk enough for this declaration to be gone. One that is shorter by N lines accounts
+    /// for its first N missing declarations. Lines with code are no evidence here, since the compiler decides them.
     fn is_line_gone(&self, line: u32) -> bool {
-        let shift_at_end = self.pair.next_function.zip(self.pair.last_line).map(|(next, last)| next.1.max(last.1));
-        let stretch = self.stretch_at(line, shift_at_end);
-        let earlier = within(&self.missing_lines, |&it| it, stretch.first.saturating_add(1).into(), line.into());
-        line > stretch.first && (earlier as i64) < -stretch.growth
+        let shift_at_end = match (self.pair.next_function, self.pair.last_line) {
+            (Some(next), Some(last)) => Some(next.shift.max(last.shift)),
+            _ => None,
+        };
+        let region = self.region_at(line, shift_at_end);
+        let earlier_missing = count_within(&self.missing_declarations, i64::from(region.first) + 1..line.into());
+        line > region.first && (earlier_missing as i64) < -region.growth
     }
 
     fn is_edited_around(&self, line: u32) -> bool {
-        let (old, new) = (self.pair.old, self.pair.new);
-        let Stretch { first, end, shift, growth } = self.stretch_by_code(line);
-        let deleted_lines = self.deleted_lines.get(&first);
-        let (first, end) = (i64::from(first), i64::from(end));
-        let (new_first, new_end) = (first + shift, end + shift + growth);
-        let code_lines = |marks: &[LineMark], first, end| within(marks, |mark| mark.line, first, end);
-        let has_lost_its_code = || {
-            let moved = i64::from(line) + shift;
-            LineMark::find(&old.lines, line).is_some() && code_lines(&new.lines, moved, moved + 1) == 0
-        };
-        within(&self.added_lines, |&it| it, new_first, new_end) > 0
-            || match growth {
-                ..0 => deleted_lines.is_none_or(|lines| lines.contains(&line)),
-                0 => has_lost_its_code(),
-                // New comments alone are no reason for a variable to go.
-                1.. => code_lines(&old.lines, first, end) != code_lines(&new.lines, new_first, new_end),
+        let region = self.region_by_code(line);
+        if count_within(&self.added_declarations, region.new_lines()) > 0 {
+            return true;
+        }
+        match region.growth {
+            ..0 => self.deleted_lines.get(&region.first).is_none_or(|deleted| deleted.contains(&line)),
+            0 => {
+                let new_line = i64::from(line) + region.shift;
+                self.pair.old.lines.contains(line) && count_within(&self.new_code_lines, new_line..new_line + 1) == 0
             }
+            // New comments alone are no reason for a variable to go.
+            1.. => {
+                count_within(&self.old_code_lines, region.old_lines())
+                    != count_within(&self.new_code_lines, region.new_lines())
+            }
+        }
     }
-}
-
-/// How many of these sorted items lie from `first` up to `end`.
-fn within<T>(items: &[T], line: impl Fn(&T) -> u32, first: i64, end: i64) -> usize {
-    let before = |limit| items.partition_point(|item| i64::from(line(item)) < limit);
-    before(end).saturating_sub(before(first))
 }

@@ -1,7 +1,7 @@
 //! Why the verdict and the plain total can move opposite ways.
 //!
-//! The way from one to the other has four steps, each of which lifts one rule of the verdict. The reason is the step
-//! that moves furthest towards the plain total.
+//! The verdict has four rules that the plain total lacks. Lifting them one by one leads from the first figure to the
+//! second, and the reason given is the rule whose lifting moves furthest towards the plain total.
 
 use super::{Change, Diff};
 use crate::model::Ratio;
@@ -18,33 +18,51 @@ pub enum Divergence {
     AddedOrRemoved,
 }
 
+/// The coverage of all paired and lost variables, in the old build and after each of the first three steps.
+#[derive(Default)]
+struct Steps {
+    old: Ratio,
+    with_unjudged: Ratio,
+    without_lost: Ratio,
+    with_new_weights: Ratio,
+}
+
+impl Steps {
+    fn add(&mut self, change: &Change<'_>) {
+        let [was, is] = [change.old, change.new].map(|side| side.variable.map(|it| it.counts().coverage()));
+        let Some(was) = was else { return };
+        // An exempt variable's score has no bytes, so it counts as unchanged unless it is lost.
+        let covered = if change.is_exempt && is.is_some() { was.part } else { change.score.new_covered };
+        self.old += was;
+        self.with_unjudged += Ratio::new(covered, was.whole);
+        if let Some(is) = is {
+            self.without_lost += Ratio::new(covered, was.whole);
+            self.with_new_weights += is;
+        }
+    }
+}
+
 impl Diff<'_> {
     /// The change of the plain total in points, and the reason, if it goes against the verdict.
     pub fn divergence(&self) -> Option<(f64, Divergence)> {
         let plain = self.new_totals.tally().all().coverage().points_since(self.old_totals.tally().all().coverage())?;
         let verdict = self.verdict.change().filter(|change| change * plain < 0.0)?;
-        let (mut before, mut lost_as_zero, mut without_lost, mut reweighed) = Default::default();
-        let add = |sum: &mut Ratio, part: u64, whole: u64| {
-            *sum = Ratio::new(sum.part.saturating_add(part), sum.whole.saturating_add(whole));
-        };
-        for Change { old, new, score, is_exempt, .. } in
-            self.changes.iter().filter(|it| it.score.paired + it.score.lost > 0)
-        {
-            let [was, is] = [old, new].map(|side| side.variable.map(|it| it.counts()).unwrap_or_default());
-            let covered = if *is_exempt { was.covered_bytes() * score.paired } else { score.new_covered };
-            add(&mut before, was.covered_bytes(), was.scope_bytes);
-            add(&mut lost_as_zero, covered, was.scope_bytes);
-            add(&mut without_lost, covered, was.scope_bytes * score.paired);
-            add(&mut reweighed, is.covered_bytes(), is.scope_bytes);
-        }
-        let [all, kept, paired] =
-            [lost_as_zero, without_lost, reweighed].map(|it| it.points_since(before).unwrap_or(0.0));
-        let steps = [
-            (Divergence::Unjudged, all - verdict),
-            (Divergence::Lost, kept - all),
-            (Divergence::Weights, paired - kept),
-            (Divergence::AddedOrRemoved, plain - paired),
+
+        let mut unchanged = Ratio::default();
+        self.unchanged.iter().for_each(|sum| unchanged += sum.score.old_coverage());
+        let mut steps =
+            Steps { old: unchanged, with_unjudged: unchanged, without_lost: unchanged, with_new_weights: unchanged };
+        self.changes.iter().filter(|change| change.score.compared() > 0).for_each(|change| steps.add(change));
+
+        let points = |step: Ratio| step.points_since(steps.old).unwrap_or(0.0);
+        let moves = [
+            (Divergence::Unjudged, points(steps.with_unjudged) - verdict),
+            (Divergence::Lost, points(steps.without_lost) - points(steps.with_unjudged)),
+            (Divergence::Weights, points(steps.with_new_weights) - points(steps.without_lost)),
+            (Divergence::AddedOrRemoved, plain - points(steps.with_new_weights)),
         ];
-        steps.into_iter().max_by(|a, b| (a.1 * plain).total_cmp(&(b.1 * plain))).map(|(reason, _)| (plain, reason))
+        // Multiplying by the plain change makes a move in its direction positive.
+        let (reason, _) = moves.into_iter().max_by(|(_, a), (_, b)| (a * plain).total_cmp(&(b * plain)))?;
+        Some((plain, reason))
     }
 }

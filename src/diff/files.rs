@@ -28,22 +28,27 @@ fn tail(path: &str, names: usize) -> Option<&str> {
 
 /// Drops the hash from `/rustc/<hash>/` and the version from a crate's folder.
 fn without_versions(path: &str) -> String {
-    let bare = |name: &'_ str| -> usize {
-        let version = name.match_indices('-').find(|(at, _)| {
-            name[at + 1..].starts_with(|c: char| c.is_ascii_digit()) && name[*at..].matches('.').count() >= 2
-        });
-        let is_hash = name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if is_hash { 0 } else { version.map_or(name.len(), |(at, _)| at) }
-    };
-    path.split('/').map(|name| &name[..bare(name)]).collect::<Vec<_>>().join("/")
+    path.split('/').map(without_version).collect::<Vec<_>>().join("/")
+}
+
+fn without_version(name: &str) -> &str {
+    let is_hash = name.len() == 40 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash {
+        return "";
+    }
+    let is_version = |text: &str| text.starts_with(|c: char| c.is_ascii_digit()) && text.matches('.').count() >= 2;
+    match name.match_indices('-').find(|&(dash, _)| is_version(&name[dash + 1..])) {
+        Some((dash, _)) => &name[..dash],
+        None => name,
+    }
 }
 
 impl<'a> FileNumbers<'a> {
-    pub fn new(old: (&'a Build, &Root), new: (&'a Build, &Root)) -> Self {
+    pub fn new((old, old_root): (&'a Build, &Root), (new, new_root): (&'a Build, &Root)) -> Self {
         const LONGEST_TAIL: usize = 16;
-        let (old_files, new_files) = (files_of(old.0), files_of(new.0));
-        let path = |side, index: usize| if side == Side::Old { old_files[index] } else { new_files[index] };
-        let root = |side| if side == Side::Old { old.1 } else { new.1 };
+        let (old_files, new_files) = rayon::join(|| files_of(old), || files_of(new));
+        let path = |side: Side, index: usize| side.of(&old_files, &new_files)[index];
+        let root = |side: Side| side.of(old_root, new_root);
         let mut matching = Matching::new(old_files.len(), new_files.len());
         let alone = |old: &[usize], new: &[usize]| if_alone(old, new, false);
         matching.round(|side, index| Some(path(side, index)), alone);
@@ -60,7 +65,7 @@ impl<'a> FileNumbers<'a> {
     }
 
     pub fn of(&self, side: Side, file: &str) -> Option<usize> {
-        if side == Side::Old { &self.old } else { &self.new }.get(file).copied()
+        side.of(&self.old, &self.new).get(file).copied()
     }
 }
 

@@ -22,6 +22,16 @@ pub enum Side {
     New,
 }
 
+impl Side {
+    /// Whichever of the two belongs to this side.
+    pub fn of<T>(self, old: T, new: T) -> T {
+        match self {
+            Self::Old => old,
+            Self::New => new,
+        }
+    }
+}
+
 /// A key whose hash is worked out ahead, so that any thread can do it.
 #[derive(PartialEq, Eq)]
 pub struct Prehashed<K> {
@@ -53,13 +63,24 @@ impl Matching {
         Self { pairs: Vec::new(), old: (0..old).collect(), new: (0..new).collect() }
     }
 
-    /// Offers `choose` the unpaired indices under each key that both sides have.
+    /// Two lists of this length, paired position by position.
+    pub fn in_order(length: usize) -> Self {
+        let pairs = (0..length).map(|index| Pair { old: index, new: index, is_uncertain: false }).collect();
+        Self { pairs, old: Vec::new(), new: Vec::new() }
+    }
+
+    /// Whether one side has nothing left to pair.
+    pub fn is_exhausted(&self) -> bool {
+        self.old.is_empty() || self.new.is_empty()
+    }
+
+    /// For each key that both sides have, lets `choose` make pairs of the unpaired indices with that key.
     pub fn round<K: Hash + Eq>(
         &mut self,
         key: impl Fn(Side, usize) -> Option<K>,
         choose: impl Fn(&[usize], &[usize]) -> Pairs,
     ) {
-        if self.old.is_empty() || self.new.is_empty() {
+        if self.is_exhausted() {
             return;
         }
         // Groups are kept in the order of their first old index, so that the pairs come nearly sorted.
@@ -77,10 +98,13 @@ impl Matching {
             }
         }
         let mut chosen = Vec::with_capacity(self.old.len());
-        chosen.extend(groups.iter().filter(|group| !group.1.is_empty()).flat_map(|(old, new)| choose(old, new)));
+        for (olds, news) in groups.iter().filter(|(_, news)| !news.is_empty()) {
+            chosen.extend(choose(olds, news));
+        }
         chosen.sort_by_key(|pair| pair.old);
-        if (chosen.len(), chosen.len()) == (self.old.len(), self.new.len()) {
-            (self.old, self.new) = Default::default();
+        if chosen.len() == self.old.len() && chosen.len() == self.new.len() {
+            self.old.clear();
+            self.new.clear();
         } else {
             let mut taken: Vec<usize> = chosen.iter().map(|pair| pair.new).collect();
             taken.sort_unstable();
@@ -99,8 +123,8 @@ pub fn if_alone(old: &[usize], new: &[usize], is_uncertain: bool) -> Pairs {
     }
 }
 
-/// Pairs namesakes: by line if that pairs all of the smaller side, else in order, which is only certain
-/// if the sides are equally long.
+/// Pairs namesakes. If both sides have as many, they pair in the order of their lines. Otherwise those on the same
+/// line pair for certain, and the rest pair in order as a guess.
 pub fn by_line(old: &[usize], new: &[usize], line: impl Fn(Side, usize) -> i64) -> Pairs {
     if old.len() == 1 && new.len() == 1 {
         return if_alone(old, new, false);

@@ -3,150 +3,195 @@
 //! The verdict is taken over a fixed set: the old build's variables that are still in the source and still
 //! have code. Each keeps its old weight and a lost one counts as zero, so losing a variable can never improve it.
 
+mod acceptance;
 pub mod causes;
 mod change;
+mod comparable;
 mod deletion;
 mod divergence;
 mod files;
 mod follow;
 mod functions;
-pub mod gates;
 pub mod groups;
-mod instances;
-mod lines;
+mod line_map;
+mod line_outcomes;
 mod matching;
 mod moves;
 mod namesakes;
 mod needs;
 mod pairing;
 mod score;
-mod spelling;
+pub mod spelling;
 mod survival;
 pub mod undescribed;
 mod units;
+mod variables;
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
+pub use acceptance::Acceptance;
 pub use change::{Change, Presence, Status};
+pub use comparable::Comparable;
 pub use divergence::Divergence;
-pub use follow::FollowedLine;
-pub use instances::Comparable;
+pub use follow::{FollowedLine, LineChange};
 pub use matching::Side;
 pub use needs::lend_needs;
 pub use pairing::Pairing;
-pub use score::{LineChange, LineScore, Score};
+pub use score::{LineScore, Score};
 pub use spelling::is_same_name;
 
-use crate::model::paths::Root;
-use crate::model::{Build, Filter, NamePatterns, SourceFunction, SourceVariable};
+use self::matching::Pair;
+use crate::model::{Build, Filter, SourceFunction};
+use crate::timing;
 
-const FUNCTIONS_PER_BATCH: usize = 4096;
-const CHANGES_PER_SUM: usize = 4096;
-
-/// Code whose changes, for better or worse, the user has agreed to.
-#[derive(Clone, Debug, Default)]
-pub struct Acceptance {
-    pub functions: Filter,
-    pub variables: NamePatterns,
-    pub reason: String,
-}
+const FUNCTIONS_PER_JOB: usize = 256;
 
 pub struct Diff<'a> {
     pub pairing: Pairing<'a>,
     /// The totals of the functions that the filter keeps.
     pub old_totals: Build,
     pub new_totals: Build,
-    /// Every variable that the filter keeps, changed or not. Those of a pair of functions are adjacent.
+    /// The variables that the filter keeps, except those summed up in `unchanged`.
     pub changes: Vec<Change<'a>>,
-    /// The sum of the changes, less the accepted and the exempt.
+    /// Most variables have the same locations as before, and only their sums are needed. Each of these is the first
+    /// of several such variables in one function and unit, and has the sum of their scores.
+    pub unchanged: Vec<Change<'a>>,
+    /// The sum of the variables that are judged, which leaves out the accepted and the exempt.
     pub verdict: Score,
-    /// The sum of all changes.
+    /// The sum of all variables.
     pub total: Score,
     /// Each reason given for accepting, and how many changed variables it covers.
     pub reasons: BTreeMap<String, u64>,
-    /// The code that newly has no variable information, less what is filtered out or accepted.
+    /// The code that newly has no variable information, except what is filtered out or accepted.
     pub undescribed: undescribed::Finding,
+    filter: Filter,
 }
 
 impl<'a> Diff<'a> {
     pub fn new(builds: &'a Comparable<'_>, filter: &Filter, accepted: &[Acceptance]) -> Self {
         let [old, new] = builds.builds();
         // Pairing sees everything, so that a filter cannot turn a moved function into a removed one.
-        let pairing = Pairing::new(old, new);
-        let keeps_old = |function: &&SourceFunction| filter.keeps(&pairing.old_root, function);
-        let keeps_new = |function: &&SourceFunction| filter.keeps(&pairing.new_root, function);
-        let functions = &pairing.functions;
-        let paired = Vec::from_iter(functions.pairs.iter().filter(|pair| keeps_old(&&old.functions[pair.old])));
-        // Room for all is never outgrown, and in batches the changes are not held twice.
-        let all_variables = [old, new].into_iter().flat_map(|it| &it.functions).map(|it| it.variables.len()).sum();
-        let mut changes: Vec<Change<'a>> = Vec::with_capacity(all_variables);
-        for batch in paired.chunks(FUNCTIONS_PER_BATCH) {
-            changes.par_extend(batch.par_iter().flat_map_iter(|&&pair| pairing.changes_in(pair)));
+        let pairing = timing::phase("pair the functions", || Pairing::new(old, new));
+        timing::phase("score the variables", || Self::of_pairing(pairing, filter, accepted))
+    }
+
+    fn of_pairing(pairing: Pairing<'a>, filter: &Filter, accepted: &[Acceptance]) -> Self {
+        let (old, new) = (pairing.old, pairing.new);
+        let Scored { changes, unchanged } = Scorer { pairing: &pairing, filter, accepted, sums_unchanged: true }.run();
+        let reasons = acceptance::count_reasons(accepted, &pairing.old_root, &changes);
+
+        let root = &pairing.new_root;
+        let mut undescribed = pairing.newly_undescribed();
+        if let Ok(code) = &mut undescribed {
+            let is_accepted = |function: &SourceFunction| accepted.iter().any(|it| it.covers_whole(root, function));
+            code.retain(|code| code.is_kept(filter, root) && !is_accepted(&code.function));
         }
-        changes.extend(
-            functions
-                .old
-                .iter()
-                .map(|&index| &old.functions[index])
-                .filter(keeps_old)
-                .flat_map(|it| pairing.changes_in_old(it)),
-        );
-        changes.extend(
-            functions
-                .new
-                .iter()
-                .map(|&index| &new.functions[index])
-                .filter(keeps_new)
-                .flat_map(Pairing::changes_in_new),
-        );
+        let totals = |build: &Build, root| {
+            if filter.is_empty() {
+                build.without_functions()
+            } else {
+                build.totals_of(|function| filter.keeps(root, function))
+            }
+        };
+        let (old_totals, new_totals) =
+            rayon::join(|| totals(old, &pairing.old_root), || totals(new, &pairing.new_root));
 
-        pairing.pair_moved(&mut changes);
+        let (verdict, total, filter) = (Score::default(), Score::default(), filter.clone());
+        let diff =
+            Self { pairing, old_totals, new_totals, changes, unchanged, verdict, total, reasons, undescribed, filter };
+        let (verdict, total) = rayon::join(|| diff.sum_of(Change::is_judged), || diff.sum_of(|_| true));
+        Self { verdict, total, ..diff }
+    }
 
-        changes.par_iter_mut().for_each(Change::exempt_if_meaningless);
-        let mut reasons = BTreeMap::new();
-        for change in changes.iter_mut().filter(|it| !accepted.is_empty() && it.score.paired + it.score.lost > 0) {
-            let (Some(function), Some(variable)) = (change.old.function, change.old.variable) else { continue };
-            let Some(acceptance) = accepted.iter().find(|it| it.covers(&pairing.old_root, function, variable)) else {
-                continue;
-            };
-            change.is_accepted = true;
-            if !acceptance.reason.is_empty() && !change.score.is_unchanged() {
-                *reasons.entry(acceptance.reason.clone()).or_default() += 1;
+    /// The changes and the sums of unchanged variables, which between them count every variable once.
+    pub fn all_scores(&self) -> impl Iterator<Item = &Change<'a>> {
+        self.changes.iter().chain(&self.unchanged)
+    }
+
+    pub fn sum_of(&self, counts: impl Fn(&Change<'a>) -> bool) -> Score {
+        self.all_scores().filter(|change| counts(change)).map(|change| &change.score).sum()
+    }
+
+    /// Scores the builds again, with a change of its own for every variable. None of them is accepted.
+    pub fn every_variable(&self) -> Vec<Change<'a>> {
+        Scorer { pairing: &self.pairing, filter: &self.filter, accepted: &[], sums_unchanged: false }.run().changes
+    }
+}
+
+#[derive(Default)]
+struct Scored<'a> {
+    changes: Vec<Change<'a>>,
+    unchanged: Vec<Change<'a>>,
+}
+
+struct Scorer<'s, 'a> {
+    pairing: &'s Pairing<'a>,
+    filter: &'s Filter,
+    accepted: &'s [Acceptance],
+    sums_unchanged: bool,
+}
+
+impl<'a> Scorer<'_, 'a> {
+    fn run(&self) -> Scored<'a> {
+        let Self { pairing, filter, .. } = *self;
+        let functions = &pairing.functions;
+        let parts: Vec<Scored<'a>> =
+            functions.pairs.par_chunks(FUNCTIONS_PER_JOB).map(|pairs| self.score_pairs(pairs)).collect();
+        let mut all = Scored::default();
+        all.changes.reserve(parts.iter().map(|part| part.changes.len()).sum());
+        all.unchanged.reserve_exact(parts.iter().map(|part| part.unchanged.len()).sum());
+        for mut part in parts {
+            all.changes.append(&mut part.changes);
+            all.unchanged.append(&mut part.unchanged);
+        }
+
+        for function in functions.old.iter().map(|&index| &pairing.old.functions[index]) {
+            if filter.keeps(&pairing.old_root, function) {
+                all.changes.extend(pairing.changes_in_old(function));
             }
         }
-        let (verdict, total) = (sum(&changes, Change::is_judged), sum(&changes, |_| true));
-        let root = &pairing.new_root;
-        let undescribed = pairing.newly_undescribed().map(|code| {
-            let is_accepted =
-                |function| accepted.iter().any(|it| it.variables.is_empty() && it.functions.keeps(root, function));
-            code.iter().filter(|it| it.is_kept(filter, root) && !is_accepted(&it.function)).cloned().collect()
-        });
-        let (old_totals, new_totals) = match filter.is_empty() {
-            true => (old.without_functions(), new.without_functions()),
-            false => rayon::join(|| old.totals_of(|it| keeps_old(&it)), || new.totals_of(|it| keeps_new(&it))),
-        };
-        Self { pairing, old_totals, new_totals, changes, verdict, total, reasons, undescribed }
+        for function in functions.new.iter().map(|&index| &pairing.new.functions[index]) {
+            if filter.keeps(&pairing.new_root, function) {
+                all.changes.extend(Pairing::changes_in_new(function));
+            }
+        }
+        pairing.pair_moved(&mut all.changes);
+        all.changes.par_iter_mut().for_each(|change| self.mark_if_accepted(change));
+        all
     }
 
-    pub fn sum_of(&self, counts: impl Fn(&Change<'a>) -> bool + Sync) -> Score {
-        sum(&self.changes, counts)
+    fn score_pairs(&self, pairs: &[Pair]) -> Scored<'a> {
+        let pairing = self.pairing;
+        let mut scored = Scored::default();
+        for &pair in pairs {
+            if !self.filter.keeps(&pairing.old_root, &pairing.old.functions[pair.old]) {
+                continue;
+            }
+            pairing.each_change_in_pair(pair, |change| {
+                if self.sums_unchanged && change.has_same_locations && !change.is_exempt && change.score.is_unchanged()
+                {
+                    self.add_unchanged(&mut scored.unchanged, change);
+                } else {
+                    scored.changes.push(change);
+                }
+            });
+        }
+        scored
     }
-}
 
-fn sum<'a>(changes: &[Change<'a>], counts: impl Fn(&Change<'a>) -> bool + Sync) -> Score {
-    let of_part = |part: &[Change<'a>]| part.iter().filter(|it| counts(it)).map(|change| &change.score).sum();
-    changes.par_chunks(CHANGES_PER_SUM).map(of_part).collect::<Vec<Score>>().iter().sum()
-}
-
-impl Acceptance {
-    pub fn matches_any(&self, build: &Build) -> bool {
-        let root = Root::of(build);
-        build.functions.iter().any(|function| function.variables.iter().any(|it| self.covers(&root, function, it)))
+    /// Adds the variable to the last sum if every level of rows would group the two together.
+    fn add_unchanged(&self, sums: &mut Vec<Change<'a>>, mut change: Change<'a>) {
+        self.mark_if_accepted(&mut change);
+        let group = |it: &Change<'a>| (it.old.function_id(), it.old.variable.map(groups::main_unit), it.is_accepted);
+        match sums.last_mut() {
+            Some(sum) if group(sum) == group(&change) => sum.score += &change.score,
+            _ => sums.push(change),
+        }
     }
 
-    pub fn covers(&self, root: &Root, function: &SourceFunction, variable: &SourceVariable) -> bool {
-        self.functions.keeps(root, function) && (self.variables.is_empty() || self.variables.matches(&variable.name))
+    fn mark_if_accepted(&self, change: &mut Change<'a>) {
+        change.is_accepted = acceptance::of_change(self.accepted, &self.pairing.old_root, change).is_some();
     }
 }

@@ -3,155 +3,171 @@
 //! A name alone proves little, as every function has an `i`. What shows a move is several declarations that went
 //! the same distance, or one whose scope has as many lines as before.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::change::Change;
-use super::lines::LineMap;
+use super::change::{Change, NewCode};
+use super::line_map::{Anchor, LineMap};
 use super::pairing::Pairing;
-use crate::model::{SourceFunction, SourceVariable};
+use crate::model::{FunctionId, SourceFunction, SourceVariable};
 
-/// A name that was added more often says nothing of where a variable went.
+/// A name that was added more often than this says nothing about where a variable went.
 const MOST_NAMESAKES: usize = 64;
 
-/// Indices into the changes: of a variable that is gone, and of an added one with its name.
+/// A variable that only one build has.
 #[derive(Clone, Copy)]
-struct Candidate {
-    gone: usize,
-    added: usize,
-}
-
-/// Where candidates went: to the function whose first change has this index, and by so many lines.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Destination {
-    function: usize,
-    shift: i64,
-}
-
-#[derive(Clone, Copy)]
-struct Declared<'a> {
+struct Unpaired<'a> {
+    /// Its index among the changes.
+    change: usize,
     function: &'a SourceFunction,
     variable: &'a SourceVariable,
 }
 
-impl<'a> Change<'a> {
-    fn gone(&self) -> Option<Declared<'a>> {
-        Some(Declared {
-            function: self.old.function?,
-            variable: self.old.variable.filter(|_| self.new.variable.is_none())?,
-        })
+impl<'a> Unpaired<'a> {
+    fn gone((index, change): (usize, &Change<'a>)) -> Option<Self> {
+        match (change.old.function, change.old.variable, change.new.variable) {
+            (Some(function), Some(variable), None) => Some(Self { change: index, function, variable }),
+            _ => None,
+        }
     }
 
-    fn added(&self) -> Option<Declared<'a>> {
-        Some(Declared {
-            function: self.new.function?,
-            variable: self.new.variable.filter(|_| self.old.variable.is_none())?,
-        })
+    fn added((index, change): (usize, &Change<'a>)) -> Option<Self> {
+        match (change.new.function, change.new.variable, change.old.variable) {
+            (Some(function), Some(variable), None) => Some(Self { change: index, function, variable }),
+            _ => None,
+        }
+    }
+
+    fn name_and_kind(&self) -> (&'a str, bool) {
+        (&self.variable.name, self.variable.is_parameter)
+    }
+}
+
+/// A variable that is gone, and an added one with its name.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    gone: Unpaired<'a>,
+    added: Unpaired<'a>,
+}
+
+impl Candidate<'_> {
+    fn shift(&self) -> i64 {
+        Anchor::new(self.gone.variable.line, self.added.variable.line).shift
+    }
+
+    /// Whether its scope has as many lines as before, give or take a closing line.
+    fn is_as_long(&self) -> bool {
+        let (was, is) = (&self.gone.variable.lines, &self.added.variable.lines);
+        !was.is_empty() && was.len().abs_diff(is.len()) <= 1
+    }
+}
+
+/// The added variables, as the places that others may have moved to.
+struct Destinations<'a> {
+    by_name: FxHashMap<(&'a str, bool), Vec<Unpaired<'a>>>,
+    /// The index of each function's first added variable, which puts functions in the order of the changes.
+    first_change: FxHashMap<FunctionId, usize>,
+}
+
+impl<'a> Destinations<'a> {
+    fn new(changes: &[Change<'a>]) -> Self {
+        let mut all = Self { by_name: FxHashMap::default(), first_change: FxHashMap::default() };
+        for added in changes.iter().enumerate().filter_map(Unpaired::added) {
+            all.by_name.entry(added.name_and_kind()).or_default().push(added);
+            all.first_change.entry(added.function.id).or_insert(added.change);
+        }
+        all.by_name.retain(|(name, _), added| !name.is_empty() && added.len() <= MOST_NAMESAKES);
+        all
+    }
+
+    /// The candidates for some variables of one function, in groups that went equally far into the same function.
+    /// The largest group comes first.
+    fn candidates_for(&self, siblings: &[Unpaired<'a>]) -> Vec<Vec<Candidate<'a>>> {
+        let mut groups: BTreeMap<(usize, i64), Vec<Candidate<'a>>> = BTreeMap::new();
+        for &gone in siblings {
+            for &added in self.by_name.get(&gone.name_and_kind()).into_iter().flatten() {
+                let candidate = Candidate { gone, added };
+                groups.entry((self.first_change[&added.function.id], candidate.shift())).or_default().push(candidate);
+            }
+        }
+        let mut groups: Vec<_> = groups.into_values().collect();
+        groups.sort_by_key(|group| Reverse(group.len()));
+        groups
     }
 }
 
 impl<'a> Pairing<'a> {
-    /// Joins each such pair of changes into one, at the end. A function's changes have to be adjacent.
+    /// Replaces the two changes of each variable that moved by one, at the end of the list.
+    /// The changes of each function have to be adjacent.
     pub(super) fn pair_moved(&self, changes: &mut Vec<Change<'a>>) {
-        let mut by_name: FxHashMap<(&str, bool), Vec<usize>> = FxHashMap::default();
-        let mut first_change: FxHashMap<*const SourceFunction, usize> = FxHashMap::default();
-        let added: Vec<_> =
-            changes.par_iter().enumerate().filter_map(|(index, it)| Some((index, it.added()?))).collect();
-        for (index, added) in added {
-            by_name.entry((&added.variable.name, added.variable.is_parameter)).or_default().push(index);
-            first_change.entry(added.function).or_insert(index);
-        }
-        by_name.retain(|(name, _), added| !name.is_empty() && added.len() <= MOST_NAMESAKES);
-
-        let is_gone = |&index: &usize| changes[index].gone().is_some_and(|gone| self.may_have_moved(gone));
-        let gone: Vec<usize> = (0..changes.len()).into_par_iter().filter(is_gone).collect();
-        let function_of = |index: usize| changes[index].old.function.map(std::ptr::from_ref);
-        let (mut used, mut moved) = (FxHashSet::default(), Vec::new());
-        for siblings in gone.chunk_by(|&a, &b| function_of(a) == function_of(b)) {
-            let mut destinations: BTreeMap<Destination, Vec<Candidate>> = BTreeMap::new();
-            for (gone, was) in siblings.iter().filter_map(|&index| Some((index, changes[index].gone()?))) {
-                let namesakes = by_name.get(&(&*was.variable.name, was.variable.is_parameter)).into_iter().flatten();
-                for (added, is) in namesakes.filter_map(|&index| Some((index, changes[index].added()?))) {
-                    let shift = i64::from(is.variable.line) - i64::from(was.variable.line);
-                    let destination = Destination { function: first_change[&std::ptr::from_ref(is.function)], shift };
-                    destinations.entry(destination).or_default().push(Candidate { gone, added });
-                }
-            }
-            let mut destinations = Vec::from_iter(destinations);
-            destinations.sort_by_key(|(_, candidates)| std::cmp::Reverse(candidates.len()));
-            for (destination, mut candidates) in destinations {
-                candidates.retain(|it| !used.contains(&it.gone) && !used.contains(&it.added));
-                if !self.is_move(changes, &candidates) {
+        let destinations = Destinations::new(changes);
+        let gone = changes.iter().enumerate().filter_map(Unpaired::gone);
+        let gone: Vec<Unpaired<'a>> = gone.filter(|gone| self.may_have_moved(gone)).collect();
+        let mut used = FxHashSet::default();
+        let mut moved = Vec::new();
+        for siblings in gone.chunk_by(|a, b| a.function.id == b.function.id) {
+            for mut group in destinations.candidates_for(siblings) {
+                let is_free = |it: &Candidate<'a>, used: &FxHashSet<usize>| {
+                    !used.contains(&it.gone.change) && !used.contains(&it.added.change)
+                };
+                group.retain(|candidate| is_free(candidate, &used));
+                if !self.is_move(changes, &group) {
                     continue;
                 }
-                for &Candidate { gone, added } in &candidates {
-                    if !used.contains(&gone) && used.insert(added) && used.insert(gone) {
-                        moved.extend(self.joined(
-                            &changes[gone],
-                            &changes[added],
-                            destination.shift,
-                            candidates.len() == 1,
-                        ));
+                for candidate in &group {
+                    if is_free(candidate, &used) {
+                        used.extend([candidate.gone.change, candidate.added.change]);
+                        moved.push(self.compare_moved(changes, candidate, group.len() == 1));
                     }
                 }
             }
         }
-        if used.is_empty() {
-            return;
-        }
-        let mut indices = 0..;
-        changes.retain(|_| indices.next().is_some_and(|index| !used.contains(&index)));
+        let mut index = 0;
+        changes.retain(|_| {
+            index += 1;
+            !used.contains(&(index - 1))
+        });
         changes.append(&mut moved);
     }
 
-    /// A library's functions come and go with their callers, and are often written alike.
-    fn may_have_moved(&self, gone: Declared<'_>) -> bool {
-        let file = &gone.function.file;
-        let is_dark = gone.variable.by_unit.units().any(|unit| self.survival.is_dark(unit));
-        gone.variable.line > 0 && !is_dark && (self.old_root.inside(file).is_some() || self.has_shifted(file))
-    }
-
-    fn is_move(&self, changes: &[Change<'a>], candidates: &[Candidate]) -> bool {
-        let both = |it: &Candidate| changes[it.gone].gone().zip(changes[it.added].added());
-        let Some((first, (was, is))) = candidates.first().and_then(|it| Some((&changes[it.gone], both(it)?))) else {
+    /// A library's functions come and go with their callers, and are often written alike. So a variable can only
+    /// have moved if it is in the project's own source, or in a file that was edited.
+    fn may_have_moved(&self, gone: &Unpaired<'_>) -> bool {
+        if gone.variable.line == 0 || gone.variable.by_unit.units().any(|unit| self.survival.has_lost_variables(unit)) {
             return false;
-        };
-        let is_local = |(was, _): &(Declared<'_>, Declared<'_>)| !was.variable.is_parameter;
-        let locals = candidates.iter().filter_map(both).filter(is_local).count();
-        let is_whole = |function: &SourceFunction| function.variables.len() == candidates.len();
-        let is_same_file = self.is_same_file(was.function, is.function);
-        match candidates.len() {
-            _ if first.new.function.is_some_and(|function| std::ptr::eq(function, is.function)) => false,
-            // A function that was renamed.
-            2.. if is_whole(was.function)
-                && is_whole(is.function)
-                && was.function.lines.len() == is.function.lines.len() =>
-            {
-                true
-            }
-            2.. => locals >= if is_same_file { 2 } else { 3 } || locals == 1 && is_same_file && is_as_long(was, is),
-            _ => {
-                locals == 1
-                    && is_same_file
-                    && first.new.function.is_some()
-                    && first.score.removed > 0
-                    && is_as_long(was, is)
-            }
         }
+        let file = &gone.function.file;
+        self.old_root.inside(file).is_some() || self.has_shifted(file)
     }
 
-    fn joined(&self, gone: &Change<'a>, added: &Change<'a>, shift: i64, is_uncertain: bool) -> Option<Change<'a>> {
-        let (was, is) = (gone.gone()?, added.added()?);
-        let lines = LineMap::shifted(was.function, shift);
-        let mut score = self.score(was.variable, Some(is.variable), is.function, &lines);
-        score.uncertain = u64::from(is_uncertain);
-        Some(Change { old: gone.old, new: added.new, score, ..Change::default() })
+    /// Whether these candidates, which all went the same way, are enough to show a move.
+    fn is_move(&self, changes: &[Change<'a>], group: &[Candidate<'a>]) -> bool {
+        let Some(first) = group.first() else { return false };
+        let (from, to) = (first.gone.function, first.added.function);
+        let change = &changes[first.gone.change];
+        if change.new.function_id() == Some(to.id) {
+            return false;
+        }
+        let locals = group.iter().filter(|candidate| !candidate.gone.variable.is_parameter).count();
+        let is_same_file = self.is_same_file(from, to);
+        let has_one_matching_local = locals == 1 && is_same_file && first.is_as_long();
+        if group.len() == 1 {
+            // One variable alone must also look deleted from a function that is still there.
+            return has_one_matching_local && change.new.function.is_some() && change.score.removed > 0;
+        }
+        let is_renamed_function = from.variables.len() == group.len()
+            && to.variables.len() == group.len()
+            && from.lines.len() == to.lines.len();
+        let locals_needed = if is_same_file { 2 } else { 3 };
+        is_renamed_function || locals >= locals_needed || has_one_matching_local
     }
-}
 
-/// Give or take a closing line.
-fn is_as_long(was: Declared<'_>, is: Declared<'_>) -> bool {
-    !was.variable.lines.is_empty() && was.variable.lines.len().abs_diff(is.variable.lines.len()) <= 1
+    fn compare_moved(&self, changes: &[Change<'a>], candidate: &Candidate<'a>, is_uncertain: bool) -> Change<'a> {
+        let Candidate { gone, added } = candidate;
+        let map = LineMap::shifted(gone.function, candidate.shift());
+        let code = NewCode { lines: &added.function.lines, map: &map };
+        self.compare(gone.function, gone.variable, changes[added.change].new, code, is_uncertain)
+    }
 }

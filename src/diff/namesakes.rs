@@ -5,35 +5,37 @@
 
 use super::matching::{Pair, Pairs};
 
-/// The table that the search fills has a cell for each way to skip.
+/// The limit on the search's table, which has a cell for each item and each number of items skipped before it.
 const MOST_CELLS: usize = 1 << 16;
 
 /// How badly an old variable and a new one fit.
 #[derive(Clone, Copy)]
-pub struct Misfit {
+pub struct Mismatch {
     pub moved_alone: bool,
     pub changed_size: bool,
 }
 
-impl Misfit {
+impl Mismatch {
     fn cost(self) -> u32 {
         2 * u32::from(self.moved_alone) + u32::from(self.changed_size)
     }
 }
 
 /// Pairs all of the shorter list. Both are in source order. None if there are too many to search.
-pub fn align(old: &[usize], new: &[usize], misfit: impl Fn(usize, usize) -> Misfit) -> Option<Pairs> {
+pub fn align(old: &[usize], new: &[usize], mismatch: impl Fn(usize, usize) -> Mismatch) -> Option<Pairs> {
     let (count, spare) = (old.len().min(new.len()), old.len().abs_diff(new.len()));
     if spare > 0 && count.saturating_mul(spare + 1) > MOST_CELLS {
         return None;
     }
-    // The shorter list's item, with the one that is `skipped` further on in the longer.
-    let pair = |item: usize, skipped: usize| match old.len() <= new.len() {
-        true => (old[item], new[item + skipped]),
-        false => (old[item + skipped], new[item]),
+    // Pairs an item of the shorter list with the one that is `skipped` further on in the longer list.
+    let pair = |item: usize, skipped: usize| {
+        if old.len() <= new.len() { (old[item], new[item + skipped]) } else { (old[item + skipped], new[item]) }
     };
-    let fit = |item, skipped| misfit(pair(item, skipped).0, pair(item, skipped).1);
-    // The least cost of the items from each one on, if just so many are skipped before it.
+    let fit = |item, skipped| {
+        let (old, new) = pair(item, skipped);
+        mismatch(old, new)
+    };
+    // `costs[item][skipped]` is the least cost of pairing that item and all later ones, with that many skipped.
     let mut costs = vec![vec![0; spare + 1]; count + 1];
     for item in (0..count).rev() {
         let mut rest = u32::MAX;
@@ -42,13 +44,16 @@ pub fn align(old: &[usize], new: &[usize], misfit: impl Fn(usize, usize) -> Misf
             costs[item][skipped] = rest + fit(item, skipped).cost();
         }
     }
+    // Two best alignments are followed: one skips as little as it can, and one as much. Where they part, it is a guess.
     let (mut earliest, mut latest) = (0, 0);
     let choose = |item: usize| {
         let cost = |skipped: &usize| costs[item][*skipped];
         earliest = (earliest..=spare).min_by_key(cost).unwrap_or(spare);
         latest = (latest..=spare).rev().min_by_key(cost).unwrap_or(spare);
-        let (Misfit { moved_alone, changed_size }, (old, new)) = (fit(item, earliest), pair(item, earliest));
-        Pair { old, new, is_uncertain: earliest != latest || moved_alone && (changed_size || spare > 0) }
+        let Mismatch { moved_alone, changed_size } = fit(item, earliest);
+        let fits_badly = moved_alone && (changed_size || spare > 0);
+        let (old, new) = pair(item, earliest);
+        Pair { old, new, is_uncertain: earliest != latest || fits_badly }
     };
     Some((0..count).map(choose).collect())
 }
@@ -59,9 +64,9 @@ mod tests {
 
     /// The pairs of lines, where the declarations around them moved by `shifts`.
     fn pairs(old: &[usize], new: &[usize], shifts: [usize; 2]) -> Vec<(usize, usize, bool)> {
-        let misfit =
-            |old, new| Misfit { moved_alone: !shifts.iter().any(|shift| old + shift == new), changed_size: true };
-        align(old, new, misfit).unwrap().iter().map(|pair| (pair.old, pair.new, pair.is_uncertain)).collect()
+        let mismatch =
+            |old, new| Mismatch { moved_alone: !shifts.iter().any(|shift| old + shift == new), changed_size: true };
+        align(old, new, mismatch).unwrap().iter().map(|pair| (pair.old, pair.new, pair.is_uncertain)).collect()
     }
 
     #[test]

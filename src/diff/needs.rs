@@ -1,44 +1,37 @@
-//! Lending the needs of an unoptimised build to an optimised one of the same source.
+//! Copying the needs of an unoptimised build to an optimised one of the same source.
 
 use rayon::prelude::*;
 
 use super::Pairing;
 use super::matching::Pair;
-use crate::model::{Build, Need};
+use crate::model::{Build, Need, VariableId};
 
-/// A line of a variable of the build, and its need.
-struct Lent {
-    variable: usize,
-    line: u32,
-    need: Option<Need>,
-}
+/// A variable of the optimised build, and the need at each of its lines.
+type VariableNeeds = (VariableId, Vec<(u32, Need)>);
 
 /// Returns whether any line of `build` has gained a need.
 pub fn lend_needs(reference: &Build, build: &mut Build) -> bool {
-    let pairing = Pairing::new(reference, build);
-    let lent_to = |pair: &Pair| {
-        let function = pairing.open(&reference.functions[pair.old], &build.functions[pair.new]);
-        let mut lent = Vec::new();
-        // A wrong need would hide a loss, so a pair that is in doubt gets none.
-        for variable in function.variables.pairs.iter().filter(|it| !it.is_uncertain && !pair.is_uncertain) {
-            let marks = function.old.variables[variable.old].lines.iter().filter(|mark| mark.need.is_some());
-            lent.extend(marks.filter_map(|it| {
-                Some(Lent { variable: variable.new, line: function.lines.get(it.line)?, need: it.need })
-            }));
-        }
-        (pair.new, lent)
+    let all_needs: Vec<VariableNeeds> = {
+        let pairing = Pairing::new(reference, build);
+        pairing.functions.pairs.par_iter().flat_map_iter(|&pair| needs_in(&pairing, pair)).collect()
     };
-    let all: Vec<_> = pairing.functions.pairs.par_iter().map(lent_to).collect();
-    drop(pairing);
-
     let mut has_lent = false;
-    for (function, lent) in all {
-        for Lent { variable, line, need } in lent {
-            let marks = &mut build.functions[function].variables[variable].lines;
-            if let Ok(index) = marks.binary_search_by_key(&line, |mark| mark.line) {
-                (marks[index].need, has_lent) = (need, true);
-            }
-        }
+    for (id, needs) in all_needs {
+        has_lent |= build.functions[id.function.index()].variables[id.index()].lines.set_needs(&needs);
     }
     has_lent
+}
+
+/// A wrong need would hide a loss, so only variables that paired for certain get any.
+fn needs_in(pairing: &Pairing<'_>, pair: Pair) -> Vec<VariableNeeds> {
+    if pair.is_uncertain {
+        return Vec::new();
+    }
+    let functions = pairing.open(&pairing.old.functions[pair.old], &pairing.new.functions[pair.new]);
+    let needs_of = |variables: &Pair| {
+        let marks = functions.old.variables[variables.old].lines.iter();
+        let needs = marks.filter_map(|mark| Some((functions.lines.get(mark.line)?, mark.need?)));
+        (functions.new.variables[variables.new].id, needs.collect())
+    };
+    functions.variables.pairs.iter().filter(|variables| !variables.is_uncertain).map(needs_of).collect()
 }

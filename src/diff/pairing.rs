@@ -1,27 +1,29 @@
-//! Which function, variable and line of the new build answers to each of the old.
+//! Which function, variable and line of the new build corresponds to each of the old.
 
 use rustc_hash::FxHashMap;
 
 use super::files::FileNumbers;
-use super::functions::{declarations, pair_functions, pair_variables};
-use super::lines::{Landmark, LineMap, landmark, last_line};
-use super::matching::{Matching, Side};
+use super::functions::pair_functions;
+use super::line_map::{Anchor, LineMap};
+use super::matching::{Matching, Pair, Side};
 use super::survival::Survival;
 use super::units::UnitPairing;
+use super::variables::{declaration_anchors, pair_variables};
 use crate::model::paths::Root;
-use crate::model::{Build, SourceFunction};
+use crate::model::{Build, FunctionId, SourceFunction};
 
 pub struct Pairing<'a> {
     pub old: &'a Build,
     pub new: &'a Build,
     pub old_root: Root,
     pub new_root: Root,
+    /// Its pairs are in the order of the old functions.
     pub functions: Matching,
     pub units: UnitPairing<'a>,
     pub survival: Survival,
     files: FileNumbers<'a>,
-    /// For each old file, its functions that paired for certain, in order.
-    landmarks: FxHashMap<&'a str, Vec<Landmark>>,
+    /// For each old file, the first lines of its functions that paired for certain, in order.
+    function_anchors: FxHashMap<&'a str, Vec<Anchor>>,
 }
 
 pub struct FunctionPair<'a> {
@@ -29,10 +31,10 @@ pub struct FunctionPair<'a> {
     pub new: &'a SourceFunction,
     pub variables: Matching,
     pub lines: LineMap<'a>,
-    /// The function's first line and its variables that paired for certain, in order.
-    pub landmarks: Vec<Landmark>,
-    pub last_line: Option<Landmark>,
-    pub next_function: Option<Landmark>,
+    /// The function's first line, and those of its variables that paired for certain, in order.
+    pub declarations: Vec<Anchor>,
+    pub last_line: Option<Anchor>,
+    pub next_function: Option<Anchor>,
 }
 
 impl<'a> Pairing<'a> {
@@ -40,15 +42,14 @@ impl<'a> Pairing<'a> {
         let (old_root, new_root) = (Root::of(old), Root::of(new));
         let files = FileNumbers::new((old, &old_root), (new, &new_root));
         let mut functions = pair_functions(&old.functions, &new.functions, &files);
-        functions.pairs.sort_unstable_by_key(|pair| pair.old);
-        let mut landmarks: FxHashMap<&str, Vec<Landmark>> = FxHashMap::default();
-        for pair in functions.pairs.iter().filter(|pair| !pair.is_uncertain) {
-            let function = &old.functions[pair.old];
-            landmarks.entry(&function.file).or_default().extend(landmark(function.line, new.functions[pair.new].line));
-        }
-        let units = UnitPairing::new(old, new, &files, &functions);
-        let survival = Survival::new(old, new, &files, &functions, &units);
-        Self { old, new, old_root, new_root, functions, units, survival, files, landmarks }
+        functions.pairs.sort_by_key(|pair| pair.old);
+        let pair_units = || {
+            let units = UnitPairing::new(old, new, &files, &functions);
+            let survival = Survival::new(old, new, &files, &functions, &units);
+            (units, survival)
+        };
+        let ((units, survival), function_anchors) = rayon::join(pair_units, || function_anchors(old, new, &functions));
+        Self { old, new, old_root, new_root, functions, units, survival, files, function_anchors }
     }
 
     pub(super) fn is_same_file(&self, old: &SourceFunction, new: &SourceFunction) -> bool {
@@ -63,25 +64,50 @@ impl<'a> Pairing<'a> {
 
     /// Whether an edit above it moved the last function of an old file.
     pub(super) fn has_shifted(&self, file: &str) -> bool {
-        self.landmarks.get(file).and_then(|landmarks| landmarks.last()).is_some_and(|landmark| landmark.1 != 0)
+        self.anchors_in(file).last().is_some_and(|anchor| anchor.shift != 0)
+    }
+
+    fn anchors_in(&self, file: &str) -> &[Anchor] {
+        self.function_anchors.get(file).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn pair_of(&self, old: FunctionId) -> Option<Pair> {
+        let pairs = &self.functions.pairs;
+        let index = pairs.binary_search_by_key(&old.index(), |pair| pair.old).ok()?;
+        Some(pairs[index])
     }
 
     /// The function of the other build that pairs with this one, which is from `side`.
     pub fn partner(&self, side: Side, function: &SourceFunction) -> Option<&'a SourceFunction> {
-        let both =
-            self.functions.pairs.iter().map(|pair| (&self.old.functions[pair.old], &self.new.functions[pair.new]));
-        both.map(|(old, new)| if side == Side::Old { (old, new) } else { (new, old) })
-            .find(|it| std::ptr::eq(it.0, function))
-            .map(|it| it.1)
+        match side {
+            Side::Old => Some(&self.new.functions[self.pair_of(function.id)?.new]),
+            Side::New => {
+                let pair = self.functions.pairs.iter().find(|pair| pair.new == function.id.index())?;
+                Some(&self.old.functions[pair.old])
+            }
+        }
     }
 
+    /// Pairs the variables and lines of two functions.
     pub fn open(&self, old: &'a SourceFunction, new: &'a SourceFunction) -> FunctionPair<'a> {
-        let end = old.lines.last().map_or(old.line, |mark| mark.line);
-        let in_file = self.landmarks.get(&*old.file).map_or(&[][..], Vec::as_slice);
-        let next_function = in_file.get(in_file.partition_point(|landmark| landmark.0 <= end)).copied();
+        let end = old.lines.last_line().unwrap_or(old.line);
+        let in_file = self.anchors_in(&old.file);
+        let next_function = in_file.get(in_file.partition_point(|anchor| anchor.line <= end)).copied();
         let variables = pair_variables(old, new, next_function);
-        let landmarks = declarations(old, new, &variables.pairs);
-        let lines = LineMap::new(old, new, landmarks.clone(), next_function);
-        FunctionPair { old, new, variables, lines, landmarks, last_line: last_line(old, new), next_function }
+        let declarations = declaration_anchors(old, new, &variables.pairs);
+        let lines = LineMap::new(old, new, &declarations, next_function);
+        let last_line = Anchor::at_last_line(old, new);
+        FunctionPair { old, new, variables, lines, declarations, last_line, next_function }
     }
+}
+
+fn function_anchors<'a>(old: &'a Build, new: &Build, functions: &Matching) -> FxHashMap<&'a str, Vec<Anchor>> {
+    let mut anchors: FxHashMap<&str, Vec<Anchor>> = FxHashMap::default();
+    for pair in functions.pairs.iter().filter(|pair| !pair.is_uncertain) {
+        let (was, is) = (&old.functions[pair.old], &new.functions[pair.new]);
+        if let Some(anchor) = Anchor::if_known(was.line, is.line) {
+            anchors.entry(&was.file).or_default().push(anchor);
+        }
+    }
+    anchors
 }

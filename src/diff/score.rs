@@ -2,10 +2,10 @@
 
 use std::ops::AddAssign;
 
-use super::lines::LineMap;
-use crate::model::{LineMark, Need, Ratio, SourceFunction, SourceVariable, add};
+use super::line_outcomes::{LineComparison, Outcome};
+use crate::model::{Ratio, add};
 
-/// The old build's lines of a variable, and what became of them. Every variable has four, so the counts are narrow.
+/// How many lines a variable had in the old build, and what became of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LineScore {
     pub lines: u32,
@@ -20,52 +20,6 @@ pub struct LineScore {
     pub gained: u32,
 }
 
-/// A line that counts in a score.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LineChange {
-    Lost,
-    Gained,
-}
-
-/// What became of one line of a variable.
-#[derive(Clone, Copy)]
-pub(super) struct Fate {
-    was_available: bool,
-    is_kept: bool,
-    is_available: bool,
-    /// Whether a change here is the variable's loss or gain.
-    matters: bool,
-}
-
-impl Fate {
-    /// None unless the old line is a statement. `kept` is the new function's mark there, and `now` the variable's.
-    #[inline]
-    pub(super) fn at_statement(
-        was: LineMark,
-        kept: Option<LineMark>,
-        now: Option<LineMark>,
-        is_relocated: bool,
-    ) -> Option<Self> {
-        let is_kept = kept.is_some_and(|it| it.has(LineMark::STATEMENT));
-        was.has(LineMark::STATEMENT).then(|| Self::by_flag(LineMark::AVAILABLE, was, is_kept, now, is_relocated))
-    }
-
-    #[inline]
-    fn by_flag(available: u8, was: LineMark, is_kept: bool, now: Option<LineMark>, is_relocated: bool) -> Self {
-        Self {
-            was_available: was.has(available),
-            is_kept,
-            is_available: now.is_some_and(|it| it.has(available)),
-            matters: is_relocated && !Need::is_before_assignment(was.need),
-        }
-    }
-
-    pub(super) fn change(self) -> Option<LineChange> {
-        let counts = self.matters && self.is_kept && self.was_available != self.is_available;
-        counts.then_some(if self.was_available { LineChange::Lost } else { LineChange::Gained })
-    }
-}
-
 /// The lines that are statements in a variable's scope in both builds. Swapping the builds swaps the figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SharedLines {
@@ -75,22 +29,22 @@ pub struct SharedLines {
 }
 
 impl LineScore {
-    fn count(&mut self, fate: Fate) {
-        let Fate { was_available, is_kept, is_available, .. } = fate;
-        self.lines += 1;
-        self.old_available += u32::from(was_available);
-        self.kept += u32::from(is_kept);
-        self.old_available_at_kept += u32::from(is_kept && was_available);
-        self.new_available += u32::from(is_kept && is_available);
-        self.lost += u32::from(fate.change() == Some(LineChange::Lost));
-        self.gained += u32::from(fate.change() == Some(LineChange::Gained));
+    #[inline]
+    fn count(&mut self, outcome: Outcome) {
+        self.lines += outcome.lines.count_ones();
+        self.old_available += outcome.was_available.count_ones();
+        self.kept += outcome.kept.count_ones();
+        self.old_available_at_kept += (outcome.kept & outcome.was_available).count_ones();
+        self.new_available += outcome.is_available.count_ones();
+        self.lost += outcome.lost.count_ones();
+        self.gained += outcome.gained.count_ones();
     }
 
     pub fn old_coverage(&self) -> Ratio {
         Ratio::new(self.old_available.into(), self.lines.into())
     }
 
-    /// The product of the next two.
+    /// The product of `kept_share` and `availability_at_kept`.
     pub fn new_coverage(&self) -> Ratio {
         Ratio::new(self.new_available.into(), self.lines.into())
     }
@@ -135,7 +89,7 @@ pub struct Score {
     pub lost: u64,
     pub removed: u64,
     pub added: u64,
-    /// Of the paired.
+    /// The paired variables for which another partner would fit as well.
     pub uncertain: u64,
     pub old_located: u64,
     pub new_located: u64,
@@ -157,6 +111,10 @@ pub struct Score {
 }
 
 impl Score {
+    /// The variables that are in the source of both builds.
+    pub fn compared(&self) -> u64 {
+        self.paired + self.lost
+    }
     pub fn old_coverage(&self) -> Ratio {
         Ratio::new(self.old_covered, self.weight)
     }
@@ -165,7 +123,7 @@ impl Score {
         Ratio::new(self.new_covered, self.weight)
     }
 
-    /// In points. Taken from the bytes, so that no change is exactly zero.
+    /// The change of coverage in points. It is taken from whole bytes, so that equal coverage gives exactly zero.
     pub fn change(&self) -> Option<f64> {
         (self.weight > 0).then(|| 100.0 * self.bytes_gained() as f64 / self.weight as f64)
     }
@@ -183,7 +141,7 @@ impl Score {
     }
 
     pub fn is_unchanged(&self) -> bool {
-        self.net_gain() == NetGain::NONE && u64::from(self.statements.lost) + self.removed + self.added == 0
+        self.net_gain() == NetGain::NONE && self.statements.lost == 0 && self.removed == 0 && self.added == 0
     }
 
     /// Whether the need is known at any of its lines.
@@ -193,51 +151,28 @@ impl Score {
 
     /// None where a zero would only mean that the need at the lost lines is not known.
     pub fn live_lines_lost(&self) -> Option<u32> {
-        Some(self.live.lost).filter(|&lost| self.has_needs() && (lost > 0 || self.undecided_lost == 0))
+        let is_known = self.has_needs() && (self.live.lost > 0 || self.undecided_lost == 0);
+        is_known.then_some(self.live.lost)
     }
 
-    /// `code` is the function that has the variable's code now. If the variable's locations are the same as before,
-    /// its lines differ only in which rows are statements, and that is a change to stepping.
-    pub fn count_lines(
-        &mut self,
-        old: &SourceVariable,
-        new: Option<&SourceVariable>,
-        code: &SourceFunction,
-        map: &LineMap<'_>,
-        has_same_locations: bool,
-    ) {
-        let has = |mark: Option<LineMark>, flag| mark.is_some_and(|mark| mark.has(flag));
-        let (new_lines, [mut in_map, mut in_code, mut in_new]) = (new.map_or(&[][..], |new| &new.lines), [0; 3]);
-        for was in &old.lines {
-            let Some(line) = map.get_from(&mut in_map, was.line) else { continue };
-            let kept = LineMark::find_from(&code.lines, &mut in_code, line).map(|index| code.lines[index]);
-            let now = LineMark::find_from(new_lines, &mut in_new, line).map(|index| new_lines[index]);
-            self.any_rows.count(Fate::by_flag(
-                LineMark::AVAILABLE_AT_ANY_ROW,
-                *was,
-                kept.is_some(),
-                now,
-                !has_same_locations,
-            ));
-            if let Some(fate) = Fate::at_statement(*was, kept, now, !has_same_locations) {
-                self.count_statement(fate, was.need);
-            }
-            if was.has(LineMark::STATEMENT) && has(now, LineMark::STATEMENT) {
-                self.shared.lines += 1;
-                self.shared.old_available += u32::from(was.has(LineMark::AVAILABLE));
-                self.shared.new_available += u32::from(has(now, LineMark::AVAILABLE));
-            }
-        }
-    }
+    #[inline]
+    pub(super) fn count_lines(&mut self, comparison: &LineComparison<'_>) {
+        for block in comparison.outcomes() {
+            let statements = block.statements;
+            self.statements.count(statements);
+            self.any_rows.count(block.any_rows);
 
-    fn count_statement(&mut self, fate: Fate, need: Option<Need>) {
-        self.statements.count(fate);
-        self.undecided_lost += u32::from(need == Some(Need::Assigned) && fate.change() == Some(LineChange::Lost));
-        match need {
-            None => {}
-            Some(Need::Unassigned) => self.unassigned_lines += 1,
-            Some(Need::Redeclared | Need::Dead | Need::Assigned) => self.assigned.count(fate),
-            Some(Need::Live) => [&mut self.assigned, &mut self.live].into_iter().for_each(|score| score.count(fate)),
+            let shared = statements.lines & block.is.statement;
+            self.shared.lines += shared.count_ones();
+            self.shared.old_available += (shared & block.was.available).count_ones();
+            self.shared.new_available += (shared & block.is.available).count_ones();
+
+            if let Some(needs) = block.needs {
+                self.live.count(statements.only(needs.live));
+                self.assigned.count(statements.only(needs.assigned));
+                self.unassigned_lines += (statements.lines & needs.unassigned).count_ones();
+                self.undecided_lost += (statements.lost & needs.undecided).count_ones();
+            }
         }
     }
 }

@@ -11,10 +11,14 @@ pub fn function(name: &str) -> String {
     let mut words: Vec<&str> = Vec::new();
     let mut rest = name;
     while let Some(first) = rest.chars().next() {
-        let word = &rest[..rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len())];
+        let word_end = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let word = &rest[..word_end];
         rest = &rest[word.len().max(first.len_utf8())..];
         if first.is_ascii_digit() {
-            words.extend(Some(word.trim_end_matches(['U', 'L', 'u', 'l'])).filter(|_| !plain.ends_with('#')));
+            // A number after `#` only counts closures or `impl` blocks. Any other loses the suffix of its type.
+            if !plain.ends_with('#') {
+                words.push(word.trim_end_matches(['U', 'L', 'u', 'l']));
+            }
         } else if !word.is_empty() {
             words.push(word);
         } else if first != ' ' {
@@ -76,12 +80,8 @@ pub fn symbol_of(function: &SourceFunction) -> String {
 /// The function that a symbol belongs to: `f` for `f.cold` or `f.isra.0`.
 pub fn symbol(name: &str) -> String {
     let demangled = crate::model::names::demangle(name);
-    let is_plain = demangled == name;
-    template(if is_plain {
-        name.split(['.', '@']).next().unwrap_or(name)
-    } else {
-        demangled.split(" [clone").next().unwrap_or(name)
-    })
+    let function = if demangled == name { name.split(['.', '@']).next() } else { demangled.split(" [clone").next() };
+    template(function.unwrap_or(name))
 }
 
 #[cfg(test)]

@@ -9,14 +9,30 @@ use super::units::UnitPairing;
 use crate::model::{Build, CodeCounts, CompileUnit, SourceFunction};
 
 pub struct Survival {
-    /// Functions that the new build has a symbol for and no longer describes.
-    undescribed: FxHashSet<String>,
+    /// The functions that the new build has a symbol for and no longer describes.
+    undescribed: UndescribedSymbols,
     /// For each old unit, whether its code is still there without its variables.
-    dark_units: Vec<bool>,
-    /// For each old unit, whether its code is as it was while its debug info has fewer inlined functions.
-    flattened_units: Vec<bool>,
+    lost_variables: Vec<bool>,
+    /// For each old unit, whether its code is as it was while its debug info has fewer inlined instances.
+    lost_inlined_instances: Vec<bool>,
     /// Old units of which the new build has no trace. Under LTO, one built without `-g` leaves none either.
     pub vanished_units: Vec<usize>,
+}
+
+struct UndescribedSymbols(FxHashSet<String>);
+
+impl UndescribedSymbols {
+    fn has(&self, function: &SourceFunction) -> bool {
+        !self.0.is_empty() && self.0.contains(&spelling::symbol_of(function))
+    }
+}
+
+/// Both builds, as far as they are paired before any variable is.
+struct Builds<'b> {
+    old: &'b Build,
+    new: &'b Build,
+    files: &'b FileNumbers<'b>,
+    functions: &'b Matching,
 }
 
 impl Survival {
@@ -27,90 +43,117 @@ impl Survival {
         functions: &Matching,
         units: &UnitPairing<'_>,
     ) -> Self {
+        let builds = Builds { old, new, files, functions };
         let newly = new.undescribed_symbols.iter().filter(|name| old.undescribed_symbols.binary_search(name).is_err());
-        let mut survival = Self {
-            undescribed: newly.map(|name| spelling::symbol(name)).collect(),
-            dark_units: vec![false; old.units.len()],
-            flattened_units: flattened_units(old, new, files, functions),
-            vanished_units: Vec::new(),
-        };
+        let undescribed = UndescribedSymbols(newly.map(|name| spelling::symbol(name)).collect());
 
-        let described = new.units.iter().filter(|unit| unit.tally.all().variables() > 0);
-        let described: FxHashSet<_> = described.map(|unit| files.of(Side::New, unit.source())).collect();
-        let emptied =
-            functions.pairs.iter().filter(|pair| new.functions[pair.new].variables.is_empty()).map(|pair| pair.old);
-        let bare = functions.old.iter().copied().filter(|&index| survival.has_symbol(&old.functions[index]));
-        let witnesses: Vec<usize> =
-            emptied.chain(bare).filter(|&index| !old.functions[index].variables.is_empty()).collect();
-        for (unit, code) in witnesses.into_iter().flat_map(|index| &old.functions[index].by_unit) {
-            let unit = *unit as usize;
-            survival.dark_units[unit] |=
-                code.functions > 0 && !described.contains(&files.of(Side::Old, old.units[unit].source()));
-        }
-        // One function that lost its variables may have been edited. A unit is dark only if none kept them.
-        let mut has_partner = vec![false; old.units.len()];
-        for pair in &functions.pairs {
-            if let [(unit, _)] = old.functions[pair.old].by_unit[..] {
-                survival.dark_units[unit as usize] &= new.functions[pair.new].variables.is_empty();
-                has_partner[unit as usize] = true;
+        let mut lost_variables = builds.units_whose_functions_lost_variables(&undescribed);
+        // Where the new unit says how it was built, that settles the matter.
+        let lines_only = new.units.iter().zip(&units.is_newly_lines_only).filter(|&(_, &is_so)| is_so);
+        let lines_only: FxHashSet<&str> = lines_only.map(|(unit, _)| unit.source()).collect();
+        for (index, unit) in old.units.iter().enumerate() {
+            if let Some(partner) = units.of_old(index as u32).new
+                && (new.provenance.is_some() || unit.language == "Rust")
+            {
+                lost_variables[index] = lines_only.contains(partner.source()) && has_variables(unit);
             }
         }
-        // A unit that says how it was built settles the matter.
-        let terse = new.units.iter().zip(&units.is_newly_terse).filter(|it| *it.1);
-        let terse: FxHashSet<&str> = terse.map(|(unit, _)| unit.source()).collect();
-        for ((index, unit), is_dark) in (0..).zip(&old.units).zip(&mut survival.dark_units) {
-            let Some(partner) = units.of_old(index).new else { continue };
-            if new.provenance.is_some() || unit.language == "Rust" {
-                *is_dark = terse.contains(partner.source()) && unit.tally.all().variables() > 0;
-            }
-        }
-        let listed: FxHashSet<_> = new.units.iter().map(|unit| files.of(Side::New, unit.source())).collect();
-        let has_vanished = |&(index, unit): &(usize, &CompileUnit)| {
-            let is_found = has_partner[index]
-                || survival.dark_units[index]
-                || listed.contains(&files.of(Side::Old, unit.source()));
-            // A crate's units come and go with what the linker keeps of it.
-            !is_found && unit.language != "Rust" && unit.tally.all().variables() > 0
-        };
-        survival.vanished_units = old.units.iter().enumerate().filter(has_vanished).map(|(index, _)| index).collect();
-        survival
+        let vanished_units = builds.vanished_units(&lost_variables);
+        let lost_inlined_instances = builds.units_that_lost_inlined_instances();
+        Self { undescribed, lost_variables, lost_inlined_instances, vanished_units }
     }
 
-    fn has_symbol(&self, function: &SourceFunction) -> bool {
-        !self.undescribed.is_empty() && self.undescribed.contains(&spelling::symbol_of(function))
-    }
-
-    pub fn is_dark(&self, unit: u32) -> bool {
-        self.dark_units[unit as usize]
+    /// Whether the code of this old unit is still there without its variables.
+    #[inline]
+    pub fn has_lost_variables(&self, unit: u32) -> bool {
+        self.lost_variables[unit as usize]
     }
 
     /// Whether an old function that the new debug info lacks is still in the new code.
     pub fn still_has_code(&self, function: &SourceFunction) -> bool {
-        let is_there = |&(unit, code): &(u32, CodeCounts)| {
-            self.is_dark(unit) || code.functions == 0 && self.flattened_units[unit as usize]
+        let is_still_in_unit = |&(unit, code): &(u32, CodeCounts)| {
+            let is_only_inlined = code.functions == 0;
+            self.has_lost_variables(unit) || is_only_inlined && self.lost_inlined_instances[unit as usize]
         };
-        function.by_unit.iter().any(is_there) || self.has_symbol(function)
+        function.by_unit.iter().any(is_still_in_unit) || self.undescribed.has(function)
     }
 }
 
-/// An inlined function has no symbol. What shows that it is still there is that the code around it kept its size.
-fn flattened_units(old: &Build, new: &Build, files: &FileNumbers<'_>, functions: &Matching) -> Vec<bool> {
-    let file = |side, unit: &CompileUnit| files.of(side, unit.source());
-    let [was, is] = [(Side::Old, old), (Side::New, new)].map(|(side, build)| {
-        let mut code: FxHashMap<_, CodeCounts> = FxHashMap::default();
-        build.units.iter().for_each(|unit| *code.entry(file(side, unit)).or_default() += &unit.tally.code);
-        code
-    });
-    // A function that is new to a unit may be the old one under another name.
-    let added = functions.new.iter().flat_map(|&index| &new.functions[index].by_unit);
-    let edited: FxHashSet<_> = added.map(|share| file(Side::New, &new.units[share.0 as usize])).collect();
-    let is_flattened = |unit| {
-        let file = file(Side::Old, unit);
-        was.get(&file).zip(is.get(&file)).is_some_and(|(was, is)| {
-            (was.functions, was.function_bytes) == (is.functions, is.function_bytes)
-                && is.inlined_instances < was.inlined_instances
-                && !edited.contains(&file)
+fn has_variables(unit: &CompileUnit) -> bool {
+    unit.tally.all().variables() > 0
+}
+
+impl Builds<'_> {
+    fn file(&self, side: Side, unit: &CompileUnit) -> Option<usize> {
+        self.files.of(side, unit.source())
+    }
+
+    /// Each paired function that has code in only one old unit, as that unit and the new function.
+    fn partners_by_unit(&self) -> impl Iterator<Item = (usize, &SourceFunction)> {
+        self.functions.pairs.iter().filter_map(|pair| match self.old.functions[pair.old].by_unit[..] {
+            [(unit, _)] => Some((unit as usize, &self.new.functions[pair.new])),
+            _ => None,
         })
-    };
-    old.units.iter().map(is_flattened).collect()
+    }
+
+    /// For each old unit, whether one of its functions is still there without variables, and none has kept them.
+    fn units_whose_functions_lost_variables(&self, undescribed: &UndescribedSymbols) -> Vec<bool> {
+        let Self { old, new, functions, .. } = self;
+        let described = new.units.iter().filter(|unit| has_variables(unit));
+        let described: FxHashSet<_> = described.map(|unit| self.file(Side::New, unit)).collect();
+        let emptied = functions.pairs.iter().filter(|pair| new.functions[pair.new].variables.is_empty());
+        let emptied = emptied.map(|pair| &old.functions[pair.old]);
+        let symbol_only = functions.old.iter().map(|&index| &old.functions[index]).filter(|it| undescribed.has(it));
+
+        let mut has_lost = vec![false; old.units.len()];
+        for function in emptied.chain(symbol_only).filter(|function| !function.variables.is_empty()) {
+            for &(unit, code) in &function.by_unit {
+                let unit = unit as usize;
+                has_lost[unit] |= code.functions > 0 && !described.contains(&self.file(Side::Old, &old.units[unit]));
+            }
+        }
+        // One function that lost its variables may only have been edited.
+        for (unit, partner) in self.partners_by_unit() {
+            has_lost[unit] &= partner.variables.is_empty();
+        }
+        has_lost
+    }
+
+    fn vanished_units(&self, lost_variables: &[bool]) -> Vec<usize> {
+        let mut is_found = lost_variables.to_vec();
+        for (unit, _) in self.partners_by_unit() {
+            is_found[unit] = true;
+        }
+        let listed: FxHashSet<_> = self.new.units.iter().map(|unit| self.file(Side::New, unit)).collect();
+        let has_vanished = |&index: &usize| {
+            let unit = &self.old.units[index];
+            let is_found = is_found[index] || listed.contains(&self.file(Side::Old, unit));
+            // A crate's units come and go with what the linker keeps of it.
+            !is_found && unit.language != "Rust" && has_variables(unit)
+        };
+        (0..self.old.units.len()).filter(has_vanished).collect()
+    }
+
+    /// An inlined function has no symbol. What shows that it is still there is that the code around it kept its size.
+    fn units_that_lost_inlined_instances(&self) -> Vec<bool> {
+        let Self { old, new, functions, .. } = self;
+        let code_by_file = |side, build: &Build| {
+            let mut code: FxHashMap<_, CodeCounts> = FxHashMap::default();
+            for unit in &build.units {
+                *code.entry(self.file(side, unit)).or_default() += &unit.tally.code;
+            }
+            code
+        };
+        let (old_code, new_code) = (code_by_file(Side::Old, old), code_by_file(Side::New, new));
+        // A function that is new to a unit may be the old one under another name.
+        let added = functions.new.iter().flat_map(|&index| &new.functions[index].by_unit);
+        let edited: FxHashSet<_> = added.map(|&(unit, _)| self.file(Side::New, &new.units[unit as usize])).collect();
+        let has_lost = |unit| {
+            let file = self.file(Side::Old, unit);
+            let (Some(was), Some(is)) = (old_code.get(&file), new_code.get(&file)) else { return false };
+            let has_same_code = was.functions == is.functions && was.function_bytes == is.function_bytes;
+            has_same_code && is.inlined_instances < was.inlined_instances && !edited.contains(&file)
+        };
+        old.units.iter().map(has_lost).collect()
+    }
 }

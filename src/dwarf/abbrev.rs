@@ -26,7 +26,7 @@ pub struct Field {
 #[derive(Clone, Copy, Debug)]
 pub enum VariablePart {
     None,
-    /// After so many bytes.
+    /// Each of these holds the size of the attributes that come before it.
     OneString(u8),
     OneExpression(u8),
     Other,
@@ -41,7 +41,7 @@ pub struct Abbreviation {
     pub variable_part: VariablePart,
     /// One bit for each attribute code below 128.
     present: [u64; 2],
-    /// The higher codes, which share these bits.
+    /// One bit for each higher code, modulo 32. Several codes share a bit.
     vendor: u32,
     first_field: u32,
     field_count: u8,
@@ -91,10 +91,15 @@ impl Abbreviations {
         let tag = DwTag(input.read_uleb128_u16()?);
         let has_children = input.read_u8()? != 0;
         let first_field = self.fields.len();
-        let (mut present, mut vendor, mut fixed_size, mut variable_part) = ([0; 2], 0, 0u16, VariablePart::None);
+        let (mut present, mut vendor) = ([0; 2], 0);
+        let mut fixed_size = 0u16;
+        let mut variable_part = VariablePart::None;
         loop {
             let (name, form) = match *input.slice() {
-                [name @ 0..0x80, form @ 0..0x80, ..] => input.skip(2).map(|()| (name.into(), form.into()))?,
+                [name @ 0..0x80, form @ 0..0x80, ..] => {
+                    input.skip(2)?;
+                    (name.into(), form.into())
+                }
                 _ => (input.read_uleb128_u16()?, input.read_uleb128_u16()?),
             };
             let (name, form) = (DwAt(name), DwForm(form));

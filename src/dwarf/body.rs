@@ -35,7 +35,7 @@ pub struct Variable<'p> {
     /// The entry that gives it a location or a constant value.
     pub location: Option<Entry<'p>>,
     pub frame: usize,
-    /// None for an omitted variable whose block is gone too.
+    /// An index into the body's scopes. None for an omitted variable whose block is gone too.
     pub scope: Option<usize>,
     /// Its position among the variables of its frame's origin.
     pub declared: Option<usize>,
@@ -55,9 +55,9 @@ impl Variable<'_> {
 struct OpenFrame {
     frame: usize,
     depth: usize,
-    /// Where its stretch of `seen` starts.
+    /// Where its part of `seen` starts.
     first_seen: usize,
-    /// Where its stretch of `block_scopes` starts.
+    /// Where its part of `block_scopes` starts.
     first_block: usize,
 }
 
@@ -67,7 +67,7 @@ pub struct Body<'p> {
     /// In file order, so a frame comes after its parent.
     pub frames: Vec<Frame<'p>>,
     pub scopes: Vec<Scope>,
-    /// Those that count: none lies in a scope without bytes.
+    /// The variables that count, which leaves out those in a scope without bytes.
     pub variables: Vec<Variable<'p>>,
     pub oddities: Oddities,
     /// Where the function is entered.
@@ -115,11 +115,17 @@ impl<'p> Body<'p> {
         variable.scope.map_or(&[], |scope| self.spans(scope))
     }
 
+    #[inline]
+    pub fn scope_bytes_of(&self, variable: &Variable<'_>) -> u64 {
+        variable.scope.map_or(0, |scope| self.scopes[scope].bytes)
+    }
+
     /// An address of a frame that is in no frame inlined into it.
     pub fn own_address(&self, frame: usize) -> Option<u64> {
         const MOST_DESCENDANTS: usize = 1 << 12;
-        let below = self.frames[frame + 1..].iter().take(MOST_DESCENDANTS).take_while(|it| it.parent >= Some(frame));
-        let children = below.filter(|it| it.parent == Some(frame));
+        let later = self.frames[frame + 1..].iter().take(MOST_DESCENDANTS);
+        let descendants = later.take_while(|later| later.parent >= Some(frame));
+        let children = descendants.filter(|descendant| descendant.parent == Some(frame));
         let mut inlined: Vec<Span> = children.flat_map(|child| self.spans(child.scope)).copied().collect();
         spans::normalize(&mut inlined);
         let own =
@@ -158,8 +164,9 @@ impl<'p> Body<'p> {
                 Role::CallSite => self.frames[frame].call_sites += 1,
                 // Nested functions are read on their own.
                 Role::Other => {
-                    self.has_nested_function |=
-                        entry.tag() == dw::DW_TAG_subprogram && !entry.has(dw::DW_AT_declaration)
+                    if entry.tag() == dw::DW_TAG_subprogram && !entry.has(dw::DW_AT_declaration) {
+                        self.has_nested_function = true;
+                    }
                 }
             }
             cursor.skip_children(&entry)?;
@@ -167,8 +174,8 @@ impl<'p> Body<'p> {
         while !self.open.is_empty() {
             self.close_frame();
         }
-        self.program
-            .spend(std::mem::take(&mut self.steps) + steps_over(cursor.position() - function.id().offset as usize))
+        let bytes_read = cursor.position() - function.id().offset as usize;
+        self.program.spend(std::mem::take(&mut self.steps) + steps_over(bytes_read))
     }
 
     fn start(&mut self, function: Entry<'p>) -> Result<(), Damage> {
@@ -200,10 +207,11 @@ impl<'p> Body<'p> {
         self.oddities.reversed_ranges += self.listed.iter().filter(|span| span.end < span.start).count() as u64;
         spans::normalize(&mut self.listed);
         let first = self.spans.len();
-        let function = self.scopes[0].spans.end;
+        // The function's own spans come first, and the scope is clipped to them.
+        let function_end = self.scopes[0].spans.end;
         for &span in &self.listed {
-            let overlapping = self.spans[..function].partition_point(|part| part.end <= span.start)..function;
-            for part in overlapping {
+            let first_overlapping = self.spans[..function_end].partition_point(|part| part.end <= span.start);
+            for part in first_overlapping..function_end {
                 let clipped = span.clipped_to(self.spans[part]);
                 if clipped.is_empty() {
                     break;
@@ -298,13 +306,16 @@ impl<'p> Body<'p> {
             for (position, declared) in listed.filter(|&(position, _)| !self.seen[open.first_seen + position]) {
                 let scope = self.block_scopes[open.first_block + declared.block];
                 let location = Some(declared.entry).filter(is_located_everywhere);
-                let counts = scope.map_or(location.is_none(), |scope| self.scopes[scope].bytes > 0);
-                if counts {
-                    let (entry, frame, is_omitted) = (declared.entry, open.frame, location.is_none());
+                let is_omitted = location.is_none();
+                let is_counted = match scope {
+                    Some(scope) => self.scopes[scope].bytes > 0,
+                    None => is_omitted,
+                };
+                if is_counted {
                     self.variables.push(Variable {
-                        entry,
+                        entry: declared.entry,
                         location,
-                        frame,
+                        frame: open.frame,
                         scope,
                         declared: Some(position),
                         is_omitted,

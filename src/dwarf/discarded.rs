@@ -15,7 +15,7 @@ use crate::model::{Span, spans};
 /// The most padding between two functions of one section.
 const WIDEST_GAP: u64 = 64;
 
-/// A unit's own list of its code, sorted by what it says about the functions in it.
+/// What a unit's own list of ranges says about the addresses of its functions.
 #[derive(Default)]
 struct UnitCode {
     /// The set of addresses at which a function of a dropped section could appear.
@@ -42,12 +42,15 @@ impl Program<'_> {
             if !spans::contains(&listed.doubtful, span.start) {
                 return true;
             }
-            let around = listed.plausible[..listed.plausible.partition_point(|it| it.start <= span.start)].last();
+            let earlier_ranges = listed.plausible.partition_point(|range| range.start <= span.start);
+            let around = listed.plausible[..earlier_ranges].last();
             match self.image.every_function() {
                 Some(symbols) => {
-                    let here = &symbols[symbols.partition_point(|symbol| symbol.address < span.start)..];
-                    here.iter().take_while(|symbol| symbol.address == span.start).any(|symbol| {
-                        around == Some(&span) && symbol.size == span.length() || self.is_symbol_of(&entry, span, symbol)
+                    let from_here = &symbols[symbols.partition_point(|symbol| symbol.address < span.start)..];
+                    let mut here = from_here.iter().take_while(|symbol| symbol.address == span.start);
+                    here.any(|symbol| {
+                        let fills_its_range = around == Some(&span) && symbol.size == span.length();
+                        fills_its_range || self.is_symbol_of(&entry, span, symbol)
                     })
                 }
                 None => around.is_some_and(|range| span.end <= range.end),
@@ -72,7 +75,9 @@ impl Program<'_> {
                 listed.doubtful.push(range);
                 ends.insert(range.end);
             }
-            listed.plausible.extend(is_in_code.then_some(range));
+            if is_in_code {
+                listed.plausible.push(range);
+            }
         }
         spans::normalize(&mut listed.doubtful);
         Ok(listed)
@@ -84,13 +89,17 @@ impl Program<'_> {
             return false;
         }
         let name = self.name(*function).unwrap_or_default();
-        let identifier =
-            name.split('<').next().filter(|name| !name.starts_with(['~', '{']) && !name.starts_with("operator"));
+        // A suffix such as `.cold` names a part or a clone of the function.
         let stem = symbol.name.split('.').next().unwrap_or_default();
-        let is_mangled = stem.starts_with("_Z") || stem.starts_with("_R");
-        is_mangled && symbol.name.contains(identifier.unwrap_or_default())
-            || [stem, &symbol.name].contains(&&*name)
-            || self.linkage_name(*function).is_some_and(|linkage| linkage == stem)
+        if stem.starts_with("_Z") || stem.starts_with("_R") {
+            // A mangled name holds the plain one, except that of a destructor, a closure or an operator.
+            let identifier = name.split('<').next().unwrap_or_default();
+            let is_encoded = identifier.starts_with(['~', '{']) || identifier.starts_with("operator");
+            if is_encoded || symbol.name.contains(identifier) {
+                return true;
+            }
+        }
+        name == stem || name == *symbol.name || self.linkage_name(*function).is_some_and(|linkage| linkage == stem)
     }
 
     /// Whether this location is that of a static or global variable which the linker dropped.
@@ -127,7 +136,8 @@ impl Program<'_> {
         // Fortran's common blocks and equivalences put several variables in one symbol.
         let is_fortran =
             variable.unit.language.and_then(|it| it.static_string()).is_some_and(|it| it.contains("Fortran"));
-        address < highest_address(variable.unit.data.encoding.address_size) - 1 && data.may_hold(address, is_fortran)
+        let least_tombstone = highest_address(variable.unit.data.encoding.address_size) - 1;
+        address < least_tombstone && data.may_hold(address, is_fortran)
     }
 }
 

@@ -20,6 +20,7 @@ pub struct EntryId {
 pub struct Entry<'p> {
     pub unit: &'p Unit<'p>,
     abbreviation: &'p Abbreviation,
+    /// The offsets in the unit of the entry, and of its first attribute.
     offset: u32,
     attributes: u32,
 }
@@ -28,7 +29,10 @@ impl<'p> Entry<'p> {
     /// The entry at `offset`, if the bytes there can start one.
     #[inline]
     pub fn at(unit: &'p Unit<'p>, offset: u32) -> Option<Self> {
-        let (code, attributes) = unit.data.uleb128(offset as usize).filter(|_| offset >= unit.root_offset)?;
+        if offset < unit.root_offset {
+            return None;
+        }
+        let (code, attributes) = unit.data.uleb128(offset as usize)?;
         Some(Self { unit, abbreviation: unit.abbreviations.get(code)?, offset, attributes: attributes as u32 })
     }
 
@@ -183,6 +187,7 @@ impl<'p> Cursor<'p> {
     pub fn jump_to_sibling(&mut self, entry: &Entry<'p>) -> bool {
         let Some(Value::UnitReference(sibling)) = entry.get(dw::DW_AT_sibling) else { return false };
         let sibling = sibling as usize;
+        // A sound sibling lies ahead, right after the null entry that ends the children.
         let follows_children =
             entry.has_children() && sibling > self.position && self.unit.data.bytes.get(sibling - 1) == Some(&0);
         if follows_children {

@@ -94,7 +94,7 @@ impl Piece {
         }
     }
 
-    /// The most bits that it supplies, if it is a value. One on the stack has an address's, or its type's.
+    /// The most bits that it supplies, if it is a value. A value on the stack is as wide as an address or its type.
     fn value_bits(&self, unit: &Unit<'_>) -> Option<u64> {
         if !self.is_value || self.has_unknown_size {
             return None;
@@ -129,7 +129,7 @@ impl<'d> Unit<'d> {
         Slice::new(bytes, if self.data.big_endian { gimli::RunTimeEndian::Big } else { gimli::RunTimeEndian::Little })
     }
 
-    /// Leaves in `located` the bits of the variable that pieces describe.
+    /// If the expression has pieces, `located` is filled with the bits of the variable that they describe.
     #[inline]
     pub fn shape(&self, expression: &[u8], located: &mut Vec<Span>) -> Shape {
         let common = self.common_shape(expression);
@@ -168,20 +168,27 @@ impl<'d> Unit<'d> {
         located.clear();
         let mut input = self.slice(expression);
         let mut piece = Piece::default();
-        let (mut kind, mut has_pieces, mut has_holes, mut bit) = (None, false, false, 0u64);
+        let mut kind = None;
+        let (mut has_pieces, mut has_holes) = (false, false);
+        let mut bit = 0u64;
         while !input.is_empty() {
             match Operation::parse(&mut input, self.data.encoding) {
                 Err(_) => return Shape::Undecodable,
                 Ok(Operation::Uninitialized) => piece = Piece::default(),
                 Ok(Operation::Piece { size_in_bits, .. }) => {
                     let ended = std::mem::take(&mut piece);
-                    let piece = ended.kind();
-                    let bits = Span::sized(bit, size_in_bits);
-                    // A constant is extended to fill its piece.
-                    let supplied = ended.value_bits(self).filter(|_| piece != Some(LocationKind::Constant));
-                    located.extend(piece.map(|_| Span::sized(bit, size_in_bits.min(supplied.unwrap_or(u64::MAX)))));
-                    (kind, has_pieces, has_holes, bit) =
-                        (kind.max(piece), true, has_holes || piece.is_none(), bits.end);
+                    match ended.kind() {
+                        None => has_holes = true,
+                        // A constant is extended to fill its piece.
+                        Some(LocationKind::Constant) => located.push(Span::sized(bit, size_in_bits)),
+                        Some(_) => {
+                            let supplied = ended.value_bits(self).unwrap_or(u64::MAX);
+                            located.push(Span::sized(bit, size_in_bits.min(supplied)));
+                        }
+                    }
+                    kind = kind.max(ended.kind());
+                    has_pieces = true;
+                    bit = bit.saturating_add(size_in_bits);
                 }
                 Ok(operation) => piece.apply(&operation),
             }

@@ -61,7 +61,8 @@ impl FileTable {
 }
 
 impl Program<'_> {
-    /// Clang writes `./sub` also for a plain `#include "sub/x.h"`, so it takes a second unit to show a prefix map.
+    /// Finds the folders that clang's units from several places all name. Clang writes `./sub` also for a plain
+    /// `#include "sub/x.h"`, so only a second unit can show that the path comes from a prefix map.
     pub(super) fn find_shared_folders(&mut self) {
         let is_concerned = |unit: &Unit<'_>| {
             let producer = || String::from_utf8_lossy(unit.producer);
@@ -144,8 +145,10 @@ impl<'d> Unit<'d> {
 
     /// As `source_path`, unless the unit has no name or a link-time optimiser made it.
     pub fn source_file(&self) -> Option<&Arc<str>> {
-        let is_real = !self.name.is_empty() && self.name != b"<artificial>";
-        is_real.then(|| self.file_table().source.get_or_init(|| self.source_path().into()))
+        if self.name.is_empty() || self.is_artificial() {
+            return None;
+        }
+        Some(self.file_table().source.get_or_init(|| self.source_path().into()))
     }
 
     fn listed_folders(&self) -> Vec<&'d [u8]> {
@@ -159,14 +162,18 @@ impl<'d> Unit<'d> {
         let mut table = FileTable { has_checksums: header.file_has_md5(), ..FileTable::default() };
         let is_first_implied = header.version() < 5;
         let listed = header.include_directories().iter().map(|&value| text(value).unwrap_or_default());
-        for name in is_first_implied.then_some(&[][..]).into_iter().chain(listed) {
+        let implied: Option<&[u8]> = if is_first_implied { Some(&[]) } else { None };
+        for name in implied.into_iter().chain(listed) {
+            // An empty first directory stands for that of the compilation.
             let name = table.add(if name.is_empty() && table.directories.is_empty() { self.directory } else { name });
             table.directories.push(name);
         }
         table.has_relative_options = self.directory.starts_with(b"./")
             && (1..table.directories.len()).any(|index| prefix_map::is_plainly_relative(&table.directory(index)));
         table.files.reserve_exact(header.file_names().len() + 1);
-        table.files.extend(is_first_implied.then(File::default));
+        if is_first_implied {
+            table.files.push(File::default());
+        }
         for file in header.file_names() {
             let name = text(file.path_name()).and_then(|name| table.add(name));
             let directory = file.directory_index().try_into().unwrap_or(u32::MAX);

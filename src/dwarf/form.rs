@@ -68,6 +68,7 @@ impl<'d> Encoded<'d> {
         }
     }
 
+    /// As `uleb128`. The shifts copy bit 6 of the last byte, which is the sign, into the higher bits.
     #[inline(always)]
     pub fn sleb128(&self, at: usize) -> Option<(i64, usize)> {
         match *self.bytes.get(at)? {
@@ -93,7 +94,9 @@ impl<'d> Encoded<'d> {
     pub fn fixed(&self, at: usize, size: u8) -> Option<u64> {
         let rest = self.bytes.get(at..)?;
         if let (Some(word), false, 1..=8) = (rest.first_chunk(), self.big_endian, size) {
-            return Some(u64::from_le_bytes(*word) & u64::MAX >> (64 - 8 * size));
+            // Loading a whole word and masking it is quicker than a loop.
+            let mask = u64::MAX >> (64 - 8 * size);
+            return Some(u64::from_le_bytes(*word) & mask);
         }
         let bytes = rest.get(..size.into())?;
         let append = |value: u64, &byte: &u8| value << 8 | u64::from(byte);

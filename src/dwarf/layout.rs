@@ -34,8 +34,8 @@ impl Layout {
         !self.choices.is_empty()
     }
 
-    /// The set of bits with data in a value that has these constant parts. Unless those say which variant it
-    /// is, it may be any.
+    /// The set of bits that hold data in a value with these constant parts. If the constants do not say which variant
+    /// the value is, the bits of every variant count.
     pub fn data_bits(&self, known: &[Constant]) -> Vec<Span> {
         let mut bits = Vec::new();
         self.collect(known, &mut bits);
@@ -91,9 +91,17 @@ impl<'p> Types<'p> {
 impl<'p> Builder<'p> {
     /// Adds a value that lies at `place`. What cannot be taken apart is data throughout.
     fn add(&mut self, layout: &mut Layout, of: Option<Entry<'p>>, place: Span, depth: usize) {
-        let of = of.filter(|_| self.budget > 0 && depth < DEEPEST_TYPE);
+        let is_within_limits = self.budget > 0 && depth < DEEPEST_TYPE;
         self.budget = self.budget.saturating_sub(1);
-        let added = of.and_then(|of| match of.tag() {
+        let is_taken_apart =
+            is_within_limits && of.is_some_and(|of| self.add_parts(layout, of, place, depth).is_some());
+        if !is_taken_apart {
+            layout.data.push(place);
+        }
+    }
+
+    fn add_parts(&mut self, layout: &mut Layout, of: Entry<'p>, place: Span, depth: usize) -> Option<()> {
+        match of.tag() {
             dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => {
                 self.add_members(layout, of, place.start, depth + 1)
             }
@@ -103,8 +111,7 @@ impl<'p> Builder<'p> {
                 Some(())
             }
             _ => None,
-        });
-        layout.data.extend(added.is_none().then_some(place));
+        }
     }
 
     fn add_members(&mut self, layout: &mut Layout, of: Entry<'p>, start: u64, depth: usize) -> Option<()> {
@@ -135,7 +142,10 @@ impl<'p> Builder<'p> {
             if entry.has(dw::DW_AT_discr_list) || matches!(value, Some(Value::Block(_))) {
                 discriminant = None;
             }
-            self.budget = self.budget.checked_sub(1).filter(|_| depth < DEEPEST_TYPE)?;
+            if self.budget == 0 || depth >= DEEPEST_TYPE {
+                return None;
+            }
+            self.budget -= 1;
             let mut layout = Layout::default();
             self.add_members(&mut layout, entry, start, depth + 1)?;
             variants.push(Variant { value: value.and_then(signed).map(i64::cast_unsigned), layout });
@@ -144,8 +154,10 @@ impl<'p> Builder<'p> {
     }
 
     fn add_elements(&mut self, layout: &mut Layout, array: Entry<'p>, start: u64, depth: usize) -> Option<()> {
-        let has_own_stride = array.has(dw::DW_AT_byte_stride) || array.has(dw::DW_AT_bit_stride);
-        let element = self.types.program.type_of(array).filter(|_| !has_own_stride)?;
+        if array.has(dw::DW_AT_byte_stride) || array.has(dw::DW_AT_bit_stride) {
+            return None;
+        }
+        let element = self.types.program.type_of(array)?;
         let (count, stride) = (self.types.element_count(array)?, self.types.size_in_bits(element)?);
         let end = start.checked_add(count.checked_mul(stride)?)?;
         let has_parts = element.has_children() && element.tag() != dw::DW_TAG_enumeration_type;

@@ -70,7 +70,7 @@ impl<'d> Machine<'_, 'd> {
         Some(())
     }
 
-    /// Reads operands from `at`. Returns None if the instruction is malformed.
+    /// Reads operands from `at`. Returns None if the instruction is malformed, and otherwise its step, if it has one.
     #[inline(always)]
     fn execute(&mut self, opcode: u8, at: &mut usize) -> Option<Option<Step<'d>>> {
         let (header, code) = (self.header, self.code);
@@ -203,7 +203,7 @@ mod tests {
             let (mut rows, mut theirs) = (program.rows(), Vec::new());
             while let Some((_, row)) = rows.next_row().unwrap() {
                 let place = (row.file_index(), row.line().unwrap().get(), row.is_stmt());
-                theirs.push((row.address(), Some(place).filter(|_| !row.end_sequence())));
+                theirs.push((row.address(), if row.end_sequence() { None } else { Some(place) }));
             }
             prop_assert_eq!(ours, theirs);
         }

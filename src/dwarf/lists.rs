@@ -54,15 +54,15 @@ impl<'d> Unit<'d> {
         }
     }
 
-    /// Where a list goes on after its next view pair, which GCC can put before each entry and gimli stops at.
-    /// Reading began at `start`, and `last` is the last expression since.
+    /// The offset after a list's next view pair. GCC can put one before each entry, and gimli stops at them without
+    /// saying where. So it is looked for after `last`, the last expression read, or else from `start`.
     #[cold]
     fn after_view_pair(
         &self,
         start: LocationListsOffset,
         last: Option<Slice<'d>>,
     ) -> gimli::Result<LocationListsOffset> {
-        // gimli shows its sections only to this closure, and `.debug_loclists` second.
+        // gimli shows its sections only to this closure. `.debug_loclists` comes last, so that is the one kept.
         let mut section = self.slice(&[]);
         self.dwarf.locations.borrow(|lent| std::mem::replace(&mut section, *lent));
         if self.data.encoding.version < 5 {
@@ -112,7 +112,7 @@ impl<'d> Unit<'d> {
         Ok(count)
     }
 
-    /// Calls `visit` with each entry's expression and span, which a default entry lacks. Returns their number.
+    /// Calls `visit` with each entry's span and expression. A default entry has no span. Returns the number of entries.
     #[inline]
     pub fn each_location(
         &self,

@@ -16,7 +16,8 @@ impl<'p> Entry<'p> {
         }
         // Damage is reported by the walk that measures the unit.
         let changes = &unit.nesting.get_or_init(|| read(unit).unwrap_or_default()).0;
-        let (_, container) = changes[..changes.partition_point(|change| change.0 <= self.id().offset)].last()?;
+        let changes_so_far = changes.partition_point(|&(offset, _)| offset <= self.id().offset);
+        let (_, container) = changes[..changes_so_far].last()?;
         Entry::at(unit, (*container)?)
     }
 }
@@ -30,7 +31,7 @@ fn read(unit: &Unit<'_>) -> Result<Nesting, Damage> {
     Ok(reader.nesting)
 }
 
-/// Lets a walk of a whole unit that is made anyway learn its nesting.
+/// Learns a unit's nesting from a walk over all its entries, which may be made for another purpose.
 #[derive(Default)]
 pub(super) struct NestingReader {
     pub nesting: Nesting,
@@ -41,7 +42,7 @@ pub(super) struct NestingReader {
 impl NestingReader {
     #[inline(always)]
     pub fn visit(&mut self, entry: &Entry<'_>, depth: usize) {
-        while self.open.last().is_some_and(|container| container.0 >= depth) {
+        while self.open.last().is_some_and(|&(open_depth, _)| open_depth >= depth) {
             self.open.pop();
         }
         let can_be_named = matches!(
@@ -57,7 +58,8 @@ impl NestingReader {
         if !can_be_named {
             return;
         }
-        let (changes, container) = (&mut self.nesting.0, self.open.last().map(|container| container.1));
+        let container = self.open.last().map(|&(_, offset)| offset);
+        let changes = &mut self.nesting.0;
         if changes.last().is_none_or(|&(_, last)| last != container) {
             changes.push((entry.id().offset, container));
         }

@@ -32,6 +32,7 @@ impl Program<'_> {
     pub fn outline(&self, unit: &Unit<'_>, for_names: bool) -> Result<Outline, Damage> {
         let mut outline = Outline::default();
         let mut ranges = Vec::new();
+        // In C a type holds no functions, so the walk can jump over it.
         let types_are_flat = unit.is_c();
         // The depth of the outermost function around the cursor.
         let mut function_depth = usize::MAX;
@@ -39,7 +40,9 @@ impl Program<'_> {
         self.will_read(&unit.header);
         let mut cursor = unit.root()?.descendants()?;
         while let Some((entry, depth)) = cursor.next()? {
-            nesting.iter_mut().for_each(|reader| reader.visit(&entry, depth));
+            if let Some(reader) = &mut nesting {
+                reader.visit(&entry, depth);
+            }
             if depth <= function_depth {
                 function_depth = usize::MAX;
             }

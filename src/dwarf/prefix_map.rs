@@ -38,12 +38,14 @@ impl<'a> PrefixMap<'a> {
         }
         // Debian runs CMake, which writes only absolute paths, in `obj-TRIPLE`.
         let is_cmake = top.is_some_and(|top| top.starts_with("obj-")) && is_below_dot(self.name);
-        is_cmake && folder == "."
-            || is_below_dot(folder) && (is_cmake || first_name(folder) == top || is_below_dot(paths::parent(self.name)))
+        if is_cmake {
+            return folder == "." || is_below_dot(folder);
+        }
+        is_below_dot(folder) && (first_name(folder) == top || is_below_dot(paths::parent(self.name)))
     }
 
-    /// Whether the folder starts at the root for all that the unit shows. `has_relative_options` is whether
-    /// any of its folders `is_plainly_relative`.
+    /// Whether nothing in the unit speaks against this folder starting at the root. `has_relative_options` is
+    /// whether [`is_plainly_relative`] holds for any of the unit's folders.
     pub fn may_be_rooted(&self, folder: &str, has_relative_options: bool) -> bool {
         self.directory.starts_with("./") && is_below_dot(folder) && !has_relative_options
     }
@@ -54,8 +56,14 @@ pub fn is_plainly_relative(folder: &str) -> bool {
     !folder.is_empty() && !paths::is_absolute(folder) && first_name(folder).is_none()
 }
 
-/// Of pairs of a compilation's folder and a folder that it names, those named from more than one place.
+/// The folders that are named from more than one place. Each pair is a compilation's folder and a folder that it names.
 pub fn shared_folders<'a>(named: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> FxHashSet<&'a [u8]> {
     let mut first_user = FxHashMap::default();
-    named.filter(|&(user, folder)| *first_user.entry(folder).or_insert(user) != user).map(|named| named.1).collect()
+    let mut shared = FxHashSet::default();
+    for (user, folder) in named {
+        if *first_user.entry(folder).or_insert(user) != user {
+            shared.insert(folder);
+        }
+    }
+    shared
 }

@@ -71,17 +71,15 @@ impl<'d> Program<'d> {
         let supplement = image.supplement.as_ref().ok().and_then(Option::as_ref);
         let mut main = dwarf_of(&image.sections);
         main.sup = supplement.map(|sections| Arc::new(dwarf_of(sections)));
+        let mut gaps = Vec::new();
+        if let Err(error) = &image.supplement {
+            gaps.push(Gap::new(GapKind::SupplementaryFile, error));
+        }
         let mut program = Self {
             image,
             units: Vec::new(),
             code_units: Vec::new(),
-            gaps: image
-                .supplement
-                .as_ref()
-                .err()
-                .map(|error| Gap::new(GapKind::SupplementaryFile, error))
-                .into_iter()
-                .collect(),
+            gaps,
             split_sizes: Vec::new(),
             main: Arc::new(main),
             files: Vec::new(),
@@ -112,7 +110,7 @@ impl<'d> Program<'d> {
     /// Accounts for work that the file's size does not bound.
     #[inline]
     pub fn spend(&self, steps: u64) -> Result<(), Damage> {
-        // The entry that asks for so little has paid for it, and threads would fight over the counter.
+        // A small amount is covered by the bytes of the entry that asks for it, and threads would fight over the counter.
         if steps > STEPS_PER_BYTE {
             self.steps_taken.fetch_add(steps, Ordering::Relaxed);
         }
@@ -145,16 +143,8 @@ impl<'d> Program<'d> {
         let mut tables: FxHashMap<_, _> =
             headers.iter().flatten().map(|header| (key(header), Err(Damage::new("")))).collect();
         tables.par_iter_mut().for_each(|(&(offset, encoding), table)| {
-            let parse = || {
-                self.check_steps()?;
-                let mut input = *dwarf.debug_abbrev.reader();
-                input.skip(offset)?;
-                let table =
-                    Abbreviations::parse(input, encoding).inspect_err(|_| drop(self.spend(steps_over(input.len()))))?;
-                // Weighted, because these steps also take memory.
-                self.spend(table.size() as u64 * 16).map(|()| Arc::new(table))
-            };
-            *table = parse().map_err(|cause| Damage::new(format_args!("its abbreviations are unreadable ({cause})")));
+            let parsed = self.read_abbreviations(dwarf, offset, encoding);
+            *table = parsed.map_err(|cause| Damage::new(format_args!("its abbreviations are unreadable ({cause})")));
         });
         let open = |header: Result<Header<'d>, _>| {
             let header = header?;
@@ -163,6 +153,29 @@ impl<'d> Program<'d> {
             table.and_then(|table| Unit::new(dwarf.clone(), header, table)).map_err(|cause| (header.offset().0, cause))
         };
         headers.into_par_iter().map(open).collect()
+    }
+
+    fn read_abbreviations(
+        &self,
+        dwarf: &Dwarf<'d>,
+        offset: usize,
+        encoding: gimli::Encoding,
+    ) -> Result<Arc<Abbreviations>, Damage> {
+        self.check_steps()?;
+        let mut input = *dwarf.debug_abbrev.reader();
+        input.skip(offset)?;
+        match Abbreviations::parse(input, encoding) {
+            Ok(table) => {
+                // Weighted, because these steps also take memory.
+                self.spend(table.size() as u64 * 16)?;
+                Ok(Arc::new(table))
+            }
+            Err(damage) => {
+                // It may have read to the end of the section. The next table finds out if that passed the limit.
+                let _ = self.spend(steps_over(input.len()));
+                Err(damage)
+            }
+        }
     }
 
     /// Returns the indices of the units that were sound.
@@ -227,7 +240,8 @@ impl<'d> Program<'d> {
 
     fn locate(&self, file: usize, offset: u64) -> Option<EntryId> {
         let units = &self.units[self.files[file].info_units.clone()];
-        let unit = units[..units.partition_point(|unit| unit.header.offset().0 as u64 <= offset)].last()?;
+        let units_so_far = units.partition_point(|unit| unit.header.offset().0 as u64 <= offset);
+        let unit = units[..units_so_far].last()?;
         Some(EntryId { unit: unit.id, offset: (offset - unit.header.offset().0 as u64).try_into().ok()? })
     }
 

@@ -118,8 +118,12 @@ impl<'d> Program<'d> {
         for units in types {
             self.add_file(file.path.display().to_string(), units);
         }
-        let mut found = found.into_iter();
-        wanted.retain(|wanted| found.next().flatten().map(|units| self.attach(wanted, file, units)).is_none());
+        for (skeleton, units) in std::mem::take(wanted).into_iter().zip(found) {
+            match units {
+                Some(units) => self.attach(&skeleton, file, units),
+                None => wanted.push(skeleton),
+            }
+        }
         Ok(())
     }
 

@@ -118,7 +118,9 @@ impl<'d> Unit<'d> {
         };
         let line_table = offset(dw::DW_AT_stmt_list).map(|offset| (self.dwarf.clone(), offset));
         let language = root.number(dw::DW_AT_language).map(|code| DwLang(code as u16));
-        (self.bases, self.line_table, self.language) = (bases, line_table, language);
+        self.bases = bases;
+        self.line_table = line_table;
+        self.language = language;
 
         self.name = self.root_string(dw::DW_AT_name).unwrap_or_default();
         self.directory = self.root_string(dw::DW_AT_comp_dir).unwrap_or_default();
@@ -159,7 +161,8 @@ impl<'d> Unit<'d> {
     pub fn root_string(&self, name: gimli::DwAt) -> Option<&'d [u8]> {
         match self.root().ok()?.get(name)? {
             Value::String(text) => {
-                self.data.bytes.get(text.as_ptr().addr() - self.data.bytes.as_ptr().addr()..)?.get(..text.len())
+                let offset = text.as_ptr().addr() - self.data.bytes.as_ptr().addr();
+                self.data.bytes.get(offset..offset + text.len())
             }
             indirect => self.table_string(indirect),
         }
@@ -167,6 +170,11 @@ impl<'d> Unit<'d> {
 
     pub fn is_type_unit(&self) -> bool {
         matches!(self.header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
+    }
+
+    /// Whether GCC's link-time optimiser made it, to hold the code of several sources.
+    pub fn is_artificial(&self) -> bool {
+        self.name == b"<artificial>"
     }
 
     pub fn dwo_name(&self) -> Option<&'d [u8]> {

@@ -4,9 +4,9 @@ use super::location;
 use super::stop::{FrameState, Reason, Status, Stop, VariableState};
 use crate::audit::{Auditor, FunctionAudit, GapReason};
 use crate::dwarf::{Body, Damage, DebuggerView, FrameAtAddress, Program, Row, Variable};
-use crate::measure::coverage::{Coverage, Stretch};
+use crate::measure::coverage::{Coverage, LocationRange};
+use crate::measure::describe::{describe_frame, describe_variable};
 use crate::measure::frame_rows::FrameRows;
-use crate::measure::recorder::{describe_frame, describe_variable};
 use crate::model::{LocationKind, SourceFunction, Span};
 
 pub struct FunctionExplainer<'a, 'p> {
@@ -93,11 +93,11 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
         self.coverage.judge(&mut self.audit, variable);
         let source = describe_variable(self.program, variable.entry, &self.functions[variable.frame].file);
         let status = match self.coverage.at(address) {
-            Some(Stretch { kind: LocationKind::EntryValue, .. }) => Status::EntryValue,
-            Some(Stretch { is_partial: true, .. }) => Status::Partial,
+            Some(LocationRange { kind: LocationKind::EntryValue, .. }) => Status::EntryValue,
+            Some(LocationRange { is_partial: true, .. }) => Status::Partial,
             Some(_) => Status::Available,
             None if variable.is_omitted => Status::Omitted,
-            None if self.coverage.stretches.is_empty() => Status::NoLocation,
+            None if self.coverage.ranges.is_empty() => Status::NoLocation,
             None => Status::Gap,
         };
         let flaw = self.coverage.flaw_at(address);
@@ -152,7 +152,7 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
             let before = &rows[..rows.partition_point(|row| row.address <= address)];
             before.last().or(rows.first()).map(|row| row.line)
         };
-        let ranges = &self.coverage.stretches;
+        let ranges = &self.coverage.ranges;
         let (before, after) = ranges.split_at(ranges.partition_point(|range| range.span.end <= address));
         let last_line = before.last().and_then(|range| line_at(range.span.end - 1));
         let next_line = after.first().and_then(|range| line_at(range.span.start));

@@ -1,11 +1,11 @@
 //! A variable's location in words, with each piece named by the members that it holds.
 
 use crate::dwarf::{Entry, Member, Program, Shape};
-use crate::measure::coverage::Stretch;
+use crate::measure::coverage::LocationRange;
 use crate::model::{Span, spans};
 
 /// `variable` is the entry that has the location.
-pub fn in_words(program: &Program<'_>, variable: Entry<'_>, range: &Stretch<'_>) -> String {
+pub fn in_words(program: &Program<'_>, variable: Entry<'_>, range: &LocationRange<'_>) -> String {
     let (types, of_type) = (program.types_for(variable), program.type_of(variable));
     // Describes a constant for these bits of the variable, or for all of it, if they hold a float.
     let float_constant = |bits: Option<Span>, value: u128| {

@@ -6,28 +6,78 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::dwarf::{Body, Row, Unit};
+use rustc_hash::FxHashMap;
+
+use crate::dwarf::{Body, Row, Unit, UnitId};
 use crate::model::Span;
 
-const NOBODY: u32 = u32::MAX;
+/// A file and a line in one number. Places sort by file, and then by line.
+type Place = u64;
 
-/// The best frame for a row so far.
-#[derive(Clone, Copy)]
-struct Owner {
-    frame: u32,
-    declared_at: u32,
+fn place(file: u32, line: u32) -> Place {
+    u64::from(file) << 32 | u64::from(line)
+}
+
+/// A frame's claim to a row: its function's line, and then its index plus one. The greatest claim wins, and 0 is none.
+type Claim = u64;
+
+fn claim(declared_at: u32, frame: usize) -> Claim {
+    u64::from(declared_at) << 32 | (frame as u64 + 1)
+}
+
+/// The index of the claiming frame plus one, or 0 for no claim.
+fn claimant(claim: Claim) -> usize {
+    claim as u32 as usize
 }
 
 /// Refilled for each function.
 #[derive(Default)]
 pub struct FrameRows {
-    /// By frame, and then by address.
+    /// By frame, and then by address. Only the parts that `starts` points at mean anything.
     rows: Vec<Row>,
     /// Where each frame's rows start, and where the last one's end.
     starts: Vec<usize>,
-    /// All rows of the function by address, and an owner for each.
-    unsorted: Vec<Row>,
-    owners: Vec<Owner>,
+    /// For all rows of the function by address: their addresses, their places, and the best claim to each.
+    addresses: Vec<u64>,
+    places: Vec<Place>,
+    claims: Vec<Claim>,
+    files: FileIds,
+}
+
+/// A number for each path, since a line table can list one path twice and a function can be declared in another unit.
+#[derive(Default)]
+struct FileIds {
+    by_path: FxHashMap<Arc<str>, u32>,
+    /// The id of each file number of `unit`, or 0 if it has not been looked up.
+    by_number: Vec<u32>,
+    unit: Option<UnitId>,
+}
+
+impl FileIds {
+    fn of_path(&mut self, path: &Arc<str>) -> u32 {
+        if let Some(&id) = self.by_path.get(path) {
+            return id;
+        }
+        let id = self.by_path.len() as u32 + 1;
+        self.by_path.insert(path.clone(), id);
+        id
+    }
+
+    /// 0 if the unit has no such file.
+    #[inline]
+    fn of_number(&mut self, unit: &Unit<'_>, number: u32) -> u32 {
+        match self.by_number.get(number as usize) {
+            Some(&id) if id != 0 => id,
+            _ => self.look_up(unit, number as usize),
+        }
+    }
+
+    fn look_up(&mut self, unit: &Unit<'_>, number: usize) -> u32 {
+        let Some(path) = unit.file_path(number as u64) else { return 0 };
+        self.by_number.resize(self.by_number.len().max(number + 1), 0);
+        self.by_number[number] = self.of_path(path);
+        self.by_number[number]
+    }
 }
 
 /// The index range of the rows in `span`, of rows sorted by address.
@@ -46,83 +96,95 @@ impl FrameRows {
         table: &[Row],
         declared: impl Fn(usize) -> (&'a Arc<str>, u32),
     ) -> usize {
-        self.unsorted.clear();
-        for &span in body.spans(0) {
-            self.unsorted.extend_from_slice(&table[rows_in(table, |row| row.address, span)]);
+        if self.files.unit.replace(unit.id) != Some(unit.id) {
+            self.files.by_number.clear();
         }
-        self.owners.clear();
-        self.owners.resize(self.unsorted.len(), Owner { frame: NOBODY, declared_at: 0 });
+        let parts = body.spans(0).iter().map(|&span| &table[rows_in(table, |row| row.address, span)]);
+        let parts: smallvec::SmallVec<[&[Row]; 2]> = parts.collect();
+        self.addresses.clear();
+        self.places.clear();
+        for rows in &parts {
+            self.addresses.extend(rows.iter().map(|row| row.address));
+            self.places.extend(rows.iter().map(|row| place(self.files.of_number(unit, row.file), row.line)));
+        }
+        self.claims.clear();
+        self.claims.resize(self.places.len(), 0);
+
         let mut visited = 0;
         for (index, frame) in body.frames.iter().enumerate() {
-            let (file, declared_at) = declared(index);
-            let is_own =
-                |number: u32| unit.file_path(number.into()).is_some_and(|it| Arc::ptr_eq(it, file) || it == file);
-            let mut last_file = None;
+            let (path, declared_at) = declared(index);
+            let file = self.files.of_path(path);
+            let claimable = place(file, declared_at.max(1))..=place(file, u32::MAX);
+            let own_claim = claim(declared_at, index);
             for &span in body.spans(frame.scope) {
-                let first = self.unsorted.partition_point(|row| row.address < span.start);
-                let rows = self.unsorted[first..].iter().take_while(|row| row.address < span.end);
-                for (row, owner) in rows.zip(&mut self.owners[first..]) {
+                let first = self.addresses.partition_point(|&address| address < span.start);
+                let rows = self.addresses[first..].iter().zip(&self.places[first..]).zip(&mut self.claims[first..]);
+                for ((_, place), best) in rows.take_while(|&((&address, _), _)| address < span.end) {
+                    // Which rows a frame can claim is unpredictable, so this is written to need no branch.
+                    *best = (*best).max(own_claim * u64::from(claimable.contains(place)));
                     visited += 1;
-                    let is_own_file = match last_file {
-                        Some((number, is_own)) if number == row.file => is_own,
-                        _ => last_file.insert((row.file, is_own(row.file))).1,
-                    };
-                    if is_own_file && row.line >= declared_at.max(1) && owner.declared_at <= declared_at {
-                        *owner = Owner { frame: index as u32, declared_at };
-                    }
                 }
             }
         }
-        self.sort_by_frame(body.frames.len());
+        self.sort_by_frame(&parts, body.frames.len());
         visited
     }
 
-    /// A counting sort. Each frame's place is filled from its end, which leaves `starts` at the starts.
-    fn sort_by_frame(&mut self, frames: usize) {
-        self.starts.clear();
-        self.starts.resize(frames + 1, 0);
-        let owned = self.unsorted.iter().zip(&self.owners).filter(|(_, owner)| owner.frame != NOBODY);
-        owned.clone().for_each(|(_, owner)| self.starts[owner.frame as usize] += 1);
-        (0..frames).for_each(|frame| self.starts[frame + 1] += self.starts[frame]);
-        self.rows.resize(self.starts[frames], Row::default());
-        for (row, owner) in owned.rev() {
-            let start = &mut self.starts[owner.frame as usize];
-            *start -= 1;
-            self.rows[*start] = *row;
+    /// A counting sort of the function's rows by their claimants. Those without one come first, and are never read.
+    fn sort_by_frame(&mut self, parts: &[&[Row]], frames: usize) {
+        // `next[claimant]` is where that claimant's next row goes. At the end that is where the next frame starts.
+        let next = &mut self.starts;
+        next.clear();
+        next.resize(frames + 1, 0);
+        self.claims.iter().for_each(|&claim| next[claimant(claim)] += 1);
+        let mut start = 0;
+        for slot in next.iter_mut() {
+            start += std::mem::replace(slot, start);
+        }
+        if self.rows.len() < self.claims.len() {
+            self.rows.resize(self.claims.len(), Row::default());
+        }
+        let mut claims = self.claims.iter();
+        for rows in parts {
+            for (row, &claim) in rows.iter().zip(&mut claims) {
+                let slot = &mut next[claimant(claim)];
+                self.rows[*slot] = *row;
+                *slot += 1;
+            }
         }
     }
 
     /// How many rows `within` would give.
     pub fn count_within(&self, frame: usize, scope: &[Span]) -> usize {
-        let own = &self.rows[self.of_frame(frame)];
+        let own = self.of_frame(frame);
         scope.iter().map(|&span| rows_in(own, |row| row.address, span).len()).sum()
     }
 
-    /// Where a frame's rows lie in `all`.
+    /// A frame's rows, by address.
     #[inline]
-    pub fn of_frame(&self, frame: usize) -> Range<usize> {
-        self.starts[frame]..self.starts[frame + 1]
+    pub fn of_frame(&self, frame: usize) -> &[Row] {
+        &self.rows[self.starts[frame]..self.starts[frame + 1]]
+    }
+
+    /// The number of rows in the function.
+    pub fn count(&self) -> usize {
+        self.claims.len()
     }
 
     /// Leaves every frame without rows.
     pub fn clear(&mut self) {
-        self.rows.clear();
         self.starts.fill(0);
     }
 
+    /// The frame that a row belongs to.
     pub fn owner(&self, row: Row) -> Option<usize> {
-        let is_it = |it: &Row| (it.address, it.file, it.line) == (row.address, row.file, row.line);
-        let index = self.rows.iter().position(is_it)?;
-        Some(self.starts.partition_point(|&start| start <= index) - 1)
-    }
-
-    pub fn all(&self) -> &[Row] {
-        &self.rows
+        let is_same = |other: &Row| (other.address, other.file, other.line) == (row.address, row.file, row.line);
+        (0..self.starts.len().saturating_sub(1)).find(|&frame| self.of_frame(frame).iter().any(is_same))
     }
 
     /// The frame's rows that fall in `scope`, by address.
     pub fn within<'a>(&'a self, frame: usize, scope: &'a [Span]) -> impl Iterator<Item = Row> + 'a {
-        let own = &self.rows[self.of_frame(frame)];
+        let own = self.of_frame(frame);
         scope.iter().flat_map(move |&span| own[rows_in(own, |row| row.address, span)].iter().copied())
     }
 }

@@ -15,7 +15,8 @@ use crate::audit::Auditor;
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
 use crate::error::{Error, InFile, Result};
 use crate::input::Image;
-use crate::model::{Build, CompileUnit, Detail, LineTable, Measure, Span, add, paths, spans};
+use crate::model::{Build, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, paths, spans};
+use crate::timing;
 
 /// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
 const RUN_BYTES: u32 = 1 << 20;
@@ -30,7 +31,7 @@ pub struct Fingerprint {
 }
 
 pub struct MeasuredImage {
-    /// Not yet in canonical form.
+    /// Its lists are not sorted, and a function may have several records, until [`Build::merge`] is done with it.
     pub build: Build,
     pub fingerprints: Vec<Fingerprint>,
 }
@@ -43,39 +44,47 @@ struct MeasuredUnit {
 
 /// Leaves out the units that other files have supplied.
 pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) -> bool) -> Result<MeasuredImage> {
-    let mut program = Program::open(image);
+    let mut program = timing::phase("open the units", || Program::open(image));
     let mut wanted = program.code_units.clone();
     wanted.retain(|&id| !is_supplied(program.unit(id)));
     if wanted.is_empty() && !program.code_units.is_empty() {
         return Ok(MeasuredImage { build: Build::default(), fingerprints: Vec::new() });
     }
     let (plan, auditor) = rayon::join(
-        || Plan::new(&program, &wanted, request.detail),
-        || request.is_audited().then(|| auditor(&program, request)).transpose(),
+        || timing::phase("find the functions", || Plan::new(&program, &wanted, request.detail)),
+        || if request.is_audited() { auditor(&program, request).map(Some) } else { Ok(None) },
     );
-    // The default measure of an optimised build does not pay for reading the code.
-    let wants_needs = || plan.units.iter().any(|unit| has_needs(&program, unit, request));
-    let auditor = auditor?.or_else(|| wants_needs().then(|| Auditor::new(&program)));
+    let mut auditor = auditor?;
+    // Needs come from the machine code too, but an optimised build has none and does not pay for reading it.
+    if auditor.is_none() && plan.units.iter().any(|unit| has_needs(&program, unit, request)) {
+        auditor = Some(Auditor::new(&program));
+    }
     let listed: Vec<UnitId> =
         plan.units.iter().filter(|plan| !is_shared(&program, plan)).map(|plan| plan.unit).collect();
-    let (measured, symbols) = rayon::join(
-        || measure_plan(&program, &plan, &listed, request, auditor.as_ref()),
-        || (request.detail == Detail::Lines).then(|| Symbols::of(image)),
-    );
+    let (measured, symbols) = timing::phase("measure the functions", || {
+        rayon::join(
+            || measure_plan(&program, &plan, &listed, request, auditor.as_ref()),
+            || (request.detail == Detail::Lines).then(|| Symbols::of(image)),
+        )
+    });
     let (mut build, mut described) = measured?;
     for (name, size) in image.section_sizes.iter().chain(&program.split_sizes) {
         add(build.sections.entry(name.clone()).or_default(), *size);
     }
-    if wanted.len() < program.code_units.len() {
+    let is_whole = wanted.len() == program.code_units.len();
+    if !is_whole {
         build.code_bytes = build.tally().code.function_bytes;
-    } else if let Some(symbols) = &symbols {
-        spans::normalize(&mut described);
-        let bare = symbols.functions.iter().filter(|symbol| !spans::contains(&described, symbol.address));
-        build.undescribed_symbols = bare.map(|symbol| symbol.name.clone()).collect();
     }
     if let Some(symbols) = symbols {
-        let described = (wanted.len() == program.code_units.len()).then_some(&described[..]);
-        build.provenance = Some(provenance::read(&program, &listed, &build, symbols, described));
+        timing::phase("read the provenance", || {
+            spans::normalize(&mut described);
+            if is_whole {
+                let undescribed = symbols.functions.iter().filter(|it| !spans::contains(&described, it.address));
+                build.undescribed_symbols = undescribed.map(|symbol| symbol.name.clone()).collect();
+            }
+            let described = if is_whole { Some(&described[..]) } else { None };
+            build.provenance = Some(provenance::read(&program, &listed, &build, symbols, described));
+        });
     }
     let fingerprints = listed.iter().map(|&id| fingerprint(program.unit(id))).collect();
     // Freeing the units' tables would keep the other threads waiting.
@@ -89,7 +98,9 @@ fn has_needs(program: &Program<'_>, plan: &UnitPlan, request: Request) -> bool {
 
 fn auditor(program: &Program<'_>, request: Request) -> Result<Auditor> {
     let auditor = Auditor::new(program);
-    if let Some(reason) = auditor.why_no_code().filter(|_| request.measure == Measure::Backtrace) {
+    if request.measure == Measure::Backtrace
+        && let Some(reason) = auditor.why_no_code()
+    {
         let cause = format_args!("--measure backtrace needs its calls, and {reason}");
         return Err(Error::in_file(&program.image.member.name, cause));
     }
@@ -107,17 +118,12 @@ pub fn measure_only(program: &Program<'_>, functions: &[EntryId], auditor: Optio
         unit.functions.retain(|function| wanted.contains(&function.id));
         unit.globals.clear();
     }
-    Ok(measure_plan(
-        program,
-        &plan,
-        &program.code_units,
-        Request { keeps_findings: auditor.is_some(), keeps_lacks: true, ..Detail::Lines.into() },
-        auditor,
-    )?
-    .0)
+    let request = Request { keeps_findings: auditor.is_some(), copies: CopyDetail::Named, ..Detail::Lines.into() };
+    let (build, _) = measure_plan(program, &plan, &program.code_units, request, auditor)?;
+    Ok(build)
 }
 
-/// The build, which lists the `listed` units, and with lines also the code that its functions describe.
+/// Returns a build of the `listed` units, and the code of its functions. The latter is empty unless lines are kept.
 fn measure_plan(
     program: &Program<'_>,
     plan: &Plan,
@@ -135,15 +141,18 @@ fn measure_plan(
         ..Build::default()
     };
     let mut unit_numbers = vec![None; program.units.len()];
-    listed.iter().zip(0..).for_each(|(id, number)| unit_numbers[id.0 as usize] = Some(number));
+    for (number, id) in (0..).zip(listed) {
+        unit_numbers[id.0 as usize] = Some(number);
+    }
 
     // Order means nothing to line figures, so each thread adds its own as it goes.
     let line_table = Mutex::new(LineTable::default());
     let measure = |plan: &UnitPlan| {
         let has_needs = auditor.is_some() && has_needs(program, plan, request);
-        let auditor = auditor.filter(|_| request.is_audited() || has_needs);
-        let (unit, unit_numbers) = (program.unit(plan.unit), &unit_numbers[..]);
-        let mut unit = measure_unit(Job { program, unit, rows: &[], request, auditor, has_needs, unit_numbers }, plan);
+        let auditor = if request.is_audited() || has_needs { auditor } else { None };
+        let unit = program.unit(plan.unit);
+        let job = Job { program, unit, rows: &[], request, auditor, has_needs, unit_numbers: &unit_numbers };
+        let mut unit = measure_unit(job, plan);
         if let (Ok(_), Ok(lines)) = (&unit.runs, &mut unit.lines) {
             line_table.lock().unwrap_or_else(PoisonError::into_inner).absorb(std::mem::take(&mut lines.figures));
         }
@@ -164,12 +173,12 @@ fn measure_plan(
     Ok((build, described))
 }
 
-/// dwz's partial units hold what others share, and borrow one of their line tables.
+/// Whether this is one of dwz's partial units, which hold what other units share, and borrow a line table from one.
 fn is_shared(program: &Program<'_>, plan: &UnitPlan) -> bool {
     plan.functions.is_empty() && program.unit(plan.unit).root().is_ok_and(|root| root.tag() == dw::DW_TAG_partial_unit)
 }
 
-/// `job` has no rows yet.
+/// Reads the unit's line table, and measures its functions with `job` and those rows.
 fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
     let program = job.program;
     let extra = match job.request.detail {
@@ -178,10 +187,8 @@ fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
         _ => Extra::Nothing,
     };
     program.will_read(&job.unit.header);
-    let read_lines = || match is_shared(program, plan) {
-        true => Ok(UnitLines::default()),
-        false => line_table::read(program, plan, extra),
-    };
+    let read_lines =
+        || if is_shared(program, plan) { Ok(UnitLines::default()) } else { line_table::read(program, plan, extra) };
     let measure_runs = |rows: &[Row]| {
         let job = Job { rows, ..job };
         let same_run = |a: &Function, b: &Function| a.id.offset / RUN_BYTES == b.id.offset / RUN_BYTES;
@@ -200,7 +207,7 @@ fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
     MeasuredUnit { runs, lines, globals }
 }
 
-/// Takes what is sound of a unit, and returns what is not.
+/// Adds the sound parts of a unit to the build. Returns the unit's damage, if it has any.
 fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) -> Result<(), Damage> {
     for mut run in unit.runs? {
         run.tallies.iter().for_each(|(number, tally)| build.units[*number as usize].tally += tally);
@@ -208,9 +215,9 @@ fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) 
         build.oddities += &run.oddities;
         described.append(&mut run.spans);
         add(&mut build.audited_bytes, run.audited_bytes);
-        run.not_audited
-            .into_iter()
-            .for_each(|(reason, bytes)| add(build.not_audited.entry(reason).or_default(), bytes));
+        for (reason, bytes) in run.not_audited {
+            add(build.not_audited.entry(reason).or_default(), bytes);
+        }
     }
     build.globals.append(&mut unit.globals);
     build.oddities += &unit.lines?.oddities;

@@ -2,57 +2,20 @@
 
 use std::cell::OnceCell;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::plan::UnitPlan;
 use crate::dwarf::{Damage, Program, Row, Unit};
-use crate::model::{LineTable, LinesByFile, Oddities, Span, Stepping, add};
+use crate::model::{LineBlock, LineMark, LineSet, LineTable, Oddities, Span, add};
 
-const RECENT_LINES: usize = 2048;
-
-/// Where a unit's functions start, and where they end.
-type Edges = OnceCell<(FxHashSet<u64>, FxHashSet<u64>)>;
+const OPEN_BLOCKS: usize = 256;
 
 #[derive(Default)]
 pub struct UnitLines {
     pub figures: LineTable,
-    /// By address. Only kept on request.
+    /// Sorted by address. Empty unless they were asked for.
     pub rows: Vec<Row>,
     pub oddities: Oddities,
-}
-
-fn edges_of<'e>(plan: &UnitPlan, edges: &'e Edges) -> &'e (FxHashSet<u64>, FxHashSet<u64>) {
-    edges.get_or_init(|| plan.functions.iter().map(|it| (it.first.start, it.first.end)).unzip())
-}
-
-/// Drops most repeats at less cost than a set. The rest go when the build is merged.
-struct LineSet {
-    recent: [(u32, u32); RECENT_LINES],
-    by_file: FxHashMap<u32, Vec<u32>>,
-}
-
-impl LineSet {
-    fn new() -> Self {
-        Self { recent: [(0, 0); RECENT_LINES], by_file: FxHashMap::default() }
-    }
-
-    #[inline]
-    fn add(&mut self, row: &Row) {
-        let slot = row.file.wrapping_mul(1021).wrapping_add(row.line) as usize % RECENT_LINES;
-        if std::mem::replace(&mut self.recent[slot], (row.file, row.line)) != (row.file, row.line) {
-            self.by_file.entry(row.file).or_default().push(row.line);
-        }
-    }
-
-    fn by_path(self, unit: &Unit<'_>) -> LinesByFile {
-        let mut by_path = LinesByFile::new();
-        for (path, lines) in
-            self.by_file.into_iter().filter_map(|(file, lines)| Some((unit.file_path(file.into())?, lines)))
-        {
-            by_path.entry(path.clone()).or_default().extend(lines);
-        }
-        by_path
-    }
 }
 
 /// What is wanted of a table besides its usual figures. Each includes those before it.
@@ -65,59 +28,143 @@ pub enum Extra {
 
 pub fn read(program: &Program<'_>, plan: &UnitPlan, extra: Extra) -> Result<UnitLines, Damage> {
     let unit = program.unit(plan.unit);
+    let bounds = FunctionBounds { plan, sets: OnceCell::new() };
     let mut lines = UnitLines::default();
-    let mut starts = FxHashSet::default();
-    let (mut all_lines, mut statement_lines, mut backward_steps) = (LineSet::new(), LineSet::new(), 0);
-    let (mut steps, edges) = (0, Edges::new());
+    let mut distinct_lines = DistinctLines::new();
+    let mut sequence_starts = FxHashSet::default();
+    let mut backward_steps = 0;
+    let mut steps = 0;
     unit.each_sequence(|span, rows| {
         steps += rows.len() as u64;
-        if !is_supplied(program, plan, &edges, span) || !starts.insert(span.start) {
+        if !is_supplied(program, plan, &bounds, span) || !sequence_starts.insert(span.start) {
             return;
         }
-        let figures = &mut lines.figures;
-        figures.rows += rows.len() as u64;
-        add(&mut figures.bytes, span.length());
-        for (index, row) in rows.iter().enumerate() {
-            figures.statement_rows += u64::from(row.is_statement);
-            if row.line == 0 {
-                let end = rows.get(index + 1).map_or(span.end, |next| next.address);
-                add(&mut figures.line_zero_bytes, end.saturating_sub(row.address));
-                continue;
-            }
-            all_lines.add(row);
-        }
+        count_sequence(&mut lines.figures, &mut distinct_lines, span, rows);
         if extra >= Extra::Rows {
             lines.rows.extend_from_slice(rows);
         }
         if extra == Extra::Stepping {
-            let mut last: Option<&Row> = None;
-            for row in rows.iter().filter(|row| row.is_statement && row.line > 0) {
-                statement_lines.add(row);
-                let goes_back = last.replace(row).filter(|last| last.file == row.file && row.line < last.line);
-                let is_new_function =
-                    |last: &Row| last.address < row.address && edges_of(plan, &edges).0.contains(&row.address);
-                backward_steps += u64::from(goes_back.is_some_and(|last| !is_new_function(last)));
-            }
+            backward_steps += count_backward_steps(rows, &bounds);
         }
     })?;
     program.spend(steps)?;
 
-    lines.oddities.bad_file_indices +=
-        all_lines.by_file.keys().filter(|&&it| unit.file_path(it.into()).is_none()).count() as u64;
-    lines.figures.lines = all_lines.by_path(unit);
-    lines.figures.stepping =
-        (extra == Extra::Stepping).then(|| Stepping { statement_lines: statement_lines.by_path(unit), backward_steps });
-    lines.rows.sort_by_key(|row| row.address);
+    distinct_lines.add_to(&mut lines, unit);
+    if extra == Extra::Stepping {
+        lines.figures.backward_steps = Some(backward_steps);
+    }
+    if !lines.rows.is_sorted_by_key(|row| row.address) {
+        lines.rows.sort_by_key(|row| row.address);
+    }
     Ok(lines)
 }
 
+fn count_sequence(figures: &mut LineTable, distinct_lines: &mut DistinctLines, span: Span, rows: &[Row]) {
+    figures.rows += rows.len() as u64;
+    add(&mut figures.bytes, span.length());
+    let mut statement_rows = 0;
+    for (index, row) in rows.iter().enumerate() {
+        statement_rows += u64::from(row.is_statement);
+        if row.line == 0 {
+            let end = rows.get(index + 1).map_or(span.end, |next| next.address);
+            add(&mut figures.line_zero_bytes, end.saturating_sub(row.address));
+        } else {
+            distinct_lines.add(row);
+        }
+    }
+    figures.statement_rows += statement_rows;
+}
+
+fn count_backward_steps(rows: &[Row], bounds: &FunctionBounds<'_>) -> u64 {
+    let mut statements = rows.iter().filter(|row| row.is_statement && row.line > 0);
+    let Some(mut previous) = statements.next() else { return 0 };
+    let mut count = 0;
+    for row in statements {
+        if row.file == previous.file && row.line < previous.line {
+            let is_new_function = previous.address < row.address && bounds.is_start(row.address);
+            count += u64::from(!is_new_function);
+        }
+        previous = row;
+    }
+    count
+}
+
 /// Sequences of discarded and folded functions stay in the table, at a tombstone or at the kept copy's address.
-fn is_supplied(program: &Program<'_>, plan: &UnitPlan, edges: &Edges, span: Span) -> bool {
+fn is_supplied(program: &Program<'_>, plan: &UnitPlan, bounds: &FunctionBounds<'_>, span: Span) -> bool {
     let code = &program.image.code;
-    if span.start == 0 && code.at_zero.is_some() || plan.false_starts.contains(&span.start) {
+    let may_be_tombstone = span.start == 0 && code.at_zero.is_some() || plan.false_starts.contains(&span.start);
+    if may_be_tombstone {
         // The real sequence starts and ends where functions of this unit do.
-        let (starts, ends) = edges_of(plan, edges);
-        return starts.contains(&span.start) && ends.contains(&span.end);
+        return bounds.is_start(span.start) && bounds.is_end(span.end);
     }
     !span.is_empty() && code.contains(span.start) && !plan.foreign_starts.contains(&span.start)
+}
+
+/// Where a unit's functions start and end. The sets are made on first use.
+struct FunctionBounds<'p> {
+    plan: &'p UnitPlan,
+    sets: OnceCell<(FxHashSet<u64>, FxHashSet<u64>)>,
+}
+
+impl FunctionBounds<'_> {
+    fn starts_and_ends(&self) -> &(FxHashSet<u64>, FxHashSet<u64>) {
+        let functions = self.plan.functions.iter();
+        self.sets.get_or_init(|| functions.map(|function| (function.first.start, function.first.end)).unzip())
+    }
+
+    fn is_start(&self, address: u64) -> bool {
+        self.starts_and_ends().0.contains(&address)
+    }
+
+    fn is_end(&self, address: u64) -> bool {
+        self.starts_and_ends().1.contains(&address)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct FileBlock {
+    file: u32,
+    block: LineBlock,
+}
+
+/// Collects the lines that have rows. Rows keep returning to a few blocks of lines, so those stay in a small
+/// direct-mapped cache, and only the blocks that leave it have to be sorted.
+struct DistinctLines {
+    open: [FileBlock; OPEN_BLOCKS],
+    closed: Vec<FileBlock>,
+}
+
+impl DistinctLines {
+    fn new() -> Self {
+        Self { open: [FileBlock::default(); OPEN_BLOCKS], closed: Vec::new() }
+    }
+
+    #[inline]
+    fn add(&mut self, row: &Row) {
+        let empty = FileBlock { file: row.file, block: LineBlock::around(row.line) };
+        let hash = row.file.wrapping_mul(37).wrapping_add(row.line / LineBlock::LINES);
+        let open = &mut self.open[hash as usize % OPEN_BLOCKS];
+        if (open.file, open.block.first_line) != (empty.file, empty.block.first_line) {
+            if open.block.present != 0 {
+                self.closed.push(*open);
+            }
+            *open = empty;
+        }
+        open.block.insert(row.line, if row.is_statement { LineMark::STATEMENT } else { 0 });
+    }
+
+    fn add_to(mut self, lines: &mut UnitLines, unit: &Unit<'_>) {
+        self.closed.extend(self.open.iter().filter(|open| open.block.present != 0));
+        self.closed.sort_unstable_by_key(|closed| (closed.file, closed.block.first_line));
+        for same_file in self.closed.chunk_by(|a, b| a.file == b.file) {
+            let Some(path) = unit.file_path(same_file[0].file.into()) else {
+                lines.oddities.bad_file_indices += 1;
+                continue;
+            };
+            let mut set = LineSet::default();
+            same_file.iter().for_each(|closed| set.push_block(closed.block));
+            // A table can list one path under several numbers.
+            lines.figures.lines.entry(path.clone()).or_default().absorb(set);
+        }
+    }
 }

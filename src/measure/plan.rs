@@ -9,11 +9,11 @@ use crate::model::{Detail, Gap};
 
 pub struct UnitPlan {
     pub unit: UnitId,
-    /// Those whose code no earlier function has.
+    /// The unit's functions, except those that were folded into an earlier one.
     pub functions: Vec<Function>,
-    /// Where the unit describes code that an earlier unit supplies.
+    /// The starts of code that the unit describes and an earlier unit supplies.
     pub foreign_starts: FxHashSet<u64>,
-    /// Where a discarded function seems to start, which a live one may really do.
+    /// The addresses that the linker left for discarded functions. A live function may really start at one.
     pub false_starts: FxHashSet<u64>,
     pub globals: Vec<EntryId>,
 }
@@ -26,7 +26,9 @@ impl UnitPlan {
             program.live_ranges(&entry, &mut ranges)?;
             let own: Vec<Row> =
                 ranges.iter().flat_map(|&span| &rows[rows_in(rows, |row| row.address, span)]).copied().collect();
-            found.extend((!own.is_empty()).then(|| (entry.id(), own)));
+            if !own.is_empty() {
+                found.push((entry.id(), own));
+            }
         }
         Ok(found)
     }
@@ -65,11 +67,11 @@ impl Plan {
                 let mut foreign_starts = FxHashSet::default();
                 let listed = outline.functions.len();
                 outline.functions.retain(|function| {
+                    // The first function that starts at an address owns the code there.
                     let owner = *owners.entry(function.first.start).or_insert(function.id);
                     if owner.unit != unit
-                        && program
-                            .entry(function.id)
-                            .is_some_and(|entry| program.live_ranges(&entry, &mut ranges).is_ok())
+                        && let Some(entry) = program.entry(function.id)
+                        && program.live_ranges(&entry, &mut ranges).is_ok()
                     {
                         foreign_starts.extend(ranges.iter().map(|span| span.start));
                     }

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dwarf::{Program, Unit, UnitId};
 use crate::input::{FileSymbols, Image, Symbol};
-use crate::model::provenance::{BareFunction, Provenance, crate_of_part};
+use crate::model::provenance::{Provenance, SymbolOnlyFunction, crate_of_part};
 use crate::model::toolchain::Toolchain;
 use crate::model::{Build, CompileUnit, Span, add, paths, spans};
 
@@ -66,8 +66,10 @@ impl Symbols {
     }
 }
 
-/// `listed` are the build's units. `described` is the code of its functions, normalised; it is None where other
-/// files have supplied some of this image's code, so that what is left over says nothing.
+/// `listed` are the build's units, and `described` is the set of addresses of its functions.
+///
+/// `described` is None if other files have supplied some of this image's code. The code that is left over then
+/// need not lack debug info, so no symbols are counted.
 pub fn read(
     program: &Program<'_>,
     listed: &[UnitId],
@@ -81,25 +83,25 @@ pub fn read(
         command_lines: command_lines(program, &units),
         ..Provenance::default()
     };
-    let mut is_terse: BTreeMap<&str, bool> = BTreeMap::new();
+    let mut is_lines_only: BTreeMap<&str, bool> = BTreeMap::new();
     for (unit, summary) in &units {
         program.will_read(&unit.header);
-        let all_so_far = is_terse.entry(summary.source()).or_insert(true);
+        let all_so_far = is_lines_only.entry(summary.source()).or_insert(true);
         *all_so_far = *all_so_far && lacks_variable_information(unit, summary);
     }
-    let (mut terse_code, mut ranges) = (Vec::new(), Vec::new());
-    for (unit, summary) in units.iter().filter(|(_, summary)| is_terse[summary.source()]) {
-        let bytes = provenance.terse_sources.entry(summary.source().to_owned()).or_default();
+    let (mut lines_only_code, mut ranges) = (Vec::new(), Vec::new());
+    for (unit, summary) in units.iter().filter(|(_, summary)| is_lines_only[summary.source()]) {
+        let bytes = provenance.lines_only_sources.entry(summary.source().to_owned()).or_default();
         add(bytes, summary.tally.code.function_bytes);
         // A split unit leaves its ranges with its skeleton.
         let root = unit.skeleton.map_or(*unit, |id| program.unit(id)).root();
         if root.is_ok_and(|root| program.live_ranges(&root, &mut ranges).is_ok()) {
-            terse_code.extend(ranges.iter().map(|&span| (span, summary.source())));
+            lines_only_code.extend(ranges.iter().map(|&span| (span, summary.source())));
         }
     }
-    terse_code.sort_unstable_by_key(|(span, _)| span.start);
+    lines_only_code.sort_unstable_by_key(|(span, _)| span.start);
     if let Some(described) = described {
-        add_symbols(&mut provenance, program.image, symbols, &build.units, described, &terse_code);
+        add_symbols(&mut provenance, program.image, symbols, &build.units, described, &lines_only_code);
     }
     provenance
 }
@@ -107,7 +109,10 @@ pub fn read(
 fn checksums(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<String, u64> {
     let declaring: FxHashSet<&str> = build.functions.iter().map(|function| &*function.file).collect();
     let of_unit = |unit: &Unit<'_>| {
-        let program = unit.has_checksums().then(|| unit.line_program())??.ok()?;
+        if !unit.has_checksums() {
+            return None;
+        }
+        let program = unit.line_program()?.ok()?;
         // Only version 5 has checksums, and it counts files from 0.
         let files = (0..).zip(program.header().file_names()).filter_map(|(index, file)| {
             let path = unit.file_path(index).filter(|path| declaring.contains(&***path))?;
@@ -118,7 +123,8 @@ fn checksums(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<Str
     units.par_iter().filter_map(|(unit, _)| of_unit(unit)).flatten_iter().collect()
 }
 
-/// A line of the section belongs to the unit whose file it names, or whose producer it repeats if no other does.
+/// Matches the recorded command lines to units. A line belongs to the unit whose file it names. If there is only
+/// one line, it also belongs to every unit whose producer it starts with.
 fn command_lines(program: &Program<'_>, units: &[(&Unit<'_>, &CompileUnit)]) -> BTreeMap<String, String> {
     let lines = program.image.command_lines();
     let by_word: FxHashMap<&str, &String> =
@@ -135,6 +141,8 @@ fn command_lines(program: &Program<'_>, units: &[(&Unit<'_>, &CompileUnit)]) -> 
     units.iter().filter_map(|(unit, summary)| Some((summary.source().to_owned(), line_of(unit, summary)?))).collect()
 }
 
+/// Whether the unit was built with lines only.
+///
 /// Having no variables is not enough, since the source may declare none. Full debug info also shows in types and
 /// prototypes, in GCC's flags, and in the frame base that clang gives every function.
 fn lacks_variable_information(unit: &Unit<'_>, summary: &CompileUnit) -> bool {
@@ -155,12 +163,13 @@ fn lacks_variable_information(unit: &Unit<'_>, summary: &CompileUnit) -> bool {
     };
     // GCC's LTO puts the code of all sources in artificial units, and their types in units of their own.
     summary.language != "Assembly"
-        && unit.name != b"<artificial>"
+        && !unit.is_artificial()
         && shows_full_information() == Some(false)
         && !Toolchain::new(&summary.producer, None).asks_for_variables()
 }
 
-/// Goes by the crate that the symbol table files it under, or else by the start of its path.
+/// Whether a symbol is part of Rust's standard library, by the crate that the symbol table files it under, or else
+/// by the start of its path.
 fn is_standard(symbol: &str, file: &str) -> bool {
     let path = rustc_demangle::try_demangle(symbol).map(|path| format!("{path:#}")).unwrap_or_default();
     let before_colons = path.split("::").next().unwrap_or_default();
@@ -174,17 +183,17 @@ fn is_standard(symbol: &str, file: &str) -> bool {
         || file.is_empty() && is_standard_path
 }
 
-/// Counts each function that has a symbol and no entry: for the terse source that holds it, or else as bare.
+/// Counts each function that has a symbol and no entry. One that lies in a lines-only source adds to that source.
 fn add_symbols(
     provenance: &mut Provenance,
     image: &Image,
     Symbols { functions: mut symbols, files }: Symbols,
     units: &[CompileUnit],
     described: &[Span],
-    terse_code: &[(Span, &str)],
+    lines_only_code: &[(Span, &str)],
 ) {
     provenance.lacks_symbols = symbols.is_empty() && image.code.size > spans::length(described);
-    let short = |file: &str| crate_of_part(file).unwrap_or(paths::file_name(file)).to_owned();
+
     symbols.sort_by_key(|symbol| (symbol.address, std::cmp::Reverse(symbol.size)));
     symbols.dedup_by_key(|symbol| symbol.address);
     let has_standard_library = units.iter().any(CompileUnit::is_prebuilt);
@@ -199,34 +208,54 @@ fn add_symbols(
         if is_runtime || bytes == 0 || spans::contains(described, symbol.address) {
             continue;
         }
-        let before = terse_code.partition_point(|(span, _)| span.start <= symbol.address);
-        match terse_code[..before].last().filter(|(span, _)| symbol.address < span.end) {
-            Some((_, source)) => add(provenance.terse_sources.entry((*source).to_owned()).or_default(), bytes),
+        let before = lines_only_code.partition_point(|(span, _)| span.start <= symbol.address);
+        match lines_only_code[..before].last().filter(|(span, _)| symbol.address < span.end) {
+            Some((_, source)) => add(provenance.lines_only_sources.entry((*source).to_owned()).or_default(), bytes),
             None => {
-                let file = files.owners.get(&symbol.address).map_or_else(String::new, |&it| short(&files.names[it]));
+                let file =
+                    files.owners.get(&symbol.address).map_or_else(String::new, |&it| short_name(&files.names[it]));
                 if !(has_standard_library && is_standard(&symbol.name, &file)) {
-                    provenance.bare_functions.push(BareFunction { symbol: symbol.name.clone(), file, bytes });
+                    provenance.symbol_only_functions.push(SymbolOnlyFunction {
+                        symbol: symbol.name.clone(),
+                        file,
+                        bytes,
+                    });
                 }
             }
         }
     }
 
+    provenance.symbol_only_files = files_without_units(&files, units);
+}
+
+/// The name of a file without its folders, or of a crate without the hash and number of its part.
+fn short_name(file: &str) -> String {
+    crate_of_part(file).unwrap_or(paths::file_name(file)).to_owned()
+}
+
+/// The files and crates that the symbol table names and no unit does.
+fn files_without_units(files: &FileSymbols, units: &[CompileUnit]) -> Vec<String> {
+    let has_standard_library = units.iter().any(CompileUnit::is_prebuilt);
+    let mut found = Vec::new();
     // Two files may share a name, so each unit accounts for one symbol.
     let mut unmatched: FxHashMap<&str, usize> = FxHashMap::default();
     units.iter().for_each(|unit| *unmatched.entry(paths::file_name(&unit.path)).or_default() += 1);
     let crates: FxHashSet<&str> = units.iter().filter_map(CompileUnit::crate_name).collect();
-    let mut bare_crates = FxHashSet::default();
+    let mut crates_found = FxHashSet::default();
     // rustc names the part that holds its shims by a hash.
     let is_hash = |name: &str| has_standard_library && !name.contains('.');
     for name in files.names.iter().filter(|name| !name.is_empty() && *name != "crtstuff.c" && !is_hash(name)) {
-        let is_bare = match (crate_of_part(name), unmatched.get_mut(paths::file_name(name))) {
-            (Some(name), _) => !crates.contains(name) && !STANDARD_CRATES.contains(&name) && bare_crates.insert(name),
+        let lacks_unit = match (crate_of_part(name), unmatched.get_mut(paths::file_name(name))) {
+            (Some(name), _) => !crates.contains(name) && !STANDARD_CRATES.contains(&name) && crates_found.insert(name),
             (None, Some(count @ 1..)) => {
                 *count -= 1;
                 false
             }
             (None, _) => true,
         };
-        provenance.bare_files.extend(is_bare.then(|| short(name)));
+        if lacks_unit {
+            found.push(short_name(name));
+        }
     }
+    found
 }

@@ -2,83 +2,44 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use gimli::constants as dw;
 
 use super::Request;
 use super::coverage::Coverage;
+use super::describe::{describe_frame, describe_variable};
 use super::frame_rows::FrameRows;
-use super::marks::{self, Marks};
+use super::variable_lines::{LineSetBuilder, mark_at_row};
 use crate::audit::{Flaw, FunctionAudit};
-use crate::dwarf::{Body, Damage, DebuggerView, Entry, Program, Row, SourceLine, Unit, Variable, steps_over};
-use crate::model::paths::UNKNOWN_FILE;
-use crate::model::{CodeCounts, Counts, Detail, Finding, Lack, LineMark, SourceFunction, SourceVariable};
+use crate::dwarf::{Body, Damage, DebuggerView, Program, Row, SourceLine, Unit, Variable, steps_over};
+use crate::model::{
+    CodeCounts, CopyDetail, Counts, Detail, Finding, LineMark, LineSet, MissingCopy, SourceFunction, SourceVariable,
+};
 
-/// Each variable has a mark for each of its lines, which is quadratic in a generated function.
-const MOST_MARKS: usize = 1 << 23;
-/// Setting a flag costs half as much as passing over a row.
-const MARKS_PER_STEP: u64 = 16;
+/// The limit on a function's rows times the variables in scope at each, which is quadratic in generated code.
+const MOST_VARIABLE_ROWS: usize = 1 << 23;
+/// How many rows can be added to a set of lines for the cost of one of the program's steps.
+const ROWS_PER_STEP: u64 = 16;
 
+/// One source function, as far as this run of functions shows it.
 struct Record {
     function: SourceFunction,
-    /// For each variable that the origin declares, its index in the function once it has been met.
-    declared: Vec<Option<usize>>,
-    /// How many earlier variables of the origin have each one's name and line.
-    ordinals: Vec<u32>,
-    /// For each of the function's variables, its latest unit and the counts there, which are not yet packed.
-    open_shares: Vec<(u32, Counts)>,
+    /// Where the function's part of the recorder's `variable_indices` starts.
+    first_variable_index: usize,
 }
 
 pub struct Recorder<'p> {
     program: &'p Program<'p>,
-    detail: Detail,
+    request: Request,
     /// Indexed like the body's origins.
     records: Vec<Option<Record>>,
+    /// For each variable that a record's origin declares, its index among the function's variables.
+    variable_indices: Vec<u32>,
     frame_rows: FrameRows,
-    marks: Marks,
-    keeps_lacks: bool,
-    /// The name of the function just read, if lacks are kept.
-    holder: Option<Arc<str>>,
+    line_sets: LineSetBuilder,
+
+    /// The name of the function just read, if missing copies are to be named.
+    containing_function: Option<Arc<str>>,
     pub oversized_functions: u64,
-}
-
-/// A function with its name and place, and nothing counted.
-pub fn describe_function(program: &Program<'_>, entry: Entry<'_>) -> SourceFunction {
-    let (name, declaration) = (program.function_name(entry), program.function_declaration(entry));
-    SourceFunction {
-        name: name.qualified.into(),
-        namespace_length: name.namespace_length as u32,
-        linkage_name: program.linkage_name(entry).unwrap_or_default().into(),
-        file: declaration.file.cloned().unwrap_or_else(|| Arc::from(UNKNOWN_FILE)),
-        line: declaration.line,
-        ..SourceFunction::default()
-    }
-}
-
-/// As `describe_function`, for a frame. One that names no file takes its unit's if the compiler made it up,
-/// and otherwise that of its code.
-pub fn describe_frame(program: &Program<'_>, body: &Body<'_>, frame: usize) -> SourceFunction {
-    let origin = body.origins.entry(body.frames[frame].origin);
-    let mut function = describe_function(program, origin);
-    if &*function.file == UNKNOWN_FILE && !program.declaration(origin).has_bad_file {
-        let is_made_up = program.holder(origin, gimli::DW_AT_artificial).is_some() && function.line == 0;
-        let of_unit = origin.unit.source_file();
-        let of_code = || program.file_at(body.frames[frame].entry.unit, body.own_address(frame)?);
-        let file = of_unit.filter(|_| is_made_up).or_else(of_code).or(of_unit.filter(|_| frame == 0));
-        function.file = file.cloned().unwrap_or(function.file);
-    }
-    function
-}
-
-/// A variable with its name and place, and nothing counted.
-pub fn describe_variable(program: &Program<'_>, entry: Entry<'_>, function_file: &Arc<str>) -> SourceVariable {
-    let declaration = program.declaration(entry);
-    SourceVariable {
-        name: program.name(entry).unwrap_or_default().into(),
-        file: declaration.file.filter(|&file| !Arc::ptr_eq(file, function_file) && file != function_file).cloned(),
-        line: declaration.line,
-        is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
-        ..SourceVariable::default()
-    }
 }
 
 /// What one frame adds to the counts of code.
@@ -86,32 +47,24 @@ pub fn code_of(body: &Body<'_>, index: usize) -> CodeCounts {
     let frame = &body.frames[index];
     let bytes = body.scopes[frame.scope].bytes;
     let call_sites = frame.call_sites;
-    match index {
-        0 => CodeCounts { functions: 1, function_bytes: bytes, inlined_instances: 0, call_sites },
-        _ => CodeCounts { inlined_instances: u64::from(bytes > 0), call_sites, ..CodeCounts::default() },
+    if index == 0 {
+        CodeCounts { functions: 1, function_bytes: bytes, inlined_instances: 0, call_sites }
+    } else {
+        CodeCounts { inlined_instances: u64::from(bytes > 0), call_sites, ..CodeCounts::default() }
     }
-}
-
-/// The entry for `unit`, which is the last one unless a new one is due.
-fn share_of(by_unit: &mut Vec<(u32, CodeCounts)>, unit: u32) -> &mut CodeCounts {
-    if by_unit.last().is_none_or(|last| last.0 != unit) {
-        by_unit.reserve_exact(1);
-        by_unit.push((unit, CodeCounts::default()));
-    }
-    let last = by_unit.len() - 1;
-    &mut by_unit[last].1
 }
 
 impl<'p> Recorder<'p> {
     pub fn new(program: &'p Program<'p>, request: Request) -> Self {
         Self {
             program,
-            detail: request.detail,
-            keeps_lacks: request.keeps_lacks,
-            holder: None,
+            request,
             records: Vec::new(),
+            variable_indices: Vec::new(),
             frame_rows: FrameRows::default(),
-            marks: Marks::default(),
+            line_sets: LineSetBuilder::default(),
+
+            containing_function: None,
             oversized_functions: 0,
         }
     }
@@ -122,98 +75,180 @@ impl<'p> Recorder<'p> {
             if self.records.len() <= frame.origin {
                 self.records.resize_with(frame.origin + 1, || None);
             }
-            let record = self.records[frame.origin].get_or_insert_with(|| {
-                let function = describe_frame(self.program, body, index);
-                Record { function, declared: Vec::new(), ordinals: Vec::new(), open_shares: Vec::new() }
-            });
-            if index == 0 && self.keeps_lacks {
-                self.holder = Some(Arc::from(&*record.function.name));
+            if self.records[frame.origin].is_none() {
+                self.records[frame.origin] = Some(self.new_record(body, index));
             }
-            let code = code_of(body, index);
-            if code != CodeCounts::default() {
-                *share_of(&mut record.function.by_unit, owner) += &code;
+            record_of(&mut self.records, body, index).add_code(owner, &code_of(body, index));
+        }
+        if self.request.copies == CopyDetail::Named {
+            self.containing_function = Some(Arc::from(&*record_of(&mut self.records, body, 0).function.name));
+        }
+        if self.request.detail == Detail::Lines { self.add_lines_of_frames(body, unit, rows) } else { Ok(()) }
+    }
+
+    fn new_record(&mut self, body: &Body<'p>, frame: usize) -> Record {
+        let mut function = describe_frame(self.program, body, frame);
+        let first_variable_index = self.variable_indices.len();
+        if self.request.detail >= Detail::Variables {
+            self.declare_variables(body, frame, &mut function);
+        }
+        Record { function, first_variable_index }
+    }
+
+    /// Gives the function all the variables that its origin declares, in source order.
+    fn declare_variables(&mut self, body: &Body<'p>, frame: usize, function: &mut SourceFunction) {
+        let listed = body.origins.variables(body.frames[frame].origin);
+        let variables = &mut function.variables;
+        variables.reserve_exact(listed.len());
+        variables.extend(listed.iter().map(|declared| describe_variable(self.program, declared.entry, &function.file)));
+
+        // An ordinal counts the earlier entries with the same name and line of their own. Inherited ones do not count.
+        let own_name_and_line = |position: usize| {
+            let (entry, variable) = (listed[position].entry, &variables[position]);
+            let line = entry.has(dw::DW_AT_decl_line).then_some(variable.line);
+            (line, entry.has(dw::DW_AT_name).then_some(variable.name.as_str()))
+        };
+        let mut positions: Positions = (0..listed.len()).collect();
+        positions.sort_by_key(|&position| own_name_and_line(position));
+        let mut ordinals = Positions::from_elem(0, listed.len());
+        for pair in positions.windows(2) {
+            if own_name_and_line(pair[0]) == own_name_and_line(pair[1]) {
+                ordinals[pair[1]] = ordinals[pair[0]] + 1;
             }
         }
-        if self.detail < Detail::Lines {
-            return Ok(());
+        for (variable, ordinal) in variables.iter_mut().zip(ordinals) {
+            variable.ordinal = ordinal as u32;
         }
+
+        positions.sort_by(|&a, &b| variables[a].declaration().cmp(&variables[b].declaration()));
+        let first = self.variable_indices.len();
+        self.variable_indices.resize(first + listed.len(), 0);
+        let indices = &mut self.variable_indices[first..];
+        for (index, &position) in (0..).zip(&positions) {
+            indices[position] = index;
+        }
+        move_to_indices(variables, indices);
+    }
+
+    fn add_lines_of_frames(&mut self, body: &Body<'p>, unit: &Unit<'_>, rows: &[Row]) -> Result<(), Damage> {
         let records = &self.records;
         let declared = |frame: usize| {
-            let function = &records[body.frames[frame].origin].as_ref().expect("recorded above").function;
+            let function = &records[body.frames[frame].origin].as_ref().expect("every frame is recorded").function;
             (&function.file, function.line)
         };
         let rows_visited = self.frame_rows.read(body, unit, rows, declared);
-        let marks = body.variables.iter().map(|it| self.frame_rows.count_within(it.frame, body.scope_of(it)));
-        if body.variables.len() * self.frame_rows.all().len() > MOST_MARKS && marks.sum::<usize>() > MOST_MARKS {
+        if self.is_oversized(body) {
             self.frame_rows.clear();
             self.oversized_functions += 1;
         }
-        self.marks.start_function();
-        for (index, frame) in body.frames.iter().enumerate() {
-            self.marks.fill_for_frame(&self.frame_rows.all()[self.frame_rows.of_frame(index)]);
-            self.records[frame.origin].iter_mut().for_each(|record| self.marks.add_to(&mut record.function.lines));
+        self.line_sets.start_function();
+
+        for frame in 0..body.frames.len() {
+            let lines = self.line_sets.add_frame(self.frame_rows.of_frame(frame));
+            record_of(&mut self.records, body, frame).function.lines.absorb_blocks(lines);
         }
         self.program.spend(steps_over(rows_visited))
     }
 
+    fn is_oversized(&self, body: &Body<'_>) -> bool {
+        let upper_bound = body.variables.len() * self.frame_rows.count();
+        let rows_in_scope =
+            |variable: &Variable<'_>| self.frame_rows.count_within(variable.frame, body.scope_of(variable));
+        upper_bound > MOST_VARIABLE_ROWS && body.variables.iter().map(rows_in_scope).sum::<usize>() > MOST_VARIABLE_ROWS
+    }
+
+    /// Records one instance, which `coverage` has just read and which adds `counts`. With `needs_from`, its lines
+    /// also get their needs.
     pub fn add_variable(
         &mut self,
         body: &Body<'p>,
         variable: &Variable<'p>,
         coverage: &Coverage<'p>,
-        owner: u32,
+        (owner, counts): (u32, &Counts),
         needs_from: Option<(&mut FunctionAudit<'_, 'p>, &DebuggerView<'_>)>,
     ) -> Result<(), Damage> {
-        let origin = body.frames[variable.frame].origin;
-        let Some(record) = &mut self.records[origin] else { return Ok(()) };
-        let index = match self.detail {
-            Detail::Functions => record.summed(variable.is_parameter()),
-            _ => record.named(self.program, body, variable),
-        };
-        let source = &mut record.function.variables[index];
-        if index == record.open_shares.len() {
-            record.open_shares.push((owner, Counts::default()));
-        }
-        let (unit, counts) = &mut record.open_shares[index];
-        if *unit != owner {
-            source.by_unit.push(std::mem::replace(unit, owner), &std::mem::take(counts));
-        }
-        coverage.add_to(counts, variable);
-        if self.detail < Detail::Lines {
+        let index = self.index_of(body, variable);
+        let source = &mut record_of(&mut self.records, body, variable.frame).function.variables[index];
+        source.by_unit.add(owner, counts);
+        if self.request.detail < Detail::Lines {
             return Ok(());
         }
 
         let first_line = if source.file.is_none() { source.line } else { 0 };
-        let scope = body.scope_of(variable);
-        let steps = if needs_from.is_none() && coverage.flaws.is_empty() {
-            let (rows, covered) =
-                (self.frame_rows.of_frame(variable.frame), coverage.stretches.iter().map(|it| it.span));
-            self.marks.fill_for_variable(rows, scope, covered, first_line) / MARKS_PER_STEP
+        let mut lines = if needs_from.is_none() && coverage.flaws.is_empty() {
+            self.program.spend(std::mem::take(&mut self.line_sets.work) / ROWS_PER_STEP)?;
+            let blocks = self.line_sets.of_variable(body, variable, coverage, first_line);
+            if self.request.copies == CopyDetail::Skipped {
+                source.lines.absorb_blocks(blocks);
+                return Ok(());
+            }
+            LineSet::from_blocks(blocks)
         } else {
-            let rows =
-                Vec::from_iter(self.frame_rows.within(variable.frame, scope).filter(|row| row.line >= first_line));
-            let mut steps = rows.len() as u64 / MARKS_PER_STEP;
-            let needs = needs_from.into_iter().flat_map(|(audit, places)| {
-                let needs = audit.needs(variable, &rows, places);
-                steps += std::mem::take(&mut audit.steps);
-                needs
-            });
-            self.marks.fill_from(rows.iter().zip(needs.chain(std::iter::repeat(None))).map(|(row, need)| {
-                let mark = marks::at_row(row, coverage.at(row.address).is_some());
-                let flaw = coverage.flaw_at(row.address).filter(|_| mark.has(LineMark::AVAILABLE));
-                LineMark { need, cause: flaw.map(Flaw::cause), ..mark }
-            }));
-            steps
+            self.audited_lines(body, variable, coverage, first_line, needs_from)?
         };
-        if let Some(holder) = &self.holder {
-            source.lacks.extend(self.marks.list().iter().filter(|mark| !mark.is_available()).map(|mark| Lack {
+        if self.request.copies >= CopyDetail::Counted {
+            lines.count_as_one_copy();
+        }
+        if let Some(function) = &self.containing_function {
+            let missing_copy = |mark: LineMark| MissingCopy {
                 line: mark.line,
                 is_statement: mark.has(LineMark::STATEMENT),
-                holder: holder.clone(),
-            }));
+                containing_function: function.clone(),
+            };
+            lines.set_missing_copies(lines.iter().filter(|mark| !mark.is_available()).map(missing_copy).collect());
         }
-        self.marks.add_to(&mut source.lines);
-        self.program.spend(steps)
+        record_of(&mut self.records, body, variable.frame).function.variables[index].lines.absorb(lines);
+        Ok(())
+    }
+
+    /// The index of the source variable that this is an instance of, which is added if need be.
+    fn index_of(&mut self, body: &Body<'p>, variable: &Variable<'p>) -> usize {
+        let Record { function, first_variable_index } = record_of(&mut self.records, body, variable.frame);
+        let added = if self.request.detail == Detail::Functions {
+            // One variable stands for all parameters, and one for all locals.
+            let is_parameter = variable.is_parameter();
+            if let Some(index) = function.variables.iter().position(|known| known.is_parameter == is_parameter) {
+                return index;
+            }
+            SourceVariable { is_parameter, ..SourceVariable::default() }
+        } else if let Some(position) = variable.declared {
+            return self.variable_indices[*first_variable_index + position] as usize;
+        } else {
+            // The origin does not declare it, so each instance gets a record. Merging the build folds them.
+            describe_variable(self.program, variable.entry, &function.file)
+        };
+        function.variables.push(added);
+        function.variables.len() - 1
+    }
+
+    /// The slower way, row by row, for lines that have needs or causes.
+    fn audited_lines(
+        &self,
+        body: &Body<'p>,
+        variable: &Variable<'p>,
+        coverage: &Coverage<'p>,
+        first_line: u32,
+        needs_from: Option<(&mut FunctionAudit<'_, 'p>, &DebuggerView<'_>)>,
+    ) -> Result<LineSet, Damage> {
+        let in_scope = self.frame_rows.within(variable.frame, body.scope_of(variable));
+        let rows: Vec<Row> = in_scope.filter(|row| row.line >= first_line).collect();
+        let mut steps = rows.len() as u64 / ROWS_PER_STEP;
+        let mut needs = Vec::new();
+        if let Some((audit, view)) = needs_from {
+            needs.extend(audit.needs(variable, &rows, view));
+            steps += std::mem::take(&mut audit.steps);
+        }
+        needs.resize(rows.len(), None);
+        self.program.spend(steps)?;
+
+        let mark = |(row, need): (&Row, _)| {
+            let mut mark = LineMark { need, ..mark_at_row(row, coverage.at(row.address).is_some()) };
+            if mark.has(LineMark::AVAILABLE) {
+                mark.cause = coverage.flaw_at(row.address).map(Flaw::cause);
+            }
+            mark
+        };
+        Ok(rows.iter().zip(needs).map(mark).collect())
     }
 
     pub fn add_findings(
@@ -223,19 +258,22 @@ impl<'p> Recorder<'p> {
         unit: u32,
         audit: &FunctionAudit<'_, 'p>,
         flaws: &[Flaw],
-        places: &DebuggerView<'_>,
+        view: &DebuggerView<'_>,
     ) {
-        let Some(Record { function, .. }) = &mut self.records[body.frames[variable.frame].origin] else { return };
+        let function = &mut record_of(&mut self.records, body, variable.frame).function;
         let source = describe_variable(self.program, variable.entry, &function.file);
         let declared = SourceLine { file: source.file.as_ref().unwrap_or(&function.file), line: source.line };
-        let mut evidence: Option<(&Flaw, Arc<str>)> = None;
-        function.findings.extend(flaws.iter().map(|flaw| {
-            let place = places.line_of_frame(variable.frame, flaw.span.start).unwrap_or(declared);
-            let known = evidence.take().filter(|known| known.0.reads_like(flaw));
-            let (_, evidence) = evidence.insert(known.unwrap_or_else(|| (flaw, audit.in_words(flaw, places).into())));
-            Finding {
+        let mut previous: Option<(&Flaw, Arc<str>)> = None;
+        for flaw in flaws {
+            // Flaws in a row often have the same evidence, which is then put into words only once.
+            let (worded, evidence) = match previous.take() {
+                Some((worded, evidence)) if worded.reads_like(flaw) => (worded, evidence),
+                _ => (flaw, audit.in_words(flaw, view).into()),
+            };
+            let place = view.line_of_frame(variable.frame, flaw.span.start).unwrap_or(declared);
+            function.findings.push(Finding {
                 cause: flaw.cause(),
-                variable: source.name.clone(),
+                variable: source.name.as_str().into(),
                 declared_line: source.line,
                 unit,
                 file: place.file.clone(),
@@ -244,58 +282,56 @@ impl<'p> Recorder<'p> {
                 bytes: flaw.span.length(),
                 calls: audit.calls_in(flaw.span).len() as u64,
                 evidence: evidence.clone(),
-            }
-        }));
+            });
+            previous = Some((worded, evidence));
+        }
     }
 
     pub fn finish(self) -> Vec<SourceFunction> {
-        let functions = self.records.into_iter().flatten().map(Record::close);
-        functions.filter(|it| !it.by_unit.is_empty() || !it.variables.is_empty()).collect()
+        let mut functions = Vec::with_capacity(self.records.len());
+        for Record { mut function, .. } in self.records.into_iter().flatten() {
+            // A declared variable has no instance if none of its scopes has code.
+            function.variables.retain(|variable| !variable.by_unit.is_empty());
+            if !function.by_unit.is_empty() || !function.variables.is_empty() {
+                functions.push(function);
+            }
+        }
+        functions
     }
 }
 
+/// Most functions have few variables, so lists of their positions need no allocation.
+type Positions = smallvec::SmallVec<[usize; 16]>;
+
+/// Moves each item to the index that stands at its position in `indices`.
+fn move_to_indices<T>(items: &mut [T], indices: &[u32]) {
+    let mut targets: Positions = indices.iter().map(|&index| index as usize).collect();
+    for position in 0..items.len() {
+        // Each swap puts one item in its final place.
+        while targets[position] != position {
+            let target = targets[position];
+            items.swap(position, target);
+            targets.swap(position, target);
+        }
+    }
+}
+
+fn record_of<'r>(records: &'r mut [Option<Record>], body: &Body<'_>, frame: usize) -> &'r mut Record {
+    records[body.frames[frame].origin].as_mut().expect("every frame is recorded")
+}
+
 impl Record {
-    fn close(mut self) -> SourceFunction {
-        for (variable, (unit, counts)) in self.function.variables.iter_mut().zip(&self.open_shares) {
-            variable.by_unit.push(*unit, counts);
+    fn add_code(&mut self, unit: u32, code: &CodeCounts) {
+        if *code == CodeCounts::default() {
+            return;
         }
-        self.function
-    }
-
-    fn add(&mut self, variable: SourceVariable) -> usize {
-        self.function.variables.push(variable);
-        self.function.variables.len() - 1
-    }
-
-    /// The one record that stands for all parameters, or for all locals.
-    fn summed(&mut self, is_parameter: bool) -> usize {
-        let known = self.function.variables.iter().position(|variable| variable.is_parameter == is_parameter);
-        known.unwrap_or_else(|| self.add(SourceVariable { is_parameter, ..SourceVariable::default() }))
-    }
-
-    fn named<'p>(&mut self, program: &'p Program<'p>, body: &Body<'p>, variable: &Variable<'p>) -> usize {
-        // One that the origin does not declare gets a record per instance. They are folded when the build is merged.
-        let Some(position) = variable.declared else {
-            return self.add(describe_variable(program, variable.entry, &self.function.file));
-        };
-        let listed = body.origins.variables(body.frames[variable.frame].origin);
-        if self.declared.is_empty() {
-            self.declared.resize(listed.len(), None);
-            self.function.variables.reserve_exact(listed.len());
-            self.open_shares.reserve_exact(listed.len());
-            let mut earlier: FxHashMap<_, u32> = FxHashMap::with_capacity_and_hasher(listed.len(), FxBuildHasher);
-            self.ordinals.extend(listed.iter().map(|declared| {
-                let key = (declared.entry.string(gimli::DW_AT_name), declared.entry.number(gimli::DW_AT_decl_line));
-                let count = earlier.entry(key).or_default();
-                std::mem::replace(count, *count + 1)
-            }));
+        let by_unit = &mut self.function.by_unit;
+        match by_unit.last_mut() {
+            Some((last_unit, sum)) if *last_unit == unit => *sum += code,
+            _ => {
+                by_unit.reserve_exact(1);
+                by_unit.push((unit, *code));
+            }
         }
-        if let Some(index) = self.declared[position] {
-            return index;
-        }
-        let described = describe_variable(program, listed[position].entry, &self.function.file);
-        let index = self.add(SourceVariable { ordinal: self.ordinals[position], ..described });
-        self.declared[position] = Some(index);
-        index
     }
 }

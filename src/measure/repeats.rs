@@ -21,15 +21,20 @@ pub fn repeated_units(
     search: &Search,
 ) -> Vec<FxHashSet<UnitId>> {
     let mut counts: FxHashMap<&Fingerprint, usize> = FxHashMap::default();
-    measured.iter().flatten().flat_map(|it| &it.fingerprints).for_each(|it| *counts.entry(it).or_default() += 1);
+    for fingerprint in measured.iter().flatten().flat_map(|image| &image.fingerprints) {
+        *counts.entry(fingerprint).or_default() += 1;
+    }
     let is_common = |fingerprint: &Fingerprint| counts.get(fingerprint).is_some_and(|&count| count > 1);
     let suspects = |(member, measured): (&Member, &Result<MeasuredImage>)| {
-        measured.as_ref().ok().filter(|it| objects.len() > 1 && it.fingerprints.iter().any(is_common))?;
+        if objects.len() == 1 || !measured.as_ref().ok()?.fingerprints.iter().any(is_common) {
+            return None;
+        }
         let image = Image::load(member, search).ok()?;
         let program = Program::open(&image);
         let identify = |&id: &UnitId| {
             let unit = program.unit(id);
-            Some((id, (Some(fingerprint(unit)).filter(is_common)?, digest(&program, unit)?)))
+            let fingerprint = fingerprint(unit);
+            if is_common(&fingerprint) { Some((id, (fingerprint, digest(&program, unit)?))) } else { None }
         };
         Some(program.code_units.iter().filter_map(identify).collect::<Vec<_>>())
     };

@@ -1,15 +1,15 @@
-//! Cutting a variable's scope and stretches down to what a measure counts.
+//! Cutting a variable's scope and locations down to what a measure counts.
 
 use super::Request;
-use super::coverage::{Coverage, Stretch};
+use super::coverage::{Coverage, LocationRange};
 use crate::audit::{Flaw, FunctionAudit};
 use crate::dwarf::{Body, Row, Variable, steps_over};
 use crate::model::{Ledger, Ledgers, LocationKind, Measure, Span, add, spans};
 
 #[derive(Default)]
 pub struct Trim<'p> {
-    /// Kept for its room.
-    kept: Vec<Stretch<'p>>,
+    /// Empty between calls. It is a field only so that its allocation is reused.
+    kept: Vec<LocationRange<'p>>,
 }
 
 impl<'p> Trim<'p> {
@@ -29,20 +29,19 @@ impl<'p> Trim<'p> {
         }
         let is_backtrace = request.measure == Measure::Backtrace;
         let unusable = unusable(&coverage.flaws, is_backtrace);
-        for stretch in &coverage.stretches {
-            let part = |span| Stretch { span, ..*stretch };
-            for span in spans::outside(&unusable, stretch.span) {
-                match is_backtrace {
-                    true => {
-                        self.kept.extend(audit.calls_in(span).iter().map(|call| part(Span::sized(call.last_byte, 1))))
-                    }
-                    false => self.kept.push(part(span)),
+        for range in &coverage.ranges {
+            let part = |span| LocationRange { span, ..*range };
+            for span in spans::outside(&unusable, range.span) {
+                if is_backtrace {
+                    self.kept.extend(audit.calls_in(span).iter().map(|call| part(Span::sized(call.last_byte, 1))));
+                } else {
+                    self.kept.push(part(span));
                 }
             }
         }
         audit.steps += steps_over(self.kept.len());
-        coverage.stretches.clear();
-        coverage.stretches.append(&mut self.kept);
+        coverage.ranges.clear();
+        coverage.ranges.append(&mut self.kept);
         if is_backtrace {
             coverage.scope_bytes = calls_in(audit, scope.iter().copied());
             coverage.is_counted = coverage.scope_bytes > 0;
@@ -64,14 +63,14 @@ fn ledgers(audit: &FunctionAudit<'_, '_>, scope: &[Span], coverage: &Coverage<'_
         let size = |span: Span| if is_backtrace { calls_in(audit, [span]) } else { span.length() };
         let mut ledger = Ledger {
             scope: if is_backtrace { calls } else { spans::length(scope) },
-            claimed: coverage.stretches.iter().map(|it| size(it.span)).sum(),
+            claimed: coverage.ranges.iter().map(|it| size(it.span)).sum(),
             ..Ledger::default()
         };
         for flaw in coverage.flaws.iter().filter(|it| is_backtrace || !it.is_only_in_backtrace()) {
             add(&mut ledger.taken_off[flaw.cause() as usize], size(flaw.span));
         }
         let unusable = std::cell::LazyCell::new(|| unusable(&coverage.flaws, is_backtrace));
-        let entry_values = coverage.stretches.iter().filter(|it| it.kind == LocationKind::EntryValue);
+        let entry_values = coverage.ranges.iter().filter(|it| it.kind == LocationKind::EntryValue);
         ledger.depends_on_caller = entry_values.flat_map(|it| spans::outside(&unusable, it.span)).map(size).sum();
         ledger
     };

@@ -40,9 +40,11 @@ impl<'p> Wholeness<'p> {
             && self.lacks_data(variable, expression, &mut vec![Span::sized(0, bits)]).unwrap_or(false)
     }
 
-    /// When LLVM spills the address of a class, it describes the class as the first word at that address. Only
-    /// this shape is worth a search for a class that the unit only declares, and a debugger can show none that
-    /// is not found.
+    /// Whether the value is only the start of a class that this unit declares and does not define.
+    ///
+    /// When LLVM spills the address of a class, it describes the class as the first word at that address. Searching
+    /// other units for the definition is slow, so it is done only for that shape of expression. If none is found, a
+    /// debugger cannot show the class either.
     #[cold]
     fn is_start_of_class(&mut self, variable: Entry<'p>, expression: &[u8], bits: u64) -> bool {
         let program = self.program;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Ratio, add};
 
-/// Why a location is not usable. A byte has the first that applies.
+/// Why a location is not usable. Where several apply to a byte, it is counted under the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(into = "&str")]
 pub enum Cause {
@@ -59,7 +59,7 @@ impl From<Cause> for &str {
     }
 }
 
-/// From claimed to usable, over some set of addresses.
+/// The bytes that the debug info claims to cover, and those that the audit takes off for each cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ledger {
     pub scope: u64,
@@ -116,7 +116,7 @@ pub struct Finding {
     pub declared_line: u32,
     /// The build's number for the unit that holds the code.
     pub unit: u32,
-    /// Where the variable's own frame is at `address`.
+    /// The source position of the variable's own frame at `address`.
     pub file: Arc<str>,
     pub line: u32,
     pub address: u64,

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::line_table::append;
 use super::provenance::{Provenance, crate_of_part};
-use super::{Gap, LineTable, Measure, Oddities, SourceFunction, Tally, add};
+use super::{FunctionId, Gap, LineTable, Measure, Oddities, SourceFunction, SourceVariable, Tally, VariableId, add};
 
 /// How much a measurement keeps. Each level includes those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +38,7 @@ impl CompileUnit {
         self.path.split_once("/@/").map_or(&self.path, |(root, _)| root)
     }
 
-    /// None for other languages, and in an incremental build, whose parts are named by hashes.
+    /// The Rust crate that the unit is part of. None in an incremental build, whose parts are named by hashes.
     pub fn crate_name(&self) -> Option<&str> {
         crate_of_part(self.path.split_once("/@/")?.1)
     }
@@ -60,7 +59,7 @@ pub struct Build {
     /// For each reason, the bytes of code against which no location could be checked.
     pub not_audited: BTreeMap<String, u64>,
     pub units: Vec<CompileUnit>,
-    /// By file, line and name.
+    /// Sorted by file, line and name.
     pub functions: Vec<SourceFunction>,
     pub line_table: LineTable,
     /// Stored size by section name.
@@ -73,13 +72,24 @@ pub struct Build {
     /// Symbols of code that no function in the debug info describes. Sorted.
     pub undescribed_symbols: Vec<String>,
     pub objects_without_debug_info: Vec<String>,
-    /// Only measured with lines.
+    /// None unless the build was measured with [`Detail::Lines`].
     pub provenance: Option<Provenance>,
     pub gaps: Vec<Gap>,
     pub oddities: Oddities,
 }
 
 impl Build {
+    pub fn function(&self, id: FunctionId) -> &SourceFunction {
+        &self.functions[id.index()]
+    }
+
+    pub fn variable(&self, id: VariableId) -> &SourceVariable {
+        &self.function(id.function).variables[id.index()]
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &SourceVariable> {
+        self.functions.iter().flat_map(|function| &function.variables)
+    }
     pub fn tally(&self) -> Tally {
         let mut total = Tally::default();
         self.units.iter().for_each(|unit| total += &unit.tally);
@@ -91,11 +101,11 @@ impl Build {
     }
 
     pub fn globals_with_location(&self) -> u64 {
-        self.globals.iter().filter(|global| global.1).count() as u64
+        self.globals.iter().filter(|&&(_, is_located)| is_located).count() as u64
     }
 
     pub fn has_needs(&self) -> bool {
-        self.functions.iter().flat_map(|it| &it.variables).flat_map(|it| &it.lines).any(|mark| mark.need.is_some())
+        self.variables().any(|variable| variable.lines.has_needs())
     }
 
     pub fn is_complete(&self) -> bool {
@@ -120,43 +130,44 @@ impl Build {
         }
     }
 
-    /// One build from its parts, in the canonical form that the fields describe. They share one measure.
+    /// Joins parts that have the same measure into one build, with its lists sorted as the fields describe.
     pub fn merge(name: String, parts: impl IntoIterator<Item = Self>) -> Self {
         let mut whole = Self { name, ..Self::default() };
         parts.into_iter().for_each(|part| whole.absorb(part));
         SourceFunction::unite(&mut whole.functions);
-        Vec::from_iter(whole.line_table.line_lists().flat_map(BTreeMap::values_mut)).into_par_iter().for_each(
-            |lines| {
-                lines.sort_unstable();
-                lines.dedup();
-            },
-        );
+        // A global that has a location in any unit sorts first, and is the one that is kept.
         whole.globals.par_sort_unstable_by_key(|&(hash, is_located)| (hash, !is_located));
-        whole.globals.dedup_by_key(|global| global.0);
+        whole.globals.dedup_by_key(|&mut (hash, _)| hash);
         whole.undescribed_symbols.sort_unstable();
         whole.undescribed_symbols.dedup();
-        whole.provenance.iter_mut().for_each(Provenance::sort);
+        if let Some(provenance) = &mut whole.provenance {
+            provenance.sort();
+        }
         whole
     }
 
     fn absorb(&mut self, mut part: Self) {
-        let first_unit = self.units.len() as u32;
         if !part.units.is_empty() {
             self.measure = part.measure;
         }
-        for function in part.functions.iter_mut().filter(|_| first_unit > 0) {
-            function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
-            for shares in function.variables.iter_mut().map(|it| &mut it.by_unit) {
-                *shares = shares.iter().map(|share| (share.unit + first_unit, share.counts())).collect();
-            }
-            function.findings.iter_mut().for_each(|finding| finding.unit += first_unit);
+        if !self.units.is_empty() {
+            part.renumber_units_from(self.units.len() as u32);
         }
         self.absorb_provenance(&mut part);
         self.units.append(&mut part.units);
-        append(&mut self.functions, part.functions);
+        if self.functions.is_empty() {
+            // Most builds have one part, whose functions then need not be copied.
+            self.functions = part.functions;
+        } else {
+            self.functions.append(&mut part.functions);
+        }
         self.line_table.absorb(part.line_table);
-        part.sections.into_iter().for_each(|(name, size)| add(self.sections.entry(name).or_default(), size));
-        part.not_audited.into_iter().for_each(|(reason, size)| add(self.not_audited.entry(reason).or_default(), size));
+        for (name, size) in part.sections {
+            add(self.sections.entry(name).or_default(), size);
+        }
+        for (reason, size) in part.not_audited {
+            add(self.not_audited.entry(reason).or_default(), size);
+        }
         add(&mut self.audited_bytes, part.audited_bytes);
         add(&mut self.code_bytes, part.code_bytes);
         add(&mut self.discarded_functions, part.discarded_functions);
@@ -168,7 +179,15 @@ impl Build {
         self.oddities += &part.oddities;
     }
 
-    /// To be called before the part's units are added. The whole has none if any part with units lacks it.
+    fn renumber_units_from(&mut self, first_unit: u32) {
+        for function in &mut self.functions {
+            function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
+            function.variables.iter_mut().for_each(|variable| variable.by_unit.renumber_from(first_unit));
+            function.findings.iter_mut().for_each(|finding| finding.unit += first_unit);
+        }
+    }
+
+    /// If any part that has units lacks its provenance, so does the whole. Call this before adding the part's units.
     fn absorb_provenance(&mut self, part: &mut Self) {
         match (&mut self.provenance, part.provenance.take()) {
             (Some(whole), Some(part)) => whole.absorb(part),
@@ -183,13 +202,14 @@ impl Build {
     }
 
     /// Whether the unit was built with lines and no variables. None if that was not measured.
-    pub fn is_terse(&self, unit: &CompileUnit) -> Option<bool> {
-        Some(self.provenance.as_ref()?.terse_sources.contains_key(unit.source()))
+    pub fn is_lines_only(&self, unit: &CompileUnit) -> Option<bool> {
+        Some(self.provenance.as_ref()?.lines_only_sources.contains_key(unit.source()))
     }
 
     /// Keeps only these functions, and counts the units again from them.
     pub fn retain(&mut self, keep: impl FnMut(&SourceFunction) -> bool) {
         self.functions.retain(keep);
+        SourceFunction::assign_ids(&mut self.functions);
         recount(&mut self.units, self.functions.iter());
     }
 

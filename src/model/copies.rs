@@ -4,9 +4,20 @@ use std::sync::Arc;
 
 use super::Ratio;
 
-/// How many copies of a function have a line in a variable's scope. The default is "not measured".
+/// How much a measurement records about copies. No figure of a diff depends on them, so it can skip the cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CopyDetail {
+    Skipped,
+    /// [`Copies`] for each line of each variable, which snapshots store.
+    #[default]
+    Counted,
+    /// Also each [`MissingCopy`], which only listings show.
+    Named,
+}
+
+/// How many copies of a function have a line in a variable's scope. The default, zero, means "not measured".
 ///
-/// Each mark of a build has one, so the counts are narrow. One that reaches its limit is not measured either.
+/// A build has millions of these, so the counts are narrow. A count that reaches its limit is not measured either.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Copies {
     pub all: u16,
@@ -27,21 +38,24 @@ impl Copies {
         Self { all: self.all.saturating_add(other.all), lacking: self.lacking.saturating_add(other.lacking) }
     }
 
-    /// Those that have the variable.
+    /// The share of the copies that have the variable, if that was measured.
     pub fn available(self) -> Option<Ratio> {
+        if self.all == 0 || self.all == u16::MAX {
+            return None;
+        }
         let available = self.all.checked_sub(self.lacking)?;
-        (1..u16::MAX).contains(&self.all).then(|| Ratio::new(available.into(), self.all.into()))
+        Some(Ratio::new(available.into(), self.all.into()))
     }
 }
 
 /// One copy of a line at which a variable is not available.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lack {
+pub struct MissingCopy {
     pub line: u32,
     /// Whether the line is a statement in this copy.
     pub is_statement: bool,
-    /// The function whose machine code holds the copy.
-    pub holder: Arc<str>,
+    /// The name of the function whose machine code holds the copy.
+    pub containing_function: Arc<str>,
 }
 
 #[cfg(test)]

@@ -83,6 +83,7 @@ impl Counts {
         self.audit.as_deref().copied().unwrap_or_default()
     }
 
+    /// The index in [`BUCKETS`] of an instance with these bytes.
     pub fn bucket(covered: u64, scope: u64) -> usize {
         match covered {
             0 => 0,
@@ -93,6 +94,7 @@ impl Counts {
 }
 
 impl AddAssign<&Self> for Counts {
+    #[inline]
     fn add_assign(&mut self, other: &Self) {
         add(&mut self.omitted, other.omitted);
         add(&mut self.scope_bytes, other.scope_bytes);

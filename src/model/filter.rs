@@ -66,6 +66,7 @@ impl NamePatterns {
         // In `operator*` and `f<char *>` the star is part of the name.
         let is_glob = |it: &&String| it.contains(['*', '?']) && !it.contains("operator*") && !it.contains('<');
         for pattern in patterns.iter().filter(is_glob) {
+            // Brackets and braces occur in names, so they are quoted.
             let literal: String =
                 pattern.chars().map(|c| if "[]{}".contains(c) { format!("[{c}]") } else { c.into() }).collect();
             for glob in [format!("*::{literal}"), literal] {
@@ -101,22 +102,20 @@ impl Filter {
     }
 
     pub fn keeps(&self, root: &Root, function: &super::SourceFunction) -> bool {
-        (self.include.is_empty() || self.include.matches(root, &function.file))
-            && !self.exclude.matches(root, &function.file)
-            && (self.functions.is_empty()
-                || self.functions.globs.is_match(&*function.name)
-                || self.functions.names.iter().any(|name| function.goes_by(name)))
+        let is_included = self.include.is_empty() || self.include.matches(root, &function.file);
+        if !is_included || self.exclude.matches(root, &function.file) {
+            return false;
+        }
+        self.functions.is_empty()
+            || self.functions.globs.is_match(&*function.name)
+            || self.functions.names.iter().any(|name| function.goes_by(name))
     }
 
     /// The globs that start at the root and match no function, which suggests that the root is not where
     /// the user thinks.
     pub fn idle_globs<'a>(&'a self, build: &Build, root: &Root) -> Vec<&'a str> {
-        let from_root = self
-            .include
-            .0
-            .iter()
-            .chain(&self.exclude.0)
-            .filter(|it| it.pattern.contains('/') && !it.pattern.starts_with(['/', '*']));
+        let all = self.include.0.iter().chain(&self.exclude.0);
+        let from_root = all.filter(|glob| glob.pattern.contains('/') && !glob.pattern.starts_with(['/', '*']));
         let is_idle = |glob: &&PathGlob| !build.functions.iter().any(|function| glob.matches(root, &function.file));
         from_root.filter(is_idle).map(|glob| glob.pattern.as_str()).collect()
     }

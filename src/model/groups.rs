@@ -1,10 +1,9 @@
-//! Rolling a build up by unit, file, function and so on. Each level partitions the one above.
+//! The levels that rows can be grouped by, and what each level calls a row.
 
-use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::paths::{self, Root};
-use super::{Build, CodeCounts, CompileUnit, Counts, Detail, Ledgers, Share, SourceFunction, SourceVariable};
+use super::{Build, CompileUnit, Detail, SourceFunction, SourceVariable, VariableId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -97,6 +96,16 @@ impl Key<'_> {
 }
 
 impl<'b> Subject<'b> {
+    /// A variable, in the first unit that has it.
+    pub fn of_variable(build: &'b Build, id: VariableId) -> Self {
+        let variable = build.variable(id);
+        let unit = variable.by_unit.units().next().unwrap_or(0);
+        Self {
+            unit: &build.units[unit as usize],
+            function: Some(build.function(id.function)),
+            variable: Some(variable),
+        }
+    }
     /// What a level calls the subject's group. For a function or variable that is its bare name.
     pub fn label(&self, by: By, root: &Root) -> &'b str {
         let file = || root.relative(self.function.map_or("", |function| &function.file));
@@ -133,123 +142,17 @@ impl<'b> Subject<'b> {
     }
 
     pub fn key(&self, by: By, root: &Root) -> Key<'b> {
-        let key = Key { label: self.label(by, root), ..Key::default() };
-        let Some(function) = self.function.filter(|_| matches!(by, By::Function | By::Variable)) else { return key };
-        let key = Key { function_file: &function.file, function_line: function.line, ..key };
-        self.variable.filter(|_| by == By::Variable).map_or(key, |variable| Key {
-            function_name: &function.name,
-            variable_file: variable.file.as_deref().unwrap_or_default(),
-            variable_line: variable.line,
-            ordinal: variable.ordinal,
-            is_parameter: variable.is_parameter,
-            ..key
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Amount<'b> {
-    Code(&'b CodeCounts),
-    Variables(&'b Counts),
-    Variable(Share<'b>),
-}
-
-pub struct Group<'b> {
-    /// One of its members, which stands for all.
-    pub subject: Subject<'b>,
-    pub code: CodeCounts,
-    pub counts: Counts,
-    pub children: Vec<Group<'b>>,
-}
-
-const GROUPS_PER_JOB: usize = 64;
-
-pub struct Grouping<'a> {
-    pub levels: &'a [By],
-    pub sort: Sort,
-    pub root: &'a Root,
-}
-
-impl Grouping<'_> {
-    pub fn of<'b>(&self, build: &'b Build) -> Vec<Group<'b>> {
-        let detail = self.levels.iter().map(|by| by.detail()).max().unwrap_or_default();
-        let mut items = Vec::new();
-        if detail == Detail::Units {
-            for unit in build
-                .units
-                .iter()
-                .filter(|unit| unit.tally.code != CodeCounts::default() || unit.tally.all().variables() > 0)
-            {
-                let (subject, tally) = (Subject { unit, function: None, variable: None }, &unit.tally);
-                let amounts =
-                    [Amount::Code(&tally.code), Amount::Variables(&tally.parameters), Amount::Variables(&tally.locals)];
-                items.extend(amounts.map(|amount| (subject, amount)));
-            }
-            return self.level(0, &mut items);
+        let mut key = Key { label: self.label(by, root), ..Key::default() };
+        let (By::Function | By::Variable, Some(function)) = (by, self.function) else { return key };
+        key.function_file = &function.file;
+        key.function_line = function.line;
+        if let (By::Variable, Some(variable)) = (by, self.variable) {
+            key.function_name = &function.name;
+            key.variable_file = variable.file.as_deref().unwrap_or_default();
+            key.variable_line = variable.line;
+            key.ordinal = variable.ordinal;
+            key.is_parameter = variable.is_parameter;
         }
-        items.par_extend(build.functions.par_iter().flat_map_iter(|function| {
-            let subject = move |unit: u32, variable| Subject {
-                unit: &build.units[unit as usize],
-                function: Some(function),
-                variable,
-            };
-            let code = function.by_unit.iter().filter(move |_| detail < Detail::Variables);
-            let counts = function.variables.iter().flat_map(move |variable| {
-                variable.by_unit.iter().map(move |share| (subject(share.unit, Some(variable)), Amount::Variable(share)))
-            });
-            code.map(move |(unit, code)| (subject(*unit, None), Amount::Code(code))).chain(counts)
-        }));
-        self.level(0, &mut items)
-    }
-
-    fn level<'b>(&self, depth: usize, items: &mut [(Subject<'b>, Amount<'b>)]) -> Vec<Group<'b>> {
-        let Some(&by) = self.levels.get(depth) else { return Vec::new() };
-        let key = |subject: &Subject<'b>| subject.key(by, self.root);
-        // Items start in the order of their functions and variables, and stable sorts keep those together.
-        let same_group = |a: &Subject<'b>, b: &Subject<'b>| match by {
-            By::Function => a.function.map(std::ptr::from_ref) == b.function.map(std::ptr::from_ref),
-            By::Variable => a.variable.map(std::ptr::from_ref) == b.variable.map(std::ptr::from_ref),
-            _ => a.label(by, self.root) == b.label(by, self.root),
-        };
-        if !matches!(by, By::Function | By::Variable) {
-            items.par_sort_by_cached_key(|item| item.0.label(by, self.root));
-        }
-        let sum = |members: &mut [(Subject<'b>, Amount<'b>)]| {
-            let children = self.level(depth + 1, members);
-            let mut group =
-                Group { subject: members[0].0, code: CodeCounts::default(), counts: Counts::default(), children };
-            for (_, amount) in members {
-                match amount {
-                    Amount::Code(code) => group.code += code,
-                    Amount::Variables(counts) => group.counts += counts,
-                    Amount::Variable(share) => group.counts += &share.counts(),
-                }
-            }
-            group
-        };
-        let mut groups: Vec<Group<'b>> = {
-            // With their number known, the groups are made in place.
-            let members = Vec::from_iter(items.chunk_by_mut(|a, b| same_group(&a.0, &b.0)));
-            members.into_par_iter().with_min_len(GROUPS_PER_JOB).map(sum).collect()
-        };
-        match self.sort {
-            Sort::Name => groups.par_sort_by_cached_key(|group| key(&group.subject)),
-            sort => groups.par_sort_by_cached_key(|group| sort.rank(&group.counts)),
-        }
-        groups
-    }
-}
-
-impl Sort {
-    /// Lower is worse.
-    pub fn rank(self, counts: &Counts) -> (u64, u64) {
-        let first = match self {
-            Self::Uncovered | Self::Name => 0,
-            Self::Coverage => counts.coverage().percent().map_or(u64::MAX, f64::to_bits),
-            Self::Scope => !counts.scope_bytes,
-            Self::Variables => !counts.variables(),
-        };
-        let taken_off = |it: &Ledgers| it.usable.all_taken_off().saturating_add(it.backtrace.all_taken_off());
-        (first, !counts.audit.as_deref().map_or(counts.uncovered_bytes(), taken_off))
+        key
     }
 }

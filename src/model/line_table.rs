@@ -1,9 +1,10 @@
 //! The figures of a build's line tables.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::add;
+use rustc_hash::FxHashMap;
+
+use super::{LineSet, add};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LineTable {
@@ -11,66 +12,39 @@ pub struct LineTable {
     pub statement_rows: u64,
     pub bytes: u64,
     pub line_zero_bytes: u64,
-    /// The lines of each file that have a row. Sorted and distinct once the build is merged.
-    pub lines: LinesByFile,
-    /// Only measured along with the variables' lines.
-    pub stepping: Option<Stepping>,
-}
-
-pub type LinesByFile = BTreeMap<Arc<str>, Vec<u32>>;
-
-/// What the statement rows offer someone who sets breakpoints and steps.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stepping {
-    /// Those of the table's `lines` that have a statement row, and so can take a breakpoint.
-    pub statement_lines: LinesByFile,
-    /// Statement rows of an earlier line than the statement before, in the same function and file.
-    pub backward_steps: u64,
-}
-
-fn count(lines: &LinesByFile) -> u64 {
-    lines.values().map(|lines| lines.len() as u64).sum()
-}
-
-fn absorb_lines(whole: &mut LinesByFile, part: LinesByFile) {
-    part.into_iter().for_each(|(file, lines)| append(whole.entry(file).or_default(), lines));
-}
-
-impl Stepping {
-    pub fn breakpoint_lines(&self) -> u64 {
-        count(&self.statement_lines)
-    }
+    /// The lines of each file that have a row, and which of them have a statement row.
+    pub lines: FxHashMap<Arc<str>, LineSet>,
+    /// Statement rows of an earlier line than the statement before, in the same function and file. None if stepping
+    /// was not measured, as in a version 1 snapshot. `lines` then does not say which lines are statements either.
+    pub backward_steps: Option<u64>,
 }
 
 impl LineTable {
     pub fn distinct_lines(&self) -> u64 {
-        count(&self.lines)
+        self.lines.values().map(|lines| lines.len() as u64).sum()
     }
 
-    /// Every list of lines that it holds.
-    pub fn line_lists(&mut self) -> impl Iterator<Item = &mut LinesByFile> {
-        [&mut self.lines].into_iter().chain(self.stepping.as_mut().map(|it| &mut it.statement_lines))
+    /// The lines that have a statement row, and so can take a breakpoint.
+    pub fn breakpoint_lines(&self) -> Option<u64> {
+        self.backward_steps?;
+        let blocks = self.lines.values().flat_map(LineSet::blocks);
+        Some(blocks.map(|block| u64::from(block.statement.count_ones())).sum())
     }
 
     pub fn absorb(&mut self, other: Self) {
-        self.stepping = match (self.stepping.take(), other.stepping) {
-            (Some(mut whole), Some(part)) => {
-                add(&mut whole.backward_steps, part.backward_steps);
-                absorb_lines(&mut whole.statement_lines, part.statement_lines);
-                Some(whole)
-            }
-            // A sum is known only if that of every part with rows is.
-            (whole, part) => whole.filter(|_| other.rows == 0).or(part.filter(|_| self.rows == 0)),
+        // If any part that has rows lacks this count, the total is unknown.
+        self.backward_steps = match (self.backward_steps, other.backward_steps) {
+            (Some(own), Some(others)) => Some(own.saturating_add(others)),
+            (Some(own), None) if other.rows == 0 => Some(own),
+            (None, Some(others)) if self.rows == 0 => Some(others),
+            _ => None,
         };
         add(&mut self.rows, other.rows);
         add(&mut self.statement_rows, other.statement_rows);
         add(&mut self.bytes, other.bytes);
         add(&mut self.line_zero_bytes, other.line_zero_bytes);
-        absorb_lines(&mut self.lines, other.lines);
+        for (file, lines) in other.lines {
+            self.lines.entry(file).or_default().absorb(lines);
+        }
     }
-}
-
-/// Copies nothing in the usual case, a build of one part.
-pub(super) fn append<T>(whole: &mut Vec<T>, mut part: Vec<T>) {
-    if whole.is_empty() { *whole = part } else { whole.append(&mut part) }
 }

@@ -1,12 +1,15 @@
-//! What a measurement yields: plain data, with no trace of DWARF's encoding.
+//! What a measurement yields, with no trace of DWARF's encoding, and the ways to filter, group and store it.
 
 mod audit;
+pub mod breakdown;
 mod build;
 mod copies;
 mod counts;
 mod filter;
 pub mod groups;
 mod intervals;
+mod line_mark;
+mod line_set;
 mod line_table;
 mod measure;
 pub mod names;
@@ -15,6 +18,7 @@ mod problems;
 pub mod provenance;
 mod ratio;
 pub mod refiling;
+pub mod roll_up;
 mod shares;
 pub mod snapshot;
 mod source;
@@ -23,14 +27,16 @@ pub mod toolchain;
 
 pub use audit::{Cause, Finding, Ledger, Ledgers};
 pub use build::{Build, CompileUnit, Detail};
-pub use copies::{Copies, Lack};
+pub use copies::{Copies, CopyDetail, MissingCopy};
 pub use counts::{BUCKETS, CodeCounts, Counts, LocationKind, Tally};
 pub use filter::{Filter, NamePatterns, PathGlobs};
 pub use intervals::IntervalTree;
-pub use line_table::{LineTable, LinesByFile, Stepping};
+pub use line_mark::LineMark;
+pub use line_set::{LineBlock, LineSet};
+pub use line_table::LineTable;
 pub use measure::{Measure, Need};
 pub use problems::{Gap, GapKind, Oddities};
 pub use ratio::{Ratio, add};
-pub use shares::{Share, Shares};
-pub use source::{LineMark, SourceFunction, SourceVariable};
+pub use shares::{PackedCounts, Share, Shares};
+pub use source::{FunctionId, SourceFunction, SourceVariable, VariableId};
 pub use spans::Span;

@@ -5,17 +5,19 @@ pub fn demangle(symbol: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         return format!("{rust:#}");
     }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let parsed =
-        Some(symbol).filter(|symbol| symbol.starts_with("_Z")).and_then(|it| cpp_demangle::Symbol::new(it).ok());
-    let mut name = Bounded(String::new());
-    match parsed.map(|parsed| parsed.structured_demangle(&mut name, &options)) {
-        Some(Ok(())) => name.0,
-        _ => symbol.to_owned(),
+    if symbol.starts_with("_Z")
+        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
+    {
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        let mut name = Bounded(String::new());
+        if parsed.structured_demangle(&mut name, &options).is_ok() {
+            return name.0;
+        }
     }
+    symbol.to_owned()
 }
 
-/// Back-references let a short symbol spell a name of exponential length.
+/// A string of limited length. Back-references let a short symbol spell a name of exponential length.
 struct Bounded(String);
 
 impl std::fmt::Write for Bounded {
@@ -27,18 +29,24 @@ impl std::fmt::Write for Bounded {
 
 /// `a::Box<T>::get<U>` as `a::Box::get`.
 pub fn without_template_arguments(name: &str) -> String {
-    let (mut bare, mut depth, mut done) = (String::new(), 0usize, 0);
+    let mut bare = String::new();
+    let mut depth = 0usize;
+    // The offset after the last bracket.
+    let mut done = 0;
     for at in memchr::memchr2_iter(b'<', b'>', name.as_bytes()) {
         if depth == 0 {
             bare.push_str(&name[done..at]);
         }
         done = at + 1;
-        let (bracket, previous) = (name.as_bytes()[at], name.as_bytes()[..at].last().copied().unwrap_or(b' '));
+        let bracket = name.as_bytes()[at];
+        let previous = name.as_bytes()[..at].last().copied().unwrap_or(b' ');
         let in_operator =
             || depth == 0 && bare.trim_end_matches(['<', '>', '-', '=']).ends_with("operator") && previous != b' ';
         match bracket {
             b'<' if !in_operator() => depth += 1,
-            b'>' if depth > 0 => depth -= usize::from(previous != b'-'),
+            // The arrow of a Rust function type closes nothing.
+            b'>' if depth > 0 && previous == b'-' => {}
+            b'>' if depth > 0 => depth -= 1,
             _ => bare.push(bracket.into()),
         }
     }
@@ -48,6 +56,8 @@ pub fn without_template_arguments(name: &str) -> String {
     bare.truncate(bare.trim_end().len());
     bare
 }
+
+const CLANG_CLOSURE_STARTS: [&str; 4] = ["(lambda at ", "(unnamed ", "(anonymous struct at ", "(anonymous union at "];
 
 /// Spells each closure type among a name's template arguments `{lambda}`.
 ///
@@ -62,12 +72,13 @@ pub fn with_plain_closures(name: String) -> String {
     let mut starts = vec![0];
     let mut rest = name.as_str();
     while let Some(c) = rest.chars().next() {
-        let is_placed = ["(lambda at ", "(unnamed ", "(anonymous struct at ", "(anonymous union at "]
-            .iter()
-            .any(|it| rest.starts_with(it));
-        let is_closure = is_placed || starts.len() > 1 && rest.starts_with("<lambda(");
-        if let Some(length) = is_closure.then(|| bracketed_length(rest)).flatten() {
-            if !is_placed {
+        let is_clang_closure = CLANG_CLOSURE_STARTS.iter().any(|start| rest.starts_with(start));
+        let is_gcc_closure = starts.len() > 1 && rest.starts_with("<lambda(");
+        if (is_clang_closure || is_gcc_closure)
+            && let Some(length) = bracketed_length(rest)
+        {
+            if is_gcc_closure {
+                // The name of its function came first, and goes too.
                 plain.truncate(starts[starts.len() - 1]);
             }
             plain.push_str(if rest[1..].starts_with("lambda") { "{lambda}" } else { "{unnamed}" });
@@ -80,7 +91,8 @@ pub fn with_plain_closures(name: String) -> String {
             '<' | '(' => starts.push(plain.len()),
             '>' | ')' if starts.len() > 1 => drop(starts.pop()),
             ' ' if plain.ends_with(", ") || plain.ends_with("const ") => {
-                starts.last_mut().into_iter().for_each(|it| *it = plain.len())
+                starts.pop();
+                starts.push(plain.len());
             }
             _ => {}
         }
@@ -91,11 +103,17 @@ pub fn with_plain_closures(name: String) -> String {
 /// The length of the text from its opening bracket through the matching one.
 fn bracketed_length(text: &str) -> Option<usize> {
     let mut depth = 0;
-    let closes = |byte| {
-        depth += i32::from(matches!(byte, b'<' | b'(')) - i32::from(matches!(byte, b'>' | b')'));
-        depth == 0
-    };
-    text.bytes().position(closes).map(|last| last + 1)
+    for (offset, byte) in text.bytes().enumerate() {
+        match byte {
+            b'<' | b'(' => depth += 1,
+            b'>' | b')' => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 {
+            return Some(offset + 1);
+        }
+    }
+    None
 }
 
 /// Whether `wanted` is the name or a trailing part of it, with or without template arguments.
@@ -108,14 +126,17 @@ pub fn is_called(name: &str, wanted: &str) -> bool {
 /// only `{impl#N}`, but the symbol says `<Type as Trait>::method` or `module::<impl Trait for Type>::method`.
 pub fn is_method_called(symbol: &str, wanted: &str) -> bool {
     let name = demangle(symbol);
+    if is_called(&name, wanted) {
+        return true;
+    }
     let start = if name.starts_with('<') { Some(0) } else { name.find("<impl ") };
-    let block = start.and_then(|start| Some(name[start..].split_at(bracketed_length(&name[start..])?)));
-    let by_either_side = block.is_some_and(|(block, method)| {
-        let sides = without_template_arguments(&block[1..block.len() - 1]);
-        let method = without_template_arguments(method);
-        sides.split([' ', '&']).any(|side| is_called(&format!("{side}{}", method.trim_end_matches(':')), wanted))
-    });
-    by_either_side || is_called(&name, wanted)
+    let Some(start) = start else { return false };
+    let Some(length) = bracketed_length(&name[start..]) else { return false };
+    let (brackets, method) = name[start..].split_at(length);
+    let type_and_trait = without_template_arguments(&brackets[1..brackets.len() - 1]);
+    let method = without_template_arguments(method);
+    let method = method.trim_end_matches(':');
+    type_and_trait.split([' ', '&']).any(|owner| is_called(&format!("{owner}{method}"), wanted))
 }
 
 #[cfg(test)]

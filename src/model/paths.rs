@@ -15,22 +15,29 @@ const CARGO_STORES: [&str; 2] = ["/registry/src/", "/git/checkouts/"];
 
 fn is_foreign(path: &str) -> bool {
     let is_hashed = |rest: &str| {
-        let hash = rest.split('/').next().and_then(|source| source.rsplit_once('-')).map_or("", |parts| parts.1);
+        let folder = rest.split('/').next().unwrap_or_default();
+        let Some((_, hash)) = folder.rsplit_once('-') else { return false };
         hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
     };
     FOREIGN_FOLDERS.iter().any(|folder| path.contains(folder))
         || CARGO_STORES.iter().any(|store| path.split(store).skip(1).any(is_hashed))
 }
 
-/// For people: a path in Rust's library or a Cargo registry, without the start that only holds a hash.
+/// A path as people see it. One in Rust's library or a Cargo registry loses its start, which only holds a hash.
 pub fn abridged(path: &str) -> String {
-    let after_hash = |folder: &str| Some(path.split_once(folder)?.1.split_once('/')?.1);
-    let of_library =
-        after_hash("/rustc/").filter(|_| path.starts_with("/rustc/")).map(|rest| format!("/rustc/…/{rest}"));
-    let of_package = || {
-        after_hash(CARGO_STORES[0]).filter(|_| is_absolute(path) && is_foreign(path)).map(|rest| format!("…/{rest}"))
+    let after_hash = |folder: &str| {
+        let (_, hash_and_rest) = path.split_once(folder)?;
+        hash_and_rest.split_once('/').map(|(_, rest)| rest)
     };
-    of_library.or_else(of_package).unwrap_or_else(|| path.to_owned())
+    if path.starts_with("/rustc/")
+        && let Some(rest) = after_hash("/rustc/")
+    {
+        return format!("/rustc/…/{rest}");
+    }
+    match after_hash(CARGO_STORES[0]) {
+        Some(rest) if is_absolute(path) && is_foreign(path) => format!("…/{rest}"),
+        _ => path.to_owned(),
+    }
 }
 
 pub fn is_absolute(path: &str) -> bool {
@@ -39,7 +46,8 @@ pub fn is_absolute(path: &str) -> bool {
 
 /// Joins parts from the last absolute one, with forward slashes and no `.` or needless `..`.
 pub fn join<const N: usize>(parts: [&str; N]) -> String {
-    let parts = &parts[parts.iter().rposition(|part| is_absolute(part)).unwrap_or(0)..];
+    let last_absolute = parts.iter().rposition(|part| is_absolute(part));
+    let parts = &parts[last_absolute.unwrap_or(0)..];
     let is_rooted = parts[0].starts_with(['/', '\\']);
     let mut names = smallvec::SmallVec::<[&str; 16]>::new();
     for name in parts.iter().flat_map(|part| part.split(['/', '\\'])) {
@@ -50,8 +58,12 @@ pub fn join<const N: usize>(parts: [&str; N]) -> String {
             name => names.push(name),
         }
     }
+    if is_rooted && names.is_empty() {
+        return "/".to_owned();
+    }
     if is_rooted {
-        names.insert_many(0, std::iter::repeat_n("", if names.is_empty() { 2 } else { 1 }));
+        // An empty first name makes the joined path start with a slash.
+        names.insert(0, "");
     }
     names.join("/")
 }
@@ -90,29 +102,43 @@ impl Root {
         Self::of_units(build.units.iter().map(|unit| (unit.directory.as_str(), unit.path.as_str())))
     }
 
-    /// The deepest folder that holds both the sources and the folders they were compiled in. Where only
-    /// `/` would, the one that most units agree on.
+    /// The deepest folder that holds both the sources and the folders they were compiled in. If only `/` does, the
+    /// folder that most units agree on. Each unit is given as its folder of compilation and its source.
     pub fn of_units<'a>(units: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let (absolute, relative): (Vec<_>, Vec<_>) =
-            units.filter(|unit| !is_foreign(unit.1)).partition(|unit| is_absolute(unit.1));
+        let own_units = units.filter(|(_, path)| !is_foreign(path));
+        let (absolute, relative): (Vec<_>, Vec<_>) = own_units.partition(|(_, path)| is_absolute(path));
         // A reproducible build has mostly relative paths, which may still share a long start.
-        let start = relative.iter().map(|(directory, path)| common_folder(directory, path)).reduce(common_folder);
-        if let Some(start) = start.filter(|start| !start.is_empty() && relative.len() > absolute.len()) {
-            return Self(start.to_owned());
+        if relative.len() > absolute.len() {
+            let folders = relative.iter().map(|(directory, path)| common_folder(directory, path));
+            let start = folders.reduce(common_folder).unwrap_or_default();
+            if !start.is_empty() {
+                return Self(start.to_owned());
+            }
         }
         let mut votes: BTreeMap<&str, usize> = BTreeMap::new();
         for (directory, path) in absolute {
             let shared = common_folder(directory, path);
-            *votes.entry(if shared.len() > 1 { shared } else { parent(path) }).or_default() += 1;
+            let folder = if shared.len() > 1 { shared } else { parent(path) };
+            *votes.entry(folder).or_default() += 1;
         }
-        let shared = votes.keys().copied().reduce(common_folder).filter(|shared| shared.len() > 1);
-        let most_voted = || votes.iter().rev().max_by_key(|vote| vote.1).map(|vote| *vote.0);
-        Self(shared.or_else(most_voted).filter(|&root| root != "/").unwrap_or_default().to_owned())
+        let shared = votes.keys().copied().reduce(common_folder).unwrap_or_default();
+        if shared.len() > 1 {
+            return Self(shared.to_owned());
+        }
+        match votes.into_iter().rev().max_by_key(|&(_, count)| count) {
+            None | Some(("/", _)) => Self::default(),
+            Some((folder, _)) => Self(folder.to_owned()),
+        }
     }
 
-    /// The path within the root, if it lies there.
+    /// The path within the root, if it lies there. A relative path always does.
     pub fn inside<'a>(&self, path: &'a str) -> Option<&'a str> {
-        below(path, &self.0).filter(|_| !self.0.is_empty()).or(Some(path).filter(|path| !is_absolute(path)))
+        if !self.0.is_empty()
+            && let Some(rest) = below(path, &self.0)
+        {
+            return Some(rest);
+        }
+        if is_absolute(path) { None } else { Some(path) }
     }
 
     pub fn relative<'a>(&self, path: &'a str) -> &'a str {
@@ -138,7 +164,7 @@ impl TryFrom<String> for PathMap {
 }
 
 impl PathMap {
-    /// The path under the first map that applies to it, whole or relative to the root.
+    /// The path as the first map that applies rewrites it. FROM may match the whole path, or the part below the root.
     pub fn apply(maps: &[Self], root: &Root, path: &str) -> Option<String> {
         maps.iter().find_map(|map| match below(path, &map.from) {
             Some(rest) => Some(join([&map.to, rest])),
@@ -155,18 +181,22 @@ impl Build {
         let root = Root::of(self);
         let mapped = |path: &str| PathMap::apply(maps, &root, path).unwrap_or_else(|| path.to_owned());
         for unit in &mut self.units {
-            (unit.path, unit.directory) = (mapped(&unit.path), mapped(&unit.directory));
+            unit.path = mapped(&unit.path);
+            unit.directory = mapped(&unit.directory);
         }
         for function in &mut self.functions {
-            let files = function.variables.iter_mut().filter_map(|variable| variable.file.as_mut());
-            files.chain([&mut function.file]).for_each(|file| *file = mapped(file).into());
-        }
-        for by_file in self.line_table.line_lists() {
-            for (file, lines) in std::mem::take(by_file) {
-                by_file.entry(mapped(&file).into()).or_default().extend(lines);
+            function.file = mapped(&function.file).into();
+            for file in function.variables.iter_mut().filter_map(|variable| variable.file.as_mut()) {
+                *file = mapped(file).into();
             }
         }
-        self.provenance.iter_mut().for_each(|provenance| provenance.map_paths(mapped));
+        for (file, lines) in std::mem::take(&mut self.line_table.lines) {
+            self.line_table.lines.entry(mapped(&file).into()).or_default().absorb(lines);
+        }
+        if let Some(provenance) = &mut self.provenance {
+            provenance.map_paths(mapped);
+        }
+        // Two files may have become one, and the order has changed.
         let name = std::mem::take(&mut self.name);
         *self = Self::merge(name, [std::mem::take(self)]);
     }

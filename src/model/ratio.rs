@@ -15,9 +15,29 @@ impl Ratio {
         (self.whole > 0).then(|| 100.0 * self.part as f64 / self.whole as f64)
     }
 
+    /// This share of `amount`, to the nearest whole number. 0/0 of anything is 0.
+    #[inline]
+    pub fn applied_to(self, amount: u64) -> u64 {
+        if self.whole == 0 {
+            0
+        } else if self.whole == amount {
+            self.part
+        } else {
+            let product = u128::from(amount) * u128::from(self.part);
+            ((product + u128::from(self.whole / 2)) / u128::from(self.whole)) as u64
+        }
+    }
+
     /// The change from `old` in percentage points.
     pub fn points_since(self, old: Self) -> Option<f64> {
         Some(self.percent()? - old.percent()?)
+    }
+}
+
+impl std::ops::AddAssign for Ratio {
+    fn add_assign(&mut self, other: Self) {
+        add(&mut self.part, other.part);
+        add(&mut self.whole, other.whole);
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A version 1 snapshot has one function in `<unknown>` where a new measurement has one for each file, and
 //! under a prefix map it has a header's functions once for each folder that included it. Functions can be
-//! folded together but not taken apart, so in both cases the finer side gives way.
+//! folded together but not taken apart, so in both cases it is the build with more functions that is changed.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::paths::{self, UNKNOWN_FILE};
-use super::{Build, SourceFunction};
+use super::{Build, LineSet, SourceFunction};
 
 /// Copies a borrowed build only if it has to change.
 pub fn file_alike(old: &mut Cow<'_, Build>, new: &mut Cow<'_, Build>) {
@@ -22,8 +22,8 @@ pub fn file_alike(old: &mut Cow<'_, Build>, new: &mut Cow<'_, Build>) {
 
 /// Takes the folder of the compilation off each path that `other` has only without it.
 fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
-    let folders = build.units.iter().map(|unit| unit.directory.as_str()).filter(|it| !paths::is_absolute(it));
-    let folders: FxHashSet<&str> = folders.filter(|folder| !folder.is_empty()).collect();
+    let folders = build.units.iter().map(|unit| unit.directory.as_str());
+    let folders: FxHashSet<&str> = folders.filter(|folder| !folder.is_empty() && !paths::is_absolute(folder)).collect();
     if folders.is_empty() {
         return;
     }
@@ -39,7 +39,11 @@ fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
         return;
     }
     let build = build.to_mut();
-    let relocate = |file: &mut Arc<str>| moves.get(&**file).into_iter().for_each(|to| *file = to.clone());
+    let relocate = |file: &mut Arc<str>| {
+        if let Some(moved) = moves.get(&**file) {
+            *file = moved.clone();
+        }
+    };
     for function in &mut build.functions {
         relocate(&mut function.file);
         for variable in &mut function.variables {
@@ -48,7 +52,9 @@ fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
         }
     }
     for unit in &mut build.units {
-        moves.get(&unit.path).into_iter().for_each(|to| unit.path = to.to_string());
+        if let Some(moved) = moves.get(&unit.path) {
+            unit.path = moved.to_string();
+        }
     }
     if let Some(provenance) = &mut build.provenance {
         provenance.map_paths(|path| moves.get(path).map_or(path, |to| to).to_owned());
@@ -57,7 +63,7 @@ fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
 }
 
 fn files_of(build: &Build) -> FxHashSet<&str> {
-    let of_variables = build.functions.iter().flat_map(|it| &it.variables).filter_map(|it| it.file.as_deref());
+    let of_variables = build.variables().filter_map(|variable| variable.file.as_deref());
     let of_functions = build.functions.chunk_by(|a, b| a.file == b.file).map(|same| &*same[0].file);
     of_functions.chain(of_variables).chain(build.units.iter().map(|unit| unit.path.as_str())).collect()
 }
@@ -70,7 +76,7 @@ fn forget_files(build: &mut Cow<'_, Build>, other: &Build) {
         return;
     }
     let is_namesake = |function: &SourceFunction| unplaced.contains(&(&*function.name, function.line));
-    // By the last name alone, since the two may come from different checkouts.
+    // Files are compared without their folders, since the two builds may come from different checkouts.
     let place = |function: &SourceFunction| (paths::file_name(&function.file).to_owned(), function.name.clone());
     let placed: FxHashSet<_> = other.functions.iter().filter(|it| is_namesake(it)).map(place).collect();
     let is_too_fine = |function: &SourceFunction| {
@@ -82,10 +88,12 @@ fn forget_files(build: &mut Cow<'_, Build>, other: &Build) {
     let build = build.to_mut();
     for function in build.functions.iter_mut().filter(|it| is_too_fine(it)) {
         let file = std::mem::replace(&mut function.file, UNKNOWN_FILE.into());
-        function.lines.clear();
+        function.lines = LineSet::default();
         for variable in &mut function.variables {
-            variable.lines.clear();
-            variable.file = variable.file.take().or((variable.line > 0).then(|| file.clone()));
+            variable.lines = LineSet::default();
+            if variable.is_declared_in_function() {
+                variable.file = Some(file.clone());
+            }
         }
     }
     SourceFunction::unite(&mut build.functions);

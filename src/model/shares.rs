@@ -1,52 +1,98 @@
-//! A variable's counts in each unit, packed.
+//! A variable's counts in each unit that has instances of it.
 //!
-//! A large build has half a million shares, and most figures of each are zero. Unpacked, they would be a third of
-//! its memory. A share is stored as its unit, a bit for each figure that is not zero, and those figures.
+//! A large build has half a million of these, and [`Counts`] is wide enough for a whole program. Nearly all
+//! variables fit in a quarter of the room, so they are stored narrow.
 
 use smallvec::SmallVec;
 
-use super::{Counts, Ledger, Ledgers};
+use super::Counts;
 
-const COUNTS: usize = 22;
-const LEDGER: usize = 9;
-/// The counts, whether there are ledgers, and those.
-const FIGURES: usize = COUNTS + 1 + 2 * LEDGER;
-type Figures = [u64; FIGURES];
+/// [`Counts`] in less memory. The narrow form is used whenever it fits, so equal counts are packed alike.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PackedCounts(Form);
 
-/// Most variables have one share, which fits without an allocation.
-type Packed = SmallVec<[u8; 16]>;
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Form {
+    Narrow { omitted: u8, scope_bytes: u16, partial_bytes: u16, by_kind: [u16; 7], histogram: [u8; 12] },
+    Wide(Box<Counts>),
+}
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Shares(Packed);
+impl PackedCounts {
+    #[inline]
+    pub fn new(counts: &Counts) -> Self {
+        let Counts { omitted, scope_bytes, partial_bytes, by_kind, histogram, audit } = counts;
+        // A bitwise or fits in a width only if all its operands do.
+        let byte_bits = by_kind.iter().fold(scope_bytes | partial_bytes, |bits, bytes| bits | bytes);
+        let instance_bits = histogram.iter().fold(*omitted, |bits, &instances| bits | u64::from(instances));
+        if audit.is_some() || byte_bits > u16::MAX.into() || instance_bits > u8::MAX.into() {
+            return Self(Form::Wide(Box::new(counts.clone())));
+        }
+        Self(Form::Narrow {
+            omitted: *omitted as u8,
+            scope_bytes: *scope_bytes as u16,
+            partial_bytes: *partial_bytes as u16,
+            by_kind: by_kind.map(|bytes| bytes as u16),
+            histogram: histogram.map(|instances| instances as u8),
+        })
+    }
 
-#[derive(Clone, Copy)]
-pub struct Share<'a> {
+    #[inline]
+    pub fn unpack(&self) -> Counts {
+        match self.0 {
+            Form::Narrow { omitted, scope_bytes, partial_bytes, by_kind, histogram } => Counts {
+                omitted: omitted.into(),
+                scope_bytes: scope_bytes.into(),
+                partial_bytes: partial_bytes.into(),
+                by_kind: by_kind.map(u64::from),
+                histogram: histogram.map(u32::from),
+                audit: None,
+            },
+            Form::Wide(ref counts) => Counts::clone(counts),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, more: &Counts) {
+        if let Form::Wide(counts) = &mut self.0 {
+            **counts += more;
+            return;
+        }
+        let mut sum = self.unpack();
+        sum += more;
+        *self = Self::new(&sum);
+    }
+}
+
+/// The instances of a variable in one unit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Share {
     /// An index into the build's units.
     pub unit: u32,
-    figures: &'a [u8],
+    counts: PackedCounts,
 }
+
+impl Share {
+    #[inline]
+    pub fn counts(&self) -> Counts {
+        self.counts.unpack()
+    }
+}
+
+/// In order of their units. Most variables have one share, which takes no allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Shares(SmallVec<[Share; 1]>);
 
 impl Shares {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn push(&mut self, unit: u32, counts: &Counts) {
-        let figures = figures_of(counts);
-        let present = figures.iter().rev().fold(0u64, |bits, &figure| bits << 1 | u64::from(figure != 0));
-        let mut packed = SmallVec::<[u8; 64]>::new();
-        put(&present, &mut packed);
-        figures.iter().filter(|&&figure| figure != 0).for_each(|figure| put(figure, &mut packed));
-        put(&(unit, packed.len()), &mut self.0);
-        self.0.extend_from_slice(&packed);
+    pub fn as_slice(&self) -> &[Share] {
+        &self.0
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Share<'_>> {
-        let mut rest = &self.0[..];
-        std::iter::from_fn(move || {
-            let (unit, figures) = (!rest.is_empty()).then(|| take(&mut rest))?;
-            Some(Share { unit, figures })
-        })
+    pub fn iter(&self) -> impl Iterator<Item = &Share> {
+        self.0.iter()
     }
 
     pub fn units(&self) -> impl Iterator<Item = u32> {
@@ -57,101 +103,66 @@ impl Shares {
         self.iter().map(|share| (share.unit, share.counts())).collect()
     }
 
-    /// Takes the shares of the others, as they come.
-    pub fn gather<'o>(&mut self, others: impl Iterator<Item = &'o mut Self>) {
-        others.for_each(|other| self.0.extend_from_slice(&std::mem::take(other).0));
-        self.0.shrink_to_fit();
+    #[inline]
+    pub fn total(&self) -> Counts {
+        let Some((first, others)) = self.0.split_first() else { return Counts::default() };
+        let mut total = first.counts();
+        for share in others {
+            total += &share.counts();
+        }
+        total
+    }
+
+    #[inline]
+    pub fn add(&mut self, unit: u32, counts: &Counts) {
+        match self.0.binary_search_by_key(&unit, |share| share.unit) {
+            Ok(index) => self.0[index].counts.add(counts),
+            Err(index) => self.0.insert(index, Share { unit, counts: PackedCounts::new(counts) }),
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        for share in other.0 {
+            // Units are merged in order, so nearly every share goes at the end.
+            if self.0.last().is_none_or(|last| last.unit < share.unit) {
+                self.0.push(share);
+            } else {
+                self.add(share.unit, &share.counts());
+            }
+        }
+    }
+
+    /// For a build whose units come after `first_unit` others in a merge.
+    pub fn renumber_from(&mut self, first_unit: u32) {
+        self.0.iter_mut().for_each(|share| share.unit += first_unit);
     }
 }
 
 impl FromIterator<(u32, Counts)> for Shares {
     fn from_iter<I: IntoIterator<Item = (u32, Counts)>>(unpacked: I) -> Self {
         let mut shares = Self::default();
-        unpacked.into_iter().for_each(|(unit, counts)| shares.push(unit, &counts));
+        for (unit, counts) in unpacked {
+            shares.add(unit, &counts);
+        }
         shares
-    }
-}
-
-impl Share<'_> {
-    pub fn counts(self) -> Counts {
-        let (mut rest, mut figures) = (self.figures, [0; FIGURES]);
-        let mut present: u64 = take(&mut rest);
-        while present != 0 {
-            figures[present.trailing_zeros() as usize] = take(&mut rest);
-            present &= present - 1;
-        }
-        counts_of(&figures)
-    }
-}
-
-#[inline]
-fn put<const N: usize>(value: &impl serde::Serialize, packed: &mut SmallVec<[u8; N]>) {
-    let mut room = [0; 16];
-    packed.extend_from_slice(postcard::to_slice(value, &mut room).expect("two numbers fit"));
-}
-
-#[inline]
-fn take<'a, T: serde::Deserialize<'a>>(packed: &mut &'a [u8]) -> T {
-    let value;
-    (value, *packed) = postcard::take_from_bytes(packed).expect("only `push` writes shares");
-    value
-}
-
-fn figures_of(Counts { omitted, scope_bytes, partial_bytes, by_kind, histogram, audit }: &Counts) -> Figures {
-    let mut figures = [0; FIGURES];
-    figures[..3].copy_from_slice(&[*scope_bytes, *omitted, *partial_bytes]);
-    figures[3..10].copy_from_slice(by_kind);
-    figures[10..COUNTS].copy_from_slice(&histogram.map(u64::from));
-    if let Some(Ledgers { usable, backtrace }) = audit.as_deref() {
-        figures[COUNTS] = 1;
-        for (part, ledger) in figures[COUNTS + 1..].chunks_mut(LEDGER).zip([usable, backtrace]) {
-            let Ledger { scope, claimed, taken_off, depends_on_caller } = *ledger;
-            part[..3].copy_from_slice(&[scope, claimed, depends_on_caller]);
-            part[3..].copy_from_slice(&taken_off);
-        }
-    }
-    figures
-}
-
-fn counts_of(figures: &Figures) -> Counts {
-    let ledger = |first: usize| Ledger {
-        scope: figures[first],
-        claimed: figures[first + 1],
-        depends_on_caller: figures[first + 2],
-        taken_off: std::array::from_fn(|cause| figures[first + 3 + cause]),
-    };
-    let ledgers = || Box::new(Ledgers { usable: ledger(COUNTS + 1), backtrace: ledger(COUNTS + 1 + LEDGER) });
-    Counts {
-        scope_bytes: figures[0],
-        omitted: figures[1],
-        partial_bytes: figures[2],
-        by_kind: std::array::from_fn(|kind| figures[3 + kind]),
-        histogram: std::array::from_fn(|bucket| figures[10 + bucket] as u32),
-        audit: (figures[COUNTS] == 1).then(ledgers),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::array::{uniform3, uniform6, uniform7, uniform12};
+    use proptest::array::{uniform3, uniform7, uniform12};
     use proptest::prelude::*;
 
     use super::*;
     use crate::model::spans::tests::seeded;
 
+    /// Mostly small, so that both forms come up, and otherwise around the limits of the narrow one.
     fn any_figure() -> impl Strategy<Value = u64> + Clone {
-        prop_oneof![Just(0), 1..300u64, any::<u64>()]
-    }
-
-    fn any_ledger() -> impl Strategy<Value = Ledger> {
-        (uniform3(any_figure()), uniform6(any_figure())).prop_map(|([scope, claimed, depends_on_caller], taken_off)| {
-            Ledger { scope, claimed, taken_off, depends_on_caller }
-        })
+        prop_oneof![40 => 0..200u64, 1 => 250..260u64, 1 => 65_530..65_540u64, 1 => any::<u64>()]
     }
 
     fn any_counts() -> impl Strategy<Value = Counts> {
-        let ledgers = (any_ledger(), any_ledger()).prop_map(|(usable, backtrace)| Ledgers { usable, backtrace });
-        let audit = prop::option::of(prop_oneof![Just(Ledgers::default()), ledgers].prop_map(Box::new));
+        let audit = prop::option::weighted(0.1, Just(Box::default()));
         let histogram = uniform12(any_figure().prop_map(|figure| figure as u32));
         (uniform3(any_figure()), uniform7(any_figure()), histogram, audit).prop_map(
             |([omitted, scope_bytes, partial_bytes], by_kind, histogram, audit)| Counts {
@@ -169,8 +180,12 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn what_is_packed_comes_back(shares in prop::collection::vec((any::<u32>(), any_counts()), 0..4)) {
-            prop_assert_eq!(Shares::from_iter(shares.clone()).unpacked(), shares);
+        fn shares_add_up_by_unit_as_wide_counts_do(parts in prop::collection::vec((0..3u32, any_counts()), 0..5)) {
+            let mut expected = std::collections::BTreeMap::<u32, Counts>::new();
+            for (unit, counts) in &parts {
+                *expected.entry(*unit).or_default() += counts;
+            }
+            prop_assert_eq!(Shares::from_iter(parts).unpacked(), Vec::from_iter(expected));
         }
     }
 }

@@ -1,101 +1,42 @@
 //! Functions and variables as the source has them, with every inlined instance and clone folded in.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
-use super::{Cause, CodeCounts, Copies, Counts, Finding, Lack, Need, Share, Shares, names};
+use super::{CodeCounts, Counts, Finding, LineSet, Shares, names};
 
-/// A source line with code, and what holds there.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LineMark {
-    pub line: u32,
-    /// Snapshots store these bits as they are.
-    pub flags: u8,
-    /// Known only from an unoptimised copy of the function.
-    pub need: Option<Need>,
-    /// Why none of the line's statements at which the variable is covered is usable. No snapshot keeps it.
-    pub cause: Option<Cause>,
-    /// Of a variable's line: the copies in which it is a statement, or if there are none, all that have it.
-    pub copies: Copies,
+/// An index into a build's functions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId(pub u32);
+
+impl FunctionId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
-impl LineMark {
-    /// The line has a statement row.
-    pub const STATEMENT: u8 = 1;
-    /// The variable is covered at one of the line's statement rows.
-    pub const AVAILABLE: u8 = 2;
-    /// The variable is covered at one of the line's rows of any kind.
-    pub const AVAILABLE_AT_ANY_ROW: u8 = 4;
+/// Says which variable of a build this is. Ids sort in source order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId {
+    pub function: FunctionId,
+    /// An index into that function's variables.
+    pub position: u32,
+}
 
-    #[inline]
-    pub fn new(line: u32, flags: u8) -> Self {
-        Self { line, flags, ..Self::default() }
-    }
-
-    /// Adds what another row or copy says of the same line.
-    #[inline]
-    pub fn absorb(&mut self, other: Self) {
-        self.cause = match (self.has(Self::AVAILABLE), other.has(Self::AVAILABLE)) {
-            (true, true) => self.cause.min(other.cause),
-            (true, false) => self.cause,
-            (false, _) => other.cause,
-        };
-        self.copies = match (self.has(Self::STATEMENT), other.has(Self::STATEMENT)) {
-            (true, false) => self.copies,
-            (false, true) => other.copies,
-            _ => self.copies.plus(other.copies),
-        };
-        self.flags |= other.flags;
-        self.need = self.need.max(other.need);
-    }
-
-    #[inline]
-    pub fn has(self, flag: u8) -> bool {
-        self.flags & flag != 0
-    }
-
-    /// A line with statements is judged at those, as in the line metric.
-    #[inline]
-    pub fn is_available(self) -> bool {
-        self.has(if self.has(Self::STATEMENT) { Self::AVAILABLE } else { Self::AVAILABLE_AT_ANY_ROW })
-    }
-
-    /// Whether some copies of the line have the variable, and others lack it.
-    pub fn is_patchy(self) -> bool {
-        self.is_available() && self.copies.lacking > 0
-    }
-
-    /// Sorts marks, and leaves one per line that holds all its flags.
-    pub fn unite(marks: &mut Vec<Self>) {
-        marks.sort_unstable_by_key(|mark| mark.line);
-        marks.dedup_by(|next, kept| {
-            let same = next.line == kept.line;
-            if same {
-                kept.absorb(*next);
-            }
-            same
-        });
-    }
-
-    /// As `find`, for lines that are asked for mostly in order. `next` is where to look first.
-    #[inline]
-    pub fn find_from(marks: &[Self], next: &mut usize, line: u32) -> Option<usize> {
-        let is_next = marks.get(*next).is_some_and(|mark| mark.line == line);
-        let index = if is_next { *next } else { marks.binary_search_by_key(&line, |mark| mark.line).ok()? };
-        *next = index + 1;
-        Some(index)
-    }
-
-    pub fn find(marks: &[Self], line: u32) -> Option<Self> {
-        marks.binary_search_by_key(&line, |mark| mark.line).ok().map(|index| marks[index])
+impl VariableId {
+    pub fn index(self) -> usize {
+        self.position as usize
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceVariable {
-    pub name: Box<str>,
+    /// Given when the build is made, by [`SourceFunction::assign_ids`].
+    pub id: VariableId,
+    pub name: CompactString,
     /// Set only if it is not the function's file, as for a variable that a macro declares.
     pub file: Option<Arc<str>>,
     pub line: u32,
@@ -105,40 +46,36 @@ pub struct SourceVariable {
     /// Its instances in each unit.
     pub by_unit: Shares,
     /// Its function's lines that fall in its scope, from its declaration on.
-    pub lines: Vec<LineMark>,
-    /// The copies that lack it at lines where others have it, in order. Only `explain` and pages keep these, and
-    /// no snapshot does.
-    pub lacks: Vec<Lack>,
+    pub lines: LineSet,
 }
 
 impl SourceVariable {
-    fn key(&self) -> impl Ord + '_ {
-        (self.line, !self.is_parameter, &self.name, self.ordinal, &self.file)
+    /// Sorts in source order, and is equal for two records of one declaration.
+    pub fn declaration(&self) -> impl Ord + '_ {
+        (self.line, !self.is_parameter, self.name.as_str(), self.ordinal, &self.file)
     }
 
-    fn absorb(&mut self, others: &mut [Self]) {
-        self.by_unit.gather(others.iter_mut().map(|other| &mut other.by_unit));
-        gather(&mut self.lines, others, |other| &mut other.lines);
-        gather(&mut self.lacks, others, |other| &mut other.lacks);
-        if !self.by_unit.units().is_sorted_by(|a, b| a < b) {
-            let mut shares = self.by_unit.unpacked();
-            sum_by_unit(&mut shares);
-            self.by_unit = shares.into_iter().collect();
-        }
-        LineMark::unite(&mut self.lines);
-        self.lines.shrink_to_fit();
+    /// Whether `line` is a line of its function's file.
+    pub fn is_declared_in_function(&self) -> bool {
+        self.file.is_none() && self.line > 0
     }
 
+    #[inline]
     pub fn counts(&self) -> Counts {
-        let mut shares = self.by_unit.iter().map(Share::counts);
-        let mut total = shares.next().unwrap_or_default();
-        shares.for_each(|counts| total += &counts);
-        total
+        self.by_unit.total()
+    }
+
+    /// Takes the instances of another record of the same declaration.
+    fn absorb(&mut self, other: &mut Self) {
+        self.by_unit.absorb(std::mem::take(&mut other.by_unit));
+        self.lines.absorb(std::mem::take(&mut other.lines));
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceFunction {
+    /// Given when the build is made, by [`SourceFunction::assign_ids`].
+    pub id: FunctionId,
     /// Qualified, with template arguments and without parameters.
     pub name: Box<str>,
     /// The length of the leading part of the name that is namespaces.
@@ -152,25 +89,21 @@ pub struct SourceFunction {
     /// In source order.
     pub variables: Vec<SourceVariable>,
     /// The lines of its own file at which it has code.
-    pub lines: Vec<LineMark>,
+    pub lines: LineSet,
     /// Only `dbgstats audit` keeps these, and no snapshot does.
     pub findings: Vec<Finding>,
 }
 
 impl SourceFunction {
-    fn compare(&self, other: &Self) -> Ordering {
-        let by_file = if Arc::ptr_eq(&self.file, &other.file) { Ordering::Equal } else { self.file.cmp(&other.file) };
-        by_file.then_with(|| (self.line, &self.name).cmp(&(other.line, &other.name)))
-    }
-
     /// Whether `wanted` is its name, a trailing part of that, or its symbol.
     pub fn goes_by(&self, wanted: &str) -> bool {
-        let is_method = || {
-            self.name.contains("{impl#")
-                && wanted.rsplit_once("::").is_some_and(|(_, method)| names::is_called(&self.name, method))
-                && names::is_method_called(&self.linkage_name, wanted)
-        };
-        names::is_called(&self.name, wanted) || *self.linkage_name == *wanted || is_method()
+        if names::is_called(&self.name, wanted) || *self.linkage_name == *wanted {
+            return true;
+        }
+        // A Rust method's name says only `{impl#N}`, so its type or trait has to be found in its symbol.
+        self.name.contains("{impl#")
+            && wanted.rsplit_once("::").is_some_and(|(_, method)| names::is_called(&self.name, method))
+            && names::is_method_called(&self.linkage_name, wanted)
     }
 
     /// Its namespaces, without those that Rust makes for `impl` blocks and closures.
@@ -181,7 +114,9 @@ impl SourceFunction {
 
     pub fn code(&self) -> CodeCounts {
         let mut total = CodeCounts::default();
-        self.by_unit.iter().for_each(|(_, code)| total += code);
+        for (_, code) in &self.by_unit {
+            total += code;
+        }
         total
     }
 
@@ -189,73 +124,104 @@ impl SourceFunction {
         variable.file.as_ref().unwrap_or(&self.file)
     }
 
-    /// Sorts functions by place, and folds together the records of each.
-    pub fn unite(functions: &mut Vec<Self>) {
-        functions.par_sort_by(Self::compare);
-        let fold = |records: &mut [Self]| {
-            let mut kept = std::mem::take(&mut records[0]);
-            if let [_, others @ ..] = records
-                && !others.is_empty()
-            {
-                kept.absorb(others);
+    /// Numbers the functions of a build, and their variables, by their positions.
+    pub fn assign_ids(functions: &mut [Self]) {
+        functions.par_iter_mut().enumerate().for_each(|(index, function)| {
+            function.id = FunctionId(index as u32);
+            for (position, variable) in (0..).zip(&mut function.variables) {
+                variable.id = VariableId { function: function.id, position };
             }
-            kept.tidy_variables();
-            kept
-        };
-        *functions = functions.par_chunk_by_mut(|a, b| a.compare(b).is_eq()).map(fold).collect();
+        });
     }
 
-    fn absorb(&mut self, others: &mut [Self]) {
-        gather(&mut self.by_unit, others, |other| &mut other.by_unit);
-        gather(&mut self.variables, others, |other| &mut other.variables);
-        gather(&mut self.lines, others, |other| &mut other.lines);
-        gather(&mut self.findings, others, |other| &mut other.findings);
-        for other in others.iter_mut().map(std::mem::take) {
+    /// Folds the records of each function into one, sorts them by file, line and name, and assigns their ids.
+    pub fn unite(functions: &mut Vec<Self>) {
+        // Paths share long beginnings, so they are compared once here, and by number in the sort.
+        let file_ranks = rank_files(functions);
+        let places = file_ranks.into_iter().zip(functions.iter_mut());
+        let mut records: Vec<_> = places.map(|(file, function)| ((file, function.line), function)).collect();
+        records.par_sort_by(|(a_place, a), (b_place, b)| a_place.cmp(b_place).then_with(|| a.name.cmp(&b.name)));
+
+        let same_function = records.chunk_by_mut(|(a_place, a), (b_place, b)| a_place == b_place && a.name == b.name);
+        let fold = |same: &mut [(_, &mut Self)]| {
+            let mut function = std::mem::take(same[0].1);
+            function.absorb(same[1..].iter_mut().map(|(_, other)| std::mem::take(*other)));
+            function
+        };
+        *functions = Vec::from_iter(same_function).into_par_iter().map(fold).collect();
+        Self::assign_ids(functions);
+    }
+
+    /// Takes in the other records of this function, of which there may be none.
+    fn absorb(&mut self, others: impl ExactSizeIterator<Item = Self>) {
+        self.unite_variables();
+        let has_others = others.len() > 0;
+        let mut new_variables = Vec::new();
+        for mut other in others {
             if self.linkage_name.is_empty() {
                 self.linkage_name = other.linkage_name;
             }
-        }
-        sum_by_unit(&mut self.by_unit);
-        LineMark::unite(&mut self.lines);
-        self.lines.shrink_to_fit();
-    }
-
-    fn tidy_variables(&mut self) {
-        self.variables.sort_by(|a, b| a.key().cmp(&b.key()));
-        for same in self.variables.chunk_by_mut(|a, b| a.key().cmp(&b.key()).is_eq()) {
-            if let [kept, others @ ..] = same
-                && !others.is_empty()
-            {
-                kept.absorb(others);
+            self.by_unit.append(&mut other.by_unit);
+            self.lines.absorb(other.lines);
+            self.findings.append(&mut other.findings);
+            for variable in &mut other.variables {
+                let known = self.variables.binary_search_by(|known| known.declaration().cmp(&variable.declaration()));
+                match known {
+                    Ok(index) => self.variables[index].absorb(variable),
+                    Err(_) => new_variables.push(std::mem::take(variable)),
+                }
             }
         }
-        // Every variable has a share, but for those that have just been absorbed.
-        self.variables.retain(|variable| !variable.by_unit.is_empty());
-        self.variables.shrink_to_fit();
-        for variable in self.variables.iter_mut().filter(|variable| !variable.lacks.is_empty()) {
-            variable.lacks.retain(|lack| {
-                let mark = LineMark::find(&variable.lines, lack.line);
-                mark.is_some_and(|it| it.is_patchy() && it.has(LineMark::STATEMENT) == lack.is_statement)
-            });
-            variable.lacks.sort_unstable();
-            variable.lacks.shrink_to_fit();
+        if !new_variables.is_empty() {
+            self.variables.append(&mut new_variables);
+            self.unite_variables();
         }
+        if has_others {
+            sum_by_unit(&mut self.by_unit);
+        }
+        self.variables.iter_mut().for_each(|variable| variable.lines.settle_missing_copies());
+    }
+
+    /// Sorts the variables, and folds the records of each declaration into one.
+    fn unite_variables(&mut self) {
+        if self.variables.is_sorted_by(|a, b| a.declaration() < b.declaration()) {
+            return;
+        }
+        self.variables.sort_by(|a, b| a.declaration().cmp(&b.declaration()));
+        self.variables.dedup_by(|next, kept| {
+            let is_same = next.declaration().cmp(&kept.declaration()).is_eq();
+            if is_same {
+                kept.absorb(next);
+            }
+            is_same
+        });
+        self.variables.shrink_to_fit();
     }
 }
 
-/// Moves one list of each of the others to the end of `all`, which grows only once.
-fn gather<T, O>(all: &mut Vec<T>, others: &mut [O], list: impl Fn(&mut O) -> &mut Vec<T>) {
-    all.reserve_exact(others.iter_mut().map(|other| list(other).len()).sum());
-    others.iter_mut().for_each(|other| all.append(&mut std::mem::take(list(other))));
+/// For each function, the position of its file among all their files in alphabetical order.
+fn rank_files(functions: &[SourceFunction]) -> Vec<u32> {
+    let mut numbers: FxHashMap<&str, usize> = FxHashMap::default();
+    let mut number_of_each = Vec::with_capacity(functions.len());
+    for function in functions {
+        let next = numbers.len();
+        number_of_each.push(*numbers.entry(&function.file).or_insert(next));
+    }
+    let mut files = Vec::from_iter(numbers);
+    files.sort_unstable();
+    let mut rank_of_number = vec![0; files.len()];
+    for (rank, (_, number)) in (0..).zip(files) {
+        rank_of_number[number] = rank;
+    }
+    number_of_each.into_iter().map(|number| rank_of_number[number]).collect()
 }
 
-fn sum_by_unit<T: for<'a> std::ops::AddAssign<&'a T>>(parts: &mut Vec<(u32, T)>) {
-    parts.sort_by_key(|part| part.0);
-    parts.dedup_by(|next, kept| {
-        let same = next.0 == kept.0;
-        if same {
-            kept.1 += &next.1;
+fn sum_by_unit(parts: &mut Vec<(u32, CodeCounts)>) {
+    parts.sort_by_key(|&(unit, _)| unit);
+    parts.dedup_by(|(unit, code), (kept_unit, kept_code)| {
+        if unit == kept_unit {
+            *kept_code += &*code;
         }
-        same
+        unit == kept_unit
     });
 }

@@ -68,10 +68,14 @@ pub fn intersection<'a>(small: &'a [Span], large: &'a [Span]) -> impl Iterator<I
 /// The parts of `span` that lie outside `set`.
 pub fn outside(set: &[Span], span: Span) -> impl Iterator<Item = Span> + '_ {
     let mut start = span.start;
-    let stops = within(set, span).chain([Span { start: span.end, end: span.end }]);
-    stops
-        .map(move |stop| Span { start: std::mem::replace(&mut start, stop.end), end: stop.start })
-        .filter(|it| !it.is_empty())
+    // An empty part at the end yields what follows the last real one.
+    let inside = within(set, span).chain([Span { start: span.end, end: span.end }]);
+    let before_each = inside.map(move |part| {
+        let before = Span { start, end: part.start };
+        start = part.end;
+        before
+    });
+    before_each.filter(|span| !span.is_empty())
 }
 
 #[cfg(test)]

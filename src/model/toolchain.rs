@@ -79,11 +79,13 @@ impl Toolchain {
             return Self { family: Family::Rustc, compiler, flags: None };
         }
         let (name, command) = producer.split_at(command_start(producer));
-        let flags = Some(command).filter(|command| !command.is_empty()).or(command_line).map(flags_of);
-        // The word after GNU is the language and its standard, which the flags repeat.
-        match name.strip_prefix("GNU ").and_then(|rest| rest.split_once(' ')).filter(|words| words.0 != "AS") {
-            Some((_, version)) => Self { family: Family::Gcc, compiler: format!("GCC {}", version.trim()), flags },
-            None => Self { family: Family::Other, compiler: name.trim().to_owned(), flags },
+        let flags = if command.is_empty() { command_line.map(flags_of) } else { Some(flags_of(command)) };
+        // The word after GNU is the language and its standard, which the flags repeat. `GNU AS` is the assembler.
+        match name.strip_prefix("GNU ").and_then(|rest| rest.split_once(' ')) {
+            Some((language, version)) if language != "AS" => {
+                Self { family: Family::Gcc, compiler: format!("GCC {}", version.trim()), flags }
+            }
+            _ => Self { family: Family::Other, compiler: name.trim().to_owned(), flags },
         }
     }
 
@@ -95,14 +97,13 @@ impl Toolchain {
         }
         // A compiler's developers change it without changing its version.
         let is_released = !["(experimental)", ".0git", "-dev"].iter().any(|mark| self.compiler.contains(mark));
-        let is_same = || self.compiler == other.compiler && code_flags(self).eq(code_flags(other));
-        is_released && (std::ptr::eq(self, other) || is_same())
+        is_released && self.compiler == other.compiler && code_flags(self).eq(code_flags(other))
     }
 
     /// Whether GCC's recorded flags show that variables were asked for.
     pub fn asks_for_variables(&self) -> bool {
-        let is_terse = |flags: &BTreeSet<String>| flags.contains("-g1") || flags.contains("-ggdb1");
-        self.family == Family::Gcc && self.flags.as_ref().is_some_and(|flags| !is_terse(flags))
+        let is_lines_only = |flags: &BTreeSet<String>| flags.contains("-g1") || flags.contains("-ggdb1");
+        self.family == Family::Gcc && self.flags.as_ref().is_some_and(|flags| !is_lines_only(flags))
     }
 }
 
@@ -125,17 +126,20 @@ fn flags_of(command: &str) -> BTreeSet<String> {
     let mut level = None;
     let mut words = command[command_start(command)..].split_whitespace();
     while let Some(word) = words.next() {
-        let operand = WITH_OPERAND.contains(&word).then(|| words.next()).flatten();
+        let operand = if WITH_OPERAND.contains(&word) { words.next() } else { None };
         if !word.starts_with('-') || ["-c", "-w"].contains(&word) || IRRELEVANT.iter().any(|it| word.starts_with(it)) {
             continue;
         }
-        match operand {
-            Some(name) if ["-D", "-U"].contains(&word) => drop(flags.insert(format!("{word}{name}"))),
-            Some(operand) => drop(flags.insert(format!("{word} {operand}"))),
+        if word.starts_with("-O") {
             // Only the last one has an effect.
-            None if word.starts_with("-O") => level = Some(word.to_owned()),
-            None => drop(flags.insert(word.to_owned())),
+            level = Some(word.to_owned());
+            continue;
         }
+        flags.insert(match operand {
+            Some(name) if ["-D", "-U"].contains(&word) => format!("{word}{name}"),
+            Some(operand) => format!("{word} {operand}"),
+            None => word.to_owned(),
+        });
     }
     flags.extend(level);
     flags

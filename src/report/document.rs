@@ -15,6 +15,13 @@ impl Document {
     pub fn push(&mut self, block: impl Into<Block>) {
         self.blocks.push(block.into());
     }
+
+    /// Adds a list, unless it is empty.
+    pub fn push_bullets(&mut self, lines: Vec<Line>) {
+        if !lines.is_empty() {
+            self.push(Block::Bullets(lines));
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,7 +51,7 @@ pub struct Table {
     pub title: Option<String>,
     pub header: Vec<String>,
     pub rows: Vec<Vec<Cell>>,
-    /// By the index of a row that sums up others: those rows, which only a page can unfold.
+    /// The rows that each remainder row sums up, by that row's index. Only a page can unfold them.
     pub folds: BTreeMap<usize, Vec<Vec<Cell>>>,
 }
 
@@ -82,7 +89,9 @@ impl Table {
         for column in (0..self.header.len()).rev() {
             if self.rows.iter().all(|row| row[column].display().is_empty()) {
                 self.header.remove(column);
-                self.rows.iter_mut().chain(self.folds.values_mut().flatten()).for_each(|row| drop(row.remove(column)));
+                for row in self.rows.iter_mut().chain(self.folds.values_mut().flatten()) {
+                    row.remove(column);
+                }
             }
         }
         self

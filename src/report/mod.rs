@@ -1,6 +1,7 @@
 //! Results as text. A command describes its result once, as a [`Report`], and each format renders that.
 
 mod cell;
+mod columns;
 mod csv;
 mod document;
 mod html;
@@ -18,6 +19,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use cell::Cell;
+pub use columns::Columns;
 pub use document::{Block, Document, RowLimit, Table};
 pub use html::{Explorer, Failure, Page};
 pub use json::Fields;

@@ -57,11 +57,16 @@ impl<'a> Records<'a> {
         out: &mut dyn Write,
         render: impl Fn(&mut dyn Iterator<Item = (usize, Vec<Cell>)>) -> io::Result<Vec<u8>> + Sync,
     ) -> io::Result<()> {
+        let render_batch = |&start: &usize| {
+            let numbers = (start..self.count).take(ROWS_PER_BATCH);
+            render(&mut numbers.map(|number| (number, (self.row)(number))))
+        };
         let starts = Vec::from_iter((0..self.count).step_by(ROWS_PER_BATCH));
-        let batch =
-            |&start: &usize| render(&mut (start..self.count).take(ROWS_PER_BATCH).map(|it| (it, (self.row)(it))));
         for starts in starts.chunks(BATCHES_PER_THREAD * rayon::current_num_threads()) {
-            starts.par_iter().map(batch).collect::<Vec<_>>().into_iter().try_for_each(|text| out.write_all(&text?))?;
+            let texts: Vec<_> = starts.par_iter().map(render_batch).collect();
+            for text in texts {
+                out.write_all(&text?)?;
+            }
         }
         Ok(())
     }

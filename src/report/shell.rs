@@ -11,16 +11,18 @@ fn quoted(word: &str) -> String {
     // The shell would drop a line break from what printf prints.
     let is_spelled = |c: char| is_disruptive(c) && c != '\n';
     if word.contains(is_spelled) {
-        let piece = |piece: &str| {
+        let mut text = String::new();
+        for piece in word.split_inclusive(is_spelled) {
             let (plain, spelled) = piece.split_at(piece.find(is_spelled).unwrap_or(piece.len()));
-            let octal: String = spelled.bytes().map(|byte| format!("\\{byte:03o}")).collect();
-            let parts = [
-                (!plain.is_empty()).then(|| quoted(plain)),
-                (!octal.is_empty()).then(|| format!("\"$(printf '{octal}')\"")),
-            ];
-            parts.into_iter().flatten().collect::<String>()
-        };
-        return word.split_inclusive(is_spelled).map(piece).collect();
+            if !plain.is_empty() {
+                text += &quoted(plain);
+            }
+            if !spelled.is_empty() {
+                let octal: String = spelled.bytes().map(|byte| format!("\\{byte:03o}")).collect();
+                text += &format!("\"$(printf '{octal}')\"");
+            }
+        }
+        return text;
     }
     // shlex would also quote `=` and `,`, which mean nothing within an option.
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./+:".contains(c));

@@ -66,6 +66,7 @@ struct Panel {
 }
 
 fn beside(tables: &[Table], screen: Screen) -> String {
+    // Each shelf is a row of tables that fit side by side.
     let mut shelves: Vec<Vec<Panel>> = Vec::new();
     let mut used = 0;
     for panel in tables.iter().map(|table| panel(table, screen.width)) {
@@ -109,9 +110,8 @@ fn panel(table: &Table, screen_width: Option<usize>) -> Panel {
     for (row, texts) in rows.iter().enumerate() {
         // A name survives losing its middle. A sentence does not, and is wrapped.
         let is_sentence = |column: usize| row > 0 && matches!(table.rows[row - 1][column], Cell::Text(_));
-        let fitted = |(column, text): (usize, &String)| match is_sentence(column) {
-            true => text.clone(),
-            false => elided_name(text, widths[column]).into_owned(),
+        let fitted = |(column, text): (usize, &String)| {
+            if is_sentence(column) { text.clone() } else { elided_name(text, widths[column]).into_owned() }
         };
         grid.add_row(texts.iter().enumerate().map(fitted));
     }
@@ -146,7 +146,8 @@ fn column_widths(table: &Table, rows: &[Vec<String>], screen_width: Option<usize
         |column: usize| table.rows.iter().any(|row| row[column].is_numeric() || matches!(row[column], Cell::Bar(_)));
     let flexible: Vec<usize> = (0..widths.len()).filter(|&column| !is_figure(column)).collect();
     let total = widths.iter().sum::<usize>() + GAP * widths.len().saturating_sub(1);
-    for _ in screen_width.unwrap_or(total)..total {
+    let excess = total.saturating_sub(screen_width.unwrap_or(total));
+    for _ in 0..excess {
         match flexible.iter().copied().max_by_key(|&column| widths[column]) {
             Some(column) if widths[column] > NARROWEST_NAME => widths[column] -= 1,
             _ => break,

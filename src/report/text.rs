@@ -13,10 +13,9 @@ pub fn is_disruptive(c: char) -> bool {
 
 /// Spells out disruptive characters as Rust escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    // Without an early exit the first test runs on many bytes at once.
-    if text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte))
-        || !text.contains(is_disruptive)
-    {
+    // A fold, unlike `all`, has no early exit, which lets it run on many bytes at once.
+    let is_plain_ascii = text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte));
+    if is_plain_ascii || !text.contains(is_disruptive) {
         return Cow::Borrowed(text);
     }
     let mut safe = String::with_capacity(text.len());
@@ -41,11 +40,20 @@ pub fn elided(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return Cow::Borrowed(text);
     }
-    let fitting =
-        |mut room: usize| move |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
-    let head: String = text.chars().take_while(fitting(width / 3)).collect();
-    let tail = Vec::from_iter(text.chars().rev().take_while(fitting(width.saturating_sub(head.width() + 1))));
+    let head: String = fitting(text.chars(), width / 3).into_iter().collect();
+    let tail = fitting(text.chars().rev(), width.saturating_sub(head.width() + 1));
     head.chars().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// As many of these characters as fit in so many columns.
+fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> Vec<char> {
+    let mut taken = Vec::new();
+    for c in characters {
+        let Some(left) = room.checked_sub(c.width().unwrap_or(0)) else { break };
+        room = left;
+        taken.push(c);
+    }
+    taken
 }
 
 /// As [`elided`], but template arguments go first, since they say least about which function this is.

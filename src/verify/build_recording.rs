@@ -12,9 +12,10 @@ use smallvec::SmallVec;
 
 use super::binary::SubprogramId;
 use super::function::Line;
-use super::pairing::{ScalarId, VariableId};
+use super::pairing::ScalarId;
 use super::run::Run;
 use crate::dwarf::Scalar;
+use crate::model::VariableId;
 
 /// Where in a run a value was seen, in the terms of a debugger's commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,11 +7,11 @@ use std::ops::AddAssign;
 use super::binary::Binary;
 use super::build_recording::{BuildRecording, Observation, ObservedValue};
 use super::not_judged::NotJudgedReason;
-use super::pairing::VariableId;
 use super::run::Run;
 use super::verdict::{Recordings, Verdict};
 use super::{Options, gdb};
 use crate::audit::Auditor;
+use crate::model::VariableId;
 use crate::model::groups::Subject;
 use crate::model::paths::Root;
 use crate::model::{Build, Cause, LineMark, Ratio};
@@ -182,7 +182,7 @@ impl Verification {
         let expected = recordings.reference.scalars[subject.id?.0].at_line(example.line())?;
         let subprogram = binary.function(subject.function)?;
         let local = &subprogram.locals[subject.local];
-        let Subject { function, variable, .. } = self.subject(subject.variable);
+        let Subject { function, variable, .. } = Subject::of_variable(&self.build, subject.variable);
         let (function, variable) = (function?, variable?);
         let acceptance = options.accepted.iter().find(|it| it.covers(&self.root, function, variable));
         let location = local.location_at(site.address)?;
@@ -213,12 +213,10 @@ impl Verification {
         })
     }
 
-    /// A variable that has copies in several units is put under the first of them.
-    pub fn subject(&self, id: VariableId) -> Subject<'_> {
-        let function = &self.build.functions[id.function];
-        let variable = &function.variables[id.variable];
-        let unit = &self.build.units[variable.by_unit.units().next().unwrap_or(0) as usize];
-        Subject { unit, function: Some(function), variable: Some(variable) }
+    /// Whether any value got a verdict that can be trusted.
+    pub fn is_judged(&self) -> bool {
+        let totals = self.totals();
+        self.nothing_judged_because.is_none() && totals.values() > totals.not_judged
     }
 
     pub fn totals(&self) -> Tally {

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::call_site::CallSite;
 use crate::dwarf::{Body, Damage, DebuggerView, Entry, EntryId, Program, Row, Scalar, Value, Variable};
-use crate::measure::coverage::{Coverage, Stretch};
-use crate::measure::recorder::{describe_frame, describe_variable};
+use crate::measure::coverage::{Coverage, LocationRange};
+use crate::measure::describe::{describe_frame, describe_variable};
 use crate::model::{Cause, SourceFunction, SourceVariable, Span, paths};
 
 /// A source line, in a form that is the same for builds made in different folders.
@@ -38,13 +38,13 @@ pub struct Local<'p> {
     pub variable: Variable<'p>,
     pub source: SourceVariable,
     /// Where it has a location, by address.
-    pub locations: Vec<Stretch<'p>>,
+    pub locations: Vec<LocationRange<'p>>,
     /// Empty for a variable whose value is not compared.
     pub scalars: Rc<[Scalar]>,
 }
 
 impl<'p> Local<'p> {
-    pub fn location_at(&self, address: u64) -> Option<&Stretch<'p>> {
+    pub fn location_at(&self, address: u64) -> Option<&LocationRange<'p>> {
         let index = self.locations.partition_point(|range| range.span.end <= address);
         self.locations.get(index).filter(|range| range.span.start <= address)
     }
@@ -84,7 +84,7 @@ impl<'p> Function<'p> {
             coverage.read(variable, body.scope_of(variable))?;
             let source = describe_variable(program, variable.entry, &sources[variable.frame].file);
             let scalars = scalars_to_compare(program, variable, &source.name).into();
-            locals.push(Local { variable: *variable, source, locations: coverage.stretches.clone(), scalars });
+            locals.push(Local { variable: *variable, source, locations: coverage.ranges.clone(), scalars });
         }
         let entry = body.frames[0].entry;
         let sites = CallSite::all_in_function(entry)?;

@@ -9,18 +9,11 @@ use super::binary::Binary;
 use crate::diff::Pairing;
 use crate::dwarf::Scalar;
 use crate::model::names::without_template_arguments;
-use crate::model::{Build, SourceFunction, SourceVariable, paths};
+use crate::model::{Build, SourceFunction, SourceVariable, VariableId, paths};
 
 /// One scalar of one source variable, in both builds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ScalarId(pub usize);
-
-/// An index into the functions of the build under test, and an index into that function's variables.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct VariableId {
-    pub function: usize,
-    pub variable: usize,
-}
 
 /// What identifies a scalar, by the names and lines that the reference has for it.
 #[derive(PartialEq, Eq, Hash)]
@@ -43,7 +36,7 @@ impl Key {
         Self {
             declaration: declaration_of(function),
             function: without_template_arguments(&function.name),
-            variable: variable.name.clone(),
+            variable: variable.name.as_str().into(),
             variable_line: variable.line,
             path: scalar.path.clone(),
             bits: scalar.bits.length(),
@@ -78,7 +71,7 @@ impl<'b> ScalarPairing<'b> {
             for pair in pairing.open(old, new).variables.pairs.iter().filter(|pair| !pair.is_uncertain) {
                 // If the variable has moved to another line, the two builds are not of the same source.
                 if old.variables[pair.old].line == new.variables[pair.new].line {
-                    let id = VariableId { function: functions.new, variable: pair.new };
+                    let id = new.variables[pair.new].id;
                     partners.insert(id, (old, &old.variables[pair.old]));
                 }
             }
@@ -146,6 +139,6 @@ impl Binary<'_> {
         let is_same = |it: &SourceVariable| {
             (it.line, it.is_parameter, &it.name) == (source.line, source.is_parameter, &source.name)
         };
-        Some(VariableId { function, variable: self.build.functions[function].variables.iter().position(is_same)? })
+        Some(self.build.functions[function].variables.iter().find(|variable| is_same(variable))?.id)
     }
 }

@@ -4,19 +4,24 @@ use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use super::metrics::{Metric, Totals};
+use super::nested_rows::NestedRows;
 use super::subjects::Levels;
-use super::tree::{NestedRows, Tree, leaves};
 use super::{Presentation, explorer, gates, summary, totals};
-use crate::diff::gates::GateResult;
-use crate::model::groups::{By, Group, Grouping, Subject};
+use crate::gates::GateResult;
+use crate::model::breakdown::{self, Subtotal};
+use crate::model::groups::{By, Subject};
 use crate::model::paths::Root;
+use crate::model::roll_up::{Group, leaves};
 use crate::model::{Build, CodeCounts, Counts};
 use crate::report::{Cell, Document, Fields, Page, Records, Report, RowLimit, Table};
+use crate::timing;
+
+type Groups<'a> = Vec<Group<Subtotal<'a>>>;
 
 pub struct AnalysisReport<'a> {
     builds: &'a [Build],
     /// The root and the groups of each build.
-    grouped: Vec<(Root, Vec<Group<'a>>)>,
+    grouped: Vec<(Root, Groups<'a>)>,
     presentation: &'a Presentation,
     gates: &'a [GateResult],
 }
@@ -26,21 +31,16 @@ struct MatrixRow<'r, 'a> {
     /// As the first build that has it names it.
     subject: Subject<'a>,
     root: &'r Root,
-    groups: Vec<Option<&'r Group<'a>>>,
-    children: Vec<Self>,
-}
-
-impl Tree for MatrixRow<'_, '_> {
-    fn children(&self) -> &[Self] {
-        &self.children
-    }
+    /// Its group in each build.
+    groups: Vec<Option<&'r Group<Subtotal<'a>>>>,
 }
 
 impl<'a> AnalysisReport<'a> {
     pub fn new(builds: &'a [Build], presentation: &'a Presentation, gates: &'a [GateResult]) -> Self {
         let group = |build| {
             let root = Root::of(build);
-            let groups = Grouping { levels: &presentation.by, sort: presentation.sort, root: &root }.of(build);
+            let groups =
+                timing::phase("group the rows", || breakdown::of(build, &root, &presentation.by, presentation.sort));
             (root, groups)
         };
         Self { builds, grouped: builds.iter().map(group).collect(), presentation, gates }
@@ -57,13 +57,14 @@ impl<'a> AnalysisReport<'a> {
         let figures = Metric::headed_ones().filter_map(heading).map(String::from);
         let mut table = Table::new(levels.header().into_iter().chain(figures));
         let (root, groups) = &self.grouped[0];
-        let rows = NestedRows::<Group<'_>> {
+        let rows = NestedRows::<Subtotal<'_>> {
             levels,
             limit,
-            row: &|depth, group| [levels.cells(depth, &group.subject, root), figures_of(&group.counts)].concat(),
+            row: &|depth, sum| [levels.cells(depth, &sum.subject, root), figures_of(&sum.counts())].concat(),
             remainder: &|rest| figures_of(&sum(rest.iter().copied())),
+            is_blank: &|sum| sum.counts().variables() == 0,
         };
-        rows.add_to(&mut table, &Vec::from_iter(groups));
+        rows.add_to(&mut table, groups);
         table.row(levels.captioned(0, "Total".into()).into_iter().chain(figures_of(&self.builds[0].tally().all())));
         table
     }
@@ -78,40 +79,40 @@ impl<'a> AnalysisReport<'a> {
             levels,
             limit,
             row: &|depth, row| {
-                let figures = row.groups.iter().map(|group| group.map_or(Cell::Empty, |it| coverage(&it.counts)));
+                let figures = row.groups.iter().map(|group| group.map_or(Cell::Empty, |it| coverage(&it.sum.counts())));
                 levels.cells(depth, &row.subject, row.root).into_iter().chain(figures).collect()
             },
             remainder: &|rest| {
-                let of_build = |build: usize| coverage(&sum(rest.iter().filter_map(|row| row.groups[build])));
+                let of_build = |build: usize| coverage(&sum(rest.iter().filter_map(|row| row.sum.groups[build])));
                 (0..self.builds.len()).map(of_build).collect()
             },
+            is_blank: &|_| false,
         };
-        let columns: Vec<_> = self.grouped.iter().map(|it| &it.1[..]).collect();
-        rows.add_to(&mut table, &Vec::from_iter(&self.aligned(&columns, levels.by)));
+        let columns: Vec<_> = self.grouped.iter().map(|(_, groups)| &groups[..]).collect();
+        rows.add_to(&mut table, &self.aligned(&columns, levels.by));
         table
     }
 
     /// Rows come in the first build's order, followed by those that it lacks.
-    fn aligned<'r>(&'r self, columns: &[&'r [Group<'a>]], levels: &[By]) -> Vec<MatrixRow<'r, 'a>> {
+    fn aligned<'r>(&'r self, columns: &[&'r [Group<Subtotal<'a>>]], levels: &[By]) -> Vec<Group<MatrixRow<'r, 'a>>> {
         let Some((&by, deeper)) = levels.split_first() else { return Vec::new() };
         let mut rows = Vec::new();
-        let mut index = FxHashMap::default();
+        let mut indices = FxHashMap::default();
         for (column, (groups, (root, _))) in columns.iter().zip(&self.grouped).enumerate() {
             for group in *groups {
-                let key = group.subject.key(by, root).relative_to(root);
-                let row = *index.entry(key).or_insert_with(|| {
-                    let groups = vec![None; columns.len()];
-                    rows.push(MatrixRow { subject: group.subject, root, groups, children: Vec::new() });
-                    rows.len() - 1
-                });
-                rows[row].groups[column] = Some(group);
+                let subject = group.sum.subject;
+                let index = *indices.entry(subject.key(by, root).relative_to(root)).or_insert(rows.len());
+                if index == rows.len() {
+                    rows.push(MatrixRow { subject, root, groups: vec![None; columns.len()] });
+                }
+                rows[index].groups[column] = Some(group);
             }
         }
-        for row in &mut rows {
+        let with_children = |row: MatrixRow<'r, 'a>| {
             let children: Vec<_> = row.groups.iter().map(|group| group.map_or(&[][..], |it| &it.children)).collect();
-            row.children = self.aligned(&children, deeper);
-        }
-        rows
+            Group { sum: row, children: self.aligned(&children, deeper) }
+        };
+        rows.into_iter().map(with_children).collect()
     }
 
     fn totals_records(&self) -> Records<'_> {
@@ -123,9 +124,9 @@ impl<'a> AnalysisReport<'a> {
     }
 }
 
-fn sum<'a: 'b, 'b>(groups: impl IntoIterator<Item = &'b Group<'a>>) -> Counts {
+fn sum<'a: 'b, 'b>(groups: impl IntoIterator<Item = &'b Group<Subtotal<'a>>>) -> Counts {
     let mut total = Counts::default();
-    groups.into_iter().for_each(|group| total += &group.counts);
+    groups.into_iter().for_each(|group| total += &group.sum.counts());
     total
 }
 
@@ -136,7 +137,9 @@ fn figures_of(counts: &Counts) -> Vec<Cell> {
 impl Report for AnalysisReport<'_> {
     fn document(&self, limit: RowLimit) -> Document {
         let mut blocks = totals::incomplete_notices(self.builds);
-        blocks.extend(if let [only] = self.builds { Some(summary::headline(only)) } else { None });
+        if let [only] = self.builds {
+            blocks.push(summary::headline(only));
+        }
         blocks.extend(gates::block(self.gates));
         blocks.extend(totals::measure_notes(&Vec::from_iter(self.builds)));
         match (self.builds, self.presentation.by.is_empty()) {
@@ -169,14 +172,20 @@ impl Report for AnalysisReport<'_> {
             return if has_several { self.totals_records() } else { Records::new([], []) };
         }
         let metrics = Metric::of_rows(!levels.by.contains(&By::Variable));
-        let mut columns: Vec<_> = has_several.then_some("input").into_iter().chain(levels.columns()).collect();
+        let mut columns = if has_several { vec!["input"] } else { Vec::new() };
+        columns.extend(levels.fields());
         columns.extend(metrics.iter().map(|metric| metric.field));
-        let builds = self.builds.iter().zip(&self.grouped);
-        let groups = builds.flat_map(|(build, (root, groups))| leaves(groups).map(move |group| (build, root, group)));
-        Records::of(columns, groups, move |(build, root, group)| {
-            let mut row = levels.record(&group.subject, root);
-            row.splice(..0, has_several.then(|| Cell::name(&build.name)));
-            row.extend(metrics.iter().map(|metric| metric.of_row(&group.code, &group.counts)));
+        let width = columns.len();
+        let grouped = self.grouped.iter().enumerate();
+        let rows = grouped.flat_map(|(build, (_, groups))| leaves(groups).into_iter().map(move |sum| (build, sum)));
+        Records::of(columns, rows, move |&(build, sum)| {
+            let mut row = Vec::with_capacity(width);
+            if has_several {
+                row.push(Cell::name(&self.builds[build].name));
+            }
+            levels.push_field_cells(&sum.subject, &self.grouped[build].0, &mut row);
+            let counts = sum.counts();
+            row.extend(metrics.iter().map(|metric| metric.of_row(&sum.code, &counts)));
             row
         })
     }

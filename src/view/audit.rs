@@ -5,11 +5,12 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use super::nested_rows::NestedRows;
 use super::stops::variable_name;
-use super::tree::{NestedRows, leaves};
 use super::{Presentation, explorer, totals};
-use crate::model::groups::{Group, Grouping};
+use crate::model::breakdown::{self, Subtotal};
 use crate::model::paths::Root;
+use crate::model::roll_up::{Group, leaves};
 use crate::model::{Build, Cause, Finding, Ledger, Ledgers, Ratio, SourceFunction};
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table, Target};
@@ -21,7 +22,7 @@ pub struct AuditReport<'a> {
     build: &'a Build,
     presentation: &'a Presentation,
     root: Root,
-    groups: Vec<Group<'a>>,
+    groups: Vec<Group<Subtotal<'a>>>,
     total: Ledgers,
     /// Sorted by cause, and then by size with the largest first.
     flawed: Vec<VariableFindings<'a>>,
@@ -70,7 +71,7 @@ pub(super) fn amount(bytes: u64, calls: u64) -> String {
 impl<'a> AuditReport<'a> {
     pub fn new(build: &'a Build, presentation: &'a Presentation) -> Self {
         let root = Root::of(build);
-        let groups = Grouping { levels: &presentation.by, sort: presentation.sort, root: &root }.of(build);
+        let groups = breakdown::of(build, &root, &presentation.by, presentation.sort);
         let mut flawed: Vec<_> = build.functions.par_iter().flat_map_iter(VariableFindings::all_of).collect();
         flawed.par_sort_by_key(|it| (it.cause(), Reverse(it.bytes)));
         Self { build, presentation, root, groups, total: build.tally().all().ledgers(), flawed }
@@ -175,19 +176,20 @@ impl<'a> AuditReport<'a> {
         let levels = self.presentation.levels();
         let headings = ["Scope bytes", "Taken off", "Claimed", "Usable", "Backtrace"].map(String::from);
         let mut table = Table::new(levels.header().into_iter().chain(headings));
-        let rows = NestedRows::<Group<'_>> {
+        let rows = NestedRows::<Subtotal<'_>> {
             levels,
             limit,
             row: &|depth, group| {
-                [levels.cells(depth, &group.subject, &self.root), self.figures(&group.counts.ledgers())].concat()
+                [levels.cells(depth, &group.subject, &self.root), self.figures(&group.counts().ledgers())].concat()
             },
             remainder: &|rest| {
                 let mut sum = Ledgers::default();
-                rest.iter().for_each(|group| sum += &group.counts.ledgers());
+                rest.iter().for_each(|group| sum += &group.sum.counts().ledgers());
                 self.figures(&sum)
             },
+            is_blank: &|group| group.counts().variables() == 0,
         };
-        rows.add_to(&mut table, &Vec::from_iter(&self.groups));
+        rows.add_to(&mut table, &self.groups);
         table.row(levels.captioned(0, "Total".into()).into_iter().chain(self.figures(&self.total)));
         table
     }
@@ -274,10 +276,12 @@ impl Report for AuditReport<'_> {
         if levels.by.is_empty() {
             return self.finding_records();
         }
-        let columns = levels.columns().into_iter().chain(self.group_fields(&self.total).into_iter().map(|it| it.0));
-        let rows = leaves(&self.groups).map(move |group| {
-            let figures = self.group_fields(&group.counts.ledgers()).into_iter().map(|it| it.1);
-            levels.record(&group.subject, &self.root).into_iter().chain(figures).collect()
+        let columns = levels.fields().into_iter().chain(self.group_fields(&self.total).into_iter().map(|it| it.0));
+        let rows = leaves(&self.groups).into_iter().map(move |group| {
+            let mut row = Vec::new();
+            levels.push_field_cells(&group.subject, &self.root, &mut row);
+            row.extend(self.group_fields(&group.counts().ledgers()).into_iter().map(|(_, cell)| cell));
+            row
         });
         Records::new(Vec::from_iter(columns), rows)
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::diff::Diff;
 use crate::diff::causes::FlagChange;
-use crate::diff::undescribed::{Lack, by_label};
+use crate::diff::undescribed::{Missing, by_label};
 use crate::report::Line;
 use crate::report::text::{counted, grouped};
 
@@ -52,47 +52,54 @@ fn flags(mut line: Line, FlagChange { added, removed }: &FlagChange<'_>) -> Line
     if removed.is_empty() { line } else { listed(line.text("removed "), removed, FLAGS_NAMED) }
 }
 
-fn undescribed(diff: &Diff<'_>, dark: &[&str]) -> Option<Line> {
-    let Ok(code) = &diff.undescribed else {
-        return (!dark.is_empty()).then(|| listed(Line::new("No variables now in "), dark, UNITS_NAMED));
+/// `lost_variables` are the units to name if a snapshot is too old to say how much code lacks variables.
+fn undescribed(diff: &Diff<'_>, lost_variables: &[&str]) -> Option<Line> {
+    let code = match &diff.undescribed {
+        Ok(code) if code.is_empty() => return None,
+        Ok(code) => code,
+        Err(_) if lost_variables.is_empty() => return None,
+        Err(_) => return Some(listed(Line::new("No variables now in "), lost_variables, UNITS_NAMED)),
     };
+    let kinds =
+        [(Missing::Variables, "built with lines only (-g1, or debug = 1)"), (Missing::DebugInfo, "built without -g")];
     let mut line = Line::new("Code that newly has no variables:");
-    for (lack, how) in
-        [(Lack::Variables, "built with lines only (-g1, or debug = 1)"), (Lack::DebugInfo, "built without -g")]
-    {
-        let (labels, bytes): (Vec<&str>, Vec<u64>) =
-            by_label(code.iter().filter(|it| it.lack == lack)).into_iter().unzip();
+    let mut separator = " ";
+    for (missing, how) in kinds {
+        let of_kind = by_label(code.iter().filter(|code| code.missing == missing));
+        let (labels, bytes): (Vec<&str>, Vec<u64>) = of_kind.into_iter().unzip();
         if !labels.is_empty() {
-            let lead = if line.0.len() == 1 { " " } else { "; " };
             let bytes = counted(bytes.into_iter().fold(0, u64::saturating_add), "byte");
-            line = listed(line.text(lead), &labels, UNITS_NAMED).text(format!(", {bytes} {how}"));
+            line = listed(line.text(separator), &labels, UNITS_NAMED).text(format!(", {bytes} {how}"));
+            separator = "; ";
         }
     }
-    (!code.is_empty()).then_some(line)
+    Some(line)
 }
 
 /// For a report in CSV, which has no room for it.
 pub fn undescribed_warning(diff: &Diff<'_>) -> Option<String> {
-    undescribed(diff, &diff.pairing.causes().dark).map(|line| line.plain())
+    undescribed(diff, &diff.pairing.causes().lost_variables).map(|line| line.plain())
 }
 
 /// Four lines at most, with the likeliest cause of a loss first.
 pub fn lines(diff: &Diff<'_>) -> Vec<Line> {
-    let (causes, all) = (diff.pairing.causes(), diff.pairing.units.sources.len());
-    let compilers = joined("Compiler: ", &causes.compilers, all, |line, it| line.name(it.old).text(" → ").name(it.new));
-    let rebuilt = (!causes.seem_rebuilt.is_empty() && diff.verdict.bytes_gained() < 0).then(|| {
-        let line = in_units(Line::new("Most functions changed"), &causes.seem_rebuilt, all)
-            .text(". The flags may have too, but are not recorded");
-        let mut rebuilt = diff.pairing.units.sources.iter().filter(|source| source.seems_rebuilt);
-        match rebuilt.any(|source| source.old_toolchain.compiler.contains("clang")) {
-            true => line.text("; with clang, add ").name("-grecord-command-line"),
-            false => line,
-        }
-    });
-    [undescribed(diff, &causes.dark), joined("Flags: ", &causes.flags, all, flags), compilers, rebuilt]
-        .into_iter()
-        .flatten()
-        .collect()
+    let causes = diff.pairing.causes();
+    let all = diff.pairing.units.sources.len();
+    let mut lines = Vec::from_iter(undescribed(diff, &causes.lost_variables));
+    lines.extend(joined("Flags: ", &causes.flags, all, flags));
+    lines.extend(joined("Compiler: ", &causes.compilers, all, |line, it| line.name(it.old).text(" → ").name(it.new)));
+    if !causes.seem_rebuilt.is_empty() && diff.verdict.bytes_gained() < 0 {
+        lines.push(unrecorded_flags(diff, &causes.seem_rebuilt));
+    }
+    lines
+}
+
+fn unrecorded_flags(diff: &Diff<'_>, units: &[&str]) -> Line {
+    let sources = &diff.pairing.units.sources;
+    let line = in_units(Line::new("Most functions changed"), units, sources.len());
+    let line = line.text(". The flags may have too, but are not recorded");
+    let is_clang = sources.iter().any(|source| source.seems_rebuilt && source.old_toolchain.compiler.contains("clang"));
+    if is_clang { line.text("; with clang, add ").name("-grecord-command-line") } else { line }
 }
 
 pub fn json(diff: &Diff<'_>) -> Value {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::diff_totals::Comparison;
 use crate::diff::{Diff, LineScore, Score};
-use crate::model::{Build, Ratio, Stepping};
+use crate::model::{Build, Ratio};
 use crate::report::text::grouped;
 use crate::report::{Cell, Line};
 
@@ -24,13 +24,9 @@ const STEPPING: [SteppingFigure; 3] = [
     SteppingFigure {
         field: "breakpoint_lines",
         label: "Lines that can take a breakpoint",
-        of: |it| it.line_table.stepping.as_ref().map(Stepping::breakpoint_lines),
+        of: |it| it.line_table.breakpoint_lines(),
     },
-    SteppingFigure {
-        field: "backward_steps",
-        label: "Backward steps",
-        of: |it| it.line_table.stepping.as_ref().map(|it| it.backward_steps),
-    },
+    SteppingFigure { field: "backward_steps", label: "Backward steps", of: |it| it.line_table.backward_steps },
 ];
 
 impl Comparison {
@@ -60,7 +56,7 @@ impl Comparison {
         self.lines("Source lines covered", &total.statements);
     }
 
-    /// The metrics have the statement rows already.
+    /// Leaves out the statement rows, which the table of all totals has already.
     pub(super) fn stepping(&mut self, diff: &Diff<'_>) {
         for SteppingFigure { label, of, .. } in &STEPPING[1..] {
             self.row(label, Cell::measured(of(&diff.old_totals)), Cell::measured(of(&diff.new_totals)));
@@ -73,9 +69,10 @@ pub fn stepping_change(diff: &Diff<'_>) -> Option<Line> {
     let (old, new) = (&diff.old_totals, &diff.new_totals);
     let per_byte = |build: &Build| build.line_table.statement_rows as f64 / build.code_bytes as f64;
     let is_same_code = old.code_bytes == new.code_bytes && old.tally().all() == new.tally().all();
-    let has_changed = match is_same_code {
-        true => old.line_table.statement_rows != new.line_table.statement_rows,
-        false => (per_byte(new) / per_byte(old) - 1.0).abs() > STEPPING_NOISE,
+    let has_changed = if is_same_code {
+        old.line_table.statement_rows != new.line_table.statement_rows
+    } else {
+        (per_byte(new) / per_byte(old) - 1.0).abs() > STEPPING_NOISE
     };
     let change = |figure: &SteppingFigure| {
         let label = figure.label.to_lowercase();
@@ -89,7 +86,9 @@ pub fn stepping_change(diff: &Diff<'_>) -> Option<Line> {
 
 pub fn statement_sets_note(total: &Score) -> Option<Line> {
     let kept = total.statements.kept_share();
-    kept.percent().filter(|&percent| percent < USUAL_PERCENT_KEPT)?;
+    if kept.percent()? >= USUAL_PERCENT_KEPT {
+        return None;
+    }
     let line = Line::new("The builds mark different lines as statements: the new one keeps ").cell(Cell::Percent(kept));
     Some(line.text(
         " of the old one's. \"Source lines covered\" counts the rest as not covered, so between compilers it can fall in both \
@@ -116,9 +115,8 @@ pub fn needs_note(total: &Score) -> Option<Line> {
 
 /// Not measured if lines were lost, and nothing says whether they were live.
 pub fn live_lines_lost(score: &Score, diff_has_needs: bool) -> Cell {
-    Cell::measured(
-        (score.has_needs() || diff_has_needs && score.statements.lost == 0).then_some(score.live.lost.into()),
-    )
+    let is_known = score.has_needs() || diff_has_needs && score.statements.lost == 0;
+    if is_known { Cell::Count(score.live.lost.into()) } else { Cell::NotMeasured }
 }
 
 pub fn json(total: &Score) -> Value {

@@ -22,7 +22,7 @@ pub fn verdict(diff: &Diff<'_>) -> Line {
         _ if old.display() == new.display() => points(line.text("is steady at ").cell(old)),
         _ => points(line.text(if change < 0.0 { "fell from " } else { "rose from " }).cell(old).text(" to ").cell(new)),
     };
-    let variables = counted(score.paired + score.lost, "variable");
+    let variables = counted(score.compared(), "variable");
     let lost = if score.lost > 0 { format!(", {} of them lost", grouped(score.lost)) } else { String::new() };
     let accepted = match accepted(diff) {
         0 => String::new(),
@@ -43,7 +43,7 @@ fn divergence(diff: &Diff<'_>) -> Option<String> {
 }
 
 fn accepted(diff: &Diff<'_>) -> u64 {
-    diff.changes.iter().filter(|change| change.is_accepted).count() as u64
+    diff.sum_of(|change| change.is_accepted).compared()
 }
 
 /// Counts as paired or lost only what can be judged, so that it agrees with the verdict.
@@ -55,10 +55,12 @@ pub fn pairing(diff: &Diff<'_>) -> Line {
         (total.added, "added"),
         (total.uncertain, "uncertain"),
         (accepted(diff), "accepted"),
-        (diff.changes.iter().filter(|change| change.is_exempt).count() as u64, "not judged"),
+        (diff.total.compared() - total.compared(), "not judged"),
     ];
-    let others: String =
-        counts.iter().filter(|it| it.0 > 0).map(|(count, word)| format!(", {} {word}", grouped(*count))).collect();
+    let mut others = String::new();
+    for (count, word) in counts.into_iter().filter(|&(count, _)| count > 0) {
+        others += &format!(", {} {word}", grouped(count));
+    }
     let names = Line::default().name(&diff.pairing.old.name).text(" → ").name(&diff.pairing.new.name);
     names.text(format!(": {} paired{others}", counted(total.paired, "variable")))
 }
@@ -73,6 +75,7 @@ pub fn vanished_units(diff: &Diff<'_>) -> Option<Line> {
     Some(line.text(". If still in the build, check for -g: code that LTO inlined without it leaves no trace."))
 }
 
+/// A table with a column for each build, and two for the change.
 pub(super) struct Comparison(Table);
 
 impl Comparison {
@@ -159,7 +162,7 @@ pub fn pairing_json(total: &Score) -> Value {
 
 pub fn verdict_json(score: &Score) -> Value {
     json!({
-        "variables": score.paired + score.lost,
+        "variables": score.compared(),
         "lost": score.lost,
         "old_variables_with_location": score.old_located,
         "new_variables_with_location": score.new_located,

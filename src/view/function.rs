@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::listing::{Both, COPIES_NOT_MEASURED, Column, Listing, Mark};
-use super::look::Look;
+use super::listing::{Both, COPIES_NOT_MEASURED, Column, Listing, Mark, NEW, OLD};
+use super::marker::Marker;
 use super::stops::{incomplete_notice, marked_incomplete, variable_name};
 use super::totals;
 use crate::diff::LineChange;
 use crate::model::{Cause, Gap, Need};
 use crate::report::text::{counted, grouped, printable};
-use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit};
+use crate::report::{Block, Cell, Columns, Document, Fields, Line, Records, Report, RowLimit};
 
 pub struct ListingReport<'a> {
     pub listing: Listing<'a>,
@@ -37,14 +37,14 @@ fn holders_in_words(holders: &[(&str, u64)]) -> Line {
 }
 
 /// A sentence for each run of lines at which the same copies lack the variable.
-fn patchy_lines(column: &Column<'_>) -> Vec<Line> {
-    let state = |&(line, mark): &(u32, Mark)| (mark.look(1), mark.copies, column.lacking_at(line));
-    let runs = column.marks.chunk_by(|a, b| state(a) == state(b)).filter(|run| run[0].1.look(1) == Look::Patchy);
+fn partly_missing_lines(column: &Column<'_>) -> Vec<Line> {
+    let state = |&(line, mark): &(u32, Mark)| (mark.marker(NEW), mark.copies, column.lacking_at(line));
+    let runs =
+        column.marks.chunk_by(|a, b| state(a) == state(b)).filter(|run| run[0].1.marker(NEW) == Marker::InSomeCopies);
     let sentence = |run: &[(u32, Mark)]| {
-        let (first, last) = (run[0].0, run[run.len() - 1].0);
+        let ((first, mark), (last, _)) = (run[0], run[run.len() - 1]);
         let lines = if first == last { format!("line {first}") } else { format!("lines {first}-{last}") };
-        let share =
-            run[0].1.copies.map_or("some".into(), |it| format!("{} of {}", grouped(it.part), grouped(it.whole)));
+        let share = mark.copies.map_or("some".into(), |it| format!("{} of {}", grouped(it.part), grouped(it.whole)));
         let line =
             Line::default().cell(variable_name(&column.variable.name)).text(format!(" at {lines}: in {share} copies"));
         Line([line.0, holders_in_words(&column.lacking_at(first)).0].concat())
@@ -62,30 +62,27 @@ fn unseen_losses(columns: &[&Column<'_>]) -> Option<Line> {
 impl ListingReport<'_> {
     fn legend(&self, columns: &[&Column<'_>]) -> Line {
         let marks = columns.iter().flat_map(|column| &column.marks);
-        let used = marks.flat_map(|mark| self.sides().map(|side| mark.1.look(side)));
-        let used: BTreeSet<Look> =
-            used.chain([Look::Available, Look::Missing]).filter(|&it| it != Look::Blank).collect();
-        let meanings: String = used.iter().map(|look| format!("{} {}. ", look.symbol(), look.meaning())).collect();
-        let legend = Line::new(format!("{meanings}Blank: {}.", Look::Blank.meaning()));
+        let used = marks.flat_map(|mark| self.listing.sides().map(|side| mark.1.marker(side)));
+        let used: BTreeSet<Marker> =
+            used.chain([Marker::Available, Marker::Missing]).filter(|&it| it != Marker::Blank).collect();
+        let meanings: String =
+            used.iter().map(|marker| format!("{} {}. ", marker.symbol(), marker.meaning())).collect();
+        let legend = Line::new(format!("{meanings}Blank: {}.", Marker::Blank.meaning()));
         match self.names {
             [Some(old), Some(new)] => legend.text(" Left ").name(old).text(", right ").name(new).text("."),
             _ => legend,
         }
     }
 
-    fn sides(&self) -> std::ops::Range<usize> {
-        usize::from(!self.listing.has_baseline)..2
-    }
-
     fn text(&self, columns: &[&Column<'_>], rows: &[(u32, &str)]) -> String {
         let margin = rows.last().map_or(1, |row| row.0.to_string().len());
-        let lane = format!("{:width$}", "│", width = self.sides().len() + 1);
+        let lane = format!("{:width$}", "│", width = self.listing.sides().len() + 1);
         let mut text = String::new();
         for (index, column) in columns.iter().enumerate() {
             let coverage = |side: usize| {
                 column.sides[side].map_or("absent".into(), |it| Cell::Percent(it.counts().coverage()).display())
             };
-            let coverage = self.sides().map(coverage).collect::<Vec<_>>().join(" → ");
+            let coverage = self.listing.sides().map(coverage).collect::<Vec<_>>().join(" → ");
             let variable = column.variable;
             let has_namesake = columns.iter().filter(|other| other.variable.name == variable.name).count() > 1;
             let line = if has_namesake { format!(", line {}", variable.line) } else { String::new() };
@@ -95,7 +92,7 @@ impl ListingReport<'_> {
         for &(line, source) in rows {
             let cells: String = columns
                 .iter()
-                .flat_map(|it| self.sides().map(move |side| it.at(line).look(side).symbol()).chain([' ']))
+                .flat_map(|it| self.listing.sides().map(move |side| it.at(line).marker(side).symbol()).chain([' ']))
                 .collect();
             text += format!("{line:margin$}  {cells} {}", printable(&source.replace('\t', "    "))).trim_end();
             text.push('\n');
@@ -119,12 +116,19 @@ impl Report for ListingReport<'_> {
         let rows = self.listing.rows(self.source.as_deref());
         blocks.push(self.legend(&shown).into());
         blocks.push(Block::Preformatted(self.text(&shown, &rows)));
-        let patchy: Vec<Line> = shown.iter().flat_map(|column| patchy_lines(column)).collect();
-        let (told, rest) = limit.split(&patchy);
-        let more = (!rest.is_empty()).then(|| Line::new(format!("and {} more, which -n 0 shows", rest.len())));
-        blocks.extend((!told.is_empty()).then(|| Block::Bullets(told.iter().cloned().chain(more).collect())));
-        blocks.extend(unseen_losses(&shown).filter(|_| !self.listing.has_baseline).map(Block::from));
-        if shown.iter().filter_map(|it| it.sides[1]).flat_map(|it| &it.lines).any(|mark| mark.copies.all == 0) {
+        let partly_missing: Vec<Line> = shown.iter().flat_map(|column| partly_missing_lines(column)).collect();
+        let (told, rest) = limit.split(&partly_missing);
+        let mut bullets = told.to_vec();
+        if !rest.is_empty() {
+            bullets.push(Line::new(format!("and {} more, which -n 0 shows", rest.len())));
+        }
+        if !told.is_empty() {
+            blocks.push(Block::Bullets(bullets));
+        }
+        if !self.listing.has_baseline {
+            blocks.extend(unseen_losses(&shown).map(Block::from));
+        }
+        if shown.iter().filter_map(|column| column.sides[NEW]).any(|variable| variable.lines.has_uncounted_copies()) {
             blocks.push(Line::new(COPIES_NOT_MEASURED).into());
         }
         if shown.len() < self.listing.columns.len() {
@@ -147,28 +151,31 @@ impl Report for ListingReport<'_> {
     }
 
     fn records(&self) -> Records<'_> {
-        let mut columns = vec!["file", "line", "function", "variable", "declared_line"];
-        columns.extend(&["baseline_available", "available"][self.sides()]);
-        columns.extend(["need", "cause", "copies", "copies_available", "missing_in"]);
-        columns.extend(self.listing.has_baseline.then_some("lost"));
-        let rows = self.listing.columns.iter().flat_map(move |column| {
-            column.marks.iter().map(move |(line, mark)| {
-                let (function, variable) = (&self.listing.function.name, column.variable);
-                let mut row = vec![Cell::name(self.file), Cell::Count((*line).into()), Cell::name(&**function)];
-                row.extend([Cell::name(&*variable.name), Cell::Count(variable.line.into())]);
-                row.extend(mark.available[self.sides()].iter().map(|state| state.map_or(Cell::Empty, Cell::Flag)));
-                row.extend(
-                    [mark.need.map(Need::name), mark.cause.map(Cause::name)]
-                        .map(|it| it.map_or(Cell::Empty, Cell::text)),
-                );
-                row.extend([mark.copies.map(|it| it.whole), mark.copies.map(|it| it.part)].map(Cell::measured));
-                let holders: Vec<Cell> = column.lacking_at(*line).iter().map(|holder| Cell::name(holder.0)).collect();
-                row.push(if holders.is_empty() { Cell::Empty } else { Cell::List(holders) });
-                row.extend(self.listing.has_baseline.then(|| Cell::Flag(mark.change == Some(LineChange::Lost))));
-                row
-            })
+        let flag = |state: Option<bool>| state.map_or(Cell::Empty, Cell::Flag);
+        let word = |word: Option<&str>| word.map_or(Cell::Empty, Cell::text);
+        let mut columns = Columns::<(&Column<'_>, u32, Mark)>::new();
+        columns.field("file", |_| Cell::name(self.file));
+        columns.field("line", |&(_, line, _)| Cell::Count(line.into()));
+        columns.field("function", |_| Cell::name(&*self.listing.function.name));
+        columns.field("variable", |(column, ..)| Cell::name(&*column.variable.name));
+        columns.field("declared_line", |(column, ..)| Cell::Count(column.variable.line.into()));
+        if self.listing.has_baseline {
+            columns.field("baseline_available", move |(.., mark)| flag(mark.available[OLD]));
+        }
+        columns.field("available", move |(.., mark)| flag(mark.available[NEW]));
+        columns.field("need", move |(.., mark)| word(mark.need.map(Need::name)));
+        columns.field("cause", move |(.., mark)| word(mark.cause.map(Cause::name)));
+        columns.field("copies", |(.., mark)| Cell::measured(mark.copies.map(|copies| copies.whole)));
+        columns.field("copies_available", |(.., mark)| Cell::measured(mark.copies.map(|copies| copies.part)));
+        columns.field("missing_in", |&(column, line, _)| {
+            let functions: Vec<Cell> = column.lacking_at(line).into_iter().map(|(name, _)| Cell::name(name)).collect();
+            if functions.is_empty() { Cell::Empty } else { Cell::List(functions) }
         });
-        Records::new(columns, rows)
+        if self.listing.has_baseline {
+            columns.field("lost", |(.., mark)| Cell::Flag(mark.change == Some(LineChange::Lost)));
+        }
+        let variables = self.listing.columns.iter();
+        columns.records(variables.flat_map(|column| column.marks.iter().map(move |&(line, mark)| (column, line, mark))))
     }
 
     fn csv_records(&self) -> Records<'_> {

@@ -2,20 +2,44 @@
 
 use serde_json::{Value, json};
 
-use crate::diff::gates::{Caveat, Gate, GateResult, Reading};
+use crate::gates::{Caveat, Gate, GateResult, Reading};
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Failure, Line, Target};
 
-/// With the fewest digits that still show on which side of the limit it lies.
-pub(super) fn telling(value: f64, limit: f64) -> String {
-    let tells =
+/// The value with the fewest digits that still show on which side of the limit it lies.
+fn rounded_beside(value: f64, limit: f64) -> String {
+    let is_on_same_side =
         |text: &String| text.parse::<f64>().is_ok_and(|shown| shown.partial_cmp(&limit) == value.partial_cmp(&limit));
-    (1..12).map(|digits| format!("{value:.digits$}")).find(tells).unwrap_or_else(|| value.to_string())
+    (1..12).map(|digits| format!("{value:.digits$}")).find(is_on_same_side).unwrap_or_else(|| value.to_string())
 }
 
-/// The same, and never zero for a value that is not.
-fn telling_apart(value: f64, limit: f64) -> String {
-    [telling(value, limit), telling(value, 0.0)].into_iter().max_by_key(String::len).unwrap_or_default()
+/// The value with the fewest digits that show whether it is zero.
+fn rounded(value: f64) -> String {
+    rounded_beside(value, 0.0)
+}
+
+/// What the gate found, and by how much that misses the limit. The second is empty if it cannot miss.
+fn state_and_miss(result: &GateResult, value: f64) -> (String, String) {
+    let shown = rounded_beside(value, result.limit);
+    let shown_above_zero = std::cmp::max_by_key(shown.clone(), rounded(value), String::len);
+    let excess = rounded((value - result.limit).abs());
+    match result.gate {
+        Gate::MinCoverage => (format!("coverage is {shown}%"), format!("{excess} points short")),
+        Gate::MaxDrop if value <= 0.0 => ("coverage did not drop".into(), String::new()),
+        Gate::MaxDrop => (format!("coverage dropped {shown_above_zero} points"), format!("{excess} too many")),
+        Gate::MaxLost => (
+            format!("{} lost", counted(value as u64, "variable")),
+            format!("{} too many", grouped((value - result.limit) as u64)),
+        ),
+        Gate::MaxSizeGrowth if value <= 0.0 => ("debug info did not grow".into(), String::new()),
+        Gate::MaxSizeGrowth => (format!("debug info grew {shown}%"), format!("{excess} points too much")),
+        Gate::MaxUndescribed => {
+            let newly = if matches!(result.caveat, Some(Caveat::AlreadyUndescribed)) { " newly" } else { "" };
+            let share = if value > 0.0 { format!("{shown_above_zero}% of the") } else { "no".into() };
+            (format!("{share} code{newly} lacks variable information"), format!("{excess} points too much"))
+        }
+        Gate::MaxWrong => (format!("{shown}% of the values are wrong"), String::new()),
+    }
 }
 
 pub fn sentence(result: &GateResult) -> Line {
@@ -28,26 +52,7 @@ pub fn sentence(result: &GateResult) -> Line {
         Reading::Value(value) => *value,
         Reading::Unknown(why) | Reading::Idle(why) => return line.text(format!(": {why}")),
     };
-    let (shown, excess) = (telling(value, result.limit), telling((value - result.limit).abs(), 0.0));
-    let (state, miss) = match result.gate {
-        Gate::MinCoverage => (format!("coverage is {shown}%"), format!("{excess} points short")),
-        Gate::MaxDrop if value <= 0.0 => ("coverage did not drop".into(), String::new()),
-        Gate::MaxDrop => {
-            (format!("coverage dropped {} points", telling_apart(value, result.limit)), format!("{excess} too many"))
-        }
-        Gate::MaxLost => (
-            format!("{} lost", counted(value as u64, "variable")),
-            format!("{} too many", grouped((value - result.limit) as u64)),
-        ),
-        Gate::MaxSizeGrowth if value <= 0.0 => ("debug info did not grow".into(), String::new()),
-        Gate::MaxSizeGrowth => (format!("debug info grew {shown}%"), format!("{excess} points too much")),
-        Gate::MaxUndescribed => {
-            let newly = if matches!(result.caveat, Some(Caveat::AlreadyUndescribed)) { " newly" } else { "" };
-            let share =
-                if value > 0.0 { format!("{}% of the", telling_apart(value, result.limit)) } else { "no".into() };
-            (format!("{share} code{newly} lacks variable information"), format!("{excess} points too much"))
-        }
-    };
+    let (state, miss) = state_and_miss(result, value);
     let state = match result.caveat {
         Some(Caveat::FunctionNames) => state + " without __func__ and its like",
         Some(Caveat::Unplaced(bytes)) => {
@@ -55,7 +60,7 @@ pub fn sentence(result: &GateResult) -> Line {
         }
         Some(Caveat::AlreadyUndescribed) | None => state,
     };
-    if result.passed() {
+    if result.passed() || miss.is_empty() {
         return line.text(format!(": {state}"));
     }
     line = line.text(format!(": {state}, {miss}"));
@@ -63,8 +68,8 @@ pub fn sentence(result: &GateResult) -> Line {
     for (index, (name, amount)) in result.causes.iter().enumerate() {
         let amount = match result.gate {
             Gate::MaxLost => grouped(*amount as u64),
-            Gate::MaxSizeGrowth | Gate::MaxUndescribed => format!("{}%", telling(*amount, 0.0)),
-            Gate::MinCoverage | Gate::MaxDrop => format!("{} points", telling(*amount, 0.0)),
+            Gate::MaxSizeGrowth | Gate::MaxUndescribed | Gate::MaxWrong => format!("{}%", rounded(*amount)),
+            Gate::MinCoverage | Gate::MaxDrop => format!("{} points", rounded(*amount)),
         };
         line = line
             .text(if index == 0 { lead } else { ", " })
@@ -84,7 +89,8 @@ fn named<'r>(results: impl Iterator<Item = &'r GateResult>) -> String {
         }
     }
     let more = names.split_off(names.len().min(MOST_NAMED));
-    names.join(", ") + &if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) }
+    let names = names.join(", ");
+    if more.is_empty() { names } else { format!("{names} and {} more", more.len()) }
 }
 
 /// The headline that comes before all else if a gate failed.
@@ -129,8 +135,8 @@ mod tests {
 
     #[test]
     fn rounding_does_not_hide_why_a_gate_failed() {
-        assert_eq!(telling(79.9996, 80.0), "79.9996");
-        assert_eq!(telling(72.46, 80.0), "72.5");
-        assert_eq!(telling(0.004, 0.0), "0.004");
+        assert_eq!(rounded_beside(79.9996, 80.0), "79.9996");
+        assert_eq!(rounded_beside(72.46, 80.0), "72.5");
+        assert_eq!(rounded(0.004), "0.004");
     }
 }

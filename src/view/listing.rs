@@ -3,12 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::look::Look;
+use super::marker::Marker;
 use crate::diff::{Change, FollowedLine, LineChange, Pairing, Score};
 use crate::model::{Cause, LineMark, Need, Ratio, SourceFunction, SourceVariable};
 
 /// For the old build and the new. A listing of one build has only the new.
 pub type Both<T> = [Option<T>; 2];
+
+/// Indices into [`Both`].
+pub const OLD: usize = 0;
+pub const NEW: usize = 1;
 
 pub const COPIES_NOT_MEASURED: &str =
     "Copies are not measured in this older snapshot, so a line shows as available if any copy has the variable.";
@@ -30,7 +34,7 @@ pub struct Mark {
     /// None where it is not in scope or there is no code.
     pub available: Both<bool>,
     /// Whether only some copies of the line have it.
-    pub is_patchy: [bool; 2],
+    pub is_in_some_copies: [bool; 2],
     /// The new build's copies of the line that have it.
     pub copies: Option<Ratio>,
     pub need: Option<Need>,
@@ -38,8 +42,8 @@ pub struct Mark {
     pub cause: Option<Cause>,
     /// Set at exactly the lines that a diff's tables count.
     pub change: Option<LineChange>,
-    /// The worst that a remark says of it.
-    finding: Option<Look>,
+    /// The worst that an audit or a run found there.
+    finding: Option<Marker>,
 }
 
 pub struct Listing<'a> {
@@ -56,21 +60,21 @@ pub fn lines_available(variable: &SourceVariable) -> Ratio {
 }
 
 impl Mark {
-    pub fn look(self, side: usize) -> Look {
-        let is_new = side == 1;
-        if let Some(finding) = self.finding.filter(|_| is_new) {
+    pub fn marker(self, side: usize) -> Marker {
+        let is_new = side == NEW;
+        if is_new && let Some(finding) = self.finding {
             return finding;
         }
         match (self.available[side], self.need) {
-            (None, _) => Look::Blank,
-            (_, need) if Need::is_before_assignment(need) => Look::Unassigned,
-            (Some(true), _) if is_new && self.cause.is_some() => Look::Junk,
-            (Some(true), _) if self.is_patchy[side] => Look::Patchy,
-            (Some(true), _) => Look::Available,
-            (Some(false), _) if self.available[0] == Some(true) && self.change.is_none() => Look::Uncounted,
-            (Some(false), Some(Need::Live)) => Look::Needed,
-            (Some(false), Some(Need::Dead)) => Look::Dead,
-            (Some(false), _) => Look::Missing,
+            (None, _) => Marker::Blank,
+            (_, need) if Need::is_before_assignment(need) => Marker::Unassigned,
+            (Some(true), _) if is_new && self.cause.is_some() => Marker::Junk,
+            (Some(true), _) if self.is_in_some_copies[side] => Marker::InSomeCopies,
+            (Some(true), _) => Marker::Available,
+            (Some(false), _) if self.available[OLD] == Some(true) && self.change.is_none() => Marker::Uncounted,
+            (Some(false), Some(Need::Live)) => Marker::Needed,
+            (Some(false), Some(Need::Dead)) => Marker::Dead,
+            (Some(false), _) => Marker::Missing,
         }
     }
 }
@@ -79,41 +83,56 @@ impl<'a> Column<'a> {
     fn new(sides: Both<&'a SourceVariable>, score: Score, old_lines: &[FollowedLine]) -> Option<Self> {
         let mut marks: BTreeMap<u32, Mark> = BTreeMap::new();
         for &FollowedLine { was, line, has_code, change } in old_lines {
-            let (available, is_patchy) =
-                ([Some(was.is_available()), has_code.then_some(false)], [was.is_patchy(), false]);
-            marks.insert(line, Mark { available, is_patchy, need: was.need, change, ..Mark::default() });
+            // If the line still has code, the variable is missing there unless the next loop finds it.
+            let available = [Some(was.is_available()), has_code.then_some(false)];
+            let is_in_some_copies = [was.is_only_in_some_copies(), false];
+            marks.insert(line, Mark { available, is_in_some_copies, need: was.need, change, ..Mark::default() });
         }
-        for new in sides[1].iter().flat_map(|variable| &variable.lines) {
+        for new in sides[NEW].iter().flat_map(|variable| variable.lines.iter()) {
             let mark = marks.entry(new.line).or_default();
+            let is_lost = mark.change == Some(LineChange::Lost);
             // Its scope has left the line's statements, and only those count.
-            if mark.change == Some(LineChange::Lost) && !new.has(LineMark::STATEMENT) {
+            if is_lost && !new.has(LineMark::STATEMENT) {
                 continue;
             }
-            (mark.available[1], mark.is_patchy[1]) = (Some(new.is_available()), new.is_patchy());
-            (mark.copies, mark.cause) = (new.copies.available(), new.cause);
-            mark.need = mark.need.or(new.need.filter(|_| mark.change != Some(LineChange::Lost)));
+            mark.available[NEW] = Some(new.is_available());
+            mark.is_in_some_copies[NEW] = new.is_only_in_some_copies();
+            mark.copies = new.copies.available();
+            mark.cause = new.cause;
+            // A lost line was counted by the old build's need, so it must show that one.
+            if !is_lost {
+                mark.need = mark.need.or(new.need);
+            }
         }
-        Some(Self { variable: sides[1].or(sides[0])?, sides, score, marks: Vec::from_iter(marks), remarks: Vec::new() })
+        Some(Self {
+            variable: sides[NEW].or(sides[OLD])?,
+            sides,
+            score,
+            marks: Vec::from_iter(marks),
+            remarks: Vec::new(),
+        })
     }
 
     /// Marks a line with what an audit or a run found there.
-    pub fn flag(&mut self, line: u32, look: Look) {
+    pub fn flag(&mut self, line: u32, marker: Marker) {
         let index = self.marks.binary_search_by_key(&line, |mark| mark.0).unwrap_or_else(|index| {
             self.marks.insert(index, (line, Mark::default()));
             index
         });
         let finding = &mut self.marks[index].1.finding;
-        *finding = Some(look).max(*finding);
+        *finding = Some(marker).max(*finding);
     }
 
-    /// The functions whose copies of a line lack it, if others have it, with the number of those copies. Most first.
+    /// If only some copies of a line have the variable: the functions that hold the others, each with its number of
+    /// them. The function with most comes first.
     pub fn lacking_at(&self, line: u32) -> Vec<(&'a str, u64)> {
-        let lacks = self.sides[1].map_or(&[][..], |variable| &variable.lacks);
-        let lacks = &lacks[lacks.partition_point(|it| it.line < line)..lacks.partition_point(|it| it.line <= line)];
-        let holders = lacks.chunk_by(|a, b| a.holder == b.holder);
-        let mut holders: Vec<_> = holders.map(|same| (&*same[0].holder, same.len() as u64)).collect();
-        holders.sort_by_key(|holder| Reverse(holder.1));
-        holders
+        let all = self.sides[NEW].map_or(&[][..], |variable| variable.lines.missing_copies());
+        let at_line = &all[all.partition_point(|it| it.line < line)..all.partition_point(|it| it.line <= line)];
+        let by_function = at_line.chunk_by(|a, b| a.containing_function == b.containing_function);
+        let mut functions: Vec<_> =
+            by_function.map(|same| (&*same[0].containing_function, same.len() as u64)).collect();
+        functions.sort_by_key(|&(_, copies)| Reverse(copies));
+        functions
     }
 
     pub fn at(&self, line: u32) -> Mark {
@@ -123,21 +142,23 @@ impl<'a> Column<'a> {
     /// Whether it lacks most of its bytes, and yet none of its marks says so.
     pub fn is_missing_unseen(&self) -> bool {
         let is_mostly_missing = self.variable.counts().coverage().percent().is_some_and(|percent| percent < 50.0);
-        is_mostly_missing && self.marks.iter().all(|it| it.1.available[1] != Some(false) && !it.1.is_patchy[1])
+        let shows_loss = |(_, mark): &(u32, Mark)| mark.available[NEW] == Some(false) || mark.is_in_some_copies[NEW];
+        is_mostly_missing && !self.marks.iter().any(shows_loss)
     }
 
     /// The lines at which it is missing while needed, then those that it lost, then all at which it is
     /// missing, then those at which some copies lack it. Higher is worse.
     pub fn badness(&self) -> [usize; 4] {
-        let missing = || {
-            self.marks
-                .iter()
-                .map(|it| it.1)
-                .filter(|it| it.available[1] == Some(false) && !Need::is_before_assignment(it.need))
-        };
-        let live = missing().filter(|it| it.need == Some(Need::Live)).count();
-        let lost = missing().filter(|it| it.change == Some(LineChange::Lost)).count();
-        [live, lost, missing().count(), self.marks.iter().filter(|it| it.1.look(1) == Look::Patchy).count()]
+        let (mut live, mut lost, mut missing, mut in_some_copies) = (0, 0, 0, 0);
+        for (_, mark) in &self.marks {
+            if mark.available[NEW] == Some(false) && !Need::is_before_assignment(mark.need) {
+                missing += 1;
+                live += usize::from(mark.need == Some(Need::Live));
+                lost += usize::from(mark.change == Some(LineChange::Lost));
+            }
+            in_some_copies += usize::from(mark.marker(NEW) == Marker::InSomeCopies);
+        }
+        [live, lost, missing, in_some_copies]
     }
 }
 
@@ -147,7 +168,12 @@ impl<'a> Listing<'a> {
         Self { function, has_baseline: false, columns: columns.collect() }
     }
 
-    /// Of a function of the old build, and whatever pairs with it.
+    /// The builds that it shows, as indices into [`Both`].
+    pub fn sides(&self) -> std::ops::Range<usize> {
+        if self.has_baseline { OLD..NEW + 1 } else { NEW..NEW + 1 }
+    }
+
+    /// The listing of a function of the old build, and whatever pairs with it.
     pub fn of_old(pairing: &Pairing<'a>, old: &'a SourceFunction, shown: &'a SourceFunction) -> Self {
         Self::of_changes(pairing, shown, &Vec::from_iter(&pairing.changes_of(old)))
     }
@@ -161,7 +187,7 @@ impl<'a> Listing<'a> {
         columns.sort_by_key(|column| (column.variable.line, !column.variable.is_parameter));
         // Without a place, as under -gline-tables-only, the new function does not say where it starts.
         let old = changes.first().and_then(|change| change.old.function);
-        let function = old.filter(|_| shown.line == 0 && shown.variables.is_empty()).unwrap_or(shown);
+        let function = if shown.line == 0 && shown.variables.is_empty() { old.unwrap_or(shown) } else { shown };
         Self { function, has_baseline: true, columns }
     }
 
@@ -169,8 +195,7 @@ impl<'a> Listing<'a> {
     pub fn rows<'s>(&self, source: Option<&'s [String]>) -> Vec<(u32, &'s str)> {
         const LONGEST_RUN_WITHOUT_CODE: u32 = 30;
         let marked = self.columns.iter().flat_map(|column| column.marks.iter().map(|mark| mark.0));
-        let mut lines: Vec<u32> =
-            self.function.lines.iter().map(|mark| mark.line).chain(marked).chain([self.function.line]).collect();
+        let mut lines: Vec<u32> = self.function.lines.numbers().chain(marked).chain([self.function.line]).collect();
         lines.retain(|&line| line > 0);
         lines.sort_unstable();
         lines.dedup();
@@ -179,10 +204,14 @@ impl<'a> Listing<'a> {
         else {
             return lines.into_iter().map(|line| (line, "")).collect();
         };
-        let ends = lines.iter().skip(1).map(Some).chain([None]);
-        let runs = lines.iter().zip(ends).map(|(&line, next)| {
-            line..next.copied().filter(|next| next - line <= LONGEST_RUN_WITHOUT_CODE).unwrap_or(line + 1)
-        });
-        runs.flatten().map(|line| (line, source[line as usize - 1].as_str())).collect()
+        let mut rows = Vec::new();
+        for (index, &line) in lines.iter().enumerate() {
+            let end = match lines.get(index + 1) {
+                Some(&next) if next - line <= LONGEST_RUN_WITHOUT_CODE => next,
+                _ => line + 1,
+            };
+            rows.extend((line..end).map(|line| (line, source[line as usize - 1].as_str())));
+        }
+        rows
     }
 }

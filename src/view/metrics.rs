@@ -118,14 +118,14 @@ impl Metric {
         Self { heading: Some(heading), ..self }
     }
 
-    /// The fields of a row in CSV and JSON.
+    /// The fields of a row in CSV and JSON. A row for a variable has no figures of code.
     pub fn of_rows(has_code: bool) -> Vec<Self> {
-        let is_in_rows = |it: &Self| match it.source {
+        let is_in_rows = |metric: &Self| match metric.source {
             Source::Variables(_) => true,
             Source::Code(_) => has_code,
             Source::Whole(_) => false,
         };
-        METRICS.iter().copied().filter(|it| !it.field.is_empty() && is_in_rows(it)).collect()
+        METRICS.iter().copied().filter(|metric| !metric.field.is_empty() && is_in_rows(metric)).collect()
     }
 
     /// The columns that people see for a row.

@@ -6,20 +6,22 @@ pub mod blame;
 pub mod causes;
 pub mod diff;
 mod diff_lines;
+mod diff_rows;
 mod diff_totals;
 mod explorer;
 mod function;
 pub mod gates;
 mod listing;
-mod look;
+mod marker;
 mod metrics;
+mod nested_rows;
 pub mod question;
 pub mod sim;
 mod stops;
 mod subjects;
 pub mod summary;
 pub mod totals;
-mod tree;
+
 pub mod trend;
 pub mod verify;
 

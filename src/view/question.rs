@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::explain::{self, Address, FrameState, LineStops, Place, Stop, Subject, Target, candidates};
 use crate::input::Sources;
 use crate::load::Loader;
-use crate::model::{Build, Gap, LineMark, SourceFunction, paths};
+use crate::model::{Build, Gap, SourceFunction, paths};
 use crate::report::{Report, RowLimit};
 
 /// How many copies of a line to show, unless the user asks for a number.
@@ -186,7 +186,7 @@ impl<'a> Question<'a> {
         let (old_file, old_line) = match &pair {
             // An edit may have moved the line, or renamed its file.
             Some(pair) if *pair.new.file == *file => {
-                let is_own_line = LineMark::find(&pair.new.lines, line).is_some();
+                let is_own_line = pair.new.lines.contains(line);
                 (&*pair.old.file, if is_own_line { pair.lines.source_of(line) } else { Some(line) })
             }
             Some(_) => (file, Some(line)),

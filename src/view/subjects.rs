@@ -3,7 +3,7 @@
 use crate::model::groups::{By, Subject};
 use crate::model::paths::{self, Root};
 use crate::report::text::counted;
-use crate::report::{Cell, Target};
+use crate::report::{Cell, Columns, Records, Target};
 
 /// Turns `file:line` into a link, by a template with `{path}` and `{line}`.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,10 @@ impl SourceLinks {
         let short = paths::abridged(file);
         let text = if line == 0 { short } else { format!("{short}:{line}") };
         let is_in_root = !file.starts_with(['/', '<']) && !file.split('/').any(|part| part == "..");
-        let Some(template) = self.0.as_ref().filter(|_| is_in_root) else { return Cell::Name(text) };
+        let Some(template) = &self.0 else { return Cell::Name(text) };
+        if !is_in_root {
+            return Cell::Name(text);
+        }
         let url = template.replace("{line}", &line.max(1).to_string()).replace("{file}", "{path}");
         let parts: Vec<String> = url.split("{path}").map(|part| percent_encoded(part, "/:?#&=%@+,;")).collect();
         Cell::Link(text, parts.join(&percent_encoded(file, "/")))
@@ -47,13 +50,13 @@ pub struct Levels<'a> {
     pub links: &'a SourceLinks,
 }
 
-impl Levels<'_> {
+impl<'a> Levels<'a> {
     fn has(&self, by: By) -> bool {
         self.by.contains(&by)
     }
 
     /// The innermost level that has a place in the source.
-    fn placed(&self) -> Option<By> {
+    pub fn innermost_with_place(&self) -> Option<By> {
         [By::Variable, By::Function].into_iter().find(|&by| self.has(by))
     }
 
@@ -62,47 +65,80 @@ impl Levels<'_> {
         self.has(By::Variable) && !self.has(By::Function)
     }
 
-    fn others(&self) -> impl Iterator<Item = By> + '_ {
-        let is_placed = self.placed().is_some();
-        self.by.iter().copied().filter(move |by| !(is_placed && matches!(by, By::File | By::Function | By::Variable)))
+    /// The levels that have a field of their own name. If rows have a place, its fields stand for three of them.
+    fn other_levels(&self) -> impl Iterator<Item = By> + '_ {
+        let has_place = self.innermost_with_place().is_some();
+        self.by.iter().copied().filter(move |by| !(has_place && matches!(by, By::File | By::Function | By::Variable)))
     }
 
-    pub fn columns(&self) -> Vec<&'static str> {
-        let mut columns: Vec<_> = self.others().map(By::name).collect();
-        columns.extend(self.placed().into_iter().flat_map(|_| ["file", "line", "function"]));
-        columns.extend(self.has(By::Variable).then_some(["variable", "kind"]).into_iter().flatten());
-        columns
+    /// A record for each row, with the fields that name its subject and then those of `columns`.
+    pub fn records<'r, 'b, T: Sync + 'r>(
+        self,
+        rows: impl IntoIterator<Item = T>,
+        subject_of: impl Fn(&T) -> (Subject<'b>, &'b Root) + Sync + 'r,
+        columns: Columns<'r, T>,
+    ) -> Records<'r>
+    where
+        'a: 'r,
+    {
+        let fields: Vec<&str> = self.fields().into_iter().chain(columns.fields()).collect();
+        let width = fields.len();
+        Records::of(fields, rows, move |row| {
+            let mut cells = Vec::with_capacity(width);
+            let (subject, root) = subject_of(row);
+            self.push_field_cells(&subject, root, &mut cells);
+            cells.extend(columns.field_cells(row));
+            cells
+        })
     }
 
-    pub fn record(&self, subject: &Subject<'_>, root: &Root) -> Vec<Cell> {
-        let mut cells = Vec::with_capacity(24);
-        cells.extend(self.others().map(|by| Cell::name(subject.label(by, root))));
-        if let Some((file, line)) = self.placed().and_then(|by| subject.place(by, root)) {
+    pub fn fields(&self) -> Vec<&'static str> {
+        let mut fields: Vec<_> = self.other_levels().map(By::name).collect();
+        if self.innermost_with_place().is_some() {
+            fields.extend(["file", "line", "function"]);
+        }
+        if self.has(By::Variable) {
+            fields.extend(["variable", "kind"]);
+        }
+        fields
+    }
+
+    pub fn push_field_cells(&self, subject: &Subject<'_>, root: &Root, cells: &mut Vec<Cell>) {
+        cells.extend(self.other_levels().map(|by| Cell::name(subject.label(by, root))));
+        if let Some((file, line)) = self.innermost_with_place().and_then(|by| subject.place(by, root)) {
             cells.extend([Cell::name(file), Cell::Count(line.into()), Cell::name(subject.label(By::Function, root))]);
         }
-        if let Some(variable) = subject.variable.filter(|_| self.has(By::Variable)) {
+        if self.has(By::Variable)
+            && let Some(variable) = subject.variable
+        {
             let kind = if variable.is_parameter { "parameter" } else { "local" };
             cells.extend([Cell::name(subject.label(By::Variable, root)), Cell::text(kind)]);
         }
-        cells
     }
 
     pub fn header(&self) -> Vec<String> {
         let mut first = self.by.iter().map(|by| by.name()).collect::<Vec<_>>().join(" / ");
-        first.get_mut(..1).map(str::make_ascii_uppercase).unwrap_or_default();
+        if let Some(initial) = first.get_mut(..1) {
+            initial.make_ascii_uppercase();
+        }
         let mut header = vec![first];
-        header.extend(self.names_function().then(|| "Function".to_owned()));
-        header.extend(self.placed().map(|_| "Declared".to_owned()));
+        if self.names_function() {
+            header.push("Function".to_owned());
+        }
+        if self.innermost_with_place().is_some() {
+            header.push("Declared".to_owned());
+        }
         header
     }
 
+    /// The cells under [`Self::header`].
     pub fn cells(&self, depth: usize, subject: &Subject<'_>, root: &Root) -> Vec<Cell> {
         let by = self.by[depth];
         let mut cells = vec![Cell::Nested(depth, Box::new(label(subject, by, root)))];
         if self.names_function() {
             cells.push(if by == By::Variable { label(subject, By::Function, root) } else { Cell::Empty });
         }
-        if self.placed().is_some() {
+        if self.innermost_with_place().is_some() {
             cells.push(subject.place(by, root).map_or(Cell::Empty, |(file, line)| self.links.place(file, line)));
         }
         cells

@@ -24,7 +24,9 @@ pub fn json(build: &Build) -> Value {
         ("complete".into(), build.is_complete().into()),
         ("measure".into(), build.measure.name().into()),
     ]);
-    totals.extend((build.measure != Measure::Located).then(|| ("not_audited".into(), not_audited_json(build))));
+    if build.measure != Measure::Located {
+        totals.insert("not_audited".into(), not_audited_json(build));
+    }
     totals.extend(gaps_field(&build.gaps).map(|(name, gaps)| (name.into(), gaps)));
     totals.into()
 }
@@ -45,16 +47,21 @@ fn gap_count(gaps: &[Gap], kind: GapKind) -> u64 {
 }
 
 pub fn gaps_field(gaps: &[Gap]) -> Option<(&'static str, Value)> {
-    let mut counts: serde_json::Map<_, _> =
-        GapKind::ALL.iter().map(|it| (it.1.into(), gap_count(gaps, it.0).into())).collect();
+    if gaps.is_empty() {
+        return None;
+    }
+    let mut counts = serde_json::Map::new();
+    for (kind, field, _) in GapKind::ALL {
+        counts.insert(field.into(), gap_count(gaps, kind).into());
+    }
     counts.insert("causes".into(), gaps.iter().map(|gap| gap.message.as_str()).collect());
-    (!gaps.is_empty()).then(|| ("incomplete", counts.into()))
+    Some(("incomplete", counts.into()))
 }
 
 /// `2 missing split units, 1 corrupt unit`, or nothing.
 pub fn gaps_in_words(gaps: &[Gap]) -> String {
     let counts = GapKind::ALL.iter().map(|&(kind, _, noun)| (gap_count(gaps, kind), noun));
-    counts.filter(|count| count.0 > 0).map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
+    counts.filter(|&(count, _)| count > 0).map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
 }
 
 /// A notice for each incomplete build, to go above its figures.

@@ -4,10 +4,12 @@ use serde_json::{Value, json};
 
 use super::diff::DiffReport;
 use super::{Presentation, causes, diff_totals, gates, totals};
-use crate::diff::gates::GateResult;
 use crate::diff::{Diff, Score};
+use crate::gates::GateResult;
 use crate::model::{Build, Ratio};
-use crate::report::{Block, Cell, Document, Fields, Line, Page, Plot, Point, Records, Report, RowLimit, Table};
+use crate::report::{
+    Block, Cell, Columns, Document, Fields, Line, Page, Plot, Point, Records, Report, RowLimit, Table,
+};
 
 /// One build of the series. It keeps only what is shown, so a long series needs no more memory than one diff.
 struct Entry {
@@ -16,7 +18,7 @@ struct Entry {
     code_bytes: u64,
     debug_bytes: u64,
     is_complete: bool,
-    /// None for the first.
+    /// None for the first build.
     step: Option<Step>,
 }
 
@@ -24,14 +26,18 @@ struct Entry {
 struct Step {
     verdict: Score,
     all: Score,
-    /// The sum of the steps so far, in points. None from a step on that had nothing to compare.
+    /// The sum of the steps so far, in points. None if this step or an earlier one had nothing to compare.
     since_first: Option<f64>,
     build_changes: Value,
     details: Vec<Block>,
 }
 
-#[derive(Default)]
+/// More folded rows than this never fit in a page.
+const MOST_FOLDED_ROWS: usize = 10_000;
+
 pub struct Trend {
+    /// How many more rows may be kept folded under remainder rows. They are most of what a step would hold.
+    room_for_folded_rows: usize,
     entries: Vec<Entry>,
     notices: Vec<Block>,
     pub gates: Vec<GateResult>,
@@ -41,10 +47,6 @@ impl Entry {
     fn since_first(&self) -> Option<f64> {
         self.step.as_ref().map_or(Some(0.0), |step| step.since_first)
     }
-
-    fn of_step(&self, cell: impl Fn(&Step) -> Cell) -> Cell {
-        self.step.as_ref().map_or(Cell::Empty, cell)
-    }
 }
 
 fn anchor(index: usize) -> String {
@@ -52,6 +54,11 @@ fn anchor(index: usize) -> String {
 }
 
 impl Trend {
+    /// Only a page can unfold a remainder row.
+    pub fn new(has_page: bool) -> Self {
+        let room_for_folded_rows = if has_page { MOST_FOLDED_ROWS } else { 0 };
+        Self { room_for_folded_rows, entries: Vec::new(), notices: Vec::new(), gates: Vec::new() }
+    }
     /// Each diff has to start from the build at which the one before ended.
     pub fn add(&mut self, diff: &Diff<'_>, presentation: &Presentation, limit: RowLimit, gates: Vec<GateResult>) {
         if self.entries.is_empty() {
@@ -61,6 +68,7 @@ impl Trend {
         let mut details =
             vec![Block::Bullets([diff_totals::verdict(diff)].into_iter().chain(causes::lines(diff)).collect())];
         details.extend(DiffReport::new(diff, presentation, &[]).largest_changes(limit));
+        self.trim_folds(&mut details);
         let step = Step {
             verdict: diff.verdict,
             all: diff.total,
@@ -70,6 +78,18 @@ impl Trend {
         };
         self.push(&diff.new_totals, Some(step));
         self.gates.extend(gates.into_iter().map(|result| result.in_build(&diff.new_totals.name)));
+    }
+
+    fn trim_folds(&mut self, blocks: &mut [Block]) {
+        for block in blocks {
+            let Block::Table(table) = block else { continue };
+            for rows in table.folds.values_mut() {
+                // One row stays, so that a page which has no room for it says where the rest are.
+                rows.truncate(self.room_for_folded_rows.max(1));
+                rows.shrink_to_fit();
+                self.room_for_folded_rows = self.room_for_folded_rows.saturating_sub(rows.len());
+            }
+        }
     }
 
     fn push(&mut self, build: &Build, step: Option<Step>) {
@@ -109,21 +129,31 @@ impl Trend {
     }
 
     fn table(&self) -> Table {
-        let mut table =
-            Table::new(["Build", "Step", "Since first", "Lost", "Plain total", "Code bytes", "Debug bytes"]);
-        for entry in &self.entries {
-            table.row([
-                Cell::name(&entry.name),
-                entry.of_step(|step| Cell::Points(step.verdict.change())),
-                entry.of_step(|step| Cell::Points(step.since_first)),
-                entry.of_step(|step| Cell::Count(step.verdict.lost)),
-                Cell::Percent(entry.coverage),
-                Cell::Count(entry.code_bytes),
-                Cell::Count(entry.debug_bytes),
-            ]);
-        }
+        let columns = columns();
+        let mut table = Table::new(columns.headings());
+        self.entries.iter().for_each(|entry| table.row(columns.shown_cells(&entry)));
         table
     }
+}
+
+fn columns<'e>() -> Columns<'e, &'e Entry> {
+    let of_step = |cell: fn(&Step) -> Cell| move |entry: &&Entry| entry.step.as_ref().map_or(Cell::Empty, cell);
+    let mut columns = Columns::<&Entry>::new();
+    columns.both("build", "Build", |entry| Cell::name(&entry.name));
+    columns.both("change_points", "Step", of_step(|step| Cell::Points(step.verdict.change())));
+    columns.field("cumulative_points", |entry| Cell::Points(entry.since_first()));
+    columns.shown("Since first", of_step(|step| Cell::Points(step.since_first)));
+    columns.field("old_coverage_percent", of_step(|step| Cell::Percent(step.verdict.old_coverage())));
+    columns.field("new_coverage_percent", of_step(|step| Cell::Percent(step.verdict.new_coverage())));
+    columns.field("paired", of_step(|step| Cell::Count(step.verdict.paired)));
+    columns.both("lost", "Lost", of_step(|step| Cell::Count(step.verdict.lost)));
+    columns.field("removed", of_step(|step| Cell::Count(step.all.removed)));
+    columns.field("added", of_step(|step| Cell::Count(step.all.added)));
+    columns.both("coverage_percent", "Plain total", |entry| Cell::Percent(entry.coverage));
+    columns.both("code_bytes", "Code bytes", |entry| Cell::Count(entry.code_bytes));
+    columns.both("debug_bytes", "Debug bytes", |entry| Cell::Count(entry.debug_bytes));
+    columns.field("complete", |entry| Cell::Flag(entry.is_complete));
+    columns
 }
 
 impl Report for Trend {
@@ -133,7 +163,9 @@ impl Report for Trend {
         blocks.push(Block::Headline(self.headline()));
         let failed = self.gates.iter().filter(|result| !result.passed()).map(gates::sentence);
         let outcomes: Vec<Line> = failed.chain(gates::all_passed(&self.gates)).collect();
-        blocks.extend((!outcomes.is_empty()).then_some(Block::Bullets(outcomes)));
+        if !outcomes.is_empty() {
+            blocks.push(Block::Bullets(outcomes));
+        }
         blocks.push(
             self.plot("Like for like, since the first build", |it| (it.since_first(), Cell::Points(it.since_first()))),
         );
@@ -155,39 +187,7 @@ impl Report for Trend {
     }
 
     fn records(&self) -> Records<'_> {
-        let columns = [
-            "build",
-            "change_points",
-            "cumulative_points",
-            "old_coverage_percent",
-            "new_coverage_percent",
-            "paired",
-            "lost",
-            "removed",
-            "added",
-            "coverage_percent",
-            "code_bytes",
-            "debug_bytes",
-            "complete",
-        ];
-        let row = |entry: &Entry| {
-            vec![
-                Cell::name(&entry.name),
-                entry.of_step(|step| Cell::Points(step.verdict.change())),
-                Cell::Points(entry.since_first()),
-                entry.of_step(|step| Cell::Percent(step.verdict.old_coverage())),
-                entry.of_step(|step| Cell::Percent(step.verdict.new_coverage())),
-                entry.of_step(|step| Cell::Count(step.verdict.paired)),
-                entry.of_step(|step| Cell::Count(step.verdict.lost)),
-                entry.of_step(|step| Cell::Count(step.all.removed)),
-                entry.of_step(|step| Cell::Count(step.all.added)),
-                Cell::Percent(entry.coverage),
-                Cell::Count(entry.code_bytes),
-                Cell::Count(entry.debug_bytes),
-                Cell::Flag(entry.is_complete),
-            ]
-        };
-        Records::new(columns, self.entries.iter().map(row))
+        columns().records(&self.entries)
     }
 
     fn fields(&self) -> Fields {
@@ -206,13 +206,15 @@ impl Report for Trend {
     fn comment(&self, limit: RowLimit) -> Document {
         let mut document = self.document(limit);
         let mut surplus = (self.entries.len() - 1).saturating_sub(limit.rows());
-        let note = (surplus > 0).then(|| Line::new(format!("Only the last {} steps have details here.", limit.rows())));
+        if surplus > 0 {
+            document.push(Line::new(format!("Only the last {} steps have details here.", limit.rows())));
+        }
         document.blocks.retain(|block| {
             let is_dropped = surplus > 0 && matches!(block, Block::Section { .. });
             surplus -= usize::from(is_dropped);
             !is_dropped
         });
-        document.blocks.extend(note.map(Block::from));
+
         document
     }
 

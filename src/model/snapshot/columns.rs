@@ -37,6 +37,10 @@ impl<'b> Columns<'b> {
         })
     }
 
+    pub fn is_reading(&self) -> bool {
+        matches!(self, Self::Reading { .. })
+    }
+
     /// Moves the columns of a large table, and of the tables within it, a batch of rows at a time.
     pub fn in_batches<T: Send>(
         &mut self,
@@ -44,18 +48,25 @@ impl<'b> Columns<'b> {
         transfer: impl Fn(&mut Columns<'_>, &mut [&mut T]) -> Result<()> + Sync,
     ) -> Result<()> {
         let mut batches = Vec::from_iter(rows.chunks_mut(ROWS_PER_BATCH));
-        // A table without rows still has its columns.
-        batches.extend(batches.is_empty().then(Default::default));
+        if batches.is_empty() {
+            // A table without rows still has its columns.
+            batches.push(&mut []);
+        }
         let Self::Writing(columns) = self else { return batches.into_iter().try_for_each(|rows| transfer(self, rows)) };
-        let write = |rows| {
+
+        // Each batch writes the same columns in the same order, so their parts can be joined by position.
+        let write_batch = |rows| {
             let mut part = Columns::writer();
-            transfer(&mut part, rows).map(|()| if let Columns::Writing(columns) = part { columns } else { Vec::new() })
+            transfer(&mut part, rows)?;
+            let Columns::Writing(columns) = part else { unreachable!("a writer stays one") };
+            Ok(columns)
         };
-        let parts = batches.into_par_iter().map(write).collect::<Result<Vec<_>>>()?;
-        let joined = |(index, (name, _)): (usize, &(String, _))| {
-            (name.clone(), Vec::from_iter(parts.iter().map(|part| &part[index].1[..])).concat())
+        let parts = batches.into_par_iter().map(write_batch).collect::<Result<Vec<_>>>()?;
+        let join_column = |(index, (name, _)): (usize, &(String, _))| {
+            let pieces: Vec<&[u8]> = parts.iter().map(|part| &part[index].1[..]).collect();
+            (name.clone(), pieces.concat())
         };
-        columns.par_extend(parts[0].par_iter().enumerate().map(joined));
+        columns.par_extend(parts[0].par_iter().enumerate().map(join_column));
         Ok(())
     }
 
@@ -64,8 +75,10 @@ impl<'b> Columns<'b> {
         let columns = match self {
             Self::Writing(columns) => columns,
             Self::Reading { unread, known, .. } => {
-                let surplus = known.into_iter().find(|name| !unread[name.as_str()].is_empty());
-                return surplus.map_or(Ok(Vec::new()), |name| Err(damaged(format_args!("{name} has too many values"))));
+                return match known.into_iter().find(|name| !unread[name.as_str()].is_empty()) {
+                    Some(name) => Err(damaged(format_args!("{name} has too many values"))),
+                    None => Ok(Vec::new()),
+                };
             }
         };
         let mut body = postcard::to_stdvec(&columns.len()).map_err(Error::new)?;
@@ -114,11 +127,12 @@ impl<'b> Columns<'b> {
         };
         let unknown = || Error::new(format_args!("holds a kind of {name} that is newer than this dbgstats; upgrade"));
         self.column(name, places, write, |place, position: usize| {
-            choices.get(position).map(|choice| *place = *choice).ok_or_else(unknown)
+            *place = *choices.get(position).ok_or_else(unknown)?;
+            Ok(())
         })
     }
 
-    /// The length of each list. Returns the rows of all of them, whose fields are columns of their own.
+    /// Moves the length of each list. Returns the rows of all the lists, whose fields are columns of their own.
     pub fn table<'m, T: Default + 'm>(
         &mut self,
         name: &str,

@@ -9,13 +9,17 @@ mod tests;
 mod version1;
 mod version2;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::Build;
+use rustc_hash::FxHashMap;
+
+use super::{Build, LineMark, LineSet, SourceFunction};
 use crate::error::{Error, Result};
 
 const SIGNATURE: &[u8; 12] = b"DBGSTATS\r\n\x1a\n";
@@ -58,7 +62,7 @@ pub fn read(bytes: &[u8]) -> Result<Build> {
     let Some((version, frames)) = bytes.strip_prefix(SIGNATURE).and_then(<[u8]>::split_first_chunk) else {
         return Err(damaged("its header is cut short, or was converted as text"));
     };
-    let build = match u32::from_le_bytes(*version) {
+    let mut build = match u32::from_le_bytes(*version) {
         0 => return Err(damaged("version 0")),
         1 => version1::read(&GREATEST_EXPANSION.unpack(frames)?)?,
         VERSION => version2::read(&GREATEST_EXPANSION.unpack(frames)?)?,
@@ -68,7 +72,11 @@ pub fn read(bytes: &[u8]) -> Result<Build> {
             )));
         }
     };
-    if is_consistent(&build) { Ok(build) } else { Err(damaged("it refers to a unit that it lacks")) }
+    if !is_consistent(&build) {
+        return Err(damaged("it refers to a unit that it lacks"));
+    }
+    SourceFunction::assign_ids(&mut build.functions);
+    Ok(build)
 }
 
 impl Expansion {
@@ -93,7 +101,8 @@ impl Expansion {
         let limit = (frames.len() as u64).saturating_mul(self.times).saturating_add(self.free_bytes);
         let mut body = Vec::new();
         let decoder = zstd::Decoder::with_buffer(frames).map_err(damaged)?;
-        if decoder.take(limit.saturating_add(1)).read_to_end(&mut body).map_err(damaged)? as u64 > limit {
+        decoder.take(limit.saturating_add(1)).read_to_end(&mut body).map_err(damaged)?;
+        if body.len() as u64 > limit {
             return Err(damaged(format_args!("it expands past the limit of {} times", self.times)));
         }
         Ok(body)
@@ -112,10 +121,23 @@ fn decode_whole<'b, T: serde::Deserialize<'b>>(body: &'b [u8]) -> Result<T> {
     }
 }
 
+/// Line numbers in order for each file, which is how both versions store a line table.
+type LinesByFile = BTreeMap<Arc<str>, Vec<u32>>;
+
+fn line_sets(lines: LinesByFile, statement_lines: LinesByFile) -> FxHashMap<Arc<str>, LineSet> {
+    let mut sets: FxHashMap<Arc<str>, LineSet> = FxHashMap::default();
+    for (by_file, flags) in [(lines, 0), (statement_lines, LineMark::STATEMENT)] {
+        for (file, lines) in by_file {
+            sets.entry(file).or_default().absorb(lines.into_iter().map(|line| LineMark::new(line, flags)).collect());
+        }
+    }
+    sets
+}
+
 fn is_consistent(build: &Build) -> bool {
     let exists = |unit: u32| (unit as usize) < build.units.len();
     build.functions.iter().all(|function| {
-        function.by_unit.iter().all(|share| exists(share.0))
+        function.by_unit.iter().all(|&(unit, _)| exists(unit))
             && function.variables.iter().all(|it| !it.by_unit.is_empty() && it.by_unit.units().all(exists))
     })
 }

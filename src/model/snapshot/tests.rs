@@ -33,8 +33,8 @@ fn unit(name: &str, first: u64) -> CompileUnit {
     }
 }
 
-fn mark(line: u32, flags: u8) -> LineMark {
-    LineMark::new(line, flags)
+fn lines(marks: &[(u32, u8)]) -> LineSet {
+    marks.iter().map(|&(line, flags)| LineMark::new(line, flags)).collect()
 }
 
 /// A build in which no figure is zero and no two are equal.
@@ -47,17 +47,18 @@ fn rich() -> Build {
         ordinal: 2,
         is_parameter: true,
         by_unit: [(0, counts(3000)), (1, counts(3100))].into_iter().collect(),
-        lines: vec![mark(42, statement | available | at_any_row), mark(43, at_any_row), mark(45, statement)],
+        lines: lines(&[(42, statement | available | at_any_row), (43, at_any_row), (45, statement)]),
         ..SourceVariable::default()
     };
     let local = SourceVariable {
+        id: VariableId { function: FunctionId(0), position: 1 },
         name: "slot".into(),
         file: Some("/project/src/macros.h".into()),
         line: 77,
         ordinal: 3,
         is_parameter: false,
         by_unit: [(1, counts(3200))].into_iter().collect(),
-        lines: vec![mark(43, 0), mark(45, statement | at_any_row)],
+        lines: lines(&[(43, 0), (45, statement | at_any_row)]),
         ..SourceVariable::default()
     };
     let function = SourceFunction {
@@ -68,10 +69,13 @@ fn rich() -> Build {
         line: 40,
         by_unit: vec![(0, code(4000)), (1, code(4100))],
         variables: vec![parameter, local],
-        lines: vec![mark(42, statement), mark(43, 0), mark(45, statement)],
+        lines: lines(&[(42, statement), (43, 0), (45, statement)]),
         ..SourceFunction::default()
     };
-    let lines = [("/project/src/a.cc", vec![5, 9]), ("/project/src/table.h", vec![42, 43, 45])];
+    let by_file = [
+        ("/project/src/a.cc", lines(&[(5, 0), (9, 0)])),
+        ("/project/src/table.h", lines(&[(42, 0), (43, 0), (45, 0)])),
+    ];
     let gap = |kind, message: &str| Gap { kind, message: message.into() };
     Build {
         units: vec![unit("a", 1000), unit("b", 2000)],
@@ -81,7 +85,7 @@ fn rich() -> Build {
             statement_rows: 5003,
             bytes: 5002,
             line_zero_bytes: 5001,
-            lines: lines.into_iter().map(|(file, lines)| (file.into(), lines)).collect(),
+            lines: by_file.into_iter().map(|(file, lines)| (file.into(), lines)).collect(),
             ..LineTable::default()
         },
         sections: [(".debug_info".into(), 6001), (".debug_line".into(), 6002)].into(),
@@ -116,8 +120,11 @@ fn version_1_keeps_every_figure() {
 #[test]
 fn what_is_written_is_read() {
     let mut build = Build { measure: Measure::Backtrace, ..rich() };
-    build.functions[0].variables[0].lines[1].need = Some(Need::Dead);
-    build.functions[0].variables[0].lines[0].copies = Copies { all: 300, lacking: 7 };
+    let copied = LineMark { copies: Copies { all: 300, lacking: 7 }, ..LineMark::new(42, LineMark::STATEMENT) };
+    let dead = LineMark { need: Some(Need::Dead), ..LineMark::new(99, 0) };
+    build.functions[0].variables[0].lines = [copied, dead].into_iter().collect();
+    build.line_table.backward_steps = Some(3);
+    build.line_table.lines.insert("b.cc".into(), lines(&[(7, LineMark::STATEMENT), (8, 0)]));
     let (expected, mut file) = (build.clone(), Vec::new());
     write(&mut build, &mut file).unwrap();
     assert_eq!(read(&file).unwrap(), expected);

@@ -132,11 +132,16 @@ fn shares<T: Into<U>, U>(stored: Vec<(u32, T)>) -> Vec<(u32, U)> {
     stored.into_iter().map(|(unit, share)| (unit, share.into())).collect()
 }
 
+fn line_set(stored: Vec<Mark>) -> model::LineSet {
+    stored.into_iter().map(|Mark { line, flags }| model::LineMark::new(line, flags)).collect()
+}
+
 // Every field of the model is named below, so that whoever adds one has to say what an old snapshot holds for it.
 
 impl From<Build> for model::Build {
     fn from(stored: Build) -> Self {
         let LineTable { rows, statement_rows, bytes, line_zero_bytes, lines } = stored.line_table;
+        let lines = super::line_sets(lines, BTreeMap::new());
         let oddities = stored.oddities;
         Self {
             name: String::new(),
@@ -145,7 +150,7 @@ impl From<Build> for model::Build {
             not_audited: BTreeMap::new(),
             units: all(stored.units),
             functions: all(stored.functions),
-            line_table: model::LineTable { rows, statement_rows, bytes, line_zero_bytes, lines, stepping: None },
+            line_table: model::LineTable { rows, statement_rows, bytes, line_zero_bytes, lines, backward_steps: None },
             sections: stored.sections,
             code_bytes: stored.code_bytes,
             discarded_functions: stored.discarded_functions,
@@ -175,16 +180,16 @@ impl From<Unit> for model::CompileUnit {
 
 impl From<Function> for model::SourceFunction {
     fn from(Function { name, namespace_length, symbol, file, line, by_unit, variables, lines }: Function) -> Self {
-        let (by_unit, variables, lines) = (shares(by_unit), all(variables), all(lines));
         Self {
+            id: model::FunctionId::default(),
             name,
             namespace_length,
             linkage_name: symbol,
             file,
             line,
-            by_unit,
-            variables,
-            lines,
+            by_unit: shares(by_unit),
+            variables: all(variables),
+            lines: line_set(lines),
             findings: Vec::new(),
         }
     }
@@ -192,8 +197,16 @@ impl From<Function> for model::SourceFunction {
 
 impl From<Variable> for model::SourceVariable {
     fn from(Variable { name, file, line, ordinal, is_parameter, by_unit, lines }: Variable) -> Self {
-        let by_unit = shares(by_unit).into_iter().collect();
-        Self { name, file, line, ordinal, is_parameter, by_unit, lines: all(lines), lacks: Vec::new() }
+        Self {
+            id: model::VariableId::default(),
+            name: name.into(),
+            file,
+            line,
+            ordinal,
+            is_parameter,
+            by_unit: shares(by_unit).into_iter().collect(),
+            lines: line_set(lines),
+        }
     }
 }
 
@@ -209,12 +222,6 @@ impl From<Counts> for model::Counts {
             Self { omitted, scope_bytes, partial_bytes, by_kind: Default::default(), histogram, audit: None };
         KINDS.into_iter().zip(by_kind).for_each(|(kind, bytes)| counts.by_kind[kind as usize] = bytes);
         counts
-    }
-}
-
-impl From<Mark> for model::LineMark {
-    fn from(Mark { line, flags }: Mark) -> Self {
-        Self::new(line, flags)
     }
 }
 

@@ -3,10 +3,12 @@
 //! To store a new figure, make it an `Option` in the model and add an `optional` column for it here.
 
 use super::columns::Columns;
+use super::{LinesByFile, line_sets};
 use crate::error::Result;
 use crate::model::provenance::Provenance;
 use crate::model::{
-    Build, CodeCounts, Counts, GapKind, LineMark, LocationKind, Measure, Need, SourceFunction, Stepping,
+    Build, CodeCounts, Counts, GapKind, LineMark, LineTable, LocationKind, Measure, Need, SourceFunction,
+    SourceVariable,
 };
 
 pub fn write(build: &mut Build) -> Result<Vec<u8>> {
@@ -16,9 +18,11 @@ pub fn write(build: &mut Build) -> Result<Vec<u8>> {
 }
 
 pub fn read(body: &[u8]) -> Result<Build> {
-    let (mut columns, mut build) = (Columns::reader(body)?, Build::default());
+    let mut columns = Columns::reader(body)?;
+    let mut build = Build::default();
     transfer(&mut columns, &mut build)?;
-    columns.finish().map(|_| build)
+    columns.finish()?;
+    Ok(build)
 }
 
 /// One field of each row.
@@ -42,18 +46,7 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
 
     provenance(columns, &mut build.provenance)?;
 
-    let table = &mut build.line_table;
-    columns.field("line_table.rows", [&mut table.rows])?;
-    columns.field("line_table.statement_rows", [&mut table.statement_rows])?;
-    columns.field("line_table.bytes", [&mut table.bytes])?;
-    columns.field("line_table.line_zero_bytes", [&mut table.line_zero_bytes])?;
-    columns.field("line_table.lines", [&mut table.lines])?;
-
-    let (mut lines, mut steps) = table.stepping.take().map(|it| (it.statement_lines, it.backward_steps)).unzip();
-    columns.optional("line_table.statement_lines", [&mut lines])?;
-    columns.optional("line_table.backward_steps", [&mut steps])?;
-    table.stepping =
-        lines.zip(steps).map(|(statement_lines, backward_steps)| Stepping { statement_lines, backward_steps });
+    line_table(columns, &mut build.line_table)?;
 
     let oddities = &mut build.oddities;
     columns.field("oddities.reversed_ranges", [&mut oddities.reversed_ranges])?;
@@ -81,19 +74,52 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     columns.in_batches(rows, functions)
 }
 
+fn line_table(columns: &mut Columns<'_>, table: &mut LineTable) -> Result<()> {
+    columns.field("line_table.rows", [&mut table.rows])?;
+    columns.field("line_table.statement_rows", [&mut table.statement_rows])?;
+    columns.field("line_table.bytes", [&mut table.bytes])?;
+    columns.field("line_table.line_zero_bytes", [&mut table.line_zero_bytes])?;
+
+    let mut lines = numbers_of(table, |_| true);
+    let mut statement_lines = table.backward_steps.map(|_| numbers_of(table, |mark| mark.has(LineMark::STATEMENT)));
+    columns.field("line_table.lines", [&mut lines])?;
+    columns.optional("line_table.statement_lines", [&mut statement_lines])?;
+    columns.optional("line_table.backward_steps", [&mut table.backward_steps])?;
+    if columns.is_reading() {
+        table.lines = line_sets(lines, statement_lines.unwrap_or_default());
+    }
+    Ok(())
+}
+
+/// The lines that pass the test, in each file that has any.
+fn numbers_of(table: &LineTable, keep: impl Fn(&LineMark) -> bool) -> LinesByFile {
+    let mut by_file = LinesByFile::new();
+    for (file, lines) in &table.lines {
+        let numbers: Vec<u32> = lines.iter().filter(&keep).map(|mark| mark.line).collect();
+        if !numbers.is_empty() {
+            by_file.insert(file.clone(), numbers);
+        }
+    }
+    by_file
+}
+
 fn provenance(columns: &mut Columns<'_>, provenance: &mut Option<Provenance>) -> Result<()> {
-    let mut is_there = provenance.as_ref().map(drop);
-    columns.optional("provenance", [&mut is_there])?;
-    let Some(provenance) = is_there.map(|()| provenance.get_or_insert_default()) else { return Ok(()) };
+    // The column holds no data. It only says whether the others follow.
+    let mut marker: Option<()> = provenance.as_ref().map(|_| ());
+    columns.optional("provenance", [&mut marker])?;
+    if marker.is_none() {
+        return Ok(());
+    }
+    let provenance = provenance.get_or_insert_default();
     columns.field("provenance.checksums", [&mut provenance.checksums])?;
     columns.field("provenance.command_lines", [&mut provenance.command_lines])?;
-    columns.field("provenance.terse_sources", [&mut provenance.terse_sources])?;
-    columns.field("provenance.bare_files", [&mut provenance.bare_files])?;
+    columns.field("provenance.terse_sources", [&mut provenance.lines_only_sources])?;
+    columns.field("provenance.bare_files", [&mut provenance.symbol_only_files])?;
     columns.field("provenance.lacks_symbols", [&mut provenance.lacks_symbols])?;
-    let mut bare = columns.table("provenance.bare_functions", [&mut provenance.bare_functions])?;
-    columns.field("provenance.bare_functions.symbol", each!(bare, symbol))?;
-    columns.field("provenance.bare_functions.file", each!(bare, file))?;
-    columns.field("provenance.bare_functions.bytes", each!(bare, bytes))
+    let mut functions = columns.table("provenance.bare_functions", [&mut provenance.symbol_only_functions])?;
+    columns.field("provenance.bare_functions.symbol", each!(functions, symbol))?;
+    columns.field("provenance.bare_functions.file", each!(functions, file))?;
+    columns.field("provenance.bare_functions.bytes", each!(functions, bytes))
 }
 
 fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -> Result<()> {
@@ -105,10 +131,21 @@ fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -
     let mut shares = columns.table("functions.shares", each!(functions, by_unit))?;
     columns.field("functions.shares.unit", each!(shares, 0))?;
     code(columns, "functions.shares", each!(shares, 1).collect())?;
-    let mut lines = columns.table("functions.lines", each!(functions, lines))?;
+    let mut unpacked: Vec<Vec<LineMark>> = functions.iter().map(|function| function.lines.iter().collect()).collect();
+    let mut lines = columns.table("functions.lines", &mut unpacked)?;
     marks(columns, "functions.lines", &mut lines)?;
+    if columns.is_reading() {
+        for (function, marks) in functions.iter_mut().zip(unpacked) {
+            function.lines = marks.into_iter().collect();
+        }
+    }
 
-    let mut variables = columns.table("variables", each!(functions, variables))?;
+    let mut rows = columns.table("variables", each!(functions, variables))?;
+    variables(columns, &mut rows)?;
+    variable_lines(columns, &mut rows)
+}
+
+fn variables(columns: &mut Columns<'_>, variables: &mut [&mut SourceVariable]) -> Result<()> {
     columns.field("variables.name", each!(variables, name))?;
     columns.field("variables.file", each!(variables, file))?;
     columns.field("variables.line", each!(variables, line))?;
@@ -118,10 +155,17 @@ fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -
     let mut shares = columns.table("variables.shares", &mut unpacked)?;
     columns.field("variables.shares.unit", each!(shares, 0))?;
     counts(columns, "variables.shares", each!(shares, 1).collect())?;
-    for (variable, shares) in variables.iter_mut().zip(unpacked).filter(|it| it.0.by_unit.is_empty()) {
-        variable.by_unit = shares.into_iter().collect();
+    if columns.is_reading() {
+        for (variable, shares) in variables.iter_mut().zip(unpacked) {
+            variable.by_unit = shares.into_iter().collect();
+        }
     }
-    let mut lines = columns.table("variables.lines", each!(variables, lines))?;
+    Ok(())
+}
+
+fn variable_lines(columns: &mut Columns<'_>, variables: &mut [&mut SourceVariable]) -> Result<()> {
+    let mut unpacked: Vec<Vec<LineMark>> = variables.iter().map(|variable| variable.lines.iter().collect()).collect();
+    let mut lines = columns.table("variables.lines", &mut unpacked)?;
     marks(columns, "variables.lines", &mut lines)?;
     // Zero copies means that they were not measured.
     columns.field("variables.lines.copies", each!(lines, copies.all))?;
@@ -134,7 +178,13 @@ fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -
         Some(Need::Live),
         Some(Need::Redeclared),
     ];
-    columns.choice("variables.lines.need", &needs, each!(lines, need))
+    columns.choice("variables.lines.need", &needs, each!(lines, need))?;
+    if columns.is_reading() {
+        for (variable, marks) in variables.iter_mut().zip(unpacked) {
+            variable.lines = marks.into_iter().collect();
+        }
+    }
+    Ok(())
 }
 
 fn marks(columns: &mut Columns<'_>, table: &str, marks: &mut [&mut LineMark]) -> Result<()> {

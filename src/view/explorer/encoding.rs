@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::figures::Figure;
 use crate::report::Cell;
 use crate::report::text::{elided, printable};
-use crate::view::listing::{Column, Listing, Mark};
-use crate::view::look::Look;
+use crate::view::listing::{Column, Listing, Mark, NEW};
+use crate::view::marker::Marker;
 
 const LONGEST_LINE: usize = 400;
 /// For each line. `explain` names all.
@@ -39,9 +39,10 @@ pub struct Encoder<'e> {
     pub figures_of: &'e dyn Fn(&Column<'_>) -> Vec<Figure>,
 }
 
-/// The look's place in the alphabet, in upper case at a line that a diff counts as lost or gained.
+/// The marker's place in the alphabet, in upper case at a line that a diff counts as lost or gained.
 fn letter(mark: Mark, side: usize) -> char {
-    char::from(if mark.change.is_some() && side == 1 { b'A' } else { b'a' } + mark.look(side) as u8)
+    let first_letter = if mark.change.is_some() && side == NEW { b'A' } else { b'a' };
+    char::from(first_letter + mark.marker(side) as u8)
 }
 
 impl Encoder<'_> {
@@ -61,14 +62,14 @@ impl Encoder<'_> {
     fn variable(&self, column: &Column<'_>, holders: &mut Holders) -> Value {
         let first = column.marks.first().map_or(0, |mark| self.row_of(mark.0));
         let end = column.marks.last().map_or(0, |mark| self.row_of(mark.0) + 1);
-        let sides = || usize::from(!self.listing.has_baseline)..2;
+        let sides = || self.listing.sides();
         let rows = || self.rows.iter().take(end).skip(first);
         let letters: Vec<String> =
             sides().map(|side| rows().map(|row| letter(column.at(row.0), side)).collect()).collect();
         let coverage = |side: usize| column.sides[side].map(|it| Cell::Percent(it.counts().coverage()).display());
 
         let mut copies: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for (line, mark) in column.marks.iter().filter(|it| it.1.look(1) == Look::Patchy) {
+        for (line, mark) in column.marks.iter().filter(|(_, mark)| mark.marker(NEW) == Marker::InSomeCopies) {
             let lacking = column.lacking_at(*line).into_iter().take(MOST_HOLDERS);
             let lacking: Vec<_> = lacking.map(|(name, copies)| (holders.index_of(name), copies)).collect();
             let Some(share) = mark.copies else { continue };

@@ -27,7 +27,7 @@ impl Figure {
         Self::Share(ratio.part as i64, ratio.whole)
     }
 
-    /// A sum with a part that was not measured is never zero.
+    /// If one part was not measured, the sum is the other part. But it is never zero, which would claim too much.
     pub fn plus(self, other: Self) -> Self {
         match (self, other) {
             (Self::Count(a), Self::Count(b)) => Self::Count(a.saturating_add(b)),

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ptr;
 
 use rustc_hash::FxHashMap;
 
@@ -12,13 +11,13 @@ use crate::diff::{Change, Diff, Score};
 use crate::input::Sources;
 use crate::model::groups::By;
 use crate::model::paths::Root;
-use crate::model::{Build, CodeCounts, Counts, Ledgers, SourceFunction};
+use crate::model::{Build, CodeCounts, Counts, FunctionId, Ledgers, SourceFunction};
 use crate::report::{Cell, Explorer};
 use crate::verify::{self, Tally, Verification};
 use crate::view::audit::amount;
 use crate::view::diff_lines::live_lines_lost;
 use crate::view::listing::{Column, Listing};
-use crate::view::look::Look;
+use crate::view::marker::Marker;
 use crate::view::metrics::Metric;
 
 fn counts_of(function: &SourceFunction) -> Counts {
@@ -78,10 +77,12 @@ pub fn of_audit(build: &Build, root: &Root, has_code: bool, sources: &Sources) -
 /// Each line tells of the largest finding of each cause that starts in it.
 fn audited(function: &SourceFunction) -> Listing<'_> {
     let mut by_variable: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    function.findings.iter().for_each(|it| by_variable.entry((&it.variable, it.declared_line)).or_default().push(it));
+    for finding in &function.findings {
+        by_variable.entry((&*finding.variable, finding.declared_line)).or_default().push(finding);
+    }
     let mut listing = Listing::of(function);
     for column in &mut listing.columns {
-        let mut findings = by_variable.remove(&(&column.variable.name, column.variable.line)).unwrap_or_default();
+        let mut findings = by_variable.remove(&(&*column.variable.name, column.variable.line)).unwrap_or_default();
         findings.sort_by_key(|it| Reverse(it.bytes));
         let mut told = BTreeSet::new();
         for finding in findings {
@@ -89,7 +90,7 @@ fn audited(function: &SourceFunction) -> Listing<'_> {
             let line = if is_here { finding.line } else { function.line };
             if told.insert((line, finding.cause)) {
                 let (cause, amount) = (finding.cause.meaning(), amount(finding.bytes, finding.calls));
-                column.flag(line, Look::Junk);
+                column.flag(line, Marker::Junk);
                 column
                     .remarks
                     .push((line, format!("{cause}, for {amount} from {:#x}: {}", finding.address, finding.evidence)));
@@ -113,16 +114,18 @@ pub fn of_diff<'a>(diff: &'a Diff<'a>, sources: &Sources) -> Explorer {
         Measured("Lines gained", Unit::Count, |it| Figure::Count(it.statements.gained.into())),
         Measured("Variables lost", Unit::Count, |it| Figure::Count(it.lost)),
     ];
-    let has_needs = diff.changes.iter().any(|change| change.score.has_needs());
+    let has_needs = diff.total.has_needs();
     columns.retain(|column| has_needs || column.0 != "Live lines lost");
 
     // A variable that moved joins the function that has it now.
     let mut functions: Vec<(&SourceFunction, &Root, Vec<&Change<'_>>)> = Vec::new();
     let mut indices = FxHashMap::default();
-    for change in &diff.changes {
+    let changes = diff.every_variable();
+    for change in &changes {
         let (subject, root) = diff.shown(change, By::Function);
         let Some(function) = subject.function else { continue };
-        let index = *indices.entry(ptr::from_ref(function)).or_insert(functions.len());
+        let is_in_new = change.is_shown_in_new(By::Function) || change.old.function.is_none();
+        let index = *indices.entry((is_in_new, function.id)).or_insert(functions.len());
         if index == functions.len() {
             functions.push((function, root, Vec::new()));
         }
@@ -154,19 +157,18 @@ pub fn of_run(run: &Verification, sources: &Sources) -> Explorer {
         Measured("Stale", Unit::Count, |it| Figure::Count(it.stale)),
         Measured("Not judged", Unit::Count, |it| Figure::Count(it.not_judged)),
     ];
-    let (mut by_function, mut by_variable) = (BTreeMap::<usize, Tally>::new(), FxHashMap::default());
+    let mut by_function: BTreeMap<FunctionId, Tally> = BTreeMap::new();
     for (id, tally) in &run.by_variable {
         *by_function.entry(id.function).or_default() += tally;
-        by_variable.insert(ptr::from_ref(&run.build.functions[id.function].variables[id.variable]), *tally);
     }
-    let items = by_function.iter().map(|(&index, tally)| {
-        let function = &run.build.functions[index];
+    let items = by_function.iter().map(|(&id, tally)| {
+        let function = run.build.function(id);
         let listing = move || {
             let mut listing = Listing::of(function);
-            for finding in run.findings.iter().filter(|it| it.variable.function == index) {
+            for finding in run.findings.iter().filter(|it| it.variable.function == id) {
                 let is_here = finding.file == run.root.relative(&function.file);
                 mark_values(
-                    &mut listing.columns[finding.variable.variable],
+                    &mut listing.columns[finding.variable.index()],
                     finding,
                     (!is_here).then_some(function.line),
                 );
@@ -176,7 +178,7 @@ pub fn of_run(run: &Verification, sources: &Sources) -> Explorer {
         (Reverse((tally.wrong, tally.stale)), Item::new(function, &run.root, figures(&COLUMNS, tally), listing))
     });
     let figures_of = &|column: &Column<'_>| {
-        figures(&COLUMNS, &by_variable.get(&ptr::from_ref(column.variable)).copied().unwrap_or_default())
+        figures(&COLUMNS, &run.by_variable.get(&column.variable.id).copied().unwrap_or_default())
     };
     let (headings, items) = (headings(&COLUMNS, ["Wrong", "Stale"]), worst_first(items));
     Contents { kind: Kind::Run, build: &run.build, headings, items, figures_of }.explorer(sources)
@@ -184,8 +186,8 @@ pub fn of_run(run: &Verification, sources: &Sources) -> Explorer {
 
 /// `stand_in` is the line to mark if the finding's own are in another file.
 fn mark_values(column: &mut Column<'_>, finding: &verify::Finding, stand_in: Option<u32>) {
-    for (lines, look) in [(&finding.wrong_lines, Look::Wrong), (&finding.stale_lines, Look::Stale)] {
-        lines.iter().for_each(|&line| column.flag(stand_in.unwrap_or(line), look));
+    for (lines, marker) in [(&finding.wrong_lines, Marker::Wrong), (&finding.stale_lines, Marker::Stale)] {
+        lines.iter().for_each(|&line| column.flag(stand_in.unwrap_or(line), marker));
     }
     let place = stand_in.map_or(String::new(), |_| format!("at {}:{}, ", finding.file, finding.line));
     let member = if finding.member.is_empty() { String::new() } else { format!("{} ", finding.member) };

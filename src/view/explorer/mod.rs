@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use self::encoding::{Encoder, Holders};
 use self::figures::{Figure, Heading};
 use super::listing::{COPIES_NOT_MEASURED, Column, Listing};
-use super::look::Look;
+use super::marker::Marker;
 use crate::input::Sources;
 use crate::model::paths::Root;
 use crate::model::{Build, SourceFunction, SourceVariable};
@@ -91,7 +91,7 @@ struct File {
     rest: Option<Vec<Figure>>,
 }
 
-/// How many functions the page has of each kind.
+/// How many functions the page names, how many of those it lists line by line, and how many of those with their source.
 #[derive(Default)]
 struct Extent {
     named: u64,
@@ -103,7 +103,7 @@ struct Extent {
 struct Data {
     kind: Kind,
     columns: Vec<Heading>,
-    looks: [Value; Look::ALL.len()],
+    looks: [Value; Marker::ALL.len()],
     notes: Vec<String>,
     holders: Vec<String>,
     files: Vec<(String, Vec<Row>)>,
@@ -155,9 +155,11 @@ impl Contents<'_> {
                 listing_bytes += size.min(LARGEST_LISTING);
                 listing_bytes += embedded_size(&json!(holders.names[known_holders..]).to_string());
                 row.line = listing.function.line;
-                row.detail = RawValue::from_string(encoded).ok().filter(|_| size <= LARGEST_LISTING);
-                extent.listed += u64::from(row.detail.is_some());
-                extent.with_source += u64::from(row.detail.is_some() && rows.iter().any(|row| !row.1.is_empty()));
+                if size <= LARGEST_LISTING {
+                    row.detail = RawValue::from_string(encoded).ok();
+                    extent.listed += 1;
+                    extent.with_source += u64::from(rows.iter().any(|(_, text)| !text.is_empty()));
+                }
             }
             if row.detail.is_none() {
                 let names: BTreeSet<_> = item.variables.iter().map(|it| printable(&it.name)).collect();
@@ -177,7 +179,7 @@ impl Contents<'_> {
             (path, file.rows)
         };
         let (worst, notes) = (self.worst(), self.notes(&extent));
-        let looks = Look::ALL.map(|it| json!({"name": it, "symbol": it.symbol(), "meaning": it.meaning()}));
+        let looks = Marker::ALL.map(|it| json!({"name": it, "symbol": it.symbol(), "meaning": it.meaning()}));
         let files = files.into_iter().map(whole).collect();
         let data = Data { kind: self.kind, columns: self.headings, looks, notes, holders: holders.names, files };
         Explorer { data: serde_json::to_string(&data).unwrap_or_default(), worst }
@@ -198,8 +200,9 @@ impl Contents<'_> {
             let (with_source, listed) = (grouped(with_source), counted(listed, "function"));
             notes.push(format!("The source was found for {with_source} of {listed}; --source-dir says where it is."));
         }
-        let mut marks = self.build.functions.iter().flat_map(|it| &it.variables).flat_map(|it| &it.lines);
-        notes.extend(marks.any(|mark| mark.copies.all == 0).then(|| COPIES_NOT_MEASURED.into()));
+        if self.build.variables().any(|variable| variable.lines.has_uncounted_copies()) {
+            notes.push(COPIES_NOT_MEASURED.into());
+        }
         notes
     }
 

@@ -2,98 +2,113 @@
 
 use std::cmp::Reverse;
 
-use serde_json::Value;
-
 use crate::model::Ratio;
-use crate::model::groups::{Sort, Subject};
+use crate::model::groups::{By, Key, Sort, Subject};
 use crate::model::paths::Root;
-use crate::report::{Cell, Records, RowLimit, Table};
+use crate::model::roll_up::{Group, RollUp, leaves};
+use crate::report::{Cell, Columns, Records, RowLimit, Table};
 use crate::verify::{Tally, Verification};
 use crate::view::Presentation;
-use crate::view::tree::{NestedRows, Tree, leaves};
+use crate::view::nested_rows::NestedRows;
 
-struct Group<'a> {
-    /// One of its members, which stands for all.
+/// The verdicts on one variable, or on a group of them.
+#[derive(Clone, Copy)]
+struct Verdicts<'a> {
+    /// The variable, or one that stands for the group.
     subject: Subject<'a>,
     tally: Tally,
-    children: Vec<Group<'a>>,
 }
 
-impl Tree for Group<'_> {
-    fn children(&self) -> &[Self] {
-        &self.children
+struct VerdictRollUp<'a>(&'a Root);
+
+impl<'a> RollUp<'a> for VerdictRollUp<'a> {
+    type Member = Verdicts<'a>;
+    type Sum = Verdicts<'a>;
+    type Rank = Reverse<(u64, u64)>;
+
+    fn key_of_member(&self, member: &Verdicts<'a>, by: By) -> Key<'a> {
+        member.subject.key(by, self.0)
     }
+
+    fn key_of_sum(&self, sum: &Verdicts<'a>, by: By) -> Key<'a> {
+        self.key_of_member(sum, by)
+    }
+
+    fn sum(&self, members: &[Verdicts<'a>]) -> Option<Verdicts<'a>> {
+        Some(Verdicts { subject: members.first()?.subject, tally: total(members.iter()) })
+    }
+
+    fn rank(&self, Verdicts { tally, .. }: &Verdicts<'a>, sort: Sort) -> Self::Rank {
+        Reverse(match sort {
+            // Numbers that are not negative sort as their bits do.
+            Sort::Coverage => (wrong_share(tally).percent().map_or(0, f64::to_bits), tally.stale),
+            Sort::Scope | Sort::Variables => (tally.values(), 0),
+            Sort::Uncovered | Sort::Name => (tally.wrong, tally.stale),
+        })
+    }
+}
+
+fn total<'t>(parts: impl Iterator<Item = &'t Verdicts<'t>>) -> Tally {
+    let mut total = Tally::default();
+    parts.for_each(|part| total += &part.tally);
+    total
+}
+
+fn wrong_share(tally: &Tally) -> Ratio {
+    Ratio::new(tally.wrong, tally.values())
+}
+
+fn columns<'a>() -> Columns<'a, Verdicts<'a>> {
+    let mut columns = Columns::<Verdicts<'a>>::new();
+    columns.both("right", "Right", |row| Cell::Count(row.tally.right));
+    columns.both("unassigned", "Unassigned", |row| Cell::Count(row.tally.unassigned));
+    columns.both("stale", "Stale", |row| Cell::Count(row.tally.stale));
+    columns.both("wrong", "Wrong", |row| Cell::Count(row.tally.wrong));
+    columns.both("unreadable", "Unreadable", |row| Cell::Count(row.tally.unreadable));
+    columns.both("not_judged", "Not judged", |row| Cell::Count(row.tally.not_judged));
+    columns.both("values", "Values", |row| Cell::Count(row.tally.values()));
+    columns.both("wrong_percent", "Wrong share", |row| Cell::Percent(wrong_share(&row.tally)));
+    columns
 }
 
 pub struct Groups<'a> {
     presentation: &'a Presentation,
     root: &'a Root,
-    all: Vec<Group<'a>>,
-}
-
-fn sum<'t>(tallies: impl Iterator<Item = &'t Tally>) -> Tally {
-    let mut total = Tally::default();
-    tallies.for_each(|tally| total += tally);
-    total
-}
-
-fn figures(tally: &Tally) -> Vec<Cell> {
-    let counts = tally.named().into_iter().map(|it| it.1).chain([tally.values()]).map(Cell::Count);
-    counts.chain([Cell::Percent(Ratio::new(tally.wrong, tally.values()))]).collect()
+    all: Vec<Group<Verdicts<'a>>>,
 }
 
 impl<'a> Groups<'a> {
     pub fn new(result: &'a Verification, presentation: &'a Presentation) -> Self {
-        let mut members: Vec<_> = result.by_variable.iter().map(|(&id, &tally)| (result.subject(id), tally)).collect();
-        let groups = Self { presentation, root: &result.root, all: Vec::new() };
-        Self { all: groups.level(0, &mut members), ..groups }
+        let member = |(&id, &tally)| Verdicts { subject: Subject::of_variable(&result.build, id), tally };
+        let mut members: Vec<Verdicts<'a>> = result.by_variable.iter().map(member).collect();
+        let all = VerdictRollUp(&result.root).roll_up(&mut members, &presentation.by, presentation.sort);
+        Self { presentation, root: &result.root, all }
     }
 
-    fn level(&self, depth: usize, members: &mut [(Subject<'a>, Tally)]) -> Vec<Group<'a>> {
-        let Some(&by) = self.presentation.by.get(depth) else { return Vec::new() };
-        let key = |member: &(Subject<'a>, Tally)| member.0.key(by, self.root);
-        members.sort_by_key(key);
-        let group = |same: &mut [(Subject<'a>, Tally)]| Group {
-            subject: same[0].0,
-            tally: sum(same.iter().map(|member| &member.1)),
-            children: self.level(depth + 1, same),
-        };
-        let mut groups: Vec<Group<'a>> = members.chunk_by_mut(|a, b| key(a) == key(b)).map(group).collect();
-        groups.sort_by_key(|Group { tally, .. }| {
-            Reverse(match self.presentation.sort {
-                Sort::Name => (0, 0),
-                Sort::Coverage => {
-                    (Ratio::new(tally.wrong, tally.values()).percent().map_or(0, f64::to_bits), tally.stale)
-                }
-                Sort::Scope | Sort::Variables => (tally.values(), 0),
-                _ => (tally.wrong, tally.stale),
-            })
-        });
-        groups
-    }
-
+    /// None unless the user asked for levels.
     pub fn table(&self, limit: RowLimit) -> Option<Table> {
-        let levels = Some(self.presentation.levels()).filter(|levels| !levels.by.is_empty())?;
-        let names = ["Right", "Unassigned", "Stale", "Wrong", "Unreadable", "Not judged", "Values", "Wrong share"];
-        let mut table = Table::new(levels.header().into_iter().chain(names.map(String::from)));
-        let row =
-            |depth, group: &Group<'a>| [levels.cells(depth, &group.subject, self.root), figures(&group.tally)].concat();
-        let remainder = |rest: &[&Group<'a>]| figures(&sum(rest.iter().map(|group| &group.tally)));
-        NestedRows { levels, limit, row: &row, remainder: &remainder }.add_to(&mut table, &Vec::from_iter(&self.all));
+        let levels = self.presentation.levels();
+        if levels.by.is_empty() {
+            return None;
+        }
+        let columns = columns();
+        let mut table = Table::new(levels.header().into_iter().chain(columns.headings()));
+        let rows = NestedRows::<Verdicts<'a>> {
+            levels,
+            limit,
+            row: &|depth, sum| [levels.cells(depth, &sum.subject, self.root), columns.shown_cells(sum)].concat(),
+            remainder: &|rest| {
+                columns.shown_cells(&Verdicts { tally: total(rest.iter().map(|group| &group.sum)), ..rest[0].sum })
+            },
+            is_blank: &|_| false,
+        };
+        rows.add_to(&mut table, &self.all);
         Some(table)
     }
 
-    pub fn records(&self) -> Records<'_> {
-        let levels = self.presentation.levels();
-        let names = Tally::default().named().map(|it| it.0);
-        let columns = [&levels.columns()[..], &names, &["values", "wrong_percent"]].concat();
-        Records::new(
-            columns,
-            leaves(&self.all).map(move |it| [levels.record(&it.subject, self.root), figures(&it.tally)].concat()),
-        )
-    }
-
-    pub fn field(&self) -> Value {
-        self.records().json()
+    pub fn records(&self) -> Records<'a> {
+        let root = self.root;
+        let rows: Vec<Verdicts<'a>> = leaves(&self.all).into_iter().copied().collect();
+        self.presentation.levels().records(rows, move |sum| (sum.subject, root), columns())
     }
 }

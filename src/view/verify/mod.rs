@@ -8,11 +8,14 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use self::groups::Groups;
-use super::{Presentation, explorer, subjects};
+use super::{Presentation, explorer, gates, subjects};
+use crate::gates::GateResult;
 use crate::model::Ratio;
-use crate::model::groups::{By, Sort};
+use crate::model::groups::{By, Sort, Subject};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Document, Failure, Fields, Line, Page, Records, Report, RowLimit, Table, Target};
+use crate::report::{
+    Block, Cell, Columns, Document, Failure, Fields, Line, Page, Records, Report, RowLimit, Table, Target,
+};
 use crate::verify::{Finding, Tally, Verdict, Verification};
 
 /// Commands are long, so people get this many unless they ask for a number of rows.
@@ -23,8 +26,8 @@ pub struct VerifyReport<'a> {
     presentation: &'a Presentation,
     findings: Vec<&'a Finding>,
     groups: Groups<'a>,
-    /// The percentage of wrong values that the user allows.
-    limit: Option<f64>,
+    /// The result of `max-wrong`, if it is set.
+    gates: &'a [GateResult],
 }
 
 fn verdict_of(finding: &Finding) -> &'static str {
@@ -32,25 +35,20 @@ fn verdict_of(finding: &Finding) -> &'static str {
 }
 
 fn counts(tally: &Tally) -> Value {
-    Value::Object(
-        tally
-            .named()
-            .into_iter()
-            .chain([("values", tally.values())])
-            .map(|(name, count)| (name.into(), count.into()))
-            .collect(),
-    )
+    let counts = tally.named().into_iter().chain([("values", tally.values())]);
+    counts.collect()
 }
 
 impl<'a> VerifyReport<'a> {
-    pub fn new(result: &'a Verification, presentation: &'a Presentation, limit: Option<f64>) -> Self {
+    pub fn new(result: &'a Verification, presentation: &'a Presentation, gates: &'a [GateResult]) -> Self {
         let mut findings: Vec<&Finding> = result.findings.iter().collect();
         if presentation.sort == Sort::Name {
             findings.sort_by_key(|it| {
-                [By::Function, By::Variable].map(|by| result.subject(it.variable).label(by, &result.root))
+                [By::Function, By::Variable]
+                    .map(|by| Subject::of_variable(&result.build, it.variable).label(by, &result.root))
             });
         }
-        Self { result, presentation, findings, groups: Groups::new(result, presentation), limit }
+        Self { result, presentation, findings, groups: Groups::new(result, presentation), gates }
     }
 
     /// What has to be known before the figures are read.
@@ -58,33 +56,18 @@ impl<'a> VerifyReport<'a> {
         runs::warnings(self.result)
     }
 
-    fn is_unjudged(&self) -> bool {
-        let totals = self.result.totals();
-        self.result.nothing_judged_because.is_some() || totals.values() == totals.not_judged
-    }
-
-    pub fn has_passed(&self) -> bool {
-        let wrong = self.result.unaccepted_wrong();
-        self.limit.map_or(wrong.part == 0, |limit| !self.is_unjudged() && wrong.percent().is_some_and(|it| it <= limit))
-    }
-
-    pub fn gate(&self) -> Option<Line> {
-        let (limit, wrong) = (self.limit?, self.result.unaccepted_wrong());
-        let state = match wrong.percent().filter(|_| !self.is_unjudged()) {
-            Some(share) => format!("{}% of the values are wrong", super::gates::telling(share, limit)),
-            None => "the values could not be judged".to_owned(),
-        };
-        Some(Line::new(format!("{} max-wrong {limit}: {state}", if self.has_passed() { "Passed" } else { "FAILED" })))
+    fn subject(&self, finding: &Finding) -> Subject<'a> {
+        Subject::of_variable(&self.result.build, finding.variable)
     }
 
     fn label(&self, finding: &Finding, by: By) -> &'a str {
-        self.result.subject(finding.variable).label(by, &self.result.root)
+        self.subject(finding).label(by, &self.result.root)
     }
 
     fn headline(&self) -> Line {
         let (totals, line) = (self.result.totals(), Line::default().name(&self.result.build.name));
         let values = counted(totals.values(), "value");
-        if self.is_unjudged() {
+        if !self.result.is_judged() {
             return line
                 .text(format!(": not judged. Of {values} shown, {} are known to be right", grouped(totals.right)));
         }
@@ -106,9 +89,10 @@ impl<'a> VerifyReport<'a> {
         for (index, (name, _)) in Tally::default().named().into_iter().enumerate() {
             let figures = tallies.iter().flat_map(|tally| {
                 let count = tally.named()[index].1;
-                match self.is_unjudged() && matches!(name, "wrong" | "stale") {
-                    true => [Cell::NotMeasured, Cell::Empty],
-                    false => [Cell::Count(count), Cell::Percent(Ratio::new(count, tally.values()))],
+                if !self.result.is_judged() && matches!(name, "wrong" | "stale") {
+                    [Cell::NotMeasured, Cell::Empty]
+                } else {
+                    [Cell::Count(count), Cell::Percent(Ratio::new(count, tally.values()))]
                 }
             });
             table.row([Cell::text(name.replace('_', " "))].into_iter().chain(figures));
@@ -125,8 +109,10 @@ impl<'a> VerifyReport<'a> {
             Table::new(["Verdict", "Variable", "Function", "Line", "Address", "Shown", "Holds", "Location"]);
         let (shown, rest) = limit.split(&self.findings);
         let row = |finding: &&Finding| {
-            let (subject, root) = (self.result.subject(finding.variable), &self.result.root);
-            let target = subject.function.zip(subject.variable).map(|it| Target::of_variable(root, it.0, it.1));
+            let (subject, root) = (self.subject(finding), &self.result.root);
+            let id = finding.variable;
+            let target =
+                Target::of_variable(root, self.result.build.function(id.function), self.result.build.variable(id));
             let accepted = if finding.accepted.is_some() { ", accepted" } else { "" };
             let frame = if finding.is_outer { " in a caller" } else { "" };
             let more = finding.has_more_expected.then(|| "…".to_owned());
@@ -134,7 +120,7 @@ impl<'a> VerifyReport<'a> {
             let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.name().replace('_', " ")));
             vec![
                 Cell::text(format!("{}{frame}{accepted}", verdict_of(finding))),
-                Cell::name(self.name_of(finding)).leading_to(target.unwrap_or_default()),
+                Cell::name(self.name_of(finding)).leading_to(target),
                 subjects::label(&subject, By::Function, root),
                 self.presentation.links.place(&finding.file, finding.line),
                 Cell::text(format!("{:#x}", finding.address)),
@@ -154,26 +140,22 @@ impl<'a> VerifyReport<'a> {
         let (shown, rest) = limit.or(USUAL_COMMANDS).split(&self.findings);
         let mut blocks = Vec::new();
         for finding in shown {
-            blocks.push(
-                Line::default()
-                    .name(self.name_of(finding))
-                    .text(" in ")
-                    .name(self.label(finding, By::Function))
-                    .text(":")
-                    .into(),
-            );
+            let place =
+                Line::default().name(self.name_of(finding)).text(" in ").name(self.label(finding, By::Function));
+            blocks.push(place.text(":").into());
             blocks.push(Block::Preformatted(finding.command.clone()));
         }
-        blocks.extend((!rest.is_empty()).then(|| Line::new("-n 0, CSV and JSON give a command for every row.").into()));
+        if !rest.is_empty() {
+            blocks.push(Line::new("-n 0, CSV and JSON give a command for every row.").into());
+        }
         Block::Details("To see it in gdb".into(), blocks)
     }
 
     fn accepted(&self) -> Vec<Line> {
         let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
-        self.findings
-            .iter()
-            .filter_map(|it| it.accepted.as_deref())
-            .for_each(|it| *reasons.entry(it).or_default() += 1);
+        for reason in self.findings.iter().filter_map(|finding| finding.accepted.as_deref()) {
+            *reasons.entry(reason).or_default() += 1;
+        }
         let line = |(reason, count): (&str, u64)| {
             let line = Line::new(format!("Accepted {}", counted(count, "variable")));
             if reason.is_empty() { line } else { line.text(": ").name(reason) }
@@ -187,8 +169,7 @@ impl Report for VerifyReport<'_> {
         let mut document = Document::default();
         document.blocks.extend(self.warnings().into_iter().map(Block::Headline));
         document.push(Block::Headline(self.headline()));
-        let gates: Vec<Line> = self.gate().into_iter().chain(self.accepted()).collect();
-        document.blocks.extend((!gates.is_empty()).then_some(Block::Bullets(gates)));
+        document.push_bullets(self.gates.iter().map(gates::sentence).chain(self.accepted()).collect());
         document.push(self.shares());
         document.blocks.extend(self.groups.table(limit).map(Block::Table));
         if !self.findings.is_empty() {
@@ -200,61 +181,40 @@ impl Report for VerifyReport<'_> {
     }
 
     fn page(&self, limit: RowLimit) -> Page {
-        let failed = self.gate().filter(|_| !self.has_passed());
-        // Its tables would say that no value is wrong.
-        let explorer = (!self.is_unjudged()).then(|| explorer::of_run(self.result, &self.presentation.sources));
+        let failed = self.gates.iter().find(|gate| !gate.passed()).map(gates::sentence);
+        // If nothing was judged, the explorer's tables would say that no value is wrong.
+        let explorer = self.result.is_judged().then(|| explorer::of_run(self.result, &self.presentation.sources));
         let failure = failed.map(|headline| Failure { headline, reasons: Vec::new() });
         Page { document: self.document(limit), failure, explorer }
     }
 
     fn records(&self) -> Records<'_> {
-        const COLUMNS: [&str; 19] = [
-            "verdict",
-            "function",
-            "variable",
+        let tally = |finding: &Finding| self.result.by_variable[&finding.variable];
+        let lines = |lines: &[u32]| Cell::List(lines.iter().map(|&line| Cell::Count(line.into())).collect());
+        let mut columns = Columns::<&Finding>::new();
+        columns.field("verdict", |finding| Cell::text(verdict_of(finding)));
+        columns.field("function", |finding| Cell::name(self.label(finding, By::Function)));
+        columns.field("variable", |finding| Cell::name(self.label(finding, By::Variable)));
+        columns.field(
             "member",
-            "file",
-            "line",
-            "address",
-            "frame",
-            "shown",
-            "expected",
-            "has_more_expected",
-            "location",
-            "cause",
-            "wrong_values",
-            "stale_values",
-            "wrong_lines",
-            "stale_lines",
-            "accepted",
-            "command",
-        ];
-        let record = |finding: &&Finding| {
-            let tally = self.result.by_variable[&finding.variable];
-            let lines = |lines: &[u32]| Cell::List(lines.iter().map(|&line| Cell::Count(line.into())).collect());
-            vec![
-                Cell::text(verdict_of(finding)),
-                Cell::name(self.label(finding, By::Function)),
-                Cell::name(self.label(finding, By::Variable)),
-                if finding.member.is_empty() { Cell::Empty } else { Cell::name(&finding.member) },
-                Cell::name(&finding.file),
-                Cell::Count(finding.line.into()),
-                Cell::text(format!("{:#x}", finding.address)),
-                Cell::text(if finding.is_outer { "outer" } else { "first" }),
-                Cell::name(&finding.shown),
-                Cell::List(finding.expected.iter().map(Cell::name).collect()),
-                Cell::Flag(finding.has_more_expected),
-                Cell::name(&finding.location),
-                finding.cause.map_or(Cell::Empty, |cause| Cell::text(cause.name())),
-                Cell::Count(tally.wrong),
-                Cell::Count(tally.stale),
-                lines(&finding.wrong_lines),
-                lines(&finding.stale_lines),
-                Cell::Flag(finding.accepted.is_some()),
-                Cell::name(&finding.command),
-            ]
-        };
-        Records::new(COLUMNS, self.findings.iter().map(record))
+            |finding| if finding.member.is_empty() { Cell::Empty } else { Cell::name(&finding.member) },
+        );
+        columns.field("file", |finding| Cell::name(&finding.file));
+        columns.field("line", |finding| Cell::Count(finding.line.into()));
+        columns.field("address", |finding| Cell::text(format!("{:#x}", finding.address)));
+        columns.field("frame", |finding| Cell::text(if finding.is_outer { "outer" } else { "first" }));
+        columns.field("shown", |finding| Cell::name(&finding.shown));
+        columns.field("expected", |finding| Cell::List(finding.expected.iter().map(Cell::name).collect()));
+        columns.field("has_more_expected", |finding| Cell::Flag(finding.has_more_expected));
+        columns.field("location", |finding| Cell::name(&finding.location));
+        columns.field("cause", |finding| finding.cause.map_or(Cell::Empty, |cause| Cell::text(cause.name())));
+        columns.field("wrong_values", move |finding| Cell::Count(tally(finding).wrong));
+        columns.field("stale_values", move |finding| Cell::Count(tally(finding).stale));
+        columns.field("wrong_lines", move |finding| lines(&finding.wrong_lines));
+        columns.field("stale_lines", move |finding| lines(&finding.stale_lines));
+        columns.field("accepted", |finding| Cell::Flag(finding.accepted.is_some()));
+        columns.field("command", |finding| Cell::name(&finding.command));
+        columns.records(self.findings.iter().copied())
     }
 
     fn csv_records(&self) -> Records<'_> {
@@ -273,26 +233,17 @@ impl Report for VerifyReport<'_> {
             ("warnings", self.warnings().iter().map(Line::plain).collect()),
             ("reference", runs::field(&result.reference, &result.reference_runs[0], result.reference_runs.len())),
             ("build", runs::field(&result.build.name, &result.build_run, result.build_runs)),
-            ("judged", (!self.is_unjudged()).into()),
+            ("judged", result.is_judged().into()),
             ("totals", counts(&result.totals())),
             ("first_frame", counts(&result.first_frames)),
             ("outer_frames", counts(&result.outer_frames)),
             ("not_judged", doubts.into()),
             ("reach", json!({"functions": share(result.reach.functions), "lines": share(result.reach.lines)})),
         ];
-        fields.extend(self.gate().map(|message| {
-            let value = result.unaccepted_wrong().percent().filter(|_| !self.is_unjudged());
-            let gate = json!({
-                "gate": "max-wrong",
-                "scope": null,
-                "limit": self.limit,
-                "value": value,
-                "passed": self.has_passed(),
-                "message": message.plain(),
-            });
-            ("gates", json!([gate]))
-        }));
-        fields.extend((!self.presentation.by.is_empty()).then(|| ("groups", self.groups.field())));
+        fields.extend(gates::field(self.gates));
+        if !self.presentation.by.is_empty() {
+            fields.push(("groups", self.groups.records().json()));
+        }
         fields
     }
 

@@ -2,10 +2,11 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Look {
+pub enum Marker {
     Blank,
     Available,
-    Patchy,
+    #[serde(rename = "patchy")]
+    InSomeCopies,
     Missing,
     Needed,
     Dead,
@@ -16,11 +17,11 @@ pub enum Look {
     Wrong,
 }
 
-impl Look {
+impl Marker {
     /// Each is at the index of its own number.
     pub const ALL: [Self; 11] = {
-        use Look::*;
-        [Blank, Available, Patchy, Missing, Needed, Dead, Unassigned, Uncounted, Junk, Stale, Wrong]
+        use Marker::*;
+        [Blank, Available, InSomeCopies, Missing, Needed, Dead, Unassigned, Uncounted, Junk, Stale, Wrong]
     };
 
     pub fn symbol(self) -> char {
@@ -35,7 +36,7 @@ impl Look {
         match self {
             Self::Blank => (' ', "no code, or not in scope"),
             Self::Available => ('●', "available, if only in part or by entry value"),
-            Self::Patchy => ('◐', "available in only some copies of the function"),
+            Self::InSomeCopies => ('◐', "available in only some copies of the function"),
             Self::Missing => ('○', "optimized out"),
             Self::Needed => ('✗', "optimized out while the program needs it"),
             Self::Dead => ('◦', "optimized out after its last use"),

@@ -1,4 +1,4 @@
-//! Folding the instances of a generic function where only their labels have changed.
+//! Preparing two builds for a diff, by folding the instances of a generic function where only their labels changed.
 //!
 //! LLVM merges instances that compile to the same code, and describes the code as whichever one's symbol
 //! sorts first. A change of hash then moves variables between instances while the code stays the same.
@@ -25,12 +25,13 @@ fn template_of(function: &SourceFunction) -> Option<Template> {
     })
 }
 
-fn instances(build: &Build) -> FxHashMap<Template, Vec<(&str, CodeCounts)>> {
+/// The code of each instance of each template.
+fn instances(build: &Build) -> FxHashMap<Template, Vec<CodeCounts>> {
     let mut instances: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for function in &build.functions {
-        template_of(function)
-            .into_iter()
-            .for_each(|key| instances.entry(key).or_default().push((&*function.name, function.code())));
+        if let Some(template) = template_of(function) {
+            instances.entry(template).or_default().push(function.code());
+        }
     }
     instances
 }
@@ -55,7 +56,8 @@ impl<'a> Comparable<'a> {
         crate::model::refiling::file_alike(&mut old, &mut new);
         let relabelled = relabelled_templates(&old, &new);
         if !relabelled.is_empty() {
-            [old.to_mut(), new.to_mut()].into_iter().for_each(|build| fold(build, &relabelled));
+            fold(old.to_mut(), &relabelled);
+            fold(new.to_mut(), &relabelled);
         }
         Self { old, new }
     }
@@ -67,25 +69,26 @@ impl<'a> Comparable<'a> {
 
 /// The templates that have the same code in both builds, spread differently over their instances.
 fn relabelled_templates(old: &Build, new: &Build) -> FxHashSet<Template> {
-    let total = |instances: &[(&str, CodeCounts)]| {
+    let total = |instances: &[CodeCounts]| {
         let mut total = CodeCounts::default();
-        instances.iter().for_each(|instance| total += &instance.1);
+        instances.iter().for_each(|code| total += code);
         total
     };
-    let (was, is) = rayon::join(|| instances(old), || instances(new));
-    let is_relabelled = |was: &Vec<(&str, CodeCounts)>, is: &Vec<(&str, CodeCounts)>| {
-        let spread = |instances: &[(&str, CodeCounts)]| instances.iter().map(|instance| instance.1).collect::<Vec<_>>();
-        spread(was) != spread(is) && total(was) == total(is)
-    };
-    let relabelled =
-        was.into_iter().filter(|(template, was)| is.get(template).is_some_and(|is| is_relabelled(was, is)));
-    relabelled.map(|(template, _)| template).collect()
+    let (old_instances, new_instances) = rayon::join(|| instances(old), || instances(new));
+    let mut relabelled = FxHashSet::default();
+    for (template, was) in old_instances {
+        if new_instances.get(&template).is_some_and(|is| was != *is && total(&was) == total(is)) {
+            relabelled.insert(template);
+        }
+    }
+    relabelled
 }
 
 fn fold(build: &mut Build, templates: &FxHashSet<Template>) {
     for function in &mut build.functions {
         if let Some(Template { name, .. }) = template_of(function).filter(|template| templates.contains(template)) {
-            (function.name, function.linkage_name) = (name.into(), Box::default());
+            function.name = name.into();
+            function.linkage_name = Box::default();
         }
     }
     SourceFunction::unite(&mut build.functions);

@@ -1,0 +1,191 @@
+//! Limits that a build, a change or a run has to stay within. Every gate passes or fails here, and views only say so.
+
+mod coverage;
+mod regression;
+mod undescribed;
+mod wrong_values;
+
+use std::collections::BTreeMap;
+
+pub use self::wrong_values::check_wrong_values;
+use crate::diff::Diff;
+use crate::model::paths::Root;
+use crate::model::{Build, Detail, Filter, PathGlobs};
+
+const CAUSES_NAMED: usize = 3;
+const NOTHING_MEASURED: &str = "there are no variables to measure";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    MinCoverage,
+    MaxDrop,
+    MaxLost,
+    MaxSizeGrowth,
+    MaxUndescribed,
+    MaxWrong,
+}
+
+impl Gate {
+    /// How far down a build has to be measured for it.
+    pub fn detail(self) -> Detail {
+        if self == Self::MinCoverage { Detail::Variables } else { Detail::Lines }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MinCoverage => "min-coverage",
+            Self::MaxDrop => "max-drop",
+            Self::MaxLost => "max-lost",
+            Self::MaxSizeGrowth => "max-size-growth",
+            Self::MaxUndescribed => "max-undescribed",
+            Self::MaxWrong => "max-wrong",
+        }
+    }
+}
+
+/// One gate, over the whole build or over the paths of a `[[budget]]`.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    pub gate: Gate,
+    pub limit: f64,
+    pub paths: Option<BudgetPaths>,
+}
+
+#[derive(Clone, Debug)]
+pub struct BudgetPaths {
+    /// The globs as the user wrote them.
+    pub text: String,
+    pub globs: PathGlobs,
+}
+
+#[derive(Clone, Debug)]
+pub enum Reading {
+    Value(f64),
+    /// Why there is no value. The gate fails.
+    Unknown(&'static str),
+    /// Why a budget has nothing to judge although its path is right. The gate passes.
+    Idle(&'static str),
+}
+
+impl Reading {
+    fn value_or(value: Option<f64>, why_unknown: &'static str) -> Self {
+        value.map_or(Self::Unknown(why_unknown), Self::Value)
+    }
+
+    /// No gate passes on builds that could only partly be read.
+    fn if_complete(self, builds: &[&Build]) -> Self {
+        if builds.iter().all(|build| build.is_complete()) { self } else { Self::Unknown("the input is incomplete") }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct GateResult {
+    pub gate: Gate,
+    pub limit: f64,
+    pub scope: Option<String>,
+    pub reading: Reading,
+    /// The files or sections that weigh most, in the gate's own unit.
+    pub causes: Vec<(String, f64)>,
+    pub caveat: Option<Caveat>,
+}
+
+/// What a reading leaves out.
+#[derive(Clone, Copy, Debug)]
+pub enum Caveat {
+    /// `__func__` and its like, which the totals include.
+    FunctionNames,
+    /// So many bytes without debug info, which may or may not lie in a budget's folders.
+    Unplaced(u64),
+    /// The code that had no variable information in the old build either.
+    AlreadyUndescribed,
+}
+
+impl GateResult {
+    /// Says which of several builds it is about.
+    pub fn in_build(self, name: &str) -> Self {
+        let scope = match self.scope {
+            Some(paths) => format!("{paths} in {name}"),
+            None => name.to_owned(),
+        };
+        Self { scope: Some(scope), ..self }
+    }
+
+    pub fn passed(&self) -> bool {
+        match (&self.reading, self.gate) {
+            (Reading::Unknown(_), _) => false,
+            (Reading::Idle(_), _) => true,
+            (Reading::Value(value), Gate::MinCoverage) => *value >= self.limit,
+            (Reading::Value(value), _) => *value <= self.limit,
+        }
+    }
+}
+
+/// How much each file or section adds to a reading.
+type Causes<'c> = BTreeMap<&'c str, f64>;
+
+impl Limit {
+    /// Checks one build, which must have been measured in the gate's detail.
+    pub fn check_build(&self, build: &Build, filter: &Filter) -> GateResult {
+        match self.gate {
+            Gate::MaxUndescribed => self.check_all_undescribed(build, filter),
+            _ => self.check_coverage(build, filter),
+        }
+    }
+
+    pub fn check_diff(&self, diff: &Diff<'_>, filter: &Filter) -> GateResult {
+        let builds = [diff.pairing.old, diff.pairing.new];
+        if self.gate == Gate::MaxUndescribed {
+            return self.check_undescribed(&builds, diff.pairing.new, &diff.undescribed, filter);
+        }
+        if let Some(result) = self.if_nothing_to_judge(&builds, filter) {
+            return result;
+        }
+        match self.gate {
+            Gate::MinCoverage if self.was_all_removed(diff) => self.idle(&builds, "its code was removed"),
+            Gate::MinCoverage => self.check_coverage(diff.pairing.new, filter),
+            Gate::MaxSizeGrowth => self.check_size_growth(diff.pairing.old, diff.pairing.new),
+            _ => self.check_regression(diff),
+        }
+    }
+
+    fn covers(&self, root: &Root, file: &str) -> bool {
+        self.paths.as_ref().is_none_or(|paths| paths.globs.matches(root, file))
+    }
+
+    fn result(&self, reading: Reading, causes: Causes<'_>) -> GateResult {
+        let mut causes: Vec<(&str, f64)> = causes.into_iter().filter(|&(_, amount)| amount > 0.0).collect();
+        causes.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        GateResult {
+            gate: self.gate,
+            limit: self.limit,
+            scope: self.paths.as_ref().map(|paths| paths.text.clone()),
+            reading,
+            causes: causes.into_iter().take(CAUSES_NAMED).map(|(name, amount)| (name.to_owned(), amount)).collect(),
+            caveat: None,
+        }
+    }
+
+    /// The result of a budget whose path matches no function, or only functions that the filter leaves out.
+    fn if_nothing_to_judge(&self, builds: &[&Build], filter: &Filter) -> Option<GateResult> {
+        self.paths.as_ref()?;
+        let mut matches_any = false;
+        for build in builds {
+            let root = Root::of(build);
+            for function in build.functions.iter().filter(|function| self.covers(&root, &function.file)) {
+                if filter.keeps(&root, function) {
+                    return None;
+                }
+                matches_any = true;
+            }
+        }
+        if matches_any {
+            return Some(self.idle(builds, "the filters leave out its path"));
+        }
+        let reading = Reading::Unknown("its path matches no function; see --by file");
+        Some(self.result(reading.if_complete(builds), Causes::new()))
+    }
+
+    fn idle(&self, builds: &[&Build], why: &'static str) -> GateResult {
+        self.result(Reading::Idle(why).if_complete(builds), Causes::new())
+    }
+}
