@@ -139,11 +139,10 @@ fn damaged_bytes_give_a_report_or_an_error_that_names_the_file() {
 
 #[test]
 #[ignore = "needs LLVM 22"]
-fn damage_that_neither_tool_notices_gives_llvms_figures() {
+fn damaged_contents_that_neither_tool_notices_give_llvms_figures() {
     let folder = with_object();
-    // Section sizes are left out, since the two tools print a damaged section name or an absurd size differently.
-    let figures =
-        |report: &str| Vec::from_iter(report.lines().filter(|line| !line.contains("#bytes in ")).map(String::from));
+    let section_sizes =
+        |report: &str| Vec::from_iter(report.lines().filter(|line| line.contains("#bytes in .")).map(String::from));
     let (mut compared, mut changed) = (0, 0);
     let undamaged = folder.run("--statistics a.o").stdout.replace("a.o", "damaged.o");
     for_each_damaged(&folder, |run| {
@@ -151,10 +150,11 @@ fn damage_that_neither_tool_notices_gives_llvms_figures() {
             return;
         }
         let expected = folder.sh("llvm-dwarfdump --statistics damaged.o 2> warnings || echo failed >> warnings");
-        if folder.read("warnings").is_empty() {
-            assert_eq!(figures(&run.stdout), figures(&expected));
+        // The two tools differ on a file whose section names or sizes are damaged, so only damaged contents are compared.
+        if folder.read("warnings").is_empty() && section_sizes(&expected) == section_sizes(&undamaged) {
+            assert_eq!(run.stdout, expected);
             compared += 1;
-            changed += usize::from(figures(&expected) != figures(&undamaged));
+            changed += usize::from(expected != undamaged);
         }
     });
     assert!(compared > 50 && changed > 5, "{compared} were compared, and the damage changed {changed} of them");
