@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::demands::Demands;
+use super::simple_location::registers_read;
 use crate::code::{Flow, Machine, Registers};
 use crate::dwarf::call_site::{Argument, CallSite};
 use crate::dwarf::{Program, Unit};
@@ -180,9 +180,9 @@ fn recorded_calls<'p>(program: &Program<'_>, unit: &'p Unit<'p>, machine: &Machi
     _ = CallSite::each_in_unit(unit, |site| {
         let mut arguments = SmallVec::new();
         _ = site.each_argument(program, |argument, value| {
-            let demands = Demands::of(unit, value);
-            if demands.fault.is_none() {
-                arguments.push(RecordedArgument { argument, inputs: machine.abi.registers(&demands.registers) });
+            let (inputs, can_be_evaluated) = registers_read(&machine.abi, unit, value);
+            if can_be_evaluated {
+                arguments.push(RecordedArgument { argument, inputs });
             }
         });
         if !arguments.is_empty()

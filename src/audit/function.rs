@@ -6,8 +6,8 @@ use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
 use super::Auditor;
-use super::demands::Demands;
 use super::frame::{Frame, FrameBase, StackObject};
+use super::simple_location::registers_read;
 use crate::code::{Call, Machine, Registers, Routine, Slot, SlotHistory, Stack, UndefinedRegisters};
 use crate::dwarf::{Body, Entry, Program, Value, Variable};
 use crate::model::Span;
@@ -90,7 +90,8 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
             // Any damage is reported when the variable itself is read.
             _ = holder.unit.each_location(list, |span, expression| {
                 if span.is_some_and(|span| span.start == self.body.function_start) {
-                    registers |= routine.abi.registers(&Demands::of(holder.unit, expression).registers);
+                    let (read, _) = registers_read(&routine.abi, holder.unit, expression);
+                    registers |= read;
                 }
             });
         }

@@ -6,6 +6,7 @@ use gimli::constants as dw;
 use super::demands::{Base, Demands};
 use super::evidence::{Evidence, Flaw};
 use super::frame::FrameBase;
+use super::simple_location::SimpleLocation;
 use super::{Claim, FunctionAudit};
 use crate::code::Abi;
 use crate::dwarf::{Entry, Shape, Value, Variable};
@@ -34,38 +35,6 @@ impl ClaimFlaws<'_> {
         if self.flaws.len() > first_new {
             self.flawed.extend(self.flaws[first_new..].iter().map(|flaw| flaw.span));
             spans::normalize(&mut self.flawed);
-        }
-    }
-}
-
-/// Most locations have one of these forms. They can always be evaluated and read no memory, so most of the checks
-/// can be skipped.
-enum SimpleLocation {
-    Constant,
-    /// A register, or the value of a register plus a constant.
-    Register(gimli::Register),
-}
-
-impl SimpleLocation {
-    fn of(expression: &[u8]) -> Option<Self> {
-        const LIT0: u8 = dw::DW_OP_lit0.0;
-        const LIT31: u8 = dw::DW_OP_lit31.0;
-        const CONST1U: u8 = dw::DW_OP_const1u.0;
-        const CONST1S: u8 = dw::DW_OP_const1s.0;
-        const REG0: u8 = dw::DW_OP_reg0.0;
-        const REG31: u8 = dw::DW_OP_reg31.0;
-        const BREG0: u8 = dw::DW_OP_breg0.0;
-        const BREG31: u8 = dw::DW_OP_breg31.0;
-        const STACK_VALUE: u8 = dw::DW_OP_stack_value.0;
-        let register = |number: u8| Some(Self::Register(gimli::Register(number.into())));
-        match *expression {
-            // An empty expression stands for a `DW_AT_const_value`.
-            [] | [LIT0..=LIT31, STACK_VALUE] | [CONST1U | CONST1S, _, STACK_VALUE] => Some(Self::Constant),
-            [opcode @ REG0..=REG31] => register(opcode - REG0),
-            // The offset is an LEB128 number of one or two bytes.
-            [opcode @ BREG0..=BREG31, 0..0x80, STACK_VALUE]
-            | [opcode @ BREG0..=BREG31, 0x80..=0xff, 0..0x80, STACK_VALUE] => register(opcode - BREG0),
-            _ => None,
         }
     }
 }

@@ -12,6 +12,7 @@ mod function;
 mod gaps;
 mod judge;
 mod needs;
+mod simple_location;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};

@@ -141,7 +141,7 @@ pub enum AddressArithmetic {
     Align,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Instruction {
     pub address: u64,
     pub length: u8,

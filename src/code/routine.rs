@@ -10,7 +10,7 @@ use std::ops::Range;
 use index_vec::{IndexVec, define_index_type, index_vec};
 
 use super::{Abi, Flow, Instruction, InstructionId, Machine, tables};
-use crate::flow::{Components, Graph};
+use crate::flow::{Components, Graph, Neighbours};
 use crate::model::{Span, spans};
 
 define_index_type! {
@@ -106,7 +106,7 @@ struct BlockBuilder<'a> {
     blocks: IndexVec<BlockId, Range<u32>>,
     /// For each instruction, its block.
     block_of: Vec<BlockId>,
-    successors: IndexVec<BlockId, Vec<BlockId>>,
+    successors: IndexVec<BlockId, Neighbours<BlockId>>,
 }
 
 impl<'a> BlockBuilder<'a> {
@@ -128,7 +128,7 @@ impl<'a> BlockBuilder<'a> {
             let goes_on = matches!(instruction.flow, Flow::Next | Flow::Nop | Flow::Call(_) | Flow::Unknown);
             has_block_ended = has_edge || !goes_on;
         }
-        let successors = index_vec![Vec::new(); blocks.len()];
+        let successors = index_vec![Neighbours::new(); blocks.len()];
         Self { machine, spans, instructions, edges, cfa_rules: OnceCell::new(), blocks, block_of, successors }
     }
 
@@ -186,7 +186,7 @@ impl<'a> BlockBuilder<'a> {
             for jump in &computed.jumps {
                 self.successors[self.block_of[jump.index()]].push(hub);
             }
-            let mut targets = Vec::new();
+            let mut targets = Neighbours::new();
             for target in &computed.targets {
                 let to = &self.instructions[target.index()];
                 let mut jumps = computed.jumps.iter().take(JUMPS_CHECKED);
@@ -240,7 +240,7 @@ impl Routine {
             }
         }
         let BlockBuilder { blocks, mut successors, .. } = builder;
-        successors[BlockId::new(0)] = [&[entry], &orphans[..]].concat();
+        successors[BlockId::new(0)] = std::iter::once(entry).chain(orphans.iter().copied()).collect();
 
         let (mut has_indirect_jump, mut returning_twice) = (false, Vec::new());
         for (index, instruction) in instructions.iter().enumerate() {

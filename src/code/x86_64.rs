@@ -1,7 +1,5 @@
 //! x86-64 instructions, decoded by iced.
 
-use std::cell::RefCell;
-
 use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Formatter, InstructionInfoFactory, IntelFormatter, Mnemonic, OpAccess,
     OpKind,
@@ -18,28 +16,21 @@ const SYSTEM_CALL_INPUTS: Registers = Registers::of(0b111_0011_0011, 0);
 /// DWARF's number for each register, in the order of their encodings.
 const DWARF_NUMBERS: [u8; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
 
-thread_local! {
-    static EFFECT_CACHE: RefCell<EffectCache> = RefCell::new(EffectCache::new());
-}
-
 /// Calls `visit` with each instruction. Without `with_effects`, only the flow and the reference are filled in, which
 /// is faster.
 pub fn decode(bytes: &[u8], address: u64, with_effects: bool, mut visit: impl FnMut(Instruction)) {
     let mut decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
     let mut raw = iced_x86::Instruction::default();
+    let mut factory = None;
     while decoder.can_decode() {
-        let start = decoder.position();
         decoder.decode_out(&mut raw);
         let mut instruction = Instruction::unknown(raw.ip(), raw.len() as u8);
         if !raw.is_invalid() {
             instruction.flow = flow(&raw);
             instruction.reference = reference(&raw);
-            let only_affects_flow = instruction.flow == Flow::Nop
-                || raw.is_call_near()
-                || raw.is_jcc_short_or_near()
-                || raw.is_jmp_short_or_near();
-            if with_effects && !only_affects_flow {
-                EFFECT_CACHE.with_borrow_mut(|cache| cache.add_effects(&mut instruction, &raw, &bytes[start..]));
+            if with_effects && !add_common_effects(&mut instruction, &raw) {
+                let info = factory.get_or_insert_with(InstructionInfoFactory::new).info(&raw);
+                add_effects(&mut instruction, &raw, info);
             }
         }
         visit(instruction);
@@ -48,44 +39,6 @@ pub fn decode(bytes: &[u8], address: u64, with_effects: bool, mut visit: impl Fn
 
 pub fn decode_one(bytes: &[u8], address: u64) -> iced_x86::Instruction {
     Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode()
-}
-
-/// Remembers the effects of recent instructions by their bytes. Working out the effects costs more than decoding
-/// does, they do not depend on the instruction's address, and compiled code repeats itself a great deal.
-struct EffectCache {
-    factory: InstructionInfoFactory,
-    /// Each encoding has one entry that it can go in, chosen by its hash.
-    entries: Vec<(u64, Instruction)>,
-}
-
-impl EffectCache {
-    const INDEX_BITS: u32 = 12;
-
-    fn new() -> Self {
-        // An entry that is still empty has an instruction of length 0, which matches no real one.
-        Self { factory: InstructionInfoFactory::new(), entries: vec![Default::default(); 1 << Self::INDEX_BITS] }
-    }
-
-    /// `bytes` starts at the instruction, and may go on past its end.
-    fn add_effects(&mut self, instruction: &mut Instruction, raw: &iced_x86::Instruction, bytes: &[u8]) {
-        const FIBONACCI_HASH: u64 = 0x9e37_79b9_7f4a_7c15;
-        let (Some(&word), 1..=8) = (bytes.first_chunk(), instruction.length) else {
-            return add_effects(instruction, raw, self.factory.info(raw));
-        };
-        let encoding = u64::from_le_bytes(word) & (u64::MAX >> (64 - 8 * instruction.length));
-        let index = encoding.wrapping_mul(FIBONACCI_HASH) >> (64 - Self::INDEX_BITS);
-        let (known_encoding, known) = &mut self.entries[index as usize];
-        if *known_encoding == encoding && known.length == instruction.length {
-            instruction.reads = known.reads;
-            instruction.writes = known.writes;
-            instruction.accesses = known.accesses;
-            instruction.address_arithmetic = known.address_arithmetic;
-        } else {
-            add_effects(instruction, raw, self.factory.info(raw));
-            *known_encoding = encoding;
-            *known = *instruction;
-        }
-    }
 }
 
 pub fn text(bytes: &[u8], address: u64) -> String {
@@ -144,6 +97,76 @@ fn reads(access: OpAccess) -> bool {
 
 fn writes(access: OpAccess) -> bool {
     matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+}
+
+/// Fills in the effects of the few kinds of instruction that make up most code, and returns false for any other. The
+/// result is the same as that of `add_effects`, and asking iced for it would take several times as long.
+#[inline]
+fn add_common_effects(instruction: &mut Instruction, raw: &iced_x86::Instruction) -> bool {
+    use Mnemonic::*;
+    let only_affects_flow =
+        instruction.flow == Flow::Nop || raw.is_call_near() || raw.is_jcc_short_or_near() || raw.is_jmp_short_or_near();
+    if only_affects_flow {
+        return true;
+    }
+    let (first, second) = (raw.op0_register(), raw.op1_register());
+    let (reads_first, writes_first) = match raw.mnemonic() {
+        Push | Pop if first.is_gpr64() => {
+            add_push_or_pop(instruction, raw);
+            return true;
+        }
+        // This is the idiom for clearing a register, which does not depend on its old value.
+        Xor | Sub if first.is_gpr() && first == second => {
+            instruction.writes = register_set(first);
+            return true;
+        }
+        Mov | Movzx | Movsx | Movsxd | Lea => (false, true),
+        Add | Sub | And | Or | Xor => (true, true),
+        Cmp | Test => (true, false),
+        _ => return false,
+    };
+    instruction.reads = register_set(second);
+    if reads_first {
+        instruction.reads |= register_set(first);
+    }
+    if writes_first {
+        instruction.writes = register_set(first);
+    }
+    let is_first_memory = raw.op0_kind() == OpKind::Memory;
+    if raw.mnemonic() == Lea {
+        instruction.reads = register_set(raw.memory_base()) | register_set(raw.memory_index());
+    } else if is_first_memory || raw.op1_kind() == OpKind::Memory {
+        let index = register(raw.memory_index());
+        instruction.accesses[0] = register(raw.memory_base()).or(index).map(|base| MemoryAccess {
+            base,
+            offset: raw.memory_displacement32() as i32,
+            index,
+            size: raw.memory_size().size() as u16,
+            loads: !is_first_memory || reads_first,
+            stores: is_first_memory && writes_first,
+        });
+    }
+    instruction.address_arithmetic = address_arithmetic(raw);
+    true
+}
+
+fn add_push_or_pop(instruction: &mut Instruction, raw: &iced_x86::Instruction) {
+    let (is_push, operand) = (raw.mnemonic() == Mnemonic::Push, register_set(raw.op0_register()));
+    let (offset, amount) = if is_push { (-8, -8) } else { (0, 8) };
+    instruction.accesses[0] =
+        Some(MemoryAccess { base: RSP, offset, index: None, size: 8, loads: !is_push, stores: is_push });
+    instruction.address_arithmetic = AddressArithmetic::Add { to: RSP, from: RSP, amount };
+    instruction.writes = RSP.into();
+    if is_push {
+        instruction.reads = operand;
+    } else {
+        instruction.writes |= operand;
+    }
+}
+
+/// Empty for a register that is not tracked, and for iced's `None`.
+fn register_set(raw: iced_x86::Register) -> Registers {
+    register(raw).map_or(Registers::NONE, Registers::from)
 }
 
 fn add_effects(instruction: &mut Instruction, raw: &iced_x86::Instruction, info: &iced_x86::InstructionInfo) {
@@ -222,4 +245,31 @@ fn address_arithmetic(raw: &iced_x86::Instruction) -> AddressArithmetic {
         _ => None,
     };
     arithmetic.unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_effects_of_common_instructions_are_those_that_iced_gives() {
+        let prefixes: [&[u8]; 8] = [b"", b"\x48", b"\x4d", b"\x66", b"\x67", b"\x65\x48", b"\x0f", b"\x48\x0f"];
+        let mut factory = InstructionInfoFactory::new();
+        let mut compared = 0;
+        for prefix in prefixes {
+            for opcode_and_operands in 0..=u16::MAX {
+                let bytes =
+                    [prefix, &opcode_and_operands.to_be_bytes(), b"\x8d\xf0\xff\xff\xff\x01\x02\x03\x04"].concat();
+                let raw = decode_one(&bytes, 0x1000);
+                let mut common = Instruction { flow: flow(&raw), ..Instruction::default() };
+                let mut general = common;
+                if !raw.is_invalid() && common.flow != Flow::Nop && add_common_effects(&mut common, &raw) {
+                    add_effects(&mut general, &raw, factory.info(&raw));
+                    assert_eq!(common, general, "{}", text(&bytes, 0x1000));
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared > 100_000, "{compared}");
+    }
 }

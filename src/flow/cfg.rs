@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 
 use index_vec::{Idx, IndexVec, index_vec};
 
-use super::Graph;
+use super::{Graph, Neighbours};
 
 #[derive(Clone)]
 pub struct Cfg<B: Idx> {
@@ -34,7 +34,8 @@ impl<B: Idx> std::ops::DerefMut for Cfg<B> {
 impl<B: Idx> Cfg<B> {
     pub fn new(successors: IndexVec<B, Vec<B>>) -> Self {
         let (immediate_dominator, subtrees) = (successors.indices().collect(), index_vec![0..0; successors.len()]);
-        let mut cfg = Self { graph: Graph::new(successors), immediate_dominator, subtrees };
+        let graph = Graph::new(successors.into_iter().map(Neighbours::from_vec).collect());
+        let mut cfg = Self { graph, immediate_dominator, subtrees };
         cfg.find_dominators();
         cfg.number_subtrees();
         cfg
@@ -124,8 +125,9 @@ mod tests {
     use crate::flow::graph::tests::{Block, any_edges};
     use crate::model::spans::tests::seeded;
 
-    fn is_reached_without(successors: &IndexVec<Block, Vec<Block>>, block: Block, removed: Block) -> bool {
-        let kept = successors.iter_enumerated().map(|(from, to)| if from == removed { Vec::new() } else { to.clone() });
+    fn is_reached_without(successors: &IndexVec<Block, Neighbours<Block>>, block: Block, removed: Block) -> bool {
+        let kept =
+            successors.iter_enumerated().map(|(from, to)| if from == removed { Neighbours::new() } else { to.clone() });
         block != removed && Graph::new(kept.collect()).is_reachable(block)
     }
 
@@ -136,7 +138,7 @@ mod tests {
         fn a_block_dominates_those_that_cannot_be_reached_without_it(
             successors in any_edges(1),
         ) {
-            let cfg = Cfg::new(successors.clone());
+            let cfg = Cfg::new(successors.iter().map(|targets| targets.to_vec()).collect());
             let frontiers = cfg.dominance_frontiers();
             for (a, b) in cfg.order.iter().flat_map(|&a| cfg.order.iter().map(move |&b| (a, b))) {
                 prop_assert_eq!(cfg.dominates(a, b), !is_reached_without(&successors, b, a));

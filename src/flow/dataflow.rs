@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use index_vec::{Idx, IndexVec, index_vec};
 use rustc_hash::FxHashMap;
 
-use super::Graph;
+use super::{Graph, Neighbours};
 
 /// What is known at a point. The default is what is known where no path has arrived.
 pub trait Facts: Clone + Default {
@@ -78,7 +78,7 @@ impl<B: Idx> Graph<B> {
 fn solve<B: Idx, F: Facts>(
     mut facts: IndexVec<B, F>,
     order: impl Iterator<Item = B> + Clone,
-    next: &IndexVec<B, Vec<B>>,
+    next: &IndexVec<B, Neighbours<B>>,
     mut transfer: impl FnMut(B, &mut F),
 ) -> IndexVec<B, F> {
     let mut is_pending: IndexVec<B, bool> = index_vec![false; facts.len()];
@@ -117,7 +117,12 @@ mod tests {
     use crate::model::spans::tests::seeded;
 
     /// Whether some walk of at least one edge leads from a block that sets the fact to `to`, past none that clears it.
-    fn arrives(edges: &IndexVec<Block, Vec<Block>>, sets: impl Fn(Block) -> bool, clears: &[bool], to: Block) -> bool {
+    fn arrives(
+        edges: &IndexVec<Block, Neighbours<Block>>,
+        sets: impl Fn(Block) -> bool,
+        clears: &[bool],
+        to: Block,
+    ) -> bool {
         let mut seen = [false; BLOCKS];
         let mut pending: Vec<Block> = edges.indices().filter(|&block| sets(block)).collect();
         while let Some(block) = pending.pop() {

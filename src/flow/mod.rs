@@ -8,4 +8,4 @@ mod graph;
 pub use cfg::Cfg;
 pub use components::Components;
 pub use dataflow::Facts;
-pub use graph::Graph;
+pub use graph::{Graph, Neighbours};

@@ -10,6 +10,7 @@ use super::allocations::{physical, virtual_register};
 use super::select::Selected;
 use super::target::{RAX, RCX, RDI, RDX, RSI, RSP, Register, XMM0};
 use super::{Action, MachineBlockId, VirtualId};
+use crate::flow::Neighbours;
 
 pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
     // LLVM tries the registers with short encodings first, so dead values in them do not last long.
@@ -28,7 +29,7 @@ pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     };
-    let blocks = |lists: &IndexVec<_, Vec<MachineBlockId>>| {
+    let blocks = |lists: &IndexVec<_, Neighbours<MachineBlockId>>| {
         lists.iter().map(|list| list.iter().map(|id| Block::new(id.index())).collect()).collect()
     };
     // regalloc2 reports where a labelled register is. The stand-in of a call's result is where the value starts, so it
