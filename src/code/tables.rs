@@ -23,8 +23,9 @@ pub struct ComputedJumps {
 /// The targets of the function's indirect jumps. A jump for which no table is found, such as a tail call, is left
 /// out.
 pub fn targets(machine: &Machine, instructions: &[Instruction]) -> Vec<ComputedJumps> {
-    let jumps = (0..instructions.len()).filter(|&index| instructions[index].flow == Flow::Jump(None));
-    if jumps.clone().next().is_none() {
+    let jumps: Vec<usize> =
+        (0..instructions.len()).filter(|&index| instructions[index].flow == Flow::Jump(None)).collect();
+    if jumps.is_empty() {
         return Vec::new();
     }
     let is_data = |&address: &u64| !machine.text.is_code(address) && !machine.text.bytes_at(address).is_empty();
@@ -35,9 +36,10 @@ pub fn targets(machine: &Machine, instructions: &[Instruction]) -> Vec<ComputedJ
 
     let (mut found, mut far_from_table) = (Vec::new(), Vec::new());
     for jump in jumps {
-        let before =
-            instructions[..jump].iter().rev().take(WINDOW).take_while(|it| matches!(it.flow, Flow::Next | Flow::Nop));
-        let window = &instructions[jump - before.count()..=jump];
+        // The window is the straight-line code that leads to the jump.
+        let is_straight = |instruction: &&Instruction| matches!(instruction.flow, Flow::Next | Flow::Nop);
+        let length = instructions[..jump].iter().rev().take(WINDOW).take_while(is_straight).count();
+        let window = &instructions[jump - length..=jump];
         let distances = match machine.abi.processor {
             Processor::X86_64 => Some(X86_DISTANCES),
             Processor::Aarch64 => {
@@ -74,6 +76,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The targets of all the function's tables together.
     fn read_all(&self, distances: Option<TableLayout>) -> Vec<InstructionId> {
         let mut targets: Vec<_> = self.tables.iter().flat_map(|&table| self.read(table, distances)).collect();
         targets.sort_unstable();
@@ -81,6 +84,7 @@ impl Reader<'_> {
         targets
     }
 
+    /// Reads a table as pointers, or else as distances if their layout is given.
     fn read(&self, table: u64, distances: Option<TableLayout>) -> Vec<InstructionId> {
         let layouts = [TableLayout::Pointers].into_iter().chain(distances);
         layouts.map(|layout| self.read_as(table, layout)).find(|targets| !targets.is_empty()).unwrap_or_default()
@@ -110,6 +114,7 @@ impl Reader<'_> {
         targets
     }
 
+    /// The address that the entry at the address `entry` stands for.
     fn target(&self, table: u64, entry: u64, layout: TableLayout) -> Option<u64> {
         let TableLayout::Distances { base, size, is_signed, shift } = layout else {
             return self.machine.text.pointer_at(entry);

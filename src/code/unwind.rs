@@ -50,17 +50,22 @@ impl<'t> Sections<'t> {
         Self { eh_frame, debug_frame, bases: BaseAddresses::default().set_eh_frame(text.eh_frame.address) }
     }
 
-    fn list<S: UnwindSection<Slice<'t>>>(&self, section: &S, is_in_eh_frame: bool, indexed: &mut Vec<IndexedFde>) {
+    fn add_to_index<S: UnwindSection<Slice<'t>>>(
+        &self,
+        section: &S,
+        is_in_eh_frame: bool,
+        indexed: &mut Vec<IndexedFde>,
+    ) {
         let mut entries = section.entries(&self.bases);
         while let Ok(Some(entry)) = entries.next() {
             let CieOrFde::Fde(partial) = entry else { continue };
-            let Ok(description) = partial.parse(S::cie_from_offset) else { continue };
-            let span = Span::sized(description.initial_address(), description.len());
-            indexed.push(IndexedFde { span, is_in_eh_frame, offset: description.offset() });
+            let Ok(fde) = partial.parse(S::cie_from_offset) else { continue };
+            let span = Span::sized(fde.initial_address(), fde.len());
+            indexed.push(IndexedFde { span, is_in_eh_frame, offset: fde.offset() });
         }
     }
 
-    fn description(&self, indexed: &IndexedFde) -> gimli::Result<Fde<'t>> {
+    fn fde(&self, indexed: &IndexedFde) -> gimli::Result<Fde<'t>> {
         if indexed.is_in_eh_frame {
             self.eh_frame.fde_from_offset(&self.bases, indexed.offset.into(), EhFrame::cie_from_offset)
         } else {
@@ -74,11 +79,11 @@ impl<'t> Sections<'t> {
         indexed: &IndexedFde,
         mut visit: impl FnMut(&UnwindTableRow<usize>) -> bool,
     ) -> gimli::Result<()> {
-        let (description, mut context) = (self.description(indexed)?, UnwindContext::new());
+        let (fde, mut context) = (self.fde(indexed)?, UnwindContext::new());
         let mut rows = if indexed.is_in_eh_frame {
-            description.rows(&self.eh_frame, &self.bases, &mut context)?
+            fde.rows(&self.eh_frame, &self.bases, &mut context)?
         } else {
-            description.rows(&self.debug_frame, &self.bases, &mut context)?
+            fde.rows(&self.debug_frame, &self.bases, &mut context)?
         };
         while let Some(row) = rows.next_row()? {
             if !visit(row) {
@@ -92,8 +97,8 @@ impl<'t> Sections<'t> {
 impl Unwind {
     pub fn new(text: &Text) -> Self {
         let (sections, mut indexed) = (Sections::of(text), Vec::new());
-        sections.list(&sections.eh_frame, true, &mut indexed);
-        sections.list(&sections.debug_frame, false, &mut indexed);
+        sections.add_to_index(&sections.eh_frame, true, &mut indexed);
+        sections.add_to_index(&sections.debug_frame, false, &mut indexed);
         // The FDEs of discarded functions stay in .debug_frame, with a tombstone for their address.
         indexed.retain(|it| !it.span.is_empty() && text.is_code(it.span.start));
         indexed.sort_by_key(|it| it.span.start);
@@ -149,7 +154,7 @@ impl Unwind {
     pub(super) fn landing_pads(&self, text: &Text, spans: &[Span]) -> Vec<LandingPad> {
         let (sections, mut landing_pads) = (Sections::of(text), Vec::new());
         for indexed in spans.iter().flat_map(|&span| self.fdes_in(span)) {
-            if let Ok(Some(Pointer::Direct(table))) = sections.description(indexed).map(|it| it.lsda()) {
+            if let Ok(Some(Pointer::Direct(table))) = sections.fde(indexed).map(|it| it.lsda()) {
                 _ = read_call_sites(
                     Slice::new(text.bytes_at(table), LittleEndian),
                     indexed.span.start,

@@ -83,14 +83,8 @@ impl<'p> DebuggerView<'p> {
         last_rows_at(&self.rows, address)
     }
 
-    /// The row whose line a debugger shows at this address.
-    pub fn row_at(&self, address: u64) -> Option<Row> {
-        /// Bounds the search in a file that has nothing but rows with line 0.
-        const MOST_ROWS_SKIPPED: usize = 256;
-        let before = &self.rows[..self.rows.partition_point(|row| row.address <= address)];
-        let last = before.iter().rev().take(MOST_ROWS_SKIPPED).find(|row| row.line > 0)?;
-        let last_statement = self.rows_at(last.address).iter().rfind(|row| row.is_statement && row.line > 0);
-        Some(*last_statement.unwrap_or(last))
+    fn row_at(&self, address: u64) -> Option<Row> {
+        row_shown_at(&self.rows, address)
     }
 
     /// The line of the innermost frame.
@@ -153,9 +147,39 @@ impl<'p> DebuggerView<'p> {
     }
 }
 
+/// The row whose line a debugger shows at this address.
+fn row_shown_at(rows: &[Row], address: u64) -> Option<Row> {
+    /// Bounds the search in a file that has nothing but rows with line 0.
+    const MOST_ROWS_SKIPPED: usize = 256;
+    let before = &rows[..rows.partition_point(|row| row.address <= address)];
+    let last = before.iter().rev().take(MOST_ROWS_SKIPPED).find(|row| row.line > 0)?;
+    let last_statement = last_rows_at(before, last.address).iter().rfind(|row| row.is_statement && row.line > 0);
+    Some(*last_statement.unwrap_or(last))
+}
+
 /// The rows at the highest address that is not above this one.
 fn last_rows_at(rows: &[Row], address: u64) -> &[Row] {
     let before = &rows[..rows.partition_point(|row| row.address <= address)];
     let Some(last) = before.last() else { return &[] };
     &before[before.partition_point(|row| row.address < last.address)..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_statement_at_an_address_wins_and_line_0_continues_the_line_before() {
+        let row = |address, line, is_statement| Row { address, line, is_statement, ..Row::default() };
+        let rows = [
+            row(8, 1, true),
+            row(8, 2, true),
+            row(8, 3, false),
+            row(16, 0, false),
+            row(24, 4, false),
+            row(24, 5, false),
+        ];
+        let line_at = |address| row_shown_at(&rows, address).map(|row| row.line);
+        assert_eq!([7, 8, 15, 16, 24].map(line_at), [None, Some(2), Some(2), Some(2), Some(5)]);
+    }
 }

@@ -56,6 +56,7 @@ pub struct Scalar {
 }
 
 impl Scalar {
+    /// A one for each bit of the scalar.
     pub fn mask(&self) -> u128 {
         u128::MAX >> (128 - self.bits.length())
     }
@@ -65,6 +66,7 @@ impl Scalar {
     pub fn canonical(&self, raw: u128) -> u128 {
         match &self.kind {
             ScalarKind::Pointer | ScalarKind::Reference => (raw != 0).into(),
+            // With every bit but the sign set, a float is a NaN.
             ScalarKind::Float if self.float(raw).is_nan() => self.mask() >> 1,
             ScalarKind::Discriminant(cases) => {
                 let default_variant = || cases.iter().position(|case| case.value.is_none());
@@ -122,7 +124,6 @@ impl<'p> Types<'p> {
     }
 
     /// None for a type that is not a scalar.
-
     fn kind_of(self, of: Entry<'p>) -> Option<ScalarKind> {
         let encoding = |of: Entry<'_>| Some(gimli::DwAte(of.number(dw::DW_AT_encoding)?.try_into().ok()?));
         let is_signed = |encoding| matches!(encoding, dw::DW_ATE_signed | dw::DW_ATE_signed_char);

@@ -168,6 +168,7 @@ impl<'a> Target<'a> {
     pub fn function_names(&self) -> BTreeSet<String> {
         let names = |id: ProgramId, unit: &Unit<'a>| {
             let (program, mut names) = (self.program(id), Vec::new());
+            // No function is wanted. The search serves only to visit each source function once.
             program.hosts(unit, |entry| {
                 names.extend(program.name(entry).map(|name| without_template_arguments(&name)));
                 false
@@ -192,6 +193,7 @@ impl<'a> Target<'a> {
             self.each_unit(of_unit).into_iter().flatten().collect()
         };
         let is_mapped = !self.loader.path_maps.is_empty();
+        // `--path-map` may change a file's name too, so with a map every file has to be considered.
         let with_same_name = files_where(&|name| is_mapped || name == paths::file_name(wanted));
         let tests: [&dyn Fn(&str) -> bool; 3] = [
             &|file| self.root.relative(file) == wanted || self.mapped(file) == wanted,

@@ -15,7 +15,7 @@ use crate::dwarf::{Damage, EntryId, Program, Row};
 use crate::error::{Error, InFile, Result};
 use crate::input::Image;
 use crate::load::{Loader, read_snapshot};
-use crate::measure::plan::Plan;
+use crate::measure::plan::{Plan, UnitPlan};
 use crate::measure::{line_table, measure_only};
 use crate::model::paths::{PathMap, Root};
 use crate::model::{Build, Detail, Span};
@@ -59,7 +59,8 @@ pub fn load(path: &Path, loader: &Loader) -> Result<(Image, Machine)> {
     } else if read_snapshot(path)?.is_some() {
         return Err(refusal("is a snapshot"));
     }
-    let image = loader.images(path)?.0.swap_remove(0);
+    let (mut images, _) = loader.images(path)?;
+    let image = images.swap_remove(0);
     let text = image.text()?;
     if (text.format, text.architecture) != (Some(object::BinaryFormat::Elf), Some(object::Architecture::X86_64)) {
         return Err(refusal("is for another system or processor"));
@@ -111,7 +112,7 @@ impl<'p> Binary<'p> {
         Ok(Self { statements, ..binary })
     }
 
-    fn add_unit(&mut self, unit: &crate::measure::plan::UnitPlan) -> Result<(), Damage> {
+    fn add_unit(&mut self, unit: &UnitPlan) -> Result<(), Damage> {
         let rows: Rc<[Row]> = line_table::read(self.program, unit, line_table::Extra::Rows)?.rows.into();
         let mut ranges = Vec::new();
         for function in &unit.functions {

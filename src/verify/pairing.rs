@@ -47,12 +47,15 @@ impl Key {
 /// What the reference has for a function of the build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counterpart {
+    /// The reference has the same function, and their values can be compared.
     Comparable,
     Missing,
+    /// The reference has the same function, but its path through it depends on an address, the clock or a process id.
     TaintedControlFlow,
 }
 
 pub struct ScalarPairing<'b> {
+    /// For each paired variable of the build, the reference's function and variable.
     partners: FxHashMap<VariableId, (&'b SourceFunction, &'b SourceVariable)>,
     /// The functions of the build that the reference has too.
     paired: FxHashMap<usize, Counterpart>,
