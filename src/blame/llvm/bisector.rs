@@ -55,7 +55,7 @@ pub struct Bisector<'a> {
 }
 
 impl<'a> Bisector<'a> {
-    /// `ends` are the readings with no optional pass and with all, and `symbols` name the variable's function.
+    /// `ends` are the measurements with no optional pass and with every pass. `symbols` name the variable's function.
     pub fn new(trials: &'a dyn Trials, passes: &'a [Pass], symbols: &[String], ends: [&'a Measurement; 2]) -> Self {
         let last = passes.last().map_or(0, |pass| pass.number);
         let suspects = passes.iter().filter(|pass| symbols.iter().any(|symbol| pass.runs_on(symbol)));
