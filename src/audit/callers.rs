@@ -125,7 +125,7 @@ impl Callers {
 impl Callee {
     fn add(&mut self, machine: &Machine, entry: u64, &RecordedArgument { argument, inputs }: &RecordedArgument) {
         /// No real function has more. The limit keeps a file that says otherwise from costing quadratic time.
-        const MOST_ARGUMENTS: usize = 256;
+        const MAX_ARGUMENTS: usize = 256;
         if self.supplied.contains(&argument) || self.may_be_supplied_anything {
             return;
         }
@@ -135,7 +135,7 @@ impl Callee {
         } else if !self.clobbered.contains(&argument) {
             self.clobbered.push(argument);
         }
-        self.may_be_supplied_anything = self.supplied.len() + self.clobbered.len() > MOST_ARGUMENTS;
+        self.may_be_supplied_anything = self.supplied.len() + self.clobbered.len() > MAX_ARGUMENTS;
     }
 }
 

@@ -8,7 +8,7 @@ use crate::dwarf::{Entry, Program, Unit, Value};
 use crate::model::Span;
 
 /// An optimiser may point this many bytes below an array, and then index from 1 or 2.
-const MOST_POINTER_BIAS: i64 = 16;
+const MAX_POINTER_BIAS: i64 = 16;
 /// No frame is larger than this, and sums of offsets within it cannot overflow.
 const LARGEST_FRAME: i64 = 1 << 31;
 
@@ -138,7 +138,7 @@ impl StackObject {
         let reached_from = if self.may_be_subobject {
             i64::MIN..end + i64::from(self.is_optimised)
         } else if self.is_aggregate && self.is_optimised {
-            offset - MOST_POINTER_BIAS..end + 1
+            offset - MAX_POINTER_BIAS..end + 1
         } else {
             offset..end
         };

@@ -15,7 +15,7 @@ use crate::model::Span;
 
 /// An interpreter's loop can be reached from the ends of hundreds of ranges. Only this many of the nearest are
 /// examined.
-const MOST_ENDS: usize = 16;
+const MAX_ENDS: usize = 16;
 
 pub enum GapReason {
     /// It has had no location on any path here.
@@ -115,8 +115,8 @@ impl<'p> FunctionAudit<'_, 'p> {
 
         // An instruction that starts at the address has not run yet.
         let has_run = |id: InstructionId| id != here || address > routine[id].address;
-        let mut is_all_checked = paths.ends.len() <= MOST_ENDS;
-        for end in paths.ends.iter().take(MOST_ENDS) {
+        let mut is_all_checked = paths.ends.len() <= MAX_ENDS;
+        for end in paths.ends.iter().take(MAX_ENDS) {
             let demands = Demands::of(variable.location?.unit, end.expression);
             let slots = self.slots_read(code, variable, &demands, routine[end.instruction].span());
             is_all_checked &= slots.len() == demands.reads.len();

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::{Flow, Machine, Registers, tables};
 
 /// If a callee leads to more functions than this, the search stops and the ABI is assumed.
-const MOST_FUNCTIONS: usize = 64;
+const MAX_FUNCTIONS: usize = 64;
 
 /// The registers that a call may overwrite.
 #[derive(Clone, Copy, Debug)]
@@ -55,13 +55,13 @@ impl Machine {
     }
 
     fn transitive_writes(&self, first: usize) -> Option<Registers> {
-        let mut found = SmallVec::<[usize; MOST_FUNCTIONS]>::from_slice(&[first]);
+        let mut found = SmallVec::<[usize; MAX_FUNCTIONS]>::from_slice(&[first]);
         let (mut written, mut visited) = (Registers::NONE, 0);
         while let Some(&extent) = found.get(visited) {
             let summary = self.summary(extent);
             visited += 1;
             written |= summary.writes;
-            if summary.reaches_unknown_code || found.len() + summary.callees.len() > MOST_FUNCTIONS {
+            if summary.reaches_unknown_code || found.len() + summary.callees.len() > MAX_FUNCTIONS {
                 return None;
             }
             for &callee in &summary.callees {

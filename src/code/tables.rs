@@ -10,7 +10,7 @@ use crate::model::Span;
 
 /// How many instructions before a jump are searched for the address of its table.
 const WINDOW: usize = 10;
-const MOST_ENTRIES: u64 = 1 << 16;
+const MAX_ENTRIES: u64 = 1 << 16;
 
 const X86_DISTANCES: TableLayout = TableLayout::Distances { base: None, size: 4, is_signed: true, shift: 0 };
 
@@ -99,7 +99,7 @@ impl Reader<'_> {
         let next_table = self.tables.partition_point(|&other| other <= table);
         let end = self.tables.get(next_table).copied().unwrap_or(u64::MAX);
         let mut targets = Vec::new();
-        for index in 0..((end - table) / size).min(MOST_ENTRIES) {
+        for index in 0..((end - table) / size).min(MAX_ENTRIES) {
             let Some(target) = self.target(table, table + index * size, layout) else { break };
             let after = self.instructions.partition_point(|it| it.address <= target);
             match after.checked_sub(1).map(|index| (index, self.instructions[index].span())) {

@@ -11,7 +11,7 @@ use super::lines::LineTables;
 use crate::dwarf::{Entry, Program};
 
 /// Real entries inherit from at most three others.
-const MOST_ANCESTORS: usize = 64;
+const MAX_ANCESTORS: usize = 64;
 
 /// Where a variable stands in its function, by the ordinals of the blocks and parameters that lead to it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,7 +37,7 @@ impl<'p> Lineage<'p> {
     pub fn of(program: &'p Program<'p>, entry: Entry<'p>) -> Self {
         let mut found: SmallVec<[Entry<'p>; 4]> = SmallVec::new();
         let mut pending: SmallVec<[Entry<'p>; 4]> = smallvec![entry];
-        while found.len() < MOST_ANCESTORS
+        while found.len() < MAX_ANCESTORS
             && let Some(entry) = pending.pop()
         {
             if found.iter().all(|seen| seen.id() != entry.id()) {

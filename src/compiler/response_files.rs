@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::error::{Error, InFile, Result};
 
 /// Response files can name each other.
-const MOST_RESPONSE_FILES: usize = 256;
+const MAX_RESPONSE_FILES: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum Syntax {
@@ -25,8 +25,8 @@ pub fn expand(mut pending: Vec<String>, folder: &Path, syntax: Syntax) -> Result
             continue;
         };
         files_read += 1;
-        if files_read > MOST_RESPONSE_FILES {
-            let cause = format_args!("is past the limit of {MOST_RESPONSE_FILES} response files");
+        if files_read > MAX_RESPONSE_FILES {
+            let cause = format_args!("is past the limit of {MAX_RESPONSE_FILES} response files");
             return Err(Error::in_file(path, cause));
         }
         let text = std::fs::read_to_string(&path).in_file(&path)?.replace("\r\n", "\n");

@@ -14,7 +14,7 @@ use super::pairing::Pairing;
 use crate::model::{FunctionId, SourceFunction, SourceVariable};
 
 /// A name that was added more often than this says nothing about where a variable went.
-const MOST_NAMESAKES: usize = 64;
+const MAX_NAMESAKES: usize = 64;
 
 /// A variable that only one build has.
 #[derive(Clone, Copy)]
@@ -78,7 +78,7 @@ impl<'a> Destinations<'a> {
             all.by_name.entry(added.name_and_kind()).or_default().push(added);
             all.first_change.entry(added.function.id).or_insert(added.change);
         }
-        all.by_name.retain(|(name, _), added| !name.is_empty() && added.len() <= MOST_NAMESAKES);
+        all.by_name.retain(|(name, _), added| !name.is_empty() && added.len() <= MAX_NAMESAKES);
         all
     }
 

@@ -6,7 +6,7 @@
 use super::matching::{Pair, Pairs};
 
 /// The limit on the search's table, which has a cell for each item and each number of items skipped before it.
-const MOST_CELLS: usize = 1 << 16;
+const MAX_CELLS: usize = 1 << 16;
 
 /// How badly an old variable and a new one fit.
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ impl Mismatch {
 /// Pairs all of the shorter list. Both are in source order. None if there are too many to search.
 pub fn align(old: &[usize], new: &[usize], mismatch: impl Fn(usize, usize) -> Mismatch) -> Option<Pairs> {
     let (count, spare) = (old.len().min(new.len()), old.len().abs_diff(new.len()));
-    if spare > 0 && count.saturating_mul(spare + 1) > MOST_CELLS {
+    if spare > 0 && count.saturating_mul(spare + 1) > MAX_CELLS {
         return None;
     }
     // Pairs an item of the shorter list with the one that is `skipped` further on in the longer list.

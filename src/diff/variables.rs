@@ -75,13 +75,13 @@ pub fn pair_variables(old: &SourceFunction, new: &SourceFunction, next_function:
 
 /// Whether the first round would pair the lists in order, which for most functions is much quicker to check.
 fn has_same_distinct_names(old: &[SourceVariable], new: &[SourceVariable]) -> bool {
-    const MOST_COMPARED: usize = 16;
+    const MAX_COMPARED: usize = 16;
     let is_same =
         |(old, new): (&SourceVariable, &SourceVariable)| old.name == new.name && old.is_parameter == new.is_parameter;
-    if old.len() != new.len() || old.len() > MOST_COMPARED || !old.iter().zip(new).all(is_same) {
+    if old.len() != new.len() || old.len() > MAX_COMPARED || !old.iter().zip(new).all(is_same) {
         return false;
     }
-    let names: smallvec::SmallVec<[&str; MOST_COMPARED]> = old.iter().map(|it| spelling::variable(&it.name)).collect();
+    let names: smallvec::SmallVec<[&str; MAX_COMPARED]> = old.iter().map(|it| spelling::variable(&it.name)).collect();
     (1..names.len()).all(|index| !names[..index].contains(&names[index]))
 }
 

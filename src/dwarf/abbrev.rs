@@ -11,7 +11,7 @@ use super::{Damage, Slice};
 /// The size of a field whose form stores its own length.
 pub const VARIABLE: u8 = u8::MAX;
 /// Real entries have a dozen attributes. Without a limit, ones that take no bytes could make a lookup slow.
-const MOST_ATTRIBUTES: usize = 255;
+const MAX_ATTRIBUTES: usize = 255;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
@@ -117,8 +117,8 @@ impl Abbreviations {
                     field_count,
                 });
             }
-            if field_count == MOST_ATTRIBUTES {
-                return Err(Damage::new(format_args!("an entry has more than {MOST_ATTRIBUTES} attributes")));
+            if field_count == MAX_ATTRIBUTES {
+                return Err(Damage::new(format_args!("an entry has more than {MAX_ATTRIBUTES} attributes")));
             }
             let constant = self.constants.len() as u32;
             if form == dw::DW_FORM_implicit_const {

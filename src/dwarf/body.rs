@@ -122,8 +122,8 @@ impl<'p> Body<'p> {
 
     /// An address of a frame that is in no frame inlined into it.
     pub fn own_address(&self, frame: usize) -> Option<u64> {
-        const MOST_DESCENDANTS: usize = 1 << 12;
-        let later = self.frames[frame + 1..].iter().take(MOST_DESCENDANTS);
+        const MAX_DESCENDANTS: usize = 1 << 12;
+        let later = self.frames[frame + 1..].iter().take(MAX_DESCENDANTS);
         let descendants = later.take_while(|later| later.parent >= Some(frame));
         let children = descendants.filter(|descendant| descendant.parent == Some(frame));
         let mut inlined: Vec<Span> = children.flat_map(|child| self.spans(child.scope)).copied().collect();

@@ -150,9 +150,9 @@ impl<'p> DebuggerView<'p> {
 /// The row whose line a debugger shows at this address.
 fn row_shown_at(rows: &[Row], address: u64) -> Option<Row> {
     /// Bounds the search in a file that has nothing but rows with line 0.
-    const MOST_ROWS_SKIPPED: usize = 256;
+    const MAX_ROWS_SKIPPED: usize = 256;
     let before = &rows[..rows.partition_point(|row| row.address <= address)];
-    let last = before.iter().rev().take(MOST_ROWS_SKIPPED).find(|row| row.line > 0)?;
+    let last = before.iter().rev().take(MAX_ROWS_SKIPPED).find(|row| row.line > 0)?;
     let last_statement = last_rows_at(before, last.address).iter().rfind(|row| row.is_statement && row.line > 0);
     Some(*last_statement.unwrap_or(last))
 }

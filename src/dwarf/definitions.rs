@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{Damage, Entry, EntryId, Program, Unit};
 
 /// Only this many classes with one unqualified name are kept. A name such as `iterator` has far more.
-const MOST_WITH_SAME_NAME: usize = 64;
+const MAX_WITH_SAME_NAME: usize = 64;
 
 /// Classes by a hash of their unqualified name.
 pub type Definitions = FxHashMap<u64, Vec<EntryId>>;
@@ -42,7 +42,7 @@ fn add_definitions(unit: &Unit<'_>, definitions: &mut Definitions) -> Result<(),
         let is_defined = is_class && entry.has(dw::DW_AT_byte_size) && !entry.has(dw::DW_AT_declaration);
         if is_defined && let Some(key) = key(entry) {
             let same_name = definitions.entry(key).or_default();
-            if same_name.len() < MOST_WITH_SAME_NAME {
+            if same_name.len() < MAX_WITH_SAME_NAME {
                 same_name.push(entry.id());
             }
         }

@@ -12,7 +12,7 @@ use crate::stack_machine::{Domain, Stack, Step, StepError};
 pub type Operation<'c> = gimli::Operation<Slice<'c>, usize>;
 
 /// Branches can loop, so a run may take only this many more steps than the expression has bytes.
-const MOST_EXTRA_STEPS: usize = 1 << 12;
+const MAX_EXTRA_STEPS: usize = 1 << 12;
 
 /// An error in an expression that a debugger meets whatever the program's state is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,7 +157,7 @@ pub fn run<'c, D: LocationDomain<'c>>(code: Slice<'c>, encoding: Encoding, domai
     let mut interpreter =
         Interpreter { domain, stack: Stack::new(), ended_by: None, location: None, has_pieces: false };
     let mut rest = code;
-    for _ in 0..code.len() + MOST_EXTRA_STEPS {
+    for _ in 0..code.len() + MAX_EXTRA_STEPS {
         let Some(&opcode) = rest.first() else { return interpreter.finish() };
         let operation = Operation::parse(&mut rest, encoding).map_err(|_| Stop::Undecodable)?;
         if let Some(distance) = interpreter.apply(DwOp(opcode), operation)? {

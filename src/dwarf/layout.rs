@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 
 use super::constants::Constant;
-use super::types::{DEEPEST_TYPE, MOST_MEMBERS, Types, children, is_member, signed};
+use super::types::{DEEPEST_TYPE, MAX_MEMBERS, Types, children, is_member, signed};
 use super::{Entry, Value};
 use crate::model::{Span, spans};
 
@@ -82,7 +82,7 @@ impl<'p> Types<'p> {
     pub fn layout(self, of: Entry<'p>) -> Option<Layout> {
         let mut layout = Layout::default();
         let whole = Span::sized(0, self.size_in_bits(of)?);
-        Builder { types: self, budget: MOST_MEMBERS }.add(&mut layout, Some(of), whole, 0);
+        Builder { types: self, budget: MAX_MEMBERS }.add(&mut layout, Some(of), whole, 0);
         spans::normalize(&mut layout.data);
         Some(layout)
     }

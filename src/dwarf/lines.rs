@@ -6,7 +6,7 @@ use super::line_program::{self, Step};
 use super::{Damage, Program, Row, Unit, highest_address};
 use crate::model::Span;
 
-const MOST_ROWS_RESERVED: usize = 1 << 14;
+const MAX_ROWS_RESERVED: usize = 1 << 14;
 
 /// An address at which the line table switches to another file. The file is None at the end of a sequence.
 pub struct FileChange {
@@ -48,7 +48,7 @@ impl Unit<'_> {
         self.learn_files(header);
         let least_tombstone = highest_address(header.address_size()) - 1;
         // A row takes about four bytes of the program, and one sequence may be most of the table.
-        let mut rows: Vec<Row> = Vec::with_capacity(MOST_ROWS_RESERVED.min(header.raw_program_buf().len() / 4));
+        let mut rows: Vec<Row> = Vec::with_capacity(MAX_ROWS_RESERVED.min(header.raw_program_buf().len() / 4));
         // This is set while the rows belong to discarded code. It is the address at which the live rows stopped.
         let mut live_end: Option<u64> = None;
         let mut is_sorted = true;

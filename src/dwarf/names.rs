@@ -9,7 +9,7 @@ use gimli::constants as dw;
 use super::{Entry, Program};
 use crate::model::names::{demangle, with_plain_closures};
 
-const MOST_QUALIFIERS: usize = 64;
+const MAX_QUALIFIERS: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Declaration<'p> {
@@ -59,7 +59,7 @@ impl Program<'_> {
     /// The containers of an entry's declaration, innermost first.
     fn qualifiers<'p>(&'p self, entry: Entry<'p>) -> impl Iterator<Item = Entry<'p>> {
         let container = |entry: &Entry<'p>| self.lineage(*entry).last()?.container();
-        std::iter::successors(container(&entry), container).take(MOST_QUALIFIERS)
+        std::iter::successors(container(&entry), container).take(MAX_QUALIFIERS)
     }
 
     pub fn function_name(&self, function: Entry<'_>) -> FunctionName {

@@ -7,7 +7,7 @@ use super::types::{DEEPEST_TYPE, Types, children, is_member, signed};
 use crate::model::Span;
 
 /// A value with more scalars than this is left out altogether.
-const MOST_SCALARS: usize = 24;
+const MAX_SCALARS: usize = 24;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ScalarKind {
@@ -118,9 +118,9 @@ impl<'p> Types<'p> {
     pub fn scalars(self, of: Entry<'p>) -> Vec<Scalar> {
         let Some(size) = self.size_in_bits(of) else { return Vec::new() };
         let whole = Position { path: String::new(), members: Vec::new(), bits: Span::sized(0, size), variant: None };
-        let mut finder = ScalarFinder { types: self, found: Vec::new(), steps_left: 16 * MOST_SCALARS };
+        let mut finder = ScalarFinder { types: self, found: Vec::new(), steps_left: 16 * MAX_SCALARS };
         finder.add_value(of, whole);
-        if finder.found.len() > MOST_SCALARS || finder.steps_left == 0 { Vec::new() } else { finder.found }
+        if finder.found.len() > MAX_SCALARS || finder.steps_left == 0 { Vec::new() } else { finder.found }
     }
 
     /// None for a type that is not a scalar.

@@ -8,7 +8,7 @@ use crate::model::Span;
 /// A type that nests deeper than this, or has more members, is not looked into. All of its bits are assumed to be
 /// data.
 pub(super) const DEEPEST_TYPE: usize = 24;
-pub(super) const MOST_MEMBERS: usize = 512;
+pub(super) const MAX_MEMBERS: usize = 512;
 
 /// A data member, or a base class.
 pub struct Member<'p> {
@@ -195,12 +195,12 @@ fn byte_offset(member: Entry<'_>) -> Option<u64> {
     }
 }
 
-/// None if the entry is damaged, or has more than `MOST_MEMBERS` children.
+/// None if the entry is damaged, or has more than `MAX_MEMBERS` children.
 pub(super) fn children(parent: Entry<'_>) -> Option<Vec<Entry<'_>>> {
     let mut cursor = parent.descendants().ok()?;
     let mut children = Vec::new();
     while let Some((child, _)) = cursor.next().ok()? {
-        if children.len() == MOST_MEMBERS {
+        if children.len() == MAX_MEMBERS {
             return None;
         }
         children.push(child);

@@ -16,7 +16,7 @@ use crate::model::{
 };
 
 /// The limit on a function's rows times the variables in scope at each, which is quadratic in generated code.
-const MOST_VARIABLE_ROWS: usize = 1 << 23;
+const MAX_VARIABLE_ROWS: usize = 1 << 23;
 /// How many rows can be added to a set of lines for the cost of one of the program's steps.
 const ROWS_PER_STEP: u64 = 16;
 
@@ -154,7 +154,7 @@ impl<'p> Recorder<'p> {
         let upper_bound = body.variables.len() * self.frame_rows.count();
         let rows_in_scope =
             |variable: &Variable<'_>| self.frame_rows.count_within(variable.frame, body.scope_of(variable));
-        upper_bound > MOST_VARIABLE_ROWS && body.variables.iter().map(rows_in_scope).sum::<usize>() > MOST_VARIABLE_ROWS
+        upper_bound > MAX_VARIABLE_ROWS && body.variables.iter().map(rows_in_scope).sum::<usize>() > MAX_VARIABLE_ROWS
     }
 
     /// Records one instance, which `coverage` has just read and which adds `counts`. With `needs_from`, its lines

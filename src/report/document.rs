@@ -74,8 +74,8 @@ impl Table {
 
     /// Adds a row that stands for the rows of `rest`, the first of which are folded under it.
     pub fn remainder<T>(&mut self, cells: Vec<Cell>, rest: &[T], row: impl Fn(&T) -> Vec<Cell>) {
-        const MOST_FOLDED: usize = 200;
-        let (folded, beyond) = RowLimit::Rows(MOST_FOLDED).split(rest);
+        const MAX_FOLDED: usize = 200;
+        let (folded, beyond) = RowLimit::Rows(MAX_FOLDED).split(rest);
         let mut fold = Self::new(self.header.clone());
         folded.iter().for_each(|it| fold.row(row(it)));
         if !beyond.is_empty() {

@@ -21,7 +21,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 /// A longer name shows this many characters from its start and its end, and hides the rest until it is clicked.
 const NAME_ENDS: [usize; 2] = [30, 50];
 /// These keep the page small whatever `-n` says. The explorer has bounds of its own.
-const MOST_ROWS: usize = 1000;
+const MAX_ROWS: usize = 1000;
 const BYTES_FOR_ROWS: usize = 1 << 20;
 const BYTES_FOR_FOLDS: usize = 1 << 20;
 
@@ -129,7 +129,7 @@ impl Writer {
 
     fn table(&mut self, table: &Table) -> Markup {
         let (mut bodies, mut shown) = (String::new(), 0);
-        for (index, cells) in table.rows.iter().enumerate().take(MOST_ROWS) {
+        for (index, cells) in table.rows.iter().enumerate().take(MAX_ROWS) {
             // Long names in one table must not leave the tables after it empty.
             if self.room_for_rows == 0 && index > RowLimit::Unset.rows() {
                 break;

@@ -4,7 +4,7 @@ use super::text::{elided, printable, printable_lines};
 use super::{Block, Cell, Document, Line, Table};
 
 /// Template names run to thousands of characters, and would crowd out every other row.
-const LONGEST_NAME: usize = 160;
+const MAX_NAME_LENGTH: usize = 160;
 
 pub fn render(document: &Document) -> String {
     blocks(&document.blocks) + "\n"
@@ -67,7 +67,7 @@ fn code(name: &str, in_table: bool) -> String {
     if name.is_empty() {
         return String::new();
     }
-    let mut text = elided(&printable(name), LONGEST_NAME).into_owned();
+    let mut text = elided(&printable(name), MAX_NAME_LENGTH).into_owned();
     if in_table {
         // Renderers disagree on whether a backslash before the escape cancels it.
         text = text.replace("\\|", "\\ |").replace('|', "\\|");

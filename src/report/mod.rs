@@ -104,8 +104,8 @@ fn comment(report: &dyn Report, wanted: RowLimit) -> String {
     // Leaves room for the marker by which a job finds its comment again.
     const LONGEST_COMMENT: usize = 65_536 - 128;
     const SHORTEST_ROW: usize = 16;
-    const MOST_ROWS: usize = LONGEST_COMMENT / SHORTEST_ROW;
-    let mut limit = if wanted.rows() > MOST_ROWS { RowLimit::Rows(MOST_ROWS) } else { wanted };
+    const MAX_ROWS: usize = LONGEST_COMMENT / SHORTEST_ROW;
+    let mut limit = if wanted.rows() > MAX_ROWS { RowLimit::Rows(MAX_ROWS) } else { wanted };
     let mut shortened = false;
     loop {
         let mut document = report.comment(limit);

@@ -1,4 +1,4 @@
-//! A series of figures: a sparkline in text, and static SVG on the page.
+//! Plots a series of values: as a sparkline in text, and as static SVG in HTML.
 
 use maud::{Markup, html};
 
@@ -7,10 +7,11 @@ use super::{Cell, Line};
 
 const WIDTH: f64 = 640.0;
 const HEIGHT: f64 = 200.0;
-/// Room around the curve: for figures on the left, the title above and names below.
-const LEFT: f64 = 90.0;
+/// Room for the labels of the y axis.
+const LEFT_MARGIN: f64 = 90.0;
+/// Room on the other three sides.
 const MARGIN: f64 = 36.0;
-const LONGEST_NAME: usize = 40;
+const MAX_NAME_LENGTH: usize = 40;
 
 #[derive(Clone, Debug)]
 pub struct Plot {
@@ -25,7 +26,7 @@ pub struct Point {
     pub value: Option<f64>,
     /// The value as people read it.
     pub shown: Cell,
-    /// The section that it leads to.
+    /// The id of the section that this point links to.
     pub anchor: Option<String>,
 }
 
@@ -44,7 +45,8 @@ impl Plot {
         self.points.iter().map(|point| point.value.map(height)).collect()
     }
 
-    /// With its range, since the bars fill their height however little they differ.
+    /// One bar per point, then the lowest and highest values. The bars are scaled to that range, so alone they would
+    /// make a tiny change look large.
     pub fn sparkline(&self) -> Line {
         const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
         let bar = |height: Option<f64>| height.map_or('·', |height| BARS[(height * 7.0).round() as usize]);
@@ -59,23 +61,26 @@ impl Plot {
 
     pub fn svg(&self) -> Markup {
         let (right, bottom) = (WIDTH - MARGIN, HEIGHT - MARGIN);
-        let gap = (right - LEFT) / self.points.len().saturating_sub(1).max(1) as f64;
-        let x = |index: usize| (LEFT + gap * index as f64).round();
+        let x_step = (right - LEFT_MARGIN) / self.points.len().saturating_sub(1).max(1) as f64;
+        let x = |index: usize| (LEFT_MARGIN + x_step * index as f64).round();
         let y = |height: f64| (bottom - height * (bottom - MARGIN)).round();
         let heights = self.heights();
-        let is_flat = self.extremes().is_none_or(|[low, high]| low.value == high.value);
-        let levels = self.extremes().into_iter().flatten().zip(if is_flat { vec![0.5] } else { vec![0.0, 1.0] });
+        let gridlines = match self.extremes() {
+            None => Vec::new(),
+            Some([low, high]) if low.value == high.value => vec![(low, 0.5)],
+            Some([low, high]) => vec![(low, 0.0), (high, 1.0)],
+        };
         let name =
-            |point: Option<&Point>| elided(&printable(point.map_or("", |it| &it.name)), LONGEST_NAME).into_owned();
+            |point: Option<&Point>| elided(&printable(point.map_or("", |it| &it.name)), MAX_NAME_LENGTH).into_owned();
         let mark = |index: usize, point: &Point, height: f64| {
-            let before = index.checked_sub(1).and_then(|before| heights[before]);
+            let previous_height = index.checked_sub(1).and_then(|previous| heights[previous]);
             html! {
                 g {
                     title { (printable(&point.name)) ": " (point.shown.display()) }
-                    @if let Some(before) = before {
-                        // The whole stretch of a step is its link.
-                        rect x=(x(index - 1)) y=(MARGIN) width=(gap.round()) height=(bottom - MARGIN) fill="transparent" {}
-                        line x1=(x(index - 1)) y1=(y(before)) x2=(x(index)) y2=(y(height)) stroke="var(--link)" stroke-width="2" {}
+                    @if let Some(previous_height) = previous_height {
+                        // An invisible rectangle makes the whole area back to the previous point clickable.
+                        rect x=(x(index - 1)) y=(MARGIN) width=(x_step.round()) height=(bottom - MARGIN) fill="transparent" {}
+                        line x1=(x(index - 1)) y1=(y(previous_height)) x2=(x(index)) y2=(y(height)) stroke="var(--link)" stroke-width="2" {}
                     }
                     circle cx=(x(index)) cy=(y(height)) r="4" fill="var(--link)" {}
                 }
@@ -83,12 +88,12 @@ impl Plot {
         };
         html! {
             svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } width=(WIDTH) style="max-width:100%" aria-label=(self.title) font-size="12" fill="var(--faint)" {
-                text x=(LEFT) y="16" font-size="14" font-weight="600" fill="var(--text)" { (self.title) }
-                @for (point, height) in levels {
-                    line x1=(LEFT) y1=(y(height)) x2=(right) y2=(y(height)) stroke="var(--rule)" {}
-                    text x=(LEFT - 10.0) y=(y(height) + 4.0) text-anchor="end" { (point.shown.display()) }
+                text x=(LEFT_MARGIN) y="16" font-size="14" font-weight="600" fill="var(--text)" { (self.title) }
+                @for (point, height) in gridlines {
+                    line x1=(LEFT_MARGIN) y1=(y(height)) x2=(right) y2=(y(height)) stroke="var(--rule)" {}
+                    text x=(LEFT_MARGIN - 10.0) y=(y(height) + 4.0) text-anchor="end" { (point.shown.display()) }
                 }
-                text x=(LEFT) y=(bottom + 22.0) { (name(self.points.first())) }
+                text x=(LEFT_MARGIN) y=(bottom + 22.0) { (name(self.points.first())) }
                 text x=(right) y=(bottom + 22.0) text-anchor="end" { (name(self.points.last())) }
                 @for (index, point) in self.points.iter().enumerate() {
                     @match (heights[index], &point.anchor) {

@@ -105,7 +105,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
                 let in_process = self.context(frame + 1, site.entry.unit).number(expression).ok()? as u64;
                 in_process.wrapping_sub(self.process.load_bias())
             }
-            None => self.tail_calls.fixed_target(&site)?,
+            None => self.tail_calls.direct_target(&site)?,
         };
         Some((site, target))
     }

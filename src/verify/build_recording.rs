@@ -116,8 +116,8 @@ impl Observation {
     }
 
     pub fn add(&mut self, observed: ObservedValue) {
-        const MOST_VALUES: usize = 8;
-        if self.values.len() < MOST_VALUES && self.values.iter().all(|known| known.value != observed.value) {
+        const MAX_VALUES: usize = 8;
+        if self.values.len() < MAX_VALUES && self.values.iter().all(|known| known.value != observed.value) {
             // Most observations never get a second value.
             self.values.reserve_exact(1);
             self.values.push(observed);

@@ -13,7 +13,7 @@ use super::{Options, Progress};
 use crate::dwarf::evaluate::Failure;
 use crate::error::Result;
 
-const MOST_FRAMES: usize = 32;
+const MAX_FRAMES: usize = 32;
 /// Tainted control flow is taken to affect callees up to this many calls away. Without a limit, one tainted branch
 /// in `main` would leave nothing to judge.
 const TAINTED_CALLER_DISTANCE: usize = 3;
@@ -128,7 +128,7 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
         hit: u32,
         mut visit: impl FnMut(&mut Observation, Result<ObservedValue, Failure>),
     ) {
-        let backtrace = Backtrace::new(self.binary, &self.tail_calls, process, MOST_FRAMES);
+        let backtrace = Backtrace::new(self.binary, &self.tail_calls, process, MAX_FRAMES);
         let (counterparts, positions) = list_functions(&backtrace, &mut self.sites, &mut self.recording);
         let outermost_missing = counterparts.iter().rposition(|&it| it == Counterpart::Missing);
         for (index, (frame, position)) in backtrace.frames.iter().zip(positions).enumerate() {

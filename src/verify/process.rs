@@ -34,7 +34,7 @@ const PAGE: u64 = 4096;
 /// Memory is read in blocks of this size, which divides a page.
 const BLOCK: usize = 1024;
 /// After this many stops at system calls, the clock is no longer recorded or replayed.
-const MOST_SYSCALL_STOPS: u32 = 1 << 17;
+const MAX_SYSCALL_STOPS: u32 = 1 << 17;
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(50);
 
 pub const IS_SUPPORTED: bool = true;
@@ -300,7 +300,7 @@ impl Process {
     }
 
     fn traces_syscalls(&self) -> bool {
-        !matches!(self.clock, Clock::Real) && self.syscall_stops < MOST_SYSCALL_STOPS && !self.run.has_called_exec
+        !matches!(self.clock, Clock::Real) && self.syscall_stops < MAX_SYSCALL_STOPS && !self.run.has_called_exec
     }
 
     fn run_to_end(

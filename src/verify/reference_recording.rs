@@ -13,7 +13,7 @@ use super::not_judged::NotJudgedReason;
 use super::run::Run;
 use crate::dwarf::{Scalar, ScalarKind};
 
-const MOST_EXAMPLES: usize = 6;
+const MAX_EXAMPLES: usize = 6;
 
 /// What one scalar holds at one line.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,7 @@ impl ValuesAtLine {
         self.can_be_unwritten |= is_unwritten;
         let Some(value) = value else { return };
         if !is_unwritten && !self.examples.contains(&value) {
-            if self.examples.len() < MOST_EXAMPLES {
+            if self.examples.len() < MAX_EXAMPLES {
                 self.examples.push(value);
             } else {
                 self.has_more_examples = true;

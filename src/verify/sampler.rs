@@ -20,7 +20,7 @@ use crate::model::{Span, spans};
 /// A pointer made of this byte is never valid, and few numbers are made of it.
 const MARKER: u8 = 0xa5;
 /// A number with at most this many bits may really equal the marker. It then counts both as unwritten and as a value.
-const MOST_AMBIGUOUS_BITS: u64 = 16;
+const MAX_AMBIGUOUS_BITS: u64 = 16;
 
 /// One call of a function.
 struct Activation {
@@ -180,7 +180,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         for (index, id, scalar) in plan.scalars_of(variable) {
             let history = &mut self.recording.scalars[id.0];
             let raw = values[index].ok();
-            let is_surely_marker = holds_marker(index) && scalar.bits.length() > MOST_AMBIGUOUS_BITS;
+            let is_surely_marker = holds_marker(index) && scalar.bits.length() > MAX_AMBIGUOUS_BITS;
             let value = if is_surely_marker { None } else { raw.map(|raw| scalar.canonical(raw)) };
             // A field of an enum's variant is also unwritten if the discriminant that selects the variant is.
             let mut with_discriminants =

@@ -10,9 +10,9 @@ use super::binary::Binary;
 use crate::dwarf::call_site::CallSite;
 
 /// The search for chains of tail calls gives up after this many steps.
-const MOST_STEPS: u32 = 1 << 12;
+const MAX_STEPS: u32 = 1 << 12;
 
-/// Each function is known here by its first address.
+/// The program's graph of tail calls. A function is identified by the start of its first address range.
 pub struct TailCalls<'b, 'p> {
     binary: &'b Binary<'p>,
     symbols: FxHashMap<&'b str, u64>,
@@ -26,8 +26,8 @@ impl<'b, 'p> TailCalls<'b, 'p> {
         Self { binary, symbols, may_reenter: RefCell::default() }
     }
 
-    /// Where a call to a named function of this program goes.
-    pub fn fixed_target(&self, site: &CallSite<'p>) -> Option<u64> {
+    /// The callee's address, if this is a direct call to a function in this program.
+    pub fn direct_target(&self, site: &CallSite<'p>) -> Option<u64> {
         let program = self.binary.program;
         let callee = site.callee(program)?;
         if callee.flag(dw::DW_AT_declaration) && !callee.has(dw::DW_AT_specification) {
@@ -43,7 +43,7 @@ impl<'b, 'p> TailCalls<'b, 'p> {
     fn tail_calls_of(&self, start: u64) -> Option<Vec<(u64, u64)>> {
         let function = self.binary.function(self.binary.function_at(start)?)?;
         let sites = function.calls.iter().filter(|(_, site)| site.is_tail_call());
-        sites.map(|(return_address, site)| Some((*return_address, self.fixed_target(site)?))).collect()
+        sites.map(|(return_address, site)| Some((*return_address, self.direct_target(site)?))).collect()
     }
 
     /// Whether tail calls might lead from a function back to itself. If so, the arguments that its caller passed may
@@ -55,7 +55,10 @@ impl<'b, 'p> TailCalls<'b, 'p> {
     fn search_for_reentry(&self, start: u64) -> bool {
         let (mut seen, mut pending) = (FxHashSet::default(), vec![start]);
         while let Some(function) = pending.pop() {
-            let Some(tail_calls) = self.tail_calls_of(function) else { return true };
+            let Some(tail_calls) = self.tail_calls_of(function) else {
+                // An unknown target could lead back to the start.
+                return true;
+            };
             for (_, target) in tail_calls {
                 if seen.insert(target) {
                     pending.push(target);
@@ -65,35 +68,36 @@ impl<'b, 'p> TailCalls<'b, 'p> {
         seen.contains(&start)
     }
 
-    /// How many frames gdb rebuilds when a call to `from` has ended up in the function `to`. Several chains of tail
-    /// calls may lead there, and gdb shows the calls at the start and at the end on which all of them agree.
+    /// How many frames gdb rebuilds when a call to `from` has ended up in the function `to`. If several chains of
+    /// tail calls lead there, gdb shows only their common prefix and suffix.
     pub fn frames_between(&self, from: u64, to: u64) -> usize {
         let mut search = ChainSearch::default();
         if self.find_chains(from, to, &mut search).is_none() {
             return 0;
         }
         let Some(first) = search.found.first() else { return 0 };
-        let common_start = |chain: &Vec<u64>| first.iter().zip(chain).take_while(|(a, b)| a == b).count();
-        let common_end =
+        let common_prefix = |chain: &Vec<u64>| first.iter().zip(chain).take_while(|(a, b)| a == b).count();
+        let common_suffix =
             |chain: &Vec<u64>| first.iter().rev().zip(chain.iter().rev()).take_while(|(a, b)| a == b).count();
-        let at_start = search.found.iter().map(common_start).min().unwrap_or(0);
-        let at_end = search.found.iter().map(common_end).min().unwrap_or(0);
-        (at_start + at_end).min(first.len())
+        let prefix_length = search.found.iter().map(common_prefix).min().unwrap_or(0);
+        let suffix_length = search.found.iter().map(common_suffix).min().unwrap_or(0);
+        // The two can overlap: with one chain, each is the whole chain.
+        (prefix_length + suffix_length).min(first.len())
     }
 
     /// Returns None if the search has to give up.
     fn find_chains(&self, from: u64, to: u64, search: &mut ChainSearch) -> Option<()> {
         search.steps += 1;
-        if search.steps >= MOST_STEPS {
+        if search.steps >= MAX_STEPS {
             return None;
         }
         if from == to {
             search.found.push(search.current.clone());
             return Some(());
         }
-        for (site, target) in self.tail_calls_of(from)? {
-            if !search.current.contains(&site) {
-                search.current.push(site);
+        for (return_address, target) in self.tail_calls_of(from)? {
+            if !search.current.contains(&return_address) {
+                search.current.push(return_address);
                 self.find_chains(target, to, search)?;
                 search.current.pop();
             }

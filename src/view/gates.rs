@@ -81,14 +81,14 @@ pub fn sentence(result: &GateResult) -> Line {
 
 /// Each gate with its limit, once.
 fn named<'r>(results: impl Iterator<Item = &'r GateResult>) -> String {
-    const MOST_NAMED: usize = 5;
+    const MAX_NAMED: usize = 5;
     let mut names: Vec<String> = Vec::new();
     for name in results.map(|result| format!("{} {}", result.gate.name(), result.limit)) {
         if !names.contains(&name) {
             names.push(name);
         }
     }
-    let more = names.split_off(names.len().min(MOST_NAMED));
+    let more = names.split_off(names.len().min(MAX_NAMED));
     let names = names.join(", ");
     if more.is_empty() { names } else { format!("{names} and {} more", more.len()) }
 }

@@ -33,7 +33,7 @@ struct Step {
 }
 
 /// More folded rows than this never fit in a page.
-const MOST_FOLDED_ROWS: usize = 10_000;
+const MAX_FOLDED_ROWS: usize = 10_000;
 
 pub struct Trend {
     /// How many more rows may be kept folded under remainder rows. They are most of what a step would hold.
@@ -56,7 +56,7 @@ fn anchor(index: usize) -> String {
 impl Trend {
     /// Only a page can unfold a remainder row.
     pub fn new(has_page: bool) -> Self {
-        let room_for_folded_rows = if has_page { MOST_FOLDED_ROWS } else { 0 };
+        let room_for_folded_rows = if has_page { MAX_FOLDED_ROWS } else { 0 };
         Self { room_for_folded_rows, entries: Vec::new(), notices: Vec::new(), gates: Vec::new() }
     }
     /// Each diff has to start from the build at which the one before ended.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import gdb
 
-MOST_FRAMES = 12
+MAX_FRAMES = 12
 
 
 def shown(symbol: gdb.Symbol, frame: gdb.Frame) -> str:
@@ -37,7 +37,7 @@ def physical_frames() -> Iterator[list[gdb.Frame]]:
     """Each with the frames inlined into it, innermost first."""
     frame: gdb.Frame | None = gdb.newest_frame()
     group: list[gdb.Frame] = []
-    while frame is not None and frame.level() < MOST_FRAMES and frame.function() is not None:
+    while frame is not None and frame.level() < MAX_FRAMES and frame.function() is not None:
         group.append(frame)
         if frame.type() != gdb.INLINE_FRAME:
             yield group

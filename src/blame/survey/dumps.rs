@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-const MOST_MESSAGE_BYTES: usize = 1 << 16;
+const MAX_MESSAGE_BYTES: usize = 1 << 16;
 
 pub enum DumpEvent {
     Before {
@@ -48,7 +48,7 @@ impl<'r> Dumps<'r> {
             }
             let Some(banner) = line.strip_prefix("*** IR ") else {
                 let is_message = !self.is_started || (!line.starts_with(['!', '@']) && line.contains("error"));
-                if is_message && self.messages.len() < MOST_MESSAGE_BYTES {
+                if is_message && self.messages.len() < MAX_MESSAGE_BYTES {
                     self.messages.push_str(&line);
                 }
                 continue;

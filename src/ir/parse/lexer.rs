@@ -4,7 +4,7 @@ use crate::ir::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenClass {
-    /// A keyword or a type.
+    /// A keyword, a type or a comdat's name.
     Word,
     /// A word, number or string with a colon after it: a block's label or a field's name.
     Label,
@@ -28,6 +28,7 @@ pub struct Token<'a> {
     pub class: TokenClass,
     pub text: &'a str,
     pub span: Span,
+    /// Whether this is the first token on its line. Also true at the end of the input, which ends the last line.
     pub starts_line: bool,
 }
 
@@ -50,13 +51,13 @@ impl<'a> Lexer<'a> {
         self.text.as_bytes().get(self.position).copied()
     }
 
-    fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) {
-        while self.peek().is_some_and(&wanted) {
+    fn skip_while(&mut self, predicate: impl Fn(u8) -> bool) {
+        while self.peek().is_some_and(&predicate) {
             self.position += 1;
         }
     }
 
-    /// Moves past a string whose opening quote is read. Returns whether it closes on its line.
+    /// Consumes the rest of a string, after its opening quote. Returns false if the line ends first.
     fn close_string(&mut self) -> bool {
         self.skip_while(|byte| byte != b'"' && byte != b'\n');
         self.eat(b'"')
@@ -68,15 +69,16 @@ impl<'a> Lexer<'a> {
         found
     }
 
-    fn name(&mut self, class: TokenClass) -> TokenClass {
+    /// Consumes the name that follows a sigil such as `%`.
+    fn lex_name(&mut self, class: TokenClass) -> TokenClass {
         let start = self.position;
-        let whole = if self.eat(b'"') {
+        let is_valid = if self.eat(b'"') {
             self.close_string()
         } else {
             self.skip_while(is_name_byte);
             self.position > start
         };
-        if whole { class } else { TokenClass::Invalid }
+        if is_valid { class } else { TokenClass::Invalid }
     }
 
     fn label_or(&mut self, class: TokenClass) -> TokenClass {
@@ -102,7 +104,7 @@ impl<'a> Lexer<'a> {
             }
         }
         let start = self.position;
-        let class = self.class();
+        let class = self.lex_token();
         Token {
             class,
             text: &self.text[start..self.position],
@@ -111,22 +113,28 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn class(&mut self) -> TokenClass {
+    fn lex_string(&mut self) -> TokenClass {
+        if self.close_string() { self.label_or(TokenClass::String) } else { TokenClass::Invalid }
+    }
+
+    fn lex_token(&mut self) -> TokenClass {
         let Some(first) = self.peek() else {
             return TokenClass::End;
         };
         self.position += 1;
         match first {
-            b'/' if self.eat(b'*') => {
+            // This comment never ends: `next_token` has skipped those that do.
+            b'/' if self.peek() == Some(b'*') => {
                 self.position = self.text.len();
                 TokenClass::Invalid
             }
-            b'%' => self.name(TokenClass::Local),
-            b'@' => self.name(TokenClass::Global),
-            b'#' => self.name(TokenClass::Hash),
-            b'$' if self.peek() == Some(b'"') => self.name(TokenClass::Word),
-            b'!' if self.peek().is_some_and(is_name_byte) => self.name(TokenClass::Metadata),
-            b'"' if self.close_string() => self.label_or(TokenClass::String),
+            b'%' => self.lex_name(TokenClass::Local),
+            b'@' => self.lex_name(TokenClass::Global),
+            b'#' => self.lex_name(TokenClass::Hash),
+            // A quoted comdat name.
+            b'$' if self.peek() == Some(b'"') => self.lex_name(TokenClass::Word),
+            b'!' if self.peek().is_some_and(is_name_byte) => self.lex_name(TokenClass::Metadata),
+            b'"' => self.lex_string(),
             b'0'..=b'9' | b'-' | b'+' => {
                 self.skip_while(|byte| is_name_byte(byte) || byte == b'+');
                 self.label_or(TokenClass::Number)

@@ -95,8 +95,8 @@ const variableChoice = (fn, chosen) => {
 const unseenLosses = (variables) => {
   const unseen = data.kind === "build" ? variables.filter((it) => it.isMissingUnseen) : [];
   const names = [...new Set(unseen.map((it) => it.name || "(unnamed)"))];
-  const named = names.slice(0, MOST_NAMED).flatMap((name, index) => [index ? ", " : "", code(name)]);
-  const rest = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : "";
+  const named = names.slice(0, MAX_NAMED).flatMap((name, index) => [index ? ", " : "", code(name)]);
+  const rest = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "";
   const where = " are missing. They lie further into a line, or in functions that are inlined here.";
   return names.length ? [note("No line shows where most bytes of ", ...named, rest, where)] : [];
 };

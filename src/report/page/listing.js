@@ -1,10 +1,10 @@
 // A function's source, with a lane of marks for each variable and what is wrong at each line.
 
 /** With more variables than this, those whose lines do not overlap share a lane. */
-const MOST_OWN_LANES = 16;
-const MOST_LANES = 40;
+const MAX_OWN_LANES = 16;
+const MAX_LANES = 40;
 /** A line names this many variables, so that the source stays readable. */
-const MOST_NAMED = 12;
+const MAX_NAMED = 12;
 /** The looks that a line's last column names, the most urgent first. */
 const TROUBLES = {
   build: ["needed", "missing", "patchy"],
@@ -19,7 +19,7 @@ const isTrouble = (mark) => (data.kind === "diff" ? mark.change === "lost" : TRO
 
 /** @type {(variables: Variable[]) => Variable[][]} */
 const lanesOf = (variables) => {
-  const sharesLanes = variables.length > MOST_OWN_LANES || variables.every((it) => it.name === variables[0].name);
+  const sharesLanes = variables.length > MAX_OWN_LANES || variables.every((it) => it.name === variables[0].name);
   /** @type {Variable[][]} */
   const lanes = [];
   for (const variable of variables.filter((it) => it.letters[0] !== "")) {
@@ -72,7 +72,7 @@ const troubleCell = (fn, variables, row, isChosen) => {
   /** @type {(mark: Mark) => number} */
   const urgency = (mark) => [...TROUBLES, mark.look.name].indexOf(mark.look.name);
   troubled.sort((a, b) => urgency(a.mark) - urgency(b.mark));
-  const named = troubled.slice(0, MOST_NAMED).flatMap(({ variable, mark }) => {
+  const named = troubled.slice(0, MAX_NAMED).flatMap(({ variable, mark }) => {
     const copies = mark.look.name === "patchy" ? copiesAt(variable, row) : undefined;
     if (copies) return [copiesNote(variable.name, copies, isChosen && copies !== copiesAt(variable, row - 1))];
     const remarks = variable.remarks.filter(([at]) => at === row).map(([, text]) => text);
@@ -81,7 +81,7 @@ const troubleCell = (fn, variables, row, isChosen) => {
     link.append(symbol(mark.look), variable.name || "(unnamed)");
     return remarks.length ? [element("div", {}, link, `: ${remarks.join("; ")}`)] : [link, " "];
   });
-  const rest = troubled.length > MOST_NAMED ? [`and ${troubled.length - MOST_NAMED} more`] : [];
+  const rest = troubled.length > MAX_NAMED ? [`and ${troubled.length - MAX_NAMED} more`] : [];
   return element("td", { className: "trouble" }, ...named, ...rest);
 };
 
@@ -104,7 +104,7 @@ const legend = (variables) => {
 /** @type {(fn: SourceFunction, variables: Variable[], isChosen: boolean) => HTMLElement[]} */
 const listing = (fn, variables, isChosen) => {
   const allLanes = lanesOf(variables);
-  const lanes = allLanes.slice(0, MOST_LANES);
+  const lanes = allLanes.slice(0, MAX_LANES);
   const laneHeadings = lanes.map((lane) => {
     const title = [...new Set(lane.map((variable) => variable.name))].join(", ");
     return element("th", { className: "lane", title }, element("span", {}, title));

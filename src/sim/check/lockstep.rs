@@ -26,7 +26,7 @@ const FEWEST_RUNS: u64 = 8;
 /// Runs go on until every block has been seen this often...
 const VISITS_WANTED: u32 = 3;
 /// ...or until the average block has been seen this often.
-const MOST_VISITS: usize = 24;
+const MAX_VISITS: usize = 24;
 /// A run passes through at most this many blocks that have been seen enough.
 const LONGEST_DETOUR: usize = 400;
 
@@ -80,7 +80,7 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
     let semantics = Semantics::new(function, code, &context.types);
     let mut visits: IndexVec<MachineBlockId, u32> = index_vec![0; code.blocks.len()];
     for seed in 0.. {
-        let is_spent = visits.iter().sum::<u32>() as usize >= MOST_VISITS * visits.len();
+        let is_spent = visits.iter().sum::<u32>() as usize >= MAX_VISITS * visits.len();
         if seed >= FEWEST_RUNS && (is_spent || visits.iter().all(|&count| count >= VISITS_WANTED)) {
             break;
         }

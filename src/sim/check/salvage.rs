@@ -23,9 +23,9 @@ const SAMPLES: u64 = 192;
 /// The first samples use only small numbers, which make the clearest counterexamples.
 const SMALL_SAMPLES: u64 = 32;
 /// A record behind more instructions than this is not checked.
-const MOST_STEPS: usize = 400;
+const MAX_STEPS: usize = 400;
 /// Past this many, surviving instructions are taken as inputs.
-const MOST_SURVIVING_STEPS: usize = 24;
+const MAX_SURVIVING_STEPS: usize = 24;
 /// How many instructions past a salvaged load are searched for stores. If there are more, it cannot pass.
 const STORE_SEARCH: usize = 256;
 
@@ -90,7 +90,7 @@ fn gone_values<'a>(claim: &Claim<'_, 'a>, function: &Function<'a>, context: &Con
         if !claim.now.locals().any(|kept| kept == local) && gone.insert(local) {
             let (computation, operands) =
                 function.computation(function.definition(Value::Local(local))?, &context.types)?;
-            if !arithmetic::is_computable(&computation) || gone.len() > MOST_STEPS {
+            if !arithmetic::is_computable(&computation) || gone.len() > MAX_STEPS {
                 return None;
             }
             pending.extend(operands.iter().filter_map(|operand| operand.value.local()));
@@ -108,7 +108,7 @@ impl<'a> ProgramSlice<'a> {
         let computation =
             function.definition(value).and_then(|defining| function.computation(defining, &context.types));
         let runs = |computation: &Computation| {
-            let worth_running = self.seen.len() <= MOST_SURVIVING_STEPS && computation.operation != Operation::Load;
+            let worth_running = self.seen.len() <= MAX_SURVIVING_STEPS && computation.operation != Operation::Load;
             gone.contains(&local) || (arithmetic::is_computable(computation) && worth_running)
         };
         match computation.filter(|(computation, _)| runs(computation)) {
@@ -331,7 +331,7 @@ fn base_of<'a>(address: Value<'a>, function: &Function<'a>) -> Value<'a> {
         let gep = function.definition(address).filter(|it| matches!(it.kind, Kind::Gep(_)))?;
         gep.operands[1..].iter().all(|index| index.value.local().is_none()).then(|| gep.operands[0].value)
     };
-    std::iter::successors(Some(address), step).take(MOST_STEPS).last().unwrap_or(address)
+    std::iter::successors(Some(address), step).take(MAX_STEPS).last().unwrap_or(address)
 }
 
 /// Adds the stores that can run after `load` and before `record` gives way to another for its variable.

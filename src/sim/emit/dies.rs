@@ -19,7 +19,7 @@ use crate::sim::model::Lowered;
 use crate::sim::track::ListEntry;
 
 /// A function inside more namespaces and classes than this is put in none, since gimli recurses over the tree.
-const MOST_QUALIFIERS: usize = 200;
+const MAX_QUALIFIERS: usize = 200;
 
 /// The entry that holds throughout a variable's scope, if there is one. It needs no list.
 pub fn single_location<'l>(list: &'l [ListEntry], scope: &Scope) -> Option<&'l ListEntry> {
@@ -131,7 +131,7 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
     fn qualifier(&mut self, subprogram: NodeId) -> UnitEntryId {
         let qualifies = |&node: &NodeId| matches!(self.metadata.kind(node), Some("DINamespace" | "DICompositeType"));
         let outward: Vec<_> = self.metadata.chain(subprogram, "scope").skip(1).take_while(qualifies).collect();
-        if outward.len() > MOST_QUALIFIERS {
+        if outward.len() > MAX_QUALIFIERS {
             return self.unit.root();
         }
         outward.into_iter().rev().fold(self.unit.root(), |parent, node| self.shared(node, parent))

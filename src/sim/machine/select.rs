@@ -19,7 +19,7 @@ use crate::ir::{
 };
 
 /// An instruction reads this many registers at most. Further operands may stay in memory.
-const MOST_REGISTER_USES: usize = 6;
+const MAX_REGISTER_USES: usize = 6;
 /// Copies and fills up to this many bytes are written out, and longer ones call the library.
 const LONGEST_INLINE_COPY: i128 = 128;
 
@@ -431,7 +431,7 @@ impl<'s, 'a> Selector<'s, 'a> {
         inputs.sort_unstable_by_key(|&input| (Some(input) != overwritten, input));
         inputs.dedup();
         for (index, &input) in inputs.iter().enumerate() {
-            let constraint = if index < MOST_REGISTER_USES { OperandConstraint::Reg } else { OperandConstraint::Any };
+            let constraint = if index < MAX_REGISTER_USES { OperandConstraint::Reg } else { OperandConstraint::Any };
             selected.operands.push(self.read(input, constraint));
         }
         let mut result = if overwritten.is_some() { OperandConstraint::Reuse(0) } else { OperandConstraint::Reg };

@@ -13,7 +13,7 @@ use crate::view::marker::Marker;
 
 const LONGEST_LINE: usize = 400;
 /// For each line. `explain` names all.
-const MOST_HOLDERS: usize = 12;
+const MAX_HOLDERS: usize = 12;
 
 /// The functions that listings name as holding a copy, each once.
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Encoder<'_> {
 
         let mut copies: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (line, mark) in column.marks.iter().filter(|(_, mark)| mark.marker(NEW) == Marker::InSomeCopies) {
-            let lacking = column.lacking_at(*line).into_iter().take(MOST_HOLDERS);
+            let lacking = column.lacking_at(*line).into_iter().take(MAX_HOLDERS);
             let lacking: Vec<_> = lacking.map(|(name, copies)| (holders.index_of(name), copies)).collect();
             let Some(share) = mark.copies else { continue };
             copies.entry((share.part, share.whole, lacking)).or_default().push(self.row_of(*line));
