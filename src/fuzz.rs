@@ -26,11 +26,10 @@ pub fn fuzz_loader(data: &[u8]) {
     assert!(all.covered_bytes() <= all.scope_bytes);
     Diff::new(&Comparable::borrowing(&build, &build), &Filter::default(), &[]);
 
-    let (Ok(image), Some((file, lines))) = (Image::load(&member, &search), build.line_table.lines.first_key_value())
-    else {
+    let (Ok(image), Some((file, lines))) = (Image::load(&member, &search), build.line_table.lines.iter().next()) else {
         return;
     };
     let (images, loader) = ([image], Loader::default());
     let target = Target::new("fuzz".into(), &images, Vec::new(), &loader);
-    lines.iter().take(4).for_each(|&line| drop(target.at_line(file, line, 2)));
+    lines.numbers().take(4).for_each(|line| drop(target.at_line(file, line, 2)));
 }
