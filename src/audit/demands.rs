@@ -116,11 +116,14 @@ impl TypeChecker<'_> {
     }
 
     /// An offset of 0 stands for the generic type.
-    fn typed(&self, base_type: UnitOffset) -> Operand {
+    fn typed(&self, base_type: UnitOffset) -> Result<Operand, Stop> {
         if base_type.0 == 0 {
-            return self.generic();
+            return Ok(self.generic());
         }
-        Operand::of_type(BaseType::at(self.unit, base_type.0).and_then(ValueType::of))
+        if !BaseType::is_type_at(self.unit, base_type.0) {
+            return Err(Stop::Fault(Fault::NoBaseType));
+        }
+        Ok(Operand::of_type(BaseType::at(self.unit, base_type.0).and_then(ValueType::of)))
     }
 
     /// An entry value has whatever type the call site's expression leaves. That is known only for an integer register.
@@ -146,10 +149,10 @@ impl<'c> Domain<Operation<'c>, Operation<'c>> for TypeChecker<'_> {
 
     fn nullary(&mut self, operation: Operation<'c>) -> Result<Operand, Stop> {
         Ok(match operation {
-            Operation::TypedLiteral { base_type, .. } => self.typed(base_type),
+            Operation::TypedLiteral { base_type, .. } => self.typed(base_type)?,
             Operation::RegisterOffset { register, offset, base_type } => {
                 self.demands.registers.push(register);
-                if base_type.0 == 0 { self.address(Base::Register(register), offset) } else { self.typed(base_type) }
+                if base_type.0 == 0 { self.address(Base::Register(register), offset) } else { self.typed(base_type)? }
             }
             Operation::FrameOffset { offset } => {
                 self.demands.uses_frame_base = true;
@@ -171,16 +174,17 @@ impl<'c> Domain<Operation<'c>, Operation<'c>> for TypeChecker<'_> {
 
     fn unary(&mut self, operation: Operation<'c>, mut operand: Operand) -> Result<Operand, Stop> {
         Ok(match operation {
-            Operation::Convert { base_type } | Operation::Reinterpret { base_type } => self.typed(base_type),
+            Operation::Convert { base_type } | Operation::Reinterpret { base_type } => self.typed(base_type)?,
             Operation::Deref { base_type, size, .. } => {
                 self.demands.reads.push(Read { address: operand.address, bytes: Some(size.into()) });
-                self.typed(base_type)
+                self.typed(base_type)?
             }
             Operation::PlusConstant { value } => {
                 if let Some(address) = &mut operand.address {
                     address.offset = address.offset.wrapping_add_unsigned(value);
                 }
-                operand
+                // gdb gives the sum the generic type, though DWARF says that it keeps the operand's.
+                Operand { address: operand.address, ..self.generic() }
             }
             Operation::TLS => self.generic(),
             // `DW_OP_abs`, `DW_OP_neg` and `DW_OP_not` keep the type.

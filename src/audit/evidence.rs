@@ -13,6 +13,7 @@ pub(super) enum Evidence {
     Fault(Fault),
     NoFrameBase,
     PointerToNothing(EntryId),
+    PointerToNoEntry,
     TooLarge {
         pieces: u64,
         of_type: u64,
@@ -37,7 +38,9 @@ pub struct Flaw {
 impl Flaw {
     pub fn cause(&self) -> Cause {
         match self.evidence {
-            Evidence::Fault(_) | Evidence::NoFrameBase | Evidence::PointerToNothing(_) => Cause::Unreadable,
+            Evidence::Fault(_) | Evidence::NoFrameBase | Evidence::PointerToNothing(_) | Evidence::PointerToNoEntry => {
+                Cause::Unreadable
+            }
             Evidence::TooLarge { .. } => Cause::WrongSize,
             Evidence::FrameMoved(_) | Evidence::BeyondStack => Cause::NoFrame,
             Evidence::UnwrittenSlot(_) | Evidence::UnwrittenRegister(_) => Cause::Unwritten,
@@ -76,6 +79,8 @@ impl FunctionAudit<'_, '_> {
             Evidence::Fault(Fault::OddEntryValue) => {
                 "it asks for the entry value of something that is no register".into()
             }
+            Evidence::Fault(Fault::NoBaseType) => "its expression names a base type where there is none".into(),
+            Evidence::PointerToNoEntry => "it is an implicit pointer, and its target is no debug entry".into(),
             Evidence::NoFrameBase => "it is found from the frame base, and the function has none".into(),
             Evidence::PointerToNothing(target) => {
                 let name = self.program.entry(target).and_then(|target| self.program.name(target));

@@ -91,10 +91,11 @@ impl<'p> FunctionAudit<'_, 'p> {
         // If a variable is in several pieces, one of them may rightly have no value yet while the others are shown.
         // So the checks for a missing value apply only to a variable in one piece.
         let is_one_piece = demands.located_parts == 1;
-        if is_one_piece
-            && let Some(offset) = demands.pointee
-            && let Some(target) = self.program.entry_in_section(holder.unit, offset)
-        {
+        if is_one_piece && let Some(offset) = demands.pointee {
+            let Some(target) = self.program.entry_in_section(holder.unit, offset) else {
+                found.add([(claim.span, Evidence::PointerToNoEntry)]);
+                return;
+            };
             let located = self.located_addresses(target);
             let evidence = Evidence::PointerToNothing(target.id());
             found.add(spans::outside(&located, claim.span).map(|span| (span, evidence)));

@@ -200,8 +200,12 @@ impl Number {
             dw::DW_OP_minus => a - b,
             dw::DW_OP_mul => a.wrapping_mul(b),
             dw::DW_OP_div => a.checked_div(b).ok_or(Failure::Unreadable)?,
-            dw::DW_OP_mod if self.is_generic => self.raw.checked_rem(right.raw).ok_or(Failure::Unreadable)?.into(),
-            dw::DW_OP_mod => a.checked_rem(b).ok_or(Failure::Unreadable)?,
+            // For gdb, x mod 0 is x.
+            dw::DW_OP_mod if b == 0 => a,
+            dw::DW_OP_mod if self.is_generic => (self.raw % right.raw).into(),
+            // gdb rounds the quotient down, but only if it is still negative after truncation.
+            dw::DW_OP_mod if a / b < 0 && a % b != 0 => a % b + b,
+            dw::DW_OP_mod => a % b,
             dw::DW_OP_and => a & b,
             dw::DW_OP_or => a | b,
             dw::DW_OP_xor => a ^ b,
@@ -303,7 +307,8 @@ impl<'c> Domain<Operation<'c>, Operation<'c>> for Evaluator<'_> {
             Abs if operand.float() >= 0.0 => operand,
             Abs | Neg => operand.negated(),
             Not => operand.with(!operand.integer()? as u64),
-            PlusConstant { value } => operand.with((operand.integer()? as u64).wrapping_add(value)),
+            // gdb gives the sum the generic type, though DWARF says that it keeps the operand's.
+            PlusConstant { value } => self.generic((operand.integer()? as u64).wrapping_add(value)),
             Convert { base_type } => operand.converted(self.zero_of(base_type)?),
             Reinterpret { base_type } => {
                 let zero = self.zero_of(base_type)?;
@@ -369,6 +374,9 @@ impl<'c> LocationDomain<'c> for Evaluator<'_> {
         self.pieces.push(piece);
     }
 }
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod against_gdb;
 
 #[cfg(test)]
 mod tests {

@@ -25,6 +25,8 @@ pub enum Fault {
     Trailing(DwOp),
     /// An entry value of anything but a register or what one points to.
     OddEntryValue,
+    /// A typed operation names an offset at which there is no type.
+    NoBaseType,
 }
 
 /// Why a run ends early.
@@ -51,6 +53,12 @@ impl BaseType {
         let encoding = DwAte(entry.number(dw::DW_AT_encoding)?.try_into().ok()?);
         let bytes = u32::try_from(entry.number(dw::DW_AT_byte_size)?).ok()?;
         Some(Self { bits: bytes.checked_mul(8)?, encoding })
+    }
+
+    /// Whether there is a type of any kind at this offset in the unit. gdb accepts more than base types.
+    pub fn is_type_at(unit: &Unit<'_>, offset: usize) -> bool {
+        let Some(entry) = offset.try_into().ok().and_then(|offset| Entry::at(unit, offset)) else { return false };
+        entry.tag() == dw::DW_TAG_typedef || entry.tag().static_string().is_none_or(|name| name.ends_with("_type"))
     }
 
     pub fn bytes(self) -> u64 {

@@ -68,3 +68,30 @@ fn a_fault_after_an_unconditional_jump_is_found() {
     let text = explained(&[DW_OP_skip.0, 0, 0, DW_OP_plus.0]);
     assert!(text.contains("too few operands"), "{text}");
 }
+
+#[test]
+fn a_typed_operation_needs_a_type_at_its_offset() {
+    // "Could not find type for DW_OP_const_type". The first offset is the function's, and the second is past the unit.
+    for offset in [UNSIGNED_CHAR + 3, 127] {
+        let text = explained(&[DW_OP_lit1.0, DW_OP_convert.0, offset, DW_OP_stack_value.0]);
+        assert!(text.contains("names a base type where there is none"), "{text}");
+    }
+}
+
+#[test]
+fn an_implicit_pointer_needs_an_entry_as_its_target() {
+    for offset in [0, 200] {
+        let text = explained(&[DW_OP_GNU_implicit_pointer.0, offset, 0, 0, 0, 0]);
+        assert!(text.contains("its target is no debug entry"), "{text}");
+    }
+}
+
+#[test]
+fn adding_a_constant_leaves_the_generic_type() {
+    let typed_one = [DW_OP_lit1.0, DW_OP_convert.0, UNSIGNED_CHAR];
+    let sum = |right: &[u8]| {
+        explained(&[&typed_one[..], &[DW_OP_plus_uconst.0, 1], right, &[DW_OP_plus.0, DW_OP_stack_value.0]].concat())
+    };
+    assert!(sum(&[DW_OP_lit1.0]).contains("v available"));
+    assert!(sum(&typed_one).contains("operands of different types"));
+}
