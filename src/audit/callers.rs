@@ -27,6 +27,8 @@ struct RecordedCall {
     address: u64,
     /// A debugger uses the arguments only if it can tell which function is called.
     identifies_callee: bool,
+    /// Whether the source calls through a pointer. The code may do so by a direct call to a thunk.
+    is_indirect: bool,
     arguments: SmallVec<[RecordedArgument; 2]>,
 }
 
@@ -104,6 +106,7 @@ impl Callers {
         }
         // An entry that no direct call has claimed belongs to an indirect call.
         let indirect = unmatched.into_values().filter(|entry| entry.identifies_callee);
+        let indirect = indirect.chain(recorded.iter().flatten().filter(|entry| entry.is_indirect));
         let supplied_indirectly = indirect.flat_map(|entry| &entry.arguments).map(|it| it.argument).collect();
         Self { callees, supplied_indirectly }
     }
@@ -188,7 +191,8 @@ fn recorded_calls<'p>(program: &Program<'_>, unit: &'p Unit<'p>, machine: &Machi
         if !arguments.is_empty()
             && let Some(address) = site.return_address().or_else(|| site.call_address())
         {
-            calls.push(RecordedCall { address, identifies_callee: site.identifies_callee(), arguments });
+            let is_indirect = site.computed_target().is_some();
+            calls.push(RecordedCall { address, identifies_callee: site.identifies_callee(), is_indirect, arguments });
         }
     });
     calls

@@ -6,6 +6,7 @@ use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
 use super::Auditor;
+use super::conventions::{self, CalleeConventions};
 use super::frame::{Frame, FrameBase, StackObject};
 use super::simple_location::registers_read;
 use crate::code::{Call, Machine, Registers, Routine, Slot, SlotHistory, Stack, UndefinedRegisters};
@@ -68,8 +69,15 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
     }
 
     pub(super) fn undefined_registers(&self, Code { machine, routine }: Code<'_>) -> &UndefinedRegisters {
-        self.undefined_registers
-            .get_or_init(|| UndefinedRegisters::new(machine, routine, self.parameter_registers(routine)))
+        self.undefined_registers.get_or_init(|| {
+            let function = self.body.frames[0].entry;
+            let arguments = match conventions::declared(self.program, function, routine.abi) {
+                Some(_) => self.parameter_registers(routine),
+                None => Registers::ALL,
+            };
+            let callees = CalleeConventions::of(self.program, function, routine.abi);
+            UndefinedRegisters::new(machine, routine, arguments, &|call| callees.of_call(call))
+        })
     }
 
     pub(super) fn frame<'s>(&'s self, Code { routine, .. }: Code<'s>) -> Frame<'s> {

@@ -5,6 +5,7 @@
 //! location counts as usable.
 
 mod callers;
+mod conventions;
 mod demands;
 mod evidence;
 mod frame;

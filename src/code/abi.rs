@@ -106,6 +106,33 @@ impl Abi {
         Self { red_zone: 0, arguments: Registers::ALL, results: values, scratch, ..self }
     }
 
+    /// The convention that a `DW_AT_calling_convention` names, in an image whose usual convention is this one.
+    /// Returns None if its registers are not known here.
+    pub fn for_convention(self, convention: gimli::DwCc) -> Option<Self> {
+        const DW_CC_LLVM_WIN64: gimli::DwCc = gimli::DwCc(0xc1);
+        const DW_CC_LLVM_X86_64_SYSV: gimli::DwCc = gimli::DwCc(0xc2);
+        match (convention, self.processor) {
+            // LLVM marks a function as `nocall` when it has removed arguments. The rest are passed as usual.
+            (gimli::DW_CC_normal | gimli::DW_CC_program | gimli::DW_CC_nocall, _) => Some(self),
+            (DW_CC_LLVM_WIN64, Processor::X86_64) => Some(WINDOWS),
+            (DW_CC_LLVM_X86_64_SYSV, Processor::X86_64) => Some(SYSTEM_V),
+            _ => None,
+        }
+    }
+
+    /// The registers that a callee need not restore: `scratch`, and AArch64's x18, which only some platforms reserve.
+    pub(super) fn unprotected(&self) -> Registers {
+        match self.processor {
+            Processor::X86_64 => self.scratch,
+            Processor::Aarch64 => self.scratch | Register(18),
+        }
+    }
+
+    /// Whether addresses in a function's frame are formed from this register.
+    pub(super) fn is_frame_base(&self, register: Register) -> bool {
+        register == self.stack_pointer || register == self.frame_pointer
+    }
+
     /// The register with this DWARF number. None for one that is not tracked, such as the flags or the x87 stack.
     pub fn register(&self, gimli::Register(number): gimli::Register) -> Option<Register> {
         match (self.processor, u8::try_from(number).ok()?) {

@@ -8,7 +8,8 @@ use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 
-use super::{Flow, Machine, Registers, tables};
+use super::instruction::AddressArithmetic;
+use super::{Abi, Flow, Instruction, Machine, Registers, tables};
 
 /// If a callee leads to more functions than this, the search stops and the ABI is assumed.
 const MAX_FUNCTIONS: usize = 64;
@@ -33,8 +34,14 @@ pub(super) struct Callee {
 #[derive(Default)]
 struct Summary {
     writes: Registers,
-    /// The registers that it pushes and pops again.
+    /// The registers that it stores in its frame.
+    saves: Registers,
+    /// The registers that it saves, and loads again before it returns.
     restores: Registers,
+    /// Whether it reads, writes or takes the address of anything on the stack.
+    uses_stack: bool,
+    /// The sum of the constants that it adds to the stack pointer. It means something only for code without branches.
+    stack_adjustment: i64,
     /// The functions that it calls or jumps to, as indices into the machine's extents.
     callees: Vec<usize>,
     /// Whether control may also go to code that cannot be decoded.
@@ -43,7 +50,103 @@ struct Summary {
     may_return: bool,
 }
 
+/// What a callee may do to the frame of its caller.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum FrameEffect {
+    None,
+    /// It may reach the caller's slots without being given their addresses.
+    UsesSlots,
+    /// It may set up or take down the caller's frame.
+    MovesFrame,
+}
+
+/// Finds the registers that a function saves and restores, from its instructions in address order.
+#[derive(Default)]
+struct SavedRegisters {
+    saved: Registers,
+    /// Those that were saved before any write, and so with the caller's value.
+    saved_unchanged: Registers,
+    written: Registers,
+    popped: Registers,
+    /// Those that have been loaded from the frame, with no call or other write since.
+    just_loaded: Registers,
+    loaded_at_exit: Registers,
+    pushed: Registers,
+}
+
+impl SavedRegisters {
+    fn follow(&mut self, abi: &Abi, instruction: &Instruction) {
+        let saves = instruction.saves(abi);
+        self.saved |= saves;
+        self.saved_unchanged |= saves - self.written;
+        self.written |= instruction.writes;
+        let loads_from_frame = instruction.accesses().any(|access| access.loads && abi.is_frame_base(access.base));
+        if instruction.adjusts(abi.stack_pointer) {
+            self.pushed |= saves;
+            if loads_from_frame {
+                self.popped |= instruction.writes;
+            }
+        }
+        match instruction.flow {
+            Flow::Return | Flow::Jump(_) => self.loaded_at_exit |= std::mem::take(&mut self.just_loaded),
+            Flow::Call(_) => self.just_loaded = Registers::NONE,
+            _ if loads_from_frame => self.just_loaded |= instruction.writes,
+            _ => self.just_loaded = self.just_loaded - instruction.writes - instruction.uses(),
+        }
+    }
+
+    fn restored(&self) -> Registers {
+        (self.pushed & self.popped) | (self.saved_unchanged & self.loaded_at_exit)
+    }
+}
+
 impl Machine {
+    /// Every register that a call to `target` may have overwritten when it returns, as far as the code tells.
+    ///
+    /// Only debug info tells the convention of a callee in another image, or behind a pointer, so such a callee is
+    /// taken to follow `abi`. [`Call::may_overwrite`](super::Call::may_overwrite) takes the debug info into account.
+    pub fn may_overwrite(&self, abi: &Abi, target: Option<u64>) -> Registers {
+        let Some(target) = target else { return abi.unprotected() };
+        if self.breaks_convention(abi, target) || self.known_behaviour(target).has_own_convention {
+            return Registers::ALL;
+        }
+        abi.unprotected()
+    }
+
+    /// Whether this callee is known not to follow `abi`. Either it is a few instructions that the outliner has taken
+    /// out of its callers, or it returns with a callee-saved register changed.
+    pub(super) fn breaks_convention(&self, abi: &Abi, target: u64) -> bool {
+        if self.known_behaviour(target).is_outlined {
+            return true;
+        }
+        let Some(summary) = self.summary_at(target) else { return false };
+        let changed = summary.writes - summary.saves - abi.unprotected() - abi.stack_pointer;
+        summary.may_return && !changed.is_empty()
+    }
+
+    /// An outlined helper has no frame of its own, and works on its caller's.
+    pub(super) fn frame_effect(&self, target: u64) -> FrameEffect {
+        if !self.known_behaviour(target).is_outlined {
+            return FrameEffect::None;
+        }
+        let Some(summary) = self.summary_at(target) else { return FrameEffect::MovesFrame };
+        if summary.stack_adjustment != 0 || (summary.writes - summary.restores).has(self.abi.frame_pointer) {
+            FrameEffect::MovesFrame
+        } else if summary.uses_stack {
+            FrameEffect::UsesSlots
+        } else {
+            FrameEffect::None
+        }
+    }
+
+    /// Gives a call or jump to a thunk the flow of the instruction that the thunk stands for.
+    pub(super) fn see_through_thunk(&self, instruction: &mut Instruction) {
+        let (Flow::Call(Some(target)) | Flow::Jump(Some(target))) = instruction.flow else { return };
+        if self.symbol_start(target).is_some() && self.known_behaviour(target).is_indirect_thunk {
+            instruction.flow = if instruction.is_call() { Flow::Call(None) } else { Flow::Jump(None) };
+        }
+    }
+
     /// Which of the `scratch` registers a call to `target` may overwrite.
     pub fn clobbers(&self, target: Option<u64>, scratch: Registers) -> Clobbers {
         let Some(extent) = target.and_then(|target| self.symbol_start(target)?.extent) else {
@@ -95,6 +198,10 @@ impl Machine {
         known.has_own_convention || (known.has_reserved_name && clobbers.is_assumed)
     }
 
+    fn summary_at(&self, target: u64) -> Option<&Summary> {
+        Some(self.summary(self.symbol_start(target)?.extent?))
+    }
+
     fn summary(&self, extent: usize) -> &Summary {
         self.callees[extent].summary.get_or_init(|| self.summarise(extent))
     }
@@ -102,15 +209,17 @@ impl Machine {
     fn summarise(&self, extent: usize) -> Summary {
         let span = self.extents[extent];
         let mut summary = Summary::default();
-        let (mut pushed, mut popped) = (Registers::NONE, Registers::NONE);
+        let mut saved_registers = SavedRegisters::default();
         let (mut has_indirect_jump, mut runs_off_the_end) = (false, true);
         self.decode(span, true, |instruction| {
             summary.writes |= instruction.writes;
-            if instruction.adjusts(self.abi.stack_pointer) {
-                match instruction.accesses[0] {
-                    Some(access) if access.stores => pushed |= instruction.reads,
-                    Some(_) => popped |= instruction.writes,
-                    None => {}
+            saved_registers.follow(&self.abi, &instruction);
+            let uses = instruction.uses();
+            summary.uses_stack |= uses.has(self.abi.stack_pointer) || uses.has(self.abi.frame_pointer);
+            if let AddressArithmetic::Add { to, from, amount } = instruction.address_arithmetic {
+                summary.uses_stack |= self.abi.is_frame_base(from);
+                if to == self.abi.stack_pointer {
+                    summary.stack_adjustment += i64::from(amount);
                 }
             }
             match instruction.flow {
@@ -125,6 +234,8 @@ impl Machine {
                 }
                 Flow::Jump(None) => has_indirect_jump = true,
                 Flow::Call(None) => summary.reaches_unknown_code = true,
+                // A retpoline calls into itself, replaces the return address, and so returns to any address.
+                Flow::Call(Some(target)) if target != span.start => summary.reaches_unknown_code = true,
                 Flow::Return => summary.may_return = true,
                 Flow::Unknown => {
                     summary.reaches_unknown_code = true;
@@ -141,7 +252,8 @@ impl Machine {
             summary.reaches_unknown_code = tables::targets(self, &self.instructions(&[span])).is_empty();
         }
         summary.may_return |= has_indirect_jump || runs_off_the_end;
-        summary.restores = pushed & popped;
+        summary.saves = saved_registers.saved;
+        summary.restores = saved_registers.restored();
         summary.callees.sort_unstable();
         summary.callees.dedup();
         summary
@@ -154,6 +266,9 @@ pub(super) struct KnownBehaviour {
     never_returns: bool,
     returns_twice: bool,
     has_own_convention: bool,
+    is_outlined: bool,
+    /// Whether it only jumps to the address in a register, in a way that is safe from speculation.
+    is_indirect_thunk: bool,
     /// Whether the name starts with two underscores, as the names of a compiler's own helpers do.
     has_reserved_name: bool,
 }
@@ -176,6 +291,14 @@ const NEVER_RETURNING: [&str; 16] = [
     "_Unwind_Resume",
     "_ZSt9terminatev",
 ];
+const INDIRECT_THUNK_PREFIXES: [&str; 6] = [
+    "__x86_indirect_thunk",
+    "__llvm_retpoline_",
+    "__llvm_external_retpoline_",
+    "__llvm_lvi_thunk_",
+    "__llvm_slsblr_thunk_",
+    "__call_indirect_x",
+];
 const RETURNING_TWICE: [&str; 5] = ["setjmp", "sigsetjmp", "vfork", "getcontext", "savectx"];
 
 impl KnownBehaviour {
@@ -190,6 +313,8 @@ impl KnownBehaviour {
             never_returns: NEVER_RETURNING.contains(&name) || throws_in_cpp || panics_in_rust,
             returns_twice: RETURNING_TWICE.contains(&name.trim_start_matches('_')),
             has_own_convention: is_go_helper || is_profiling_hook || is_thunk,
+            is_outlined: name.contains("OUTLINED_FUNCTION_"),
+            is_indirect_thunk: INDIRECT_THUNK_PREFIXES.iter().any(|prefix| name.starts_with(prefix)),
             has_reserved_name,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
+use super::Abi;
 use crate::model::Span;
 
 /// A general register by its DWARF number, or a vector register by its own number plus 32.
@@ -197,6 +198,12 @@ impl Instruction {
     /// Whether it sets this register to some register plus a constant.
     pub(super) fn adjusts(&self, register: Register) -> bool {
         matches!(self.address_arithmetic, AddressArithmetic::Add { to, .. } if to == register)
+    }
+
+    /// The registers whose values it stores in the frame, as a prologue does to save them.
+    pub(super) fn saves(&self, abi: &Abi) -> Registers {
+        let stores_in_frame = self.accesses().any(|access| access.stores && abi.is_frame_base(access.base));
+        if stores_in_frame { self.reads } else { Registers::NONE }
     }
 
     /// Where it jumps or branches to, if that is fixed.

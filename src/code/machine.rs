@@ -94,6 +94,9 @@ impl Machine {
         for &span in spans {
             self.decode(span, true, |instruction| instructions.push(instruction));
         }
+        for instruction in &mut instructions {
+            self.see_through_thunk(instruction);
+        }
         instructions
     }
 

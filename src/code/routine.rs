@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 
+use super::callees::FrameEffect;
 use super::{Abi, Flow, Instruction, InstructionId, Machine, tables};
 use crate::flow::{Components, Graph, Neighbours};
 use crate::model::{Span, spans};
@@ -32,10 +33,13 @@ pub struct Routine {
     /// For each block, whether known edges lead to it from an orphan. An orphan counts as leading to itself.
     pub(super) is_after_orphan: IndexVec<BlockId, bool>,
     components: OnceCell<Components<BlockId>>,
-    /// Whether control may also arrive in the middle of followed code, by an edge that is not known.
+    /// Whether control may also arrive in the middle of followed code, by an edge that is not known. It is also set if
+    /// a helper sets up the frame, since the paths then leave out instructions that matter.
     pub has_unknown_edges: bool,
     /// Calls that may return again later, as `setjmp` does.
     pub(super) returning_twice: Vec<InstructionId>,
+    /// Whether it calls an outlined helper that may use its stack slots.
+    pub(super) shares_frame: bool,
 }
 
 impl std::ops::Index<InstructionId> for Routine {
@@ -219,10 +223,10 @@ impl<'a> BlockBuilder<'a> {
 }
 
 impl Routine {
-    /// `spans` is the set of the function's addresses. Returns None if no instruction starts at `entry`.
-    pub fn decode(machine: &Machine, abi: Abi, spans: &[Span], entry: u64) -> Option<Self> {
+    /// `spans` is the set of the function's addresses. Returns None if no instruction starts at `entry_address`.
+    pub fn decode(machine: &Machine, abi: Abi, spans: &[Span], entry_address: u64) -> Option<Self> {
         let instructions = machine.instructions(spans);
-        let entry = starting_at(&instructions, entry)?;
+        let entry = starting_at(&instructions, entry_address)?;
         let edges = Edges::of(machine, &instructions, spans, entry);
         let mut builder = BlockBuilder::new(machine, spans, &instructions, &edges);
         builder.add_fall_through_edges();
@@ -243,21 +247,31 @@ impl Routine {
         successors[BlockId::new(0)] = std::iter::once(entry).chain(orphans.iter().copied()).collect();
 
         let (mut has_indirect_jump, mut returning_twice) = (false, Vec::new());
+        let (mut frame_effect, mut has_inline_thunk) = (FrameEffect::None, false);
         for (index, instruction) in instructions.iter().enumerate() {
             match instruction.flow {
                 Flow::Jump(None) => has_indirect_jump = true,
-                Flow::Call(Some(target)) if machine.returns_twice(target) => {
-                    returning_twice.push(InstructionId::new(index));
+                Flow::Call(Some(target)) => {
+                    if machine.returns_twice(target) {
+                        returning_twice.push(InstructionId::new(index));
+                    }
+                    frame_effect = frame_effect.max(machine.frame_effect(target));
+                    // A call into the function's own body is a retpoline, which may stand for a jump to anywhere.
+                    has_inline_thunk |= target != entry_address && spans::contains(spans, target);
                 }
                 _ => {}
             }
         }
         // An orphan next to an indirect jump suggests a jump table that was not found, which may lead anywhere.
-        let has_unknown_edges = edges.are_incomplete || (has_indirect_jump && !orphans.is_empty());
+        let has_unknown_edges = edges.are_incomplete
+            || (has_indirect_jump && !orphans.is_empty())
+            || has_inline_thunk
+            || frame_effect == FrameEffect::MovesFrame;
         Some(Self {
             abi,
             has_unknown_edges,
             returning_twice,
+            shares_frame: frame_effect != FrameEffect::None,
             graph: Graph::new(successors),
             components: OnceCell::new(),
             instructions,

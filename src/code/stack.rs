@@ -71,6 +71,20 @@ pub struct RegisterFile {
     /// The registers that may point anywhere in the frame.
     unknown: Registers,
     offsets: [i32; 32],
+    frame_pointer_copy: FramePointerCopy,
+}
+
+/// Where the function has put its own frame pointer aside, as inline assembly does in order to use the register.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum FramePointerCopy {
+    #[default]
+    None,
+    /// Both are offsets from the CFA.
+    InSlot {
+        slot: i32,
+        value: i32,
+    },
+    Elsewhere,
 }
 
 impl RegisterFile {
@@ -107,9 +121,49 @@ impl RegisterFile {
         (self.in_frame() & (instruction.uses() | instruction.writes)).is_empty()
             && instruction.address_arithmetic == AddressArithmetic::None
             && !instruction.is_call()
+            && self.frame_pointer_copy == FramePointerCopy::None
+    }
+
+    /// The offset from the CFA of the instruction's first memory access, if that is known.
+    fn slot_accessed(&self, instruction: &Instruction) -> Option<i32> {
+        let access = instruction.accesses[0].filter(|access| access.index.is_none())?;
+        let RegisterValue::CfaOffset(slot) = self.get(access.base).plus(access.offset) else { return None };
+        Some(slot)
+    }
+
+    /// Notes an instruction that puts the frame pointer aside. For one that may bring it back, returns its new value.
+    fn follow_frame_pointer(&mut self, abi: &Abi, instruction: &Instruction) -> Option<RegisterValue> {
+        /// On x86-64, rbp is a frame pointer only if it points just below the return address.
+        const X86_64_FRAME_POINTER: i32 = -16;
+        if instruction.adjusts(abi.frame_pointer) {
+            return None;
+        }
+        if instruction.writes.has(abi.frame_pointer) {
+            return match self.frame_pointer_copy {
+                FramePointerCopy::InSlot { slot, value } if self.slot_accessed(instruction) == Some(slot) => {
+                    Some(RegisterValue::CfaOffset(value))
+                }
+                FramePointerCopy::Elsewhere => Some(RegisterValue::UnknownOffset),
+                _ => None,
+            };
+        }
+        let is_followed =
+            instruction.accesses[0].is_none() && instruction.address_arithmetic != AddressArithmetic::None;
+        if instruction.reads.has(abi.frame_pointer)
+            && !is_followed
+            && let RegisterValue::CfaOffset(value) = self.get(abi.frame_pointer)
+            && (abi.processor != Processor::X86_64 || value == X86_64_FRAME_POINTER)
+        {
+            self.frame_pointer_copy = match self.slot_accessed(instruction) {
+                Some(slot) => FramePointerCopy::InSlot { slot, value },
+                None => FramePointerCopy::Elsewhere,
+            };
+        }
+        None
     }
 
     fn step(&mut self, abi: &Abi, instruction: &Instruction) {
+        let restored_frame_pointer = self.follow_frame_pointer(abi, instruction);
         let result = match instruction.address_arithmetic {
             AddressArithmetic::Add { to, from, amount } => Some((to, self.get(from).plus(amount))),
             AddressArithmetic::Align => Some((abi.stack_pointer, RegisterValue::CfaOffset(REALIGNED))),
@@ -122,6 +176,9 @@ impl RegisterFile {
         self.unknown = if computes_with_address { self.unknown | written } else { self.unknown - written };
         if let Some((register, value)) = result {
             self.set(register, value);
+        }
+        if let Some(value) = restored_frame_pointer {
+            self.set(abi.frame_pointer, value);
         }
         if !self.known.has(abi.stack_pointer) {
             self.unknown |= abi.stack_pointer;
@@ -152,7 +209,13 @@ impl Facts for RegisterFile {
             candidates.iter().filter(|&register| self.get(register) != other.get(register)).collect();
         self.known = self.known - differing;
         self.unknown |= differing;
-        !differing.is_empty()
+        let old_copy = self.frame_pointer_copy;
+        self.frame_pointer_copy = match (old_copy, other.frame_pointer_copy) {
+            (copy, FramePointerCopy::None) | (FramePointerCopy::None, copy) => copy,
+            (ours, theirs) if ours == theirs => ours,
+            _ => FramePointerCopy::Elsewhere,
+        };
+        !differing.is_empty() || self.frame_pointer_copy != old_copy
     }
 }
 
@@ -167,7 +230,7 @@ pub struct Stack {
     body_stack_pointer: Option<i32>,
     /// The frame pointer's offset once the frame is in place, if the function sets one up.
     body_frame_pointer: Option<i32>,
-    /// Whether variables are reached through a stack pointer whose value is not known.
+    /// Whether variables are reached through a stack pointer whose value is not known, or by an outlined helper.
     pub(super) has_untracked_accesses: bool,
 }
 
@@ -221,7 +284,7 @@ impl Stack {
         // for outgoing arguments and `alloca`, so it does no harm to lose track of the stack pointer.
         let uses_frame_pointer = abi.processor == Processor::X86_64 && prologue.frame_pointer.is_some();
         let loses_stack_pointer = stack.ranges.iter().any(|range| range.stack_pointer == RegisterValue::UnknownOffset);
-        stack.has_untracked_accesses = loses_stack_pointer && !uses_frame_pointer;
+        stack.has_untracked_accesses = (loses_stack_pointer && !uses_frame_pointer) || routine.shares_frame;
         let after_prologue = prologue.stack_pointer.unwrap_or(abi.entry_offset);
         if stack.is_commonest_stack_pointer(abi, after_prologue) {
             stack.body_stack_pointer = Some(after_prologue);

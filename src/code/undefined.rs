@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::routine::BlockId;
-use super::{Flow, InstructionId, Machine, Register, Registers, Routine};
+use super::{Abi, Flow, Instruction, InstructionId, Machine, Register, Registers, Routine};
 use crate::flow::Facts;
 use crate::model::Span;
 
@@ -43,6 +43,51 @@ pub struct Call {
     /// Whether the callee may have a calling convention of its own. If so, a compiler that trusts a register across
     /// the call may be right.
     pub may_have_own_convention: bool,
+    /// Every register that the call may have overwritten when it returns. That is all of them if the callee's
+    /// convention is not known. `clobbers` errs on the other side, and holds only what the audit can show.
+    #[allow(dead_code, reason = "no command follows values across calls yet")]
+    pub may_overwrite: Registers,
+    /// The registers in which the callee may leave a value for its caller.
+    results: Registers,
+}
+
+/// Gives the convention of the callee of a call instruction, or None if it is not known.
+pub type CalleeConvention<'a> = &'a dyn Fn(&Instruction) -> Option<Abi>;
+
+impl Call {
+    fn new(
+        machine: &Machine,
+        routine: &Routine,
+        id: InstructionId,
+        target: Option<u64>,
+        convention: Option<Abi>,
+        live_after: Registers,
+    ) -> Self {
+        let instruction = &routine[id];
+        let unknown = Self {
+            id,
+            last_byte: instruction.span().end - 1,
+            clobbers: instruction.writes,
+            may_have_own_convention: true,
+            may_overwrite: Registers::ALL,
+            results: Registers::ALL,
+        };
+        let Some(abi) = convention else { return unknown };
+        if target.is_some_and(|target| machine.breaks_convention(&abi, target)) {
+            return unknown;
+        }
+        let clobbers = machine.clobbers(target, abi.scratch);
+        let preserved = live_after - abi.results - instruction.writes;
+        let preserves_more_than_expected = !(preserved & clobbers.registers).is_empty();
+        Self {
+            clobbers: (clobbers.registers - preserved) | instruction.writes,
+            may_have_own_convention: preserves_more_than_expected || machine.has_own_convention(target, clobbers),
+            may_overwrite: machine.may_overwrite(&abi, target),
+            // The code relies on a live register, so either the callee has kept it or it has set it.
+            results: abi.results | (preserved & abi.scratch),
+            ..unknown
+        }
+    }
 }
 
 /// Consecutive instructions at whose starts the same registers are undefined.
@@ -73,8 +118,8 @@ pub struct UndefinedRegisters {
 impl UndefinedRegisters {
     /// `arguments` are the registers in which the debug info says that parameters arrive. They count as defined at
     /// the entry, as the ABI's argument registers do.
-    pub fn new(machine: &Machine, routine: &Routine, arguments: Registers) -> Self {
-        let calls = find_calls(machine, routine);
+    pub fn new(machine: &Machine, routine: &Routine, arguments: Registers, convention: CalleeConvention<'_>) -> Self {
+        let calls = find_calls(machine, routine, convention);
         let ranges = if routine.has_unknown_edges { Vec::new() } else { find_ranges(routine, &calls, arguments) };
         let union = |chunk: &[UndefinedRange]| chunk.iter().fold(Registers::NONE, |all, range| all | range.registers());
         let chunks = ranges.chunks(RANGES_PER_CHUNK).map(union).collect();
@@ -139,6 +184,20 @@ fn find_call(calls: &[Call], id: InstructionId) -> Option<&Call> {
     Some(&calls[index])
 }
 
+/// The registers whose values on entry the code computes with. They carry arguments, whatever the ABI says.
+fn used_on_entry(routine: &Routine) -> Registers {
+    let abi = &routine.abi;
+    let step_back = |block: BlockId, live: &mut Registers| {
+        for (_, instruction) in routine.block(block).rev() {
+            let killed = if instruction.is_call() { abi.scratch } else { instruction.writes };
+            *live = (*live - killed) | (instruction.uses() - instruction.saves(abi));
+        }
+    };
+    let mut live = routine.graph.backward(step_back)[routine.entry];
+    step_back(routine.entry, &mut live);
+    live
+}
+
 fn find_ranges(routine: &Routine, calls: &[Call], arguments: Registers) -> Vec<UndefinedRange> {
     let abi = &routine.abi;
     let step = |state: &mut State, id: InstructionId| {
@@ -150,10 +209,11 @@ fn find_ranges(routine: &Routine, calls: &[Call], arguments: Registers) -> Vec<U
         {
             let lost = if call.may_have_own_convention { Registers::NONE } else { call.clobbers };
             state.written |= lost;
-            state.defined = (state.defined - lost) | abi.results;
+            state.defined = (state.defined - lost) | call.results;
         }
     };
-    let at_entry = State { defined: abi.arguments | arguments | abi.stack_pointer, written: Registers::NONE };
+    let arguments = abi.arguments | arguments | used_on_entry(routine);
+    let at_entry = State { defined: arguments | abi.stack_pointer, written: Registers::NONE };
     let at_orphan = State { defined: Registers::ALL, written: Registers::ALL };
     let entries = routine.orphans.iter().map(|&block| (block, at_orphan)).chain([(routine.entry, at_entry)]);
     let at_block_starts = routine.graph.forward(entries, |block, state| {
@@ -186,7 +246,7 @@ fn find_ranges(routine: &Routine, calls: &[Call], arguments: Registers) -> Vec<U
 }
 
 /// Finds what each call clobbers. A register that is live after a call must survive it, whatever the ABI says.
-fn find_calls(machine: &Machine, routine: &Routine) -> Vec<Call> {
+fn find_calls(machine: &Machine, routine: &Routine, convention: CalleeConvention<'_>) -> Vec<Call> {
     let mut calls = Vec::new();
     if !routine.instructions.iter().any(|instruction| instruction.is_call()) {
         return calls;
@@ -201,7 +261,7 @@ fn find_calls(machine: &Machine, routine: &Routine) -> Vec<Call> {
             Flow::Call(_) => abi.results,
             _ => instruction.writes,
         };
-        *live = (*live - killed) | (instruction.uses() & Registers::GENERAL);
+        *live = (*live - killed) | instruction.uses();
     };
     let live_at_block_ends = routine.graph.backward(|block, live| {
         for (id, _) in routine.block(block).rev() {
@@ -212,17 +272,8 @@ fn find_calls(machine: &Machine, routine: &Routine) -> Vec<Call> {
     for (block, mut live) in live_at_block_ends.into_iter_enumerated() {
         for (id, instruction) in routine.block(block).rev() {
             if let Flow::Call(target) = instruction.flow {
-                let clobbers = machine.clobbers(target, abi.scratch);
-                let preserved =
-                    if may_not_return(block, id) { Registers::NONE } else { live - abi.results - instruction.writes };
-                let preserves_more_than_expected = !(preserved & clobbers.registers).is_empty();
-                calls.push(Call {
-                    id,
-                    last_byte: instruction.span().end - 1,
-                    clobbers: (clobbers.registers - preserved) | instruction.writes,
-                    may_have_own_convention: preserves_more_than_expected
-                        || machine.has_own_convention(target, clobbers),
-                });
+                let live_after = if may_not_return(block, id) { Registers::NONE } else { live };
+                calls.push(Call::new(machine, routine, id, target, convention(instruction), live_after));
             }
             step_back(&mut live, block, id);
         }

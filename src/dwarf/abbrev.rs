@@ -65,6 +65,8 @@ pub struct Abbreviations {
     sparse: FxHashMap<u64, Abbreviation>,
     fields: Vec<Field>,
     constants: Vec<i64>,
+    /// Whether some function type has a `DW_AT_calling_convention`.
+    pub has_function_type_with_convention: bool,
 }
 
 impl Abbreviations {
@@ -76,6 +78,8 @@ impl Abbreviations {
                 break;
             }
             let abbreviation = table.parse_one(&mut input, encoding)?;
+            table.has_function_type_with_convention |=
+                abbreviation.tag == dw::DW_TAG_subroutine_type && abbreviation.may_have(dw::DW_AT_calling_convention);
             if code == table.dense.len() as u64 + 1 {
                 table.dense.push(abbreviation);
             } else {

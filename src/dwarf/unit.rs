@@ -181,6 +181,11 @@ impl<'d> Unit<'d> {
         self.root_string(dw::DW_AT_dwo_name).or_else(|| self.root_string(dw::DW_AT_GNU_dwo_name))
     }
 
+    /// Whether the unit has a function type that declares its calling convention.
+    pub fn declares_conventions_of_pointers(&self) -> bool {
+        self.abbreviations.has_function_type_with_convention
+    }
+
     /// Whether types hold nothing but data, and names need no qualifying.
     pub fn is_c(&self) -> bool {
         matches!(

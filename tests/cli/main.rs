@@ -6,6 +6,7 @@ mod backtrace;
 mod blame;
 mod cases;
 mod causes;
+mod conventions;
 mod damage;
 mod diff;
 mod discarded;
