@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
-use super::files;
 use crate::diff::Acceptance;
 use crate::error::{Error, Result};
 use crate::gates::{BudgetPaths, Gate, Limit};
@@ -79,12 +78,10 @@ pub struct Accept {
 }
 
 impl Config {
-    /// Reads the given file, or else the default one if it is there.
+    /// Reads the given file, or else the nearest default one, if there is any.
     pub fn load(given: Option<&Path>) -> Result<Self> {
-        let Some(path) = given.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists())) else {
-            warn_of_file_above();
-            return Ok(Self::default());
-        };
+        let Some(path) = given.map(Path::to_path_buf).or_else(nearest_default_file) else { return Ok(Self::default()) };
+        let path = path.as_path();
         let text = std::fs::read_to_string(path)
             .map_err(|cause| Error::in_file(path, format_args!("cannot read: {cause}")))?;
         let mut config: Self = toml::from_str(&text).map_err(|error| {
@@ -146,15 +143,14 @@ impl Config {
     }
 }
 
-/// Without the file, its gates do not run, and the exit status looks like a pass.
-fn warn_of_file_above() {
+/// Looks in the current folder, and then in each folder above it up to the root of its repository. Outside a
+/// repository a file above may be anybody's, so it is not read.
+fn nearest_default_file() -> Option<PathBuf> {
     let here = std::env::current_dir().unwrap_or_default();
-    if let Some(file) = here.ancestors().map(|folder| folder.join(DEFAULT_FILE)).find(|file| file.is_file()) {
-        let file = file.display();
-        files::warn(format_args!(
-            "{file} is not in the current folder, so its options and gates are ignored; to use it, add --config {file}"
-        ));
-    }
+    let is_repository = |folder: &Path| [".git", ".hg", ".jj"].iter().any(|marker| folder.join(marker).exists());
+    let levels_to_root = here.ancestors().position(is_repository).unwrap_or(0);
+    let candidate = |level: usize| PathBuf::from_iter(std::iter::repeat_n("..", level)).join(DEFAULT_FILE);
+    (0..=levels_to_root).map(candidate).find(|file| file.exists())
 }
 
 /// Reads `by`, which may also be written as on the command line: `"file,function"`.

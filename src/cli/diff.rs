@@ -10,10 +10,12 @@ use crate::diff::{self, Acceptance, Comparable, Diff};
 use crate::error::{Error, Result};
 use crate::gates::{Gate, GateResult, Limit};
 use crate::load::Loader;
-use crate::model::{Build, Detail, Filter};
+use crate::model::paths::Root;
+use crate::model::{Build, Detail, Filter, Measure, Ratio};
 use crate::timing;
 use crate::view::diff::DiffReport;
 use crate::view::trend::Trend;
+use crate::view::variants::Variants;
 use crate::view::{Presentation, causes};
 
 #[derive(Debug, clap::Args)]
@@ -23,7 +25,8 @@ Examples:
   dbgstats diff app-O0 app-O2 --by file                  What optimising costs, by file
   dbgstats diff app-gcc app-clang --reference app-O0     Two compilers, where the values are needed
   dbgstats diff base.dbgstats app --max-drop 0.5 -o comment.md   Gate a pull request
-  dbgstats diff v1.dbgstats v2.dbgstats v3.dbgstats      The trend over several builds")]
+  dbgstats diff v1.dbgstats v2.dbgstats v3.dbgstats      The trend over several builds
+  dbgstats diff app-O2 app-Og app-lto --variants         Which flags to build with")]
 pub struct Args {
     /// The baseline: a build or a snapshot
     old: PathBuf,
@@ -33,6 +36,10 @@ pub struct Args {
 
     /// Later builds or snapshots, oldest first, for a trend. Gates then judge every step
     later: Vec<PathBuf>,
+
+    /// Compare each build with the first, as other ways to build the same source, in place of a trend
+    #[arg(long)]
+    variants: bool,
 
     /// An unoptimised build of the same source, to rank by the lines where the program needs each variable
     #[arg(long, value_name = "FILE")]
@@ -86,7 +93,13 @@ impl Args {
         ])?;
         let reference = self.reference.as_ref().map(|path| loading::load_reference(&loader, path)).transpose()?;
         let command = Command { loader, reference, filter, accepted, limits, presentation, output };
-        if self.later.is_empty() { command.run_pair(&self.old, &self.new) } else { command.run_trend(&inputs) }
+        if self.variants {
+            command.run_variants(&inputs)
+        } else if self.later.is_empty() {
+            command.run_pair(&self.old, &self.new)
+        } else {
+            command.run_trend(&inputs)
+        }
     }
 }
 
@@ -119,21 +132,46 @@ impl Command {
 
     fn run_trend(&self, paths: &[PathBuf]) -> Result<Outcome> {
         let mut trend = Trend::new(self.output.has_page());
-        let mut old = self.with_needs(self.load(&paths[0])?)?;
+        let first = self.with_needs(self.load(&paths[0])?)?;
+        let mut previous = None;
         for (index, path) in paths.iter().enumerate().skip(1) {
             let new = self.load(path)?;
             {
-                let builds = Comparable::borrowing(&old, &new);
+                let since_first = Diff::new(&Comparable::borrowing(&first, &new), &self.filter, &self.accepted).verdict;
+                let builds = Comparable::borrowing(previous.as_ref().unwrap_or(&first), &new);
                 let diff = self.compare(&builds)?;
                 if index == paths.len() - 1 {
                     warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
                 }
-                trend.add(&diff, &self.presentation, self.output.limit(), self.check_gates(&diff));
+                let gates = self.check_gates(&diff);
+                trend.add(&diff, since_first.change(), &self.presentation, self.output.limit(), gates);
             }
-            old = self.with_needs(new)?;
+            previous = Some(self.with_needs(new)?);
         }
         self.output.emit(&trend)?;
         Ok(Outcome::of_gates(&trend.gates, &self.output))
+    }
+
+    fn run_variants(&self, paths: &[PathBuf]) -> Result<Outcome> {
+        let mut variants = Variants::default();
+        let baseline = self.load(&paths[0])?;
+        let baseline_in_backtrace = self.backtrace_coverage(&paths[0]);
+        for path in &paths[1..] {
+            let variant = self.load(path)?;
+            let builds = Comparable::borrowing(&baseline, &variant);
+            let diff = self.compare(&builds)?;
+            variants.add(&diff, [baseline_in_backtrace, self.backtrace_coverage(path)], self.check_gates(&diff));
+        }
+        self.output.emit(&variants)?;
+        Ok(Outcome::of_gates(&variants.gates, &self.output))
+    }
+
+    /// None for an input that has no code to audit. Any other fault was reported when it was first loaded.
+    fn backtrace_coverage(&self, path: &Path) -> Option<Ratio> {
+        let loader = Loader { measure: Some(Measure::Backtrace), ..self.loader.clone() };
+        let build = loader.load(path, Detail::Functions).ok()?;
+        let root = Root::of(&build);
+        Some(build.totals_of(|function| self.filter.keeps(&root, function)).tally().all().coverage())
     }
 
     fn load(&self, path: &Path) -> Result<Build> {

@@ -75,7 +75,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "FROM=TO", value_parser = |text: &str| PathMap::try_from(text.to_owned()))]
     path_map: Vec<PathMap>,
 
-    /// Read options from FILE [default: ./dbgstats.toml, if it exists]
+    /// Read options from FILE [default: the nearest dbgstats.toml, up to the repository's root]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Change;
+use super::{Change, Pairing};
 use crate::model::paths::Root;
 use crate::model::{Build, Filter, NamePatterns, SourceFunction, SourceVariable};
 
@@ -30,24 +30,30 @@ impl Acceptance {
     }
 }
 
-/// The first acceptance that covers a paired or lost variable. Removed and added ones are not judged anyway.
+/// The first acceptance that covers a compared variable. Removed and added ones are not judged anyway.
 pub(super) fn of_change<'a>(
     accepted: &'a [Acceptance],
-    old_root: &Root,
+    pairing: &Pairing<'_>,
     change: &Change<'_>,
 ) -> Option<&'a Acceptance> {
     if change.score.compared() == 0 {
         return None;
     }
-    let (function, variable) = (change.old.function?, change.old.variable?);
-    accepted.iter().find(|acceptance| acceptance.covers(old_root, function, variable))
+    let (side, root) =
+        if change.score.restored > 0 { (change.new, &pairing.new_root) } else { (change.old, &pairing.old_root) };
+    let (function, variable) = (side.function?, side.variable?);
+    accepted.iter().find(|acceptance| acceptance.covers(root, function, variable))
 }
 
 /// How many changed variables each reason covers.
-pub(super) fn count_reasons(accepted: &[Acceptance], old_root: &Root, changes: &[Change<'_>]) -> BTreeMap<String, u64> {
+pub(super) fn count_reasons(
+    accepted: &[Acceptance],
+    pairing: &Pairing<'_>,
+    changes: &[Change<'_>],
+) -> BTreeMap<String, u64> {
     let mut reasons = BTreeMap::new();
     for change in changes.iter().filter(|change| change.is_accepted && !change.score.is_unchanged()) {
-        if let Some(acceptance) = of_change(accepted, old_root, change)
+        if let Some(acceptance) = of_change(accepted, pairing, change)
             && !acceptance.reason.is_empty()
         {
             *reasons.entry(acceptance.reason.clone()).or_default() += 1;

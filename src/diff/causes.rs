@@ -2,8 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::hidden::has_lost_lines;
+use super::matching::Side;
 use super::pairing::Pairing;
 use super::undescribed::label;
+use crate::model::SourceFunction;
 use crate::model::toolchain::{Family, Toolchain};
 
 /// The units, or crates, that a change applies to.
@@ -44,6 +49,11 @@ pub struct Causes<'a> {
     pub seem_rebuilt: Labels<'a>,
     /// The units that had variables, and still have code but no variables.
     pub lost_variables: Labels<'a>,
+    /// The functions that GCC no longer tracks, and those that no longer have a line to stop on.
+    pub untracked: Vec<&'a str>,
+    pub without_lines: Vec<&'a str>,
+    /// The functions that had code of their own, and now share another's.
+    pub folded: Vec<&'a str>,
 }
 
 fn commonest_first<K>(changes: BTreeMap<K, Labels<'_>>) -> Vec<(K, Labels<'_>)> {
@@ -77,6 +87,45 @@ impl Pairing<'_> {
             flags: commonest_first(flags),
             seem_rebuilt,
             lost_variables: Vec::from_iter(lost),
+            untracked: self.newly_untracked(),
+            without_lines: self.names_of_pairs(|old, new| has_lost_lines(new, old)),
+            folded: self.newly_folded(),
         }
+    }
+
+    /// The new names of the pairs of functions that pass the test.
+    fn names_of_pairs(&self, test: impl Fn(&SourceFunction, &SourceFunction) -> bool) -> Vec<&str> {
+        let pairs = self.functions.pairs.iter().map(|it| (&self.old.functions[it.old], &self.new.functions[it.new]));
+        pairs.filter(|(old, new)| test(old, new)).map(|(_, new)| &*new.name).collect()
+    }
+
+    fn newly_untracked(&self) -> Vec<&str> {
+        if self.old.untracked_functions.is_none() || self.new.untracked_functions == Some(0) {
+            return Vec::new();
+        }
+        let is_untracked = |function: &SourceFunction| function.variables.iter().any(|it| it.is_untracked);
+        self.names_of_pairs(|old, new| is_untracked(new) && !is_untracked(old))
+    }
+
+    /// Aliases share code too. What shows folding is that the old build had a separate function for each symbol.
+    fn newly_folded(&self) -> Vec<&str> {
+        let Some(provenance) = &self.new.provenance else { return Vec::new() };
+        let sharing: FxHashSet<&str> = provenance.symbols_sharing_code.iter().flatten().map(String::as_str).collect();
+        let mut by_symbol: FxHashMap<&str, &SourceFunction> = FxHashMap::default();
+        for function in &self.old.functions {
+            let symbol = if function.linkage_name.is_empty() { &function.name } else { &function.linkage_name };
+            if sharing.contains(&**symbol) && function.code().functions > 0 {
+                by_symbol.insert(symbol, function);
+            }
+        }
+        let has_own_code = |old| self.partner(Side::Old, old).is_some_and(|new| new.code().functions > 0);
+        let mut folded = Vec::new();
+        for symbols in &provenance.symbols_sharing_code {
+            let functions: Vec<_> = symbols.iter().filter_map(|symbol| by_symbol.get(symbol.as_str())).collect();
+            if functions.len() > 1 {
+                folded.extend(functions.into_iter().filter(|old| !has_own_code(old)).map(|old| &*old.name));
+            }
+        }
+        folded
     }
 }

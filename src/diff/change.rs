@@ -5,13 +5,14 @@ use std::cmp::Ordering;
 
 use super::deletion::Evidence;
 use super::follow::has_place;
+use super::hidden::has_lost_lines;
 use super::line_map::LineMap;
 use super::line_outcomes::LineComparison;
-use super::matching::Pair;
+use super::matching::{Pair, Side};
 use super::pairing::Pairing;
 use super::score::{NetGain, Score};
 use super::spelling;
-use crate::model::{FunctionId, LineSet, SourceFunction, SourceVariable};
+use crate::model::{Counts, FunctionId, LineSet, SourceFunction, SourceVariable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -21,24 +22,31 @@ pub enum Status {
     /// It gained as many lines as it lost.
     Changed,
     Improved,
+    /// The old build had lost it.
+    Restored,
     Removed,
     Added,
     Unchanged,
 }
 
 impl Status {
+    pub const GAINS: [Self; 2] = [Self::Improved, Self::Restored];
+
     /// The status of one variable, or of the sum of several.
     pub fn of(score: &Score) -> Self {
         if score.is_unchanged() {
             return Self::Unchanged;
         }
-        if score.paired == 0 && score.lost > 0 {
+        if score.lost > 0 && score.lost == score.compared() {
             return Self::Lost;
+        }
+        if score.restored > 0 && score.restored == score.compared() {
+            return Self::Restored;
         }
         match score.net_gain().cmp(&NetGain::NONE) {
             Ordering::Less => Self::Regressed,
             Ordering::Greater => Self::Improved,
-            Ordering::Equal if score.statements.lost > 0 => Self::Changed,
+            Ordering::Equal if score.statements.lost > 0 || score.lost > 0 => Self::Changed,
             Ordering::Equal if score.removed > 0 && score.added > 0 => Self::Changed,
             Ordering::Equal if score.removed > 0 => Self::Removed,
             Ordering::Equal => Self::Added,
@@ -51,6 +59,7 @@ impl Status {
             Self::Regressed => "regressed",
             Self::Changed => "changed",
             Self::Improved => "improved",
+            Self::Restored => "restored",
             Self::Removed => "removed",
             Self::Added => "added",
             Self::Unchanged => "unchanged",
@@ -93,6 +102,11 @@ impl<'a> Change<'a> {
         !self.is_accepted && !self.is_exempt
     }
 
+    /// Either build can show this, since the other may have no location for it.
+    pub fn is_static_or_constant(&self) -> bool {
+        [self.old.variable, self.new.variable].into_iter().flatten().any(|variable| variable.is_static_or_constant)
+    }
+
     fn removed(old: Presence<'a>, new: Presence<'a>) -> Self {
         Self { old, new, score: Score { removed: 1, ..Score::default() }, ..Self::default() }
     }
@@ -118,16 +132,21 @@ impl<'a> Pairing<'a> {
         }
         let functions = self.open(old, new);
         let identity = LineMap::identity(old);
-        let code = if has_place(new) {
+        let code = if has_place(new) && !has_lost_lines(new, old) {
             NewCode { lines: &new.lines, map: &functions.lines }
         } else {
             // Its code is still there, so all the old lines are taken as kept.
             NewCode { lines: &old.lines, map: &identity }
         };
         for variables in &functions.variables.pairs {
-            let is = Presence::new(new, Some(&new.variables[variables.new]));
+            let (was, is) = (&old.variables[variables.old], &new.variables[variables.new]);
             let is_uncertain = variables.is_uncertain || pair.is_uncertain;
-            visit(self.compare(old, &old.variables[variables.old], is, code, is_uncertain));
+            visit(match self.side_that_hides((old, was), (new, is)) {
+                None => self.compare(old, was, Presence::new(new, Some(is)), code, is_uncertain),
+                Some(Side::New) => self.compare(old, was, Presence::new(new, None), code, is_uncertain),
+                // `find_restored` gives it its score.
+                Some(Side::Old) => Change::added(Presence::new(old, None), Presence::new(new, Some(is))),
+            });
         }
         let evidence = LazyCell::new(|| Evidence::new(self, &functions));
         for variable in functions.variables.old.iter().map(|&index| &old.variables[index]) {
@@ -204,11 +223,27 @@ impl<'a> Pairing<'a> {
 
         // Nobody can stop in a scope that has no bytes, unless its lines still have code outside it.
         let has_no_scope_now = new.variable.is_some() && is.scope_bytes == 0 && score.any_rows.kept == 0;
-        let is_exempt = was.scope_bytes == 0 || has_no_scope_now || spelling::is_function_name(&variable.name);
-        if is_exempt {
-            score = Score { paired: score.paired, lost: score.lost, ..Score::default() };
-        }
         let old = Presence::new(function, Some(variable));
-        Change { old, new, score, is_accepted: false, is_exempt, has_same_locations }
+        let mut change = Change { old, new, score, is_accepted: false, is_exempt: false, has_same_locations };
+        change.is_exempt = was.scope_bytes == 0
+            || has_no_scope_now
+            || spelling::is_function_name(&variable.name)
+            || change.is_static_or_constant()
+            || self.may_have_been_untracked(&was, new);
+        if change.is_exempt {
+            // A static that has lost its location is as good as gone.
+            let has_lost_location = change.is_static_or_constant() && score.new_located < score.old_located;
+            let is_lost = score.lost > 0 || (has_lost_location && !has_no_scope_now);
+            change.score = Score { paired: u64::from(!is_lost), lost: u64::from(is_lost), ..Score::default() };
+        }
+        change
+    }
+
+    /// Whether the old build is a snapshot that may have counted the very register that the new build does not count.
+    /// Such a register covered the whole of its scope.
+    fn may_have_been_untracked(&self, was: &Counts, new: Presence<'_>) -> bool {
+        self.old.untracked_functions.is_none()
+            && new.variable.is_some_and(|variable| variable.is_untracked)
+            && was.wholly_covered() > 0
     }
 }

@@ -30,7 +30,14 @@ struct Steps {
 impl Steps {
     fn add(&mut self, change: &Change<'_>) {
         let [was, is] = [change.old, change.new].map(|side| side.variable.map(|it| it.counts().coverage()));
-        let Some(was) = was else { return };
+        let Some(was) = was else {
+            // A restored variable is part of the verdict, so it is part of every step.
+            self.old += change.score.old_coverage();
+            for step in [&mut self.with_unjudged, &mut self.without_lost, &mut self.with_new_weights] {
+                *step += change.score.new_coverage();
+            }
+            return;
+        };
         // An exempt variable's score has no bytes, so it counts as unchanged unless it is lost.
         let covered = if change.is_exempt && is.is_some() { was.part } else { change.score.new_covered };
         self.old += was;

@@ -2,6 +2,7 @@
 //!
 //! The verdict is taken over a fixed set: the old build's variables that are still in the source and still
 //! have code. Each keeps its old weight and a lost one counts as zero, so losing a variable can never improve it.
+//! A variable that the old build had lost joins the set with its new weight.
 
 mod acceptance;
 pub mod causes;
@@ -13,6 +14,7 @@ mod files;
 mod follow;
 mod functions;
 pub mod groups;
+mod hidden;
 mod line_map;
 mod line_outcomes;
 mod matching;
@@ -20,6 +22,7 @@ mod moves;
 mod namesakes;
 mod needs;
 mod pairing;
+mod restored;
 mod score;
 pub mod spelling;
 mod survival;
@@ -80,7 +83,7 @@ impl<'a> Diff<'a> {
     fn of_pairing(pairing: Pairing<'a>, filter: &Filter, accepted: &[Acceptance]) -> Self {
         let (old, new) = (pairing.old, pairing.new);
         let Scored { changes, unchanged } = Scorer { pairing: &pairing, filter, accepted, sums_unchanged: true }.run();
-        let reasons = acceptance::count_reasons(accepted, &pairing.old_root, &changes);
+        let reasons = acceptance::count_reasons(accepted, &pairing, &changes);
 
         let root = &pairing.new_root;
         let mut undescribed = pairing.newly_undescribed();
@@ -158,6 +161,7 @@ impl<'a> Scorer<'_, 'a> {
             }
         }
         pairing.pair_moved(&mut all.changes);
+        pairing.find_restored(&mut all.changes);
         all.changes.par_iter_mut().for_each(|change| self.mark_if_accepted(change));
         all
     }
@@ -192,6 +196,6 @@ impl<'a> Scorer<'_, 'a> {
     }
 
     fn mark_if_accepted(&self, change: &mut Change<'a>) {
-        change.is_accepted = acceptance::of_change(self.accepted, &self.pairing.old_root, change).is_some();
+        change.is_accepted = acceptance::of_change(self.accepted, self.pairing, change).is_some();
     }
 }

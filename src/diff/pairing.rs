@@ -1,9 +1,12 @@
 //! Which function, variable and line of the new build corresponds to each of the old.
 
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashMap;
 
 use super::files::FileNumbers;
 use super::functions::pair_functions;
+use super::hidden::MissingTypes;
 use super::line_map::{Anchor, LineMap};
 use super::matching::{Matching, Pair, Side};
 use super::survival::Survival;
@@ -21,6 +24,8 @@ pub struct Pairing<'a> {
     pub functions: Matching,
     pub units: UnitPairing<'a>,
     pub survival: Survival,
+    pub lost_types: MissingTypes<'a>,
+    pub restored_types: MissingTypes<'a>,
     files: FileNumbers<'a>,
     /// For each old file, the first lines of its functions that paired for certain, in order.
     function_anchors: FxHashMap<&'a str, Vec<Anchor>>,
@@ -49,7 +54,23 @@ impl<'a> Pairing<'a> {
             (units, survival)
         };
         let ((units, survival), function_anchors) = rayon::join(pair_units, || function_anchors(old, new, &functions));
-        Self { old, new, old_root, new_root, functions, units, survival, files, function_anchors }
+        let is_edited = |pair: &Pair| is_file_edited(old, &old.functions[pair.old], new, &new.functions[pair.new]);
+        let is_source_edited = LazyCell::new(|| functions.pairs.iter().any(|pair| is_edited(pair) == Some(true)));
+        let lost_types = MissingTypes::new(new, old, &units, || *is_source_edited);
+        let restored_types = MissingTypes::new(old, new, &units, || *is_source_edited);
+        Self {
+            old,
+            new,
+            old_root,
+            new_root,
+            functions,
+            units,
+            survival,
+            lost_types,
+            restored_types,
+            files,
+            function_anchors,
+        }
     }
 
     pub(super) fn is_same_file(&self, old: &SourceFunction, new: &SourceFunction) -> bool {
@@ -58,8 +79,7 @@ impl<'a> Pairing<'a> {
 
     /// Whether the two functions' files differ. None unless both builds have a checksum.
     pub(super) fn is_file_edited(&self, old: &SourceFunction, new: &SourceFunction) -> Option<bool> {
-        let checksum = |build: &Build, file: &str| build.provenance.as_ref()?.checksums.get(file).copied();
-        Some(checksum(self.old, &old.file)? != checksum(self.new, &new.file)?)
+        is_file_edited(self.old, old, self.new, new)
     }
 
     /// Whether an edit above it moved the last function of an old file.
@@ -99,6 +119,11 @@ impl<'a> Pairing<'a> {
         let last_line = Anchor::at_last_line(old, new);
         FunctionPair { old, new, variables, lines, declarations, last_line, next_function }
     }
+}
+
+fn is_file_edited(old: &Build, was: &SourceFunction, new: &Build, is: &SourceFunction) -> Option<bool> {
+    let checksum = |build: &Build, file: &str| build.provenance.as_ref()?.checksums.get(file).copied();
+    Some(checksum(old, &was.file)? != checksum(new, &is.file)?)
 }
 
 fn function_anchors<'a>(old: &'a Build, new: &Build, functions: &Matching) -> FxHashMap<&'a str, Vec<Anchor>> {

@@ -82,18 +82,19 @@ impl NetGain {
     pub const NONE: Self = Self { lines: 0, bytes: 0, variables: 0 };
 }
 
-/// Only paired and lost variables have bytes and lines here.
+/// Only paired, lost and restored variables have bytes and lines here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Score {
     pub paired: u64,
     pub lost: u64,
+    pub restored: u64,
     pub removed: u64,
     pub added: u64,
     /// The paired variables for which another partner would fit as well.
     pub uncertain: u64,
     pub old_located: u64,
     pub new_located: u64,
-    /// Scope bytes in the old build.
+    /// Scope bytes in the old build, or in the new one for a restored variable.
     pub weight: u64,
     pub old_covered: u64,
     /// The new share of covered bytes, applied to the weight.
@@ -113,7 +114,7 @@ pub struct Score {
 impl Score {
     /// The variables that are in the source of both builds.
     pub fn compared(&self) -> u64 {
-        self.paired + self.lost
+        self.paired + self.lost + self.restored
     }
     pub fn old_coverage(&self) -> Ratio {
         Ratio::new(self.old_covered, self.weight)
@@ -136,12 +137,12 @@ impl Score {
         NetGain {
             lines: self.statements.gained as i64 - self.statements.lost as i64,
             bytes: self.bytes_gained(),
-            variables: -(self.lost as i64),
+            variables: self.restored as i64 - self.lost as i64,
         }
     }
 
     pub fn is_unchanged(&self) -> bool {
-        self.net_gain() == NetGain::NONE && self.statements.lost == 0 && self.removed == 0 && self.added == 0
+        self.net_gain() == NetGain::NONE && self.statements.lost == 0 && self.lost + self.removed + self.added == 0
     }
 
     /// Whether the need is known at any of its lines.
@@ -181,6 +182,7 @@ impl AddAssign<&Self> for Score {
     fn add_assign(&mut self, other: &Self) {
         self.paired += other.paired;
         self.lost += other.lost;
+        self.restored += other.restored;
         self.removed += other.removed;
         self.added += other.added;
         self.uncertain += other.uncertain;

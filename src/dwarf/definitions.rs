@@ -38,8 +38,7 @@ fn key(class: Entry<'_>) -> Option<u64> {
 fn add_definitions(unit: &Unit<'_>, definitions: &mut Definitions) -> Result<(), Damage> {
     let mut cursor = unit.root()?.descendants()?;
     while let Some((entry, _)) = cursor.next()? {
-        let is_class = matches!(entry.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type);
-        let is_defined = is_class && entry.has(dw::DW_AT_byte_size) && !entry.has(dw::DW_AT_declaration);
+        let is_defined = entry.is_class() && entry.has(dw::DW_AT_byte_size) && !entry.has(dw::DW_AT_declaration);
         if is_defined && let Some(key) = key(entry) {
             let same_name = definitions.entry(key).or_default();
             if same_name.len() < MAX_WITH_SAME_NAME {

@@ -47,6 +47,16 @@ impl<'p> Entry<'p> {
     }
 
     #[inline]
+    pub fn is_class(&self) -> bool {
+        matches!(self.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
+    }
+
+    /// Whether this function says that each of its calls has a call-site entry.
+    pub fn describes_all_calls(&self) -> bool {
+        self.has(dw::DW_AT_call_all_calls) || self.has(dw::DW_AT_GNU_all_call_sites)
+    }
+
+    #[inline]
     pub fn has_children(&self) -> bool {
         self.abbreviation.has_children
     }

@@ -32,6 +32,7 @@ mod search;
 mod split;
 mod types;
 mod unit;
+mod untracked;
 mod words;
 
 pub use body::{Body, Variable};

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::nesting::NestingReader;
 use super::{Damage, Entry, EntryId, Program, Unit, UnitId};
-use crate::model::Span;
+use crate::model::{ClassKey, Detail, Span, class_key};
 
 /// A subprogram with live code.
 #[derive(Clone, Copy, Debug)]
@@ -25,18 +25,20 @@ pub struct Outline {
     /// Variables defined outside any function.
     pub globals: Vec<EntryId>,
     pub imports: Vec<UnitId>,
+    /// The named classes that it defines. Empty unless lines are wanted.
+    pub classes: Vec<ClassKey>,
 }
 
 impl Program<'_> {
-    /// With `for_names` it also learns how entries nest, which saves a second walk when functions are named.
-    pub fn outline(&self, unit: &Unit<'_>, for_names: bool) -> Result<Outline, Damage> {
+    /// If functions will be named, it also learns how entries nest, which saves a second walk.
+    pub fn outline(&self, unit: &Unit<'_>, detail: Detail) -> Result<Outline, Damage> {
         let mut outline = Outline::default();
         let mut ranges = Vec::new();
         // In C a type holds no functions, so the walk can jump over it.
         let types_are_flat = unit.is_c();
         // The depth of the outermost function around the cursor.
         let mut function_depth = usize::MAX;
-        let mut nesting = (for_names && !types_are_flat).then(NestingReader::default);
+        let mut nesting = (detail > Detail::Units && !types_are_flat).then(NestingReader::default);
         self.will_read(&unit.header);
         let mut cursor = unit.root()?.descendants()?;
         while let Some((entry, depth)) = cursor.next()? {
@@ -45,6 +47,13 @@ impl Program<'_> {
             }
             if depth <= function_depth {
                 function_depth = usize::MAX;
+            }
+            if detail == Detail::Lines
+                && entry.is_class()
+                && !entry.has(dw::DW_AT_declaration)
+                && let Some(name) = entry.string(dw::DW_AT_name)
+            {
+                outline.classes.push(class_key(name));
             }
             match entry.tag() {
                 dw::DW_TAG_subprogram => {

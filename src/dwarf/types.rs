@@ -2,8 +2,8 @@
 
 use gimli::{DwLang, Operation, constants as dw};
 
-use super::{Entry, Program, Value};
-use crate::model::Span;
+use super::{Entry, Program, Shape, Value};
+use crate::model::{LocationKind, Span};
 
 /// A type that nests deeper than this, or has more members, is not looked into. All of its bits are assumed to be
 /// data.
@@ -27,6 +27,28 @@ pub struct Types<'p> {
 impl Program<'_> {
     pub fn types_for<'p>(&'p self, variable: Entry<'_>) -> Types<'p> {
         Types { program: self, language: variable.unit.language }
+    }
+
+    /// Whether this entry, which gives a local its location or value, makes it a static or a named constant.
+    /// No optimiser tracks those: they are shown throughout their scope, or nowhere.
+    #[inline]
+    pub fn is_static_or_constant(&self, variable: Entry<'_>) -> bool {
+        match variable.get(dw::DW_AT_location) {
+            Some(Value::Block(expression)) => is_static_address(variable, expression),
+            Some(_list) => false,
+            // An inlined instance has a constant value whenever its caller passed one.
+            None if variable.has(dw::DW_AT_abstract_origin) => false,
+            None => variable.has(dw::DW_AT_const_value) && self.is_const_local(variable),
+        }
+    }
+
+    fn is_const_local(&self, variable: Entry<'_>) -> bool {
+        let first = self.follow(&variable, dw::DW_AT_type);
+        let chain = std::iter::successors(first, |of| self.follow(of, dw::DW_AT_type)).take(DEEPEST_TYPE);
+        let mut tags = chain.map(|of| of.tag());
+        variable.tag() != dw::DW_TAG_formal_parameter
+            && tags.find(|&tag| tag != dw::DW_TAG_typedef && tag != dw::DW_TAG_array_type)
+                == Some(dw::DW_TAG_const_type)
     }
 
     /// The type of a variable or member, without typedefs and qualifiers.
@@ -155,6 +177,24 @@ impl<'p> Types<'p> {
             && of.number(dw::DW_AT_byte_size) > Some(8)
             && of.string(dw::DW_AT_name).is_some_and(|name| NAMES.contains(&name))
     }
+}
+
+/// Whether the expression gives memory at a fixed address, or at a fixed place in each thread's storage.
+#[inline]
+fn is_static_address(variable: Entry<'_>, expression: &[u8]) -> bool {
+    let Some(&first) = expression.first() else { return false };
+    let starts_with_number = matches!(
+        gimli::DwOp(first),
+        dw::DW_OP_addr
+            | dw::DW_OP_addrx
+            | dw::DW_OP_GNU_addr_index
+            | dw::DW_OP_const4u
+            | dw::DW_OP_const8u
+            | dw::DW_OP_constx
+            | dw::DW_OP_GNU_const_index
+    );
+    // With `DW_OP_stack_value` it is an ordinary local, whose value is that number.
+    starts_with_number && variable.unit.shape(expression, &mut Vec::new()) == Shape::Whole(LocationKind::Memory)
 }
 
 /// Whether this is an array without a length, as the last member of a C structure may be.

@@ -13,6 +13,7 @@ use super::files::FileTable;
 use super::form::Encoded;
 use super::lines::FileChange;
 use super::nesting::Nesting;
+use super::optimised::Learnt;
 use super::{Damage, Entry, Slice, Value};
 
 /// An index into a program's units.
@@ -46,6 +47,7 @@ pub struct Unit<'d> {
     pub(super) shared_folders: Option<Arc<FxHashSet<&'d [u8]>>>,
     pub(super) file_changes: OnceLock<Vec<FileChange>>,
     pub(super) nesting: OnceLock<Nesting>,
+    pub(super) learnt: Learnt,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +96,7 @@ impl<'d> Unit<'d> {
             shared_folders: None,
             file_changes: OnceLock::new(),
             nesting: OnceLock::new(),
+            learnt: Learnt::default(),
             dwarf,
             header,
         };
@@ -170,6 +173,10 @@ impl<'d> Unit<'d> {
 
     pub fn is_type_unit(&self) -> bool {
         matches!(self.header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
+    }
+
+    pub fn is_from_gcc(&self) -> bool {
+        self.producer.starts_with(b"GNU ") && !self.producer.starts_with(b"GNU AS")
     }
 
     /// Whether GCC's link-time optimiser made it, to hold the code of several sources.

@@ -19,6 +19,7 @@ pub struct FunctionExplainer<'a, 'p> {
     /// The source function of each frame.
     functions: Vec<SourceFunction>,
     frame_rows: FrameRows,
+    is_untracked: bool,
 }
 
 impl<'a, 'p> FunctionExplainer<'a, 'p> {
@@ -37,6 +38,7 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
             coverage: Coverage::new(program),
             functions,
             frame_rows,
+            is_untracked: program.is_untracked(body),
         }
     }
 
@@ -90,6 +92,10 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
 
     fn variable_state(&mut self, variable: &Variable<'p>, address: u64) -> Result<VariableState, Damage> {
         self.coverage.read(variable, self.body.scope_of(variable))?;
+        let claimed = self.location_in_words(variable, address);
+        if self.is_untracked {
+            self.coverage.drop_untracked_registers();
+        }
         self.coverage.judge(&mut self.audit, variable);
         let source = describe_variable(self.program, variable.entry, &self.functions[variable.frame].file);
         let status = match self.coverage.at(address) {
@@ -106,7 +112,7 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
             status,
             kind: if source.is_parameter { "parameter" } else { "local" },
             line: source.line,
-            location: self.location_in_words(variable, address),
+            location: claimed,
             last_line: None,
             next_line: None,
             cause: flaw.map(|flaw| flaw.cause()),
@@ -114,6 +120,11 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
             evidence: flaw.map(|flaw| self.audit.in_words(flaw, &self.view)),
             need: None,
         };
+        if self.coverage.is_untracked {
+            let register = state.location.take().unwrap_or_default();
+            state.reason = Some(Reason::Untracked);
+            state.evidence = Some(format!("GCC did not track this function, so {register} may hold anything here"));
+        }
         if status == Status::Gap {
             (state.last_line, state.next_line) = self.lines_around_gap(variable, address);
             // The optimiser may have moved other code into the middle of the scope, and the variable's last range may

@@ -18,7 +18,7 @@ pub enum Status {
     NoLocation,
 }
 
-/// Why a variable is in a gap.
+/// Why a variable is in a gap, or has no location.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
@@ -26,6 +26,8 @@ pub enum Reason {
     /// The compiler ended the range, though nothing has overwritten the variable's last location.
     RangeEnded,
     NotYetLocated,
+    /// GCC did not track its function, so the register that it names may hold anything.
+    Untracked,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -31,6 +31,6 @@ impl Limit {
         }
         uncovered.values_mut().for_each(|bytes| *bytes *= 100.0 / total.scope_bytes as f64);
         let reading = Reading::value_or(total.coverage().percent(), NOTHING_MEASURED);
-        GateResult { caveat, ..self.result(reading.if_complete(&[build]), uncovered) }
+        GateResult { caveat, ..self.result(reading.if_audited(&[build]).if_complete(&[build]), uncovered) }
     }
 }

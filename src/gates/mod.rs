@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 pub use self::wrong_values::check_wrong_values;
 use crate::diff::Diff;
 use crate::model::paths::Root;
-use crate::model::{Build, Detail, Filter, PathGlobs};
+use crate::model::{Build, Detail, Filter, Measure, PathGlobs};
 
 const CAUSES_NAMED: usize = 3;
 const NOTHING_MEASURED: &str = "there are no variables to measure";
@@ -75,6 +75,13 @@ impl Reading {
     /// No gate passes on builds that could only partly be read.
     fn if_complete(self, builds: &[&Build]) -> Self {
         if builds.iter().all(|build| build.is_complete()) { self } else { Self::Unknown("the input is incomplete") }
+    }
+    /// Without code to audit, "usable" is only what the debug info claims, which is not what the gate asks about.
+    fn if_audited(self, builds: &[&Build]) -> Self {
+        let is_unaudited = |build: &&Build| {
+            build.measure != Measure::Located && build.audited_bytes == 0 && !build.not_audited.is_empty()
+        };
+        if builds.iter().any(is_unaudited) { Self::Unknown("no code could be audited") } else { self }
     }
 }
 

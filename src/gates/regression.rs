@@ -57,7 +57,8 @@ impl Limit {
             0.0 - total.change().unwrap_or(0.0)
         };
         let reading = if has_anything_to_judge { Reading::Value(value) } else { Reading::Unknown(NOTHING_SHARED) };
-        self.result(reading.if_complete(&[diff.pairing.old, diff.pairing.new]), causes)
+        let builds = [diff.pairing.old, diff.pairing.new];
+        self.result(reading.if_audited(&builds).if_complete(&builds), causes)
     }
 
     pub(super) fn check_size_growth(&self, old: &Build, new: &Build) -> GateResult {

@@ -34,6 +34,11 @@ pub fn objects(folder: &Path, search: &Search) -> Vec<Result<Member>> {
         }
         is_new
     });
+    // Link-time optimisation leaves objects without code beside the program that was made from them.
+    let is_linked = |member: &Member| object::File::parse(&*member.bytes).is_ok_and(|it| identify::is_linked(&it));
+    if found.iter().flatten().any(is_linked) {
+        found.retain(|member| !member.as_ref().is_ok_and(|member| identify::is_lto_object(&member.bytes)));
+    }
     join_debug_files(&mut found);
     // A unit is counted in the first object that has it. That should be its own object, so partial links go last.
     found.sort_by_cached_key(|member| member.as_ref().map_or(1, files_combined));

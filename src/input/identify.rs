@@ -58,6 +58,16 @@ pub fn is_gcc_ir(file: &object::File<'_>) -> bool {
     file.symbol_by_name("__gnu_lto_slim").is_some()
 }
 
+/// Whether this is an object that holds a compiler's IR in place of code.
+pub fn is_lto_object(data: &[u8]) -> bool {
+    let is_bitcode = KNOWN_SIGNATURES.iter().any(|(signature, what)| *what == BITCODE && data.starts_with(signature));
+    is_bitcode || object::File::parse(data).is_ok_and(|file| !is_linked(&file) && is_gcc_ir(&file))
+}
+
+pub fn is_linked(file: &object::File<'_>) -> bool {
+    matches!(file.kind(), object::ObjectKind::Executable | object::ObjectKind::Dynamic)
+}
+
 /// Why a file that names no debug file has no DWARF. `refusal` says why debuginfod had none, if it was asked.
 pub fn why_no_dwarf(file: &object::File<'_>, refusal: Option<&str>) -> String {
     let has_section = |name: &str| file.sections().any(|section| section.name() == Ok(name));

@@ -28,6 +28,8 @@ pub struct Coverage<'p> {
     pub scope_bytes: u64,
     /// False if the measure leaves the variable out, as a backtrace does one whose scope has no call.
     pub is_counted: bool,
+    /// Whether `drop_untracked_registers` has taken anything away.
+    pub is_untracked: bool,
     /// By address. Only `judge` fills it.
     pub flaws: Vec<Flaw>,
     pub ledgers: Option<Ledgers>,
@@ -45,6 +47,7 @@ impl<'p> Coverage<'p> {
             ranges: Vec::new(),
             scope_bytes: 0,
             is_counted: true,
+            is_untracked: false,
             flaws: Vec::new(),
             ledgers: None,
             oddities: Oddities::default(),
@@ -59,6 +62,7 @@ impl<'p> Coverage<'p> {
     pub fn read(&mut self, variable: &Variable<'p>, scope: &[Span]) -> Result<(), Damage> {
         self.listed.clear();
         self.ranges.clear();
+        self.is_untracked = false;
         let Some(holder) = variable.location else { return Ok(()) };
         let mut fallback = None;
         match holder.get(dw::DW_AT_location) {
@@ -77,6 +81,12 @@ impl<'p> Coverage<'p> {
         resolve(&mut self.listed, fallback, scope, &mut self.ranges);
         self.steps += self.ranges.len() as u64;
         if self.steps < 1 << 16 { Ok(()) } else { self.program.spend(std::mem::take(&mut self.steps)) }
+    }
+
+    /// For a function that GCC did not track. A register is then only the variable's home at some point.
+    pub fn drop_untracked_registers(&mut self) {
+        self.is_untracked = self.ranges.iter().any(|range| range.kind.is_registers());
+        self.ranges.retain(|range| !range.kind.is_registers());
     }
 
     /// Fills `listed` from a location list, and returns its default entry.

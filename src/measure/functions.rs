@@ -11,7 +11,7 @@ use super::recorder::{Recorder, code_of};
 use super::trim::{Trim, rows_at_calls};
 use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::{Body, Damage, DebuggerView, Function, Program, Row, Unit};
-use crate::model::{Counts, Detail, Measure, Oddities, SourceFunction, Span, Tally, add};
+use crate::model::{Classes, Counts, Detail, Measure, Oddities, SourceFunction, Span, Tally, add};
 
 #[derive(Default)]
 pub struct Measured {
@@ -21,6 +21,8 @@ pub struct Measured {
     /// The code of the functions. Only kept with lines.
     pub spans: Vec<Span>,
     pub oddities: Oddities,
+    pub classes: Classes,
+    pub untracked_functions: u64,
     pub audited_bytes: u64,
     pub not_audited: BTreeMap<String, u64>,
 }
@@ -59,7 +61,7 @@ impl<'a> Job<'a> {
         measured.oddities += &state.coverage.oddities;
         if let Some(recorder) = state.recorder {
             measured.oddities.oversized_functions = recorder.oversized_functions;
-            measured.functions = recorder.finish();
+            (measured.functions, measured.classes) = recorder.finish();
         }
         Ok(measured)
     }
@@ -89,10 +91,16 @@ impl<'a> Job<'a> {
                 }
                 _ => recorder.add_frames(body, owner, self.unit, self.rows)?,
             }
+            recorder.note_lines_to_stop_on(body, self.rows);
         }
+        let is_untracked = program.is_untracked(body);
+        measured.untracked_functions += u64::from(is_untracked);
         for variable in &body.variables {
             let scope = body.scope_of(variable);
             coverage.read(variable, scope)?;
+            if is_untracked {
+                coverage.drop_untracked_registers();
+            }
             coverage.scope_bytes = body.scope_bytes_of(variable);
             if request.is_audited()
                 && let Some(audit) = &mut audit

@@ -15,7 +15,7 @@ use crate::audit::Auditor;
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
 use crate::error::{Error, InFile, Result};
 use crate::input::Image;
-use crate::model::{Build, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, paths, spans};
+use crate::model::{Build, ClassKey, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, paths, spans};
 use crate::timing;
 
 /// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
@@ -77,6 +77,7 @@ pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) 
     }
     if let Some(symbols) = symbols {
         timing::phase("read the provenance", || {
+            build.classes.defined.extend(plan.defined_classes.iter().copied().chain(classes_in_type_units(&program)));
             spans::normalize(&mut described);
             if is_whole {
                 let undescribed = symbols.functions.iter().filter(|it| !spans::contains(&described, it.address));
@@ -90,6 +91,11 @@ pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) 
     // Freeing the units' tables would keep the other threads waiting.
     std::mem::take(&mut program.units).into_par_iter().for_each(drop);
     Ok(MeasuredImage { build, fingerprints })
+}
+
+fn classes_in_type_units(program: &Program<'_>) -> Vec<ClassKey> {
+    let type_units = program.units.par_iter().filter(|unit| unit.is_type_unit());
+    type_units.filter_map(|unit| program.outline(unit, Detail::Lines).ok()).flat_map_iter(|it| it.classes).collect()
 }
 
 fn has_needs(program: &Program<'_>, plan: &UnitPlan, request: Request) -> bool {
@@ -137,6 +143,7 @@ fn measure_plan(
         code_bytes: program.image.code.size,
         discarded_functions: plan.discarded_functions,
         folded_functions: plan.folded_functions,
+        untracked_functions: Some(0),
         gaps: [&program.gaps[..], &plan.gaps].concat(),
         ..Build::default()
     };
@@ -213,6 +220,8 @@ fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) 
         run.tallies.iter().for_each(|(number, tally)| build.units[*number as usize].tally += tally);
         build.functions.append(&mut run.functions);
         build.oddities += &run.oddities;
+        build.classes.absorb(run.classes);
+        add(build.untracked_functions.get_or_insert(0), run.untracked_functions);
         described.append(&mut run.spans);
         add(&mut build.audited_bytes, run.audited_bytes);
         for (reason, bytes) in run.not_audited {

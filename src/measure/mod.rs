@@ -1,5 +1,6 @@
 //! From DWARF to counts, by the rules in `docs/metrics.md`.
 
+mod classes;
 pub mod coverage;
 pub mod describe;
 pub mod frame_rows;

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame_rows::rows_in;
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, UnitId};
-use crate::model::{Detail, Gap};
+use crate::model::{ClassKey, Detail, Gap};
 
 pub struct UnitPlan {
     pub unit: UnitId,
@@ -39,6 +39,7 @@ pub struct Plan {
     pub units: Vec<UnitPlan>,
     pub discarded_functions: u64,
     pub folded_functions: u64,
+    pub defined_classes: FxHashSet<ClassKey>,
     pub gaps: Vec<Gap>,
 }
 
@@ -51,11 +52,8 @@ impl Plan {
         let mut pending = units.to_vec();
         let mut ranges = Vec::new();
         while !pending.is_empty() {
-            let outlines: Vec<_> = pending
-                .par_iter()
-                .with_max_len(1)
-                .map(|&id| program.outline(program.unit(id), detail > Detail::Units))
-                .collect();
+            let outlines: Vec<_> =
+                pending.par_iter().with_max_len(1).map(|&id| program.outline(program.unit(id), detail)).collect();
             for (unit, outline) in std::mem::take(&mut pending).into_iter().zip(outlines) {
                 let mut outline = match outline {
                     Ok(outline) => outline,
@@ -79,6 +77,7 @@ impl Plan {
                 });
                 plan.folded_functions += (listed - outline.functions.len()) as u64;
                 plan.discarded_functions += outline.discarded;
+                plan.defined_classes.extend(outline.classes);
                 pending.extend(outline.imports.into_iter().filter(|&import| known.insert(import)));
                 plan.units.push(UnitPlan {
                     unit,

@@ -180,7 +180,19 @@ fn is_standard(symbol: &str, file: &str) -> bool {
     symbol == "main"
         || first_crate == "__rustc"
         || STANDARD_CRATES.contains(&file)
-        || file.is_empty() && is_standard_path
+        // Fat LTO files the standard library's code under the program's own crate.
+        || is_standard_path && (file.is_empty() || is_prebuilt_symbol(symbol))
+}
+
+/// Whether a symbol of the standard library is one that came compiled, as opposed to a generic function that one of
+/// the user's crates instantiated. The library is mangled by scheme v0, in which a symbol names every crate involved.
+fn is_prebuilt_symbol(symbol: &str) -> bool {
+    let Ok(demangled) = rustc_demangle::try_demangle(symbol) else { return false };
+    // Each crate is written `name[hash]`.
+    let with_hashes = demangled.to_string();
+    let before_hashes = with_hashes.rsplit('[').skip(1);
+    let mut crates = before_hashes.filter_map(|text| text.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+    symbol.starts_with("_R") && crates.all(|name| name.is_empty() || STANDARD_CRATES.contains(&name))
 }
 
 /// Counts each function that has a symbol and no entry. One that lies in a lines-only source adds to that source.
@@ -195,6 +207,9 @@ fn add_symbols(
     provenance.lacks_symbols = symbols.is_empty() && image.code.size > spans::length(described);
 
     symbols.sort_by_key(|symbol| (symbol.address, std::cmp::Reverse(symbol.size)));
+    let sharing_code = symbols.chunk_by(|a, b| a.address == b.address).filter(|same| same.len() > 1);
+    provenance.symbols_sharing_code =
+        sharing_code.map(|same| same.iter().map(|it| it.name.clone()).collect()).collect();
     symbols.dedup_by_key(|symbol| symbol.address);
     let has_standard_library = units.iter().any(CompileUnit::is_prebuilt);
     // Mach-O and COFF record no sizes, so there a function ends where the next begins.

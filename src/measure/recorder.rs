@@ -5,14 +5,16 @@ use std::sync::Arc;
 use gimli::constants as dw;
 
 use super::Request;
+use super::classes::ClassFinder;
 use super::coverage::Coverage;
 use super::describe::{describe_frame, describe_variable};
-use super::frame_rows::FrameRows;
+use super::frame_rows::{FrameRows, rows_in};
 use super::variable_lines::{LineSetBuilder, mark_at_row};
 use crate::audit::{Flaw, FunctionAudit};
 use crate::dwarf::{Body, Damage, DebuggerView, Program, Row, SourceLine, Unit, Variable, steps_over};
 use crate::model::{
-    CodeCounts, CopyDetail, Counts, Detail, Finding, LineMark, LineSet, MissingCopy, SourceFunction, SourceVariable,
+    Classes, CodeCounts, CopyDetail, Counts, Detail, Finding, LineMark, LineSet, MissingCopy, SourceFunction,
+    SourceVariable,
 };
 
 /// The limit on a function's rows times the variables in scope at each, which is quadratic in generated code.
@@ -36,6 +38,7 @@ pub struct Recorder<'p> {
     variable_indices: Vec<u32>,
     frame_rows: FrameRows,
     line_sets: LineSetBuilder,
+    class_finder: ClassFinder,
 
     /// The name of the function just read, if missing copies are to be named.
     containing_function: Option<Arc<str>>,
@@ -63,6 +66,7 @@ impl<'p> Recorder<'p> {
             variable_indices: Vec::new(),
             frame_rows: FrameRows::default(),
             line_sets: LineSetBuilder::default(),
+            class_finder: ClassFinder::default(),
 
             containing_function: None,
             oversized_functions: 0,
@@ -86,8 +90,19 @@ impl<'p> Recorder<'p> {
         if self.request.detail == Detail::Lines { self.add_lines_of_frames(body, unit, rows) } else { Ok(()) }
     }
 
+    /// A function starts out as having no lines, until a copy of it is found in code that has some.
+    pub fn note_lines_to_stop_on(&mut self, body: &Body<'p>, table: &[Row]) {
+        let mut rows = body.spans(0).iter().flat_map(|&span| &table[rows_in(table, |row| row.address, span)]);
+        if rows.any(|row| row.is_statement && row.line > 0) {
+            for frame in 0..body.frames.len() {
+                record_of(&mut self.records, body, frame).function.has_no_lines = false;
+            }
+        }
+    }
+
     fn new_record(&mut self, body: &Body<'p>, frame: usize) -> Record {
         let mut function = describe_frame(self.program, body, frame);
+        function.has_no_lines = self.request.detail == Detail::Lines;
         let first_variable_index = self.variable_indices.len();
         if self.request.detail >= Detail::Variables {
             self.declare_variables(body, frame, &mut function);
@@ -101,6 +116,12 @@ impl<'p> Recorder<'p> {
         let variables = &mut function.variables;
         variables.reserve_exact(listed.len());
         variables.extend(listed.iter().map(|declared| describe_variable(self.program, declared.entry, &function.file)));
+
+        if self.request.detail == Detail::Lines {
+            for (variable, declared) in variables.iter_mut().zip(listed) {
+                variable.class = self.class_finder.class_of(self.program, declared.entry);
+            }
+        }
 
         // An ordinal counts the earlier entries with the same name and line of their own. Inherited ones do not count.
         let own_name_and_line = |position: usize| {
@@ -174,6 +195,8 @@ impl<'p> Recorder<'p> {
             return Ok(());
         }
 
+        source.is_untracked |= coverage.is_untracked;
+        source.is_static_or_constant |= variable.location.is_some_and(|it| self.program.is_static_or_constant(it));
         let first_line = if source.file.is_none() { source.line } else { 0 };
         let mut lines = if needs_from.is_none() && coverage.flaws.is_empty() {
             self.program.spend(std::mem::take(&mut self.line_sets.work) / ROWS_PER_STEP)?;
@@ -287,7 +310,7 @@ impl<'p> Recorder<'p> {
         }
     }
 
-    pub fn finish(self) -> Vec<SourceFunction> {
+    pub fn finish(self) -> (Vec<SourceFunction>, Classes) {
         let mut functions = Vec::with_capacity(self.records.len());
         for Record { mut function, .. } in self.records.into_iter().flatten() {
             // A declared variable has no instance if none of its scopes has code.
@@ -296,7 +319,7 @@ impl<'p> Recorder<'p> {
                 functions.push(function);
             }
         }
-        functions
+        (functions, self.class_finder.classes)
     }
 }
 

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use super::provenance::{Provenance, crate_of_part};
-use super::{FunctionId, Gap, LineTable, Measure, Oddities, SourceFunction, SourceVariable, Tally, VariableId, add};
+use super::{
+    Classes, FunctionId, Gap, LineTable, Measure, Oddities, SourceFunction, SourceVariable, Tally, VariableId, add,
+};
 
 /// How much a measurement keeps. Each level includes those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +69,11 @@ pub struct Build {
     pub code_bytes: u64,
     pub discarded_functions: u64,
     pub folded_functions: u64,
+    /// The functions that GCC optimised without tracking their variables. None in a snapshot that predates this
+    /// figure, and so counts their registers as locations.
+    pub untracked_functions: Option<u64>,
+    /// Empty unless the build was measured with [`Detail::Lines`].
+    pub classes: Classes,
     /// A hash of each global's name and place, and whether it has a location. Sorted.
     pub globals: Vec<(u64, bool)>,
     /// Symbols of code that no function in the debug info describes. Sorted.
@@ -124,6 +131,7 @@ impl Build {
             gaps: self.gaps.clone(),
             functions: Vec::new(),
             undescribed_symbols: Vec::new(),
+            classes: Classes::default(),
             provenance: None,
             objects_without_debug_info: Vec::new(),
             ..*self
@@ -149,6 +157,8 @@ impl Build {
     fn absorb(&mut self, mut part: Self) {
         if !part.units.is_empty() {
             self.measure = part.measure;
+            let so_far = if self.units.is_empty() { Some(0) } else { self.untracked_functions };
+            self.untracked_functions = so_far.zip(part.untracked_functions).map(|(sum, more)| sum.saturating_add(more));
         }
         if !self.units.is_empty() {
             part.renumber_units_from(self.units.len() as u32);
@@ -162,6 +172,7 @@ impl Build {
             self.functions.append(&mut part.functions);
         }
         self.line_table.absorb(part.line_table);
+        self.classes.absorb(part.classes);
         for (name, size) in part.sections {
             add(self.sections.entry(name).or_default(), size);
         }

@@ -27,6 +27,10 @@ impl LocationKind {
         (Self::EntryValue, "entry_value_bytes", "entry value"),
         (Self::ImplicitPointer, "implicit_pointer_bytes", "implicit pointer"),
     ];
+
+    pub fn is_registers(self) -> bool {
+        matches!(self, Self::Register | Self::SeveralRegisters)
+    }
 }
 
 pub const BUCKETS: [&str; 12] =
@@ -53,6 +57,10 @@ impl Counts {
 
     pub fn with_location(&self) -> u64 {
         self.variables() - u64::from(self.histogram[0])
+    }
+
+    pub fn wholly_covered(&self) -> u64 {
+        self.histogram[BUCKETS.len() - 1].into()
     }
 
     pub fn covered_bytes(&self) -> u64 {

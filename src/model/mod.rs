@@ -3,6 +3,7 @@
 mod audit;
 pub mod breakdown;
 mod build;
+mod classes;
 mod copies;
 mod counts;
 mod filter;
@@ -27,6 +28,7 @@ pub mod toolchain;
 
 pub use audit::{Cause, Finding, Ledger, Ledgers};
 pub use build::{Build, CompileUnit, Detail};
+pub use classes::{ClassKey, Classes, class_key};
 pub use copies::{Copies, CopyDetail, MissingCopy};
 pub use counts::{BUCKETS, CodeCounts, Counts, LocationKind, Tally};
 pub use filter::{Filter, NamePatterns, PathGlobs};

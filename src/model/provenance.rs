@@ -17,6 +17,8 @@ pub struct Provenance {
     pub symbol_only_functions: Vec<SymbolOnlyFunction>,
     /// The files and crates that the symbol table names and no unit does. Sorted.
     pub symbol_only_files: Vec<String>,
+    /// Each set of function symbols that share an address, as aliases and folded functions do. Sorted.
+    pub symbols_sharing_code: Vec<Vec<String>>,
     /// Whether some code has no symbols, so that `symbol_only_functions` may miss any amount.
     pub lacks_symbols: bool,
 }
@@ -39,12 +41,14 @@ impl Provenance {
         }
         self.symbol_only_functions.append(&mut part.symbol_only_functions);
         self.symbol_only_files.append(&mut part.symbol_only_files);
+        self.symbols_sharing_code.append(&mut part.symbols_sharing_code);
         self.lacks_symbols |= part.lacks_symbols;
     }
 
     pub fn sort(&mut self) {
         self.symbol_only_functions.sort_unstable();
         self.symbol_only_files.sort_unstable();
+        self.symbols_sharing_code.sort_unstable();
     }
 
     pub fn map_paths(&mut self, mapped: impl Fn(&str) -> String) {

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{CodeCounts, Counts, Finding, LineSet, Shares, names};
+use super::{ClassKey, CodeCounts, Counts, Finding, LineSet, Shares, names};
 
 /// An index into a build's functions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,6 +43,12 @@ pub struct SourceVariable {
     /// Tells apart variables with the same name and line.
     pub ordinal: u32,
     pub is_parameter: bool,
+    /// This and the next two are set only with [`super::Detail::Lines`], and not in a snapshot that predates them.
+    pub is_static_or_constant: bool,
+    /// Whether an instance has a register that does not count, because GCC did not track its function.
+    pub is_untracked: bool,
+    /// The class that it has, or points to.
+    pub class: Option<ClassKey>,
     /// Its instances in each unit.
     pub by_unit: Shares,
     /// Its function's lines that fall in its scope, from its declaration on.
@@ -67,6 +73,9 @@ impl SourceVariable {
 
     /// Takes the instances of another record of the same declaration.
     fn absorb(&mut self, other: &mut Self) {
+        self.is_static_or_constant |= other.is_static_or_constant;
+        self.is_untracked |= other.is_untracked;
+        self.class = self.class.or(other.class);
         self.by_unit.absorb(std::mem::take(&mut other.by_unit));
         self.lines.absorb(std::mem::take(&mut other.lines));
     }
@@ -90,6 +99,8 @@ pub struct SourceFunction {
     pub variables: Vec<SourceVariable>,
     /// The lines of its own file at which it has code.
     pub lines: LineSet,
+    /// Whether all its copies lie in machine functions that have no line at all to stop on.
+    pub has_no_lines: bool,
     /// Only `dbgstats audit` keeps these, and no snapshot does.
     pub findings: Vec<Finding>,
 }
@@ -163,6 +174,7 @@ impl SourceFunction {
             }
             self.by_unit.append(&mut other.by_unit);
             self.lines.absorb(other.lines);
+            self.has_no_lines &= other.has_no_lines;
             self.findings.append(&mut other.findings);
             for variable in &mut other.variables {
                 let known = self.variables.binary_search_by(|known| known.declaration().cmp(&variable.declaration()));

@@ -78,6 +78,12 @@ impl Toolchain {
             let compiler = format!("rustc {}", version.strip_suffix(')').unwrap_or(version));
             return Self { family: Family::Rustc, compiler, flags: None };
         }
+        // Go writes its version, a semicolon, and then its flags and experiments, if it has any.
+        if let Some(rest) = producer.strip_prefix("Go cmd/compile ") {
+            let (version, options) = rest.split_once(';').unwrap_or((rest, ""));
+            let flags = options.split_whitespace().filter(|word| word.starts_with('-')).map(String::from).collect();
+            return Self { family: Family::Other, compiler: format!("Go {version}"), flags: Some(flags) };
+        }
         let (name, command) = producer.split_at(command_start(producer));
         let flags = if command.is_empty() { command_line.map(flags_of) } else { Some(flags_of(command)) };
         // The word after GNU is the language and its standard, which the flags repeat. `GNU AS` is the assembler.
@@ -105,6 +111,12 @@ impl Toolchain {
         let is_lines_only = |flags: &BTreeSet<String>| flags.contains("-g1") || flags.contains("-ggdb1");
         self.family == Family::Gcc && self.flags.as_ref().is_some_and(|flags| !is_lines_only(flags))
     }
+}
+
+/// The part of a producer that names the compiler.
+pub fn without_command(producer: &str) -> &str {
+    let name = &producer[..command_start(producer)];
+    if name.starts_with("Go ") { name.split(';').next().unwrap_or(name) } else { name.trim_end() }
 }
 
 /// Where the first flag or the driver's path starts. A version may hold either within its brackets.
@@ -161,6 +173,12 @@ mod tests {
         let rustc = parts("clang LLVM (rustc version 1.95.0 (59807616e 2026-04-14))", None);
         assert_eq!(rustc, ("rustc 1.95.0 (59807616e 2026-04-14)".into(), None));
         assert_eq!(parts("clang version 22.1.0 (a -b /c)", None), ("clang version 22.1.0 (a -b /c)".into(), None));
+    }
+
+    #[test]
+    fn gos_flags_are_no_part_of_its_version() {
+        assert_eq!(parts("Go cmd/compile go1.19.8; regabi", None), ("Go go1.19.8".into(), Some(String::new())));
+        assert_eq!(parts("Go cmd/compile go1.19.8; -N -l regabi", None), ("Go go1.19.8".into(), Some("-N -l".into())));
     }
 
     #[test]

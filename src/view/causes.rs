@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::diff::Diff;
-use crate::diff::causes::FlagChange;
+use crate::diff::causes::{Causes, FlagChange};
 use crate::diff::undescribed::{Missing, by_label};
 use crate::report::Line;
 use crate::report::text::{counted, grouped};
@@ -81,13 +81,56 @@ pub fn undescribed_warning(diff: &Diff<'_>) -> Option<String> {
     undescribed(diff, &diff.pairing.causes().lost_variables).map(|line| line.plain())
 }
 
-/// Four lines at most, with the likeliest cause of a loss first.
+/// Such as `Lead 5 functions: a, b, c and 2 more. Consequence`. None if there are no names.
+fn named_effect(lead: &str, noun: &str, names: &[&str], consequence: &str) -> Option<Line> {
+    if names.is_empty() {
+        return None;
+    }
+    let line = Line::new(format!("{lead} {}: ", counted(names.len() as u64, noun)));
+    Some(listed(line, names, UNITS_NAMED).text(format!(". {consequence}")))
+}
+
+fn lost_types<'d>(diff: &Diff<'d>) -> Vec<&'d str> {
+    let mut names: Vec<&str> = diff.pairing.lost_types.names.values().copied().collect();
+    names.sort_by_key(|name| (name.len(), *name));
+    names
+}
+
+/// What the new build does to a debugger, beyond what locations show.
+fn effects(diff: &Diff<'_>, causes: &Causes<'_>) -> impl Iterator<Item = Line> {
+    let untracked = "Their registers hold other values much of the time, and cover nothing. The cause is \
+                     -fno-var-tracking, or a function past --param max-vartrack-size";
+    let incomplete = if diff.pairing.lost_types.are_dropped_by_build {
+        "A debugger prints <incomplete type>, so their variables are lost"
+    } else {
+        "This is taken to come from an edit, and is not judged"
+    };
+    let folded = "A breakpoint in one also stops in the function whose code it shares, and shows that one's variables";
+    let lines = [
+        named_effect("GCC no longer tracks the variables of", "function", &causes.untracked, untracked),
+        named_effect("No line to stop on in", "function", &causes.without_lines, "Their variables are lost"),
+        named_effect("No definition now of", "type", &lost_types(diff), incomplete),
+        named_effect("Identical code is now folded in", "function", &causes.folded, folded),
+    ];
+    lines.into_iter().flatten()
+}
+
+/// Says what cannot be compared with a snapshot from an earlier release.
+pub fn older_snapshot(diff: &Diff<'_>) -> Option<Line> {
+    let older = [diff.pairing.old, diff.pairing.new].into_iter().find(|build| build.untracked_functions.is_none())?;
+    let left_out = " is a snapshot from an earlier release, so lost types and the registers of untracked functions \
+                    are not judged. Take it again.";
+    Some(Line::default().name(&older.name).text(left_out))
+}
+
+/// A line for each kind of change, with the likeliest cause of a loss first.
 pub fn lines(diff: &Diff<'_>) -> Vec<Line> {
     let causes = diff.pairing.causes();
     let all = diff.pairing.units.sources.len();
     let mut lines = Vec::from_iter(undescribed(diff, &causes.lost_variables));
     lines.extend(joined("Flags: ", &causes.flags, all, flags));
     lines.extend(joined("Compiler: ", &causes.compilers, all, |line, it| line.name(it.old).text(" → ").name(it.new)));
+    lines.extend(effects(diff, &causes));
     if !causes.seem_rebuilt.is_empty() && diff.verdict.bytes_gained() < 0 {
         lines.push(unrecorded_flags(diff, &causes.seem_rebuilt));
     }
@@ -110,5 +153,12 @@ pub fn json(diff: &Diff<'_>) -> Value {
     let code = diff.undescribed.as_ref().ok().map(|code| {
         by_label(code).into_iter().map(|(name, bytes)| json!({"name": name, "bytes": bytes})).collect::<Value>()
     });
-    json!({"compilers": compilers.collect::<Value>(), "flags": flags.collect::<Value>(), "newly_undescribed": code})
+    json!({
+        "compilers": compilers.collect::<Value>(),
+        "flags": flags.collect::<Value>(), "newly_undescribed": code,
+        "newly_untracked": causes.untracked,
+        "newly_without_lines": causes.without_lines,
+        "newly_folded": causes.folded,
+        "lost_types": lost_types(diff),
+    })
 }

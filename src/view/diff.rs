@@ -2,6 +2,7 @@
 
 use super::diff_rows::{DiffRows, TableSize};
 use super::{Presentation, causes, diff_lines, diff_totals, explorer, gates, totals};
+use crate::diff::spelling::is_function_name;
 use crate::diff::{Diff, Status};
 use crate::gates::GateResult;
 use crate::input::Sources;
@@ -49,6 +50,7 @@ impl<'a> DiffReport<'a> {
         lines.extend(failed.into_iter().chain(passed).map(gates::sentence));
         document.push_bullets(lines);
         document.blocks.extend(diff_totals::vanished_units(diff).map(Block::from));
+        document.blocks.extend(causes::older_snapshot(diff).map(Block::from));
         document.blocks.extend(totals::measure_notes(&builds));
         document
     }
@@ -73,13 +75,18 @@ impl<'a> DiffReport<'a> {
     /// The tables that few readers need.
     fn folded_tables(&self, size: TableSize) -> Vec<Block> {
         let rows = &self.rows;
-        let accepted_regressions = rows.matching(|sum| sum.is_accepted && sum.status() != Status::Improved);
-        let accepted_improvements = rows.matching(|sum| sum.is_accepted && sum.status() == Status::Improved);
+        let accepted_regressions = rows.matching(|sum| sum.is_accepted && !Status::GAINS.contains(&sum.status()));
+        let accepted_improvements = rows.matching(|sum| sum.is_accepted && Status::GAINS.contains(&sum.status()));
         let exempt = rows.matching(|sum| sum.is_exempt && !sum.is_accepted);
+        let (statics, exempt) = exempt.into_iter().partition(|group| {
+            let change = group.sum.change;
+            change.is_static_or_constant() && !change.old.variable.is_some_and(|it| is_function_name(&it.name))
+        });
         let tables = [
             ("As much gained as lost", rows.judged(&[Status::Changed]), None),
             ("Accepted regressions", accepted_regressions, self.reasons()),
             ("Accepted improvements", accepted_improvements, None),
+            ("Not judged: statics and constants that are gone", statics, None),
             ("Not judged: __func__ and its like, or no scope bytes", exempt, None),
             ("Removed from the source, or with their code", rows.judged(&[Status::Removed]), None),
             ("Added", rows.judged(&[Status::Added]), None),
@@ -109,7 +116,8 @@ impl Report for DiffReport<'_> {
     fn comment(&self, limit: RowLimit) -> Document {
         let diff = self.diff;
         let Some(passed) = gates::all_passed(self.gates) else { return self.document(limit) };
-        let lines = causes::lines(diff).into_iter().chain(diff_totals::vanished_units(diff)).chain([passed]);
+        let lines = causes::lines(diff).into_iter().chain(diff_totals::vanished_units(diff));
+        let lines = lines.chain(causes::older_snapshot(diff)).chain([passed]);
         let mut folded = Vec::from_iter(gates::block(self.gates));
         folded.extend(totals::measure_notes(&[diff.pairing.old, diff.pairing.new]));
         folded.extend(diff_lines::stepping_change(diff).map(Block::from));

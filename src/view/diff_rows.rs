@@ -32,7 +32,7 @@ impl TableSize {
     fn is_noise(self, score: &Score) -> bool {
         self.sums_noise
             && score.statements.lost + score.statements.gained == 0
-            && score.lost == 0
+            && score.lost + score.restored == 0
             && score.change().is_some_and(|points| points.abs() <= NOISE_POINTS)
     }
 }
@@ -103,7 +103,7 @@ impl<'a> DiffRows<'a> {
 
     pub fn regressions_and_improvements(&self, worse: TableSize, better: TableSize) -> Vec<Block> {
         let regressions = self.judged(&[Status::Lost, Status::Regressed]);
-        let mut improvements = self.judged(&[Status::Improved]);
+        let mut improvements = self.judged(&Status::GAINS);
         if matches!(self.sort, Sort::Uncovered | Sort::Coverage) {
             improvements.reverse();
         }
@@ -175,6 +175,9 @@ impl<'a> DiffRows<'a> {
         columns.field("undecided_lines_lost", |sum| {
             Cell::measured(sum.score.has_needs().then_some(sum.score.undecided_lost.into()))
         });
+        if !is_variable {
+            columns.field("restored", |sum| Cell::Count(sum.score.restored));
+        }
         columns
     }
 }
@@ -191,8 +194,13 @@ const HEADINGS: [&str; 5] = ["Old", "New", "Live lost", "Lines", ""];
 
 /// The cells under [`HEADINGS`].
 fn figures(score: &Score, is_variable: bool) -> [Cell; 5] {
-    let counts =
-        [(score.lost, "lost"), (score.removed, "removed"), (score.added, "added"), (score.uncertain, "uncertain")];
+    let counts = [
+        (score.lost, "lost"),
+        (score.restored, "restored"),
+        (score.removed, "removed"),
+        (score.added, "added"),
+        (score.uncertain, "uncertain"),
+    ];
     let mut words = Vec::new();
     for (count, word) in counts.into_iter().filter(|&(count, _)| count > 0) {
         words.push(if is_variable { word.to_owned() } else { format!("{} {word}", grouped(count)) });

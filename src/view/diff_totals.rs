@@ -24,11 +24,12 @@ pub fn verdict(diff: &Diff<'_>) -> Line {
     };
     let variables = counted(score.compared(), "variable");
     let lost = if score.lost > 0 { format!(", {} of them lost", grouped(score.lost)) } else { String::new() };
+    let restored = if score.restored > 0 { format!(", {} restored", grouped(score.restored)) } else { String::new() };
     let accepted = match accepted(diff) {
         0 => String::new(),
         count => format!(", leaving out {} accepted", grouped(count)),
     };
-    line.text(format!(" on {variables}{lost}{accepted}{}", divergence(diff).unwrap_or_default()))
+    line.text(format!(" on {variables}{lost}{restored}{accepted}{}", divergence(diff).unwrap_or_default()))
 }
 
 fn divergence(diff: &Diff<'_>) -> Option<String> {
@@ -51,6 +52,7 @@ pub fn pairing(diff: &Diff<'_>) -> Line {
     let total = diff.sum_of(|change| !change.is_exempt);
     let counts = [
         (total.lost, "lost"),
+        (total.restored, "restored"),
         (total.removed, "removed"),
         (total.added, "added"),
         (total.uncertain, "uncertain"),
@@ -157,7 +159,14 @@ pub fn vanished_units_json(diff: &Diff<'_>) -> Value {
 }
 
 pub fn pairing_json(total: &Score) -> Value {
-    json!({"paired": total.paired, "lost": total.lost, "removed": total.removed, "added": total.added, "uncertain": total.uncertain})
+    json!({
+        "paired": total.paired,
+        "lost": total.lost,
+        "removed": total.removed,
+        "added": total.added,
+        "uncertain": total.uncertain,
+        "restored": total.restored,
+    })
 }
 
 pub fn verdict_json(score: &Score) -> Value {
@@ -169,5 +178,6 @@ pub fn verdict_json(score: &Score) -> Value {
         "old_coverage_percent": Cell::Percent(score.old_coverage()),
         "new_coverage_percent": Cell::Percent(score.new_coverage()),
         "change_points": Cell::Points(score.change()),
+        "restored": score.restored,
     })
 }

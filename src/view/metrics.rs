@@ -106,6 +106,7 @@ const METRICS: &[Metric] = {
             .compared(Lines, "  line-0 bytes"),
         metric("code_bytes", Whole(|it| Count(it.build.code_bytes))).compared(Sizes, "Code bytes"),
         metric("debug_bytes", Whole(|it| Count(it.build.debug_bytes()))).compared(Sizes, "Debug bytes"),
+        metric("untracked_functions", Whole(|it| Cell::measured(it.build.untracked_functions))),
     ]
 };
 

@@ -23,6 +23,7 @@ pub mod summary;
 pub mod totals;
 
 pub mod trend;
+pub mod variants;
 pub mod verify;
 
 pub use subjects::SourceLinks;

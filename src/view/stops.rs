@@ -67,6 +67,7 @@ fn status_in_words(state: &VariableState, here: u32) -> String {
         (Status::Gap, None, Some(next)) => format!("in a gap: first {next}"),
         (Status::Gap, None, None) => "in a gap".into(),
         (Status::Omitted, ..) => "omitted from this copy".into(),
+        (Status::NoLocation, ..) if state.reason == Some(Reason::Untracked) => "not tracked".into(),
         (Status::NoLocation, ..) => "never located".into(),
     }
 }
@@ -200,6 +201,12 @@ impl StopsReport<'_> {
                 Some(_) => line.text(" If the baseline kept it, this finds the pass: ").name(blame(found)),
                 None => line,
             });
+        }
+        if first_with(Reason::Untracked).is_some() {
+            lines.push(Line::new(
+                "Do not trust what a debugger prints for a variable that is not tracked. \
+                 Build without -fno-var-tracking, and with --param max-vartrack-size=0.",
+            ));
         }
         if first_with(Reason::NotYetLocated).is_some() {
             lines.push(Line::new(

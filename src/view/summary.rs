@@ -2,7 +2,7 @@
 
 use super::metrics::Totals;
 use super::totals;
-use crate::model::{BUCKETS, Build, Counts, LocationKind, Ratio, Tally};
+use crate::model::{BUCKETS, Build, Counts, LocationKind, Ratio, Tally, toolchain};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Line, Table};
 
@@ -28,6 +28,14 @@ pub fn blocks(build: &Build, is_filtered: bool) -> Vec<Block> {
         Block::Beside(vec![code(build, &tally), lines(build), sections(build)]),
     ];
     blocks.extend(Some(producers(build)).filter(|table| !table.rows.is_empty()).map(Block::from));
+    if let Some(count @ 1..) = build.untracked_functions {
+        let note = format!(
+            "GCC did not track the variables of {}, so their registers cover nothing. The cause is -fno-var-tracking, \
+             or a function past --param max-vartrack-size.",
+            counted(count, "function")
+        );
+        blocks.push(Line::new(note).into());
+    }
     if is_filtered {
         blocks.push(
             Line::new("Filters do not apply to discarded and folded functions, globals, the line table or sizes.")
@@ -124,11 +132,11 @@ fn sections(build: &Build) -> Table {
     table
 }
 
-/// GCC appends its whole command line, which differs from unit to unit.
+/// A producer may end in its whole command line, which differs from unit to unit.
 fn compilers(build: &Build) -> Vec<(String, u64)> {
     let mut compilers: Vec<(String, u64)> = Vec::new();
     for (producer, units) in totals::producers(build) {
-        let mut name = producer.split(" -").next().unwrap_or(producer).to_owned();
+        let mut name = toolchain::without_command(producer).to_owned();
         name.extend(producer.split(' ').rfind(|flag| flag.starts_with("-O")).map(|level| format!(" {level}")));
         match compilers.iter_mut().take(64).find(|known| known.0 == name) {
             Some(known) => known.1 += units,

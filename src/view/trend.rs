@@ -11,7 +11,7 @@ use crate::report::{
     Block, Cell, Columns, Document, Fields, Line, Page, Plot, Point, Records, Report, RowLimit, Table,
 };
 
-/// One build of the series. It keeps only what is shown, so a long series needs no more memory than one diff.
+/// One build of the series. It keeps only what is shown, so memory does not grow with the series.
 struct Entry {
     name: String,
     coverage: Ratio,
@@ -26,7 +26,7 @@ struct Entry {
 struct Step {
     verdict: Score,
     all: Score,
-    /// The sum of the steps so far, in points. None if this step or an earlier one had nothing to compare.
+    /// The verdict against the first build, in points. None if the two have nothing to compare.
     since_first: Option<f64>,
     build_changes: Value,
     details: Vec<Block>,
@@ -59,23 +59,27 @@ impl Trend {
         let room_for_folded_rows = if has_page { MAX_FOLDED_ROWS } else { 0 };
         Self { room_for_folded_rows, entries: Vec::new(), notices: Vec::new(), gates: Vec::new() }
     }
-    /// Each diff has to start from the build at which the one before ended.
-    pub fn add(&mut self, diff: &Diff<'_>, presentation: &Presentation, limit: RowLimit, gates: Vec<GateResult>) {
+
+    /// Each diff has to start from the build at which the one before ended. `since_first` is the verdict on its new
+    /// build against the first of the series. Steps have different weights, so their sum would drift.
+    pub fn add(
+        &mut self,
+        diff: &Diff<'_>,
+        since_first: Option<f64>,
+        presentation: &Presentation,
+        limit: RowLimit,
+        gates: Vec<GateResult>,
+    ) {
         if self.entries.is_empty() {
             self.push(&diff.old_totals, None);
         }
-        let so_far = self.entries.last().and_then(Entry::since_first);
+
         let mut details =
             vec![Block::Bullets([diff_totals::verdict(diff)].into_iter().chain(causes::lines(diff)).collect())];
         details.extend(DiffReport::new(diff, presentation, &[]).largest_changes(limit));
         self.trim_folds(&mut details);
-        let step = Step {
-            verdict: diff.verdict,
-            all: diff.total,
-            since_first: so_far.zip(diff.verdict.change()).map(|(so_far, change)| so_far + change),
-            build_changes: causes::json(diff),
-            details,
-        };
+        let step =
+            Step { verdict: diff.verdict, all: diff.total, since_first, build_changes: causes::json(diff), details };
         self.push(&diff.new_totals, Some(step));
         self.gates.extend(gates.into_iter().map(|result| result.in_build(&diff.new_totals.name)));
     }
@@ -112,7 +116,7 @@ impl Trend {
     fn headline(&self) -> Line {
         let over = format!("Like for like over {} builds, ", self.entries.len());
         match self.entries.last().and_then(Entry::since_first) {
-            None => Line::new(over + "the change is not known: two in a row have no variable to compare"),
+            None => Line::new(over + "the change is not known: the first and the last have no variable to compare"),
             Some(0.0) => Line::new(over + "coverage is unchanged"),
             Some(change) => Line::new(over + if change < 0.0 { "coverage fell (" } else { "coverage rose (" })
                 .cell(Cell::Points(Some(change)))
@@ -153,6 +157,7 @@ fn columns<'e>() -> Columns<'e, &'e Entry> {
     columns.both("code_bytes", "Code bytes", |entry| Cell::Count(entry.code_bytes));
     columns.both("debug_bytes", "Debug bytes", |entry| Cell::Count(entry.debug_bytes));
     columns.field("complete", |entry| Cell::Flag(entry.is_complete));
+    columns.field("restored", of_step(|step| Cell::Count(step.verdict.restored)));
     columns
 }
 

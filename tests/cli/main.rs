@@ -30,5 +30,6 @@ mod statistics;
 mod support;
 mod trend;
 mod undescribed;
+mod verdict;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod verify;

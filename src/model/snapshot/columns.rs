@@ -102,11 +102,11 @@ impl<'b> Columns<'b> {
         })
     }
 
-    /// A figure that a snapshot may lack, because it is older than the figure or did not measure it.
+    /// A field that a snapshot may lack, because it is older than the field. It then keeps its default.
     pub fn optional<'m, T: Serialize + DeserializeOwned + 'm>(
         &mut self,
         name: &str,
-        places: impl IntoIterator<Item = &'m mut Option<T>>,
+        places: impl IntoIterator<Item = &'m mut T>,
     ) -> Result<()> {
         match self {
             Self::Reading { unread, .. } if !unread.contains_key(name) => Ok(()),

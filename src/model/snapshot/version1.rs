@@ -144,6 +144,8 @@ impl From<Build> for model::Build {
         let lines = super::line_sets(lines, BTreeMap::new());
         let oddities = stored.oddities;
         Self {
+            untracked_functions: None,
+            classes: Default::default(),
             name: String::new(),
             measure: model::Measure::Located,
             audited_bytes: 0,
@@ -181,6 +183,7 @@ impl From<Unit> for model::CompileUnit {
 impl From<Function> for model::SourceFunction {
     fn from(Function { name, namespace_length, symbol, file, line, by_unit, variables, lines }: Function) -> Self {
         Self {
+            has_no_lines: false,
             id: model::FunctionId::default(),
             name,
             namespace_length,
@@ -198,6 +201,9 @@ impl From<Function> for model::SourceFunction {
 impl From<Variable> for model::SourceVariable {
     fn from(Variable { name, file, line, ordinal, is_parameter, by_unit, lines }: Variable) -> Self {
         Self {
+            is_static_or_constant: false,
+            is_untracked: false,
+            class: None,
             id: model::VariableId::default(),
             name: name.into(),
             file,

@@ -40,6 +40,10 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     columns.field("code_bytes", [&mut build.code_bytes])?;
     columns.field("discarded_functions", [&mut build.discarded_functions])?;
     columns.field("folded_functions", [&mut build.folded_functions])?;
+    columns.optional("untracked_functions", [&mut build.untracked_functions])?;
+    columns.optional("classes.defined", [&mut build.classes.defined])?;
+    columns.optional("classes.declared", [&mut build.classes.declared])?;
+    columns.optional("classes.seen_whole", [&mut build.classes.seen_whole])?;
     columns.field("globals", [&mut build.globals])?;
     columns.field("undescribed_symbols", [&mut build.undescribed_symbols])?;
     columns.field("objects_without_debug_info", [&mut build.objects_without_debug_info])?;
@@ -116,6 +120,7 @@ fn provenance(columns: &mut Columns<'_>, provenance: &mut Option<Provenance>) ->
     columns.field("provenance.terse_sources", [&mut provenance.lines_only_sources])?;
     columns.field("provenance.bare_files", [&mut provenance.symbol_only_files])?;
     columns.field("provenance.lacks_symbols", [&mut provenance.lacks_symbols])?;
+    columns.optional("provenance.symbols_sharing_code", [&mut provenance.symbols_sharing_code])?;
     let mut functions = columns.table("provenance.bare_functions", [&mut provenance.symbol_only_functions])?;
     columns.field("provenance.bare_functions.symbol", each!(functions, symbol))?;
     columns.field("provenance.bare_functions.file", each!(functions, file))?;
@@ -128,6 +133,7 @@ fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -
     columns.field("functions.symbol", each!(functions, linkage_name))?;
     columns.field("functions.file", each!(functions, file))?;
     columns.field("functions.line", each!(functions, line))?;
+    columns.optional("functions.has_no_lines", each!(functions, has_no_lines))?;
     let mut shares = columns.table("functions.shares", each!(functions, by_unit))?;
     columns.field("functions.shares.unit", each!(shares, 0))?;
     code(columns, "functions.shares", each!(shares, 1).collect())?;
@@ -151,6 +157,9 @@ fn variables(columns: &mut Columns<'_>, variables: &mut [&mut SourceVariable]) -
     columns.field("variables.line", each!(variables, line))?;
     columns.field("variables.ordinal", each!(variables, ordinal))?;
     columns.field("variables.is_parameter", each!(variables, is_parameter))?;
+    columns.optional("variables.is_static_or_constant", each!(variables, is_static_or_constant))?;
+    columns.optional("variables.is_untracked", each!(variables, is_untracked))?;
+    columns.optional("variables.class", each!(variables, class))?;
     let mut unpacked = Vec::from_iter(variables.iter().map(|variable| variable.by_unit.unpacked()));
     let mut shares = columns.table("variables.shares", &mut unpacked)?;
     columns.field("variables.shares.unit", each!(shares, 0))?;

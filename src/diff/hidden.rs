@@ -1,0 +1,68 @@
+//! Variables that keep their locations, and that a debugger still cannot show: their type has no definition, or their
+//! function has no line to stop on.
+
+use std::collections::BTreeMap;
+
+use super::matching::Side;
+use super::pairing::Pairing;
+use super::units::UnitPairing;
+use crate::model::{Build, ClassKey, SourceFunction, SourceVariable};
+
+/// The classes that one build only declares, and the other defines.
+#[derive(Default)]
+pub struct MissingTypes<'a> {
+    pub names: BTreeMap<ClassKey, &'a str>,
+    /// Whether the evidence is that the build dropped them, and not an edit that made them opaque.
+    pub are_dropped_by_build: bool,
+}
+
+impl<'a> MissingTypes<'a> {
+    pub(super) fn new(
+        lacking: &'a Build,
+        having: &Build,
+        units: &UnitPairing<'_>,
+        is_source_edited: impl Fn() -> bool,
+    ) -> Self {
+        let names = lacking.classes.defined_only_in(&having.classes);
+        if names.is_empty() {
+            return Self::default();
+        }
+        let has_other_toolchain = units.sources.iter().any(|source| {
+            source.new_toolchain.as_ref().is_some_and(|toolchain| !toolchain.is_like(&source.old_toolchain))
+        });
+        // Flags that are not recorded may have changed. A type that the source has whole, and the debug info lacks,
+        // shows that they did.
+        let are_flags_unknown = units.sources.iter().any(|source| source.old_toolchain.flags.is_none());
+        let is_any_seen_whole = names.keys().any(|key| lacking.classes.seen_whole.contains(key));
+        let has_build_changed = has_other_toolchain || (are_flags_unknown && is_any_seen_whole);
+        Self { names, are_dropped_by_build: has_build_changed && !is_source_edited() }
+    }
+
+    fn hide(&self, variable: &SourceVariable) -> bool {
+        self.are_dropped_by_build && variable.class.is_some_and(|class| self.names.contains_key(&class))
+    }
+}
+
+/// Whether `function` has code and no line to stop on, where `other` has lines.
+pub(super) fn has_lost_lines(function: &SourceFunction, other: &SourceFunction) -> bool {
+    function.has_no_lines && !other.has_no_lines && !other.lines.is_empty()
+}
+
+impl Pairing<'_> {
+    /// The build in which a debugger cannot show a variable that both describe, if there is one.
+    #[inline]
+    pub(super) fn side_that_hides(
+        &self,
+        (old_function, old): (&SourceFunction, &SourceVariable),
+        (new_function, new): (&SourceFunction, &SourceVariable),
+    ) -> Option<Side> {
+        let has_same_class = old.class == new.class;
+        if has_lost_lines(new_function, old_function) || (has_same_class && self.lost_types.hide(new)) {
+            Some(Side::New)
+        } else if has_lost_lines(old_function, new_function) || (has_same_class && self.restored_types.hide(old)) {
+            Some(Side::Old)
+        } else {
+            None
+        }
+    }
+}

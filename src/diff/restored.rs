@@ -1,0 +1,58 @@
+//! Telling a variable that came back from one that an edit added.
+//!
+//! The builds are compared again the other way round. A variable that would then be lost is restored, so mending a
+//! loss is a rise of the same size.
+
+use rustc_hash::FxHashMap;
+
+use super::{Change, Pairing, Score};
+use crate::model::{FunctionId, VariableId};
+
+impl<'a> Pairing<'a> {
+    pub(super) fn find_restored(&self, changes: &mut [Change<'a>]) {
+        let mut added: FxHashMap<VariableId, &mut Change<'a>> = FxHashMap::default();
+        for change in changes.iter_mut().filter(|change| change.score.added > 0) {
+            if let Some(variable) = change.new.variable {
+                added.insert(variable.id, change);
+            }
+        }
+        if added.is_empty() {
+            return;
+        }
+        let mut functions: Vec<FunctionId> = added.keys().map(|variable| variable.function).collect();
+        functions.sort_unstable();
+        functions.dedup();
+
+        let backwards = Pairing::new(self.new, self.old);
+        let mut restore_if_lost = |undone: Change<'a>| {
+            if undone.score.lost > 0
+                && !undone.is_exempt
+                && let Some(change) = undone.old.variable.and_then(|variable| added.get_mut(&variable.id))
+            {
+                change.score = restoring(&undone.score);
+            }
+        };
+        for function in functions {
+            match backwards.pair_of(function) {
+                Some(pair) => backwards.each_change_in_pair(pair, &mut restore_if_lost),
+                None => {
+                    backwards.changes_in_old(self.new.function(function)).into_iter().for_each(&mut restore_if_lost)
+                }
+            }
+        }
+    }
+}
+
+/// The score of a variable that comes back, from the score of losing it.
+fn restoring(loss: &Score) -> Score {
+    let mut score = Score {
+        restored: 1,
+        new_located: loss.old_located,
+        weight: loss.weight,
+        new_covered: loss.old_covered,
+        ..Score::default()
+    };
+    score.statements.gained = loss.statements.lost;
+    score.any_rows.gained = loss.any_rows.lost;
+    score
+}

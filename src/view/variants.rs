@@ -1,0 +1,117 @@
+//! The report of `dbgstats diff --variants`: several ways to build one program, each against the same baseline.
+
+use serde_json::{Value, json};
+
+use super::{causes, diff_totals, gates, totals};
+use crate::diff::{Diff, Score};
+use crate::gates::GateResult;
+use crate::model::{Build, Ratio};
+use crate::report::{Block, Cell, Columns, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
+
+struct Entry {
+    name: String,
+    /// None for the baseline.
+    verdict: Option<Score>,
+    /// None if the input has no code to find the calls in.
+    backtrace_coverage: Option<Ratio>,
+    code_bytes: u64,
+    debug_bytes: u64,
+    is_complete: bool,
+}
+
+#[derive(Default)]
+pub struct Variants {
+    entries: Vec<Entry>,
+    notices: Vec<Block>,
+    /// What differs about each variant, in words and as JSON.
+    causes: Vec<Block>,
+    json: Vec<Value>,
+    pub gates: Vec<GateResult>,
+}
+
+impl Variants {
+    /// `backtrace_coverage` is that of the baseline and that of the variant.
+    pub fn add(&mut self, diff: &Diff<'_>, backtrace_coverage: [Option<Ratio>; 2], gates: Vec<GateResult>) {
+        if self.entries.is_empty() {
+            self.push(&diff.old_totals, None, backtrace_coverage[0]);
+        }
+        let name = &diff.new_totals.name;
+        self.push(&diff.new_totals, Some(diff.verdict), backtrace_coverage[1]);
+        let causes = causes::lines(diff);
+        if !causes.is_empty() {
+            self.causes.extend([Line::default().name(name).text(":").into(), Block::Bullets(causes)]);
+        }
+        let verdict = diff_totals::verdict_json(&diff.verdict);
+        self.json.push(json!({"build": name, "verdict": verdict, "build_changes": causes::json(diff)}));
+        self.gates.extend(gates.into_iter().map(|result| result.in_build(name)));
+    }
+
+    fn push(&mut self, build: &Build, verdict: Option<Score>, backtrace_coverage: Option<Ratio>) {
+        self.notices.extend(totals::incomplete_notices([build]));
+        self.entries.push(Entry {
+            name: build.name.clone(),
+            verdict,
+            backtrace_coverage,
+            code_bytes: build.code_bytes,
+            debug_bytes: build.debug_bytes(),
+            is_complete: build.is_complete(),
+        });
+    }
+
+    fn headline(&self) -> Line {
+        let changes = self.entries.iter().filter_map(|entry| Some((entry.verdict?.change()?, &entry.name)));
+        let line = Line::new("Like for like against ").name(&self.entries[0].name);
+        match changes.max_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((change, name)) => {
+                line.text(", the best variant is ").name(name).text(" (").cell(Cell::Points(Some(change))).text(")")
+            }
+            None => line.text(", no variant has a variable to compare"),
+        }
+    }
+}
+
+fn columns<'e>() -> Columns<'e, &'e Entry> {
+    let of_verdict = |cell: fn(&Score) -> Cell| move |entry: &&Entry| entry.verdict.as_ref().map_or(Cell::Empty, cell);
+    let mut columns = Columns::<&Entry>::new();
+    columns.both("build", "Build", |entry| Cell::name(&entry.name));
+    columns.both("change_points", "Verdict", of_verdict(|verdict| Cell::Points(verdict.change())));
+    columns.both("lost", "Lost", of_verdict(|verdict| Cell::Count(verdict.lost)));
+    columns.both("backtrace_coverage_percent", "In a backtrace", |entry| {
+        entry.backtrace_coverage.map_or(Cell::NotMeasured, Cell::Percent)
+    });
+    columns.both("code_bytes", "Code bytes", |entry| Cell::Count(entry.code_bytes));
+    columns.both("debug_bytes", "Debug bytes", |entry| Cell::Count(entry.debug_bytes));
+    columns.field("complete", |entry| Cell::Flag(entry.is_complete));
+    columns
+}
+
+impl Report for Variants {
+    fn document(&self, _: RowLimit) -> Document {
+        let mut document = Document { blocks: Vec::from_iter(gates::failure(&self.gates)) };
+        document.blocks.extend(self.notices.iter().cloned());
+        document.push(Block::Headline(self.headline()));
+        let failed = self.gates.iter().filter(|result| !result.passed()).map(gates::sentence);
+        document.push_bullets(failed.chain(gates::all_passed(&self.gates)).collect());
+
+        let columns = columns();
+        let mut table = Table::new(columns.headings());
+        self.entries.iter().for_each(|entry| table.row(columns.shown_cells(&entry)));
+        document.push(table);
+        document.blocks.extend(self.causes.iter().cloned());
+        document
+    }
+
+    fn page(&self, limit: RowLimit) -> Page {
+        Page { document: self.document(limit), failure: gates::on_page(&self.gates), explorer: None }
+    }
+
+    fn records(&self) -> Records<'_> {
+        columns().records(&self.entries)
+    }
+
+    fn fields(&self) -> Fields {
+        let mut fields = vec![("variants", self.json.clone().into())];
+        fields.extend(gates::field(&self.gates));
+        fields
+    }
+}
