@@ -31,10 +31,13 @@ impl<'a> MissingTypes<'a> {
             source.new_toolchain.as_ref().is_some_and(|toolchain| !toolchain.is_like(&source.old_toolchain))
         });
         // Flags that are not recorded may have changed. A type that the source has whole, and the debug info lacks,
-        // shows that they did.
+        // shows that they did, if checksums or the size of the code show that the source did not.
         let are_flags_unknown = units.sources.iter().any(|source| source.old_toolchain.flags.is_none());
         let is_any_seen_whole = names.keys().any(|key| lacking.classes.seen_whole.contains(key));
-        let has_build_changed = has_other_toolchain || (are_flags_unknown && is_any_seen_whole);
+        let has_checksums = |build: &Build| build.provenance.as_ref().is_some_and(|it| !it.checksums.is_empty());
+        let would_edit_show =
+            (has_checksums(lacking) && has_checksums(having)) || lacking.code_bytes == having.code_bytes;
+        let has_build_changed = has_other_toolchain || (are_flags_unknown && is_any_seen_whole && would_edit_show);
         Self { names, are_dropped_by_build: has_build_changed && !is_source_edited() }
     }
 

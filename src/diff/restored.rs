@@ -3,13 +3,16 @@
 //! The builds are compared again the other way round. A variable that would then be lost is restored, so mending a
 //! loss is a rise of the same size.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Change, Pairing, Score};
 use crate::model::{FunctionId, VariableId};
 
 impl<'a> Pairing<'a> {
     pub(super) fn find_restored(&self, changes: &mut [Change<'a>]) {
+        // A function that variables moved to is an edit's work, whatever else it looks like.
+        let paired = changes.iter().filter(|change| change.score.paired > 0);
+        let with_paired_variables: FxHashSet<FunctionId> = paired.filter_map(|it| it.new.function_id()).collect();
         let mut added: FxHashMap<VariableId, &mut Change<'a>> = FxHashMap::default();
         for change in changes.iter_mut().filter(|change| change.score.added > 0) {
             if let Some(variable) = change.new.variable {
@@ -35,6 +38,7 @@ impl<'a> Pairing<'a> {
         for function in functions {
             match backwards.pair_of(function) {
                 Some(pair) => backwards.each_change_in_pair(pair, &mut restore_if_lost),
+                None if with_paired_variables.contains(&function) => {}
                 None => {
                     backwards.changes_in_old(self.new.function(function)).into_iter().for_each(&mut restore_if_lost)
                 }

@@ -17,6 +17,10 @@ pub struct ClassFinder {
 
 impl ClassFinder {
     pub fn class_of(&mut self, program: &Program<'_>, variable: Entry<'_>) -> Option<ClassKey> {
+        // rustc has no way to leave types out. The few that it only declares change with its hashes.
+        if variable.unit.language == Some(dw::DW_LANG_Rust) {
+            return None;
+        }
         let of_type = program.reference(&program.holder(variable, dw::DW_AT_type)?, dw::DW_AT_type)?;
         let classes = &mut self.classes;
         *self.by_type.entry(of_type).or_insert_with(|| find_class(program, program.entry(of_type)?, classes))

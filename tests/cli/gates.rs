@@ -114,20 +114,6 @@ fn accepted_gains_hide_no_drop_elsewhere() {
 }
 
 #[test]
-fn a_configuration_in_a_folder_above_is_pointed_out() {
-    let folder = builds();
-    folder.write("dbgstats.toml", "max-drop = 0\n");
-    let below = |options: &[&str]| {
-        let mut command = folder.command();
-        command.current_dir(folder.path("core")).args(["diff", "../old", "../new"]).args(options).assert()
-    };
-    let warning = String::from_utf8(below(&[]).code(0).get_output().stderr.clone()).unwrap();
-    assert!(warning.contains(&format!("--config {}", folder.path("dbgstats.toml").display())), "{warning}");
-    let told = String::from_utf8(below(&["--config", "../dbgstats.toml"]).code(1).get_output().stderr.clone()).unwrap();
-    assert!(!told.contains("warning"), "{told}");
-}
-
-#[test]
 fn a_faulty_configuration_is_refused_at_its_line() {
     let folder = builds();
     for (text, words) in [

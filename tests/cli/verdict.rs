@@ -16,18 +16,22 @@ fn with_source(source: &str) -> Folder {
 }
 
 const SHARED_REGISTERS: &str = "
-__attribute__((noinline)) long mix(int rounds) {
-  long a = get(), b = get();
-  use(a); use(b); use(a * b);
-  long c = get(), d = get();
-  use(c); use(d); use(c * d);
+__attribute__((noinline)) long mix(long *cells, int rounds) {
+  long a = get(), b = get(), c = get();
+  use(a); use(b); use(c);
+  use(a * b * c);
+  long d = get(), e = get(), f = get();
+  use(d); use(e); use(f);
+  use(d * e * f);
+  int width = get() + 3;
   long sum = 0;
   for (int round = 0; round < rounds; round++)
-    for (int at = 0; at < get(); at++)
-      sum += use(round + at);
-  return use(sum) + 1;
+    for (int at = 0; at < width; at++)
+      sum += cells[at] * use(round + at);
+  use(sum);
+  return sum;
 }
-int main(void) { return mix(2) == 0; }
+int main(void) { long cells[8] = {1, 2, 3}; return mix(cells, 2) == 0; }
 ";
 
 const ONE_LOCAL: &str = "int main(void) {\n  int n = get();\n  use(n);\n  return use(n + 2) == 0;\n}\n";
@@ -49,6 +53,14 @@ fn the_registers_of_an_untracked_function_cover_nothing() {
         assert!(folder.run("new.o").exits(0).stdout.contains("did not track the variables of 1 function"));
         assert!(folder.run("explain new.o a.c:7").exits(0).stdout.contains("GCC did not track this function"));
     }
+}
+
+/// A snapshot of an earlier release counts those registers, and lacks the column that says how many functions have them.
+#[test]
+fn an_older_snapshot_says_what_is_left_out() {
+    let snapshot = crate::support::repository().join("tests/data/version-1.dbgstats");
+    let report = Folder::new().run(&format!("diff {0} {0} --max-drop 0", snapshot.display())).exits(0).stdout;
+    assert!(report.contains("is a snapshot from an earlier release"), "{report}");
 }
 
 #[test]
