@@ -57,9 +57,11 @@ runs:
         ROOT: ${{ steps.tool.outputs.root }}
       run: |
         if [ ! -x "$ROOT/bin/dbgstats" ]; then
-          # The job's own Rust settings are for its program, not for this one.
+          # The job's own compiler settings are for its program, not for this one.
           cd "$GITHUB_ACTION_PATH"
-          unset RUSTFLAGS CARGO_ENCODED_RUSTFLAGS CARGO_BUILD_TARGET
+          unset RUSTUP_TOOLCHAIN RUSTC RUSTC_WRAPPER RUSTC_WORKSPACE_WRAPPER RUSTFLAGS CARGO_ENCODED_RUSTFLAGS
+          unset CC CXX AR CFLAGS CXXFLAGS CPPFLAGS LDFLAGS HOST_CC HOST_AR HOST_CFLAGS TARGET_CC TARGET_AR TARGET_CFLAGS
+          unset "${!CC_@}" "${!AR_@}" "${!CFLAGS_@}" "${!CARGO_BUILD_@}" "${!CARGO_PROFILE_@}" "${!CARGO_TARGET_@}"
           cargo install --locked --path . --root "$ROOT" --target-dir "$RUNNER_TEMP/dbgstats-target"
           echo built=true >> "$GITHUB_OUTPUT"
         fi

@@ -1,5 +1,6 @@
 //! Putting off Ctrl-C until temporary files are gone.
 
+use std::cell::Cell;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -37,10 +38,31 @@ pub fn deferred<T>(work: impl FnOnce() -> T) -> io::Result<T> {
     Ok(outcome)
 }
 
-/// Fails if a signal is waiting for deferred work to end.
+thread_local! {
+    /// Whether this thread is in [`finish`], after a signal.
+    static IS_FINISHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs short work that saves a result. If a signal makes it give up, it runs again, and [`check`] then lets it end.
+pub fn finish<T, E>(work: impl Fn() -> Result<T, E>) -> Result<T, E> {
+    let outcome = work();
+    if outcome.is_ok() || check().is_ok() {
+        return outcome;
+    }
+    IS_FINISHING.set(true);
+    let outcome = work();
+    IS_FINISHING.set(false);
+    outcome
+}
+
+/// Whether a signal is waiting for deferred work to end.
+pub fn is_pending() -> bool {
+    HANDLERS.as_ref().is_ok_and(|handlers| handlers.signal.load(Ordering::Relaxed) != 0)
+}
+
+/// Fails if work should give up because a signal is waiting.
 pub fn check() -> io::Result<()> {
-    let is_asked = HANDLERS.as_ref().is_ok_and(|handlers| handlers.signal.load(Ordering::Relaxed) != 0);
-    if is_asked { Err(io::Error::other("interrupted")) } else { Ok(()) }
+    if is_pending() && !IS_FINISHING.get() { Err(io::Error::other("interrupted")) } else { Ok(()) }
 }
 
 /// The signals to clean up after. One that we were started to ignore, as by `nohup`, has to stay ignored.

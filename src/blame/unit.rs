@@ -4,9 +4,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use object::Object;
+use object::{Object, ObjectSection, SectionKind};
 
 use super::passes::PassLog;
 use super::selection::Selection;
@@ -55,11 +55,19 @@ pub struct TranslationUnit<'w> {
     pub command: CompileCommand,
     builds: Cache<Build>,
     texts: Cache<String>,
+    /// Set if our first object has other code than the one that the user built.
+    pub mismatch: OnceLock<String>,
 }
 
 impl<'w> TranslationUnit<'w> {
     pub fn new(scratch: &'w ScratchFolder, command: CompileCommand) -> Self {
-        Self { scratch, command, builds: Cache(Mutex::default()), texts: Cache(Mutex::default()) }
+        Self {
+            scratch,
+            command,
+            builds: Cache(Mutex::default()),
+            texts: Cache(Mutex::default()),
+            mismatch: OnceLock::new(),
+        }
     }
 
     /// The source file, as the command names it.
@@ -89,13 +97,33 @@ impl<'w> TranslationUnit<'w> {
 
     /// The build that the user's command makes. With LLVM, its log lists every pass.
     pub fn optimised(&self) -> Result<Arc<Compiled<Build>>> {
-        self.build(&if self.is_gcc() { Vec::new() } else { self.command.for_llvm(&[ALL_PASSES]) })
+        let extra = if self.is_gcc() { Vec::new() } else { self.command.for_llvm(&[ALL_PASSES]) };
+        self.builds.get_or_make(&extra, || {
+            let run = self.scratch.compile(&self.command, &extra, Product::Object)?;
+            if let Some(users) = self.users_object_unlike(&run.output) {
+                let (users, source) = (users.display(), self.name());
+                _ = self.mismatch.set(format!(
+                    "{users} has other code than its command gives now for {source}, so the answer may not hold for it"
+                ));
+            }
+            measured(run, &extra)
+        })
+    }
+
+    /// The user's own object, if it is no older than its source and yet has other code than `ours`.
+    fn users_object_unlike(&self, ours: &Path) -> Option<&Path> {
+        let users = self.command.users_object.as_deref()?;
+        let modified = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
+        let is_current = modified(users)? >= modified(&self.command.source_path()?)?;
+        if is_current && code_of(users)? != code_of(ours)? { Some(users) } else { None }
     }
 
     /// The build without optimisation. It can fail, since some code compiles only when it is optimised.
     pub fn unoptimised(&self) -> Result<Arc<Compiled<Build>>> {
         match self.command.compiler() {
-            Compiler::Clang | Compiler::Gcc => self.build(&["-O0".into()]),
+            // clang would refuse a precompiled header or module that was made with optimisation.
+            Compiler::Clang => self.build(&["-O0", "-Xclang", "-fno-validate-pch"].map(String::from)),
+            Compiler::Gcc => self.build(&["-O0".into()]),
             Compiler::Rustc => {
                 // At level 0 rustc would turn assertions on, and so compile other code.
                 let is_set = self.command.arguments().iter().any(|it| it.replace('_', "-").starts_with("debug-assert"));
@@ -168,6 +196,18 @@ impl<'w> TranslationUnit<'w> {
             Ok(Compiled { product: run.succeeded().and_then(|run| run.output_text()), log })
         })
     }
+}
+
+/// The bytes of an object's code. None if it cannot be read or has none, as under LTO.
+fn code_of(object: &Path) -> Option<Vec<u8>> {
+    let bytes = std::fs::read(object).ok()?;
+    let mut code = Vec::new();
+    for section in object::File::parse(&*bytes).ok()?.sections() {
+        if section.kind() == SectionKind::Text {
+            code.extend(section.data().ok()?);
+        }
+    }
+    if code.is_empty() { None } else { Some(code) }
 }
 
 fn measured(run: Run<String>, extra: &[String]) -> Result<Compiled<Build>> {

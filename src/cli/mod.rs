@@ -13,6 +13,7 @@ mod loading;
 mod manual;
 mod options;
 mod output;
+mod output_folder;
 mod salvage;
 mod simulate;
 mod snapshot;

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use super::config::Config;
 use super::options::{GlobArgs, RowArgs};
 use super::output::OutputArgs;
+use super::output_folder::OutputFolder;
 use super::{Outcome, files, loading};
 use crate::compiler::{self, CompileCommand, Compiler, Database, ScratchFolder};
 use crate::diff::{Comparable, Diff};
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, Result};
 use crate::model::Filter;
 use crate::sim::policy::Policy;
 use crate::sim::{Backend, Optimise, Pipeline, Request, SIDES, Side};
@@ -118,6 +119,9 @@ impl Args {
         let request = self.request(compiles, optimises)?;
         let mut read: Vec<_> = self.inputs.iter().chain(&self.compile_commands).cloned().collect();
         let output = self.output.resolve(&read)?;
+        if let Some(folder) = &self.keep {
+            check_keep(folder)?;
+        }
         if self.trace.is_some() {
             output.emit(&Listing(request.trace()?))?;
             return Ok(Outcome::Passed);
@@ -228,15 +232,28 @@ fn command_with_llc() -> String {
     crate::report::shell_line(words)
 }
 
+fn keep_folder(path: &Path) -> OutputFolder<'_> {
+    OutputFolder { path, option: "--keep" }
+}
+
+/// Fails if `--keep` could replace a file of the user's. The number of objects is not known yet, so any number counts.
+fn check_keep(path: &Path) -> Result<()> {
+    let is_object = |name: &&String| {
+        let Some(stem) = name.strip_suffix(".o") else { return false };
+        let (side, number) = stem.split_once('-').unwrap_or((stem, "1"));
+        SIDES.contains(&side) && number.parse::<u32>().is_ok()
+    };
+    let folder = keep_folder(path);
+    folder.names()?.iter().filter(is_object).try_for_each(|name| folder.check(name))
+}
+
 /// Saves the objects for `--keep`. Several objects for one side are numbered in the order of the inputs.
-fn keep(sides: &[Side; 2], folder: &Path, inputs: &[PathBuf]) -> Result<()> {
-    std::fs::create_dir_all(folder).in_file(folder)?;
+fn keep(sides: &[Side; 2], path: &Path, inputs: &[PathBuf]) -> Result<()> {
     for (name, side) in SIDES.iter().zip(sides) {
         for (object, number) in side.objects.iter().zip(1..) {
-            let path =
-                folder.join(if side.objects.len() == 1 { format!("{name}.o") } else { format!("{name}-{number}.o") });
-            files::refuse_overwrite(&path, inputs)?;
-            files::save(&path, |out| out.write_all(object))?;
+            let name = if side.objects.len() == 1 { format!("{name}.o") } else { format!("{name}-{number}.o") };
+            files::refuse_overwrite(&path.join(&name), inputs)?;
+            keep_folder(path).save(&name, object)?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! Reading a compiler's arguments, and removing those that choose what it writes and where.
 
 use super::identity::Compiler;
+use super::outputs::LLVM_OUTPUTS;
 
 pub struct FilteredArguments {
     pub arguments: Vec<String>,
@@ -8,103 +9,16 @@ pub struct FilteredArguments {
     pub had_lto: bool,
 }
 
-/// For clang and gcc. Files that are named after the object follow it into the temporary folder, and can stay.
-pub fn without_c_outputs(arguments: Vec<String>) -> FilteredArguments {
-    const WITH_VALUE: [&str; 12] = [
-        "-o",
-        "--output",
-        "-MF",
-        "-MT",
-        "-MQ",
-        "-MJ",
-        "-dependency-file",
-        "--serialize-diagnostics",
-        "-serialize-diagnostics",
-        "-aux-info",
-        "-dumpbase",
-        "-dumpdir",
-    ];
-    const ALONE: [&str; 8] =
-        ["-c", "-S", "-E", "-emit-llvm", "-fsyntax-only", "--write-dependencies", "--write-user-dependencies", "-v"];
-    const PREFIXES: [&str; 19] = [
-        "-M",
-        "-Wa,-a",
-        "--output=",
-        "-save-temps",
-        "--save-temps",
-        "-save-stats",
-        "-gsplit-dwarf",
-        "-ftime-trace",
-        "-fdump-",
-        "-fdeps-",
-        "-fopt-info",
-        "-fsave-optimization-record",
-        "-foptimization-record-",
-        "-fprofile-note=",
-        "-fmodule-output",
-        "-fproc-stat-report",
-        "-fthin-link-bitcode",
-        "-fdiagnostics-format=",
-        "-fdiagnostics-add-output=",
-    ];
-    const NEEDING_LTO: [&str; 2] = ["-fwhole-program-vtables", "-fvirtual-function-elimination"];
-    let mut kept = FilteredArguments { arguments: Vec::new(), had_lto: false };
-    let mut rest = arguments.into_iter();
-    while let Some(argument) = rest.next() {
-        let text = argument.as_str();
-        if matches!(text, "-Xclang" | "-Xpreprocessor" | "-Xlinker" | "-Xassembler" | "-mllvm") {
-            let Some(inner) = rest.next() else { break };
-            if text != "-Xlinker" && (WITH_VALUE.contains(&&*inner) || matches!(&*inner, "-MD" | "-MMD")) {
-                // Its value is passed on in the same way, as in `-Xclang -MF -Xclang FILE`.
-                rest.nth(1);
-            } else if !inner.trim_start_matches('-').starts_with("opt-bisect") {
-                kept.arguments.extend([argument, inner]);
-            }
-        } else if WITH_VALUE.contains(&text) {
-            rest.next();
-        } else if text == "-flto" || text.starts_with("-flto=") {
-            kept.had_lto = true;
-        } else if text == "-fno-lto" {
-            kept.had_lto = false;
-        } else if let Some(list) = text.strip_prefix("-Wp,") {
-            kept.arguments.extend(without_dependency_files(list).map(|list| format!("-Wp,{list}")));
-        } else if let Some(list) = text.strip_prefix("-fsanitize=") {
-            kept.arguments.extend(without_cfi(list).map(|list| format!("-fsanitize={list}")));
-        } else if !NEEDING_LTO.contains(&text) {
-            let is_joined_output = text.starts_with("-o") && !text.starts_with("-objc");
-            if !is_joined_output && !ALONE.contains(&text) && !PREFIXES.iter().any(|it| text.starts_with(it)) {
-                kept.arguments.push(argument);
-            }
-        }
-    }
-    kept
-}
-
-/// The other options in a `-Wp,` list, if there are any. There `-MD` and `-MMD` take a file.
-fn without_dependency_files(list: &str) -> Option<String> {
-    let (mut others, mut options) = (Vec::new(), list.split(','));
-    while let Some(option) = options.next() {
-        if matches!(option, "-MD" | "-MMD" | "-MF" | "-MT" | "-MQ" | "-dependency-file") {
-            options.next();
-        } else if !option.starts_with("-M") {
-            others.push(option);
-        }
-    }
-    if !others.is_empty() { Some(others.join(",")) } else { None }
-}
-
 /// For opt and llc, whose options take one dash or two, and their value after `=` or as the next argument.
 pub fn without_tool_outputs(arguments: Vec<String>) -> FilteredArguments {
-    const WITH_VALUE: [&str; 9] = [
+    const WITH_VALUE: [&str; 7] = [
         "o",
         "filetype",
         "opt-bisect",
         "opt-bisect-limit",
-        "pass-remarks-output",
         "split-dwarf-file",
         "split-dwarf-output",
         "thin-link-bitcode-file",
-        "time-trace-file",
     ];
     const ALONE: [&str; 5] = ["S", "f", "disable-output", "thinlto-bc", "time-trace"];
     let mut kept = FilteredArguments { arguments: Vec::new(), had_lto: false };
@@ -112,9 +26,10 @@ pub fn without_tool_outputs(arguments: Vec<String>) -> FilteredArguments {
     while let Some(argument) = rest.next() {
         let option = argument.strip_prefix("--").or(argument.strip_prefix('-')).unwrap_or_default();
         let name = option.split('=').next().unwrap_or_default();
-        if WITH_VALUE.contains(&option) {
+        let takes_value = |name: &str| WITH_VALUE.contains(&name) || LLVM_OUTPUTS.contains(&name);
+        if takes_value(option) {
             rest.next();
-        } else if !WITH_VALUE.contains(&name) && !ALONE.contains(&name) {
+        } else if !takes_value(name) && !ALONE.contains(&name) {
             kept.arguments.push(argument);
         }
     }
@@ -142,6 +57,23 @@ pub fn source_positions(arguments: &[String], compiler: Compiler) -> impl Iterat
         !is_included && !arguments[index].starts_with('-') && suffixes.contains(&suffix)
     };
     (0..arguments.len()).filter(is_source)
+}
+
+/// Whether the argument at `index` is a file that clang or gcc would make a further output of, though it is no source.
+pub fn is_assembly_or_header(arguments: &[String], index: usize) -> bool {
+    let previous = arguments[..index].iter().rev().find(|&word| word != "-Xclang" && word != "-Xpreprocessor");
+    let is_included = previous.is_some_and(|word| matches!(&**word, "-include" | "--include" | "-imacros"));
+    let suffix = arguments[index].rsplit_once('.').map_or("", |(_, suffix)| suffix);
+    !is_included && !arguments[index].starts_with('-') && matches!(suffix, "s" | "S" | "sx" | "asm" | "h" | "hpp")
+}
+
+/// The object that a clang or gcc command with `-c` names.
+pub fn named_object(arguments: &[String]) -> Option<&str> {
+    if !arguments.iter().any(|word| word == "-c") {
+        return None;
+    }
+    let position = arguments.iter().rposition(|word| word == "-o")?;
+    arguments.get(position + 1).map(String::as_str)
 }
 
 /// The last level of optimisation that is named, as LLVM's pipelines spell it.
@@ -197,17 +129,31 @@ pub fn take_option(arguments: &mut Vec<String>, name: &str) -> Option<String> {
 }
 
 /// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
-fn without_cfi(sanitizers: &str) -> Option<String> {
+pub(super) fn without_cfi(sanitizers: &str) -> Option<String> {
     let others: Vec<&str> = sanitizers.split(',').filter(|name| !name.starts_with("cfi")).collect();
     if !others.is_empty() { Some(others.join(",")) } else { None }
 }
 
-/// What can stay of one of rustc's `-Z` options once LTO is off.
-fn unstable_without_lto(option: &str) -> Option<String> {
+/// What can stay of one of rustc's `-Z` options without LTO and without outputs.
+fn rest_of_unstable(option: &str) -> Option<String> {
     const NEEDING_LTO: [&str; 3] = ["virtual-function-elimination", "split-lto-unit", "sanitizer-cfi-"];
+    const OUTPUTS: [&str; 12] = [
+        "dump-dep-graph",
+        "dump-mir",
+        "dump-mono-stats",
+        "llvm-time-trace",
+        "metrics-dir",
+        "nll-facts",
+        "print-codegen-stats-json",
+        "profile-closures",
+        "remark-dir",
+        "self-profile",
+        "split-dwarf-out-dir",
+        "temps-dir",
+    ];
     match option.strip_prefix("sanitizer=") {
         Some(list) => without_cfi(list).map(|list| format!("sanitizer={list}")),
-        None if NEEDING_LTO.iter().any(|name| option.replace('_', "-").starts_with(name)) => None,
+        None if NEEDING_LTO.iter().chain(&OUTPUTS).any(|name| option.replace('_', "-").starts_with(name)) => None,
         None => Some(option.to_owned()),
     }
 }
@@ -232,7 +178,7 @@ pub fn without_rust_outputs(arguments: Vec<String>) -> FilteredArguments {
             }
         } else if let Some(joined) = argument.strip_prefix("-Z") {
             let option = if joined.is_empty() { rest.next().unwrap_or_default() } else { joined.to_owned() };
-            kept.arguments.extend(unstable_without_lto(&option).map(|option| format!("-Z{option}")));
+            kept.arguments.extend(rest_of_unstable(&option).map(|option| format!("-Z{option}")));
         } else if OPTIONS.contains(&&*argument) {
             rest.next();
         } else if !OPTIONS.contains(&&*name_of(&argument)) && !argument.starts_with("-o") {
@@ -245,6 +191,7 @@ pub fn without_rust_outputs(arguments: Vec<String>) -> FilteredArguments {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compiler::outputs::without_c_outputs;
 
     fn kept(filter: fn(Vec<String>) -> FilteredArguments, line: &str) -> (String, bool) {
         let kept = filter(line.split(' ').map(str::to_owned).collect());

@@ -16,8 +16,15 @@ use super::wrapper::{Invocation, NOTES, SELECTION};
 use crate::error::{Error, InFile, Result};
 
 /// Environment variables that matter only while Cargo runs, and are left out of the commands that we repeat.
-const ONLY_FOR_CARGO: [&str; 6] =
-    [NOTES, SELECTION, "CARGO_MAKEFLAGS", "CARGO_TARGET_DIR", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER"];
+const ONLY_FOR_CARGO: [&str; 7] = [
+    NOTES,
+    SELECTION,
+    "CARGO_MAKEFLAGS",
+    "CARGO_TARGET_DIR",
+    "CARGO_BUILD_BUILD_DIR",
+    "RUSTC_WRAPPER",
+    "RUSTC_WORKSPACE_WRAPPER",
+];
 
 /// The compiles that a command line stands for: one for each source file, or under Cargo one for each crate that it
 /// selects.
@@ -53,11 +60,13 @@ fn ask_cargo(scratch: &ScratchFolder, launch: &Launch, mut arguments: Vec<String
     let (wrapper, notes) = (std::env::current_exe().map_err(Error::new)?, scratch.subfolder()?);
     scratch.announce("Building with Cargo");
     let mut cargo = launch.command();
-    cargo.args(&arguments).env("CARGO_TARGET_DIR", target).env("CARGO_TERM_QUIET", "true");
+    cargo.args(&arguments).env("CARGO_TARGET_DIR", &target).env("CARGO_TERM_QUIET", "true");
+    // With `build.build-dir` set, the crates would otherwise be built among the user's own.
+    cargo.env("CARGO_BUILD_BUILD_DIR", &target);
     cargo.env("RUSTC_WRAPPER", wrapper).env("RUSTC_WORKSPACE_WRAPPER", "").env(NOTES, notes.path());
     let selection = format!("{:?}{arguments:?}", std::env::current_dir());
     cargo.env(SELECTION, crc32fast::hash(selection.as_bytes()).to_string());
-    scratch.run(|_| Ok(cargo))?.succeeded()?;
+    scratch.run_unconfined(cargo)?.succeeded()?;
 
     let read = |entry: std::io::Result<std::fs::DirEntry>| -> std::io::Result<Invocation> {
         Ok(serde_json::from_slice(&std::fs::read(entry?.path())?)?)

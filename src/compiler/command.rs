@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::arguments;
 use super::identity::{self, Compiler, Identity};
 use super::launch::Launch;
 use super::response_files::{self, Syntax};
+use super::side_files::{self, ProfileNames};
+use super::{arguments, outputs};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,9 @@ pub struct CompileCommand {
     operands: Vec<String>,
     /// For opt, which makes no object by itself.
     llc: Option<PathBuf>,
+    profile_names: ProfileNames,
+    /// The object that the user's own command writes, as a path from here, if it names one.
+    pub users_object: Option<PathBuf>,
     /// How our compiles differ from the user's in ways that could change the answer.
     pub warnings: Vec<String>,
 }
@@ -45,13 +49,24 @@ impl CompileCommand {
         let syntax = if identity.compiler == Compiler::Rustc { Syntax::OnePerLine } else { Syntax::Gnu };
         let mut words = response_files::expand(words, launch.folder(), syntax)?;
         let operands = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
+        let is_gcc = identity.compiler == Compiler::Gcc;
+        let profile_names = if is_gcc { ProfileNames::ask(&launch, &words)? } else { ProfileNames::default() };
+        let users_object = arguments::named_object(&words).map(|object| launch.folder().join(object));
         let kept = match identity.compiler {
-            Compiler::Clang | Compiler::Gcc => arguments::without_c_outputs(words),
+            Compiler::Clang | Compiler::Gcc => outputs::without_c_outputs(words),
             Compiler::Rustc => arguments::without_rust_outputs(words),
             Compiler::Opt | Compiler::Llc => arguments::without_tool_outputs(words),
         };
-        let mut command =
-            Self { launch, identity, arguments: kept.arguments, operands, llc: None, warnings: Vec::new() };
+        let mut command = Self {
+            launch,
+            identity,
+            arguments: kept.arguments,
+            operands,
+            llc: None,
+            profile_names,
+            users_object,
+            warnings: Vec::new(),
+        };
         match command.compiler() {
             // rustc optimises codegen units in parallel, so with several the passes would have no fixed order.
             Compiler::Rustc => command.arguments.extend(["-C", "codegen-units=1"].map(str::to_owned)),
@@ -74,10 +89,21 @@ impl CompileCommand {
     }
 
     /// A command that builds a whole program from several files stands for one compile of each.
-    pub(super) fn for_each_source(self) -> Vec<Self> {
+    pub(super) fn for_each_source(mut self) -> Vec<Self> {
+        if !matches!(self.compiler(), Compiler::Clang | Compiler::Gcc) {
+            return vec![self];
+        }
+        if arguments::source_positions(&self.arguments, self.compiler()).next().is_some() {
+            let all = std::mem::take(&mut self.arguments);
+            for (index, argument) in all.iter().enumerate() {
+                if !(arguments::is_assembly_or_header(&all, index) && self.launch.folder().join(argument).is_file()) {
+                    self.arguments.push(argument.clone());
+                }
+            }
+        }
         let positions = arguments::source_positions(&self.arguments, self.compiler());
         let sources = Vec::from_iter(positions.filter(|&it| self.launch.folder().join(&self.arguments[it]).is_file()));
-        if sources.len() < 2 || !matches!(self.compiler(), Compiler::Clang | Compiler::Gcc) {
+        if sources.len() < 2 {
             return vec![self];
         }
         let alone = |source: &usize| {
@@ -202,6 +228,7 @@ impl CompileCommand {
             (_, Product::Assembly) => &["-S"],
         };
         let own = kind.iter().copied().chain(["-o", output]).map(str::to_owned);
+        let own = self.profile_names.options_for(self.source().unwrap_or_default()).into_iter().chain(own);
         self.arguments.iter().chain(extra).cloned().chain(own).chain(self.operands.iter().cloned()).collect()
     }
 
@@ -221,20 +248,28 @@ impl CompileCommand {
 
     /// The commands to run in turn. They silence warnings, so that `-Werror` cannot fail them, and write no crash
     /// reports.
-    pub(super) fn commands(&self, extra: &[String], product: Product, output: &Path) -> Vec<Command> {
+    pub(super) fn commands(&self, extra: &[String], product: Product, output: &Path) -> Result<Vec<Command>> {
         let quiet: &[&str] = match self.compiler() {
             Compiler::Clang => &["-w", "-fno-crash-diagnostics"],
             Compiler::Gcc => &["-w"],
             Compiler::Rustc => &["--cap-lints=allow"],
             Compiler::Opt | Compiler::Llc => &[],
         };
-        let extra: Vec<String> = extra.iter().cloned().chain(quiet.iter().map(|&it| it.to_owned())).collect();
+        let mut extra: Vec<String> = extra.iter().cloned().chain(quiet.iter().map(|&it| it.to_owned())).collect();
+        let scratch = output.with_file_name("");
+        match self.compiler() {
+            Compiler::Gcc => extra.extend(side_files::gcc_module_mapper(&self.arguments, self.folder(), &scratch)?),
+            Compiler::Clang if self.arguments.iter().any(|word| word == "-fmodules") => {
+                extra.push(format!("-fmodules-cache-path={}", scratch.display()));
+            }
+            _ => {}
+        }
         let command = |(launch, arguments): (Launch, _)| {
             let mut command = launch.command();
             command.args(arguments);
             command
         };
-        self.steps(&extra, product, output).into_iter().map(command).collect()
+        Ok(self.steps(&extra, product, output).into_iter().map(command).collect())
     }
 
     /// A line for a POSIX shell that makes `output` with these extra arguments.

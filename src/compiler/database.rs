@@ -65,7 +65,7 @@ impl Database {
     fn first_of(&self, entries: &[Entry]) -> Result<CompileCommand> {
         let (entry, count) = (&entries[0], entries.len());
         let name = entry.file.display();
-        let words = entry.arguments.clone().or_else(|| shlex::split(entry.command.as_ref()?));
+        let words = entry.arguments.clone().or_else(|| split_command(entry.command.as_ref()?));
         let unreadable = || Error::in_file(&self.path, format_args!("the command for {name} is unreadable"));
         let mut command = CompileCommand::new(words.ok_or_else(unreadable)?, Some(entry.directory.clone()))?;
         if count > 1 {
@@ -73,6 +73,12 @@ impl Database {
         }
         Ok(command)
     }
+}
+
+/// Splits as a shell does, except that `#` starts no comment. It is hidden as a NUL, which no argument can hold.
+fn split_command(command: &str) -> Option<Vec<String>> {
+    let words = shlex::split(&command.replace('#', "\0"))?;
+    Some(words.iter().map(|word| word.replace('\0', "#")).collect())
 }
 
 fn real(path: PathBuf) -> PathBuf {

@@ -6,13 +6,16 @@
 mod arguments;
 mod cargo;
 mod command;
+mod confine;
 mod database;
 mod identity;
 mod installed;
 mod launch;
+mod outputs;
 pub mod pass_list;
 mod response_files;
 mod scratch;
+mod side_files;
 mod wrapper;
 
 pub use self::cargo::commands_of;

@@ -42,7 +42,7 @@ pub fn expand(mut pending: Vec<String>, folder: &Path, syntax: Syntax) -> Result
 
 /// Unlike in a shell, a backslash escapes within either kind of quote, `#` starts no comment, and the end of the
 /// file closes a quote.
-fn gnu_words(text: &str) -> Vec<String> {
+pub(super) fn gnu_words(text: &str) -> Vec<String> {
     let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
     let mut characters = text.chars();
     while let Some(character) = characters.next() {

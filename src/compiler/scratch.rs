@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use super::command::{CompileCommand, Product};
+use super::confine::{WRITABLE, spawn_confined};
 use super::identity::{Compiler, cannot_run};
 use crate::error::{Error, InFile, Result};
 use crate::interrupt;
@@ -20,11 +21,28 @@ const MESSAGE_LINES: usize = 40;
 /// Set for every program, so that no trial is cached, and a crash is quick and leaves no file.
 pub(super) const ENVIRONMENT: [(&str, &str); 3] =
     [("CCACHE_DISABLE", "1"), ("LLVM_DISABLE_SYMBOLIZATION", "1"), ("RUSTC_ICE", "0")];
+/// gcc and clang would write a file of their own if one of these were set.
+const OUTPUT_VARIABLES: [&str; 7] = [
+    "DEPENDENCIES_OUTPUT",
+    "SUNPRO_DEPENDENCIES",
+    "CC_LOG_DIAGNOSTICS",
+    "CC_PRINT_HEADERS",
+    "CC_PRINT_INTERNAL_STAT",
+    "CC_PRINT_OPTIONS",
+    "CC_PRINT_PROC_STAT",
+];
 
 /// The temporary folder of one command. It runs each program in a subfolder, and can be shared among threads.
 pub struct ScratchFolder {
     folder: TempDir,
     progress: Progress,
+}
+
+/// Where a program may write.
+#[derive(Clone, Copy)]
+enum Writes {
+    InScratchFolder,
+    Anywhere,
 }
 
 /// One run of a program. Its files last as long as this does.
@@ -77,7 +95,8 @@ impl ScratchFolder {
         product: Product,
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
     ) -> Result<Run<T>> {
-        let run = self.run_in_turn(|output| Ok(command.commands(extra, product, output)), read, None)?;
+        let run =
+            self.run_in_turn(|output| command.commands(extra, product, output), read, None, Writes::InScratchFolder)?;
         self.progress.count_one();
         Ok(run)
     }
@@ -103,7 +122,12 @@ impl ScratchFolder {
         deadline: Option<Instant>,
         prepare: impl FnOnce(&Path) -> Result<Command>,
     ) -> Result<Run<String>> {
-        self.run_in_turn(|output| Ok(vec![prepare(output)?]), whole_text, deadline)
+        self.run_in_turn(|output| Ok(vec![prepare(output)?]), whole_text, deadline, Writes::InScratchFolder)
+    }
+
+    /// Runs a program that has to write outside the temporary folder, as Cargo does.
+    pub(super) fn run_unconfined(&self, program: Command) -> Result<Run<String>> {
+        self.run_in_turn(|_| Ok(vec![program]), whole_text, None, Writes::Anywhere)
     }
 
     /// Runs the programs one after another, and stops at the first that fails. `read` gets all that they print.
@@ -112,6 +136,7 @@ impl ScratchFolder {
         prepare: impl FnOnce(&Path) -> Result<Vec<Command>>,
         read: impl FnOnce(&mut dyn BufRead) -> io::Result<T> + Send,
         deadline: Option<Instant>,
+        writes: Writes,
     ) -> Result<Run<T>> {
         interrupt::check().map_err(Error::new)?;
         let folder = self.subfolder()?;
@@ -125,13 +150,31 @@ impl ScratchFolder {
             let mut status = ExitStatus::default();
             for program in programs {
                 if status.success() {
-                    status = self.wait(&mut spawn(program, folder.path(), &writer)?, deadline)?;
+                    status = self.wait(&mut self.spawn(program, folder.path(), &writer, writes)?, deadline)?;
                 }
             }
             drop(writer);
             let printed = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             Ok(Run { status, printed: printed.in_file("the compiler's messages")?, output, _folder: folder })
         })
+    }
+
+    /// Consumes the command, because it holds the pipe open for as long as it lives.
+    fn spawn(&self, mut program: Command, folder: &Path, pipe: &io::PipeWriter, writes: Writes) -> Result<Child> {
+        program.env("TMPDIR", folder).envs(ENVIRONMENT);
+        for variable in OUTPUT_VARIABLES {
+            program.env_remove(variable);
+        }
+        let writer = || pipe.try_clone().map_err(Error::new);
+        program.stdin(std::process::Stdio::null()).stdout(writer()?).stderr(writer()?);
+        // A group of its own lets us stop the programs that a driver starts.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut program, 0);
+        let child = match writes {
+            Writes::InScratchFolder => spawn_confined(&mut program, self.folder.path()),
+            Writes::Anywhere => program.spawn(),
+        };
+        child.map_err(|cause| cannot_run(&program, cause))
     }
 
     fn wait(&self, child: &mut Child, deadline: Option<Instant>) -> Result<ExitStatus> {
@@ -165,19 +208,6 @@ pub fn on_ir(tool: &Path, arguments: &[String], ir: &str, output: &Path) -> Resu
     Ok(command)
 }
 
-/// Consumes the command, because it holds the pipe open for as long as it lives.
-fn spawn(mut program: Command, folder: &Path, pipe: &io::PipeWriter) -> Result<Child> {
-    program.env("TMPDIR", folder).envs(ENVIRONMENT);
-    // gcc would write a dependency file where these say.
-    program.env_remove("DEPENDENCIES_OUTPUT").env_remove("SUNPRO_DEPENDENCIES");
-    let writer = || pipe.try_clone().map_err(Error::new);
-    program.stdin(std::process::Stdio::null()).stdout(writer()?).stderr(writer()?);
-    // A group of its own lets us stop the programs that a driver starts.
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut program, 0);
-    program.spawn().map_err(|cause| cannot_run(&program, cause))
-}
-
 /// Kills the program and all that it has started. Errors are ignored, since they mean that it has already ended.
 fn stop(child: &mut Child) {
     #[cfg(unix)]
@@ -206,5 +236,12 @@ impl Run<String> {
 
 pub fn compile_failure(status: ExitStatus, printed: &str) -> Error {
     let lines: Vec<&str> = printed.lines().filter(|line| !line.starts_with("BISECT: ")).take(MESSAGE_LINES).collect();
-    Error::new(format_args!("the compile failed ({status}):\n{}", lines.join("\n")))
+    let mut message = format!("the compile failed ({status}):\n{}", lines.join("\n"));
+    if printed.contains("Permission denied") {
+        message += &format!(
+            "\nThe compiler may write only in a temporary folder. Leave out the option that names another file, or \
+             list that file's folder in {WRITABLE}."
+        );
+    }
+    Error::new(message)
 }

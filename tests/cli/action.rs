@@ -35,6 +35,7 @@ jq --rawfile body "$body" "$edit" "$comments" > "$comments.new" && mv "$comments
 const CARGO: &str = r#"#!/bin/bash
 set -eu
 [ "${*:1:5}" = 'install --locked --path . --root' ] && [ -f Cargo.lock ] && [ -z "${RUSTFLAGS-}" ]
+[ -z "${CC-}${CFLAGS-}${CFLAGS_x86_64_unknown_linux_gnu-}${RUSTUP_TOOLCHAIN-}" ]
 mkdir -p "$6/bin" && ln -s "$PROGRAM" "$6/bin/dbgstats" && echo built >> "$RUNNER_TEMP/builds"
 "#;
 
@@ -112,6 +113,9 @@ impl Job {
             )
             .envs([("GITHUB_EVENT_NAME", "pull_request"), ("GITHUB_REPOSITORY", "team/app")])
             .envs([("GITHUB_SERVER_URL", "https://github.example"), ("RUSTFLAGS", "-Dwarnings")])
+            .envs(
+                ["CC", "CFLAGS", "CFLAGS_x86_64_unknown_linux_gnu", "RUSTUP_TOOLCHAIN"].map(|name| (name, "the job's")),
+            )
             .env("GITHUB_ACTION_PATH", repository())
             .env("PROGRAM", env!("CARGO_BIN_EXE_dbgstats"))
             .envs(step["env"].as_object().into_iter().flatten().map(|(name, value)| (name, self.expand(value))));

@@ -28,6 +28,7 @@ use super::unit::TranslationUnit;
 use crate::compiler::{Compiler, ScratchFolder};
 use crate::compiler::{on_ir, put_beside};
 use crate::error::{Error, Result};
+use crate::interrupt;
 
 /// Passes of llvm-reduce to skip. The first three only bring in undefined behaviour or remove all debug info, so their
 /// attempts are wasted. The last can make a store write to another address than its record names.
@@ -38,7 +39,7 @@ pub enum Reduction {
     TimedOut,
     /// There is no llvm-reduce.
     NotTried,
-    /// llvm-reduce gave up, with this as its last line.
+    /// llvm-reduce did not finish, for this reason.
     Failed(String),
 }
 
@@ -62,6 +63,9 @@ impl Reduction {
 }
 
 pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -> Result<Reproducer> {
+    if interrupt::is_pending() {
+        return Err(Error::new("interrupted"));
+    }
     let deadline = Instant::now().checked_add(timeout);
     let no_single_pass = || Error::new("no single pass of LLVM's is to blame");
     let Some(fall) = blame.bisection().and_then(|bisection| bisection.blamed()) else { return Err(no_single_pass()) };
@@ -86,18 +90,25 @@ pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -
         }
         None => (Reduction::NotTried, None),
     };
-    let mut ir = original;
-    for candidate in smallest.into_iter().flat_map(|text| [tidied(&text), text]) {
-        if passes(scratch, &test, &candidate)? {
-            ir = candidate;
-            break;
+    let show_script = scripts.show(reduction.file_name());
+    let (ir, shown, evidence, version) = interrupt::finish(|| {
+        let ir = first_that_passes(scratch, &test, smallest.as_deref())?.unwrap_or_else(|| original.clone());
+        let shown = scratch.run(|output| script_on(&show_script, &ir, output))?.succeeded().ok().map(|run| run.printed);
+        let evidence = evidence_on(scratch, &scripts, &ir)?;
+        Ok::<_, Error>((ir, shown, evidence, tools.version(scratch)?))
+    })?;
+    Ok(Reproducer { ir, reduction, recipe: scripts.recipe, show_script, test_script: test, version, evidence, shown })
+}
+
+/// What llvm-reduce left, tidied if the test allows that. None if it fails the test, as a half-written file does.
+fn first_that_passes(scratch: &ScratchFolder, test: &str, reduced: Option<&str>) -> Result<Option<String>> {
+    let Some(reduced) = reduced else { return Ok(None) };
+    for candidate in [tidied(reduced), reduced.to_owned()] {
+        if passes(scratch, test, &candidate)? {
+            return Ok(Some(candidate));
         }
     }
-    let show_script = scripts.show(reduction.file_name());
-    let shown = scratch.run(|output| script_on(&show_script, &ir, output))?.succeeded().ok().map(|run| run.printed);
-    let evidence = evidence_on(scratch, &scripts, &ir)?;
-    let version = tools.version(scratch)?;
-    Ok(Reproducer { ir, reduction, recipe: scripts.recipe, show_script, test_script: test, version, evidence, shown })
+    Ok(None)
 }
 
 /// Tries each recipe on the variable's functions alone, and then on the whole module, which some passes need.
@@ -182,11 +193,19 @@ fn shrink(
     let known = scratch.run(|_| Ok(with_arguments(program, ["--print-delta-passes"])))?.printed;
     let skipped = SKIPPED_REDUCTIONS.iter().filter(|name| known.contains(*name));
     let mut arguments: Vec<String> = skipped.map(|name| format!("--skip-delta-passes={name}")).collect();
+    // The result lies outside the run's own folder, which an interrupt removes.
+    let folder = scratch.subfolder()?;
+    let result = folder.path().join(INPUT);
     let run = scratch.run_until(deadline, |output| {
         let script = put_beside(output, "test.sh", test)?;
         arguments.extend(["--test=/bin/sh".to_owned(), format!("--test-arg={}", script.display())]);
-        with_this_program(on_ir(program, &arguments, ir, output)?)
-    })?;
+        with_this_program(on_ir(program, &arguments, ir, &result)?)
+    });
+    let smallest = std::fs::read_to_string(&result).ok();
+    if interrupt::is_pending() {
+        return Ok((Reduction::Failed("it was interrupted".into()), smallest));
+    }
+    let run = run?;
     let reduction = if run.status.success() {
         Reduction::Finished
     } else if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -194,7 +213,7 @@ fn shrink(
     } else {
         Reduction::Failed(format!("{}: {}", run.status, run.printed.lines().last().unwrap_or_default()))
     };
-    Ok((reduction, run.output_text().ok()))
+    Ok((reduction, smallest))
 }
 
 /// Without comments and empty lines.

@@ -8,6 +8,8 @@ mod ranking;
 mod switches;
 mod target;
 
+use std::collections::BTreeSet;
+
 use rayon::prelude::*;
 
 pub use self::listed::DiffRows;
@@ -36,15 +38,13 @@ pub struct Top {
     pub ranking_compiles: u64,
 }
 
-/// The cases that have one cause.
+/// What one pass loses. The variables for which no pass is blamed have a group for each verdict.
 pub struct PassGroup<'a> {
+    pub pass: Option<&'a str>,
+    /// The cases for which it is blamed, or in which it loses a line at stake.
     pub cases: Vec<&'a Case>,
-}
-
-impl PassGroup<'_> {
-    pub fn lines_at_stake(&self) -> u64 {
-        self.cases.iter().filter_map(|case| case.target.lines_lost).sum()
-    }
+    /// The lines at stake that are lost at this pass itself.
+    pub lines: u64,
 }
 
 impl Top {
@@ -74,24 +74,65 @@ impl Top {
         Ok(Self { cases, lines, skipped, ranking_compiles })
     }
 
-    /// Groups the cases by their blamed pass, or by their verdict if they have none. The most lost lines come first.
+    pub fn lines_at_stake(&self) -> u64 {
+        self.cases.iter().filter_map(|case| case.target.lines_lost).sum()
+    }
+
+    /// The group that loses the most lines comes first.
     pub fn groups(&self) -> Vec<PassGroup<'_>> {
         let mut groups: Vec<PassGroup<'_>> = Vec::new();
         for case in &self.cases {
-            let is_alike = |other: &Blame| {
-                other.pass() == case.blame.pass() && (other.pass().is_some() || other.verdict() == case.blame.verdict())
-            };
-            match groups.iter_mut().find(|group| is_alike(&group.cases[0].blame)) {
-                Some(group) => group.cases.push(case),
-                None => groups.push(PassGroup { cases: vec![case] }),
+            for (pass, lines) in case.losses_by_pass() {
+                // Lines whose need is not known are not counted, here or in the total.
+                let lines = if case.target.lines_lost.is_some() { lines } else { 0 };
+                let is_alike = |group: &&mut PassGroup<'_>| {
+                    group.pass == pass && (pass.is_some() || group.cases[0].blame.verdict() == case.blame.verdict())
+                };
+                match groups.iter_mut().find(is_alike) {
+                    Some(group) => {
+                        group.cases.push(case);
+                        group.lines += lines;
+                    }
+                    None => groups.push(PassGroup { pass, cases: vec![case], lines }),
+                }
             }
         }
-        groups.sort_by_key(|group| std::cmp::Reverse(group.lines_at_stake()));
+        groups.sort_by_key(|group| std::cmp::Reverse(group.lines));
         groups
     }
 }
 
 impl Case {
+    /// How many of the lines at stake each pass loses for good. The blamed pass comes first, even if it loses none.
+    /// No line is counted twice. If no pass is blamed, all the lines are listed under `None`.
+    pub fn losses_by_pass(&self) -> Vec<(Option<&str>, u64)> {
+        let (Some(blamed), Some([before, after])) = (self.blame.pass(), self.blame.sides()) else {
+            return vec![(None, self.target.lines_lost.unwrap_or(0))];
+        };
+        let mut falls = vec![(blamed, before.lines_lost_in(after))];
+        for fall in self.blame.bisection().iter().flat_map(|bisection| &bisection.falls) {
+            if let Some(pass) = fall.sole_pass()
+                && fall.recovered_by.is_none()
+            {
+                falls.push((&pass.name, fall.lines_lost()));
+            }
+        }
+        let mut uncharged: BTreeSet<u32> = self.blame.lines_at_stake.iter().copied().collect();
+        // A diff can count fewer lines than the search does, since its old build may have lost some already.
+        let mut room = self.target.lines_lost.unwrap_or(u64::MAX);
+        let mut losses: Vec<(Option<&str>, u64)> = Vec::new();
+        for (pass, lines) in falls {
+            let count = room.min(lines.iter().filter(|line| uncharged.remove(line)).count() as u64);
+            room -= count;
+            match losses.iter_mut().find(|(known, _)| *known == Some(pass)) {
+                Some((_, total)) => *total += count,
+                None if count > 0 || pass == blamed => losses.push((Some(pass), count)),
+                None => {}
+            }
+        }
+        losses
+    }
+
     fn of(unit: &TranslationUnit<'_>, target: &ChosenVariable, question: Question) -> Result<Self> {
         let subject = find_subject(unit, &target.wanted)?.map_err(|miss| miss.error)?;
         let blame = Blame::of(unit, subject, question)?;

@@ -121,7 +121,7 @@ impl Args {
         let named = self.compile_commands.iter().chain(&self.from).cloned();
         let inputs: Vec<PathBuf> = commands.iter().flat_map(CompileCommand::paths).chain(named).collect();
         let output = self.output.resolve(&inputs)?;
-        self.reduce.check(&commands[0], &inputs)?;
+        self.reduce.check(&commands[0], &inputs, self.is_for_many())?;
         let warnings: std::collections::BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
         warnings.into_iter().for_each(files::warn);
 
@@ -135,6 +135,7 @@ impl Args {
             }
             _ => Box::new(survey::run(scratch, &units[0].command)?),
         };
+        units.iter().filter_map(|unit| unit.mismatch.get()).for_each(files::warn);
         Ok((output, report))
     }
 

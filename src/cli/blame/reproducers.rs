@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::blame::reduce::{self, Evidence, Loss, Reduction, Tools};
+use crate::blame::reduce::{self, Evidence, Loss, Reduction, Reproducer, Tools};
 use crate::blame::{Blame, TranslationUnit, VariableQuery};
+use crate::cli::output_folder::OutputFolder;
 use crate::cli::{Outcome, files};
 use crate::compiler::CompileCommand;
 use crate::error::{Error, InFile, Result};
+use crate::interrupt;
 use crate::report::{Format, RowLimit, Screen};
 use crate::view::blame::{BugReport, Saved};
 
@@ -28,17 +30,16 @@ pub struct ReduceArgs {
 
 impl ReduceArgs {
     /// Fails if a reproducer could not be made or saved. It is called before the search, which would then be wasted.
-    pub fn check(&self, command: &CompileCommand, inputs: &[PathBuf]) -> Result<()> {
+    pub fn check(&self, command: &CompileCommand, inputs: &[PathBuf], is_for_many: bool) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         Tools::beside(command)?;
-        for name in [Reduction::Finished.file_name(), Reduction::NotTried.file_name(), SHOW, TEST, REPORT] {
-            let clash = |_| Error::in_file(folder.join(name), "is also an input; choose another folder for --reduce");
-            files::refuse_overwrite(&folder.join(name), inputs).map_err(clash)?;
+        let names = output_folder(folder).names()?;
+        if !is_for_many {
+            return check_files(folder, inputs);
         }
-        match folder.ancestors().find(|it| it.exists()) {
-            Some(file) if !file.is_dir() => Err(Error::in_file(file, "is not a folder, which --reduce needs")),
-            _ => Ok(()),
-        }
+        // Which variables get a folder is not known yet, so every folder with such a name is checked.
+        let is_numbered = |name: &&String| name.split_once('-').is_some_and(|(rank, _)| rank.parse::<u16>().is_ok());
+        names.iter().filter(is_numbered).try_for_each(|name| check_files(&folder.join(name), inputs))
     }
 
     /// The inner error says why there is no reproducer, which is an answer. The outer one is a failure to write.
@@ -47,21 +48,42 @@ impl ReduceArgs {
             Ok(reproducer) => reproducer,
             Err(cause) => return Ok(Err(cause)),
         };
-        std::fs::create_dir_all(&folder).in_file(&folder)?;
-        let save = |name: &str, text: &str| files::save(&folder.join(name), |out| out.write_all(text.as_bytes()));
-        save(reproducer.reduction.file_name(), &reproducer.ir)?;
-        for (name, script) in [(SHOW, &reproducer.show_script), (TEST, &reproducer.test_script)] {
-            save(name, script)?;
-            #[cfg(unix)]
-            std::fs::set_permissions(folder.join(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
-                .in_file(folder.join(name))?;
+        interrupt::finish(|| write_files(&folder, blame, &reproducer))?;
+        if interrupt::is_pending() {
+            let file = folder.join(reproducer.reduction.file_name());
+            files::warn(format_args!("interrupted; the smallest module so far is {}", file.display()));
         }
-        let report = BugReport { blame, reproducer: &reproducer };
-        let write =
-            |out: &mut dyn std::io::Write| Format::Markdown.write(&report, RowLimit::Unset, Screen::default(), out);
-        files::save(&folder.join(REPORT), write)?;
         Ok(Ok(Saved { folder, reproducer }))
     }
+}
+
+fn output_folder(path: &Path) -> OutputFolder<'_> {
+    OutputFolder { path, option: "--reduce" }
+}
+
+fn check_files(folder: &Path, inputs: &[PathBuf]) -> Result<()> {
+    for name in [Reduction::Finished.file_name(), Reduction::NotTried.file_name(), SHOW, TEST, REPORT] {
+        let clash = |_| Error::in_file(folder.join(name), "is also an input; choose another folder for --reduce");
+        files::refuse_overwrite(&folder.join(name), inputs).map_err(clash)?;
+        output_folder(folder).check(name)?;
+    }
+    Ok(())
+}
+
+fn write_files(path: &Path, blame: &Blame, reproducer: &Reproducer) -> Result<()> {
+    let folder = output_folder(path);
+    folder.save(reproducer.reduction.file_name(), reproducer.ir.as_bytes())?;
+    for (name, script) in [(SHOW, &reproducer.show_script), (TEST, &reproducer.test_script)] {
+        folder.save(name, script.as_bytes())?;
+        #[cfg(unix)]
+        std::fs::set_permissions(path.join(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .in_file(path.join(name))?;
+    }
+    let mut report = Vec::new();
+    Format::Markdown
+        .write(&BugReport { blame, reproducer }, RowLimit::Unset, Screen::default(), &mut report)
+        .in_file(path.join(REPORT))?;
+    folder.save(REPORT, &report)
 }
 
 /// The folder for one variable's reproducer, such as `3-count` for the third worst variable.

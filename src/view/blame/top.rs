@@ -19,8 +19,9 @@ pub struct TopReport {
     pub reproducers: Vec<Result<Saved>>,
 }
 
-fn cause(blame: &Blame) -> Cell {
-    match (blame.pass(), &blame.finding, blame.verdict()) {
+fn cause(group: &PassGroup<'_>) -> Cell {
+    let blame = &group.cases[0].blame;
+    match (group.pass, &blame.finding, blame.verdict()) {
         (Some(pass), Investigation::Passes(_), _) => Cell::name(pass),
         (Some(flag), Investigation::Flags(_), _) => Cell::name(gcc::off(flag)),
         (None, _, Verdict::NoDrop) => Cell::text("(no loss found)"),
@@ -30,12 +31,10 @@ fn cause(blame: &Blame) -> Cell {
     }
 }
 
-/// How many of the lines at stake are lost at the blamed pass itself.
-fn lines_at_pass(case: &Case) -> Option<u64> {
-    let lost = case.blame.sides().map(|[before, after]| before.lines_lost_in(after))?;
-    let count = lost.iter().filter(|line| case.blame.lines_at_stake.contains(line)).count();
-    // If no live line was at stake, the search used other lines, so the count is capped at the target's own.
-    Some(case.target.lines_lost.unwrap_or(u64::MAX).min(count as u64))
+/// How many of the variable's lines at stake are lost at the group's pass.
+fn lines_at_pass(case: &Case, group: &PassGroup<'_>) -> Option<u64> {
+    let pass = group.pass?;
+    case.losses_by_pass().into_iter().find(|&(own, _)| own == Some(pass)).map(|(_, lines)| lines)
 }
 
 fn dies_in(blame: &Blame) -> Cell {
@@ -81,31 +80,32 @@ impl TopReport {
 
     fn headline(&self, groups: &[PassGroup<'_>]) -> Line {
         let Some(worst) = groups.first() else { return Line::new("No variable is lost at any line") };
-        let lines = counted(groups.iter().map(PassGroup::lines_at_stake).sum(), self.noun());
+        let lines = counted(self.top.lines_at_stake(), self.noun());
         let line = Line::new(match self.top.cases.len() {
             1 => format!("The worst variable is lost at {lines}"),
             count => format!("The {count} worst variables are lost at {lines}"),
         });
-        match worst.cases[0].blame.pass() {
-            Some(_) => line.text(", and ").cell(cause(&worst.cases[0].blame)).text(" has the most at stake"),
-            None => line,
+        if worst.pass.is_none() || worst.lines == 0 {
+            return line;
         }
+        line.text(", and ").cell(cause(worst)).text(" accounts for the most")
     }
 
     fn by_pass(&self, groups: &[PassGroup<'_>], limit: RowLimit) -> Table {
-        let mut table = Table::new(["Pass", "Variables", "Lines at stake", "Brought back by"]);
+        let mut table = Table::new(["Pass", "Variables", "Lines lost here", "Brought back by"]);
         let (shown, rest) = limit.split(groups);
         for group in shown {
-            let counts = [group.cases.len() as u64, group.lines_at_stake()].map(Cell::Count);
-            table.row(
-                [cause(&group.cases[0].blame)].into_iter().chain(counts).chain([helpful_switches_of_group(group)]),
-            );
+            let counts = [group.cases.len() as u64, group.lines].map(Cell::Count);
+            table.row([cause(group)].into_iter().chain(counts).chain([helpful_switches_of_group(group)]));
         }
         if !rest.is_empty() {
-            let counts =
-                [rest.iter().map(|it| it.cases.len() as u64).sum(), rest.iter().map(PassGroup::lines_at_stake).sum()];
+            let counts = [rest.iter().map(|it| it.cases.len() as u64).sum(), rest.iter().map(|it| it.lines).sum()];
             let caption = Cell::text(format!("({})", counted(rest.len() as u64, "other")));
             table.row([caption].into_iter().chain(counts.map(Cell::Count)));
+        }
+        let elsewhere = self.top.lines_at_stake() - groups.iter().map(|group| group.lines).sum::<u64>();
+        if elsewhere > 0 {
+            table.row([Cell::text("(not traced to a pass)"), Cell::Empty, Cell::Count(elsewhere)]);
         }
         table
     }
@@ -125,7 +125,7 @@ impl TopReport {
             let shown = &group.cases[..room.min(group.cases.len())];
             room -= shown.len();
             if !shown.is_empty() {
-                table.row([cause(&shown[0].blame)]);
+                table.row([cause(group)]);
             }
             for case in shown {
                 let subject = &case.blame.subject;
@@ -134,13 +134,14 @@ impl TopReport {
                     Cell::name(&subject.function),
                     Cell::name(subject.place()),
                     Cell::measured(case.target.lines_lost),
-                    lines_at_pass(case).map_or(Cell::Empty, Cell::Count),
-                    dies_in(&case.blame),
+                    lines_at_pass(case, group).map_or(Cell::Empty, Cell::Count),
+                    if case.blame.pass() == group.pass { dies_in(&case.blame) } else { Cell::Empty },
                     Cell::text(helpful_switches(case)),
                 ]);
             }
         }
-        if let rest @ 1.. = self.top.cases.len().saturating_sub(limit.rows()) {
+        let row_count: usize = groups.iter().map(|group| group.cases.len()).sum();
+        if let rest @ 1.. = row_count.saturating_sub(limit.rows()) {
             table.row([Cell::text(format!("({})", counted(rest as u64, "other")))]);
         }
         table.without_empty_columns()
@@ -306,9 +307,9 @@ impl Report for TopReport {
         let group = |group: &PassGroup<'_>| {
             let counts = helpful_switch_counts(group.cases.iter().copied());
             json!({
-                "pass": group.cases[0].blame.pass(),
+                "pass": group.pass,
                 "variables": group.cases.len(),
-                "lines_at_stake": group.lines_at_stake(),
+                "lines_at_stake": group.lines,
                 "brought_back_by": Value::from_iter(counts),
             })
         };

@@ -62,6 +62,59 @@ fn cargo_supplies_the_environment_and_the_build_scripts_output() {
     folder.run(elsewhere).refused(&["package lossy", "-p NAME"]);
 }
 
+#[test]
+#[ignore = "needs a rustc with LLVM 22"]
+fn cargos_build_dir_is_left_alone() {
+    let folder = Folder::new();
+    folder.write("Cargo.toml", "[package]\nname = 'lossy'\nversion = '1.0.0'\nedition = '2024'\n[workspace]\n");
+    folder.write(".cargo/config.toml", "[build]\nbuild-dir = 'mine'\n");
+    folder.sh("mkdir src; cp $corpora/blame/dead-load.rs src/lib.rs");
+    let report = blame(&folder, "report", "loaded", "cargo build --release --target-dir out");
+    assert_eq!(report["pass"], "ipsccp");
+    assert!(!folder.path("mine").exists());
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn precompiled_headers_assembly_and_hash_signs_are_ordinary() {
+    let folder = corpus();
+    folder.write("all.h", "extern int unused;");
+    folder.write("table.S", ".data\n");
+    folder.sh("clang -O1 -g -x c-header all.h -o all.pch");
+    let command = "clang-22 -O1 -I #none -DCOLOUR=#fff -g -c reassociated.c";
+    let database = serde_json::json!([{"directory": ".", "file": "reassociated.c", "command": command}]);
+    folder.write("compile_commands.json", database.to_string());
+    for command in [
+        "-- clang-22 -O1 -g -include-pch all.pch -c reassociated.c",
+        "-- clang-22 -O1 -g -include all.h -shared reassociated.c table.S -o a.so",
+        "--compile-commands .",
+    ] {
+        let report = folder.run(&format!("blame --top 2 --format json {command}")).exits(0).json();
+        // `reassociate` takes both from the same lines.
+        assert_eq!([&report["rows"][0]["variable"], &report["rows"][1]["variable"]], ["row", "slot"], "{command}");
+    }
+}
+
+#[test]
+fn gcc_finds_the_profile_that_the_users_command_does() {
+    let folder = Folder::new();
+    folder.write(
+        "a.c",
+        "volatile int sink;
+         int main(int count, char **words) {
+           for (int i = 0; i < 1000 * count; i++) { int twice = 2 * i; if (i > 5000) sink = twice; else sink += i; }
+         }",
+    );
+    folder.sh("mkdir out; gcc -O2 -fprofile-generate -c a.c -o out/x.o; gcc -fprofile-generate out/x.o; ./a.out");
+    let command = "gcc -O2 -g -fprofile-use -c a.c -o out/x.o";
+    let warnings = || folder.run(&format!("blame --function main --variable twice -- {command}")).exits(0).stderr;
+    folder.sh(command);
+    assert_eq!(warnings(), "");
+    // The object that was built without the profile is another one.
+    folder.sh(&command.replace("-fprofile-use", ""));
+    assert!(warnings().contains("out/x.o has other code"));
+}
+
 /// A library that puts a process's clocks forward by 16 seconds once the file `later` exists.
 #[cfg(target_os = "linux")]
 const FAST_FORWARD: &str = "#include <sys/syscall.h>
@@ -87,7 +140,7 @@ fn a_long_run_prints_progress_without_a_terminal() {
     write_script(&folder, "slow", compiler);
     let dbgstats = env!("CARGO_BIN_EXE_dbgstats");
     folder.sh(&format!(
-        "LD_PRELOAD=$PWD/clock.so {dbgstats} -j2 blame --function f --variable v -- ./slow inlined.c 2> errors || [ $? = 2 ]"
+        "DBGSTATS_WRITABLE=$PWD LD_PRELOAD=$PWD/clock.so {dbgstats} -j2 blame --function f --variable v -- ./slow inlined.c 2> errors || [ $? = 2 ]"
     ));
     let errors = folder.read("errors");
     assert!(errors.contains("Compiling inlined.c (compiles: 0, "), "{errors}");

@@ -2,6 +2,7 @@
 
 mod answers;
 mod commands;
+mod decoys;
 mod reduce;
 mod top;
 
@@ -290,6 +291,7 @@ fn signalled(folder: &Folder, launcher: &[&str], signals: &str) -> Option<i32> {
     let mut command = std::process::Command::new("env");
     command.arg("--default-signal").args(launcher).arg(env!("CARGO_BIN_EXE_dbgstats"));
     command.args(SAVED.split(' ')).args(["--", "./slow", "a.c"]);
+    command.env("DBGSTATS_WRITABLE", folder.path(""));
     let mut child = command.current_dir(folder.path("")).env("TMPDIR", folder.path("tmp")).spawn().unwrap();
     folder.sh(&format!(
         "timeout 60 bash -c 'until [ -s pids ]; do sleep 0.05; done'

@@ -167,3 +167,34 @@ fn a_command_that_builds_a_whole_program_serves_and_unknown_needs_are_not_zero()
         [&json!(2), &Value::Null]
     );
 }
+
+#[test]
+#[ignore = "needs clang 22"]
+fn a_pass_is_charged_only_with_the_lines_that_it_loses() {
+    // The quotient is gone at once, and is missed at two calls. The sum lasts until the loop is folded, and is missed
+    // at three.
+    let folder = Folder::new();
+    folder.write(
+        "a.c",
+        "void use(int);
+         int run(int *p, unsigned a) {
+           unsigned v = a / 7;
+           use(1);
+           use(2);
+           if (a > a) use(v);
+           v = *p + 1;
+           use(3);
+           use(4);
+           use(5);
+           int k = 0;
+           for (int i = 0; i < 2; i++) k += i;
+           if (k > 5) use(v);
+           return 0;
+         }",
+    );
+    folder.sh(&format!("{CLANG} -O0 a.c -o old.o; {CLANG} a.c -o new.o"));
+    folder.run("diff old.o new.o -o diff.json").exits(0);
+    let report = folder.run(&format!("blame --from diff.json --top 1 --format json -- {CLANG} a.c")).exits(0).json();
+    assert_eq!(row(&report, "v")["lines_at_stake"], 5);
+    assert_eq!([&report["groups"][0]["pass"], &report["groups"][0]["lines_at_stake"]], [&json!("indvars"), &json!(3)]);
+}
