@@ -8,6 +8,7 @@ use crate::load::Loader;
 use crate::model::groups::{By, Sort};
 use crate::model::paths::Root;
 use crate::model::{Build, Counts, Detail, Filter, LocationKind, Ratio, SourceFunction, SourceVariable};
+use crate::sim::policy::Policy;
 use crate::sim::{Backend, Request};
 
 /// A measured build, from [`analyze`].
@@ -127,6 +128,7 @@ pub struct Simulation {
 
 /// Lowers files of textual LLVM IR under two policies with the built-in model of LLVM's back end, and
 /// measures both results. A policy is written as on the command line, such as `llvm-22,-xor`.
+/// With `tracker=varloc`, which the model lacks, the installed llc is run in its place.
 ///
 /// # Errors
 ///
@@ -140,10 +142,12 @@ pub struct Simulation {
 /// # Ok::<(), dbgstats::Error>(())
 /// ```
 pub fn simulate(inputs: &[impl AsRef<Path>], before: &str, after: &str) -> Result<Simulation, Error> {
+    let policies: [Policy; 2] = [before.parse().map_err(Error::new)?, after.parse().map_err(Error::new)?];
+    let needs_llc = policies.iter().any(Policy::needs_llc);
     let request = Request {
         inputs: inputs.iter().map(|path| path.as_ref().into()).collect(),
-        policies: [before.parse().map_err(Error::new)?, after.parse().map_err(Error::new)?],
-        backend: Backend::Model { check: false },
+        policies,
+        backend: if needs_llc { Backend::Llc { program: None, check: false } } else { Backend::Model { check: false } },
         functions: Vec::new(),
     };
     let [before, after] = request.run()?.map(|side| Analysis(side.build));

@@ -36,7 +36,7 @@ Examples:
   dbgstats simulate *.ll                                       what salvage is worth
   dbgstats simulate *.ll --before llvm-22,-xor                 what one rule is worth
   dbgstats simulate *.ll --before llvm-22 --after isel-salvage=variadic
-  dbgstats simulate *.ll --before tracker=varloc --backend llc real figures
+  dbgstats simulate *.ll --before tracker=varloc               what the newer tracker is worth
   dbgstats simulate main.ll --trace parse                      follow a loss through the code
 
 `dbgstats salvage --list` describes the presets, rules and settings.")]
@@ -70,7 +70,7 @@ pub struct Args {
     #[arg(last = true, value_name = "COMMAND", conflicts_with = "inputs")]
     command: Vec<String>,
 
-    /// What turns the IR into objects [default: model, or llc with --llc]
+    /// What turns the IR into objects [default: llc if opt is run or a policy needs it, otherwise model]
     #[arg(long, value_enum)]
     backend: Option<BackendName>,
 
@@ -144,8 +144,7 @@ impl Args {
         let builds = Comparable::borrowing(&sides[0].build, &sides[1].build);
         let diff = Diff::new(&builds, &Filter::default(), &[]);
         let diff = DiffReport::new(&diff, &presentation, &[]);
-        let command_with_llc = &command_with_llc();
-        let report = SimulationReport { simulation: &simulation, diff: &diff, filter: &filter, command_with_llc };
+        let report = SimulationReport { simulation: &simulation, diff: &diff, filter: &filter };
         output.warn_if_csv(report.caveats());
         output.emit(&report)?;
         let is_wrong = sides.iter().flat_map(|side| &side.findings).any(|findings| !findings.wrong.is_empty());
@@ -155,24 +154,44 @@ impl Args {
     fn request(&self, compiles: bool, optimises: bool) -> Result<Request> {
         let preset = |name: &str| name.parse::<Policy>().map_err(Error::new);
         let before = preset(if optimises && self.after.is_some() { "llvm-22" } else { "none" })?;
+        let policies = [self.before.clone().unwrap_or(before), self.after.clone().unwrap_or(preset("llvm-22")?)];
         Ok(Request {
             inputs: if compiles { Vec::new() } else { self.inputs.clone() },
-            policies: [self.before.clone().unwrap_or(before), self.after.clone().unwrap_or(preset("llvm-22")?)],
-            backend: self.backend(optimises)?,
+            backend: self.backend(&policies, optimises)?,
+            policies,
             functions: self.functions.iter().chain(&self.trace).cloned().collect(),
         })
     }
 
-    fn backend(&self, optimises: bool) -> Result<Backend> {
+    /// A run with opt has LLVM at hand, so it uses llc unless a setting needs the model.
+    fn default_backend(&self, policies: &[Policy; 2], optimises: bool) -> BackendName {
+        let can_use_llc = !policies.iter().any(Policy::needs_model);
+        if self.llc.is_some() || policies.iter().any(Policy::needs_llc) || (optimises && can_use_llc) {
+            BackendName::Llc
+        } else {
+            BackendName::Model
+        }
+    }
+
+    fn backend(&self, policies: &[Policy; 2], optimises: bool) -> Result<Backend> {
         let refuse = |message| Err(Error::new(message));
-        match (self.backend, &self.llc) {
-            (Some(BackendName::Model) | None, None) => Ok(Backend::Model { check: self.check }),
-            (Some(BackendName::Model), Some(_)) => refuse("--llc is for --backend llc"),
+        let is_llc_needed = policies.iter().any(Policy::needs_llc);
+        if is_llc_needed && (policies.iter().any(Policy::needs_model) || self.trace.is_some()) {
+            return refuse(
+                "only llc has `tracker=varloc`, so it cannot go with --trace or a setting that needs the model",
+            );
+        }
+        match self.backend.unwrap_or_else(|| self.default_backend(policies, optimises)) {
+            BackendName::Model if self.llc.is_some() => refuse("--llc is for --backend llc"),
+            BackendName::Model => Ok(Backend::Model { check: self.check }),
+            _ if self.check && !optimises && is_llc_needed => {
+                refuse("--check cannot run llc's code, and only llc has `tracker=varloc`")
+            }
             _ if self.check && !optimises => {
                 refuse("--check cannot run llc's code; use --backend model, or `dbgstats salvage --check`")
             }
             _ if self.trace.is_some() => refuse("--trace cannot follow llc's code; use --backend model"),
-            (_, llc) => Ok(Backend::Llc { program: llc.clone(), check: self.check }),
+            BackendName::Llc => Ok(Backend::Llc { program: self.llc.clone(), check: self.check }),
         }
     }
 
@@ -209,27 +228,6 @@ fn usable_commands(database: &Database) -> Result<Vec<CompileCommand>> {
         ));
     }
     Ok(usable)
-}
-
-/// This run's command line, with llc in place of the model.
-fn command_with_llc() -> String {
-    let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    let mut words = vec!["dbgstats".to_owned()];
-    let mut compile_command = Vec::new();
-    while let Some(word) = given.next() {
-        match word.as_str() {
-            "--" => {
-                compile_command.push(word);
-                compile_command.extend(&mut given);
-            }
-            "--backend" => drop(given.next()),
-            "--backend=model" | "--check" => {}
-            _ => words.push(word),
-        }
-    }
-    words.extend(["--backend", "llc"].map(str::to_owned));
-    words.extend(compile_command);
-    crate::report::shell_line(words)
 }
 
 fn keep_folder(path: &Path) -> OutputFolder<'_> {

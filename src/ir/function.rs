@@ -293,6 +293,12 @@ impl<'a> Location<'a> {
         Self { operands: [operand].into(), is_list: false, expression }
     }
 
+    /// A location that says that this fragment has no value.
+    pub fn killed(fragment: Fragment) -> Self {
+        let ops = if fragment == Fragment::WHOLE { Vec::new() } else { vec![Op::Fragment(fragment)] };
+        Self::new(Operand::new(TypeId::I32, Value::POISON), Expression(ops))
+    }
+
     /// One dead operand kills a whole list.
     pub fn is_killed(&self) -> bool {
         (self.operands.is_empty() && !self.expression.computes())

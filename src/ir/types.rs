@@ -35,6 +35,11 @@ impl<'a> Types<'a> {
         self.by_text.contains_key(text)
     }
 
+    /// The type that is written like this, if the module uses it.
+    pub fn find(&self, text: &str) -> Option<TypeId> {
+        self.by_text.get(text).copied()
+    }
+
     /// Gives a named type its body. Earlier uses of the name see it too.
     pub(super) fn define(&mut self, name: &'a str, body: TypeId) {
         let id = self.intern(name, Type::Unsized);

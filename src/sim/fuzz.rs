@@ -12,7 +12,7 @@ use crate::ir::{Module, Source};
 pub fn fuzz_ir(text: &str) {
     let source = Source::new(Path::new("fuzz.ll"), text);
     let Ok(Module { functions, context }) = source.parse() else { return };
-    let policies = ["llvm-22,+load,tracker=varloc", "exact,isel-salvage=variadic,direct=on"];
+    let policies = ["llvm-22,+load,tracker=none", "exact,isel-salvage=variadic,direct=on"];
     let policies = policies.map(|text| text.parse::<Policy>().expect("a valid policy"));
     drop(salvage_file(&source, &policies[text.len() % 2], text.len().is_multiple_of(7), true));
 

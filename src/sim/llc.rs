@@ -70,15 +70,8 @@ impl Llc<'_> {
 
 /// The flags that give a policy's settings. One that llc has no flag for is refused.
 pub fn flags(policy: &Policy) -> Result<Vec<String>> {
-    let Lowering { isel_salvage, tracker, entry_values, direct, hoist_location, max_slots } = policy.lowering;
-    let llvm = Lowering::LLVM;
-    let impossible = [
-        (isel_salvage != llvm.isel_salvage, "any `isel-salvage` but `single`"),
-        (tracker == Tracker::None, "`tracker=none`"),
-        (direct != llvm.direct, "`direct=on`"),
-        (hoist_location != llvm.hoist_location, "any `hoist-location` but `load`"),
-    ];
-    if let Some((_, setting)) = impossible.iter().find(|(is_asked, _)| *is_asked) {
+    let Lowering { tracker, entry_values, max_slots, .. } = policy.lowering;
+    if let Some(setting) = policy.setting_that_llc_lacks() {
         return Err(Error::new(format_args!("{policy}: llc cannot honour {setting}; use --backend model")));
     }
     let mut flags = Vec::new();
@@ -90,7 +83,7 @@ pub fn flags(policy: &Policy) -> Result<Vec<String>> {
     if !entry_values {
         flags.push("-debugger-tune=sce".to_owned());
     }
-    if max_slots != llvm.max_slots {
+    if max_slots != Lowering::LLVM.max_slots {
         flags.push(format!("-livedebugvalues-max-stack-slots={max_slots}"));
     }
     Ok(flags)

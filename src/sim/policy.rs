@@ -128,7 +128,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "tracker",
         values: "none|varloc|instr-ref",
-        description: "simulate: how variables are followed through machine code; LLVM uses instr-ref",
+        description: "simulate: how variables are followed through machine code; LLVM uses instr-ref; varloc needs llc",
         set: |policy, value| choose(&mut policy.lowering.tracker, value, &TRACKERS),
     },
     Setting {
@@ -197,6 +197,28 @@ impl Policy {
     /// Whether the user gave this setting a value, even if it is the preset's.
     pub fn sets(&self, setting: &str) -> bool {
         self.text.split(',').filter_map(|change| change.split_once('=')).any(|(name, _)| name.trim() == setting)
+    }
+
+    /// Whether it has a setting that only the model can honour.
+    pub fn needs_model(&self) -> bool {
+        self.setting_that_llc_lacks().is_some()
+    }
+
+    /// Whether it has a setting that only llc can honour.
+    pub fn needs_llc(&self) -> bool {
+        self.lowering.tracker == Tracker::Varloc
+    }
+
+    /// The first of its settings that llc has no flag for, in words.
+    pub fn setting_that_llc_lacks(&self) -> Option<&'static str> {
+        let (own, llvm) = (self.lowering, Lowering::LLVM);
+        let settings = [
+            (own.isel_salvage != llvm.isel_salvage, "any `isel-salvage` but `single`"),
+            (own.tracker == Tracker::None, "`tracker=none`"),
+            (own.direct != llvm.direct, "`direct=on`"),
+            (own.hoist_location != llvm.hoist_location, "any `hoist-location` but `load`"),
+        ];
+        settings.into_iter().find(|&(is_asked, _)| is_asked).map(|(_, setting)| setting)
     }
 
     fn change(&mut self, change: &str) -> Result<(), String> {

@@ -83,6 +83,7 @@ impl Request {
         let (mut simulation, files) = match &self.backend {
             // The model runs outside the scratch folder, which would hold up a Ctrl-C until it was done.
             Backend::Model { .. } => {
+                self.refuse_what_the_model_lacks()?;
                 let programs = match optimise {
                     Some(optimise) => ScratchFolder::with(|scratch| optimised(scratch, optimise))?,
                     None => given()?,
@@ -131,6 +132,7 @@ impl Request {
 
     /// The listing of each function that was asked for, and of each that it is inlined into.
     pub fn trace(&self) -> Result<String> {
+        self.refuse_what_the_model_lacks()?;
         let back_end = BackEnd { focus: &Focus::new(&self.functions)?, llc: None, checks: false };
         back_end.with_lowered(&self.read()?, &self.policies, |lowered| {
             Ok(lowered.iter().map(|function| trace::listing(function, &self.policies)).collect::<Vec<_>>().join("\n"))
@@ -139,6 +141,11 @@ impl Request {
 
     pub fn filter(&self) -> Result<Filter> {
         Ok(Filter { functions: NamePatterns::new(&self.functions)?, ..Filter::default() })
+    }
+
+    fn refuse_what_the_model_lacks(&self) -> Result<()> {
+        let Some(policy) = self.policies.iter().find(|policy| policy.needs_llc()) else { return Ok(()) };
+        Err(Error::new(format_args!("{policy}: only llc has `tracker=varloc`; use --backend llc")))
     }
 
     fn checks(&self) -> bool {

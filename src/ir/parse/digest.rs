@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bare;
 use super::lexer::{Lexer, Token, TokenClass};
@@ -37,6 +37,12 @@ impl CodeDigest {
             }
         }
         Self(digests.into_iter().map(|(name, digest)| (name, digest.finish())).collect())
+    }
+
+    /// The names of the functions and globals that are the same in both.
+    pub fn in_common(&self, other: &Self) -> FxHashSet<&str> {
+        let theirs: FxHashSet<_> = other.0.iter().collect();
+        self.0.iter().filter(|ours| theirs.contains(ours)).map(|(name, _)| name.as_str()).collect()
     }
 
     /// The name of the first function or global that differs.

@@ -12,8 +12,8 @@ use super::history::{Histories, KillCause, KillReason, RecordHistory};
 use super::rebuild::{Probes, RebuildRequest, Rebuilder, Rebuilt, native};
 use super::twins::{Planted, SurvivingGroup, TwinTarget, is_followed, is_twin, surviving_groups};
 use crate::ir::{
-    Ambiguity, Context, Expression, Fragment, Function, Instance, Location, Metadata, Module, NodeId, Op, Operand,
-    Record, RecordId, Reference, TypeId, Value, VariableType,
+    Ambiguity, Context, Expression, Fragment, Function, Instance, Location, Metadata, Module, NodeId, Record, RecordId,
+    Reference, VariableType,
 };
 use crate::sim::check::{Claim, Interpretation};
 use crate::sim::findings::{UncheckedReason, Verdict};
@@ -26,7 +26,7 @@ fn declaration<'a>(record: &Record, metadata: &Metadata<'a>) -> Declaration<'a> 
     (metadata.string(record.variable.node, "name").unwrap_or_default(), metadata.number(record.variable.node, "line"))
 }
 
-/// Returns a history for each record of each function. `planted` is `None` for the front end's IR.
+/// Returns a history for each record of each function. `planted` is `None` for a module without twins.
 pub fn harvest<'a>(
     module: &mut Module<'a>,
     planted: Option<&Planted<'a>>,
@@ -90,10 +90,8 @@ impl<'a> Harvester<'_, 'a> {
             record.deleted |= is_twin(record, metadata);
         }
         for (anchor, variable, fragment) in restored {
-            let expression =
-                Expression(if fragment == Fragment::WHOLE { Vec::new() } else { vec![Op::Fragment(fragment)] });
             let record = &mut function.records[anchor];
-            record.location = Location::new(Operand::new(TypeId::I32, Value::POISON), expression);
+            record.location = Location::killed(fragment);
             record.variable = Reference::to(variable);
             record.deleted = false;
             record.changed = true;
@@ -107,9 +105,10 @@ impl<'a> Harvester<'_, 'a> {
                 history
             }
             Some(RecordChange::Killed(cause)) => {
-                record.changed |= !record.location.is_killed();
+                let was_alive = !record.location.is_killed();
+                record.changed |= was_alive;
                 record.location.kill();
-                RecordHistory::killed_by(cause)
+                RecordHistory::killed_by(cause, was_alive)
             }
         };
         function.records.iter_mut_enumerated().map(settle).collect()
@@ -218,7 +217,7 @@ impl<'a> Harvester<'_, 'a> {
                     verdict_on(&location)
                 };
                 let (provenance, saved_by) = (verdict.or(Some(not_seen)), history.saved_by.or(new_rule));
-                RecordChange::Rewritten(location, RecordHistory { provenance, saved_by, cause: None })
+                RecordChange::Rewritten(location, RecordHistory { provenance, saved_by, ..RecordHistory::default() })
             }
             Ok(Rebuilt { opcode, .. }) => RecordChange::Killed(
                 lacking.unwrap_or(KillCause::new(opcode.unwrap_or("other"), KillReason::NotSalvaged)),

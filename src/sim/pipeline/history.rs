@@ -17,11 +17,13 @@ pub struct RecordHistory {
     pub saved_by: Option<&'static str>,
     /// Why it is dead, if that was seen.
     pub cause: Option<KillCause>,
+    /// Whether the policy killed it, though LLVM had kept it alive.
+    pub is_overruled: bool,
 }
 
 impl RecordHistory {
-    pub fn killed_by(cause: KillCause) -> Self {
-        Self { cause: Some(cause), ..Self::default() }
+    pub fn killed_by(cause: KillCause, is_overruled: bool) -> Self {
+        Self { cause: Some(cause), is_overruled, ..Self::default() }
     }
 }
 

@@ -3,16 +3,19 @@
 //! Debug records never affect the code. So a module can carry extra ones, [`twins`], that watch the values behind
 //! each record. The pipeline is run in [`stages`], and after each, [`harvest`] makes every record what it would be if
 //! LLVM had the policy's rules, by way of [`rebuild`]. The next stage carries and salvages the result like any record.
-//! [`kills`] prices the records that are dead at the end.
+//! [`graft`] then carries the policy's changes over to the module that opt makes in one run and without twins, so that
+//! both sides have the compiler's own code and records. [`kills`] prices the records that are dead at the end.
 //!
-//! The invariant is that the code comes out the same as without twins. Every run checks it.
+//! The method needs the code to come out the same with and without twins. Every run checks it.
 
 mod assignments;
 mod front_end;
+mod graft;
 mod harvest;
 mod history;
 mod kills;
 mod opt;
+mod pairing;
 mod rebuild;
 mod stages;
 mod twins;
@@ -23,6 +26,8 @@ pub use front_end::FrontEndModule;
 pub use history::{KillCause, KillReason};
 pub use kills::{KillCost, costs};
 
+use self::graft::Donor;
+use self::history::Histories;
 use self::opt::Opt;
 use self::stages::Stage;
 use super::focus::Focus;
@@ -31,7 +36,7 @@ use super::program::Program;
 use super::salvage::{self, Rules, SalvageCounts};
 use super::tool::Tool;
 use crate::error::{Error, Result};
-use crate::ir::{self, CodeDigest, Source};
+use crate::ir::{self, CodeDigest, Function, Source};
 
 /// What is asked of the optimiser for one input.
 pub struct Job<'j> {
@@ -57,8 +62,10 @@ pub struct Optimised {
 
 /// The result of running the stages under one policy.
 struct StagedRun {
-    program: Program,
-    saved: SalvageCounts,
+    source: Source,
+    code: CodeDigest,
+    /// For each function, in the order of its records in the text.
+    histories: Vec<Histories>,
     marked: Option<(String, Vec<KillCause>)>,
 }
 
@@ -72,37 +79,18 @@ impl Job<'_> {
         let needs_twins = |side: usize| side == 1 || self.checks || self.rules[side] != Rules::llvm();
         let run_side = |side| if needs_twins(side) { self.with_twins(&opt, &stages, side).map(Some) } else { Ok(None) };
         let (reference, outcomes) = rayon::join(|| opt.run_whole(text), || both(run_side));
-        let (mut reference, mut outcomes) = (reference?, outcomes?);
+        let (reference, mut outcomes) = (Source::new(path, &reference?), outcomes?);
 
-        let codes: Vec<_> =
-            outcomes.iter().flatten().map(|outcome| CodeDigest::of(outcome.program.source.text())).collect();
-        let difference = |reference: &str| {
-            let reference = CodeDigest::of(reference);
-            codes.iter().find_map(|code| reference.first_difference(code).map(str::to_owned))
-        };
-        let is_as_in_one_run = difference(&reference).is_none();
+        let code = CodeDigest::of(reference.text());
+        let is_as_in_one_run = outcomes.iter().flatten().all(|run| code.first_difference(&run.code).is_none());
         if !is_as_in_one_run {
-            // Stages alone can change the code, because a pass may see a fresher analysis than in one run. That is no
-            // fault of the twins, so the reference is made again in stages.
-            reference = text.to_owned();
-            for (stage, number) in stages.iter().zip(1..) {
-                reference = opt.run_stage(&reference, &stage.passes, number == stages.len())?;
-            }
-            if let Some(name) = difference(&reference) {
-                let cause = format_args!(
-                    "{} gives @{name} other code when there are more debug records, so the policies cannot be \
-                     compared; that is a bug in it, which another version or other --passes may not have",
-                    self.opt.program.display()
-                );
-                return Err(Error::in_file(path, cause));
-            }
+            self.check_twins_are_harmless(&opt, &stages, &outcomes)?;
         }
-
         let (marked, causes) = outcomes[1].as_mut().and_then(|after| after.marked.take()).unwrap_or_default();
-        let [before, after] = outcomes.map(|outcome| match outcome {
-            Some(StagedRun { program, saved, .. }) => (program, saved),
-            None => (Program::optimised(Source::new(path, &reference)), SalvageCounts::default()),
-        });
+        let [before, after] = both(|side| match &outcomes[side] {
+            Some(run) => self.grafted(&reference, &code, run, self.rules[side]),
+            None => Ok((Program::optimised(Source::new(path, reference.text())), SalvageCounts::default())),
+        })?;
         Ok(Optimised {
             sides: [before.0, after.0],
             saved: [before.1, after.1],
@@ -111,6 +99,49 @@ impl Job<'_> {
             stages: stages.len(),
             is_as_in_one_run,
         })
+    }
+
+    /// Stages alone can change the code, because a pass may see a fresher analysis than in one run. That is no fault of
+    /// the twins, so the runs are compared with one that has stages but no twins.
+    fn check_twins_are_harmless(&self, opt: &Opt, stages: &[Stage], runs: &[Option<StagedRun>]) -> Result<()> {
+        let mut text = self.source.text().to_owned();
+        for (stage, number) in stages.iter().zip(1..) {
+            text = opt.run_stage(&text, &stage.passes, number == stages.len())?;
+        }
+        let code = CodeDigest::of(&text);
+        let Some(name) = runs.iter().flatten().find_map(|run| code.first_difference(&run.code)) else { return Ok(()) };
+        let cause = format_args!(
+            "{} gives @{name} other code when there are more debug records, so the policies cannot be \
+             compared; that is a bug in it, which another version or other --passes may not have",
+            self.opt.program.display()
+        );
+        Err(Error::in_file(&self.source.path, cause))
+    }
+
+    /// opt's own module under these rules, and the records in it that a new rule has saved.
+    fn grafted(
+        &self,
+        reference: &Source,
+        code: &CodeDigest,
+        run: &StagedRun,
+        rules: Rules,
+    ) -> Result<(Program, SalvageCounts)> {
+        let mut module = reference.parse()?;
+        let donor =
+            Donor { module: &run.source.parse()?, histories: &run.histories, usable: &code.in_common(&run.code) };
+        let histories = graft::graft(&mut module, &donor, rules, self.checks);
+        let (mut saved, mut provenance) = (SalvageCounts::default(), Vec::new());
+        for (function, histories) in module.functions.iter().zip(&histories) {
+            let histories = in_text_order(function, histories);
+            if self.focus.has_code_in(function, &module.context.metadata) {
+                for rule in histories.iter().filter_map(|history| history.saved_by) {
+                    saved.count(salvage::SalvageStage::Pipeline, rule, Ok(()));
+                }
+            }
+            provenance.push(histories.into_iter().map(|history| history.provenance).collect());
+        }
+        let source = Source::new(&self.source.path, &ir::write(&module));
+        Ok((Program { source, provenance: Some(provenance) }, saved))
     }
 
     fn with_twins(&self, opt: &Opt, stages: &[Stage], side: usize) -> Result<StagedRun> {
@@ -127,17 +158,18 @@ impl Job<'_> {
             histories = harvest::harvest(&mut module, Some(&planted), rules, self.checks);
         }
 
-        let (mut saved, mut provenance) = (SalvageCounts::default(), Vec::new());
-        for (function, histories) in module.functions.iter().zip(&histories) {
-            let in_order = || function.records_in_order().map(|(id, _)| &histories[id]);
-            provenance.push(in_order().map(|history| history.provenance.clone()).collect());
-            if self.focus.has_code_in(function, &module.context.metadata) {
-                for rule in in_order().filter_map(|history| history.saved_by) {
-                    saved.count(salvage::SalvageStage::Pipeline, rule, Ok(()));
-                }
-            }
-        }
-        let program = Program { source: Source::new(path, &ir::write(&module)), provenance: Some(provenance) };
-        Ok(StagedRun { program, saved, marked: (side == 1).then(|| kills::mark(module, &histories)) })
+        let source = Source::new(path, &ir::write(&module));
+        let ordered = module.functions.iter().zip(&histories).map(|(function, own)| in_text_order(function, own));
+        Ok(StagedRun {
+            code: CodeDigest::of(source.text()),
+            source,
+            histories: ordered.collect(),
+            marked: (side == 1).then(|| kills::mark(module, &histories)),
+        })
     }
+}
+
+/// The histories as the function's records are numbered once it has been written and parsed again.
+fn in_text_order(function: &Function, histories: &Histories) -> Histories {
+    function.records_in_order().map(|(id, _)| histories[id].clone()).collect()
 }

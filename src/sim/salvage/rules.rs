@@ -30,6 +30,19 @@ impl Rules {
         Self { set: RuleSet::llvm(), ..Self::default() }
     }
 
+    /// Whether these rules keep every record of LLVM's as it is, and at most save more.
+    pub fn only_add_to_llvms(self) -> bool {
+        let has_room = self.most_operands() >= LLVM_MAX_OPERANDS && self.most_elements() >= LLVM_MAX_ELEMENTS;
+        let has_all = self.set.with(RuleSet::llvm()) == self.set;
+        has_all && has_room && !self.exact && self.by_twins == RuleSet::default()
+    }
+
+    /// Whether the optimiser would save records under these rules that only twins can find.
+    pub fn rely_on_twins(self) -> bool {
+        let has_more_room = self.most_operands() > LLVM_MAX_OPERANDS || self.most_elements() > LLVM_MAX_ELEMENTS;
+        self.set.without(RuleSet::llvm()) != RuleSet::default() || has_more_room
+    }
+
     pub fn most_operands(self) -> usize {
         self.max_operands.unwrap_or(LLVM_MAX_OPERANDS)
     }

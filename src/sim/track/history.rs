@@ -46,10 +46,6 @@ impl LocationHistory {
         self.open.get(&key).map(|(_, binding)| binding)
     }
 
-    pub fn open(&self) -> impl Iterator<Item = (KeyId, &Binding<OperandLocation>)> {
-        self.open.iter().map(|(&key, (_, binding))| (key, binding))
-    }
-
     pub fn set(&mut self, key: KeyId, address: u32, binding: Option<Binding<OperandLocation>>) {
         if let Some((start, old)) = self.open.remove(&key) {
             close(&mut self.closed[key], start..address, old);

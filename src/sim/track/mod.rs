@@ -1,8 +1,8 @@
 //! From debug records and machine code to location lists.
 //!
 //! [`storage`] settles which variables live in the frame, and [`bind`] ties each remaining record to
-//! virtual registers. A tracker then says where those are at each address: [`instr_ref`] by following
-//! values, or [`varloc`] by following one location for each variable. [`lists`] writes that as DWARF.
+//! virtual registers. [`instr_ref`] then says where those are at each address, by following values.
+//! [`within_blocks`] stands in for having no tracker. [`lists`] writes the result as DWARF.
 
 mod bind;
 mod history;
@@ -14,7 +14,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod variable_values;
-mod varloc;
+mod within_blocks;
 
 pub use lists::{ListEntry, LocationList};
 pub use machine_values::{MachineValue, MachineValues, ValueTable};
@@ -40,8 +40,8 @@ pub fn locate_variables<'a>(
     let bindings = bind::Bindings::new(function, code, scopes, context, &policy.lowering);
     let history = match policy.lowering.tracker {
         Tracker::InstrRef => instr_ref::track(code, scopes, &bindings, &policy.lowering),
-        Tracker::Varloc => varloc::track(code, scopes, &bindings, policy.lowering.entry_values),
-        Tracker::None => varloc::track_within_blocks(code, &bindings),
+        Tracker::Varloc => unreachable!("a request for the model refuses this tracker"),
+        Tracker::None => within_blocks::track(code, &bindings),
     };
     lists::location_lists(history, &bindings, code, scopes)
 }

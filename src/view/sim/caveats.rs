@@ -1,6 +1,5 @@
 //! What a reader has to know before trusting a figure, above all a zero.
 
-use crate::sim::policy::{Lowering, Policy};
 use crate::sim::salvage::{RuleSet, Rules};
 use crate::sim::{PipelineFacts, Simulation};
 
@@ -51,34 +50,21 @@ fn of_pipeline(facts: &PipelineFacts) -> impl Iterator<Item = String> {
         files(&facts.not_optimised)
             .map(|files| format!("{files}: marked optnone, so the passes left it alone. Give --opt the IR of {raw}.")),
         files(&facts.changed_by_stages).map(|files| {
-            format!("{files}: the passes give other code in stages than in one run. Both sides have the code of the stages.")
+            format!("{files}: the passes give some functions other code in stages than in one run. A new rule is not measured in those.")
         }),
     ]
     .into_iter()
     .flatten()
 }
 
-fn about_trackers([before, after]: [&Policy; 2], with_llc: &str) -> Option<String> {
-    let tracking = |Lowering { tracker, max_slots, .. }: Lowering| (tracker, max_slots);
-    let is_asked =
-        tracking(before.lowering) != tracking(after.lowering) || before.sets("tracker") != after.sets("tracker");
-    // reports/simulator-study.md has these figures.
-    is_asked.then(|| {
-        format!(
-            "The model is a poor judge of trackers, and follows x86-64 whatever the target. What it gives for varloc \
-             is from 0.2 to 1.3 times llc's figure: 0.4 on bzip2. For the real one, run: {with_llc}"
-        )
-    })
-}
-
-/// `with_llc` is the user's command with llc as the back end.
-pub fn of_simulation(Simulation { sides, pipeline, llc }: &Simulation, with_llc: &str) -> Vec<String> {
+pub fn of_simulation(Simulation { sides, pipeline, llc }: &Simulation) -> Vec<String> {
     let policies = sides.each_ref().map(|side| &side.policy);
     let [before, after] = policies.map(|policy| policy.rules);
     let mut caveats = match pipeline {
         Some(facts) => of_pipeline(facts).collect(),
         None => Vec::from_iter(without_pipeline(before, after, sides[0].tally.promoted_allocas > 0)),
     };
+    let are_tracked_alike = policies[0].lowering.tracker == policies[1].lowering.tracker;
     let differing = before.set.differing_from(after.set);
     let traceless = listed(differing.names().filter(|name| RULES_WITHOUT_TRACE.contains(name)));
     // When many rules differ, as against no salvage at all, these are too small a part of the change to mention.
@@ -89,8 +75,11 @@ pub fn of_simulation(Simulation { sides, pipeline, llc }: &Simulation, with_llc:
             "Not measured in the optimiser, even with --opt: {names}. LLVM's use of it leaves no trace to undo."
         ));
     }
-    if llc.is_none() {
-        caveats.extend(about_trackers(policies, with_llc));
+    if llc.is_none() && policies[0].sets("tracker") != policies[1].sets("tracker") && are_tracked_alike {
+        caveats.push(
+            "The model follows x86-64, whose tracker is instr-ref anyway. For another target, use --backend llc."
+                .into(),
+        );
     }
     let are_the_same = sides[0].objects == sides[1].objects && policies[0].to_string() != policies[1].to_string();
     if are_the_same && caveats.is_empty() {

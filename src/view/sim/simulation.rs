@@ -14,8 +14,6 @@ pub struct SimulationReport<'r> {
     pub diff: &'r dyn Report,
     /// What the diff was narrowed by.
     pub filter: &'r Filter,
-    /// The user's command, with llc as the back end.
-    pub command_with_llc: &'r str,
 }
 
 /// A figure's JSON name, its label, and its value if the back end has one.
@@ -90,15 +88,18 @@ impl SimulationReport<'_> {
     }
 
     pub fn caveats(&self) -> Vec<String> {
-        caveats::of_simulation(self.simulation, self.command_with_llc)
+        caveats::of_simulation(self.simulation)
     }
 
     fn method(&self) -> Vec<Line> {
         let backend = match &self.simulation.llc {
+            None if self.sides().iter().any(|side| side.policy.needs_model()) => Line::new(
+                "These figures come from a model of the x86-64 back end, since llc lacks one of the settings.",
+            ),
             None => {
                 Line::new("These figures come from a model of the x86-64 back end. For real ones, use --backend llc.")
             }
-            Some(_) => Line::new("These figures come from llc."),
+            Some(llc) => Line::new("These figures come from ").name(llc.to_string_lossy()).text("."),
         };
         let sizes = self
             .extent("line_table_bytes")
@@ -187,8 +188,21 @@ impl SimulationReport<'_> {
         table
     }
 
+    /// Whether the change is only that of adding rules which twins stand in for. Twins miss some of their uses.
+    fn is_lower_bound(&self) -> bool {
+        let [before, after] = self.sides().each_ref().map(|side| side.policy.rules);
+        let only_adds =
+            before.set.with(after.set) == after.set && (before.exact, before.by_twins) == (after.exact, after.by_twins);
+        self.simulation.pipeline.is_some() && only_adds && after.rely_on_twins() && !before.rely_on_twins()
+    }
+
     /// Adds the simulator's own findings to the diff's.
     fn extend(&self, mut document: Document, limit: RowLimit) -> Document {
+        if self.is_lower_bound()
+            && let Some(Block::Headline(headline)) = document.blocks.first_mut()
+        {
+            headline.0.push(Cell::text(". The new rules are worth at least this"));
+        }
         let after_headline = document.blocks.len().min(1);
         let caveats = self.caveats().into_iter().map(Line::new);
         document.blocks.splice(after_headline..after_headline, caveats.chain(self.method()).map(Block::from));

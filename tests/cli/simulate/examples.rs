@@ -59,18 +59,16 @@ fn selection_salvages_a_subtracted_offset_under_any_rules() {
 
 #[test]
 fn a_variable_follows_its_spill_across_a_call() {
-    for tracker in ["tracker=instr-ref", "tracker=varloc"] {
-        assert_eq!(journey("spill", tracker, "square"), ["reg17 xmm0", "breg7 rsp+0"]);
-        assert_eq!(journey("spill", tracker, "count"), ["reg5 rdi", "entry_value(reg5 rdi), stack_value"]);
-    }
+    assert_eq!(journey("spill", "llvm-22", "square"), ["reg17 xmm0", "breg7 rsp+0"]);
+    assert_eq!(journey("spill", "llvm-22", "count"), ["reg5 rdi", "entry_value(reg5 rdi), stack_value"]);
     assert_eq!(journey("spill", "max-slots=0", "square"), ["reg17 xmm0", "lost"]);
     assert_eq!(journey("spill", "entry-values=off", "count"), ["reg5 rdi", "lost"]);
     let trace = example("spill").run("simulate in.ll --trace f").exits(0).stdout;
     assert!(trace.contains("slot0 = spill xmm0") && trace.contains("xmm0 = reload slot0"), "{trace}");
-    assert_eq!(simulate("spill", "--before tracker=varloc")["check"]["checked"], 4);
+    assert_eq!(simulate("spill", "--before llvm-22")["check"]["checked"], 4);
 }
 
-/// `%x` arrives on the stack, and llc leaves it there throughout under either tracker.
+/// `%x` arrives on the stack, and llc leaves it there throughout.
 #[test]
 fn storing_a_slot_s_own_value_ends_no_location() {
     let loads: String = (0..4).map(|n| format!("%v{n} = load volatile i64, ptr %p, !dbg !9\n")).collect();
@@ -87,7 +85,7 @@ fn storing_a_slot_s_own_value_ends_no_location() {
     );
     let folder = Folder::new();
     folder.write("in.ll", module("@f(i64 %a, i64 %b, i32 %n, ptr %p, i64 %c, i64 %d, i64 %x)", &body));
-    let report = folder.json("simulate in.ll --check --before tracker=varloc");
+    let report = folder.json("simulate in.ll --check --before llvm-22");
     assert_eq!(figures(&report, "covered_bytes"), figures(&report, "scope_bytes"));
 }
 
@@ -131,7 +129,7 @@ fn phis_are_removed_across_nested_loops_only_where_paths_agree() {
     assert_eq!(journey("join", "llvm-22", "changed")[..2], ["reg5 rdi", "lost"]);
     // Without a tracker each record lasts only to the end of its block.
     assert_eq!(journey("join", "tracker=none", "kept"), ["reg5 rdi", "lost", "reg3 rbx", "lost"]);
-    assert_eq!(simulate("join", "--before tracker=varloc")["check"]["checked"], 8);
+    assert_eq!(simulate("join", "--before llvm-22")["check"]["checked"], 8);
 }
 
 #[test]
@@ -166,13 +164,4 @@ fn what_cannot_be_done_is_refused_by_name() {
     folder.run("simulate wasm.ll --backend llc --before max-slots=9").refused(&["wasm.ll", "instr-ref", "wasm32"]);
     let backwards = folder_with("call void (...) @use(i64 %late)\n%late = add i64 %a, 1");
     backwards.run("simulate in.ll").refused(&["in.ll", "@f", "%late is used before it is defined"]);
-}
-
-#[test]
-fn the_model_says_how_poorly_it_judges_trackers() {
-    let caveats = |policies| simulate("spill", policies)["simulation"]["caveats"].to_string();
-    let said = caveats("--before tracker=varloc");
-    let command = "dbgstats simulate in.ll --before tracker=varloc --format json --backend llc";
-    assert!(said.contains("0.4 on bzip2") && said.contains(command), "{said}");
-    assert_eq!(caveats("--before entry-values=off"), "[]");
 }

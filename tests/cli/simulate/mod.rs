@@ -2,6 +2,7 @@
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod against_runs;
+mod baseline;
 mod costs;
 mod examples;
 mod large;

@@ -51,7 +51,7 @@ fn shown(folder: &Folder, call: &str, variables: &[&str]) -> Vec<String> {
 #[ignore = "needs clang-22, opt, llc and gdb"]
 fn a_new_rule_saves_what_the_optimiser_kills() {
     let folder = program(QUOTIENT);
-    for backend in ["", "--llc llc-22 --keep kept"] {
+    for backend in ["--backend model", "--llc llc-22 --keep kept"] {
         assert_eq!(
             improved(&folder, &format!("raw.ll --opt opt-22 --before llvm-22 --after +udiv {backend}")),
             ["q", "r"]
@@ -256,4 +256,18 @@ fn the_tools_that_match_the_ir_are_chosen() {
         let report: Value = serde_json::from_slice(&command.assert().success().get_output().stdout).unwrap();
         assert_eq!([&report["simulation"]["pipeline"]["opt"][0], &report["simulation"]["llc"]], expected);
     }
+}
+
+#[test]
+#[ignore = "needs clang-22, opt and llc"]
+fn a_run_with_opt_uses_llc_unless_a_setting_needs_the_model() {
+    let folder = program(QUOTIENT);
+    let backend = |options: &str| folder.json(&format!("simulate raw.ll {options}"))["backend"].clone();
+    assert_eq!(
+        [backend("--opt --after +udiv"), backend("--opt --after direct=on"), backend("")],
+        ["llc", "model", "model"]
+    );
+    let text = |after: &str| folder.run(&format!("simulate raw.ll --opt --after {after}")).exits(0).stdout;
+    assert!(text("+udiv").contains("worth at least this") && text("+udiv").contains("come from llc"));
+    assert!(!text("-xor").contains("at least"));
 }

@@ -7,7 +7,7 @@ use crate::support::{Folder, sources};
 
 /// Every function of `in.ll` lowers to an object that verifies, and no tracker gives a wrong value.
 fn lowers_soundly(folder: &Folder) {
-    let report = folder.json("simulate in.ll --check --before exact,tracker=varloc --after exact --keep kept");
+    let report = folder.json("simulate in.ll --check --before exact,tracker=none --after exact --keep kept");
     let defined =
         folder.read("in.ll").lines().filter(|line| line.starts_with("define") && line.contains("!dbg")).count();
     assert_eq!((&report["simulation"]["functions"], &report["check"]["wrong"]), (&json!(defined), &json!(0)));
@@ -66,7 +66,7 @@ fn a_register_that_an_edge_reuses_is_not_taken_for_the_variable() {
     }",
     );
     folder.sh("rustc --edition 2021 --crate-type lib -g -O --emit llvm-ir in.rs");
-    let check = &folder.json("simulate in.ll --check --before exact --after exact,tracker=varloc")["check"];
+    let check = &folder.json("simulate in.ll --check --before exact --after exact,tracker=none")["check"];
     assert_eq!(check["wrong"], 0);
     assert!(check["checked"].as_u64().unwrap() > 50);
 }
@@ -79,7 +79,7 @@ fn the_model_follows_llc() {
         let [before, after] = figures(report, "covered_bytes").map(|bytes| bytes as f64);
         (before / after - 1.0, 100.0 * after / figures(report, "scope_bytes")[1] as f64)
     };
-    for before in ["none", "tracker=varloc", "entry-values=off"] {
+    for before in ["none", "entry-values=off"] {
         let run = |backend| change(&folder.json(&format!("simulate in.ll --before {before} {backend}")));
         let ((model, model_coverage), (llc, llc_coverage)) = (run(""), run("--llc llc-22"));
         assert!((model_coverage - llc_coverage).abs() < 8.0, "{model_coverage} {llc_coverage}");
@@ -118,6 +118,17 @@ fn a_long_double_parameter_gets_no_wrong_value() {
     let folder = Folder::new();
     folder.write("in.c", "void g(void); long double f(long double a, long double b) { g(); return b; }");
     folder.sh("clang -g -O2 -S -emit-llvm in.c");
-    let check = &folder.json("simulate in.ll --check --before exact,tracker=varloc --after exact")["check"];
+    let check = &folder.json("simulate in.ll --check --before exact,tracker=none --after exact")["check"];
     assert_eq!((&check["checked"], &check["wrong"]), (&json!(4), &json!(0)));
+}
+
+#[test]
+#[ignore = "needs llc"]
+fn only_llc_is_asked_about_varloc() {
+    let folder = Folder::new();
+    folder.sh("cp $corpora/ir/spill.ll in.ll");
+    assert_eq!(folder.json("simulate in.ll --before tracker=varloc")["backend"], "llc");
+    for options in ["--backend model", "--trace f", "--check", "--after direct=on"] {
+        folder.run(&format!("simulate in.ll --before tracker=varloc {options}")).refused(&["only llc has"]);
+    }
 }

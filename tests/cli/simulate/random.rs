@@ -238,7 +238,8 @@ fn no_tracker_gives_a_wrong_value() {
     let (folder, checked, reloads) = (Folder::new(), Cell::new(0), Cell::new(0));
     for_each(16, programs(), |program| {
         folder.write("in.ll", program);
-        for (before, after) in [("tracker=none", "tracker=varloc"), ("max-slots=3", "isel-salvage=variadic,direct=on")]
+        for (before, after) in
+            [("tracker=none", "tracker=instr-ref"), ("max-slots=3", "isel-salvage=variadic,direct=on")]
         {
             let report = folder.json(&format!("simulate in.ll --check --before exact,{before} --after exact,{after}"));
             assert_eq!((&report["check"]["wrong"], &report["check"]["unreadable"]), (&json!(0), &json!(0)));
