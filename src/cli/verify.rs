@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::config::{Percent, parse_limit};
@@ -18,7 +18,7 @@ use crate::view::verify::VerifyReport;
 /// Run two builds, and find the values that a debugger shows wrongly
 ///
 /// This RUNS both programs, without a shell: once each, and to confirm a finding REFERENCE up to 2 times and BUILD
-/// up to 6 times in all. Whatever they do to files or the network happens each time. It works on x86-64 Linux.
+/// up to 6 times for each input. Whatever they do to files or the network happens each time. It works on x86-64 Linux.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Both programs are run: REFERENCE up to 2 times, and BUILD up to 6 times.
@@ -26,6 +26,7 @@ Both programs are run: REFERENCE up to 2 times, and BUILD up to 6 times.
 Examples:
   dbgstats verify app-O0 app-O2                          Wrong and stale values, with gdb commands
   dbgstats verify app-O0 app-O2 --stdin in.txt -- -v     With input and arguments
+  dbgstats verify debug/tests release/tests              A test suite, with the libraries that it loads
   dbgstats verify app-O0 app-O2 --max-wrong 0.5 -o v.md  Gate on the share of wrong values")]
 pub struct Args {
     /// An unoptimised build of the same source, with debug info
@@ -38,9 +39,13 @@ pub struct Args {
     #[arg(last = true)]
     arguments: Vec<OsString>,
 
-    /// Their standard input [default: none]
+    /// Their standard input. Repeat it to run them on each file [default: none]
     #[arg(long, value_name = "FILE", help_heading = "Runs")]
-    stdin: Option<PathBuf>,
+    stdin: Vec<PathBuf>,
+
+    /// Run them once for each line of this file, which holds further arguments, quoted as for a shell
+    #[arg(long, value_name = "FILE", help_heading = "Runs")]
+    arguments_from: Option<PathBuf>,
 
     /// End a run after this long
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds, help_heading = "Runs")]
@@ -67,16 +72,53 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration.filter(|it| !it.is_zero()).ok_or("expected a number of seconds above 0")
 }
 
+/// The words of each line that has any.
+fn read_argument_lines(path: &Path) -> Result<Vec<Vec<String>>> {
+    let text = std::fs::read_to_string(path).in_file(path)?;
+    let mut lines = Vec::new();
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let words =
+            shlex::split(line).ok_or_else(|| Error::in_file(path, format_args!("line {number} has an open quote")))?;
+        if !words.is_empty() {
+            lines.push(words);
+        }
+    }
+    if lines.is_empty() { Err(Error::in_file(path, "has no line with arguments")) } else { Ok(lines) }
+}
+
 impl Args {
+    /// Each line of arguments with each standard input.
+    fn launches(&self) -> Result<Vec<Launch>> {
+        let lines = match &self.arguments_from {
+            Some(path) => read_argument_lines(path)?,
+            None => vec![Vec::new()],
+        };
+        let stdins: Vec<Option<&PathBuf>> =
+            if self.stdin.is_empty() { vec![None] } else { self.stdin.iter().map(Some).collect() };
+        let mut launches = Vec::new();
+        for line in &lines {
+            for stdin in &stdins {
+                let arguments = self.arguments.iter().cloned().chain(line.iter().map(OsString::from)).collect();
+                launches.push(Launch { arguments, stdin: stdin.cloned(), timeout: self.timeout, ..Launch::default() });
+            }
+        }
+        Ok(launches)
+    }
+
     pub fn run(&self) -> Result<Outcome> {
-        let inputs: Vec<PathBuf> = [&self.reference, &self.build].into_iter().chain(&self.stdin).cloned().collect();
+        let inputs: Vec<PathBuf> = [&self.reference, &self.build]
+            .into_iter()
+            .chain(&self.stdin)
+            .chain(&self.arguments_from)
+            .cloned()
+            .collect();
         let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&inputs)?;
         if loader.search.debug_file.is_some() {
             return Err(Error::new("--debug-file is for one input; use --debug-dir"));
         }
-        if let Some(path) = &self.stdin {
+        for path in &self.stdin {
             // Opening a pipe would wait for its writer.
-            if !path.metadata().in_file(path)?.is_file() && path != std::path::Path::new("/dev/null") {
+            if !path.metadata().in_file(path)?.is_file() && path != Path::new("/dev/null") {
                 return Err(Error::in_file(
                     path,
                     "is not a plain file; --stdin needs one that every run can read anew",
@@ -92,9 +134,8 @@ impl Args {
             let matches = filter.is_empty() || build.functions.iter().any(|function| filter.keeps(&root, function));
             if matches { Ok(()) } else { Err(loading::nothing_matches(build)) }
         };
-        let (arguments, stdin) = (self.arguments.clone(), self.stdin.clone());
         let options = Options {
-            launch: Launch { own_name: PathBuf::new(), arguments, stdin, timeout: self.timeout },
+            inputs: self.launches()?,
             filter: filter.clone(),
             accepted: accepted.clone(),
             hits: self.hits.get(),

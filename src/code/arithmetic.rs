@@ -1,6 +1,6 @@
 //! What kind of computation an x86-64 instruction does, for following what a value is made from.
 
-use iced_x86::{ConditionCode, Mnemonic, OpKind};
+use iced_x86::{ConditionCode, CpuidFeature, Mnemonic, OpKind};
 
 use super::{Instruction, Machine, x86_64};
 
@@ -17,6 +17,11 @@ pub enum Arithmetic {
     Conditional,
     /// It reads the processor's clock or its random numbers.
     Nondeterministic,
+    FloatProduct,
+    /// It adds or subtracts floats.
+    FloatSum,
+    /// It multiplies and adds floats, and rounds only once.
+    Fused,
     Other,
 }
 
@@ -33,11 +38,16 @@ impl Machine {
             Test if raw.op1_kind() == OpKind::Register && raw.op0_register() == raw.op1_register() => {
                 Arithmetic::Comparison
             }
-            Cmp => Arithmetic::Comparison,
+            Cmp | Comisd | Comiss | Ucomisd | Ucomiss | Vcomisd | Vcomiss | Vucomisd | Vucomiss => {
+                Arithmetic::Comparison
+            }
             And | Or | Xor | Test | Shl | Shr | Sar | Rol | Ror | Mul | Imul | Div | Idiv | Bswap | Bsf | Tzcnt => {
                 Arithmetic::Bits
             }
             Rdtsc | Rdtscp | Rdrand | Rdseed => Arithmetic::Nondeterministic,
+            Mulsd | Mulss | Vmulsd | Vmulss => Arithmetic::FloatProduct,
+            Addsd | Addss | Subsd | Subss | Vaddsd | Vaddss | Vsubsd | Vsubss => Arithmetic::FloatSum,
+            _ if raw.cpuid_features().contains(&CpuidFeature::FMA) => Arithmetic::Fused,
             _ => Arithmetic::Other,
         }
     }

@@ -46,6 +46,7 @@ pub use outline::Function;
 pub use program::{Program, steps_over};
 pub use scalars::{Scalar, ScalarKind};
 pub use types::Member;
+pub use types::is_float;
 pub use unit::{Unit, UnitId};
 
 pub type Slice<'d> = gimli::EndianSlice<'d, gimli::RunTimeEndian>;

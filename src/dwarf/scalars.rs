@@ -8,6 +8,8 @@ use crate::model::Span;
 
 /// A value with more scalars than this is left out altogether.
 const MAX_SCALARS: usize = 24;
+/// A longer array is left out.
+const MAX_ELEMENTS: u64 = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ScalarKind {
@@ -45,17 +47,23 @@ pub struct Variant {
 
 #[derive(Clone, Debug)]
 pub struct Scalar {
-    /// Such as `.size` or `.Some.0`. Empty for a variable that is a scalar itself.
+    /// Such as `.size`, `[2]` or `.Some.0`. Empty for a variable that is a scalar itself.
     pub path: String,
-    /// The members in `path`, without the names of variants, which gdb does not accept.
+    /// The members and indices in `path`, without the names of variants, which gdb does not accept.
     pub members: Vec<String>,
     pub bits: Span,
     pub kind: ScalarKind,
     /// If this is set, the scalar exists only while that variant is active.
     pub variant: Option<Variant>,
+    /// The bits of the outermost union that it is in.
+    pub union: Option<Span>,
 }
 
 impl Scalar {
+    pub fn is_in_array(&self) -> bool {
+        self.path.contains('[')
+    }
+
     /// A one for each bit of the scalar.
     pub fn mask(&self) -> u128 {
         u128::MAX >> (128 - self.bits.length())
@@ -114,13 +122,17 @@ impl Scalar {
 }
 
 impl<'p> Types<'p> {
-    /// Arrays, unions and floats wider than a double are left out.
+    /// Floats wider than a double are left out. So are arrays and unions, if there would be too many scalars with them.
     pub fn scalars(self, of: Entry<'p>) -> Vec<Scalar> {
-        let Some(size) = self.size_in_bits(of) else { return Vec::new() };
-        let whole = Position { path: String::new(), members: Vec::new(), bits: Span::sized(0, size), variant: None };
-        let mut finder = ScalarFinder { types: self, found: Vec::new(), steps_left: 16 * MAX_SCALARS };
+        self.find_scalars(of, true).or_else(|| self.find_scalars(of, false)).unwrap_or_default()
+    }
+
+    fn find_scalars(self, of: Entry<'p>, with_arrays_and_unions: bool) -> Option<Vec<Scalar>> {
+        let whole = Position { bits: Span::sized(0, self.size_in_bits(of)?), ..Position::default() };
+        let mut finder =
+            ScalarFinder { types: self, with_arrays_and_unions, found: Vec::new(), steps_left: 16 * MAX_SCALARS };
         finder.add_value(of, whole);
-        if finder.found.len() > MAX_SCALARS || finder.steps_left == 0 { Vec::new() } else { finder.found }
+        if finder.found.len() > MAX_SCALARS || finder.steps_left == 0 { None } else { Some(finder.found) }
     }
 
     /// None for a type that is not a scalar.
@@ -154,25 +166,27 @@ impl<'p> Types<'p> {
 }
 
 /// Where a value lies in its variable, and what it is called. The fields are those of [`Scalar`].
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Position {
     path: String,
     members: Vec<String>,
     bits: Span,
     variant: Option<Variant>,
+    union: Option<Span>,
 }
 
 /// Walks a type. Each method returns None when it meets something that it cannot describe, which is then left out.
 struct ScalarFinder<'p> {
     types: Types<'p>,
+    with_arrays_and_unions: bool,
     found: Vec<Scalar>,
     /// Bounds the work on a type that has many members and few scalars.
     steps_left: usize,
 }
 
 impl<'p> ScalarFinder<'p> {
-    fn push(&mut self, kind: ScalarKind, Position { path, members, bits, variant }: Position) {
-        self.found.push(Scalar { path, members, bits, kind, variant });
+    fn push(&mut self, kind: ScalarKind, Position { path, members, bits, variant, union }: Position) {
+        self.found.push(Scalar { path, members, bits, kind, variant, union });
     }
 
     fn add_value(&mut self, of: Entry<'p>, position: Position) -> Option<()> {
@@ -188,8 +202,34 @@ impl<'p> ScalarFinder<'p> {
                     self.add_member(child, &position);
                 }
             }
+        } else if of.tag() == dw::DW_TAG_union_type && self.with_arrays_and_unions {
+            let position = Position { union: position.union.or(Some(position.bits)), ..position };
+            for child in children(of)? {
+                self.add_member(child, &position);
+            }
+        } else if of.tag() == dw::DW_TAG_array_type && self.with_arrays_and_unions {
+            self.add_elements(of, &position);
         } else if (1..=128).contains(&position.bits.length()) {
             self.push(self.types.kind_of(of)?, position);
+        }
+        Some(())
+    }
+
+    /// Only an array with one dimension that counts from 0 is described.
+    fn add_elements(&mut self, array: Entry<'p>, holder: &Position) -> Option<()> {
+        let counts_from_zero = array.unit.language.and_then(gimli::DwLang::default_lower_bound).unwrap_or(0) == 0;
+        let count = self.types.element_count(array)?;
+        if children(array)?.len() != 1 || !counts_from_zero || count > MAX_ELEMENTS {
+            return None;
+        }
+        let element = self.types.program.type_of(array)?;
+        let size = self.types.size_in_bits(element)?;
+        for index in 0..count {
+            let mut position = holder.clone();
+            position.bits = Span::sized(holder.bits.start.checked_add(size.checked_mul(index)?)?, size);
+            position.members.push(format!("[{index}]"));
+            position.path = format!("{}[{index}]", holder.path);
+            self.add_value(element, position);
         }
         Some(())
     }

@@ -204,7 +204,7 @@ fn is_flexible_array(of: Entry<'_>) -> bool {
     of.tag() == dw::DW_TAG_array_type && children(of).is_some_and(|dimensions| dimensions.iter().any(has_no_length))
 }
 
-pub(super) fn is_float(of: Entry<'_>) -> bool {
+pub fn is_float(of: Entry<'_>) -> bool {
     of.tag() == dw::DW_TAG_base_type && of.number(dw::DW_AT_encoding) == Some(dw::DW_ATE_float.0.into())
 }
 

@@ -21,6 +21,7 @@ use rustc_hash::FxHashSet;
 
 pub use self::image::measure_only;
 use self::image::{MeasuredImage, fingerprint};
+pub use self::provenance::checksums;
 use crate::dwarf::Unit;
 use crate::error::{Error, Result};
 use crate::input::{Image, Input, Member, Search};

@@ -79,7 +79,7 @@ pub fn read(
 ) -> Provenance {
     let units: Vec<_> = listed.iter().map(|&id| program.unit(id)).zip(&build.units).collect();
     let mut provenance = Provenance {
-        checksums: checksums(&units, build),
+        checksums: checksums_of_declaring_files(&units, build),
         command_lines: command_lines(program, &units),
         ..Provenance::default()
     };
@@ -106,21 +106,28 @@ pub fn read(
     provenance
 }
 
-fn checksums(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<String, u64> {
+fn checksums_of_declaring_files(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<String, u64> {
     let declaring: FxHashSet<&str> = build.functions.iter().map(|function| &*function.file).collect();
-    let of_unit = |unit: &Unit<'_>| {
-        if !unit.has_checksums() {
-            return None;
-        }
-        let program = unit.line_program()?.ok()?;
-        // Only version 5 has checksums, and it counts files from 0.
-        let files = (0..).zip(program.header().file_names()).filter_map(|(index, file)| {
-            let path = unit.file_path(index).filter(|path| declaring.contains(&***path))?;
-            Some((path.to_string(), u128::from_le_bytes(*file.md5()) as u64))
-        });
-        Some(files.filter(|&(_, checksum)| checksum != 0).collect::<Vec<_>>())
-    };
-    units.par_iter().filter_map(|(unit, _)| of_unit(unit)).flatten_iter().collect()
+    let is_declaring = |path: &str| declaring.contains(path);
+    units.par_iter().filter_map(|(unit, _)| checksums_in(unit, is_declaring)).flatten_iter().collect()
+}
+
+/// Half of the MD5 of each file for which a line table has it.
+pub fn checksums(program: &Program<'_>) -> BTreeMap<String, u64> {
+    program.code_units.iter().filter_map(|&id| checksums_in(program.unit(id), |_| true)).flatten().collect()
+}
+
+fn checksums_in(unit: &Unit<'_>, is_wanted: impl Fn(&str) -> bool) -> Option<Vec<(String, u64)>> {
+    if !unit.has_checksums() {
+        return None;
+    }
+    let program = unit.line_program()?.ok()?;
+    // Only version 5 has checksums, and it counts files from 0.
+    let files = (0..).zip(program.header().file_names()).filter_map(|(index, file)| {
+        let path = unit.file_path(index).filter(|path| is_wanted(path))?;
+        Some((path.to_string(), u128::from_le_bytes(*file.md5()) as u64))
+    });
+    Some(files.filter(|&(_, checksum)| checksum != 0).collect())
 }
 
 /// Matches the recorded command lines to units. A line belongs to the unit whose file it names. If there is only

@@ -9,10 +9,11 @@ use gimli::{CfaRule, RegisterRule, UnwindTableRow, constants as dw};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::binary::Binary;
+use super::executable::Executable;
 use super::function::{Function, Local};
-use super::run::{GENERAL_REGISTERS, StoppedProcess};
+use super::run::{Address, GENERAL_REGISTERS, ModuleId, StoppedProcess};
 use super::tail_calls::TailCalls;
+use crate::code::Abi;
 use crate::dwarf::call_site::{Argument, CallSite};
 use crate::dwarf::evaluate::{self, BaseType, Failure, Found, Piece, Pieces, Request, Target};
 use crate::dwarf::{Entry, EntryId, Scalar, Unit, Value};
@@ -20,23 +21,33 @@ use crate::model::Span;
 
 const RETURN_ADDRESS: gimli::Register = gimli::X86_64::RA;
 
-/// The general registers by their DWARF numbers, or None for one whose value cannot be recovered.
-type FrameRegisters = [Option<u64>; GENERAL_REGISTERS];
+/// The values that registers have in one frame.
+#[derive(Clone)]
+struct FrameRegisters {
+    /// By their DWARF numbers, with None for one whose value cannot be recovered.
+    general: [Option<u64>; GENERAL_REGISTERS],
+    /// The index of each vector register that a callee has saved, with the address of its slot, the outermost callee's
+    /// last. Any other is read from the processor.
+    saved_vectors: SmallVec<[(usize, u64); 1]>,
+}
 
 pub struct Frame<'b, 'p> {
+    /// None if the frame's code is not watched.
+    pub module: Option<ModuleId>,
     /// The address in the file. For a caller, this is the last byte of its call.
     pub address: u64,
     pub function: Option<&'b Function<'p>>,
+    load_bias: u64,
     registers: FrameRegisters,
     /// The canonical frame address.
     cfa: Option<u64>,
 }
 
 pub struct Backtrace<'a, 'b, 'p> {
-    binary: &'b Binary<'p>,
+    executable: &'b Executable<'p>,
     pub tail_calls: &'a TailCalls<'b, 'p>,
     process: &'a dyn StoppedProcess,
-    /// Innermost first. They end at `main`, or at the first that is not in the program's own file.
+    /// Innermost first. They end at `main`, or where call frame information does.
     pub frames: Vec<Frame<'b, 'p>>,
     /// The arguments that each frame was called with. One argument can be computed from several of the caller's own,
     /// and so on up the stack, which would take exponential time without this cache.
@@ -49,30 +60,35 @@ pub type ScalarValues = SmallVec<[Result<u128, Failure>; 4]>;
 
 impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
     pub fn new(
-        binary: &'b Binary<'p>,
+        executable: &'b Executable<'p>,
         tail_calls: &'a TailCalls<'b, 'p>,
         process: &'a dyn StoppedProcess,
         most_frames: usize,
     ) -> Self {
         let mut frames = Vec::new();
-        let (mut address, mut registers) = (process.address(), process.general_registers().map(Some));
-        loop {
-            let function = binary.function_at(address).and_then(|id| binary.function(id));
-            let row = binary.unwind_row(address);
+        let mut registers =
+            FrameRegisters { general: process.general_registers().map(Some), saved_vectors: SmallVec::new() };
+        let mut in_process = process.address().offset.wrapping_add(process.load_bias());
+        while let Some(mapping) = process.mapping_at(in_process) {
+            let (module, load_bias) = (mapping.module, mapping.load_bias);
+            let address = in_process.wrapping_sub(load_bias);
+            let (function, unwinder) = match module {
+                Some(module) => (executable.function_at(module.at(address)), Some(&executable.binary(module).unwinder)),
+                None => (None, mapping.file.unwinder()),
+            };
+            let row = unwinder.and_then(|unwinder| unwinder.row_at(address));
             let cfa = row.as_ref().and_then(|row| find_cfa(row, &registers));
-            frames.push(Frame { address, function, registers, cfa });
+            frames.push(Frame { module, address, function, load_bias, registers: registers.clone(), cfa });
             if frames.len() >= most_frames || function.is_some_and(|function| function.is_main) {
                 break;
             }
             let (Some(row), Some(cfa)) = (row, cfa) else { break };
-            let Some((return_address, in_caller)) = unwind(binary, process, &row, cfa, &registers) else { break };
-            address = return_address.wrapping_sub(process.load_bias()).wrapping_sub(1);
-            registers = in_caller;
-            if !binary.machine.text.is_code(address) {
+            let Some((return_address, in_caller)) = unwind(abi(executable), process, &row, cfa, &registers) else {
                 break;
-            }
+            };
+            (in_process, registers) = (return_address.wrapping_sub(1), in_caller);
         }
-        Self { binary, tail_calls, process, frames, arguments: RefCell::default() }
+        Self { executable, tail_calls, process, frames, arguments: RefCell::default() }
     }
 
     fn context(&self, frame: usize, unit: &'p Unit<'p>) -> FrameContext<'_, 'a, 'b, 'p> {
@@ -96,23 +112,24 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         })
     }
 
-    /// The call that this frame's caller is making, and the address in the file that it went to.
-    fn call_of(&self, frame: usize) -> Option<(CallSite<'p>, u64)> {
+    /// The call that this frame's caller is making, and the address that it went to.
+    fn call_of(&self, frame: usize) -> Option<(CallSite<'p>, Address)> {
         let caller = self.frames.get(frame + 1)?;
         let site = caller.function?.call_returning_to(caller.address + 1)?;
         let target = match site.computed_target() {
             Some(expression) => {
                 let in_process = self.context(frame + 1, site.entry.unit).number(expression).ok()? as u64;
-                in_process.wrapping_sub(self.process.load_bias())
+                let mapping = self.process.mapping_at(in_process)?;
+                mapping.module?.at(in_process.wrapping_sub(mapping.load_bias))
             }
-            None => self.tail_calls.direct_target(&site)?,
+            None => self.tail_calls.direct_target(caller.module?, &site)?,
         };
         Some((site, target))
     }
 
     /// The function that this frame's caller called, if that is not this frame's own and so has left by a tail call.
-    pub fn tail_caller(&self, frame: usize) -> Option<u64> {
-        let start = self.frames[frame].function?.start;
+    pub fn tail_caller(&self, frame: usize) -> Option<Address> {
+        let start = self.frames[frame].function?.start_address();
         let (_, target) = self.call_of(frame)?;
         (target != start).then_some(target)
     }
@@ -129,7 +146,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
 
     fn evaluate_argument(&self, frame: usize, wanted: Argument) -> Option<u128> {
         let (site, target) = self.call_of(frame)?;
-        let start = self.frames[frame].function?.start;
+        let start = self.frames[frame].function?.start_address();
         if target != start || self.tail_calls.may_reenter(start) {
             return None;
         }
@@ -139,13 +156,18 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
                 found.get_or_insert(expression);
             }
         };
-        site.each_argument(self.binary.program, keep_wanted).ok()?;
+        let program = self.executable.binary(self.frames[frame + 1].module?).program;
+        site.each_argument(program, keep_wanted).ok()?;
         self.context(frame + 1, site.entry.unit).number(found?).ok()
     }
 }
 
+fn abi<'p>(executable: &Executable<'p>) -> &'p Abi {
+    &executable.binary(ModuleId::PROGRAM).machine.abi
+}
+
 fn general_register(registers: &FrameRegisters, number: gimli::Register) -> Option<u64> {
-    *registers.get(usize::from(number.0))?
+    *registers.general.get(usize::from(number.0))?
 }
 
 fn find_cfa(row: &UnwindTableRow<usize>, registers: &FrameRegisters) -> Option<u64> {
@@ -155,15 +177,21 @@ fn find_cfa(row: &UnwindTableRow<usize>, registers: &FrameRegisters) -> Option<u
 
 /// The return address and the caller's registers, by the rules of call frame information.
 fn unwind(
-    binary: &Binary<'_>,
+    abi: &Abi,
     process: &dyn StoppedProcess,
     row: &UnwindTableRow<usize>,
     cfa: u64,
     in_callee: &FrameRegisters,
 ) -> Option<(u64, FrameRegisters)> {
-    let (mut in_caller, mut return_address) = (*in_callee, None);
-    in_caller[binary.machine.abi.stack_pointer.index()] = Some(cfa);
+    let (mut in_caller, mut return_address) = (in_callee.clone(), None);
+    in_caller.general[abi.stack_pointer.index()] = Some(cfa);
     for (register, rule) in row.registers() {
+        if let (Some(saved), &RegisterRule::Offset(offset)) = (abi.register(*register), rule)
+            && !saved.is_general()
+        {
+            in_caller.saved_vectors.push((saved.index(), cfa.wrapping_add_signed(offset)));
+            continue;
+        }
         let value = match *rule {
             RegisterRule::SameValue => continue,
             RegisterRule::Offset(offset) => process.read(cfa.wrapping_add_signed(offset), 8).map(|word| word as u64),
@@ -172,7 +200,7 @@ fn unwind(
         };
         if *register == RETURN_ADDRESS {
             return_address = value;
-        } else if let Some(slot) = in_caller.get_mut(usize::from(register.0)) {
+        } else if let Some(slot) = in_caller.general.get_mut(usize::from(register.0)) {
             *slot = value;
         }
     }
@@ -266,16 +294,19 @@ impl FrameContext<'_, '_, '_, '_> {
 
 impl Target for FrameContext<'_, '_, '_, '_> {
     fn register(&self, number: u16) -> Option<u128> {
-        let register = self.backtrace.binary.machine.abi.register(gimli::Register(number))?;
+        let register = abi(self.backtrace.executable).register(gimli::Register(number))?;
+        let registers = &self.backtrace.frames[self.frame].registers;
         if register.is_general() {
-            self.backtrace.frames[self.frame].registers[register.index()].map(u128::from)
-        } else {
-            self.backtrace.process.vector_register(register.index())
+            return registers.general[register.index()].map(u128::from);
+        }
+        match registers.saved_vectors.iter().rfind(|&&(index, _)| index == register.index()) {
+            Some(&(_, slot)) => self.backtrace.process.read(slot, 16),
+            None => self.backtrace.process.vector_register(register.index()),
         }
     }
 
     fn register_bits(&self, number: u16) -> u32 {
-        let register = self.backtrace.binary.machine.abi.register(gimli::Register(number));
+        let register = abi(self.backtrace.executable).register(gimli::Register(number));
         if register.is_some_and(|register| register.is_general()) { u64::BITS } else { u128::BITS }
     }
 
@@ -305,7 +336,7 @@ impl Target for FrameContext<'_, '_, '_, '_> {
                 Ok(Self { is_for_base: true, ..*self }.number(expression)? as u64)
             }
             Request::CallFrameAddress => frame.cfa.ok_or(Failure::Unsupported),
-            Request::Relocated(address) => Ok(address.wrapping_add(self.backtrace.process.load_bias())),
+            Request::Relocated(address) => Ok(address.wrapping_add(frame.load_bias)),
             Request::Indexed(index) => {
                 self.unit.indexed_address(gimli::DebugAddrIndex(index)).map_err(|_| Failure::Unreadable)
             }

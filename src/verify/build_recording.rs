@@ -10,20 +10,29 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::binary::SubprogramId;
 use super::function::Line;
 use super::pairing::ScalarId;
-use super::run::Run;
+use super::run::{Address, Run, ThreadId};
 use crate::dwarf::Scalar;
 use crate::model::VariableId;
 
 /// Where in a run a value was seen, in the terms of a debugger's commands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Moment {
-    pub breakpoint: u64,
-    /// Which hit of the breakpoint it was, counting from 1.
+    pub thread: ThreadId,
+    pub breakpoint: Address,
+    /// Which of the thread's hits of the breakpoint it was, counting from 1.
     pub hit: u32,
     /// The frame's number in gdb, which counts the frames of inlined functions and tail calls too.
+    pub frame: u32,
+}
+
+/// The first frame beyond code that is not watched. gdb may know of more frames in that code than we do.
+#[derive(Clone, Copy, Debug)]
+pub struct Landmark {
+    /// The start of its function.
+    pub function: Address,
+    /// Its number, counted as in `Moment`.
     pub frame: u32,
 }
 
@@ -33,6 +42,10 @@ pub struct ObservedValue {
     /// In the form that `Scalar::canonical` gives.
     pub value: u128,
     pub moment: Moment,
+    /// Set if there is unwatched code between the stop and the value's frame.
+    pub landmark: Option<Rc<Landmark>>,
+    /// The `io_calls` of the thread by then.
+    pub progress: u32,
     /// Whether one of the calling functions is missing from the reference. The reference may then call a shared
     /// library's copy of that function, as it does for `std::string`, and nothing is watched there.
     pub has_unpaired_caller: bool,
@@ -59,6 +72,21 @@ impl ObservedValue {
         if has_fixed_layout { &mut reruns.fixed_layout } else { &mut reruns.random_layout }
     }
 
+    /// If this value is being looked for in the current rerun, and `now` is its counterpart there, notes that. Among
+    /// threads, that is any value at the same breakpoint and frame, and an equal one if there is one.
+    pub fn add_rerun(&mut self, now: &Self, has_fixed_layout: bool, is_concurrent: bool) {
+        let is_same_place = (self.moment.breakpoint, self.moment.frame) == (now.moment.breakpoint, now.moment.frame);
+        let is_counterpart = if is_concurrent { is_same_place } else { self.moment == now.moment };
+        let is_equal = self.value == now.value;
+        if is_counterpart
+            && self.reruns.is_some()
+            && let Some(latest) = self.reruns_mut(has_fixed_layout).last_mut()
+            && (latest.is_none() || is_equal)
+        {
+            *latest = Some(now.value);
+        }
+    }
+
     /// Whether the value changes when addresses are randomised, which means that it is made from an address.
     pub fn depends_on_layout(&self) -> bool {
         let Some(reruns) = &self.reruns else { return false };
@@ -70,7 +98,7 @@ impl ObservedValue {
 #[derive(Clone, Debug)]
 pub struct FrameSite {
     /// For a caller, this is the last byte of its call.
-    pub address: u64,
+    pub address: Address,
     /// Whether the frame is not the innermost of its backtrace.
     pub is_outer: bool,
     /// Whether the code stands for several source functions, so that the frame may really be another function's.
@@ -88,8 +116,7 @@ pub struct LocalScalar {
     pub scalar: Scalar,
     /// None if the reference has no such variable.
     pub id: Option<ScalarId>,
-    pub function: SubprogramId,
-    /// An index into the function's locals.
+    /// An index into the locals of the site's function.
     pub local: usize,
 }
 
@@ -100,14 +127,15 @@ pub struct Observation {
     pub subject: Rc<LocalScalar>,
     /// The first few different values.
     pub values: Vec<ObservedValue>,
+    pub is_in_memory: bool,
     pub is_unreadable: bool,
     /// Whether its location has an operation that is not evaluated here.
     pub is_unsupported: bool,
 }
 
 impl Observation {
-    pub fn new(site: Rc<FrameSite>, subject: Rc<LocalScalar>) -> Self {
-        Self { site, subject, values: Vec::new(), is_unreadable: false, is_unsupported: false }
+    pub fn new(site: Rc<FrameSite>, subject: Rc<LocalScalar>, is_in_memory: bool) -> Self {
+        Self { site, subject, values: Vec::new(), is_in_memory, is_unreadable: false, is_unsupported: false }
     }
 
     /// The line that gdb names.

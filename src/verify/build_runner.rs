@@ -1,12 +1,14 @@
 //! Running the build under test, and looking at its frames as gdb's `backtrace full` would.
 
+use std::rc::Rc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::backtrace::Backtrace;
-use super::binary::Binary;
-use super::build_recording::{BuildRecording, Moment, Observation, ObservedValue, ObservedValueId};
+use super::build_recording::{BuildRecording, Landmark, Moment, Observation, ObservedValue, ObservedValueId};
+use super::executable::Executable;
 use super::pairing::{Counterpart, ScalarPairing};
-use super::run::{Clock, Conditions, Resume, Run, StoppedProcess};
+use super::run::{Address, Clock, Conditions, Exit, Launch, Resume, StoppedProcess, ThreadId};
 use super::sites::Sites;
 use super::tail_calls::TailCalls;
 use super::{Options, Progress};
@@ -17,16 +19,20 @@ const MAX_FRAMES: usize = 32;
 /// Tainted control flow is taken to affect callees up to this many calls away. Without a limit, one tainted branch
 /// in `main` would leave nothing to judge.
 const TAINTED_CALLER_DISTANCE: usize = 3;
+/// Under another schedule, threads get to a statement in another order. So a value is looked for in this many times
+/// the number of hits that the first run looked at.
+const HITS_FACTOR_FOR_THREADS: u32 = 8;
 
 /// Where the innermost inline frame of a machine frame stands in a backtrace.
 struct FramePosition {
     /// An index into the counterparts of all the backtrace's functions.
     counterpart: usize,
     gdb_frame: usize,
+    landmark: Option<Rc<Landmark>>,
 }
 
 pub struct BuildRunner<'b, 'p> {
-    binary: &'b Binary<'p>,
+    executable: &'b Executable<'p>,
     options: &'b Options,
     tail_calls: TailCalls<'b, 'p>,
     pub sites: Sites<'b, 'p>,
@@ -35,31 +41,41 @@ pub struct BuildRunner<'b, 'p> {
 
 /// Counts the hits of each breakpoint.
 #[derive(Default)]
-struct HitCounts(FxHashMap<u64, u32>);
+struct HitCounts {
+    by_all: FxHashMap<Address, u32>,
+    by_thread: FxHashMap<(ThreadId, Address), u32>,
+}
 
 impl HitCounts {
-    /// Returns the number of this hit, counting from 1.
-    fn add(&mut self, breakpoint: u64) -> u32 {
-        let hits = self.0.entry(breakpoint).or_default();
-        *hits += 1;
-        *hits
+    /// Returns the number of this hit among those of all threads, and among those of its own. Both count from 1.
+    fn add(&mut self, process: &dyn StoppedProcess) -> (u32, u32) {
+        let by_all = self.by_all.entry(process.address()).or_default();
+        let by_thread = self.by_thread.entry((process.thread(), process.address())).or_default();
+        *by_all += 1;
+        *by_thread += 1;
+        (*by_all, *by_thread)
     }
 }
 
 impl<'b, 'p> BuildRunner<'b, 'p> {
-    pub fn new(binary: &'b Binary<'p>, pairing: ScalarPairing<'b>, options: &'b Options) -> Self {
-        let sites = Sites::new(binary, pairing, &options.filter);
-        Self { binary, options, tail_calls: TailCalls::new(binary), sites, recording: BuildRecording::default() }
+    pub fn new(executable: &'b Executable<'p>, pairing: ScalarPairing<'b>, options: &'b Options) -> Self {
+        let (sites, tail_calls) = (Sites::new(executable, pairing, &options.filter), TailCalls::new(executable));
+        Self { executable, options, tail_calls, sites, recording: BuildRecording::default() }
     }
 
-    /// The first run, which stops at every statement.
-    pub fn record(&mut self, progress: &Progress) -> Result<()> {
-        let (binary, options) = (self.binary, self.options);
-        let (mut hits, mut stops) = (HitCounts::default(), 0);
-        let conditions = Conditions { has_fixed_layout: true, clock: Clock::Recorded };
-        self.recording.run = binary.run(&options.launch, conditions, &binary.statements, &mut |process| {
-            let hit = hits.add(process.address());
-            self.observe(process, hit, |observation, observed| match observed {
+    /// The first run on an input, which stops at every statement. It replaces the values of any earlier input.
+    pub fn record(&mut self, launch: &Launch, progress: &Progress) -> Result<()> {
+        let (executable, options) = (self.executable, self.options);
+        progress.announce(&format!("Running {}", executable.name));
+        for observation in &mut self.recording.observations {
+            *observation =
+                Observation::new(observation.site.clone(), observation.subject.clone(), observation.is_in_memory);
+        }
+        let (statements, mut hits) = (executable.statements(), HitCounts::default());
+        let conditions = Conditions { has_fixed_layout: true, clock: Clock::Recorded, ..Conditions::default() };
+        self.recording.run = executable.run(launch, conditions, &statements, &mut |process| {
+            let (hit, hit_in_thread) = hits.add(process);
+            self.observe(process, hit_in_thread, |observation, observed| match observed {
                 Ok(observed) => observation.add(observed),
                 Err(Failure::Unreadable) => observation.is_unreadable = true,
                 Err(Failure::Unsupported) => observation.is_unsupported = true,
@@ -68,11 +84,10 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
             if hit >= options.hits {
                 process.remove_breakpoint(process.address());
             }
-            stops += 1;
             progress.count_one();
-            if stops == options.most_stops {
+            if process.run().stops == options.most_stops {
                 self.recording.has_met_stop_limit = true;
-                for &address in &binary.statements {
+                for &address in &statements {
                     process.remove_breakpoint(address);
                 }
             }
@@ -82,43 +97,52 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
     }
 
     /// Runs the build again, and adds to each of these values what is shown at the same moment of this run.
-    pub fn rerun(&mut self, suspects: &[ObservedValueId], has_fixed_layout: bool, progress: &Progress) -> Result<Run> {
-        let (mut last_wanted_hit, mut wanted_hits) = (FxHashMap::<u64, u32>::default(), FxHashSet::default());
+    pub fn rerun(
+        &mut self,
+        suspects: &[ObservedValueId],
+        launch: &Launch,
+        conditions: Conditions,
+        progress: &Progress,
+    ) -> Result<()> {
+        let executable = self.executable;
+        progress.announce(&format!("Running {}", executable.name));
+        let first_run = &self.recording.run;
+        let (is_concurrent, is_endless) = (first_run.is_concurrent(), first_run.exit == Exit::TimedOut);
+        let has_same_layout = conditions.has_fixed_layout && first_run.has_fixed_layout;
+        let (mut last_wanted_hit, mut wanted_hits) = (FxHashMap::<Address, u32>::default(), FxHashSet::default());
         for id in suspects {
             let observed = &mut self.recording.observations[id.observation].values[id.value];
             // This stays None unless the run gets to that moment and shows a value there.
-            observed.reruns_mut(has_fixed_layout).push(None);
+            observed.reruns_mut(has_same_layout).push(None);
             let Moment { breakpoint, hit, .. } = observed.moment;
             let last = last_wanted_hit.entry(breakpoint).or_default();
-            *last = hit.max(*last);
+            *last =
+                if is_concurrent { self.options.hits.saturating_mul(HITS_FACTOR_FOR_THREADS) } else { hit.max(*last) };
             wanted_hits.insert((breakpoint, hit));
         }
-        let mut breakpoints: Vec<u64> = last_wanted_hit.keys().copied().collect();
+        let mut breakpoints: Vec<Address> = last_wanted_hit.keys().copied().collect();
         breakpoints.sort_unstable();
 
         let add_rerun = |observation: &mut Observation, now: Result<ObservedValue, Failure>| {
-            let Ok(now) = now else { return };
-            for first in &mut observation.values {
-                if first.moment == now.moment
-                    && first.reruns.is_some()
-                    && let Some(latest) = first.reruns_mut(has_fixed_layout).last_mut()
-                {
-                    *latest = Some(now.value);
-                }
+            if let Ok(now) = now {
+                observation.values.iter_mut().for_each(|first| first.add_rerun(&now, has_same_layout, is_concurrent));
             }
         };
-        let (binary, options, mut hits) = (self.binary, self.options, HitCounts::default());
-        binary.run(&options.launch, Conditions { has_fixed_layout, clock: Clock::Real }, &breakpoints, &mut |process| {
-            let hit = hits.add(process.address());
-            if wanted_hits.contains(&(process.address(), hit)) {
-                self.observe(process, hit, add_rerun);
+        let mut hits = HitCounts::default();
+        executable.run(launch, conditions, &breakpoints, &mut |process| {
+            let (hit, hit_in_thread) = hits.add(process);
+            if is_concurrent || wanted_hits.contains(&(process.address(), hit)) {
+                self.observe(process, hit_in_thread, add_rerun);
             }
-            if hit >= last_wanted_hit[&process.address()] {
+            if last_wanted_hit.get(&process.address()).is_some_and(|&last| hit >= last) {
                 process.remove_breakpoint(process.address());
+                last_wanted_hit.remove(&process.address());
             }
             progress.count_one();
-            Resume::Step
-        })
+            // A program that ends is left to do so, since it may have files to finish.
+            if is_endless && last_wanted_hit.is_empty() { Resume::EndRun } else { Resume::Step }
+        })?;
+        Ok(())
     }
 
     /// Reads every scalar of every frame, and calls `visit` with its observation and what it shows now.
@@ -128,18 +152,22 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
         hit: u32,
         mut visit: impl FnMut(&mut Observation, Result<ObservedValue, Failure>),
     ) {
-        let backtrace = Backtrace::new(self.binary, &self.tail_calls, process, MAX_FRAMES);
+        let backtrace = Backtrace::new(self.executable, &self.tail_calls, process, MAX_FRAMES);
         let (counterparts, positions) = list_functions(&backtrace, &mut self.sites, &mut self.recording);
+        let (thread, breakpoint) = (process.thread(), process.address());
+        let progress = process.run().thread(thread).map_or(0, |record| record.io_calls);
         let outermost_missing = counterparts.iter().rposition(|&it| it == Counterpart::Missing);
         for (index, (frame, position)) in backtrace.frames.iter().zip(positions).enumerate() {
             let Some(function) = frame.function else { continue };
-            let site = self.sites.at(frame.address, index > 0, &mut self.recording);
+            let site = self.sites.at(function.module.at(frame.address), index > 0, &mut self.recording);
             for local in &site.locals {
                 let own_index = position.counterpart + local.depth;
                 let mut near_callers = counterparts[own_index + 1..].iter().take(TAINTED_CALLER_DISTANCE);
                 let gdb_frame = (position.gdb_frame + local.depth) as u32;
                 let template = ObservedValue {
-                    moment: Moment { breakpoint: process.address(), hit, frame: gdb_frame },
+                    moment: Moment { thread, breakpoint, hit, frame: gdb_frame },
+                    landmark: position.landmark.clone(),
+                    progress,
                     has_unpaired_caller: outermost_missing.is_some_and(|missing| missing > own_index),
                     has_tainted_caller: near_callers.any(|&it| it == Counterpart::TaintedControlFlow),
                     ..ObservedValue::default()
@@ -163,16 +191,27 @@ fn list_functions(
     recording: &mut BuildRecording,
 ) -> (Vec<Counterpart>, Vec<FramePosition>) {
     let (mut counterparts, mut positions, mut gdb_frame) = (Vec::new(), Vec::new(), 0);
+    let (mut landmark, mut follows_unwatched_code) = (None, false);
     for (index, frame) in backtrace.frames.iter().enumerate() {
-        let site = sites.at(frame.address, index > 0, recording);
-        positions.push(FramePosition { counterpart: counterparts.len(), gdb_frame });
+        if follows_unwatched_code && let Some(function) = frame.function {
+            landmark = Some(Rc::new(Landmark { function: function.start_address(), frame: gdb_frame as u32 }));
+            follows_unwatched_code = false;
+        }
+        positions.push(FramePosition { counterpart: counterparts.len(), gdb_frame, landmark: landmark.clone() });
+        let Some(module) = frame.module else {
+            counterparts.push(Counterpart::Comparable);
+            gdb_frame += 1;
+            follows_unwatched_code = true;
+            continue;
+        };
+        let site = sites.at(module.at(frame.address), index > 0, recording);
         counterparts.extend_from_slice(&site.counterparts);
         gdb_frame += site.counterparts.len();
         if let Some(function) = frame.function
             && let Some(tail_caller) = backtrace.tail_caller(index)
         {
             counterparts.extend(sites.counterpart_at(tail_caller));
-            gdb_frame += backtrace.tail_calls.frames_between(tail_caller, function.start);
+            gdb_frame += backtrace.tail_calls.frames_between(tail_caller, function.start_address());
         }
     }
     (counterparts, positions)

@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
+use std::path::PathBuf;
 
-use super::binary::Binary;
-use super::build_recording::{BuildRecording, Observation, ObservedValue};
+use super::build_recording::{BuildRecording, Moment, Observation, ObservedValue};
+use super::executable::Executable;
+use super::modules::UnwatchedReason;
 use super::not_judged::NotJudgedReason;
-use super::run::Run;
+use super::run::{Launch, Run, ThreadId};
 use super::verdict::{Recordings, Verdict};
 use super::{Options, gdb};
 use crate::audit::Auditor;
@@ -83,6 +85,8 @@ pub struct Finding {
     /// Relative to the build's root.
     pub file: String,
     pub line: u32,
+    /// The name of the program or library in which `address` is.
+    pub module: String,
     pub address: u64,
     pub is_outer: bool,
     pub shown: String,
@@ -101,6 +105,32 @@ pub struct Finding {
     pub accepted: Option<String>,
 }
 
+impl Finding {
+    /// Adds what another input has found of the same variable. The example is the first with the worst verdict.
+    fn absorb(&mut self, mut other: Self) {
+        if other.verdict > self.verdict {
+            std::mem::swap(self, &mut other);
+        }
+        if other.file == self.file {
+            let wrong: BTreeSet<u32> = self.wrong_lines.iter().copied().chain(other.wrong_lines).collect();
+            let stale: BTreeSet<u32> = self.stale_lines.iter().copied().chain(other.stale_lines).collect();
+            self.stale_lines = stale.difference(&wrong).copied().collect();
+            self.wrong_lines = wrong.into_iter().collect();
+        }
+    }
+}
+
+/// The runs on one input.
+pub struct InputRuns {
+    pub launch: Launch,
+    /// The first of them.
+    pub build_run: Run,
+    pub build_runs: usize,
+    pub reference_runs: Vec<Run>,
+    /// The reason why no value at all could become a finding, if there is one.
+    pub nothing_judged_because: Option<NotJudgedReason>,
+}
+
 #[derive(Default)]
 pub struct Verification {
     pub reference: String,
@@ -110,53 +140,92 @@ pub struct Verification {
     pub outer_frames: Tally,
     pub by_variable: BTreeMap<VariableId, Tally>,
     pub not_judged_counts: BTreeMap<NotJudgedReason, u64>,
-    /// The reason why no value at all could become a finding, if there is one.
-    pub nothing_judged_because: Option<NotJudgedReason>,
     /// Sorted by their numbers of wrong values and then of stale values, the most first.
     pub findings: Vec<Finding>,
     pub reach: RunCoverage,
-    pub build_run: Run,
-    pub build_runs: usize,
-    pub reference_runs: Vec<Run>,
+    pub inputs: Vec<InputRuns>,
+    /// The build's own program first.
+    pub watched_modules: Vec<String>,
+    pub unwatched_modules: BTreeMap<PathBuf, UnwatchedReason>,
     pub has_met_stop_limit: bool,
     pub has_other_compiler: bool,
     /// The reference's optimised units, whose variables are not judged.
     pub optimised_units: Vec<String>,
 }
 
-impl Verification {
-    pub(super) fn new(recordings: Recordings<'_>, reference: &str, binary: &Binary<'_>, options: &Options) -> Self {
-        let root = Root::of(&binary.build);
-        let mut result = Self {
-            reference: reference.to_owned(),
-            build: binary.build.clone(),
-            nothing_judged_because: recordings.why_nothing_is_judged(),
-            reach: run_coverage(recordings.build, &binary.build, &root, options),
-            root,
-            build_run: recordings.build.run.clone(),
-            reference_runs: recordings.reference_runs().cloned().collect(),
-            has_met_stop_limit: recordings.build.has_met_stop_limit,
-            ..Self::default()
-        };
+/// The verdicts so far. With several inputs, an observation has the worst verdict of any.
+pub(super) struct Judgements<'a, 'p> {
+    executable: &'a Executable<'p>,
+    options: &'a Options,
+    root: Root,
+    /// Indexed by `ModuleId`.
+    auditors: Vec<Auditor>,
+    /// One for each observation.
+    verdicts: Vec<Option<Verdict>>,
+    findings: BTreeMap<VariableId, Finding>,
+    inputs: Vec<InputRuns>,
+}
+
+impl<'a, 'p> Judgements<'a, 'p> {
+    pub fn new(executable: &'a Executable<'p>, options: &'a Options) -> Self {
+        let auditors = executable.binaries.iter().map(|it| Auditor::of(Ok(it.module.machine.clone()))).collect();
+        let (verdicts, findings, inputs) = Default::default();
+        Self { executable, options, root: Root::of(&executable.build), auditors, verdicts, findings, inputs }
+    }
+
+    pub fn add(&mut self, recordings: Recordings<'_>, launch: &Launch, build_runs: usize) {
+        let observations = &recordings.build.observations;
+        self.verdicts.resize(observations.len(), None);
         let mut found: BTreeMap<VariableId, Vec<(Verdict, &Observation)>> = BTreeMap::new();
-        for observation in &recordings.build.observations {
+        for (observation, worst) in observations.iter().zip(&mut self.verdicts) {
             let Some(verdict) = recordings.verdict_of_observation(observation) else { continue };
-            let variable = observation.subject.variable;
+            *worst = Some(verdict).max(*worst);
+            if verdict.is_finding() {
+                found.entry(observation.subject.variable).or_default().push((verdict, observation));
+            }
+        }
+        for (variable, found) in found {
+            let Some(finding) = self.finding(recordings, &found, launch) else { continue };
+            match self.findings.get_mut(&variable) {
+                Some(earlier) => earlier.absorb(finding),
+                None => _ = self.findings.insert(variable, finding),
+            }
+        }
+        let mut nothing_judged_because = recordings.why_nothing_is_judged();
+        if recordings.is_cut_short_throughout() {
+            nothing_judged_because = Some(NotJudgedReason::CutShort);
+        }
+        self.inputs.push(InputRuns {
+            launch: launch.clone(),
+            build_run: recordings.build.run.clone(),
+            build_runs,
+            reference_runs: recordings.reference_runs().cloned().collect(),
+            nothing_judged_because,
+        });
+    }
+
+    /// The result has only what the runs have shown. The caller adds what is known of the builds.
+    pub fn finish(self, shown: &BuildRecording) -> Verification {
+        let mut result = Verification {
+            reach: run_coverage(shown, &self.executable.build, &self.root, self.options),
+            root: self.root,
+            inputs: self.inputs,
+            findings: self.findings.into_values().collect(),
+            has_met_stop_limit: shown.has_met_stop_limit,
+            ..Verification::default()
+        };
+        for (observation, verdict) in shown.observations.iter().zip(self.verdicts) {
+            let Some(verdict) = verdict else { continue };
             if observation.site.is_outer {
                 result.outer_frames.count(verdict);
             } else {
                 result.first_frames.count(verdict);
             }
-            result.by_variable.entry(variable).or_default().count(verdict);
-            match verdict {
-                Verdict::NotJudged(reason) => *result.not_judged_counts.entry(reason).or_default() += 1,
-                Verdict::Stale | Verdict::Wrong => found.entry(variable).or_default().push((verdict, observation)),
-                _ => {}
+            result.by_variable.entry(observation.subject.variable).or_default().count(verdict);
+            if let Verdict::NotJudged(reason) = verdict {
+                *result.not_judged_counts.entry(reason).or_default() += 1;
             }
         }
-        let auditor = Auditor::of(Ok(binary.machine.clone()));
-        result.findings =
-            found.values().filter_map(|found| result.finding(recordings, found, binary, &auditor, options)).collect();
         let tallies = &result.by_variable;
         result.findings.sort_by_key(|it| Reverse((tallies[&it.variable].wrong, tallies[&it.variable].stale)));
         result
@@ -167,9 +236,7 @@ impl Verification {
         &self,
         recordings: Recordings<'_>,
         found: &[(Verdict, &Observation)],
-        binary: &Binary<'_>,
-        auditor: &Auditor,
-        options: &Options,
+        launch: &Launch,
     ) -> Option<Finding> {
         let verdict = found.iter().map(|&(verdict, _)| verdict).max()?;
         let (example, observed) = easiest_example(recordings, found, verdict)?;
@@ -180,29 +247,31 @@ impl Verification {
         };
         let (wrong_lines, stale_lines) = (lines_with(Verdict::Wrong), lines_with(Verdict::Stale));
         let expected = recordings.reference.scalars[subject.id?.0].at_line(example.line())?;
-        let subprogram = binary.function(subject.function)?;
+        let (binary, address) = (self.executable.binary(site.address.module), site.address.offset);
+        let subprogram = self.executable.function_at(site.address)?;
         let local = &subprogram.locals[subject.local];
-        let Subject { function, variable, .. } = Subject::of_variable(&self.build, subject.variable);
+        let Subject { function, variable, .. } = Subject::of_variable(&self.executable.build, subject.variable);
         let (function, variable) = (function?, variable?);
-        let acceptance = options.accepted.iter().find(|it| it.covers(&self.root, function, variable));
-        let location = local.location_at(site.address)?;
+        let acceptance = self.options.accepted.iter().find(|it| it.covers(&self.root, function, variable));
+        let location = local.location_at(address)?;
         Some(Finding {
             variable: subject.variable,
             verdict,
             member: subject.scalar.path.clone(),
             file: self.root.relative(&site.file).to_owned(),
             line: example.line().number,
-            address: site.address,
+            module: binary.module.name.clone(),
+            address,
             is_outer: site.is_outer,
             shown: subject.scalar.in_words(observed.value),
             expected: expected.examples.iter().map(|&value| subject.scalar.in_words(value)).collect(),
             has_more_expected: expected.has_more_examples,
             location: crate::explain::in_words(binary.program, local.variable.location?, location),
-            cause: subprogram.cause_at(binary.program, auditor, local, site.address),
+            cause: subprogram.cause_at(binary.program, &self.auditors[binary.id.0], local, address),
             command: gdb::command(
-                binary,
-                &options.launch,
-                self.build_run.load_bias,
+                self.executable,
+                launch,
+                &recordings.build.run,
                 &variable.name,
                 &subject.scalar,
                 observed,
@@ -212,11 +281,14 @@ impl Verification {
             accepted: acceptance.map(|it| it.reason.clone()),
         })
     }
+}
 
-    /// Whether any value got a verdict that can be trusted.
+impl Verification {
+    /// Whether every input could be judged, and some value was compared with the reference's.
     pub fn is_judged(&self) -> bool {
         let totals = self.totals();
-        self.nothing_judged_because.is_none() && totals.values() > totals.not_judged
+        self.inputs.iter().all(|input| input.nothing_judged_because.is_none())
+            && totals.right + totals.stale + totals.wrong > 0
     }
 
     pub fn totals(&self) -> Tally {
@@ -233,7 +305,7 @@ impl Verification {
 }
 
 /// Of the values with this verdict, the one that is easiest to see in gdb. It should not depend on the address layout,
-/// and should be in an inner frame at an early hit of its breakpoint.
+/// and should be in the first thread, in an inner frame and at an early hit of its breakpoint.
 fn easiest_example<'r>(
     recordings: Recordings<'_>,
     found: &[(Verdict, &'r Observation)],
@@ -243,7 +315,15 @@ fn easiest_example<'r>(
     let examples =
         values.filter(|(observation, observed)| recordings.verdict_of_value(observation, observed) == verdict);
     examples.min_by_key(|(observation, observed)| {
-        (observed.depends_on_layout(), observed.moment.frame, observed.moment.hit, observation.site.address)
+        let Moment { thread, frame, hit, .. } = observed.moment;
+        (
+            observed.depends_on_layout(),
+            thread != ThreadId(0),
+            observed.landmark.is_some(),
+            frame,
+            hit,
+            observation.site.address,
+        )
     })
 }
 

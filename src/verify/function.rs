@@ -6,6 +6,7 @@ use std::sync::Arc;
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
+use super::run::{Address, ModuleId};
 use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::call_site::CallSite;
 use crate::dwarf::{Body, Damage, DebuggerView, Entry, EntryId, Program, Row, Scalar, Value, Variable};
@@ -60,6 +61,7 @@ pub struct FrameLine<'p> {
 
 pub struct Function<'p> {
     pub entry: Entry<'p>,
+    pub module: ModuleId,
     pub start: u64,
     pub body: Body<'p>,
     pub view: DebuggerView<'p>,
@@ -75,7 +77,7 @@ pub struct Function<'p> {
 
 impl<'p> Function<'p> {
     /// `line_table` holds the rows of the function's unit, by address.
-    pub fn read(program: &'p Program<'p>, id: EntryId, start: u64, line_table: &[Row]) -> Result<Self, Damage> {
+    pub fn read(program: &'p Program<'p>, id: EntryId, start: Address, line_table: &[Row]) -> Result<Self, Damage> {
         let (mut body, mut coverage) = (Body::new(program), Coverage::new(program));
         body.read(id)?;
         let sources: Vec<_> = (0..body.frames.len()).map(|frame| describe_frame(program, &body, frame)).collect();
@@ -92,7 +94,11 @@ impl<'p> Function<'p> {
         calls.sort_by_key(|&(return_address, _)| return_address);
         let is_main = &*sources[0].name == "main" || program.holder(entry, dw::DW_AT_main_subprogram).is_some();
         let view = DebuggerView::new(&body, line_table);
-        Ok(Self { entry, start, body, view, sources, locals, calls, is_main })
+        Ok(Self { entry, module: start.module, start: start.offset, body, view, sources, locals, calls, is_main })
+    }
+
+    pub fn start_address(&self) -> Address {
+        self.module.at(self.start)
     }
 
     pub fn spans(&self) -> &[Span] {

@@ -9,10 +9,14 @@ mod backtrace;
 mod binary;
 mod build_recording;
 mod build_runner;
+mod code_file;
+mod executable;
 mod findings;
 mod frame_layout;
+mod freedoms;
 mod function;
 mod gdb;
+mod modules;
 mod not_judged;
 mod pairing;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "no_process.rs")]
@@ -23,41 +27,54 @@ mod reference_runner;
 mod run;
 mod sampler;
 mod sites;
+mod suitability;
 mod tail_calls;
 mod taint;
 mod verdict;
 mod watch_plan;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-pub use self::findings::{Finding, Tally, Verification};
+pub use self::findings::{Finding, InputRuns, Tally, Verification};
+pub use self::modules::UnwatchedReason;
 pub use self::not_judged::NotJudgedReason;
 pub use self::run::{Exit, Launch, Run};
 pub use self::verdict::Verdict;
 
-use self::binary::Binary;
 use self::build_runner::BuildRunner;
+use self::code_file::CodeFiles;
+use self::executable::Executable;
+use self::findings::Judgements;
+use self::modules::{Module, Selection, Survey};
 use self::pairing::ScalarPairing;
+use self::reference_recording::ReferenceRecording;
 use self::reference_runner::{ReferenceAnalysis, ReferenceRunner};
-use self::run::{Clock, Conditions};
+use self::run::{Clock, Conditions, ModuleId, Schedule};
 use self::verdict::Recordings;
-use crate::diff::Acceptance;
+use crate::diff::{Acceptance, Pairing};
 use crate::dwarf::Program;
 use crate::error::{Error, Result};
 use crate::load::Loader;
-use crate::model::paths::Root;
 use crate::model::{Build, Filter};
 use crate::progress::Progress;
 
-/// For each further run of the build, whether it has the same addresses as the first. Suppose that a value is one
-/// random bit, and the two runs of the reference agree on it by luck. To become a finding, the bit would have to come
-/// out the other way in all six runs of the build.
-const RERUN_HAS_FIXED_LAYOUT: [bool; 5] = [true, false, true, false, true];
+/// For each further run of the build, whether it has the same addresses as the first, and its schedule. Suppose that a
+/// value is one random bit, and the two runs of the reference agree on it by luck. To become a finding, the bit would
+/// have to come out the other way in all six runs of the build.
+const RERUNS: [(bool, Schedule); 5] = [
+    (true, Schedule::OldestFirst),
+    (false, Schedule::OldestFirst),
+    (true, Schedule::NewestFirst),
+    (false, Schedule::NewestFirst),
+    (true, Schedule::OldestFirst),
+];
+
+/// This makes glibc's `malloc` fill each new block with the marker of unwritten memory. Its cache would skip that.
+const MARKED_HEAP: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.perturb=90:glibc.malloc.tcache_count=0");
 
 pub struct Options {
-    /// `verify` fills in its `own_name`.
-    pub launch: Launch,
+    /// There is at least one. `verify` fills in the `own_name` and `environment` of each.
+    pub inputs: Vec<Launch>,
     pub filter: Filter,
     pub accepted: Vec<Acceptance>,
     /// How often to stop at each statement of the build.
@@ -66,113 +83,143 @@ pub struct Options {
     pub most_stops: u64,
 }
 
-/// `check` may refuse the build before anything is run.
+/// `check` may refuse the build, once all of its modules are known.
 pub fn verify(
     [reference, build]: [&Path; 2],
     loader: &Loader,
-    mut options: Options,
+    options: Options,
     check: impl FnOnce(&Build) -> Result<()>,
 ) -> Result<Verification> {
     if !process::IS_SUPPORTED {
         return Err(Error::new("verify runs programs under ptrace, which it can do only on x86-64 Linux"));
     }
-    let (reference_image, reference_machine) = binary::load(reference, loader)?;
-    let (build_image, build_machine) = binary::load(build, loader)?;
-    let (reference_program, build_program) = (Program::open(&reference_image), Program::open(&build_image));
-    let reference = Binary::new(reference, &reference_program, reference_machine, loader)?;
-    let build = Binary::new(build, &build_program, build_machine, loader)?;
-    check(&build.build)?;
-    let optimised_units = optimised_units(&reference)?;
-    if build.build.tally().all().variables() == 0 {
-        return Err(Error::in_file(&build.name, "describes no variables; build with -g"));
-    }
-    options.launch.own_name.clone_from(&build.path);
-    let verification = crate::interrupt::deferred(|| run_both(&reference, &build, &options)).map_err(Error::new)??;
-    let compilers = |binary: &Binary<'_>| -> BTreeSet<String> {
-        // GCC's flags follow its version.
-        binary.build.units.iter().filter_map(|unit| Some(unit.producer.split(" -").next()?.to_owned())).collect()
-    };
-    let has_other_compiler = compilers(&reference) != compilers(&build);
-    Ok(Verification { optimised_units, has_other_compiler, ..verification })
+    let reference = vec![Module::load_program(reference, loader)?];
+    let selection = Selection { reference, build: vec![Module::load_program(build, loader)?] };
+    let verification = verify_modules(selection, loader, options)?;
+    check(&verification.build)?;
+    Ok(verification)
 }
 
-/// The paths of the reference's units that have variables and are optimised. The reference is refused if all of its
-/// units are like that, or if the one with `main` is.
-fn optimised_units(reference: &Binary<'_>) -> Result<Vec<String>> {
-    let (program, build, root) = (reference.program, &reference.build, Root::of(&reference.build));
-    let (mut optimised, mut has_unoptimised) = (Vec::new(), false);
-    for (&id, unit) in program.code_units.iter().zip(&build.units) {
-        if unit.tally.all().variables() == 0 {
-            continue;
-        }
-        if program.is_unoptimised(program.unit(id)) {
-            has_unoptimised = true;
-        } else {
-            optimised.push(&unit.path);
+/// Starts with the libraries that the programs link. If a run loads another module that can be watched, everything is
+/// done again with that one too.
+fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Options) -> Result<Verification> {
+    let (files, mut survey) = (CodeFiles::default(), Survey::default());
+    let programs = [&selection.reference, &selection.build].map(|modules| &modules[ModuleId::PROGRAM.0]);
+    for launch in &mut options.inputs {
+        launch.own_name.clone_from(&programs[1].path);
+        if programs.iter().any(|program| checks_for_leaks(program)) {
+            let own_options = std::env::var("LSAN_OPTIONS").unwrap_or_default();
+            launch.environment.push(("LSAN_OPTIONS", format!("{own_options}:detect_leaks=0")));
         }
     }
-    let refusal = |path: &str| {
-        let path = root.relative(path);
-        let cause = format_args!("is optimised ({path}), so it cannot be the reference; give a build with -O0 first");
-        Error::in_file(&reference.name, cause)
-    };
-    let mains = build.functions.iter().filter(|function| &*function.name == "main");
-    let units_with_main: Vec<_> = mains.flat_map(|it| &it.by_unit).map(|it| &build.units[it.0 as usize].path).collect();
-    if let Some(path) = optimised.iter().find(|path| units_with_main.contains(path)) {
-        return Err(refusal(path));
+    let [of_reference, of_build] = programs.map(|program| program.linked_files(&options.inputs[0], &files));
+    survey.add([&of_reference?, &of_build?], &selection, loader);
+    loop {
+        survey.extend(&mut selection);
+        let [reference_programs, build_programs] = [&selection.reference, &selection.build]
+            .map(|modules| modules.iter().map(|module| Program::open(&module.image)).collect::<Vec<_>>());
+        let reference = Executable::new(&selection.reference, &reference_programs, loader, &files)?;
+        let build = Executable::new(&selection.build, &build_programs, loader, &files)?;
+        let optimised_units = suitability::optimised_units(&reference)?;
+        let mut finds_more_modules = |reference: &Run, build: &Run| {
+            survey.add([&reference.files, &build.files], &selection, loader);
+            !survey.found.is_empty()
+        };
+        let run_all = || run_inputs(&reference, &build, &options, &mut finds_more_modules);
+        if let Some(verification) = crate::interrupt::deferred(run_all).map_err(Error::new)?? {
+            suitability::check_variables(&reference, "-O0 -g")?;
+            suitability::check_variables(&build, "-g")?;
+            return Ok(Verification {
+                reference: reference.name.clone(),
+                optimised_units,
+                has_other_compiler: reference.compilers() != build.compilers(),
+                watched_modules: selection.build.iter().map(|module| module.name.clone()).collect(),
+                unwatched_modules: survey.unwatched,
+                build: build.build,
+                ..verification
+            });
+        }
     }
-    if !has_unoptimised {
-        return Err(match optimised.first() {
-            Some(path) => refusal(path),
-            None => Error::in_file(&reference.name, "describes no variables; build with -O0 -g"),
-        });
-    }
-    Ok(optimised.iter().map(|path| root.relative(path).to_owned()).collect())
 }
 
-fn run_both(reference: &Binary<'_>, build: &Binary<'_>, options: &Options) -> Result<Verification> {
+/// LeakSanitizer, which is part of AddressSanitizer, traces the program at its exit. It fails if we already do.
+fn checks_for_leaks(program: &Module) -> bool {
+    program.machine.text.symbols.iter().any(|symbol| matches!(&*symbol.name, "__asan_init" | "__lsan_init"))
+}
+
+/// Returns None as soon as `finds_more_modules` is true of a run of the reference and one of the build.
+fn run_inputs(
+    reference: &Executable<'_>,
+    build: &Executable<'_>,
+    options: &Options,
+    finds_more_modules: &mut dyn FnMut(&Run, &Run) -> bool,
+) -> Result<Option<Verification>> {
+    let functions = Pairing::new(&reference.build, &build.build);
+    suitability::check_same_source(reference, build, &functions)?;
     let progress = Progress::start("stops")?;
-    let announce = |binary: &Binary<'_>| progress.announce(&format!("Running {}", binary.name));
-
-    announce(build);
-    let analysis = ReferenceAnalysis::of(reference);
-    let pairing = ScalarPairing::new(&reference.build, &build.build, analysis.functions_with_tainted_control_flow());
-    let mut build_runner = BuildRunner::new(build, pairing, options);
-    build_runner.record(&progress)?;
-
-    announce(reference);
-    let reference_runner = ReferenceRunner::new(reference, &analysis, &build_runner.sites.pairing, options);
-    let shown = &mut build_runner.recording;
-    let every_observation: Vec<usize> = (0..shown.observations.len()).collect();
-    let first = reference_runner.record(shown, &every_observation, true, Conditions::default(), &progress)?;
-
-    let suspects = Recordings { build: shown, reference: &first, second_reference: None }.suspect_values();
-    let has_timed_out = first.run.exit == Exit::TimedOut || shown.run.exit == Exit::TimedOut;
-    let outputs_differ = !has_timed_out && !first.run.has_same_output(&shown.run);
-    let mut second = None;
-    if !suspects.is_empty() || outputs_differ {
-        // This run is given the times and random bytes that the build got. A value that is made from those then
-        // differs between the two runs of the reference if it differs between the build and the first run.
-        let clock = Clock::Replayed(std::mem::take(&mut shown.run.syscall_results));
-        let conditions = Conditions { has_fixed_layout: false, clock };
-        let mut observations: Vec<usize> = suspects.iter().map(|id| id.observation).collect();
-        observations.dedup();
-        announce(reference);
-        second = Some(reference_runner.record(shown, &observations, false, conditions, &progress)?);
-    }
-
-    let (first, second) = (&first, second.as_ref());
-    let mut build_runs = 1;
-    for has_fixed_layout in RERUN_HAS_FIXED_LAYOUT {
-        let recordings = Recordings { build: &build_runner.recording, reference: first, second_reference: second };
-        let suspects = recordings.suspect_values();
-        if suspects.is_empty() {
-            break;
+    let analysis = ReferenceAnalysis::of(reference, build);
+    let mut build_runner = BuildRunner::new(build, ScalarPairing::new(&functions, &analysis), options);
+    let mut judgements = Judgements::new(build, options);
+    for launch in &options.inputs {
+        build_runner.record(launch, &progress)?;
+        let reference_runner = ReferenceRunner::new(reference, &analysis, &build_runner.sites.pairing, options);
+        let shown = &mut build_runner.recording;
+        let every_observation: Vec<usize> = (0..shown.observations.len()).collect();
+        let mut first =
+            reference_runner.record(shown, &every_observation, true, launch, Conditions::default(), &progress)?;
+        if finds_more_modules(&first.run, &shown.run) {
+            return Ok(None);
         }
-        announce(build);
-        build_runner.rerun(&suspects, has_fixed_layout, &progress)?;
-        build_runs += 1;
+        let is_builds_own = |path: &std::path::PathBuf| reference.paths().all(|other| other != path);
+        first.has_run_the_build = build.paths().any(|path| is_builds_own(path) && first.run.files.contains(path));
+        let second = run_reference_again(&reference_runner, build, shown, &first, launch, &progress)?;
+
+        let (first, second) = (&first, second.as_ref());
+        let mut build_runs = 1;
+        for (has_fixed_layout, schedule) in RERUNS {
+            let recordings = Recordings { build: &build_runner.recording, reference: first, second_reference: second };
+            let suspects = recordings.suspect_values();
+            if suspects.is_empty() {
+                break;
+            }
+            let conditions = Conditions { has_fixed_layout, schedule, ..Conditions::default() };
+            build_runner.rerun(&suspects, launch, conditions, &progress)?;
+            build_runs += 1;
+        }
+        let recordings = Recordings { build: &build_runner.recording, reference: first, second_reference: second };
+        judgements.add(recordings, launch, build_runs);
     }
-    let recordings = Recordings { build: &build_runner.recording, reference: first, second_reference: second };
-    Ok(Verification { build_runs, ..Verification::new(recordings, &reference.name, build, options) })
+    Ok(Some(judgements.finish(&build_runner.recording)))
+}
+
+/// Runs the reference a second time if some value would be a finding, or the outputs differ.
+///
+/// This run changes all that a right program may depend on. It has other addresses, another schedule and other junk in
+/// new memory, and it gets the path, the times and the random bytes that the build got. So a value that is made from
+/// any of those differs between the two runs of the reference if it differs between the build and the first run.
+fn run_reference_again(
+    runner: &ReferenceRunner<'_, '_, '_>,
+    build: &Executable<'_>,
+    shown: &mut build_recording::BuildRecording,
+    first: &ReferenceRecording,
+    launch: &Launch,
+    progress: &Progress,
+) -> Result<Option<ReferenceRecording>> {
+    let suspects = Recordings { build: shown, reference: first, second_reference: None }.suspect_values();
+    let is_cut_short = first.run.is_cut_short() || shown.run.is_cut_short();
+    if suspects.is_empty() && (is_cut_short || first.run.has_same_output(&shown.run)) {
+        return Ok(None);
+    }
+    // Threads wait for each other with deadlines, which a clock from the past would make them miss.
+    let syscall_results = std::mem::take(&mut shown.run.syscall_results);
+    let clock = if shown.run.has_threads() { Clock::Real } else { Clock::Replayed(syscall_results) };
+    let own_path = Some(build.binary(ModuleId::PROGRAM).module.real_path.clone());
+    let conditions = Conditions { has_fixed_layout: false, clock, schedule: Schedule::NewestFirst, own_path };
+    let mut launch = launch.clone();
+    let (name, marked_heap) = MARKED_HEAP;
+    let own_tunables = std::env::var(name).map(|own| format!("{own}:")).unwrap_or_default();
+    launch.environment.push((name, own_tunables + marked_heap));
+    let mut observations: Vec<usize> = suspects.iter().map(|id| id.observation).collect();
+    observations.dedup();
+    runner.record(shown, &observations, false, &launch, conditions, progress).map(Some)
 }

@@ -9,10 +9,17 @@ pub enum NotJudgedReason {
     NoSlot,
     /// The reference may run that code optimised, or in a shared library.
     Unwatched,
+    /// It is a member of a union, and may not be the one that was last stored.
+    InactiveMember,
+    /// It is in an array that the build keeps in memory. The location is right, but the compiler moves and drops the
+    /// stores to it.
+    ArrayInMemory,
     LineNotRun,
-    /// The value depends on an address, the clock, a process id or random numbers.
+    /// The value depends on an address, the clock, a process id, random numbers or scheduling.
     Varies,
-    /// A run ended early, or met the limit on stops.
+    /// The language or the library allows more than one value.
+    Unspecified,
+    /// The reference did not get as far, or met the limit on stops.
     CutShort,
     /// The two builds behave differently.
     RunsDiffer,

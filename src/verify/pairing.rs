@@ -5,11 +5,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::binary::Binary;
+use super::executable::Executable;
+use super::reference_runner::ReferenceAnalysis;
 use crate::diff::Pairing;
 use crate::dwarf::Scalar;
 use crate::model::names::without_template_arguments;
-use crate::model::{Build, SourceFunction, SourceVariable, VariableId, paths};
+use crate::model::{SourceFunction, SourceVariable, VariableId, paths};
 
 /// One scalar of one source variable, in both builds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,15 +60,16 @@ pub struct ScalarPairing<'b> {
     partners: FxHashMap<VariableId, (&'b SourceFunction, &'b SourceVariable)>,
     /// The functions of the build that the reference has too.
     paired: FxHashMap<usize, Counterpart>,
+    /// The functions of the build that may stand for others as well.
+    merged: FxHashSet<usize>,
     ids: FxHashMap<Key, ScalarId>,
     /// The scalars of each function, by where the function is declared.
     by_function: FxHashMap<(String, u32), Vec<ScalarId>>,
 }
 
 impl<'b> ScalarPairing<'b> {
-    /// `tainted` lists the reference's functions whose control flow is tainted.
-    pub fn new<'s>(reference: &'b Build, build: &'b Build, tainted: impl Iterator<Item = &'s SourceFunction>) -> Self {
-        let (pairing, mut partners) = (Pairing::new(reference, build), FxHashMap::default());
+    pub fn new(pairing: &Pairing<'b>, analysis: &ReferenceAnalysis<'_, '_>) -> Self {
+        let (reference, build, mut partners) = (pairing.old, pairing.new, FxHashMap::default());
         let certain = pairing.functions.pairs.iter().filter(|pair| !pair.is_uncertain);
         for functions in certain.clone() {
             let (old, new) = (&reference.functions[functions.old], &build.functions[functions.new]);
@@ -79,7 +81,7 @@ impl<'b> ScalarPairing<'b> {
                 }
             }
         }
-        let tainted: FxHashSet<_> = tainted.map(declaration_of).collect();
+        let tainted: FxHashSet<_> = analysis.functions_with_tainted_control_flow().map(declaration_of).collect();
         let counterpart = |old: usize| {
             if tainted.contains(&declaration_of(&reference.functions[old])) {
                 Counterpart::TaintedControlFlow
@@ -87,12 +89,19 @@ impl<'b> ScalarPairing<'b> {
                 Counterpart::Comparable
             }
         };
+        let in_build: FxHashMap<_, _> =
+            certain.clone().map(|pair| (declaration_of(&reference.functions[pair.old]), pair.new)).collect();
+        let merged = merged_functions(&analysis.twins, &in_build);
         let paired = certain.map(|pair| (pair.new, counterpart(pair.old))).collect();
-        Self { partners, paired, ids: FxHashMap::default(), by_function: FxHashMap::default() }
+        Self { partners, paired, merged, ids: FxHashMap::default(), by_function: FxHashMap::default() }
     }
 
     pub fn counterpart(&self, function: usize) -> Counterpart {
         self.paired.get(&function).copied().unwrap_or(Counterpart::Missing)
+    }
+
+    pub fn may_be_merged(&self, function: usize) -> bool {
+        self.merged.contains(&function)
     }
 
     /// The scalars that the build has shown for a function of the reference.
@@ -128,7 +137,20 @@ impl<'b> ScalarPairing<'b> {
     }
 }
 
-impl Binary<'_> {
+/// GCC and rustc keep one of several functions that have the same code, and often only its symbol. So if the build
+/// lacks one of a group of twins, any of the others may be doing its work.
+fn merged_functions(twins: &[Vec<&SourceFunction>], in_build: &FxHashMap<(String, u32), usize>) -> FxHashSet<usize> {
+    let mut merged = FxHashSet::default();
+    for group in twins {
+        let kept: Vec<usize> = group.iter().filter_map(|twin| in_build.get(&declaration_of(twin)).copied()).collect();
+        if kept.len() < group.len() {
+            merged.extend(kept);
+        }
+    }
+    merged
+}
+
+impl Executable<'_> {
     /// The index of the build's function that a frame is a copy of.
     pub fn source_function(&self, source: &SourceFunction) -> Option<usize> {
         let file = self.mapped(&source.file);

@@ -24,6 +24,8 @@ pub struct ValuesAtLine {
     pub can_be_unwritten: bool,
     /// Whether the variable could not be followed here, so that it may hold further values.
     pub is_incomplete: bool,
+    /// Whether it is a member of a union that is not known to be the last one stored.
+    pub can_be_inactive: bool,
     /// The first few different values.
     pub examples: SmallVec<[u128; 1]>,
     pub has_more_examples: bool,
@@ -35,6 +37,14 @@ impl ValuesAtLine {
     /// Whether the scalar holds this value here. It must be one that the build has shown.
     pub fn holds(&self, value: u128) -> bool {
         self.confirmed.binary_search(&value).is_ok()
+    }
+
+    /// Whether both have the same values, and so few that all of them are known.
+    pub fn has_same_few_values(&self, other: &Self) -> bool {
+        let is_complete = !self.has_more_examples && !other.has_more_examples;
+        is_complete
+            && self.examples.len() == other.examples.len()
+            && self.examples.iter().all(|it| other.examples.contains(it))
     }
 
     /// `was_shown` says whether the build has shown this value.
@@ -67,10 +77,14 @@ pub struct ScalarHistory {
     pub lines: FxHashMap<Line, ValuesAtLine>,
     /// A hash of every value in turn, with the address at which it was read. It tells whether two runs agree.
     pub digest: u64,
+    /// The same, but it does not depend on the order of the values, which threads change.
+    pub unordered_digest: u64,
     /// Why a value that is missing from this history may still be right.
     pub incomplete_because: Option<NotJudgedReason>,
     /// Whether the reference's code computes it from an address, the clock or a process id.
     pub is_tainted: bool,
+    /// Whether the reference's code computes it in a way for which the language allows several results.
+    pub is_unspecified: bool,
     /// Whether it can change through a pointer.
     pub escapes: bool,
     /// Whether it is an integer that has held an address of the program or of its stack.
@@ -82,6 +96,8 @@ pub struct ReferenceRecording {
     /// Indexed by `ScalarId`.
     pub scalars: Vec<ScalarHistory>,
     pub run: Run,
+    /// Whether it has started one of the build's own files, as a program that runs its `argv[0]` does.
+    pub has_run_the_build: bool,
 }
 
 impl ReferenceRecording {
@@ -97,7 +113,7 @@ impl ReferenceRecording {
                 scalars[id.0].is_ever_held.insert(observed.value, false);
             }
         }
-        Self { scalars, run: Run::default() }
+        Self { scalars, ..Self::default() }
     }
 }
 
@@ -109,9 +125,13 @@ impl ScalarHistory {
 
     pub fn add_to_digest(&mut self, number: u128) {
         const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
-        for half in [number as u64, (number >> 64) as u64] {
-            self.digest = (self.digest.rotate_left(23) ^ half).wrapping_mul(ODD_MULTIPLIER);
+        let mut hash = 0u64;
+        for half in [number as u64, (number >> 64) as u64, 0] {
+            hash = (hash ^ half).wrapping_mul(ODD_MULTIPLIER);
+            hash ^= hash >> 29;
         }
+        self.digest = (self.digest.rotate_left(23) ^ hash).wrapping_mul(ODD_MULTIPLIER);
+        self.unordered_digest = self.unordered_digest.wrapping_add(hash);
     }
 
     /// Notes that the line ran, and the value that the scalar had there, if any. `is_unwritten` says that the value

@@ -5,14 +5,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::binary::Binary;
 use super::build_recording::BuildRecording;
+use super::executable::Executable;
 use super::frame_layout::FrameLayout;
+use super::freedoms::{Freedoms, fingerprint};
 use super::function::Function;
 use super::not_judged::NotJudgedReason;
 use super::pairing::{ScalarId, ScalarPairing};
 use super::reference_recording::ReferenceRecording;
-use super::run::{Conditions, Resume};
+use super::run::{Address, Conditions, Launch, Resume};
 use super::sampler::Sampler;
 use super::tail_calls::TailCalls;
 use super::taint::TaintAnalysis;
@@ -26,42 +27,57 @@ const STOPS_FOR_ALL_VERDICTS: u64 = 2048;
 
 /// What the reference's code shows, before anything is run.
 pub struct ReferenceAnalysis<'b, 'p> {
+    /// Indexed by `ModuleId`.
+    modules: Vec<ModuleAnalysis<'b, 'p>>,
+    /// The groups of two or more functions that have the same code.
+    pub twins: Vec<Vec<&'b SourceFunction>>,
+}
+
+struct ModuleAnalysis<'b, 'p> {
     /// Each function, with its frame layout if it is unoptimised.
     functions: Vec<(&'b Function<'p>, Option<FrameLayout>)>,
     taint: TaintAnalysis,
 }
 
 impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
-    pub fn of(binary: &'b Binary<'p>) -> Self {
-        let mut is_unit_unoptimised = FxHashMap::default();
-        let mut functions = Vec::new();
-        for function in binary.functions() {
-            let unit = function.entry.unit;
-            let is_unoptimised =
-                *is_unit_unoptimised.entry(unit.id).or_insert_with(|| binary.program.is_unoptimised(unit));
-            let layout = if is_unoptimised { FrameLayout::of(binary, function) } else { None };
-            functions.push((function, layout));
+    pub fn of(reference: &'b Executable<'p>, build: &Executable<'_>) -> Self {
+        let freedoms = Freedoms::between(reference, build);
+        let (mut modules, mut by_fingerprint) = (Vec::new(), FxHashMap::<u64, Vec<_>>::default());
+        for binary in &reference.binaries {
+            let mut is_unit_unoptimised = FxHashMap::default();
+            let mut functions = Vec::new();
+            for function in binary.functions() {
+                let unit = function.entry.unit;
+                let is_unoptimised =
+                    *is_unit_unoptimised.entry(unit.id).or_insert_with(|| binary.program.is_unoptimised(unit));
+                let layout = if is_unoptimised { FrameLayout::of(binary, function) } else { None };
+                functions.push((function, layout));
+                by_fingerprint.entry(fingerprint(binary, function)).or_default().push(&function.sources[0]);
+            }
+            modules.push(ModuleAnalysis { taint: TaintAnalysis::run(binary, &functions, freedoms), functions });
         }
-        Self { taint: TaintAnalysis::run(binary, &functions), functions }
+        Self { modules, twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect() }
     }
 
     pub fn functions_with_tainted_control_flow(&self) -> impl Iterator<Item = &SourceFunction> {
-        let tainted = (0..self.functions.len()).filter(|&index| self.taint.has_tainted_control_flow(index));
-        tainted.map(|index| &self.functions[index].0.sources[0])
+        self.modules.iter().flat_map(|ModuleAnalysis { functions, taint }| {
+            let tainted = (0..functions.len()).filter(|&index| taint.has_tainted_control_flow(index));
+            tainted.map(|index| &functions[index].0.sources[0])
+        })
     }
 }
 
 pub struct ReferenceRunner<'r, 'b, 'p> {
-    binary: &'b Binary<'p>,
+    executable: &'b Executable<'p>,
     options: &'r Options,
-    taint: &'r TaintAnalysis,
+    analysis: &'r ReferenceAnalysis<'b, 'p>,
     tail_calls: TailCalls<'b, 'p>,
     scalar_count: usize,
-    /// The plan for each function that is watched, with that function's index in `taint`.
+    /// The plan for each function that is watched, with that function's index in its module's analysis.
     plans: Vec<(WatchPlan<'b, 'p>, usize)>,
     /// The functions that cannot be watched, such as those of Rust's standard library, which comes optimised. Each is
     /// listed by its first address, with the scalars that it may give values to.
-    unwatched: FxHashMap<u64, Vec<ScalarId>>,
+    unwatched: FxHashMap<Address, Vec<ScalarId>>,
 }
 
 /// What one function has cost in a run so far, and what it is still watched for.
@@ -88,13 +104,14 @@ impl WatchState {
 
 impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
     pub fn new(
-        binary: &'b Binary<'p>,
+        executable: &'b Executable<'p>,
         analysis: &'r ReferenceAnalysis<'b, 'p>,
         pairing: &ScalarPairing<'_>,
         options: &'r Options,
     ) -> Self {
         let (mut plans, mut unwatched) = (Vec::new(), FxHashMap::default());
-        for (index, (function, layout)) in analysis.functions.iter().enumerate() {
+        for (index, (function, layout)) in analysis.modules.iter().flat_map(|it| it.functions.iter().enumerate()) {
+            let binary = executable.binary(function.module);
             let shown: Vec<ScalarId> =
                 function.sources.iter().flat_map(|source| pairing.in_function(source)).copied().collect();
             if shown.is_empty() {
@@ -103,20 +120,21 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             if let Some(plan) = layout.as_ref().and_then(|layout| WatchPlan::new(binary, function, layout, pairing)) {
                 plans.push((plan, index));
             } else {
-                unwatched.insert(function.start, shown);
+                unwatched.insert(function.start_address(), shown);
             }
         }
-        let (taint, tail_calls) = (&analysis.taint, TailCalls::new(binary));
-        Self { binary, options, taint, tail_calls, scalar_count: pairing.count(), plans, unwatched }
+        let tail_calls = TailCalls::new(executable);
+        Self { executable, options, analysis, tail_calls, scalar_count: pairing.count(), plans, unwatched }
     }
 
     /// A recording with what is known from the code alone.
     fn start_recording(&self, build: &BuildRecording) -> ReferenceRecording {
         let mut recording = ReferenceRecording::looking_for(build, self.scalar_count);
         for (plan, function) in &self.plans {
+            let taint = &self.analysis.modules[plan.function.module.0].taint;
             let incomplete_because = if plan.calls_setjmp {
                 Some(NotJudgedReason::CallsSetjmp)
-            } else if self.taint.has_tainted_control_flow(*function) {
+            } else if taint.has_tainted_control_flow(*function) {
                 Some(NotJudgedReason::Varies)
             } else {
                 None
@@ -124,7 +142,8 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             for (index, variable) in plan.variables.iter().enumerate() {
                 for (_, id, scalar) in plan.scalars_of(index) {
                     let history = &mut recording.scalars[id.0];
-                    history.is_tainted |= self.taint.is_tainted(*function, variable.storage, scalar);
+                    history.is_tainted |= taint.is_tainted(*function, variable.storage, scalar);
+                    history.is_unspecified |= taint.is_unspecified(*function, variable.storage, scalar);
                     history.escapes |= variable.escapes;
                     history.incomplete_because = history.incomplete_because.or(incomplete_because);
                 }
@@ -159,23 +178,25 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         build: &BuildRecording,
         observations: &[usize],
         stops_when_settled: bool,
+        launch: &Launch,
         conditions: Conditions,
         progress: &Progress,
     ) -> Result<ReferenceRecording> {
+        progress.announce(&format!("Running {}", self.executable.name));
         let mut states = self.start_watching(build, observations);
         // For each address, the index of its plan and the index of the stop in that plan.
-        let mut stops: FxHashMap<u64, (usize, usize)> = FxHashMap::default();
+        let mut stops: FxHashMap<Address, (usize, usize)> = FxHashMap::default();
         for (plan_index, (plan, _)) in self.plans.iter().enumerate() {
             if !states[plan_index].open.is_empty() {
-                stops.extend(plan.stops.iter().enumerate().map(|(index, stop)| (stop.address, (plan_index, index))));
+                stops.extend(plan.breakpoints().enumerate().map(|(index, address)| (address, (plan_index, index))));
             }
         }
-        let mut breakpoints: Vec<u64> = stops.keys().chain(self.unwatched.keys()).copied().collect();
+        let mut breakpoints: Vec<Address> = stops.keys().chain(self.unwatched.keys()).copied().collect();
         breakpoints.sort_unstable();
 
-        let mut sampler = Sampler::new(self.binary, &self.tail_calls, self.start_recording(build));
+        let mut sampler = Sampler::new(self.executable, &self.tail_calls, self.start_recording(build));
         let mut stops_left = self.options.most_stops;
-        let run = self.binary.run(&self.options.launch, conditions, &breakpoints, &mut |process| {
+        let run = self.executable.run(launch, conditions, &breakpoints, &mut |process| {
             let Some(&(plan_index, stop)) = stops.get(&process.address()) else {
                 if let Some(scalars) = self.unwatched.get(&process.address()) {
                     sampler.mark_incomplete(scalars.iter().copied(), NotJudgedReason::Unwatched);
@@ -197,8 +218,8 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                 sampler.mark_incomplete(plan.scalar_ids(), NotJudgedReason::CutShort);
             }
             if is_over_limit || state.open.is_empty() {
-                for stop in &plan.stops {
-                    process.remove_breakpoint(stop.address);
+                for address in plan.breakpoints() {
+                    process.remove_breakpoint(address);
                 }
             }
             plan.stops[stop].resume

@@ -1,24 +1,57 @@
 //! The inputs and the results of running a program under ptrace. `process` does the work.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::code_file::{CodeFile, CodeFiles};
 use crate::model::Span;
 
 /// The number of general registers on x86-64.
 pub const GENERAL_REGISTERS: usize = 16;
 
-/// What every run has in common.
-#[derive(Clone, Debug)]
+/// An index into the watched modules: the program, and the libraries and other programs that it uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModuleId(pub usize);
+
+impl ModuleId {
+    pub const PROGRAM: Self = Self(0);
+
+    pub fn at(self, offset: u64) -> Address {
+        Address { module: self, offset }
+    }
+}
+
+/// A place in a module's code, which is the same wherever the module is loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub module: ModuleId,
+    /// The address that the module's file states.
+    pub offset: u64,
+}
+
+/// An index into a run's threads, which are in the order of their creation. `exec` counts as creating one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId(pub u32);
+
+/// An index into a run's address spaces. Threads share one, as a child of `vfork` does with its parent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SpaceId(pub usize);
+
+/// One input: what every run on it has in common.
+#[derive(Clone, Debug, Default)]
 pub struct Launch {
     /// The program's `argv[0]`. gdb passes the file's whole path.
     pub own_name: PathBuf,
     pub arguments: Vec<OsString>,
     pub stdin: Option<PathBuf>,
     pub timeout: Duration,
+    /// What is set besides our own environment.
+    pub environment: Vec<(&'static str, String)>,
 }
 
 /// The results of the system calls that give the time or random bytes. They are listed by the call's number, in the
@@ -42,21 +75,69 @@ pub enum Clock {
     Replayed(SyscallResults),
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Conditions {
-    /// Whether addresses are not randomised, as under gdb.
-    pub has_fixed_layout: bool,
-    pub clock: Clock,
+/// How threads take turns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Schedule {
+    /// Threads start in the order of their creation, and have long turns.
+    #[default]
+    OldestFirst,
+    /// The newest thread starts first, and turns are short, which brings out races.
+    NewestFirst,
 }
 
-/// A process at a breakpoint.
-pub trait StoppedProcess {
-    /// The breakpoint's address in the file.
-    fn address(&self) -> u64;
+#[derive(Clone, Debug, Default)]
+pub struct Conditions {
+    /// Whether to ask that addresses are not randomised, as gdb does.
+    pub has_fixed_layout: bool,
+    pub clock: Clock,
+    pub schedule: Schedule,
+    /// What the program finds in `/proc/self/exe`, in place of its own path.
+    pub own_path: Option<PathBuf>,
+}
+
+/// All that is needed for one run.
+pub struct Job<'a> {
+    pub program: &'a Path,
+    /// The real path of each watched module.
+    pub modules: Vec<&'a Path>,
+    pub files: &'a CodeFiles,
+    pub launch: &'a Launch,
+    pub conditions: Conditions,
+    /// Sorted.
+    pub breakpoints: &'a [Address],
+}
+
+/// A file's code in a process.
+#[derive(Clone)]
+pub struct Mapping {
+    pub span: Span,
     /// What to add to an address in the file to find it in the process.
+    pub load_bias: u64,
+    pub file: Rc<CodeFile>,
+    /// None if the file is not watched.
+    pub module: Option<ModuleId>,
+}
+
+/// An address space that started as a copy of another.
+#[derive(Clone, Copy)]
+pub struct Fork {
+    pub parent: SpaceId,
+    pub child: SpaceId,
+}
+
+/// A thread at a breakpoint. No other thread of its address space is running the program's code.
+pub trait StoppedProcess {
+    fn address(&self) -> Address;
+    /// That of the breakpoint's module.
     fn load_bias(&self) -> u64;
-    /// The addresses that were mapped when it started, which include its own file and its stack.
-    fn mapped(&self) -> &[Span];
+    fn thread(&self) -> ThreadId;
+    fn space(&self) -> SpaceId;
+    /// What has happened in the run so far.
+    fn run(&self) -> &Run;
+    /// Every fork so far, in order.
+    fn forks(&self) -> &[Fork];
+    /// Takes an address in the process.
+    fn mapping_at(&self, address: u64) -> Option<&Mapping>;
     /// Indexed by `Register::index`.
     fn general_registers(&self) -> &[u64; GENERAL_REGISTERS];
     fn vector_register(&self, number: usize) -> Option<u128>;
@@ -64,17 +145,23 @@ pub trait StoppedProcess {
     fn read(&self, address: u64, bytes: u32) -> Option<u128>;
     /// Returns whether the memory could be written.
     fn fill(&mut self, span: Span, byte: u8) -> bool;
-    fn remove_breakpoint(&mut self, address: u64);
+    /// Removes it from every process.
+    fn remove_breakpoint(&mut self, address: Address);
 }
 
-/// How to get past a breakpoint that has not been removed.
+/// What is called at each breakpoint.
+pub type Observer<'a> = &'a mut dyn FnMut(&mut dyn StoppedProcess) -> Resume;
+
+/// How to go on from a breakpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resume {
     /// Take the breakpoint out, run one instruction, and put the breakpoint back.
     Step,
-    /// Take the breakpoint out until the next stop, which halves the cost. This is safe only if control cannot get back
-    /// to the breakpoint without passing another.
+    /// Take the breakpoint out until the thread's next stop, which halves the cost. This is safe only if control cannot
+    /// get back to the breakpoint without passing another.
     RearmAtNextStop,
+    /// Kill the program, as if it had timed out.
+    EndRun,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -85,11 +172,37 @@ pub enum Exit {
     TimedOut,
 }
 
-/// The length and checksum of what was written to one stream.
+/// The length and checksums of what was written to one stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OutputDigest {
     pub bytes: u64,
     pub checksum: u32,
+    /// A checksum that does not depend on the order of the lines.
+    pub of_lines: u64,
+    /// The same, of the lines without their digits.
+    pub of_words: u64,
+}
+
+/// One step on the way from the program's start to one of its processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Descent {
+    /// Into the child of the process's Nth fork, counting from 1.
+    Fork(u32),
+    Vfork(u32),
+    Exec,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadRecord {
+    /// Empty in the program's first process.
+    pub descent: Vec<Descent>,
+    /// Counting from 1, as gdb does.
+    pub number_in_process: u32,
+    /// How many system calls it has begun that read, write or wait. Both builds make the same ones, so this measures
+    /// how far a thread has got.
+    pub io_calls: u32,
+    /// Whether it came to its end by itself.
+    pub has_finished: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -98,19 +211,57 @@ pub struct Run {
     pub stdout: OutputDigest,
     pub stderr: OutputDigest,
     pub stops: u64,
+    /// False if it was not asked for, or if the system refused it.
+    pub has_fixed_layout: bool,
+    /// That of the program's own file.
     pub load_bias: u64,
+    /// The addresses that were mapped when a module was loaded, which include the files and the first stack.
     pub mapped: Vec<Span>,
-    pub has_children: bool,
-    /// Whether it replaced itself by another program.
-    pub has_called_exec: bool,
+    /// The real path of each file whose code any process has mapped.
+    pub files: BTreeSet<PathBuf>,
+    /// Those of the files that were run as programs.
+    pub programs: BTreeSet<PathBuf>,
+    pub threads: Vec<ThreadRecord>,
+    /// Known only if the clock is not `Real`.
+    pub has_read_clock: bool,
     /// A signal that it handled at a point which depends on how fast it ran.
     pub asynchronous_signal: Option<&'static str>,
     pub syscall_results: SyscallResults,
 }
 
 impl Run {
+    pub fn thread(&self, id: ThreadId) -> Option<&ThreadRecord> {
+        self.threads.get(id.0 as usize)
+    }
+
+    pub fn has_threads(&self) -> bool {
+        self.threads.iter().any(|thread| thread.number_in_process > 1)
+    }
+
+    /// Whether it had more than one thread or process.
+    pub fn is_concurrent(&self) -> bool {
+        self.threads.len() > 1
+    }
+
+    /// Whether it crashed or timed out. A call to `abort` is deliberate.
+    pub fn is_cut_short(&self) -> bool {
+        !matches!(self.exit, Exit::Status(_) | Exit::Signal("SIGABRT"))
+    }
+
+    /// Threads may print their lines in any order. Their clock is not replayed either, so if they have read it, any
+    /// number that they print may be a timing.
     pub fn has_same_output(&self, other: &Self) -> bool {
-        (self.stdout, self.stderr) == (other.stdout, other.stderr)
+        let has_read_clock = self.has_read_clock || other.has_read_clock;
+        let is_same = |one: OutputDigest, another: OutputDigest| {
+            if !self.is_concurrent() {
+                one == another
+            } else if has_read_clock {
+                one.of_words == another.of_words
+            } else {
+                one.of_lines == another.of_lines
+            }
+        };
+        is_same(self.stdout, other.stdout) && is_same(self.stderr, other.stderr)
     }
 }
 

@@ -2,16 +2,18 @@
 //!
 //! Each frame is filled with a marker byte on entry, which tells an unwritten variable from one that has a value.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::backtrace::{Backtrace, ScalarValues, read_memory, read_scalars};
-use super::binary::Binary;
-use super::frame_layout::Storage;
+use super::executable::Executable;
+use super::frame_layout::{Storage, bytes_of};
 use super::function::Line;
 use super::not_judged::NotJudgedReason;
 use super::pairing::ScalarId;
 use super::reference_recording::ReferenceRecording;
-use super::run::StoppedProcess;
+use super::run::{Address, SpaceId, StoppedProcess};
 use super::tail_calls::TailCalls;
 use super::watch_plan::{Stop, WatchPlan};
 use crate::dwarf::ScalarKind;
@@ -23,22 +25,27 @@ const MARKER: u8 = 0xa5;
 const MAX_AMBIGUOUS_BITS: u64 = 16;
 
 /// One call of a function.
+#[derive(Clone, Default)]
 struct Activation {
-    function_start: u64,
+    function_start: Address,
     /// An index into the plan's stops.
     last_stop: usize,
     /// What each variable held when it went out of scope. In a loop's next iteration, the variable holds that again
     /// until it is written.
     left_over: FxHashMap<usize, ScalarValues>,
     recently_unwritten: RecentlyUnwritten,
+    /// The member that was last stored in each union, in the terms of `UnionStore`.
+    stored_members: StoredMembers,
 }
+
+type StoredMembers = FxHashMap<(usize, u64), Option<Range<i64>>>;
 
 /// The scalars that have been unwritten at some point since control last moved down to a later line. Each has the
 /// line at which it was last sampled.
 ///
 /// A statement over several lines may start on its last line in the reference, and on its first line in the build. So
 /// if a scalar is unwritten at one line, the build may also find it so at the lines to which control then moves back.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct RecentlyUnwritten(FxHashMap<ScalarId, Line>);
 
 impl RecentlyUnwritten {
@@ -57,11 +64,12 @@ impl RecentlyUnwritten {
 }
 
 pub struct Sampler<'r, 'b, 'p> {
-    binary: &'b Binary<'p>,
+    executable: &'b Executable<'p>,
     tail_calls: &'r TailCalls<'b, 'p>,
     pub recording: ReferenceRecording,
-    /// By CFA. Returns are not watched, so an activation stays here until another call takes its place.
-    activations: FxHashMap<u64, Activation>,
+    /// By address space and CFA. Returns are not watched, so an activation stays here until another call takes its place.
+    activations: FxHashMap<SpaceId, FxHashMap<u64, Activation>>,
+    forks_seen: usize,
 }
 
 /// One variable at one stop.
@@ -71,11 +79,16 @@ struct Sample<'a> {
     line: Line,
     values: &'a ScalarValues,
     left_over: Option<&'a ScalarValues>,
+    stored_members: &'a StoredMembers,
 }
 
 impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
-    pub fn new(binary: &'b Binary<'p>, tail_calls: &'r TailCalls<'b, 'p>, recording: ReferenceRecording) -> Self {
-        Self { binary, tail_calls, recording, activations: FxHashMap::default() }
+    pub fn new(
+        executable: &'b Executable<'p>,
+        tail_calls: &'r TailCalls<'b, 'p>,
+        recording: ReferenceRecording,
+    ) -> Self {
+        Self { executable, tail_calls, recording, activations: FxHashMap::default(), forks_seen: 0 }
     }
 
     /// Notes that these scalars may have had values that were not recorded.
@@ -87,17 +100,19 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
 
     /// Records the watched variables of a process that is at the plan's stop with this index.
     pub fn sample(&mut self, process: &mut dyn StoppedProcess, plan: &WatchPlan<'b, 'p>, stop_index: usize) {
-        let (stop, function_start) = (&plan.stops[stop_index], plan.function.start);
+        let (stop, function_start) = (&plan.stops[stop_index], plan.function.start_address());
         let base = process.general_registers()[stop.base.register.index()];
         let cfa = base.wrapping_add_signed(-stop.base.cfa_offset);
-        if stop.address == function_start {
+        self.follow_forks(process);
+        let space = process.space();
+        if stop.address == function_start.offset {
             self.enter(process, plan, cfa, stop);
-            let (left_over, recently_unwritten) = Default::default();
-            self.activations
-                .insert(cfa, Activation { function_start, last_stop: stop_index, left_over, recently_unwritten });
+            let activation = Activation { function_start, last_stop: stop_index, ..Activation::default() };
+            self.activations.entry(space).or_default().insert(cfa, activation);
             return;
         }
-        let Some(mut activation) = self.activations.remove(&cfa).filter(|it| it.function_start == function_start)
+        let Some(mut activation) =
+            self.activations.entry(space).or_default().remove(&cfa).filter(|it| it.function_start == function_start)
         else {
             // The function's entry was not seen, so its frame has no marker.
             self.mark_incomplete(plan.scalar_ids(), NotJudgedReason::Unwatched);
@@ -108,12 +123,16 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         for variable in &last_stop.stored {
             activation.left_over.remove(variable);
         }
+        for store in &last_stop.union_stores {
+            activation.stored_members.insert(store.union, store.member.clone());
+        }
         // What the last segment has stored belongs to that segment's line as well as to this one.
         let at_last_line = last_stop.variables.iter().filter(|it| stop.variables.binary_search(it).is_err());
         for &(variable, line) in at_last_line.chain(&stop.variables) {
             let values = self.read(process, plan, variable, cfa);
             let left_over = activation.left_over.get(&variable);
-            let sample = Sample { variable, line, values: &values, left_over };
+            let sample =
+                Sample { variable, line, values: &values, left_over, stored_members: &activation.stored_members };
             self.add(process, plan, sample, &mut activation.recently_unwritten);
             let is_overwritten = left_over.is_some_and(|old| old.iter().zip(&values).all(|(old, new)| old != new));
             if is_overwritten {
@@ -124,7 +143,17 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
                 activation.left_over.insert(variable, values);
             }
         }
-        self.activations.insert(cfa, activation);
+        self.activations.entry(space).or_default().insert(cfa, activation);
+    }
+
+    /// A child starts with the calls that its parent was in. No sample has been taken since the forks that are new, so
+    /// the parent's activations are still as they were then.
+    fn follow_forks(&mut self, process: &dyn StoppedProcess) {
+        for fork in &process.forks()[self.forks_seen..] {
+            let inherited = self.activations.get(&fork.parent).cloned().unwrap_or_default();
+            self.activations.insert(fork.child, inherited);
+        }
+        self.forks_seen = process.forks().len();
     }
 
     fn read(&self, process: &dyn StoppedProcess, plan: &WatchPlan<'b, 'p>, variable: usize, cfa: u64) -> ScalarValues {
@@ -133,7 +162,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
             Storage::Slot(offset) => cfa.wrapping_add_signed(offset),
             Storage::Static(address) => address.wrapping_add(process.load_bias()),
             Storage::CallerMemory | Storage::Other => {
-                return Backtrace::new(self.binary, self.tail_calls, process, 1).read(0, local);
+                return Backtrace::new(self.executable, self.tail_calls, process, 1).read(0, local);
             }
         };
         read_scalars(&local.scalars, |bits| read_memory(process, start, bits))
@@ -167,7 +196,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         sample: Sample<'_>,
         recently_unwritten: &mut RecentlyUnwritten,
     ) {
-        let Sample { variable, line, values, left_over } = sample;
+        let Sample { variable, line, values, left_over, stored_members } = sample;
         let scalars = &plan.local(variable).scalars;
         let holds_marker = |index: usize| {
             let shifted_marker = u128::from_le_bytes([MARKER; 16]) >> (scalars[index].bits.start % 8);
@@ -190,12 +219,21 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
             if recently_unwritten.update(id, line, is_unwritten) {
                 history.add(scalar, line, None, true);
             }
-            history.add_to_digest(value.unwrap_or_default() ^ (u128::from(process.address()) << 64));
+            history.add_to_digest(value.unwrap_or_default() ^ (u128::from(process.address().offset) << 64));
             if cannot_be_followed && let Some(at_line) = history.lines.get_mut(&line) {
                 at_line.is_incomplete = true;
             }
+            if let Some(union) = scalar.union
+                && let Some(at_line) = history.lines.get_mut(&line)
+            {
+                at_line.can_be_inactive |=
+                    match (plan.variables[variable].storage, stored_members.get(&(variable, union.start))) {
+                        (Storage::Slot(start), Some(Some(member))) => *member != bytes_of(scalar, start),
+                        _ => true,
+                    };
+            }
             if matches!(scalar.kind, ScalarKind::Integer { .. }) && !history.holds_an_address {
-                history.holds_an_address = raw.is_some_and(|raw| spans::contains(process.mapped(), raw as u64));
+                history.holds_an_address = raw.is_some_and(|raw| spans::contains(&process.run().mapped, raw as u64));
             }
         }
     }

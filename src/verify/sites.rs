@@ -5,10 +5,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::binary::{Binary, SubprogramId};
 use super::build_recording::{BuildRecording, FrameSite, LocalScalar, Observation};
+use super::executable::Executable;
 use super::function::{Function, Line, Local};
 use super::pairing::{Counterpart, ScalarPairing};
+use super::run::Address;
 use crate::input::Symbol;
 use crate::model::names::{demangle, without_template_arguments};
 use crate::model::paths::Root;
@@ -33,25 +34,25 @@ pub struct ObservedLocal {
 }
 
 pub struct Sites<'b, 'p> {
-    binary: &'b Binary<'p>,
+    executable: &'b Executable<'p>,
     pub pairing: ScalarPairing<'b>,
     /// For each of the build's functions, whether the user's filter keeps it.
     is_kept: Vec<bool>,
     /// By address, and by whether a call is being made there.
-    known: FxHashMap<(u64, bool), Site>,
-    /// The scalars of each local that has been observed, by its function and its index there.
-    scalars: FxHashMap<(SubprogramId, usize), Vec<Rc<LocalScalar>>>,
+    known: FxHashMap<(Address, bool), Site>,
+    /// The scalars of each local that has been observed, by the start of its function and its index there.
+    scalars: FxHashMap<(Address, usize), Vec<Rc<LocalScalar>>>,
 }
 
 impl<'b, 'p> Sites<'b, 'p> {
-    pub fn new(binary: &'b Binary<'p>, pairing: ScalarPairing<'b>, filter: &Filter) -> Self {
-        let root = Root::of(&binary.build);
-        let is_kept = binary.build.functions.iter().map(|function| filter.keeps(&root, function)).collect();
-        Self { binary, pairing, is_kept, known: FxHashMap::default(), scalars: FxHashMap::default() }
+    pub fn new(executable: &'b Executable<'p>, pairing: ScalarPairing<'b>, filter: &Filter) -> Self {
+        let root = Root::of(&executable.build);
+        let is_kept = executable.build.functions.iter().map(|function| filter.keeps(&root, function)).collect();
+        Self { executable, pairing, is_kept, known: FxHashMap::default(), scalars: FxHashMap::default() }
     }
 
     /// The first time that a site is asked for, its observations are added to the recording, without values.
-    pub fn at(&mut self, address: u64, is_in_call: bool, recording: &mut BuildRecording) -> &Site {
+    pub fn at(&mut self, address: Address, is_in_call: bool, recording: &mut BuildRecording) -> &Site {
         if !self.known.contains_key(&(address, is_in_call)) {
             let without_debug_info = || Site { counterparts: vec![Counterpart::Comparable], locals: Vec::new() };
             let site = self.describe(address, is_in_call, recording).unwrap_or_else(without_debug_info);
@@ -61,15 +62,15 @@ impl<'b, 'p> Sites<'b, 'p> {
     }
 
     /// The counterpart of the function that holds this address.
-    pub fn counterpart_at(&self, address: u64) -> Option<Counterpart> {
-        let function = self.binary.function(self.binary.function_at(address)?)?;
-        Some(self.pairing.counterpart(self.binary.source_function(&function.sources[0])?))
+    pub fn counterpart_at(&self, address: Address) -> Option<Counterpart> {
+        let function = self.executable.function_at(address)?;
+        Some(self.pairing.counterpart(self.executable.source_function(&function.sources[0])?))
     }
 
-    fn describe(&mut self, address: u64, is_in_call: bool, recording: &mut BuildRecording) -> Option<Site> {
-        let id = self.binary.function_at(address)?;
-        let function = self.binary.function(id)?;
-        let is_shared = self.is_shared(function);
+    fn describe(&mut self, place: Address, is_in_call: bool, recording: &mut BuildRecording) -> Option<Site> {
+        let function = self.executable.function_at(place)?;
+        let address = place.offset;
+        let has_several_symbols = self.is_shared(function);
         let lines_here = function.lines_of_rows_at(address);
         // A debugger stops after the prologue, so nobody expects a stack slot to be readable at the first instruction.
         let is_located = |local: &Local<'_>| {
@@ -78,7 +79,7 @@ impl<'b, 'p> Sites<'b, 'p> {
         let mut site = Site::default();
         for (depth, frame) in function.frames_at(address).iter().enumerate() {
             let source = &function.sources[frame.frame];
-            let Some(source_function) = self.binary.source_function(source) else {
+            let Some(source_function) = self.executable.source_function(source) else {
                 site.counterparts.push(Counterpart::Missing);
                 continue;
             };
@@ -91,17 +92,21 @@ impl<'b, 'p> Sites<'b, 'p> {
                 lines.extend(lines_here.iter().copied().filter(|&line| line != frame.line));
             }
             recording.reached.extend(lines_here.iter().chain(&lines).map(|line| (source_function, line.number)));
-            let file = self.binary.mapped(frame.file.unwrap_or(&source.file)).into();
-            let frame_site = Rc::new(FrameSite { address, is_outer: is_in_call || depth > 0, is_shared, file, lines });
+            let file = self.executable.mapped(frame.file.unwrap_or(&source.file)).into();
+            let is_shared = has_several_symbols || self.pairing.may_be_merged(source_function);
+            let frame_site =
+                Rc::new(FrameSite { address: place, is_outer: is_in_call || depth > 0, is_shared, file, lines });
             for local in function.visible_at(frame.frame, address) {
                 if !is_located(&function.locals[local]) {
                     continue;
                 }
-                let scalars = self.scalars_of(id, function, local, source_function);
+                let scalars = self.scalars_of(function, local, source_function);
                 if !scalars.is_empty() {
                     site.locals.push(ObservedLocal { local, depth, first_observation: recording.observations.len() });
+                    let is_in_memory =
+                        function.locals[local].location_at(address).is_some_and(|it| it.kind == LocationKind::Memory);
                     let observations =
-                        scalars.iter().map(|scalar| Observation::new(frame_site.clone(), scalar.clone()));
+                        scalars.iter().map(|scalar| Observation::new(frame_site.clone(), scalar.clone(), is_in_memory));
                     recording.observations.extend(observations);
                 }
             }
@@ -110,26 +115,14 @@ impl<'b, 'p> Sites<'b, 'p> {
     }
 
     /// `source_function` is the index of the build's function that declares the local.
-    fn scalars_of(
-        &mut self,
-        id: SubprogramId,
-        function: &Function<'_>,
-        local: usize,
-        source_function: usize,
-    ) -> &[Rc<LocalScalar>] {
-        self.scalars.entry((id, local)).or_insert_with(|| {
+    fn scalars_of(&mut self, function: &Function<'_>, local: usize, source_function: usize) -> &[Rc<LocalScalar>] {
+        self.scalars.entry((function.start_address(), local)).or_insert_with(|| {
             let Local { source, scalars, .. } = &function.locals[local];
-            let Some(variable) = self.binary.source_variable(source_function, source) else { return Vec::new() };
+            let Some(variable) = self.executable.source_variable(source_function, source) else { return Vec::new() };
             let mut described = Vec::new();
             for scalar in scalars.iter() {
                 let scalar_id = self.pairing.of_build(variable, scalar);
-                described.push(Rc::new(LocalScalar {
-                    variable,
-                    scalar: scalar.clone(),
-                    id: scalar_id,
-                    function: id,
-                    local,
-                }));
+                described.push(Rc::new(LocalScalar { variable, scalar: scalar.clone(), id: scalar_id, local }));
             }
             described
         })
@@ -137,7 +130,7 @@ impl<'b, 'p> Sites<'b, 'p> {
 
     /// Whether the symbols of different source functions start at this function's address.
     fn is_shared(&self, function: &Function<'_>) -> bool {
-        let symbols = &self.binary.machine.text.symbols;
+        let symbols = &self.executable.binary(function.module).machine.text.symbols;
         let first = symbols.partition_point(|symbol| symbol.address < function.start);
         let end = symbols.partition_point(|symbol| symbol.address <= function.start);
         let name = |symbol: &Symbol| without_template_arguments(&demangle(&symbol.name));

@@ -6,7 +6,8 @@ use std::cell::RefCell;
 use gimli::constants as dw;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::binary::Binary;
+use super::executable::Executable;
+use super::run::{Address, ModuleId};
 use crate::dwarf::call_site::CallSite;
 
 /// The search for chains of tail calls gives up after this many steps.
@@ -14,45 +15,53 @@ const MAX_STEPS: u32 = 1 << 12;
 
 /// The program's graph of tail calls. A function is identified by the start of its first address range.
 pub struct TailCalls<'b, 'p> {
-    binary: &'b Binary<'p>,
-    symbols: FxHashMap<&'b str, u64>,
-    may_reenter: RefCell<FxHashMap<u64, bool>>,
+    executable: &'b Executable<'p>,
+    /// The functions with debug info in each module, by name.
+    symbols: Vec<FxHashMap<&'b str, Address>>,
+    may_reenter: RefCell<FxHashMap<Address, bool>>,
 }
 
 impl<'b, 'p> TailCalls<'b, 'p> {
-    pub fn new(binary: &'b Binary<'p>) -> Self {
-        let symbols = binary.machine.text.symbols.iter().filter(|symbol| binary.function_at(symbol.address).is_some());
-        let symbols = symbols.map(|symbol| (symbol.name.as_str(), symbol.address)).collect();
-        Self { binary, symbols, may_reenter: RefCell::default() }
+    pub fn new(executable: &'b Executable<'p>) -> Self {
+        let mut symbols = Vec::new();
+        for binary in &executable.binaries {
+            let described = binary.machine.text.symbols.iter().filter(|it| binary.function_at(it.address).is_some());
+            symbols.push(described.map(|symbol| (symbol.name.as_str(), binary.id.at(symbol.address))).collect());
+        }
+        Self { executable, symbols, may_reenter: RefCell::default() }
     }
 
-    /// The callee's address, if this is a direct call to a function in this program.
-    pub fn direct_target(&self, site: &CallSite<'p>) -> Option<u64> {
-        let program = self.binary.program;
+    /// The callee's address, if this call in this module is a direct one to a function in a watched module.
+    pub fn direct_target(&self, module: ModuleId, site: &CallSite<'p>) -> Option<Address> {
+        let program = self.executable.binary(module).program;
         let callee = site.callee(program)?;
         if callee.flag(dw::DW_AT_declaration) && !callee.has(dw::DW_AT_specification) {
             let name = program.linkage_name(callee).or(program.name(callee))?;
-            return self.symbols.get(&*name).copied();
+            let mut own_module_first = std::iter::once(&self.symbols[module.0]).chain(&self.symbols);
+            return own_module_first.find_map(|symbols| symbols.get(&*name).copied());
         }
         let mut ranges = Vec::new();
         program.live_ranges(&callee, &mut ranges).ok()?;
-        Some(ranges.first()?.start)
+        Some(module.at(ranges.first()?.start))
     }
 
     /// The return address and the target of each of a function's tail calls. None if any target is not known.
-    fn tail_calls_of(&self, start: u64) -> Option<Vec<(u64, u64)>> {
-        let function = self.binary.function(self.binary.function_at(start)?)?;
+    fn tail_calls_of(&self, start: Address) -> Option<Vec<(Address, Address)>> {
+        let function = self.executable.function_at(start)?;
         let sites = function.calls.iter().filter(|(_, site)| site.is_tail_call());
-        sites.map(|(return_address, site)| Some((*return_address, self.direct_target(site)?))).collect()
+        let module = start.module;
+        sites
+            .map(|(return_address, site)| Some((module.at(*return_address), self.direct_target(module, site)?)))
+            .collect()
     }
 
     /// Whether tail calls might lead from a function back to itself. If so, the arguments that its caller passed may
     /// not be those that it was last entered with.
-    pub fn may_reenter(&self, start: u64) -> bool {
+    pub fn may_reenter(&self, start: Address) -> bool {
         *self.may_reenter.borrow_mut().entry(start).or_insert_with(|| self.search_for_reentry(start))
     }
 
-    fn search_for_reentry(&self, start: u64) -> bool {
+    fn search_for_reentry(&self, start: Address) -> bool {
         let (mut seen, mut pending) = (FxHashSet::default(), vec![start]);
         while let Some(function) = pending.pop() {
             let Some(tail_calls) = self.tail_calls_of(function) else {
@@ -70,15 +79,15 @@ impl<'b, 'p> TailCalls<'b, 'p> {
 
     /// How many frames gdb rebuilds when a call to `from` has ended up in the function `to`. If several chains of
     /// tail calls lead there, gdb shows only their common prefix and suffix.
-    pub fn frames_between(&self, from: u64, to: u64) -> usize {
+    pub fn frames_between(&self, from: Address, to: Address) -> usize {
         let mut search = ChainSearch::default();
         if self.find_chains(from, to, &mut search).is_none() {
             return 0;
         }
         let Some(first) = search.found.first() else { return 0 };
-        let common_prefix = |chain: &Vec<u64>| first.iter().zip(chain).take_while(|(a, b)| a == b).count();
+        let common_prefix = |chain: &Vec<Address>| first.iter().zip(chain).take_while(|(a, b)| a == b).count();
         let common_suffix =
-            |chain: &Vec<u64>| first.iter().rev().zip(chain.iter().rev()).take_while(|(a, b)| a == b).count();
+            |chain: &Vec<Address>| first.iter().rev().zip(chain.iter().rev()).take_while(|(a, b)| a == b).count();
         let prefix_length = search.found.iter().map(common_prefix).min().unwrap_or(0);
         let suffix_length = search.found.iter().map(common_suffix).min().unwrap_or(0);
         // The two can overlap: with one chain, each is the whole chain.
@@ -86,7 +95,7 @@ impl<'b, 'p> TailCalls<'b, 'p> {
     }
 
     /// Returns None if the search has to give up.
-    fn find_chains(&self, from: u64, to: u64, search: &mut ChainSearch) -> Option<()> {
+    fn find_chains(&self, from: Address, to: Address, search: &mut ChainSearch) -> Option<()> {
         search.steps += 1;
         if search.steps >= MAX_STEPS {
             return None;
@@ -109,7 +118,7 @@ impl<'b, 'p> TailCalls<'b, 'p> {
 /// A depth-first search for chains of tail calls. A chain lists the return addresses of its calls.
 #[derive(Default)]
 struct ChainSearch {
-    current: Vec<u64>,
-    found: Vec<Vec<u64>>,
+    current: Vec<Address>,
+    found: Vec<Vec<Address>>,
     steps: u32,
 }

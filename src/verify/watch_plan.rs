@@ -15,7 +15,7 @@ use super::binary::Binary;
 use super::frame_layout::{FrameLayout, Storage, bytes_of};
 use super::function::{Function, Line, Local};
 use super::pairing::{ScalarId, ScalarPairing};
-use super::run::Resume;
+use super::run::{Address, Resume};
 use crate::code::{Flow, FrameRegister, Instruction, Routine};
 use crate::dwarf::Scalar;
 use crate::model::{IntervalTree, Span};
@@ -46,7 +46,18 @@ pub struct Stop {
     pub variables: Vec<(usize, Line)>,
     /// The indices of the watched variables to which the segment stores directly.
     pub stored: Vec<usize>,
+    /// The segment's direct stores to unions, in order.
+    pub union_stores: Vec<UnionStore>,
     pub resume: Resume,
+}
+
+#[derive(Clone)]
+pub struct UnionStore {
+    /// The index of the watched variable, and the union's first bit in it.
+    pub union: (usize, u64),
+    /// The offsets from the CFA of the member that is stored. None if the store may be a copy of the whole union, or
+    /// the union can change through a pointer.
+    pub member: Option<Range<i64>>,
 }
 
 pub struct WatchPlan<'b, 'p> {
@@ -68,7 +79,7 @@ impl<'b, 'p> WatchPlan<'b, 'p> {
         layout: &FrameLayout,
         pairing: &ScalarPairing<'_>,
     ) -> Option<Self> {
-        let machine = &binary.machine;
+        let machine = binary.machine;
         let routine = Routine::decode(machine, machine.abi, function.spans(), function.start)?;
         let code = routine.instructions();
         let variables = watched_variables(function, layout, pairing, code);
@@ -80,6 +91,11 @@ impl<'b, 'p> WatchPlan<'b, 'p> {
         let is_setjmp = |it: &Instruction| matches!(it.flow, Flow::Call(Some(target)) if machine.returns_twice(target));
         let marker_fills = marker_fills(function, layout, &variables);
         Some(Self { function, variables, stops, marker_fills, calls_setjmp: code.iter().any(is_setjmp) })
+    }
+
+    /// The address of each stop.
+    pub fn breakpoints(&self) -> impl Iterator<Item = Address> {
+        self.stops.iter().map(|stop| self.function.module.at(stop.address))
     }
 
     pub fn local(&self, variable: usize) -> &'b Local<'p> {
@@ -232,6 +248,29 @@ impl<'a, 'p> Planner<'a, 'p> {
         writes
     }
 
+    fn union_stores_of(&self, instruction: &Instruction) -> Vec<UnionStore> {
+        let mut stores = Vec::new();
+        let direct_stores = instruction.accesses().filter(|it| it.stores).filter_map(|it| self.base.bytes_accessed(it));
+        for bytes in direct_stores {
+            for (_, &index) in self.scalars.overlapping(&bytes) {
+                let variable = &self.variables[index];
+                let Storage::Slot(start) = variable.storage else { continue };
+                let scalars = &self.function.locals[variable.local].scalars;
+                let is_touched =
+                    |it: &&Scalar| bytes_of(it, start).start < bytes.end && bytes.start < bytes_of(it, start).end;
+                for union in scalars.iter().filter(is_touched).filter_map(|scalar| scalar.union) {
+                    // Large unions are copied a word at a time.
+                    let may_be_copy = bytes.end - bytes.start >= (union.length() as i64 / 8).min(8);
+                    let has_one_size = scalars.iter().all(|it| it.union != Some(union) || it.bits == union);
+                    let is_known = !variable.escapes && (has_one_size || !may_be_copy);
+                    let member = if is_known { Some(bytes.clone()) } else { None };
+                    stores.push(UnionStore { union: (index, union.start), member });
+                }
+            }
+        }
+        stores
+    }
+
     /// Each segment, as a range of indices into the routine's instructions.
     fn segments(&self, routine: &Routine) -> Vec<Range<usize>> {
         let code = routine.instructions();
@@ -279,7 +318,7 @@ impl<'a, 'p> Planner<'a, 'p> {
 
     fn stop_for(&self, binary: &Binary<'p>, segment: &[Instruction]) -> Option<Stop> {
         let span = Span { start: segment.first()?.address, end: segment.last()?.span().end };
-        let base = binary.machine.frame_register_of(binary.unwind_row(span.start)?.cfa())?;
+        let base = binary.machine.frame_register_of(binary.unwinder.row_at(span.start)?.cfa())?;
         if !base.register.is_general() {
             return None;
         }
@@ -298,6 +337,7 @@ impl<'a, 'p> Planner<'a, 'p> {
             base,
             variables: self.variables_in_scope(span).into_iter().filter_map(with_line).collect(),
             stored: segment.iter().flat_map(|instruction| self.writes_of(instruction).variables).collect(),
+            union_stores: segment.iter().flat_map(|instruction| self.union_stores_of(instruction)).collect(),
             resume: if may_loop || may_be_called_again { Resume::Step } else { Resume::RearmAtNextStop },
         })
     }

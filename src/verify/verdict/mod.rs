@@ -9,10 +9,10 @@ mod tests;
 use super::build_recording::{BuildRecording, Observation, ObservedValue, ObservedValueId};
 use super::not_judged::NotJudgedReason;
 use super::reference_recording::{ReferenceRecording, ScalarHistory, ValuesAtLine};
-use super::run::{Exit, Run};
+use super::run::{Descent, Exit, Run};
 use crate::model::spans;
 
-/// A value that changes with the address layout counts as junk only if it changes by at least this much, as an
+/// A value that changes between runs of the build counts as junk only if it changes by at least this much, as an
 /// address does. Otherwise it may be a hash of an address, on which two runs of the reference agreed by luck.
 const LEAST_ADDRESS_CHANGE: u128 = 1 << 16;
 
@@ -77,14 +77,20 @@ fn why_value_may_be_missing(
     let at_line = history.at_line(observation.line());
     if at_line.is_some_and(|at_line| at_line.is_incomplete) {
         Some(NotJudgedReason::NoSlot)
+    } else if at_line.is_some_and(|at_line| at_line.can_be_inactive) {
+        Some(NotJudgedReason::InactiveMember)
     } else if history.incomplete_because.is_some() {
         history.incomplete_because
     } else if observation.line().number == 0 || !at_line.is_some_and(|at_line| at_line.has_run) {
         Some(NotJudgedReason::LineNotRun)
+    } else if observation.is_in_memory && observation.subject.scalar.is_in_array() {
+        Some(NotJudgedReason::ArrayInMemory)
     } else if observation.site.is_shared {
         Some(NotJudgedReason::SharedCode)
     } else if observation.site.is_outer && history.escapes {
         Some(NotJudgedReason::InCallee)
+    } else if history.is_unspecified {
+        Some(NotJudgedReason::Unspecified)
     } else if history.nearly_held.contains(&value) {
         Some(NotJudgedReason::Rounded)
     } else {
@@ -116,20 +122,47 @@ impl<'a> Recordings<'a> {
     pub fn why_nothing_is_judged(&self) -> Option<NotJudgedReason> {
         let (build, reference) = (&self.build.run, &self.reference.run);
         let all_runs = || self.reference_runs().chain([build]);
-        // After a crash or a timeout, the two builds need not have got equally far. A call to `abort` is deliberate.
-        let is_cut_short = |run: &Run| !matches!(run.exit, Exit::Status(_) | Exit::Signal("SIGABRT"));
+        let all_have_ended = !all_runs().any(Run::is_cut_short);
         // Output that differs between the reference's own runs says nothing about the build.
         let has_stable_output = self.second_reference.is_some_and(|second| second.run.has_same_output(reference));
         let exits_differ = self.reference_runs().any(|run| run.exit != build.exit);
-        if all_runs().any(is_cut_short) {
-            Some(NotJudgedReason::CutShort)
-        } else if exits_differ || (has_stable_output && !build.has_same_output(reference)) {
+        if all_have_ended && (exits_differ || (has_stable_output && !build.has_same_output(reference))) {
             Some(NotJudgedReason::RunsDiffer)
         } else if all_runs().any(|run| run.asynchronous_signal.is_some()) {
             Some(NotJudgedReason::AsynchronousSignal)
         } else {
             None
         }
+    }
+
+    /// Whether the reference stopped short of every value that the build has shown.
+    pub fn is_cut_short_throughout(&self) -> bool {
+        let mut values = self.build.observations.iter().flat_map(|observation| &observation.values);
+        self.reference_runs().any(Run::is_cut_short) && !values.any(|observed| self.reference_got_as_far(observed))
+    }
+
+    /// Whether every run of the reference got past the moment at which the build showed this value.
+    fn reference_got_as_far(&self, observed: &ObservedValue) -> bool {
+        let (build, id) = (&self.build.run, observed.moment.thread);
+        self.reference_runs().filter(|run| run.is_cut_short()).all(|run| {
+            let (Some(thread), Some(in_build)) = (run.thread(id), build.thread(id)) else { return false };
+            let is_same_crash = run.exit == build.exit && run.exit != Exit::TimedOut && !run.is_concurrent();
+            thread.has_finished
+                || thread.io_calls > observed.progress
+                || (is_same_crash && thread.io_calls == in_build.io_calls)
+        })
+    }
+
+    /// Whether the scalar had other values in the second run of the reference than in the first.
+    fn references_differ(&self, observation: &Observation, first: &ScalarHistory, second: &ScalarHistory) -> bool {
+        let order_may_change = self.reference.run.is_concurrent();
+        if first.digest == second.digest || (order_may_change && first.unordered_digest == second.unordered_digest) {
+            return false;
+        }
+        // Two runs that time out go round their loops different numbers of times.
+        let have_timed_out = self.reference_runs().all(|run| run.exit == Exit::TimedOut);
+        let at_line = first.at_line(observation.line()).zip(second.at_line(observation.line()));
+        !(have_timed_out && at_line.is_some_and(|(first, second)| first.has_same_few_values(second)))
     }
 
     pub fn verdict_of_value(&self, observation: &Observation, observed: &ObservedValue) -> Verdict {
@@ -142,15 +175,24 @@ impl<'a> Recordings<'a> {
         if let Some(reason) = self.why_nothing_is_judged() {
             return Verdict::NotJudged(reason);
         }
-        if observed.has_unpaired_caller {
+        if !self.reference_got_as_far(observed) {
+            return Verdict::NotJudged(NotJudgedReason::CutShort);
+        }
+        let thread = self.build.run.thread(observed.moment.thread);
+        let is_after_exec = thread.is_some_and(|thread| thread.descent.contains(&Descent::Exec));
+        if observed.has_unpaired_caller || (is_after_exec && self.reference.has_run_the_build) {
             return Verdict::NotJudged(NotJudgedReason::Unwatched);
         }
         let second_history = self.second_reference.map(|second| &second.scalars[id.0]);
+        if second_history.is_some_and(|second| compare(observation, observed.value, second) == Verdict::Right) {
+            return Verdict::Right;
+        }
         if let Some(reason) = second_history.and_then(|second| second.incomplete_because) {
             return Verdict::NotJudged(reason);
         }
         let is_address = history.holds_an_address && spans::contains(&self.build.run.mapped, observed.value as u64);
-        let references_differ = second_history.is_some_and(|second| second.digest != history.digest);
+        let references_differ =
+            second_history.is_some_and(|second| self.references_differ(observation, history, second));
         if is_address || observed.has_tainted_caller || references_differ || !is_reproducible(observed) {
             return Verdict::NotJudged(NotJudgedReason::Varies);
         }
@@ -183,11 +225,16 @@ impl<'a> Recordings<'a> {
     }
 }
 
-/// Whether every further run of the build showed the same value, or else one that has moved as an address does.
+/// Whether the further runs of the build bear the value out. The reference's values are steady, so junk may vary, but
+/// only as an address or a stack canary does: by much, and never back to a value that it had.
 fn is_reproducible(observed: &ObservedValue) -> bool {
     let Some(reruns) = &observed.reruns else { return true };
-    let moved_like_an_address =
-        |shown: &Option<u128>| shown.is_some_and(|shown| shown.abs_diff(observed.value) >= LEAST_ADDRESS_CHANGE);
-    reruns.fixed_layout.iter().all(|&shown| shown == Some(observed.value))
-        && (!observed.depends_on_layout() || reruns.random_layout.iter().all(moved_like_an_address))
+    let is_steady = |shown: &[Option<u128>]| shown.iter().all(|&value| value == Some(observed.value));
+    let is_far = |value: &Option<u128>| value.is_some_and(|it| it.abs_diff(observed.value) >= LEAST_ADDRESS_CHANGE);
+    if !reruns.fixed_layout.is_empty() && is_steady(&reruns.fixed_layout) {
+        return is_steady(&reruns.random_layout) || reruns.random_layout.iter().all(is_far);
+    }
+    let all = [&reruns.fixed_layout[..], &reruns.random_layout].concat();
+    let are_distinct = (0..all.len()).all(|index| !all[..index].contains(&all[index]));
+    is_steady(&all) || (all.iter().all(is_far) && are_distinct)
 }

@@ -12,7 +12,7 @@ use crate::model::spans::tests::seeded;
 use crate::verify::build_recording::{FrameSite, LocalScalar};
 use crate::verify::function::Line;
 use crate::verify::pairing::ScalarId;
-use crate::verify::run::OutputDigest;
+use crate::verify::run::{OutputDigest, ThreadRecord};
 
 const HELD: [(u32, u128); 3] = [(10, 1), (10, 2), (11, 7)];
 
@@ -32,26 +32,21 @@ impl Fixture {
     /// The build shows these values at this line, and every run exits with 0.
     fn showing(values: &[u128], at: u32) -> Self {
         let (bits, kind) = (Span { start: 0, end: 32 }, ScalarKind::Integer { is_signed: false });
-        let scalar = Scalar { path: String::new(), members: Vec::new(), bits, kind, variant: None };
+        let scalar = Scalar { path: String::new(), members: Vec::new(), bits, kind, variant: None, union: None };
         let site = FrameSite {
-            address: 0x1000,
+            address: Default::default(),
             is_outer: false,
             is_shared: false,
             file: "a.c".into(),
             lines: smallvec![line(at)],
         };
-        let subject = LocalScalar {
-            variable: Default::default(),
-            scalar: scalar.clone(),
-            id: Some(ScalarId(0)),
-            function: Default::default(),
-            local: 0,
-        };
-        let mut observation = Observation::new(Rc::new(site), Rc::new(subject));
+        let subject =
+            LocalScalar { variable: Default::default(), scalar: scalar.clone(), id: Some(ScalarId(0)), local: 0 };
+        let mut observation = Observation::new(Rc::new(site), Rc::new(subject), false);
         for &value in values {
             observation.add(ObservedValue { value, ..ObservedValue::default() });
         }
-        let run = Run { exit: Exit::Status(0), ..Run::default() };
+        let run = Run { exit: Exit::Status(0), threads: vec![ThreadRecord::default()], ..Run::default() };
         let build = BuildRecording { observations: vec![observation], run: run.clone(), ..BuildRecording::default() };
         let mut reference = ReferenceRecording { run, ..ReferenceRecording::looking_for(&build, 1) };
         for (at, value) in HELD {
@@ -91,10 +86,11 @@ impl Fixture {
 }
 
 type Change = fn(&mut Fixture);
-const OTHER_OUTPUT: OutputDigest = OutputDigest { bytes: 1, checksum: 1 };
+const OTHER_OUTPUT: OutputDigest = OutputDigest { bytes: 1, checksum: 1, of_lines: 1, of_words: 1 };
 
 /// Each thing that keeps a missing value from being a finding, with the reason that is then given.
-const CHANGES: [(Change, NotJudgedReason); 16] = [
+const CHANGES: [(Change, NotJudgedReason); 17] = [
+    (|it| it.at_line_10().can_be_inactive = true, NotJudgedReason::InactiveMember),
     (|it| Rc::make_mut(&mut it.observation().subject).id = None, NotJudgedReason::Unpaired),
     (|it| it.at_line_10().is_incomplete = true, NotJudgedReason::NoSlot),
     (|it| it.at_line_10().has_run = false, NotJudgedReason::LineNotRun),
@@ -110,7 +106,7 @@ const CHANGES: [(Change, NotJudgedReason); 16] = [
         NotJudgedReason::CallsSetjmp,
     ),
     (|it| it.reference.run.exit = Exit::TimedOut, NotJudgedReason::CutShort),
-    (|it| it.build.run.exit = Exit::Signal("SIGSEGV"), NotJudgedReason::CutShort),
+    (|it| it.history().is_unspecified = true, NotJudgedReason::Unspecified),
     (|it| it.build.run.exit = Exit::Status(1), NotJudgedReason::RunsDiffer),
     (|it| it.build.run.stdout = OTHER_OUTPUT, NotJudgedReason::RunsDiffer),
     (|it| it.build.run.asynchronous_signal = Some("SIGALRM"), NotJudgedReason::AsynchronousSignal),
@@ -156,6 +152,17 @@ fn a_value_that_moves_with_the_layout_is_junk_only_if_it_moves_as_far_as_an_addr
     for (moved, expected) in [(9 + (1 << 20), Verdict::Wrong), (12, Verdict::NotJudged(NotJudgedReason::Varies))] {
         let mut recordings = Fixture::showing(&[9], 10);
         recordings.observed().reruns_mut(false).push(Some(moved));
+        assert_eq!(recordings.verdict(), Some(expected));
+    }
+}
+
+#[test]
+fn a_timeout_spares_what_the_reference_got_past() {
+    for (io_calls, expected) in [(4, Verdict::NotJudged(NotJudgedReason::CutShort)), (5, Verdict::Wrong)] {
+        let mut recordings = Fixture::showing(&[9], 10);
+        recordings.observed().progress = 4;
+        recordings.reference.run.exit = Exit::TimedOut;
+        recordings.reference.run.threads[0].io_calls = io_calls;
         assert_eq!(recordings.verdict(), Some(expected));
     }
 }

@@ -214,6 +214,7 @@ impl Report for VerifyReport<'_> {
         columns.field("stale_lines", move |finding| lines(&finding.stale_lines));
         columns.field("accepted", |finding| Cell::Flag(finding.accepted.is_some()));
         columns.field("command", |finding| Cell::name(&finding.command));
+        columns.field("module", |finding| Cell::name(&finding.module));
         columns.records(self.findings.iter().copied())
     }
 
@@ -229,17 +230,16 @@ impl Report for VerifyReport<'_> {
             .iter()
             .map(|(&doubt, &count)| (runs::words(doubt).0.into(), count.into()))
             .collect();
-        let mut fields = vec![
-            ("warnings", self.warnings().iter().map(Line::plain).collect()),
-            ("reference", runs::field(&result.reference, &result.reference_runs[0], result.reference_runs.len())),
-            ("build", runs::field(&result.build.name, &result.build_run, result.build_runs)),
+        let mut fields = vec![("warnings", self.warnings().iter().map(Line::plain).collect())];
+        fields.extend(runs::fields(result));
+        fields.extend([
             ("judged", result.is_judged().into()),
             ("totals", counts(&result.totals())),
             ("first_frame", counts(&result.first_frames)),
             ("outer_frames", counts(&result.outer_frames)),
             ("not_judged", doubts.into()),
             ("reach", json!({"functions": share(result.reach.functions), "lines": share(result.reach.lines)})),
-        ];
+        ]);
         fields.extend(gates::field(self.gates));
         if !self.presentation.by.is_empty() {
             fields.push(("groups", self.groups.records().json()));

@@ -258,7 +258,7 @@ fn functions_that_share_their_code_are_not_judged() {
 fn builds_that_behave_differently_are_reported_first_and_not_judged() {
     for (statement, words) in [("printf(\"%d\", planted)", "standard output"), ("exit(planted)", "exit status")] {
         let folder = pair("gcc", &format!("int main(void) {{\n int planted = PLANTED;\n use(0);\n {statement};\n}}"));
-        let printed = folder.run("verify old new").exits(0).stdout;
+        let printed = folder.run("verify old new").exits(1).stdout;
         assert!(printed.lines().next().unwrap().contains(words), "{printed}");
         assert!(printed.contains("new: not judged") && printed.contains("not measured"), "{printed}");
         assert!(folder.run("verify old new --max-wrong 50").exits(1).stderr.contains("could not be judged"));
@@ -284,4 +284,121 @@ fn a_jump_table_into_the_middle_of_a_line_is_followed() {
         int main(int count, char **words) { choose(count - 1), choose(count + 2); return 0; }";
     let report = super::report(&pair("gcc", source), "old old");
     assert!(super::rows(&report).is_empty() && super::count(&report, "right") > 5, "{report:#}");
+}
+
+#[test]
+fn a_run_that_shows_no_value_fails_and_says_why() {
+    let folder = pair("gcc", "void unreached(int never) { use(never); }\nint main(void) { return 0; }");
+    assert!(folder.run("verify old new").exits(1).stdout.starts_with("Nothing was judged: the run showed no"));
+}
+
+#[test]
+#[ignore = "needs clang-22"]
+fn the_size_of_a_comparison_and_the_programs_own_path_are_not_judged() {
+    let source = "
+        __attribute__((noinline)) int order_of(void) {
+          char left[] = \"apple pie\", right[] = \"grape pie\";
+          int order = memcmp(left, right, 5);
+          use(order < 0);
+          return order;
+        }
+        int main(void) {
+          int planted = PLANTED;
+          int passed_on = order_of();
+          static char path[4096];
+          long length = readlink(\"/proc/self/exe\", path, sizeof path);
+          int last = path[length - 1], resolved = strlen(realpath(\"/proc/self/exe\", 0));
+          use(passed_on < 0); use(length); use(last); use(resolved);
+          return use(0);
+        }";
+    for compiler in ["gcc", "clang"] {
+        let folder = pair(compiler, source);
+        folder.sh("mv old reference");
+        let report = report(&folder, "reference new");
+        assert_eq!(Vec::from_iter(found(&report)), ["planted"], "{report:#}");
+    }
+}
+
+/// 0.1 * 10 - 1 is 0 if the product is rounded, and 2^-54 if it is not.
+#[test]
+fn what_is_made_from_a_fused_multiply_add_is_not_judged() {
+    let source = "
+        volatile double in[3] = {0.1, 10.0, -1.0}, out;
+        __attribute__((noipa)) void keep(double passed) {\n out = passed;\n}
+        int main(void) {
+          int planted = PLANTED;
+          double product = in[0] * in[1];
+          double rest = product + in[2];
+          int is_positive = rest > 0;
+          keep(rest);
+          use(is_positive);
+          return use(0);
+        }";
+    let report = finds_only_the_planted(&pair("gcc -mfma", source));
+    assert!(report["not_judged"]["unspecified"].as_u64().unwrap() > 0, "{report:#}");
+}
+
+/// gcc evaluates arguments from the right, and clang from the left.
+#[test]
+#[ignore = "needs clang-22"]
+fn arguments_that_two_compilers_evaluate_in_other_orders_are_not_judged() {
+    let source = "
+        int counter;
+        int next(void) { return ++counter; }
+        int take(int first, int second) {
+          int difference = first - second;
+          return use(difference);
+        }
+        int main(void) {
+          int planted = PLANTED;
+          take(next(), next());
+          return use(0);
+        }";
+    for (one, other) in [("gcc", "clang"), ("clang", "gcc")] {
+        let folder = pair(one, source);
+        folder.sh(&format!("{other} -O0 -DPLANTED=2 -g -w a.c use.c -o new"));
+        assert!(finds_only_the_planted(&folder)["not_judged"]["unspecified"].as_u64().unwrap() > 0);
+    }
+}
+
+/// The freed block that `malloc` hands out again holds something else in each build.
+#[test]
+fn a_member_that_was_never_set_on_the_heap_is_not_judged() {
+    let source = "
+        struct Record { long set, also, never; };
+        __attribute__((noipa)) struct Record *make(void) {
+          volatile long *earlier = malloc(sizeof(struct Record));
+          earlier[2] = PLANTED;
+          free((void *)earlier);
+          struct Record *made = malloc(sizeof *made);
+          made->set = made->also = 1;
+          return made;
+        }
+        int main(void) {
+          int planted = PLANTED;
+          struct Record copy = *make();
+          use((long)&copy);
+          return use(0);
+        }";
+    finds_only_the_planted(&pair("gcc", source));
+}
+
+#[test]
+fn functions_that_gcc_has_merged_are_not_judged() {
+    let source = "
+        static __attribute__((noinline)) int one(int a) {
+          return use(a) * use(a + 3);
+        }
+        static __attribute__((noinline)) int other(int b) {
+          return use(b) * use(b + 3);
+        }
+        int main(int count, char **words) {
+          int planted = PLANTED;
+          use(one(count));
+          use(other(count + 7));
+          return use(0);
+        }";
+    let folder = pair("gcc", source);
+    folder.sh("strip -N other new");
+    assert!(finds_only_the_planted(&folder)["not_judged"]["shared_code"].as_u64().unwrap() > 0);
 }

@@ -4,9 +4,11 @@
 //! wrong value which needs no compiler bug, and finding it shows that a clean result elsewhere is no blindness.
 
 mod alarms;
+mod modules;
 mod processes;
 mod programs;
 mod reports;
+mod threads;
 mod values;
 
 use std::collections::BTreeSet;

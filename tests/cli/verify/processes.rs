@@ -1,11 +1,11 @@
-//! Threads, children, signals, and runs that do not end.
+//! Children, signals, and runs that do not end.
 
 use std::time::{Duration, Instant};
 
 use super::*;
 
 /// A `main` with a planted value and these statements.
-fn program(definitions: &str, statements: &str) -> Folder {
+pub fn program(definitions: &str, statements: &str) -> Folder {
     let source = format!(
         "{definitions}\nint main(int argc, char **argv) {{\n int planted = PLANTED;\n use(0);\n{statements}\n return use(0);\n}}"
     );
@@ -43,14 +43,7 @@ fn have_ended(folder: &Folder) -> bool {
 }
 
 #[test]
-fn a_thread_is_refused_with_the_reason() {
-    let definitions = "#include <pthread.h>\nvoid *work(void *it) { for (;;) use(1); }";
-    let folder = program(definitions, "pthread_t thread; pthread_create(&thread, 0, work, 0); pause();");
-    folder.run("verify old new").refused(&["new: starts a thread", "scheduling"]);
-}
-
-#[test]
-fn children_run_unharmed_and_unwatched() {
+fn children_run_unharmed() {
     let statements = "
         int status, sum = 0;
         for (int turn = 0; turn < 3; turn++) {
@@ -67,14 +60,12 @@ fn children_run_unharmed_and_unwatched() {
     let report = report(&folder, "old new");
     assert_eq!(report["build"]["ending"], "exited with status 0");
     assert!(found(&report).contains("later") && found(&report).len() <= 2, "{report:#}");
-    assert!(folder.run("verify old new").stdout.contains("starts other processes"));
 }
 
 #[test]
-fn after_exec_the_new_program_runs_unwatched() {
+fn after_exec_a_program_without_debug_info_runs_unwatched() {
     let folder = program("", "execl(\"/bin/sh\", \"sh\", \"-c\", \"exit 7\", (char *)0);");
     assert_eq!(finds_only_the_planted(&folder)["build"]["ending"], "exited with status 7");
-    assert!(folder.run("verify old new").stdout.contains("by exec"));
 }
 
 #[test]
@@ -100,23 +91,121 @@ fn signals_reach_their_handlers() {
 fn a_timer_that_interrupts_the_work_leaves_nothing_judged() {
     let definitions = "volatile int has_rung;\nvoid ring(int number) { has_rung = 1; }";
     let statements = "signal(SIGALRM, ring); ualarm(50000, 0);\nlong turns = 0;\nwhile (!has_rung)\n turns++;\nint is_many = turns > 100000;\nuse(is_many);";
-    let report = program(definitions, statements).json("verify old new");
+    let report = program(definitions, statements).run("verify old new --format json").exits(1).json();
     assert!(report["warnings"][0].as_str().unwrap().contains("SIGALRM"));
     assert_eq!((rows(&report).len(), &report["judged"]), (0, &Value::Bool(false)));
 }
 
 #[test]
-fn a_crash_leaves_nothing_judged() {
-    let printed = program("", "*(volatile int *)8 = 1;").run("verify old new").exits(0).stdout;
-    assert!(printed.starts_with("The runs were cut short: each program was killed by SIGSEGV"), "{printed}");
+#[ignore = "needs gdb"]
+fn what_a_forked_child_shows_counts() {
+    let definitions = "__attribute__((noinline)) void in_child(void) {\n int later = PLANTED;\n use(0);\n}";
+    let statements = "
+        for (int turn = 0; turn < 2; turn++) {
+          if (!fork()) {
+            if (turn) in_child();
+            _exit(0);
+          }
+          wait(0);
+        }";
+    let folder = program(definitions, statements);
+    let report = report(&folder, "old new");
+    assert_eq!(Vec::from_iter(found(&report)), ["later", "planted"]);
+    confirm_in_gdb(&folder, &report);
+}
+
+#[test]
+fn a_trap_handler_survives_the_breakpoints_in_it() {
+    let definitions = "volatile int caught;\nvoid handle(int number) {\n int later = PLANTED;\n caught += use(1);\n}";
+    let statements = "signal(SIGTRAP, handle);\nraise(SIGTRAP);\nraise(SIGTRAP);\n__asm__(\"int3\");\nexit(caught);";
+    let report = report(&program(definitions, statements), "old new");
+    assert_eq!(report["build"]["ending"], "exited with status 3");
+    assert!(found(&report).contains("later"), "{report:#}");
+}
+
+#[test]
+fn a_sanitized_build_is_judged() {
+    let folder = program("", "");
+    folder.sh("gcc -O1 -g -DPLANTED=2 -fsanitize=address a.c use.c -o new");
+    assert_eq!(finds_only_the_planted(&folder)["build"]["ending"], "exited with status 0");
+}
+
+#[test]
+fn what_came_before_a_crash_counts() {
+    let report = finds_only_the_planted(&program("", "*(volatile int *)8 = 1;"));
+    assert!(text(&report["build"], "ending").contains("SIGSEGV") && report["judged"] == true);
+    finds_only_the_planted(&program("", "if (PLANTED == 2) *(volatile int *)8 = 1;"));
+}
+
+#[test]
+fn what_the_reference_did_not_live_to_see_is_not_judged() {
+    let definitions = "__attribute__((noipa)) void serve(int request) {\n use(request);\n write(1, \"\", 0);\n}";
+    let statements = "serve(1);\nif (PLANTED == 1) *(volatile int *)8 = 1;\nserve(2);";
+    let report = finds_only_the_planted(&program(definitions, statements));
+    assert!(report["not_judged"]["cut_short"].as_u64().unwrap() > 0, "{report:#}");
+}
+
+#[test]
+fn a_server_that_goes_round_its_loop_is_judged() {
+    let definitions = "__attribute__((noinline)) void serve(void) {\n int later = PLANTED;\n use(0);\n}";
+    let folder = program(definitions, "for (;;) {\n serve();\n usleep(10000);\n}");
+    assert!(found(&report(&folder, "old new --timeout 1.5")).contains("later"));
 }
 
 #[test]
 fn a_timeout_leaves_no_process() {
     let folder = endless();
-    let printed = folder.run("verify old new --timeout 2").exits(0).stdout;
-    assert!(printed.lines().next().unwrap().contains("timed out") && printed.contains("not judged"), "{printed}");
-    assert!(ids(&folder).len() == 4 && have_ended(&folder));
+    let printed = folder.run("verify old new --timeout 2").exits(1).stdout;
+    assert!(printed.lines().next().unwrap().contains("timed out") && printed.contains("planted"), "{printed}");
+    assert!(ids(&folder).len() >= 6 && have_ended(&folder));
+}
+
+/// The filter refuses `personality`, as Docker's default profile does, or `ptrace`.
+#[test]
+#[ignore = "needs clang-22"]
+fn in_a_container_junk_from_an_address_is_still_found() {
+    let source = "
+        __attribute__((noinline)) int deep(long value) {
+          char text[16];
+          __asm__ volatile(\"\" :: \"a\"(text) : \"memory\");
+          use(value);
+          return 0;
+        }
+        int main(void) {
+          int result = use(1);
+          deep(result);
+          return 0;
+        }";
+    let folder = pair("clang", source);
+    folder.sh("for call in personality ptrace; do gcc -DREFUSED=SYS_$call $corpora/verify/refuse.c -o no-$call; done");
+    let run_under = |filter: &str| {
+        let mut command = std::process::Command::new(folder.path(filter));
+        command.args([env!("CARGO_BIN_EXE_dbgstats"), "verify", "old", "new", "--format", "json"]);
+        command.current_dir(folder.path(".")).output().unwrap()
+    };
+    let report: Value = serde_json::from_slice(&run_under("no-personality").stdout).unwrap();
+    assert!(found(&report).contains("result"), "{report:#}");
+    assert!(String::from_utf8_lossy(&run_under("no-ptrace").stderr).contains("--cap-add=SYS_PTRACE"));
+}
+
+#[test]
+fn several_inputs_add_up() {
+    let definitions = "
+        __attribute__((noinline)) void left(void) {\n int first = PLANTED;\n use(0);\n}
+        __attribute__((noinline)) void right(void) {\n int second = PLANTED;\n use(0);\n}";
+    let folder = program(definitions, "if ((argc > 1 ? argv[1][1] : getchar()) == 'l') left(); else right();");
+    folder.write("l", "l");
+    folder.write("r", "r");
+    folder.write("lines", "\u{feff}'-l eft'\r\n\r\n-r\r\n");
+    assert_eq!(report(&folder, "old new --stdin l")["reach"]["functions"]["reached"], 3);
+    for inputs in ["--stdin l --stdin r", "--arguments-from lines"] {
+        let report = report(&folder, &format!("old new {inputs}"));
+        assert_eq!(Vec::from_iter(found(&report)), ["first", "planted", "second"]);
+        assert_eq!(report["reach"]["functions"], serde_json::json!({"reached": 4, "all": 4}));
+        assert_eq!(report["inputs"].as_array().unwrap().len(), 2);
+    }
+    folder.write("lines", "-r\n'-l");
+    folder.run("verify old new --arguments-from lines").refused(&["lines: line 2 has an open quote"]);
 }
 
 #[test]

@@ -74,3 +74,22 @@ fn a_limit_and_accepted_variables_let_known_bugs_pass() {
     let report = folder.json("verify old new");
     assert!(report["gates"][0]["passed"] == true && rows(&report).iter().all(|row| row["accepted"] == true));
 }
+
+#[test]
+#[ignore = "needs clang-22"]
+fn a_reference_from_older_source_is_refused() {
+    for (compiler, edit, evidence) in
+        [("clang", "s/use(4)/use(5)/", "checksums differ"), ("gcc", "/minus/G", "main is at line 6")]
+    {
+        let folder = pair(compiler, TWO_FINDINGS);
+        folder.sh(&format!("sed -i '{edit}' a.c; {compiler} -O2 -g -w -DPLANTED=1 a.c use.c -o new"));
+        folder.run("verify old new").refused(&["old: is built from another version of a.c", evidence]);
+    }
+}
+
+#[test]
+fn a_function_that_the_preprocessor_chooses_is_no_sign_of_other_source() {
+    let alternatives =
+        "#if PLANTED == 1\nint last(int it) { return it; }\n#else\nint last(int it) { return -it; }\n#endif\n";
+    assert_eq!(rows(&report(&pair("gcc", &format!("{TWO_FINDINGS}{alternatives}")), "old new")).len(), 2);
+}

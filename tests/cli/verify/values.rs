@@ -145,3 +145,46 @@ fn entry_values_that_lead_back_through_deep_recursion_take_no_time() {
     assert_eq!(run.unwrap().status.code(), Some(1));
     super::finds_only_the_planted(&folder);
 }
+
+#[test]
+#[ignore = "needs gdb"]
+fn small_arrays_and_the_last_stored_member_of_a_union_are_read() {
+    let source = "
+        int main(void) {
+          short pair[2] = {7, PLANTED};
+          struct { int list[2]; } holder = {{PLANTED, 7}};
+          union { long wide; int narrow; } cell, other;
+          cell.narrow = PLANTED;
+          other.wide = (long)PLANTED << 40;
+          other.narrow = 7;
+          return use(0);
+        }";
+    let folder = pair("gcc", source);
+    let optimised = report(&folder, "old new");
+    assert!(["holder.list[0]", "pair[1]"].iter().all(|&name| found(&optimised).contains(name)), "{optimised:#}");
+    confirm_in_gdb(&folder, &optimised);
+    folder.sh("gcc -O0 -DPLANTED=2 -g -w a.c use.c -o new");
+    let plain = report(&folder, "old new");
+    assert_eq!(Vec::from_iter(found(&plain)), ["cell.narrow"], "{plain:#}");
+    assert!(plain["not_judged"]["array_in_memory"].as_u64().unwrap() > 0);
+    confirm_in_gdb(&folder, &plain);
+}
+
+/// Under Microsoft's convention a callee saves `xmm6` to `xmm15`, so the caller keeps `kept` in one of them.
+#[test]
+fn a_callers_vector_register_is_restored_from_where_its_callee_saved_it() {
+    let source = "
+        volatile double in = 2.5, out;
+        __attribute__((noipa, ms_abi)) void callee(int given) {
+          __asm__ volatile(\"xorps %%xmm6, %%xmm6\" ::: \"xmm6\");
+          out = given;
+        }
+        int main(void) {
+          double kept = in;
+          callee(1);
+          out = kept;
+          return 0;
+        }";
+    let report = report(&pair("gcc", source), "old new");
+    assert!(rows(&report).is_empty() && report["outer_frames"]["right"] == 1, "{report:#}");
+}

@@ -1,0 +1,84 @@
+//! What has to be known of any file whose code a process maps, watched or not: where it is loaded, and how to unwind
+//! through it.
+
+use std::cell::{OnceCell, RefCell};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use gimli::UnwindTableRow;
+use object::{Object, ObjectSegment, ObjectSymbol};
+use rustc_hash::FxHashMap;
+
+use crate::code::Machine;
+use crate::input::{Image, Member, identify};
+
+/// The dynamic loaders of glibc and musl call this empty function whenever they load or unload a library, so that a
+/// debugger can put a breakpoint on it.
+const LOADER_HOOK: &str = "_dl_debug_state";
+
+/// Call frame information, with the rows that have been asked for.
+pub struct Unwinder {
+    machine: Arc<Machine>,
+    rows: RefCell<FxHashMap<u64, Option<Rc<UnwindTableRow<usize>>>>>,
+}
+
+impl Unwinder {
+    pub fn new(machine: Arc<Machine>) -> Self {
+        Self { machine, rows: RefCell::default() }
+    }
+
+    pub fn row_at(&self, address: u64) -> Option<Rc<UnwindTableRow<usize>>> {
+        let read = || self.machine.unwind.row_at(&self.machine.text, address).map(Rc::new);
+        self.rows.borrow_mut().entry(address).or_insert_with(read).clone()
+    }
+}
+
+pub struct CodeFile {
+    member: Member,
+    /// What to add to an offset in the file's code to get its address.
+    offset_to_address: u64,
+    /// Set if the file is a dynamic loader.
+    pub loader_hook: Option<u64>,
+    /// Filled on first use, with None if the code cannot be read.
+    unwinder: OnceCell<Option<Unwinder>>,
+}
+
+impl CodeFile {
+    /// None unless it is a readable object file. A program may map anything as code.
+    fn read(path: &Path) -> Option<Self> {
+        if !path.is_file() {
+            return None;
+        }
+        let member = Member::open(path).ok()?;
+        let file = identify::parse(&member.name, &member.bytes).ok()?;
+        let code = file.segments().find(|segment| segment.permissions().executable())?;
+        let offset_to_address = code.address().wrapping_sub(code.file_range().0);
+        let hook = file.dynamic_symbols().find(|symbol| symbol.is_definition() && symbol.name() == Ok(LOADER_HOOK));
+        let loader_hook = hook.map(|symbol| symbol.address());
+        Some(Self { member, offset_to_address, loader_hook, unwinder: OnceCell::new() })
+    }
+
+    /// The load bias, given that the code at this offset in the file is mapped at this address.
+    pub fn load_bias(&self, file_offset: u64, address: u64) -> u64 {
+        address.wrapping_sub(file_offset.wrapping_add(self.offset_to_address))
+    }
+
+    pub fn unwinder(&self) -> Option<&Unwinder> {
+        let read = || {
+            let text = Image::literal(&self.member).ok()?.text().ok()?;
+            Some(Unwinder::new(Arc::new(Machine::new(text).ok()?)))
+        };
+        self.unwinder.get_or_init(read).as_ref()
+    }
+}
+
+/// The files that any run has mapped. Each is read once.
+#[derive(Default)]
+pub struct CodeFiles(RefCell<FxHashMap<PathBuf, Option<Rc<CodeFile>>>>);
+
+impl CodeFiles {
+    pub fn get(&self, path: &Path) -> Option<Rc<CodeFile>> {
+        self.0.borrow_mut().entry(path.to_owned()).or_insert_with(|| CodeFile::read(path).map(Rc::new)).clone()
+    }
+}

@@ -1,0 +1,97 @@
+//! One build as a whole: the program, with the libraries and other programs that are watched with it.
+//!
+//! All of its modules are measured as one `Build`. So a function from a header is one function, whichever module's copy
+//! of it runs.
+
+use std::path::PathBuf;
+
+use rustc_hash::FxHashSet;
+
+use super::binary::Binary;
+use super::code_file::CodeFiles;
+use super::function::Function;
+use super::modules::Module;
+use super::run::{Address, Conditions, Job, Launch, ModuleId, Observer, Run};
+use crate::dwarf::Program;
+use crate::error::{InFile, Result};
+use crate::load::Loader;
+use crate::model::Build;
+use crate::model::paths::{PathMap, Root};
+
+pub struct Executable<'p> {
+    /// As the user wrote it.
+    pub name: String,
+    /// Indexed by `ModuleId`.
+    pub binaries: Vec<Binary<'p>>,
+    pub build: Build,
+    files: &'p CodeFiles,
+    path_maps: &'p [PathMap],
+    /// The build's root as it was before `path_maps` were applied.
+    unmapped_root: Root,
+}
+
+impl<'p> Executable<'p> {
+    /// `programs` holds the debug info of each module.
+    pub fn new(
+        modules: &'p [Module],
+        programs: &'p [Program<'p>],
+        loader: &'p Loader,
+        files: &'p CodeFiles,
+    ) -> Result<Self> {
+        let (mut binaries, mut parts) = (Vec::new(), Vec::new());
+        for (index, (module, program)) in modules.iter().zip(programs).enumerate() {
+            let (binary, part) = Binary::new(ModuleId(index), module, program)?;
+            loader.check(&module.name, &part.gaps)?;
+            binaries.push(binary);
+            parts.push(part);
+        }
+        let name = modules[ModuleId::PROGRAM.0].name.clone();
+        let mut build = Build::merge(name.clone(), parts);
+        let unmapped_root = Root::of(&build);
+        build.map_paths(&loader.path_maps);
+        Ok(Self { name, binaries, build, files, path_maps: &loader.path_maps, unmapped_root })
+    }
+
+    pub fn binary(&self, module: ModuleId) -> &Binary<'p> {
+        &self.binaries[module.0]
+    }
+
+    pub fn function_at(&self, address: Address) -> Option<&Function<'p>> {
+        let binary = self.binary(address.module);
+        binary.function(binary.function_at(address.offset)?)
+    }
+
+    /// Where each statement starts, in order.
+    pub fn statements(&self) -> Vec<Address> {
+        self.binaries.iter().flat_map(|binary| binary.statements.iter().map(|&offset| binary.id.at(offset))).collect()
+    }
+
+    /// The real path of each module.
+    pub fn paths(&self) -> impl Iterator<Item = &'p PathBuf> {
+        self.binaries.iter().map(|binary| &binary.module.real_path)
+    }
+
+    /// The names and versions of its compilers.
+    pub fn compilers(&self) -> FxHashSet<&str> {
+        // GCC's flags follow its version.
+        self.build.units.iter().filter_map(|unit| unit.producer.split(" -").next()).collect()
+    }
+
+    /// The path with `--path-map` applied, as it is in the build's functions.
+    pub fn mapped(&self, path: &str) -> String {
+        PathMap::apply(self.path_maps, &self.unmapped_root, path).unwrap_or_else(|| path.to_owned())
+    }
+
+    pub fn run(
+        &self,
+        launch: &Launch,
+        conditions: Conditions,
+        breakpoints: &[Address],
+        observe: Observer<'_>,
+    ) -> Result<Run> {
+        let program = &self.binary(ModuleId::PROGRAM).module.path;
+        let modules = self.paths().map(PathBuf::as_path).collect();
+        let job = Job { program, modules, files: self.files, launch, conditions, breakpoints };
+        super::process::run(job, observe).in_file(&self.name)
+    }
+}

@@ -1,0 +1,166 @@
+//! System calls: which of them end a turn, which measure progress, and which give results that are replayed.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+
+use nix::libc::{self, user_regs_struct};
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+use super::tracer::{Next, Tracer};
+use crate::verify::run::{Clock, ModuleId, SyscallResult, ThreadId};
+
+/// After this many stops, a process with one thread no longer stops at system calls.
+const MAX_SYSCALL_STOPS: u32 = 1 << 17;
+const MAX_RANDOM_BYTES: u64 = 1024;
+
+const CLOCKS: [i64; 5] =
+    [libc::SYS_clock_gettime, libc::SYS_gettimeofday, libc::SYS_time, libc::SYS_times, libc::SYS_getrusage];
+
+/// The calls that go with creating a thread or a process. None of them waits for another thread, so the caller keeps
+/// its turn. A fork has to: no other thread may have a trap taken out while memory is copied.
+#[rustfmt::skip]
+const NEVER_BLOCKING: [i64; 14] = [
+    libc::SYS_clone, libc::SYS_clone3, libc::SYS_fork, libc::SYS_vfork, libc::SYS_mmap, libc::SYS_mprotect,
+    libc::SYS_munmap, libc::SYS_brk, libc::SYS_rt_sigprocmask, libc::SYS_rt_sigaction, libc::SYS_sigaltstack,
+    libc::SYS_rseq, libc::SYS_set_robust_list, libc::SYS_gettid,
+];
+
+/// The calls that read, write or wait for the world outside.
+#[rustfmt::skip]
+const IO_CALLS: [i64; 23] = [
+    libc::SYS_read, libc::SYS_readv, libc::SYS_write, libc::SYS_writev, libc::SYS_recvfrom, libc::SYS_recvmsg,
+    libc::SYS_sendto, libc::SYS_sendmsg, libc::SYS_accept, libc::SYS_accept4, libc::SYS_poll, libc::SYS_ppoll,
+    libc::SYS_select, libc::SYS_pselect6, libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_pause,
+    libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_rt_sigsuspend, libc::SYS_rt_sigtimedwait,
+    libc::SYS_wait4, libc::SYS_waitid,
+];
+
+impl Tracer<'_> {
+    pub fn follows_syscalls(&self) -> bool {
+        self.syscall_stops < MAX_SYSCALL_STOPS
+    }
+
+    /// Without the vDSO, the C library makes a system call to get the time, which can be traced. The thread must be at
+    /// the start of a program, where the auxiliary vector is still to be read.
+    pub fn hide_vdso(&mut self, pid: Pid) -> io::Result<()> {
+        if matches!(self.job.conditions.clock, Clock::Real) {
+            return Ok(());
+        }
+        let space = &self.process(pid).space;
+        // The stack starts with `argc`. Then come the arguments and the environment, each ended by a null pointer.
+        let top = ptrace::getregs(pid)?.rsp;
+        let mut at = top + 8 * (space.word_at(top)? + 2);
+        while space.word_at(at)? != 0 {
+            at += 8;
+        }
+        for at in (at + 8..).step_by(16) {
+            match space.word_at(at)? {
+                libc::AT_NULL => break,
+                libc::AT_SYSINFO_EHDR => space.memory.write_all_at(&libc::AT_IGNORE.to_le_bytes(), at)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A thread stops both before and after a call.
+    pub fn on_system_call(&mut self, pid: Pid) -> io::Result<Next> {
+        self.rearm(pid);
+        self.syscall_stops = self.syscall_stops.saturating_add(1);
+        let registers = ptrace::getregs(pid)?;
+        let thread = self.thread(pid);
+        thread.is_in_syscall = !thread.is_in_syscall;
+        if thread.is_in_syscall {
+            return Ok(self.before_call(pid, &registers));
+        }
+        if registers.rax.cast_signed() >= 0 {
+            self.record_or_replay(pid, registers);
+            self.replace_own_path(pid, registers);
+        }
+        Ok(Next::Continue)
+    }
+
+    fn is_by_loader(&self, pid: Pid, registers: &user_regs_struct) -> bool {
+        let caller = self.processes[&self.threads[&pid].space].space.mapping_at(registers.rip);
+        caller.is_some_and(|mapping| mapping.file.loader_hook.is_some())
+    }
+
+    fn before_call(&mut self, pid: Pid, registers: &user_regs_struct) -> Next {
+        let call = registers.orig_rax.cast_signed();
+        self.run.has_read_clock |= CLOCKS.contains(&call);
+        if call == libc::SYS_rt_sigaction {
+            self.note_trap_action(pid, registers);
+        }
+        // The two builds may load different numbers of libraries.
+        if IO_CALLS.contains(&call) && !self.is_by_loader(pid, registers) {
+            let id = self.thread(pid).id;
+            let io_calls = &mut self.run.threads[id.0 as usize].io_calls;
+            *io_calls = io_calls.saturating_add(1);
+        }
+        if NEVER_BLOCKING.contains(&call) { Next::Continue } else { Next::Block }
+    }
+
+    /// Records or replays the result of a call by the first thread that gives the time or random bytes. Returns None
+    /// for any other call.
+    fn record_or_replay(&mut self, pid: Pid, mut registers: user_regs_struct) -> Option<()> {
+        let thread = &self.threads[&pid];
+        if thread.id != ThreadId(0) || !self.follows_syscalls() {
+            return None;
+        }
+        let (memory, result) = (&self.processes[&thread.space].space.memory, registers.rax);
+        let (address, length) = match registers.orig_rax.cast_signed() {
+            libc::SYS_clock_gettime => (registers.rsi, size_of::<libc::timespec>()),
+            libc::SYS_gettimeofday => (registers.rdi, size_of::<libc::timeval>()),
+            libc::SYS_time => (registers.rdi, size_of::<libc::time_t>()),
+            libc::SYS_times => (registers.rdi, size_of::<libc::tms>()),
+            libc::SYS_getrusage => (registers.rsi, size_of::<libc::rusage>()),
+            libc::SYS_getrandom if result <= MAX_RANDOM_BYTES => (registers.rdi, result as usize),
+            _ => return None,
+        };
+        let mut bytes = vec![0; if address == 0 { 0 } else { length }];
+        match &mut self.job.conditions.clock {
+            Clock::Real => None,
+            Clock::Recorded => {
+                memory.read_exact_at(&mut bytes, address).ok()?;
+                let results = self.run.syscall_results.entry(registers.orig_rax).or_default();
+                results.push_back(SyscallResult { result, bytes });
+                Some(())
+            }
+            Clock::Replayed(syscall_results) => {
+                let replayed = syscall_results.get_mut(&registers.orig_rax)?.pop_front()?;
+                if replayed.bytes.len() != bytes.len() {
+                    return None;
+                }
+                memory.write_all_at(&replayed.bytes, address).ok()?;
+                registers.rax = replayed.result;
+                ptrace::setregs(pid, registers).ok()
+            }
+        }
+    }
+
+    /// If a call has read a link to the program's own file, gives it the path that the conditions name. Returns None
+    /// for any other call.
+    fn replace_own_path(&self, pid: Pid, mut registers: user_regs_struct) -> Option<()> {
+        let replacement = self.job.conditions.own_path.as_ref()?.as_os_str().as_bytes();
+        let (buffer, capacity) = match registers.orig_rax.cast_signed() {
+            libc::SYS_readlink => (registers.rsi, registers.rdx),
+            libc::SYS_readlinkat => (registers.rdx, registers.r10),
+            _ => return None,
+        };
+        let memory = &self.processes[&self.threads[&pid].space].space.memory;
+        let mut target = vec![0; registers.rax as usize];
+        memory.read_exact_at(&mut target, buffer).ok()?;
+        // The loader must still find the program's own libraries by `$ORIGIN`.
+        if target != self.job.modules[ModuleId::PROGRAM.0].as_os_str().as_bytes() || self.is_by_loader(pid, &registers)
+        {
+            return None;
+        }
+        // The buffer may have been cleared beforehand, since `readlink` writes no final zero.
+        memory.write_all_at(&vec![0; target.len()], buffer).ok()?;
+        registers.rax = capacity.min(replacement.len() as u64);
+        memory.write_all_at(&replacement[..registers.rax as usize], buffer).ok()?;
+        ptrace::setregs(pid, registers).ok()
+    }
+}

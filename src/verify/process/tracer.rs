@@ -1,0 +1,291 @@
+//! The loop that waits for each stop, deals with it, and resumes a thread.
+
+use std::cell::{OnceCell, RefCell};
+use std::io;
+
+use nix::errno::Errno;
+use nix::libc::user_regs_struct;
+use nix::sys::ptrace;
+use nix::sys::signal::Signal;
+use nix::sys::wait::WaitStatus;
+use nix::unistd::Pid;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Tracees;
+use super::address_space::{AddressSpace, Trap};
+use super::family::ChildCounts;
+use super::signals::TrapAction;
+use super::stopped::{Stopped, in_dwarf_order};
+use super::turns::{Turns, Watchdog};
+use crate::verify::run::{Address, Exit, Fork, Job, Observer, Resume, Run, SpaceId, ThreadId};
+
+/// An address space, and what is kept about the threads in it.
+pub struct Process {
+    pub space: AddressSpace,
+    pub turns: Turns,
+    pub children: ChildCounts,
+    pub trap_action: Option<TrapAction>,
+}
+
+#[derive(Default)]
+pub struct Thread {
+    pub id: ThreadId,
+    pub space: SpaceId,
+    pub is_in_syscall: bool,
+    /// To be delivered when it is resumed.
+    pub signal: Option<Signal>,
+    /// The address of the trap that was taken out so that this thread could run its instruction.
+    pub disarmed: Option<u64>,
+    is_stepping: bool,
+    /// The instruction and stack pointers of a breakpoint at which it has been observed, and whose instruction it has
+    /// not yet run. It will hit that breakpoint again, and must not be observed twice.
+    already_observed: Option<(u64, u64)>,
+}
+
+impl Thread {
+    pub fn new(id: ThreadId, space: SpaceId) -> Self {
+        Self { id, space, ..Self::default() }
+    }
+}
+
+/// What a thread does after a stop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    /// It goes on if it is its turn, and otherwise waits for one.
+    Continue,
+    /// It lets the others have a turn first.
+    Yield,
+    /// It goes on with a system call that may block, so its turn ends.
+    Block,
+    EndRun,
+}
+
+pub struct Tracer<'a> {
+    pub program: Pid,
+    pub job: Job<'a>,
+    pub run: Run,
+    pub tracees: Tracees,
+    pub threads: FxHashMap<Pid, Thread>,
+    pub processes: FxHashMap<SpaceId, Process>,
+    pub spaces_made: usize,
+    pub forks: Vec<Fork>,
+    /// The new tracees that have stopped before their parents have reported them.
+    pub unannounced: FxHashSet<Pid>,
+    /// The breakpoints that are no longer wanted.
+    pub removed: FxHashSet<Address>,
+    pub syscall_stops: u32,
+    pub watchdog: &'a Watchdog,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(program: Pid, job: Job<'a>, watchdog: &'a Watchdog) -> Self {
+        Self {
+            program,
+            job,
+            run: Run::default(),
+            tracees: Tracees(FxHashSet::from_iter([program])),
+            threads: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            spaces_made: 0,
+            forks: Vec::new(),
+            unannounced: FxHashSet::default(),
+            removed: FxHashSet::default(),
+            syscall_stops: 0,
+            watchdog,
+        }
+    }
+
+    pub fn thread(&mut self, pid: Pid) -> &mut Thread {
+        self.threads.get_mut(&pid).expect("only the stops of known threads are dealt with")
+    }
+
+    pub fn process(&mut self, pid: Pid) -> &mut Process {
+        let space = self.thread(pid).space;
+        self.processes.get_mut(&space).expect("a process is kept for as long as it has a thread")
+    }
+
+    pub fn run_to_end(&mut self, observe: Observer<'_>) -> io::Result<Exit> {
+        self.attach()?;
+        self.proceed(self.program, Next::Continue);
+        loop {
+            let status = self.tracees.wait(None).map_err(|cause| match cause {
+                Errno::EINVAL => io::Error::other("gets a real-time signal, which verify cannot pass on"),
+                other => other.into(),
+            })?;
+            let Some(pid) = status.pid() else { continue };
+            self.watchdog.end_slice(pid);
+            let next = match status {
+                WaitStatus::Exited(_, status) if pid == self.program => return Ok(Exit::Status(status)),
+                WaitStatus::Signaled(_, signal, _) if pid == self.program => return Ok(Exit::Signal(signal.as_str())),
+                WaitStatus::Exited(..) | WaitStatus::Signaled(..) => {
+                    self.forget_thread(pid, matches!(status, WaitStatus::Exited(..)));
+                    continue;
+                }
+                _ if !self.threads.contains_key(&pid) => {
+                    self.unannounced.insert(pid);
+                    continue;
+                }
+                WaitStatus::Stopped(_, signal) => self.on_signal(pid, signal, observe),
+                WaitStatus::PtraceEvent(_, _, event) => self.on_event(pid, event),
+                WaitStatus::PtraceSyscall(_) => self.on_system_call(pid),
+                _ => Ok(Next::Continue),
+            };
+            match next {
+                Ok(Next::EndRun) => return Ok(Exit::TimedOut),
+                Ok(next) => self.proceed(pid, next),
+                // It was killed while it was stopped, which the next wait reports.
+                Err(_) if ptrace::getregs(pid) == Err(Errno::ESRCH) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Resumes this stopped thread, or another of its address space, or both.
+    fn proceed(&mut self, pid: Pid, next: Next) {
+        let space = self.thread(pid).space;
+        let turns = &mut self.process(pid).turns;
+        if next == Next::Block {
+            turns.end_turn_of(pid);
+            _ = ptrace::syscall(pid, None);
+        } else if next == Next::Continue && turns.current == Some(pid) {
+            self.resume(pid);
+        } else {
+            turns.enqueue(pid);
+        }
+        self.keep_running(space);
+    }
+
+    /// Makes sure that some thread has the turn if any wants it, and that it does not keep the turn for ever.
+    pub fn keep_running(&mut self, space: SpaceId) {
+        let Some(Process { turns, .. }) = self.processes.get_mut(&space) else { return };
+        let starting = turns.start_next_turn();
+        if let Some(current) = turns.current
+            && turns.is_contended()
+        {
+            self.watchdog.start_slice(current);
+        }
+        if let Some(pid) = starting {
+            self.resume(pid);
+        }
+    }
+
+    /// Resuming fails only if the tracee has been killed meanwhile, which the next wait reports.
+    fn resume(&mut self, pid: Pid) {
+        let stops_at_syscalls = self.process(pid).turns.threads > 1 || self.follows_syscalls();
+        let thread = self.thread(pid);
+        let signal = thread.signal.take();
+        _ = if thread.is_stepping {
+            ptrace::step(pid, signal)
+        } else if stops_at_syscalls || thread.is_in_syscall {
+            ptrace::syscall(pid, signal)
+        } else {
+            ptrace::cont(pid, signal)
+        };
+    }
+
+    /// Puts back the trap that was taken out for this thread, unless it has been removed since. Returns its address.
+    pub fn rearm(&mut self, pid: Pid) -> Option<u64> {
+        let thread = self.thread(pid);
+        thread.is_stepping = false;
+        let address = thread.disarmed.take()?;
+        let trap = self.process(pid).space.trap_at(address)?;
+        if self.is_wanted(trap) {
+            self.process(pid).space.put_back(address);
+        }
+        Some(address)
+    }
+
+    fn is_wanted(&self, trap: Trap) -> bool {
+        trap.breakpoint.is_none_or(|breakpoint| !self.removed.contains(&breakpoint))
+    }
+
+    fn on_signal(&mut self, pid: Pid, signal: Signal, observe: Observer<'_>) -> io::Result<Next> {
+        let was_stepping = self.thread(pid).is_stepping;
+        let rearmed = self.rearm(pid);
+        if signal == Signal::SIGTRAP && was_stepping {
+            return Ok(Next::Continue);
+        }
+        let mut registers = ptrace::getregs(pid)?;
+        let trap_address = registers.rip.wrapping_sub(1);
+        if signal == Signal::SIGTRAP
+            && let Some(trap) = self.process(pid).space.trap_at(trap_address)
+        {
+            registers.rip = trap_address;
+            ptrace::setregs(pid, registers)?;
+            return self.on_trap(pid, trap, &registers, observe);
+        }
+        if rearmed == Some(registers.rip) {
+            self.thread(pid).already_observed = Some((registers.rip, registers.rsp));
+        }
+        // The watchdog ends a turn with SIGSTOP. One from elsewhere is dropped too, since nobody would send SIGCONT.
+        if signal == Signal::SIGSTOP {
+            return Ok(Next::Yield);
+        }
+        self.pass_on_signal(pid, signal, &registers)?;
+        Ok(Next::Continue)
+    }
+
+    /// The thread has been moved back to the start of the trap's instruction.
+    fn on_trap(
+        &mut self,
+        pid: Pid,
+        trap: Trap,
+        registers: &user_regs_struct,
+        observe: Observer<'_>,
+    ) -> io::Result<Next> {
+        let place = (registers.rip, registers.rsp);
+        let is_repeat = self.thread(pid).already_observed.take_if(|observed| *observed == place).is_some();
+        let mut resume = Resume::Step;
+        match trap.breakpoint {
+            None => self.update_mappings(pid)?,
+            Some(address) if !is_repeat && self.is_wanted(trap) => {
+                resume = self.observe(pid, address, registers, observe);
+                if resume == Resume::EndRun {
+                    return Ok(Next::EndRun);
+                }
+                let (id, schedule) = (self.thread(pid).id, self.job.conditions.schedule);
+                let is_first_thread = self.run.thread(id).is_some_and(|it| it.number_in_process == 1);
+                if self.process(pid).turns.count_stop(schedule, is_first_thread) {
+                    self.thread(pid).already_observed = Some(place);
+                    return Ok(Next::Yield);
+                }
+                if !self.is_wanted(trap) {
+                    // The observer has taken it out.
+                    return Ok(Next::Continue);
+                }
+            }
+            Some(_) => {}
+        }
+        self.process(pid).space.take_out(registers.rip);
+        if self.is_wanted(trap) {
+            let thread = self.thread(pid);
+            thread.disarmed = Some(registers.rip);
+            thread.is_stepping = resume == Resume::Step;
+        }
+        Ok(Next::Continue)
+    }
+
+    fn observe(&mut self, pid: Pid, address: Address, registers: &user_regs_struct, observe: Observer<'_>) -> Resume {
+        self.run.stops += 1;
+        let thread = &self.threads[&pid];
+        observe(&mut Stopped {
+            pid,
+            thread: thread.id,
+            space_id: thread.space,
+            space: &self.processes[&thread.space].space,
+            run: &self.run,
+            forks: &self.forks,
+            removed: &mut self.removed,
+            address,
+            load_bias: registers.rip.wrapping_sub(address.offset),
+            registers: in_dwarf_order(registers),
+            vectors: OnceCell::new(),
+            memory_cache: RefCell::default(),
+        })
+    }
+
+    pub fn update_mappings(&mut self, pid: Pid) -> io::Result<()> {
+        let Some(process) = self.processes.get_mut(&self.threads[&pid].space) else { return Ok(()) };
+        process.space.update(pid, &self.job, &self.removed, &mut self.run)
+    }
+}
