@@ -50,7 +50,7 @@ fn of_pipeline(facts: &PipelineFacts) -> impl Iterator<Item = String> {
         files(&facts.not_optimised)
             .map(|files| format!("{files}: marked optnone, so the passes left it alone. Give --opt the IR of {raw}.")),
         files(&facts.changed_by_stages).map(|files| {
-            format!("{files}: the passes give some functions other code in stages than in one run. A new rule is not measured in those.")
+            format!("{files}: a new rule is not measured in the functions whose code differs when opt runs in stages.")
         }),
     ]
     .into_iter()
