@@ -5,10 +5,11 @@
 
 use std::cell::RefCell;
 
-use gimli::{CfaRule, RegisterRule, UnwindTableRow, constants as dw};
+use gimli::{CfaRule, RegisterRule, constants as dw};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::code_file::UnwindRow;
 use super::executable::Executable;
 use super::function::{Function, Local};
 use super::run::{Address, GENERAL_REGISTERS, ModuleId, StoppedProcess};
@@ -170,8 +171,8 @@ fn general_register(registers: &FrameRegisters, number: gimli::Register) -> Opti
     *registers.general.get(usize::from(number.0))?
 }
 
-fn find_cfa(row: &UnwindTableRow<usize>, registers: &FrameRegisters) -> Option<u64> {
-    let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
+fn find_cfa(row: &UnwindRow, registers: &FrameRegisters) -> Option<u64> {
+    let CfaRule::RegisterAndOffset { register, offset } = row.cfa else { return None };
     Some(general_register(registers, register)?.wrapping_add_signed(offset))
 }
 
@@ -179,13 +180,13 @@ fn find_cfa(row: &UnwindTableRow<usize>, registers: &FrameRegisters) -> Option<u
 fn unwind(
     abi: &Abi,
     process: &dyn StoppedProcess,
-    row: &UnwindTableRow<usize>,
+    row: &UnwindRow,
     cfa: u64,
     in_callee: &FrameRegisters,
 ) -> Option<(u64, FrameRegisters)> {
     let (mut in_caller, mut return_address) = (in_callee.clone(), None);
     in_caller.general[abi.stack_pointer.index()] = Some(cfa);
-    for (register, rule) in row.registers() {
+    for (register, rule) in &row.registers {
         if let (Some(saved), &RegisterRule::Offset(offset)) = (abi.register(*register), rule)
             && !saved.is_general()
         {

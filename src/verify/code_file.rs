@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gimli::UnwindTableRow;
+use gimli::{CfaRule, Register, RegisterRule};
 use object::{Object, ObjectSegment, ObjectSymbol};
 use rustc_hash::FxHashMap;
 
@@ -17,10 +17,16 @@ use crate::input::{Image, Member, identify};
 /// debugger can put a breakpoint on it.
 const LOADER_HOOK: &str = "_dl_debug_state";
 
+/// How to find the caller's frame and registers. gimli's own row has room for every register, which takes 6 kB.
+pub struct UnwindRow {
+    pub cfa: CfaRule<usize>,
+    pub registers: Vec<(Register, RegisterRule<usize>)>,
+}
+
 /// Call frame information, with the rows that have been asked for.
 pub struct Unwinder {
     machine: Arc<Machine>,
-    rows: RefCell<FxHashMap<u64, Option<Rc<UnwindTableRow<usize>>>>>,
+    rows: RefCell<FxHashMap<u64, Option<Rc<UnwindRow>>>>,
 }
 
 impl Unwinder {
@@ -28,8 +34,11 @@ impl Unwinder {
         Self { machine, rows: RefCell::default() }
     }
 
-    pub fn row_at(&self, address: u64) -> Option<Rc<UnwindTableRow<usize>>> {
-        let read = || self.machine.unwind.row_at(&self.machine.text, address).map(Rc::new);
+    pub fn row_at(&self, address: u64) -> Option<Rc<UnwindRow>> {
+        let read = || {
+            let row = self.machine.unwind.row_at(&self.machine.text, address)?;
+            Some(Rc::new(UnwindRow { cfa: row.cfa().clone(), registers: row.registers().cloned().collect() }))
+        };
         self.rows.borrow_mut().entry(address).or_insert_with(read).clone()
     }
 }

@@ -13,8 +13,8 @@ use crate::code::{Arithmetic, Flow};
 pub struct Freedoms {
     /// Whether a product and a sum of floats may be rounded once in one build, and twice in the other.
     pub may_fuse: bool,
-    /// Whether the arguments of a call may be evaluated in another order. One compiler keeps to one order.
-    pub may_reorder_arguments: bool,
+    /// Two compilers may evaluate a call's arguments in other orders, and start a variable's scope at other points.
+    pub has_other_compiler: bool,
 }
 
 impl Freedoms {
@@ -25,7 +25,7 @@ impl Freedoms {
             may_fuse: has_flag
                 || reference.binaries.iter().any(has_fused_instruction)
                 || build.binaries.iter().any(has_fused_instruction),
-            may_reorder_arguments: reference.compilers() != build.compilers(),
+            has_other_compiler: reference.compilers() != build.compilers(),
         }
     }
 }

@@ -3,6 +3,8 @@
 //! A function's breakpoints are removed once it has no question left to answer, so a hot loop costs little unless it
 //! has a finding.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::build_recording::BuildRecording;
@@ -14,21 +16,24 @@ use super::not_judged::NotJudgedReason;
 use super::pairing::{ScalarId, ScalarPairing};
 use super::reference_recording::ReferenceRecording;
 use super::run::{Address, Conditions, Launch, Resume};
-use super::sampler::Sampler;
+use super::sampler::{Sampler, mark_new_frame};
 use super::tail_calls::TailCalls;
 use super::taint::TaintAnalysis;
-use super::watch_plan::WatchPlan;
+use super::watch_plan::{WatchPlan, marker_fills};
 use super::{Options, Progress, verdict};
 use crate::error::Result;
 use crate::model::SourceFunction;
 
 /// For this many of its stops, a function is watched for every verdict. After that, it is watched only for findings.
 const STOPS_FOR_ALL_VERDICTS: u64 = 2048;
+/// How many calls of a function that is not watched get their frames marked.
+const MAX_MARKED_CALLS: u32 = 256;
 
 /// What the reference's code shows, before anything is run.
 pub struct ReferenceAnalysis<'b, 'p> {
     /// Indexed by `ModuleId`.
     modules: Vec<ModuleAnalysis<'b, 'p>>,
+    freedoms: Freedoms,
     /// The groups of two or more functions that have the same code.
     pub twins: Vec<Vec<&'b SourceFunction>>,
 }
@@ -56,7 +61,7 @@ impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
             }
             modules.push(ModuleAnalysis { taint: TaintAnalysis::run(binary, &functions, freedoms), functions });
         }
-        Self { modules, twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect() }
+        Self { modules, freedoms, twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect() }
     }
 
     pub fn functions_with_tainted_control_flow(&self) -> impl Iterator<Item = &SourceFunction> {
@@ -152,6 +157,11 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                 for (_, id, _) in plan.scalars_of(variable) {
                     if let Some(at_line) = recording.scalars[id.0].lines.get_mut(&line) {
                         at_line.is_in_scope = true;
+                        // A macro declares and assigns a local on one line. One compiler may start its scope after the
+                        // first store, and another before.
+                        let source = &plan.local(variable).source;
+                        let is_declared_here = source.line == line.number && !source.is_parameter;
+                        at_line.can_be_unwritten |= is_declared_here && self.analysis.freedoms.has_other_compiler;
                     }
                 }
             }
@@ -171,13 +181,26 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         self.plans.iter().map(|(plan, _)| WatchState { open: open_in(plan), ..WatchState::default() }).collect()
     }
 
-    /// Runs the reference, and watches the functions that have the scalars of these observations. With
-    /// `stops_when_settled`, a function is no longer watched once nothing that it does could change their verdicts.
+    /// The start of each function that has a struct in its frame, with the offsets from the CFA of that frame.
+    fn frames_with_structs(&self) -> FxHashMap<Address, Vec<Range<i64>>> {
+        let mut frames = FxHashMap::default();
+        for (function, layout) in self.analysis.modules.iter().flat_map(|module| &module.functions) {
+            let has_struct = function.locals.iter().any(|it| it.scalars.len() > 1 && !it.source.is_parameter);
+            if has_struct && let Some(layout) = layout {
+                frames.insert(function.start_address(), marker_fills(function, layout, &[]));
+            }
+        }
+        frames
+    }
+
+    /// Runs the reference, and watches the functions that have the scalars of these observations. In the first
+    /// run, a function is no longer watched once nothing that it does could change their verdicts. The second also
+    /// marks the frames of other functions, from which a member that was never set may be copied with its struct.
     pub fn record(
         &self,
         build: &BuildRecording,
         observations: &[usize],
-        stops_when_settled: bool,
+        is_first_run: bool,
         launch: &Launch,
         conditions: Conditions,
         progress: &Progress,
@@ -191,8 +214,12 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                 stops.extend(plan.breakpoints().enumerate().map(|(index, address)| (address, (plan_index, index))));
             }
         }
-        let mut breakpoints: Vec<Address> = stops.keys().chain(self.unwatched.keys()).copied().collect();
+        let to_mark = if is_first_run { FxHashMap::default() } else { self.frames_with_structs() };
+        let mut marked_calls = FxHashMap::<Address, u32>::default();
+        let mut breakpoints: Vec<Address> =
+            stops.keys().chain(self.unwatched.keys()).chain(to_mark.keys()).copied().collect();
         breakpoints.sort_unstable();
+        breakpoints.dedup();
 
         let mut sampler = Sampler::new(self.executable, &self.tail_calls, self.start_recording(build));
         let mut stops_left = self.options.most_stops;
@@ -201,15 +228,20 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                 if let Some(scalars) = self.unwatched.get(&process.address()) {
                     sampler.mark_incomplete(scalars.iter().copied(), NotJudgedReason::Unwatched);
                 }
-                process.remove_breakpoint(process.address());
-                return Resume::RearmAtNextStop;
+                let calls = marked_calls.entry(process.address()).or_default();
+                *calls += 1;
+                match to_mark.get(&process.address()) {
+                    Some(frame) if *calls <= MAX_MARKED_CALLS => _ = mark_new_frame(process, frame),
+                    _ => process.remove_breakpoint(process.address()),
+                }
+                return Resume::Step;
             };
             let ((plan, _), state) = (&self.plans[plan_index], &mut states[plan_index]);
             sampler.sample(process, plan, stop);
             progress.count_one();
             state.stops += 1;
             stops_left = stops_left.saturating_sub(1);
-            if stops_when_settled {
+            if is_first_run {
                 state.review_if_due(build, &sampler.recording);
             }
             // One function may take half of the stops that are left, so that a hot one does not starve the rest.

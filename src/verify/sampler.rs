@@ -24,6 +24,19 @@ const MARKER: u8 = 0xa5;
 /// A number with at most this many bits may really equal the marker. It then counts both as unwritten and as a value.
 const MAX_AMBIGUOUS_BITS: u64 = 16;
 
+/// Fills these offsets from the CFA with the marker, and returns whether it could. The process must be at a function's
+/// entry. All of the stack below the return address is free there, so this changes nothing that the program may read.
+pub fn mark_new_frame(process: &mut dyn StoppedProcess, fills: &[Range<i64>]) -> bool {
+    const RETURN_ADDRESS_BYTES: u64 = 8;
+    let cfa = process.general_registers()[usize::from(gimli::X86_64::RSP.0)].wrapping_add(RETURN_ADDRESS_BYTES);
+    fills.iter().all(|offsets| {
+        process.fill(
+            Span { start: cfa.wrapping_add_signed(offsets.start), end: cfa.wrapping_add_signed(offsets.end) },
+            MARKER,
+        )
+    })
+}
+
 /// One call of a function.
 #[derive(Clone, Default)]
 struct Activation {
@@ -106,7 +119,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         self.follow_forks(process);
         let space = process.space();
         if stop.address == function_start.offset {
-            self.enter(process, plan, cfa, stop);
+            self.enter(process, plan, stop);
             let activation = Activation { function_start, last_stop: stop_index, ..Activation::default() };
             self.activations.entry(space).or_default().insert(cfa, activation);
             return;
@@ -168,16 +181,9 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         read_scalars(&local.scalars, |bits| read_memory(process, start, bits))
     }
 
-    /// Fills a new frame with the marker. At a function's entry, all of the stack below the return address is free,
-    /// so this changes nothing that the program may read.
-    fn enter(&mut self, process: &mut dyn StoppedProcess, plan: &WatchPlan<'_, '_>, cfa: u64, stop: &Stop) {
-        for offsets in &plan.marker_fills {
-            let span =
-                Span { start: cfa.wrapping_add_signed(offsets.start), end: cfa.wrapping_add_signed(offsets.end) };
-            if !process.fill(span, MARKER) {
-                self.mark_incomplete(plan.scalar_ids(), NotJudgedReason::Unwatched);
-                break;
-            }
+    fn enter(&mut self, process: &mut dyn StoppedProcess, plan: &WatchPlan<'_, '_>, stop: &Stop) {
+        if !mark_new_frame(process, &plan.marker_fills) {
+            self.mark_incomplete(plan.scalar_ids(), NotJudgedReason::Unwatched);
         }
         for &(variable, line) in &stop.variables {
             let is_in_slot = matches!(plan.variables[variable].storage, Storage::Slot(_));

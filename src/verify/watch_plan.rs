@@ -142,7 +142,7 @@ fn slot_of(local: &Local<'_>, start: i64) -> Range<i64> {
     start..local.scalars.iter().map(|scalar| bytes_of(scalar, start).end).max().unwrap_or(start)
 }
 
-fn marker_fills(function: &Function<'_>, layout: &FrameLayout, variables: &[WatchedVariable]) -> Vec<Range<i64>> {
+pub fn marker_fills(function: &Function<'_>, layout: &FrameLayout, variables: &[WatchedVariable]) -> Vec<Range<i64>> {
     let start_of = |storage: &Storage| match storage {
         Storage::Slot(start) => Some(*start),
         _ => None,
@@ -318,7 +318,7 @@ impl<'a, 'p> Planner<'a, 'p> {
 
     fn stop_for(&self, binary: &Binary<'p>, segment: &[Instruction]) -> Option<Stop> {
         let span = Span { start: segment.first()?.address, end: segment.last()?.span().end };
-        let base = binary.machine.frame_register_of(binary.unwinder.row_at(span.start)?.cfa())?;
+        let base = binary.machine.frame_register_of(&binary.unwinder.row_at(span.start)?.cfa)?;
         if !base.register.is_general() {
             return None;
         }

@@ -402,3 +402,51 @@ fn functions_that_gcc_has_merged_are_not_judged() {
     folder.sh("strip -N other new");
     assert!(finds_only_the_planted(&folder)["not_judged"]["shared_code"].as_u64().unwrap() > 0);
 }
+
+#[test]
+fn a_member_that_a_callee_never_set_is_not_judged() {
+    let source = "
+        struct Record { long never, set, also, last; };
+        __attribute__((noipa)) void dirty(void) { volatile long junk[64]; for (int i = 0; i < 64; i++) junk[i] = PLANTED; }
+        __attribute__((noipa)) void fill(struct Record *out) {
+          struct Record made;
+          made.set = made.also = made.last = 1;
+          *out = made;
+        }
+        int main(void) {
+          int planted = PLANTED;
+          struct Record copy;
+          dirty();
+          fill(&copy);
+          use(0);
+          return use(0);
+        }";
+    let report = report(&pair("gcc", source), "old new --function main");
+    assert_eq!(Vec::from_iter(found(&report)), ["planted"], "{report:#}");
+    assert!(report["not_judged"]["varies"].as_u64().unwrap() > 0, "{report:#}");
+}
+
+#[test]
+fn a_statics_address_is_followed_through_the_heap() {
+    let source = "
+        char padding[PLANTED * 50] = {1}, table[100];
+        struct Box { void *pointer; uintptr_t number; unsigned hash; struct Box *next; };
+        __attribute__((noipa)) void unpack(struct Box *box) {
+          unsigned of_pointer = (uintptr_t)box->pointer & 0xfff;
+          unsigned of_number = box->next->number % 256;
+          unsigned hash = box->hash;
+          use(of_pointer); use(of_number);
+          use(hash);
+        }
+        int main(void) {
+          int planted = PLANTED;
+          struct Box *box = malloc(sizeof *box);
+          box->pointer = table;
+          box->number = (uintptr_t)table;
+          box->hash = (uintptr_t)table & 0xfff;
+          box->next = box;
+          unpack(box);
+          return use(0);
+        }";
+    assert!(finds_only_the_planted(&pair("gcc", source))["not_judged"]["varies"].as_u64().unwrap() >= 3);
+}

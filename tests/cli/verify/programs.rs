@@ -47,6 +47,16 @@ fn unoptimised_builds_of_two_compilers_agree() {
     }
 }
 
+/// `fvswap` in blocksort.c is a macro that declares and assigns its locals.
+#[test]
+#[ignore = "needs clang-22 and bzip2's sources"]
+fn the_locals_of_a_macro_are_not_wrong_between_two_compilers() {
+    let folder = Folder::new();
+    folder.sh("$corpora/../scripts/verify-builds bzip2_gcc_-O0 bzip2_clang-22_-O0; seq 300 > input");
+    let report = report(&folder, "bzip2_clang-22_-O0 bzip2_gcc_-O0 --function fallbackQSort3 --stdin input -- -1");
+    assert!(count(&report, "wrong") == 0 && count(&report, "right") > 100, "{report:#}");
+}
+
 #[test]
 #[ignore = "needs bzip2's sources"]
 fn turning_off_variable_tracking_comes_out_far_worse() {

@@ -188,3 +188,19 @@ fn a_callers_vector_register_is_restored_from_where_its_callee_saved_it() {
     let report = report(&pair("gcc", source), "old new");
     assert!(rows(&report).is_empty() && report["outer_frames"]["right"] == 1, "{report:#}");
 }
+
+#[test]
+fn an_argument_that_is_passed_by_reference_is_read() {
+    let source = "
+        struct Large {
+          long first, second;
+          Large(int count) : first(PLANTED), second(count) {}
+          Large(const Large &other) : first(other.first), second(other.second) {}
+        };
+        __attribute__((noipa)) int take(Large large) {
+          use(0);
+          return use(large.first > 0);
+        }
+        int main(int count, char **) { return !take(Large(count)); }";
+    assert!(found(&report(&pair("g++", source), "old new --function take")).contains("large.first"));
+}

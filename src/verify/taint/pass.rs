@@ -1,27 +1,17 @@
-//! Taint analysis of the reference: which numbers it computes from an address, the clock or a process id. Such a
-//! number differs between builds even when both are right.
-//!
-//! Running the reference twice finds most of them, but not all. The low bits of a static's address are the same in
-//! every run of one build, and differ in the other build. So taint is also followed through the reference's code, by
-//! way of registers, stack slots, statics, arguments and results. It is not followed through the heap.
-//!
-//! The same pass finds the *unspecified* values, for which the language or the library allows several results.
-//!
-//! Unoptimised code keeps nothing in a register from one statement to the next, so reading it in address order is
-//! as good as following its branches.
+//! How each instruction passes taint on.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::binary::Binary;
-use super::frame_layout::{FrameLayout, Storage, bytes_of};
-use super::freedoms::Freedoms;
-use super::function::Function;
+use super::fields::{FieldAccess, FieldTracker};
+use super::{Dependency, Place, Summary, Taint, TaintAnalysis, is_pointer};
 use crate::code::{Arithmetic, Flow, Instruction, Register};
-use crate::dwarf::{Scalar, ScalarKind, is_float};
+use crate::dwarf::ScalarKind;
 use crate::model::IntervalTree;
+use crate::verify::binary::Binary;
+use crate::verify::frame_layout::{FrameLayout, Storage, bytes_of};
+use crate::verify::function::Function;
 
 /// Library functions whose results differ from run to run.
 const TAINT_SOURCES: [&str; 8] =
@@ -35,166 +25,11 @@ const COMPARERS: [&str; 10] =
     ["memcmp", "bcmp", "strcmp", "strncmp", "strcasecmp", "strncasecmp", "strcoll", "wcscmp", "wcsncmp", "wmemcmp"];
 const SEED_SETTERS: [&str; 3] = ["srand", "srandom", "srand48"];
 const SEED_USERS: [&str; 4] = ["rand", "random", "lrand48", "mrand48"];
-/// The C library's random seed is treated as a static with this address.
-const SEED: u64 = u64::MAX;
 /// Code that is not position independent is linked at or above this address, and has addresses as plain constants.
 const LEAST_FIXED_ADDRESS: u64 = 0x20_0000;
 
-/// What a value is made from. A value made from several has the greatest of their taints.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Taint {
-    #[default]
-    Clean,
-    /// The result of a call, not yet stored in a variable. It is harmless unless it is one of several such arguments.
-    CallResult,
-    /// A product of floats, which is harmless until it is added to something.
-    Product,
-    /// A number of which only the sign is specified.
-    SignOnly,
-    Unspecified,
-    /// An address, which is harmless until it is treated as a number.
-    Pointer,
-    /// The address of a scalar in the frame. Its distance from any other address depends on the frame's layout, so
-    /// even a difference of two such addresses is tainted.
-    LocalAddress,
-    /// An argument that is tainted in some caller. It does not taint the results that other callers get.
-    TaintedArgument,
-    Tainted,
-}
-
-impl Taint {
-    fn is_tainted(self) -> bool {
-        self >= Self::TaintedArgument
-    }
-
-    fn is_unspecified(self) -> bool {
-        matches!(self, Self::SignOnly | Self::Unspecified)
-    }
-
-    /// The part of the taint that is about the freedoms of the language, and lasts beyond a statement.
-    fn of_language(self) -> Self {
-        if (Self::Product..=Self::Unspecified).contains(&self) { self } else { Self::Clean }
-    }
-
-    /// The taint once the value is treated as a number.
-    fn as_number(self) -> Self {
-        if matches!(self, Self::Pointer | Self::LocalAddress) { Self::Tainted } else { self }
-    }
-}
-
-/// What is known of one function so far. Taints only grow, so the analysis ends.
-#[derive(Clone, Default, PartialEq)]
-struct Summary {
-    arguments: FxHashMap<Register, Taint>,
-    /// The tainted scalars of its variables, by the offset of their first byte.
-    slots: FxHashMap<i64, Taint>,
-    result: Taint,
-    returns_float: bool,
-    /// Whether it branches on a tainted number, or looks something up by one.
-    has_tainted_control_flow: bool,
-    /// Whether it has the alignment checks that rustc adds. They branch on an address, but always go the same way.
-    checks_alignment: bool,
-}
-
-/// Something outside a function on which its summary depends.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Dependency {
-    ResultOf(usize),
-    Static(u64),
-}
-
-/// Functions are known by their indices in the list that is given to `run`.
-pub struct TaintAnalysis {
-    summaries: Vec<Summary>,
-    statics: FxHashMap<u64, Taint>,
-    freedoms: Freedoms,
-    function_starting_at: FxHashMap<u64, usize>,
-    dependents: FxHashMap<Dependency, FxHashSet<usize>>,
-    /// The functions that must be read, or read again.
-    pending: BTreeSet<usize>,
-}
-
-impl TaintAnalysis {
-    /// A function that has no frame layout is not read.
-    pub fn run(binary: &Binary<'_>, functions: &[(&Function<'_>, Option<FrameLayout>)], freedoms: Freedoms) -> Self {
-        let starts = functions.iter().map(|(function, _)| function.start);
-        let mut analysis = Self {
-            summaries: vec![Summary::default(); functions.len()],
-            statics: FxHashMap::default(),
-            freedoms,
-            function_starting_at: starts.zip(0..).collect(),
-            dependents: FxHashMap::default(),
-            pending: (0..functions.len()).collect(),
-        };
-        while let Some(index) = analysis.pending.pop_first() {
-            let (function, Some(layout)) = &functions[index] else { continue };
-            let result_type = binary.program.type_of(function.entry);
-            analysis.summaries[index].returns_float = result_type.is_some_and(is_float);
-            let before = analysis.summaries[index].clone();
-            let mut pass = FunctionPass::new(binary, &mut analysis, index, function, layout);
-            for &span in function.spans() {
-                binary.machine.decode(span, true, |instruction| pass.step(&instruction));
-            }
-            // A pointer that was found by a hash, such as a table's node, leads to the same data in any build.
-            let returns_number = result_type.is_some_and(|it| it.tag() != gimli::DW_TAG_pointer_type);
-            if !returns_number {
-                analysis.summaries[index].result = Taint::Clean;
-            }
-            if analysis.summaries[index] != before {
-                analysis.pending.insert(index);
-            }
-            if analysis.summaries[index].result != before.result {
-                analysis.requeue_dependents(Dependency::ResultOf(index));
-            }
-        }
-        analysis
-    }
-
-    fn requeue_dependents(&mut self, changed: Dependency) {
-        if let Some(dependents) = self.dependents.get(&changed) {
-            self.pending.extend(dependents);
-        }
-    }
-
-    fn taint_static(&mut self, address: u64, taint: Taint) {
-        if taint > self.statics.get(&address).copied().unwrap_or_default() {
-            self.statics.insert(address, taint);
-            self.requeue_dependents(Dependency::Static(address));
-        }
-    }
-
-    /// The greatest taint of any value of this scalar.
-    fn taint_of(&self, function: usize, storage: Storage, scalar: &Scalar) -> Taint {
-        let known = match storage {
-            _ if is_pointer(scalar) => None,
-            Storage::Slot(start) => self.summaries[function].slots.get(&bytes_of(scalar, start).start),
-            Storage::Static(start) => self.statics.get(&start.wrapping_add(scalar.bits.start / 8)),
-            Storage::CallerMemory | Storage::Other => None,
-        };
-        known.copied().unwrap_or_default()
-    }
-
-    pub fn is_tainted(&self, function: usize, storage: Storage, scalar: &Scalar) -> bool {
-        self.taint_of(function, storage, scalar).is_tainted()
-    }
-
-    pub fn is_unspecified(&self, function: usize, storage: Storage, scalar: &Scalar) -> bool {
-        self.taint_of(function, storage, scalar).is_unspecified()
-    }
-
-    /// Whether the path through the function depends on a tainted number, so that any of its values may differ.
-    pub fn has_tainted_control_flow(&self, function: usize) -> bool {
-        let summary = &self.summaries[function];
-        summary.has_tainted_control_flow && !summary.checks_alignment
-    }
-}
-
-fn is_pointer(scalar: &Scalar) -> bool {
-    matches!(scalar.kind, ScalarKind::Pointer | ScalarKind::Reference)
-}
-
 /// One pass over one function's instructions.
-struct FunctionPass<'a, 'p> {
+pub struct FunctionPass<'a, 'p> {
     binary: &'a Binary<'p>,
     analysis: &'a mut TaintAnalysis,
     index: usize,
@@ -202,6 +37,7 @@ struct FunctionPass<'a, 'p> {
     /// The bytes of each scalar in the frame, with whether it is a pointer. The parts of a Rust enum are left out,
     /// because its variants share their bytes.
     scalars: IntervalTree<i64, bool>,
+    fields: FieldTracker<'a, 'p>,
     registers: FxHashMap<Register, Taint>,
     /// What was last stored at each offset. This is consulted only for slots that belong to no variable.
     temporaries: FxHashMap<i64, Taint>,
@@ -211,11 +47,11 @@ struct FunctionPass<'a, 'p> {
 }
 
 impl<'a, 'p> FunctionPass<'a, 'p> {
-    fn new(
+    pub fn new(
         binary: &'a Binary<'p>,
         analysis: &'a mut TaintAnalysis,
         index: usize,
-        function: &Function<'_>,
+        function: &Function<'p>,
         layout: &'a FrameLayout,
     ) -> Self {
         let mut scalars = Vec::new();
@@ -234,6 +70,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             index,
             layout,
             scalars: scalars.into_iter().collect(),
+            fields: FieldTracker::new(binary.program, function, layout),
             temporaries: FxHashMap::default(),
             flags: Taint::Clean,
             last_address_taken: None,
@@ -255,9 +92,9 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         self.registers.get(&register).copied().unwrap_or_default()
     }
 
-    fn taint_of_static(&mut self, address: u64) -> Taint {
-        self.depend_on(Dependency::Static(address));
-        self.analysis.statics.get(&address).copied().unwrap_or_default()
+    fn taint_of_place(&mut self, place: Place) -> Taint {
+        self.depend_on(Dependency::Place(place));
+        self.analysis.places.get(&place).copied().unwrap_or_default()
     }
 
     fn taint_of_slot(&self, bytes: &Range<i64>) -> Taint {
@@ -284,7 +121,8 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
     }
 
-    fn step(&mut self, instruction: &Instruction) {
+    pub fn step(&mut self, instruction: &Instruction) {
+        let field_access = self.fields.step(instruction);
         match instruction.flow {
             Flow::Call(target) => self.call(target),
             Flow::Return => {
@@ -293,11 +131,11 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
                 let result = if held == Taint::Tainted && !returns_float { held } else { held.of_language() };
                 self.summary().result = result.max(self.summary().result);
             }
-            _ => self.compute(instruction),
+            _ => self.compute(instruction, field_access),
         }
     }
 
-    fn compute(&mut self, instruction: &Instruction) {
+    fn compute(&mut self, instruction: &Instruction, field_access: Option<FieldAccess>) {
         let arithmetic = self.binary.machine.arithmetic(instruction);
         let base = self.layout.base;
         let frame_access = instruction.accesses().find_map(|access| Some((access, base.bytes_accessed(access)?)));
@@ -318,6 +156,9 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
         if instruction.reference != 0 {
             input = self.follow_reference(instruction, arithmetic, input);
+        }
+        if let Some(access) = field_access {
+            input = self.follow_field(access, input);
         }
 
         let result = match arithmetic {
@@ -363,10 +204,25 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
         let is_store = arithmetic == Arithmetic::Other && instruction.writes.is_empty();
         if is_store && (input.is_tainted() || input.is_unspecified()) {
-            self.analysis.taint_static(address, if input.is_tainted() { Taint::Tainted } else { input });
+            self.analysis.taint_place(Place::Static(address), if input.is_tainted() { Taint::Tainted } else { input });
             return input;
         }
-        input.max(self.taint_of_static(address))
+        input.max(self.taint_of_place(Place::Static(address)))
+    }
+
+    /// Takes the taint of the instruction's other inputs, and returns that of all.
+    fn follow_field(&mut self, access: FieldAccess, input: Taint) -> Taint {
+        let place = Place::Field(access.field);
+        if !access.is_store {
+            return input.max(self.taint_of_place(place));
+        }
+        match input {
+            Taint::Pointer | Taint::LocalAddress => self.analysis.taint_place(place, Taint::Pointer),
+            Taint::Tainted | Taint::SignOnly | Taint::Unspecified => self.analysis.taint_place(place, input),
+            // An argument is tainted in some calls only, and the member stands for every object of its type.
+            Taint::TaintedArgument | Taint::Clean | Taint::CallResult | Taint::Product => {}
+        }
+        input
     }
 
     /// Whether a number that the instruction loads is an address, and not just a constant.
@@ -429,13 +285,13 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             Some(name) if CLOCK_READERS.contains(&name) => self.store_time(),
             Some(name) if COMPARERS.contains(&name) => result = result.max(Taint::SignOnly),
             Some(name) if SEED_SETTERS.contains(&name) && arguments[0].1 >= Taint::Pointer => {
-                self.analysis.taint_static(SEED, Taint::Tainted)
+                self.analysis.taint_place(Place::Seed, Taint::Tainted)
             }
-            Some(name) if SEED_USERS.contains(&name) => result = self.taint_of_static(SEED),
+            Some(name) if SEED_USERS.contains(&name) => result = self.taint_of_place(Place::Seed),
             Some(name) if name.contains("panic_misaligned_pointer") => self.summary().checks_alignment = true,
             _ => {}
         }
-        if self.analysis.freedoms.may_reorder_arguments {
+        if self.analysis.freedoms.has_other_compiler {
             result = result.max(Taint::CallResult);
         }
         self.registers.retain(|&register, _| !machine.abi.scratch.has(register));

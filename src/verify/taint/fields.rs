@@ -1,0 +1,93 @@
+//! Which member of which struct an instruction reaches through a pointer.
+//!
+//! Unoptimised code loads a pointer from its variable into a register, and uses it at once with the member's offset. So
+//! the variable's type tells the member. All objects of one type share the taint of a member.
+
+use std::hash::{Hash, Hasher};
+
+use gimli::constants as dw;
+use rustc_hash::{FxHashMap, FxHasher};
+
+use crate::code::{Instruction, Register};
+use crate::dwarf::{Entry, Program};
+use crate::verify::frame_layout::{FrameLayout, Storage};
+use crate::verify::function::Function;
+
+/// A member of a struct. It is the same in every unit that declares the struct.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Field(u64);
+
+pub struct FieldAccess {
+    pub field: Field,
+    pub is_store: bool,
+}
+
+pub struct FieldTracker<'a, 'p> {
+    program: &'p Program<'p>,
+    layout: &'a FrameLayout,
+    /// What each pointer variable points to, by the offset of its slot.
+    in_slots: FxHashMap<i64, Entry<'p>>,
+    in_registers: FxHashMap<Register, Entry<'p>>,
+}
+
+/// What a variable or member points to, if it is a pointer or a reference.
+fn pointee<'p>(program: &'p Program<'p>, holder: Entry<'p>) -> Option<Entry<'p>> {
+    let own_type = program.type_of(holder)?;
+    let is_pointer = matches!(own_type.tag(), dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type);
+    if is_pointer { program.type_of(own_type) } else { None }
+}
+
+impl<'a, 'p> FieldTracker<'a, 'p> {
+    pub fn new(program: &'p Program<'p>, function: &Function<'p>, layout: &'a FrameLayout) -> Self {
+        let mut in_slots = FxHashMap::default();
+        for (local, &storage) in function.locals.iter().zip(&layout.storage) {
+            if let Storage::Slot(start) = storage
+                && let Some(pointee) = pointee(program, local.variable.entry)
+            {
+                in_slots.insert(start, pointee);
+            }
+        }
+        Self { program, layout, in_slots, in_registers: FxHashMap::default() }
+    }
+
+    /// Call this for each instruction in turn. Returns the member that the instruction loads or stores.
+    pub fn step(&mut self, instruction: &Instruction) -> Option<FieldAccess> {
+        let (mut found, mut loaded) = (None, None);
+        if let Some(access) = instruction.accesses().find(|access| access.index.is_none()) {
+            if let Some(bytes) = self.layout.base.bytes_accessed(access) {
+                loaded = self.in_slots.get(&bytes.start).copied();
+            } else if let Some(&holder) = self.in_registers.get(&access.base)
+                && let Some((field, member)) = self.member_at(holder, access.offset)
+            {
+                found = Some(FieldAccess { field, is_store: access.stores });
+                loaded = pointee(self.program, member);
+            }
+        }
+        if instruction.is_call() {
+            self.in_registers.clear();
+        }
+        for register in instruction.writes.iter() {
+            self.in_registers.remove(&register);
+            if let Some(pointee) = loaded
+                && instruction.reads.is_empty()
+            {
+                self.in_registers.insert(register, pointee);
+            }
+        }
+        found
+    }
+
+    /// The number or pointer that starts at this offset. A union is left out, since an address in one of its members
+    /// would taint all the others.
+    fn member_at(&self, holder: Entry<'p>, offset: i32) -> Option<(Field, Entry<'p>)> {
+        let first_bit = 8 * u64::try_from(offset).ok()?;
+        let members = self.program.types_for(holder).members(holder)?;
+        let member = members.iter().find(|member| member.bits.start == first_bit)?.entry;
+        if !matches!(self.program.type_of(member)?.tag(), dw::DW_TAG_base_type | dw::DW_TAG_pointer_type) {
+            return None;
+        }
+        let mut hasher = FxHasher::default();
+        (self.program.name(holder), self.program.name(member), offset).hash(&mut hasher);
+        Some((Field(hasher.finish()), member))
+    }
+}

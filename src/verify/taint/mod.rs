@@ -1,0 +1,194 @@
+//! Taint analysis of the reference: which numbers it computes from an address, the clock or a process id. Such a
+//! number differs between builds even when both are right.
+//!
+//! Running the reference twice finds most of them, but not all. The low bits of a static's address are the same in
+//! every run of one build, and differ in the other build. So taint is also followed through the reference's code, by
+//! way of registers, stack slots, statics, members of structs, arguments and results. It is not followed through the
+//! elements of an array, or from one module to another.
+//!
+//! The same pass finds the *unspecified* values, for which the language or the library allows several results.
+//!
+//! Unoptimised code keeps nothing in a register from one statement to the next, so reading it in address order is
+//! as good as following its branches.
+
+mod fields;
+mod pass;
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::fields::Field;
+use self::pass::FunctionPass;
+use super::binary::Binary;
+use super::frame_layout::{FrameLayout, Storage, bytes_of};
+use super::freedoms::Freedoms;
+use super::function::Function;
+use crate::code::Register;
+use crate::dwarf::{Scalar, ScalarKind, is_float};
+
+/// What a value is made from. A value made from several has the greatest of their taints.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Taint {
+    #[default]
+    Clean,
+    /// The result of a call, not yet stored in a variable. It is harmless unless it is one of several such arguments.
+    CallResult,
+    /// A product of floats, which is harmless until it is added to something.
+    Product,
+    /// A number of which only the sign is specified.
+    SignOnly,
+    Unspecified,
+    /// An address, which is harmless until it is treated as a number.
+    Pointer,
+    /// The address of a scalar in the frame. Its distance from any other address depends on the frame's layout, so
+    /// even a difference of two such addresses is tainted.
+    LocalAddress,
+    /// An argument that is tainted in some caller. It does not taint the results that other callers get.
+    TaintedArgument,
+    Tainted,
+}
+
+impl Taint {
+    fn is_tainted(self) -> bool {
+        self >= Self::TaintedArgument
+    }
+
+    fn is_unspecified(self) -> bool {
+        matches!(self, Self::SignOnly | Self::Unspecified)
+    }
+
+    /// The part of the taint that is about the freedoms of the language, and lasts beyond a statement.
+    fn of_language(self) -> Self {
+        if (Self::Product..=Self::Unspecified).contains(&self) { self } else { Self::Clean }
+    }
+
+    /// The taint once the value is treated as a number.
+    fn as_number(self) -> Self {
+        if matches!(self, Self::Pointer | Self::LocalAddress) { Self::Tainted } else { self }
+    }
+}
+
+/// What is known of one function so far. Taints only grow, so the analysis ends.
+#[derive(Clone, Default, PartialEq)]
+struct Summary {
+    arguments: FxHashMap<Register, Taint>,
+    /// The tainted scalars of its variables, by the offset of their first byte.
+    slots: FxHashMap<i64, Taint>,
+    result: Taint,
+    returns_float: bool,
+    /// Whether it branches on a tainted number, or looks something up by one.
+    has_tainted_control_flow: bool,
+    /// Whether it has the alignment checks that rustc adds. They branch on an address, but always go the same way.
+    checks_alignment: bool,
+}
+
+/// Something outside a function on which its summary depends.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Dependency {
+    ResultOf(usize),
+    Place(Place),
+}
+
+/// Memory that any function may reach.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Static(u64),
+    Field(Field),
+    /// The C library's random seed.
+    Seed,
+}
+
+/// Functions are known by their indices in the list that is given to `run`.
+pub struct TaintAnalysis {
+    summaries: Vec<Summary>,
+    places: FxHashMap<Place, Taint>,
+    freedoms: Freedoms,
+    function_starting_at: FxHashMap<u64, usize>,
+    dependents: FxHashMap<Dependency, FxHashSet<usize>>,
+    /// The functions that must be read, or read again.
+    pending: BTreeSet<usize>,
+}
+
+impl TaintAnalysis {
+    /// A function that has no frame layout is not read.
+    pub fn run<'p>(
+        binary: &Binary<'p>,
+        functions: &[(&Function<'p>, Option<FrameLayout>)],
+        freedoms: Freedoms,
+    ) -> Self {
+        let starts = functions.iter().map(|(function, _)| function.start);
+        let mut analysis = Self {
+            summaries: vec![Summary::default(); functions.len()],
+            places: FxHashMap::default(),
+            freedoms,
+            function_starting_at: starts.zip(0..).collect(),
+            dependents: FxHashMap::default(),
+            pending: (0..functions.len()).collect(),
+        };
+        while let Some(index) = analysis.pending.pop_first() {
+            let (function, Some(layout)) = &functions[index] else { continue };
+            let result_type = binary.program.type_of(function.entry);
+            analysis.summaries[index].returns_float = result_type.is_some_and(is_float);
+            let before = analysis.summaries[index].clone();
+            let mut pass = FunctionPass::new(binary, &mut analysis, index, function, layout);
+            for &span in function.spans() {
+                binary.machine.decode(span, true, |instruction| pass.step(&instruction));
+            }
+            // A pointer that was found by a hash, such as a table's node, leads to the same data in any build.
+            let returns_number = result_type.is_some_and(|it| it.tag() != gimli::DW_TAG_pointer_type);
+            if !returns_number {
+                analysis.summaries[index].result = Taint::Clean;
+            }
+            if analysis.summaries[index] != before {
+                analysis.pending.insert(index);
+            }
+            if analysis.summaries[index].result != before.result {
+                analysis.requeue_dependents(Dependency::ResultOf(index));
+            }
+        }
+        analysis
+    }
+
+    fn requeue_dependents(&mut self, changed: Dependency) {
+        if let Some(dependents) = self.dependents.get(&changed) {
+            self.pending.extend(dependents);
+        }
+    }
+
+    fn taint_place(&mut self, place: Place, taint: Taint) {
+        if taint > self.places.get(&place).copied().unwrap_or_default() {
+            self.places.insert(place, taint);
+            self.requeue_dependents(Dependency::Place(place));
+        }
+    }
+
+    /// The greatest taint of any value of this scalar.
+    fn taint_of(&self, function: usize, storage: Storage, scalar: &Scalar) -> Taint {
+        let known = match storage {
+            _ if is_pointer(scalar) => None,
+            Storage::Slot(start) => self.summaries[function].slots.get(&bytes_of(scalar, start).start),
+            Storage::Static(start) => self.places.get(&Place::Static(start.wrapping_add(scalar.bits.start / 8))),
+            Storage::CallerMemory | Storage::Other => None,
+        };
+        known.copied().unwrap_or_default()
+    }
+
+    pub fn is_tainted(&self, function: usize, storage: Storage, scalar: &Scalar) -> bool {
+        self.taint_of(function, storage, scalar).is_tainted()
+    }
+
+    pub fn is_unspecified(&self, function: usize, storage: Storage, scalar: &Scalar) -> bool {
+        self.taint_of(function, storage, scalar).is_unspecified()
+    }
+
+    /// Whether the path through the function depends on a tainted number, so that any of its values may differ.
+    pub fn has_tainted_control_flow(&self, function: usize) -> bool {
+        let summary = &self.summaries[function];
+        summary.has_tainted_control_flow && !summary.checks_alignment
+    }
+}
+
+fn is_pointer(scalar: &Scalar) -> bool {
+    matches!(scalar.kind, ScalarKind::Pointer | ScalarKind::Reference)
+}
