@@ -25,6 +25,7 @@ mod load;
 mod measure;
 mod model;
 mod progress;
+mod repair;
 mod report;
 mod sim;
 mod stack_machine;

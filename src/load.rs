@@ -23,10 +23,10 @@ pub struct Loader {
 impl Loader {
     pub fn load(&self, path: &Path, detail: Detail) -> Result<Build> {
         let request = Request {
-            detail,
             measure: self.measure.unwrap_or_default(),
             keeps_findings: self.keeps_findings,
             copies: self.copies,
+            ..detail.into()
         };
         let mut build = match self.snapshot(path)? {
             Some(build) => build,

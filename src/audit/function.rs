@@ -24,6 +24,7 @@ pub struct FunctionAudit<'a, 'p> {
     routine: OnceCell<Option<Routine>>,
     undefined_registers: OnceCell<UndefinedRegisters>,
     stack: OnceCell<Stack>,
+    pub(super) calls_itself: OnceCell<bool>,
     /// Several variables may share a slot, and one variable's list may name its slot many times.
     pub(super) slot_histories: RefCell<FxHashMap<Slot, Option<SlotHistory>>>,
     /// Work that is not bounded by the function's size, and so counts towards the limit on work.
@@ -47,6 +48,7 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
             routine: OnceCell::new(),
             undefined_registers: OnceCell::new(),
             stack: OnceCell::new(),
+            calls_itself: OnceCell::new(),
             slot_histories: RefCell::default(),
             steps: 0,
         }

@@ -139,7 +139,7 @@ impl<'p> FunctionAudit<'_, 'p> {
         };
         let (mut located, mut bits) = (Vec::new(), Vec::new());
         let entry = self.body.function_start;
-        let steps = holder.unit.each_location(list, |span, expression| {
+        let steps = self.program.each_location(holder, list, |span, expression| {
             if holder.unit.shape(expression, &mut bits) == Shape::Nothing {
                 return;
             }

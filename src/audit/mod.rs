@@ -4,6 +4,7 @@
 //! The audit takes off only what it can prove. Wherever the code or the debug info leaves room for doubt, the
 //! location counts as usable.
 
+mod assignments;
 mod callers;
 mod conventions;
 mod demands;
@@ -13,6 +14,7 @@ mod function;
 mod gaps;
 mod judge;
 mod needs;
+mod places;
 mod simple_location;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,6 +24,7 @@ pub use evidence::Flaw;
 pub use frame::FrameBase;
 pub use function::FunctionAudit;
 pub use gaps::GapReason;
+pub use places::{Placed, Places, Recipe};
 
 use self::callers::Callers;
 use crate::code::Machine;

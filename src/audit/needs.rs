@@ -7,7 +7,7 @@ use gimli::constants as dw;
 
 use super::FunctionAudit;
 use super::function::Code;
-use crate::code::{InstructionId, Routine, SlotHistory};
+use crate::code::{InstructionId, Routine, Slot, SlotHistory};
 use crate::dwarf::{DebuggerView, Entry, Row, Value, Variable};
 use crate::model::Need;
 
@@ -31,7 +31,7 @@ impl<'p> FunctionAudit<'_, 'p> {
         }
 
         let mut steps = rows.len() as u64;
-        if let Some(mut history) = self.history_of_variable(code, variable) {
+        if let Some((mut history, _)) = self.history_of_variable(code, variable) {
             // Uses of a constant are folded away, and rustc writes some slots only for the debugger. For those, the
             // lack of a later load does not show that the source has no later use.
             let is_only_for_debugger = self.language() == Some(dw::DW_LANG_Rust) && !history.is_ever_read();
@@ -50,8 +50,8 @@ impl<'p> FunctionAudit<'_, 'p> {
         needs
     }
 
-    /// The history of the variable's one stack slot, if it has one and that can be trusted.
-    fn history_of_variable(&self, code: Code<'_>, variable: &Variable<'p>) -> Option<SlotHistory> {
+    /// The variable's one stack slot and its history, if it has one and that can be trusted.
+    pub(super) fn history_of_variable(&self, code: Code<'_>, variable: &Variable<'p>) -> Option<(SlotHistory, Slot)> {
         let holder = variable.location?;
         let Some(Value::Block(expression)) = holder.get(dw::DW_AT_location) else { return None };
         let frame = self.frame(code);
@@ -67,7 +67,7 @@ impl<'p> FunctionAudit<'_, 'p> {
             // In other languages than C, the variable may have a value that the compiler saw no reason to store.
             return None;
         }
-        Some(history)
+        Some((history, slot))
     }
 
     /// Whether the variable is a `const` or a reference, whose value the compiler may know and use directly.

@@ -1,6 +1,6 @@
 //! Writing results to files and to standard output without losing anything.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,13 +14,33 @@ const OPEN_FILES: [&str; 3] = ["/dev/stderr", "/dev/fd", "/proc"];
 
 /// Replaces `path` in one step, so that a failure leaves the old file as it was.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    if STANDARD_OUTPUT.iter().any(|name| path == Path::new(name)) {
+    if is_standard_output(path) {
         return print(write);
     }
-    replace(path, write).map_err(|cause| cannot_write(path, cause))
+    replace(path, None, write).map_err(|cause| cannot_write(path, cause))
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+/// As `save`, for a copy of `original`, which gets that file's permissions to read and to run.
+pub fn save_like(path: &Path, original: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let permissions = fs::metadata(original).in_file(original)?.permissions();
+    // The copy belongs to whoever makes it, so it must not inherit set-user-ID. Its owner may replace it.
+    #[cfg(unix)]
+    let permissions = {
+        use std::os::unix::fs::PermissionsExt;
+        Permissions::from_mode(permissions.mode() & 0o777 | 0o200)
+    };
+    replace(path, Some(permissions), write).map_err(|cause| cannot_write(path, cause))
+}
+
+pub fn is_standard_output(path: &Path) -> bool {
+    STANDARD_OUTPUT.iter().any(|name| path == Path::new(name))
+}
+
+fn replace(
+    path: &Path,
+    permissions: Option<Permissions>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
     let is_open = OPEN_FILES.iter().any(|name| path.starts_with(name));
     if is_open || existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
@@ -33,8 +53,8 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     interrupt::deferred(|| {
         // Created like any other file, since a temporary file's default mode would hide it from others.
         let draft = tempfile::Builder::new().prefix(".dbgstats").make_in(folder, |name| File::create_new(name))?;
-        if let Some(metadata) = existing {
-            draft.as_file().set_permissions(metadata.permissions())?;
+        if let Some(permissions) = permissions.or(existing.map(|metadata| metadata.permissions())) {
+            draft.as_file().set_permissions(permissions)?;
         }
         buffered(Interruptible(draft.as_file()), write)?;
         draft.as_file().sync_data()?;
@@ -102,7 +122,7 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 pub fn refuse_overwrite(output: &Path, inputs: &[PathBuf]) -> Result<()> {
     let Ok(target) = fs::canonicalize(output) else { return Ok(()) };
     if inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target)) {
-        return Err(Error::in_file(output, "is also an input; choose another name for -o"));
+        return Err(Error::in_file(output, "is also an input; choose another name for the output"));
     }
     Ok(())
 }

@@ -7,18 +7,20 @@ mod config;
 mod diff;
 mod explain;
 mod files;
-mod gdb;
+
 mod hints;
 mod loading;
 mod manual;
 mod options;
 mod output;
 mod output_folder;
+mod repair;
 mod salvage;
 mod simulate;
 mod snapshot;
 mod statistics;
 mod verify;
+mod why;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
@@ -72,6 +74,8 @@ enum Command {
     Audit(Box<audit::Args>),
     /// Show why a variable is <optimized out> at a line or address, or throughout a function
     Explain(Box<explain::Args>),
+    /// Give lost values back: find them in registers and stack slots, and write a copy with better debug info
+    Repair(Box<repair::Args>),
     /// Save a build's measurement, to use in its place as a baseline
     Snapshot(snapshot::Args),
     Verify(Box<verify::Args>),
@@ -81,7 +85,9 @@ enum Command {
     Salvage(salvage::Args),
     Simulate(Box<simulate::Args>),
     /// Print a script that gives gdb a `why` command
-    Gdb(gdb::Args),
+    Gdb(why::GdbArgs),
+    /// Print a script that gives lldb a `why` command
+    Lldb(why::LldbArgs),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Print or install the manual pages
@@ -134,7 +140,9 @@ impl Cli {
             Some(Command::Diff(args)) => args.run(),
             Some(Command::Audit(args)) => args.run(),
             Some(Command::Gdb(args)) => args.run(),
+            Some(Command::Lldb(args)) => args.run(),
             Some(Command::Explain(args)) => args.run(),
+            Some(Command::Repair(args)) => args.run(),
             Some(Command::Snapshot(args)) => args.run(),
             Some(Command::Verify(args)) => args.run(),
             Some(Command::Blame(args)) => args.run(),

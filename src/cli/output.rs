@@ -61,6 +61,10 @@ impl OutputArgs {
 }
 
 impl Output {
+    pub fn paths(&self) -> Vec<&std::path::Path> {
+        self.files.iter().map(|(path, _)| path.as_path()).collect()
+    }
+
     pub fn has_page(&self) -> bool {
         self.stdout == Some(Format::Html) || self.files.iter().any(|file| file.1 == Format::Html)
     }

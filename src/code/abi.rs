@@ -144,6 +144,17 @@ impl Abi {
         }
     }
 
+    /// The inverse of `register`.
+    pub fn number(&self, register: Register) -> gimli::Register {
+        let index = register.index() as u16;
+        gimli::Register(match self.processor {
+            _ if register.is_general() => index,
+            Processor::X86_64 if index < 16 => 17 + index,
+            Processor::X86_64 => 67 + index - 16,
+            Processor::Aarch64 => 64 + index,
+        })
+    }
+
     pub fn registers(&self, numbers: &[gimli::Register]) -> Registers {
         numbers.iter().filter_map(|&number| self.register(number)).collect()
     }

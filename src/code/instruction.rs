@@ -6,7 +6,7 @@ use super::Abi;
 use crate::model::Span;
 
 /// A general register by its DWARF number, or a vector register by its own number plus 32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Register(pub(super) u8);
 
 impl Register {

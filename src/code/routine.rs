@@ -336,6 +336,27 @@ impl Routine {
         (address < self.instructions[index].span().end).then(|| InstructionId::new(index))
     }
 
+    pub fn is_in_loop(&self, id: InstructionId) -> bool {
+        let components = self.components();
+        components.of_block[self.block_of(id)].is_none_or(|component| components.all[component].is_loop)
+    }
+
+    /// The instructions in `span` before which less may be known than before the previous one: the first, each that
+    /// starts a block, and each that follows a call.
+    pub fn restarts_in(&self, span: Span) -> impl Iterator<Item = InstructionId> {
+        let first = self.instructions.partition_point(|instruction| instruction.address < span.start);
+        let end = self.instructions.partition_point(|instruction| instruction.address < span.end);
+        let mut block = self.block_of(InstructionId::new(first));
+        let is_restart = move |&index: &usize| {
+            let starts_block = self.blocks.get(block).is_some_and(|bounds| index >= bounds.end as usize);
+            if starts_block {
+                block = self.block_of(InstructionId::new(index));
+            }
+            index == first || starts_block || self.instructions[index - 1].is_call()
+        };
+        (first..end).filter(is_restart).map(InstructionId::new)
+    }
+
     /// The instructions that can run just before this one.
     pub fn before(&self, id: InstructionId) -> Vec<InstructionId> {
         let block = self.block_of(id);

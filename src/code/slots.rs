@@ -326,6 +326,14 @@ impl SlotHistory {
         self.at_entry.cells = ALL_CELLS;
     }
 
+    /// Every instruction that writes the slot, by address. None if it may also be written through a pointer or an index.
+    pub fn plain_stores(&self) -> Option<Vec<InstructionId>> {
+        if self.at_entry.has_escaped || self.effects.iter().any(|it| it.effect.escapes || it.effect.may_write) {
+            return None;
+        }
+        Some(self.effects.iter().filter(|placed| placed.effect.writes != 0).map(|placed| placed.at).collect())
+    }
+
     pub fn is_ever_read(&self) -> bool {
         self.effects.iter().any(|placed| placed.effect.reads != 0)
     }

@@ -17,6 +17,28 @@ use crate::model::Span;
 /// fixed. It is far from every real offset, so slots reached from it never overlap those reached from the CFA.
 const REALIGNED: i32 = -(1 << 30);
 
+/// A part of the stack. No object spans two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackRegion {
+    /// The arguments, above the CFA.
+    Callers,
+    Own,
+    /// What lies below a stack pointer that has been rounded down.
+    Realigned,
+}
+
+impl StackRegion {
+    pub const COUNT: usize = 3;
+
+    pub fn of(offset: i32) -> Self {
+        match offset {
+            0.. => Self::Callers,
+            _ if offset < REALIGNED / 2 => Self::Realigned,
+            _ => Self::Own,
+        }
+    }
+}
+
 /// Whether a register holds an address in the function's frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RegisterValue {
@@ -54,6 +76,14 @@ pub struct PointerRange {
 }
 
 impl PointerRange {
+    /// The offset that this register holds, if it is the stack or frame pointer and that is known.
+    pub fn cfa_offset_in(&self, abi: &Abi, register: Register) -> Option<i32> {
+        match (self.stack_pointer, self.frame_pointer) {
+            (RegisterValue::CfaOffset(offset), _) if register == abi.stack_pointer => Some(offset),
+            (_, RegisterValue::CfaOffset(offset)) if register == abi.frame_pointer => Some(offset),
+            _ => None,
+        }
+    }
     /// Whether the offset lies below the stack pointer and the red zone, where a signal may overwrite it.
     pub fn is_beyond_stack(&self, offset: i64, red_zone: i32) -> bool {
         let RegisterValue::CfaOffset(top) = self.stack_pointer else { return false };
@@ -402,6 +432,11 @@ impl Stack {
             return None;
         };
         Some(FrameRegister { register, cfa_offset: cfa_offset.into() })
+    }
+
+    /// None in code that is not followed.
+    pub fn at(&self, address: u64) -> Option<PointerRange> {
+        self.within(Span::sized(address, 1)).next()
     }
 
     /// The ranges that overlap `span`, clipped to it.

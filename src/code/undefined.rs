@@ -45,7 +45,6 @@ pub struct Call {
     pub may_have_own_convention: bool,
     /// Every register that the call may have overwritten when it returns. That is all of them if the callee's
     /// convention is not known. `clobbers` errs on the other side, and holds only what the audit can show.
-    #[allow(dead_code, reason = "no command follows values across calls yet")]
     pub may_overwrite: Registers,
     /// The registers in which the callee may leave a value for its caller.
     results: Registers,

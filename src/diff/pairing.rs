@@ -78,7 +78,7 @@ impl<'a> Pairing<'a> {
     }
 
     /// Whether the two functions' files differ. None unless both builds have a checksum.
-    pub(super) fn is_file_edited(&self, old: &SourceFunction, new: &SourceFunction) -> Option<bool> {
+    pub fn is_file_edited(&self, old: &SourceFunction, new: &SourceFunction) -> Option<bool> {
         is_file_edited(self.old, old, self.new, new)
     }
 

@@ -107,6 +107,21 @@ impl<'p> Entry<'p> {
         None
     }
 
+    /// Where the unit's section holds an attribute whose form is `DW_FORM_sec_offset`.
+    pub fn offset_in_section(&self, name: DwAt) -> Option<usize> {
+        let mut at = self.attributes as usize;
+        for &field in self.unit.abbreviations.fields(self.abbreviation) {
+            if field.name == name {
+                return (field.form == dw::DW_FORM_sec_offset).then_some(self.unit.header.offset().0 + at);
+            }
+            at = match field.size {
+                VARIABLE => self.unit.data.read_variable(field.form, at)?.1,
+                size => at + usize::from(size),
+            };
+        }
+        None
+    }
+
     /// The offset after the attributes.
     #[inline(always)]
     fn end(&self) -> Option<usize> {

@@ -37,6 +37,11 @@ impl<'d> Unit<'d> {
         self.locations_at(self.location_offset(value)?)
     }
 
+    /// Where the unit's table of offsets starts in `.debug_loclists`.
+    pub fn location_table(&self) -> usize {
+        self.bases.locations.0
+    }
+
     fn location_offset(&self, value: Value<'_>) -> gimli::Result<LocationListsOffset> {
         match value {
             Value::ListIndex(index) => {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::abbrev::Abbreviations;
 use super::definitions::Definitions;
 use super::unit::{Dwarf, Header};
-use super::{Damage, Entry, EntryId, Slice, Unit, UnitId, Value};
+use super::{Damage, Entry, EntryId, ReplacedLists, Slice, Unit, UnitId, Value};
 use crate::error::Error;
 use crate::input::{Image, Sections};
 use crate::model::{Gap, GapKind};
@@ -44,6 +44,7 @@ pub struct Program<'d> {
     pub gaps: Vec<Gap>,
     /// The sections of split files.
     pub split_sizes: Vec<(String, u64)>,
+    pub replaced_lists: Option<&'d ReplacedLists>,
     pub(super) main: Arc<Dwarf<'d>>,
     pub(super) files: Vec<File>,
     pub(super) definitions: OnceLock<Definitions>,
@@ -81,6 +82,7 @@ impl<'d> Program<'d> {
             code_units: Vec::new(),
             gaps,
             split_sizes: Vec::new(),
+            replaced_lists: None,
             main: Arc::new(main),
             files: Vec::new(),
             definitions: OnceLock::new(),

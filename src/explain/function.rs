@@ -8,6 +8,7 @@ use crate::measure::coverage::{Coverage, LocationRange};
 use crate::measure::describe::{describe_frame, describe_variable};
 use crate::measure::frame_rows::FrameRows;
 use crate::model::{LocationKind, SourceFunction, Span};
+use crate::repair::last_known_value;
 
 pub struct FunctionExplainer<'a, 'p> {
     program: &'p Program<'p>,
@@ -118,6 +119,13 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
             cause: flaw.map(|flaw| flaw.cause()),
             reason: None,
             evidence: flaw.map(|flaw| self.audit.in_words(flaw, &self.view)),
+            last_known_value: last_known_value(
+                self.program,
+                self.body,
+                &self.audit,
+                (variable, &self.coverage),
+                address,
+            ),
             need: None,
         };
         if self.coverage.is_untracked {

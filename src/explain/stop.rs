@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::audit::Recipe;
 use crate::model::{Cause, Need};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -53,6 +54,9 @@ pub struct VariableState {
     /// The evidence for the cause or the reason, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
+    /// If it has no usable location here, where the machine still has the last value that it is known to have had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_known_value: Option<Recipe>,
     /// Whether the program needs the variable here. It is known only if the baseline or the reference is unoptimised.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub need: Option<Need>,

@@ -103,6 +103,14 @@ impl Image {
         Sections::read(&shared.bytes, &file, &placement, Flavor::Main).in_file(&shared.name).map(Some)
     }
 
+    pub fn debug_bytes(&self) -> &[u8] {
+        &self.debug.bytes
+    }
+
+    pub fn debug_path(&self) -> &std::path::Path {
+        &self.debug_path
+    }
+
     /// The name of the file that holds the DWARF.
     pub fn debug_name(&self) -> &str {
         &self.debug.name

@@ -101,7 +101,7 @@ impl<'p> Coverage<'p> {
         let mut work = 0;
         // GCC says where a value is on entry with an empty range at the function's start, and gdb takes the first.
         let mut has_entry_location = false;
-        let entries = holder.unit.each_location(list, |span, expression| {
+        let entries = self.program.each_location(holder, list, |span, expression| {
             work += expression.len();
             match span {
                 None => default = self.range(holder, Span::EVERYWHERE, expression),

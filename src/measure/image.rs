@@ -12,7 +12,7 @@ use super::line_table::{self, Extra, UnitLines};
 use super::plan::{Plan, UnitPlan};
 use super::provenance::{self, Symbols};
 use crate::audit::Auditor;
-use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
+use crate::dwarf::{Damage, EntryId, Function, Program, ReplacedLists, Row, Unit, UnitId, Value};
 use crate::error::{Error, InFile, Result};
 use crate::input::Image;
 use crate::model::{Build, ClassKey, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, paths, spans};
@@ -43,8 +43,14 @@ struct MeasuredUnit {
 }
 
 /// Leaves out the units that other files have supplied.
-pub fn measure(image: &Image, request: Request, is_supplied: &dyn Fn(&Unit<'_>) -> bool) -> Result<MeasuredImage> {
+pub fn measure(
+    image: &Image,
+    request: Request,
+    replaced_lists: Option<&ReplacedLists>,
+    is_supplied: &dyn Fn(&Unit<'_>) -> bool,
+) -> Result<MeasuredImage> {
     let mut program = timing::phase("open the units", || Program::open(image));
+    program.replaced_lists = replaced_lists;
     let mut wanted = program.code_units.clone();
     wanted.retain(|&id| !is_supplied(program.unit(id)));
     if wanted.is_empty() && !program.code_units.is_empty() {

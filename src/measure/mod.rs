@@ -22,7 +22,7 @@ use rustc_hash::FxHashSet;
 pub use self::image::measure_only;
 use self::image::{MeasuredImage, fingerprint};
 pub use self::provenance::checksums;
-use crate::dwarf::Unit;
+use crate::dwarf::{ReplacedLists, Unit};
 use crate::error::{Error, Result};
 use crate::input::{Image, Input, Member, Search};
 use crate::model::{Build, CopyDetail, Detail, Gap, GapKind, Measure};
@@ -35,6 +35,9 @@ pub struct Request {
     pub measure: Measure,
     /// Whether to keep the audit's findings and ledgers. They lie in functions, so `detail` must keep those.
     pub keeps_findings: bool,
+    /// Whether [`Measure::Usable`] counts the last byte of a call that overwrites the variable's register. No
+    /// breakpoint can be there, so it usually does. A repair takes that byte away, which must not look like a loss.
+    pub counts_junk_at_calls: bool,
     /// Matters only with [`Detail::Lines`].
     pub copies: CopyDetail,
 }
@@ -47,7 +50,13 @@ impl Request {
 
 impl From<Detail> for Request {
     fn from(detail: Detail) -> Self {
-        Self { detail, measure: Measure::Located, keeps_findings: false, copies: CopyDetail::default() }
+        Self {
+            detail,
+            measure: Measure::Located,
+            keeps_findings: false,
+            counts_junk_at_calls: true,
+            copies: CopyDetail::default(),
+        }
     }
 }
 
@@ -81,6 +90,11 @@ pub fn measure(input: &Input, search: &Search, request: impl Into<Request>) -> R
     }
 }
 
+/// Measures one image as if it had these lists. The result is a part for [`Build::merge`].
+pub fn measure_image(image: &Image, request: Request, lists: Option<&ReplacedLists>) -> Result<Build> {
+    Ok(image::measure(image, request, lists, &|_| false)?.build)
+}
+
 /// Measures the objects and then the linked files, so that each unit counts once, in the first file that has it.
 fn measure_members(input: &Input, search: &Search, request: Request) -> Vec<Result<MeasuredImage>> {
     let measure_one = |member: &Member, is_supplied: &dyn Fn(&Unit<'_>) -> bool| -> Result<MeasuredImage> {
@@ -88,7 +102,7 @@ fn measure_members(input: &Input, search: &Search, request: Request) -> Vec<Resu
         if input.is_single && !image.has_dwarf() {
             return Err(image.why_no_dwarf());
         }
-        let mut measured = image::measure(&image, request, is_supplied)?;
+        let mut measured = image::measure(&image, request, None, is_supplied)?;
         if !image.has_dwarf() && image.code.size > 0 {
             measured.build.objects_without_debug_info.push(member.name.clone());
         }

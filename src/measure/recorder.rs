@@ -186,10 +186,16 @@ impl<'p> Recorder<'p> {
         variable: &Variable<'p>,
         coverage: &Coverage<'p>,
         (owner, counts): (u32, &Counts),
-        needs_from: Option<(&mut FunctionAudit<'_, 'p>, &DebuggerView<'_>)>,
+        mut needs_from: Option<(&mut FunctionAudit<'_, 'p>, &DebuggerView<'_>)>,
     ) -> Result<(), Damage> {
         let index = self.index_of(body, variable);
-        let source = &mut record_of(&mut self.records, body, variable.frame).function.variables[index];
+        let function = &mut record_of(&mut self.records, body, variable.frame).function;
+        let assignments = needs_from.as_mut().and_then(|(audit, view)| {
+            let rows: Vec<Row> = self.frame_rows.within(variable.frame, body.scope_of(variable)).collect();
+            audit.assignments(variable, function, &rows, view)
+        });
+        let source = &mut function.variables[index];
+        source.add_assignments(assignments.map(Box::new));
         source.by_unit.add(owner, counts);
         if self.request.detail < Detail::Lines {
             return Ok(());

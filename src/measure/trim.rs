@@ -28,7 +28,7 @@ impl<'p> Trim<'p> {
             return;
         }
         let is_backtrace = request.measure == Measure::Backtrace;
-        let unusable = unusable(&coverage.flaws, is_backtrace);
+        let unusable = unusable(&coverage.flaws, is_backtrace || !request.counts_junk_at_calls);
         for range in &coverage.ranges {
             let part = |span| LocationRange { span, ..*range };
             for span in spans::outside(&unusable, range.span) {

@@ -1,5 +1,6 @@
 //! What a measurement yields, with no trace of DWARF's encoding, and the ways to filter, group and store it.
 
+mod assignments;
 mod audit;
 pub mod breakdown;
 mod build;
@@ -26,6 +27,7 @@ mod source;
 pub mod spans;
 pub mod toolchain;
 
+pub use assignments::{Assignments, ValueAtLine};
 pub use audit::{Cause, Finding, Ledger, Ledgers};
 pub use build::{Build, CompileUnit, Detail};
 pub use classes::{ClassKey, Classes, class_key};

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{ClassKey, CodeCounts, Counts, Finding, LineSet, Shares, names};
+use super::{Assignments, ClassKey, CodeCounts, Counts, Finding, LineSet, Shares, names};
 
 /// An index into a build's functions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +49,8 @@ pub struct SourceVariable {
     pub is_untracked: bool,
     /// The class that it has, or points to.
     pub class: Option<ClassKey>,
+    /// Known only if all its instances are unoptimised, and agree.
+    pub assignments: Option<Box<Assignments>>,
     /// Its instances in each unit.
     pub by_unit: Shares,
     /// Its function's lines that fall in its scope, from its declaration on.
@@ -71,8 +73,19 @@ impl SourceVariable {
         self.by_unit.total()
     }
 
+    /// Call this before counting the instances that have these assignments.
+    #[inline]
+    pub fn add_assignments(&mut self, assignments: Option<Box<Assignments>>) {
+        if self.by_unit.is_empty() {
+            self.assignments = assignments;
+        } else if self.assignments != assignments {
+            self.assignments = None;
+        }
+    }
+
     /// Takes the instances of another record of the same declaration.
     fn absorb(&mut self, other: &mut Self) {
+        self.add_assignments(other.assignments.take());
         self.is_static_or_constant |= other.is_static_or_constant;
         self.is_untracked |= other.is_untracked;
         self.class = self.class.or(other.class);

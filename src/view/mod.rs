@@ -22,6 +22,7 @@ mod subjects;
 pub mod summary;
 pub mod totals;
 
+pub mod repair;
 pub mod trend;
 pub mod variants;
 pub mod verify;

@@ -41,6 +41,10 @@ fn in_words(state: &VariableState, here: u32) -> String {
         (None, Some(evidence)) => format!("{}; {evidence}", status_in_words(state, here)),
         (_, None) => status_in_words(state, here),
     };
+    let status = match &state.last_known_value {
+        Some(recipe) => format!("{status}; its last known value is still in {recipe}"),
+        None => status,
+    };
     if state.location.is_some() {
         return status;
     }
@@ -193,9 +197,17 @@ impl StopsReport<'_> {
             );
             lines.push(line.name(blame(found)));
         }
-        if let Some(found) = first_with(Reason::Overwritten) {
+        if frames().flat_map(|frame| &frame.variables).any(|state| state.last_known_value.is_some()) {
+            let line = Line::new("A last known value is stale if the source has assigned the variable since. ");
+            let repair = "dbgstats repair BUILD --reference BUILD-O0 --write FILE";
+            lines.push(line.name(repair).text(" gives back those that are not."));
+        }
+        if let Some(found) = first_with(Reason::Overwritten)
+            && found.1.last_known_value.is_none()
+        {
             let line = Line::new(
-                "An overwritten value is gone. Stop before the instruction that overwrites it, or build with -Og.",
+                "No copy of an overwritten value was found. If that instruction is the next assignment, the new value \
+                 is where it writes. Otherwise stop before it, or build with -Og.",
             );
             lines.push(match self.baseline {
                 Some(_) => line.text(" If the baseline kept it, this finds the pass: ").name(blame(found)),

@@ -204,6 +204,7 @@ impl From<Variable> for model::SourceVariable {
             is_static_or_constant: false,
             is_untracked: false,
             class: None,
+            assignments: None,
             id: model::VariableId::default(),
             name: name.into(),
             file,

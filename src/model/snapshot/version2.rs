@@ -7,7 +7,7 @@ use super::{LinesByFile, line_sets};
 use crate::error::Result;
 use crate::model::provenance::Provenance;
 use crate::model::{
-    Build, CodeCounts, Counts, GapKind, LineMark, LineTable, LocationKind, Measure, Need, SourceFunction,
+    Assignments, Build, CodeCounts, Counts, GapKind, LineMark, LineTable, LocationKind, Measure, Need, SourceFunction,
     SourceVariable,
 };
 
@@ -148,7 +148,27 @@ fn functions(columns: &mut Columns<'_>, functions: &mut [&mut SourceFunction]) -
 
     let mut rows = columns.table("variables", each!(functions, variables))?;
     variables(columns, &mut rows)?;
+    assignments(columns, &mut rows)?;
     variable_lines(columns, &mut rows)
+}
+
+/// A variable has a value in one of the two columns at most.
+fn assignments(columns: &mut Columns<'_>, variables: &mut [&mut SourceVariable]) -> Result<()> {
+    let unpack = |variable: &&mut SourceVariable| match variable.assignments.as_deref() {
+        None => (None, None),
+        Some(&Assignments::Once { line, is_in_loop }) => (Some((line, is_in_loop)), None),
+        Some(Assignments::Several(lines)) => (None, Some(lines.clone())),
+    };
+    let mut unpacked = Vec::from_iter(variables.iter().map(unpack));
+    columns.optional("variables.only_assignment", each!(unpacked, 0))?;
+    columns.optional("variables.value_origins", each!(unpacked, 1))?;
+    if columns.is_reading() {
+        for (variable, (once, several)) in variables.iter_mut().zip(unpacked) {
+            let once = once.map(|(line, is_in_loop)| Assignments::Once { line, is_in_loop });
+            variable.assignments = once.or(several.map(Assignments::Several)).map(Box::new);
+        }
+    }
+    Ok(())
 }
 
 fn variables(columns: &mut Columns<'_>, variables: &mut [&mut SourceVariable]) -> Result<()> {

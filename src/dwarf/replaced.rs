@@ -1,0 +1,33 @@
+//! Location lists that stand in for those of the file, so that a repair can be measured without being written.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Damage, Entry, EntryId, Program, Value};
+use crate::model::Span;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListEntry {
+    pub span: Span,
+    pub expression: SmallVec<[u8; 16]>,
+}
+
+/// By the entry whose `DW_AT_location` each replaces.
+pub type ReplacedLists = FxHashMap<EntryId, Vec<ListEntry>>;
+
+impl Program<'_> {
+    /// As [`super::Unit::each_location`], for the list that is `holder`'s location, or the one that replaces it.
+    #[inline]
+    pub fn each_location<'p>(
+        &'p self,
+        holder: Entry<'p>,
+        list: Value<'p>,
+        mut visit: impl FnMut(Option<Span>, &'p [u8]),
+    ) -> Result<u64, Damage> {
+        let Some(entries) = self.replaced_lists.and_then(|lists| lists.get(&holder.id())) else {
+            return holder.unit.each_location(list, visit);
+        };
+        entries.iter().for_each(|entry| visit(Some(entry.span), &entry.expression));
+        Ok(entries.len() as u64)
+    }
+}

@@ -1,0 +1,71 @@
+//! One variable instance under repair: what the compiler says of it, and what the audit leaves of that.
+
+use crate::dwarf::{Body, Entry, Program, Variable};
+use crate::measure::coverage::{Coverage, LocationRange};
+use crate::model::{Cause, Span, spans};
+
+pub struct Subject<'p> {
+    pub variable: Variable<'p>,
+    /// The entry that has its location.
+    pub holder: Entry<'p>,
+    /// Its size, if that is one which a register can hold. Values of other sizes are not followed.
+    pub bytes: Option<u8>,
+    /// The locations that the audit finds no flaw in, by address.
+    pub usable: Vec<LocationRange<'p>>,
+    /// The rest of its scope, as a set of addresses.
+    pub gaps: Vec<Span>,
+    /// The parts of the gaps that have a location with a flaw, and those parts of them in which it shows junk.
+    pub flawed: Vec<Span>,
+    pub junk: Vec<Span>,
+    /// The junk that comes from a call overwriting a register, by address. Each span has the start of the compiler's
+    /// range that holds it. Within one such range, the compiler means the same value.
+    pub clobbered: Vec<(Span, u64)>,
+}
+
+impl<'p> Subject<'p> {
+    /// `coverage` has read and judged the variable. Returns None if there is nothing to repair, or to start from.
+    pub fn new(
+        program: &'p Program<'p>,
+        body: &Body<'p>,
+        variable: &Variable<'p>,
+        coverage: &Coverage<'p>,
+    ) -> Option<Self> {
+        let holder = variable.location?;
+        let covered: u64 = coverage.ranges.iter().map(|range| range.span.length()).sum();
+        if covered == 0 || (covered == body.scope_bytes_of(variable) && coverage.flaws.is_empty()) {
+            return None;
+        }
+        let flaws_where = |test: fn(Cause) -> bool| {
+            let mut found = coverage.flaws.iter().filter(|flaw| test(flaw.cause())).map(|flaw| flaw.span).collect();
+            spans::normalize(&mut found);
+            found
+        };
+        let flawed: Vec<Span> = flaws_where(|_| true);
+        let (mut usable, mut clobbered) = (Vec::new(), Vec::new());
+        let overwritten = flaws_where(|cause| cause == Cause::ClobberedByCall);
+        for range in &coverage.ranges {
+            usable.extend(spans::outside(&flawed, range.span).map(|span| LocationRange { span, ..*range }));
+            clobbered.extend(spans::within(&overwritten, range.span).map(|span| (span, range.span.start)));
+        }
+        let mut located = usable.iter().map(|range| range.span).collect();
+        spans::normalize(&mut located);
+        let gaps = body.scope_of(variable).iter().flat_map(|&span| spans::outside(&located, span)).collect();
+
+        let bits = program.type_of(variable.entry).and_then(|of| program.types_for(variable.entry).size_in_bits(of));
+        let bytes = bits.filter(|bits| [8, 16, 32, 64].contains(bits)).map(|bits| (bits / 8) as u8);
+        let junk = flaws_where(Cause::shows_junk);
+        Some(Self { variable: *variable, holder, bytes, usable, gaps, flawed, junk, clobbered })
+    }
+
+    pub fn usable_at(&self, address: u64) -> Option<&LocationRange<'p>> {
+        let index = self.usable.partition_point(|range| range.span.end <= address);
+        self.usable.get(index).filter(|range| range.span.start <= address)
+    }
+
+    /// If a call has made junk of the location at this address, the start of the compiler's range.
+    pub fn clobbered_range_at(&self, address: u64) -> Option<u64> {
+        let index = self.clobbered.partition_point(|(span, _)| span.end <= address);
+        let &(span, range_start) = self.clobbered.get(index)?;
+        (span.start <= address).then_some(range_start)
+    }
+}
