@@ -12,7 +12,7 @@ use crate::input::Image;
 use crate::load::{self, Loader};
 use crate::measure::{self, Request};
 use crate::model::{Build, Detail, Measure};
-use crate::repair::{Reference, Repair, RepairedFile, Totals};
+use crate::repair::{Reference, Repair, RepairedFile, SectionSizes, Totals};
 use crate::timing;
 use crate::view::repair::{RepairReport, RepairSummary};
 
@@ -57,14 +57,16 @@ impl Args {
         let name = self.build.display().to_string();
         let mut before = measure_images(&loader, name.clone(), &images, &[])?;
         let lender = reference.as_ref().map(|reference| Reference::new(reference, &before)).transpose()?;
-        let (mut lists, mut totals) = (Vec::new(), Totals::default());
+        let (mut lists, mut totals, mut sections) = (Vec::new(), Totals::default(), None);
         for image in &images {
-            let repair = self.repair(image, lender.as_ref())?;
+            let repair;
+            (repair, sections) = self.repair(image, lender.as_ref())?;
             totals += repair.totals;
             lists.push(repair.lists);
         }
         let repaired_name = self.write.as_ref().map_or(format!("{name} repaired"), |path| path.display().to_string());
         let mut after = measure_images(&loader, repaired_name, &images, &lists)?;
+        after.sections.extend(sections.into_iter().flatten());
         before.map_paths(&loader.path_maps);
         after.map_paths(&loader.path_maps);
         if let Some(reference) = &reference {
@@ -104,7 +106,8 @@ impl Args {
         Ok(())
     }
 
-    fn repair(&self, image: &Image, reference: Option<&Reference<'_>>) -> Result<Repair> {
+    /// Also returns the new size of each section that changes, if a copy could be written.
+    fn repair(&self, image: &Image, reference: Option<&Reference<'_>>) -> Result<(Repair, Option<SectionSizes>)> {
         let program = Program::open(image);
         let auditor = Auditor::new(&program);
         if let Some(reason) = auditor.why_no_code() {
@@ -112,13 +115,13 @@ impl Args {
         }
         auditor.survey_callers(&program);
         let repair = timing::phase("follow the values", || Repair::of(&program, &auditor, reference))?;
+        let file = timing::phase("lay out the copy", || RepairedFile::new(&program, &repair.lists));
+        let sizes = file.as_ref().ok().map(|file| file.new_sizes.clone());
         if let Some(path) = &self.write {
-            timing::phase("write the copy", || {
-                let file = RepairedFile::new(&program, &repair.lists)?;
-                files::save_like(path, &self.build, |out| file.write(out))
-            })?;
+            let file = file?;
+            timing::phase("write the copy", || files::save_like(path, &self.build, |out| file.write(out)))?;
         }
-        Ok(repair)
+        Ok((repair, sizes))
     }
 }
 

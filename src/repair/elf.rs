@@ -21,7 +21,11 @@ enum Contents<'p> {
     Edited(EditedSection<'p>),
 }
 
+/// Stored sizes, by section name.
+pub type SectionSizes = Vec<(String, u64)>;
+
 pub struct RepairedFile<'p> {
+    pub new_sizes: SectionSizes,
     header: FileHeader64<LE>,
     /// The start of the program, as far as the loader reads it.
     loaded: &'p [u8],
@@ -45,6 +49,7 @@ impl<'p> RepairedFile<'p> {
         }
         let mut edited = edited_sections(program, lists).map_err(Error::new)?;
         let loaded = loaded_part(&code)?;
+        let mut new_sizes = SectionSizes::new();
         let (mut table, mut moved, mut end) = (Vec::new(), Vec::new(), loaded.len() as u64);
         for (index, section) in debug.elf_section_table().enumerate() {
             let mut section = *section;
@@ -55,7 +60,11 @@ impl<'p> RepairedFile<'p> {
                 section = SectionHeader64 { sh_name: section.sh_name, ..*own };
             } else if section.file_range(LE).is_some() && index.0 > 0 {
                 let contents = match edited.iter().position(|it| it.id.name().as_bytes() == name) {
-                    Some(position) => stored_like(&section, edited.swap_remove(position))?,
+                    Some(position) => {
+                        let contents = stored_like(&section, edited.swap_remove(position))?;
+                        new_sizes.push((String::from_utf8_lossy(name).into_owned(), contents.len()));
+                        contents
+                    }
                     None => Contents::Bytes(section.data(LE, debug.data()).map_err(Error::new)?.into()),
                 };
                 let offset = end.next_multiple_of(section.sh_addralign(LE).clamp(1, 4096));
@@ -79,7 +88,7 @@ impl<'p> RepairedFile<'p> {
         header.e_shoff.set(LE, table_offset);
         header.e_shnum = debug.elf_header().e_shnum;
         header.e_shstrndx = debug.elf_header().e_shstrndx;
-        Ok(Self { header, loaded, moved })
+        Ok(Self { new_sizes, header, loaded, moved })
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -138,7 +147,7 @@ fn stored_like<'p>(original: &SectionHeader64<LE>, section: EditedSection<'p>) -
         ch_addralign: U64::new(LE, 1),
     };
     let header = bytes_of(&header);
-    // The fastest level is within a fifth of the default's size, and several times as quick.
+    // The fastest level, since compressing is one thread's work and a section can have hundreds of megabytes.
     let mut compressor = libdeflater::Compressor::new(libdeflater::CompressionLvl::new(1).unwrap_or_default());
     let mut stored = vec![0; header.len() + compressor.zlib_compress_bound(plain.len())];
     stored[..header.len()].copy_from_slice(header);

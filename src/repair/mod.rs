@@ -14,7 +14,7 @@ use std::ops::AddAssign;
 
 use rayon::prelude::*;
 
-pub use self::elf::RepairedFile;
+pub use self::elf::{RepairedFile, SectionSizes};
 use self::function::FunctionRepair;
 pub use self::function::last_known_value;
 pub use self::grounds::Reference;
