@@ -36,7 +36,7 @@ fn every_state_is_told_in_words() {
         "padded | available | available: .a: rax; .b: rdx",
         "half | partial | partial: .a: rax; .b missing",
         "constant | available | available: constant -7",
-        "gap | gap | in a gap: last at line 11, back at line 15; its last location (rax) is untouched, but the compiler ended the range",
+        "gap | gap | in a gap: last at line 11, back at line 15; its last location (rax) is untouched, but the compiler ended the range; its last known value is still in rax",
         "never | no_location | never located",
     ];
     assert_eq!(details(&report), expected);

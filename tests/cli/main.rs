@@ -21,6 +21,7 @@ mod locations;
 mod needs;
 mod places;
 mod rare_inputs;
+mod repair;
 mod reports;
 mod salvage;
 mod saving;

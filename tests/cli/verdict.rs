@@ -3,17 +3,7 @@
 use serde_json::json;
 
 use crate::support::Folder;
-
-/// A folder with `stubs.c`, whose functions the optimiser cannot see into, and `a.c`.
-fn with_source(source: &str) -> Folder {
-    let folder = Folder::new();
-    folder.write(
-        "stubs.c",
-        "volatile long seen = 1; int use(long v) { seen = v; return v; } int get(void) { return seen; }",
-    );
-    folder.write("a.c", format!("int use(long), get(void);\n{source}"));
-    folder
-}
+use crate::support::builds::with_source;
 
 const SHARED_REGISTERS: &str = "
 __attribute__((noinline)) long mix(long *cells, int rounds) {

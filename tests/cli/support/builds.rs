@@ -58,3 +58,14 @@ pub fn lua(compiler: &str) -> &'static Folder {
         folder
     })
 }
+
+/// A folder with `stubs.c`, whose functions the optimiser cannot see into, and `a.c`.
+pub fn with_source(source: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write(
+        "stubs.c",
+        "volatile long seen = 1; int use(long v) { seen = v; return v; } int get(void) { return seen; }",
+    );
+    folder.write("a.c", format!("int use(long), get(void);\n{source}"));
+    folder
+}
