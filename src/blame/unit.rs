@@ -14,6 +14,7 @@ use crate::compiler::{CompileCommand, Compiler, Product, Run, ScratchFolder};
 use crate::error::{Error, InFile, Result};
 use crate::load::Loader;
 use crate::model::{Build, Detail};
+use crate::repair::Losses;
 
 pub const OBJECT: &str = "the compiled object";
 const ALL_PASSES: &str = "-opt-bisect-limit=-1";
@@ -57,6 +58,8 @@ pub struct TranslationUnit<'w> {
     texts: Cache<String>,
     /// Set if our first object has other code than the one that the user built.
     pub mismatch: OnceLock<String>,
+    /// Set by the first call of `optimised`, if that object's code can be read.
+    pub losses: OnceLock<Losses>,
 }
 
 impl<'w> TranslationUnit<'w> {
@@ -67,6 +70,7 @@ impl<'w> TranslationUnit<'w> {
             builds: Cache(Mutex::default()),
             texts: Cache(Mutex::default()),
             mismatch: OnceLock::new(),
+            losses: OnceLock::new(),
         }
     }
 
@@ -105,6 +109,11 @@ impl<'w> TranslationUnit<'w> {
                 _ = self.mismatch.set(format!(
                     "{users} has other code than its command gives now for {source}, so the answer may not hold for it"
                 ));
+            }
+            if let Ok((images, _)) = Loader::default().images(&run.output)
+                && let Some(losses) = images.first().and_then(Losses::of)
+            {
+                _ = self.losses.set(losses);
             }
             measured(run, &extra)
         })

@@ -26,18 +26,9 @@ pub struct FunctionRepair<'a, 'p> {
 impl<'a, 'p> FunctionRepair<'a, 'p> {
     pub fn add_to(&self, repair: &mut Repair) -> Result<(), Damage> {
         let Self { program, body, .. } = *self;
-        // Its registers say nothing about any address, so there is nothing to start from.
-        if program.is_untracked(body) {
-            return Ok(());
-        }
         let mut audit = FunctionAudit::new(self.auditor, program, body);
-        let mut coverage = Coverage::new(program);
         let mut subjects = Vec::new();
-        for variable in &body.variables {
-            coverage.read(variable, body.scope_of(variable))?;
-            coverage.judge(&mut audit, variable);
-            program.spend(std::mem::take(&mut audit.steps))?;
-            let Some(subject) = Subject::new(program, body, variable, &coverage) else { continue };
+        for subject in Subject::all_in(program, body, &mut audit)? {
             match subject.holder.get(dw::DW_AT_location) {
                 None | Some(Value::Block(_)) => repair.totals.not_written.add_instance(spans::length(&subject.junk)),
                 Some(_list) => subjects.push(subject),

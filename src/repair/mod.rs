@@ -7,6 +7,7 @@ mod elf;
 mod function;
 mod grounds;
 mod lists;
+mod losses;
 mod subject;
 mod tracer;
 
@@ -18,6 +19,7 @@ pub use self::elf::{RepairedFile, SectionSizes};
 use self::function::FunctionRepair;
 pub use self::function::last_known_value;
 pub use self::grounds::Reference;
+pub use self::losses::Losses;
 use crate::audit::Auditor;
 use crate::dwarf::{Body, Damage, Program, ReplacedLists};
 use crate::error::{InFile, Result};

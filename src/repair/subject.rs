@@ -1,6 +1,7 @@
 //! One variable instance under repair: what the compiler says of it, and what the audit leaves of that.
 
-use crate::dwarf::{Body, Entry, Program, Variable};
+use crate::audit::FunctionAudit;
+use crate::dwarf::{Body, Damage, Entry, Program, Variable};
 use crate::measure::coverage::{Coverage, LocationRange};
 use crate::model::{Cause, Span, spans};
 
@@ -23,6 +24,25 @@ pub struct Subject<'p> {
 }
 
 impl<'p> Subject<'p> {
+    pub fn all_in(
+        program: &'p Program<'p>,
+        body: &Body<'p>,
+        audit: &mut FunctionAudit<'_, 'p>,
+    ) -> Result<Vec<Self>, Damage> {
+        let mut subjects = Vec::new();
+        // The registers of an untracked function say nothing about any address, so there is nothing to start from.
+        if program.is_untracked(body) {
+            return Ok(subjects);
+        }
+        let mut coverage = Coverage::new(program);
+        for variable in &body.variables {
+            coverage.read(variable, body.scope_of(variable))?;
+            coverage.judge(audit, variable);
+            program.spend(std::mem::take(&mut audit.steps))?;
+            subjects.extend(Self::new(program, body, variable, &coverage));
+        }
+        Ok(subjects)
+    }
     /// `coverage` has read and judged the variable. Returns None if there is nothing to repair, or to start from.
     pub fn new(
         program: &'p Program<'p>,

@@ -202,6 +202,16 @@ fn a_reference_of_other_source_is_refused() {
     folder.run("repair app --reference reference").refused(&["reference", "another version of"]);
 }
 
+/// The loop is most of what `base` lacks, and its widened copy lasts throughout.
+#[test]
+#[ignore = "needs clang 22 and LLVM's tools"]
+fn blame_says_how_much_of_a_loss_is_still_in_the_machine() {
+    let folder = with_source(WIDENED);
+    let report = folder.run("blame --top 3 --format json -- clang-22 -O2 -g -c a.c").exits(0).json();
+    let base = report["rows"].as_array().unwrap().iter().find(|row| row["variable"] == "base").unwrap();
+    assert!(base["still_in_machine_percent"].as_f64() > Some(33.0), "{base}");
+}
+
 #[test]
 #[ignore = "needs clang 22, gdb and lldb"]
 fn why_prints_the_last_known_value_from_a_process_or_a_core() {

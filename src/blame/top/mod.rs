@@ -18,8 +18,10 @@ pub use self::switches::{SwitchEffect, SwitchTrial};
 pub use self::target::{Choice, ChosenVariable, Lines, Skipped};
 use super::outcome::{Blame, find_subject};
 use super::question::Question;
+use super::subject::Subject;
 use super::unit::TranslationUnit;
 use crate::error::Result;
+use crate::model::Ratio;
 
 pub struct Case {
     pub target: ChosenVariable,
@@ -27,6 +29,8 @@ pub struct Case {
     pub source: String,
     pub blame: Blame,
     pub switches: Vec<SwitchTrial>,
+    /// The share of its loss in which its last known value is still in the machine, if that can be followed.
+    pub still_in_machine: Option<Ratio>,
 }
 
 pub struct Top {
@@ -137,6 +141,8 @@ impl Case {
         let subject = find_subject(unit, &target.wanted)?.map_err(|miss| miss.error)?;
         let blame = Blame::of(unit, subject, question)?;
         let switches = switches::try_on(unit, &blame)?;
-        Ok(Self { target: target.clone(), source: unit.name().to_owned(), blame, switches })
+        let Subject { function_line, variable, line, .. } = &blame.subject;
+        let still_in_machine = unit.losses.get().and_then(|it| it.share_in_machine(*function_line, variable, *line));
+        Ok(Self { target: target.clone(), source: unit.name().to_owned(), blame, switches, still_in_machine })
     }
 }

@@ -117,6 +117,7 @@ impl TopReport {
             "Declared",
             "At stake",
             "Lost here",
+            "In machine",
             "Dies in",
             "Brought back by",
         ]);
@@ -135,6 +136,7 @@ impl TopReport {
                     Cell::name(subject.place()),
                     Cell::measured(case.target.lines_lost),
                     lines_at_pass(case, group).map_or(Cell::Empty, Cell::Count),
+                    case.still_in_machine.map_or(Cell::Empty, Cell::Percent),
                     if case.blame.pass() == group.pass { dies_in(&case.blame) } else { Cell::Empty },
                     Cell::text(helpful_switches(case)),
                 ]);
@@ -154,7 +156,8 @@ impl TopReport {
         };
         Line::new(format!(
             "At stake are {counted}. Lost here is how many go at the pass that is named. A switch brings a variable \
-             back if it regains half of them or more."
+             back if it regains half of them or more. In machine is the share of the missing bytes in which a register \
+             or a stack slot still has the last known value, so that tracking alone might mend it."
         ))
     }
 
@@ -211,6 +214,7 @@ impl TopReport {
             ("source", json!(case.source)),
             ("lines_at_stake", json!(case.target.lines_lost)),
             ("switches", case.switches.iter().map(trial).collect()),
+            ("still_in_machine_percent", json!(case.still_in_machine.map(Cell::Percent))),
         ]);
         fields.extend(self.reproducers.get(index).map(|it| ("reproducer", Saved::json(it))));
         fields
