@@ -125,7 +125,7 @@ pub fn walk<'p>(
         }
         steps.take(std::mem::take(&mut walk.lists.steps))?;
     }
-    Ok(())
+    cursor.check_end_of_unit()
 }
 
 /// A quick test for the commonest entries that change no figure. It may miss some.

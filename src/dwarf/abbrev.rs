@@ -93,7 +93,11 @@ impl Abbreviations {
 
     fn parse_one(&mut self, input: &mut Slice<'_>, encoding: Encoding) -> Result<Abbreviation, Damage> {
         let tag = DwTag(input.read_uleb128_u16()?);
-        let has_children = input.read_u8()? != 0;
+        let has_children = match gimli::DwChildren(input.read_u8()?) {
+            dw::DW_CHILDREN_yes => true,
+            dw::DW_CHILDREN_no => false,
+            _ => return Err(Damage::new("an abbreviation says neither that it has children nor that it has none")),
+        };
         let first_field = self.fields.len();
         let (mut present, mut vendor) = ([0; 2], 0);
         let mut fixed_size = 0u16;

@@ -222,6 +222,19 @@ impl<'p> Cursor<'p> {
         follows_children
     }
 
+    /// After a walk of a whole unit, only padding may be left. Anything else means that damage has ended the tree
+    /// early, and hidden the entries that follow.
+    pub fn check_end_of_unit(&self) -> Result<(), Damage> {
+        let rest = self.unit.data.bytes.get(self.position..).unwrap_or_default();
+        match rest.iter().position(|&byte| byte != 0) {
+            Some(index) => {
+                let offset = self.position + index;
+                Err(Damage::new(format_args!("its entries end early, before the bytes at unit offset {offset:#x}")))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The offset of the first byte not yet read.
     pub fn position(&self) -> usize {
         self.position

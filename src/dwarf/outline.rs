@@ -78,6 +78,7 @@ impl Program<'_> {
                 _ => {}
             }
         }
+        cursor.check_end_of_unit()?;
         if let Some(reader) = nesting {
             unit.nesting.get_or_init(|| reader.nesting);
         }

@@ -33,6 +33,18 @@ fn a_corrupt_unit_is_refused_or_left_out_on_request() {
 }
 
 #[test]
+fn entries_that_a_stray_null_cuts_off_are_not_lost_in_silence() {
+    let folder = Folder::new();
+    folder.write("a.c", "int first(int a) { return a; }\nint second(int b) { return b + 1; }\n");
+    // A second null after the children of one function ends the tree, and hides the other function.
+    folder.sh("cc -O2 -g -dA -S a.c
+        sed -i '0,/end of children of DIE/s//end of children\\n\\t.byte 0 #/' a.s
+        cc -c a.s");
+    folder.run("a.o").refused(&["a.o", "corrupt", "end early"]);
+    assert!(folder.run("--statistics a.o").exits(0).stderr.contains("end early"));
+}
+
+#[test]
 fn every_format_and_a_snapshot_say_that_they_are_incomplete() {
     let folder = damaged(2);
     for format in ["table", "markdown", "csv", "html"] {

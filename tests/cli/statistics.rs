@@ -1,5 +1,7 @@
 //! `--statistics`, against llvm-dwarfdump itself.
 
+use object::{Object, ObjectSection};
+
 use crate::support::builds::{cases, lua};
 use crate::support::{Folder, Run};
 
@@ -81,9 +83,10 @@ fn what_llvm_leaves_out_in_silence_gets_a_warning() {
     assert_eq!(cases().run("--statistics same-plain split-v4 split-dwp same.a").exits(0).stderr, "");
 }
 
+/// The object names no folder, so it has the same bytes wherever the tests run, and so gets the same damage.
 fn with_object() -> Folder {
     let folder = Folder::new();
-    folder.sh("cc -O2 -g -c $corpora/cases/src/gnu-operators.c -o a.o");
+    folder.sh("cp $corpora/cases/src/gnu-operators.c a.c; cc -O2 -g -fdebug-prefix-map=$PWD=. -c a.c");
     folder
 }
 
@@ -108,9 +111,23 @@ fn report_options_are_refused_and_the_configuration_is_not_read() {
     assert_eq!(folder.run("--statistics a.o -j 1").exits(0).json()["version"], 9);
 }
 
-/// Writes `damaged.o` many times, each with four bytes of `a.o` changed, and gives `check` each run on it.
-fn for_each_damaged(folder: &Folder, mut check: impl FnMut(Run)) {
+/// Where the file holds the contents of its debug sections.
+fn debug_offsets(file: &[u8]) -> Vec<usize> {
+    let mut offsets = Vec::new();
+    for section in object::File::parse(file).unwrap().sections() {
+        if section.name().unwrap().starts_with(".debug_") {
+            let (start, size) = section.file_range().unwrap();
+            offsets.extend(start as usize..(start + size) as usize);
+        }
+    }
+    offsets
+}
+
+/// Writes `damaged.o` many times, each with four bytes of `a.o` changed, and gives `check` each run on it. `targets`
+/// lists the offsets to choose from.
+fn for_each_damaged(folder: &Folder, targets: fn(&[u8]) -> Vec<usize>, mut check: impl FnMut(Run)) {
     let original = std::fs::read(folder.path("a.o")).unwrap();
+    let targets = targets(&original);
     let mut state = 1u64;
     let mut random = || {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
@@ -119,7 +136,7 @@ fn for_each_damaged(folder: &Folder, mut check: impl FnMut(Run)) {
     for _ in 0..300 {
         let mut bytes = original.clone();
         for _ in 0..4 {
-            bytes[random() % original.len()] = [0, 0xff, random() as u8][random() % 3];
+            bytes[targets[random() % targets.len()]] = [0, 0xff, random() as u8][random() % 3];
         }
         folder.write("damaged.o", bytes);
         check(folder.run("--statistics damaged.o"));
@@ -128,7 +145,8 @@ fn for_each_damaged(folder: &Folder, mut check: impl FnMut(Run)) {
 
 #[test]
 fn damaged_bytes_give_a_report_or_an_error_that_names_the_file() {
-    for_each_damaged(&with_object(), |run| {
+    let anywhere = |file: &[u8]| Vec::from_iter(0..file.len());
+    for_each_damaged(&with_object(), anywhere, |run| {
         if run.code == Some(0) {
             assert_eq!(run.json()["file"], "damaged.o");
         } else {
@@ -141,17 +159,15 @@ fn damaged_bytes_give_a_report_or_an_error_that_names_the_file() {
 #[ignore = "needs LLVM 22"]
 fn damaged_contents_that_neither_tool_notices_give_llvms_figures() {
     let folder = with_object();
-    let section_sizes =
-        |report: &str| Vec::from_iter(report.lines().filter(|line| line.contains("#bytes in .")).map(String::from));
+
     let (mut compared, mut changed) = (0, 0);
     let undamaged = folder.run("--statistics a.o").stdout.replace("a.o", "damaged.o");
-    for_each_damaged(&folder, |run| {
+    for_each_damaged(&folder, debug_offsets, |run| {
         if run.code != Some(0) || !run.stderr.is_empty() {
             return;
         }
         let expected = folder.sh("llvm-dwarfdump --statistics damaged.o 2> warnings || echo failed >> warnings");
-        // The two tools differ on a file whose section names or sizes are damaged, so only damaged contents are compared.
-        if folder.read("warnings").is_empty() && section_sizes(&expected) == section_sizes(&undamaged) {
+        if folder.read("warnings").is_empty() {
             assert_eq!(run.stdout, expected);
             compared += 1;
             changed += usize::from(expected != undamaged);
