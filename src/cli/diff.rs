@@ -131,7 +131,7 @@ impl Command {
     }
 
     fn run_trend(&self, paths: &[PathBuf]) -> Result<Outcome> {
-        let mut trend = Trend::new(self.output.has_page());
+        let mut trend = Trend::new(paths.len() - 1, self.output.has_page());
         let first = self.with_needs(self.load(&paths[0])?)?;
         let mut previous = None;
         for (index, path) in paths.iter().enumerate().skip(1) {

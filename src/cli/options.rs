@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::config::Config;
 use super::output::{Output, OutputArgs};
 use crate::error::{Error, Result};
-use crate::input::{Search, Sources};
+use crate::input::{Checkouts, Search, Sources};
 use crate::load::Loader;
 use crate::model::groups::{By, Sort};
 use crate::model::paths::PathMap;
@@ -208,11 +208,12 @@ impl RowArgs {
             return Err(Error::new("--source-url needs an http(s) URL with {path} in it, and usually {line}"));
         }
         let sort = self.sort.or(config.sort).unwrap_or_default();
+        let sources = self.sources.sources(config)?;
         Ok(Presentation {
             by,
             sort,
-            links: SourceLinks(template),
-            sources: self.sources.sources(config)?,
+            links: SourceLinks { template, checkouts: Checkouts::around(&sources.folders) },
+            sources,
             is_filtered: !filter.is_empty(),
         })
     }

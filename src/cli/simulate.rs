@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::model::Filter;
 use crate::sim::policy::Policy;
 use crate::sim::{Backend, Optimise, Pipeline, Request, SIDES, Side};
-use crate::view::diff::DiffReport;
+use crate::view::diff::{DiffReport, Purpose};
 use crate::view::sim::{Listing, SimulationReport};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -143,7 +143,7 @@ impl Args {
         }
         let builds = Comparable::borrowing(&sides[0].build, &sides[1].build);
         let diff = Diff::new(&builds, &Filter::default(), &[]);
-        let diff = DiffReport::new(&diff, &presentation, &[]);
+        let diff = DiffReport::new(&diff, &presentation, &[]).for_purpose(Purpose::Simulation);
         let report = SimulationReport { simulation: &simulation, diff: &diff, filter: &filter };
         output.warn_if_csv(report.caveats());
         output.emit(&report)?;

@@ -122,8 +122,7 @@ impl<'a> Pairing<'a> {
 }
 
 fn is_file_edited(old: &Build, was: &SourceFunction, new: &Build, is: &SourceFunction) -> Option<bool> {
-    let checksum = |build: &Build, file: &str| build.provenance.as_ref()?.checksums.get(file).copied();
-    Some(checksum(old, &was.file)? != checksum(new, &is.file)?)
+    Some(old.checksum_of(&was.file)? != new.checksum_of(&is.file)?)
 }
 
 fn function_anchors<'a>(old: &'a Build, new: &Build, functions: &Matching) -> FxHashMap<&'a str, Vec<Anchor>> {

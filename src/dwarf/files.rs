@@ -10,6 +10,7 @@ use super::line_program::LineHeader;
 use super::prefix_map::{self, PrefixMap};
 use super::{Program, Slice, Unit};
 use crate::model::paths;
+use crate::model::provenance::short_checksum;
 
 /// Paths by file index. Each is joined on first use, as most are headers that only declare types.
 #[derive(Default)]
@@ -117,6 +118,15 @@ impl<'d> Unit<'d> {
 
     pub fn has_checksums(&self) -> bool {
         self.file_table().has_checksums
+    }
+
+    /// Half of the MD5 of the file with this index, if the table has it.
+    pub fn checksum(&self, index: u32) -> Option<u64> {
+        if !self.has_checksums() {
+            return None;
+        }
+        let checksum = short_checksum(*self.line_program()?.ok()?.header().file(index.into())?.md5());
+        (checksum != 0).then_some(checksum)
     }
 
     #[inline]

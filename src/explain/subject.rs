@@ -58,6 +58,14 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// `file` is a path after `--path-map`.
+    pub fn checksum_of(&self, file: &str) -> Option<u64> {
+        match self {
+            Self::Code(target) => target.checksum_of(file),
+            Self::Snapshot(build) => build.checksum_of(file),
+        }
+    }
+
     pub fn gaps(&self) -> (&str, Vec<Gap>) {
         match self {
             Self::Code(target) => (&target.name, target.gaps()),

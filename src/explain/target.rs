@@ -183,6 +183,16 @@ impl<'a> Target<'a> {
         PathMap::apply(&self.loader.path_maps, &self.root, path).unwrap_or_else(|| path.to_owned())
     }
 
+    /// The checksum that a line table has for this file, which is a path after `--path-map`.
+    pub fn checksum_of(&self, file: &str) -> Option<u64> {
+        let is_mapped = !self.loader.path_maps.is_empty();
+        let in_unit = |_: ProgramId, unit: &Unit<'a>| {
+            let mut files = unit.files_named(&|name| is_mapped || name == paths::file_name(file)).into_iter();
+            Ok(files.find(|(_, path)| self.mapped(path) == file).and_then(|(index, _)| unit.checksum(index)))
+        };
+        self.each_unit(in_unit).into_iter().flatten().next()
+    }
+
     /// The one source file that `wanted` names. It is tried as a whole path, then as the end of a path, and last as a
     /// path from another checkout, which ends with the file's relative path.
     pub fn file(&self, wanted: &str) -> Result<Arc<str>> {

@@ -5,6 +5,7 @@
 
 mod bytes;
 mod candidates;
+mod checkout;
 mod code;
 mod companion;
 pub mod containers;
@@ -39,6 +40,7 @@ use rustc_hash::FxHashSet;
 
 pub use bytes::Bytes;
 
+pub use checkout::Checkouts;
 pub use code::Symbol;
 pub use containers::Member;
 pub use debug_map::MappedProgram;
@@ -46,7 +48,7 @@ pub use image::Image;
 pub use processor::Processor;
 pub use provenance::FileSymbols;
 pub use sections::Sections;
-pub use sources::Sources;
+pub use sources::{NoSource, Source, Sources};
 pub use split_file::SplitFile;
 pub use text::Text;
 

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dwarf::{Program, Unit, UnitId};
 use crate::input::{FileSymbols, Image, Symbol};
-use crate::model::provenance::{Provenance, SymbolOnlyFunction, crate_of_part};
+use crate::model::provenance::{Provenance, SymbolOnlyFunction, crate_of_part, short_checksum};
 use crate::model::toolchain::Toolchain;
 use crate::model::{Build, CompileUnit, Span, add, paths, spans};
 
@@ -125,7 +125,7 @@ fn checksums_in(unit: &Unit<'_>, is_wanted: impl Fn(&str) -> bool) -> Option<Vec
     // Only version 5 has checksums, and it counts files from 0.
     let files = (0..).zip(program.header().file_names()).filter_map(|(index, file)| {
         let path = unit.file_path(index).filter(|path| is_wanted(path))?;
-        Some((path.to_string(), u128::from_le_bytes(*file.md5()) as u64))
+        Some((path.to_string(), short_checksum(*file.md5())))
     });
     Some(files.filter(|&(_, checksum)| checksum != 0).collect())
 }

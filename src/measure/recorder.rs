@@ -310,6 +310,7 @@ impl<'p> Recorder<'p> {
                 address: flaw.span.start.wrapping_sub(self.program.image.code.shift),
                 bytes: flaw.span.length(),
                 calls: audit.calls_in(flaw.span).len() as u64,
+                is_only_in_backtrace: flaw.is_only_in_backtrace(),
                 evidence: evidence.clone(),
             });
             previous = Some((worded, evidence));

@@ -123,5 +123,14 @@ pub struct Finding {
     pub bytes: u64,
     /// The calls among those bytes.
     pub calls: u64,
+    /// Whether its bytes only end calls, where no breakpoint can be.
+    pub is_only_in_backtrace: bool,
     pub evidence: Arc<str>,
+}
+
+impl Finding {
+    /// What it takes off the usable bytes.
+    pub fn bytes_taken_off(&self) -> u64 {
+        if self.is_only_in_backtrace { 0 } else { self.bytes }
+    }
 }

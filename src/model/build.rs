@@ -63,6 +63,8 @@ pub struct Build {
     pub units: Vec<CompileUnit>,
     /// Sorted by file, line and name.
     pub functions: Vec<SourceFunction>,
+    /// Those that a filter took out of `functions`, without their variables. They show where the others end.
+    pub filtered_out: Vec<SourceFunction>,
     pub line_table: LineTable,
     /// Stored size by section name.
     pub sections: BTreeMap<String, u64>,
@@ -130,6 +132,7 @@ impl Build {
             globals: self.globals.clone(),
             gaps: self.gaps.clone(),
             functions: Vec::new(),
+            filtered_out: Vec::new(),
             undescribed_symbols: Vec::new(),
             classes: Classes::default(),
             provenance: None,
@@ -212,14 +215,19 @@ impl Build {
         Some(self.provenance.as_ref()?.command_lines.get(unit.source())?)
     }
 
+    pub fn checksum_of(&self, file: &str) -> Option<u64> {
+        self.provenance.as_ref()?.checksums.get(file).copied()
+    }
+
     /// Whether the unit was built with lines and no variables. None if that was not measured.
     pub fn is_lines_only(&self, unit: &CompileUnit) -> Option<bool> {
         Some(self.provenance.as_ref()?.lines_only_sources.contains_key(unit.source()))
     }
 
     /// Keeps only these functions, and counts the units again from them.
-    pub fn retain(&mut self, keep: impl FnMut(&SourceFunction) -> bool) {
-        self.functions.retain(keep);
+    pub fn retain(&mut self, mut keep: impl FnMut(&SourceFunction) -> bool) {
+        let others = self.functions.extract_if(.., |function| !keep(function));
+        self.filtered_out = others.map(|function| SourceFunction { variables: Vec::new(), ..function }).collect();
         SourceFunction::assign_ids(&mut self.functions);
         recount(&mut self.units, self.functions.iter());
     }

@@ -7,6 +7,7 @@ mod build;
 mod classes;
 mod copies;
 mod counts;
+mod extent;
 mod filter;
 pub mod groups;
 mod intervals;

@@ -61,6 +61,11 @@ impl Provenance {
     }
 }
 
+/// The first half of an MD5, which is all that a build keeps.
+pub fn short_checksum(md5: [u8; 16]) -> u64 {
+    u128::from_le_bytes(md5) as u64
+}
+
 /// `app` for `app.c936e7bd7686cff8-cgu.0`.
 pub fn crate_of_part(part: &str) -> Option<&str> {
     part.split_once('.').filter(|(_, rest)| rest.contains("-cgu.")).map(|(name, _)| name)

@@ -17,6 +17,13 @@ pub enum Cell {
     Text(String),
     /// Text from a user's file. It is set as code, and shortened where room is tight.
     Name(String),
+    /// A name in which `…` stands for a part of the whole. Only a page can unfold it.
+    Abridged {
+        shown: String,
+        whole: Box<str>,
+    },
+    /// A gdb command, which a page keeps folded beside a button that copies it.
+    Command(String),
     /// A name that leads to a URL, in formats that have links.
     Link(String, String),
     /// A cell that leads to a file, function or variable of the page, if the page has it.
@@ -76,6 +83,7 @@ impl Cell {
             Self::Empty => String::new(),
             Self::NotMeasured => "not measured".into(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => printable(text).into_owned(),
+            Self::Abridged { shown: text, .. } | Self::Command(text) => printable(text).into_owned(),
             Self::Nested(depth, cell) => "  ".repeat(*depth) + &cell.display(),
             Self::Leading(_, cell) => cell.display(),
             Self::List(cells) => cells.iter().map(Self::display).collect::<Vec<_>>().join(", "),
@@ -126,6 +134,7 @@ impl Serialize for Cell {
         match self {
             Self::Empty | Self::NotMeasured => serializer.serialize_none(),
             Self::Text(text) | Self::Name(text) | Self::Link(text, _) => serializer.serialize_str(text),
+            Self::Abridged { shown: text, .. } | Self::Command(text) => serializer.serialize_str(text),
             Self::Nested(_, cell) | Self::Leading(_, cell) => cell.serialize(serializer),
             Self::List(cells) => cells.serialize(serializer),
             Self::Json(value) => value.serialize(serializer),

@@ -5,21 +5,37 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::text::{counted, printable, printable_lines};
 use super::{Block, Cell, Document, Line, RowLimit, Table};
 
-const STYLE: &str = include_str!("page/style.css");
+/// A table turns into cards on a narrow screen, and a wide table does so sooner.
+const STYLE: &str = concat!(
+    include_str!("page/style.css"),
+    "@media (max-width: 1100px) { table.wide {",
+    include_str!("page/cards.css"),
+    "} } @media (max-width: 700px) { table:not(.listing) {",
+    include_str!("page/cards.css"),
+    "} }",
+);
 /// The files share one scope, and each uses only those before it until the last starts the page.
 const SCRIPT: &str = concat!(
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
     include_str!("page/links.js"),
     include_str!("page/table.js"),
+    include_str!("page/lists.js"),
     include_str!("page/search.js"),
+    include_str!("page/remarks.js"),
     include_str!("page/listing.js"),
     include_str!("page/function.js"),
+    include_str!("page/summary.js"),
+    include_str!("page/views.js"),
     include_str!("page/main.js"),
 );
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 /// A longer name shows this many characters from its start and its end, and hides the rest until it is clicked.
 const NAME_ENDS: [usize; 2] = [30, 50];
+/// A name of more characters may be broken over lines.
+const LONGEST_UNBROKEN_NAME: usize = 24;
+/// A table with more columns is wide.
+const MOST_COLUMNS_ON_A_TABLET: usize = 8;
 /// These keep the page small whatever `-n` says. The explorer has bounds of its own.
 const MAX_ROWS: usize = 1000;
 const BYTES_FOR_ROWS: usize = 1 << 20;
@@ -38,9 +54,11 @@ pub struct Failure {
     pub reasons: Vec<Line>,
 }
 
+#[derive(Clone, Default)]
 pub struct Explorer {
-    /// JSON from which the script builds tables of folders, files and functions, and listings.
-    pub data: String,
+    /// JSON from which the script builds lists, tables of folders, files and functions, and listings. A trend has one
+    /// for each step, and any other page has one.
+    pub data: Vec<String>,
     /// Stands in for all that where scripts are blocked.
     pub worst: Table,
 }
@@ -86,7 +104,9 @@ pub fn render(page: &Page) -> String {
                         (worst)
                     }
                     // Only a string can hold `<`, and there the escape means the same.
-                    script #data type="application/json" { (PreEscaped(explorer.data.replace('<', "\\u003c"))) }
+                    @for data in &explorer.data {
+                        script.data type="application/json" { (PreEscaped(data.replace('<', "\\u003c"))) }
+                    }
                     script type="module" { (PreEscaped(SCRIPT)) }
                 }
             }
@@ -145,7 +165,7 @@ impl Writer {
             shown += 1;
         }
         html! {
-            table {
+            table.wide[table.header.len() > MOST_COLUMNS_ON_A_TABLET] {
                 @if let Some(title) = &table.title { caption { (printable(title)) } }
                 thead { tr { @for (column, title) in table.header.iter().enumerate() { th.number[table.is_numeric(column)] { (printable(title)) } } } }
                 tbody { (PreEscaped(bodies)) }
@@ -199,18 +219,31 @@ fn name(text: &str) -> Markup {
     let start = text.char_indices().nth(head).map(|it| it.0);
     let end = text.char_indices().nth_back(tail - 1).map(|it| it.0);
     match start.zip(end).filter(|(start, end)| start + head < *end) {
-        Some((start, end)) => {
-            html! { code { (text[..start]) span.cut tabindex="0" { (text[start..end]) } (text[end..]) } }
-        }
-        None => html! { code { (text) } },
+        Some((start, end)) => folded_name(&text[..start], &text[start..end], &text[end..]),
+        None => html! { code.long[text.len() > LONGEST_UNBROKEN_NAME] { (text) } },
     }
+}
+
+fn folded_name(start: &str, middle: &str, end: &str) -> Markup {
+    html! { code.long { (start) span.cut tabindex="0" { (middle) } (end) } }
+}
+
+fn abridged_name(shown: &str, whole: &str) -> Markup {
+    let folded = shown.split_once('…').and_then(|(start, end)| {
+        let middle = whole.strip_prefix(start)?.strip_suffix(end)?;
+        Some(folded_name(start, middle, end))
+    });
+    folded.unwrap_or_else(|| name(whole))
 }
 
 fn cell(value: &Cell) -> Markup {
     html! {
         @match value {
             Cell::Name(_) => (name(&value.display())),
-            Cell::Link(_, url) => a href=(url) { code { (value.display()) } },
+            Cell::Abridged { shown, whole } => (abridged_name(&printable(shown), &printable(whole))),
+            // As `commandBox` in dom.js. The script adds the button.
+            Cell::Command(text) => div.command { details { summary { "gdb" } code { (printable_lines(text)) } } },
+            Cell::Link(text, url) => a href=(url) { code.long[text.len() > LONGEST_UNBROKEN_NAME] { (value.display()) } },
             // The script makes it a link, if the page has the target.
             Cell::Leading(target, inner) => a data-target=(serde_json::to_string(target).unwrap_or_default()) { (cell(inner)) },
             Cell::Nested(depth, inner) => { ("\u{2003}".repeat(*depth)) (cell(inner)) },

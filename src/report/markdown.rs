@@ -54,7 +54,7 @@ fn line(line: &Line) -> String {
 
 fn cell(value: &Cell, in_table: bool) -> String {
     match value {
-        Cell::Name(name) => code(name, in_table),
+        Cell::Name(name) | Cell::Abridged { shown: name, .. } | Cell::Command(name) => code(name, in_table),
         Cell::Link(name, url) => format!("[{}]({url})", code(name, in_table)),
         Cell::Leading(_, inner) => cell(inner, in_table),
         Cell::Nested(depth, inner) => "&emsp;".repeat(*depth) + &cell(inner, in_table),

@@ -73,16 +73,13 @@ impl Plot {
         let name =
             |point: Option<&Point>| elided(&printable(point.map_or("", |it| &it.name)), MAX_NAME_LENGTH).into_owned();
         let mark = |index: usize, point: &Point, height: f64| {
-            let previous_height = index.checked_sub(1).and_then(|previous| heights[previous]);
+            let (start, end) = ((x(index) - x_step / 2.0).max(0.0), (x(index) + x_step / 2.0).min(WIDTH));
             html! {
                 g {
                     title { (printable(&point.name)) ": " (point.shown.display()) }
-                    @if let Some(previous_height) = previous_height {
-                        // An invisible rectangle makes the whole area back to the previous point clickable.
-                        rect x=(x(index - 1)) y=(MARGIN) width=(x_step.round()) height=(bottom - MARGIN) fill="transparent" {}
-                        line x1=(x(index - 1)) y1=(y(previous_height)) x2=(x(index)) y2=(y(height)) stroke="var(--link)" stroke-width="2" {}
-                    }
-                    circle cx=(x(index)) cy=(y(height)) r="4" fill="var(--link)" {}
+                    // An invisible rectangle gives a click to the nearest point.
+                    rect x=(start) y=(MARGIN - 10.0) width=(end - start) height=(bottom - MARGIN + 20.0) fill="transparent" {}
+                    circle cx=(x(index)) cy=(y(height)) r="4" fill="var(--link)" pointer-events="none" {}
                 }
             }
         };
@@ -95,6 +92,11 @@ impl Plot {
                 }
                 text x=(LEFT_MARGIN) y=(bottom + 22.0) { (name(self.points.first())) }
                 text x=(right) y=(bottom + 22.0) text-anchor="end" { (name(self.points.last())) }
+                @for (index, pair) in heights.windows(2).enumerate() {
+                    @if let &[Some(from), Some(to)] = pair {
+                        line x1=(x(index)) y1=(y(from)) x2=(x(index + 1)) y2=(y(to)) stroke="var(--link)" stroke-width="2" {}
+                    }
+                }
                 @for (index, point) in self.points.iter().enumerate() {
                     @match (heights[index], &point.anchor) {
                         (Some(height), Some(anchor)) => a href={ "#" (anchor) } { (mark(index, point, height)) },

@@ -9,11 +9,20 @@ use crate::model::{SourceFunction, SourceVariable};
 /// A place in a page, by name, so that it holds in a page that is made again. Lines only tell namesakes apart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Target {
+    /// In a trend, the step whose explorer has the rest. The first is 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    list: Option<&'static str>,
+    #[serde(skip_serializing_if = "String::is_empty")]
     path: String,
     #[serde(flatten)]
     function: Option<FunctionTarget>,
     #[serde(flatten)]
     variable: Option<VariableTarget>,
+    /// The line at which the listing opens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,6 +42,19 @@ impl Target {
     /// A file, or a folder with its closing slash.
     pub fn path(path: &str) -> Self {
         Self { path: printable(path).into(), ..Self::default() }
+    }
+
+    /// One of the explorer's lists, such as that of a cause or a verdict.
+    pub fn list(name: &'static str) -> Self {
+        Self { list: Some(name), ..Self::default() }
+    }
+
+    pub fn in_step(self, step: usize) -> Self {
+        Self { step: Some(step), ..self }
+    }
+
+    pub fn at(self, line: u32) -> Self {
+        Self { at: Some(line), ..self }
     }
 
     pub fn function(root: &Root, function: &SourceFunction) -> Self {

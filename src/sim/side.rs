@@ -7,7 +7,7 @@ use super::policy::Policy;
 use super::salvage::SalvageCounts;
 use crate::error::{InFile, Result};
 use crate::load::Loader;
-use crate::model::{Build, Detail};
+use crate::model::{Build, CopyDetail, Detail};
 
 pub const SIDES: [&str; 2] = ["before", "after"];
 
@@ -26,7 +26,7 @@ impl Side {
         let load = |object: &Vec<u8>| {
             let file = tempfile::NamedTempFile::with_suffix(".o").in_file(std::env::temp_dir())?;
             std::fs::write(&file, object).in_file(&file)?;
-            Loader::default().load(file.path(), Detail::Lines)
+            Loader { copies: CopyDetail::Named, ..Loader::default() }.load(file.path(), Detail::Lines)
         };
         let mut build = Build::merge(policy.to_string(), in_parallel(objects.iter().collect(), load)?);
         build.units.iter_mut().for_each(|unit| unit.object.clear());

@@ -13,10 +13,10 @@ use super::run::{Launch, Run, ThreadId};
 use super::verdict::{Recordings, Verdict};
 use super::{Options, gdb};
 use crate::audit::Auditor;
-use crate::model::VariableId;
+
 use crate::model::groups::Subject;
 use crate::model::paths::Root;
-use crate::model::{Build, Cause, LineMark, Ratio};
+use crate::model::{Build, Cause, FunctionId, LineMark, Ratio, VariableId};
 
 /// How many observations have each verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,6 +143,8 @@ pub struct Verification {
     /// Sorted by their numbers of wrong values and then of stale values, the most first.
     pub findings: Vec<Finding>,
     pub reach: RunCoverage,
+    /// For each function that `reach` counts, the lines at which the run stopped.
+    pub reached_lines: BTreeMap<FunctionId, BTreeSet<u32>>,
     pub inputs: Vec<InputRuns>,
     /// The build's own program first.
     pub watched_modules: Vec<String>,
@@ -206,8 +208,10 @@ impl<'a, 'p> Judgements<'a, 'p> {
 
     /// The result has only what the runs have shown. The caller adds what is known of the builds.
     pub fn finish(self, shown: &BuildRecording) -> Verification {
+        let reached_lines = reached_lines(shown, &self.executable.build, &self.root, self.options);
         let mut result = Verification {
-            reach: run_coverage(shown, &self.executable.build, &self.root, self.options),
+            reach: run_coverage(&reached_lines, &self.executable.build),
+            reached_lines,
             root: self.root,
             inputs: self.inputs,
             findings: self.findings.into_values().collect(),
@@ -327,18 +331,27 @@ fn easiest_example<'r>(
     })
 }
 
-fn run_coverage(shown: &BuildRecording, build: &Build, root: &Root, options: &Options) -> RunCoverage {
-    let entered: BTreeSet<usize> = shown.reached.iter().map(|&(function, _)| function).collect();
-    let mut reach = RunCoverage::default();
-    for (index, function) in build.functions.iter().enumerate() {
-        if function.variables.is_empty() || !options.filter.keeps(root, function) {
-            continue;
+type LinesByFunction = BTreeMap<FunctionId, BTreeSet<u32>>;
+
+fn reached_lines(shown: &BuildRecording, build: &Build, root: &Root, options: &Options) -> LinesByFunction {
+    let counted = build.functions.iter().filter(|it| !it.variables.is_empty() && options.filter.keeps(root, it));
+    let mut reached: LinesByFunction = counted.map(|function| (function.id, BTreeSet::new())).collect();
+    for &(function, line) in &shown.reached {
+        if let Some(lines) = reached.get_mut(&build.functions[function].id) {
+            lines.insert(line);
         }
+    }
+    reached
+}
+
+fn run_coverage(reached: &LinesByFunction, build: &Build) -> RunCoverage {
+    let mut reach = RunCoverage::default();
+    for (&id, lines) in reached {
         reach.functions.whole += 1;
-        reach.functions.part += u64::from(entered.contains(&index));
-        for mark in function.lines.iter().filter(|mark| mark.has(LineMark::STATEMENT)) {
+        reach.functions.part += u64::from(!lines.is_empty());
+        for mark in build.function(id).lines.iter().filter(|mark| mark.has(LineMark::STATEMENT)) {
             reach.lines.whole += 1;
-            reach.lines.part += u64::from(shown.reached.contains(&(index, mark.line)));
+            reach.lines.part += u64::from(lines.contains(&mark.line));
         }
     }
     reach

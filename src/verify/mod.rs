@@ -55,6 +55,7 @@ use crate::diff::{Acceptance, Pairing};
 use crate::dwarf::Program;
 use crate::error::{Error, Result};
 use crate::load::Loader;
+use crate::model::provenance::Provenance;
 use crate::model::{Build, Filter};
 use crate::progress::Progress;
 
@@ -129,13 +130,15 @@ fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Option
         if let Some(verification) = crate::interrupt::deferred(run_all).map_err(Error::new)?? {
             suitability::check_variables(&reference, "-O0 -g")?;
             suitability::check_variables(&build, "-g")?;
+            // A report needs the checksums, to tell whether the source that it finds is the one that was compiled.
+            let provenance = Some(Provenance { checksums: suitability::checksums_of(&build), ..Provenance::default() });
             return Ok(Verification {
                 reference: reference.name.clone(),
                 optimised_units,
                 has_other_compiler: reference.compilers() != build.compilers(),
                 watched_modules: selection.build.iter().map(|module| module.name.clone()).collect(),
                 unwatched_modules: survey.unwatched,
-                build: build.build,
+                build: Build { provenance, ..build.build },
                 ..verification
             });
         }

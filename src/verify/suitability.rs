@@ -81,7 +81,7 @@ pub fn check_same_source(reference: &Executable<'_>, build: &Executable<'_>, pai
     Ok(())
 }
 
-fn checksums_of(executable: &Executable<'_>) -> BTreeMap<String, u64> {
+pub fn checksums_of(executable: &Executable<'_>) -> BTreeMap<String, u64> {
     let of_modules = executable.binaries.iter().flat_map(|binary| checksums(binary.program));
     of_modules.map(|(path, checksum)| (executable.mapped(&path), checksum)).collect()
 }

@@ -11,7 +11,7 @@ use super::{Presentation, explorer, totals};
 use crate::model::breakdown::{self, Subtotal};
 use crate::model::paths::Root;
 use crate::model::roll_up::{Group, leaves};
-use crate::model::{Build, Cause, Finding, Ledger, Ledgers, Ratio, SourceFunction};
+use crate::model::{Build, Cause, Finding, Ledger, Ledgers, Ratio, SourceFunction, SourceVariable};
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table, Target};
 
@@ -68,6 +68,33 @@ pub(super) fn amount(bytes: u64, calls: u64) -> String {
     }
 }
 
+/// A macro can declare several variables of one name in a line. A finding goes to the first that has its cause.
+pub(super) fn variable_of<'f>(function: &'f SourceFunction, finding: &Finding) -> Option<&'f SourceVariable> {
+    let has_cause = |variable: &&SourceVariable| {
+        let Ledgers { usable, backtrace } = variable.counts().ledgers();
+        [usable, backtrace].iter().any(|ledger| ledger.taken_off[finding.cause as usize] > 0)
+    };
+    let first = function.variables.partition_point(|variable| variable.line < finding.declared_line);
+    let on_line = function.variables[first..].iter().take_while(|variable| variable.line == finding.declared_line);
+    on_line.filter(|variable| *variable.name == *finding.variable).find(has_cause)
+}
+
+/// None if the finding is at a line that the function's listing does not have.
+pub(super) fn line_in_listing(function: &SourceFunction, finding: &Finding) -> Option<u32> {
+    (finding.file == function.file && finding.line >= function.line.max(1)).then_some(finding.line)
+}
+
+pub(super) fn target_of(root: &Root, function: &SourceFunction, finding: &Finding) -> Target {
+    let ordinal = variable_of(function, finding).map_or(0, |variable| variable.ordinal);
+    let target = Target::function(root, function).variable(&finding.variable, finding.declared_line, ordinal);
+    target.at(line_in_listing(function, finding).unwrap_or(function.line))
+}
+
+/// A cause's name, which leads to its findings.
+fn cause_cell(cause: Cause) -> Cell {
+    Cell::text(cause.name()).leading_to(Target::list(cause.name()))
+}
+
 impl<'a> AuditReport<'a> {
     pub fn new(build: &'a Build, presentation: &'a Presentation) -> Self {
         let root = Root::of(build);
@@ -115,28 +142,30 @@ impl<'a> AuditReport<'a> {
             let figures = [figures(&self.total.usable, is_checked), figures(&self.total.backtrace, self.has_code())];
             table.row([label, Cell::text(meaning)].into_iter().chain(figures.concat()));
         };
-        let under = |text: &str| Cell::Nested(1, Box::new(Cell::text(text)));
+        let under = |cell: Cell| Cell::Nested(1, Box::new(cell));
         row(Cell::text("In scope"), "", true, &|it| it.scope);
         row(Cell::text("Claimed"), "has a location, of which:", true, &|it| it.claimed);
         for cause in Cause::ALL {
-            row(under(cause.name()), cause.meaning(), self.is_checked(cause), &|it| it.taken_off[cause as usize]);
+            row(under(cause_cell(cause)), cause.meaning(), self.is_checked(cause), &|it| it.taken_off[cause as usize]);
         }
         row(Cell::text("Usable"), "the rest, of which:", true, &|it| it.usable_share().part);
-        row(under("entry values"), "shown only after some calls", true, &|it| it.depends_on_caller);
+        row(under(Cell::text("entry values")), "shown only after some calls", true, &|it| it.depends_on_caller);
         table
     }
 
     fn sentence(&self, flawed: &VariableFindings<'_>) -> Line {
         let worst = flawed.findings[0];
         let amount = amount(flawed.bytes, flawed.calls);
-        let target = Target::function(&self.root, flawed.function).variable(&worst.variable, worst.declared_line, 0);
+        let target = target_of(&self.root, flawed.function, worst);
         let line = Line::default()
             .cell(variable_name(&worst.variable).leading_to(target))
             .text(" in ")
             .name(&*flawed.function.name);
-        let line = line
-            .text(format!(" ({amount}), at "))
-            .cell(self.presentation.links.place(self.root.relative(&worst.file), worst.line));
+        let line = line.text(format!(" ({amount}), at ")).cell(self.presentation.links.place(
+            &self.root,
+            self.root.relative(&worst.file),
+            worst.line,
+        ));
         line.text(format!(", {:#x}: {}.", worst.address, worst.evidence))
     }
 
@@ -148,7 +177,8 @@ impl<'a> AuditReport<'a> {
             let outcome = if cause.shows_junk() { "prints junk" } else { "prints no value" };
             let variables = counted(same.len() as u64, "variable");
             let worst = if rest.is_empty() { "" } else { ". The worst" };
-            blocks.push(Line::new(format!("{}: a debugger {outcome} for {variables}{worst}:", cause.name())).into());
+            let heading = Line::default().cell(cause_cell(cause));
+            blocks.push(heading.text(format!(": a debugger {outcome} for {variables}{worst}:")).into());
             blocks.push(Block::Bullets(shown.iter().map(|it| self.sentence(it)).collect()));
         }
         let findings: usize = self.flawed.iter().map(|it| it.findings.len()).sum();

@@ -1,6 +1,7 @@
 //! The report of `dbgstats diff`.
 
 use super::diff_rows::{DiffRows, TableSize};
+use super::explorer::DiffOptions;
 use super::{Presentation, causes, diff_lines, diff_totals, explorer, gates, totals};
 use crate::diff::spelling::is_function_name;
 use crate::diff::{Diff, Status};
@@ -19,11 +20,31 @@ pub struct DiffReport<'a> {
     rows: DiffRows<'a>,
     sources: &'a Sources,
     gates: &'a [GateResult],
+    purpose: Purpose,
+}
+
+/// Why two builds are compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    FindRegressions,
+    Simulation,
+    Repair,
 }
 
 impl<'a> DiffReport<'a> {
     pub fn new(diff: &'a Diff<'a>, presentation: &'a Presentation, gates: &'a [GateResult]) -> Self {
-        Self { diff, rows: DiffRows::new(diff, presentation), sources: &presentation.sources, gates }
+        let rows = DiffRows::new(diff, presentation);
+        Self { diff, rows, sources: &presentation.sources, gates, purpose: Purpose::FindRegressions }
+    }
+
+    pub fn for_purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
+    }
+
+    fn explorer_options(&self) -> DiffOptions {
+        let is_improvement = Status::GAINS.contains(&Status::of(&self.diff.verdict));
+        let leads_with_gains = self.purpose != Purpose::FindRegressions && is_improvement;
+        DiffOptions { leads_with_gains, ..DiffOptions::default() }
     }
 
     pub(super) fn largest_changes(&self, limit: RowLimit) -> Vec<Block> {
@@ -62,7 +83,8 @@ impl<'a> DiffReport<'a> {
         document.push(diff_totals::main_table(diff));
         document.blocks.extend(diff_lines::statement_sets_note(&diff.total).map(Block::from));
         document.blocks.extend(self.rows.regressions_and_improvements(regressions, lesser));
-        if !self.rows.is_empty() {
+        // The note advises --reference, which a simulation does not take.
+        if !self.rows.is_empty() && self.purpose != Purpose::Simulation {
             document.blocks.extend(diff_lines::needs_note(&diff.total).map(Block::from));
         }
         document.blocks.extend(self.folded_tables(lesser));
@@ -135,7 +157,7 @@ impl Report for DiffReport<'_> {
         Page {
             document,
             failure: gates::on_page(self.gates),
-            explorer: Some(explorer::of_diff(self.diff, self.sources)),
+            explorer: Some(explorer::of_diff(self.diff, self.sources, self.explorer_options())),
         }
     }
 

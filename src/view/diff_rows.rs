@@ -98,7 +98,7 @@ impl<'a> DiffRows<'a> {
             cells[0] = Cell::text(format!("({} that barely moved)", grouped(noise.len() as u64)));
             table.remainder(cells, &noise, |group| row(0, &group.sum));
         }
-        Some(table.without_empty_columns().titled(format!("{title} ({})", grouped(moved.len() as u64))).into())
+        Some(table.without_empty_columns().titled(format!("{title} ({})", grouped(groups.len() as u64))).into())
     }
 
     pub fn regressions_and_improvements(&self, worse: TableSize, better: TableSize) -> Vec<Block> {
@@ -131,7 +131,8 @@ impl<'a> DiffRows<'a> {
         let (subject, root) = self.diff.shown(sum.change, self.levels.by[depth]);
         let is_variable = self.levels.by[..=depth].contains(&By::Variable);
         let mut figures = figures(&sum.score, is_variable);
-        if is_variable {
+        let has_one_variable = sum.score.compared() == 1 && sum.change.score.weight > 0;
+        if is_variable || has_one_variable && sum.score.paired == 1 {
             // One variable shows its own coverage in each build, which is not weighted by the old scope.
             figures[0] = figure_of(sum.change.old.variable, coverage);
             figures[1] = figure_of(sum.change.new.variable, coverage);

@@ -4,21 +4,25 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::excerpt::{Excerpt, text_of, why_numbers_alone};
 use super::listing::{Both, COPIES_NOT_MEASURED, Column, Listing, Mark, NEW, OLD};
 use super::marker::Marker;
 use super::stops::{incomplete_notice, marked_incomplete, variable_name};
 use super::totals;
 use crate::diff::LineChange;
-use crate::model::{Cause, Gap, Need};
+use crate::input::Source;
+use crate::model::{Build, Cause, Gap, Need};
 use crate::report::text::{counted, grouped, printable};
 use crate::report::{Block, Cell, Columns, Document, Fields, Line, Records, Report, RowLimit};
 
 pub struct ListingReport<'a> {
     pub listing: Listing<'a>,
+    /// The one that has the function.
+    pub build: &'a Build,
     pub file: &'a str,
     /// Of the baseline and the build.
     pub names: Both<&'a str>,
-    pub source: Option<Vec<String>>,
+    pub source: Source,
     pub gaps: Vec<Gap>,
 }
 
@@ -37,10 +41,10 @@ fn holders_in_words(holders: &[(&str, u64)]) -> Line {
 }
 
 /// A sentence for each run of lines at which the same copies lack the variable.
-fn partly_missing_lines(column: &Column<'_>) -> Vec<Line> {
+fn partly_missing_lines(column: &Column<'_>, last_line: u32) -> Vec<Line> {
+    let marks = &column.marks[..column.marks.partition_point(|mark| mark.0 <= last_line)];
     let state = |&(line, mark): &(u32, Mark)| (mark.marker(NEW), mark.copies, column.lacking_at(line));
-    let runs =
-        column.marks.chunk_by(|a, b| state(a) == state(b)).filter(|run| run[0].1.marker(NEW) == Marker::InSomeCopies);
+    let runs = marks.chunk_by(|a, b| state(a) == state(b)).filter(|run| run[0].1.marker(NEW) == Marker::InSomeCopies);
     let sentence = |run: &[(u32, Mark)]| {
         let ((first, mark), (last, _)) = (run[0], run[run.len() - 1]);
         let lines = if first == last { format!("line {first}") } else { format!("lines {first}-{last}") };
@@ -113,10 +117,13 @@ impl Report for ListingReport<'_> {
         order.truncate(limit.rows());
         order.sort_unstable();
         let shown: Vec<&Column<'_>> = order.iter().map(|&index| &self.listing.columns[index]).collect();
-        let rows = self.listing.rows(self.source.as_deref());
+        let excerpt = Excerpt::new(&self.listing, self.build, text_of(&self.source));
+        let (rows, foreign_rows) = excerpt.rows.split_at(excerpt.own_rows);
+        let last_line = rows.last().map_or(0, |row| row.0);
         blocks.push(self.legend(&shown).into());
-        blocks.push(Block::Preformatted(self.text(&shown, &rows)));
-        let partly_missing: Vec<Line> = shown.iter().flat_map(|column| partly_missing_lines(column)).collect();
+        blocks.push(Block::Preformatted(self.text(&shown, rows)));
+        let partly_missing: Vec<Line> =
+            shown.iter().flat_map(|column| partly_missing_lines(column, last_line)).collect();
         let (told, rest) = limit.split(&partly_missing);
         let mut bullets = told.to_vec();
         if !rest.is_empty() {
@@ -138,8 +145,14 @@ impl Report for ListingReport<'_> {
                     .into(),
             );
         }
-        if rows.iter().all(|row| row.1.is_empty()) {
-            blocks.push(Line::new("The source was not found; --source-dir or --path-map says where it is.").into());
+        if !foreign_rows.is_empty() {
+            let lines = counted(foreign_rows.len() as u64, "line");
+            let note =
+                format!("The line table also puts {lines} of other functions in its code. CSV and JSON have them.");
+            blocks.push(Line::new(note).into());
+        }
+        if let Some(reason) = excerpt.no_source {
+            blocks.push(Line::new(why_numbers_alone(reason)).into());
         }
         let has_needs = shown.iter().flat_map(|it| &it.marks).any(|it| it.1.need.is_some());
         if self.listing.has_baseline && !has_needs && shown.iter().any(|it| it.badness() != [0; 4]) {

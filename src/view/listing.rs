@@ -22,10 +22,25 @@ pub struct Column<'a> {
     pub sides: Both<&'a SourceVariable>,
     /// Empty without a baseline.
     pub score: Score,
+    /// Whether it is of a kind that a diff never judges.
+    pub is_exempt: bool,
     /// By line.
     pub marks: Vec<(u32, Mark)>,
-    /// What an audit or a run found, in words, each with its line.
-    pub remarks: Vec<(u32, String)>,
+    pub remarks: Vec<Remark>,
+}
+
+/// What an audit or a run found at a line, in words.
+pub struct Remark {
+    pub line: u32,
+    pub text: String,
+    /// Shows it in gdb. Empty if there is none.
+    pub command: String,
+}
+
+impl Remark {
+    pub fn new(line: u32, text: String) -> Self {
+        Self { line, text, command: String::new() }
+    }
 }
 
 /// One variable at one line.
@@ -52,6 +67,8 @@ pub struct Listing<'a> {
     pub has_baseline: bool,
     /// In source order.
     pub columns: Vec<Column<'a>>,
+    /// The statements at which a run never stopped. Empty if there was no run.
+    pub unreached_lines: Vec<u32>,
 }
 
 /// The share of its lines, as a listing shows them, at which a variable is available.
@@ -108,6 +125,7 @@ impl<'a> Column<'a> {
             variable: sides[NEW].or(sides[OLD])?,
             sides,
             score,
+            is_exempt: false,
             marks: Vec::from_iter(marks),
             remarks: Vec::new(),
         })
@@ -165,7 +183,7 @@ impl<'a> Column<'a> {
 impl<'a> Listing<'a> {
     pub fn of(function: &'a SourceFunction) -> Self {
         let columns = function.variables.iter().filter_map(|it| Column::new([None, Some(it)], Score::default(), &[]));
-        Self { function, has_baseline: false, columns: columns.collect() }
+        Self { function, has_baseline: false, columns: columns.collect(), unreached_lines: Vec::new() }
     }
 
     /// The builds that it shows, as indices into [`Both`].
@@ -181,37 +199,14 @@ impl<'a> Listing<'a> {
     /// `shown` is the new function if there is one.
     pub fn of_changes(pairing: &Pairing<'a>, shown: &'a SourceFunction, changes: &[&Change<'a>]) -> Self {
         let column = |(change, lines): (&&Change<'a>, Vec<FollowedLine>)| {
-            Column::new([change.old.variable, change.new.variable], change.score, &lines)
+            let column = Column::new([change.old.variable, change.new.variable], change.score, &lines)?;
+            Some(Column { is_exempt: change.is_exempt, ..column })
         };
         let mut columns: Vec<_> = changes.iter().zip(pairing.follow(changes)).filter_map(column).collect();
         columns.sort_by_key(|column| (column.variable.line, !column.variable.is_parameter));
         // Without a place, as under -gline-tables-only, the new function does not say where it starts.
         let old = changes.first().and_then(|change| change.old.function);
         let function = if shown.line == 0 && shown.variables.is_empty() { old.unwrap_or(shown) } else { shown };
-        Self { function, has_baseline: true, columns }
-    }
-
-    /// The lines to show: those with code, and with the source at hand also the few between them.
-    pub fn rows<'s>(&self, source: Option<&'s [String]>) -> Vec<(u32, &'s str)> {
-        const LONGEST_RUN_WITHOUT_CODE: u32 = 30;
-        let marked = self.columns.iter().flat_map(|column| column.marks.iter().map(|mark| mark.0));
-        let mut lines: Vec<u32> = self.function.lines.numbers().chain(marked).chain([self.function.line]).collect();
-        lines.retain(|&line| line > 0);
-        lines.sort_unstable();
-        lines.dedup();
-        // A file that ends before the function does is not the one that was compiled.
-        let Some(source) = source.filter(|source| lines.last().is_some_and(|&last| last as usize <= source.len()))
-        else {
-            return lines.into_iter().map(|line| (line, "")).collect();
-        };
-        let mut rows = Vec::new();
-        for (index, &line) in lines.iter().enumerate() {
-            let end = match lines.get(index + 1) {
-                Some(&next) if next - line <= LONGEST_RUN_WITHOUT_CODE => next,
-                _ => line + 1,
-            };
-            rows.extend((line..end).map(|line| (line, source[line as usize - 1].as_str())));
-        }
-        rows
+        Self { function, has_baseline: true, columns, unreached_lines: Vec::new() }
     }
 }

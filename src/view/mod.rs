@@ -8,9 +8,11 @@ pub mod diff;
 mod diff_lines;
 mod diff_rows;
 mod diff_totals;
+mod excerpt;
 mod explorer;
 mod function;
 pub mod gates;
+mod links;
 mod listing;
 mod marker;
 mod metrics;
@@ -27,7 +29,7 @@ pub mod trend;
 pub mod variants;
 pub mod verify;
 
-pub use subjects::SourceLinks;
+pub use links::SourceLinks;
 
 use self::subjects::Levels;
 use crate::input::Sources;

@@ -8,7 +8,7 @@ use super::stops::{Side, StopsReport};
 use crate::diff::{self, Pairing};
 use crate::error::{Error, Result};
 use crate::explain::{self, Address, FrameState, LineStops, Place, Stop, Subject, Target, candidates};
-use crate::input::Sources;
+use crate::input::{NoSource, Sources};
 use crate::load::Loader;
 use crate::model::{Build, Gap, SourceFunction, paths};
 use crate::report::{Report, RowLimit};
@@ -87,12 +87,16 @@ impl<'a> Question<'a> {
     fn about_function(&self, name: &str, file: Option<&str>, line: Option<u32>) -> Result<()> {
         let (old, new) = self.builds(name)?;
         let pairing = Pairing::new(&old, &new);
-        let (mut listing, root) = match explain::choose_function(&new, name, file, line)? {
-            Some(function) => (listing_of(&pairing, function), &pairing.new_root),
+        let (mut listing, side) = match explain::choose_function(&new, name, file, line)? {
+            Some(function) => (listing_of(&pairing, function), diff::Side::New),
             None => match explain::choose_function(&old, name, file, line)? {
-                Some(function) => (Listing::of_old(&pairing, function, function), &pairing.old_root),
+                Some(function) => (Listing::of_old(&pairing, function, function), diff::Side::Old),
                 None => return Err(self.subject.unknown_function(name, &new)),
             },
+        };
+        let (subject, build, root) = match (side, &self.baseline) {
+            (diff::Side::Old, Some(baseline)) => (baseline, &old, &pairing.old_root),
+            _ => (&self.subject, &new, &pairing.new_root),
         };
         listing.has_baseline = self.baseline.is_some();
         let function = listing.function;
@@ -107,9 +111,10 @@ impl<'a> Question<'a> {
         }
         (self.emit)(&ListingReport {
             listing,
+            build,
             file: root.relative(&function.file),
             names: [self.baseline.as_ref().map(|_| old.name.as_str()), Some(&new.name)],
-            source: self.sources.read(root, &function.file),
+            source: self.sources.read(root, &function.file, subject.checksum_of(&function.file)),
             gaps: self.allowed_gaps()?,
         })
     }
@@ -167,9 +172,11 @@ impl<'a> Question<'a> {
         (self.emit)(&report)
     }
 
-    fn source_line(&self, target: &Target<'_>, file: &str, line: u32) -> Option<String> {
-        let text = self.sources.read(&target.root, &target.mapped(file))?;
-        text.into_iter().nth((line as usize).checked_sub(1)?)
+    fn source_line(&self, target: &Target<'_>, file: &str, line: u32) -> Result<String, NoSource> {
+        let file = target.mapped(file);
+        let text = self.sources.read(&target.root, &file, target.checksum_of(&file))?;
+        let index = (line as usize).checked_sub(1);
+        Ok(index.and_then(|index| text.into_iter().nth(index)).unwrap_or_default())
     }
 
     /// The baseline's stops for a line of the new build. `function` is the new build's function that has the line.

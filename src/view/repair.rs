@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Presentation;
-use super::diff::DiffReport;
+use super::diff::{DiffReport, Purpose};
 use crate::diff::Diff;
 use crate::repair::{Amount, Totals};
 use crate::report::text::counted;
@@ -22,7 +22,7 @@ pub struct RepairReport<'a> {
 
 impl<'a> RepairReport<'a> {
     pub fn new(diff: &'a Diff<'a>, presentation: &'a Presentation, summary: RepairSummary) -> Self {
-        Self { diff: DiffReport::new(diff, presentation, &[]), summary }
+        Self { diff: DiffReport::new(diff, presentation, &[]).for_purpose(Purpose::Repair), summary }
     }
 
     fn table(&self) -> Table {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::listing::{Both, lines_available};
 use super::totals;
 use crate::explain::{FrameState, Reason, Status, Stop, VariableState};
+use crate::input::NoSource;
 use crate::model::paths::Root;
 use crate::model::{Cause, Gap, Need, SourceVariable};
 use crate::report::text::counted;
@@ -20,7 +21,7 @@ pub struct Side {
 
 pub struct StopsReport<'a> {
     pub place: String,
-    pub source_line: Option<String>,
+    pub source_line: Result<String, NoSource>,
     pub baseline: Option<Side>,
     pub build: Side,
     /// The nearest lines with code, if the line has none.
@@ -302,10 +303,13 @@ impl Report for StopsReport<'_> {
     fn document(&self, _: RowLimit) -> Document {
         let mut blocks = incomplete_notice(&self.gaps);
         let mut headline = Line::default().name(&self.place);
-        if let Some(text) = self.source_line.as_deref().map(str::trim).filter(|text| !text.is_empty()) {
+        if let Some(text) = self.source_line.as_deref().ok().map(str::trim).filter(|text| !text.is_empty()) {
             headline = headline.text(": ").name(text.replace('\t', " "));
         }
         blocks.push(Block::Headline(headline));
+        if self.source_line == Err(NoSource::OtherChecksum) {
+            blocks.push(Line::new(super::excerpt::why_numbers_alone(NoSource::OtherChecksum)).into());
+        }
         if self.build.stops.is_empty() {
             let nearest: Vec<String> = self.nearest.iter().map(u32::to_string).collect();
             let offer = if nearest.is_empty() {

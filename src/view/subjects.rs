@@ -1,34 +1,10 @@
 //! How a unit, file, function or variable is named in a table and in CSV.
 
+use super::SourceLinks;
 use crate::model::groups::{By, Subject};
-use crate::model::paths::{self, Root};
+use crate::model::paths::Root;
 use crate::report::text::counted;
 use crate::report::{Cell, Columns, Records, Target};
-
-/// Turns `file:line` into a link, by a template with `{path}` and `{line}`.
-#[derive(Clone, Debug, Default)]
-pub struct SourceLinks(pub Option<String>);
-
-impl SourceLinks {
-    pub fn place(&self, file: &str, line: u32) -> Cell {
-        let short = paths::abridged(file);
-        let text = if line == 0 { short } else { format!("{short}:{line}") };
-        let is_in_root = !file.starts_with(['/', '<']) && !file.split('/').any(|part| part == "..");
-        let Some(template) = &self.0 else { return Cell::Name(text) };
-        if !is_in_root {
-            return Cell::Name(text);
-        }
-        let url = template.replace("{line}", &line.max(1).to_string()).replace("{file}", "{path}");
-        let parts: Vec<String> = url.split("{path}").map(|part| percent_encoded(part, "/:?#&=%@+,;")).collect();
-        Cell::Link(text, parts.join(&percent_encoded(file, "/")))
-    }
-}
-
-fn percent_encoded(text: &str, also_kept: &str) -> String {
-    let is_kept =
-        |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || also_kept.as_bytes().contains(&byte);
-    text.bytes().map(|byte| if is_kept(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
-}
 
 /// What a level calls the subject, leading to its place on the page.
 pub fn label(subject: &Subject<'_>, by: By, root: &Root) -> Cell {
@@ -139,7 +115,7 @@ impl<'a> Levels<'a> {
             cells.push(if by == By::Variable { label(subject, By::Function, root) } else { Cell::Empty });
         }
         if self.innermost_with_place().is_some() {
-            cells.push(subject.place(by, root).map_or(Cell::Empty, |(file, line)| self.links.place(file, line)));
+            cells.push(subject.place(by, root).map_or(Cell::Empty, |(file, line)| self.links.place(root, file, line)));
         }
         cells
     }
@@ -153,18 +129,5 @@ impl<'a> Levels<'a> {
 
     pub fn remainder(&self, depth: usize, rows: usize) -> Vec<Cell> {
         self.captioned(depth, format!("({})", counted(rows as u64, "other")))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_cannot_break_out_of_its_link() {
-        let links = SourceLinks(Some("https://example.org/blob/main/{path}#L{line}".into()));
-        let url = "https://example.org/blob/main/a%20b/x%29%5D.c#L7";
-        assert_eq!(links.place("a b/x)].c", 7), Cell::Link("a b/x)].c:7".into(), url.into()));
-        assert_eq!(links.place("/usr/include/x.h", 7), Cell::name("/usr/include/x.h:7"));
     }
 }

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use super::diff::DiffReport;
+use super::explorer::{self, DiffOptions};
 use super::{Presentation, causes, diff_totals, gates, totals};
 use crate::diff::{Diff, Score};
 use crate::gates::GateResult;
 use crate::model::{Build, Ratio};
 use crate::report::{
-    Block, Cell, Columns, Document, Fields, Line, Page, Plot, Point, Records, Report, RowLimit, Table,
+    Block, Cell, Columns, Document, Explorer, Fields, Line, Page, Plot, Point, Records, Report, RowLimit, Table, Target,
 };
 
 /// One build of the series. It keeps only what is shown, so memory does not grow with the series.
@@ -40,7 +41,13 @@ pub struct Trend {
     room_for_folded_rows: usize,
     entries: Vec<Entry>,
     notices: Vec<Block>,
+    /// How many there will be.
+    steps: usize,
+    /// Has the data of each step so far. None if no page is wanted.
+    explorer: Option<Explorer>,
     pub gates: Vec<GateResult>,
+    /// The step of each gate that failed.
+    steps_of_failures: Vec<usize>,
 }
 
 impl Entry {
@@ -55,9 +62,11 @@ fn anchor(index: usize) -> String {
 
 impl Trend {
     /// Only a page can unfold a remainder row.
-    pub fn new(has_page: bool) -> Self {
+    pub fn new(steps: usize, has_page: bool) -> Self {
         let room_for_folded_rows = if has_page { MAX_FOLDED_ROWS } else { 0 };
-        Self { room_for_folded_rows, entries: Vec::new(), notices: Vec::new(), gates: Vec::new() }
+        let (entries, notices, gates, steps_of_failures) = Default::default();
+        let explorer = has_page.then(Explorer::default);
+        Self { room_for_folded_rows, entries, notices, steps, explorer, gates, steps_of_failures }
     }
 
     /// Each diff has to start from the build at which the one before ended. `since_first` is the verdict on its new
@@ -73,6 +82,15 @@ impl Trend {
         if self.entries.is_empty() {
             self.push(&diff.old_totals, None);
         }
+        let number = self.entries.len();
+        if let Some(all) = &mut self.explorer {
+            let options =
+                DiffOptions { explorers: self.steps, is_superseded: number < self.steps, leads_with_gains: false };
+            let Explorer { data, worst } = explorer::of_diff(diff, &presentation.sources, options);
+            all.data.extend(data);
+            all.worst = worst.titled("The worst functions of the last step");
+        }
+        self.steps_of_failures.extend(gates.iter().filter(|result| !result.passed()).map(|_| number));
 
         let mut details =
             vec![Block::Bullets([diff_totals::verdict(diff)].into_iter().chain(causes::lines(diff)).collect())];
@@ -135,7 +153,13 @@ impl Trend {
     fn table(&self) -> Table {
         let columns = columns();
         let mut table = Table::new(columns.headings());
-        self.entries.iter().for_each(|entry| table.row(columns.shown_cells(&entry)));
+        for (number, entry) in self.entries.iter().enumerate() {
+            let mut cells = columns.shown_cells(&entry);
+            if number > 0 {
+                cells[0] = cells[0].clone().leading_to(Target::default().in_step(number));
+            }
+            table.row(cells);
+        }
         table
     }
 }
@@ -188,7 +212,15 @@ impl Report for Trend {
     }
 
     fn page(&self, limit: RowLimit) -> Page {
-        Page { document: self.document(limit), failure: gates::on_page(&self.gates), explorer: None }
+        let mut failure = gates::on_page(&self.gates);
+        for (reason, &step) in failure.iter_mut().flat_map(|it| &mut it.reasons).zip(&self.steps_of_failures) {
+            for cell in &mut reason.0 {
+                if let Cell::Leading(target, _) = cell {
+                    **target = target.clone().in_step(step);
+                }
+            }
+        }
+        Page { document: self.document(limit), failure, explorer: self.explorer.clone() }
     }
 
     fn records(&self) -> Records<'_> {

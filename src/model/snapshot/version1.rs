@@ -152,6 +152,7 @@ impl From<Build> for model::Build {
             not_audited: BTreeMap::new(),
             units: all(stored.units),
             functions: all(stored.functions),
+            filtered_out: Vec::new(),
             line_table: model::LineTable { rows, statement_rows, bytes, line_zero_bytes, lines, backward_steps: None },
             sections: stored.sections,
             code_bytes: stored.code_bytes,

@@ -13,8 +13,17 @@ const note = (...children) => element("p", { className: "note" }, ...children);
 /** @type {(...children: (Node | string)[]) => HTMLElement} */
 const notice = (...children) => element("p", { className: "notice", role: "status" }, ...children);
 
+/**
+ * Looks like a notice, but is about the report and not about the link that was followed.
+ * @type {(...children: (Node | string)[]) => HTMLElement}
+ */
+const caveat = (...children) => element("p", { className: "caveat" }, ...children);
+
+/** A name of more characters may be broken over lines. */
+const LONGEST_UNBROKEN_NAME = 24;
+
 /** @type {(name: string) => HTMLElement} */
-const code = (name) => element("code", {}, name || "(unnamed)");
+const code = (name) => element("code", { className: name.length > LONGEST_UNBROKEN_NAME ? "long" : "" }, name || "(unnamed)");
 
 /**
  * As `name` in html.rs: the middle of a long name is there to be found and copied, and shows when it is clicked.
@@ -24,11 +33,45 @@ const shortCode = (name) => {
   const [head, tail] = [30, 50];
   if (name.length <= 2 * head + tail) return code(name);
   const middle = element("span", { className: "cut" }, name.slice(head, -tail));
-  return element("code", { title: name }, name.slice(0, head), middle, name.slice(-tail));
+  return element("code", { className: "long", title: name }, name.slice(0, head), middle, name.slice(-tail));
+};
+
+/** @type {(summary: string, ...children: (Node | string)[]) => HTMLElement} */
+const folded = (summary, ...children) => element("details", {}, element("summary", {}, summary), ...children);
+
+/**
+ * Where the browser refuses to copy, the command is shown selected, ready for the keyboard.
+ * @type {(box: Element) => void}
+ */
+const addCopyButton = (box) => {
+  const text = /** @type {HTMLElement} */ (box.querySelector("code"));
+  const button = element("button", { className: "button", title: "Copy the gdb command", ariaLive: "polite" }, "Copy");
+  button.onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(text.textContent ?? "");
+      button.textContent = "Copied";
+    } catch {
+      box.querySelector("details")?.setAttribute("open", "");
+      getSelection()?.selectAllChildren(text);
+      button.textContent = "Selected";
+    }
+  };
+  button.onblur = () => (button.textContent = "Copy");
+  box.prepend(button);
+};
+
+/** @type {(command: string) => HTMLElement} */
+const commandBox = (command) => {
+  const box = element("div", { className: "command" }, folded("gdb", element("code", {}, command)));
+  addCopyButton(box);
+  return box;
 };
 
 /** @type {(value: number) => string} */
 const grouped = (value) => value.toLocaleString("en-US");
+
+/** @type {(count: number, noun: string) => string} */
+const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @type {Record<Column["unit"], (value: number) => string>} */
 const UNITS = {

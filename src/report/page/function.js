@@ -1,18 +1,18 @@
 // The view of one function: its figures, a choice of variables, and its listing.
 
-/** The worst names come first, and the others are folded away. */
-const NAMES_AT_FIRST = 24;
+/** The worst names come first, as many as fill about two lines. The others are folded away. */
+const PIXELS_PER_CHIP = 130;
 
-/** @type {(figures: Figure[]) => HTMLElement} */
-const figuresLine = (figures) => {
+/** @type {(figures: Figure[], scope: Target | null) => HTMLElement} */
+const figuresLine = (figures, scope) => {
+  const unchecked = whyUnchecked(figures);
+  if (unchecked) return caveat(`Nothing here is checked: ${unchecked}.`);
   const entries = data.columns.map((column, index) => {
-    return element("li", {}, `${column.title} `, element("strong", { className: "number" }, figureText(figures[index], column)));
+    const figure = element("strong", { className: "number" }, linkedFigure(figures[index], column, scope));
+    return element("li", { hidden: column.title === "Functions not reached" }, `${column.title} `, figure);
   });
   return element("ul", { className: "figures" }, ...entries);
 };
-
-/** @type {(figures: Figure[], title: string) => number} */
-const figureCalled = (figures, title) => numberOf(figures[data.columns.findIndex((column) => column.title === title)] ?? null);
 
 /**
  * The one thing to know of these variables before choosing them.
@@ -20,44 +20,37 @@ const figureCalled = (figures, title) => numberOf(figures[data.columns.findIndex
  */
 const gist = (variables) => {
   const figures = sum(variables);
-  /** @type {(title: string, word: string) => string[]} */
-  const ifAny = (title, word) => (figureCalled(figures, title) > 0 ? [`${grouped(figureCalled(figures, title))} ${word}`] : []);
+  /** @type {(title: string, say: (count: number) => string) => string[]} */
+  const ifAny = (title, say) => (figureCalled(figures, title) > 0 ? [say(figureCalled(figures, title))] : []);
+  /** @type {(title: string, words: string) => string[]} */
+  const count = (title, words) => ifAny(title, (it) => `${grouped(it)} ${words}`);
   /** @type {(title: string) => string} */
   const share = (title) => (Number.isNaN(figureCalled(figures, title)) ? "n/a" : UNITS.percent(figureCalled(figures, title)));
   switch (data.kind) {
     case "build":
       return share("Coverage");
     case "audit":
-      return [share("Usable"), ...ifAny("Taken off", "taken off"), ...ifAny("Taken off at calls", "at calls")].join(", ");
+      return [share("Usable"), ...count("Taken off", "taken off"), ...count("Taken off at calls", "at calls")].join(", ");
     case "run":
-      return [...ifAny("Wrong", "wrong"), ...ifAny("Stale", "stale")].join(", ");
+      return [...count("Wrong", "wrong"), ...count("Stale", "stale")].join(", ");
     case "diff": {
       const coverages = variables.length > 1 ? [share("Old"), share("New")] : variables[0].coverages.map((it) => it ?? "absent");
-      return [coverages.join(" → "), ...ifAny("Lines lost", "lost")].join(", ");
+      const gained = data.leadsWithGains ? ifAny("Lines gained", (it) => `${counted(it, "line")} gained`) : [];
+      return [coverages.join(" → "), ...gained, ...ifAny("Lines lost", (it) => `${counted(it, "line")} lost`)].join(", ");
     }
   }
 };
 
-/** @type {(a: Figure[], b: Figure[]) => number} */
-const worstFirst = (a, b) => {
-  const [first, second] = [rankingColumn, tieColumn].map((column) => (numberOf(b[column] ?? 0) || 0) - (numberOf(a[column] ?? 0) || 0));
-  return first || second;
-};
-
-/** @type {(target: Target, isCurrent: boolean, ...children: (Node | string)[]) => HTMLElement} */
-const chip = (target, isCurrent, ...children) => {
-  return element("a", { className: "chip", href: linkTo(target), ariaCurrent: isCurrent ? "true" : null }, ...children);
-};
-
 /**
- * Shows the first chips, and all of them if the current one is among the rest.
+ * Shows the first chips and the current one, and folds the others.
  * @type {(chips: HTMLElement[], what: string) => HTMLElement}
  */
 const chipList = (chips, what) => {
-  const [first, rest] = [chips.slice(0, NAMES_AT_FIRST), chips.slice(NAMES_AT_FIRST)];
-  const summary = element("summary", {}, `${grouped(rest.length)} more ${what}`);
-  const folded = element("details", { open: rest.some((it) => it.ariaCurrent) }, summary, element("div", { className: "chips" }, ...rest));
-  return element("div", { className: "chips" }, ...first, ...(rest.length ? [folded] : []));
+  const room = Math.max(3, Math.floor(innerWidth / PIXELS_PER_CHIP));
+  const rest = new Set(chips.length > room + 1 ? chips.slice(room).filter((it) => !it.ariaCurrent) : []);
+  const list = element("div", { className: "chips" }, ...chips.filter((it) => !rest.has(it)));
+  if (rest.size) list.append(folded(`${grouped(rest.size)} more ${what}`, element("div", { className: "chips" }, ...rest)));
+  return list;
 };
 
 /**
@@ -65,21 +58,16 @@ const chipList = (chips, what) => {
  * @type {(fn: SourceFunction, chosen: Variable[]) => HTMLElement}
  */
 const variableChoice = (fn, chosen) => {
-  /** @type {Map<string, Variable[]>} */
-  const byName = new Map();
-  fn.variables.forEach((variable) => byName.get(variable.name)?.push(variable) ?? byName.set(variable.name, [variable]));
   /** @type {(variables: Variable[]) => HTMLElement} */
   const said = (variables) => element("span", { className: "note" }, ` ${gist(variables)}`);
-
-  const groups = [...byName].map(([name, variables]) => ({ name, variables, figures: sum(variables) }));
-  const names = groups.sort((a, b) => worstFirst(a.figures, b.figures)).map(({ name, variables }) => {
+  const names = byName(fn.variables).sort(worstFirst).map(({ name, variables }) => {
     const count = variables.length > 1 ? ` ×${variables.length}` : "";
-    return chip({ ...functionTarget(fn), variable: name }, name === chosen[0]?.name, code(name), count, said(variables));
+    return chip({ ...functionTarget(fn), variable: name }, name === chosen[0]?.name, shortCode(name), count, said(variables));
   });
   const choice = element("nav", { id: "variables", ariaLabel: "Variables, the worst first" });
   choice.append(chipList([chip(functionTarget(fn), chosen.length === 0, "All variables"), ...names], "names"));
 
-  const namesakes = [...(byName.get(chosen[0]?.name) ?? [])].sort((a, b) => worstFirst(a.figures, b.figures));
+  const namesakes = fn.variables.filter((it) => it.name === chosen[0]?.name).sort(worstFirst);
   if (namesakes.length > 1) {
     /** @type {(variable: Variable) => HTMLElement} */
     const declaration = (it) => chip(variableTarget(fn, it), chosen.length === 1 && chosen[0] === it, `line ${it.line}`, said([it]));
@@ -102,18 +90,32 @@ const unseenLosses = (variables) => {
 };
 
 /**
- * `start` is the row at which a link to a variable should open: its first with trouble, or else its first.
- * @type {(fn: SourceFunction, target: Target) => {parts: HTMLElement[], start?: HTMLElement}}
+ * The row at which a link opens: the one that it names, or else the first at which a chosen variable is in trouble, or
+ * gained, or is in scope. It is -1 for a link to the whole function.
+ * @type {(fn: SourceFunction, target: Target, chosen: Variable[]) => number}
  */
+const startRow = (fn, { at, line = fn.line }, chosen) => {
+  const rows = [...fn.numbers.keys()];
+  // An edit above the function moves both lines alike.
+  if (at !== undefined) return least(rows, (row) => Math.abs(fn.numbers[row] - fn.line - (at - line))) ?? -1;
+  if (!chosen.length) return -1;
+  /** @type {(test: (mark: Mark) => boolean) => number | undefined} */
+  const first = (test) => rows.slice(0, fn.ownRows).find((row) => chosen.some((it) => isInScope(it, row) && test(markAt(it, row))));
+  const declaration = fn.numbers.findIndex((number) => number >= chosen[0].line);
+  return first(isTrouble) ?? first((mark) => mark.change !== null) ?? first(() => true) ?? declaration;
+};
+
+/** @type {(fn: SourceFunction, target: Target) => {parts: HTMLElement[], start?: HTMLElement}} */
 const functionView = (fn, target) => {
   const parts = [];
   if (target.line !== undefined && target.line !== fn.line && functionsNamed(target).length > 1) {
     parts.push(notice(`No function of this name is at line ${target.line} now. This is the nearest, at line ${fn.line}.`));
   }
+  const ownFigures = figuresLine(fn.figures, functionTarget(fn));
   if (!fn.numbers.length && !fn.variables.length) {
     const command = code(`dbgstats explain FILE '${`${fn.name}@${placeText(fn.path, fn.line)}`.replaceAll("'", "'\\''")}'`);
     const variables = note("Its variables: ", code(fn.otherVariables));
-    return { parts: [...parts, figuresLine(fn.figures), variables, notice("This page had no room for its lines. Run ", command)] };
+    return { parts: [...parts, ownFigures, variables, notice("This page had no room for its lines. Run ", command)] };
   }
 
   const { variables: chosen, isGuess } = findVariables(fn, target);
@@ -123,12 +125,9 @@ const functionView = (fn, target) => {
     parts.push(notice("No ", code(chosen[0].name), ` is declared at that place now. This is the nearest, at line ${chosen[0].line}.`));
   }
   const variables = chosen.length ? chosen : fn.variables;
-  const shown = [...unseenLosses(variables), ...listing(fn, variables, chosen.length > 0)];
-  parts.push(figuresLine(chosen.length ? sum(chosen) : fn.figures), variableChoice(fn, chosen), ...shown);
-  if (!chosen.length) return { parts };
-
-  const rows = [...shown[shown.length - 1].querySelectorAll("tbody tr")];
-  const start = rows.find((row) => row.lastChild?.hasChildNodes()) ?? rows[chosen[0].firstRow];
-  return { parts, start: /** @type {HTMLElement | undefined} */ (start) };
+  const shown = listing(fn, variables, chosen.length > 0);
+  parts.push(chosen.length && !whyUnchecked(fn.figures) ? figuresLine(sum(chosen), null) : ownFigures, variableChoice(fn, chosen));
+  if (fn.whyNoSource) parts.push(caveat(fn.whyNoSource));
+  return { parts: [...parts, ...unseenLosses(variables), ...shown.parts], start: shown.rows[startRow(fn, target, chosen)] };
 };
 

@@ -2,20 +2,29 @@
 
 /**
  * What the address holds. `report/target.rs` writes the same fields, but for `search`.
- * @typedef {{path?: string, function?: string, line?: number, variable?: string, declared?: number, ordinal?: number,
- *   search?: string}} Target
+ * With `list`, the path and function narrow that list. `at` is the line to open a listing at.
+ * @typedef {{step?: number, list?: string, path?: string, function?: string, line?: number, variable?: string,
+ *   declared?: number, ordinal?: number, at?: number, search?: string}} Target
  */
 
 /** @type {(target: Target) => string} */
 const linkTo = (target) => {
-  const fields = Object.entries(target).filter(([name, value]) => name !== "ordinal" || value !== 0);
+  const whole = isTrend ? { step: loadedStep, ...target } : target;
+  const fields = Object.entries(whole).filter(([name, value]) => value !== undefined && (name !== "ordinal" || value !== 0));
   return `#${new URLSearchParams(fields.map(([name, value]) => [name, String(value)]))}`;
 };
 
 /** @type {() => Target} */
 const currentTarget = () => {
-  const fields = [...new URLSearchParams(location.hash.slice(1))];
-  return Object.fromEntries(fields.map(([name, text]) => [name, ["line", "declared", "ordinal"].includes(name) ? Number(text) : text]));
+  // A plot links to the id of a step's section, which works without scripts too.
+  const fields = [...new URLSearchParams(location.hash.slice(1).replace(/^step-/, "step="))];
+  const numeric = ["step", "line", "declared", "ordinal", "at"];
+  return Object.fromEntries(fields.map(([name, text]) => [name, numeric.includes(name) ? Number(text) : text]));
+};
+
+/** @type {(target: Target, isCurrent: boolean, ...children: (Node | string)[]) => HTMLElement} */
+const chip = (target, isCurrent, ...children) => {
+  return element("a", { className: "chip", href: linkTo(target), ariaCurrent: isCurrent ? "true" : null }, ...children);
 };
 
 /** @type {(fn: SourceFunction) => Target} */
@@ -25,7 +34,7 @@ const functionTarget = (fn) => ({ path: fn.path, function: fn.name, line: fn.lin
 const variableTarget = (fn, { name, line, ordinal }) => ({ ...functionTarget(fn), variable: name, declared: line, ordinal });
 
 /** @type {(target: Target) => SourceFunction[]} */
-const functionsNamed = (target) => filesByPath.get(target.path ?? "")?.functions.filter((fn) => fn.name === target.function) ?? [];
+const functionsNamed = (target) => functionsByName.get(target.function ?? "")?.filter((fn) => fn.path === target.path) ?? [];
 
 /** @type {(target: Target) => SourceFunction | undefined} */
 const findFunction = (target) => least(functionsNamed(target), (fn) => Math.abs(fn.line - (target.line ?? 0)));
@@ -48,6 +57,7 @@ const isFolder = (path) => path === "" || (path.endsWith("/") && files.some((fil
 
 /** @type {(target: Target) => boolean} */
 const isInPage = (target) => {
+  if (target.list !== undefined) return data.lists.some((list) => list.name === target.list);
   return target.function === undefined ? filesByPath.has(target.path ?? "") || isFolder(target.path ?? "") : !!findFunction(target);
 };
 

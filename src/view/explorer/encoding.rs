@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::figures::Figure;
 use crate::report::Cell;
-use crate::report::text::{elided, printable};
-use crate::view::listing::{Column, Listing, Mark, NEW};
+use crate::report::text::{counted, printable, printable_lines};
+use crate::view::excerpt::{Excerpt, why_numbers_alone};
+use crate::view::listing::{Column, Listing, Mark, NEW, Remark};
 use crate::view::marker::Marker;
 
 const LONGEST_LINE: usize = 400;
@@ -34,8 +35,7 @@ impl Holders {
 
 pub struct Encoder<'e> {
     pub listing: &'e Listing<'e>,
-    /// Line numbers with their text.
-    pub rows: &'e [(u32, &'e str)],
+    pub excerpt: &'e Excerpt<'e>,
     pub figures_of: &'e dyn Fn(&Column<'_>) -> Vec<Figure>,
 }
 
@@ -45,25 +45,37 @@ fn letter(mark: Mark, side: usize) -> char {
     char::from(first_letter + mark.marker(side) as u8)
 }
 
+fn source_line(text: &str) -> String {
+    let text = text.replace('\t', "    ");
+    match text.char_indices().nth(LONGEST_LINE) {
+        None => printable(&text).into(),
+        Some((end, _)) => {
+            format!("{} ({})", printable(&text[..end]), counted(text[end..].chars().count() as u64, "more character"))
+        }
+    }
+}
+
 impl Encoder<'_> {
     pub fn encode(&self, holders: &mut Holders) -> String {
-        let text = |text: &str| elided(&printable(&text.replace('\t', "    ")), LONGEST_LINE).into_owned();
-        let numbers: Vec<u32> = self.rows.iter().map(|row| row.0).collect();
-        let mut texts: Vec<String> = self.rows.iter().map(|row| text(row.1)).collect();
+        let Excerpt { rows, own_rows, no_source } = self.excerpt;
+        let numbers: Vec<u32> = rows.iter().map(|row| row.0).collect();
+        let mut texts: Vec<String> = rows.iter().map(|row| source_line(row.1)).collect();
         texts.truncate(texts.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1));
         let variables: Vec<Value> = self.listing.columns.iter().map(|column| self.variable(column, holders)).collect();
-        json!([numbers, texts, variables]).to_string()
+        let unreached: Vec<usize> = self.listing.unreached_lines.iter().map(|&line| self.row_of(line)).collect();
+        let why_no_source = no_source.map_or("", why_numbers_alone);
+        json!([numbers, texts, variables, own_rows, unreached, why_no_source]).to_string()
     }
 
     fn row_of(&self, line: u32) -> usize {
-        self.rows.partition_point(|row| row.0 < line)
+        self.excerpt.rows.partition_point(|row| row.0 < line)
     }
 
     fn variable(&self, column: &Column<'_>, holders: &mut Holders) -> Value {
         let first = column.marks.first().map_or(0, |mark| self.row_of(mark.0));
         let end = column.marks.last().map_or(0, |mark| self.row_of(mark.0) + 1);
         let sides = || self.listing.sides();
-        let rows = || self.rows.iter().take(end).skip(first);
+        let rows = || self.excerpt.rows.iter().take(end).skip(first);
         let letters: Vec<String> =
             sides().map(|side| rows().map(|row| letter(column.at(row.0), side)).collect()).collect();
         let coverage = |side: usize| column.sides[side].map(|it| Cell::Percent(it.counts().coverage()).display());
@@ -77,7 +89,8 @@ impl Encoder<'_> {
         }
         let copies: Vec<_> =
             copies.into_iter().map(|((part, whole, lacking), rows)| (rows, part, whole, lacking)).collect();
-        let remarks: Vec<_> = column.remarks.iter().map(|(line, text)| (self.row_of(*line), printable(text))).collect();
+        let remark = |it: &Remark| json!([self.row_of(it.line), printable(&it.text), printable_lines(&it.command)]);
+        let remarks: Vec<Value> = column.remarks.iter().map(remark).collect();
 
         let (variable, figures) = (column.variable, (self.figures_of)(column));
         let coverages: Vec<_> = sides().map(coverage).collect();

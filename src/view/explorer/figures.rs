@@ -12,6 +12,8 @@ pub enum Figure {
     Count(u64),
     /// A part and its whole.
     Share(i64, u64),
+    /// Adds up as that share, but until then is shown as this percentage.
+    ShownAs(i64, u64, f64),
 }
 
 impl Figure {
@@ -27,9 +29,23 @@ impl Figure {
         Self::Share(ratio.part as i64, ratio.whole)
     }
 
+    pub fn shown_as(self, percent: Option<f64>) -> Self {
+        match (self, percent) {
+            // Most percentages are those of their share, and are left out to save room.
+            (Self::Share(part, whole), Some(percent)) if percent != 100.0 * part as f64 / whole as f64 => {
+                Self::ShownAs(part, whole, percent)
+            }
+            _ => self,
+        }
+    }
+
+    fn addend(self) -> Self {
+        if let Self::ShownAs(part, whole, _) = self { Self::Share(part, whole) } else { self }
+    }
+
     /// If one part was not measured, the sum is the other part. But it is never zero, which would claim too much.
     pub fn plus(self, other: Self) -> Self {
-        match (self, other) {
+        match (self.addend(), other.addend()) {
             (Self::Count(a), Self::Count(b)) => Self::Count(a.saturating_add(b)),
             (Self::Share(a, of_a), Self::Share(b, of_b)) => Self::Share(a.saturating_add(b), of_a.saturating_add(of_b)),
             (count @ Self::Count(1..), _) | (_, count @ Self::Count(1..)) => count,
@@ -41,6 +57,8 @@ impl Figure {
         match (self, unit) {
             (Self::NotMeasured, _) => Cell::NotMeasured,
             (Self::Count(count), _) => Cell::Count(count),
+            (Self::ShownAs(.., points), Unit::Points) => Cell::Points(Some(points)),
+            (Self::ShownAs(.., percent), _) => Cell::Percent(Ratio::new((percent * 1e6).round() as u64, 100_000_000)),
             (Self::Share(part, whole), Unit::Points) => {
                 Cell::Points((whole > 0).then(|| 100.0 * part as f64 / whole as f64))
             }

@@ -2,19 +2,28 @@
 //!
 //! `report/page/data.js` declares the same shapes.
 
+mod audit;
+mod build;
+mod diff;
 mod encoding;
 mod figures;
-mod kinds;
+mod listings;
+mod lists;
+mod run;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use kinds::{of_audit, of_build, of_diff, of_run};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use self::encoding::{Encoder, Holders};
+pub use self::audit::of_audit;
+pub use self::build::of_build;
+pub use self::diff::{DiffOptions, of_diff};
 use self::figures::{Figure, Heading};
+use self::listings::Listings;
+use self::lists::{List, StoredList};
+pub use self::run::{held_in_words, of_run, target_of_finding};
 use super::listing::{COPIES_NOT_MEASURED, Column, Listing};
 use super::marker::Marker;
 use crate::input::Sources;
@@ -24,10 +33,10 @@ use crate::report::text::{counted, grouped, printable};
 use crate::report::{Cell, Explorer, RowLimit, Table};
 
 /// With the summary's tables, they keep a page under 20 MB.
-const BYTES_FOR_ROWS: usize = 6 << 20;
+const BYTES_FOR_ROWS: usize = 5 << 20;
 const BYTES_FOR_LATE_FILES: usize = 1 << 20;
-const BYTES_FOR_LISTINGS: usize = 9 << 20;
-const LARGEST_LISTING: usize = 1 << 20;
+const BYTES_FOR_LISTINGS: usize = 8 << 20;
+const BYTES_FOR_LISTS: usize = 2 << 20;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,9 +56,18 @@ struct Contents<'a> {
     /// The worst first.
     items: Vec<Item<'a>>,
     figures_of: &'a dyn Fn(&Column<'_>) -> Vec<Figure>,
+    lists: Vec<List<'a>>,
+    notes: Vec<String>,
+    leads_with_gains: bool,
+    /// How many explorers share the page's room. A trend has one for each step.
+    explorers: usize,
 }
 
 struct Item<'a> {
+    /// The one that has the function.
+    build: &'a Build,
+    /// Whether a later build is known, whose source may have replaced this one's.
+    may_be_edited: bool,
     function: &'a SourceFunction,
     root: &'a Root,
     variables: Vec<&'a SourceVariable>,
@@ -60,12 +78,14 @@ struct Item<'a> {
 
 impl<'a> Item<'a> {
     fn new(
+        build: &'a Build,
         function: &'a SourceFunction,
         root: &'a Root,
         figures: Vec<Figure>,
         listing: impl Fn() -> Listing<'a> + 'a,
     ) -> Self {
-        Self { function, root, variables: function.variables.iter().collect(), figures, listing: Box::new(listing) }
+        let variables = function.variables.iter().collect();
+        Self { build, may_be_edited: false, function, root, variables, figures, listing: Box::new(listing) }
     }
 }
 
@@ -91,22 +111,33 @@ struct File {
     rest: Option<Vec<Figure>>,
 }
 
-/// How many functions the page names, how many of those it lists line by line, and how many of those with their source.
-#[derive(Default)]
-struct Extent {
-    named: u64,
-    listed: u64,
-    with_source: u64,
+impl File {
+    fn add_to_rest(&mut self, figures: &[Figure]) {
+        match &mut self.rest {
+            Some(rest) => rest.iter_mut().zip(figures).for_each(|(sum, it)| *sum = sum.plus(*it)),
+            None => self.rest = Some(figures.to_vec()),
+        }
+    }
+
+    fn into_rows(mut self) -> Vec<Row> {
+        if let Some(figures) = self.rest {
+            self.rows.push(Row { name: "(other functions)".into(), line: 0, figures, detail: None });
+        }
+        self.rows
+    }
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Data {
     kind: Kind,
+    leads_with_gains: bool,
     columns: Vec<Heading>,
     looks: [Value; Marker::ALL.len()],
     notes: Vec<String>,
     holders: Vec<String>,
     files: Vec<(String, Vec<Row>)>,
+    lists: Vec<StoredList>,
 }
 
 /// The size of text once it is embedded, where `<` has to be escaped.
@@ -114,81 +145,80 @@ fn embedded_size(json: &str) -> usize {
     json.len() + 5 * json.matches('<').count()
 }
 
-impl Contents<'_> {
-    /// Spends the room on the functions that rank first. The rest are summed up by file, so totals hold.
+fn worst_first<'a>(items: impl Iterator<Item = (impl Ord, Item<'a>)>) -> Vec<Item<'a>> {
+    let mut items = Vec::from_iter(items);
+    items.sort_by(|a, b| a.0.cmp(&b.0));
+    items.into_iter().map(|it| it.1).collect()
+}
+
+impl<'a> Contents<'a> {
+    fn new(
+        kind: Kind,
+        build: &'a Build,
+        headings: Vec<Heading>,
+        items: Vec<Item<'a>>,
+        figures_of: &'a dyn Fn(&Column<'_>) -> Vec<Figure>,
+    ) -> Self {
+        let (lists, notes) = Default::default();
+        Self { kind, build, headings, items, figures_of, lists, notes, leads_with_gains: false, explorers: 1 }
+    }
+
     fn explorer(self, sources: &Sources) -> Explorer {
+        let mut listings = Listings::new(sources, self.figures_of, BYTES_FOR_LISTINGS / self.explorers);
+        let (files, named) = self.files(&mut listings);
+        let (worst, notes) = (self.worst(), self.notes(named, &listings));
+        let data = Data {
+            kind: self.kind,
+            leads_with_gains: self.leads_with_gains,
+            columns: self.headings,
+            looks: Marker::ALL.map(|it| json!({"name": it, "symbol": it.symbol(), "meaning": it.meaning()})),
+            notes,
+            holders: listings.holders.names,
+            files: files.into_iter().map(|(path, file)| (path, file.into_rows())).collect(),
+            lists: lists::stored(self.lists, BYTES_FOR_LISTS / self.explorers),
+        };
+        Explorer { data: vec![serde_json::to_string(&data).unwrap_or_default()], worst }
+    }
+
+    /// Spends the room on the functions that rank first, and counts them. The rest are summed up by file, so totals hold.
+    fn files(&self, listings: &mut Listings<'a>) -> (BTreeMap<String, File>, u64) {
+        let [room_for_rows, room_for_late_files] = [BYTES_FOR_ROWS, BYTES_FOR_LATE_FILES].map(|it| it / self.explorers);
         let mut files: BTreeMap<String, File> = BTreeMap::new();
-        let mut texts: BTreeMap<&str, Option<Vec<String>>> = BTreeMap::new();
-        let (mut holders, mut extent) = (Holders::default(), Extent::default());
-        let (mut row_bytes, mut listing_bytes) = (0, 0);
+        let (mut bytes, mut named) = (0, 0);
         for item in &self.items {
             let function = item.function;
             let mut path = printable(item.root.relative(&function.file)).into_owned();
             if !files.contains_key(&path) {
-                row_bytes += embedded_size(&json!(path).to_string()) + 100;
-                if row_bytes > BYTES_FOR_ROWS + BYTES_FOR_LATE_FILES {
+                bytes += embedded_size(&json!(path).to_string()) + 100;
+                if bytes > room_for_rows + room_for_late_files {
                     path = "(other files)".into();
                 }
             }
             let file = files.entry(path).or_default();
-            if row_bytes > BYTES_FOR_ROWS {
-                match &mut file.rest {
-                    Some(rest) => rest.iter_mut().zip(&item.figures).for_each(|(sum, it)| *sum = sum.plus(*it)),
-                    None => file.rest = Some(item.figures.clone()),
-                }
+            if bytes > room_for_rows {
+                file.add_to_rest(&item.figures);
                 continue;
             }
-            let mut row = Row {
-                name: printable(&function.name).into(),
-                line: function.line,
-                figures: item.figures.clone(),
-                detail: None,
-            };
-            row_bytes += embedded_size(&json!(row).to_string());
-            extent.named += 1;
-            if listing_bytes < BYTES_FOR_LISTINGS - LARGEST_LISTING {
-                let source = texts.entry(&function.file).or_insert_with(|| sources.read(item.root, &function.file));
-                let (listing, known_holders) = ((item.listing)(), holders.names.len());
-                let rows = &listing.rows(source.as_deref());
-                let encoded = Encoder { listing: &listing, rows, figures_of: self.figures_of }.encode(&mut holders);
-                let size = embedded_size(&encoded);
-                listing_bytes += size.min(LARGEST_LISTING);
-                listing_bytes += embedded_size(&json!(holders.names[known_holders..]).to_string());
-                row.line = listing.function.line;
-                if size <= LARGEST_LISTING {
-                    row.detail = RawValue::from_string(encoded).ok();
-                    extent.listed += 1;
-                    extent.with_source += u64::from(rows.iter().any(|(_, text)| !text.is_empty()));
-                }
-            }
-            if row.detail.is_none() {
+            let name = printable(&function.name).into();
+            let mut row = Row { name, line: function.line, figures: item.figures.clone(), detail: None };
+            bytes += embedded_size(&json!(row).to_string());
+            named += 1;
+            if let Some((line, listing)) = listings.encode(item) {
+                (row.line, row.detail) = (line, Some(listing));
+            } else {
                 let names: BTreeSet<_> = item.variables.iter().map(|it| printable(&it.name)).collect();
                 row.detail = serde_json::value::to_raw_value(&Vec::from_iter(names).join(" ")).ok();
-                row_bytes += row.detail.as_ref().map_or(0, |names| embedded_size(names.get()));
+                bytes += row.detail.as_ref().map_or(0, |names| embedded_size(names.get()));
             }
             file.rows.push(row);
         }
-
-        let whole = |(path, mut file): (String, File)| {
-            file.rows.extend(file.rest.map(|figures| Row {
-                name: "(other functions)".into(),
-                line: 0,
-                figures,
-                detail: None,
-            }));
-            (path, file.rows)
-        };
-        let (worst, notes) = (self.worst(), self.notes(&extent));
-        let looks = Marker::ALL.map(|it| json!({"name": it, "symbol": it.symbol(), "meaning": it.meaning()}));
-        let files = files.into_iter().map(whole).collect();
-        let data = Data { kind: self.kind, columns: self.headings, looks, notes, holders: holders.names, files };
-        Explorer { data: serde_json::to_string(&data).unwrap_or_default(), worst }
+        (files, named)
     }
 
     /// What the page lacks.
-    fn notes(&self, &Extent { named, listed, with_source }: &Extent) -> Vec<String> {
-        let total = self.items.len() as u64;
-        let mut notes = Vec::new();
+    fn notes(&self, named: u64, listings: &Listings<'_>) -> Vec<String> {
+        let (total, listed) = (self.items.len() as u64, listings.count);
+        let mut notes = self.notes.clone();
         if listed < total {
             let [named, listed, total] = [named, listed, total].map(grouped);
             notes.push(format!(
@@ -196,9 +226,13 @@ impl Contents<'_> {
                  Totals count all. Use --include for a part, or dbgstats explain for one function."
             ));
         }
-        if with_source < listed {
-            let (with_source, listed) = (grouped(with_source), counted(listed, "function"));
-            notes.push(format!("The source was found for {with_source} of {listed}; --source-dir says where it is."));
+        if listings.without_file > 0 {
+            let (found, listed) = (grouped(listed - listings.without_file), counted(listed, "function"));
+            notes.push(format!("The source was found for {found} of {listed}; --source-dir says where it is."));
+        }
+        if listings.with_other_file > 0 {
+            let functions = counted(listings.with_other_file, "function");
+            notes.push(format!("The source of {functions} is not the one that was compiled, and is not shown."));
         }
         if self.build.variables().any(|variable| variable.lines.has_uncounted_copies()) {
             notes.push(COPIES_NOT_MEASURED.into());
@@ -208,9 +242,10 @@ impl Contents<'_> {
 
     fn worst(&self) -> Table {
         let titles = ["Function", "Declared"].into_iter().chain(self.headings.iter().map(|it| it.title));
-        let mut table = Table::new(titles).titled("The worst functions");
+        let title = if self.leads_with_gains { "The functions that gained most" } else { "The worst functions" };
+        let mut table = Table::new(titles).titled(title);
         for Item { function, root, figures, .. } in RowLimit::Unset.split(&self.items).0 {
-            let place = super::SourceLinks::default().place(root.relative(&function.file), function.line);
+            let place = super::SourceLinks::default().place(root, root.relative(&function.file), function.line);
             let figures = figures.iter().zip(&self.headings).map(|(figure, heading)| figure.cell(heading.unit));
             table.row([Cell::name(&*function.name), place].into_iter().chain(figures));
         }

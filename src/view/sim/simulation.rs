@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{caveats, kills};
 use crate::model::Filter;
 use crate::report::text::counted;
-use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
+use crate::report::{Block, Cell, Document, Failure, Fields, Line, Page, Records, Report, RowLimit, Table};
 use crate::sim::salvage::SalvageStage;
 use crate::sim::{SIDES, Side, Simulation};
 
@@ -36,7 +36,7 @@ impl Side {
             ("call_savings_bytes", "  of which DW_OP_call could save", model.map(|model| model.savings_from_calls)),
             ("assignable_bytes", "assignable bytes", model.map(|model| model.assignable_bytes)),
             ("line_table_bytes", "line-table bytes", Some(self.section_bytes(&[".debug_line"]))),
-            ("backward_steps", "backward steps", model.map(|model| model.stepping.backward_steps)),
+            ("backward_steps", "backward steps within a block", model.map(|model| model.stepping.backward_steps)),
             (
                 "miscredited_instructions",
                 "instructions credited to another block",
@@ -91,6 +91,22 @@ impl SimulationReport<'_> {
         caveats::of_simulation(self.simulation)
     }
 
+    fn policies(&self) -> Line {
+        let [before, after] = self.sides().each_ref().map(|side| side.policy.to_string());
+        Line::new("This compares the policy ").name(before).text(" (old) with ").name(after).text(" (new).")
+    }
+
+    /// Set if `--check` found a wrong value, which fails the command.
+    fn failure(&self) -> Option<Failure> {
+        let reason = |side: &Side| {
+            let wrong = side.findings.as_ref()?.wrong.len() as u64;
+            let line = Line::default().name(side.policy.to_string());
+            (wrong > 0).then(|| line.text(format!(" gives {}", counted(wrong, "wrong value"))))
+        };
+        let reasons: Vec<Line> = self.sides().iter().filter_map(reason).collect();
+        if reasons.is_empty() { None } else { Some(Failure { headline: Line::new("FAILED --check"), reasons }) }
+    }
+
     fn method(&self) -> Vec<Line> {
         let backend = match &self.simulation.llc {
             None if self.sides().iter().any(|side| side.policy.needs_model()) => Line::new(
@@ -137,7 +153,7 @@ impl SimulationReport<'_> {
     }
 
     fn figures_table(&self) -> Table {
-        let mut table = Table::new(["", "before", "after", "change", ""]).titled("Costs and other effects");
+        let mut table = Table::new(["", "Old", "New", "Change", ""]).titled("Costs and other effects");
         let [before, after] = self.sides().each_ref().map(Side::figures);
         for ((field, label, before), (.., after)) in before.into_iter().zip(after) {
             if let Some((before, after)) = before.zip(after) {
@@ -154,7 +170,7 @@ impl SimulationReport<'_> {
     }
 
     fn salvage_table(&self, limit: RowLimit) -> Table {
-        let mut table = Table::new(["stage", "opcode", "salvaged before", "after", "missed before", "after"])
+        let mut table = Table::new(["Stage", "Opcode", "Salvaged, old", "New", "Missed, old", "New"])
             .titled(self.labelled("Salvage", "opcodes"));
         let tallies = self.sides().each_ref().map(|side| &side.tally);
         let mut keys: Vec<_> = tallies.iter().flat_map(|tally| tally.outcomes.keys()).collect();
@@ -205,7 +221,8 @@ impl SimulationReport<'_> {
         }
         let after_headline = document.blocks.len().min(1);
         let caveats = self.caveats().into_iter().map(Line::new);
-        document.blocks.splice(after_headline..after_headline, caveats.chain(self.method()).map(Block::from));
+        let opening = [self.policies()].into_iter().chain(caveats).chain(self.method());
+        document.blocks.splice(after_headline..after_headline, opening.map(Block::from));
         document.push(self.figures_table());
         if self.sides().iter().any(|side| !side.tally.outcomes.is_empty()) {
             document.push(self.salvage_table(limit));
@@ -231,7 +248,7 @@ impl Report for SimulationReport<'_> {
 
     fn page(&self, limit: RowLimit) -> Page {
         let page = self.diff.page(limit);
-        Page { document: self.extend(page.document, limit), ..page }
+        Page { document: self.extend(page.document, limit), failure: self.failure(), ..page }
     }
 
     fn records(&self) -> Records<'_> {

@@ -1,6 +1,7 @@
 //! The report of `dbgstats verify`.
 
 mod groups;
+mod page;
 mod runs;
 
 use std::collections::BTreeMap;
@@ -95,7 +96,7 @@ impl<'a> VerifyReport<'a> {
                     [Cell::Count(count), Cell::Percent(Ratio::new(count, tally.values()))]
                 }
             });
-            table.row([Cell::text(name.replace('_', " "))].into_iter().chain(figures));
+            table.row([Cell::text(name.replace('_', " ")).leading_to(Target::list(name))].into_iter().chain(figures));
         }
         table
     }
@@ -122,7 +123,7 @@ impl<'a> VerifyReport<'a> {
                 Cell::text(format!("{}{frame}{accepted}", verdict_of(finding))),
                 Cell::name(self.name_of(finding)).leading_to(target),
                 subjects::label(&subject, By::Function, root),
-                self.presentation.links.place(&finding.file, finding.line),
+                self.presentation.links.place(root, &finding.file, finding.line),
                 Cell::text(format!("{:#x}", finding.address)),
                 Cell::name(&finding.shown),
                 if holds.is_empty() { Cell::text("another variant") } else { Cell::name(holds.join(", ")) },
@@ -162,10 +163,8 @@ impl<'a> VerifyReport<'a> {
         };
         reasons.into_iter().map(line).collect()
     }
-}
-
-impl Report for VerifyReport<'_> {
-    fn document(&self, limit: RowLimit) -> Document {
+    /// The page shows the findings in its own way.
+    fn document_with(&self, findings: Vec<Block>, limit: RowLimit) -> Document {
         let mut document = Document::default();
         document.blocks.extend(self.warnings().into_iter().map(Block::Headline));
         document.push(Block::Headline(self.headline()));
@@ -173,11 +172,16 @@ impl Report for VerifyReport<'_> {
         document.push(self.shares());
         document.blocks.extend(self.groups.table(limit).map(Block::Table));
         if !self.findings.is_empty() {
-            document.push(self.findings_table(limit));
-            document.push(self.commands(limit));
+            document.blocks.extend(findings);
         }
         document.push(Block::Bullets(runs::notes(self.result)));
         document
+    }
+}
+
+impl Report for VerifyReport<'_> {
+    fn document(&self, limit: RowLimit) -> Document {
+        self.document_with(vec![self.findings_table(limit).into(), self.commands(limit)], limit)
     }
 
     fn page(&self, limit: RowLimit) -> Page {
@@ -185,7 +189,7 @@ impl Report for VerifyReport<'_> {
         // If nothing was judged, the explorer's tables would say that no value is wrong.
         let explorer = self.result.is_judged().then(|| explorer::of_run(self.result, &self.presentation.sources));
         let failure = failed.map(|headline| Failure { headline, reasons: Vec::new() });
-        Page { document: self.document(limit), failure, explorer }
+        Page { document: self.document_with(vec![self.findings_on_page(limit)], limit), failure, explorer }
     }
 
     fn records(&self) -> Records<'_> {

@@ -8,7 +8,7 @@ use super::pages;
 use crate::support::repository;
 
 #[track_caller]
-fn seen(visit: &str) -> &'static Value {
+pub fn seen(visit: &str) -> &'static Value {
     static SEEN: LazyLock<Value> = LazyLock::new(|| {
         let (folder, driver) =
             (pages(), std::fs::read_to_string(repository().join("tests/data/drive-page.js")).unwrap());
@@ -32,7 +32,7 @@ fn seen(visit: &str) -> &'static Value {
 
 /// Asserts that the text, or one in a list of them, has all the parts.
 #[track_caller]
-fn has(texts: &Value, parts: &[&str]) {
+pub fn has(texts: &Value, parts: &[&str]) {
     let list = texts.as_array().map_or(std::slice::from_ref(texts), Vec::as_slice);
     assert!(list.iter().any(|it| parts.iter().all(|part| it.as_str().unwrap().contains(part))), "{parts:?} in {texts}");
 }

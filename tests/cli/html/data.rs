@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::pages;
 use crate::support::{Folder, repository};
 
-fn data(page: &str) -> Value {
+pub fn data(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
     serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
 }

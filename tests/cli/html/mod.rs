@@ -1,7 +1,10 @@
 //! The HTML report: its data, and what a reader sees in a real browser.
 
 mod browser;
+mod commands;
 mod data;
+mod listings;
+mod sources;
 
 use std::sync::LazyLock;
 
@@ -29,6 +32,127 @@ static inline __attribute__((always_inline)) void wrapper(int passed) {{ stores(
 void wraps(int seed) {{ wrapper(costly(seed)); sink = 7; }}
 "
     )
+}
+
+/// `early` gets a row for line 11, which is in `late`, as GCC leaves one of an inlined function that has no code left.
+const STRAYS: &str = "volatile int sink;
+int early(int kept) {
+#line 11
+  sink = 1;
+#line 6
+  return kept;
+}
+
+int late(int other) {
+  sink = 2;
+  sink = other;
+  return 0;
+}
+";
+
+/// Programs whose findings and losses lie below the first screen, and their pages.
+fn add_findings(folder: &Folder) {
+    let filler = "  sink = 0;\n".repeat(70);
+    folder.write(
+        "branches/a.c",
+        format!(
+            "extern volatile long sink; void log_it(long), log_too(long); int fetch(void);
+int main(void) {{
+{filler}  int result = fetch();
+  if (sink) log_it(result); else log_too(result);
+  return 0;
+}}
+"
+        ),
+    );
+    folder.write("branches/c.c", "extern volatile long sink; void log_too(long v) { sink = sink * 5; sink = v; }\n");
+    folder.write(
+        "planted/a.c",
+        format!(
+            "volatile int sink;
+void idle(int spare) {{
+  sink = spare;
+}}
+int main(void) {{
+{filler}  int a = PLANTED, b = PLANTED, c = PLANTED, d = PLANTED, e = PLANTED;
+  sink = 5;
+  sink = a + b + c + d + e;
+  return 0;
+}}
+"
+        ),
+    );
+    folder.write(
+        "late/late.c",
+        format!("volatile int sink;\nvoid use(void);\nvoid f(void) {{\n  int late = sink;\n{filler}  sink = late;\n  use();\n  sink = 1;\n}}\n"),
+    );
+    folder.write(
+        "edited/a.c",
+        "volatile int sink;\nint main(void) {\n  int kept = sink;\n  sink = kept;\n  return 0;\n}\n",
+    );
+    // Nothing uses `next`, so only salvage gives it a location.
+    folder.write(
+        "salvaged/a.c",
+        "volatile int sink;\nint f(int a) {\n  int next = a + 1;\n  sink = 1;\n  return a;\n}\n",
+    );
+    folder.sh("(cd branches; clang -O2 -g a.c ../call/b.c c.c -o program)
+        (cd call; clang -O0 -g a.c b.c -o old)
+        (cd planted; gcc -O0 -g -DPLANTED=1 a.c -o old; gcc -O2 -g -DPLANTED=2 a.c -o new)
+        (cd late; clang -O0 -g -c late.c -o old.o; clang -O2 -g -c late.c)
+        clang -O0 -g src/*.c ./*.c -o clang-O0; (cd salvaged; clang -O2 -g -S -emit-llvm a.c)
+        (cd edited; clang -O0 -g a.c -o old; clang -O2 -g a.c -o new; sed -i 's/sink = kept/sink = 7/' a.c)");
+    for (command, status) in [
+        ("audit branches/program -o branches.html", 0),
+        ("verify planted/old planted/new -n 2 -o planted.html", 1),
+        ("verify call/old call/program -o caller.html", 1),
+        ("diff late/old.o late/late.o -o late.html", 0),
+        ("simulate salvaged/a.ll -o simulate.html", 0),
+        ("repair clang --reference clang-O0 -o repair.html", 0),
+        ("edited/new -o edited-build.html", 0),
+        ("audit edited/new -o edited-audit.html", 0),
+        ("diff edited/old edited/new -o edited-diff.html", 0),
+        ("verify edited/old edited/new -o edited-run.html", 0),
+    ] {
+        folder.run(command).exits(status);
+    }
+}
+
+/// Programs that are hard to list or to lay out, and their pages.
+fn add_odd_listings(folder: &Folder) {
+    folder.write("strays.c", STRAYS);
+    folder.write(
+        "holders.c",
+        "volatile int sink;
+__attribute__((const)) int costly(int);
+static inline __attribute__((always_inline)) void probe(int probed) { sink = 1; }
+int keeps(int kept) { probe(kept); return kept; }
+void with_variable(int seed) { probe(costly(seed)); }
+void without_variables(void) { probe(costly(sink)); }
+",
+    );
+    let each = |line: &dyn Fn(u32) -> String| (0..60).map(line).collect::<String>();
+    let declarations = each(&|number| format!("  int variable_{number} = sink;\n"));
+    let uses = each(&|number| format!("  sink = variable_{number};\n"));
+    let long_type = format!("a_{}type", "very_long_".repeat(30));
+    folder.write(
+        "crowded.cc",
+        format!(
+            "volatile int sink; struct {long_type} {{}};
+void crowded() {{\n{declarations}{uses}}}
+template <class T> int held(int {long_type}_argument) {{ return {long_type}_argument * sink; }}
+template int held<{long_type}>(int);
+"
+        ),
+    );
+    folder.sh("gcc -g -c strays.c; clang -O2 -g -c holders.c crowded.cc; clang -O0 -g -c crowded.cc -o crowded-old.o");
+    for command in [
+        "strays.o -o strays.html",
+        "strays.o --function early -o strays-early.html",
+        "holders.o -o holders.html",
+        "diff crowded-old.o crowded.o -n 200 -o crowded.html",
+    ] {
+        folder.run(command).exits(0);
+    }
 }
 
 /// Programs and their pages, made once.
@@ -71,6 +195,8 @@ fn pages() -> &'static Folder {
         ] {
             folder.run(command).exits(status);
         }
+        add_findings(&folder);
+        add_odd_listings(&folder);
         folder
     });
     &PAGES
