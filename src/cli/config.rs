@@ -84,6 +84,7 @@ impl Config {
         let path = path.as_path();
         let text = std::fs::read_to_string(path)
             .map_err(|cause| Error::in_file(path, format_args!("cannot read: {cause}")))?;
+        crate::input::files_read::note(path);
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();

@@ -5,14 +5,16 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, InFile, Result};
+use crate::input::files_read;
 use crate::interrupt;
 use crate::report::text::printable_lines;
 
 const STANDARD_OUTPUT: [&str; 4] = ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"];
+const IS_AN_INPUT: &str = "is also an input; choose another name for the output";
 /// These lead to files that the shell has opened, perhaps to append to.
 const OPEN_FILES: [&str; 3] = ["/dev/stderr", "/dev/fd", "/proc"];
 
-/// Replaces `path` in one step, so that a failure leaves the old file as it was.
+/// Replaces `path` in one step, so that a failure leaves the old file as it was. Refuses a file that this run has read.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     if is_standard_output(path) {
         return print(write);
@@ -57,6 +59,10 @@ fn replace(
             draft.as_file().set_permissions(permissions)?;
         }
         buffered(Interruptible(draft.as_file()), write)?;
+        // Checked last, since writing a page reads the sources that it shows.
+        if is_among(&target, &files_read::all()) {
+            return Err(io::Error::other(format!("it {IS_AN_INPUT}")));
+        }
         draft.as_file().sync_data()?;
         interrupt::check()?;
         draft.persist(&target)?;
@@ -118,13 +124,18 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
     }
 }
 
-/// Refuses an output that would replace one of the inputs.
+/// Refuses an output that would replace one of the inputs, or any other file that has been read so far.
 pub fn refuse_overwrite(output: &Path, inputs: &[PathBuf]) -> Result<()> {
-    let Ok(target) = fs::canonicalize(output) else { return Ok(()) };
-    if inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target)) {
-        return Err(Error::in_file(output, "is also an input; choose another name for the output"));
+    if is_among(output, inputs) || is_among(output, &files_read::all()) {
+        return Err(Error::in_file(output, IS_AN_INPUT));
     }
     Ok(())
+}
+
+/// Whether the file exists, and one of the paths leads to it.
+fn is_among(file: &Path, paths: &[PathBuf]) -> bool {
+    let Ok(file) = fs::canonicalize(file) else { return false };
+    paths.iter().any(|path| fs::canonicalize(path).is_ok_and(|path| path == file))
 }
 
 pub fn warn(message: impl std::fmt::Display) {

@@ -46,13 +46,14 @@ impl Args {
         let ReportOptions { loader, filter, presentation, output, .. } =
             self.report.resolve(&[&inputs, self.write.as_slice()].concat())?;
         let images = self.images(&loader)?;
-        if let Some(path) = &self.write {
-            self.check_destination(path, &inputs, &images, &output.paths())?;
-        }
+        
         // A separate debug file is BUILD's, not the reference's.
         let mut reference_loader = loader.clone();
         reference_loader.search.debug_file = None;
         let reference = self.reference.as_ref().map(|it| loading::load_reference(&reference_loader, it)).transpose()?;
+        if let Some(path) = &self.write {
+            check_destination(path, &inputs, &output.paths())?;
+        }
 
         let name = self.build.display().to_string();
         let mut before = measure_images(&loader, name.clone(), &images, &[])?;
@@ -95,16 +96,7 @@ impl Args {
         Ok(images)
     }
 
-    fn check_destination(&self, path: &Path, inputs: &[PathBuf], images: &[Image], reports: &[&Path]) -> Result<()> {
-        let debug_files = images.iter().map(|image| image.debug_path().to_owned());
-        files::refuse_overwrite(path, &Vec::from_iter(inputs.iter().cloned().chain(debug_files)))?;
-        files::check_folder(path)?;
-        let absolute = |path: &Path| std::path::absolute(path).ok();
-        if files::is_standard_output(path) || reports.iter().any(|report| absolute(report) == absolute(path)) {
-            return Err(Error::in_file(path, "is where a report goes; choose another name for --write"));
-        }
-        Ok(())
-    }
+    
 
     /// Also returns the new size of each section that changes, if a copy could be written.
     fn repair(&self, image: &Image, reference: Option<&Reference<'_>>) -> Result<(Repair, Option<SectionSizes>)> {
@@ -123,6 +115,16 @@ impl Args {
         }
         Ok((repair, sizes))
     }
+}
+
+fn check_destination(path: &Path, inputs: &[PathBuf], reports: &[&Path]) -> Result<()> {
+    files::refuse_overwrite(path, inputs)?;
+    files::check_folder(path)?;
+    let absolute = |path: &Path| std::path::absolute(path).ok();
+    if files::is_standard_output(path) || reports.iter().any(|report| absolute(report) == absolute(path)) {
+        return Err(Error::in_file(path, "is where a report goes; choose another name for --write"));
+    }
+    Ok(())
 }
 
 /// `lists` is empty, or has the lists to use for each image.

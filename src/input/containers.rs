@@ -30,12 +30,12 @@ pub struct Member {
 
 impl Member {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self {
-            name: path.display().to_string(),
-            path: path.to_owned(),
-            bytes: Bytes::open(path)?,
-            ..Self::default()
-        })
+        let bytes = Bytes::open(path)?;
+        // The other files of a folder are opened only to see what they are. One may be the last run's report.
+        if FileKind::parse(&*bytes).is_ok() {
+            super::files_read::note(path);
+        }
+        Ok(Self { name: path.display().to_string(), path: path.to_owned(), bytes, ..Self::default() })
     }
 
     pub fn is_archive(&self) -> bool {

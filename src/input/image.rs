@@ -107,10 +107,6 @@ impl Image {
         &self.debug.bytes
     }
 
-    pub fn debug_path(&self) -> &std::path::Path {
-        &self.debug_path
-    }
-
     /// The name of the file that holds the DWARF.
     pub fn debug_name(&self) -> &str {
         &self.debug.name

@@ -12,6 +12,7 @@ pub mod containers;
 mod data;
 mod debug_map;
 mod debuginfod;
+pub mod files_read;
 mod folder;
 mod groups;
 pub mod identify;

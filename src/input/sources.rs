@@ -39,6 +39,7 @@ impl Sources {
     pub fn read(&self, root: &Root, file: &str, checksum: Option<u64>) -> Source {
         let mut problem = NoSource::NotFound;
         for path in self.candidates(root, file).into_iter().filter(|path| may_be_source(path)) {
+            super::files_read::note(&path);
             let Ok(bytes) = std::fs::read(path) else { continue };
             if checksum.is_none_or(|checksum| has_checksum(&bytes, checksum)) {
                 let text = String::from_utf8_lossy(&bytes);

@@ -195,6 +195,42 @@ fn what_cannot_be_written_still_gets_its_report() {
 }
 
 #[test]
+#[ignore = "needs dwz and LLVM's tools"]
+fn no_file_that_is_read_is_replaced() {
+    let folder = built(WIDENED, "gcc");
+    folder.sh("objcopy --only-keep-debug reference reference.debug
+               objcopy --strip-all --add-gnu-debuglink=reference.debug reference stripped
+               cp reference shrunk && cp reference twin && dwz -m shared.debug shrunk twin
+               gcc -O0 -g -gsplit-dwarf -c a.c stubs.c && gcc a.o stubs.o -o split
+               cp split packed && llvm-dwp-22 a.dwo stubs.dwo -o packed.dwp
+               mkdir objects && gcc -O2 -g -c a.c -o objects/a.o
+               echo 'rows = 5' > dbgstats.toml && ln -s reference.debug link");
+    folder.run("snapshot reference -o reference.dbgstats").exits(0);
+    let commands = [
+        ("repair app --reference stripped --write", "reference.debug"),
+        ("repair app --reference stripped --write", "link"),
+        ("repair app --reference shrunk --write", "shared.debug"),
+        ("repair app --reference split --write", "a.dwo"),
+        ("repair app --reference packed --write", "packed.dwp"),
+        ("repair app --reference reference.dbgstats --write", "reference.dbgstats"),
+        ("repair app --write", "dbgstats.toml"),
+        ("repair app --format html -o", "a.c"),
+        ("audit stripped --format json -o", "reference.debug"),
+        ("snapshot split -o", "a.dwo"),
+        ("objects --format csv -o", "objects/a.o"),
+    ];
+    for (command, file) in commands {
+        folder.sh(&format!("cp {file} kept"));
+        folder.run(&format!("{command} {file}")).refused(&[file, "also an input"]);
+        folder.sh(&format!("cmp {file} kept"));
+    }
+    // A report that lies among the objects is no input.
+    for _ in 0..2 {
+        folder.run("objects -o objects/report.json").exits(0);
+    }
+}
+
+#[test]
 #[ignore = "needs clang 22"]
 fn a_reference_of_other_source_is_refused() {
     let folder = built(WIDENED, "clang-22");
