@@ -195,14 +195,14 @@ fn what_cannot_be_written_still_gets_its_report() {
 }
 
 #[test]
-#[ignore = "needs dwz and LLVM's tools"]
+#[ignore = "needs dwz"]
 fn no_file_that_is_read_is_replaced() {
     let folder = built(WIDENED, "gcc");
     folder.sh("objcopy --only-keep-debug reference reference.debug
                objcopy --strip-all --add-gnu-debuglink=reference.debug reference stripped
                cp reference shrunk && cp reference twin && dwz -m shared.debug shrunk twin
-               gcc -O0 -g -gsplit-dwarf -c a.c stubs.c && gcc a.o stubs.o -o split
-               cp split packed && llvm-dwp-22 a.dwo stubs.dwo -o packed.dwp
+               gcc -O0 -gdwarf-4 -gsplit-dwarf -c a.c stubs.c && gcc a.o stubs.o -o split
+               cp split packed && dwp a.dwo stubs.dwo -o packed.dwp
                mkdir objects && gcc -O2 -g -c a.c -o objects/a.o
                echo 'rows = 5' > dbgstats.toml && ln -s reference.debug link");
     folder.run("snapshot reference -o reference.dbgstats").exits(0);
