@@ -9,6 +9,7 @@ use super::demands::{Address, Base};
 use super::frame::{Frame, FrameBase};
 use super::function::Code;
 use crate::code::{Place, PointerRange, Register, Routine, StackRegion, ValueFlow};
+use crate::dwarf::opcodes::STACK_VALUE;
 use crate::dwarf::{ListEntry, Unit, Value, Variable};
 use crate::model::Span;
 
@@ -181,8 +182,6 @@ impl Places<'_> {
 fn is_realigned(offset: i32) -> bool {
     StackRegion::of(offset) == StackRegion::Realigned
 }
-
-const STACK_VALUE: u8 = dw::DW_OP_stack_value.0;
 
 /// The first 32 registers have an operation each, from `first` on. The others are operands of `general`.
 fn push_register(

@@ -1,10 +1,9 @@
 //! Recognising the commonest location expressions by their bytes, which is much faster than running them.
 
-use gimli::constants as dw;
-
 use super::demands::Demands;
 use crate::code::{Abi, Registers};
 use crate::dwarf::Unit;
+use crate::dwarf::opcodes::{BREG0, BREG31, CONST1S, CONST1U, LIT0, LIT31, REG0, REG31, STACK_VALUE};
 
 /// These can always be evaluated and read no memory, so most of the audit's checks do not apply to them.
 pub enum SimpleLocation {
@@ -12,16 +11,6 @@ pub enum SimpleLocation {
     /// A register, or the value of a register plus a constant.
     Register(gimli::Register),
 }
-
-const LIT0: u8 = dw::DW_OP_lit0.0;
-const LIT31: u8 = dw::DW_OP_lit31.0;
-const CONST1U: u8 = dw::DW_OP_const1u.0;
-const CONST1S: u8 = dw::DW_OP_const1s.0;
-const REG0: u8 = dw::DW_OP_reg0.0;
-const REG31: u8 = dw::DW_OP_reg31.0;
-const BREG0: u8 = dw::DW_OP_breg0.0;
-const BREG31: u8 = dw::DW_OP_breg31.0;
-const STACK_VALUE: u8 = dw::DW_OP_stack_value.0;
 
 impl SimpleLocation {
     #[inline]

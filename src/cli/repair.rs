@@ -46,7 +46,7 @@ impl Args {
         let ReportOptions { loader, filter, presentation, output, .. } =
             self.report.resolve(&[&inputs, self.write.as_slice()].concat())?;
         let images = self.images(&loader)?;
-        
+
         // A separate debug file is BUILD's, not the reference's.
         let mut reference_loader = loader.clone();
         reference_loader.search.debug_file = None;
@@ -95,8 +95,6 @@ impl Args {
         loader.check(&self.build.display().to_string(), &gaps)?;
         Ok(images)
     }
-
-    
 
     /// Also returns the new size of each section that changes, if a copy could be written.
     fn repair(&self, image: &Image, reference: Option<&Reference<'_>>) -> Result<(Repair, Option<SectionSizes>)> {

@@ -22,18 +22,7 @@ pub enum Storage {
     Memory { base: Register, offset: i32 },
 }
 
-/// What becomes of the destination's bits above those that are moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum UpperBits {
-    /// They keep what they held. This is so for every store, and for 8-bit and 16-bit registers on x86-64.
-    Kept,
-    /// They are cleared, if there are any. Only the low 128 bits of a vector register count.
-    Zeroed,
-    /// They copy the sign up to this width, and are cleared above it.
-    SignExtended { to_bits: u16 },
-}
-
-/// `to = from + addend`, on the low `bits` bits.
+/// `to = from + addend`, on the low `bits` bits. It says nothing of the destination's other bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Move {
     pub to: Storage,
@@ -41,19 +30,13 @@ pub struct Move {
     pub bits: u16,
     /// Zero unless both are general registers.
     pub addend: i64,
-    pub upper_bits: UpperBits,
 }
 
 pub type Moves = SmallVec<[Move; 3]>;
 
 impl Move {
-    /// A copy that changes no other bits of a memory destination, and clears the rest of a register.
     fn copy(to: Storage, from: Storage, bits: u16) -> Self {
-        let upper_bits = match to {
-            Storage::Register(_) => UpperBits::Zeroed,
-            Storage::Memory { .. } => UpperBits::Kept,
-        };
-        Self { to, from, bits, addend: 0, upper_bits }
+        Self { to, from, bits, addend: 0 }
     }
 
     fn add(to: Register, from: Register, addend: i64, bits: u16) -> Self {

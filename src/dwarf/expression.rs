@@ -2,6 +2,7 @@
 
 use gimli::{Operation, Register, UnitOffset};
 
+use super::opcodes::{BREG0, BREG31, ENTRY_VALUE, FBREG, LIT0, LIT31, REG0, REG31, STACK_VALUE};
 use super::{Entry, Slice, Unit};
 use crate::model::{LocationKind, Span};
 
@@ -140,26 +141,17 @@ impl<'d> Unit<'d> {
     /// Most expressions have one of these forms, which need no decoding.
     #[inline(always)]
     fn common_shape(&self, expression: &[u8]) -> Option<Shape> {
-        const LIT0: u8 = gimli::DW_OP_lit0.0;
-        const LIT31: u8 = gimli::DW_OP_lit31.0;
-        const REG0: u8 = gimli::DW_OP_reg0.0;
-        const REG31: u8 = gimli::DW_OP_reg31.0;
-        const BREG0: u8 = gimli::DW_OP_breg0.0;
-        const BREG31: u8 = gimli::DW_OP_breg31.0;
-        const FBREG: u8 = gimli::DW_OP_fbreg.0;
-        const ENTRY: u8 = gimli::DW_OP_entry_value.0;
-        const VALUE: u8 = gimli::DW_OP_stack_value.0;
         let value = |kind| Shape::Value { kind, bits: 8 * u64::from(self.data.encoding.address_size) };
         Some(match expression {
             [REG0..=REG31] => Shape::Whole(LocationKind::Register),
             [FBREG | BREG0..=BREG31, 0..0x80] | [FBREG | BREG0..=BREG31, 0x80..=0xff, 0..0x80] => {
                 Shape::Whole(LocationKind::Memory)
             }
-            [LIT0..=LIT31, VALUE] => value(LocationKind::Constant),
-            [BREG0..=BREG31, 0..0x80, VALUE] | [BREG0..=BREG31, 0x80..=0xff, 0..0x80, VALUE] => {
+            [LIT0..=LIT31, STACK_VALUE] => value(LocationKind::Constant),
+            [BREG0..=BREG31, 0..0x80, STACK_VALUE] | [BREG0..=BREG31, 0x80..=0xff, 0..0x80, STACK_VALUE] => {
                 value(LocationKind::Computed)
             }
-            [ENTRY, 1, REG0..=REG31, VALUE] => value(LocationKind::EntryValue),
+            [ENTRY_VALUE, 1, REG0..=REG31, STACK_VALUE] => value(LocationKind::EntryValue),
             _ => return None,
         })
     }

@@ -22,6 +22,7 @@ mod lines;
 mod lists;
 mod names;
 mod nesting;
+pub mod opcodes;
 mod optimised;
 mod origins;
 mod outline;

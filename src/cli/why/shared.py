@@ -25,17 +25,15 @@ def ask(options: list[str], file: str, place: str, names: list[str], inlined_cal
     program = shutil.which(DBGSTATS) or shutil.which("dbgstats")
     if program is None:
         raise WhyError("dbgstats is not on PATH.")
-    command = [program, "explain", *options]
     with tempfile.TemporaryDirectory() as folder:
-        text = run([*command, "--", file, place, *names])
-        # Without names, the report has every frame, so the selected one can be found by counting.
         path = os.path.join(folder, "frames.json")
-        run([*command, "-o", path, "--", file, place])
+        text = run([program, "explain", *options, "-o", path, "--", file, place, *names])
         with open(path, encoding="utf-8") as report:
             frames = json.load(report)["frames"]
+    # The report has every frame, so the selected one can be found by counting.
     variables = frames[inlined_callees]["variables"] if inlined_callees < len(frames) else []
     # Inner scopes come last, and hide their namesakes.
-    visible = {it["name"]: it for it in variables if it["name"] and (it["name"] in names or not names)}
+    visible = {it["name"]: it for it in variables if it["name"]}
     return Answer(text, {name: it["last_known_value"] for name, it in visible.items() if "last_known_value" in it})
 
 

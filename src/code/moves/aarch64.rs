@@ -4,7 +4,7 @@
 use smallvec::smallvec;
 use yaxpeax_arm::armv8::a64::{self, Opcode, Operand, SizeCode};
 
-use super::{Move, Moves, Storage, UpperBits};
+use super::{Move, Moves, Storage};
 use crate::code::Register;
 use crate::code::aarch64::{decode_one, registers, size};
 
@@ -67,11 +67,7 @@ fn between_registers(raw: &a64::Instruction) -> Option<Move> {
             _ => None,
         },
         // A bit field that starts at bit 0 is a widening. The last operand is the field's highest bit.
-        Opcode::UBFM if constant(second)? == 0 => copy(first, constant(third)? as u16 + 1),
-        Opcode::SBFM if constant(second)? == 0 => {
-            let upper_bits = UpperBits::SignExtended { to_bits };
-            Some(Move { upper_bits, ..copy(first, constant(third)? as u16 + 1)? })
-        }
+        Opcode::UBFM | Opcode::SBFM if constant(second)? == 0 => copy(first, constant(third)? as u16 + 1),
         _ => None,
     }
 }
@@ -86,21 +82,15 @@ fn loads_or_stores(raw: &a64::Instruction, is_load: bool) -> Option<Moves> {
         _ => return None,
     };
     let base = Register(base as u8 % 32);
-    let is_signed = matches!(raw.opcode, LDRSB | LDRSH | LDRSW | LDURSB | LDURSH | LDURSW | LDPSW);
     let mut moves = Moves::new();
     for &operand in &raw.operands[..count] {
         let bytes = size(raw.opcode, operand);
         let memory = Storage::Memory { base, offset };
         offset += i32::from(bytes);
-        let Some((register, to_bits)) = register_and_bits(operand) else { continue };
+        let Some((register, _)) = register_and_bits(operand) else { continue };
         let register = Storage::Register(register);
-        moves.push(if !is_load {
-            Move::copy(memory, register, 8 * bytes)
-        } else if is_signed {
-            Move { upper_bits: UpperBits::SignExtended { to_bits }, ..Move::copy(register, memory, 8 * bytes) }
-        } else {
-            Move::copy(register, memory, 8 * bytes)
-        });
+        let (to, from) = if is_load { (register, memory) } else { (memory, register) };
+        moves.push(Move::copy(to, from, 8 * bytes));
     }
     if let Some(amount) = write_back {
         moves.push(Move::add(base, base, amount.into(), 64));
@@ -130,44 +120,38 @@ mod tests {
         moves(&word.to_le_bytes()).unwrap_or_default().to_vec()
     }
 
-    fn plain(to: Storage, from: Storage, bits: u16, upper_bits: UpperBits) -> Move {
-        Move { to, from, bits, addend: 0, upper_bits }
-    }
-
     #[test]
     fn copies_and_widenings_are_found_under_their_aliases() {
-        let (zeroed, signed) = (UpperBits::Zeroed, |to_bits| UpperBits::SignExtended { to_bits });
-        assert_eq!(moves_of(0xaa01_03e0), [plain(x(0), x(1), 64, zeroed)], "mov x0, x1");
-        assert_eq!(moves_of(0x2a01_03e0), [plain(x(0), x(1), 32, zeroed)], "mov w0, w1");
-        assert_eq!(moves_of(0x9100_03fd), [plain(x(29), x(31), 64, zeroed)], "mov x29, sp");
-        assert_eq!(moves_of(0x9340_7c20), [plain(x(0), x(1), 32, signed(64))], "sxtw x0, w1");
-        assert_eq!(moves_of(0x1300_1c20), [plain(x(0), x(1), 8, signed(32))], "sxtb w0, w1");
-        assert_eq!(moves_of(0x5300_3c20), [plain(x(0), x(1), 16, zeroed)], "uxth w0, w1");
-        assert_eq!(moves_of(0x1200_1c20), [plain(x(0), x(1), 8, zeroed)], "and w0, w1, #0xff");
-        assert_eq!(moves_of(0x1e60_4020), [plain(v(0), v(1), 64, zeroed)], "fmov d0, d1");
-        assert_eq!(moves_of(0x9e66_0020), [plain(x(0), v(1), 64, zeroed)], "fmov x0, d1");
-        assert_eq!(moves_of(0x4ea1_1c20), [plain(v(0), v(1), 128, zeroed)], "mov v0.16b, v1.16b");
+        assert_eq!(moves_of(0xaa01_03e0), [Move::copy(x(0), x(1), 64)], "mov x0, x1");
+        assert_eq!(moves_of(0x2a01_03e0), [Move::copy(x(0), x(1), 32)], "mov w0, w1");
+        assert_eq!(moves_of(0x9100_03fd), [Move::copy(x(29), x(31), 64)], "mov x29, sp");
+        assert_eq!(moves_of(0x9340_7c20), [Move::copy(x(0), x(1), 32)], "sxtw x0, w1");
+        assert_eq!(moves_of(0x1300_1c20), [Move::copy(x(0), x(1), 8)], "sxtb w0, w1");
+        assert_eq!(moves_of(0x5300_3c20), [Move::copy(x(0), x(1), 16)], "uxth w0, w1");
+        assert_eq!(moves_of(0x1200_1c20), [Move::copy(x(0), x(1), 8)], "and w0, w1, #0xff");
+        assert_eq!(moves_of(0x1e60_4020), [Move::copy(v(0), v(1), 64)], "fmov d0, d1");
+        assert_eq!(moves_of(0x9e66_0020), [Move::copy(x(0), v(1), 64)], "fmov x0, d1");
+        assert_eq!(moves_of(0x4ea1_1c20), [Move::copy(v(0), v(1), 128)], "mov v0.16b, v1.16b");
     }
 
     #[test]
     fn a_pair_moves_two_values_and_may_move_its_base() {
-        let stores = [plain(stack(-16), x(29), 64, UpperBits::Kept), plain(stack(-8), x(30), 64, UpperBits::Kept)];
+        let stores = [Move::copy(stack(-16), x(29), 64), Move::copy(stack(-8), x(30), 64)];
         assert_eq!(
             moves_of(0xa9bf_7bfd),
             [stores[0], stores[1], Move::add(SP, SP, -16, 64)],
             "stp x29, x30, [sp, #-16]!"
         );
-        let loads = [plain(x(29), stack(0), 64, UpperBits::Zeroed), plain(x(30), stack(8), 64, UpperBits::Zeroed)];
+        let loads = [Move::copy(x(29), stack(0), 64), Move::copy(x(30), stack(8), 64)];
         assert_eq!(moves_of(0xa8c1_7bfd), [loads[0], loads[1], Move::add(SP, SP, 16, 64)], "ldp x29, x30, [sp], #16");
-        assert_eq!(moves_of(0xa900_03ff), [plain(stack(8), x(0), 64, UpperBits::Kept)], "stp xzr, x0, [sp]");
+        assert_eq!(moves_of(0xa900_03ff), [Move::copy(stack(8), x(0), 64)], "stp xzr, x0, [sp]");
     }
 
     #[test]
     fn a_load_or_store_has_the_size_of_its_memory() {
-        let signed = UpperBits::SignExtended { to_bits: 64 };
-        assert_eq!(moves_of(0xb980_0fe0), [plain(x(0), stack(12), 32, signed)], "ldrsw x0, [sp, #12]");
-        assert_eq!(moves_of(0x3940_07e0), [plain(x(0), stack(1), 8, UpperBits::Zeroed)], "ldrb w0, [sp, #1]");
-        assert_eq!(moves_of(0xfd00_07e0), [plain(stack(8), v(0), 64, UpperBits::Kept)], "str d0, [sp, #8]");
+        assert_eq!(moves_of(0xb980_0fe0), [Move::copy(x(0), stack(12), 32)], "ldrsw x0, [sp, #12]");
+        assert_eq!(moves_of(0x3940_07e0), [Move::copy(x(0), stack(1), 8)], "ldrb w0, [sp, #1]");
+        assert_eq!(moves_of(0xfd00_07e0), [Move::copy(stack(8), v(0), 64)], "str d0, [sp, #8]");
     }
 
     #[test]

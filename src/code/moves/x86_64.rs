@@ -3,7 +3,7 @@
 use iced_x86::{Mnemonic, OpKind, Register as Raw};
 use smallvec::smallvec;
 
-use super::{Move, Moves, Storage, UpperBits};
+use super::{Move, Moves, Storage};
 use crate::code::x86_64::{RBP, RSP, decode_one, register};
 
 pub fn moves(bytes: &[u8]) -> Option<Moves> {
@@ -15,18 +15,14 @@ pub fn moves(bytes: &[u8]) -> Option<Moves> {
     }
     let top_of_stack = |offset| Storage::Memory { base: RSP, offset };
     Some(match raw.mnemonic() {
-        Mov | Movzx | Movaps | Movups | Movapd | Movupd | Movdqa | Movdqu | Vmovaps | Vmovups | Vmovapd | Vmovupd
-        | Vmovdqa | Vmovdqu => smallvec![copy(&raw, 0, 1, width(&raw, 1))?],
+        Mov | Movzx | Movsx | Movsxd | Movaps | Movups | Movapd | Movupd | Movdqa | Movdqu | Vmovaps | Vmovups
+        | Vmovapd | Vmovupd | Vmovdqa | Vmovdqu => smallvec![copy(&raw, 0, 1, width(&raw, 1))?],
         Movd | Vmovd => smallvec![copy(&raw, 0, 1, 32)?],
         Movq | Vmovq => smallvec![copy(&raw, 0, 1, 64)?],
         Movss | Vmovss => smallvec![scalar_float_move(&raw, 32)?],
         Movsd | Vmovsd => smallvec![scalar_float_move(&raw, 64)?],
-        Movsx | Movsxd if width(&raw, 0) >= 32 => {
-            let upper_bits = UpperBits::SignExtended { to_bits: width(&raw, 0) };
-            smallvec![Move { upper_bits, ..copy(&raw, 0, 1, width(&raw, 1))? }]
-        }
-        Cwde => smallvec![sign_extend_rax(16, 32)?],
-        Cdqe => smallvec![sign_extend_rax(32, 64)?],
+        Cwde => smallvec![sign_extend_rax(16)?],
+        Cdqe => smallvec![sign_extend_rax(32)?],
         Xchg => smallvec![copy(&raw, 0, 1, width(&raw, 1))?, copy(&raw, 1, 0, width(&raw, 0))?],
         Lea if raw.memory_index() == Raw::None && raw.memory_base().is_gpr64() => {
             smallvec![add(&raw, raw.memory_base(), raw.memory_displacement64().cast_signed())?]
@@ -83,33 +79,20 @@ fn width(raw: &iced_x86::Instruction, operand: u32) -> u16 {
 
 /// A copy from one operand to another, each given by its position.
 fn copy(raw: &iced_x86::Instruction, to: u32, from: u32, bits: u16) -> Option<Move> {
-    let copy = Move::copy(storage(raw, to)?, storage(raw, from)?, bits);
-    if width(raw, to) >= 32 {
-        Some(copy)
-    } else if width(raw, to) == bits {
-        Some(Move { upper_bits: UpperBits::Kept, ..copy })
-    } else {
-        // `movzx ax, bl` clears some of the upper bits and keeps the others.
-        None
-    }
+    Some(Move::copy(storage(raw, to)?, storage(raw, from)?, bits))
 }
 
-/// `movss` and `movsd` clear the rest of a register that they load, but keep it when they copy another register.
 fn scalar_float_move(raw: &iced_x86::Instruction, bits: u16) -> Option<Move> {
     if raw.op_count() == 3 {
         // The AVX form takes the upper bits from its middle operand. It is a plain copy if both sources are the same.
         return if raw.op1_register() == raw.op2_register() { copy(raw, 0, 2, 128) } else { None };
     }
-    let copy = copy(raw, 0, 1, bits)?;
-    match copy.from {
-        Storage::Register(_) => Some(Move { upper_bits: UpperBits::Kept, ..copy }),
-        Storage::Memory { .. } => Some(copy),
-    }
+    copy(raw, 0, 1, bits)
 }
 
-fn sign_extend_rax(bits: u16, to_bits: u16) -> Option<Move> {
+fn sign_extend_rax(bits: u16) -> Option<Move> {
     let rax = Storage::Register(register(Raw::RAX)?);
-    Some(Move { upper_bits: UpperBits::SignExtended { to_bits }, ..Move::copy(rax, rax, bits) })
+    Some(Move::copy(rax, rax, bits))
 }
 
 /// The second operand of a 32-bit or 64-bit addition or subtraction, if it is a constant.
@@ -142,43 +125,35 @@ mod tests {
         moves(bytes).unwrap_or_default().to_vec()
     }
 
-    fn plain(to: Storage, from: Storage, bits: u16, upper_bits: UpperBits) -> Move {
-        Move { to, from, bits, addend: 0, upper_bits }
-    }
-
     #[test]
-    fn a_copy_clears_the_upper_bits_only_from_32_bits_on() {
-        assert_eq!(moves_of(b"\x48\x89\xd8"), [plain(A, B, 64, UpperBits::Zeroed)], "mov rax, rbx");
-        assert_eq!(moves_of(b"\x89\xd8"), [plain(A, B, 32, UpperBits::Zeroed)], "mov eax, ebx");
-        assert_eq!(moves_of(b"\x66\x89\xd8"), [plain(A, B, 16, UpperBits::Kept)], "mov ax, bx");
-        assert_eq!(moves_of(b"\x88\xd8"), [plain(A, B, 8, UpperBits::Kept)], "mov al, bl");
-        let swap = [plain(B, A, 64, UpperBits::Zeroed), plain(A, B, 64, UpperBits::Zeroed)];
+    fn a_copy_has_the_width_of_its_operands() {
+        assert_eq!(moves_of(b"\x48\x89\xd8"), [Move::copy(A, B, 64)], "mov rax, rbx");
+        assert_eq!(moves_of(b"\x89\xd8"), [Move::copy(A, B, 32)], "mov eax, ebx");
+        assert_eq!(moves_of(b"\x66\x89\xd8"), [Move::copy(A, B, 16)], "mov ax, bx");
+        assert_eq!(moves_of(b"\x88\xd8"), [Move::copy(A, B, 8)], "mov al, bl");
+        let swap = [Move::copy(B, A, 64), Move::copy(A, B, 64)];
         assert_eq!(moves_of(b"\x48\x87\xc3"), swap, "xchg rbx, rax");
     }
 
     #[test]
-    fn a_widening_says_how_many_bits_it_takes_and_how_it_fills_the_rest() {
-        let signed = |to_bits| UpperBits::SignExtended { to_bits };
-        assert_eq!(moves_of(b"\x0f\xb6\xc3"), [plain(A, B, 8, UpperBits::Zeroed)], "movzx eax, bl");
-        assert_eq!(moves_of(b"\x0f\xbf\x45\xf8"), [plain(A, SLOT, 16, signed(32))], "movsx eax, word [rbp-8]");
-        assert_eq!(moves_of(b"\x48\x63\xc3"), [plain(A, B, 32, signed(64))], "movsxd rax, ebx");
-        assert_eq!(moves_of(b"\x48\x98"), [plain(A, A, 32, signed(64))], "cdqe");
+    fn a_widening_says_how_many_bits_it_takes() {
+        assert_eq!(moves_of(b"\x0f\xb6\xc3"), [Move::copy(A, B, 8)], "movzx eax, bl");
+        assert_eq!(moves_of(b"\x66\x0f\xb6\xc3"), [Move::copy(A, B, 8)], "movzx ax, bl");
+        assert_eq!(moves_of(b"\x0f\xbf\x45\xf8"), [Move::copy(A, SLOT, 16)], "movsx eax, word [rbp-8]");
+        assert_eq!(moves_of(b"\x48\x63\xc3"), [Move::copy(A, B, 32)], "movsxd rax, ebx");
+        assert_eq!(moves_of(b"\x48\x98"), [Move::copy(A, A, 32)], "cdqe");
     }
 
     #[test]
     fn loads_and_stores_name_their_slot_and_size() {
-        assert_eq!(moves_of(b"\x89\x45\xf8"), [plain(SLOT, A, 32, UpperBits::Kept)], "mov [rbp-8], eax");
-        assert_eq!(
-            moves_of(b"\xf2\x0f\x10\x45\xf8"),
-            [plain(XMM0, SLOT, 64, UpperBits::Zeroed)],
-            "movsd xmm0, [rbp-8]"
-        );
-        assert_eq!(moves_of(b"\xf2\x0f\x10\xc1"), [plain(XMM0, XMM1, 64, UpperBits::Kept)], "movsd xmm0, xmm1");
-        assert_eq!(moves_of(b"\x0f\x28\xc1"), [plain(XMM0, XMM1, 128, UpperBits::Zeroed)], "movaps xmm0, xmm1");
-        assert_eq!(moves_of(b"\x66\x48\x0f\x7e\xc0"), [plain(A, XMM0, 64, UpperBits::Zeroed)], "movq rax, xmm0");
+        assert_eq!(moves_of(b"\x89\x45\xf8"), [Move::copy(SLOT, A, 32)], "mov [rbp-8], eax");
+        assert_eq!(moves_of(b"\xf2\x0f\x10\x45\xf8"), [Move::copy(XMM0, SLOT, 64)], "movsd xmm0, [rbp-8]");
+        assert_eq!(moves_of(b"\xf2\x0f\x10\xc1"), [Move::copy(XMM0, XMM1, 64)], "movsd xmm0, xmm1");
+        assert_eq!(moves_of(b"\x0f\x28\xc1"), [Move::copy(XMM0, XMM1, 128)], "movaps xmm0, xmm1");
+        assert_eq!(moves_of(b"\x66\x48\x0f\x7e\xc0"), [Move::copy(A, XMM0, 64)], "movq rax, xmm0");
         let stack = |offset| Storage::Memory { base: RSP, offset };
-        assert_eq!(moves_of(b"\x53"), [Move::add(RSP, RSP, -8, 64), plain(stack(-8), B, 64, UpperBits::Kept)], "push");
-        assert_eq!(moves_of(b"\x5b"), [Move::add(RSP, RSP, 8, 64), plain(B, stack(0), 64, UpperBits::Zeroed)], "pop");
+        assert_eq!(moves_of(b"\x53"), [Move::add(RSP, RSP, -8, 64), Move::copy(stack(-8), B, 64)], "push");
+        assert_eq!(moves_of(b"\x5b"), [Move::add(RSP, RSP, 8, 64), Move::copy(B, stack(0), 64)], "pop");
     }
 
     #[test]
@@ -192,7 +167,6 @@ mod tests {
     #[test]
     fn anything_else_makes_a_new_value() {
         assert_eq!(moves_of(b"\x88\xe3"), [], "mov bl, ah");
-        assert_eq!(moves_of(b"\x66\x0f\xb6\xc3"), [], "movzx ax, bl");
         assert_eq!(moves_of(b"\x48\x0f\x44\xc3"), [], "cmove rax, rbx");
         assert_eq!(moves_of(b"\x48\x01\xd8"), [], "add rax, rbx");
         assert_eq!(moves_of(b"\x8b\x04\x8b"), [], "mov eax, [rbx+rcx*4]");
