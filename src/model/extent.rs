@@ -6,6 +6,10 @@
 use super::names::without_template_arguments;
 use super::{Build, SourceFunction};
 
+/// Parts of the names that compilers give to code within a function, without always naming that function.
+const SIGNS_OF_NESTING: [&str; 7] =
+    ["{lambda", "{closure", "{async", "{coroutine", "omp_outlined", "omp_task", "_omp_fn"];
+
 impl Build {
     /// The first line of the next function in the file, if `function` has lines of that one or of later ones.
     pub fn end_of_own_lines(&self, function: &SourceFunction) -> Option<u32> {
@@ -45,6 +49,5 @@ fn declared_between<'f>(
 fn is_nested(name: &str, outer: &str) -> bool {
     let name = without_template_arguments(name);
     let is_qualified = name.strip_prefix(outer).is_some_and(|rest| rest.starts_with([':', '.']));
-    is_qualified
-        || ["{lambda", "{closure", "omp_outlined", "omp_task", "_omp_fn"].iter().any(|part| name.contains(part))
+    is_qualified || SIGNS_OF_NESTING.iter().any(|part| name.contains(part))
 }

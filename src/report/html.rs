@@ -34,8 +34,9 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 const NAME_ENDS: [usize; 2] = [30, 50];
 /// A name of more characters may be broken over lines.
 const LONGEST_UNBROKEN_NAME: usize = 24;
-/// A table with more columns is wide.
+/// A table with more columns, or a longer name, is wide.
 const MOST_COLUMNS_ON_A_TABLET: usize = 8;
+const LONGEST_NAME_ON_A_TABLET: usize = 60;
 /// These keep the page small whatever `-n` says. The explorer has bounds of its own.
 const MAX_ROWS: usize = 1000;
 const BYTES_FOR_ROWS: usize = 1 << 20;
@@ -165,7 +166,7 @@ impl Writer {
             shown += 1;
         }
         html! {
-            table.wide[table.header.len() > MOST_COLUMNS_ON_A_TABLET] {
+            table.wide[is_wide(table)] {
                 @if let Some(title) = &table.title { caption { (printable(title)) } }
                 thead { tr { @for (column, title) in table.header.iter().enumerate() { th.number[table.is_numeric(column)] { (printable(title)) } } } }
                 tbody { (PreEscaped(bodies)) }
@@ -188,6 +189,11 @@ impl Writer {
             }
         }
     }
+}
+
+fn is_wide(table: &Table) -> bool {
+    let is_long_name = |cell: &Cell| !matches!(cell, Cell::Text(_)) && cell.display().len() > LONGEST_NAME_ON_A_TABLET;
+    table.header.len() > MOST_COLUMNS_ON_A_TABLET || table.rows.iter().take(MAX_ROWS).flatten().any(is_long_name)
 }
 
 fn left_out(table: &Table, rows: usize) -> Markup {

@@ -220,7 +220,12 @@ impl Report for Trend {
                 }
             }
         }
-        Page { document: self.document(limit), failure, explorer: self.explorer.clone() }
+        let mut document = self.document(limit);
+        document.push(Line::new(
+            "Choose a dot or a build for its step. Each step weighs the variables by the build before it, so the steps \
+             need not add up to the change since the first.",
+        ));
+        Page { document, failure, explorer: self.explorer.clone() }
     }
 
     fn records(&self) -> Records<'_> {

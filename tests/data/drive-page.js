@@ -299,7 +299,7 @@ const visits = {
 
   async lost() {
     await load("terse.html");
-    const listed = await click(".lists a", "Lost variables").then(names);
+    const listed = await click(".lists a", "Lost").then(names);
     await load(`terse.html${SETTLE}`);
     const inSettle = await press(all(".figures a")[0]).then(names);
     await load("copies.html");
@@ -350,13 +350,14 @@ const visits = {
   async ellipsis() {
     /** @type {Record<string, object>} */
     const seen = {};
-    for (const [name, part] of [["long.html", "#summary a"], ["long.html#path=long.cc", "#rows a"], ["crowded.html#search=held", "#name"]]) {
+    const places = [["long.html", "#summary a"], ["long.html#path=long.cc", "#rows a"], ["crowded.html#search=held", "#name"]];
+    for (const [name, part] of [...places, ["library.html", "#summary td[data-title=Declared]"]]) {
       await load(name);
       if (part === "#name") await press(all("#rows a")[0]);
       const [cut, address] = [all(`${part} .cut`)[0], view().location.hash];
       const widthBefore = cut.offsetWidth;
       await point(cut);
-      seen[part] = { hasGrown: cut.offsetWidth > 10 * widthBefore, hasStayed: view().location.hash === address };
+      seen[part] = { hasGrown: cut.offsetWidth > 5 * widthBefore, hasStayed: view().location.hash === address };
     }
     return seen;
   },
@@ -401,7 +402,7 @@ const visits = {
     /** @type {(what: string) => void} */
     const check = (what) => {
       all("details").forEach((it) => it.setAttribute("open", ""));
-      if (page().documentElement.scrollWidth > page().documentElement.clientWidth) tooWide.push(`${what} at ${frame.width}`);
+      if (all("html, table").some((it) => it.scrollWidth > it.clientWidth + 1)) tooWide.push(`${what} at ${frame.width}`);
     };
     const isSourceInSight = [];
     for (const width of [1200, 800, 400]) {

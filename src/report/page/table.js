@@ -12,6 +12,8 @@ const NAME_COLUMN = -1;
 const ROWS_AT_FIRST = 100;
 /** Besides the names. */
 const MOST_COLUMNS_ON_A_TABLET = 7;
+/** In characters. A longer name needs a line of its own there. */
+const LONGEST_NAME_ON_A_TABLET = 60;
 
 /** @type {(path: string, line: number) => string} */
 const placeText = (path, line) => (line ? `${path}:${line}` : path);
@@ -148,7 +150,8 @@ const rowsTable = (rows, columns, state, total) => {
 
   const places = hasPlaces ? [element("th", { className: "place" }, "Where")] : [];
   const head = element("tr", {}, heading("Name", NAME_COLUMN), ...places, ...columns.map((it, index) => heading(it.title, index)));
-  const className = columns.length + places.length > MOST_COLUMNS_ON_A_TABLET ? "wide" : "";
+  const hasLongNames = rows.some((row) => row.name.length + (row.owner?.length ?? 0) > LONGEST_NAME_ON_A_TABLET);
+  const className = hasLongNames || columns.length + places.length > MOST_COLUMNS_ON_A_TABLET ? "wide" : "";
   const table = element("table", { id: "rows", className }, element("thead", {}, head), body);
   if (total && columns.length) {
     const caption = element("td", { colSpan: 1 + places.length }, "Total");

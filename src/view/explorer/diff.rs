@@ -161,7 +161,7 @@ fn accepted_note(diff: &Diff<'_>) -> Option<String> {
 
 fn lists<'a>(diff: &'a Diff<'a>) -> Vec<List<'a>> {
     vec![
-        list(diff, ("lost", "Lost variables"), &[Status::Lost]),
+        list(diff, ("lost", "Lost"), &[Status::Lost]),
         list(diff, ("regressions", "Regressions"), &[Status::Lost, Status::Regressed]),
         list(diff, ("improvements", "Improvements"), &Status::GAINS),
         list(diff, ("removed", "Removed"), &[Status::Removed]),

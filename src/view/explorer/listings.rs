@@ -19,7 +19,7 @@ pub struct Listings<'a> {
     sources: Sources,
     figures_of: &'a dyn Fn(&Column<'_>) -> Vec<Figure>,
     room: usize,
-    largest: usize,
+
     /// By path and checksum, since the builds of a diff may have two versions of a file.
     texts: FxHashMap<(&'a str, Option<u64>), Source>,
     pub holders: Holders,
@@ -34,7 +34,7 @@ impl<'a> Listings<'a> {
             sources: sources.clone(),
             figures_of,
             room,
-            largest: LARGEST_LISTING.min(room / 2),
+
             texts: FxHashMap::default(),
             holders: Holders::default(),
             count: 0,
@@ -45,7 +45,7 @@ impl<'a> Listings<'a> {
 
     /// The line at which the listing starts, and its JSON. None if there is no room for it.
     pub fn encode(&mut self, item: &Item<'a>) -> Option<(u32, Box<RawValue>)> {
-        if self.room <= self.largest {
+        if self.room == 0 {
             return None;
         }
         let (function, listing) = (item.function, (item.listing)());
@@ -62,9 +62,11 @@ impl<'a> Listings<'a> {
         let encoded = encoder.encode(&mut self.holders);
         let size = embedded_size(&encoded);
         let size_of_holders = embedded_size(&json!(self.holders.names[known_holders..]).to_string());
-        // One that is too large uses up room too, which bounds the time spent on such listings.
-        self.room = self.room.saturating_sub(size.min(self.largest) + size_of_holders);
-        if size > self.largest {
+        let fits = size <= LARGEST_LISTING.min(self.room);
+        // One that is too large uses up some room too, which bounds the time spent on such listings.
+        let used = if fits { size } else { LARGEST_LISTING.min(self.room.div_ceil(4)) };
+        self.room = self.room.saturating_sub(used + size_of_holders);
+        if !fits {
             return None;
         }
         self.count += 1;

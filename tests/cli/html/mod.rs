@@ -130,6 +130,12 @@ void with_variable(int seed) { probe(costly(seed)); }
 void without_variables(void) { probe(costly(sink)); }
 ",
     );
+    // Tables abridge a path in Rust's library.
+    folder.write(
+        "library.c",
+        format!("#line 1 \"/rustc/{}/library/a.c\"\nint f(int x) {{ return x; }}\n", "0a".repeat(20)),
+    );
+    folder.sh("gcc -g -c library.c");
     let each = |line: &dyn Fn(u32) -> String| (0..60).map(line).collect::<String>();
     let declarations = each(&|number| format!("  int variable_{number} = sink;\n"));
     let uses = each(&|number| format!("  sink = variable_{number};\n"));
@@ -149,6 +155,7 @@ template int held<{long_type}>(int);
         "strays.o -o strays.html",
         "strays.o --function early -o strays-early.html",
         "holders.o -o holders.html",
+        "library.o --by function -o library.html",
         "diff crowded-old.o crowded.o -n 200 -o crowded.html",
     ] {
         folder.run(command).exits(0);
