@@ -104,3 +104,22 @@ fn a_page_needs_no_other_file_and_holds_no_markup_from_the_program() {
     assert!(page.contains("default-src 'none'") && page.contains("Old instances") && page.contains("note(charge);"));
     assert!(!page.contains("<img") && !page.contains("<b>") && !page.contains("://"));
 }
+
+/// A function's figure weighs its variables by their old scopes, in whole bytes, which is not the same for one of them.
+#[test]
+#[ignore = "needs clang"]
+fn a_function_with_one_variable_shows_the_coverage_of_that_variable() {
+    let folder = Folder::new();
+    folder.write("a.c", "volatile int sink; void use(void);\nvoid f(void) {\n  int only = sink;\n  sink = only;\n  use();\n  sink = 1;\n}\n");
+    folder.sh("clang -O0 -g -c a.c -o old.o; clang -O2 -g -c a.c -o new.o");
+    let own = folder.json("new.o")["totals"]["coverage_percent"].as_f64().unwrap();
+    let weighted = folder.json("diff old.o new.o")["verdict"]["new_coverage_percent"].as_f64().unwrap();
+    let [own, weighted] = [own, weighted].map(|percent| format!("{percent:.1}%"));
+    assert_ne!(own, weighted);
+
+    let page = folder.run("diff old.o new.o --by function --format html").exits(0).stdout;
+    let (_, table) = page.split_once("Regressions (1)").unwrap();
+    assert!(table.split_once("</table>").unwrap().0.contains(&own));
+    let shown_as_new = data(&page)["files"][0][1][0][2][1][2].as_f64().unwrap();
+    assert_eq!(format!("{shown_as_new:.1}%"), own);
+}
