@@ -29,6 +29,11 @@ impl Progress {
         Ok(Self { counted, bar, intervals: AtomicU64::new(0) })
     }
 
+    /// For work that is a step of other work, which shows its own progress.
+    pub fn silent() -> Self {
+        Self { counted: "", bar: ProgressBar::hidden(), intervals: AtomicU64::new(u64::MAX) }
+    }
+
     pub fn announce(&self, stage: &str) {
         self.bar.set_message(printable(stage).to_string());
     }

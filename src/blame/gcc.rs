@@ -1,10 +1,6 @@
-//! Finding the GCC optimisation that loses a variable. GCC cannot stop after a pass, so this turns flags off instead.
-//!
-//! Flags are turned off in groups, and a group that helps is halved until one flag is left. The search starts from
-//! several groups, because turning off too much at once can lose the variable in another way.
+//! Finding the GCC optimisation that loses a variable.
 
-use rayon::prelude::*;
-
+use super::flag_search::{Goal, HelpfulFlag, Without, enabled_flags, off};
 use super::measurement::{Measurement, SMALLEST_LOSS, SearchMetric};
 use super::question::{Effort, Question};
 use super::subject::Subject;
@@ -12,23 +8,15 @@ use super::unit::TranslationUnit;
 use crate::compiler::Product;
 use crate::error::Result;
 
-const FIRST_GROUPS: usize = 8;
 /// Once a flag is found, the search for others stops at this many compiles.
 const COMPILES_FOR_OTHERS: usize = 34;
-
-/// A flag, and what turning it off does for the variable.
-pub struct HelpfulFlag {
-    /// Without `-f` or `-fno-`.
-    pub name: String,
-    pub measurement: Measurement,
-}
 
 pub struct FlagTrial {
     pub optimised: Measurement,
     /// `None` if the variable is not lost.
     pub threshold: Option<f64>,
     /// The flags that help when turned off, the best first.
-    pub helpful_flags: Vec<HelpfulFlag>,
+    pub helpful_flags: Vec<HelpfulFlag<Measurement>>,
     pub flags_tried: usize,
     /// The flags that gcc cannot compile this file without.
     pub flags_needed: Vec<String>,
@@ -44,13 +32,9 @@ impl FlagTrial {
         self.threshold.is_some_and(|threshold| self.score(measurement) >= threshold)
     }
 
-    pub fn culprit(&self) -> Option<&HelpfulFlag> {
+    pub fn culprit(&self) -> Option<&HelpfulFlag<Measurement>> {
         self.helpful_flags.first().filter(|best| self.brings_back(&best.measurement))
     }
-}
-
-pub fn off(name: &str) -> String {
-    format!("-fno-{name}")
 }
 
 pub fn search_flags(
@@ -81,9 +65,6 @@ pub fn search_flags(
     Ok(trial)
 }
 
-/// Compiles with these flags off. `None` means that GCC fails.
-type Without<'a> = &'a (dyn Fn(&[String]) -> Result<Option<Measurement>> + Sync);
-
 impl FlagTrial {
     fn new(optimised: Measurement, metric: SearchMetric, threshold: Option<f64>) -> Self {
         let percent = metric.of(&optimised);
@@ -108,67 +89,17 @@ impl FlagTrial {
         }
     }
 
-    fn helps(&self, measurement: &Measurement) -> bool {
-        self.score(measurement) - self.score(&self.optimised) >= SMALLEST_LOSS || self.brings_back(measurement)
-    }
-
-    fn search(&mut self, names: &[String], effort: Effort, without: Without<'_>) -> Result<()> {
+    fn search(&mut self, names: &[String], effort: Effort, without: Without<'_, Measurement>) -> Result<()> {
+        let Some(threshold) = self.threshold else { return Ok(()) };
+        let score = &|measurement: &Measurement| self.score(measurement);
+        let goal = Goal { score, as_is: score(&self.optimised), threshold, compiles_for_others: COMPILES_FOR_OTHERS };
+        let found = goal.search(names, effort, without)?;
         self.flags_tried = names.len();
-        let size = if effort == Effort::EveryPass { 1 } else { names.len().div_ceil(FIRST_GROUPS).max(1) };
-        let mut next: Vec<&[String]> = names.chunks(size).collect();
-        // The groups that are yet to be halved, each with its score. A group that fails to compile may hold a helpful
-        // flag too, so it is kept with the lowest score.
-        let mut promising: Vec<(f64, &[String])> = Vec::new();
-        let mut compiles = 0;
-        while !next.is_empty() {
-            let measurements =
-                next.par_iter().with_max_len(1).map(|group| without(group)).collect::<Result<Vec<_>>>()?;
-            compiles += next.len();
-            for (group, measurement) in next.drain(..).zip(measurements) {
-                match (group, measurement) {
-                    (_, Some(measurement)) if !self.helps(&measurement) => {}
-                    ([name], Some(measurement)) => {
-                        self.helpful_flags.push(HelpfulFlag { name: name.clone(), measurement })
-                    }
-                    ([name], None) => self.flags_needed.push(name.clone()),
-                    (_, measurement) => promising.push((measurement.map_or(-1.0, |it| self.score(&it)), group)),
-                }
-            }
-            let mut helpful_flags = std::mem::take(&mut self.helpful_flags);
-            helpful_flags.sort_by(|a, b| {
-                self.score(&b.measurement).total_cmp(&self.score(&a.measurement)).then(a.name.cmp(&b.name))
-            });
-            self.helpful_flags = helpful_flags;
-            // The next group to halve goes last: the one with the best score, and of equals the smallest.
-            promising.sort_by(|(score_a, a), (score_b, b)| score_a.total_cmp(score_b).then(b.len().cmp(&a.len())));
-            let goes_on = self.culprit().is_none() || compiles < COMPILES_FOR_OTHERS;
-            if goes_on && let Some((_, group)) = promising.pop() {
-                next.extend(group.chunks(group.len().div_ceil(2)));
-            }
-        }
-        if self.culprit().is_none() {
-            let optional: Vec<_> = names.iter().filter(|name| !self.flags_needed.contains(name)).cloned().collect();
-            self.without_any = without(&optional)?;
-        }
+        self.helpful_flags = found.helpful;
+        self.flags_needed = found.needed;
+        self.without_any = found.without_any;
         Ok(())
     }
-}
-
-fn enabled_flags(unit: &TranslationUnit<'_>) -> Result<Vec<String>> {
-    let given = unit.command.arguments();
-    let is_relevant = |&(index, argument): &(usize, &String)| {
-        let is_folder = index > 0 && given[index - 1] == "-B";
-        is_folder || ["-O", "-f", "-m", "-g", "-B"].iter().any(|prefix| argument.starts_with(prefix))
-    };
-    let mut gcc = unit.command.program();
-    gcc.args(given.iter().enumerate().filter(is_relevant).map(|(_, argument)| argument));
-    gcc.args(["-Q", "--help=optimizers", "-fsyntax-only"]).env("LC_ALL", "C");
-    let help = unit.scratch.run(|_| Ok(gcc))?.succeeded()?.printed;
-    let enabled = help.lines().filter_map(|line| line.strip_suffix("[enabled]")?.trim().strip_prefix("-f"));
-    // Variable tracking makes the locations, so turning it off cannot help.
-    let is_optimisation =
-        |name: &&str| !name.starts_with("var-tracking") && !name.starts_with("no-") && !name.contains('=');
-    Ok(enabled.filter(is_optimisation).map(str::to_owned).collect())
 }
 
 #[cfg(test)]

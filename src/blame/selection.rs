@@ -31,6 +31,11 @@ impl Selection {
         matches!(self.rest, PastLimit::BackEndFrom(_) | PastLimit::BackEndOnIr)
     }
 
+    /// The pass that is kept on past the limit, since the compiler fails without it.
+    pub fn needed_pass(self) -> Option<u32> {
+        if let PastLimit::Pass(number) = self.rest { Some(number) } else { None }
+    }
+
     pub fn option(self) -> String {
         let rest = match self.rest {
             PastLimit::Nothing | PastLimit::BackEndOnIr => return format!("-opt-bisect-limit={}", self.limit),

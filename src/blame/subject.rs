@@ -77,10 +77,6 @@ pub fn line_of(function_line: u32, variable_line: u32) -> u32 {
     if variable_line == 0 { function_line } else { variable_line }
 }
 
-fn symbol_of(function: &SourceFunction) -> &str {
-    if function.linkage_name.is_empty() { &function.name } else { &function.linkage_name }
-}
-
 fn from_here(path: &str) -> String {
     let within = std::env::current_dir().ok().and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str());
     within.unwrap_or(path).to_owned()
@@ -100,8 +96,7 @@ fn unknown_function(name: &str, known: Vec<String>) -> Error {
 fn unclear(problem: std::fmt::Arguments<'_>, declarations: &[Declaration<'_>]) -> Error {
     let describe = |&(function, variable): &Declaration<'_>| {
         let (line, file) = (line_of(function.line, variable.line), paths::file_name(function.file_of(variable)));
-        let symbol =
-            if function.linkage_name.is_empty() { String::new() } else { format!(" ({})", symbol_of(function)) };
+        let symbol = if function.linkage_name.is_empty() { String::new() } else { format!(" ({})", function.symbol()) };
         (line, format!("{file}:{line} in {}{symbol}", function.name))
     };
     let by_line: BTreeSet<_> = declarations.iter().map(describe).collect();
@@ -153,7 +148,7 @@ impl Subject {
         let mut subject = Self {
             wanted_function: function_name.clone(),
             function: if is_one_function { function.name.to_string() } else { function_name.clone() },
-            symbols: distinct(chosen.iter().map(|(function, _)| symbol_of(function).to_owned())),
+            symbols: distinct(chosen.iter().map(|(function, _)| function.symbol().to_owned())),
             function_line: function.line,
             variable: name.clone(),
             path: from_here(function.file_of(variable)),
@@ -175,6 +170,15 @@ impl Subject {
     pub fn wanted(&self) -> VariableQuery {
         let (function, variable) = (self.wanted_function.clone(), self.variable.clone());
         VariableQuery { function, variable, line: Some(self.shown_line()), ordinal: None }
+    }
+
+    /// That query, as options for a command line.
+    pub fn as_options(&self) -> Vec<String> {
+        vec![
+            format!("--function={}", self.wanted_function),
+            format!("--variable={}", self.variable),
+            format!("--line={}", self.shown_line()),
+        ]
     }
 
     /// The lines whose loss matters. These are the lines in its scope that lack it and where the program still needs

@@ -82,6 +82,8 @@ enum Command {
     Blame(Box<blame::Args>),
     #[command(hide = true)]
     IsLost(blame::IsLostArgs),
+    #[command(hide = true)]
+    IsWrong(blame::IsWrongArgs),
     Salvage(salvage::Args),
     Simulate(Box<simulate::Args>),
     /// Print a script that gives gdb a `why` command
@@ -147,6 +149,7 @@ impl Cli {
             Some(Command::Verify(args)) => args.run(),
             Some(Command::Blame(args)) => args.run(),
             Some(Command::IsLost(args)) => args.run(),
+            Some(Command::IsWrong(args)) => args.run(),
             Some(Command::Salvage(args)) => args.run(),
             Some(Command::Simulate(args)) => args.run(),
             Some(Command::Completions(args)) => args.run(),

@@ -1,6 +1,10 @@
 //! Options that several commands share. Each falls back on the configuration file.
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
 
 use super::config::Config;
 use super::output::{Output, OutputArgs};
@@ -39,6 +43,12 @@ pub struct ReportOptions {
 }
 
 impl ReportArgs {
+    /// Removes the level `cause`, which only `verify` has, and returns whether it was given.
+    pub fn take_by_cause(&mut self) -> bool {
+        let count = self.rows.by.len();
+        self.rows.by.retain(|level| level.0.is_some());
+        self.rows.by.len() < count
+    }
     pub fn resolve(&self, inputs: &[PathBuf]) -> Result<ReportOptions> {
         let config = self.input.config()?;
         let loader = self.input.loader(&config)?;
@@ -157,12 +167,31 @@ impl FilterArgs {
     }
 }
 
+/// A value of `--by`. None is `cause`.
+#[derive(Clone, Copy, Debug)]
+struct Level(Option<By>);
+
+impl ValueEnum for Level {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Level>> =
+            LazyLock::new(|| By::value_variants().iter().copied().map(Some).chain([None]).map(Level).collect());
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self.0 {
+            Some(by) => by.to_possible_value(),
+            None => Some(PossibleValue::new("cause").hide(true)),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Rows")]
 pub struct RowArgs {
     /// Break the totals down; levels nest, as in `file,function`
     #[arg(long, value_enum, value_delimiter = ',', value_name = "LEVEL")]
-    by: Vec<By>,
+    by: Vec<Level>,
 
     /// The order of rows [default: uncovered]
     #[arg(long, value_enum, value_name = "KEY")]
@@ -198,7 +227,9 @@ fn existing(folders: Vec<PathBuf>, flag: &str) -> Result<Vec<PathBuf>> {
 
 impl RowArgs {
     pub fn presentation(&self, config: &Config, filter: &Filter) -> Result<Presentation> {
-        let by = or_configured(&self.by, &config.by.0);
+        let given: Option<Vec<By>> = self.by.iter().map(|level| level.0).collect();
+        let given = given.ok_or_else(|| Error::new("--by cause is for `dbgstats verify`"))?;
+        let by = or_configured(&given, &config.by.0);
         if let Some(repeated) = (1..by.len()).find(|&index| by[..index].contains(&by[index])) {
             return Err(Error::new(format_args!("--by names {} twice", by[repeated].name())));
         }
@@ -211,6 +242,7 @@ impl RowArgs {
         let sources = self.sources.sources(config)?;
         Ok(Presentation {
             by,
+            by_cause: false,
             sort,
             links: SourceLinks { template, checkouts: Checkouts::around(&sources.folders) },
             sources,

@@ -12,7 +12,8 @@ use crate::error::{Error, InFile, Result};
 use crate::gates;
 use crate::model::Build;
 use crate::model::paths::Root;
-use crate::verify::{Launch, Options, verify};
+use crate::verify::{Launch, Options, SavedResult, verify};
+use crate::view::Presentation;
 use crate::view::verify::VerifyReport;
 
 /// Run two builds, and find the values that a debugger shows wrongly
@@ -27,6 +28,8 @@ Examples:
   dbgstats verify app-O0 app-O2                          Wrong and stale values, with gdb commands
   dbgstats verify app-O0 app-O2 --stdin in.txt -- -v     With input and arguments
   dbgstats verify debug/tests release/tests              A test suite, with the libraries that it loads
+  dbgstats verify app-O0 app-O2 --by cause               Wrong variables by what is known of their cause
+  dbgstats verify app-O0 app-O2 --baseline known.json    Fail only on what is newly wrong
   dbgstats verify app-O0 app-O2 --max-wrong 0.5 -o v.md  Gate on the share of wrong values")]
 pub struct Args {
     /// An unoptimised build of the same source, with debug info
@@ -62,6 +65,10 @@ pub struct Args {
     /// Fail only if a greater share of the values is wrong [default: fail if any is]
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
     max_wrong: Option<Percent>,
+
+    /// Fail only on variables that are not wrong in this JSON of an earlier run
+    #[arg(long, value_name = "FILE", help_heading = "Gates")]
+    baseline: Option<PathBuf>,
 
     #[command(flatten)]
     report: ReportArgs,
@@ -105,14 +112,18 @@ impl Args {
         Ok(launches)
     }
 
-    pub fn run(&self) -> Result<Outcome> {
+    pub fn run(mut self) -> Result<Outcome> {
         let inputs: Vec<PathBuf> = [&self.reference, &self.build]
             .into_iter()
             .chain(&self.stdin)
             .chain(&self.arguments_from)
+            .chain(&self.baseline)
             .cloned()
             .collect();
+        let by_cause = self.report.take_by_cause();
         let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&inputs)?;
+        let presentation = Presentation { by_cause, ..presentation };
+        let baseline = self.baseline.as_deref().map(SavedResult::read).transpose()?;
         if loader.search.debug_file.is_some() {
             return Err(Error::new("--debug-file is for one input; use --debug-dir"));
         }
@@ -141,7 +152,10 @@ impl Args {
             hits: self.hits.get(),
             most_stops: self.max_stops.get(),
         };
-        let verification = verify([&self.reference, &self.build], &loader, options, check)?;
+        let mut verification = verify([&self.reference, &self.build], &loader, options, check)?;
+        if let Some(baseline) = baseline {
+            verification.compare_with(&baseline.declarations);
+        }
 
         let limit = self.max_wrong.or(config.max_wrong).map(|limit| limit.0);
         let (has_passed, gate) = gates::check_wrong_values(&verification, limit);

@@ -18,6 +18,8 @@ pub enum Product {
     /// Textual IR before any pass, marked for the command's level of optimisation.
     FrontEndIr,
     Assembly,
+    /// A linked program. rustc also keeps its objects, and prints the command that linked them.
+    Program,
 }
 
 /// A command that compiles one file and names no output.
@@ -190,6 +192,10 @@ impl CompileCommand {
         self.launch.environment.get("CARGO_PKG_NAME")?.as_deref()
     }
 
+    pub(super) fn launch(&self) -> &Launch {
+        &self.launch
+    }
+
     /// The compiler, without arguments.
     pub fn program(&self) -> Command {
         self.launch.command()
@@ -219,6 +225,7 @@ impl CompileCommand {
             (Compiler::Rustc, Product::Ir) => &["--emit=llvm-ir"],
             (Compiler::Rustc, Product::FrontEndIr) => &["--emit=llvm-ir", "-C", "no-prepopulate-passes"],
             (Compiler::Rustc, Product::Assembly) => &["--emit=asm"],
+            (Compiler::Rustc, Product::Program) => &["--emit=link", "-C", "save-temps", "--print=link-args"],
             (Compiler::Opt, _) => &["-S"],
             (Compiler::Llc, Product::Object) => &["-filetype=obj"],
             (Compiler::Llc, _) => &[],
@@ -226,6 +233,7 @@ impl CompileCommand {
             (_, Product::Ir) => &["-S", "-emit-llvm"],
             (_, Product::FrontEndIr) => &["-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes"],
             (_, Product::Assembly) => &["-S"],
+            (_, Product::Program) => &[],
         };
         let own = kind.iter().copied().chain(["-o", output]).map(str::to_owned);
         let own = self.profile_names.options_for(self.source().unwrap_or_default()).into_iter().chain(own);

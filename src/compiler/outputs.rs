@@ -111,6 +111,7 @@ enum Receiver {
     /// The preprocessor, or the compiler proper.
     FrontEnd,
     Assembler,
+    Linker,
     Llvm,
 }
 
@@ -123,6 +124,13 @@ impl Receiver {
                 _ if option.starts_with("--MD=") || is_listing(option) => Some(0),
                 _ => None,
             },
+            Self::Linker => {
+                let name = option.trim_start_matches('-').split('=').next().unwrap_or_default();
+                if !option.starts_with('-') || !matches!(name, "o" | "Map" | "dependency-file" | "out-implib") {
+                    return None;
+                }
+                Some(if option.contains('=') { 0 } else { 1 })
+            }
             Self::Llvm => {
                 let name = option.trim_start_matches('-').split('=').next().unwrap_or_default();
                 if !LLVM_OUTPUTS.contains(&name) && !name.starts_with("opt-bisect") {
@@ -175,8 +183,8 @@ impl OutputFilter {
 }
 
 pub fn without_c_outputs(arguments: Vec<String>) -> FilteredArguments {
-    let [mut driver, mut front_end, mut assembler, mut llvm] =
-        [Receiver::Driver, Receiver::FrontEnd, Receiver::Assembler, Receiver::Llvm].map(OutputFilter::new);
+    let receivers = [Receiver::Driver, Receiver::FrontEnd, Receiver::Assembler, Receiver::Linker, Receiver::Llvm];
+    let [mut driver, mut front_end, mut assembler, mut linker, mut llvm] = receivers.map(OutputFilter::new);
     let mut kept = FilteredArguments { arguments: Vec::new(), had_lto: false };
     let mut rest = arguments.into_iter();
     while let Some(argument) = rest.next() {
@@ -187,7 +195,7 @@ pub fn without_c_outputs(arguments: Vec<String>) -> FilteredArguments {
         if matches!(text, "-Xclang" | "-Xpreprocessor" | "-Xlinker" | "-Xassembler" | "--for-assembler" | "-mllvm") {
             let Some(inner) = rest.next() else { break };
             let is_kept = match text {
-                "-Xlinker" => true,
+                "-Xlinker" => linker.keeps(&inner),
                 "-Xassembler" | "--for-assembler" => assembler.keeps(&inner),
                 "-mllvm" => llvm.keeps(&inner),
                 _ => front_end.keeps(&inner),
@@ -203,6 +211,8 @@ pub fn without_c_outputs(arguments: Vec<String>) -> FilteredArguments {
             kept.arguments.extend(front_end.rest_of_list("-Wp,", list));
         } else if let Some(list) = text.strip_prefix("-Wa,") {
             kept.arguments.extend(assembler.rest_of_list("-Wa,", list));
+        } else if let Some(list) = text.strip_prefix("-Wl,") {
+            kept.arguments.extend(linker.rest_of_list("-Wl,", list));
         } else if let Some(list) = text.strip_prefix("-fsanitize=") {
             kept.arguments.extend(without_cfi(list).map(|list| format!("-fsanitize={list}")));
         } else {

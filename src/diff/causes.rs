@@ -113,8 +113,8 @@ impl Pairing<'_> {
         let sharing: FxHashSet<&str> = provenance.symbols_sharing_code.iter().flatten().map(String::as_str).collect();
         let mut by_symbol: FxHashMap<&str, &SourceFunction> = FxHashMap::default();
         for function in &self.old.functions {
-            let symbol = if function.linkage_name.is_empty() { &function.name } else { &function.linkage_name };
-            if sharing.contains(&**symbol) && function.code().functions > 0 {
+            let symbol = function.symbol();
+            if sharing.contains(symbol) && function.code().functions > 0 {
                 by_symbol.insert(symbol, function);
             }
         }

@@ -13,7 +13,7 @@ use super::survival::Survival;
 use super::units::UnitPairing;
 use super::variables::{declaration_anchors, pair_variables};
 use crate::model::paths::Root;
-use crate::model::{Build, FunctionId, SourceFunction};
+use crate::model::{Build, FunctionId, SourceFunction, VariableId};
 
 pub struct Pairing<'a> {
     pub old: &'a Build,
@@ -106,6 +106,17 @@ impl<'a> Pairing<'a> {
                 Some(&self.old.functions[pair.old])
             }
         }
+    }
+
+    /// For each variable of an old function, the new build's variable that pairs with it.
+    pub fn partners_of_variables(&self, old: &'a SourceFunction) -> Vec<Option<VariableId>> {
+        let mut partners = vec![None; old.variables.len()];
+        if let Some(new) = self.partner(Side::Old, old) {
+            for pair in &self.open(old, new).variables.pairs {
+                partners[pair.old] = Some(new.variables[pair.new].id);
+            }
+        }
+        partners
     }
 
     /// Pairs the variables and lines of two functions.

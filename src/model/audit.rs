@@ -32,6 +32,10 @@ impl Cause {
         }
     }
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|cause| cause.name() == name)
+    }
+
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Unreadable => "cannot be evaluated",

@@ -130,6 +130,11 @@ impl SourceFunction {
             && names::is_method_called(&self.linkage_name, wanted)
     }
 
+    /// The name that the linker and LLVM know it by. In C that is its plain name.
+    pub fn symbol(&self) -> &str {
+        if self.linkage_name.is_empty() { &self.name } else { &self.linkage_name }
+    }
+
     /// Its namespaces, without those that Rust makes for `impl` blocks and closures.
     pub fn module(&self) -> &str {
         let namespaces = self.name.get(..self.namespace_length as usize).unwrap_or_default();

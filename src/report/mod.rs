@@ -24,6 +24,7 @@ pub use document::{Block, Document, RowLimit, Table};
 pub use html::{Explorer, Failure, Page};
 pub use json::Fields;
 pub use line::Line;
+pub use markdown::render as as_markdown;
 pub use plot::{Plot, Point};
 pub use records::Records;
 pub use shell::shell_line;

@@ -12,7 +12,7 @@
 //! - `simulate`, which ties them together.
 
 mod back_end;
-mod check;
+pub mod check;
 mod emit;
 mod encode;
 mod figures;

@@ -63,17 +63,17 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
         Self { executable, options, tail_calls, sites, recording: BuildRecording::default() }
     }
 
-    /// The first run on an input, which stops at every statement. It replaces the values of any earlier input.
-    pub fn record(&mut self, launch: &Launch, progress: &Progress) -> Result<()> {
+    /// The first run on an input, which stops at these statements. It replaces the values of any earlier input.
+    pub fn record(&mut self, launch: &Launch, statements: &[Address], progress: &Progress) -> Result<()> {
         let (executable, options) = (self.executable, self.options);
         progress.announce(&format!("Running {}", executable.name));
         for observation in &mut self.recording.observations {
             *observation =
                 Observation::new(observation.site.clone(), observation.subject.clone(), observation.is_in_memory);
         }
-        let (statements, mut hits) = (executable.statements(), HitCounts::default());
+        let mut hits = HitCounts::default();
         let conditions = Conditions { has_fixed_layout: true, clock: Clock::Recorded, ..Conditions::default() };
-        self.recording.run = executable.run(launch, conditions, &statements, &mut |process| {
+        self.recording.run = executable.run(launch, conditions, statements, &mut |process| {
             let (hit, hit_in_thread) = hits.add(process);
             self.observe(process, hit_in_thread, |observation, observed| match observed {
                 Ok(observed) => observation.add(observed),
@@ -87,7 +87,7 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
             progress.count_one();
             if process.run().stops == options.most_stops {
                 self.recording.has_met_stop_limit = true;
-                for &address in &statements {
+                for &address in statements {
                     process.remove_breakpoint(address);
                 }
             }

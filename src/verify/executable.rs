@@ -8,15 +8,17 @@ use std::path::PathBuf;
 use rustc_hash::FxHashSet;
 
 use super::binary::Binary;
+use super::build_recording::Observation;
 use super::code_file::CodeFiles;
 use super::function::Function;
 use super::modules::Module;
 use super::run::{Address, Conditions, Job, Launch, ModuleId, Observer, Run};
+use super::shape::Shape;
 use crate::dwarf::Program;
 use crate::error::{InFile, Result};
 use crate::load::Loader;
-use crate::model::Build;
 use crate::model::paths::{PathMap, Root};
+use crate::model::{Build, CompileUnit};
 
 pub struct Executable<'p> {
     /// As the user wrote it.
@@ -59,6 +61,24 @@ impl<'p> Executable<'p> {
     pub fn function_at(&self, address: Address) -> Option<&Function<'p>> {
         let binary = self.binary(address.module);
         binary.function(binary.function_at(address.offset)?)
+    }
+
+    /// The unit that has the code at this address.
+    pub fn unit_at(&self, address: Address) -> Option<&CompileUnit> {
+        let units_of = |binary: &Binary<'p>| &binary.program.code_units;
+        let in_earlier_modules: usize = self.binaries[..address.module.0].iter().map(|it| units_of(it).len()).sum();
+        let wanted = self.function_at(address)?.entry.unit.id;
+        let position = units_of(self.binary(address.module)).iter().position(|&id| id == wanted)?;
+        self.build.units.get(in_earlier_modules + position)
+    }
+
+    /// The location from which a debugger reads the observation's values, in words and by its shape.
+    pub fn location_in(&self, observation: &Observation) -> Option<(String, Shape)> {
+        let address = observation.site.address;
+        let local = &self.function_at(address)?.locals[observation.subject.local];
+        let (entry, location) = (local.variable.location?, local.location_at(address.offset)?);
+        let words = crate::explain::in_words(self.binary(address.module).program, entry, location);
+        Some((words, Shape::of(entry.unit, location)))
     }
 
     /// Where each statement starts, in order.

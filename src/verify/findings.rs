@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 use std::path::PathBuf;
 
+use super::baseline::KnownVariable;
 use super::build_recording::{BuildRecording, Moment, Observation, ObservedValue};
 use super::executable::Executable;
 use super::modules::UnwatchedReason;
 use super::not_judged::NotJudgedReason;
 use super::run::{Launch, Run, ThreadId};
+use super::saved::Rerun;
+use super::shape::Shape;
 use super::verdict::{Recordings, Verdict};
 use super::{Options, gdb};
 use crate::audit::Auditor;
@@ -94,6 +97,11 @@ pub struct Finding {
     pub expected: Vec<String>,
     pub has_more_expected: bool,
     pub location: String,
+    pub shape: Shape,
+    /// The source file whose compile made the code at `address`, relative to the build's root.
+    pub unit: String,
+    /// An index into the inputs.
+    pub input: usize,
     /// What the audit of the machine code says of the location.
     pub cause: Option<Cause>,
     pub command: String,
@@ -103,6 +111,8 @@ pub struct Finding {
     pub stale_lines: Vec<u32>,
     /// The reason of the `[[accept]]` that covers it, which may be empty.
     pub accepted: Option<String>,
+    /// Whether the variable is wrong in the baseline too.
+    pub is_known: bool,
 }
 
 impl Finding {
@@ -153,6 +163,9 @@ pub struct Verification {
     pub has_other_compiler: bool,
     /// The reference's optimised units, whose variables are not judged.
     pub optimised_units: Vec<String>,
+    pub rerun: Rerun,
+    /// The variables that are wrong in the baseline, if there is one.
+    pub baseline: Option<Vec<KnownVariable>>,
 }
 
 /// The verdicts so far. With several inputs, an observation has the worst verdict of any.
@@ -257,7 +270,8 @@ impl<'a, 'p> Judgements<'a, 'p> {
         let Subject { function, variable, .. } = Subject::of_variable(&self.executable.build, subject.variable);
         let (function, variable) = (function?, variable?);
         let acceptance = self.options.accepted.iter().find(|it| it.covers(&self.root, function, variable));
-        let location = local.location_at(address)?;
+        let (location, shape) = self.executable.location_in(example)?;
+        let unit = self.executable.unit_at(site.address).map_or("", |unit| self.root.relative(unit.source()));
         Some(Finding {
             variable: subject.variable,
             verdict,
@@ -270,7 +284,10 @@ impl<'a, 'p> Judgements<'a, 'p> {
             shown: subject.scalar.in_words(observed.value),
             expected: expected.examples.iter().map(|&value| subject.scalar.in_words(value)).collect(),
             has_more_expected: expected.has_more_examples,
-            location: crate::explain::in_words(binary.program, local.variable.location?, location),
+            location,
+            shape,
+            unit: unit.to_owned(),
+            input: self.inputs.len(),
             cause: subprogram.cause_at(binary.program, &self.auditors[binary.id.0], local, address),
             command: gdb::command(
                 self.executable,
@@ -283,6 +300,7 @@ impl<'a, 'p> Judgements<'a, 'p> {
             stale_lines: stale_lines.difference(&wrong_lines).copied().collect(),
             wrong_lines: wrong_lines.into_iter().collect(),
             accepted: acceptance.map(|it| it.reason.clone()),
+            is_known: false,
         })
     }
 }
@@ -301,9 +319,9 @@ impl Verification {
         totals
     }
 
-    /// The wrong values that no `[[accept]]` covers, as a share of all values.
+    /// The wrong values that neither an `[[accept]]` nor the baseline covers, as a share of all values.
     pub fn unaccepted_wrong(&self) -> Ratio {
-        let open = self.findings.iter().filter(|finding| finding.accepted.is_none());
+        let open = self.findings.iter().filter(|finding| finding.accepted.is_none() && !finding.is_known);
         Ratio::new(open.map(|finding| self.by_variable[&finding.variable].wrong).sum(), self.totals().values())
     }
 }

@@ -6,6 +6,7 @@
 //! conditions.
 
 mod backtrace;
+mod baseline;
 mod binary;
 mod build_recording;
 mod build_runner;
@@ -16,6 +17,7 @@ mod frame_layout;
 mod freedoms;
 mod function;
 mod gdb;
+mod judge;
 mod modules;
 mod not_judged;
 mod pairing;
@@ -26,6 +28,8 @@ mod reference_runner;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), allow(dead_code))]
 mod run;
 mod sampler;
+mod saved;
+mod shape;
 mod sites;
 mod suitability;
 mod tail_calls;
@@ -35,10 +39,14 @@ mod watch_plan;
 
 use std::path::Path;
 
+pub use self::baseline::{Fate, KnownVariable};
 pub use self::findings::{Finding, InputRuns, Tally, Verification};
+pub use self::judge::{Judge, Sighting, TrialFile};
 pub use self::modules::UnwatchedReason;
 pub use self::not_judged::NotJudgedReason;
 pub use self::run::{Exit, Launch, Run};
+pub use self::saved::{Rerun, SavedFinding, SavedResult};
+pub use self::shape::Shape;
 pub use self::verdict::Verdict;
 
 use self::build_runner::BuildRunner;
@@ -46,10 +54,11 @@ use self::code_file::CodeFiles;
 use self::executable::Executable;
 use self::findings::Judgements;
 use self::modules::{Module, Selection, Survey};
-use self::pairing::ScalarPairing;
+use self::pairing::{ScalarIds, ScalarPairing};
 use self::reference_recording::ReferenceRecording;
-use self::reference_runner::{ReferenceAnalysis, ReferenceRunner};
+use self::reference_runner::{Purpose, ReferenceAnalysis, ReferenceRunner};
 use self::run::{Clock, Conditions, ModuleId, Schedule};
+use self::saved::{SavedInput, SavedModule};
 use self::verdict::Recordings;
 use crate::diff::{Acceptance, Pairing};
 use crate::dwarf::Program;
@@ -91,14 +100,19 @@ pub fn verify(
     options: Options,
     check: impl FnOnce(&Build) -> Result<()>,
 ) -> Result<Verification> {
-    if !process::IS_SUPPORTED {
-        return Err(Error::new("verify runs programs under ptrace, which it can do only on x86-64 Linux"));
-    }
+    check_system()?;
     let reference = vec![Module::load_program(reference, loader)?];
     let selection = Selection { reference, build: vec![Module::load_program(build, loader)?] };
     let verification = verify_modules(selection, loader, options)?;
     check(&verification.build)?;
     Ok(verification)
+}
+
+fn check_system() -> Result<()> {
+    if !process::IS_SUPPORTED {
+        return Err(Error::new("verify runs programs under ptrace, which it can do only on x86-64 Linux"));
+    }
+    Ok(())
 }
 
 /// Starts with the libraries that the programs link. If a run loads another module that can be watched, everything is
@@ -108,9 +122,8 @@ fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Option
     let programs = [&selection.reference, &selection.build].map(|modules| &modules[ModuleId::PROGRAM.0]);
     for launch in &mut options.inputs {
         launch.own_name.clone_from(&programs[1].path);
-        if programs.iter().any(|program| checks_for_leaks(program)) {
-            let own_options = std::env::var("LSAN_OPTIONS").unwrap_or_default();
-            launch.environment.push(("LSAN_OPTIONS", format!("{own_options}:detect_leaks=0")));
+        for program in programs {
+            allow_tracing_of(program, launch);
         }
     }
     let [of_reference, of_build] = programs.map(|program| program.linked_files(&options.inputs[0], &files));
@@ -139,6 +152,7 @@ fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Option
                 watched_modules: selection.build.iter().map(|module| module.name.clone()).collect(),
                 unwatched_modules: survey.unwatched,
                 build: Build { provenance, ..build.build },
+                rerun: rerun_of(&selection, &options),
                 ..verification
             });
         }
@@ -146,8 +160,29 @@ fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Option
 }
 
 /// LeakSanitizer, which is part of AddressSanitizer, traces the program at its exit. It fails if we already do.
-fn checks_for_leaks(program: &Module) -> bool {
-    program.machine.text.symbols.iter().any(|symbol| matches!(&*symbol.name, "__asan_init" | "__lsan_init"))
+fn allow_tracing_of(program: &Module, launch: &mut Launch) {
+    const OPTIONS: &str = "LSAN_OPTIONS";
+    let mut symbols = program.machine.text.symbols.iter();
+    let checks_for_leaks = symbols.any(|symbol| matches!(&*symbol.name, "__asan_init" | "__lsan_init"));
+    if checks_for_leaks && launch.environment.iter().all(|&(name, _)| name != OPTIONS) {
+        let own_options = std::env::var(OPTIONS).unwrap_or_default();
+        launch.environment.push((OPTIONS, format!("{own_options}:detect_leaks=0")));
+    }
+}
+
+fn rerun_of(selection: &Selection, options: &Options) -> Rerun {
+    let pair = |(reference, build): (&Module, &Module)| SavedModule {
+        reference: reference.name.clone(),
+        build: build.name.clone(),
+    };
+    Rerun {
+        folder: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        modules: selection.reference.iter().zip(&selection.build).map(pair).collect(),
+        inputs: options.inputs.iter().map(SavedInput::of).collect(),
+        hits: options.hits,
+        max_stops: options.most_stops,
+        timeout_seconds: options.inputs[0].timeout.as_secs_f64(),
+    }
 }
 
 /// Returns None as soon as `finds_more_modules` is true of a run of the reference and one of the build.
@@ -161,15 +196,14 @@ fn run_inputs(
     suitability::check_same_source(reference, build, &functions)?;
     let progress = Progress::start("stops")?;
     let analysis = ReferenceAnalysis::of(reference, build);
-    let mut build_runner = BuildRunner::new(build, ScalarPairing::new(&functions, &analysis), options);
+    let scalars = ScalarPairing::new(&functions, &analysis.facts(), ScalarIds::default());
+    let mut build_runner = BuildRunner::new(build, scalars, options);
     let mut judgements = Judgements::new(build, options);
     for launch in &options.inputs {
-        build_runner.record(launch, &progress)?;
-        let reference_runner = ReferenceRunner::new(reference, &analysis, &build_runner.sites.pairing, options);
+        build_runner.record(launch, &build.statements(), &progress)?;
+        let reference_runner = ReferenceRunner::new(reference, &analysis, &build_runner.sites.pairing.ids, options);
         let shown = &mut build_runner.recording;
-        let every_observation: Vec<usize> = (0..shown.observations.len()).collect();
-        let mut first =
-            reference_runner.record(shown, &every_observation, true, launch, Conditions::default(), &progress)?;
+        let mut first = reference_runner.record(Purpose::FirstLook(shown), launch, Conditions::default(), &progress)?;
         if finds_more_modules(&first.run, &shown.run) {
             return Ok(None);
         }
@@ -224,5 +258,5 @@ fn run_reference_again(
     launch.environment.push((name, own_tunables + marked_heap));
     let mut observations: Vec<usize> = suspects.iter().map(|id| id.observation).collect();
     observations.dedup();
-    runner.record(shown, &observations, false, &launch, conditions, progress).map(Some)
+    runner.record(Purpose::SecondLook(shown, &observations), &launch, conditions, progress).map(Some)
 }

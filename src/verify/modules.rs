@@ -28,7 +28,7 @@ pub struct Module {
 }
 
 impl Module {
-    fn load(path: &Path, loader: &Loader) -> Result<Self> {
+    pub fn load(path: &Path, loader: &Loader) -> Result<Self> {
         let (mut images, _) = loader.images(path)?;
         let image = images.swap_remove(0);
         let text = image.text()?;

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::executable::Executable;
-use super::reference_runner::ReferenceAnalysis;
+
 use crate::diff::Pairing;
 use crate::dwarf::Scalar;
 use crate::model::names::without_template_arguments;
@@ -17,9 +17,9 @@ use crate::model::{SourceFunction, SourceVariable, VariableId, paths};
 pub struct ScalarId(pub usize);
 
 /// What identifies a scalar, by the names and lines that the reference has for it.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
-    declaration: (String, u32),
+    declaration: Declaration,
     function: String,
     variable: Box<str>,
     variable_line: u32,
@@ -27,8 +27,10 @@ struct Key {
     bits: u64,
 }
 
-/// The name of the function's file, without its folder, and its line.
-fn declaration_of(function: &SourceFunction) -> (String, u32) {
+/// The name of a function's file, without its folder, and its line.
+pub type Declaration = (String, u32);
+
+pub fn declaration_of(function: &SourceFunction) -> Declaration {
     (paths::file_name(&function.file).to_owned(), function.line)
 }
 
@@ -43,6 +45,43 @@ impl Key {
             bits: scalar.bits.length(),
         }
     }
+}
+
+/// The scalars of the reference that are watched.
+#[derive(Clone, Default)]
+pub struct ScalarIds {
+    by_key: FxHashMap<Key, ScalarId>,
+    by_function: FxHashMap<Declaration, Vec<ScalarId>>,
+}
+
+impl ScalarIds {
+    pub fn count(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub fn in_function(&self, function: &SourceFunction) -> &[ScalarId] {
+        self.by_function.get(&declaration_of(function)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn get(&self, function: &SourceFunction, variable: &SourceVariable, scalar: &Scalar) -> Option<ScalarId> {
+        self.by_key.get(&Key::new(function, variable, scalar)).copied()
+    }
+
+    pub fn get_or_add(&mut self, function: &SourceFunction, variable: &SourceVariable, scalar: &Scalar) -> ScalarId {
+        let next = ScalarId(self.count());
+        let id = *self.by_key.entry(Key::new(function, variable, scalar)).or_insert(next);
+        if id == next {
+            self.by_function.entry(declaration_of(function)).or_default().push(id);
+        }
+        id
+    }
+}
+
+/// What the reference's code shows of its functions.
+pub struct ReferenceFacts {
+    pub with_tainted_control_flow: FxHashSet<Declaration>,
+    /// The groups of two or more that have the same code.
+    pub twins: Vec<Vec<Declaration>>,
 }
 
 /// What the reference has for a function of the build.
@@ -62,13 +101,12 @@ pub struct ScalarPairing<'b> {
     paired: FxHashMap<usize, Counterpart>,
     /// The functions of the build that may stand for others as well.
     merged: FxHashSet<usize>,
-    ids: FxHashMap<Key, ScalarId>,
-    /// The scalars of each function, by where the function is declared.
-    by_function: FxHashMap<(String, u32), Vec<ScalarId>>,
+    /// It gains each scalar that the build shows.
+    pub ids: ScalarIds,
 }
 
 impl<'b> ScalarPairing<'b> {
-    pub fn new(pairing: &Pairing<'b>, analysis: &ReferenceAnalysis<'_, '_>) -> Self {
+    pub fn new(pairing: &Pairing<'b>, facts: &ReferenceFacts, ids: ScalarIds) -> Self {
         let (reference, build, mut partners) = (pairing.old, pairing.new, FxHashMap::default());
         let certain = pairing.functions.pairs.iter().filter(|pair| !pair.is_uncertain);
         for functions in certain.clone() {
@@ -81,9 +119,8 @@ impl<'b> ScalarPairing<'b> {
                 }
             }
         }
-        let tainted: FxHashSet<_> = analysis.functions_with_tainted_control_flow().map(declaration_of).collect();
         let counterpart = |old: usize| {
-            if tainted.contains(&declaration_of(&reference.functions[old])) {
+            if facts.with_tainted_control_flow.contains(&declaration_of(&reference.functions[old])) {
                 Counterpart::TaintedControlFlow
             } else {
                 Counterpart::Comparable
@@ -91,9 +128,9 @@ impl<'b> ScalarPairing<'b> {
         };
         let in_build: FxHashMap<_, _> =
             certain.clone().map(|pair| (declaration_of(&reference.functions[pair.old]), pair.new)).collect();
-        let merged = merged_functions(&analysis.twins, &in_build);
+        let merged = merged_functions(&facts.twins, &in_build);
         let paired = certain.map(|pair| (pair.new, counterpart(pair.old))).collect();
-        Self { partners, paired, merged, ids: FxHashMap::default(), by_function: FxHashMap::default() }
+        Self { partners, paired, merged, ids }
     }
 
     pub fn counterpart(&self, function: usize) -> Counterpart {
@@ -104,45 +141,19 @@ impl<'b> ScalarPairing<'b> {
         self.merged.contains(&function)
     }
 
-    /// The scalars that the build has shown for a function of the reference.
-    pub fn in_function(&self, function: &SourceFunction) -> &[ScalarId] {
-        self.by_function.get(&declaration_of(function)).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn count(&self) -> usize {
-        self.ids.len()
-    }
-
     /// The id for a scalar of the build, which is given out on first use. None if the reference has no such variable.
     pub fn of_build(&mut self, variable: VariableId, scalar: &Scalar) -> Option<ScalarId> {
         let &(function, variable) = self.partners.get(&variable)?;
-        let key = Key::new(function, variable, scalar);
-        if let Some(&id) = self.ids.get(&key) {
-            return Some(id);
-        }
-        let id = ScalarId(self.ids.len());
-        self.ids.insert(key, id);
-        self.by_function.entry(declaration_of(function)).or_default().push(id);
-        Some(id)
-    }
-
-    /// The id for a scalar of the reference. None if the build has not shown it.
-    pub fn of_reference(
-        &self,
-        function: &SourceFunction,
-        variable: &SourceVariable,
-        scalar: &Scalar,
-    ) -> Option<ScalarId> {
-        self.ids.get(&Key::new(function, variable, scalar)).copied()
+        Some(self.ids.get_or_add(function, variable, scalar))
     }
 }
 
 /// GCC and rustc keep one of several functions that have the same code, and often only its symbol. So if the build
 /// lacks one of a group of twins, any of the others may be doing its work.
-fn merged_functions(twins: &[Vec<&SourceFunction>], in_build: &FxHashMap<(String, u32), usize>) -> FxHashSet<usize> {
+fn merged_functions(twins: &[Vec<Declaration>], in_build: &FxHashMap<Declaration, usize>) -> FxHashSet<usize> {
     let mut merged = FxHashSet::default();
     for group in twins {
-        let kept: Vec<usize> = group.iter().filter_map(|twin| in_build.get(&declaration_of(twin)).copied()).collect();
+        let kept: Vec<usize> = group.iter().filter_map(|twin| in_build.get(twin).copied()).collect();
         if kept.len() < group.len() {
             merged.extend(kept);
         }

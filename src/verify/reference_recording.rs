@@ -14,6 +14,8 @@ use super::run::Run;
 use crate::dwarf::{Scalar, ScalarKind};
 
 const MAX_EXAMPLES: usize = 6;
+/// Where every value is kept, a scalar that has more than this many is not judged.
+const MAX_KEPT_VALUES: usize = 1 << 16;
 
 /// What one scalar holds at one line.
 #[derive(Clone, Debug, Default)]
@@ -89,6 +91,8 @@ pub struct ScalarHistory {
     pub escapes: bool,
     /// Whether it is an integer that has held an address of the program or of its stack.
     pub holds_an_address: bool,
+    /// Whether every value and line counts as one that the build has shown.
+    pub keeps_everything: bool,
 }
 
 #[derive(Clone, Default)]
@@ -115,9 +119,35 @@ impl ReferenceRecording {
         }
         Self { scalars, ..Self::default() }
     }
+
+    /// An empty recording, against which any build can be judged afterwards.
+    pub fn keeping_everything(scalar_count: usize) -> Self {
+        let history = ScalarHistory { keeps_everything: true, ..ScalarHistory::default() };
+        Self { scalars: vec![history; scalar_count], ..Self::default() }
+    }
 }
 
 impl ScalarHistory {
+    /// None if nothing is kept for this line.
+    pub fn record_of(&mut self, line: Line) -> Option<&mut ValuesAtLine> {
+        if self.keeps_everything { Some(self.lines.entry(line).or_default()) } else { self.lines.get_mut(&line) }
+    }
+
+    fn keep(&mut self, value: u128) {
+        if self.is_ever_held.len() < MAX_KEPT_VALUES {
+            self.is_ever_held.insert(value, true);
+        } else if !self.is_ever_held.contains_key(&value) {
+            self.incomplete_because.get_or_insert(NotJudgedReason::CutShort);
+        }
+    }
+
+    /// Whether it holds a float that differs from this one only by rounding.
+    pub fn nearly_holds(&self, scalar: &Scalar, shown: u128) -> bool {
+        if self.keeps_everything && scalar.kind == ScalarKind::Float {
+            return self.is_ever_held.keys().any(|&held| differ_by_rounding(scalar, held, shown));
+        }
+        self.nearly_held.contains(&shown)
+    }
     /// None if the reference has no code for this line in the variable's scope.
     pub fn at_line(&self, line: Line) -> Option<&ValuesAtLine> {
         self.lines.get(&line).filter(|at_line| at_line.is_in_scope)
@@ -137,32 +167,32 @@ impl ScalarHistory {
     /// Notes that the line ran, and the value that the scalar had there, if any. `is_unwritten` says that the value
     /// may only be left over from before.
     pub fn add(&mut self, scalar: &Scalar, line: Line, value: Option<u128>, is_unwritten: bool) {
+        if self.keeps_everything
+            && let Some(value) = value
+        {
+            self.keep(value);
+        }
         let mut was_shown = false;
         if let Some(is_held) = value.and_then(|value| self.is_ever_held.get_mut(&value)) {
             *is_held = true;
             was_shown = true;
         }
-        if let Some(at_line) = self.lines.get_mut(&line) {
+        if let Some(at_line) = self.record_of(line) {
             at_line.add(value, is_unwritten, was_shown);
         }
         if let Some(value) = value
             && scalar.kind == ScalarKind::Float
+            && !self.keeps_everything
         {
-            self.add_nearly_held(scalar, value);
+            let shown = self.is_ever_held.keys().copied();
+            self.nearly_held.extend(shown.filter(|&shown| differ_by_rounding(scalar, value, shown)));
         }
     }
+}
 
-    fn add_nearly_held(&mut self, scalar: &Scalar, value: u128) {
-        let held = scalar.float(value);
-        if !held.is_finite() {
-            return;
-        }
-        // Half of the digits must agree, which leaves room for fused and reordered operations.
-        let tolerance = if scalar.bits.length() == 32 { 1e-4 } else { 1e-8 };
-        for &shown in self.is_ever_held.keys() {
-            if shown != value && (scalar.float(shown) - held).abs() <= tolerance * held.abs() {
-                self.nearly_held.insert(shown);
-            }
-        }
-    }
+fn differ_by_rounding(scalar: &Scalar, held: u128, shown: u128) -> bool {
+    // Half of the digits must agree, which leaves room for fused and reordered operations.
+    let tolerance = if scalar.bits.length() == 32 { 1e-4 } else { 1e-8 };
+    let number = scalar.float(held);
+    shown != held && number.is_finite() && (scalar.float(shown) - number).abs() <= tolerance * number.abs()
 }

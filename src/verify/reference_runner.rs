@@ -13,7 +13,7 @@ use super::frame_layout::FrameLayout;
 use super::freedoms::{Freedoms, fingerprint};
 use super::function::Function;
 use super::not_judged::NotJudgedReason;
-use super::pairing::{ScalarId, ScalarPairing};
+use super::pairing::{ReferenceFacts, ScalarId, ScalarIds, declaration_of};
 use super::reference_recording::ReferenceRecording;
 use super::run::{Address, Conditions, Launch, Resume};
 use super::sampler::{Sampler, mark_new_frame};
@@ -35,7 +35,7 @@ pub struct ReferenceAnalysis<'b, 'p> {
     modules: Vec<ModuleAnalysis<'b, 'p>>,
     freedoms: Freedoms,
     /// The groups of two or more functions that have the same code.
-    pub twins: Vec<Vec<&'b SourceFunction>>,
+    twins: Vec<Vec<&'b SourceFunction>>,
 }
 
 struct ModuleAnalysis<'b, 'p> {
@@ -64,12 +64,26 @@ impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
         Self { modules, freedoms, twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect() }
     }
 
-    pub fn functions_with_tainted_control_flow(&self) -> impl Iterator<Item = &SourceFunction> {
-        self.modules.iter().flat_map(|ModuleAnalysis { functions, taint }| {
+    pub fn facts(&self) -> ReferenceFacts {
+        let tainted = self.modules.iter().flat_map(|ModuleAnalysis { functions, taint }| {
             let tainted = (0..functions.len()).filter(|&index| taint.has_tainted_control_flow(index));
-            tainted.map(|index| &functions[index].0.sources[0])
-        })
+            tainted.map(|index| declaration_of(&functions[index].0.sources[0]))
+        });
+        let twins = self.twins.iter().map(|group| group.iter().copied().map(declaration_of).collect());
+        ReferenceFacts { with_tainted_control_flow: tainted.collect(), twins: twins.collect() }
     }
+}
+
+/// What a run of the reference is for.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// To judge all that the build has shown. A function is no longer watched once it cannot change a verdict.
+    FirstLook(&'a BuildRecording),
+    /// To judge the observations with these indices again. The frames of other functions are marked too, since a
+    /// member that was never set may be copied from one with its struct.
+    SecondLook(&'a BuildRecording, &'a [usize]),
+    /// To keep every value of the watched scalars, for builds that have not run yet.
+    EveryValue,
 }
 
 pub struct ReferenceRunner<'r, 'b, 'p> {
@@ -93,9 +107,14 @@ struct WatchState {
     next_review: u64,
     /// The indices of the observations whose verdicts this function may yet change.
     open: Vec<usize>,
+    /// Whether it is watched even with no observation open.
+    never_ends: bool,
 }
 
 impl WatchState {
+    fn is_done(&self) -> bool {
+        self.open.is_empty() && !self.never_ends
+    }
     /// Drops the observations that are settled. The reviews get rarer as the stops add up, to keep their cost down.
     fn review_if_due(&mut self, build: &BuildRecording, reference: &ReferenceRecording) {
         if self.stops < self.next_review {
@@ -111,30 +130,35 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
     pub fn new(
         executable: &'b Executable<'p>,
         analysis: &'r ReferenceAnalysis<'b, 'p>,
-        pairing: &ScalarPairing<'_>,
+        ids: &ScalarIds,
         options: &'r Options,
     ) -> Self {
         let (mut plans, mut unwatched) = (Vec::new(), FxHashMap::default());
         for (index, (function, layout)) in analysis.modules.iter().flat_map(|it| it.functions.iter().enumerate()) {
             let binary = executable.binary(function.module);
             let shown: Vec<ScalarId> =
-                function.sources.iter().flat_map(|source| pairing.in_function(source)).copied().collect();
+                function.sources.iter().flat_map(|source| ids.in_function(source)).copied().collect();
             if shown.is_empty() {
                 continue;
             }
-            if let Some(plan) = layout.as_ref().and_then(|layout| WatchPlan::new(binary, function, layout, pairing)) {
+            if let Some(plan) = layout.as_ref().and_then(|layout| WatchPlan::new(binary, function, layout, ids)) {
                 plans.push((plan, index));
             } else {
                 unwatched.insert(function.start_address(), shown);
             }
         }
         let tail_calls = TailCalls::new(executable);
-        Self { executable, options, analysis, tail_calls, scalar_count: pairing.count(), plans, unwatched }
+        Self { executable, options, analysis, tail_calls, scalar_count: ids.count(), plans, unwatched }
     }
 
     /// A recording with what is known from the code alone.
-    fn start_recording(&self, build: &BuildRecording) -> ReferenceRecording {
-        let mut recording = ReferenceRecording::looking_for(build, self.scalar_count);
+    fn start_recording(&self, purpose: Purpose<'_>) -> ReferenceRecording {
+        let mut recording = match purpose {
+            Purpose::FirstLook(build) | Purpose::SecondLook(build, _) => {
+                ReferenceRecording::looking_for(build, self.scalar_count)
+            }
+            Purpose::EveryValue => ReferenceRecording::keeping_everything(self.scalar_count),
+        };
         for (plan, function) in &self.plans {
             let taint = &self.analysis.modules[plan.function.module.0].taint;
             let incomplete_because = if plan.calls_setjmp {
@@ -155,7 +179,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             }
             for &(variable, line) in plan.stops.iter().flat_map(|stop| &stop.variables) {
                 for (_, id, _) in plan.scalars_of(variable) {
-                    if let Some(at_line) = recording.scalars[id.0].lines.get_mut(&line) {
+                    if let Some(at_line) = recording.scalars[id.0].record_of(line) {
                         at_line.is_in_scope = true;
                         // A macro declares and assigns a local on one line. One compiler may start its scope after the
                         // first store, and another before.
@@ -169,10 +193,17 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         recording
     }
 
-    /// One state for each plan, in which those of these observations that concern its function are open.
-    fn start_watching(&self, build: &BuildRecording, observations: &[usize]) -> Vec<WatchState> {
+    /// One state for each plan, in which the observations to be judged that concern its function are open.
+    fn start_watching(&self, purpose: Purpose<'_>) -> Vec<WatchState> {
+        let (build, observations) = match purpose {
+            Purpose::FirstLook(build) => (build, Vec::from_iter(0..build.observations.len())),
+            Purpose::SecondLook(build, observations) => (build, observations.to_vec()),
+            Purpose::EveryValue => {
+                return self.plans.iter().map(|_| WatchState { never_ends: true, ..WatchState::default() }).collect();
+            }
+        };
         let mut by_scalar = vec![Vec::new(); self.scalar_count];
-        for &index in observations {
+        for index in observations {
             if let Some(id) = build.observations[index].subject.id {
                 by_scalar[id.0].push(index);
             }
@@ -193,35 +224,33 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         frames
     }
 
-    /// Runs the reference, and watches the functions that have the scalars of these observations. In the first
-    /// run, a function is no longer watched once nothing that it does could change their verdicts. The second also
-    /// marks the frames of other functions, from which a member that was never set may be copied with its struct.
     pub fn record(
         &self,
-        build: &BuildRecording,
-        observations: &[usize],
-        is_first_run: bool,
+        purpose: Purpose<'_>,
         launch: &Launch,
         conditions: Conditions,
         progress: &Progress,
     ) -> Result<ReferenceRecording> {
         progress.announce(&format!("Running {}", self.executable.name));
-        let mut states = self.start_watching(build, observations);
+        let mut states = self.start_watching(purpose);
         // For each address, the index of its plan and the index of the stop in that plan.
         let mut stops: FxHashMap<Address, (usize, usize)> = FxHashMap::default();
         for (plan_index, (plan, _)) in self.plans.iter().enumerate() {
-            if !states[plan_index].open.is_empty() {
+            if !states[plan_index].is_done() {
                 stops.extend(plan.breakpoints().enumerate().map(|(index, address)| (address, (plan_index, index))));
             }
         }
-        let to_mark = if is_first_run { FxHashMap::default() } else { self.frames_with_structs() };
+        let to_mark = match purpose {
+            Purpose::SecondLook(..) => self.frames_with_structs(),
+            _ => FxHashMap::default(),
+        };
         let mut marked_calls = FxHashMap::<Address, u32>::default();
         let mut breakpoints: Vec<Address> =
             stops.keys().chain(self.unwatched.keys()).chain(to_mark.keys()).copied().collect();
         breakpoints.sort_unstable();
         breakpoints.dedup();
 
-        let mut sampler = Sampler::new(self.executable, &self.tail_calls, self.start_recording(build));
+        let mut sampler = Sampler::new(self.executable, &self.tail_calls, self.start_recording(purpose));
         let mut stops_left = self.options.most_stops;
         let run = self.executable.run(launch, conditions, &breakpoints, &mut |process| {
             let Some(&(plan_index, stop)) = stops.get(&process.address()) else {
@@ -241,15 +270,15 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             progress.count_one();
             state.stops += 1;
             stops_left = stops_left.saturating_sub(1);
-            if is_first_run {
+            if let Purpose::FirstLook(build) = purpose {
                 state.review_if_due(build, &sampler.recording);
             }
             // One function may take half of the stops that are left, so that a hot one does not starve the rest.
             let is_over_limit = state.stops > stops_left;
-            if is_over_limit && !state.open.is_empty() {
+            if is_over_limit && !state.is_done() {
                 sampler.mark_incomplete(plan.scalar_ids(), NotJudgedReason::CutShort);
             }
-            if is_over_limit || state.open.is_empty() {
+            if is_over_limit || state.is_done() {
                 for address in plan.breakpoints() {
                     process.remove_breakpoint(address);
                 }

@@ -50,6 +50,8 @@ pub struct Launch {
     pub arguments: Vec<OsString>,
     pub stdin: Option<PathBuf>,
     pub timeout: Duration,
+    /// Where it runs, if not here.
+    pub folder: Option<PathBuf>,
     /// What is set besides our own environment.
     pub environment: Vec<(&'static str, String)>,
 }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::binary::Binary;
 use super::frame_layout::{FrameLayout, Storage, bytes_of};
 use super::function::{Function, Line, Local};
-use super::pairing::{ScalarId, ScalarPairing};
+use super::pairing::{ScalarId, ScalarIds};
 use super::run::{Address, Resume};
 use crate::code::{Flow, FrameRegister, Instruction, Routine};
 use crate::dwarf::Scalar;
@@ -73,16 +73,11 @@ pub struct WatchPlan<'b, 'p> {
 
 impl<'b, 'p> WatchPlan<'b, 'p> {
     /// Returns None if the function cannot be decoded, or if its frame cannot be found at some stop.
-    pub fn new(
-        binary: &Binary<'p>,
-        function: &'b Function<'p>,
-        layout: &FrameLayout,
-        pairing: &ScalarPairing<'_>,
-    ) -> Option<Self> {
+    pub fn new(binary: &Binary<'p>, function: &'b Function<'p>, layout: &FrameLayout, ids: &ScalarIds) -> Option<Self> {
         let machine = binary.machine;
         let routine = Routine::decode(machine, machine.abi, function.spans(), function.start)?;
         let code = routine.instructions();
-        let variables = watched_variables(function, layout, pairing, code);
+        let variables = watched_variables(function, layout, ids, code);
         let planner = Planner::new(function, layout, &variables);
         let mut stops = Vec::new();
         for segment in planner.segments(&routine) {
@@ -117,14 +112,14 @@ impl<'b, 'p> WatchPlan<'b, 'p> {
 fn watched_variables(
     function: &Function<'_>,
     layout: &FrameLayout,
-    pairing: &ScalarPairing<'_>,
+    ids: &ScalarIds,
     code: &[Instruction],
 ) -> Vec<WatchedVariable> {
     let taken: BTreeSet<i64> = code.iter().filter_map(|instruction| layout.base.address_taken(instruction)).collect();
     let mut variables = Vec::new();
     for (index, (local, &storage)) in function.locals.iter().zip(&layout.storage).enumerate() {
         let source_function = &function.sources[local.variable.frame];
-        let id_of = |scalar| pairing.of_reference(source_function, &local.source, scalar);
+        let id_of = |scalar| ids.get(source_function, &local.source, scalar);
         let ids: SmallVec<_> = local.scalars.iter().map(id_of).collect();
         if ids.iter().any(Option::is_some) {
             let escapes = match storage {

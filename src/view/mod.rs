@@ -39,6 +39,8 @@ use crate::model::groups::{By, Sort};
 #[derive(Clone, Debug, Default)]
 pub struct Presentation {
     pub by: Vec<By>,
+    /// Only `verify` has this level.
+    pub by_cause: bool,
     pub sort: Sort,
     pub links: SourceLinks,
     pub sources: Sources,

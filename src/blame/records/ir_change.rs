@@ -4,8 +4,9 @@ use rustc_hash::FxHashSet;
 use similar::{Algorithm, ChangeTag, DiffOp};
 
 use super::variable::nodes_of;
-use crate::blame::fall::{Fall, Trial};
-use crate::blame::passes::PassStage;
+use crate::blame::fall::Fall;
+use crate::blame::passes::{Pass, PassStage};
+use crate::blame::selection::Selection;
 use crate::blame::subject::Subject;
 use crate::blame::unit::TranslationUnit;
 use crate::compiler::Product;
@@ -34,6 +35,12 @@ pub struct RecordCount {
 }
 
 impl IrChange {
+    /// Whether the pass writes a value record in place of one. Promoting a variable from memory does not count.
+    pub fn rewrites_values(&self) -> bool {
+        let has_record = |sign| self.lines.iter().any(|line| line.starts_with(sign) && line.contains("dbg_value("));
+        has_record('-') && has_record('+')
+    }
+
     /// Whether the pass itself kills a value or an address, or removes every record.
     pub fn kills(&self) -> bool {
         let [before, after] = self.records;
@@ -50,13 +57,22 @@ struct VariableListing {
 
 /// `None` if the fall is not at one pass over IR.
 pub fn change_across(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
-    let pass = fall.sole_pass()?;
+    change_at(unit, subject, fall.sole_pass()?, [fall.before.selection, fall.after.selection])
+}
+
+/// `sides` are the compiles before the pass and after it. `None` if it is not a pass over IR.
+pub fn change_at(
+    unit: &TranslationUnit<'_>,
+    subject: &Subject,
+    pass: &Pass,
+    sides: [Selection; 2],
+) -> Option<Result<IrChange>> {
     if !matches!(pass.stage, PassStage::MiddleEnd | PassStage::Preparation) {
         return None;
     }
     unit.scratch.announce(format!("Reading what {} changed", pass.name));
     let text = |side| ir_text(unit, side, pass.stage);
-    let (before, after) = rayon::join(|| text(&fall.before), || text(&fall.after));
+    let (before, after) = rayon::join(|| text(sides[0]), || text(sides[1]));
     Some(before.and_then(|before| change_between(&before, &after?, subject)))
 }
 
@@ -65,11 +81,11 @@ pub fn change_between(before: &str, after: &str, subject: &Subject) -> Result<Ir
 }
 
 /// The module after a pass of the middle end, or after those of the code generator's passes that work on IR.
-pub fn ir_text(unit: &TranslationUnit<'_>, side: &Trial, stage: PassStage) -> Result<String> {
+pub fn ir_text(unit: &TranslationUnit<'_>, side: Selection, stage: PassStage) -> Result<String> {
     if stage == PassStage::MiddleEnd {
-        return unit.ir(side.selection.limit)?.succeeded().cloned();
+        return unit.ir(side.limit)?.succeeded().cloned();
     }
-    let compiled = unit.text(&[&side.selection.option(), "-stop-after=codegenprepare"], Product::Assembly)?;
+    let compiled = unit.text(&[&side.option(), "-stop-after=codegenprepare"], Product::Assembly)?;
     let text = compiled.succeeded()?;
     // The code generator writes YAML, whose first document is the IR, indented.
     let lines = text.lines().skip(1).take_while(|&line| line != "...");

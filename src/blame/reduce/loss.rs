@@ -71,6 +71,23 @@ impl Loss {
         Self { keeps_scope: evidence.sides[1].coverage.whole > 0, kills, ..self }
     }
 
+    /// The arguments with which dbgstats exits with 0 if the loss is there.
+    pub fn judge(&self, subject: &Subject) -> Vec<String> {
+        let mut arguments = [vec!["is-lost".to_owned()], subject.as_options()].concat();
+        arguments.push(format!("--points={}", self.points));
+        if self.keeps_scope {
+            arguments.push("--keeps-scope".to_owned());
+        }
+        if let Some(kills) = self.kills {
+            arguments.push(format!("--kills={kills}"));
+        }
+        if !self.lines.is_empty() {
+            let lines: Vec<String> = self.lines.iter().map(u32::to_string).collect();
+            arguments.push(format!("--at={}", lines.join(",")));
+        }
+        arguments
+    }
+
     pub fn is_shown_by(&self, evidence: &Evidence) -> bool {
         let [before, after] = &evidence.sides;
         let has_fallen = self.points == 0 || before.percent() - after.percent() >= self.points.into();

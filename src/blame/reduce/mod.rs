@@ -5,8 +5,8 @@
 
 mod loss;
 mod pipeline;
-mod recipe;
-mod scripts;
+pub mod recipe;
+pub mod scripts;
 mod tools;
 
 use std::path::Path;
@@ -34,39 +34,69 @@ use crate::interrupt;
 /// attempts are wasted. The last can make a store write to another address than its record names.
 const SKIPPED_REDUCTIONS: [&str; 4] = ["operands-poison", "operands-nan", "strip-debug-info", "operands-skip"];
 
+#[derive(Clone)]
 pub enum Reduction {
     Finished,
     TimedOut,
     /// There is no llvm-reduce.
     NotTried,
+    /// No test could tell that a smaller module still has the fault.
+    NoSoundTest,
     /// llvm-reduce did not finish, for this reason.
     Failed(String),
 }
 
-pub struct Reproducer {
+/// The smallest module that passes a test.
+#[derive(Clone)]
+pub struct Reduced {
     pub ir: String,
     pub reduction: Reduction,
+    pub test_script: Option<String>,
+}
+
+pub struct Reproducer {
+    pub reduced: Reduced,
     pub recipe: ShellRecipe,
     pub show_script: String,
-    pub test_script: String,
     /// The version of opt and llc.
     pub version: String,
-    pub evidence: Evidence,
     /// What the show script prints, unless it fails.
     pub shown: Option<String>,
 }
 
 impl Reduction {
     pub fn file_name(&self) -> &'static str {
-        if matches!(self, Self::NotTried) { "extracted.ll" } else { INPUT }
+        if matches!(self, Self::NotTried | Self::NoSoundTest) { "extracted.ll" } else { INPUT }
     }
 }
 
-pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -> Result<Reproducer> {
+impl Reduced {
+    pub fn without_test(ir: String) -> Self {
+        Self { ir, reduction: Reduction::NoSoundTest, test_script: None }
+    }
+}
+
+impl Reproducer {
+    /// `display` holds the shell lines with which the show script prints what the recipe has made.
+    pub fn new(scratch: &ScratchFolder, scripts: &Scripts<'_>, reduced: Reduced, display: &str) -> Result<Self> {
+        let show_script = scripts.show(reduced.reduction.file_name(), display);
+        let run = scratch.run(|output| script_on(&show_script, &reduced.ir, output))?;
+        let shown = run.succeeded().ok().map(|run| run.printed);
+        Ok(Self {
+            reduced,
+            recipe: scripts.recipe.clone(),
+            show_script,
+            version: scripts.tools.version(scratch)?,
+            shown,
+        })
+    }
+}
+
+/// The reproducer for a loss, and what it shows.
+pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -> Result<(Reproducer, Evidence)> {
     if interrupt::is_pending() {
         return Err(Error::new("interrupted"));
     }
-    let deadline = Instant::now().checked_add(timeout);
     let no_single_pass = || Error::new("no single pass of LLVM's is to blame");
     let Some(fall) = blame.bisection().and_then(|bisection| bisection.blamed()) else { return Err(no_single_pass()) };
     let Some(pass) = fall.sole_pass() else {
@@ -79,25 +109,36 @@ pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -
     scratch.announce(format!("Reproducing the loss of {} with opt and llc", subject.variable));
     let loss = Loss::between([&fall.before.measurement, &fall.after.measurement], &blame.lines_at_stake);
     let (scripts, original) = first_that_shows(unit, tools, subject, fall, pass, &loss)?;
-    let loss = loss.of_the_kind_in(&evidence_on(scratch, &scripts, &original)?);
-    let strict = scripts.test(&loss, &original, true);
-    let test = if passes(scratch, &strict, &original)? { strict } else { scripts.test(&loss, &original, false) };
+    let evidence_on =
+        |ir: &str| in_folder_of_run(scratch, &scripts, ir, |folder| Evidence::in_folder(folder, &subject.wanted()));
+    let loss = loss.of_the_kind_in(&evidence_on(&original)?);
+    let reduced = reduce(scratch, &scripts, &loss.judge(subject), &original, timeout)?;
+    interrupt::finish(|| {
+        let reproducer = Reproducer::new(scratch, &scripts, reduced.clone(), &scripts.dwarf_of_both_sides())?;
+        Ok((reproducer, evidence_on(&reduced.ir)?))
+    })
+}
 
-    let (reduction, smallest) = match &tools.reduce {
+/// `judge` holds the arguments with which dbgstats exits with 0 if the recipe's files show the fault.
+pub fn reduce(
+    scratch: &ScratchFolder,
+    scripts: &Scripts<'_>,
+    judge: &[String],
+    original: &str,
+    timeout: Duration,
+) -> Result<Reduced> {
+    let deadline = Instant::now().checked_add(timeout);
+    let strict = scripts.test(judge, original, true);
+    let test = if passes(scratch, &strict, original)? { strict } else { scripts.test(judge, original, false) };
+    let (reduction, smallest) = match &scripts.tools.reduce {
         Some(program) => {
-            scratch.announce(format!("Reducing the loss of {} in {}", subject.variable, subject.function));
-            shrink(scratch, program, &test, &original, deadline)?
+            scratch.announce(format!("Reducing the reproducer for {}", scripts.subject.variable));
+            shrink(scratch, program, &test, original, deadline)?
         }
         None => (Reduction::NotTried, None),
     };
-    let show_script = scripts.show(reduction.file_name());
-    let (ir, shown, evidence, version) = interrupt::finish(|| {
-        let ir = first_that_passes(scratch, &test, smallest.as_deref())?.unwrap_or_else(|| original.clone());
-        let shown = scratch.run(|output| script_on(&show_script, &ir, output))?.succeeded().ok().map(|run| run.printed);
-        let evidence = evidence_on(scratch, &scripts, &ir)?;
-        Ok::<_, Error>((ir, shown, evidence, tools.version(scratch)?))
-    })?;
-    Ok(Reproducer { ir, reduction, recipe: scripts.recipe, show_script, test_script: test, version, evidence, shown })
+    let smallest = interrupt::finish(|| first_that_passes(scratch, &test, smallest.as_deref()))?;
+    Ok(Reduced { ir: smallest.unwrap_or_else(|| original.to_owned()), reduction, test_script: Some(test) })
 }
 
 /// What llvm-reduce left, tidied if the test allows that. None if it fails the test, as a half-written file does.
@@ -124,12 +165,15 @@ fn first_that_shows<'a>(
     let starts = ToolCommands::of(&unit.command, &whole);
     let recipes = match pass.stage {
         PassStage::MiddleEnd => starts.for_middle_end(unit, tools, pass, &whole)?,
-        _ => starts.for_back_end(&unit.optimised()?.log.passes, fall, pass),
+        _ => starts.for_back_end(&unit.optimised()?.log.passes, fall.before.selection.needed_pass(), pass),
     };
-    for ir in extracted(unit.scratch, tools, subject, pass, &whole)?.into_iter().chain([whole]) {
+    for ir in
+        extracted(unit.scratch, tools, subject, &|symbol| pass.runs_on(symbol), &whole)?.into_iter().chain([whole])
+    {
         for recipe in &recipes {
-            let scripts = Scripts { tools, subject, pass: &pass.name, recipe: recipe.clone() };
-            if passes(unit.scratch, &scripts.test(loss, &ir, false), &ir)? {
+            let claim = format!("{} loses {} in {}", pass.name, subject.variable, subject.function);
+            let scripts = Scripts { tools, subject, claim, recipe: recipe.clone() };
+            if passes(unit.scratch, &scripts.test(&loss.judge(subject), &ir, false), &ir)? {
                 return Ok((scripts, ir));
             }
         }
@@ -147,17 +191,18 @@ fn module_before(unit: &TranslationUnit<'_>, tools: &Tools, fall: &Fall) -> Resu
     unit.scratch.run(as_text)?.succeeded()?.output_text()
 }
 
-fn extracted(
+/// The functions that have the variable's records, or only the wanted ones if any of them is.
+pub fn extracted(
     scratch: &ScratchFolder,
     tools: &Tools,
     subject: &Subject,
-    pass: &Pass,
+    is_wanted: &dyn Fn(&str) -> bool,
     whole: &str,
 ) -> Result<Option<String>> {
     let Some(program) = &tools.extract else { return Ok(None) };
     let mut functions = records::functions_holding(subject, whole)?;
-    if functions.iter().any(|function| pass.runs_on(function)) {
-        functions.retain(|function| pass.runs_on(function));
+    if functions.iter().any(|function| is_wanted(function)) {
+        functions.retain(|function| is_wanted(function));
     }
     let names = functions.iter().map(|function| format!("--func={function}"));
     let arguments: Vec<String> = names.chain(["-S", "--keep-const-init"].map(str::to_owned)).collect();
@@ -173,7 +218,7 @@ fn script_on(script: &str, ir: &str, output: &Path) -> Result<Command> {
 /// Makes a script call this very program, and the LLVM tools that we found in place of any that the environment names.
 fn with_this_program(mut command: Command) -> Result<Command> {
     command.env("DBGSTATS", std::env::current_exe().map_err(Error::new)?);
-    command.env_remove("OPT").env_remove("LLC").env_remove("DWARFDUMP");
+    command.env_remove("OPT").env_remove("LLC").env_remove("DWARFDUMP").env_remove("OBJDUMP");
     Ok(command)
 }
 
@@ -222,12 +267,18 @@ fn tidied(ir: &str) -> String {
     lines.filter(|line| !line.is_empty() && !line.starts_with(';')).flat_map(|line| [line, "\n"]).collect()
 }
 
-fn evidence_on(scratch: &ScratchFolder, scripts: &Scripts<'_>, ir: &str) -> Result<Evidence> {
+/// Runs the recipe on this IR, and calls `read` with the folder that has its files.
+pub fn in_folder_of_run<T>(
+    scratch: &ScratchFolder,
+    scripts: &Scripts<'_>,
+    ir: &str,
+    read: impl FnOnce(&Path) -> Result<T>,
+) -> Result<T> {
     let run = scratch.run(|output| {
         let mut command = script_on(&scripts.bare(), ir, output)?;
         command.current_dir(output.with_file_name(""));
         Ok(command)
     });
     let run = run?.succeeded()?;
-    Evidence::in_folder(&run.output.with_file_name(""), &scripts.subject.wanted())
+    read(&run.output.with_file_name(""))
 }

@@ -4,9 +4,9 @@
 
 use super::pipeline::{self, Entry};
 use super::tools::Tools;
-use crate::blame::fall::Fall;
+
 use crate::blame::passes::{self, Pass, PassLog};
-use crate::blame::selection::PastLimit;
+
 use crate::blame::unit::TranslationUnit;
 use crate::compiler::{CompileCommand, Compiler, Product, on_ir};
 use crate::error::Result;
@@ -57,7 +57,16 @@ impl ToolCommands {
         pass: &Pass,
         ir: &str,
     ) -> Result<Vec<ShellRecipe>> {
-        let spellings = self.spellings(unit, tools, pass, ir)?;
+        Ok(self.with_opt(&self.spellings(unit, tools, pass, ir)?))
+    }
+
+    /// The recipe that makes only `after.o`, with every pass.
+    pub fn llc_alone(&self) -> ShellRecipe {
+        ShellRecipe { lines: vec![self.object("", INPUT, "after")], is_llc_cut_short: false }
+    }
+
+    /// `spellings` are values of `-passes`.
+    pub fn with_opt(&self, spellings: &[String]) -> Vec<ShellRecipe> {
         let recipe = |passes: &String, option: &str| {
             let mut opt = vec!["opt".to_owned(), "-S".to_owned(), format!("-passes={passes}")];
             opt.extend_from_slice(&self.opt_options);
@@ -66,10 +75,7 @@ impl ToolCommands {
             let lines = [format!("{opt} {INPUT} -o {IR_AFTER}")].into_iter().chain(objects).collect();
             ShellRecipe { lines, is_llc_cut_short: !option.is_empty() }
         };
-        Ok(["", " -opt-bisect-limit=0"]
-            .iter()
-            .flat_map(|option| spellings.iter().map(|it| recipe(it, option)))
-            .collect())
+        ["", " -opt-bisect-limit=0"].iter().flat_map(|option| spellings.iter().map(|it| recipe(it, option))).collect()
     }
 
     /// The values of `-passes` that run this pass and no other.
@@ -99,15 +105,13 @@ impl ToolCommands {
     }
 
     /// Two recipes. The first turns the one pass off, which needs LLVM 22. The second stops llc before it and after it.
-    pub fn for_back_end(&self, all: &[Pass], fall: &Fall, pass: &Pass) -> Vec<ShellRecipe> {
+    /// `needed` is the number of a pass that has to stay on.
+    pub fn for_back_end(&self, all: &[Pass], needed: Option<u32>, pass: &Pass) -> Vec<ShellRecipe> {
         let without = format!(" {}", shell_line([format!("-opt-disable={}", pass.name)]));
         let disabling = vec![self.object(&without, INPUT, "before"), self.object("", INPUT, "after")];
 
         let mut stopping = vec![format!("{} -opt-bisect-limit=-1 {INPUT} -o /dev/null 2> passes.txt", self.llc)];
-        let needed = match fall.before.selection.rest {
-            PastLimit::Pass(number) => passes::numbered(all, number),
-            _ => None,
-        };
+        let needed = needed.and_then(|number| passes::numbered(all, number));
         if let Some(needed) = needed {
             stopping.push(number_into("needed", all, needed, "1"));
         }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::loss::Loss;
 use super::recipe::{INPUT, ShellRecipe};
 use super::tools::Tools;
 use crate::blame::subject::Subject;
@@ -21,7 +20,8 @@ const ASSIGNMENT_TRACKING: &str = "debug-info-assignment-tracking";
 pub struct Scripts<'a> {
     pub tools: &'a Tools,
     pub subject: &'a Subject,
-    pub pass: &'a str,
+    /// What the scripts show, such as "dse loses x in f".
+    pub claim: String,
     pub recipe: ShellRecipe,
 }
 
@@ -32,10 +32,6 @@ fn tool(name: &str, variable: &str, program: &Path) -> String {
 }
 
 impl Scripts<'_> {
-    fn claim(&self) -> String {
-        printable(&format!("{} loses {} in {}", self.pass, self.subject.variable, self.subject.function)).into_owned()
-    }
-
     /// Runs the recipe in the current folder.
     pub fn bare(&self) -> String {
         let (opt, llc) = (tool("opt", "OPT", &self.tools.opt), tool("llc", "LLC", &self.tools.llc));
@@ -49,22 +45,33 @@ impl Scripts<'_> {
         enter + &self.bare()
     }
 
-    /// The script that shows the loss. It needs only LLVM, so that it can go with a bug report. `ir_file` lies beside
-    /// it.
-    pub fn show(&self, ir_file: &str) -> String {
+    /// The script that shows the fault. It needs only LLVM, so that it can go with a bug report. `ir_file` lies beside
+    /// it, and `display` prints what the recipe has made.
+    pub fn show(&self, ir_file: &str, display: &str) -> String {
+        let mut tools = tool("dwarfdump", "DWARFDUMP", &self.tools.dwarfdump);
+        if display.contains("objdump") {
+            tools += &tool("objdump", "OBJDUMP", &self.tools.objdump);
+        }
         format!(
-            "#!/bin/sh\n# Shows that {}.\n# Set OPT, LLC and DWARFDUMP to try another build of LLVM.\nset -eu\n\
-             ir=${{1:-$(dirname \"$0\")/{ir_file}}}\n{}{}\n\
-             for side in before after; do\n  echo \"== $side the pass\"\n  dwarfdump {} $side.o | sed 1,2d\ndone\n",
-            self.claim(),
-            tool("dwarfdump", "DWARFDUMP", &self.tools.dwarfdump),
+            "#!/bin/sh\n# Shows that {}.\n# Set OPT, LLC and the like to try another build of LLVM.\nset -eu\n\
+             ir=${{1:-$(dirname \"$0\")/{ir_file}}}\n{tools}{}\n{display}",
+            printable(&self.claim),
             self.body(),
-            shell_line([format!("--name={}", self.subject.variable)]),
         )
     }
 
-    /// The test for llvm-reduce. With `is_strict`, it also refuses the undefined behaviour that a reduction brings in.
-    pub fn test(&self, loss: &Loss, original: &str, is_strict: bool) -> String {
+    /// A shell line that prints the variable's entry in this object.
+    pub fn dwarf_of(&self, object: &str) -> String {
+        format!("dwarfdump {} {object} | sed 1,2d", shell_line([format!("--name={}", self.subject.variable)]))
+    }
+
+    pub fn dwarf_of_both_sides(&self) -> String {
+        format!("for side in before after; do\n  echo \"== $side the pass\"\n  {}\ndone\n", self.dwarf_of("$side.o"))
+    }
+
+    /// The test for llvm-reduce, which ends by running dbgstats with the arguments in `judge`. With `is_strict`, it also
+    /// refuses the undefined behaviour that a reduction brings in.
+    pub fn test(&self, judge: &[String], original: &str, is_strict: bool) -> String {
         let subject = self.subject;
         let mut guards = String::new();
         for text in [&format!("name: \"{}\"", subject.variable), ASSIGNMENT_TRACKING] {
@@ -77,26 +84,10 @@ impl Scripts<'_> {
                 guards += &format!("if grep -Eq '{pattern}' \"$ir\"; then exit 1; fi\n");
             }
         }
-        let mut judge = vec![
-            format!("--function={}", subject.wanted_function),
-            format!("--variable={}", subject.variable),
-            format!("--line={}", subject.shown_line()),
-            format!("--points={}", loss.points),
-        ];
-        if loss.keeps_scope {
-            judge.push("--keeps-scope".to_owned());
-        }
-        if let Some(kills) = loss.kills {
-            judge.push(format!("--kills={kills}"));
-        }
-        if !loss.lines.is_empty() {
-            let lines: Vec<String> = loss.lines.iter().map(u32::to_string).collect();
-            judge.push(format!("--at={}", lines.join(",")));
-        }
         format!(
             "#!/bin/sh\n# Succeeds if {} in the given IR.\n# Use it as: llvm-reduce --test ./test.sh FILE\nset -eu\n\
-             ir=$1\n{guards}{}\n\"${{DBGSTATS:-dbgstats}}\" is-lost {}\n",
-            self.claim(),
+             ir=$1\n{guards}{}\n\"${{DBGSTATS:-dbgstats}}\" {}\n",
+            printable(&self.claim),
             self.body(),
             shell_line(judge),
         )

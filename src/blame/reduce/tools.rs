@@ -9,8 +9,9 @@ use crate::error::{Error, Result};
 pub struct Tools {
     pub opt: PathBuf,
     pub llc: PathBuf,
-    /// Only the user's script runs it, so a bare name will do if it is missing.
+    /// Only the user's script runs these two, so a bare name will do if one is missing.
     pub dwarfdump: PathBuf,
+    pub objdump: PathBuf,
     pub extract: Option<PathBuf>,
     pub reduce: Option<PathBuf>,
 }
@@ -29,6 +30,7 @@ impl Tools {
             opt: needed("opt")?,
             llc: needed("llc")?,
             dwarfdump: command.llvm_tool("llvm-dwarfdump").unwrap_or_else(|| "llvm-dwarfdump".into()),
+            objdump: command.llvm_tool("llvm-objdump").unwrap_or_else(|| "llvm-objdump".into()),
             extract: command.llvm_tool("llvm-extract"),
             reduce: command.llvm_tool("llvm-reduce"),
         })

@@ -5,7 +5,7 @@
 
 mod listed;
 mod ranking;
-mod switches;
+
 mod target;
 
 use std::collections::BTreeSet;
@@ -14,11 +14,12 @@ use rayon::prelude::*;
 
 pub use self::listed::DiffRows;
 pub use self::ranking::rank;
-pub use self::switches::{SwitchEffect, SwitchTrial};
+
 pub use self::target::{Choice, ChosenVariable, Lines, Skipped};
 use super::outcome::{Blame, find_subject};
 use super::question::Question;
 use super::subject::Subject;
+use super::switches::{self, SwitchTrial};
 use super::unit::TranslationUnit;
 use crate::error::Result;
 use crate::model::Ratio;

@@ -1,14 +1,15 @@
 //! `dbgstats blame`
 
 mod reproducers;
+mod wrong_values;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-pub use self::reproducers::IsLostArgs;
 use self::reproducers::ReduceArgs;
+pub use self::reproducers::{IsLostArgs, IsWrongArgs};
 use super::config::{Config, Percent, parse_limit};
 use super::options::GlobArgs;
 use super::output::{Output, OutputArgs};
@@ -19,15 +20,17 @@ use crate::compiler::{self, CompileCommand, Database, ScratchFolder};
 use crate::error::{Error, Result};
 use crate::model::{Filter, NamePatterns};
 use crate::report::Report;
+use crate::verify::SavedResult;
 use crate::view::blame::{TopReport, VariableReport};
 
 /// How many variables `--from` takes without `--top`.
 const USUAL_TOP: usize = 10;
 const WITHOUT_ONE_VARIABLE: [&str; 3] = ["survey", "top", "from"];
 
-/// Name the compiler pass that loses a variable, using your own clang, rustc, cargo, gcc, opt or llc
+/// Name the compiler pass that loses a variable or makes it wrong, using your own clang, rustc, cargo, gcc, opt or llc
 ///
-/// The command is run many times, and writes only to a temporary folder. Cargo builds in target/dbgstats.
+/// The command is run many times, and writes only to a temporary folder. Cargo builds in target/dbgstats. With a
+/// result of `verify`, the programs that it names are run many times too.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -37,8 +40,9 @@ Examples:
   dbgstats blame --function parse --variable n --compile-commands build src/parser.c
   dbgstats blame --top 10 --compile-commands build
   dbgstats blame --from diff.json -- clang -O2 -g parser.c main.c -o app
+  dbgstats blame --from verify.json --reduce bugs -- clang -O2 -g parser.c main.c -o app
   dbgstats blame --survey -- clang -O2 -g -c parser.c")]
-#[command(group = clap::ArgGroup::new("compile").required(true).args(["compile_commands", "command"]))]
+#[command(group = clap::ArgGroup::new("compile").required(true).multiple(true).args(["compile_commands", "command"]))]
 #[command(group = clap::ArgGroup::new("one").multiple(true).args(["variable", "line", "nth", "at"]).conflicts_with_all(WITHOUT_ONE_VARIABLE))]
 #[command(group = clap::ArgGroup::new("paths").multiple(true).args(["include", "exclude"]).conflicts_with_all(["variable", "from", "survey"]))]
 pub struct Args {
@@ -66,7 +70,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
 
-    /// Blame the worst regressions in this JSON of `dbgstats diff`; ten, unless --top says otherwise
+    /// Blame the wrong values in this JSON of `dbgstats verify`, or the ten worst regressions in one of `dbgstats diff`
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 
@@ -96,7 +100,7 @@ pub struct Args {
     #[arg(value_name = "SOURCE")]
     source: Option<PathBuf>,
 
-    /// The command that compiles the source, or Cargo's command for a package
+    /// The command that compiles the source, or Cargo's command for a package. For wrong values it has to link too
     #[arg(last = true, value_name = "COMMAND", conflicts_with = "source")]
     command: Vec<String>,
 
@@ -106,6 +110,14 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Outcome> {
+        if let Some(result) = self.from.as_deref().map(SavedResult::read_if_it_is_one).transpose()?.flatten() {
+            return ScratchFolder::with(|scratch| self.blame_wrong_values(scratch, &result));
+        }
+        if self.compile_commands.is_some() && !self.command.is_empty() {
+            return Err(Error::new(
+                "--compile-commands cannot be used with a command after `--`, except with a result of `verify`",
+            ));
+        }
         let (output, report) = ScratchFolder::with(|scratch| self.run_in(scratch))?;
         output.emit(&*report)?;
         Ok(Outcome::Passed)
@@ -118,13 +130,7 @@ impl Args {
     fn run_in(&self, scratch: &ScratchFolder) -> Result<(Output, Box<dyn Report>)> {
         let listing = self.from.as_deref().map(DiffRows::read).transpose()?;
         let (commands, skipped) = self.commands(scratch)?;
-        let named = self.compile_commands.iter().chain(&self.from).cloned();
-        let inputs: Vec<PathBuf> = commands.iter().flat_map(CompileCommand::paths).chain(named).collect();
-        let output = self.output.resolve(&inputs)?;
-        self.reduce.check(&commands[0], &inputs, self.is_for_many())?;
-        let warnings: std::collections::BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
-        warnings.into_iter().for_each(files::warn);
-
+        let output = self.check_outputs(&commands, Vec::new())?;
         let units: Vec<TranslationUnit<'_>> =
             commands.into_iter().map(|command| TranslationUnit::new(scratch, command)).collect();
         let report: Box<dyn Report> = match (&self.function, &self.variable) {
@@ -137,6 +143,17 @@ impl Args {
         };
         units.iter().filter_map(|unit| unit.mismatch.get()).for_each(files::warn);
         Ok((output, report))
+    }
+
+    /// Fails before any search if a report or a reproducer could not be saved. `inputs` are those that no command names.
+    fn check_outputs(&self, commands: &[CompileCommand], mut inputs: Vec<PathBuf>) -> Result<Output> {
+        inputs.extend(commands.iter().flat_map(CompileCommand::paths));
+        inputs.extend(self.compile_commands.iter().chain(&self.from).cloned());
+        let output = self.output.resolve(&inputs)?;
+        self.reduce.check(&commands[0], &inputs, self.is_for_many())?;
+        let warnings: std::collections::BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
+        warnings.into_iter().for_each(files::warn);
+        Ok(output)
     }
 
     /// At least one command, and the files of a project whose commands cannot be used.
@@ -194,7 +211,7 @@ impl Args {
         let compiles = units[0].scratch.compiles();
         let reproducers = self.reduce.folder.as_ref().map(|folder| {
             let save = |(index, case): (usize, &top::Case)| {
-                let own = reproducers::subfolder(folder, index + 1, &case.blame);
+                let own = reproducers::subfolder(folder, index + 1, &case.blame.subject.variable);
                 self.reduce.save(&units[case.target.unit.0], &case.blame, own)
             };
             top.cases.par_iter().enumerate().with_max_len(1).map(save).collect::<Result<_>>()

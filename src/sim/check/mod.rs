@@ -3,7 +3,9 @@
 //! [`arithmetic`] gives IR its meaning and `dwarf::evaluate` gives DWARF its own. Neither shares any arithmetic
 //! with the salvage rules or the trackers.
 
+mod across_pass;
 mod arithmetic;
+mod execution;
 mod intent;
 mod interpreter;
 mod lockstep;
@@ -12,6 +14,7 @@ mod planted_faults;
 mod readback;
 mod salvage;
 
+pub use across_pass::{Side, check_across_pass};
 pub use intent::Interpretation;
 use lockstep::check_lowering;
 use readback::Emitted;

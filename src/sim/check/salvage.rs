@@ -303,7 +303,7 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
 }
 
 /// The DWARF that llc writes for the record, with operand `n` in register `n`.
-fn encode(record: &Record, location: &Location, context: &Context) -> Option<Bytecode> {
+pub(super) fn encode(record: &Record, location: &Location, context: &Context) -> Option<Bytecode> {
     let address = record.address_in(location);
     let location = address.as_ref().unwrap_or(location);
     let mut bytecode = Bytecode::default();

@@ -45,6 +45,9 @@ pub fn spawn(program: &Path, launch: &Launch, has_fixed_layout: bool) -> io::Res
     // In a group of its own, it does not get the terminal's Ctrl-C, and cannot signal ours.
     command.arg0(&launch.own_name).args(&launch.arguments).process_group(0);
     command.envs(launch.environment.iter().cloned());
+    if let Some(folder) = &launch.folder {
+        command.current_dir(folder);
+    }
     command.stdin(match &launch.stdin {
         Some(path) => Stdio::from(File::open(path)?),
         None => Stdio::null(),

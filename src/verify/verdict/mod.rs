@@ -91,7 +91,7 @@ fn why_value_may_be_missing(
         Some(NotJudgedReason::InCallee)
     } else if history.is_unspecified {
         Some(NotJudgedReason::Unspecified)
-    } else if history.nearly_held.contains(&value) {
+    } else if history.nearly_holds(&observation.subject.scalar, value) {
         Some(NotJudgedReason::Rounded)
     } else {
         None

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::blame::fall::BackEndCheck;
 use crate::blame::llvm::Bisection;
-use crate::blame::{Blame, Investigation, Verdict, gcc};
+use crate::blame::{Blame, Investigation, Verdict, flag_search};
 use crate::model::paths;
 use crate::report::Fields;
 
@@ -45,7 +45,7 @@ impl Blame {
         ];
         match &self.finding {
             Investigation::Passes(bisection) => fields.extend(of_bisection(bisection)),
-            Investigation::Flags(_) => fields.push(("flag", json!(self.pass().map(gcc::off)))),
+            Investigation::Flags(_) => fields.push(("flag", json!(self.pass().map(flag_search::off)))),
         }
         fields
     }

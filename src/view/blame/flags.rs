@@ -1,8 +1,9 @@
 //! The flags of gcc that bring a variable back.
 
 use super::wording::{lines_lost, reproduction};
-use crate::blame::Blame;
-use crate::blame::gcc::{FlagTrial, HelpfulFlag, off};
+use crate::blame::flag_search::{HelpfulFlag, off};
+use crate::blame::gcc::FlagTrial;
+use crate::blame::{Blame, Measurement};
 use crate::report::text::counted;
 use crate::report::{Block, Cell, Document, Line, Records, RowLimit, Table};
 
@@ -17,7 +18,7 @@ fn headline(blame: &Blame, trial: &FlagTrial) -> Line {
     }
 }
 
-fn row(trial: &FlagTrial, flag: &HelpfulFlag) -> Vec<Cell> {
+fn row(trial: &FlagTrial, flag: &HelpfulFlag<Measurement>) -> Vec<Cell> {
     let regained = flag.measurement.lines_lost_in(&trial.optimised).len() as u64;
     let brings_back = Cell::Flag(trial.brings_back(&flag.measurement));
     vec![Cell::name(&flag.name), flag.measurement.cell(), Cell::Count(regained), brings_back]

@@ -8,7 +8,9 @@ mod survey;
 mod top;
 mod variable;
 mod wording;
+mod wrong;
 
-pub use self::reproducer::{BugReport, Saved};
+pub use self::reproducer::{Saved, bug_report_on_loss};
 pub use self::top::TopReport;
 pub use self::variable::VariableReport;
+pub use self::wrong::{WrongValuesReport, bug_report as bug_report_on_wrong_value};

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::reproducer::Saved;
 use crate::blame::fall::BackEndCheck;
-use crate::blame::top::{Case, Lines, PassGroup, SwitchEffect, SwitchTrial, Top};
-use crate::blame::{Blame, Investigation, Verdict, gcc};
+use crate::blame::switches::{SwitchEffect, SwitchTrial};
+use crate::blame::top::{Case, Lines, PassGroup, Skipped, Top};
+use crate::blame::{Blame, Investigation, Verdict, flag_search};
 use crate::error::Result;
 use crate::report::text::{counted, grouped};
 use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
@@ -23,7 +24,7 @@ fn cause(group: &PassGroup<'_>) -> Cell {
     let blame = &group.cases[0].blame;
     match (group.pass, &blame.finding, blame.verdict()) {
         (Some(pass), Investigation::Passes(_), _) => Cell::name(pass),
-        (Some(flag), Investigation::Flags(_), _) => Cell::name(gcc::off(flag)),
+        (Some(flag), Investigation::Flags(_), _) => Cell::name(flag_search::off(flag)),
         (None, _, Verdict::NoDrop) => Cell::text("(no loss found)"),
         (None, _, Verdict::SeveralFlags) => Cell::text("(several flags)"),
         (None, _, Verdict::Undecided) => Cell::text("(undecided)"),
@@ -71,6 +72,19 @@ fn helpful_switches_of_group(group: &PassGroup<'_>) -> Cell {
     } else {
         Cell::text(words.join(", "))
     }
+}
+
+pub fn left_out(skipped: &[Skipped], limit: RowLimit) -> Vec<Line> {
+    let (shown, rest) = limit.split(skipped);
+    let mut lines = Vec::new();
+    for skipped in shown {
+        let cause = skipped.cause.to_string().lines().take(2).collect::<Vec<_>>().join(" ");
+        lines.push(Line::new("Left out: ").name(&skipped.what).text(": ").name(cause));
+    }
+    if !rest.is_empty() {
+        lines.push(Line::new(format!("Left out: {} more.", rest.len())));
+    }
+    lines
 }
 
 impl TopReport {
@@ -187,14 +201,7 @@ impl TopReport {
                 lines.push(line.text(" is unconfirmed. Its own report says why."));
             }
         }
-        let (shown, rest) = limit.split(&self.top.skipped);
-        for skipped in shown {
-            let cause = skipped.cause.to_string().lines().take(2).collect::<Vec<_>>().join(" ");
-            lines.push(Line::new("Left out: ").name(&skipped.what).text(": ").name(cause));
-        }
-        if !rest.is_empty() {
-            lines.push(Line::new(format!("Left out: {} more.", rest.len())));
-        }
+        lines.extend(left_out(&self.top.skipped, limit));
         lines
     }
 

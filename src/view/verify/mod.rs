@@ -1,5 +1,7 @@
 //! The report of `dbgstats verify`.
 
+mod baseline;
+mod causes;
 mod groups;
 mod page;
 mod runs;
@@ -43,6 +45,8 @@ fn counts(tally: &Tally) -> Value {
 impl<'a> VerifyReport<'a> {
     pub fn new(result: &'a Verification, presentation: &'a Presentation, gates: &'a [GateResult]) -> Self {
         let mut findings: Vec<&Finding> = result.findings.iter().collect();
+        // What is new against the baseline comes first.
+        findings.sort_by_key(|finding| finding.is_known);
         if presentation.sort == Sort::Name {
             findings.sort_by_key(|it| {
                 [By::Function, By::Variable]
@@ -115,12 +119,13 @@ impl<'a> VerifyReport<'a> {
             let target =
                 Target::of_variable(root, self.result.build.function(id.function), self.result.build.variable(id));
             let accepted = if finding.accepted.is_some() { ", accepted" } else { "" };
+            let known = if finding.is_known { ", known" } else { "" };
             let frame = if finding.is_outer { " in a caller" } else { "" };
             let more = finding.has_more_expected.then(|| "…".to_owned());
             let holds: Vec<String> = finding.expected.iter().cloned().chain(more).collect();
             let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.name().replace('_', " ")));
             vec![
-                Cell::text(format!("{}{frame}{accepted}", verdict_of(finding))),
+                Cell::text(format!("{}{frame}{accepted}{known}", verdict_of(finding))),
                 Cell::name(self.name_of(finding)).leading_to(target),
                 subjects::label(&subject, By::Function, root),
                 self.presentation.links.place(root, &finding.file, finding.line),
@@ -168,7 +173,11 @@ impl<'a> VerifyReport<'a> {
         let mut document = Document::default();
         document.blocks.extend(self.warnings().into_iter().map(Block::Headline));
         document.push(Block::Headline(self.headline()));
-        document.push_bullets(self.gates.iter().map(gates::sentence).chain(self.accepted()).collect());
+        let gates = self.gates.iter().map(gates::sentence);
+        document.push_bullets(gates.chain(baseline::lines(self.result, limit)).chain(self.accepted()).collect());
+        if self.presentation.by_cause {
+            document.blocks.extend(causes::table(self.result).map(Block::Table));
+        }
         document.push(self.shares());
         document.blocks.extend(self.groups.table(limit).map(Block::Table));
         if !self.findings.is_empty() {
@@ -219,11 +228,22 @@ impl Report for VerifyReport<'_> {
         columns.field("accepted", |finding| Cell::Flag(finding.accepted.is_some()));
         columns.field("command", |finding| Cell::name(&finding.command));
         columns.field("module", |finding| Cell::name(&finding.module));
+        columns.field("shape", |finding| causes::shape_cell(finding.shape));
+        columns.field("declared_line", |finding| Cell::Count(self.result.build.variable(finding.variable).line.into()));
+        columns.field("unit", |finding| Cell::name(&finding.unit));
+        columns.field("input", |finding| Cell::Count(finding.input as u64));
+        columns.field("known", |finding| Cell::Flag(finding.is_known));
         columns.records(self.findings.iter().copied())
     }
 
     fn csv_records(&self) -> Records<'_> {
-        if self.presentation.by.is_empty() { self.records() } else { self.groups.records() }
+        if self.presentation.by_cause {
+            causes::records(self.result)
+        } else if self.presentation.by.is_empty() {
+            self.records()
+        } else {
+            self.groups.records()
+        }
     }
 
     fn fields(&self) -> Fields {
@@ -248,6 +268,14 @@ impl Report for VerifyReport<'_> {
         if !self.presentation.by.is_empty() {
             fields.push(("groups", self.groups.records().json()));
         }
+        if self.presentation.by_cause {
+            fields.push(("causes", causes::records(result).json()));
+        }
+        fields.extend([
+            ("baseline", baseline::json(result)),
+            ("rerun", json!(result.rerun)),
+            ("declarations", json!(result.declarations())),
+        ]);
         fields
     }
 

@@ -28,7 +28,7 @@ pub struct SwitchTrial {
 
 /// The switches to try, by name. Assignment tracking and instruction referencing are set to the opposite of what the
 /// command has. The others are left out if the command has them already.
-fn switches(unit: &TranslationUnit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
+pub fn switches(unit: &TranslationUnit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
     let command = &unit.command;
     let setting = |option: &str| command.arguments().iter().rev().find_map(|it| Some(it.split_once(option)?.1));
     let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();

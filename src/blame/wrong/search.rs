@@ -1,0 +1,229 @@
+//! Bisecting LLVM's passes for the one after which a variable is wrong at a line.
+//!
+//! Past the limit, instruction selection works as at -O0 and drops many locations. That can hide a record which is
+//! already wrong. So when the variable is not shown just before the pass that is found, the search looks again at the
+//! middle end, with the whole code generator. It does not start that way, because a fault of the code generator would
+//! then be put down to the pass that merely gives it the chance.
+
+use crate::blame::passes::{self, Pass, PassStage};
+use crate::blame::selection::Selection;
+use crate::error::{Error, Result};
+use crate::verify::{Sighting, Verdict};
+
+/// One trial, with what it shows of the variable at the line.
+#[derive(Clone)]
+pub struct Step {
+    pub selection: Selection,
+    pub sighting: Option<Sighting>,
+}
+
+impl Step {
+    fn is_wrong(&self) -> bool {
+        self.sighting.as_ref().is_some_and(|sighting| sighting.verdict == Verdict::Wrong)
+    }
+}
+
+/// Each gives None if the compiler or the program fails.
+pub trait Trials {
+    fn up_to(&self, limit: u32) -> Result<Option<Step>>;
+
+    /// Stops the middle end at `limit`, and runs the whole code generator.
+    fn with_back_end(&self, limit: u32) -> Result<Option<Step>>;
+}
+
+pub enum Answer {
+    /// With the trials just before it and just after it.
+    Pass(Pass, Box<[Step; 2]>),
+    Unskippable,
+    Undecided,
+}
+
+pub struct Search<'s> {
+    pub passes: &'s [Pass],
+    /// Those of the variable's function, and of the function that it is inlined into.
+    pub symbols: &'s [String],
+    pub trials: &'s dyn Trials,
+    /// Whether a pass puts other values in the variable's records, between these two trials.
+    pub rewrites_records: &'s dyn Fn(&Pass, &[Step; 2]) -> bool,
+}
+
+type Trial<'t> = &'t dyn Fn(u32) -> Result<Option<Step>>;
+
+impl Search<'_> {
+    /// `as_is` is the wrong value that the compile with every pass shows.
+    pub fn run(&self, as_is: Sighting) -> Result<Answer> {
+        let no_pass = || Error::new("the compiler ran no pass that can be skipped; add -O2 or the like to the command");
+        let last = self.passes.last().ok_or_else(no_pass)?.number;
+        let in_middle_end = self.passes.iter().take_while(|pass| pass.stage == PassStage::MiddleEnd);
+        let middle_end = in_middle_end.last().map_or(0, |pass| pass.number);
+        let plain = &|limit| self.trials.up_to(limit);
+        let whole = Step { selection: Selection::up_to(last), sighting: Some(as_is) };
+        let answer = match plain(middle_end)? {
+            Some(step) if step.is_wrong() => self.bisect_from_start(step, plain)?,
+            Some(step) => self.bisect([step, whole], plain)?,
+            None => self.bisect_from_start(whole, plain)?,
+        };
+        if let Answer::Pass(pass, sides) = &answer
+            && sides[0].sighting.is_none()
+            && matches!(pass.stage, PassStage::MiddleEnd | PassStage::Selection)
+            && let Some(hidden) = self.hidden_fault(middle_end.min(pass.number - 1))?
+        {
+            return Ok(hidden);
+        }
+        Ok(answer)
+    }
+
+    /// The pass up to `limit` that writes a wrong record which only the whole code generator brings out.
+    fn hidden_fault(&self, limit: u32) -> Result<Option<Answer>> {
+        let with_back_end = &|limit| self.trials.with_back_end(limit);
+        let Some(step) = with_back_end(limit)?.filter(Step::is_wrong) else { return Ok(None) };
+        let answer = self.bisect_from_start(step, with_back_end)?;
+        let is_at_fault = matches!(&answer, Answer::Pass(pass, sides) if (self.rewrites_records)(pass, sides));
+        Ok(if is_at_fault { Some(answer) } else { None })
+    }
+
+    fn bisect_from_start(&self, wrong: Step, trial: Trial<'_>) -> Result<Answer> {
+        match trial(0)? {
+            Some(start) if start.is_wrong() => Ok(Answer::Unskippable),
+            Some(start) => self.bisect([start, wrong], trial),
+            None => Ok(Answer::Undecided),
+        }
+    }
+
+    /// The variable is wrong in the second trial, and not in the first.
+    fn bisect(&self, mut sides: [Step; 2], trial: Trial<'_>) -> Result<Answer> {
+        let mut failing = Vec::new();
+        while let Some(limit) = self.next_limit(sides[0].selection.limit, sides[1].selection.limit, &failing) {
+            match trial(limit)? {
+                Some(step) if step.is_wrong() => sides[1] = step,
+                Some(step) => sides[0] = step,
+                None => failing.push(limit),
+            }
+        }
+        let [low, high] = sides.each_ref().map(|side| side.selection.limit);
+        Ok(match passes::numbered(self.passes, high) {
+            Some(pass) if high == low + 1 => Answer::Pass(pass.clone(), sides.into()),
+            _ => Answer::Undecided,
+        })
+    }
+
+    /// Of many thousand passes, a few hundred run on the variable's function, so those are bisected first. The one that
+    /// they lead to is usually at fault, which the limit just before it shows. Failing that, any limit is tried.
+    fn next_limit(&self, low: u32, high: u32, failing: &[u32]) -> Option<u32> {
+        const MAX_FAILURES: usize = 8;
+        if failing.len() >= MAX_FAILURES {
+            return None;
+        }
+        let is_open = |limit: &u32| low < *limit && *limit < high && !failing.contains(limit);
+        let is_suspect = |pass: &Pass| self.symbols.iter().any(|symbol| pass.runs_on(symbol));
+        let suspects = self.passes.iter().filter(|pass| is_suspect(pass));
+        let mut limits: Vec<u32> = suspects.map(|pass| pass.number).filter(is_open).collect();
+        if limits.is_empty() && is_open(&(high - 1)) && passes::numbered(self.passes, high).is_some_and(is_suspect) {
+            return Some(high - 1);
+        }
+        if limits.is_empty() {
+            limits.extend((low..high).filter(is_open));
+        }
+        limits.get(limits.len() / 2).copied()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::verify::Shape;
+
+    const LAST: u32 = 2000;
+    const FIRST_OF_BACK_END: u32 = 1500;
+    const SELECTION: u32 = 1600;
+
+    /// Every tenth pass runs on the function.
+    fn all_passes() -> Vec<Pass> {
+        let pass = |number: u32| Pass {
+            number,
+            name: number.to_string(),
+            target: if number.is_multiple_of(10) { "f" } else { "g" }.into(),
+            stage: match number {
+                ..FIRST_OF_BACK_END => PassStage::MiddleEnd,
+                FIRST_OF_BACK_END..SELECTION => PassStage::Preparation,
+                SELECTION => PassStage::Selection,
+                _ => PassStage::Machine,
+            },
+        };
+        (1..=LAST).map(pass).collect()
+    }
+
+    fn sighting(verdict: Verdict) -> Sighting {
+        Sighting { verdict, shown: String::new(), location: String::new(), shape: Shape::Register, symbol: "f".into() }
+    }
+
+    /// A compiler in which one pass makes the record wrong.
+    struct Pretend {
+        at_fault: u32,
+        /// Whether the variable is shown only if instruction selection optimises.
+        needs_selection: bool,
+        failing: &'static [u32],
+        builds: Cell<u32>,
+    }
+
+    impl Pretend {
+        fn step(&self, limit: u32, has_back_end: bool) -> Result<Option<Step>> {
+            self.builds.set(self.builds.get() + 1);
+            let has_run = |pass| limit >= pass || (has_back_end && pass >= FIRST_OF_BACK_END);
+            let verdict = if has_run(self.at_fault) { Verdict::Wrong } else { Verdict::Right };
+            let sighting = if has_run(SELECTION) || !self.needs_selection { Some(sighting(verdict)) } else { None };
+            Ok(if self.failing.contains(&limit) {
+                None
+            } else {
+                Some(Step { selection: Selection::up_to(limit), sighting })
+            })
+        }
+
+        /// The number of the pass that is blamed.
+        fn blamed(&self) -> Option<u32> {
+            let rewrites_records = &|pass: &Pass, _: &[Step; 2]| pass.number == self.at_fault;
+            let search = Search { passes: &all_passes(), symbols: &["f".into()], trials: self, rewrites_records };
+            match search.run(sighting(Verdict::Wrong)).unwrap() {
+                Answer::Pass(pass, _) => Some(pass.number),
+                _ => None,
+            }
+        }
+    }
+
+    impl Trials for Pretend {
+        fn up_to(&self, limit: u32) -> Result<Option<Step>> {
+            self.step(limit, false)
+        }
+
+        fn with_back_end(&self, limit: u32) -> Result<Option<Step>> {
+            self.step(limit, true)
+        }
+    }
+
+    fn pretend(at_fault: u32) -> Pretend {
+        Pretend { at_fault, needs_selection: false, failing: &[], builds: Cell::new(0) }
+    }
+
+    #[test]
+    fn any_pass_is_found_in_few_builds() {
+        for at_fault in (1..=LAST).step_by(7) {
+            let compiler = pretend(at_fault);
+            assert_eq!(compiler.blamed(), Some(at_fault));
+            assert!(compiler.builds.get() <= 15, "{at_fault}: {}", compiler.builds.get());
+        }
+    }
+
+    #[test]
+    fn a_record_that_only_the_whole_code_generator_shows_is_not_put_down_to_that() {
+        assert_eq!(Pretend { needs_selection: true, ..pretend(310) }.blamed(), Some(310));
+        assert_eq!(Pretend { needs_selection: true, ..pretend(SELECTION) }.blamed(), Some(SELECTION));
+    }
+
+    #[test]
+    fn no_pass_is_named_across_a_limit_that_fails() {
+        assert_eq!(Pretend { failing: &[750, 400], ..pretend(310) }.blamed(), Some(310));
+        assert_eq!(Pretend { failing: &[309], ..pretend(310) }.blamed(), None);
+    }
+}

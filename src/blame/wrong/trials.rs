@@ -1,0 +1,124 @@
+//! Building the program with one file compiled in another way, and running it.
+//!
+//! A run answers for all the findings in that file, so each variant is built and run once, whichever of them asks.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::search::{self, Step};
+use crate::blame::selection::{PastLimit, Selection};
+use crate::blame::unit::TranslationUnit;
+use crate::compiler::{CompileCommand, Compiler, Linker, Product, Run};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::verify::{Judge, SavedFinding, Sighting, TrialFile};
+
+/// What a trial shows for each finding, or why it could not be built or run. In a search, that is an answer like any
+/// other.
+type Sightings = Result<Vec<Option<Sighting>>>;
+
+pub struct Trials<'t> {
+    pub unit: &'t TranslationUnit<'t>,
+    pub findings: &'t [&'t SavedFinding],
+    linker: &'t Linker,
+    judge: &'t Judge,
+    links_library: bool,
+    /// By a description of the variant.
+    known: Mutex<BTreeMap<String, Sightings>>,
+}
+
+/// The trials, as they concern one finding.
+pub struct Question<'t> {
+    trials: &'t Trials<'t>,
+    index: usize,
+}
+
+impl<'t> Trials<'t> {
+    pub fn new(
+        unit: &'t TranslationUnit<'t>,
+        linker: &'t Linker,
+        judge: &'t Judge,
+        findings: &'t [&'t SavedFinding],
+        links_library: bool,
+    ) -> Self {
+        Self { unit, findings, linker, judge, links_library, known: Mutex::default() }
+    }
+
+    pub fn question(&self, index: usize) -> Question<'_> {
+        Question { trials: self, index }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.known().len() as u64
+    }
+
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, Sightings>> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn link_and_run(&self, compile: Run<String>) -> Sightings {
+        let object = compile.succeeded()?;
+        let linked = self.linker.link(self.unit.scratch, &self.unit.command, &object.output)?.succeeded()?;
+        let path = &linked.output;
+        let file = if self.links_library { TrialFile::Library(path) } else { TrialFile::Program(path) };
+        self.judge.look(file, self.findings)
+    }
+}
+
+impl Question<'_> {
+    pub fn unit(&self) -> &TranslationUnit<'_> {
+        self.trials.unit
+    }
+
+    pub fn finding(&self) -> &SavedFinding {
+        self.trials.findings[self.index]
+    }
+
+    /// The outer error ends the search. The inner one is the trial's own failure.
+    fn ask(&self, variant: String, compile: impl FnOnce() -> Result<Run<String>>) -> Result<Result<Option<Sighting>>> {
+        let known = self.trials.known().get(&variant).cloned();
+        let sightings = known.unwrap_or_else(|| {
+            let finding = self.finding();
+            self.unit().scratch.announce(format!(
+                "{} in {}: rebuilding {}",
+                finding.variable,
+                finding.function,
+                self.unit().name()
+            ));
+            self.trials.link_and_run(compile()?)
+        });
+        interrupt::check().map_err(Error::new)?;
+        self.trials.known().insert(variant, sightings.clone());
+        Ok(sightings.map(|mut all| all.swap_remove(self.index)))
+    }
+
+    /// With these arguments added to the file's command.
+    pub fn with_arguments(&self, extra: &[String]) -> Result<Result<Option<Sighting>>> {
+        let unit = self.unit();
+        self.ask(format!("{extra:?}"), || unit.scratch.compile(&unit.command, extra, Product::Object))
+    }
+
+    fn with_selection(&self, selection: Selection) -> Result<Option<Step>> {
+        let unit = self.unit();
+        let compile =
+            |command: &CompileCommand, extra: &[String]| unit.scratch.compile(command, extra, Product::Object);
+        let run = || unit.with_command_for(selection, compile)?.ok_or_else(|| Error::new("its IR cannot be compiled"));
+        Ok(self.ask(format!("{selection:?}"), run)?.ok().map(|sighting| Step { selection, sighting }))
+    }
+}
+
+impl search::Trials for Question<'_> {
+    fn up_to(&self, limit: u32) -> Result<Option<Step>> {
+        self.with_selection(Selection::up_to(limit))
+    }
+
+    fn with_back_end(&self, limit: u32) -> Result<Option<Step>> {
+        let rest = if self.unit().command.compiler() == Compiler::Clang {
+            PastLimit::BackEndOnIr
+        } else {
+            let Some(start) = self.unit().back_end_start(limit)? else { return Ok(None) };
+            PastLimit::BackEndFrom(start)
+        };
+        self.with_selection(Selection { limit, rest })
+    }
+}

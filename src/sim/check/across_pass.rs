@@ -1,0 +1,146 @@
+//! Checks what a real pass has done to a variable's records, by running the function before the pass and after it.
+//!
+//! Both runs get the same inputs. The records before the pass say which values the variable holds. The pass is at fault
+//! if a debugger would read from a record after it a value that is none of those. This is `verify`'s rule, on IR.
+
+use std::collections::BTreeSet;
+
+use super::arithmetic::{Computed, WIDEST, signed, truncated};
+use super::execution::{Event, Execution, InitialMemory, SMALL_SEEDS};
+use super::intent::{Intent, Interpretation};
+use super::salvage::encode;
+use crate::dwarf::evaluate::{self, BaseType, Found, Piece, Target};
+use crate::ir::{Context, Fragment, Function, NodeId, Record, VariableType, describe_location};
+use crate::sim::encode::ENCODING;
+use crate::sim::findings::Counterexample;
+
+const SEEDS: u64 = 2 * SMALL_SEEDS;
+/// How many of the right values a counterexample lists.
+const EXAMPLES: usize = 8;
+
+/// A function on one side of the pass.
+#[derive(Clone, Copy)]
+pub struct Side<'s, 'a> {
+    pub function: &'s Function<'a>,
+    pub context: &'s Context<'a>,
+    /// The variable's `DILocalVariable`s in this module.
+    pub variable: &'s [NodeId],
+}
+
+/// Register `n` holds a record's operand `n`, zero-extended as llc leaves it.
+struct Operands(Vec<Computed>);
+
+impl Target for Operands {
+    fn register(&self, number: u16) -> Option<u128> {
+        self.0.get(usize::from(number)).filter(|operand| operand.defined).map(|operand| operand.value)
+    }
+
+    fn memory(&self, _address: u64, _bytes: u32) -> Option<u128> {
+        None
+    }
+
+    fn base_type(&self, offset: usize) -> Option<BaseType> {
+        Some(BaseType::from_code(offset))
+    }
+}
+
+fn operands_of(record: &Record<'_>, run: &Execution<'_, '_>) -> Operands {
+    Operands(record.location.operands.iter().map(|operand| run.value(operand)).collect())
+}
+
+/// What a debugger reads from the record. None if that cannot be told, as for a variable in memory.
+fn shown_by(record: &Record<'_>, run: &Execution<'_, '_>) -> Option<u128> {
+    let (location, context) = (&record.location, run.context);
+    let bits = record.bits(&context.metadata).filter(|&bits| bits <= WIDEST)?;
+    // The rest of a register is anyone's guess.
+    let is_too_narrow = location.is_plain() && context.types.bits(location.operands[0].ty).next_multiple_of(8) < bits;
+    if location.is_killed() || record.address_in(location).is_some() || is_too_narrow {
+        return None;
+    }
+    let bytecode = encode(record, location, context)?;
+    let encoding = gimli::Encoding { address_size: (context.types.address_bits() / 8) as u8, ..ENCODING };
+    match evaluate::locate(&bytecode.0, encoding, &operands_of(record, run)).as_deref() {
+        Ok(&[Piece { found: Found::Value(value), .. }]) => Some(truncated(value, bits)),
+        _ => None,
+    }
+}
+
+/// The value that the record stands for. None unless that is certain, and a debugger reads the same.
+fn held_by(record: &Record<'_>, run: &Execution<'_, '_>) -> Option<u128> {
+    let variable = VariableType::of(record, &run.context.metadata);
+    let read_as = (variable, Interpretation::AsInstructions);
+    let intent = Intent::of(record, &record.location, read_as, (run.function, &run.context.types)).ok()?;
+    let (shown, intended) = (shown_by(record, run)?, intent.evaluate(&operands_of(record, run).0, &|_, _| 0)?);
+    let is_certain = intent.unchecked_reason.is_none() && truncated(intended.value, variable.bits?) == shown;
+    if is_certain { Some(shown) } else { None }
+}
+
+/// Some inputs on which the pass makes the variable wrong, if any are found.
+pub fn check_across_pass(before: Side<'_, '_>, after: Side<'_, '_>) -> Option<Counterexample> {
+    (0..SEEDS).find_map(|seed| counterexample(before, after, seed))
+}
+
+fn counterexample<'s, 'b>(before: Side<'_, '_>, after: Side<'s, 'b>, seed: u64) -> Option<Counterexample> {
+    let mut memory = InitialMemory::default();
+    let mut held: BTreeSet<(Fragment, u128)> = BTreeSet::new();
+    let run = Execution::new(before.function, before.context, seed, &mut memory);
+    let when = describe_inputs(&run);
+    let effects = run.run(&mut |run, event| {
+        if let Event::Record(record) = event
+            && before.variable.contains(&record.variable.node)
+            && !record.location.is_killed()
+        {
+            held.insert((record.fragment(), held_by(record, run)?));
+        }
+        Some(())
+    })?;
+
+    // A record counts only if it is still in force at the next instruction.
+    let (mut in_force, mut wrong) = (None, None);
+    let run = Execution::new(after.function, after.context, seed, &mut memory);
+    let effects_after = run.run(&mut |run, event| {
+        match event {
+            Event::Record(record) if after.variable.contains(&record.variable.node) => {
+                let is_described = held.iter().any(|&(fragment, _)| fragment == record.fragment());
+                let never_held = shown_by(record, run).filter(|&shown| !held.contains(&(record.fragment(), shown)));
+                in_force = if is_described { never_held.map(|shown| (record.clone(), shown)) } else { None };
+            }
+            Event::Instruction if wrong.is_none() => wrong = in_force.take(),
+            _ => {}
+        }
+        Some(())
+    })?;
+    // If the two runs differ, the inputs have broken some promise of the IR's that the pass has relied on.
+    let (record, shown) = if effects == effects_after { wrong? } else { return None };
+
+    let variable = VariableType::of(&record, &after.context.metadata);
+    let bits = variable.bits?;
+    let text = |value: u128| if variable.is_signed { signed(value, bits).to_string() } else { value.to_string() };
+    let values = held.iter().filter(|&&(fragment, _)| fragment == record.fragment()).map(|&(_, value)| text(value));
+    let mut expected: Vec<String> = values.collect();
+    if expected.len() > EXAMPLES {
+        let last = expected.len() - 1;
+        expected.splice(EXAMPLES - 1..last, ["...".to_owned()]);
+    }
+    let location = describe_location(after.context, after.function, &record.location);
+    Some(Counterexample { location, when, expected: expected.join(", "), shown: text(shown) })
+}
+
+/// The integer parameters. Empty if there are none.
+fn describe_inputs(run: &Execution<'_, '_>) -> String {
+    let (function, types) = (run.function, &run.context.types);
+    let mut inputs = Vec::new();
+    for parameter in function.parameter_ids() {
+        let local = &function.locals[parameter];
+        let value = run.value(&crate::ir::Operand::new(local.ty, crate::ir::Value::Local(parameter)));
+        if value.defined && !types.is_pointer(local.ty) {
+            let bits = types.bits(local.ty);
+            inputs.push(format!(
+                "{} = {}",
+                local.name,
+                if bits == 1 { value.value as i128 } else { signed(value.value, bits) }
+            ));
+        }
+    }
+    inputs.join(", ")
+}

@@ -1,0 +1,245 @@
+//! Asking of other builds whether they show a finding too, as a search for its cause has to.
+//!
+//! The reference runs once for each input, and every value of the variables concerned is kept. A trial build then needs
+//! one run, with breakpoints only where those variables can be seen. No run is repeated under other conditions, since
+//! `verify` has already shown that these variables do not depend on them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use super::build_recording::{Observation, ObservedValue};
+use super::build_runner::BuildRunner;
+use super::code_file::CodeFiles;
+use super::executable::Executable;
+use super::modules::Module;
+use super::pairing::{ReferenceFacts, ScalarIds, ScalarPairing};
+use super::reference_recording::ReferenceRecording;
+use super::reference_runner::{Purpose, ReferenceAnalysis, ReferenceRunner};
+use super::run::{Address, Conditions, Launch};
+use super::saved::{Rerun, SavedFinding};
+use super::shape::Shape;
+use super::verdict::{Recordings, Verdict};
+use super::{Options, allow_tracing_of};
+use crate::diff::Pairing;
+use crate::dwarf::Program;
+use crate::error::{Error, Result};
+use crate::load::Loader;
+use crate::model::names::without_template_arguments;
+use crate::model::{Build, Filter, NamePatterns, SourceFunction, SourceVariable, paths};
+use crate::progress::Progress;
+
+/// A trial inlines and unrolls less than the build, so one of its statements stands for several of the build's, and
+/// has to be looked at this many times as often.
+const HITS_FACTOR: u32 = 16;
+
+/// What a debugger shows for a variable at a line. Of several values, it is one with the worst verdict.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    /// Right, stale or wrong.
+    pub verdict: Verdict,
+    pub shown: String,
+    pub location: String,
+    pub shape: Shape,
+    /// The symbol of the machine function that has the code.
+    pub symbol: String,
+}
+
+/// A file that was linked to stand in for one of the build's.
+#[derive(Clone, Copy)]
+pub enum TrialFile<'a> {
+    Program(&'a Path),
+    Library(&'a Path),
+}
+
+pub struct Judge {
+    rerun: Rerun,
+    loader: Loader,
+    reference: Build,
+    facts: ReferenceFacts,
+    ids: ScalarIds,
+    /// By the index of the input.
+    recordings: BTreeMap<usize, (Launch, ReferenceRecording)>,
+    /// Held during a run, since two at once could write the same files.
+    turn: Mutex<()>,
+}
+
+fn is_about(finding: &SavedFinding, function: &SourceFunction, variable: &SourceVariable) -> bool {
+    *variable.name == *finding.variable
+        && variable.line == finding.declared_line
+        && without_template_arguments(&function.name) == without_template_arguments(&finding.function)
+}
+
+/// Runs `work` on a thread that has started no other process, since a tracer waits for any child of its thread. That
+/// thread has a pool to itself, because all the threads of the usual pool may be waiting here.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().map_err(Error::new)?;
+    // A pool's thread that called `install` itself would take up another search while it waits.
+    let outcome = std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+impl Judge {
+    /// Runs the reference on the inputs of these findings.
+    pub fn new(rerun: &Rerun, findings: &[&SavedFinding], loader: Loader) -> Result<Self> {
+        on_own_thread(|| Self::record(rerun, findings, loader))
+    }
+
+    fn record(rerun: &Rerun, findings: &[&SavedFinding], loader: Loader) -> Result<Self> {
+        super::check_system()?;
+        let load = |module: &super::saved::SavedModule| Module::load(&rerun.path(&module.reference), &loader);
+        let modules = rerun.modules.iter().map(load).collect::<Result<Vec<_>>>()?;
+        let programs: Vec<_> = modules.iter().map(|module| Program::open(&module.image)).collect();
+        let files = CodeFiles::default();
+        let reference = Executable::new(&modules, &programs, &loader, &files)?;
+        let analysis = ReferenceAnalysis::of(&reference, &reference);
+
+        let mut ids = ScalarIds::default();
+        for function in reference.binaries.iter().flat_map(|binary| binary.functions()) {
+            for local in &function.locals {
+                let source = &function.sources[local.variable.frame];
+                if findings.iter().any(|finding| is_about(finding, source, &local.source)) {
+                    for scalar in local.scalars.iter() {
+                        ids.get_or_add(source, &local.source, scalar);
+                    }
+                }
+            }
+        }
+        let options = options_of(rerun, rerun.hits, Filter::default());
+        let runner = ReferenceRunner::new(&reference, &analysis, &ids, &options);
+        let mut recordings = BTreeMap::new();
+        for (index, input) in rerun.inputs.iter().enumerate() {
+            if findings.iter().any(|finding| finding.input == index) {
+                let mut launch = rerun.launch(input);
+                allow_tracing_of(&modules[0], &mut launch);
+                let recording =
+                    runner.record(Purpose::EveryValue, &launch, Conditions::default(), &Progress::silent())?;
+                recordings.insert(index, (launch, recording));
+            }
+        }
+        let (facts, reference) = (analysis.facts(), reference.build.clone());
+        Ok(Self { rerun: rerun.clone(), loader, reference, facts, ids, recordings, turn: Mutex::new(()) })
+    }
+
+    /// What the trial shows for each finding's variable at that finding's line: None if it shows no value that can be
+    /// judged. It is an error if the trial behaves otherwise than the reference.
+    pub fn look(&self, trial: TrialFile<'_>, findings: &[&SavedFinding]) -> Result<Vec<Option<Sighting>>> {
+        on_own_thread(|| self.run_trial(trial, findings))
+    }
+
+    fn run_trial(&self, trial: TrialFile<'_>, findings: &[&SavedFinding]) -> Result<Vec<Option<Sighting>>> {
+        let modules = match trial {
+            TrialFile::Program(path) => vec![Module::load_program(path, &self.loader)?],
+            TrialFile::Library(path) => {
+                let program = Module::load_program(&self.rerun.path(&self.rerun.modules[0].build), &self.loader)?;
+                vec![program, Module::load(path, &self.loader)?]
+            }
+        };
+        let programs: Vec<_> = modules.iter().map(|module| Program::open(&module.image)).collect();
+        let files = CodeFiles::default();
+        let build = Executable::new(&modules, &programs, &self.loader, &files)?;
+
+        let names: Vec<String> = findings.iter().map(|finding| finding.function.clone()).collect();
+        let filter = Filter { functions: NamePatterns::new(&names)?, ..Filter::default() };
+        // A caller's frame is seen only from a stop in a callee, which may be anywhere.
+        let (breakpoints, hits) = if findings.iter().any(|finding| finding.is_outer()) {
+            (build.statements(), self.rerun.hits)
+        } else {
+            (statements_concerned(&build, findings), self.rerun.hits.saturating_mul(HITS_FACTOR))
+        };
+        let options = options_of(&self.rerun, hits, filter);
+        let pairing = ScalarPairing::new(&Pairing::new(&self.reference, &build.build), &self.facts, self.ids.clone());
+        let mut runner = BuildRunner::new(&build, pairing, &options);
+
+        let mut sightings = vec![None; findings.len()];
+        for (&input, (launch, reference)) in &self.recordings {
+            if !findings.iter().any(|finding| finding.input == input) {
+                continue;
+            }
+            let turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+            runner.record(&self.launch_of(trial, launch), &breakpoints, &Progress::silent())?;
+            drop(turn);
+            let recordings = Recordings { build: &runner.recording, reference, second_reference: None };
+            if recordings.why_nothing_is_judged().is_some() {
+                let (exit, wanted) = (&runner.recording.run.exit, &reference.run.exit);
+                return Err(Error::new(format_args!("the rebuilt program {exit}, and the reference {wanted}")));
+            }
+            for (finding, sighting) in findings.iter().zip(&mut sightings) {
+                if finding.input == input {
+                    *sighting = self.sighting(&build, recordings, finding);
+                }
+            }
+        }
+        Ok(sightings)
+    }
+
+    /// The trial lies in another folder than the build, so it is told where the libraries are.
+    fn launch_of(&self, trial: TrialFile<'_>, launch: &Launch) -> Launch {
+        let mut launch = launch.clone();
+        let own = |name| std::env::var(name).ok();
+        match trial {
+            TrialFile::Library(path) => {
+                let libraries: Vec<String> =
+                    [path.display().to_string()].into_iter().chain(own("LD_PRELOAD")).collect();
+                launch.environment.push(("LD_PRELOAD", libraries.join(":")));
+            }
+            TrialFile::Program(_) => {
+                let paths = self.rerun.modules.iter().map(|module| self.rerun.path(&module.build).with_file_name(""));
+                let folders = paths.map(|folder| folder.display().to_string());
+                let folders: Vec<String> = own("LD_LIBRARY_PATH").into_iter().chain(folders).collect();
+                launch.environment.push(("LD_LIBRARY_PATH", folders.join(":")));
+            }
+        }
+        launch
+    }
+
+    fn sighting(&self, build: &Executable<'_>, recordings: Recordings<'_>, finding: &SavedFinding) -> Option<Sighting> {
+        let is_concerned = |observation: &&Observation| {
+            let id = observation.subject.variable;
+            // A function from a header has copies in other files too, which the trial does not change.
+            let is_in_unit = build
+                .unit_at(observation.site.address)
+                .is_some_and(|unit| paths::file_name(unit.source()) == paths::file_name(&finding.unit));
+            observation.line().number == finding.line
+                && observation.subject.id.is_some_and(|id| id.0 < self.ids.count())
+                && observation.subject.scalar.path == finding.member.as_deref().unwrap_or_default()
+                && is_about(finding, build.build.function(id.function), build.build.variable(id))
+                && is_in_unit
+        };
+        let mut worst: Option<(Verdict, &Observation, &ObservedValue)> = None;
+        for observation in recordings.build.observations.iter().filter(is_concerned) {
+            for observed in &observation.values {
+                let verdict = recordings.verdict_of_value(observation, observed);
+                let is_judged = verdict == Verdict::Right || verdict.is_finding();
+                if is_judged && worst.is_none_or(|(known, ..)| verdict > known) {
+                    worst = Some((verdict, observation, observed));
+                }
+            }
+        }
+        let (verdict, observation, observed) = worst?;
+        let (location, shape) = build.location_in(observation)?;
+        let holder = &build.function_at(observation.site.address)?.sources[0];
+        let shown = observation.subject.scalar.in_words(observed.value);
+        Some(Sighting { verdict, shown, location, shape, symbol: holder.symbol().to_owned() })
+    }
+}
+
+fn options_of(rerun: &Rerun, hits: u32, filter: Filter) -> Options {
+    Options { inputs: Vec::new(), filter, accepted: Vec::new(), hits, most_stops: rerun.max_stops }
+}
+
+/// The statements of the machine functions that have a copy of one of the findings' variables.
+fn statements_concerned(build: &Executable<'_>, findings: &[&SavedFinding]) -> Vec<Address> {
+    let mut is_concerned = BTreeMap::new();
+    let mut statements = build.statements();
+    statements.retain(|&address| {
+        let Some(function) = build.function_at(address) else { return false };
+        *is_concerned.entry(function.start_address()).or_insert_with(|| {
+            function.locals.iter().any(|local| {
+                let source = &function.sources[local.variable.frame];
+                findings.iter().any(|finding| is_about(finding, source, &local.source))
+            })
+        })
+    });
+    statements
+}

@@ -1,0 +1,169 @@
+//! What later commands read from the JSON of `verify`: `--baseline` its declarations, and `blame --from` the rest.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::run::Launch;
+use super::shape::Shape;
+use crate::error::{Error, InFile, Result};
+use crate::model::Cause;
+
+#[derive(Deserialize)]
+pub struct SavedResult {
+    pub rerun: Rerun,
+    pub declarations: Vec<SavedFunction>,
+    pub rows: Vec<SavedFinding>,
+}
+
+/// All that is needed to run the programs again. The environment is left out, since it may hold secrets.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rerun {
+    /// Where they ran. The other paths start here.
+    pub folder: String,
+    /// The programs first, and then the other watched modules.
+    pub modules: Vec<SavedModule>,
+    pub inputs: Vec<SavedInput>,
+    pub hits: u32,
+    pub max_stops: u64,
+    pub timeout_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedModule {
+    pub reference: String,
+    pub build: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedInput {
+    pub arguments: Vec<String>,
+    pub stdin: Option<String>,
+}
+
+/// A function with a wrong variable. All its variables are listed, since they tell a later build's apart.
+#[derive(Serialize, Deserialize)]
+pub struct SavedFunction {
+    pub name: String,
+    pub symbol: String,
+    pub file: String,
+    pub line: u32,
+    pub variables: Vec<SavedVariable>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedVariable {
+    pub name: String,
+    pub line: u32,
+    pub parameter: bool,
+    pub wrong: bool,
+}
+
+/// One of the report's rows.
+#[derive(Clone, Deserialize)]
+pub struct SavedFinding {
+    verdict: String,
+    cause: Option<String>,
+    pub function: String,
+    pub variable: String,
+    pub member: Option<String>,
+    pub declared_line: u32,
+    pub file: String,
+    pub line: u32,
+    frame: String,
+    pub shown: String,
+    pub expected: Vec<String>,
+    pub has_more_expected: bool,
+    pub location: String,
+    pub shape: Shape,
+    pub accepted: bool,
+    pub known: bool,
+    pub command: String,
+    pub module: String,
+    pub unit: String,
+    pub input: usize,
+}
+
+impl SavedFinding {
+    pub fn is_wrong(&self) -> bool {
+        self.verdict == "wrong"
+    }
+
+    pub fn is_outer(&self) -> bool {
+        self.frame == "outer"
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        Cause::named(self.cause.as_deref()?)
+    }
+
+    /// The variable with its member, as in `box.size`.
+    pub fn name(&self) -> String {
+        format!("{}{}", self.variable, self.member.as_deref().unwrap_or_default())
+    }
+}
+
+impl SavedResult {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::read_if_it_is_one(path)?.ok_or_else(|| Error::in_file(path, "is not the JSON of `dbgstats verify`"))
+    }
+
+    /// None for JSON that another command wrote.
+    pub fn read_if_it_is_one(path: &Path) -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Kind {
+            first_frame: Option<serde::de::IgnoredAny>,
+            rerun: Option<serde::de::IgnoredAny>,
+        }
+        let text = std::fs::read_to_string(path).in_file(path)?;
+        let text = text.trim_start_matches('\u{feff}');
+        let unreadable = |cause| Error::in_file(path, format_args!("is not the JSON of a dbgstats report: {cause}"));
+        let kind: Kind = serde_json::from_str(text).map_err(unreadable)?;
+        if kind.first_frame.is_none() {
+            return Ok(None);
+        }
+        if kind.rerun.is_none() {
+            return Err(Error::in_file(path, "is from an older dbgstats; run `dbgstats verify` again"));
+        }
+        let result: Self = serde_json::from_str(text).map_err(unreadable)?;
+        let has_input = |row: &SavedFinding| row.input < result.rerun.inputs.len();
+        if result.rerun.modules.is_empty() || !result.rows.iter().all(has_input) {
+            return Err(Error::in_file(path, "lacks a program or an input that its rows refer to"));
+        }
+        Ok(Some(result))
+    }
+}
+
+impl Rerun {
+    pub fn path(&self, name: &str) -> PathBuf {
+        Path::new(&self.folder).join(name)
+    }
+
+    /// The files that the runs read, as far as they are known. An argument may name one.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let modules = self.modules.iter().flat_map(|module| [&module.reference, &module.build]);
+        let inputs = self.inputs.iter().flat_map(|input| input.stdin.iter().chain(&input.arguments));
+        modules.chain(inputs).map(|name| self.path(name))
+    }
+
+    pub(super) fn launch(&self, input: &SavedInput) -> Launch {
+        Launch {
+            own_name: self.path(&self.modules[0].build),
+            arguments: input.arguments.iter().map(Into::into).collect(),
+            stdin: input.stdin.as_deref().map(|name| self.path(name)),
+            timeout: Duration::try_from_secs_f64(self.timeout_seconds).unwrap_or_default(),
+            folder: Some(self.folder.clone().into()),
+            environment: Vec::new(),
+        }
+    }
+}
+
+impl SavedInput {
+    pub(super) fn of(launch: &Launch) -> Self {
+        Self {
+            arguments: launch.arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect(),
+            stdin: launch.stdin.as_ref().map(|path| path.to_string_lossy().into_owned()),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The shape of a location. Wrong values that one compiler bug makes tend to share it.
+
+use gimli::{Operation, Reader};
+
+use crate::dwarf::Unit;
+use crate::measure::coverage::LocationRange;
+use crate::model::LocationKind;
+
+/// An expression goes by its operation that is most easily got wrong, since DWARF computes in 64 signed bits where the
+/// program may not. Those come last here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    Register,
+    Memory,
+    Constant,
+    EntryValue,
+    Arithmetic,
+    Conversion,
+    Comparison,
+    Division,
+    RightShift,
+}
+
+impl Shape {
+    pub(super) fn of(unit: &Unit<'_>, location: &LocationRange<'_>) -> Self {
+        match location.kind {
+            LocationKind::Register => Self::Register,
+            LocationKind::Memory | LocationKind::ImplicitPointer => Self::Memory,
+            LocationKind::Constant => Self::Constant,
+            LocationKind::EntryValue => Self::EntryValue,
+            LocationKind::Computed | LocationKind::SeveralRegisters => {
+                let mut operations = gimli::Expression(unit.slice(location.expression)).operations(unit.data.encoding);
+                let mut shape = Self::Arithmetic;
+                while let Ok(Some(operation)) = operations.next() {
+                    shape = shape.max(Self::of_operation(&operation));
+                }
+                shape
+            }
+        }
+    }
+
+    fn of_operation(operation: &Operation<impl Reader>) -> Self {
+        use Operation::*;
+        match operation {
+            Shr | Shra => Self::RightShift,
+            Div | Mod => Self::Division,
+            Eq | Ne | Lt | Le | Gt | Ge => Self::Comparison,
+            Convert { .. } => Self::Conversion,
+            _ => Self::Arithmetic,
+        }
+    }
+
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Register => "a register",
+            Self::Memory => "a place in memory",
+            Self::Constant => "a constant",
+            Self::EntryValue => "an entry value",
+            Self::Arithmetic => "an arithmetic expression",
+            Self::Conversion => "an expression with a conversion",
+            Self::Comparison => "an expression with a comparison",
+            Self::Division => "an expression with a division",
+            Self::RightShift => "an expression with a right shift",
+        }
+    }
+}
