@@ -9,7 +9,7 @@ use super::Auditor;
 use super::conventions::{self, CalleeConventions};
 use super::frame::{Frame, FrameBase, StackObject};
 use super::simple_location::registers_read;
-use crate::code::{Call, Machine, Registers, Routine, Slot, SlotHistory, Stack, UndefinedRegisters};
+use crate::code::{Call, Machine, Registers, Routine, Slot, SlotHistory, Stack, UndefinedRegisters, ValueFlow};
 use crate::dwarf::{Body, Entry, Program, Value, Variable};
 use crate::model::Span;
 
@@ -24,6 +24,7 @@ pub struct FunctionAudit<'a, 'p> {
     routine: OnceCell<Option<Routine>>,
     undefined_registers: OnceCell<UndefinedRegisters>,
     stack: OnceCell<Stack>,
+    pub(super) value_flow: OnceCell<Option<ValueFlow>>,
     pub(super) calls_itself: OnceCell<bool>,
     /// Several variables may share a slot, and one variable's list may name its slot many times.
     pub(super) slot_histories: RefCell<FxHashMap<Slot, Option<SlotHistory>>>,
@@ -48,6 +49,7 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
             routine: OnceCell::new(),
             undefined_registers: OnceCell::new(),
             stack: OnceCell::new(),
+            value_flow: OnceCell::new(),
             calls_itself: OnceCell::new(),
             slot_histories: RefCell::default(),
             steps: 0,

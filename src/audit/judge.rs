@@ -134,7 +134,8 @@ impl<'p> FunctionAudit<'_, 'p> {
         let has_location = |entry: &Entry<'_>| entry.has(dw::DW_AT_location) || entry.has(dw::DW_AT_const_value);
         let Some(holder) = self.program.lineage(target).find(has_location) else { return Vec::new() };
         let list = match holder.get(dw::DW_AT_location) {
-            None | Some(Value::Block(_)) => return vec![Span::EVERYWHERE],
+            None => return vec![Span::EVERYWHERE],
+            Some(Value::Block(_)) if !self.program.has_replaced_list(holder) => return vec![Span::EVERYWHERE],
             Some(list) => list,
         };
         let (mut located, mut bits) = (Vec::new(), Vec::new());

@@ -10,7 +10,7 @@ use super::frame::{Frame, FrameBase};
 use super::function::Code;
 use crate::code::{Place, PointerRange, Register, Routine, StackRegion, ValueFlow};
 use crate::dwarf::opcodes::STACK_VALUE;
-use crate::dwarf::{ListEntry, Unit, Value, Variable};
+use crate::dwarf::{Entry, ListEntry, Unit, Value, Variable};
 use crate::model::Span;
 
 /// A value that is what a place holds, plus a constant.
@@ -46,7 +46,7 @@ impl std::fmt::Display for Recipe {
 /// A function whose values can be followed.
 pub struct Places<'a> {
     pub routine: &'a Routine,
-    pub flow: ValueFlow,
+    pub flow: &'a ValueFlow,
     frame: Frame<'a>,
 }
 
@@ -58,19 +58,35 @@ impl<'p> FunctionAudit<'_, 'p> {
         }
         let code @ Code { machine, routine } = self.code()?;
         let frame = self.frame(code);
-        let objects: Vec<Range<i64>> = self.body.variables.iter().filter_map(|it| self.aggregate(frame, it)).collect();
-        let flow = ValueFlow::new(machine, routine, frame.stack, self.undefined_registers(code), &objects)?;
-        Some(Places { routine, flow, frame })
+        let follow = || {
+            let objects = Vec::from_iter(self.body.variables.iter().filter_map(|it| self.aggregate(frame, it)));
+            ValueFlow::new(machine, routine, frame.stack, self.undefined_registers(code), &objects)
+        };
+        Some(Places { routine, flow: self.value_flow.get_or_init(follow).as_ref()?, frame })
     }
 
     /// The bytes of the stack that hold an array or a structure.
     fn aggregate(&self, frame: Frame<'_>, variable: &Variable<'p>) -> Option<Range<i64>> {
         let holder = variable.location?;
-        let Some(Value::Block(expression)) = holder.get(dw::DW_AT_location) else { return None };
-        let offset = frame.base.slot_of(holder.unit, expression, |register| frame.register_offset(register))?;
         let object = self.stack_object(variable, None, true).filter(|object| object.is_aggregate)?;
+        let expression = sole_expression(holder)?;
+        let offset = frame.base.slot_of(holder.unit, expression, |register| frame.register_offset(register))?;
         Some(object.slot_at(offset)?.bytes)
     }
+}
+
+/// A variable's single expression, or the one that every entry of its list has, as after a repair.
+fn sole_expression(holder: Entry<'_>) -> Option<&[u8]> {
+    let list = match holder.get(dw::DW_AT_location)? {
+        Value::Block(expression) => return Some(expression),
+        list => list,
+    };
+    let (mut first, mut are_alike) = (None, true);
+    holder
+        .unit
+        .each_location(list, |_, expression| are_alike &= *first.get_or_insert(expression) == expression)
+        .ok()?;
+    if are_alike { first } else { None }
 }
 
 impl Places<'_> {

@@ -220,6 +220,12 @@ impl Subject {
         Err(Error::in_file(OBJECT, cause))
     }
 
+    /// Whether this is the subject, or one of its namesakes.
+    pub fn is(&self, function: &SourceFunction, variable: &SourceVariable) -> bool {
+        let is_our_function = function.line == self.function_line && function.goes_by(&self.wanted_function);
+        is_our_function && *variable.name == self.variable && variable.line == self.line
+    }
+
     pub fn read(&self, build: &Build) -> Measurement {
         self.read_namesake(build, self.ordinal)
     }

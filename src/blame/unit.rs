@@ -12,9 +12,9 @@ use super::passes::PassLog;
 use super::selection::Selection;
 use crate::compiler::{CompileCommand, Compiler, Product, Run, ScratchFolder};
 use crate::error::{Error, InFile, Result};
+use crate::input::Member;
 use crate::load::Loader;
 use crate::model::{Build, Detail};
-use crate::repair::Losses;
 
 pub const OBJECT: &str = "the compiled object";
 const ALL_PASSES: &str = "-opt-bisect-limit=-1";
@@ -58,8 +58,8 @@ pub struct TranslationUnit<'w> {
     texts: Cache<String>,
     /// Set if our first object has other code than the one that the user built.
     pub mismatch: OnceLock<String>,
-    /// Set by the first call of `optimised`, if that object's code can be read.
-    pub losses: OnceLock<Losses>,
+    /// The object that `optimised` has made, for as long as its build is kept.
+    optimised_object: Mutex<Option<Member>>,
 }
 
 impl<'w> TranslationUnit<'w> {
@@ -70,7 +70,7 @@ impl<'w> TranslationUnit<'w> {
             builds: Cache(Mutex::default()),
             texts: Cache(Mutex::default()),
             mismatch: OnceLock::new(),
-            losses: OnceLock::new(),
+            optimised_object: Mutex::default(),
         }
     }
 
@@ -86,6 +86,11 @@ impl<'w> TranslationUnit<'w> {
     /// Frees the builds so far.
     pub fn forget(&self) {
         self.builds.entries().clear();
+        *self.optimised_object() = None;
+    }
+
+    pub fn optimised_object(&self) -> MutexGuard<'_, Option<Member>> {
+        self.optimised_object.lock().expect("no thread panics while it holds the lock")
     }
 
     /// Compiles and measures the file, with these arguments added to the command.
@@ -110,11 +115,7 @@ impl<'w> TranslationUnit<'w> {
                     "{users} has other code than its command gives now for {source}, so the answer may not hold for it"
                 ));
             }
-            if let Ok((images, _)) = Loader::default().images(&run.output)
-                && let Some(losses) = images.first().and_then(Losses::of)
-            {
-                _ = self.losses.set(losses);
-            }
+            *self.optimised_object() = Member::open(&run.output).ok();
             measured(run, &extra)
         })
     }

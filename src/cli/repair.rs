@@ -1,18 +1,20 @@
 //! `dbgstats repair`
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::options::{ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::audit::Auditor;
 use crate::diff::{self, Comparable, Diff};
-use crate::dwarf::{Program, ReplacedLists};
+use crate::dwarf::Program;
 use crate::error::{Error, Result};
 use crate::input::Image;
 use crate::load::{self, Loader};
-use crate::measure::{self, Request};
-use crate::model::{Build, Detail, Measure};
-use crate::repair::{Reference, Repair, RepairedFile, SectionSizes, Totals};
+use crate::measure::{Hooks, Request, measure_image};
+use crate::model::paths::Root;
+use crate::model::{Build, Detail, Filter, Measure};
+use crate::repair::{EditedSections, Reference, Repair, RepairedFile, SectionSizes, Totals};
 use crate::timing;
 use crate::view::repair::{RepairReport, RepairSummary};
 
@@ -55,21 +57,9 @@ impl Args {
             check_destination(path, &inputs, &output.paths())?;
         }
 
-        let name = self.build.display().to_string();
-        let mut before = measure_images(&loader, name.clone(), &images, &[])?;
-        let lender = reference.as_ref().map(|reference| Reference::new(reference, &before)).transpose()?;
-        let (mut lists, mut totals, mut sections) = (Vec::new(), Totals::default(), None);
-        for image in &images {
-            let repair;
-            (repair, sections) = self.repair(image, lender.as_ref())?;
-            totals += repair.totals;
-            lists.push(repair.lists);
-        }
-        let repaired_name = self.write.as_ref().map_or(format!("{name} repaired"), |path| path.display().to_string());
-        let mut after = measure_images(&loader, repaired_name, &images, &lists)?;
-        after.sections.extend(sections.into_iter().flatten());
-        before.map_paths(&loader.path_maps);
-        after.map_paths(&loader.path_maps);
+        let (mut before, after, totals) = self.repair(&loader, &filter, &images, reference.as_ref())?;
+        // Comparing the builds takes memory of its own, and needs nothing more from the files.
+        drop(images);
         if let Some(reference) = &reference {
             diff::lend_needs(reference, &mut before);
         }
@@ -93,25 +83,106 @@ impl Args {
         }
         let (images, gaps) = loader.images(&self.build)?;
         loader.check(&self.build.display().to_string(), &gaps)?;
+        if self.write.is_some() && images.len() > 1 {
+            let cause =
+                "holds objects that are not linked together; for --write, give the program or the shared library";
+            return Err(Error::in_file(&self.build, cause));
+        }
         Ok(images)
     }
 
-    /// Also returns the new size of each section that changes, if a copy could be written.
-    fn repair(&self, image: &Image, reference: Option<&Reference<'_>>) -> Result<(Repair, Option<SectionSizes>)> {
-        let program = Program::open(image);
-        let auditor = Auditor::new(&program);
-        if let Some(reason) = auditor.why_no_code() {
-            return Err(Error::in_file(&image.member.name, format_args!("cannot be repaired, since {reason}")));
+    /// Returns the build before and after its repair. Writes the copy, if one is wanted.
+    fn repair(
+        &self,
+        loader: &Loader,
+        filter: &Filter,
+        images: &[Image],
+        reference: Option<&Build>,
+    ) -> Result<(Build, Build, Totals)> {
+        let name = self.build.display().to_string();
+        let programs = images.iter().map(open_with_code).collect::<Result<Vec<_>>>()?;
+        let reference = reference.map(|reference| paired(reference, &name, images)).transpose()?;
+        let request = Request {
+            measure: Measure::Usable,
+            counts_junk_at_calls: false,
+            copies: loader.copies,
+            ..Detail::Lines.into()
+        };
+        let repair = |program| Repair::of(program, request, reference.as_ref());
+        let (repairs, parts): (Vec<Repair>, Vec<Build>) = programs.iter().map(repair).collect::<Result<_>>()?;
+        let mut before = merged(loader, name.clone(), parts)?;
+        check_filter(filter, &before)?;
+
+        let measure_repaired = |(image, repair): (&Image, &Repair)| {
+            measure_image(image, request, Hooks { replaced_lists: Some(&repair.lists), ..Hooks::default() })
+        };
+        // Writing mostly waits for the disk, so it has a thread of its own. Only a single image can be written.
+        let (sizes, parts) = std::thread::scope(|scope| {
+            let writer = self.write.as_ref().map(|path| scope.spawn(|| self.write(path, &programs[0], &repairs[0])));
+            let parts: Result<Vec<Build>> = images.iter().zip(&repairs).map(measure_repaired).collect();
+            (writer.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))), parts)
+        });
+        let sizes = sizes.transpose()?;
+        let repaired_name = self.write.as_ref().map_or(format!("{name} repaired"), |path| path.display().to_string());
+        let mut after = merged(loader, repaired_name, parts?)?;
+        match sizes {
+            Some(sizes) => after.sections.extend(sizes),
+            None => set_uncompressed_sizes(&programs, &repairs, &mut before, &mut after),
         }
-        auditor.survey_callers(&program);
-        let repair = timing::phase("follow the values", || Repair::of(&program, &auditor, reference))?;
-        let file = timing::phase("lay out the copy", || RepairedFile::new(&program, &repair.lists));
-        let sizes = file.as_ref().ok().map(|file| file.new_sizes.clone());
-        if let Some(path) = &self.write {
-            let file = file?;
-            timing::phase("write the copy", || files::save_like(path, &self.build, |out| file.write(out)))?;
+        let mut totals = Totals::default();
+        repairs.iter().for_each(|repair| totals += repair.totals);
+        Ok((before, after, totals))
+    }
+
+    /// Returns the stored size of each section that changes.
+    fn write(&self, path: &Path, program: &Program<'_>, repair: &Repair) -> Result<SectionSizes> {
+        let file = timing::phase("lay out the copy", || RepairedFile::new(program, &repair.lists))?;
+        timing::phase("write the copy", || files::save_like(path, &self.build, |out| file.write(out)))?;
+        Ok(file.new_sizes)
+    }
+}
+
+fn open_with_code(image: &Image) -> Result<Program<'_>> {
+    let program = Program::open(image);
+    if let Some(reason) = Auditor::new(&program).why_no_code() {
+        return Err(Error::in_file(&image.member.name, format_args!("cannot be repaired, since {reason}")));
+    }
+    Ok(program)
+}
+
+/// Pairs the reference's functions with those of the images.
+fn paired<'r>(reference: &'r Build, name: &str, images: &[Image]) -> Result<Reference<'r>> {
+    let parts = images.iter().map(|image| measure_image(image, Detail::Lines.into(), Hooks::default()));
+    Reference::new(reference, &Build::merge(name.to_owned(), parts.collect::<Result<Vec<_>>>()?))
+}
+
+fn merged(loader: &Loader, name: String, parts: Vec<Build>) -> Result<Build> {
+    let mut build = Build::merge(name, parts);
+    loader.check(&build.name, &build.gaps)?;
+    build.map_paths(&loader.path_maps);
+    Ok(build)
+}
+
+fn check_filter(filter: &Filter, build: &Build) -> Result<()> {
+    loading::warn_of_idle_globs(filter, build);
+    let root = Root::of(build);
+    let matches = filter.is_empty() || build.functions.iter().any(|function| filter.keeps(&root, function));
+    if matches { Ok(()) } else { Err(loading::nothing_matches(build)) }
+}
+
+/// Without a copy nothing is compressed, so each section that would change counts uncompressed in both builds.
+fn set_uncompressed_sizes(programs: &[Program<'_>], repairs: &[Repair], before: &mut Build, after: &mut Build) {
+    let edit = |(program, repair): (_, &Repair)| EditedSections::new(program, &repair.lists);
+    let Ok(all) = programs.iter().zip(repairs).map(edit).collect::<Result<Vec<_>, _>>() else { return };
+    for id in BTreeSet::from_iter(all.iter().flat_map(EditedSections::changed)) {
+        let (mut old_size, mut new_size) = (0, 0);
+        for (program, edited) in programs.iter().zip(&all) {
+            let size = program.image.sections.get(id).len();
+            old_size += size;
+            new_size += if edited.changed().any(|changed| changed == id) { edited.len(id) } else { size };
         }
-        Ok((repair, sizes))
+        before.sections.insert(id.name().to_owned(), old_size as u64);
+        after.sections.insert(id.name().to_owned(), new_size as u64);
     }
 }
 
@@ -123,18 +194,4 @@ fn check_destination(path: &Path, inputs: &[PathBuf], reports: &[&Path]) -> Resu
         return Err(Error::in_file(path, "is where a report goes; choose another name for --write"));
     }
     Ok(())
-}
-
-/// `lists` is empty, or has the lists to use for each image.
-fn measure_images(loader: &Loader, name: String, images: &[Image], lists: &[ReplacedLists]) -> Result<Build> {
-    let request = Request {
-        measure: Measure::Usable,
-        counts_junk_at_calls: false,
-        copies: loader.copies,
-        ..Detail::Lines.into()
-    };
-    let measure = |(index, image)| measure::measure_image(image, request, lists.get(index));
-    let build = Build::merge(name, images.iter().enumerate().map(measure).collect::<Result<Vec<_>>>()?);
-    loader.check(&build.name, &build.gaps)?;
-    Ok(build)
 }

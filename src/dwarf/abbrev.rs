@@ -65,6 +65,9 @@ pub struct Abbreviations {
     sparse: FxHashMap<u64, Abbreviation>,
     fields: Vec<Field>,
     constants: Vec<i64>,
+    pub highest_code: u64,
+    /// The number of bytes that it is stored in, without the zero that ends it.
+    pub(super) stored_size: usize,
     /// Whether some function type has a `DW_AT_calling_convention`.
     pub has_function_type_with_convention: bool,
 }
@@ -72,12 +75,15 @@ pub struct Abbreviations {
 impl Abbreviations {
     pub fn parse(mut input: Slice<'_>, encoding: Encoding) -> Result<Self, Damage> {
         let mut table = Self::default();
+        let available = input.len();
         while !input.is_empty() {
             let code = input.read_uleb128()?;
             if code == 0 {
                 break;
             }
             let abbreviation = table.parse_one(&mut input, encoding)?;
+            table.highest_code = table.highest_code.max(code);
+            table.stored_size = available - input.len();
             table.has_function_type_with_convention |=
                 abbreviation.tag == dw::DW_TAG_subroutine_type && abbreviation.may_have(dw::DW_AT_calling_convention);
             if code == table.dense.len() as u64 + 1 {
@@ -160,7 +166,11 @@ impl Abbreviations {
         &self.fields[abbreviation.first_field as usize..][..usize::from(abbreviation.field_count)]
     }
 
+    /// None unless the field's form is `DW_FORM_implicit_const`.
     pub fn constant(&self, field: Field) -> Option<i64> {
+        if field.form != dw::DW_FORM_implicit_const {
+            return None;
+        }
         self.constants.get(field.constant as usize).copied()
     }
 

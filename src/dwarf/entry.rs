@@ -1,8 +1,10 @@
 //! Debugging information entries, and a cursor that walks them without decoding attributes.
 
+use std::ops::Range;
+
 use gimli::{DwAt, DwTag, constants as dw};
 
-use super::abbrev::{Abbreviation, VARIABLE, VariablePart};
+use super::abbrev::{Abbreviation, Field, VARIABLE, VariablePart};
 use super::{Damage, Unit, UnitId, Value};
 
 /// Rust opens a block for every `let`, so real nesting reaches thousands.
@@ -107,19 +109,22 @@ impl<'p> Entry<'p> {
         None
     }
 
-    /// Where the unit's section holds an attribute whose form is `DW_FORM_sec_offset`.
-    pub fn offset_in_section(&self, name: DwAt) -> Option<usize> {
-        let mut at = self.attributes as usize;
-        for &field in self.unit.abbreviations.fields(self.abbreviation) {
-            if field.name == name {
-                return (field.form == dw::DW_FORM_sec_offset).then_some(self.unit.header.offset().0 + at);
-            }
-            at = match field.size {
-                VARIABLE => self.unit.data.read_variable(field.form, at)?.1,
-                size => at + usize::from(size),
+    #[inline]
+    pub fn has_form(&self, form: gimli::DwForm) -> bool {
+        self.unit.abbreviations.fields(self.abbreviation).iter().any(|field| field.form == form)
+    }
+
+    /// Each attribute with the offsets in the unit of its bytes. It stops at one that is malformed.
+    pub fn attributes(&self) -> impl Iterator<Item = (Field, Range<usize>)> + use<'p> {
+        let (unit, mut end) = (self.unit, self.attributes as usize);
+        unit.abbreviations.fields(self.abbreviation).iter().map_while(move |&field| {
+            let start = end;
+            end = match field.size {
+                VARIABLE => unit.data.read_variable(field.form, start)?.1,
+                size => start + usize::from(size),
             };
-        }
-        None
+            (end <= unit.data.bytes.len()).then_some((field, start..end))
+        })
     }
 
     /// The offset after the attributes.

@@ -37,9 +37,34 @@ impl<'d> Unit<'d> {
         self.locations_at(self.location_offset(value)?)
     }
 
-    /// Where the unit's table of offsets starts in `.debug_loclists`.
-    pub fn location_table(&self) -> usize {
-        self.bases.locations.0
+    /// The section that holds the unit's location lists.
+    pub fn list_section(&self) -> gimli::SectionId {
+        if self.data.encoding.version < 5 { gimli::SectionId::DebugLoc } else { gimli::SectionId::DebugLocLists }
+    }
+
+    /// The number of offsets in the unit's table of location lists. None unless it names such a table, and that is sound.
+    pub fn indexed_list_count(&self) -> Option<u64> {
+        let base = self.root().ok()?.get(dw::DW_AT_loclists_base)?.section_offset()?;
+        // The count is the last field of the header, which ends at the base.
+        let mut input = self.loclists_section();
+        input.skip(base.checked_sub(size_of::<u32>())?).ok()?;
+        let count = input.read_u32().ok()?;
+        (count as usize <= input.len() / size_of::<u32>()).then_some(count.into())
+    }
+
+    fn loclists_section(&self) -> Slice<'d> {
+        // gimli shows its sections only to this closure. `.debug_loclists` comes last, so that is the one kept.
+        let mut section = self.slice(&[]);
+        self.dwarf.locations.borrow(|lent| std::mem::replace(&mut section, *lent));
+        section
+    }
+
+    /// The bytes of a list up to the end of its last expression. `section` is the one that holds it.
+    pub fn stored_list<'s>(&self, section: &'s [u8], list: Value<'_>) -> Result<&'s [u8], Damage> {
+        let start = self.location_offset(list)?.0;
+        let mut end = start;
+        self.each_location(list, |_, expression| end = expression.as_ptr_range().end.addr() - section.as_ptr().addr())?;
+        section.get(start..end).ok_or_else(|| Damage::new("a location list lies outside its section"))
     }
 
     fn location_offset(&self, value: Value<'_>) -> gimli::Result<LocationListsOffset> {
@@ -67,9 +92,7 @@ impl<'d> Unit<'d> {
         start: LocationListsOffset,
         last: Option<Slice<'d>>,
     ) -> gimli::Result<LocationListsOffset> {
-        // gimli shows its sections only to this closure. `.debug_loclists` comes last, so that is the one kept.
-        let mut section = self.slice(&[]);
-        self.dwarf.locations.borrow(|lent| std::mem::replace(&mut section, *lent));
+        let section = self.loclists_section();
         if self.data.encoding.version < 5 {
             return Err(gimli::Error::UnknownLocListsEntry(dw::DW_LLE_GNU_view_pair));
         }

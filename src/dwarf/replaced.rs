@@ -16,6 +16,12 @@ pub struct ListEntry {
 pub type ReplacedLists = FxHashMap<EntryId, Vec<ListEntry>>;
 
 impl Program<'_> {
+    /// Whether a list replaces `holder`'s location, even if that is a single expression.
+    #[inline]
+    pub fn has_replaced_list(&self, holder: Entry<'_>) -> bool {
+        self.replaced_lists.is_some_and(|lists| lists.contains_key(&holder.id()))
+    }
+
     /// As [`super::Unit::each_location`], for the list that is `holder`'s location, or the one that replaces it.
     #[inline]
     pub fn each_location<'p>(

@@ -171,6 +171,12 @@ impl<'d> Unit<'d> {
         }
     }
 
+    /// The bytes of its table of abbreviations, without the zero that ends it.
+    pub fn stored_abbreviations(&self) -> &'d [u8] {
+        &self.dwarf.debug_abbrev.reader().slice()[self.header.debug_abbrev_offset().0..]
+            [..self.abbreviations.stored_size]
+    }
+
     pub fn is_type_unit(&self) -> bool {
         matches!(self.header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
     }

@@ -7,8 +7,8 @@ use crate::dwarf::{Body, Damage, DebuggerView, FrameAtAddress, Program, Row, Var
 use crate::measure::coverage::{Coverage, LocationRange};
 use crate::measure::describe::{describe_frame, describe_variable};
 use crate::measure::frame_rows::FrameRows;
+use crate::measure::lost_values::{Subject, last_known_at};
 use crate::model::{LocationKind, SourceFunction, Span};
-use crate::repair::last_known_value;
 
 pub struct FunctionExplainer<'a, 'p> {
     program: &'p Program<'p>,
@@ -108,6 +108,7 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
             None => Status::Gap,
         };
         let flaw = self.coverage.flaw_at(address);
+        let subject = Subject::new(self.program, self.body, variable, &self.coverage);
         let mut state = VariableState {
             name: source.name.into(),
             status,
@@ -119,13 +120,7 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
             cause: flaw.map(|flaw| flaw.cause()),
             reason: None,
             evidence: flaw.map(|flaw| self.audit.in_words(flaw, &self.view)),
-            last_known_value: last_known_value(
-                self.program,
-                self.body,
-                &self.audit,
-                (variable, &self.coverage),
-                address,
-            ),
+            last_known_value: subject.and_then(|subject| last_known_at(self.body, &self.audit, &subject, address)),
             need: None,
         };
         if self.coverage.is_untracked {

@@ -107,6 +107,12 @@ impl Image {
         &self.debug.bytes
     }
 
+    /// Gives back the memory that this part of the program or of its debug file takes.
+    pub fn release(&self, part: &[u8]) {
+        self.member.bytes.release(part);
+        self.debug.bytes.release(part);
+    }
+
     /// The name of the file that holds the DWARF.
     pub fn debug_name(&self) -> &str {
         &self.debug.name

@@ -75,7 +75,9 @@ impl<'p> Coverage<'p> {
                 })
             }
             Some(Value::Block(expression)) if self.program.is_discarded_data(holder, expression) => {}
-            Some(Value::Block(expression)) => fallback = self.range(holder, Span::EVERYWHERE, expression),
+            Some(Value::Block(expression)) if !self.program.has_replaced_list(holder) => {
+                fallback = self.range(holder, Span::EVERYWHERE, expression)
+            }
             Some(list) => fallback = self.read_list(holder, list, variable.function_start)?,
         }
         resolve(&mut self.listed, fallback, scope, &mut self.ranges);
@@ -158,8 +160,7 @@ impl<'p> Coverage<'p> {
     }
 
     pub fn flaw_at(&self, address: u64) -> Option<&Flaw> {
-        let index = self.flaws.partition_point(|flaw| flaw.span.end <= address);
-        self.flaws.get(index).filter(|flaw| flaw.span.start <= address)
+        spans::item_at(&self.flaws, |flaw| flaw.span, address)
     }
 
     /// Counts the variable that was last read.
@@ -184,8 +185,7 @@ impl<'p> Coverage<'p> {
     }
 
     pub fn at(&self, address: u64) -> Option<&LocationRange<'p>> {
-        let index = self.ranges.partition_point(|range| range.span.end <= address);
-        self.ranges.get(index).filter(|range| range.span.start <= address)
+        spans::item_at(&self.ranges, |range| range.span, address)
     }
 }
 

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use gimli::constants as dw;
 
-use super::Request;
 use super::coverage::Coverage;
+use super::lost_values::{AuditedFunction, Subject};
 use super::recorder::{Recorder, code_of};
 use super::trim::{Trim, rows_at_calls};
+use super::{Inspect, Request};
 use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::{Body, Damage, DebuggerView, Function, Program, Row, Unit};
 use crate::model::{Classes, Counts, Detail, Measure, Oddities, SourceFunction, Span, Tally, add};
@@ -34,6 +35,7 @@ pub struct Job<'a> {
     pub request: Request,
     /// None unless the measure, or finding the unit's needs, requires its machine code.
     pub auditor: Option<&'a Auditor>,
+    pub inspect: Option<&'a Inspect<'a>>,
     pub has_needs: bool,
     /// The build's number for each unit of the program that it lists.
     pub unit_numbers: &'a [Option<u32>],
@@ -95,6 +97,9 @@ impl<'a> Job<'a> {
         }
         let is_untracked = program.is_untracked(body);
         measured.untracked_functions += u64::from(is_untracked);
+        // The registers of an untracked function say nothing about any address, so no value can be followed from them.
+        let inspect = if is_untracked { None } else { self.inspect };
+        let mut subjects = Vec::new();
         for variable in &body.variables {
             let scope = body.scope_of(variable);
             coverage.read(variable, scope)?;
@@ -105,7 +110,11 @@ impl<'a> Job<'a> {
             if request.is_audited()
                 && let Some(audit) = &mut audit
             {
-                trim.apply(request, audit, variable, scope, coverage);
+                coverage.judge(audit, variable);
+                if inspect.is_some() || (request.keeps_findings && !coverage.flaws.is_empty()) {
+                    subjects.extend(Subject::new(program, body, variable, coverage));
+                }
+                trim.apply(request, audit, scope, coverage);
                 program.spend(std::mem::take(&mut audit.steps))?;
             }
             coverage.add_to(tally.counts_mut(variable.is_parameter()), variable);
@@ -117,11 +126,20 @@ impl<'a> Job<'a> {
                 _ => None,
             };
             recorder.add_variable(body, variable, coverage, (owner, &counts), needs_from)?;
+        }
+        if !subjects.is_empty()
+            && let Some(audit) = &audit
+        {
+            let function = AuditedFunction { program, body, audit, rows: self.rows, subjects: &subjects };
+            if let Some(inspect) = inspect {
+                inspect(&function)?;
+            }
             if request.keeps_findings
-                && !coverage.flaws.is_empty()
-                && let Some(audit) = &audit
+                && let Some(recorder) = recorder
             {
-                recorder.add_findings(body, variable, owner, audit, &coverage.flaws, &view);
+                for (subject, in_machine) in subjects.iter().zip(function.in_machine()?) {
+                    recorder.add_findings(&function, subject, in_machine.as_deref(), owner, &view);
+                }
             }
         }
         if request.is_audited()

@@ -6,13 +6,13 @@ use gimli::constants as dw;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::Request;
 use super::functions::{Job, Measured};
 use super::line_table::{self, Extra, UnitLines};
 use super::plan::{Plan, UnitPlan};
 use super::provenance::{self, Symbols};
+use super::{Hooks, Inspect, Request};
 use crate::audit::Auditor;
-use crate::dwarf::{Damage, EntryId, Function, Program, ReplacedLists, Row, Unit, UnitId, Value};
+use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
 use crate::error::{Error, InFile, Result};
 use crate::input::Image;
 use crate::model::{Build, ClassKey, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, paths, spans};
@@ -46,11 +46,11 @@ struct MeasuredUnit {
 pub fn measure(
     image: &Image,
     request: Request,
-    replaced_lists: Option<&ReplacedLists>,
+    hooks: Hooks<'_>,
     is_supplied: &dyn Fn(&Unit<'_>) -> bool,
 ) -> Result<MeasuredImage> {
     let mut program = timing::phase("open the units", || Program::open(image));
-    program.replaced_lists = replaced_lists;
+    program.replaced_lists = hooks.replaced_lists;
     let mut wanted = program.code_units.clone();
     wanted.retain(|&id| !is_supplied(program.unit(id)));
     if wanted.is_empty() && !program.code_units.is_empty() {
@@ -69,7 +69,7 @@ pub fn measure(
         plan.units.iter().filter(|plan| !is_shared(&program, plan)).map(|plan| plan.unit).collect();
     let (measured, symbols) = timing::phase("measure the functions", || {
         rayon::join(
-            || measure_plan(&program, &plan, &listed, request, auditor.as_ref()),
+            || measure_plan(&program, &plan, &listed, request, auditor.as_ref(), hooks.inspect),
             || (request.detail == Detail::Lines).then(|| Symbols::of(image)),
         )
     });
@@ -131,7 +131,7 @@ pub fn measure_only(program: &Program<'_>, functions: &[EntryId], auditor: Optio
         unit.globals.clear();
     }
     let request = Request { keeps_findings: auditor.is_some(), copies: CopyDetail::Named, ..Detail::Lines.into() };
-    let (build, _) = measure_plan(program, &plan, &program.code_units, request, auditor)?;
+    let (build, _) = measure_plan(program, &plan, &program.code_units, request, auditor, None)?;
     Ok(build)
 }
 
@@ -142,6 +142,7 @@ fn measure_plan(
     listed: &[UnitId],
     request: Request,
     auditor: Option<&Auditor>,
+    inspect: Option<&Inspect<'_>>,
 ) -> Result<(Build, Vec<Span>)> {
     let mut build = Build {
         measure: request.measure,
@@ -164,7 +165,7 @@ fn measure_plan(
         let has_needs = auditor.is_some() && has_needs(program, plan, request);
         let auditor = if request.is_audited() || has_needs { auditor } else { None };
         let unit = program.unit(plan.unit);
-        let job = Job { program, unit, rows: &[], request, auditor, has_needs, unit_numbers: &unit_numbers };
+        let job = Job { program, unit, rows: &[], request, auditor, inspect, has_needs, unit_numbers: &unit_numbers };
         let mut unit = measure_unit(job, plan);
         if let (Ok(_), Ok(lines)) = (&unit.runs, &mut unit.lines) {
             line_table.lock().unwrap_or_else(PoisonError::into_inner).absorb(std::mem::take(&mut lines.figures));

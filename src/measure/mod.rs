@@ -7,7 +7,7 @@ pub mod frame_rows;
 mod functions;
 mod image;
 pub mod line_table;
-
+pub mod lost_values;
 pub mod plan;
 mod provenance;
 pub mod recorder;
@@ -21,8 +21,9 @@ use rustc_hash::FxHashSet;
 
 pub use self::image::measure_only;
 use self::image::{MeasuredImage, fingerprint};
+use self::lost_values::AuditedFunction;
 pub use self::provenance::checksums;
-use crate::dwarf::{ReplacedLists, Unit};
+use crate::dwarf::{Damage, ReplacedLists, Unit};
 use crate::error::{Error, Result};
 use crate::input::{Image, Input, Member, Search};
 use crate::model::{Build, CopyDetail, Detail, Gap, GapKind, Measure};
@@ -90,9 +91,20 @@ pub fn measure(input: &Input, search: &Search, request: impl Into<Request>) -> R
     }
 }
 
-/// Measures one image as if it had these lists. The result is a part for [`Build::merge`].
-pub fn measure_image(image: &Image, request: Request, lists: Option<&ReplacedLists>) -> Result<Build> {
-    Ok(image::measure(image, request, lists, &|_| false)?.build)
+pub type Inspect<'a> = dyn Fn(&AuditedFunction<'_, '_>) -> Result<(), Damage> + Sync + 'a;
+
+/// How `repair` takes part in a measurement.
+#[derive(Clone, Copy, Default)]
+pub struct Hooks<'a> {
+    /// The image is measured as if it had these lists.
+    pub replaced_lists: Option<&'a ReplacedLists>,
+    /// Sees each audited function that has a subject, in no fixed order, while its decoded code is at hand.
+    pub inspect: Option<&'a Inspect<'a>>,
+}
+
+/// The result is a part for [`Build::merge`].
+pub fn measure_image(image: &Image, request: Request, hooks: Hooks<'_>) -> Result<Build> {
+    Ok(image::measure(image, request, hooks, &|_| false)?.build)
 }
 
 /// Measures the objects and then the linked files, so that each unit counts once, in the first file that has it.
@@ -102,7 +114,7 @@ fn measure_members(input: &Input, search: &Search, request: Request) -> Vec<Resu
         if input.is_single && !image.has_dwarf() {
             return Err(image.why_no_dwarf());
         }
-        let mut measured = image::measure(&image, request, None, is_supplied)?;
+        let mut measured = image::measure(&image, request, Hooks::default(), is_supplied)?;
         if !image.has_dwarf() && image.code.size > 0 {
             measured.build.objects_without_debug_info.push(member.name.clone());
         }

@@ -9,12 +9,13 @@ use super::classes::ClassFinder;
 use super::coverage::Coverage;
 use super::describe::{describe_frame, describe_variable};
 use super::frame_rows::{FrameRows, rows_in};
+use super::lost_values::{AuditedFunction, Subject};
 use super::variable_lines::{LineSetBuilder, mark_at_row};
 use crate::audit::{Flaw, FunctionAudit};
 use crate::dwarf::{Body, Damage, DebuggerView, Program, Row, SourceLine, Unit, Variable, steps_over};
 use crate::model::{
     Classes, CodeCounts, CopyDetail, Counts, Detail, Finding, LineMark, LineSet, MissingCopy, SourceFunction,
-    SourceVariable,
+    SourceVariable, Span, spans,
 };
 
 /// The limit on a function's rows times the variables in scope at each, which is quadratic in generated code.
@@ -280,13 +281,13 @@ impl<'p> Recorder<'p> {
         Ok(rows.iter().zip(needs).map(mark).collect())
     }
 
+    /// `in_machine` is the set of addresses at which the subject's last known value was found, if it was followed.
     pub fn add_findings(
         &mut self,
-        body: &Body<'p>,
-        variable: &Variable<'p>,
+        &AuditedFunction { body, audit, .. }: &AuditedFunction<'_, 'p>,
+        Subject { variable, flaws, .. }: &Subject<'p>,
+        in_machine: Option<&[Span]>,
         unit: u32,
-        audit: &FunctionAudit<'_, 'p>,
-        flaws: &[Flaw],
         view: &DebuggerView<'_>,
     ) {
         let function = &mut record_of(&mut self.records, body, variable.frame).function;
@@ -311,6 +312,7 @@ impl<'p> Recorder<'p> {
                 bytes: flaw.span.length(),
                 calls: audit.calls_in(flaw.span).len() as u64,
                 is_only_in_backtrace: flaw.is_only_in_backtrace(),
+                bytes_in_machine: in_machine.map(|set| spans::within(set, flaw.span).map(Span::length).sum()),
                 evidence: evidence.clone(),
             });
             previous = Some((worded, evidence));

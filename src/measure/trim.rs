@@ -3,7 +3,7 @@
 use super::Request;
 use super::coverage::{Coverage, LocationRange};
 use crate::audit::{Flaw, FunctionAudit};
-use crate::dwarf::{Body, Row, Variable, steps_over};
+use crate::dwarf::{Body, Row, steps_over};
 use crate::model::{Ledger, Ledgers, LocationKind, Measure, Span, add, spans};
 
 #[derive(Default)]
@@ -13,16 +13,14 @@ pub struct Trim<'p> {
 }
 
 impl<'p> Trim<'p> {
-    /// Judges what `coverage` has just read, and trims it to the request's measure.
+    /// Trims what `coverage` has just read and judged to the request's measure.
     pub fn apply(
         &mut self,
         request: Request,
         audit: &mut FunctionAudit<'_, 'p>,
-        variable: &Variable<'p>,
         scope: &[Span],
         coverage: &mut Coverage<'p>,
     ) {
-        coverage.judge(audit, variable);
         coverage.ledgers = request.keeps_findings.then(|| ledgers(audit, scope, coverage));
         if request.measure == Measure::Located {
             return;

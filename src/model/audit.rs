@@ -129,6 +129,9 @@ pub struct Finding {
     pub calls: u64,
     /// Whether its bytes only end calls, where no breakpoint can be.
     pub is_only_in_backtrace: bool,
+    /// Those of its bytes at which the variable's last known value is in a register or a stack slot. None if the
+    /// value was not followed.
+    pub bytes_in_machine: Option<u64>,
     pub evidence: Arc<str>,
 }
 

@@ -51,7 +51,14 @@ pub fn length(set: &[Span]) -> u64 {
 }
 
 pub fn contains(set: &[Span], address: u64) -> bool {
-    set.get(set.partition_point(|span| span.end <= address)).is_some_and(|span| span.start <= address)
+    item_at(set, |&span| span, address).is_some()
+}
+
+/// The item whose span holds the address. The items' spans must be sorted and disjoint.
+#[inline]
+pub fn item_at<T>(items: &[T], span_of: impl Fn(&T) -> Span, address: u64) -> Option<&T> {
+    let index = items.partition_point(|item| span_of(item).end <= address);
+    items.get(index).filter(|item| span_of(item).start <= address)
 }
 
 /// The parts of `span` that lie in `set`.

@@ -6,19 +6,24 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use gimli::SectionId;
 use object::elf::{self, CompressionHeader64, FileHeader64, SectionHeader64};
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectKind, U32, U64, bytes_of, bytes_of_slice};
 
-use super::lists::{EditedSection, edited_sections};
+use super::sections::EditedSections;
 use crate::dwarf::{Program, ReplacedLists};
 use crate::error::{Error, Result};
+use crate::input::Image;
 
 type File<'d> = ElfFile64<'d, LE>;
 
+/// How much is copied from a mapped file before its pages are given back.
+const BYTES_PER_COPY: usize = 4 << 20;
+
 enum Contents<'p> {
     Bytes(Cow<'p, [u8]>),
-    Edited(EditedSection<'p>),
+    Edited(SectionId),
 }
 
 /// Stored sizes, by section name.
@@ -26,6 +31,8 @@ pub type SectionSizes = Vec<(String, u64)>;
 
 pub struct RepairedFile<'p> {
     pub new_sizes: SectionSizes,
+    image: &'p Image,
+    edited: EditedSections<'p>,
     header: FileHeader64<LE>,
     /// The start of the program, as far as the loader reads it.
     loaded: &'p [u8],
@@ -47,39 +54,44 @@ impl<'p> RepairedFile<'p> {
         if !matches!(code.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
             return Err(Error::new("it is not linked, so give the program or the shared library"));
         }
-        let mut edited = edited_sections(program, lists).map_err(Error::new)?;
+        let edited = EditedSections::new(program, lists).map_err(Error::new)?;
+        let sections = debug.elf_section_table();
+        let mut edited_indices = Vec::new();
+        for id in edited.changed() {
+            let missing =
+                || Error::new(format_args!("it has no section named {}; build without -gz=zlib-gnu", id.name()));
+            let (index, _) = sections.section_by_name(LE, id.name().as_bytes()).ok_or_else(missing)?;
+            edited_indices.push((index.0, id));
+        }
+        let edited_at = |index: usize| edited_indices.iter().find(|(known, _)| *known == index).map(|&(_, id)| id);
         let loaded = loaded_part(&code)?;
         let mut new_sizes = SectionSizes::new();
         let (mut table, mut moved, mut end) = (Vec::new(), Vec::new(), loaded.len() as u64);
-        for (index, section) in debug.elf_section_table().enumerate() {
+        for (index, section) in sections.enumerate() {
             let mut section = *section;
-            let name = debug.elf_section_table().section_name(LE, &section).map_err(Error::new)?;
             if is_loaded(&section) {
                 let own = code.elf_section_table().section(index).ok().filter(|own| own.sh_addr == section.sh_addr);
                 let own = own.ok_or_else(|| Error::new("its debug file has other sections than it has"))?;
                 section = SectionHeader64 { sh_name: section.sh_name, ..*own };
             } else if section.file_range(LE).is_some() && index.0 > 0 {
-                let contents = match edited.iter().position(|it| it.id.name().as_bytes() == name) {
-                    Some(position) => {
-                        let contents = stored_like(&section, edited.swap_remove(position))?;
-                        new_sizes.push((String::from_utf8_lossy(name).into_owned(), contents.len()));
-                        contents
-                    }
+                // The relocations that `--emit-relocs` keeps no longer fit a section that has changed.
+                let is_stale =
+                    section.sh_type(LE) == elf::SHT_RELA && edited_at(section.sh_info(LE) as usize).is_some();
+                let contents = match edited_at(index.0) {
+                    Some(id) if section.sh_flags(LE).contains(elf::SHF_COMPRESSED) => compressed(&edited, id)?,
+                    Some(id) => Contents::Edited(id),
+                    None if is_stale => Contents::Bytes(Cow::default()),
                     None => Contents::Bytes(section.data(LE, debug.data()).map_err(Error::new)?.into()),
                 };
-                let offset = end.next_multiple_of(section.sh_addralign(LE).clamp(1, 4096));
+                let (offset, size) =
+                    (end.next_multiple_of(section.sh_addralign(LE).clamp(1, 4096)), contents.len(&edited));
+                new_sizes.extend(edited_at(index.0).map(|id| (id.name().to_owned(), size)));
                 section.sh_offset.set(LE, offset);
-                section.sh_size.set(LE, contents.len());
-                end = offset + contents.len();
+                section.sh_size.set(LE, size);
+                end = offset + size;
                 moved.push((offset, contents));
             }
             table.push(section);
-        }
-        if let Some(missing) = edited.first() {
-            return Err(Error::new(format_args!(
-                "it has no section named {}; build without -gz=zlib-gnu",
-                missing.id.name()
-            )));
         }
 
         let table_offset = end.next_multiple_of(8);
@@ -88,31 +100,39 @@ impl<'p> RepairedFile<'p> {
         header.e_shoff.set(LE, table_offset);
         header.e_shnum = debug.elf_header().e_shnum;
         header.e_shstrndx = debug.elf_header().e_shstrndx;
-        Ok(Self { new_sizes, header, loaded, moved })
+        Ok(Self { new_sizes, image: program.image, edited, header, loaded, moved })
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let header = bytes_of(&self.header);
         out.write_all(header)?;
-        out.write_all(&self.loaded[header.len()..])?;
+        self.copy(&self.loaded[header.len()..], out)?;
         let mut end = self.loaded.len() as u64;
         for (offset, contents) in &self.moved {
             out.write_all(&vec![0; (offset - end) as usize])?;
             match contents {
-                Contents::Bytes(bytes) => out.write_all(bytes)?,
-                Contents::Edited(section) => section.write(out)?,
+                Contents::Bytes(bytes) => self.copy(bytes, out)?,
+                Contents::Edited(id) => self.edited.write(*id, out)?,
             }
-            end = offset + contents.len();
+            end = offset + contents.len(&self.edited);
+        }
+        Ok(())
+    }
+
+    fn copy(&self, bytes: &[u8], out: &mut dyn Write) -> io::Result<()> {
+        for part in bytes.chunks(BYTES_PER_COPY) {
+            out.write_all(part)?;
+            self.image.release(part);
         }
         Ok(())
     }
 }
 
 impl Contents<'_> {
-    fn len(&self) -> u64 {
+    fn len(&self, edited: &EditedSections<'_>) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes.len() as u64,
-            Self::Edited(section) => section.len() as u64,
+            Self::Edited(id) => edited.len(*id) as u64,
         }
     }
 }
@@ -134,12 +154,9 @@ fn loaded_part<'d>(file: &File<'d>) -> Result<&'d [u8]> {
 }
 
 /// A section that was compressed is compressed again, with zlib, which every debugger reads.
-fn stored_like<'p>(original: &SectionHeader64<LE>, section: EditedSection<'p>) -> Result<Contents<'p>> {
-    if !original.sh_flags(LE).contains(elf::SHF_COMPRESSED) {
-        return Ok(Contents::Edited(section));
-    }
-    let mut plain = Vec::with_capacity(section.len());
-    section.write(&mut plain).map_err(Error::new)?;
+fn compressed<'p>(edited: &EditedSections<'_>, id: SectionId) -> Result<Contents<'p>> {
+    let mut plain = Vec::with_capacity(edited.len(id));
+    edited.write(id, &mut plain).map_err(Error::new)?;
     let header = CompressionHeader64 {
         ch_type: U32::new(LE, elf::ELFCOMPRESS_ZLIB),
         ch_reserved: U32::new(LE, 0),

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::diff::Pairing;
 use crate::dwarf::{Unit, Variable};
 use crate::error::{Error, Result};
+use crate::measure::lost_values::Ground;
 use crate::model::{Assignments, Build, SourceFunction, SourceVariable};
 
 /// The functions of an unoptimised build, by the file, line and name that the optimised build gives them.
@@ -66,33 +67,20 @@ pub fn assignments_of<'f>(function: &'f SourceFunction, wanted: &SourceVariable)
     namesakes.all(|other| other.assignments.as_deref() == Some(first)).then_some(first)
 }
 
-#[derive(Clone, Copy)]
-pub enum Ground<'r> {
-    /// The source assigns the variable once in each run of the machine function. Any value that it has had is its own.
-    AssignedOnce,
-    /// A value is the variable's from one statement to the next, as long as the reference says that both statements
-    /// see the same assignment.
-    ByLines { assignments: &'r Assignments, function: &'r SourceFunction, has_markers: bool },
-    /// No ground at all. It finds the last value that the variable is known to have had, which is never written.
-    LastKnown,
-}
-
-impl<'r> Ground<'r> {
-    /// `function` declares the variable, and `unit` holds the code.
-    pub fn of(
-        assignments: &'r Assignments,
-        variable: &Variable<'_>,
-        function: &'r SourceFunction,
-        unit: &Unit<'_>,
-    ) -> Option<Self> {
-        let has_markers = unit.has_statement_markers();
-        match assignments {
-            // An inlined function can run many times in one run of the function that holds it.
-            Assignments::Once { is_in_loop: false, .. } if variable.frame == 0 => Some(Self::AssignedOnce),
-            Assignments::Once { .. } => Some(Self::ByLines { assignments, function, has_markers }),
-            // Only GCC keeps a row for a statement that has no code, and in the order of the source.
-            Assignments::Several(_) if has_markers => Some(Self::ByLines { assignments, function, has_markers }),
-            Assignments::Several(_) => None,
-        }
+/// `function` declares the variable, and `unit` holds the code.
+pub fn ground<'r>(
+    assignments: &'r Assignments,
+    variable: &Variable<'_>,
+    function: &'r SourceFunction,
+    unit: &Unit<'_>,
+) -> Option<Ground<'r>> {
+    let has_markers = unit.has_statement_markers();
+    match assignments {
+        // An inlined function can run many times in one run of the function that holds it.
+        Assignments::Once { is_in_loop: false, .. } if variable.frame == 0 => Some(Ground::AssignedOnce),
+        Assignments::Once { .. } => Some(Ground::ByLines { assignments, function, has_markers }),
+        // Only GCC keeps a row for a statement that has no code, and in the order of the source.
+        Assignments::Several(_) if has_markers => Some(Ground::ByLines { assignments, function, has_markers }),
+        Assignments::Several(_) => None,
     }
 }

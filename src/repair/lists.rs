@@ -1,21 +1,18 @@
-//! Editing location lists, and writing them into the debug sections.
-//!
-//! New lists go at the end of their section, and each variable's attribute is pointed at its new list. No entry of
-//! `.debug_info` moves, so accelerator tables stay valid.
+//! Editing location lists and encoding them, for a little-endian program with 8-byte addresses.
 
-use gimli::{Reader, SectionId, constants as dw, leb128::write::Leb128};
+use gimli::{Reader, constants as dw, leb128::write::Leb128};
 
-use super::subject::Subject;
-use crate::dwarf::{Damage, Entry, ListEntry, Program, ReplacedLists, Value};
+use crate::dwarf::{Damage, Entry, ListEntry, Program, Slice, Unit, Value, steps_over};
+use crate::measure::lost_values::Subject;
 use crate::model::{Span, spans};
 
 /// The subject's list without its junk, and with these locations. None if the list has a default entry, which would
-/// apply wherever something is taken away.
-pub fn edited(subject: &Subject<'_>, added: &[ListEntry]) -> Result<Option<Vec<ListEntry>>, Damage> {
+/// apply wherever something is taken away. A single expression stands for a list that covers the whole `function`.
+pub fn edited(subject: &Subject<'_>, function: &[Span], added: &[ListEntry]) -> Result<Option<Vec<ListEntry>>, Damage> {
     let mut cut: Vec<Span> = added.iter().map(|entry| entry.span).chain(subject.junk.iter().copied()).collect();
     spans::normalize(&mut cut);
     let (mut entries, mut has_default) = (Vec::new(), false);
-    subject.holder.unit.each_location(list_of(subject.holder)?, |span, expression| {
+    let mut keep = |span: Option<Span>, expression: &[u8]| {
         let entry = |span| ListEntry { span, expression: expression.into() };
         match span {
             None => has_default = true,
@@ -28,7 +25,11 @@ pub fn edited(subject: &Subject<'_>, added: &[ListEntry]) -> Result<Option<Vec<L
             }
             Some(span) => entries.extend(spans::outside(&cut, span).map(entry)),
         }
-    })?;
+    };
+    match list_of(subject.holder)? {
+        Value::Block(expression) => function.iter().for_each(|&span| keep(Some(span), expression)),
+        list => _ = subject.holder.unit.each_location(list, keep)?,
+    }
     entries.extend_from_slice(added);
     entries.sort_by_key(|entry| entry.span.start);
     Ok(if has_default { None } else { Some(entries) })
@@ -38,108 +39,50 @@ fn list_of(holder: Entry<'_>) -> Result<Value<'_>, Damage> {
     holder.get(dw::DW_AT_location).ok_or_else(|| Damage::new("a variable has lost its location"))
 }
 
-/// A section as it is, with some bytes overwritten and some appended.
-pub struct EditedSection<'p> {
-    pub id: SectionId,
-    original: &'p [u8],
-    /// An offset in the section, and the 32-bit number to write there.
-    patches: Vec<(usize, u32)>,
-    appended: Vec<u8>,
+/// Appends a list as it is stored.
+pub fn copy(out: &mut Vec<u8>, program: &Program<'_>, unit: &Unit<'_>, list: Value<'_>) -> Result<(), Damage> {
+    let stored = unit.stored_list(program.image.sections.get(unit.list_section()), list)?;
+    out.extend(stored);
+    end_list(out, unit);
+    program.spend(steps_over(stored.len()))
 }
 
-impl<'p> EditedSection<'p> {
-    fn new(program: &'p Program<'p>, id: SectionId) -> Self {
-        Self { id, original: program.image.sections.get(id), patches: Vec::new(), appended: Vec::new() }
-    }
-
-    pub fn len(&self) -> usize {
-        self.original.len() + self.appended.len()
-    }
-
-    fn end(&self) -> Result<u32, Damage> {
-        self.len().try_into().map_err(|_| Damage::new("its location lists would pass the 4 GiB of 32-bit DWARF"))
-    }
-
-    pub fn write(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {
-        let mut done = 0;
-        for &(offset, number) in &self.patches {
-            out.write_all(&self.original[done..offset])?;
-            out.write_all(&number.to_le_bytes())?;
-            done = offset + size_of::<u32>();
-        }
-        out.write_all(&self.original[done..])?;
-        out.write_all(&self.appended)
-    }
-
-    /// Sorts the patches, which `write` relies on.
-    fn check_patches(&mut self) -> Result<(), Damage> {
-        self.patches.sort_unstable();
-        let starts = self.patches.iter().map(|&(offset, _)| offset).chain([self.original.len()]);
-        let is_sound = Vec::from_iter(starts).is_sorted_by(|a, b| a + size_of::<u32>() <= *b);
-        if is_sound { Ok(()) } else { Err(Damage::new("two variables share one index of a location list")) }
-    }
+/// What follows the start of a variable's views. Nothing says where they end but the length of its list.
+fn views_of<'p>(program: &'p Program<'p>, holder: Entry<'p>) -> Slice<'p> {
+    let offset = holder.get(dw::DW_AT_GNU_locviews).and_then(Value::section_offset).unwrap_or(usize::MAX);
+    holder.unit.slice(program.image.sections.get(holder.unit.list_section()).get(offset..).unwrap_or_default())
 }
 
-/// The header of a DWARF 5 table of lists: its length, which is filled in later, the version, 8-byte addresses, no
-/// segments, and no offsets.
-const TABLE_HEADER: [u8; 12] = [0, 0, 0, 0, 5, 0, 8, 0, 0, 0, 0, 0];
+pub fn copy_views<'p>(out: &mut Vec<u8>, program: &'p Program<'p>, holder: Entry<'p>) -> Result<(), Damage> {
+    let mut views = views_of(program, holder);
+    holder.unit.each_location(list_of(holder)?, |span, _| {
+        if span.is_some() {
+            append_pair(out, read_pair(&mut views));
+        }
+    })?;
+    Ok(())
+}
 
-/// The sections that change. The program has to be little-endian, with 8-byte addresses.
-pub fn edited_sections<'p>(program: &'p Program<'p>, lists: &ReplacedLists) -> Result<Vec<EditedSection<'p>>, Damage> {
-    let [mut info, mut version_4, mut version_5] =
-        [SectionId::DebugInfo, SectionId::DebugLoc, SectionId::DebugLocLists].map(|id| EditedSection::new(program, id));
-    let mut lists = Vec::from_iter(lists);
-    lists.sort_unstable_by_key(|(id, _)| **id);
-    for (&id, entries) in lists {
-        let holder = program.entry(id).ok_or_else(|| Damage::new("a variable's entry is malformed"))?;
-        let unit = holder.unit;
-        if unit.skeleton.is_some() {
-            return Err(Damage::new("it has split DWARF; build without -gsplit-dwarf"));
-        }
-        if unit.header.version() < 4 || unit.header.format() != gimli::Format::Dwarf32 || unit.file != 0 {
-            return Err(Damage::new("only 32-bit DWARF 4 and 5 are written; build with -gdwarf-5"));
-        }
-        let section = if unit.header.version() == 4 { &mut version_4 } else { &mut version_5 };
-        if section.id == SectionId::DebugLocLists && section.appended.is_empty() {
-            section.appended.extend(TABLE_HEADER);
-        }
-        if let Some(attribute) = holder.offset_in_section(dw::DW_AT_GNU_locviews) {
-            info.patches.push((attribute, section.end()?));
-            append_views(section, holder, entries)?;
-        }
-        match (list_of(holder)?, holder.offset_in_section(dw::DW_AT_location)) {
-            (Value::ListIndex(index), _) => {
-                // The unit's table has an offset for each index, counted from the table's start.
-                let table = unit.location_table();
-                section.patches.push((table + size_of::<u32>() * index as usize, section.end()? - table as u32));
-            }
-            (_, Some(attribute)) => info.patches.push((attribute, section.end()?)),
-            (_, None) => return Err(Damage::new("a variable names its location list in an unusual form")),
-        }
-        if section.id == SectionId::DebugLoc {
-            append_version_4(&mut section.appended, entries);
-        } else {
-            append_version_5(&mut section.appended, entries);
-        }
-    }
-    if let Some((length, table)) = version_5.appended.split_first_chunk_mut() {
-        *length = (table.len() as u32).to_le_bytes();
-    }
-    let mut sections = vec![info, version_4, version_5];
-    sections.retain(|section| !section.patches.is_empty() || !section.appended.is_empty());
-    sections.iter_mut().try_for_each(EditedSection::check_patches)?;
-    Ok(sections)
+fn read_pair(views: &mut Slice<'_>) -> [u64; 2] {
+    [(); 2].map(|()| views.read_uleb128().unwrap_or(0))
+}
+
+fn append_pair(out: &mut Vec<u8>, pair: [u64; 2]) {
+    pair.into_iter().for_each(|view| out.extend(Leb128::unsigned(view).bytes()));
 }
 
 /// GCC keeps a pair of view numbers for each entry of a list. An end that has not moved keeps its view. Any other has
 /// view 0, which is the first at its address.
-fn append_views(section: &mut EditedSection<'_>, holder: Entry<'_>, entries: &[ListEntry]) -> Result<(), Damage> {
-    let offset = holder.get(dw::DW_AT_GNU_locviews).and_then(Value::section_offset).unwrap_or(usize::MAX);
-    let mut views = holder.unit.slice(section.original.get(offset..).unwrap_or_default());
+pub fn append_views<'p>(
+    out: &mut Vec<u8>,
+    program: &'p Program<'p>,
+    holder: Entry<'p>,
+    entries: &[ListEntry],
+) -> Result<(), Damage> {
+    let mut views = views_of(program, holder);
     let mut originals = Vec::new();
     holder.unit.each_location(list_of(holder)?, |span, expression| {
-        let pair = [(); 2].map(|()| views.read_uleb128().unwrap_or(0));
-        originals.extend(span.map(|span| (span, expression, pair)));
+        originals.extend(span.map(|span| (span, expression, read_pair(&mut views))));
     })?;
     originals.sort_by_key(|(span, ..)| span.start);
     let mut unused = &originals[..];
@@ -157,9 +100,26 @@ fn append_views(section: &mut EditedSection<'_>, holder: Entry<'_>, entries: &[L
             ];
             unused = &unused[index + usize::from(span.end == entry.span.end)..];
         }
-        pair.into_iter().for_each(|view| section.appended.extend(Leb128::unsigned(view).bytes()));
+        append_pair(out, pair);
     }
     Ok(())
+}
+
+pub fn append(out: &mut Vec<u8>, unit: &Unit<'_>, entries: &[ListEntry]) {
+    if unit.header.version() < 5 {
+        append_version_4(out, entries);
+    } else {
+        append_version_5(out, entries);
+    }
+    end_list(out, unit);
+}
+
+fn end_list(out: &mut Vec<u8>, unit: &Unit<'_>) {
+    if unit.header.version() < 5 {
+        out.extend([0; 16]);
+    } else {
+        out.push(dw::DW_LLE_end_of_list.0);
+    }
 }
 
 fn append_version_4(out: &mut Vec<u8>, entries: &[ListEntry]) {
@@ -170,7 +130,6 @@ fn append_version_4(out: &mut Vec<u8>, entries: &[ListEntry]) {
         out.extend((expression.len() as u16).to_le_bytes());
         out.extend(expression);
     }
-    out.extend([0; 16]);
 }
 
 fn append_version_5(out: &mut Vec<u8>, entries: &[ListEntry]) {
@@ -186,5 +145,4 @@ fn append_version_5(out: &mut Vec<u8>, entries: &[ListEntry]) {
         }
         out.extend(expression);
     }
-    out.push(dw::DW_LLE_end_of_list.0);
 }

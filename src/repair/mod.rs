@@ -4,28 +4,29 @@
 //! A wrong value is worse than a gap, so whatever is in doubt is left as it is.
 
 mod elf;
+mod entries;
 mod function;
 mod grounds;
 mod lists;
 mod losses;
-mod subject;
-mod tracer;
+mod sections;
 
 use std::ops::AddAssign;
+use std::sync::{Mutex, PoisonError};
 
-use rayon::prelude::*;
+use gimli::constants as dw;
 
 pub use self::elf::{RepairedFile, SectionSizes};
+use self::entries::EntryRewriter;
 use self::function::FunctionRepair;
-pub use self::function::last_known_value;
 pub use self::grounds::Reference;
-pub use self::losses::Losses;
-use crate::audit::Auditor;
-use crate::dwarf::{Body, Damage, Program, ReplacedLists};
-use crate::error::{InFile, Result};
-use crate::measure::line_table::{self, Extra};
-use crate::measure::plan::{Plan, UnitPlan};
-use crate::model::Detail;
+pub use self::losses::share_in_machine;
+pub use self::sections::EditedSections;
+use crate::dwarf::{EntryId, ListEntry, Program, ReplacedLists, Value};
+use crate::error::Result;
+use crate::measure::lost_values::AuditedFunction;
+use crate::measure::{Hooks, Request, measure_image};
+use crate::model::Build;
 
 /// A number of bytes of scope, and of the variable instances that they belong to.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
@@ -55,7 +56,7 @@ pub struct Totals {
     pub moved: Amount,
     /// Locations that showed junk, where no place holds the value.
     pub removed: Amount,
-    /// Junk in variables that have one expression for their whole scope, and so no list to replace.
+    /// Junk that is left, as in a variable whose entry has no room to name a list.
     pub not_written: Amount,
     /// Gaps that are left although the variable's last known value is still in the machine, because the source may
     /// have assigned it again.
@@ -72,50 +73,62 @@ impl AddAssign for Totals {
     }
 }
 
+struct NewList {
+    holder: EntryId,
+    entries: Vec<ListEntry>,
+    /// What it achieves, and the junk that is left if it cannot be written.
+    totals: Totals,
+    junk_bytes: u64,
+}
+
+/// A repair whose lists may yet turn out not to fit.
 #[derive(Default)]
+struct Draft {
+    lists: Vec<NewList>,
+    /// All that does not depend on those lists.
+    totals: Totals,
+}
+
 pub struct Repair {
     pub lists: ReplacedLists,
     pub totals: Totals,
 }
 
 impl Repair {
-    /// Units that are damaged are left as they are. Measuring the program reports them.
-    pub fn of(program: &Program<'_>, auditor: &Auditor, reference: Option<&Reference<'_>>) -> Result<Self> {
-        let plan = Plan::new(program, &program.code_units, Detail::Units);
-        let units = plan.units.par_iter().with_max_len(1);
-        let parts: Vec<Self> = units.filter_map(|unit| Self::of_unit(program, auditor, reference, unit).ok()).collect();
-        program.check_steps().in_file(program.image.debug_name())?;
-        let mut whole = Self::default();
-        parts.into_iter().for_each(|part| whole.absorb(part));
-        Ok(whole)
+    /// Also measures the program as it is, since that audits the same code. `request` must keep lines, and audit.
+    pub fn of(program: &Program<'_>, request: Request, reference: Option<&Reference<'_>>) -> Result<(Self, Build)> {
+        let whole = Mutex::new(Draft::default());
+        let add = |function: &AuditedFunction<'_, '_>| {
+            let part = FunctionRepair { function, reference }.draft()?;
+            let mut whole = whole.lock().unwrap_or_else(PoisonError::into_inner);
+            whole.lists.extend(part.lists);
+            whole.totals += part.totals;
+            Ok(())
+        };
+        let build = measure_image(program.image, request, Hooks { inspect: Some(&add), ..Hooks::default() })?;
+        Ok((Self::of_draft(program, whole.into_inner().unwrap_or_else(PoisonError::into_inner)), build))
     }
 
-    fn of_unit(
-        program: &Program<'_>,
-        auditor: &Auditor,
-        reference: Option<&Reference<'_>>,
-        plan: &UnitPlan,
-    ) -> Result<Self, Damage> {
-        const FUNCTIONS_PER_JOB: usize = 64;
-        program.will_read(&program.unit(plan.unit).header);
-        // Lines matter only for comparing with a reference.
-        let rows = if reference.is_some() { line_table::read(program, plan, Extra::Rows)?.rows } else { Vec::new() };
-        let parts = plan.functions.par_chunks(FUNCTIONS_PER_JOB).map(|functions| {
-            let (mut part, mut body) = (Self::default(), Body::new(program));
-            for function in functions {
-                body.read(function.id)?;
-                FunctionRepair { program, auditor, body: &body, rows: &rows, reference }.add_to(&mut part)?;
+    /// Leaves out the lists for which an entry has no room. That depends on the abbreviations that earlier entries of
+    /// its unit have added, so they are tried in file order, as they will be when they are written.
+    fn of_draft(program: &Program<'_>, mut draft: Draft) -> Self {
+        let mut repair = Self { lists: ReplacedLists::default(), totals: draft.totals };
+        draft.lists.sort_unstable_by_key(|list| list.holder);
+        for of_unit in draft.lists.chunk_by_mut(|a, b| a.holder.unit == b.holder.unit) {
+            let unit = program.unit(of_unit[0].holder.unit);
+            program.will_read(&unit.header);
+            let mut rewriter = EntryRewriter::new(unit);
+            for list in of_unit {
+                let Some(holder) = program.entry(list.holder) else { continue };
+                let has_list = !matches!(holder.get(dw::DW_AT_location), Some(Value::Block(_)));
+                if has_list || rewriter.rewrite(holder).is_some() {
+                    repair.totals += list.totals;
+                    repair.lists.insert(list.holder, std::mem::take(&mut list.entries));
+                } else {
+                    repair.totals.not_written.add_instance(list.junk_bytes);
+                }
             }
-            Ok(part)
-        });
-        parts.try_reduce(Self::default, |mut whole, part| {
-            whole.absorb(part);
-            Ok(whole)
-        })
-    }
-
-    fn absorb(&mut self, part: Self) {
-        self.lists.extend(part.lists);
-        self.totals += part.totals;
+        }
+        repair
     }
 }

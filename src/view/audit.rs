@@ -51,6 +51,12 @@ impl<'a> VariableFindings<'a> {
         findings.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
     }
 
+    /// The share of its bytes at which its last known value is in the machine. None unless every copy was followed.
+    fn share_in_machine(&self) -> Option<Ratio> {
+        let in_machine: Option<u64> = self.findings.iter().map(|it| it.bytes_in_machine).sum();
+        Some(Ratio::new(in_machine?, self.bytes))
+    }
+
     fn cause(&self) -> Cause {
         self.findings[0].cause
     }
@@ -166,7 +172,11 @@ impl<'a> AuditReport<'a> {
             self.root.relative(&worst.file),
             worst.line,
         ));
-        line.text(format!(", {:#x}: {}.", worst.address, worst.evidence))
+        let line = line.text(format!(", {:#x}: {}.", worst.address, worst.evidence));
+        match flawed.share_in_machine() {
+            Some(share) => line.text(" Still in the machine: ").cell(Cell::Percent(share)).text("."),
+            None => line,
+        }
     }
 
     fn worst_findings(&self, limit: RowLimit) -> Vec<Block> {
@@ -263,6 +273,7 @@ impl<'a> AuditReport<'a> {
             "declared_line",
             "object",
             "evidence",
+            "bytes_in_machine",
         ];
         let findings =
             self.flawed.iter().flat_map(|flawed| flawed.findings.iter().map(move |finding| (flawed, finding)));
@@ -279,6 +290,7 @@ impl<'a> AuditReport<'a> {
                 Cell::Count(finding.declared_line.into()),
                 Cell::name(&self.build.units[finding.unit as usize].object),
                 Cell::text(&*finding.evidence),
+                Cell::measured(finding.bytes_in_machine),
             ]
         })
     }

@@ -99,6 +99,87 @@ fn junk_in_a_caller_goes_without_a_reference_and_that_is_no_loss() {
     assert_eq!(report["verdict"]["change_points"], 0.0);
 }
 
+/// `buffer` has one expression for its whole scope, and holds nothing during the first call.
+const LATE_BUFFER: &str =
+    "__attribute__((noinline)) void fill(long *cells) { cells[0] = get(); cells[2] = 7; use(cells[0]); }
+int main(int count, char **words) {
+  use(count);
+  long buffer[3];
+  fill(buffer);
+  int result = get();
+  use(result);
+  return use(buffer[2]) == count + 9;
+}
+";
+
+#[test]
+#[ignore = "needs clang 22, gdb and lldb"]
+fn a_single_expression_becomes_a_list_without_its_junk() {
+    for compiler in ["gcc", "gcc -gdwarf-4", "gcc -gz -Wl,--emit-relocs", "clang-22", "clang-22 -gdwarf-4"] {
+        let folder = built(LATE_BUFFER, compiler);
+        let junk = |file: &str| folder.json(&format!("audit {file}"))["totals"]["backtrace"]["unwritten"].clone();
+        let report = folder.json("repair app --write repaired");
+        assert_eq!((junk("app"), junk("repaired")), (1.into(), 0.into()), "{compiler}");
+        assert_eq!(report["repair"]["not_written"]["bytes"], 0, "{compiler}");
+
+        let print = "-ex up -ex 'print buffer[2]'";
+        let session = gdb(
+            &folder,
+            &format!("-ex 'break use' -ex run -ex up -ex 'print buffer' -ex continue -ex up {print} repaired"),
+        );
+        assert!(session.contains("$1 = <optimized out>") && session.ends_with("$2 = 7\n"), "{compiler}: {session}");
+        let session = lldb_in_the_loop(&folder, "repaired", "-o up -o 'frame variable buffer[2]'");
+        assert!(session.contains("buffer[2] = 7"), "{compiler}: {session}");
+
+        let complaints = |file: &str| {
+            folder.sh(&format!(
+                "timeout 60 llvm-dwarfdump --verify {file} | grep -c error || true
+                 readelf --debug-dump=info,abbrev,loc {file} 2>&1 > /dev/null"
+            ))
+        };
+        assert_eq!(complaints("repaired"), complaints("app"), "{compiler}");
+        folder.run("repair repaired --write again").exits(0);
+        folder.sh("cmp repaired again");
+    }
+}
+
+#[test]
+fn unoptimised_code_keeps_its_single_expressions() {
+    let folder = built(LATE_BUFFER, "gcc");
+    folder.sh(
+        "gcc -O0 -g -c a.c && gcc -O2 -g -Dmain=other -Dfill=fill_other -c a.c -o b.o && gcc a.o b.o stubs.c -o mixed",
+    );
+    let report = folder.json("repair mixed --write repaired");
+    assert_eq!(report["repair"]["removed"]["instances"], 1);
+    let audit = folder.json("audit repaired");
+    let is_buffer = |row: &&Value| row["variable"] == "buffer";
+    assert_eq!(audit["rows"].as_array().unwrap().iter().find(is_buffer).unwrap()["function"], "main");
+}
+
+/// Clang leaves `kept` in rax during the first call, although rbx has a copy. Nothing keeps `gone`.
+#[test]
+#[ignore = "needs clang 22"]
+fn the_audit_says_how_much_of_a_finding_is_still_in_the_machine() {
+    let source = "int main(void) {
+      int kept = get();
+      long wide = kept;
+      use(kept);
+      use(wide * wide);
+      int gone = get();
+      use(gone);
+      return 0;
+    }";
+    let folder = built(source, "clang-22");
+    let report = folder.json("audit app");
+    let in_machine = |name: &str| {
+        let row = report["rows"].as_array().unwrap().iter().find(|row| row["variable"] == name);
+        row.map(|row| (row["bytes"].as_u64(), row["bytes_in_machine"].as_u64()))
+    };
+    assert_eq!(in_machine("kept"), Some((Some(1), Some(1))), "{report}");
+    assert_eq!(in_machine("gone"), Some((Some(1), Some(0))), "{report}");
+    assert!(folder.run("audit app").exits(0).stdout.contains("Still in the machine: 100.0%."));
+}
+
 /// In each, the old value stays in a register after the source has moved on.
 #[test]
 #[ignore = "needs clang 22"]
@@ -190,6 +271,7 @@ fn what_cannot_be_written_still_gets_its_report() {
     folder.run("repair app.debug --write out").refused(&["app.debug", "has no code"]);
     folder.run("repair app --reference app --write out").refused(&["-O0"]);
     folder.run("repair app --write app").refused(&["also an input"]);
+    folder.run("repair app --function absent --write out").refused(&["match no function"]);
     folder.run("repair app --write out.json -o out.json").refused(&["out.json"]);
     assert_eq!(folder.read("out"), "kept\n");
 }
@@ -246,6 +328,37 @@ fn blame_says_how_much_of_a_loss_is_still_in_the_machine() {
     let report = folder.run("blame --top 3 --format json -- clang-22 -O2 -g -c a.c").exits(0).json();
     let base = report["rows"].as_array().unwrap().iter().find(|row| row["variable"] == "base").unwrap();
     assert!(base["still_in_machine_percent"].as_f64() > Some(33.0), "{base}");
+}
+
+/// Only the instance that sums in a `long` makes a widened copy of `base`.
+#[test]
+#[ignore = "needs clang 22 and LLVM's tools"]
+fn blame_keeps_the_instances_of_a_template_apart() {
+    let folder = Folder::new();
+    folder.write(
+        "a.cpp",
+        "int get(); void use(long);
+        template <bool keeps> long total(const long *cells, int count) {
+          int base = get();
+          long sum = keeps ? 0 : base % 7;
+          for (int at = 0; at < count; at++) {
+            sum += cells[at] + (keeps ? base : 1);
+            use(sum);
+          }
+          return sum;
+        }
+        template long total<true>(const long *, int);
+        template long total<false>(const long *, int);",
+    );
+    let share = |source: &str| {
+        let report =
+            folder.run(&format!("blame --top 9 --format json -- clang++-22 -O2 -g -c {source}")).exits(0).json();
+        let is_wanted = |row: &&Value| row["variable"] == "base" && row["function"] == "total<true>";
+        let row = report["rows"].as_array().unwrap().iter().find(is_wanted);
+        row.and_then(|row| row["still_in_machine_percent"].as_f64()).unwrap_or_else(|| panic!("{report}"))
+    };
+    folder.sh("grep -v 'total<false>' a.cpp > alone.cpp");
+    assert_eq!(share("a.cpp"), share("alone.cpp"));
 }
 
 #[test]

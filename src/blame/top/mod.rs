@@ -18,11 +18,11 @@ pub use self::ranking::rank;
 pub use self::target::{Choice, ChosenVariable, Lines, Skipped};
 use super::outcome::{Blame, find_subject};
 use super::question::Question;
-use super::subject::Subject;
 use super::switches::{self, SwitchTrial};
 use super::unit::TranslationUnit;
 use crate::error::Result;
 use crate::model::Ratio;
+use crate::repair::share_in_machine;
 
 pub struct Case {
     pub target: ChosenVariable,
@@ -142,8 +142,9 @@ impl Case {
         let subject = find_subject(unit, &target.wanted)?.map_err(|miss| miss.error)?;
         let blame = Blame::of(unit, subject, question)?;
         let switches = switches::try_on(unit, &blame)?;
-        let Subject { function_line, variable, line, .. } = &blame.subject;
-        let still_in_machine = unit.losses.get().and_then(|it| it.share_in_machine(*function_line, variable, *line));
+        let object = unit.optimised_object().clone();
+        let still_in_machine =
+            object.and_then(|it| share_in_machine(&it, |function, variable| blame.subject.is(function, variable)));
         Ok(Self { target: target.clone(), source: unit.name().to_owned(), blame, switches, still_in_machine })
     }
 }

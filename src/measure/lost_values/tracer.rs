@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::grounds::Ground;
 use super::subject::Subject;
 use crate::audit::{Placed, Places};
 use crate::code::{Holder, Instruction, InstructionId, Place};
@@ -23,6 +22,18 @@ pub struct Statement<'p> {
     pub line: u32,
     /// The frame that it belongs to, if one does.
     pub frame: Option<usize>,
+}
+
+/// Why a value that is still in the machine is still the variable's.
+#[derive(Clone, Copy)]
+pub enum Ground<'r> {
+    /// The source assigns the variable once in each run of the machine function. Any value that it has had is its own.
+    AssignedOnce,
+    /// A value is the variable's from one statement to the next, as long as the reference says that both statements
+    /// see the same assignment.
+    ByLines { assignments: &'r Assignments, function: &'r SourceFunction, has_markers: bool },
+    /// No ground at all. It finds the last value that the variable is known to have had, which is never written.
+    LastKnown,
 }
 
 /// A variable to follow. Without a ground, its value is followed only across the calls that overwrite its register.
@@ -99,7 +110,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             for (index, variable) in (0..).zip(variables).filter(|(_, it)| it.subject.bytes == Some(bytes)) {
                 pass.add_events(index, variable);
             }
-            if !pass.events.is_empty() {
+            if pass.events.iter().any(|(_, event)| matches!(event, Event::Attach(..))) {
                 pass.events.sort_by_key(|&(at, _)| at);
                 pass.run(&mut traced);
             }

@@ -1,7 +1,7 @@
-//! One variable instance under repair: what the compiler says of it, and what the audit leaves of that.
+//! One variable instance whose value is sought: what the compiler says of it, and what the audit leaves of that.
 
-use crate::audit::FunctionAudit;
-use crate::dwarf::{Body, Damage, Entry, Program, Variable};
+use crate::audit::Flaw;
+use crate::dwarf::{Body, Entry, Program, Variable};
 use crate::measure::coverage::{Coverage, LocationRange};
 use crate::model::{Cause, Span, spans};
 
@@ -15,6 +15,8 @@ pub struct Subject<'p> {
     pub usable: Vec<LocationRange<'p>>,
     /// The rest of its scope, as a set of addresses.
     pub gaps: Vec<Span>,
+    /// By address.
+    pub flaws: Vec<Flaw>,
     /// The parts of the gaps that have a location with a flaw, and those parts of them in which it shows junk.
     pub flawed: Vec<Span>,
     pub junk: Vec<Span>,
@@ -24,26 +26,7 @@ pub struct Subject<'p> {
 }
 
 impl<'p> Subject<'p> {
-    pub fn all_in(
-        program: &'p Program<'p>,
-        body: &Body<'p>,
-        audit: &mut FunctionAudit<'_, 'p>,
-    ) -> Result<Vec<Self>, Damage> {
-        let mut subjects = Vec::new();
-        // The registers of an untracked function say nothing about any address, so there is nothing to start from.
-        if program.is_untracked(body) {
-            return Ok(subjects);
-        }
-        let mut coverage = Coverage::new(program);
-        for variable in &body.variables {
-            coverage.read(variable, body.scope_of(variable))?;
-            coverage.judge(audit, variable);
-            program.spend(std::mem::take(&mut audit.steps))?;
-            subjects.extend(Self::new(program, body, variable, &coverage));
-        }
-        Ok(subjects)
-    }
-    /// `coverage` has read and judged the variable. Returns None if there is nothing to repair, or to start from.
+    /// `coverage` has read and judged the variable. Returns None if there is nothing to seek, or to start from.
     pub fn new(
         program: &'p Program<'p>,
         body: &Body<'p>,
@@ -74,18 +57,25 @@ impl<'p> Subject<'p> {
         let bits = program.type_of(variable.entry).and_then(|of| program.types_for(variable.entry).size_in_bits(of));
         let bytes = bits.filter(|bits| [8, 16, 32, 64].contains(bits)).map(|bits| (bits / 8) as u8);
         let junk = flaws_where(Cause::shows_junk);
-        Some(Self { variable: *variable, holder, bytes, usable, gaps, flawed, junk, clobbered })
+        Some(Self {
+            variable: *variable,
+            holder,
+            bytes,
+            usable,
+            gaps,
+            flaws: coverage.flaws.clone(),
+            flawed,
+            junk,
+            clobbered,
+        })
     }
 
     pub fn usable_at(&self, address: u64) -> Option<&LocationRange<'p>> {
-        let index = self.usable.partition_point(|range| range.span.end <= address);
-        self.usable.get(index).filter(|range| range.span.start <= address)
+        spans::item_at(&self.usable, |range| range.span, address)
     }
 
     /// If a call has made junk of the location at this address, the start of the compiler's range.
     pub fn clobbered_range_at(&self, address: u64) -> Option<u64> {
-        let index = self.clobbered.partition_point(|(span, _)| span.end <= address);
-        let &(span, range_start) = self.clobbered.get(index)?;
-        (span.start <= address).then_some(range_start)
+        spans::item_at(&self.clobbered, |&(span, _)| span, address).map(|&(_, range_start)| range_start)
     }
 }
