@@ -193,16 +193,20 @@ impl<'a, 'p> UnitWriter<'a, 'p> {
 
     fn add_lists_of(&mut self, entry: Entry<'p>) -> Result<(), Damage> {
         let replacement = if entry.has(dw::DW_AT_location) { self.replaced.get(&entry.id()) } else { None };
+        // Before DWARF 4, an offset in another section had the form of a plain number.
+        let offset_form = if entry.unit.header.version() < 4 { dw::DW_FORM_data4 } else { dw::DW_FORM_sec_offset };
         match (replacement, entry.get(dw::DW_AT_location)) {
             (Some(list), Some(Value::Block(_))) => return self.add_first_list(entry, list),
             (Some(list), Some(Value::ListIndex(index))) => match self.indexed.get_mut(index as usize) {
                 Some(slot @ None) => *slot = Some(list),
                 _ => return Err(Damage::new("a variable has no index of its own for its location list")),
             },
-            _ => {}
+            (_, None | Some(Value::Block(_))) => {}
+            (None, Some(Value::ListIndex(index))) if index < self.indexed.len() as u64 => {}
+            _ if entry.attributes().any(|(it, _)| (it.name, it.form) == (dw::DW_AT_location, offset_form)) => {}
+            // The list would move, and the variable would still point to where it was.
+            _ => return Err(Damage::new("a variable names its location list in an unusual form")),
         }
-        // Before DWARF 4, an offset in another section had the form of a plain number.
-        let offset_form = if entry.unit.header.version() < 4 { dw::DW_FORM_data4 } else { dw::DW_FORM_sec_offset };
         if !entry.has_form(offset_form) {
             return Ok(());
         }
