@@ -82,6 +82,11 @@ impl<'a> Pairing<'a> {
         is_file_edited(self.old, old, self.new, new)
     }
 
+    /// None unless the code of both builds was read.
+    pub fn has_same_code(&self) -> Option<bool> {
+        Some(self.old.code_checksum? == self.new.code_checksum? && self.old.code_bytes == self.new.code_bytes)
+    }
+
     /// Whether an edit above it moved the last function of an old file.
     pub(super) fn has_shifted(&self, file: &str) -> bool {
         self.anchors_in(file).last().is_some_and(|anchor| anchor.shift != 0)

@@ -146,6 +146,29 @@ impl Image {
         self.every_function.get_or_init(read).as_deref()
     }
 
+    /// A checksum of the machine code, and in an object also of the symbols that its relocations name. None if the file
+    /// has no code, as a debug file has not.
+    pub fn code_checksum(&self) -> Option<u32> {
+        let file = object::File::parse(&*self.member.bytes).ok()?;
+        let (mut hasher, mut has_code) = (crc32fast::Hasher::new(), false);
+        for section in file.sections().filter(super::placement::is_code) {
+            let code = section.data().ok()?;
+            has_code |= !code.is_empty();
+            hasher.update(code);
+            self.member.bytes.release(code);
+            if self.code.is_linked {
+                continue;
+            }
+            for (_, relocation) in section.relocations() {
+                if let object::RelocationTarget::Symbol(index) = relocation.target() {
+                    hasher.update(file.symbol_by_index(index).ok()?.name_bytes().ok()?);
+                }
+                hasher.update(&relocation.addend().to_le_bytes());
+            }
+        }
+        if has_code { Some(hasher.finalize()) } else { None }
+    }
+
     pub fn text(&self) -> Result<super::Text> {
         super::Text::read(&self.member, &self.debug)
     }

@@ -90,6 +90,7 @@ pub fn measure(
                 build.undescribed_symbols = undescribed.map(|symbol| symbol.name.clone()).collect();
             }
             let described = if is_whole { Some(&described[..]) } else { None };
+            build.code_checksum = image.code_checksum();
             build.provenance = Some(provenance::read(&program, &listed, &build, symbols, described));
         });
     }

@@ -69,6 +69,8 @@ pub struct Build {
     /// Stored size by section name.
     pub sections: BTreeMap<String, u64>,
     pub code_bytes: u64,
+    /// Known only with [`Detail::Lines`], and only if every file that has units has its code too.
+    pub code_checksum: Option<u32>,
     pub discarded_functions: u64,
     pub folded_functions: u64,
     /// The functions that GCC optimised without tracking their variables. None in a snapshot that predates this
@@ -160,6 +162,8 @@ impl Build {
     fn absorb(&mut self, mut part: Self) {
         if !part.units.is_empty() {
             self.measure = part.measure;
+            let so_far = if self.units.is_empty() { Some(0) } else { self.code_checksum };
+            self.code_checksum = so_far.zip(part.code_checksum).map(|(sum, more)| sum.rotate_left(1) ^ more);
             let so_far = if self.units.is_empty() { Some(0) } else { self.untracked_functions };
             self.untracked_functions = so_far.zip(part.untracked_functions).map(|(sum, more)| sum.saturating_add(more));
         }

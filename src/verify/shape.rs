@@ -51,6 +51,10 @@ impl Shape {
         }
     }
 
+    pub fn is_expression(self) -> bool {
+        self >= Self::Arithmetic
+    }
+
     pub fn in_words(self) -> &'static str {
         match self {
             Self::Register => "a register",

@@ -131,6 +131,9 @@ pub fn lines(diff: &Diff<'_>) -> Vec<Line> {
     lines.extend(joined("Flags: ", &causes.flags, all, flags));
     lines.extend(joined("Compiler: ", &causes.compilers, all, |line, it| line.name(it.old).text(" → ").name(it.new)));
     lines.extend(effects(diff, &causes));
+    if diff.pairing.has_same_code() == Some(true) {
+        lines.push(Line::new("The machine code of the two builds is identical"));
+    }
     if !causes.seem_rebuilt.is_empty() && diff.verdict.bytes_gained() < 0 {
         lines.push(unrecorded_flags(diff, &causes.seem_rebuilt));
     }
@@ -160,5 +163,6 @@ pub fn json(diff: &Diff<'_>) -> Value {
         "newly_without_lines": causes.without_lines,
         "newly_folded": causes.folded,
         "lost_types": lost_types(diff),
+        "same_code": diff.pairing.has_same_code(),
     })
 }

@@ -66,6 +66,7 @@ impl<'a> DiffReport<'a> {
             document.push(Block::Headline(diff_totals::verdict(diff)));
         }
         lines.extend(causes::lines(diff));
+        lines.extend(diff_lines::live_lines(&diff.verdict));
         lines.extend(diff_lines::stepping_change(diff));
         let (passed, failed): (Vec<_>, Vec<_>) = self.gates.iter().partition(|result| result.passed());
         lines.extend(failed.into_iter().chain(passed).map(gates::sentence));

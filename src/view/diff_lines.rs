@@ -84,6 +84,18 @@ pub fn stepping_change(diff: &Diff<'_>) -> Option<Line> {
     has_changed.then(|| Line::new(format!("Stepping changed: {}", STEPPING.each_ref().map(change).join(", "))))
 }
 
+/// None if needs are not known, or if no live line has changed.
+pub fn live_lines(score: &Score) -> Option<Line> {
+    let LineScore { lost, gained, .. } = score.live;
+    if lost + gained == 0 {
+        return None;
+    }
+    let (lost, gained) = (grouped(lost.into()), grouped(gained.into()));
+    Some(Line::new(format!(
+        "Live lines, where the program still needs a variable's value: {lost} lost, {gained} gained"
+    )))
+}
+
 pub fn statement_sets_note(total: &Score) -> Option<Line> {
     let kept = total.statements.kept_share();
     if kept.percent()? >= USUAL_PERCENT_KEPT {

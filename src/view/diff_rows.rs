@@ -179,6 +179,9 @@ impl<'a> DiffRows<'a> {
         if !is_variable {
             columns.field("restored", |sum| Cell::Count(sum.score.restored));
         }
+        columns.field("live_lines_gained", move |sum| {
+            if has_needs { Cell::Count(sum.score.live.gained.into()) } else { Cell::NotMeasured }
+        });
         columns
     }
 }
@@ -191,10 +194,10 @@ fn figure_of(variable: Option<&SourceVariable>, figure: fn(&Counts) -> Cell) -> 
     variable.map_or(Cell::Empty, |variable| figure(&variable.counts()))
 }
 
-const HEADINGS: [&str; 5] = ["Old", "New", "Live lost", "Lines", ""];
+const HEADINGS: [&str; 6] = ["Old", "New", "Live lost", "Live gained", "Lines", ""];
 
 /// The cells under [`HEADINGS`].
-fn figures(score: &Score, is_variable: bool) -> [Cell; 5] {
+fn figures(score: &Score, is_variable: bool) -> [Cell; 6] {
     let counts = [
         (score.lost, "lost"),
         (score.restored, "restored"),
@@ -208,12 +211,13 @@ fn figures(score: &Score, is_variable: bool) -> [Cell; 5] {
     }
     let note = Cell::Text(words.join(", "));
     if score.compared() == 0 {
-        return [Cell::Empty, Cell::Empty, Cell::Empty, Cell::Empty, note];
+        return [Cell::Empty, Cell::Empty, Cell::Empty, Cell::Empty, Cell::Empty, note];
     }
     [
         Cell::Percent(score.old_coverage()),
         Cell::Percent(score.new_coverage()),
         if score.has_needs() { Cell::measured(score.live_lines_lost().map(u64::from)) } else { Cell::Empty },
+        if score.live.gained > 0 { Cell::Count(score.live.gained.into()) } else { Cell::Empty },
         Cell::Delta(score.net_gain().lines),
         note,
     ]

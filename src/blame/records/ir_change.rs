@@ -35,7 +35,13 @@ pub struct RecordCount {
 }
 
 impl IrChange {
-    /// Whether the pass writes a value record in place of one. Promoting a variable from memory does not count.
+    /// Whether the pass takes the variable out of its stack slot.
+    pub fn promotes(&self) -> bool {
+        let has_slot = |sign| self.lines.iter().any(|line| line.starts_with(sign) && line.contains(" = alloca "));
+        has_slot('-') && !has_slot('+')
+    }
+
+    /// Whether the pass writes a value record in place of one.
     pub fn rewrites_values(&self) -> bool {
         let has_record = |sign| self.lines.iter().any(|line| line.starts_with(sign) && line.contains("dbg_value("));
         has_record('-') && has_record('+')

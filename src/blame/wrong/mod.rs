@@ -7,6 +7,7 @@
 mod program;
 pub mod reproduce;
 mod search;
+mod shortcut;
 mod trials;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,9 @@ pub enum Origin {
     Audit(Cause),
     Pass(Box<PassAtFault>),
     Flag(Box<FlagAtFault>),
+    /// It is wrong as soon as it has left its stack slot. The pass that takes it out only hands its value to the code
+    /// generator, in which some step that cannot be skipped is at fault.
+    CodeGenerator,
     /// No single flag of GCC's mends it, but turning all off does.
     SeveralFlags,
     /// It is wrong with every optional pass or flag off.
@@ -110,6 +114,7 @@ impl Origin {
             Self::Audit(_) => "audit",
             Self::Pass(_) => "one_pass",
             Self::Flag(_) => "one_flag",
+            Self::CodeGenerator => "code_generator",
             Self::SeveralFlags => "several_flags",
             Self::Unskippable => "unskippable",
             Self::Undecided => "undecided",
@@ -118,7 +123,7 @@ impl Origin {
     }
 
     pub fn is_known(&self) -> bool {
-        matches!(self, Self::Audit(_) | Self::Pass(_) | Self::Flag(_))
+        matches!(self, Self::Audit(_) | Self::Pass(_) | Self::Flag(_) | Self::CodeGenerator)
     }
 
     /// The pass, or the flag that mends the variable.
@@ -140,7 +145,7 @@ impl Case {
     pub fn shape(&self) -> Option<Shape> {
         match &self.origin {
             Origin::Pass(found) => found.sides[1].sighting.as_ref().map(|sighting| sighting.shape),
-            Origin::Flag(_) => Some(self.finding.shape),
+            Origin::Flag(_) | Origin::CodeGenerator => Some(self.finding.shape),
             _ => None,
         }
     }
@@ -182,8 +187,13 @@ fn by_passes(question: &Question<'_>, as_is: Sighting) -> Result<Origin> {
     let change_at = |pass: &Pass, sides: &[Step; 2]| {
         records::change_at(unit, &subject, pass, sides.each_ref().map(|side| side.selection))?.ok()
     };
-    let rewrites_records =
-        |pass: &Pass, sides: &[Step; 2]| change_at(pass, sides).is_some_and(|it| it.rewrites_values());
+    let rewrites_records = |pass: &Pass, sides: &[Step; 2]| {
+        let is_wrong_in_ir = || {
+            let [before, after] = sides.each_ref().map(|side| records::ir_text(unit, side.selection, pass.stage).ok());
+            reproduce::wrong_record(&before?, &after?, &subject).ok()?
+        };
+        change_at(pass, sides).is_some_and(|change| change.rewrites_values() || is_wrong_in_ir().is_some())
+    };
     let search = search::Search {
         passes: &all.log.passes,
         symbols: &symbols,
@@ -194,6 +204,10 @@ fn by_passes(question: &Question<'_>, as_is: Sighting) -> Result<Origin> {
         search::Answer::Pass(pass, sides) => {
             let commands = [0, 1].map(|side| sides[side].selection.shown(&unit.command, ["before", "after"][side]));
             let change = change_at(&pass, &sides);
+            let is_plain = sides[1].sighting.as_ref().is_some_and(|sighting| !sighting.shape.is_expression());
+            if is_plain && change.as_ref().is_some_and(IrChange::promotes) {
+                return Ok(Origin::CodeGenerator);
+            }
             Origin::Pass(PassAtFault { pass, sides: *sides, commands, change }.into())
         }
         search::Answer::Unskippable => Origin::Unskippable,

@@ -8,6 +8,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::shortcut::shortcuts;
 use super::{Bug, Case, Origin, PassAtFault, Project, subject_of};
 use crate::blame::passes::{Pass, PassStage};
 use crate::blame::records;
@@ -53,7 +54,7 @@ pub struct WrongValueReproducer {
 
 impl Fault {
     pub fn proof_in(self, folder: &Path, wanted: &VariableQuery) -> Result<Option<Proof>> {
-        let loader = Loader { keeps_findings: true, ..Loader::default() };
+        let loader = Loader { keeps_findings: matches!(self, Self::Audit(_)), ..Loader::default() };
         let object = loader.load(&folder.join("after.o"), Detail::Lines)?;
         let subject = Subject::find(wanted, None, &object).map_err(|miss| miss.error)?;
         match self {
@@ -80,7 +81,8 @@ impl Fault {
     }
 }
 
-fn wrong_record(before: &str, after: &str, subject: &Subject) -> Result<Option<Counterexample>> {
+/// Inputs on which a record in the module `after` gives a value that the variable never holds in `before`.
+pub(super) fn wrong_record(before: &str, after: &str, subject: &Subject) -> Result<Option<Counterexample>> {
     let (before, after) = (Module::parse(before).in_file(INPUT)?, Module::parse(after).in_file(IR_AFTER)?);
     let [old_nodes, new_nodes] = [&before, &after].map(|module| records::nodes_of(subject, module));
     let has_records =
@@ -145,15 +147,29 @@ impl<'t> Start<'t> {
         })
     }
 
-    /// None if no recipe shows the fault.
+    /// The first recipe and module that show the fault.
+    fn first_that_shows(&self, case: &Case, fault: Fault) -> Option<(Scripts<'_>, String)> {
+        let mut modules = vec![self.ir.clone()];
+        if matches!(fault, Fault::Record) {
+            modules.extend(shortcuts(&self.ir, &self.subject));
+        }
+        for ir in modules {
+            for recipe in &self.recipes {
+                let scripts = self.scripts(case, recipe);
+                if let Ok(Some(_)) = self.proof(&scripts, &ir) {
+                    return Some((scripts, ir));
+                }
+            }
+        }
+        None
+    }
+
+    /// None if nothing shows the fault.
     fn reduce(&self, case: &Case, timeout: Duration) -> Result<Option<(Reproducer, Option<Proof>)>> {
         let Some(fault) = self.fault else { return Ok(None) };
-        let mut all_scripts = self.recipes.iter().map(|recipe| self.scripts(case, recipe));
-        let Some(scripts) = all_scripts.find(|scripts| matches!(self.proof(scripts, &self.ir), Ok(Some(_)))) else {
-            return Ok(None);
-        };
+        let Some((scripts, original)) = self.first_that_shows(case, fault) else { return Ok(None) };
         let scratch = self.unit.scratch;
-        let reduced = reduce::reduce(scratch, &scripts, &fault.judge(&self.subject), &self.ir, timeout)?;
+        let reduced = reduce::reduce(scratch, &scripts, &fault.judge(&self.subject), &original, timeout)?;
         crate::interrupt::finish(|| {
             let proof = self.proof(&scripts, &reduced.ir)?;
             Ok(Some((Reproducer::new(scratch, &scripts, reduced.clone(), &display(&scripts, proof.as_ref()))?, proof)))
@@ -169,13 +185,17 @@ fn opt_recipes(
     pass: &Pass,
     ir: &str,
 ) -> Result<Vec<ShellRecipe>> {
-    let spelling = match (pass.stage, &*pass.name) {
-        (PassStage::MiddleEnd, _) => return commands.for_middle_end(unit, tools, pass, ir),
-        (_, "Loop Strength Reduction" | "loop-reduce") => "loop-reduce",
-        (_, "CodeGen Prepare" | "codegenprepare") => "require<profile-summary>,function(codegenprepare)",
-        _ => return Ok(Vec::new()),
+    let mut recipes = match (pass.stage, &*pass.name) {
+        (PassStage::MiddleEnd, _) => commands.for_middle_end(unit, tools, pass, ir)?,
+        (_, "Loop Strength Reduction" | "loop-reduce") => commands.with_opt(&["loop-reduce".into()]),
+        (_, "CodeGen Prepare" | "codegenprepare") => {
+            commands.with_opt(&["require<profile-summary>,function(codegenprepare)".into()])
+        }
+        _ => Vec::new(),
     };
-    Ok(commands.with_opt(&[spelling.to_owned()]))
+    // The check is of the IR, so it makes no difference how llc runs.
+    recipes.retain(|recipe| !recipe.is_llc_cut_short);
+    Ok(recipes)
 }
 
 /// Removes the promises about the ranges of parameters, results and loads, which made-up inputs would break.
@@ -226,7 +246,7 @@ fn display(scripts: &Scripts<'_>, proof: Option<&Proof>) -> String {
 
 /// Reduces the first of the bug's variables for which a test can be made. Failing that, gives the first one's function.
 pub fn reproduce(project: &Project<'_>, rerun: &Rerun, bug: &Bug, timeout: Duration) -> Result<WrongValueReproducer> {
-    if !matches!(bug.cases[0].origin, Origin::Audit(_) | Origin::Pass(_)) {
+    if !matches!(bug.cases[0].origin, Origin::Audit(_) | Origin::Pass(_) | Origin::CodeGenerator) {
         return Err(Error::new("no single pass of LLVM's is to blame"));
     }
     let (mut fallback, mut failure) = (None, Error::new("interrupted"));

@@ -40,6 +40,7 @@ fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     columns.field("code_bytes", [&mut build.code_bytes])?;
     columns.field("discarded_functions", [&mut build.discarded_functions])?;
     columns.field("folded_functions", [&mut build.folded_functions])?;
+    columns.optional("code_checksum", [&mut build.code_checksum])?;
     columns.optional("untracked_functions", [&mut build.untracked_functions])?;
     columns.optional("classes.defined", [&mut build.classes.defined])?;
     columns.optional("classes.declared", [&mut build.classes.declared])?;

@@ -15,6 +15,8 @@ use crate::sim::encode::ENCODING;
 use crate::sim::findings::Counterexample;
 
 const SEEDS: u64 = 2 * SMALL_SEEDS;
+/// No new run starts once this many instructions have run, which bounds the cost of a function that never returns.
+const MAX_TOTAL_STEPS: usize = 40_000;
 /// How many of the right values a counterexample lists.
 const EXAMPLES: usize = 8;
 
@@ -77,20 +79,31 @@ fn held_by(record: &Record<'_>, run: &Execution<'_, '_>) -> Option<u128> {
 
 /// Some inputs on which the pass makes the variable wrong, if any are found.
 pub fn check_across_pass(before: Side<'_, '_>, after: Side<'_, '_>) -> Option<Counterexample> {
-    (0..SEEDS).find_map(|seed| counterexample(before, after, seed))
+    let mut steps = 0;
+    for seed in 0..SEEDS {
+        let found = counterexample(before, after, seed, &mut steps);
+        if found.is_some() || steps > MAX_TOTAL_STEPS {
+            return found;
+        }
+    }
+    None
 }
 
-fn counterexample<'s, 'b>(before: Side<'_, '_>, after: Side<'s, 'b>, seed: u64) -> Option<Counterexample> {
+/// Adds to `steps` the number of instructions that run before the pass.
+fn counterexample(before: Side<'_, '_>, after: Side<'_, '_>, seed: u64, steps: &mut usize) -> Option<Counterexample> {
     let mut memory = InitialMemory::default();
     let mut held: BTreeSet<(Fragment, u128)> = BTreeSet::new();
     let run = Execution::new(before.function, before.context, seed, &mut memory);
     let when = describe_inputs(&run);
     let effects = run.run(&mut |run, event| {
-        if let Event::Record(record) = event
-            && before.variable.contains(&record.variable.node)
-            && !record.location.is_killed()
-        {
-            held.insert((record.fragment(), held_by(record, run)?));
+        match event {
+            Event::Record(record)
+                if before.variable.contains(&record.variable.node) && !record.location.is_killed() =>
+            {
+                held.insert((record.fragment(), held_by(record, run)?));
+            }
+            Event::Record(_) => {}
+            Event::Instruction => *steps += 1,
         }
         Some(())
     })?;
@@ -143,4 +156,63 @@ fn describe_inputs(run: &Execution<'_, '_>) -> String {
         }
     }
     inputs.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::Module;
+
+    fn module(body: &str) -> String {
+        format!(
+            "define i8 @f(i8 %a, ptr %p) {{\n{body}\n}}\n\
+             !1 = !DILocalVariable(name: \"x\", type: !2)\n\
+             !2 = !DIBasicType(size: 8, encoding: DW_ATE_signed)\n"
+        )
+    }
+
+    /// In the bodies, `X(OPERAND; OPERATIONS$` stands for a record of the variable.
+    fn check(before: &str, after: &str) -> Option<Counterexample> {
+        let texts = [before, after].map(|body| {
+            let body =
+                body.replace("X(", "#dbg_value(i8 ").replace("; ", ", !1, !DIExpression(").replace("$", "), !3)");
+            module(&body)
+        });
+        let [before, after] = texts.each_ref().map(|text| Module::parse(text).unwrap());
+        let variable = &[before.functions[0].records[0].variable.node];
+        check_across_pass(
+            Side { function: &before.functions[0], context: &before.context, variable },
+            Side { function: &after.functions[0], context: &after.context, variable },
+        )
+    }
+
+    const SHIFTED: &str = "%x = ashr i8 %a, 1\nX(%x; $\nret i8 %a";
+
+    #[test]
+    fn a_shift_in_64_bits_is_wrong_for_a_negative_byte_and_a_sum_is_right() {
+        let found = check(SHIFTED, "X(%a; DW_OP_constu, 1, DW_OP_shra, DW_OP_stack_value$\nret i8 %a").unwrap();
+        let input: i8 = found.when.strip_prefix("%a = ").unwrap().parse().unwrap();
+        assert_eq!((found.expected, found.shown), ((input >> 1).to_string(), (input as u8 >> 1).to_string()));
+        let sum = "%x = add i8 %a, 1\nX(%x; $\nret i8 %a";
+        assert!(check(sum, "X(%a; DW_OP_plus_uconst, 1, DW_OP_stack_value$\nret i8 %a").is_none());
+    }
+
+    #[test]
+    fn no_run_counts_that_is_undefined_or_endless_or_unlike_the_other() {
+        assert!(check(SHIFTED, "X(99; $\nret i8 %a").is_some());
+        for end in [
+            "store i8 1, ptr null\nret i8 0",
+            "%q = udiv i8 %a, 0\nret i8 0",
+            "unreachable",
+            "br label %l\nl:\nbr label %l",
+        ] {
+            assert!(check(&format!("X(%a; $\n{end}"), &format!("X(99; $\n{end}")).is_none(), "{end}");
+        }
+        assert!(check("X(%a; $\nret i8 0", "X(99; $\nret i8 1").is_none());
+    }
+
+    #[test]
+    fn a_record_that_is_replaced_at_once_is_never_seen() {
+        assert!(check("X(%a; $\nret i8 0", "X(99; $\nX(%a; $\nret i8 0").is_none());
+    }
 }

@@ -12,7 +12,7 @@ use crate::ir::{
     BinaryOp, BlockId, Context, Function, Instruction, Item, Kind, LocalId, Operand, Record, TypeId, Value,
 };
 
-const MAX_STEPS: usize = 20_000;
+const MAX_STEPS: usize = 4096;
 /// The longest `memset` or `memcpy` that is followed.
 const MAX_BLOCK_BYTES: u64 = 4096;
 /// An access below this address is one through null.

@@ -30,6 +30,7 @@ fn cause(case: &Case) -> Line {
         Origin::Audit(cause) => Line::new(cause.meaning()),
         Origin::Pass(found) => Line::default().name(&found.pass.name).text(format!(", in {shape}")),
         Origin::Flag(found) => Line::new("mended by ").name(&found.flag).text(format!(", in {shape}")),
+        Origin::CodeGenerator => Line::new(format!("a step of the code generator that always runs, in {shape}")),
         Origin::SeveralFlags => Line::new("(mended only by several flags together)"),
         Origin::Unskippable => Line::new("(wrong with every optional pass off)"),
         Origin::Undecided => Line::new("(undecided: the compiler or the program fails near the answer)"),

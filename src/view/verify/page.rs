@@ -36,6 +36,9 @@ impl VerifyReport<'_> {
         if finding.accepted.is_some() {
             notes.push("accepted");
         }
+        if finding.is_known {
+            notes.push("known");
+        }
         let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.name().replace('_', " ")));
 
         vec![

@@ -5,6 +5,7 @@ mod commands;
 mod decoys;
 mod reduce;
 mod top;
+mod wrong_values;
 
 use serde_json::{Value, json};
 
