@@ -1,6 +1,10 @@
 //! The calling conventions that the debug info declares, for a function and for its callees.
 //!
 //! clang declares any convention but the usual one. GCC declares none, so there only the code can tell.
+//!
+//! `ms_abi` and `sysv_abi` are followed. With any other, such as `preserve_none`, `regcall` or `swiftcall`, no register
+//! is unwritten in the function, and a call to it overwrites nothing and may set anything. So may any indirect call in
+//! a unit that has a function type with such a convention.
 
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;

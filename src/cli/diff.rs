@@ -38,7 +38,7 @@ pub struct Args {
     later: Vec<PathBuf>,
 
     /// Compare each build with the first, as other ways to build the same source, in place of a trend
-    #[arg(long)]
+    #[arg(long, conflicts_with = "reference")]
     variants: bool,
 
     /// An unoptimised build of the same source, to rank by the lines where the program needs each variable
@@ -160,6 +160,9 @@ impl Command {
             let variant = self.load(path)?;
             let builds = Comparable::borrowing(&baseline, &variant);
             let diff = self.compare(&builds)?;
+            if Some(path) == paths.last() {
+                warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
+            }
             variants.add(&diff, [baseline_in_backtrace, self.backtrace_coverage(path)], self.check_gates(&diff));
         }
         self.output.emit(&variants)?;

@@ -3,6 +3,10 @@
 //! GCC keeps values in caller-saved registers across a call when it knows that the callee does not touch them
 //! (`-fipa-ra`). So a callee in the same image is decoded, along with the functions that it calls. For any other
 //! callee, the ABI says what is clobbered.
+//!
+//! If the code goes on using a register after an indirect call, or after a call to a run-time helper, the call is
+//! trusted to spare it. A call through a retpoline is an indirect call. An outlined helper may set anything, and so may
+//! a function that returns with a callee-saved register changed.
 
 use std::sync::OnceLock;
 

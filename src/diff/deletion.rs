@@ -3,6 +3,17 @@
 //! The question is asked of each variable at its own declaration, so an edit elsewhere in the file or the function
 //! excuses nothing. A changed compiler or flag can drop any variable, so then the only evidence of a deletion is that
 //! its line is gone. An unchanged compiler drops few variables, and each compiler does so in its own known ways.
+//!
+//! With the same compiler and flags, a variable is:
+//! - removed if most of its lines have no code in the new build;
+//! - lost if the file's checksum is the same;
+//! - removed if the lines around it were edited, unless another variable's lines account for all that was deleted;
+//! - removed if it is a parameter, was available at no line, or comes from GCC or rustc, which never drop just one
+//!   local;
+//! - otherwise lost.
+//!
+//! A development version of a compiler always counts as changed. Where flags are not recorded, they count as changed if
+//! most of a unit's functions changed in size.
 
 use std::ops::{Range, RangeInclusive};
 

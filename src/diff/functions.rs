@@ -1,4 +1,9 @@
 //! Pairing source functions, in rounds of ever looser keys.
+//!
+//! Within a file they pair by symbol, then by qualified name, then by a spelling that GCC and clang share, then by
+//! template. Last, a name that is unique in both builds pairs across files. Functions that share a name pair by line if
+//! that finds a partner for each, and otherwise in source order. If the variables of such a pair disagree, they pair by
+//! their variables instead.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;

@@ -1,5 +1,9 @@
 //! Variables that keep their locations, and that a debugger still cannot show: their type has no definition, or their
 //! function has no line to stop on.
+//!
+//! A type that the old build defined and the new one does not is put down to the build if no file's checksum changed,
+//! and the compiler or its flags did. Where flags are not recorded, the evidence is that the compiler must have seen
+//! one of those types whole, as when a variable holds it by value.
 
 use std::collections::BTreeMap;
 

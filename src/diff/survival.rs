@@ -1,4 +1,8 @@
 //! Telling code that lost its debug info from code that was removed.
+//!
+//! A function still has code if the new build describes it or has a symbol for it. When a unit's functions are still
+//! there and none has variables, all of that unit's variables are lost. A function that is only ever inlined has no
+//! symbol. It is lost if its unit has no new function and exactly as much code as before, and otherwise removed.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -3,6 +3,9 @@
 //! A dropped section's own start becomes a tombstone, such as 0. What lies further in can become the tombstone
 //! plus its offset: gold writes that outright, and clang describes a function by its distance from another.
 //! In a small or position-independent program, such an address lands in live code.
+//!
+//! Such functions are found by the unit's own ranges. Where a live range of the same unit overlaps them, the symbol
+//! table decides. Address 0 is real in objects, and in firmware for the function that the symbol table puts there.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,7 @@
 //! Which bits of a value hold data, so that a location which leaves out only padding counts as whole.
+//!
+//! Padding is left out at any depth of structures, unions and arrays. Past 512 members and elements, the rest of a type
+//! is taken to be data. A Rust enum whose discriminant is no constant needs every variant.
 
 use gimli::constants as dw;
 

@@ -3,6 +3,10 @@
 //! Only GCC records its flags by default. Otherwise the evidence is what a compiler writes only when it optimises,
 //! and where the scalars live: in one stack slot throughout, or in registers. Arrays and structures say nothing, since
 //! they can have a slot at `-O2` and lack one at `-O0`.
+//!
+//! So a unit that records its flags goes by the last level among them. Any other must lack GCC's statement markers and
+//! LLVM's call sites, and more than half of its scalars must have one stack slot. A Rust unit with few scalars is
+//! judged together with the rest of its crate.
 
 use std::sync::OnceLock;
 

@@ -3,6 +3,14 @@
 //! DWARF has a relative path start in the folder of the compilation. A map such as Debian's `ROOT=.` makes
 //! paths that start at the root instead, and nothing marks them: in `./src/a`, `./include` may come from
 //! `-IROOT/include` or from `-I./include`. So we go by what else the unit says.
+//!
+//! A path starts at the root in these cases:
+//! - It starts with the same name as the folder of the compilation.
+//! - The unit's source has such a path too, as with CMake.
+//! - The unit names no folder that is plainly relative, such as `.` or `../x`. For clang, a unit compiled in another
+//!   folder must also name it.
+//!
+//! `.` itself is the folder of the compilation, unless that is Debian's `obj-*`.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -3,6 +3,9 @@
 //! It does so under `-fno-var-tracking`, and by itself for a function past `--param max-vartrack-size`. Each variable
 //! then gets one register for its whole scope: the one that it had at some point. Tracking is also what finds the
 //! call sites, so such a function has neither location lists nor call-site entries.
+//!
+//! That alone is also true of a small tracked function, so one more sign is needed: the flag, a call that the function
+//! does not describe, or a whole unit without lists in which another function has such a call.
 
 use bstr::ByteSlice;
 use gimli::constants as dw;

@@ -1,4 +1,7 @@
 //! A Mach-O debug map: the linker leaves DWARF in the objects and lists what it kept of each.
+//!
+//! The map records when each object was written. Copying a tree changes all those times, so an object is refused for
+//! its time only if another in its folder still has the recorded one. One in an archive is not checked.
 
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;

@@ -1,4 +1,7 @@
 //! Whether a location holds all of a variable's data.
+//!
+//! A computed value has the size of an address, or of its DWARF type, and is partial if the variable has more data. A
+//! constant number is whole, and so is a register or an address in memory.
 
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;

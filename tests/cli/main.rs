@@ -15,6 +15,7 @@ mod explain;
 mod expressions;
 mod gates;
 mod gdb;
+mod guides;
 mod html;
 mod inputs;
 mod locations;

@@ -193,8 +193,12 @@ fn opt_recipes(
         }
         _ => Vec::new(),
     };
-    // The check is of the IR, so it makes no difference how llc runs.
+    // The check is of the IR, so it makes no difference how llc runs. An object from before the pass would mislead,
+    // since llc may run that pass itself.
     recipes.retain(|recipe| !recipe.is_llc_cut_short);
+    for recipe in &mut recipes {
+        recipe.lines.retain(|line| !line.contains("before.o"));
+    }
     Ok(recipes)
 }
 
@@ -215,7 +219,9 @@ impl Proof {
             Self::Audit(evidence) => format!("In after.o, {evidence}"),
             Self::Record(Counterexample { location, when, expected, shown }) => {
                 let when = if when.is_empty() { "In one run".to_owned() } else { format!("In a run with {when}") };
-                format!("{when}, the variable holds only {expected}. After the pass, {location} gives {shown}")
+                format!(
+                    "{when}, the variable holds only {expected}. After the pass, a debugger reads {shown} from {location}"
+                )
             }
         }
     }
@@ -229,13 +235,13 @@ fn display(scripts: &Scripts<'_>, proof: Option<&Proof>) -> String {
             lines += &format!("echo '== the IR {side} the pass'\nsed -n '/^define /,/^}}/p' {file}\n");
         }
     }
-    if matches!(proof, Some(Proof::Audit(_))) {
-        lines += &format!("{}\n", scripts.dwarf_of("after.o"));
-        lines += "objdump --disassemble --reloc --no-show-raw-insn --debug-vars=ascii after.o | sed 1,3d\n";
-    } else if scripts.recipe.lines.iter().any(|line| line.contains("before.o")) {
+    if scripts.recipe.lines.iter().any(|line| line.contains("before.o")) {
         lines += &scripts.dwarf_of_both_sides();
     } else {
-        lines += &format!("{}\n", scripts.dwarf_of("after.o"));
+        lines += &format!("echo '== the variable in after.o'\n{}\n", scripts.dwarf_of("after.o"));
+    }
+    if matches!(proof, Some(Proof::Audit(_))) {
+        lines += "objdump --disassemble --reloc --no-show-raw-insn --debug-vars=ascii after.o | sed 1,3d\n";
     }
     if let Some(proof) = proof {
         let words = crate::report::text::printable(&proof.in_words()).into_owned();

@@ -2,6 +2,8 @@
 //!
 //! No type of the model is stored as it is, so the model can change freely. Each version has a file that
 //! converts between its layout and the model, and only the newest is written.
+//!
+//! A body that compresses past the limit on expansion is followed by a skippable frame, which pads the file.
 
 mod columns;
 #[cfg(test)]

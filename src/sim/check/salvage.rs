@@ -3,6 +3,10 @@
 //! The instructions behind a record run on sample inputs, deleted ones and surviving ones alike, so
 //! that the surviving operands take only values that they can have. The debugger then sees those
 //! operands in registers, zero-extended as llc leaves them.
+//!
+//! A load keeps to its `!range`, a phi of constants to those, and a boolean variable to 0 and 1. A salvaged load is
+//! tried again after each store that can follow it. An expression in the input is checked against the instructions that
+//! are read back from it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;

@@ -1,6 +1,8 @@
 //! Writes lowered functions as a relocatable x86-64 ELF object with DWARF 5.
 //!
 //! The code itself is filler of the right size: only its debug info is real.
+//!
+//! As with llc, variables do not share a location list, and conversions are those of the module's own DWARF version.
 
 mod dies;
 mod lines;

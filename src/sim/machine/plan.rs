@@ -3,6 +3,8 @@
 //! These are the folds of CodeGenPrepare and the x86 selector that cost a variable its value:
 //! addresses into loads and stores, scaling into `lea`, loads into arithmetic, extensions into loads,
 //! and comparisons into branches and selects.
+//!
+//! At most 16 GEPs and casts fold into one address, so a longer chain computes every seventeenth link.
 
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;

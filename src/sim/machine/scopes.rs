@@ -1,4 +1,7 @@
 //! The tree of a function's lexical scopes and inlined calls, with the code and the variables of each.
+//!
+//! Scopes nest 400 deep, and deeper ones count as the function's. A function inside more than 200 namespaces and
+//! classes loses their names.
 
 use std::ops::Range;
 

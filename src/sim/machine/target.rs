@@ -1,4 +1,6 @@
 //! The machine: x86-64's registers and the System V calling convention.
+//!
+//! A vector takes one register, and an aggregate at most two.
 
 use std::fmt;
 

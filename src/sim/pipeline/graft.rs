@@ -6,6 +6,9 @@
 //!
 //! A policy that only adds to LLVM's rules changes no live record of opt's. It acts only where a variable has no value
 //! on any path, so it cannot take a value away. With nothing to add, the result is opt's own text.
+//!
+//! A variable gains nothing if a macro declares another of its name on its line, or if a saved value of it could be
+//! ended only by ending one of LLVM's own.
 
 use std::collections::BTreeMap;
 

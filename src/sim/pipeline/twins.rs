@@ -7,6 +7,8 @@
 //!
 //! Each twin describes one bit of its variable, and that bit's offset numbers its group and its slot. No two
 //! neighbours are then alike, so LLVM never drops one as redundant.
+//!
+//! Twins follow at most 31 values behind a record, and do not follow declares.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

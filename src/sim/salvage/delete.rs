@@ -2,6 +2,8 @@
 //!
 //! The order is that of `opt -passes=dce`, since it decides how a list's operands are numbered and
 //! which step crosses a limit: one sweep in text order, then the operands that died, latest first.
+//!
+//! A call is dead if its attributes allow that, if it only allocates, or if it is a common arithmetic intrinsic.
 
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;

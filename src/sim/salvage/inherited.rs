@@ -2,6 +2,8 @@
 //!
 //! A policy weaker than LLVM's would have lost those that need a rule it lacks, so they are killed.
 //! An exact policy would have written them differently, so they are written again.
+//!
+//! An expression that cannot be read back into instructions needs the rule of each of its operations.
 
 use super::exact;
 use super::fold::fold;

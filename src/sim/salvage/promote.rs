@@ -2,6 +2,9 @@
 //!
 //! Phis go on the iterated dominance frontier of the stores, where the variable is live. A walk of
 //! the dominator tree then gives each load the value that reaches it.
+//!
+//! A function counts as unoptimised if it declares a variable in a promotable alloca: one whose loads and stores all
+//! have one type, which fills it. That includes rustc's `[N x i8]`. Aggregates are not split.
 
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::{FxHashMap, FxHashSet};

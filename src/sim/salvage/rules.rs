@@ -1,4 +1,8 @@
 //! The salvage rules. To add one, add a row to [`RULES`]. It joins `llvm-22` only if it has LLVM's recipe.
+//!
+//! A row has a name, a test on the computation, and LLVM's recipe if there is one. A rule without that uses the recipe
+//! of `exact`. `+name`, `--list` and the reports pick it up. A kind of operation that no rule handles yet also needs
+//! its recipe in `exact.rs`, and its meaning in the checker's `arithmetic.rs`.
 
 use super::recipe::Recipe;
 use super::tally::Miss;

@@ -1,4 +1,8 @@
 //! The salvages that walk back through definitions without deleting them.
+//!
+//! In a coroutine, a declare is followed through loads, stores, GEPs and casts to the frame pointer. Each load but the
+//! outermost adds a dereference, and under `exact` that one does too. A step that needs a second operand ends the walk,
+//! and the declare stays as it was.
 
 use rustc_hash::FxHashMap;
 

@@ -268,10 +268,12 @@ pub fn bug_report(bug: &Bug, made: &WrongValueReproducer, compiler: &str) -> Doc
     let headline = named(Line::new("A debugger shows a wrong value for "), &case.finding).text(": ");
     document.push(Block::Headline(Line([headline.0, cause(case).0].concat())));
     document.push(match &made.proof {
-        Some(proof) => Line::default().name(proof.in_words()).text("."),
-        None => Line::new(
-            "The function is not reduced. Only a run shows this value to be wrong, and a reduced program may be undefined.",
-        ),
+        Some(proof) => Block::Preformatted(proof.in_words()),
+        None => {
+            let why = "The function is not reduced. Only a run shows this value to be wrong, and a reduced program may \
+                       be undefined.";
+            Line::new(why).into()
+        }
     });
     document.blocks.extend(super::reproducer::recipe(reproducer));
     if let Some(shown) = &reproducer.shown {
