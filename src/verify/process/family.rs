@@ -9,10 +9,10 @@ use nix::sys::wait::WaitStatus;
 use nix::unistd::Pid;
 
 use super::address_space::AddressSpace;
-use super::signals::TrapAction;
+use super::injection::Action;
 use super::tracer::{Next, Process, Thread, Tracer};
 use super::turns::Turns;
-use super::{proc_entry, start};
+use super::{Status, proc_entry, start};
 use crate::verify::run::{Descent, Fork, ModuleId, SpaceId, ThreadId, ThreadRecord};
 
 /// What one process has created so far.
@@ -27,7 +27,7 @@ impl Tracer<'_> {
     /// Waits for the stop that follows the program's own exec.
     pub fn attach(&mut self) -> io::Result<()> {
         let pid = self.program;
-        if self.tracees.wait(Some(pid))? != WaitStatus::Stopped(pid, Signal::SIGTRAP) {
+        if self.tracees.wait_for_stop(pid)? != Status::Standard(WaitStatus::Stopped(pid, Signal::SIGTRAP)) {
             return Err(io::Error::other("ended before it could be traced"));
         }
         let descendants = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
@@ -50,7 +50,7 @@ impl Tracer<'_> {
         self.hide_vdso(pid)
     }
 
-    fn add_process(&mut self, space: AddressSpace, trap_action: Option<TrapAction>) -> SpaceId {
+    fn add_process(&mut self, space: AddressSpace, trap_action: Option<Action>) -> SpaceId {
         let id = SpaceId(self.spaces_made);
         self.spaces_made += 1;
         self.processes
@@ -105,7 +105,7 @@ impl Tracer<'_> {
         let mut descent = self.descent_of(pid);
         descent.push(Descent::Exec);
         if caller != pid {
-            self.tracees.0.remove(&caller);
+            self.tracees.alive.remove(&caller);
             self.forget_thread(caller, true);
         }
         self.forget_thread(pid, true);
@@ -115,7 +115,7 @@ impl Tracer<'_> {
     fn on_child(&mut self, parent: Pid, child: Pid, event: i32) -> io::Result<()> {
         let rearmed = self.rearm(parent);
         // A new tracee stops before its first instruction, unless it is killed first.
-        if !self.unannounced.remove(&child) && !matches!(self.tracees.wait(Some(child)), Ok(WaitStatus::Stopped(..))) {
+        if !self.unannounced.remove(&child) && self.tracees.wait_for_stop(child).is_err() {
             return Ok(());
         }
         let flags = self.clone_flags(parent)?;

@@ -5,6 +5,7 @@
 
 mod address_space;
 mod family;
+mod injection;
 mod signals;
 mod start;
 mod stopped;
@@ -12,14 +13,16 @@ mod syscalls;
 mod tracer;
 mod turns;
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::mpsc;
 
-use nix::errno::Errno;
+use nix::libc;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::WaitStatus;
 use nix::unistd::Pid;
 use rustc_hash::FxHashSet;
+use rustix::process::WaitOptions;
 
 use self::start::{PinnedToCpu, digest};
 use self::tracer::Tracer;
@@ -55,20 +58,78 @@ pub fn run(job: Job<'_>, observe: Observer<'_>) -> io::Result<Run> {
     })
 }
 
+/// What a wait reports. nix's own type cannot hold a real-time signal.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Standard(WaitStatus),
+    StoppedByRealTimeSignal(i32),
+    KilledByRealTimeSignal(i32),
+}
+
+impl Status {
+    /// None if the tracee has only stopped.
+    fn exit(self) -> Option<Exit> {
+        match self {
+            Self::Standard(WaitStatus::Exited(_, status)) => Some(Exit::Status(status)),
+            Self::Standard(WaitStatus::Signaled(_, signal, _)) => Some(Exit::Signal(signal.as_str())),
+            Self::KilledByRealTimeSignal(signal) => Some(Exit::Signal(signals::name_of(signal))),
+            _ => None,
+        }
+    }
+}
+
 /// The traced processes and threads that have not ended.
-struct Tracees(FxHashSet<Pid>);
+struct Tracees {
+    alive: FxHashSet<Pid>,
+    /// What `wait_for_stop` has met and left for `wait_for_any` to report, oldest first.
+    unreported: VecDeque<(Pid, Status)>,
+}
 
 impl Tracees {
-    /// Waits for this tracee, or for any.
-    fn wait(&mut self, pid: Option<Pid>) -> nix::Result<WaitStatus> {
-        let status = waitpid(pid, Some(WaitPidFlag::__WALL | WaitPidFlag::__WNOTHREAD))?;
-        match status {
-            WaitStatus::Exited(pid, _) | WaitStatus::Signaled(pid, ..) => {
-                self.0.remove(&pid);
-            }
-            _ => self.0.extend(status.pid()),
+    fn new(program: Pid) -> Self {
+        Self { alive: FxHashSet::from_iter([program]), unreported: VecDeque::new() }
+    }
+
+    fn wait_for_any(&mut self) -> io::Result<(Pid, Status)> {
+        match self.unreported.pop_front() {
+            Some(reported) => Ok(reported),
+            None => self.wait(),
         }
-        Ok(status)
+    }
+
+    /// It is an error if the tracee ends instead. The others are waited for meanwhile, because Linux does not report
+    /// the end of a process's first thread until it has reported those of the rest.
+    fn wait_for_stop(&mut self, pid: Pid) -> io::Result<Status> {
+        loop {
+            if let Some(position) = self.unreported.iter().position(|&(other, _)| other == pid) {
+                let (_, status) = self.unreported[position];
+                if status.exit().is_some() {
+                    return Err(io::Error::other("ended before it could be traced"));
+                }
+                self.unreported.remove(position);
+                return Ok(status);
+            }
+            let reported = self.wait()?;
+            self.unreported.push_back(reported);
+        }
+    }
+
+    /// This uses rustix, because nix's `waitpid` loses the pid and the status when the signal is a real-time one.
+    fn wait(&mut self) -> io::Result<(Pid, Status)> {
+        let options = WaitOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD).cast_unsigned());
+        let (pid, raw) = rustix::process::wait(options)?.ok_or(io::ErrorKind::WouldBlock)?;
+        let (pid, raw) = (Pid::from_raw(pid.as_raw_pid()), raw.as_raw());
+        let status = match WaitStatus::from_raw(pid, raw) {
+            Ok(status) => Status::Standard(status),
+            Err(_) if libc::WIFSTOPPED(raw) => Status::StoppedByRealTimeSignal(libc::WSTOPSIG(raw)),
+            Err(_) => Status::KilledByRealTimeSignal(libc::WTERMSIG(raw)),
+        };
+        if status.exit().is_some() {
+            self.alive.remove(&pid);
+        } else {
+            self.alive.insert(pid);
+        }
+        Ok((pid, status))
     }
 }
 
@@ -77,10 +138,10 @@ impl Drop for Tracees {
     /// it and the next round kills it.
     fn drop(&mut self) {
         loop {
-            for &pid in &self.0 {
+            for &pid in &self.alive {
                 _ = kill(pid, Signal::SIGKILL);
             }
-            if self.wait(None) == Err(Errno::ECHILD) {
+            if self.wait().is_err_and(|cause| cause.raw_os_error() == Some(libc::ECHILD)) {
                 break;
             }
         }

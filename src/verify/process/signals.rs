@@ -1,110 +1,148 @@
 //! Passing a signal on to the program.
+//!
+//! A tracer passes a signal on by giving its number when it resumes the thread, and nix has no number for a real-time
+//! signal. So such a signal is delivered as a SIGTRAP that has been given its action, and is renamed at the first
+//! instruction of the handler. The kernel still builds the frame, sets the mask and restarts an interrupted call.
 
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use nix::libc::{self, user_regs_struct};
+use nix::libc::{self, siginfo_t, user_regs_struct};
 use nix::sys::ptrace;
 use nix::sys::signal::Signal;
-use nix::sys::wait::WaitStatus;
 use nix::unistd::Pid;
 
+use super::injection::{Action, Injection, bit_of};
 use super::proc_entry;
-use super::tracer::Tracer;
+use super::tracer::{Next, Tracer};
 
-const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
-/// A function may keep data this far below the stack pointer.
-const RED_ZONE: u64 = 128;
-
-/// What the program has asked to happen on SIGTRAP.
-///
-/// If a thread hits a breakpoint while SIGTRAP is blocked, as it is in its own handler, Linux resets the signal's
-/// action to the default. So the action is kept here, to be set again.
-#[derive(Clone, Copy)]
-pub struct TrapAction {
-    /// The kernel's `struct sigaction`: the handler, the flags, the restorer and the mask.
-    words: [u64; 4],
-    /// The address of the `syscall` instruction that set it.
-    set_at: u64,
+pub fn name_of(signal: i32) -> &'static str {
+    Signal::try_from(signal).map_or("a real-time signal", Signal::as_str)
 }
 
-fn has_handler(pid: Pid, signal: Signal) -> Option<bool> {
+fn has_handler(pid: Pid, signal: i32) -> Option<bool> {
     let caught_signals = proc_entry(pid).ok()?.status().ok()?.sigcgt;
-    Some(caught_signals & (1 << (signal as i32 - 1)) != 0)
+    Some(caught_signals & bit_of(signal) != 0)
 }
 
 /// Whether the signal will run a handler at a point that depends on timing. That is not so if the program has
 /// caused the signal itself, or is waiting in a system call.
-fn is_asynchronous(pid: Pid, signal: Signal, registers: &user_regs_struct) -> bool {
-    use Signal::*;
+fn is_asynchronous(pid: Pid, signal: i32, registers: &user_regs_struct) -> bool {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSEGV, SIGTRAP};
     /// The kernel's internal errors for a system call that a signal has interrupted, such as `ERESTARTSYS`.
     const RESTART_ERRORS: std::ops::RangeInclusive<i64> = -516..=-512;
+    #[rustfmt::skip]
+    const SENDING_OR_UNBLOCKING: [i64; 6] = [
+        libc::SYS_kill, libc::SYS_tgkill, libc::SYS_tkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo,
+        libc::SYS_rt_sigprocmask,
+    ];
     let (call, result) = (registers.orig_rax.cast_signed(), registers.rax.cast_signed());
     let is_caused_by_program = matches!(signal, SIGSEGV | SIGBUS | SIGFPE | SIGILL | SIGTRAP | SIGPIPE)
-        || [libc::SYS_kill, libc::SYS_tgkill, libc::SYS_tkill, libc::SYS_rt_sigprocmask].contains(&call);
+        || SENDING_OR_UNBLOCKING.contains(&call);
     let interrupts_call = call >= 0 && (RESTART_ERRORS.contains(&result) || result == -i64::from(libc::EINTR));
     let is_waiting = interrupts_call || [libc::SYS_wait4, libc::SYS_waitid].contains(&call);
     !is_caused_by_program && !is_waiting && has_handler(pid, signal).unwrap_or(true)
 }
 
+/// The action with which a SIGTRAP does what this signal's own action says. It lasts for one delivery.
+fn as_trap_action(signal: i32, action: Action) -> Action {
+    let mask = if action.has_flag(libc::SA_NODEFER) { action.mask } else { action.mask | bit_of(signal) };
+    let flags = action.flags | u64::from((libc::SA_NODEFER | libc::SA_RESETHAND).cast_unsigned());
+    Action { flags, mask, ..action }
+}
+
 impl Tracer<'_> {
-    pub fn pass_on_signal(&mut self, pid: Pid, signal: Signal, registers: &user_regs_struct) -> io::Result<()> {
-        let is_watched = self.process(pid).space.has_watched_module();
-        if is_watched && self.run.asynchronous_signal.is_none() && is_asynchronous(pid, signal, registers) {
-            self.run.asynchronous_signal = Some(signal.as_str());
+    pub fn pass_on_signal(&mut self, pid: Pid, signal: i32, registers: &user_regs_struct) -> io::Result<Next> {
+        let intercepted = &mut self.thread(pid).intercepted_signals;
+        if let Some(position) = intercepted.iter().position(|details| details.si_signo == signal) {
+            // It came together with an earlier signal, so its timing has been judged with that one's.
+            ptrace::setsiginfo(pid, &intercepted.remove(position))?;
+        } else if self.process(pid).space.has_watched_module()
+            && self.run.asynchronous_signal.is_none()
+            && is_asynchronous(pid, signal, registers)
+        {
+            self.run.asynchronous_signal = Some(name_of(signal));
         }
-        if signal == Signal::SIGTRAP
+        let Ok(standard) = Signal::try_from(signal) else { return self.deliver_real_time_signal(pid, signal) };
+        if standard == Signal::SIGTRAP
             && let Some(action) = self.process(pid).trap_action
         {
-            self.restore_trap_action(pid, action, registers)?;
+            self.restore_trap_action(pid, action)?;
         }
-        self.thread(pid).signal = Some(signal);
-        Ok(())
+        self.thread(pid).signal = Some(standard);
+        Ok(Next::Continue)
     }
 
     /// The thread is about to call `rt_sigaction`.
     pub fn note_trap_action(&mut self, pid: Pid, registers: &user_regs_struct) {
         let (signal, new_action) = (registers.rdi, registers.rsi);
-        if signal != Signal::SIGTRAP as u64 || new_action == 0 {
-            return;
-        }
         let process = self.process(pid);
-        let words = [0, 8, 16, 24].map(|offset| process.space.word_at(new_action.wrapping_add(offset)).unwrap_or(0));
-        process.trap_action = Some(TrapAction { words, set_at: registers.rip - SYSCALL_INSTRUCTION_BYTES });
+        if signal == Signal::SIGTRAP as u64
+            && let Ok(action) = Action::read(&process.space.memory, new_action)
+        {
+            process.trap_action = Some(action);
+        }
     }
 
-    /// Makes the thread call `rt_sigaction` again, and leaves it as it was: about to get a SIGTRAP.
-    fn restore_trap_action(&mut self, pid: Pid, action: TrapAction, registers: &user_regs_struct) -> io::Result<()> {
-        const MASK_BYTES: u64 = 8;
+    fn begin_injection(&mut self, pid: Pid) -> io::Result<Injection<'_>> {
+        let memory = &self.processes[&self.threads[&pid].space].space.memory;
+        Injection::begin(pid, &mut self.tracees, memory)
+    }
+
+    /// Leaves the thread as it was: about to get a SIGTRAP.
+    fn restore_trap_action(&mut self, pid: Pid, action: Action) -> io::Result<()> {
         let details = ptrace::getsiginfo(pid)?;
-        let bytes = action.words.map(u64::to_le_bytes).concat();
-        let scratch = registers.rsp.wrapping_sub(RED_ZONE + bytes.len() as u64);
-        self.process(pid).space.memory.write_all_at(&bytes, scratch)?;
-        let call = user_regs_struct {
-            rip: action.set_at,
-            rax: libc::SYS_rt_sigaction as u64,
-            rdi: Signal::SIGTRAP as u64,
-            rsi: scratch,
-            rdx: 0,
-            r10: MASK_BYTES,
-            // This tells the kernel that there is no interrupted call to restart.
-            orig_rax: u64::MAX,
-            ..*registers
-        };
-        ptrace::setregs(pid, call)?;
-        loop {
-            ptrace::step(pid, None)?;
-            match self.tracees.wait(Some(pid))? {
-                WaitStatus::Stopped(_, Signal::SIGTRAP) => break,
-                WaitStatus::Stopped(_, Signal::SIGSTOP) => {}
-                _ => return Err(io::Error::other("got another signal while its SIGTRAP handler was being restored")),
-            }
-        }
-        let [_, flags, ..] = action.words;
-        if flags as i32 & libc::SA_RESETHAND != 0 {
+        let mut injection = self.begin_injection(pid)?;
+        injection.set_action(libc::SIGTRAP, action)?;
+        let intercepted = injection.end()?;
+        self.keep_details(pid, intercepted);
+        if action.has_flag(libc::SA_RESETHAND) {
             self.process(pid).trap_action = None;
         }
-        ptrace::setregs(pid, *registers)?;
         Ok(ptrace::setsiginfo(pid, &details)?)
+    }
+
+    /// A signal that is intercepted a second time comes without its details, which are still kept from the first.
+    fn keep_details(&mut self, pid: Pid, intercepted: Vec<siginfo_t>) {
+        let kept = &mut self.thread(pid).intercepted_signals;
+        let mut earlier = std::mem::take(kept);
+        for details in intercepted {
+            let position = earlier.iter().position(|it| it.si_signo == details.si_signo);
+            kept.push(position.map_or(details, |position| earlier.remove(position)));
+        }
+        kept.append(&mut earlier);
+    }
+
+    fn deliver_real_time_signal(&mut self, pid: Pid, signal: i32) -> io::Result<Next> {
+        let mut details = ptrace::getsiginfo(pid)?;
+        let mut injection = self.begin_injection(pid)?;
+        let action = injection.action(signal)?;
+        if action.handler == libc::SIG_DFL as u64 {
+            injection.end_with_fatal_signal(signal)?;
+            return Ok(Next::Detached);
+        }
+        let is_ignored = action.handler == libc::SIG_IGN as u64;
+        if !is_ignored {
+            injection.set_action(libc::SIGTRAP, as_trap_action(signal, action))?;
+            if action.has_flag(libc::SA_RESETHAND) {
+                injection.set_action(signal, Action { handler: libc::SIG_DFL as u64, ..action })?;
+            }
+        }
+        let intercepted = injection.end()?;
+        self.keep_details(pid, intercepted);
+        if is_ignored {
+            return Ok(Next::Continue);
+        }
+
+        // The kernel keeps the details only if they are of the signal that is delivered.
+        details.si_signo = libc::SIGTRAP;
+        ptrace::setsiginfo(pid, &details)?;
+        ptrace::step(pid, Signal::SIGTRAP)?;
+        self.tracees.wait_for_stop(pid)?;
+        // A handler's first argument is the signal. Its second points to the details, which start with the signal.
+        let at_handler = ptrace::getregs(pid)?;
+        ptrace::setregs(pid, user_regs_struct { rdi: signal as u64, ..at_handler })?;
+        self.process(pid).space.memory.write_all_at(&signal.to_le_bytes(), at_handler.rsi)?;
+        Ok(Next::Continue)
     }
 }

@@ -4,19 +4,19 @@ use std::cell::{OnceCell, RefCell};
 use std::io;
 
 use nix::errno::Errno;
-use nix::libc::user_regs_struct;
+use nix::libc::{self, siginfo_t, user_regs_struct};
 use nix::sys::ptrace;
 use nix::sys::signal::Signal;
 use nix::sys::wait::WaitStatus;
 use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Tracees;
 use super::address_space::{AddressSpace, Trap};
 use super::family::ChildCounts;
-use super::signals::TrapAction;
+use super::injection::Action;
 use super::stopped::{Stopped, in_dwarf_order};
 use super::turns::{Turns, Watchdog};
+use super::{Status, Tracees};
 use crate::verify::run::{Address, Exit, Fork, Job, Observer, Resume, Run, SpaceId, ThreadId};
 
 /// An address space, and what is kept about the threads in it.
@@ -24,7 +24,9 @@ pub struct Process {
     pub space: AddressSpace,
     pub turns: Turns,
     pub children: ChildCounts,
-    pub trap_action: Option<TrapAction>,
+    /// What the program has asked to happen on SIGTRAP. If a thread hits a breakpoint while SIGTRAP is blocked, as it
+    /// is in its own handler, Linux resets the action to the default. So it is kept here, to be set again.
+    pub trap_action: Option<Action>,
 }
 
 #[derive(Default)]
@@ -34,6 +36,8 @@ pub struct Thread {
     pub is_in_syscall: bool,
     /// To be delivered when it is resumed.
     pub signal: Option<Signal>,
+    /// The details of the pending signals that an `Injection` has had to send again, oldest first.
+    pub intercepted_signals: Vec<siginfo_t>,
     /// The address of the trap that was taken out so that this thread could run its instruction.
     pub disarmed: Option<u64>,
     is_stepping: bool,
@@ -57,6 +61,8 @@ pub enum Next {
     Yield,
     /// It goes on with a system call that may block, so its turn ends.
     Block,
+    /// It is no longer traced, so that a signal can end its process.
+    Detached,
     EndRun,
 }
 
@@ -83,7 +89,7 @@ impl<'a> Tracer<'a> {
             program,
             job,
             run: Run::default(),
-            tracees: Tracees(FxHashSet::from_iter([program])),
+            tracees: Tracees::new(program),
             threads: FxHashMap::default(),
             processes: FxHashMap::default(),
             spaces_made: 0,
@@ -108,30 +114,32 @@ impl<'a> Tracer<'a> {
         self.attach()?;
         self.proceed(self.program, Next::Continue);
         loop {
-            let status = self.tracees.wait(None).map_err(|cause| match cause {
-                Errno::EINVAL => io::Error::other("gets a real-time signal, which verify cannot pass on"),
-                other => other.into(),
-            })?;
-            let Some(pid) = status.pid() else { continue };
+            let (pid, status) = self.tracees.wait_for_any()?;
             self.watchdog.end_slice(pid);
+            if let Some(exit) = status.exit() {
+                if pid == self.program {
+                    return Ok(exit);
+                }
+                self.forget_thread(pid, matches!(exit, Exit::Status(_)));
+                continue;
+            }
+            if !self.threads.contains_key(&pid) {
+                self.unannounced.insert(pid);
+                continue;
+            }
             let next = match status {
-                WaitStatus::Exited(_, status) if pid == self.program => return Ok(Exit::Status(status)),
-                WaitStatus::Signaled(_, signal, _) if pid == self.program => return Ok(Exit::Signal(signal.as_str())),
-                WaitStatus::Exited(..) | WaitStatus::Signaled(..) => {
-                    self.forget_thread(pid, matches!(status, WaitStatus::Exited(..)));
-                    continue;
-                }
-                _ if !self.threads.contains_key(&pid) => {
-                    self.unannounced.insert(pid);
-                    continue;
-                }
-                WaitStatus::Stopped(_, signal) => self.on_signal(pid, signal, observe),
-                WaitStatus::PtraceEvent(_, _, event) => self.on_event(pid, event),
-                WaitStatus::PtraceSyscall(_) => self.on_system_call(pid),
+                Status::StoppedByRealTimeSignal(signal) => self.on_signal(pid, signal, observe),
+                Status::Standard(WaitStatus::Stopped(_, signal)) => self.on_signal(pid, signal as i32, observe),
+                Status::Standard(WaitStatus::PtraceEvent(_, _, event)) => self.on_event(pid, event),
+                Status::Standard(WaitStatus::PtraceSyscall(_)) => self.on_system_call(pid),
                 _ => Ok(Next::Continue),
             };
             match next {
                 Ok(Next::EndRun) => return Ok(Exit::TimedOut),
+                Ok(Next::Detached) => {
+                    self.tracees.alive.remove(&pid);
+                    self.forget_thread(pid, false);
+                }
                 Ok(next) => self.proceed(pid, next),
                 // It was killed while it was stopped, which the next wait reports.
                 Err(_) if ptrace::getregs(pid) == Err(Errno::ESRCH) => {}
@@ -199,15 +207,15 @@ impl<'a> Tracer<'a> {
         trap.breakpoint.is_none_or(|breakpoint| !self.removed.contains(&breakpoint))
     }
 
-    fn on_signal(&mut self, pid: Pid, signal: Signal, observe: Observer<'_>) -> io::Result<Next> {
+    fn on_signal(&mut self, pid: Pid, signal: i32, observe: Observer<'_>) -> io::Result<Next> {
         let was_stepping = self.thread(pid).is_stepping;
         let rearmed = self.rearm(pid);
-        if signal == Signal::SIGTRAP && was_stepping {
+        if signal == libc::SIGTRAP && was_stepping {
             return Ok(Next::Continue);
         }
         let mut registers = ptrace::getregs(pid)?;
         let trap_address = registers.rip.wrapping_sub(1);
-        if signal == Signal::SIGTRAP
+        if signal == libc::SIGTRAP
             && let Some(trap) = self.process(pid).space.trap_at(trap_address)
         {
             registers.rip = trap_address;
@@ -218,11 +226,10 @@ impl<'a> Tracer<'a> {
             self.thread(pid).already_observed = Some((registers.rip, registers.rsp));
         }
         // The watchdog ends a turn with SIGSTOP. One from elsewhere is dropped too, since nobody would send SIGCONT.
-        if signal == Signal::SIGSTOP {
+        if signal == libc::SIGSTOP {
             return Ok(Next::Yield);
         }
-        self.pass_on_signal(pid, signal, &registers)?;
-        Ok(Next::Continue)
+        self.pass_on_signal(pid, signal, &registers)
     }
 
     /// The thread has been moved back to the start of the trap's instruction.

@@ -84,7 +84,90 @@ fn signals_reach_their_handlers() {
         sigsuspend(&none);
         if (caught != 3) abort();";
     assert_eq!(finds_only_the_planted(&program(definitions, statements))["build"]["ending"], "exited with status 0");
-    program("", "raise(SIGRTMIN + 2);").run("verify old new").refused(&["real-time signal"]);
+}
+
+/// Runs `old` without a tracer first, so that Linux itself is the oracle for what the program checks.
+#[track_caller]
+fn ends_well_and_is_judged(folder: &Folder) {
+    folder.sh("timeout 60 ./old");
+    assert_eq!(finds_only_the_planted(folder)["build"]["ending"], "exited with status 0");
+}
+
+#[test]
+fn queued_real_time_signals_come_in_order_with_their_values_and_masks() {
+    let definitions = "
+        volatile int digits;
+        void handle(int number, siginfo_t *details, void *context) {
+          sigset_t mask;
+          sigprocmask(SIG_BLOCK, 0, &mask);
+          if (number != details->si_signo || details->si_code != SI_QUEUE || !sigismember(&mask, number)) abort();
+          digits = 10 * digits + details->si_value.sival_int;
+        }";
+    let statements = "
+        struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO};
+        sigaddset(&action.sa_mask, SIGRTMIN); sigaddset(&action.sa_mask, SIGRTMAX);
+        sigaction(SIGRTMIN, &action, 0); sigaction(SIGRTMAX, &action, 0);
+        sigprocmask(SIG_BLOCK, &action.sa_mask, 0);
+        sigqueue(getpid(), SIGRTMAX, (union sigval){4});
+        for (int digit = 1; digit < 4; digit++) sigqueue(getpid(), SIGRTMIN, (union sigval){digit});
+        sigprocmask(SIG_UNBLOCK, &action.sa_mask, 0);
+        signal(SIGRTMIN + 1, SIG_IGN);
+        raise(SIGRTMIN + 1);
+        sigqueue(getpid(), SIGRTMIN, (union sigval){5});
+        if (digits != 12345) abort();";
+    ends_well_and_is_judged(&program(definitions, statements));
+}
+
+#[test]
+fn a_real_time_signal_interrupts_a_wait_and_without_a_handler_ends_the_process() {
+    let statements = "
+        struct sigaction action = {.sa_handler = handle, .sa_flags = SA_RESETHAND};
+        sigset_t none = action.sa_mask;
+        sigaddset(&action.sa_mask, SIGRTMIN);
+        sigaction(SIGRTMIN, &action, 0);
+        sigprocmask(SIG_BLOCK, &action.sa_mask, 0);
+        raise(SIGRTMIN);
+        if (sigsuspend(&none) != -1 || caught != SIGRTMIN) abort();
+        if (!fork()) { raise(SIGRTMIN); sigsuspend(&none); _exit(0); }
+        int status;
+        wait(&status);
+        if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGRTMIN) abort();";
+    ends_well_and_is_judged(&program("volatile int caught;\nvoid handle(int number) { caught = number; }", statements));
+    let report = finds_only_the_planted(&program("", "raise(SIGRTMIN + 2);"));
+    assert_eq!(report["build"]["ending"], "was killed by a real-time signal");
+}
+
+/// The thread is cancelled only once it sleeps in `read`, since glibc sends no signal otherwise.
+#[test]
+fn a_thread_that_waits_can_be_cancelled() {
+    let definitions = "
+        #include <pthread.h>
+        int ends[2];
+        char state[64], path[64], byte;
+        volatile int has_cleaned_up, has_started;
+        void clean_up(void *unused) { has_cleaned_up = 1; }
+        void *wait_for_ever(void *unused) {
+          pthread_cleanup_push(clean_up, 0);
+          sprintf(path, \"/proc/self/task/%d/stat\", gettid());
+          has_started = 1;
+          read(ends[0], &byte, 1);
+          pthread_cleanup_pop(0);
+          return 0;
+        }
+        void wait_until_it_sleeps(void) {
+          while (!has_started) usleep(1000);
+          while (!strstr(state, \") S \")) { usleep(1000); read(open(path, 0), state, 63); }
+        }";
+    let statements = "
+        static pthread_t thread;
+        static void *result;
+        pipe(ends);
+        pthread_create(&thread, 0, wait_for_ever, 0);
+        wait_until_it_sleeps();
+        pthread_cancel(thread);
+        pthread_join(thread, &result);
+        if (result != PTHREAD_CANCELED || !has_cleaned_up) abort();";
+    ends_well_and_is_judged(&program(definitions, statements));
 }
 
 #[test]
