@@ -8,6 +8,7 @@ mod modules;
 mod processes;
 mod programs;
 mod reports;
+mod suites;
 mod threads;
 mod values;
 
