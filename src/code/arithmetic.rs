@@ -1,6 +1,6 @@
 //! What kind of computation an x86-64 instruction does, for following what a value is made from.
 
-use iced_x86::{ConditionCode, CpuidFeature, Mnemonic, OpKind};
+use iced_x86::{ConditionCode, CpuidFeature, Mnemonic, OpKind, Register};
 
 use super::{Instruction, Machine, x86_64};
 
@@ -23,6 +23,15 @@ pub enum Arithmetic {
     /// It multiplies and adds floats, and rounds only once.
     Fused,
     Other,
+}
+
+pub struct Operands {
+    /// The second of two operands, if it is a constant.
+    pub constant: Option<u64>,
+    /// The address of its operand in memory, if no register goes into that.
+    pub fixed_address: Option<u64>,
+    /// The size in bytes of its operand in memory. It is 0 if it has none, or only computes the address.
+    pub memory_size: u64,
 }
 
 impl Machine {
@@ -49,6 +58,35 @@ impl Machine {
             Addsd | Addss | Subsd | Subss | Vaddsd | Vaddss | Vsubsd | Vsubss => Arithmetic::FloatSum,
             _ if raw.cpuid_features().contains(&CpuidFeature::FMA) => Arithmetic::Fused,
             _ => Arithmetic::Other,
+        }
+    }
+
+    /// Whether its result may depend on only the low 12 bits of an operand, which are the offset in a page.
+    pub fn may_drop_high_bits(&self, instruction: &Instruction) -> bool {
+        use Mnemonic::*;
+        /// A smaller shift leaves more than 12 bits of even a 32-bit number.
+        const LEAST_SHIFT: u64 = 20;
+        let raw = x86_64::decode_one(self.bytes(instruction.span()), instruction.address);
+        let constant = self.operands(instruction).constant;
+        match raw.mnemonic() {
+            And => constant.is_none_or(|mask| mask >> 16 == 0),
+            Test => raw.op1_kind() != OpKind::Register || raw.op0_register() != raw.op1_register(),
+            Div | Idiv | Bsf | Tzcnt => true,
+            Shl => constant.is_some_and(|count| count >= LEAST_SHIFT),
+            Mov | Movzx | Movsx => raw.op1_kind() == OpKind::Register && raw.op1_register().is_gpr8(),
+            _ => false,
+        }
+    }
+
+    pub fn operands(&self, instruction: &Instruction) -> Operands {
+        let raw = x86_64::decode_one(self.bytes(instruction.span()), instruction.address);
+        let has_memory = raw.op_kinds().any(|kind| kind == OpKind::Memory);
+        let is_absolute = raw.memory_base() == Register::None && raw.memory_index() == Register::None;
+        let is_fixed = has_memory && (raw.is_ip_rel_memory_operand() || is_absolute);
+        Operands {
+            constant: if raw.op_count() == 2 { raw.try_immediate(1).ok() } else { None },
+            fixed_address: if is_fixed { Some(raw.memory_displacement64()) } else { None },
+            memory_size: if has_memory { raw.memory_size().size() as u64 } else { 0 },
         }
     }
 }

@@ -87,6 +87,11 @@ impl ObservedValue {
         }
     }
 
+    /// False until a run with randomised addresses has been made.
+    pub fn is_same_in_every_layout(&self) -> bool {
+        self.reruns.as_ref().is_some_and(|reruns| !reruns.random_layout.is_empty()) && !self.depends_on_layout()
+    }
+
     /// Whether the value changes when addresses are randomised, which means that it is made from an address.
     pub fn depends_on_layout(&self) -> bool {
         let Some(reruns) = &self.reruns else { return false };
@@ -141,6 +146,11 @@ impl Observation {
     /// The line that gdb names.
     pub fn line(&self) -> Line {
         self.site.lines[0]
+    }
+
+    /// Whether it is in the first frame, at a line, in code that stands for one function.
+    pub fn is_at_plain_stop(&self) -> bool {
+        !self.site.is_outer && !self.site.is_shared && self.line().number != 0
     }
 
     pub fn add(&mut self, observed: ObservedValue) {

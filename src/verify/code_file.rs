@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use gimli::{CfaRule, Register, RegisterRule};
-use object::{Object, ObjectSegment, ObjectSymbol};
+use object::{NameOrOrdinal, Object, ObjectSegment, ObjectSymbol};
 use rustc_hash::FxHashMap;
 
 use crate::code::Machine;
@@ -43,6 +43,12 @@ impl Unwinder {
     }
 }
 
+pub struct Import {
+    pub name: String,
+    /// Empty unless the symbol has a version.
+    pub library: String,
+}
+
 pub struct CodeFile {
     member: Member,
     /// What to add to an offset in the file's code to get its address.
@@ -66,6 +72,28 @@ impl CodeFile {
         let hook = file.dynamic_symbols().find(|symbol| symbol.is_definition() && symbol.name() == Ok(LOADER_HOOK));
         let loader_hook = hook.map(|symbol| symbol.address());
         Some(Self { member, offset_to_address, loader_hook, unwinder: OnceCell::new() })
+    }
+
+    /// The symbols that it takes from other files.
+    pub fn imports(&self) -> Vec<Import> {
+        let file = identify::parse(&self.member.name, &self.member.bytes).ok();
+        let imports = file.iter().flat_map(|file| file.imports()).flatten().flatten();
+        let describe = |import: object::Import<'_>| {
+            let NameOrOrdinal::Name(name) = import.name() else { return None };
+            let [name, library] = [name, import.library()].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+            Some(Import { name, library })
+        };
+        imports.filter_map(describe).collect()
+    }
+
+    /// Whether its code may load a library or start a program. A file that imports nothing is linked statically, and
+    /// may have those functions itself.
+    pub fn may_load_modules(&self) -> bool {
+        const LOADERS: [&str; 8] =
+            ["dlopen", "dlmopen", "exec", "fexecve", "posix_spawn", "system", "popen", "wordexp"];
+        let imports = self.imports();
+        let is_loader = |import: &Import| LOADERS.iter().any(|start| import.name.starts_with(start));
+        self.loader_hook.is_none() && (imports.is_empty() || imports.iter().any(is_loader))
     }
 
     /// The load bias, given that the code at this offset in the file is mapped at this address.

@@ -26,7 +26,7 @@ pub struct Executable<'p> {
     /// Indexed by `ModuleId`.
     pub binaries: Vec<Binary<'p>>,
     pub build: Build,
-    files: &'p CodeFiles,
+    pub files: &'p CodeFiles,
     path_maps: &'p [PathMap],
     /// The build's root as it was before `path_maps` were applied.
     unmapped_root: Root,

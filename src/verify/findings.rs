@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use super::baseline::KnownVariable;
 use super::build_recording::{BuildRecording, Moment, Observation, ObservedValue};
 use super::executable::Executable;
+use super::misleading::{MisleadingStop, MisleadingStops};
 use super::modules::UnwatchedReason;
 use super::not_judged::NotJudgedReason;
 use super::run::{Launch, Run, ThreadId};
@@ -152,6 +153,8 @@ pub struct Verification {
     pub not_judged_counts: BTreeMap<NotJudgedReason, u64>,
     /// Sorted by their numbers of wrong values and then of stale values, the most first.
     pub findings: Vec<Finding>,
+    /// By file and line.
+    pub misleading_stops: Vec<MisleadingStop>,
     pub reach: RunCoverage,
     /// For each function that `reach` counts, the lines at which the run stopped.
     pub reached_lines: BTreeMap<FunctionId, BTreeSet<u32>>,
@@ -178,14 +181,16 @@ pub(super) struct Judgements<'a, 'p> {
     /// One for each observation.
     verdicts: Vec<Option<Verdict>>,
     findings: BTreeMap<VariableId, Finding>,
+    misleading_stops: MisleadingStops,
     inputs: Vec<InputRuns>,
 }
 
 impl<'a, 'p> Judgements<'a, 'p> {
     pub fn new(executable: &'a Executable<'p>, options: &'a Options) -> Self {
         let auditors = executable.binaries.iter().map(|it| Auditor::of(Ok(it.module.machine.clone()))).collect();
-        let (verdicts, findings, inputs) = Default::default();
-        Self { executable, options, root: Root::of(&executable.build), auditors, verdicts, findings, inputs }
+        let (verdicts, findings, misleading_stops, inputs) = Default::default();
+        let root = Root::of(&executable.build);
+        Self { executable, options, root, auditors, verdicts, findings, misleading_stops, inputs }
     }
 
     pub fn add(&mut self, recordings: Recordings<'_>, launch: &Launch, build_runs: usize) {
@@ -206,6 +211,7 @@ impl<'a, 'p> Judgements<'a, 'p> {
                 None => _ = self.findings.insert(variable, finding),
             }
         }
+        self.misleading_stops.add(self.executable, &self.root, recordings, launch);
         let mut nothing_judged_because = recordings.why_nothing_is_judged();
         if recordings.is_cut_short_throughout() {
             nothing_judged_because = Some(NotJudgedReason::CutShort);
@@ -228,6 +234,7 @@ impl<'a, 'p> Judgements<'a, 'p> {
             root: self.root,
             inputs: self.inputs,
             findings: self.findings.into_values().collect(),
+            misleading_stops: self.misleading_stops.finish(),
             has_met_stop_limit: shown.has_met_stop_limit,
             ..Verification::default()
         };

@@ -17,6 +17,9 @@ pub enum Storage {
     Slot(i64),
     /// A static, at this address in the file.
     Static(u64),
+    /// A coroutine's state, which outlives its calls. The slot at `pointer` from the CFA holds the state's address, and
+    /// the variable is at `offset` from that.
+    CoroutineState { pointer: i64, offset: u64 },
     /// A parameter that stays in its caller's memory.
     CallerMemory,
     /// A register, memory behind another pointer, or nowhere. Writes to it cannot be followed.
@@ -41,8 +44,15 @@ impl FrameLayout {
         };
         let register_offset =
             |number| (binary.machine.abi.register(number) == Some(base.register)).then_some(base.cfa_offset);
+        let is_coroutine = function.is_coroutine();
         let storage_of = |local: &Local<'_>| {
             if let Some(expression) = only_memory_location(function, local) {
+                if is_coroutine
+                    && let Some((pointer, offset)) = split_at_dereference(unit, expression)
+                    && let Some(pointer) = frame_base.slot_of(unit, pointer, register_offset)
+                {
+                    return Storage::CoroutineState { pointer, offset };
+                }
                 if let Some(offset) = frame_base.slot_of(unit, expression, register_offset) {
                     return Storage::Slot(offset);
                 }
@@ -63,6 +73,20 @@ fn only_memory_location<'p>(function: &Function<'_>, local: &Local<'p>) -> Optio
     let same = local.locations.iter().filter(|range| range.expression == first.expression);
     let covered_bytes: u64 = same.map(|range| range.span.length()).sum();
     (covered_bytes == spans::length(function.body.scope_of(&local.variable))).then_some(first.expression)
+}
+
+/// For an expression that loads a pointer and adds constants, the operation that locates the pointer, and their sum.
+fn split_at_dereference<'e>(unit: &Unit<'_>, expression: &'e [u8]) -> Option<(&'e [u8], u64)> {
+    let (mut input, encoding) = (unit.slice(expression), unit.data.encoding);
+    Operation::parse(&mut input, encoding).ok()?;
+    let first_operation = &expression[..expression.len() - input.len()];
+    let Operation::Deref { .. } = Operation::parse(&mut input, encoding).ok()? else { return None };
+    let mut offset = 0u64;
+    while !input.is_empty() {
+        let Operation::PlusConstant { value } = Operation::parse(&mut input, encoding).ok()? else { return None };
+        offset = offset.checked_add(value)?;
+    }
+    Some((first_operation, offset))
 }
 
 fn static_address(unit: &Unit<'_>, expression: &[u8]) -> Option<u64> {

@@ -12,7 +12,7 @@ use crate::dwarf::call_site::CallSite;
 use crate::dwarf::{Body, Damage, DebuggerView, Entry, EntryId, Program, Row, Scalar, Value, Variable};
 use crate::measure::coverage::{Coverage, LocationRange};
 use crate::measure::describe::{describe_frame, describe_variable};
-use crate::model::{Cause, SourceFunction, SourceVariable, Span, paths};
+use crate::model::{Cause, SourceFunction, SourceVariable, Span, paths, spans};
 
 /// A source line, in a form that is the same for builds made in different folders.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,8 +46,7 @@ pub struct Local<'p> {
 
 impl<'p> Local<'p> {
     pub fn location_at(&self, address: u64) -> Option<&LocationRange<'p>> {
-        let index = self.locations.partition_point(|range| range.span.end <= address);
-        self.locations.get(index).filter(|range| range.span.start <= address)
+        spans::item_at(&self.locations, |range| range.span, address)
     }
 }
 
@@ -99,6 +98,14 @@ impl<'p> Function<'p> {
 
     pub fn start_address(&self) -> Address {
         self.module.at(self.start)
+    }
+
+    /// Whether it is the body of a C++ coroutine or a Rust `async` function, going by the variable that clang, GCC or
+    /// rustc adds to one.
+    pub fn is_coroutine(&self) -> bool {
+        self.locals
+            .iter()
+            .any(|local| matches!(&*local.source.name, "__coro_frame" | "_Coro_promise" | "_task_context"))
     }
 
     pub fn spans(&self) -> &[Span] {
@@ -188,7 +195,8 @@ impl<'p> Function<'p> {
 
 fn scalars_to_compare<'p>(program: &'p Program<'p>, variable: &Variable<'p>, name: &str) -> Vec<Scalar> {
     // Compilers give reserved names to the variables that they make up, such as the range of a `for` loop.
-    let is_artificial = name.starts_with("__") && program.holder(variable.entry, dw::DW_AT_artificial).is_some();
+    let is_artificial = name.starts_with("_Coro_")
+        || (name.starts_with("__") && program.holder(variable.entry, dw::DW_AT_artificial).is_some());
     if name.is_empty() || is_artificial || variable.scope.is_none() {
         return Vec::new();
     }

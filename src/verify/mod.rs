@@ -18,6 +18,7 @@ mod freedoms;
 mod function;
 mod gdb;
 mod judge;
+mod misleading;
 mod modules;
 mod not_judged;
 mod pairing;
@@ -39,9 +40,12 @@ mod watch_plan;
 
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
+
 pub use self::baseline::{Fate, KnownVariable};
 pub use self::findings::{Finding, InputRuns, Tally, Verification};
 pub use self::judge::{Judge, Sighting, TrialFile};
+pub use self::misleading::{MisleadingStop, Mistake};
 pub use self::modules::UnwatchedReason;
 pub use self::not_judged::NotJudgedReason;
 pub use self::run::{Exit, Launch, Run};
@@ -49,6 +53,7 @@ pub use self::saved::{Rerun, SavedFinding, SavedResult};
 pub use self::shape::Shape;
 pub use self::verdict::Verdict;
 
+use self::build_recording::ObservedValueId;
 use self::build_runner::BuildRunner;
 use self::code_file::CodeFiles;
 use self::executable::Executable;
@@ -93,19 +98,18 @@ pub struct Options {
     pub most_stops: u64,
 }
 
-/// `check` may refuse the build, once all of its modules are known.
+/// `check` may refuse the build, once all of its modules are known. That is before any whole run, unless the build may
+/// load a module late.
 pub fn verify(
     [reference, build]: [&Path; 2],
     loader: &Loader,
     options: Options,
-    check: impl FnOnce(&Build) -> Result<()>,
+    check: impl Fn(&Build) -> Result<()>,
 ) -> Result<Verification> {
     check_system()?;
     let reference = vec![Module::load_program(reference, loader)?];
     let selection = Selection { reference, build: vec![Module::load_program(build, loader)?] };
-    let verification = verify_modules(selection, loader, options)?;
-    check(&verification.build)?;
-    Ok(verification)
+    verify_modules(selection, loader, options, &check)
 }
 
 fn check_system() -> Result<()> {
@@ -117,7 +121,12 @@ fn check_system() -> Result<()> {
 
 /// Starts with the libraries that the programs link. If a run loads another module that can be watched, everything is
 /// done again with that one too.
-fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Options) -> Result<Verification> {
+fn verify_modules(
+    mut selection: Selection,
+    loader: &Loader,
+    mut options: Options,
+    check: &dyn Fn(&Build) -> Result<()>,
+) -> Result<Verification> {
     let (files, mut survey) = (CodeFiles::default(), Survey::default());
     let programs = [&selection.reference, &selection.build].map(|modules| &modules[ModuleId::PROGRAM.0]);
     for launch in &mut options.inputs {
@@ -127,7 +136,9 @@ fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Option
         }
     }
     let [of_reference, of_build] = programs.map(|program| program.linked_files(&options.inputs[0], &files));
-    survey.add([&of_reference?, &of_build?], &selection, loader);
+    let (of_reference, of_build) = (of_reference?, of_build?);
+    survey.add([&of_reference, &of_build], &selection, loader);
+    let may_load_more = of_build.iter().filter_map(|path| files.get(path)).any(|file| file.may_load_modules());
     loop {
         survey.extend(&mut selection);
         let [reference_programs, build_programs] = [&selection.reference, &selection.build]
@@ -135,14 +146,23 @@ fn verify_modules(mut selection: Selection, loader: &Loader, mut options: Option
         let reference = Executable::new(&selection.reference, &reference_programs, loader, &files)?;
         let build = Executable::new(&selection.build, &build_programs, loader, &files)?;
         let optimised_units = suitability::optimised_units(&reference)?;
+        let check_builds = || {
+            suitability::check_variables(&reference, "-O0 -g")?;
+            suitability::check_variables(&build, "-g")?;
+            check(&build.build)
+        };
+        if !may_load_more {
+            check_builds()?;
+        }
         let mut finds_more_modules = |reference: &Run, build: &Run| {
             survey.add([&reference.files, &build.files], &selection, loader);
             !survey.found.is_empty()
         };
         let run_all = || run_inputs(&reference, &build, &options, &mut finds_more_modules);
         if let Some(verification) = crate::interrupt::deferred(run_all).map_err(Error::new)?? {
-            suitability::check_variables(&reference, "-O0 -g")?;
-            suitability::check_variables(&build, "-g")?;
+            if may_load_more {
+                check_builds()?;
+            }
             // A report needs the checksums, to tell whether the source that it finds is the one that was compiled.
             let provenance = Some(Provenance { checksums: suitability::checksums_of(&build), ..Provenance::default() });
             return Ok(Verification {
@@ -215,7 +235,8 @@ fn run_inputs(
         let mut build_runs = 1;
         for (has_fixed_layout, schedule) in RERUNS {
             let recordings = Recordings { build: &build_runner.recording, reference: first, second_reference: second };
-            let suspects = recordings.suspect_values();
+            let mut suspects = recordings.suspect_values();
+            suspects.extend(recordings.values_at_lines_never_run());
             if suspects.is_empty() {
                 break;
             }
@@ -229,7 +250,7 @@ fn run_inputs(
     Ok(Some(judgements.finish(&build_runner.recording)))
 }
 
-/// Runs the reference a second time if some value would be a finding, or the outputs differ.
+/// Runs the reference a second time if some value or stop would be a finding, or the outputs differ.
 ///
 /// This run changes all that a right program may depend on. It has other addresses, another schedule and other junk in
 /// new memory, and it gets the path, the times and the random bytes that the build got. So a value that is made from
@@ -242,9 +263,12 @@ fn run_reference_again(
     launch: &Launch,
     progress: &Progress,
 ) -> Result<Option<ReferenceRecording>> {
-    let suspects = Recordings { build: shown, reference: first, second_reference: None }.suspect_values();
+    let recordings = Recordings { build: shown, reference: first, second_reference: None };
+    let suspects = recordings.suspect_values();
+    let line_of = |id: &ObservedValueId| shown.observations[id.observation].line();
+    let lines: FxHashSet<_> = recordings.values_at_lines_never_run().iter().map(line_of).collect();
     let is_cut_short = first.run.is_cut_short() || shown.run.is_cut_short();
-    if suspects.is_empty() && (is_cut_short || first.run.has_same_output(&shown.run)) {
+    if suspects.is_empty() && lines.is_empty() && (is_cut_short || first.run.has_same_output(&shown.run)) {
         return Ok(None);
     }
     // Threads wait for each other with deadlines, which a clock from the past would make them miss.
@@ -258,5 +282,6 @@ fn run_reference_again(
     launch.environment.push((name, own_tunables + marked_heap));
     let mut observations: Vec<usize> = suspects.iter().map(|id| id.observation).collect();
     observations.dedup();
-    runner.record(Purpose::SecondLook(shown, &observations), &launch, conditions, progress).map(Some)
+    let purpose = Purpose::SecondLook { build: shown, observations: &observations, lines: &lines };
+    runner.record(purpose, &launch, conditions, progress).map(Some)
 }

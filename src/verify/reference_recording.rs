@@ -28,6 +28,10 @@ pub struct ValuesAtLine {
     pub is_incomplete: bool,
     /// Whether it is a member of a union that is not known to be the last one stored.
     pub can_be_inactive: bool,
+    /// Whether its name means it in some of the line's code.
+    pub is_visible: bool,
+    /// The line that declares a namesake which hides it in some of the line's code.
+    pub hidden_by: Option<u32>,
     /// The first few different values.
     pub examples: SmallVec<[u128; 1]>,
     pub has_more_examples: bool,
@@ -87,6 +91,8 @@ pub struct ScalarHistory {
     pub is_tainted: bool,
     /// Whether the reference's code computes it in a way for which the language allows several results.
     pub is_unspecified: bool,
+    /// Whether it may be made from the low bits of a static's address, by a way that cannot be followed for sure.
+    pub may_be_low_bits: bool,
     /// Whether it can change through a pointer.
     pub escapes: bool,
     /// Whether it is an integer that has held an address of the program or of its stack.
@@ -102,6 +108,8 @@ pub struct ReferenceRecording {
     pub run: Run,
     /// Whether it has started one of the build's own files, as a program that runs its `argv[0]` does.
     pub has_run_the_build: bool,
+    /// Of the lines that a second look has asked about, those that may have run.
+    pub lines_run: FxHashSet<Line>,
 }
 
 impl ReferenceRecording {

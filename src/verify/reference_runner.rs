@@ -5,21 +5,21 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::build_recording::BuildRecording;
 use super::executable::Executable;
 use super::frame_layout::FrameLayout;
 use super::freedoms::{Freedoms, fingerprint};
-use super::function::Function;
+use super::function::{Function, Line};
 use super::not_judged::NotJudgedReason;
 use super::pairing::{ReferenceFacts, ScalarId, ScalarIds, declaration_of};
 use super::reference_recording::ReferenceRecording;
 use super::run::{Address, Conditions, Launch, Resume};
 use super::sampler::{Sampler, mark_new_frame};
 use super::tail_calls::TailCalls;
-use super::taint::TaintAnalysis;
-use super::watch_plan::{WatchPlan, marker_fills};
+use super::taint::{LowBitsAnalysis, TaintAnalysis};
+use super::watch_plan::{Stop, WatchPlan, marker_fills};
 use super::{Options, Progress, verdict};
 use crate::error::Result;
 use crate::model::SourceFunction;
@@ -33,6 +33,7 @@ const MAX_MARKED_CALLS: u32 = 256;
 pub struct ReferenceAnalysis<'b, 'p> {
     /// Indexed by `ModuleId`.
     modules: Vec<ModuleAnalysis<'b, 'p>>,
+    low_bits: LowBitsAnalysis,
     freedoms: Freedoms,
     /// The groups of two or more functions that have the same code.
     twins: Vec<Vec<&'b SourceFunction>>,
@@ -61,7 +62,13 @@ impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
             }
             modules.push(ModuleAnalysis { taint: TaintAnalysis::run(binary, &functions, freedoms), functions });
         }
-        Self { modules, freedoms, twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect() }
+        let low_bits = LowBitsAnalysis::run(reference, modules.iter().flat_map(|module| &module.functions));
+        Self {
+            modules,
+            low_bits,
+            freedoms,
+            twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect(),
+        }
     }
 
     pub fn facts(&self) -> ReferenceFacts {
@@ -79,9 +86,9 @@ impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
 pub enum Purpose<'a> {
     /// To judge all that the build has shown. A function is no longer watched once it cannot change a verdict.
     FirstLook(&'a BuildRecording),
-    /// To judge the observations with these indices again. The frames of other functions are marked too, since a
-    /// member that was never set may be copied from one with its struct.
-    SecondLook(&'a BuildRecording, &'a [usize]),
+    /// To judge the observations with these indices again, and to see whether any code of these lines runs. The frames
+    /// of other functions are marked too, since a member that was never set may be copied from one with its struct.
+    SecondLook { build: &'a BuildRecording, observations: &'a [usize], lines: &'a FxHashSet<Line> },
     /// To keep every value of the watched scalars, for builds that have not run yet.
     EveryValue,
 }
@@ -154,7 +161,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
     /// A recording with what is known from the code alone.
     fn start_recording(&self, purpose: Purpose<'_>) -> ReferenceRecording {
         let mut recording = match purpose {
-            Purpose::FirstLook(build) | Purpose::SecondLook(build, _) => {
+            Purpose::FirstLook(build) | Purpose::SecondLook { build, .. } => {
                 ReferenceRecording::looking_for(build, self.scalar_count)
             }
             Purpose::EveryValue => ReferenceRecording::keeping_everything(self.scalar_count),
@@ -173,31 +180,56 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                     let history = &mut recording.scalars[id.0];
                     history.is_tainted |= taint.is_tainted(*function, variable.storage, scalar);
                     history.is_unspecified |= taint.is_unspecified(*function, variable.storage, scalar);
+                    history.may_be_low_bits |= self.analysis.low_bits.may_reach(plan.function, variable, scalar);
                     history.escapes |= variable.escapes;
                     history.incomplete_because = history.incomplete_because.or(incomplete_because);
                 }
             }
-            for &(variable, line) in plan.stops.iter().flat_map(|stop| &stop.variables) {
-                for (_, id, _) in plan.scalars_of(variable) {
-                    if let Some(at_line) = recording.scalars[id.0].record_of(line) {
-                        at_line.is_in_scope = true;
-                        // A macro declares and assigns a local on one line. One compiler may start its scope after the
-                        // first store, and another before.
-                        let source = &plan.local(variable).source;
-                        let is_declared_here = source.line == line.number && !source.is_parameter;
-                        at_line.can_be_unwritten |= is_declared_here && self.analysis.freedoms.has_other_compiler;
-                    }
-                }
+            for stop in &plan.stops {
+                self.note_scopes(plan, stop, &mut recording);
             }
         }
         recording
+    }
+
+    /// Notes which variables are in scope at a stop, and which of them a namesake hides.
+    fn note_scopes(&self, plan: &WatchPlan<'_, '_>, stop: &Stop, recording: &mut ReferenceRecording) {
+        let has_other_compiler = self.analysis.freedoms.has_other_compiler;
+        for &(variable, line) in &stop.variables {
+            for (_, id, _) in plan.scalars_of(variable) {
+                let Some(at_line) = recording.scalars[id.0].record_of(line) else { continue };
+                at_line.is_in_scope = true;
+                // A macro declares and assigns a local on one line. One compiler may start its scope after the first
+                // store, and another before.
+                let source = &plan.local(variable).source;
+                let is_declared_here = source.line == line.number && !source.is_parameter;
+                at_line.can_be_unwritten |= is_declared_here && has_other_compiler;
+                match plan.hiding_declaration(variable, stop, line) {
+                    Some(declaration) => at_line.hidden_by = Some(declaration),
+                    None => at_line.is_visible = true,
+                }
+            }
+        }
+    }
+
+    /// Each statement that is on one of these lines, with its lines.
+    fn statements_on(&self, lines: &FxHashSet<Line>) -> FxHashMap<Address, Vec<Line>> {
+        let mut found = FxHashMap::default();
+        for address in self.executable.statements() {
+            let Some(function) = self.executable.function_at(address) else { continue };
+            let own_lines = function.lines_of_rows_at(address.offset);
+            if own_lines.iter().any(|line| lines.contains(line)) {
+                found.insert(address, own_lines);
+            }
+        }
+        found
     }
 
     /// One state for each plan, in which the observations to be judged that concern its function are open.
     fn start_watching(&self, purpose: Purpose<'_>) -> Vec<WatchState> {
         let (build, observations) = match purpose {
             Purpose::FirstLook(build) => (build, Vec::from_iter(0..build.observations.len())),
-            Purpose::SecondLook(build, observations) => (build, observations.to_vec()),
+            Purpose::SecondLook { build, observations, .. } => (build, observations.to_vec()),
             Purpose::EveryValue => {
                 return self.plans.iter().map(|_| WatchState { never_ends: true, ..WatchState::default() }).collect();
             }
@@ -240,19 +272,25 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                 stops.extend(plan.breakpoints().enumerate().map(|(index, address)| (address, (plan_index, index))));
             }
         }
-        let to_mark = match purpose {
-            Purpose::SecondLook(..) => self.frames_with_structs(),
-            _ => FxHashMap::default(),
+        let (to_mark, mut not_yet_run) = match purpose {
+            Purpose::SecondLook { lines, .. } => (self.frames_with_structs(), self.statements_on(lines)),
+            _ => Default::default(),
         };
         let mut marked_calls = FxHashMap::<Address, u32>::default();
-        let mut breakpoints: Vec<Address> =
-            stops.keys().chain(self.unwatched.keys()).chain(to_mark.keys()).copied().collect();
+        let mut breakpoints: Vec<Address> = stops
+            .keys()
+            .chain(self.unwatched.keys())
+            .chain(to_mark.keys())
+            .chain(not_yet_run.keys())
+            .copied()
+            .collect();
         breakpoints.sort_unstable();
         breakpoints.dedup();
 
         let mut sampler = Sampler::new(self.executable, &self.tail_calls, self.start_recording(purpose));
         let mut stops_left = self.options.most_stops;
         let run = self.executable.run(launch, conditions, &breakpoints, &mut |process| {
+            sampler.recording.lines_run.extend(not_yet_run.remove(&process.address()).unwrap_or_default());
             let Some(&(plan_index, stop)) = stops.get(&process.address()) else {
                 if let Some(scalars) = self.unwatched.get(&process.address()) {
                     sampler.mark_incomplete(scalars.iter().copied(), NotJudgedReason::Unwatched);
@@ -281,6 +319,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             if is_over_limit || state.is_done() {
                 for address in plan.breakpoints() {
                     process.remove_breakpoint(address);
+                    sampler.recording.lines_run.extend(not_yet_run.remove(&address).unwrap_or_default());
                 }
             }
             plan.stops[stop].resume

@@ -37,6 +37,19 @@ pub fn mark_new_frame(process: &mut dyn StoppedProcess, fills: &[Range<i64>]) ->
     })
 }
 
+/// None if only the variable's location expression can tell.
+fn address_of(process: &dyn StoppedProcess, storage: Storage, cfa: u64) -> Option<u64> {
+    match storage {
+        Storage::Slot(offset) => Some(cfa.wrapping_add_signed(offset)),
+        Storage::Static(address) => Some(address.wrapping_add(process.load_bias())),
+        Storage::CoroutineState { pointer, offset } => {
+            let state = process.read(cfa.wrapping_add_signed(pointer), 8)? as u64;
+            Some(state.wrapping_add(offset))
+        }
+        Storage::CallerMemory | Storage::Other => None,
+    }
+}
+
 /// One call of a function.
 #[derive(Clone, Default)]
 struct Activation {
@@ -83,6 +96,9 @@ pub struct Sampler<'r, 'b, 'p> {
     /// By address space and CFA. Returns are not watched, so an activation stays here until another call takes its place.
     activations: FxHashMap<SpaceId, FxHashMap<u64, Activation>>,
     forks_seen: usize,
+    /// What each variable in a coroutine's state held when that state was first seen, by the variable's address and its
+    /// first scalar. The state is not filled with the marker, so a variable counts as unwritten while it holds this.
+    first_contents: FxHashMap<(SpaceId, u64, ScalarId), ScalarValues>,
 }
 
 /// One variable at one stop.
@@ -92,6 +108,8 @@ struct Sample<'a> {
     line: Line,
     values: &'a ScalarValues,
     left_over: Option<&'a ScalarValues>,
+    /// Whether it is in a coroutine's state, at a line that does not come after its declaration.
+    is_undeclared: bool,
     stored_members: &'a StoredMembers,
 }
 
@@ -101,7 +119,8 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         tail_calls: &'r TailCalls<'b, 'p>,
         recording: ReferenceRecording,
     ) -> Self {
-        Self { executable, tail_calls, recording, activations: FxHashMap::default(), forks_seen: 0 }
+        let (activations, first_contents) = Default::default();
+        Self { executable, tail_calls, recording, activations, forks_seen: 0, first_contents }
     }
 
     /// Notes that these scalars may have had values that were not recorded.
@@ -139,13 +158,16 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         for store in &last_stop.union_stores {
             activation.stored_members.insert(store.union, store.member.clone());
         }
+        let first_contents = self.first_contents_of_state(process, plan, cfa);
         // What the last segment has stored belongs to that segment's line as well as to this one.
         let at_last_line = last_stop.variables.iter().filter(|it| stop.variables.binary_search(it).is_err());
         for &(variable, line) in at_last_line.chain(&stop.variables) {
             let values = self.read(process, plan, variable, cfa);
-            let left_over = activation.left_over.get(&variable);
-            let sample =
-                Sample { variable, line, values: &values, left_over, stored_members: &activation.stored_members };
+            let first_content = first_contents.get(&variable);
+            let is_undeclared = first_content.is_some() && line.number <= plan.local(variable).source.line;
+            let left_over = first_content.or(activation.left_over.get(&variable));
+            let stored_members = &activation.stored_members;
+            let sample = Sample { variable, line, values: &values, left_over, is_undeclared, stored_members };
             self.add(process, plan, sample, &mut activation.recently_unwritten);
             let is_overwritten = left_over.is_some_and(|old| old.iter().zip(&values).all(|(old, new)| old != new));
             if is_overwritten {
@@ -157,6 +179,27 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
             }
         }
         self.activations.entry(space).or_default().insert(cfa, activation);
+    }
+
+    /// The first contents of each variable in the coroutine's state, by its index. Parameters are left out, since they
+    /// are written before the body starts.
+    fn first_contents_of_state(
+        &mut self,
+        process: &dyn StoppedProcess,
+        plan: &WatchPlan<'b, 'p>,
+        cfa: u64,
+    ) -> FxHashMap<usize, ScalarValues> {
+        let mut contents = FxHashMap::default();
+        for &variable in &plan.coroutine_locals {
+            if let Some(address) = address_of(process, plan.variables[variable].storage, cfa)
+                && let Some((_, id, _)) = plan.scalars_of(variable).next()
+            {
+                let read = || read_scalars(&plan.local(variable).scalars, |bits| read_memory(process, address, bits));
+                let first = self.first_contents.entry((process.space(), address, id)).or_insert_with(read);
+                contents.insert(variable, first.clone());
+            }
+        }
+        contents
     }
 
     /// A child starts with the calls that its parent was in. No sample has been taken since the forks that are new, so
@@ -171,14 +214,10 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
 
     fn read(&self, process: &dyn StoppedProcess, plan: &WatchPlan<'b, 'p>, variable: usize, cfa: u64) -> ScalarValues {
         let local = plan.local(variable);
-        let start = match plan.variables[variable].storage {
-            Storage::Slot(offset) => cfa.wrapping_add_signed(offset),
-            Storage::Static(address) => address.wrapping_add(process.load_bias()),
-            Storage::CallerMemory | Storage::Other => {
-                return Backtrace::new(self.executable, self.tail_calls, process, 1).read(0, local);
-            }
-        };
-        read_scalars(&local.scalars, |bits| read_memory(process, start, bits))
+        match address_of(process, plan.variables[variable].storage, cfa) {
+            Some(start) => read_scalars(&local.scalars, |bits| read_memory(process, start, bits)),
+            None => Backtrace::new(self.executable, self.tail_calls, process, 1).read(0, local),
+        }
     }
 
     fn enter(&mut self, process: &mut dyn StoppedProcess, plan: &WatchPlan<'_, '_>, stop: &Stop) {
@@ -202,7 +241,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         sample: Sample<'_>,
         recently_unwritten: &mut RecentlyUnwritten,
     ) {
-        let Sample { variable, line, values, left_over, stored_members } = sample;
+        let Sample { variable, line, values, left_over, is_undeclared, stored_members } = sample;
         let scalars = &plan.local(variable).scalars;
         let holds_marker = |index: usize| {
             let shifted_marker = u128::from_le_bytes([MARKER; 16]) >> (scalars[index].bits.start % 8);
@@ -222,7 +261,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
                 std::iter::successors(Some(index), |&it| Some(scalars[it].variant?.discriminant));
             let is_unwritten = with_discriminants.any(|it| holds_marker(it) || holds_left_over(it));
             history.add(scalar, line, value, is_unwritten);
-            if recently_unwritten.update(id, line, is_unwritten) {
+            if recently_unwritten.update(id, line, is_unwritten) || is_undeclared {
                 history.add(scalar, line, None, true);
             }
             history.add_to_digest(value.unwrap_or_default() ^ (u128::from(process.address().offset) << 64));

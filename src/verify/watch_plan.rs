@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::binary::Binary;
@@ -18,7 +18,7 @@ use super::pairing::{ScalarId, ScalarIds};
 use super::run::{Address, Resume};
 use crate::code::{Flow, FrameRegister, Instruction, Routine};
 use crate::dwarf::Scalar;
-use crate::model::{IntervalTree, Span};
+use crate::model::{IntervalTree, Span, spans};
 
 /// In a frame that is larger than this, only the watched variables are filled with the marker.
 const LARGEST_FILL: i64 = 1 << 14;
@@ -34,11 +34,15 @@ pub struct WatchedVariable {
     ids: SmallVec<[Option<ScalarId>; 2]>,
     /// Whether it can change through a pointer.
     pub escapes: bool,
+    /// The indices of the function's locals that have its name, in later scopes of its frame.
+    namesakes: Vec<usize>,
 }
 
 /// The start of a segment.
 pub struct Stop {
     pub address: u64,
+    /// Where the segment ends.
+    end: u64,
     /// The general register from which the CFA is found here.
     pub base: FrameRegister,
     /// The index of each watched variable that is in scope in the segment, with the line of that variable's frame.
@@ -63,6 +67,8 @@ pub struct UnionStore {
 pub struct WatchPlan<'b, 'p> {
     pub function: &'b Function<'p>,
     pub variables: Vec<WatchedVariable>,
+    /// The indices of the variables that are in a coroutine's state, and are declared in its body.
+    pub coroutine_locals: Vec<usize>,
     /// By address.
     pub stops: Vec<Stop>,
     /// The offsets from the CFA that are filled with the marker on entry.
@@ -85,7 +91,25 @@ impl<'b, 'p> WatchPlan<'b, 'p> {
         }
         let is_setjmp = |it: &Instruction| matches!(it.flow, Flow::Call(Some(target)) if machine.returns_twice(target));
         let marker_fills = marker_fills(function, layout, &variables);
-        Some(Self { function, variables, stops, marker_fills, calls_setjmp: code.iter().any(is_setjmp) })
+        let is_coroutine_local = |&index: &usize| {
+            let source = &function.locals[variables[index].local].source;
+            matches!(variables[index].storage, Storage::CoroutineState { .. }) && !source.is_parameter
+        };
+        let coroutine_locals = (0..variables.len()).filter(is_coroutine_local).collect();
+        let calls_setjmp = code.iter().any(is_setjmp);
+        Some(Self { function, variables, coroutine_locals, stops, marker_fills, calls_setjmp })
+    }
+
+    /// The line that declares the namesake which hides this variable throughout the stop's segment, if there is one.
+    /// GCC starts a scope before its declarations, so only a namesake from above `line` counts.
+    pub fn hiding_declaration(&self, variable: usize, stop: &Stop, line: Line) -> Option<u32> {
+        let hides = |namesake: &&Local<'_>| {
+            let scope = self.function.body.scope_of(&namesake.variable);
+            let is_above = (1..line.number).contains(&namesake.source.line);
+            is_above && spans::contains(scope, stop.address) && spans::contains(scope, stop.end - 1)
+        };
+        let namesakes = self.variables[variable].namesakes.iter().map(|&local| &self.function.locals[local]);
+        namesakes.filter(hides).map(|namesake| namesake.source.line).max()
     }
 
     /// The address of each stop.
@@ -116,6 +140,10 @@ fn watched_variables(
     code: &[Instruction],
 ) -> Vec<WatchedVariable> {
     let taken: BTreeSet<i64> = code.iter().filter_map(|instruction| layout.base.address_taken(instruction)).collect();
+    let mut by_name: FxHashMap<(usize, &str), Vec<usize>> = FxHashMap::default();
+    for (index, local) in function.locals.iter().enumerate() {
+        by_name.entry((local.variable.frame, &local.source.name)).or_default().push(index);
+    }
     let mut variables = Vec::new();
     for (index, (local, &storage)) in function.locals.iter().zip(&layout.storage).enumerate() {
         let source_function = &function.sources[local.variable.frame];
@@ -126,7 +154,9 @@ fn watched_variables(
                 Storage::Slot(start) => taken.range(slot_of(local, start)).next().is_some(),
                 _ => true,
             };
-            variables.push(WatchedVariable { local: index, storage, ids, escapes });
+            let mut namesakes = by_name[&(local.variable.frame, &*local.source.name)].clone();
+            namesakes.retain(|&other| function.locals[other].variable.scope > local.variable.scope);
+            variables.push(WatchedVariable { local: index, storage, ids, escapes, namesakes });
         }
     }
     variables
@@ -329,6 +359,7 @@ impl<'a, 'p> Planner<'a, 'p> {
             span.start == self.function.start && segment.iter().any(|it| it.is_call() || it.flow == Flow::Return);
         Some(Stop {
             address: span.start,
+            end: span.end,
             base,
             variables: self.variables_in_scope(span).into_iter().filter_map(with_line).collect(),
             stored: segment.iter().flat_map(|instruction| self.writes_of(instruction).variables).collect(),

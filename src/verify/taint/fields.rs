@@ -77,6 +77,30 @@ impl<'a, 'p> FieldTracker<'a, 'p> {
         found
     }
 
+    /// Whether the instruction reaches a union that is large enough to hold an address. Call this before `step`.
+    pub fn reaches_wide_union(&self, instruction: &Instruction) -> bool {
+        instruction.accesses().any(|access| {
+            let holder = self.in_registers.get(&access.base);
+            let bit = u64::try_from(access.offset).ok().map(|offset| 8 * offset);
+            let union = holder.zip(bit).and_then(|(&holder, bit)| self.union_at(holder, bit));
+            union.and_then(|it| self.program.types_for(it).size_in_bits(it)).is_some_and(|bits| bits >= 64)
+        })
+    }
+
+    /// The outermost union that has this bit of a value.
+    fn union_at(&self, mut holder: Entry<'p>, mut bit: u64) -> Option<Entry<'p>> {
+        const MAX_DEPTH: usize = 8;
+        for _ in 0..MAX_DEPTH {
+            if holder.tag() == dw::DW_TAG_union_type {
+                return Some(holder);
+            }
+            let members = self.program.types_for(holder).members(holder)?;
+            let member = members.iter().find(|member| (member.bits.start..member.bits.end).contains(&bit))?;
+            (holder, bit) = (self.program.type_of(member.entry)?, bit - member.bits.start);
+        }
+        None
+    }
+
     /// The number or pointer that starts at this offset. A union is left out, since an address in one of its members
     /// would taint all the others.
     fn member_at(&self, holder: Entry<'p>, offset: i32) -> Option<(Field, Entry<'p>)> {

@@ -3,8 +3,8 @@
 //!
 //! Running the reference twice finds most of them, but not all. The low bits of a static's address are the same in
 //! every run of one build, and differ in the other build. So taint is also followed through the reference's code, by
-//! way of registers, stack slots, statics, members of structs, arguments and results. It is not followed through the
-//! elements of an array, or from one module to another.
+//! way of registers, stack slots, statics, members of structs, arguments and results. Where that trail ends, as at
+//! an array, a union or another module, `low_bits` takes over.
 //!
 //! The same pass finds the *unspecified* values, for which the language or the library allows several results.
 //!
@@ -12,11 +12,14 @@
 //! as good as following its branches.
 
 mod fields;
+mod low_bits;
 mod pass;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::low_bits::LowBitsAnalysis;
 
 use self::fields::Field;
 use self::pass::FunctionPass;
@@ -75,6 +78,8 @@ struct Summary {
     arguments: FxHashMap<Register, Taint>,
     /// The tainted scalars of its variables, by the offset of their first byte.
     slots: FxHashMap<i64, Taint>,
+    /// The greatest taint of a number that it stores through a pointer. It stands for all of a coroutine's state.
+    stored_indirectly: Taint,
     result: Taint,
     returns_float: bool,
     /// Whether it branches on a tainted number, or looks something up by one.
@@ -169,6 +174,7 @@ impl TaintAnalysis {
             _ if is_pointer(scalar) => None,
             Storage::Slot(start) => self.summaries[function].slots.get(&bytes_of(scalar, start).start),
             Storage::Static(start) => self.places.get(&Place::Static(start.wrapping_add(scalar.bits.start / 8))),
+            Storage::CoroutineState { .. } => Some(&self.summaries[function].stored_indirectly),
             Storage::CallerMemory | Storage::Other => None,
         };
         known.copied().unwrap_or_default()

@@ -190,6 +190,9 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             && access.stores
         {
             self.store(bytes, result);
+        } else if instruction.accesses().any(|access| access.stores) && (result.is_tainted() || result.is_unspecified())
+        {
+            self.summary().stored_indirectly = result.max(self.summary().stored_indirectly);
         }
     }
 
@@ -197,7 +200,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     fn follow_reference(&mut self, instruction: &Instruction, arithmetic: Arithmetic, input: Taint) -> Taint {
         let address = instruction.reference;
         if arithmetic == Arithmetic::Reference {
-            return if self.is_address(instruction, address) { Taint::Pointer } else { input };
+            return if loads_address(self.binary, instruction) { Taint::Pointer } else { input };
         }
         if self.binary.machine.text.fixed_pointer_at(address).is_some() {
             return Taint::Pointer;
@@ -223,22 +226,6 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             Taint::TaintedArgument | Taint::Clean | Taint::CallResult | Taint::Product => {}
         }
         input
-    }
-
-    /// Whether a number that the instruction loads is an address, and not just a constant.
-    fn is_address(&self, instruction: &Instruction, number: u64) -> bool {
-        /// `.bss` has no bytes in the file. It is taken to end within this distance of the last section that has.
-        const ROOM_FOR_BSS: u64 = 1 << 20;
-        let text = &self.binary.machine.text;
-        if let (Some(first), Some(last)) = (text.regions.first(), text.regions.last()) {
-            let image = first.address..last.address + last.bytes.len() as u64 + ROOM_FOR_BSS;
-            if first.address >= LEAST_FIXED_ADDRESS && image.contains(&number) {
-                return true;
-            }
-        }
-        // A constant appears in the instruction's bytes. An address that is relative to the instruction does not.
-        let bytes = &text.bytes_at(instruction.address)[..instruction.length.into()];
-        !bytes.windows(4).any(|window| window == (number as u32).to_le_bytes())
     }
 
     fn store(&mut self, bytes: Range<i64>, stored: Taint) {
@@ -331,4 +318,27 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             }
         }
     }
+}
+
+/// Whether the code is linked at a fixed address, so that none of its statics ever moves.
+pub fn has_fixed_addresses(binary: &Binary<'_>) -> bool {
+    binary.machine.text.regions.first().is_some_and(|first| first.address >= LEAST_FIXED_ADDRESS)
+}
+
+/// Whether a constant is an address in a module that has fixed addresses.
+pub fn is_fixed_address(binary: &Binary<'_>, number: u64) -> bool {
+    /// `.bss` has no bytes in the file. It is taken to end within this distance of the last section that has.
+    const ROOM_FOR_BSS: u64 = 1 << 20;
+    let regions = &binary.machine.text.regions;
+    let (Some(first), Some(last)) = (regions.first(), regions.last()) else { return false };
+    let image = first.address..last.address + last.bytes.len() as u64 + ROOM_FOR_BSS;
+    has_fixed_addresses(binary) && image.contains(&number)
+}
+
+/// Whether the number in the instruction's `reference` is an address, and not just a constant.
+fn loads_address(binary: &Binary<'_>, instruction: &Instruction) -> bool {
+    let number = instruction.reference;
+    // A constant appears in the instruction's bytes. An address that is relative to the instruction does not.
+    let bytes = &binary.machine.text.bytes_at(instruction.address)[..instruction.length.into()];
+    is_fixed_address(binary, number) || !bytes.windows(4).any(|window| window == (number as u32).to_le_bytes())
 }

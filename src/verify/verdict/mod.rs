@@ -193,7 +193,13 @@ impl<'a> Recordings<'a> {
         let is_address = history.holds_an_address && spans::contains(&self.build.run.mapped, observed.value as u64);
         let references_differ =
             second_history.is_some_and(|second| self.references_differ(observation, history, second));
-        if is_address || observed.has_tainted_caller || references_differ || !is_reproducible(observed) {
+        let may_be_low_bits = history.may_be_low_bits && observed.is_same_in_every_layout();
+        if is_address
+            || may_be_low_bits
+            || observed.has_tainted_caller
+            || references_differ
+            || !is_reproducible(observed)
+        {
             return Verdict::NotJudged(NotJudgedReason::Varies);
         }
         verdict
@@ -222,6 +228,41 @@ impl<'a> Recordings<'a> {
             }
         }
         suspects
+    }
+
+    /// The values that the build has shown in its first frame, at a line for which the reference has code that it
+    /// never runs. Threads and processes may take other paths in every run, so with them there are none.
+    pub fn values_at_lines_never_run(&self) -> Vec<ObservedValueId> {
+        let mut found = Vec::new();
+        let is_unreliable = |run: &Run| run.is_cut_short() || run.is_concurrent();
+        if self.why_nothing_is_judged().is_some() || self.reference_runs().any(is_unreliable) {
+            return found;
+        }
+        for (observation_index, observation) in self.build.observations.iter().enumerate() {
+            let (line, Some(id)) = (observation.line(), observation.subject.id) else { continue };
+            let history = &self.reference.scalars[id.0];
+            let has_run_since = self.second_reference.is_some_and(|second| second.lines_run.contains(&line));
+            if !observation.is_at_plain_stop() || history.at_line(line).is_none() || has_run_since {
+                continue;
+            }
+            for (value_index, observed) in observation.values.iter().enumerate() {
+                if compare(observation, observed.value, history) == Verdict::NotJudged(NotJudgedReason::LineNotRun)
+                    && !observed.has_unpaired_caller
+                    && !observed.has_tainted_caller
+                    && is_reproducible(observed)
+                {
+                    found.push(ObservedValueId { observation: observation_index, value: value_index });
+                }
+            }
+        }
+        found
+    }
+
+    /// If the reference has an inner variable of the same name throughout the observation's line, the line that
+    /// declares it. The build has then lost that variable's scope.
+    pub fn lost_namesake(&self, observation: &Observation) -> Option<u32> {
+        let at_line = self.reference.scalars[observation.subject.id?.0].at_line(observation.line())?;
+        if observation.is_at_plain_stop() && at_line.has_run && !at_line.is_visible { at_line.hidden_by } else { None }
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::report::text::{counted, grouped};
 use crate::report::{Cell, Line, shell_line};
-use crate::verify::{Exit, InputRuns, NotJudgedReason, Run, UnwatchedReason, Verification};
+use crate::verify::{Exit, InputRuns, MisleadingStop, Mistake, NotJudgedReason, Run, UnwatchedReason, Verification};
 
 /// The reason's name in JSON, and its wording in text.
 pub fn words(reason: NotJudgedReason) -> (&'static str, &'static str) {
@@ -125,6 +125,48 @@ fn module_notes(result: &Verification) -> Vec<Line> {
     notes
 }
 
+/// One note for each kind of mistake, with its first few places.
+fn misleading_stop_notes(result: &Verification) -> Vec<Line> {
+    const MAX_PLACES: usize = 3;
+    let (never_run, namesakes): (Vec<_>, Vec<_>) =
+        result.misleading_stops.iter().partition(|stop| stop.mistake == Mistake::LineNeverRun);
+    let place = |stop: &&MisleadingStop| match &stop.mistake {
+        Mistake::LineNeverRun => format!("{}:{}", stop.file, stop.line),
+        Mistake::OuterNamesake { .. } => format!("{} at {}:{}", stop.variable, stop.file, stop.line),
+    };
+    let mut notes = Vec::new();
+    for (stops, what) in [
+        (namesakes, "shows an outer namesake in place of a variable whose scope is lost"),
+        (never_run, "stops although the reference never runs that line"),
+    ] {
+        if !stops.is_empty() {
+            let places: Vec<String> = stops.iter().take(MAX_PLACES).map(place).collect();
+            let more = if stops.len() > MAX_PLACES { ", … JSON has all, with gdb commands" } else { "" };
+            let line = Line::new(format!("In {}, a debugger {what}: ", counted(stops.len() as u64, "place")));
+            notes.push(line.name(places.join(", ")).text(more));
+        }
+    }
+    notes
+}
+
+fn misleading_stop_json(stop: &MisleadingStop) -> Value {
+    let (kind, lost_declaration) = match stop.mistake {
+        Mistake::LineNeverRun => ("line_never_run", None),
+        Mistake::OuterNamesake { lost_declaration } => ("outer_namesake", Some(lost_declaration)),
+    };
+    json!({
+        "kind": kind,
+        "function": stop.function,
+        "file": stop.file,
+        "line": stop.line,
+        "address": format!("{:#x}", stop.address),
+        "variable": stop.variable,
+        "shown": stop.shown,
+        "lost_declaration": lost_declaration,
+        "command": stop.command,
+    })
+}
+
 /// How often the reference and the build were run.
 fn run_counts(result: &Verification) -> (usize, usize) {
     let inputs = || result.inputs.iter();
@@ -145,6 +187,7 @@ pub fn notes(result: &Verification) -> Vec<Line> {
         share(reach.text(" with variables, and "), result.reach.lines, "line").text(". The rest is unchecked"),
         runs.name(&result.build.name).text(times(build_runs)),
     ];
+    notes.extend(misleading_stop_notes(result));
     notes.extend(module_notes(result));
     let mut reasons = Vec::from_iter(&result.not_judged_counts);
     reasons.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
@@ -178,7 +221,7 @@ pub fn notes(result: &Verification) -> Vec<Line> {
 }
 
 /// The fields that describe the runs and the modules.
-pub fn fields(result: &Verification) -> [(&'static str, Value); 4] {
+pub fn fields(result: &Verification) -> [(&'static str, Value); 5] {
     let of_side = |name: &str, first: &Run, runs: usize| json!({"name": name, "runs": runs, "stops": first.stops, "ending": first.exit.to_string()});
     let of_input = |input: &InputRuns| {
         json!({
@@ -197,5 +240,6 @@ pub fn fields(result: &Verification) -> [(&'static str, Value); 4] {
         ("build", of_side(&result.build.name, &first.build_run, build_runs)),
         ("inputs", result.inputs.iter().map(of_input).collect()),
         ("modules", watched.chain(unwatched).collect()),
+        ("misleading_stops", result.misleading_stops.iter().map(misleading_stop_json).collect()),
     ]
 }

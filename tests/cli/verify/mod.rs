@@ -3,11 +3,14 @@
 //! Most programs here have a variable set to `PLANTED`, which is 1 in the reference and 2 in the build. That is a
 //! wrong value which needs no compiler bug, and finding it shows that a clean result elsewhere is no blindness.
 
+mod addresses;
 mod alarms;
+mod coroutines;
 mod modules;
 mod processes;
 mod programs;
 mod reports;
+mod stops;
 mod suites;
 mod threads;
 mod values;

@@ -93,3 +93,15 @@ fn a_function_that_the_preprocessor_chooses_is_no_sign_of_other_source() {
         "#if PLANTED == 1\nint last(int it) { return it; }\n#else\nint last(int it) { return -it; }\n#endif\n";
     assert_eq!(rows(&report(&pair("gcc", &format!("{TWO_FINDINGS}{alternatives}")), "old new")).len(), 2);
 }
+
+#[test]
+fn a_filter_that_matches_nothing_is_refused_before_the_runs_unless_a_module_may_come_late() {
+    for (statement, has_run) in [("", false), ("if (count > 1) system(words[1]);", true)] {
+        let source = format!("int main(int count, char **words) {{\n fopen(\"ran\", \"w\");\n {statement}\n}}");
+        let folder = pair("gcc", &source);
+        for filter in ["--function nothing", "--include nothing.c"] {
+            folder.run(&format!("verify old new {filter}")).refused(&["match no function"]);
+            assert_eq!(folder.path("ran").exists(), has_run);
+        }
+    }
+}
