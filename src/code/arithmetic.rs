@@ -61,21 +61,11 @@ impl Machine {
         }
     }
 
-    /// Whether its result may depend on only the low 12 bits of an operand, which are the offset in a page.
-    pub fn may_drop_high_bits(&self, instruction: &Instruction) -> bool {
-        use Mnemonic::*;
-        /// A smaller shift leaves more than 12 bits of even a 32-bit number.
-        const LEAST_SHIFT: u64 = 20;
+    /// Whether it copies only the lowest byte of a register.
+    pub fn moves_low_byte(&self, instruction: &Instruction) -> bool {
         let raw = x86_64::decode_one(self.bytes(instruction.span()), instruction.address);
-        let constant = self.operands(instruction).constant;
-        match raw.mnemonic() {
-            And => constant.is_none_or(|mask| mask >> 16 == 0),
-            Test => raw.op1_kind() != OpKind::Register || raw.op0_register() != raw.op1_register(),
-            Div | Idiv | Bsf | Tzcnt => true,
-            Shl => constant.is_some_and(|count| count >= LEAST_SHIFT),
-            Mov | Movzx | Movsx => raw.op1_kind() == OpKind::Register && raw.op1_register().is_gpr8(),
-            _ => false,
-        }
+        let is_move = matches!(raw.mnemonic(), Mnemonic::Mov | Mnemonic::Movzx | Mnemonic::Movsx);
+        is_move && raw.op1_kind() == OpKind::Register && raw.op1_register().is_gpr8()
     }
 
     pub fn operands(&self, instruction: &Instruction) -> Operands {

@@ -92,6 +92,7 @@ pub struct ScalarHistory {
     /// Whether the reference's code computes it in a way for which the language allows several results.
     pub is_unspecified: bool,
     /// Whether it may be made from the low bits of a static's address, by a way that cannot be followed for sure.
+    /// Only a second look finds that out.
     pub may_be_low_bits: bool,
     /// Whether it can change through a pointer.
     pub escapes: bool,

@@ -18,7 +18,7 @@ use super::reference_recording::ReferenceRecording;
 use super::run::{Address, Conditions, Launch, Resume};
 use super::sampler::{Sampler, mark_new_frame};
 use super::tail_calls::TailCalls;
-use super::taint::{LowBitsAnalysis, TaintAnalysis};
+use super::taint::{Functions, LowBitsAnalysis, Probes, TaintAnalysis};
 use super::watch_plan::{Stop, WatchPlan, marker_fills};
 use super::{Options, Progress, verdict};
 use crate::error::Result;
@@ -33,7 +33,6 @@ const MAX_MARKED_CALLS: u32 = 256;
 pub struct ReferenceAnalysis<'b, 'p> {
     /// Indexed by `ModuleId`.
     modules: Vec<ModuleAnalysis<'b, 'p>>,
-    low_bits: LowBitsAnalysis,
     freedoms: Freedoms,
     /// The groups of two or more functions that have the same code.
     twins: Vec<Vec<&'b SourceFunction>>,
@@ -62,13 +61,12 @@ impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
             }
             modules.push(ModuleAnalysis { taint: TaintAnalysis::run(binary, &functions, freedoms), functions });
         }
-        let low_bits = LowBitsAnalysis::run(reference, modules.iter().flat_map(|module| &module.functions));
-        Self {
-            modules,
-            low_bits,
-            freedoms,
-            twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect(),
-        }
+        Self { modules, freedoms, twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect() }
+    }
+
+    fn unoptimised_functions(&self) -> Functions<'_, 'p> {
+        let all = self.modules.iter().flat_map(|module| &module.functions);
+        all.filter_map(|(function, layout)| Some((function.start_address(), (*function, layout.as_ref()?)))).collect()
     }
 
     pub fn facts(&self) -> ReferenceFacts {
@@ -180,7 +178,6 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                     let history = &mut recording.scalars[id.0];
                     history.is_tainted |= taint.is_tainted(*function, variable.storage, scalar);
                     history.is_unspecified |= taint.is_unspecified(*function, variable.storage, scalar);
-                    history.may_be_low_bits |= self.analysis.low_bits.may_reach(plan.function, variable, scalar);
                     history.escapes |= variable.escapes;
                     history.incomplete_because = history.incomplete_because.or(incomplete_because);
                 }
@@ -256,6 +253,17 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         frames
     }
 
+    fn mark_low_bits(&self, mut low_bits: LowBitsAnalysis, probes: Probes, recording: &mut ReferenceRecording) {
+        low_bits.follow(probes.confirmed, self.executable, &self.analysis.unoptimised_functions());
+        for (plan, _) in &self.plans {
+            for (index, variable) in plan.variables.iter().enumerate() {
+                for (_, id, scalar) in plan.scalars_of(index) {
+                    recording.scalars[id.0].may_be_low_bits |= low_bits.may_reach(plan.function, variable, scalar);
+                }
+            }
+        }
+    }
+
     pub fn record(
         &self,
         purpose: Purpose<'_>,
@@ -276,6 +284,13 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             Purpose::SecondLook { lines, .. } => (self.frames_with_structs(), self.statements_on(lines)),
             _ => Default::default(),
         };
+        let low_bits = match purpose {
+            Purpose::SecondLook { observations: [_, ..], .. } => {
+                Some(LowBitsAnalysis::run(self.executable, &self.analysis.unoptimised_functions()))
+            }
+            _ => None,
+        };
+        let mut probes = low_bits.as_ref().map(|it| Probes::new(&it.candidates)).unwrap_or_default();
         let mut marked_calls = FxHashMap::<Address, u32>::default();
         let mut breakpoints: Vec<Address> = stops
             .keys()
@@ -284,6 +299,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             .chain(not_yet_run.keys())
             .copied()
             .collect();
+        breakpoints.extend(probes.breakpoints());
         breakpoints.sort_unstable();
         breakpoints.dedup();
 
@@ -291,6 +307,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         let mut stops_left = self.options.most_stops;
         let run = self.executable.run(launch, conditions, &breakpoints, &mut |process| {
             sampler.recording.lines_run.extend(not_yet_run.remove(&process.address()).unwrap_or_default());
+            probes.visit(process);
             let Some(&(plan_index, stop)) = stops.get(&process.address()) else {
                 if let Some(scalars) = self.unwatched.get(&process.address()) {
                     sampler.mark_incomplete(scalars.iter().copied(), NotJudgedReason::Unwatched);
@@ -299,6 +316,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                 *calls += 1;
                 match to_mark.get(&process.address()) {
                     Some(frame) if *calls <= MAX_MARKED_CALLS => _ = mark_new_frame(process, frame),
+                    _ if probes.is_open(process.address()) => {}
                     _ => process.remove_breakpoint(process.address()),
                 }
                 return Resume::Step;
@@ -319,11 +337,15 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             if is_over_limit || state.is_done() {
                 for address in plan.breakpoints() {
                     process.remove_breakpoint(address);
+                    probes.give_up(address);
                     sampler.recording.lines_run.extend(not_yet_run.remove(&address).unwrap_or_default());
                 }
             }
             plan.stops[stop].resume
         })?;
+        if let Some(low_bits) = low_bits {
+            self.mark_low_bits(low_bits, probes, &mut sampler.recording);
+        }
         Ok(ReferenceRecording { run, ..sampler.recording })
     }
 }

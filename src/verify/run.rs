@@ -219,6 +219,8 @@ pub struct Run {
     pub load_bias: u64,
     /// The addresses that were mapped when a module was loaded, which include the files and the first stack.
     pub mapped: Vec<Span>,
+    /// Those of them that hold a watched module's code or static data.
+    pub statics: Vec<Span>,
     /// The real path of each file whose code any process has mapped.
     pub files: BTreeSet<PathBuf>,
     /// Those of the files that were run as programs.

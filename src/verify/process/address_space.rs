@@ -68,10 +68,19 @@ impl AddressSpace {
 
     /// Finds the files that have been loaded or unloaded, and puts the breakpoints into the new ones.
     pub fn update(&mut self, pid: Pid, job: &Job<'_>, removed: &FxHashSet<Address>, run: &mut Run) -> io::Result<()> {
-        let mut mappings = Vec::new();
+        let (mut mappings, mut end_of_file) = (Vec::new(), 0);
         for map in proc_entry(pid)?.maps().map_err(io::Error::other)? {
             let span = Span { start: map.address.0, end: map.address.1 };
             run.mapped.push(span);
+            match map.pathname {
+                MMapPath::Path(ref path) if job.modules.contains(&path.as_path()) => {
+                    run.statics.push(span);
+                    end_of_file = span.end;
+                }
+                // The rest of `.bss` follows its file.
+                MMapPath::Anonymous if span.start == end_of_file => run.statics.push(span),
+                _ => {}
+            }
             if let MMapPath::Path(path) = map.pathname
                 && map.perms.contains(MMPermissions::EXECUTE)
                 && let Some(file) = job.files.get(&path)
@@ -82,6 +91,7 @@ impl AddressSpace {
             }
         }
         spans::normalize(&mut run.mapped);
+        spans::normalize(&mut run.statics);
 
         let is_among = |mapping: &Mapping, others: &[Mapping]| {
             others.iter().any(|other| other.load_bias == mapping.load_bias && Rc::ptr_eq(&other.file, &mapping.file))

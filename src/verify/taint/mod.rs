@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::low_bits::LowBitsAnalysis;
+pub use self::low_bits::{Functions, LowBitsAnalysis, Probes};
 
 use self::fields::Field;
 use self::pass::FunctionPass;

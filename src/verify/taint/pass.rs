@@ -320,11 +320,6 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     }
 }
 
-/// Whether the code is linked at a fixed address, so that none of its statics ever moves.
-pub fn has_fixed_addresses(binary: &Binary<'_>) -> bool {
-    binary.machine.text.regions.first().is_some_and(|first| first.address >= LEAST_FIXED_ADDRESS)
-}
-
 /// Whether a constant is an address in a module that has fixed addresses.
 pub fn is_fixed_address(binary: &Binary<'_>, number: u64) -> bool {
     /// `.bss` has no bytes in the file. It is taken to end within this distance of the last section that has.
@@ -332,7 +327,7 @@ pub fn is_fixed_address(binary: &Binary<'_>, number: u64) -> bool {
     let regions = &binary.machine.text.regions;
     let (Some(first), Some(last)) = (regions.first(), regions.last()) else { return false };
     let image = first.address..last.address + last.bytes.len() as u64 + ROOM_FOR_BSS;
-    has_fixed_addresses(binary) && image.contains(&number)
+    first.address >= LEAST_FIXED_ADDRESS && image.contains(&number)
 }
 
 /// Whether the number in the instruction's `reference` is an address, and not just a constant.

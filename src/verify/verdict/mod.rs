@@ -193,7 +193,8 @@ impl<'a> Recordings<'a> {
         let is_address = history.holds_an_address && spans::contains(&self.build.run.mapped, observed.value as u64);
         let references_differ =
             second_history.is_some_and(|second| self.references_differ(observation, history, second));
-        let may_be_low_bits = history.may_be_low_bits && observed.is_same_in_every_layout();
+        let may_be_low_bits =
+            second_history.is_some_and(|second| second.may_be_low_bits) && observed.is_same_in_every_layout();
         if is_address
             || may_be_low_bits
             || observed.has_tainted_caller

@@ -1,22 +1,27 @@
 //! Which numbers may be made from the low bits of a static's address, by ways that taint cannot follow.
 //!
-//! Randomising the layout moves a module by whole pages. So a number that depends on an address's high bits shows
-//! itself in the further runs, and only one that has dropped them needs to be found in the code.
+//! Such a number starts at a *conversion*: an instruction that masks, shifts, divides or narrows an address. The code
+//! cannot tell which instructions those are, since any word from an array or a union may be an address. So it is read
+//! once to list the candidates, `Probes` sees in a run which of them get a static's address, and it is read again to
+//! follow their results.
 //!
-//! This analysis does not ask which object a pointer leads to. All memory that can be reached through a pointer counts
-//! as one place for each size of access, whether it is an array, a union or the heap, and all modules are read together.
-//! That is too coarse to say that a value varies. So a value that it reaches can still be right, and can still be wrong
-//! if it moves with the layout. It only cannot be wrong by being steadily another number.
+//! The analysis does not ask which object a pointer leads to. All memory that can be reached through a pointer counts
+//! as one place for each size of access, and all modules are read together. That is too coarse to say that a value
+//! varies. So a value that it reaches can still be right, and can still be wrong if it moves with the layout. It only
+//! cannot be wrong by being steadily another number.
 
 mod pass;
+mod probes;
 
 use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::probes::Probes;
+
 use self::pass::FunctionPass;
 use super::is_pointer;
-use crate::code::Register;
+use crate::code::{Instruction, Register};
 use crate::dwarf::Scalar;
 use crate::verify::executable::Executable;
 use crate::verify::frame_layout::{FrameLayout, Storage, bytes_of};
@@ -31,7 +36,6 @@ enum Origin {
     #[default]
     Clean,
     MaybeAddress,
-    /// An address, or a number that moves with one.
     Address,
     MaybeLowBits,
     LowBits,
@@ -82,18 +86,23 @@ struct Summary {
     /// The bytes of the frame that are not clean, by their offsets from the CFA.
     frame: FxHashMap<i64, Origin>,
     stores_low_bits_indirectly: bool,
-    /// Whether it branches on a guess. Taint knows of the other branches.
     may_branch_on_low_bits: bool,
 }
 
 #[derive(Default)]
 pub struct LowBitsAnalysis {
+    /// The instructions that are conversions if what they get is a static's address.
+    pub candidates: FxHashMap<Address, Instruction>,
+    conversions: FxHashSet<Address>,
     summaries: FxHashMap<Address, Summary>,
     places: FxHashMap<Place, Origin>,
     readers: FxHashMap<Place, FxHashSet<Address>>,
     /// The functions that must be read, or read again.
     pending: BTreeSet<Address>,
 }
+
+/// The unoptimised functions of every module, by their starts.
+pub type Functions<'a, 'p> = FxHashMap<Address, (&'a Function<'p>, &'a FrameLayout)>;
 
 /// Where calls by name lead.
 #[derive(Default)]
@@ -120,26 +129,34 @@ impl<'p> Linkage<'p> {
 }
 
 impl LowBitsAnalysis {
-    /// A function that has no frame layout is not read.
-    pub fn run<'a, 'p: 'a>(
-        reference: &Executable<'p>,
-        functions: impl Iterator<Item = &'a (&'a Function<'p>, Option<FrameLayout>)>,
-    ) -> Self {
-        let mut readable = FxHashMap::default();
-        for (function, layout) in functions {
-            if let Some(layout) = layout {
-                readable.insert(function.start_address(), (*function, layout));
-            }
-        }
-        let linkage = Linkage::of(reference);
-        let mut analysis = Self { pending: readable.keys().copied().collect(), ..Self::default() };
-        while let Some(start) = analysis.pending.pop_first() {
-            let ((function, layout), binary) = (readable[&start], reference.binary(start.module));
-            let summary = analysis.summaries.remove(&start).unwrap_or_default();
-            let summary = FunctionPass::new(binary, function, layout, &linkage, &mut analysis, summary).run();
-            analysis.summaries.insert(start, summary);
-        }
+    /// Reads the code as if no instruction were a conversion.
+    pub fn run<'p>(reference: &Executable<'p>, functions: &Functions<'_, 'p>) -> Self {
+        let mut analysis = Self { pending: functions.keys().copied().collect(), ..Self::default() };
+        analysis.read_pending(reference, functions);
         analysis
+    }
+
+    pub fn follow<'p>(
+        &mut self,
+        conversions: FxHashSet<Address>,
+        reference: &Executable<'p>,
+        functions: &Functions<'_, 'p>,
+    ) {
+        let holders = conversions.iter().filter_map(|&address| reference.function_at(address));
+        self.pending = holders.map(Function::start_address).collect();
+        self.conversions = conversions;
+        self.read_pending(reference, functions);
+    }
+
+    fn read_pending<'p>(&mut self, reference: &Executable<'p>, functions: &Functions<'_, 'p>) {
+        let linkage = Linkage::of(reference);
+        while let Some(start) = self.pending.pop_first() {
+            let Some(&(function, layout)) = functions.get(&start) else { continue };
+            let summary = self.summaries.remove(&start).unwrap_or_default();
+            let pass = FunctionPass::new(reference.binary(start.module), function, layout, &linkage, self, summary);
+            let summary = pass.run();
+            self.summaries.insert(start, summary);
+        }
     }
 
     fn origin_in(&self, place: Place) -> Origin {

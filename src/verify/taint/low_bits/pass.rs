@@ -13,7 +13,7 @@ use crate::verify::function::Function;
 use crate::verify::run::Address;
 use crate::verify::taint::fields::FieldTracker;
 use crate::verify::taint::is_pointer;
-use crate::verify::taint::pass::{has_fixed_addresses, is_fixed_address};
+use crate::verify::taint::pass::is_fixed_address;
 
 const ADDRESS_BYTES: u64 = 8;
 
@@ -114,7 +114,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
                     self.analysis.write(Place::AnyResult, result.in_shared_place());
                 }
             }
-            Flow::Branch(_) => self.summary.may_branch_on_low_bits |= self.flags == Origin::MaybeLowBits,
+            Flow::Branch(_) => self.summary.may_branch_on_low_bits |= self.flags.is_low_bits(),
             _ => self.compute(instruction),
         }
         self.fields.step(instruction);
@@ -165,15 +165,21 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
     }
 
-    fn result_of(&self, instruction: &Instruction, arithmetic: Arithmetic, inputs: &[Origin]) -> Origin {
+    fn result_of(&mut self, instruction: &Instruction, arithmetic: Arithmetic, inputs: &[Origin]) -> Origin {
         let input = inputs.iter().copied().max().unwrap_or_default();
         let addresses = || inputs.iter().copied().filter(|origin| origin.is_address());
+        let place = self.function.module.at(instruction.address);
+        if self.analysis.conversions.contains(&place) {
+            return Origin::LowBits;
+        }
+        if input.is_address() && (arithmetic == Arithmetic::Bits || self.binary.machine.moves_low_byte(instruction)) {
+            self.analysis.candidates.insert(place, *instruction);
+            return Origin::Clean;
+        }
         match arithmetic {
+            // `setcc` has one input: the register of which it writes one byte.
+            Arithmetic::Conditional if inputs.len() < 2 => self.flags,
             Arithmetic::Conditional => input.max(self.flags),
-            _ if input == Origin::Clean => input,
-            _ if self.binary.machine.may_drop_high_bits(instruction) => input.without_high_bits(),
-            // Without randomisation, the high bits are as steady as the low ones.
-            Arithmetic::Bits if has_fixed_addresses(self.binary) => input.without_high_bits(),
             Arithmetic::Comparison if input.is_address() => Origin::Clean,
             // The distance between two pointers into one object is the same in any build.
             Arithmetic::Difference if addresses().count() == 2 => Origin::Clean,
@@ -212,6 +218,10 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
                 Origin::MaybeLowBits
             }
             Operand::Indirect if size < ADDRESS_BYTES && self.fields.reaches_wide_union(instruction) => {
+                if size < 4 {
+                    self.analysis.candidates.insert(self.function.module.at(instruction.address), *instruction);
+                    return self.load_indirectly(size);
+                }
                 self.load_indirectly(size).max(Origin::MaybeAddress)
             }
             Operand::Indirect => self.load_indirectly(size),
@@ -266,13 +276,10 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         let machine = self.binary.machine;
         let arguments: Vec<_> = machine.abi.integer_arguments.iter().map(|&it| (it, self.in_register(it))).collect();
         let result = if let Some(callee) = target.and_then(|target| self.callee(target)) {
-            // Taint stops at the edge of a module, so what crosses it must count as a guess.
-            let is_in_module = callee.module == self.function.module;
-            let passed = |origin| if is_in_module || origin != Origin::LowBits { origin } else { Origin::MaybeLowBits };
             for (register, origin) in arguments {
-                self.analysis.write(Place::Argument(callee, register), passed(origin));
+                self.analysis.write(Place::Argument(callee, register), origin);
             }
-            passed(self.read(Place::Result(callee)))
+            self.read(Place::Result(callee))
         } else if let Some(name) = target.and_then(|target| machine.name_of(target)) {
             let may_mask = self.linkage.foreign.contains(name);
             let is_suspect = |origin: Origin| origin.is_low_bits() || (may_mask && origin == Origin::Address);
