@@ -109,6 +109,8 @@ pub struct ReferenceRecording {
     pub run: Run,
     /// Whether it has started one of the build's own files, as a program that runs its `argv[0]` does.
     pub has_run_the_build: bool,
+    /// Whether the build is by another compiler, which may give the same code other lines and scopes.
+    pub has_other_compiler: bool,
     /// Of the lines that a second look has asked about, those that may have run.
     pub lines_run: FxHashSet<Line>,
 }

@@ -164,6 +164,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             }
             Purpose::EveryValue => ReferenceRecording::keeping_everything(self.scalar_count),
         };
+        recording.has_other_compiler = self.analysis.freedoms.has_other_compiler;
         for (plan, function) in &self.plans {
             let taint = &self.analysis.modules[plan.function.module.0].taint;
             let incomplete_because = if plan.calls_setjmp {
@@ -191,7 +192,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
 
     /// Notes which variables are in scope at a stop, and which of them a namesake hides.
     fn note_scopes(&self, plan: &WatchPlan<'_, '_>, stop: &Stop, recording: &mut ReferenceRecording) {
-        let has_other_compiler = self.analysis.freedoms.has_other_compiler;
+        let has_other_compiler = recording.has_other_compiler;
         for &(variable, line) in &stop.variables {
             for (_, id, _) in plan.scalars_of(variable) {
                 let Some(at_line) = recording.scalars[id.0].record_of(line) else { continue };

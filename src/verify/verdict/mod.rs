@@ -236,7 +236,10 @@ impl<'a> Recordings<'a> {
     pub fn values_at_lines_never_run(&self) -> Vec<ObservedValueId> {
         let mut found = Vec::new();
         let is_unreliable = |run: &Run| run.is_cut_short() || run.is_concurrent();
-        if self.why_nothing_is_judged().is_some() || self.reference_runs().any(is_unreliable) {
+        if self.reference.has_other_compiler
+            || self.why_nothing_is_judged().is_some()
+            || self.reference_runs().any(is_unreliable)
+        {
             return found;
         }
         for (observation_index, observation) in self.build.observations.iter().enumerate() {
@@ -263,7 +266,8 @@ impl<'a> Recordings<'a> {
     /// declares it. The build has then lost that variable's scope.
     pub fn lost_namesake(&self, observation: &Observation) -> Option<u32> {
         let at_line = self.reference.scalars[observation.subject.id?.0].at_line(observation.line())?;
-        if observation.is_at_plain_stop() && at_line.has_run && !at_line.is_visible { at_line.hidden_by } else { None }
+        let is_comparable = observation.is_at_plain_stop() && !self.reference.has_other_compiler;
+        if is_comparable && at_line.has_run && !at_line.is_visible { at_line.hidden_by } else { None }
     }
 }
 

@@ -42,6 +42,7 @@ fn unoptimised_builds_of_two_compilers_agree() {
         let small = ["zlib", "templates"].map(|name| report(&folder, &format!("{name}-{one} {name}-{other}")));
         for report in small.into_iter().chain([verify_lua(&format!("{one} -O0"), &format!("{other} -O0")).1]) {
             assert!(count(&report, "wrong") == 0 && count(&report, "right") > 1000, "{report:#}");
+            assert_eq!(report["misleading_stops"], serde_json::json!([]));
             assert!(report["judged"] == true && count(&report, "right") > 2 * count(&report, "not_judged"));
         }
     }
