@@ -10,6 +10,9 @@ use crate::model::{FunctionId, VariableId};
 
 impl<'a> Pairing<'a> {
     pub(super) fn find_restored(&self, changes: &mut [Change<'a>]) {
+        if changes.iter().all(|change| change.score.added == 0) {
+            return;
+        }
         // A function that variables moved to is an edit's work, whatever else it looks like.
         let paired = changes.iter().filter(|change| change.score.paired > 0);
         let with_paired_variables: FxHashSet<FunctionId> = paired.filter_map(|it| it.new.function_id()).collect();
@@ -19,9 +22,7 @@ impl<'a> Pairing<'a> {
                 added.insert(variable.id, change);
             }
         }
-        if added.is_empty() {
-            return;
-        }
+
         let mut functions: Vec<FunctionId> = added.keys().map(|variable| variable.function).collect();
         functions.sort_unstable();
         functions.dedup();

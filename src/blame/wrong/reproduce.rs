@@ -8,8 +8,9 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::case::{Case, Origin, PassAtFault, subject_of};
 use super::shortcut::shortcuts;
-use super::{Bug, Case, Origin, PassAtFault, Project, subject_of};
+use super::{Bug, Project};
 use crate::blame::passes::{Pass, PassStage};
 use crate::blame::records;
 use crate::blame::reduce::recipe::{INPUT, IR_AFTER, ToolCommands};
