@@ -32,7 +32,10 @@ pub struct FunctionPass<'a, 'p> {
     linkage: &'a Linkage<'p>,
     analysis: &'a mut LowBitsAnalysis,
     summary: Summary,
-    has_frame_changed: bool,
+    /// The 8-byte words of the frame that this pass has loaded from so far.
+    words_loaded: FxHashSet<i64>,
+    /// Whether one of those has changed since, as happens in a loop.
+    has_loaded_too_early: bool,
     fields: FieldTracker<'a, 'p>,
     /// The offsets from the CFA at which a variable starts, at which a pointer does, and whose address is taken.
     variables: BTreeSet<i64>,
@@ -65,7 +68,8 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             linkage,
             analysis,
             summary,
-            has_frame_changed: false,
+            words_loaded: FxHashSet::default(),
+            has_loaded_too_early: false,
             fields: FieldTracker::new(binary.program, function, layout),
             variables,
             pointers,
@@ -89,8 +93,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         for instruction in &code {
             self.step(instruction);
         }
-        // A loop can load from a slot above the store to it.
-        if self.has_frame_changed {
+        if self.has_loaded_too_early {
             self.analysis.pending.insert(start);
         }
         self.summary
@@ -204,6 +207,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         let origin = match operand {
             Operand::Frame(bytes) if size == ADDRESS_BYTES && self.pointers.contains(&bytes.start) => Origin::Address,
             Operand::Frame(bytes) => {
+                self.words_loaded.extend(bytes.start.div_euclid(8)..=(bytes.end - 1).div_euclid(8));
                 let stored = bytes.clone().filter_map(|it| self.summary.frame.get(&it).copied()).max();
                 let indirect = if self.is_exposed(bytes.start) { self.load_indirectly(size) } else { Origin::Clean };
                 stored.unwrap_or_default().max(indirect)
@@ -256,10 +260,13 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     }
 
     fn store_in_frame(&mut self, bytes: Range<i64>, origin: Origin) {
+        if origin == Origin::Clean {
+            return;
+        }
         for offset in bytes {
             if origin > self.summary.frame.get(&offset).copied().unwrap_or_default() {
                 self.summary.frame.insert(offset, origin);
-                self.has_frame_changed = true;
+                self.has_loaded_too_early |= self.words_loaded.contains(&offset.div_euclid(8));
             }
         }
     }
