@@ -10,6 +10,7 @@ mod cli;
 mod code;
 mod compat;
 mod compiler;
+mod debugger;
 mod diff;
 mod dwarf;
 mod error;

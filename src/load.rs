@@ -18,6 +18,8 @@ pub struct Loader {
     /// For `dbgstats audit`.
     pub keeps_findings: bool,
     pub copies: CopyDetail,
+    /// For the short form of the summary. See [`Request::prefers_functions`].
+    pub prefers_functions: bool,
 }
 
 impl Loader {
@@ -26,10 +28,11 @@ impl Loader {
             measure: self.measure.unwrap_or_default(),
             keeps_findings: self.keeps_findings,
             copies: self.copies,
+            prefers_functions: self.prefers_functions,
             ..detail.into()
         };
         let mut build = match self.snapshot(path)? {
-            Some(build) => build,
+            Some(build) => Build { is_from_snapshot: true, ..build },
             None => measure(&Input::open(path, &self.search)?, &self.search, request)?,
         };
         build.name = path.display().to_string();

@@ -7,6 +7,7 @@ use super::options::{MeasureArgs, ReportArgs, ReportOptions};
 use super::{Outcome, files, loading};
 use crate::error::{Error, Result};
 use crate::gates::Gate;
+use crate::load::Loader;
 use crate::model::{Build, Detail};
 use crate::view::analysis::AnalysisReport;
 
@@ -19,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     measure: MeasureArgs,
 
-    /// Fail if less than this share of scope bytes is covered
+    /// Fail if coverage is lower
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
     min_coverage: Option<Percent>,
 
@@ -34,7 +35,7 @@ pub struct Args {
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
         let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&self.inputs)?;
-        let loader = self.measure.applied_to(loader, &config);
+        let loader = Loader { prefers_functions: output.prints_brief(), ..self.measure.applied_to(loader, &config) };
         let limits = config.limits(&[
             (Gate::MinCoverage, self.min_coverage.or(config.min_coverage).map(|it| it.0)),
             (Gate::MaxUndescribed, self.max_undescribed.or(config.max_undescribed).map(|it| it.0)),
@@ -55,6 +56,7 @@ impl Args {
         for path in &self.inputs {
             let mut build = loading::load(&loader, path, detail)?;
             check_has_variables(&build)?;
+            loading::warn_if_gdb_misreads(&loader, path, &build);
             loading::warn_of_idle_globs(&filter, &build);
             for limit in &limits {
                 let result = limit.check_build(&build, &filter);

@@ -41,14 +41,14 @@ pub struct Args {
     #[arg(long, conflicts_with = "reference")]
     variants: bool,
 
-    /// An unoptimised build of the same source, to rank by the lines where the program needs each variable
+    /// An unoptimised build of the same source, to rank by the lines where the program still uses each value
     #[arg(long, value_name = "FILE")]
     reference: Option<PathBuf>,
 
     #[command(flatten)]
     measure: MeasureArgs,
 
-    /// Fail if like-for-like coverage drops by more
+    /// Fail if the coverage of the same variables drops by more
     #[arg(long, value_name = "POINTS", value_parser = parse_limit::<Amount>, help_heading = "Gates")]
     max_drop: Option<Amount>,
 
@@ -64,7 +64,7 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
     max_undescribed: Option<Percent>,
 
-    /// Fail if NEW covers less than this share of its scope bytes
+    /// Fail if the coverage of NEW is lower
     #[arg(long, value_name = "PERCENT", value_parser = parse_limit::<Percent>, help_heading = "Gates")]
     min_coverage: Option<Percent>,
 
@@ -118,7 +118,7 @@ impl Command {
     fn run_pair(&self, old: &Path, new: &Path) -> Result<Outcome> {
         // One after the other: each load keeps every core busy, and needs twice the memory of the build it leaves.
         let old = self.with_needs(self.load(old)?)?;
-        let new = self.load(new)?;
+        let new = self.load_to_judge(new)?;
         let builds = timing::phase("align the builds", || Comparable::owning(old, new));
         let diff = self.compare(&builds)?;
         warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
@@ -157,7 +157,7 @@ impl Command {
         let baseline = self.load(&paths[0])?;
         let baseline_in_backtrace = self.backtrace_coverage(&paths[0]);
         for path in &paths[1..] {
-            let variant = self.load(path)?;
+            let variant = self.load_to_judge(path)?;
             let builds = Comparable::borrowing(&baseline, &variant);
             let diff = self.compare(&builds)?;
             if Some(path) == paths.last() {
@@ -179,6 +179,13 @@ impl Command {
 
     fn load(&self, path: &Path) -> Result<Build> {
         loading::load(&self.loader, path, Detail::Lines)
+    }
+
+    /// For a build that someone is going to debug, unlike a baseline.
+    fn load_to_judge(&self, path: &Path) -> Result<Build> {
+        let build = self.load(path)?;
+        loading::warn_if_gdb_misreads(&self.loader, path, &build);
+        Ok(build)
     }
 
     /// Gives the build the needs of `--reference`, if there is one.

@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "OLD")]
     baseline: Option<PathBuf>,
 
-    /// An unoptimised build of the same source, to show where the program needs each variable
+    /// An unoptimised build of the same source, to show where the program still uses each value
     #[arg(long, value_name = "FILE")]
     reference: Option<PathBuf>,
 

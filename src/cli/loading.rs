@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::files::warn;
+use crate::debugger::{self, MisreadLists};
 use crate::diff::Acceptance;
 use crate::error::{Error, Result};
 use crate::load::Loader;
@@ -42,6 +43,18 @@ pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
         warn(format_args!("{}: ignored {}", build.name, oddities.join(", ")));
     }
     Ok(build)
+}
+
+/// Says so if the debugger on this machine will show much less of the build than its figures promise.
+pub fn warn_if_gdb_misreads(loader: &Loader, path: &Path, build: &Build) {
+    if let Some(MisreadLists { gdb_version, parameters_tried }) = debugger::misread_lists(build, path, loader) {
+        warn(format_args!(
+            "{}: gdb {gdb_version} on this machine misreads the location lists of LLVM's split DWARF 5, and will show \
+             far less than is counted here. It took all {parameters_tried} parameters that were tried for \
+             <optimized out>. Build with -gdwarf-4, or without -gsplit-dwarf",
+            build.name
+        ));
+    }
 }
 
 /// Loads a build for its needs, which are the same under any measure.

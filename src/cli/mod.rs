@@ -43,6 +43,9 @@ Examples:
 Exit status: 0 on success, 1 if a gate or check fails, 2 for bad usage or input.";
 
 /// Measures how much of an optimised program a debugger can show.
+///
+/// Coverage is the share of a variable's scope, in bytes of machine code, in which the debug info says where its value
+/// is. A variable has a copy wherever its function is inlined or cloned, and each copy counts.
 #[derive(Parser)]
 #[command(name = "dbgstats", version, after_help = EXAMPLES)]
 #[command(arg_required_else_help = true, subcommand_negates_reqs = true)]

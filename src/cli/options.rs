@@ -254,6 +254,6 @@ impl RowArgs {
 impl OutputArgs {
     fn or_configured(&self, config: &Config) -> Self {
         let files = or_configured(&self.files, &config.output.0);
-        Self { format: self.format.or(config.format), files, rows: self.rows.or(config.rows) }
+        Self { format: self.format.or(config.format), files, rows: self.rows.or(config.rows), details: self.details }
     }
 }

@@ -8,7 +8,7 @@ use anstream::{AutoStream, ColorChoice};
 use super::files;
 use crate::error::{Error, Result};
 use crate::model::snapshot;
-use crate::report::{Format, Report, RowLimit, Screen};
+use crate::report::{Format, Invocation, Report, RowLimit, Screen, as_brief};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -21,9 +21,13 @@ pub struct OutputArgs {
     #[arg(short = 'o', long = "output", value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
-    /// Rows to show in tables and markdown, 0 for all [default: 20]
+    /// Rows to show in tables and markdown, 0 for all [default: 20, or what fits one screen]
     #[arg(short = 'n', long, value_name = "N")]
     pub rows: Option<usize>,
+
+    /// Print the whole report, in place of the answer and the worst rows
+    #[arg(long)]
+    pub details: bool,
 }
 
 /// Validated destinations, settled before any slow work starts.
@@ -31,6 +35,7 @@ pub struct Output {
     stdout: Option<Format>,
     files: Vec<(PathBuf, Format)>,
     limit: RowLimit,
+    has_details: bool,
 }
 
 impl OutputArgs {
@@ -56,7 +61,7 @@ impl OutputArgs {
             format => Some(format.unwrap_or(Format::Table)),
         };
         let limit = self.rows.map_or(RowLimit::Unset, |rows| RowLimit::Rows(if rows == 0 { usize::MAX } else { rows }));
-        Ok(Output { stdout, files, limit })
+        Ok(Output { stdout, files, limit, has_details: self.details })
     }
 }
 
@@ -75,6 +80,10 @@ impl Output {
 
     pub fn limit(&self) -> RowLimit {
         self.limit
+    }
+
+    pub fn prints_brief(&self) -> bool {
+        self.stdout == Some(Format::Table) && !self.has_details
     }
 
     pub fn shows_table_on_terminal(&self) -> bool {
@@ -99,6 +108,10 @@ impl Output {
         let Some(format) = self.stdout else { return Ok(()) };
         let styled = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
         let screen = Screen { styled, ..Screen::of_stdout() };
+        if self.prints_brief() {
+            let invocation = Invocation::new(std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()));
+            return files::print(|out| out.write_all(as_brief(report, self.limit, &invocation, screen).as_bytes()));
+        }
         files::print(|out| format.write(report, self.limit, screen, out))
     }
 }

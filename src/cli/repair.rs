@@ -58,6 +58,7 @@ impl Args {
         }
 
         let (mut before, after, totals) = self.repair(&loader, &filter, &images, reference.as_ref())?;
+        let can_be_written = matches!(&images[..], [image] if RepairedFile::is_possible(image));
         // Comparing the builds takes memory of its own, and needs nothing more from the files.
         drop(images);
         if let Some(reference) = &reference {
@@ -66,7 +67,10 @@ impl Args {
 
         let builds = Comparable::owning(before, after);
         let diff = Diff::new(&builds, &filter, &[]);
-        let summary = RepairSummary { totals, has_reference: reference.is_some(), is_written: self.write.is_some() };
+        let is_written = self.write.is_some();
+        let copy = format!("{}.fixed", self.build.display());
+        let possible_copy = (can_be_written && !is_written).then_some(copy);
+        let summary = RepairSummary { totals, has_reference: reference.is_some(), is_written, possible_copy };
         output.emit(&RepairReport::new(&diff, &presentation, summary))?;
         // Freeing millions of records one by one would only delay the exit.
         std::mem::forget(diff);

@@ -15,7 +15,9 @@ use crate::audit::Auditor;
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
 use crate::error::{Error, InFile, Result};
 use crate::input::Image;
-use crate::model::{Build, ClassKey, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, paths, spans};
+use crate::model::{
+    Build, ClassKey, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, own_code, paths, spans,
+};
 use crate::timing;
 
 /// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
@@ -45,12 +47,15 @@ struct MeasuredUnit {
 /// Leaves out the units that other files have supplied.
 pub fn measure(
     image: &Image,
-    request: Request,
+    mut request: Request,
     hooks: Hooks<'_>,
     is_supplied: &dyn Fn(&Unit<'_>) -> bool,
 ) -> Result<MeasuredImage> {
     let mut program = timing::phase("open the units", || Program::open(image));
     program.replaced_lists = hooks.replaced_lists;
+    if request.prefers_functions && are_functions_worth_keeping(&program) {
+        request.detail = request.detail.max(Detail::Functions);
+    }
     let mut wanted = program.code_units.clone();
     wanted.retain(|&id| !is_supplied(program.unit(id)));
     if wanted.is_empty() && !program.code_units.is_empty() {
@@ -269,19 +274,31 @@ fn producer(unit: &Unit<'_>) -> String {
 }
 
 fn describe(unit: &Unit<'_>, image: &Image) -> CompileUnit {
-    let language = match unit.language.and_then(|language| language.static_string()) {
+    CompileUnit {
+        path: unit.source_path(),
+        directory: unit.directory_path(),
+        object: image.member.name.clone(),
+        language: language(unit).to_owned(),
+        producer: producer(unit),
+        ..CompileUnit::default()
+    }
+}
+
+fn language(unit: &Unit<'_>) -> &'static str {
+    match unit.language.and_then(|language| language.static_string()) {
         _ if unit.is_c() => "C",
         Some(name) if name.contains("DW_LANG_C_plus_plus") => "C++",
         Some("DW_LANG_Mips_Assembler") => "Assembly",
         Some(name) => name.trim_start_matches("DW_LANG_").trim_end_matches(|c: char| c.is_ascii_digit()),
         None => "unknown",
-    };
-    CompileUnit {
-        path: unit.source_path(),
-        directory: unit.directory_path(),
-        object: image.member.name.clone(),
-        language: language.to_owned(),
-        producer: producer(unit),
-        ..CompileUnit::default()
     }
+}
+
+/// Keeping functions adds up to half to the time and the memory. Nobody notices that in a small program, and in C++
+/// and Rust only functions tell a project's own code from its libraries'.
+fn are_functions_worth_keeping(program: &Program<'_>) -> bool {
+    const SMALL_PROGRAM_BYTES: usize = 32 << 20;
+    let units = || program.code_units.iter().map(|&id| program.unit(id));
+    units().map(|unit| unit.data.bytes.len()).sum::<usize>() <= SMALL_PROGRAM_BYTES
+        || units().any(|unit| own_code::inlines_its_library(language(unit)))
 }

@@ -41,6 +41,8 @@ pub struct Request {
     pub counts_junk_at_calls: bool,
     /// Matters only with [`Detail::Lines`].
     pub copies: CopyDetail,
+    /// Whether to keep functions even if `detail` does not, where that is worth its cost.
+    pub prefers_functions: bool,
 }
 
 impl Request {
@@ -57,6 +59,7 @@ impl From<Detail> for Request {
             keeps_findings: false,
             counts_junk_at_calls: true,
             copies: CopyDetail::default(),
+            prefers_functions: false,
         }
     }
 }

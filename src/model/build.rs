@@ -55,6 +55,7 @@ impl CompileUnit {
 pub struct Build {
     /// What the user called the input.
     pub name: String,
+    pub is_from_snapshot: bool,
     pub measure: Measure,
     /// The bytes of code against which locations were checked, in functions that have variables.
     pub audited_bytes: u64,
@@ -170,6 +171,7 @@ impl Build {
         if !self.units.is_empty() {
             part.renumber_units_from(self.units.len() as u32);
         }
+        self.is_from_snapshot |= part.is_from_snapshot;
         self.absorb_provenance(&mut part);
         self.units.append(&mut part.units);
         if self.functions.is_empty() {

@@ -55,7 +55,7 @@ pub enum Sort {
     Uncovered,
     /// Lowest coverage first; in a diff, the greatest drop
     Coverage,
-    /// Most scope bytes first
+    /// Most bytes in scope first
     Scope,
     /// Most variables first
     Variables,

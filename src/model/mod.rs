@@ -16,6 +16,7 @@ mod line_set;
 mod line_table;
 mod measure;
 pub mod names;
+pub mod own_code;
 pub mod paths;
 mod problems;
 pub mod provenance;

@@ -13,7 +13,7 @@ const FOREIGN_FOLDERS: [&str; 6] = ["/rustc/", "/rust/deps/", "/.cargo/", "/.rus
 /// Cargo keeps packages in these, wherever its home is, each source in a folder whose name ends in a hash.
 const CARGO_STORES: [&str; 2] = ["/registry/src/", "/git/checkouts/"];
 
-fn is_foreign(path: &str) -> bool {
+pub(super) fn is_foreign(path: &str) -> bool {
     let is_hashed = |rest: &str| {
         let folder = rest.split('/').next().unwrap_or_default();
         let Some((_, hash)) = folder.rsplit_once('-') else { return false };

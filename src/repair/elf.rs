@@ -48,6 +48,17 @@ impl<'p> RepairedFile<'p> {
         })
     }
 
+    /// Whether the image is of a kind that can be written. It is quicker than laying out the copy.
+    pub fn is_possible(image: &Image) -> bool {
+        let (Ok(code), Ok(debug)) = (File::parse(&image.member.bytes[..]), File::parse(image.debug_bytes())) else {
+            return false;
+        };
+        let program = Program::without_split_units(image);
+        matches!(code.kind(), ObjectKind::Executable | ObjectKind::Dynamic)
+            && debug.elf_section_table().section_by_name(LE, b".debug_info").is_some()
+            && program.units.iter().all(|unit| unit.dwo_id.is_none() && unit.header.version() >= 4 && unit.file == 0)
+    }
+
     fn lay_out(program: &'p Program<'p>, lists: &ReplacedLists) -> Result<Self> {
         let parse = |bytes| File::parse(bytes).map_err(|_| Error::new("only 64-bit little-endian ELF files are"));
         let (code, debug) = (parse(&program.image.member.bytes[..])?, parse(program.image.debug_bytes())?);

@@ -85,9 +85,17 @@ impl Table {
         self.row(cells);
     }
 
-    pub fn without_empty_columns(mut self) -> Self {
+    pub fn without_empty_columns(self) -> Self {
+        self.without(|table, column| table.rows.iter().all(|row| row[column].display().is_empty()))
+    }
+
+    pub fn without_columns(self, headings: &[&str]) -> Self {
+        self.without(|table, column| headings.contains(&table.header[column].as_str()))
+    }
+
+    fn without(mut self, is_dropped: impl Fn(&Self, usize) -> bool) -> Self {
         for column in (0..self.header.len()).rev() {
-            if self.rows.iter().all(|row| row[column].display().is_empty()) {
+            if is_dropped(&self, column) {
                 self.header.remove(column);
                 for row in self.rows.iter_mut().chain(self.folds.values_mut().flatten()) {
                     row.remove(column);
@@ -121,17 +129,41 @@ pub enum RowLimit {
     /// The user did not say, so each table may choose.
     Unset,
     Rows(usize),
+    /// The user did not say, and the screen has room for no more than this.
+    Fitted(usize),
 }
 
 impl RowLimit {
     const USUAL_ROWS: usize = 20;
 
     pub fn or(self, rows: usize) -> Self {
-        if self == Self::Unset { Self::Rows(rows) } else { self }
+        match self {
+            Self::Unset => Self::Rows(rows),
+            Self::Rows(_) => self,
+            Self::Fitted(room) => Self::Fitted(room.min(rows)),
+        }
+    }
+
+    /// The limit for a table of the short form that has at most so many rows, unless the user asks for a number.
+    pub fn fitted_to(self, rows: usize) -> Self {
+        if self == Self::Unset { Self::Fitted(rows) } else { self.or(rows) }
+    }
+
+    pub fn is_requested(self) -> bool {
+        matches!(self, Self::Rows(_))
+    }
+
+    pub fn is_fitted(self) -> bool {
+        matches!(self, Self::Fitted(_))
+    }
+
+    /// Whether room is so short that a report leaves out its lesser parts.
+    pub fn is_tight(self) -> bool {
+        matches!(self, Self::Fitted(..=2))
     }
 
     pub fn rows(self) -> usize {
-        if let Self::Rows(rows) = self { rows } else { Self::USUAL_ROWS }
+        if let Self::Rows(rows) | Self::Fitted(rows) = self { rows } else { Self::USUAL_ROWS }
     }
 
     /// The rows to show, and the remainder.

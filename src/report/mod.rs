@@ -1,10 +1,12 @@
 //! Results as text. A command describes its result once, as a [`Report`], and each format renders that.
 
+mod brief;
 mod cell;
 mod columns;
 mod csv;
 mod document;
 mod html;
+mod invocation;
 mod json;
 mod line;
 mod markdown;
@@ -18,10 +20,12 @@ pub mod text;
 use std::io::{self, Write};
 use std::path::Path;
 
+pub use brief::{Brief, NextStep, render as as_brief};
 pub use cell::Cell;
 pub use columns::Columns;
 pub use document::{Block, Document, RowLimit, Table};
 pub use html::{Explorer, Failure, Page};
+pub use invocation::Invocation;
 pub use json::Fields;
 pub use line::Line;
 pub use markdown::render as as_markdown;
@@ -32,8 +36,16 @@ pub use target::Target;
 pub use terminal::Screen;
 
 pub trait Report {
-    /// What people read, as a table or as markdown.
+    /// All that people read: in markdown, and in the terminal with `--details`.
     fn document(&self, limit: RowLimit) -> Document;
+
+    /// What the terminal shows by default. If that does not fit a screen, it is asked for again with ever fewer rows.
+    /// It has to keep every failed gate, and every sign that something was not measured or not judged.
+    ///
+    /// A report that the user asked for as a whole, such as a list or a trace, has no shorter form.
+    fn brief(&self, limit: RowLimit, _: &Invocation) -> Brief {
+        Brief { document: self.document(limit), has_requested_table: true, is_whole: true, next_steps: Vec::new() }
+    }
 
     /// The body of the CSV, and `rows` in JSON.
     fn records(&self) -> Records<'_>;

@@ -5,15 +5,16 @@ use serde_json::json;
 
 use super::metrics::{Metric, Totals};
 use super::nested_rows::NestedRows;
+use super::short_summary::{self, ShortSummary};
 use super::subjects::Levels;
-use super::{Presentation, explorer, gates, summary, totals};
+use super::{Presentation, explorer, gates, next_steps, summary, totals};
 use crate::gates::GateResult;
 use crate::model::breakdown::{self, Subtotal};
 use crate::model::groups::{By, Subject};
 use crate::model::paths::Root;
 use crate::model::roll_up::{Group, leaves};
 use crate::model::{Build, CodeCounts, Counts};
-use crate::report::{Cell, Document, Fields, Page, Records, Report, RowLimit, Table};
+use crate::report::{Brief, Cell, Document, Fields, Invocation, Line, Page, Records, Report, RowLimit, Table};
 use crate::timing;
 
 type Groups<'a> = Vec<Group<Subtotal<'a>>>;
@@ -53,7 +54,7 @@ impl<'a> AnalysisReport<'a> {
     fn breakdown(&self, limit: RowLimit) -> Table {
         let levels = self.levels();
         let is_variable = levels.by.last() == Some(&By::Variable);
-        let heading = |it: &Metric| if is_variable && it.field == "variables" { Some("Instances") } else { it.heading };
+        let heading = |it: &Metric| if is_variable && it.field == "variables" { Some("Copies") } else { it.heading };
         let figures = Metric::headed_ones().filter_map(heading).map(String::from);
         let mut table = Table::new(levels.header().into_iter().chain(figures));
         let (root, groups) = &self.grouped[0];
@@ -163,6 +164,29 @@ impl Report for AnalysisReport<'_> {
             failure,
             explorer: Some(explorer::of_build(build, &self.grouped[0].0, &self.presentation.sources)),
         }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let has_levels = !self.presentation.by.is_empty();
+        let mut notes = Document::default();
+        notes.push_bullets(gates::outcomes(self.gates, limit));
+        notes.blocks.extend(totals::measure_notes(&Vec::from_iter(self.builds)));
+        let mut brief = if let [build] = self.builds {
+            let summary = ShortSummary { build, root: &self.grouped[0].0, presentation: self.presentation, invocation };
+            summary.brief(notes.blocks, has_levels.then(|| self.breakdown(limit)), limit)
+        } else {
+            let mut document = notes;
+            document.push(short_summary::table_of_builds(self.builds, limit));
+            document.push(Line::new(summary::COVERAGE_MEANING));
+            if has_levels {
+                document.push(self.matrix(limit));
+            }
+            let names = [&self.builds[0].name, &self.builds[1].name].map(String::as_str);
+            let step = next_steps::diff(invocation, "To compare the first two, variable by variable", names);
+            Brief { has_requested_table: has_levels, ..Brief::new(document, [step]) }
+        };
+        brief.document.blocks.splice(..0, totals::incomplete_notices(self.builds));
+        brief
     }
 
     fn records(&self) -> Records<'_> {

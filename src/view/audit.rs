@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 
 use super::nested_rows::NestedRows;
 use super::stops::variable_name;
-use super::{Presentation, explorer, totals};
+use super::{Presentation, explorer, next_steps, summary, totals};
 use crate::model::breakdown::{self, Subtotal};
 use crate::model::paths::Root;
 use crate::model::roll_up::{Group, leaves};
 use crate::model::{Build, Cause, Finding, Ledger, Ledgers, Ratio, SourceFunction, SourceVariable};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table, Target};
+use crate::report::{
+    Block, Brief, Cell, Document, Fields, Invocation, Line, NextStep, Page, Records, Report, RowLimit, Table, Target,
+};
 
 /// How many variables to show for each cause, unless the user asks for a number.
 const WORST_SHOWN: usize = 3;
@@ -126,7 +128,7 @@ impl<'a> AuditReport<'a> {
     fn headline(&self) -> Block {
         let Ledgers { usable, backtrace } = &self.total;
         let line = Line::default().name(&self.build.name).text(": ").cell(Cell::Percent(usable.claimed_share()));
-        let line = line.text(" of scope bytes claimed, ");
+        let line = line.text(" coverage claimed, ");
         let usable_share = Cell::Percent(usable.usable_share());
         if !self.has_code() {
             return Block::Headline(line.text("at most ").cell(usable_share).text(" usable; its code was not audited"));
@@ -202,6 +204,74 @@ impl<'a> AuditReport<'a> {
         blocks
     }
 
+    /// The headline's figures without the code of libraries. None unless the build has both kinds of code.
+    fn own_code_line(&self) -> Option<Line> {
+        if !self.build.has_inlined_library() {
+            return None;
+        }
+        let mut own = Ledgers::default();
+        for (function, is_from_library) in self.build.functions.iter().zip(self.build.library_functions()) {
+            if !is_from_library {
+                function.variables.iter().for_each(|variable| own += &variable.counts().ledgers());
+            }
+        }
+        if own.usable.scope == 0 || own.usable.scope == self.total.usable.scope {
+            return None;
+        }
+        let line = Line::new("Your own code, without libraries: ").cell(Cell::Percent(own.usable.claimed_share()));
+        let line = line.text(if self.has_code() { " claimed, " } else { " claimed, at most " });
+        let line = line.cell(Cell::Percent(own.usable.usable_share())).text(" usable");
+        if !self.has_code() {
+            return Some(line);
+        }
+        Some(line.text(", ").cell(Cell::Percent(own.backtrace.usable_share())).text(" in a backtrace"))
+    }
+
+    /// The variables of each cause, with those of libraries last. The causes of junk come first.
+    fn by_cause_with_own_code_first(&self) -> Vec<Vec<&VariableFindings<'a>>> {
+        let is_from_library = self.build.library_functions();
+        let mut causes: Vec<Vec<_>> = self.flawed.chunk_by(|a, b| a.cause() == b.cause()).map(Vec::from_iter).collect();
+        for same in &mut causes {
+            same.sort_by_key(|it| is_from_library[it.function.id.index()]);
+        }
+        causes.sort_by_key(|same| (!same[0].cause().shows_junk(), Reverse(same.len())));
+        causes
+    }
+
+    fn short_findings(&self, same: &[&VariableFindings<'_>], limit: RowLimit) -> Vec<Line> {
+        let cause = same[0].cause();
+        let outcome = if cause.shows_junk() { "Junk" } else { "No value" };
+        let heading =
+            Line::new(format!("{outcome} for {}: {}.", counted(same.len() as u64, "variable"), cause.meaning()));
+        if limit.is_requested() {
+            return [heading].into_iter().chain(limit.split(same).0.iter().map(|it| self.sentence(it))).collect();
+        }
+        let heading = heading.text(" The worst is ");
+        if limit.is_tight() {
+            let variable = variable_name(&same[0].findings[0].variable);
+            return vec![heading.cell(variable).text(" in ").name(&*same[0].function.name).text(".")];
+        }
+        vec![Line([heading.0, self.sentence(same[0]).0].concat())]
+    }
+
+    fn next_steps(&self, causes: &[Vec<&VariableFindings<'_>>], invocation: &Invocation) -> Vec<NextStep> {
+        let (build, mut steps) = (self.build, Vec::new());
+        let explain = |worst: &VariableFindings<'_>| {
+            let place = next_steps::place_of(build, &self.root, worst.function)?;
+            Some(next_steps::explain_words(&build.name, place, &worst.findings[0].variable))
+        };
+        if let Some(words) = causes.iter().find_map(|same| explain(same[0])) {
+            steps.push(invocation.on_builds("To see one on the source", words));
+        }
+        let is_one_file = build.units.iter().all(|unit| unit.object == build.name);
+        if is_one_file && build.audited_bytes > 0 && causes.iter().any(|same| same[0].cause().shows_junk()) {
+            let words = vec!["repair".to_owned(), next_steps::path_word(&build.name)];
+            steps.push(invocation.on_builds("To see how much of the junk can be mended", words));
+        }
+        steps.extend(next_steps::page(invocation));
+        steps
+    }
+
     fn figures(&self, Ledgers { usable, backtrace }: &Ledgers) -> Vec<Cell> {
         vec![
             Cell::Count(usable.scope),
@@ -214,7 +284,7 @@ impl<'a> AuditReport<'a> {
 
     fn breakdown(&self, limit: RowLimit) -> Table {
         let levels = self.presentation.levels();
-        let headings = ["Scope bytes", "Taken off", "Claimed", "Usable", "Backtrace"].map(String::from);
+        let headings = ["Bytes in scope", "Taken off", "Claimed", "Usable", "Backtrace"].map(String::from);
         let mut table = Table::new(levels.header().into_iter().chain(headings));
         let rows = NestedRows::<Subtotal<'_>> {
             levels,
@@ -300,12 +370,33 @@ impl Report for AuditReport<'_> {
     fn document(&self, limit: RowLimit) -> Document {
         let mut blocks = totals::incomplete_notices([self.build]);
         blocks.push(self.headline());
+        blocks.extend(self.own_code_line().map(Block::from));
         blocks.push(if self.presentation.by.is_empty() { self.ledger_table() } else { self.breakdown(limit) }.into());
         blocks.extend(totals::not_audited_notes(self.build));
         if self.presentation.by.is_empty() {
             blocks.extend(self.worst_findings(limit));
         }
         Document { blocks }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut document = Document { blocks: totals::incomplete_notices([self.build]) };
+        document.push(self.headline());
+        document.blocks.extend(self.own_code_line().map(Block::from));
+        document.blocks.extend(totals::not_audited_notes(self.build));
+        document.push(Line::new(format!(
+            "{} The debug info claims it, and it is usable where a debugger neither fails nor prints junk. A backtrace \
+             looks only at calls.",
+            summary::COVERAGE_MEANING
+        )));
+        let causes = self.by_cause_with_own_code_first();
+        let has_requested_table = !self.presentation.by.is_empty();
+        if has_requested_table {
+            document.push(self.breakdown(limit));
+        } else {
+            document.push_bullets(causes.iter().flat_map(|same| self.short_findings(same, limit)).collect());
+        }
+        Brief { has_requested_table, ..Brief::new(document, self.next_steps(&causes, invocation)) }
     }
 
     fn page(&self, limit: RowLimit) -> Page {

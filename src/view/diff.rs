@@ -1,19 +1,21 @@
 //! The report of `dbgstats diff`.
 
-use super::diff_rows::{DiffRows, TableSize};
+use super::diff_rows::{ChangeGroup, DiffRows, TableSize, has_barely_moved};
 use super::explorer::DiffOptions;
-use super::{Presentation, causes, diff_lines, diff_totals, explorer, gates, totals};
+use super::{Presentation, causes, diff_lines, diff_totals, explorer, gates, next_steps, summary, totals};
 use crate::diff::spelling::is_function_name;
 use crate::diff::{Diff, Status};
 use crate::gates::GateResult;
 use crate::input::Sources;
 use crate::report::text::counted;
-use crate::report::{Block, Document, Fields, Line, Page, Records, Report, RowLimit};
+use crate::report::{Block, Brief, Document, Fields, Invocation, Line, NextStep, Page, Records, Report, RowLimit};
 
 /// Rows in the tables after the regressions, unless the user asks for a number.
 const LESSER_ROWS: usize = 10;
 /// The same in a comment that needs no action, and for each step of a trend.
 const FEW_ROWS: usize = 5;
+/// The same in the lesser table of the short form.
+const FEWEST_ROWS: usize = 3;
 
 pub struct DiffReport<'a> {
     diff: &'a Diff<'a>,
@@ -21,6 +23,7 @@ pub struct DiffReport<'a> {
     sources: &'a Sources,
     gates: &'a [GateResult],
     purpose: Purpose,
+    has_levels: bool,
 }
 
 /// Why two builds are compared.
@@ -34,7 +37,8 @@ pub enum Purpose {
 impl<'a> DiffReport<'a> {
     pub fn new(diff: &'a Diff<'a>, presentation: &'a Presentation, gates: &'a [GateResult]) -> Self {
         let rows = DiffRows::new(diff, presentation);
-        Self { diff, rows, sources: &presentation.sources, gates, purpose: Purpose::FindRegressions }
+        let has_levels = !presentation.by.is_empty();
+        Self { diff, rows, sources: &presentation.sources, gates, purpose: Purpose::FindRegressions, has_levels }
     }
 
     pub fn for_purpose(self, purpose: Purpose) -> Self {
@@ -52,7 +56,7 @@ impl<'a> DiffReport<'a> {
     }
 
     /// A failed gate comes first, and then the verdict with its causes right under it.
-    fn opening(&self) -> Document {
+    fn opening(&self, gate_outcomes: Vec<Line>) -> Document {
         let diff = self.diff;
         let builds = [diff.pairing.old, diff.pairing.new];
         let mut document = Document::default();
@@ -65,11 +69,11 @@ impl<'a> DiffReport<'a> {
         } else {
             document.push(Block::Headline(diff_totals::verdict(diff)));
         }
+        lines.extend(diff_totals::own_verdict(diff));
         lines.extend(causes::lines(diff));
         lines.extend(diff_lines::live_lines(&diff.verdict));
         lines.extend(diff_lines::stepping_change(diff));
-        let (passed, failed): (Vec<_>, Vec<_>) = self.gates.iter().partition(|result| result.passed());
-        lines.extend(failed.into_iter().chain(passed).map(gates::sentence));
+        lines.extend(gate_outcomes);
         document.push_bullets(lines);
         document.blocks.extend(diff_totals::vanished_units(diff).map(Block::from));
         document.blocks.extend(causes::older_snapshot(diff).map(Block::from));
@@ -79,7 +83,7 @@ impl<'a> DiffReport<'a> {
 
     fn whole(&self, regressions: TableSize, lesser: TableSize) -> Document {
         let diff = self.diff;
-        let mut document = self.opening();
+        let mut document = self.opening(gates::outcomes(self.gates, RowLimit::Rows(usize::MAX)));
         document.push(diff_totals::pairing(diff));
         document.push(diff_totals::main_table(diff));
         document.blocks.extend(diff_lines::statement_sets_note(&diff.total).map(Block::from));
@@ -93,6 +97,30 @@ impl<'a> DiffReport<'a> {
         let sections = diff_totals::sections(&diff.old_totals, &diff.new_totals).into();
         document.push(Block::Details("All totals and section sizes".into(), vec![all_totals, sections]));
         document
+    }
+
+    /// The command that shows one of these changes on the source.
+    pub(super) fn explain_step(&self, groups: &[&ChangeGroup<'_>], invocation: &Invocation) -> Option<NextStep> {
+        let pairing = &self.diff.pairing;
+        let moved = groups.iter().filter(|group| !has_barely_moved(&group.sum.score));
+        let mut words = moved.take(FEW_ROWS).find_map(|group| {
+            let change = group.sum.change;
+            let place = match change.new.function {
+                Some(function) => next_steps::place_of(pairing.new, &pairing.new_root, function)?,
+                None => next_steps::place_of(pairing.old, &pairing.old_root, change.old.function?)?,
+            };
+            // A group of variables is shown by the whole function of one of them.
+            let variable = if self.has_levels { None } else { change.new.variable.or(change.old.variable) };
+            Some(next_steps::explain_words(&pairing.new.name, place, variable.map_or("", |it| &it.name)))
+        })?;
+        words.extend(["--baseline".to_owned(), next_steps::path_word(&pairing.old.name)]);
+        words.extend(invocation.options(&["--reference"]));
+        Some(invocation.on_builds("To see the change line by line", words))
+    }
+
+    /// The regressions and the improvements, in the order of the short form.
+    pub(super) fn ranked(&self) -> [Vec<&ChangeGroup<'a>>; 2] {
+        if self.has_levels { self.rows.ranked() } else { self.rows.ranked_with_own_code_first() }
     }
 
     /// The tables that few readers need.
@@ -110,7 +138,7 @@ impl<'a> DiffReport<'a> {
             ("Accepted regressions", accepted_regressions, self.reasons()),
             ("Accepted improvements", accepted_improvements, None),
             ("Not judged: statics and constants that are gone", statics, None),
-            ("Not judged: __func__ and its like, or no scope bytes", exempt, None),
+            ("Not judged: __func__ and its like, or no code in scope", exempt, None),
             ("Removed from the source, or with their code", rows.judged(&[Status::Removed]), None),
             ("Added", rows.judged(&[Status::Added]), None),
         ];
@@ -160,6 +188,29 @@ impl Report for DiffReport<'_> {
             failure: gates::on_page(self.gates),
             explorer: Some(explorer::of_diff(self.diff, self.sources, self.explorer_options())),
         }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut document = self.opening(gates::outcomes(self.gates, limit));
+        document.push(diff_totals::pairing(self.diff));
+        let ranked = self.ranked();
+        let [worse, better] = match self.purpose {
+            _ if self.has_levels => [limit.rows(), LESSER_ROWS],
+            Purpose::FindRegressions => [FEW_ROWS, FEWEST_ROWS],
+            Purpose::Simulation | Purpose::Repair => [FEWEST_ROWS, FEW_ROWS],
+        };
+        document.blocks.extend(self.rows.tables(&ranked, TableSize::new(limit, worse), TableSize::new(limit, better)));
+        let has_table = document.blocks.iter().any(|block| matches!(block, Block::Table(_)));
+        if has_table && !limit.is_tight() {
+            let columns = "Old and New are coverage, and Lines is the change in source lines that have the value.";
+            document.push(Line::new(format!("{} {columns}", summary::COVERAGE_MEANING)));
+        }
+        let mut steps = Vec::new();
+        if self.purpose == Purpose::FindRegressions {
+            steps.extend(ranked.iter().find_map(|groups| self.explain_step(groups, invocation)));
+        }
+        steps.extend(next_steps::page(invocation));
+        Brief { has_requested_table: self.has_levels, ..Brief::new(document, steps) }
     }
 
     fn records(&self) -> Records<'_> {

@@ -92,7 +92,7 @@ pub fn live_lines(score: &Score) -> Option<Line> {
     }
     let (lost, gained) = (grouped(lost.into()), grouped(gained.into()));
     Some(Line::new(format!(
-        "Live lines, where the program still needs a variable's value: {lost} lost, {gained} gained"
+        "Live lines, where the program still uses a variable's value: {lost} lost, {gained} gained"
     )))
 }
 
@@ -112,13 +112,13 @@ pub fn needs_note(total: &Score) -> Option<Line> {
     if !total.has_needs() {
         return Some(Line::new(
             "Lines before a variable's first assignment or after its last use count like any other here. To rank by the lines \
-             where the program needs the value, add --reference with an -O0 build of the same source.",
+             where the program still uses the value, add --reference with an -O0 build of the same source.",
         ));
     }
     let unknown = total.statements.lost - total.assigned.lost + total.undecided_lost;
     (unknown > 0).then(|| {
         Line::new(format!(
-            "The need is not known at {} of the {} lines lost, as where a variable's address is taken. They do not count as live.",
+            "Whether the program still uses the value is not known at {} of the {} lines lost, as where a variable's address is taken. They do not count as live.",
             grouped(unknown.into()),
             grouped(total.statements.lost.into())
         ))

@@ -2,7 +2,7 @@
 
 use super::nested_rows::NestedRows;
 use super::subjects::Levels;
-use super::{Presentation, diff_lines};
+use super::{Presentation, diff_lines, diff_totals};
 use crate::diff::groups::ChangeSum;
 use crate::diff::{Diff, Score, Status};
 use crate::model::groups::{By, Sort};
@@ -26,15 +26,18 @@ pub struct TableSize {
 
 impl TableSize {
     pub fn new(limit: RowLimit, usual_rows: usize) -> Self {
-        Self { limit: limit.or(usual_rows), sums_noise: limit == RowLimit::Unset }
+        Self { limit: limit.or(usual_rows), sums_noise: !limit.is_requested() }
     }
 
     fn is_noise(self, score: &Score) -> bool {
-        self.sums_noise
-            && score.statements.lost + score.statements.gained == 0
-            && score.lost + score.restored == 0
-            && score.change().is_some_and(|points| points.abs() <= NOISE_POINTS)
+        self.sums_noise && has_barely_moved(score)
     }
+}
+
+pub fn has_barely_moved(score: &Score) -> bool {
+    score.statements.lost + score.statements.gained == 0
+        && score.lost + score.restored == 0
+        && score.change().is_some_and(|points| points.abs() <= NOISE_POINTS)
 }
 
 pub struct DiffRows<'a> {
@@ -101,17 +104,35 @@ impl<'a> DiffRows<'a> {
         Some(table.without_empty_columns().titled(format!("{title} ({})", grouped(groups.len() as u64))).into())
     }
 
-    pub fn regressions_and_improvements(&self, worse: TableSize, better: TableSize) -> Vec<Block> {
+    /// The regressions and the improvements, each with the largest first.
+    pub fn ranked(&self) -> [Vec<&ChangeGroup<'a>>; 2] {
         let regressions = self.judged(&[Status::Lost, Status::Regressed]);
         let mut improvements = self.judged(&Status::GAINS);
         if matches!(self.sort, Sort::Uncovered | Sort::Coverage) {
             improvements.reverse();
         }
-        let mut blocks = Vec::from_iter(self.table("Regressions", &regressions, worse));
-        blocks.extend(self.table("Improvements", &improvements, better));
+        [regressions, improvements]
+    }
 
-        let (shown_regressions, _) = worse.limit.split(&regressions);
-        let (shown_improvements, _) = better.limit.split(&improvements);
+    /// As [`Self::ranked`], for rows of variables, with those of libraries last.
+    pub fn ranked_with_own_code_first(&self) -> [Vec<&ChangeGroup<'a>>; 2] {
+        self.ranked().map(|mut groups| {
+            groups.sort_by_cached_key(|group| diff_totals::is_in_library(group.sum.change));
+            groups
+        })
+    }
+
+    pub fn regressions_and_improvements(&self, worse: TableSize, better: TableSize) -> Vec<Block> {
+        self.tables(&self.ranked(), worse, better)
+    }
+
+    pub fn tables(&self, ranked: &[Vec<&ChangeGroup<'a>>; 2], worse: TableSize, better: TableSize) -> Vec<Block> {
+        let [regressions, improvements] = ranked;
+        let mut blocks = Vec::from_iter(self.table("Regressions", regressions, worse));
+        blocks.extend(self.table("Improvements", improvements, better));
+
+        let (shown_regressions, _) = worse.limit.split(regressions);
+        let (shown_improvements, _) = better.limit.split(improvements);
         let lines_and_bytes_disagree = |group: &&ChangeGroup<'_>| {
             let gain = group.sum.score.net_gain();
             gain.lines.signum() * gain.bytes.signum() < 0

@@ -6,16 +6,45 @@ use serde_json::{Value, json};
 
 use super::metrics::Totals;
 use super::summary::label;
-use crate::diff::{Diff, Divergence, Score};
+use crate::diff::{Change, Diff, Divergence, Score};
 use crate::model::{BUCKETS, Build, Ratio};
 use crate::report::text::{counted, grouped};
 use crate::report::{Cell, Line, Table};
 
 pub fn verdict(diff: &Diff<'_>) -> Line {
-    let score = &diff.verdict;
-    let Some(change) = score.change() else { return Line::new("Like for like: there is no variable to compare") };
+    let mut subject = diff.pairing.new.measure.coverage().to_owned();
+    subject[..1].make_ascii_uppercase();
+    let Some(line) = change_in_words(&subject, &diff.verdict) else {
+        return Line::new("There is no variable to compare");
+    };
+    let accepted = match accepted(diff) {
+        0 => String::new(),
+        count => format!(", leaving out {} accepted", grouped(count)),
+    };
+    line.text(format!("{accepted}{}", divergence(diff).unwrap_or_default()))
+}
+
+/// The verdict without the variables of libraries. None unless it differs in what it compares.
+pub fn own_verdict(diff: &Diff<'_>) -> Option<Line> {
+    if !diff.pairing.new.has_inlined_library() {
+        return None;
+    }
+    let own = diff.sum_of(|change| change.is_judged() && !is_in_library(change));
+    if own.compared() == diff.verdict.compared() {
+        return None;
+    }
+    change_in_words(&format!("Your own code, without libraries: {}", diff.pairing.new.measure.coverage()), &own)
+}
+
+pub fn is_in_library(change: &Change<'_>) -> bool {
+    change.old.function.or(change.new.function).is_some_and(|function| function.is_from_library())
+}
+
+/// None if there is nothing to compare.
+fn change_in_words(subject: &str, score: &Score) -> Option<Line> {
+    let change = score.change()?;
     let [old, new] = [score.old_coverage(), score.new_coverage()].map(Cell::Percent);
-    let line = Line::new(format!("Like for like, {} ", diff.pairing.new.measure.coverage()));
+    let line = Line::new(format!("{subject} "));
     let points = |line: Line| line.text(" (").cell(Cell::Points(Some(change))).text(")");
     let line = match change {
         0.0 => line.text("is unchanged at ").cell(old),
@@ -25,11 +54,7 @@ pub fn verdict(diff: &Diff<'_>) -> Line {
     let variables = counted(score.compared(), "variable");
     let lost = if score.lost > 0 { format!(", {} of them lost", grouped(score.lost)) } else { String::new() };
     let restored = if score.restored > 0 { format!(", {} restored", grouped(score.restored)) } else { String::new() };
-    let accepted = match accepted(diff) {
-        0 => String::new(),
-        count => format!(", leaving out {} accepted", grouped(count)),
-    };
-    line.text(format!(" on {variables}{lost}{restored}{accepted}{}", divergence(diff).unwrap_or_default()))
+    Some(line.text(format!(" on the same {variables}{lost}{restored}")))
 }
 
 fn divergence(diff: &Diff<'_>) -> Option<String> {
@@ -40,7 +65,7 @@ fn divergence(diff: &Diff<'_>) -> Option<String> {
         Divergence::Weights => "scopes changed in size",
         Divergence::AddedOrRemoved => "variables were added or removed",
     };
-    Some(format!("; the plain total {} because {reason}", if points < 0.0 { "fell" } else { "rose" }))
+    Some(format!("; coverage of the whole build {} because {reason}", if points < 0.0 { "fell" } else { "rose" }))
 }
 
 fn accepted(diff: &Diff<'_>) -> u64 {
@@ -112,8 +137,8 @@ pub fn main_table(diff: &Diff<'_>) -> Table {
     let (old, new) = (&diff.old_totals, &diff.new_totals);
     let (was, is) = (old.tally().all(), new.tally().all());
     let mut table = Comparison::new("");
-    table.counts("Instances with location", was.with_location(), is.with_location());
-    table.shares("Scope bytes covered", was.coverage(), is.coverage());
+    table.counts("Variable copies with location", was.with_location(), is.with_location());
+    table.shares("Coverage of the whole build", was.coverage(), is.coverage());
     table.availability(&diff.total);
     table.counts("Code bytes", old.code_bytes, new.code_bytes);
     table.counts("Debug bytes", old.debug_bytes(), new.debug_bytes());
@@ -124,8 +149,8 @@ pub fn all_totals(diff: &Diff<'_>) -> Table {
     let mut table = Comparison::new("All totals");
     let [old, new] = [&diff.old_totals, &diff.new_totals].map(|build| Totals::of(build).comparable());
     for ((text, old), (_, new)) in old.into_iter().zip(new) {
-        // In this report a variable is one of the source, which has an instance in each copy of its function.
-        table.row(&text.replace("Variables", "Instances of variables"), old, new);
+        // In this report a variable is one of the source, which has a copy in each copy of its function.
+        table.row(&text.replace("Variables", "Variable copies"), old, new);
     }
     table.lines("Lines with any row, covered", &diff.total.any_rows);
     table.stepping(diff);
@@ -136,7 +161,7 @@ pub fn histograms(diff: &Diff<'_>) -> Table {
     let [old, new] = [&diff.old_totals, &diff.new_totals].map(|build| build.tally().all().histogram.map(u64::from));
     let tallest = old.into_iter().chain(new).max().unwrap_or(0);
     let bar = |count| [Cell::Count(count), Cell::Bar(Ratio::new(count, tallest))];
-    let mut table = Table::new(["Coverage", "Old instances", "", "New instances", ""]);
+    let mut table = Table::new(["Coverage", "Old copies", "", "New copies", ""]);
     for (index, bucket) in BUCKETS.into_iter().enumerate() {
         table.row([Cell::text(bucket)].into_iter().chain(bar(old[index])).chain(bar(new[index])));
     }

@@ -8,12 +8,12 @@ use super::excerpt::{Excerpt, text_of, why_numbers_alone};
 use super::listing::{Both, COPIES_NOT_MEASURED, Column, Listing, Mark, NEW, OLD};
 use super::marker::Marker;
 use super::stops::{incomplete_notice, marked_incomplete, variable_name};
-use super::totals;
+use super::{next_steps, totals};
 use crate::diff::LineChange;
 use crate::input::Source;
 use crate::model::{Build, Cause, Gap, Need};
 use crate::report::text::{counted, grouped, printable};
-use crate::report::{Block, Cell, Columns, Document, Fields, Line, Records, Report, RowLimit};
+use crate::report::{Block, Brief, Cell, Columns, Document, Fields, Invocation, Line, Records, Report, RowLimit};
 
 pub struct ListingReport<'a> {
     pub listing: Listing<'a>,
@@ -22,12 +22,37 @@ pub struct ListingReport<'a> {
     pub file: &'a str,
     /// Of the baseline and the build.
     pub names: Both<&'a str>,
+    /// False for a snapshot, which cannot answer for a line.
+    pub has_code: bool,
     pub source: Source,
     pub gaps: Vec<Gap>,
 }
 
 /// Functions to name for a line that only some copies cover. JSON and CSV name all.
 const HOLDERS_NAMED: usize = 3;
+
+/// The short form has room for this many lines of source in place of each row of a table.
+const SOURCE_LINES_PER_ROW: usize = 3;
+
+/// The first line of the variable's longest run of lines with the worst kind of loss that it has.
+fn start_of_worst_loss(column: &Column<'_>) -> Option<u32> {
+    let severity = |mark: &Mark| match mark.marker(NEW) {
+        Marker::Needed => 4,
+        _ if mark.change == Some(LineChange::Lost) => 3,
+        Marker::Missing | Marker::Junk => 2,
+        Marker::InSomeCopies => 1,
+        _ => 0,
+    };
+    let runs = column.marks.chunk_by(|a, b| severity(&a.1) == severity(&b.1)).filter(|run| severity(&run[0].1) > 0);
+    runs.rev().max_by_key(|run| (severity(&run[0].1), run.len())).map(|run| run[0].0)
+}
+
+/// So many rows, starting a little before `line`.
+fn around<'r, 't>(rows: &'r [(u32, &'t str)], line: u32, count: usize) -> &'r [(u32, &'t str)] {
+    let start = rows.partition_point(|row| row.0 < line).saturating_sub(count / 4);
+    let rest = &rows[start.min(rows.len().saturating_sub(count))..];
+    &rest[..count.min(rest.len())]
+}
 
 /// Such as `f (3 copies), g and 2 more`.
 fn holders_in_words(holders: &[(&str, u64)]) -> Line {
@@ -64,6 +89,13 @@ fn unseen_losses(columns: &[&Column<'_>]) -> Option<Line> {
 }
 
 impl ListingReport<'_> {
+    /// Where the worst loss of the worst variable starts.
+    fn worst_line(&self) -> Option<u32> {
+        let losses =
+            self.listing.columns.iter().filter_map(|column| Some((column.badness(), start_of_worst_loss(column)?)));
+        losses.min_by_key(|&(badness, _)| std::cmp::Reverse(badness)).map(|(_, line)| line)
+    }
+
     fn legend(&self, columns: &[&Column<'_>]) -> Line {
         let marks = columns.iter().flat_map(|column| &column.marks);
         let used = marks.flat_map(|mark| self.listing.sides().map(|side| mark.1.marker(side)));
@@ -121,7 +153,13 @@ impl Report for ListingReport<'_> {
         let (rows, foreign_rows) = excerpt.rows.split_at(excerpt.own_rows);
         let last_line = rows.last().map_or(0, |row| row.0);
         blocks.push(self.legend(&shown).into());
-        blocks.push(Block::Preformatted(self.text(&shown, rows)));
+        let room = if limit.is_fitted() { limit.rows() * SOURCE_LINES_PER_ROW } else { rows.len() };
+        let shown_rows = around(rows, self.worst_line().unwrap_or(0), room);
+        blocks.push(Block::Preformatted(self.text(&shown, shown_rows)));
+        if shown_rows.len() < rows.len() {
+            let lines = counted(rows.len() as u64, "line");
+            blocks.push(Line::new(format!("These are {} of its {lines}.", shown_rows.len())).into());
+        }
         let partly_missing: Vec<Line> =
             shown.iter().flat_map(|column| partly_missing_lines(column, last_line)).collect();
         let (told, rest) = limit.split(&partly_missing);
@@ -157,10 +195,23 @@ impl Report for ListingReport<'_> {
         let has_needs = shown.iter().flat_map(|it| &it.marks).any(|it| it.1.need.is_some());
         if self.listing.has_baseline && !has_needs && shown.iter().any(|it| it.badness() != [0; 4]) {
             blocks.push(
-                Line::new("To see where the program needs each value, add --reference with an -O0 build.").into(),
+                Line::new("To see where the program still uses each value, add --reference with an -O0 build.").into(),
             );
         }
         Document { blocks }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut steps = Vec::new();
+        if self.has_code
+            && let (Some(line), [_, Some(name)]) = (self.worst_line(), self.names)
+        {
+            let mut words =
+                next_steps::explain_words(name, next_steps::path_word(&format!("{}:{line}", self.file)), "");
+            words.extend(invocation.options(&["--reference"]));
+            steps.push(invocation.on_builds("To see why a value is missing", words));
+        }
+        Brief { is_whole: !limit.is_fitted(), ..Brief::new(self.document(limit), steps) }
     }
 
     fn records(&self) -> Records<'_> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::gates::{Caveat, Gate, GateResult, Reading};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Failure, Line, Target};
+use crate::report::{Block, Cell, Failure, Line, RowLimit, Target};
 
 /// The value with the fewest digits that still show on which side of the limit it lies.
 fn rounded_beside(value: f64, limit: f64) -> String {
@@ -108,6 +108,21 @@ pub fn on_page(results: &[GateResult]) -> Option<Failure> {
 pub fn all_passed(results: &[GateResult]) -> Option<Line> {
     let is_all_well = !results.is_empty() && results.iter().all(GateResult::passed);
     is_all_well.then(|| Line::new(format!("Passed {}", named(results.iter()))))
+}
+
+/// Every gate that failed, and then those that passed, in one line if they are many.
+pub fn outcomes(results: &[GateResult], limit: RowLimit) -> Vec<Line> {
+    const MAX_PASSED: usize = 5;
+    let (passed, failed): (Vec<_>, Vec<_>) = results.iter().partition(|result| result.passed());
+    // A gate that had nothing to judge, or left something unchecked, has to say so.
+    let is_plain =
+        |it: &&GateResult| matches!(it.reading, Reading::Value(_)) && !matches!(it.caveat, Some(Caveat::Unplaced(_)));
+    let (plain, qualified): (Vec<_>, Vec<_>) = passed.iter().copied().partition(is_plain);
+    if plain.len() <= limit.or(MAX_PASSED).rows() {
+        return failed.into_iter().chain(passed).map(sentence).collect();
+    }
+    let summary = Line::new(format!("Passed {}", named(plain.into_iter())));
+    failed.into_iter().chain(qualified).map(sentence).chain([summary]).collect()
 }
 
 pub fn block(results: &[GateResult]) -> Option<Block> {

@@ -38,7 +38,7 @@ impl Marker {
             Self::Available => ('●', "available, if only in part or by entry value"),
             Self::InSomeCopies => ('◐', "available in only some copies of the function"),
             Self::Missing => ('○', "optimized out"),
-            Self::Needed => ('✗', "optimized out while the program needs it"),
+            Self::Needed => ('✗', "optimized out while the program still uses it"),
             Self::Dead => ('◦', "optimized out after its last use"),
             Self::Unassigned => ('·', "not assigned yet"),
             Self::Uncounted => {

@@ -56,17 +56,17 @@ const METRICS: &[Metric] = {
     &[
         metric("functions", Code(|it| Count(it.functions))).compared(Entries, "Functions"),
         metric("function_bytes", Code(|it| Count(it.function_bytes))),
-        metric("inlined_instances", Code(|it| Count(it.inlined_instances))).compared(Entries, "Inlined instances"),
+        metric("inlined_instances", Code(|it| Count(it.inlined_instances))).compared(Entries, "Inlined copies"),
         metric("call_sites", Code(|it| Count(it.call_sites))).compared(Entries, "Call sites"),
         metric("variables", Variables(|it| Count(it.variables()))).compared(Instances, "Variables").headed("Variables"),
         metric("variables_with_location", Variables(|it| Count(it.with_location())))
             .compared(Instances, "  with location")
-            .headed("Located"),
+            .headed("With location"),
         metric("", Variables(|it| Percent(it.located()))).compared(Instances, "  share with location"),
         metric("omitted_variables", Variables(|it| Count(it.omitted))).compared(Instances, "  omitted"),
         metric("scope_bytes", Variables(|it| Count(it.scope_bytes)))
-            .compared(Scopes, "Scope bytes")
-            .headed("Scope bytes"),
+            .compared(Scopes, "Bytes in scope")
+            .headed("Bytes in scope"),
         metric("covered_bytes", Variables(|it| Count(it.covered_bytes()))).compared(Scopes, "  covered"),
         metric("uncovered_bytes", Variables(|it| Count(it.uncovered_bytes()))).headed("Uncovered"),
         metric("entry_value_bytes", Variables(|it| Count(it.bytes_of(EntryValue)))),

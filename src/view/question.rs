@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::function::ListingReport;
 use super::listing::{Column, Listing};
+use super::next_steps;
 use super::stops::{Side, StopsReport};
 use crate::diff::{self, Pairing};
 use crate::error::{Error, Result};
@@ -111,6 +112,7 @@ impl<'a> Question<'a> {
         }
         (self.emit)(&ListingReport {
             listing,
+            has_code: self.subject.code().is_ok(),
             build,
             file: root.relative(&function.file),
             names: [self.baseline.as_ref().map(|_| old.name.as_str()), Some(&new.name)],
@@ -156,6 +158,8 @@ impl<'a> Question<'a> {
             overall: None,
             may_be_caller,
             gaps: self.allowed_gaps()?,
+            variable: self.variable,
+            function_place: None,
         };
         let mut columns = Vec::new();
         if let Some(function) = function {
@@ -167,6 +171,9 @@ impl<'a> Question<'a> {
             // If several variables have that name, the one that is in scope at this line is meant.
             let named = columns.iter().filter(|column| &*column.variable.name == wanted);
             let in_scope = named.max_by_key(|column| column.at(line).available != [None; 2]);
+            if in_scope.is_some() {
+                report.function_place = function.and_then(|it| next_steps::place_of(&new, &pairing.new_root, it));
+            }
             report.overall = in_scope.map(|column| column.sides);
         }
         (self.emit)(&report)

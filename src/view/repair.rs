@@ -7,12 +7,14 @@ use super::diff::{DiffReport, Purpose};
 use crate::diff::Diff;
 use crate::repair::{Amount, Totals};
 use crate::report::text::counted;
-use crate::report::{Block, Cell, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
+use crate::report::{Block, Brief, Cell, Document, Fields, Invocation, Line, Page, Records, Report, RowLimit, Table};
 
 pub struct RepairSummary {
     pub totals: Totals,
     pub has_reference: bool,
     pub is_written: bool,
+    /// A name for the copy, if none is written and one could be.
+    pub possible_copy: Option<String>,
 }
 
 pub struct RepairReport<'a> {
@@ -27,7 +29,7 @@ impl<'a> RepairReport<'a> {
 
     fn table(&self) -> Table {
         let totals = &self.summary.totals;
-        let mut table = Table::new(["Repair", "Bytes", "Instances"]);
+        let mut table = Table::new(["Repair", "Bytes", "Variable copies"]);
         let rows: [(&str, Amount); 5] = [
             ("Gaps filled", totals.filled),
             ("Moved to a place that holds the value", totals.moved),
@@ -41,8 +43,8 @@ impl<'a> RepairReport<'a> {
         table
     }
 
-    fn next_steps(&self) -> Vec<Line> {
-        let RepairSummary { totals, has_reference, is_written } = self.summary;
+    fn advice(&self) -> Vec<Line> {
+        let RepairSummary { totals, has_reference, is_written, .. } = self.summary;
         let mut lines = Vec::new();
         if !has_reference && totals.in_doubt.bytes > 0 {
             let bytes = counted(totals.in_doubt.bytes, "byte");
@@ -59,7 +61,7 @@ impl<'a> RepairReport<'a> {
     fn add_summary(&self, document: &mut Document) {
         let headline = document.blocks.iter().position(|block| matches!(block, Block::Headline(_)));
         let under_headline = headline.map_or(0, |index| index + 1);
-        let blocks = [Block::from(self.table())].into_iter().chain(self.next_steps().into_iter().map(Block::from));
+        let blocks = [Block::from(self.table())].into_iter().chain(self.advice().into_iter().map(Block::from));
         document.blocks.splice(under_headline..under_headline, blocks);
     }
 }
@@ -75,6 +77,21 @@ impl Report for RepairReport<'_> {
         let mut page = self.diff.page(limit);
         self.add_summary(&mut page.document);
         page
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut brief = self.diff.brief(limit, invocation);
+        self.add_summary(&mut brief.document);
+        let step = match &self.summary.possible_copy {
+            Some(copy) => Some(invocation.again("To write the repaired copy", &["--write", copy])),
+            None if self.summary.is_written && !invocation.has("--debug-file") => {
+                let [_, improvements] = self.diff.ranked();
+                self.diff.explain_step(&improvements, invocation)
+            }
+            None => None,
+        };
+        brief.next_steps.splice(..0, step);
+        brief
     }
 
     fn records(&self) -> Records<'_> {

@@ -3,13 +3,16 @@
 use serde_json::{Value, json};
 
 use super::listing::{Both, lines_available};
-use super::totals;
+use super::{next_steps, totals};
 use crate::explain::{FrameState, Reason, Status, Stop, VariableState};
 use crate::input::NoSource;
+use crate::model::names::without_template_arguments;
 use crate::model::paths::Root;
 use crate::model::{Cause, Gap, Need, SourceVariable};
 use crate::report::text::counted;
-use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table, shell_line};
+use crate::report::{
+    Block, Brief, Cell, Document, Fields, Invocation, Line, NextStep, Records, Report, RowLimit, Table, shell_line,
+};
 
 /// What one build has at the place.
 pub struct Side {
@@ -31,6 +34,43 @@ pub struct StopsReport<'a> {
     /// Whether the user gave an address that follows a call, without saying that it is a caller's.
     pub may_be_caller: bool,
     pub gaps: Vec<Gap>,
+    /// The variable that was asked for.
+    pub variable: Option<&'a str>,
+    /// How to name the line's function to `explain`, if it was measured.
+    pub function_place: Option<String>,
+}
+
+/// Most variables take one line, so a screen has room for this many in place of each row of a table.
+const VARIABLES_PER_ROW: usize = 3;
+
+/// A frame's row, and those of its variables.
+struct FrameRows {
+    heading: Vec<Cell>,
+    /// Each with whether a debugger shows the variable as it should.
+    variables: Vec<(bool, Vec<Cell>)>,
+}
+
+fn is_in_order(state: &VariableState) -> bool {
+    state.status == Status::Available && state.cause.is_none()
+}
+
+/// Keeps so many variables, the troubled ones before the others, and returns how many went.
+fn keep_worst(frames: &mut Vec<FrameRows>, room: usize) -> usize {
+    let all = || frames.iter().flat_map(|frame| &frame.variables);
+    let (count, troubled) = (all().count(), all().filter(|row| !row.0).count());
+    let (mut room_for_troubled, mut room_for_others) = (room, room.saturating_sub(troubled));
+    for frame in frames.iter_mut() {
+        frame.variables.retain(|&(is_in_order, _)| {
+            let room = if is_in_order { &mut room_for_others } else { &mut room_for_troubled };
+            let is_kept = *room > 0;
+            *room = room.saturating_sub(1);
+            is_kept
+        });
+    }
+    // The innermost frame says where this is, so it stays even without variables.
+    let outer = frames.split_off(frames.len().min(1));
+    frames.extend(outer.into_iter().filter(|frame| !frame.variables.is_empty()));
+    count.saturating_sub(room)
 }
 
 /// `here` is the line that the variable's frame is at.
@@ -125,7 +165,7 @@ impl StopsReport<'_> {
         pairs
     }
 
-    fn table(&self, stops: Both<&Stop>) -> Table {
+    fn table(&self, stops: Both<&Stop>, limit: RowLimit) -> Table {
         let title = |(index, side): (usize, &Side)| match stops[index] {
             Some(stop) => format!("{} at {:#x}", stop.object, stop.address),
             None if side.total > 0 => format!("{} (no such copy)", side.name),
@@ -133,15 +173,20 @@ impl StopsReport<'_> {
         };
         let mut table = Table::new([String::new()].into_iter().chain(self.sides().map(title)));
         let [old, new] = stops.map(|stop| stop.map_or(&[][..], |stop| &stop.frames));
-        for frames in aligned(old, new, same_function) {
-            self.add_frame_rows(&mut table, frames);
+        let mut frames: Vec<_> = aligned(old, new, same_function).into_iter().filter_map(|it| self.rows(it)).collect();
+        let left_out = if limit.is_fitted() { keep_worst(&mut frames, limit.rows() * VARIABLES_PER_ROW) } else { 0 };
+        for frame in frames {
+            table.row(frame.heading);
+            frame.variables.into_iter().for_each(|(_, row)| table.row(row));
+        }
+        if left_out > 0 {
+            table.row([Cell::text(format!("({left_out} more)"))]);
         }
         table
     }
 
-    /// Adds a row for a frame, and a row for each of its variables.
-    fn add_frame_rows(&self, table: &mut Table, frames: Both<&FrameState>) {
-        let Some(named) = frames[1].or(frames[0]) else { return };
+    fn rows(&self, frames: Both<&FrameState>) -> Option<FrameRows> {
+        let named = frames[1].or(frames[0])?;
         let mut heading = vec![Cell::name(&named.function)];
         for (index, side) in self.sides() {
             heading.push(frames[index].map_or(Cell::Empty, |frame| {
@@ -149,8 +194,8 @@ impl StopsReport<'_> {
                 Cell::name(format!("{}:{}{inlined}", side.root.relative(&frame.file), frame.line))
             }));
         }
-        table.row(heading);
 
+        let mut variables = Vec::new();
         let [old, new] = frames.map(|frame| frame.map_or(&[][..], |frame| &frame.variables));
         for states in aligned(old, new, |a, b| a.name == b.name) {
             let name = variable_name(states[1].or(states[0]).map_or("", |state| &state.name));
@@ -162,12 +207,27 @@ impl StopsReport<'_> {
                     (None, _) => Cell::Empty,
                 });
             }
-            table.row(row);
+            variables.push((states[1].is_some_and(is_in_order), row));
         }
+        Some(FrameRows { heading, variables })
+    }
+
+    fn next_step(&self, invocation: &Invocation) -> Option<NextStep> {
+        if let Some(variable) = self.variable {
+            let mut words = next_steps::explain_words(&self.build.name, self.function_place.clone()?, variable);
+            words.extend(invocation.options(&["--baseline", "--reference"]));
+            return Some(invocation.on_builds("To see it throughout its function", words));
+        }
+        let variables = self.build.stops.first()?.frames.iter().flat_map(|frame| &frame.variables);
+        let troubled = variables.filter(|it| !is_in_order(it) && !it.name.is_empty());
+        // One that is missing or junk comes before one that has an entry value or is there in part.
+        let troubled = troubled.min_by_key(|it| it.location.is_some() && it.cause.is_none())?;
+        // After `--` the name would have to come last, and `again` puts it before.
+        invocation.trailing().is_empty().then(|| invocation.again("To follow one variable", &[&troubled.name]))
     }
 
     /// What to do about each kind of gap that the build has here, and how far to trust the rest.
-    fn advice(&self) -> Vec<Line> {
+    fn advice(&self, limit: RowLimit) -> Vec<Line> {
         let frames = || self.build.stops.iter().flat_map(|stop| &stop.frames);
         let first_with = |reason| {
             frames().find_map(|frame| {
@@ -181,11 +241,14 @@ impl StopsReport<'_> {
             ));
         }
         let blame = |(frame, state): (&FrameState, &VariableState)| {
+            // Template arguments can fill the screen. Without them, blame takes every instance of the template.
+            let function =
+                if limit.is_tight() { without_template_arguments(&frame.function) } else { frame.function.clone() };
             shell_line([
                 "dbgstats",
                 "blame",
                 "--function",
-                &frame.function,
+                &function,
                 "--variable",
                 &state.name,
                 "--",
@@ -300,7 +363,7 @@ pub(super) fn marked_incomplete<'a>(records: Records<'a>, gaps: &[Gap]) -> Recor
 }
 
 impl Report for StopsReport<'_> {
-    fn document(&self, _: RowLimit) -> Document {
+    fn document(&self, limit: RowLimit) -> Document {
         let mut blocks = incomplete_notice(&self.gaps);
         let mut headline = Line::default().name(&self.place);
         if let Some(text) = self.source_line.as_deref().ok().map(str::trim).filter(|text| !text.is_empty()) {
@@ -320,9 +383,14 @@ impl Report for StopsReport<'_> {
             blocks
                 .push(Line::new("This line has no code in ").name(&self.build.name).text(format!(". {offer}")).into());
         }
-        blocks.extend(self.stop_pairs().into_iter().map(|stops| self.table(stops).into()));
-        for (_, side) in self.sides().filter(|(_, side)| side.total > side.stops.len()) {
-            let more = counted((side.total - side.stops.len()) as u64, "more place");
+        let most_stops = if limit.is_fitted() { 1 } else { usize::MAX };
+        blocks.extend(self.stop_pairs().into_iter().take(most_stops).map(|stops| self.table(stops, limit).into()));
+        for (_, side) in self.sides() {
+            let shown = side.stops.len().min(most_stops);
+            if side.total <= shown {
+                continue;
+            }
+            let more = counted((side.total - shown) as u64, "more place");
             blocks.push(
                 Line::default().name(&side.name).text(format!(" has this line at {more}; -n 0 shows all.")).into(),
             );
@@ -330,11 +398,15 @@ impl Report for StopsReport<'_> {
         if let Some(sides) = self.overall {
             blocks.push(self.overall_table(sides).into());
         }
-        let advice = self.advice();
+        let advice = self.advice(limit);
         if !advice.is_empty() {
             blocks.push(Block::Bullets(advice));
         }
         Document { blocks }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        Brief { is_whole: !limit.is_fitted(), ..Brief::new(self.document(limit), self.next_step(invocation)) }
     }
 
     fn records(&self) -> Records<'_> {

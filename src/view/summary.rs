@@ -1,4 +1,4 @@
-//! The one-screen summary of a build, and the table that sets several side by side.
+//! The whole summary of a build, and the table that sets several side by side.
 
 use super::metrics::Totals;
 use super::totals;
@@ -9,33 +9,27 @@ use crate::report::{Block, Cell, Line, Table};
 const SECTIONS_SHOWN: usize = 5;
 const PRODUCERS_SHOWN: usize = 3;
 
+pub const COVERAGE_MEANING: &str =
+    "Coverage is the share of a variable's scope, in bytes of code, where a debugger can find its value.";
+
 pub fn headline(build: &Build) -> Block {
     let all = build.tally().all();
-    let line = Line::default()
-        .name(&build.name)
-        .text(": ")
-        .cell(Cell::Percent(all.coverage()))
-        .text(" of scope bytes covered, ");
+    let line = Line::default().name(&build.name).text(": ").cell(Cell::Percent(all.coverage())).text(" coverage, ");
     Block::Headline(line.cell(Cell::Percent(all.located())).text(" of variables with location"))
 }
 
 pub fn blocks(build: &Build, is_filtered: bool) -> Vec<Block> {
     let tally = build.tally();
     let all = tally.all();
+    let copies = "A variable counts once for each copy of its function, inlined or not.";
     let mut blocks = vec![
+        Line::new(format!("{COVERAGE_MEANING} {copies}")).into(),
         variables(&tally).into(),
         Block::Beside(vec![histogram(&all), kinds(&all)]),
         Block::Beside(vec![code(build, &tally), lines(build), sections(build)]),
     ];
     blocks.extend(Some(producers(build)).filter(|table| !table.rows.is_empty()).map(Block::from));
-    if let Some(count @ 1..) = build.untracked_functions {
-        let note = format!(
-            "GCC did not track the variables of {}, so their registers cover nothing. The cause is -fno-var-tracking, \
-             or a function past --param max-vartrack-size.",
-            counted(count, "function")
-        );
-        blocks.push(Line::new(note).into());
-    }
+    blocks.extend(untracked_note(build).map(Block::from));
     if is_filtered {
         blocks.push(
             Line::new("Filters do not apply to discarded and folded functions, globals, the line table or sizes.")
@@ -45,8 +39,17 @@ pub fn blocks(build: &Build, is_filtered: bool) -> Vec<Block> {
     blocks
 }
 
+pub fn untracked_note(build: &Build) -> Option<Line> {
+    let count = build.untracked_functions.filter(|&count| count > 0)?;
+    Some(Line::new(format!(
+        "GCC did not track the variables of {}, so their registers cover nothing. The cause is -fno-var-tracking, \
+         or a function past --param max-vartrack-size.",
+        counted(count, "function")
+    )))
+}
+
 fn variables(tally: &Tally) -> Table {
-    let mut table = Table::new(["", "Variables", "Located", "", "Scope bytes", "Covered", ""]);
+    let mut table = Table::new(["", "Variables", "With location", "", "Bytes in scope", "Covered", ""]);
     for (label, counts) in [("All", &tally.all()), ("Parameters", &tally.parameters), ("Locals", &tally.locals)] {
         table.row([
             Cell::text(label),
@@ -95,7 +98,7 @@ fn figures<const N: usize>(header: [&str; 2], rows: [(&str, u64); N]) -> Table {
 fn code(build: &Build, tally: &Tally) -> Table {
     let rows = [
         ("functions", tally.code.functions),
-        ("inlined instances", tally.code.inlined_instances),
+        ("inlined copies", tally.code.inlined_instances),
         ("omitted variables", tally.all().omitted),
         ("call sites", tally.code.call_sites),
         ("discarded functions", build.discarded_functions),

@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::diff::DiffReport;
 use super::explorer::{self, DiffOptions};
-use super::{Presentation, causes, diff_totals, gates, totals};
+use super::{Presentation, causes, diff_totals, gates, next_steps, summary, totals};
 use crate::diff::{Diff, Score};
 use crate::gates::GateResult;
 use crate::model::{Build, Ratio};
 use crate::report::{
-    Block, Cell, Columns, Document, Explorer, Fields, Line, Page, Plot, Point, Records, Report, RowLimit, Table, Target,
+    Block, Brief, Cell, Columns, Document, Explorer, Fields, Invocation, Line, Page, Plot, Point, Records, Report,
+    RowLimit, Table, Target,
 };
 
 /// One build of the series. It keeps only what is shown, so memory does not grow with the series.
@@ -43,6 +44,8 @@ pub struct Trend {
     notices: Vec<Block>,
     /// How many there will be.
     steps: usize,
+    /// Whether the user gave `--by`.
+    has_levels: bool,
     /// Has the data of each step so far. None if no page is wanted.
     explorer: Option<Explorer>,
     pub gates: Vec<GateResult>,
@@ -66,7 +69,7 @@ impl Trend {
         let room_for_folded_rows = if has_page { MAX_FOLDED_ROWS } else { 0 };
         let (entries, notices, gates, steps_of_failures) = Default::default();
         let explorer = has_page.then(Explorer::default);
-        Self { room_for_folded_rows, entries, notices, steps, explorer, gates, steps_of_failures }
+        Self { room_for_folded_rows, entries, notices, steps, has_levels: false, explorer, gates, steps_of_failures }
     }
 
     /// Each diff has to start from the build at which the one before ended. `since_first` is the verdict on its new
@@ -82,6 +85,7 @@ impl Trend {
         if self.entries.is_empty() {
             self.push(&diff.old_totals, None);
         }
+        self.has_levels = !presentation.by.is_empty();
         let number = self.entries.len();
         if let Some(all) = &mut self.explorer {
             let options =
@@ -132,7 +136,7 @@ impl Trend {
     }
 
     fn headline(&self) -> Line {
-        let over = format!("Like for like over {} builds, ", self.entries.len());
+        let over = format!("Over {} builds, on the same variables, ", self.entries.len());
         match self.entries.last().and_then(Entry::since_first) {
             None => Line::new(over + "the change is not known: the first and the last have no variable to compare"),
             Some(0.0) => Line::new(over + "coverage is unchanged"),
@@ -177,7 +181,7 @@ fn columns<'e>() -> Columns<'e, &'e Entry> {
     columns.both("lost", "Lost", of_step(|step| Cell::Count(step.verdict.lost)));
     columns.field("removed", of_step(|step| Cell::Count(step.all.removed)));
     columns.field("added", of_step(|step| Cell::Count(step.all.added)));
-    columns.both("coverage_percent", "Plain total", |entry| Cell::Percent(entry.coverage));
+    columns.both("coverage_percent", "Whole build", |entry| Cell::Percent(entry.coverage));
     columns.both("code_bytes", "Code bytes", |entry| Cell::Count(entry.code_bytes));
     columns.both("debug_bytes", "Debug bytes", |entry| Cell::Count(entry.debug_bytes));
     columns.field("complete", |entry| Cell::Flag(entry.is_complete));
@@ -195,9 +199,8 @@ impl Report for Trend {
         if !outcomes.is_empty() {
             blocks.push(Block::Bullets(outcomes));
         }
-        blocks.push(
-            self.plot("Like for like, since the first build", |it| (it.since_first(), Cell::Points(it.since_first()))),
-        );
+        blocks
+            .push(self.plot("Coverage since the first build", |it| (it.since_first(), Cell::Points(it.since_first()))));
         blocks.push(self.plot("Debug bytes", |it| (Some(it.debug_bytes as f64), Cell::Count(it.debug_bytes))));
         blocks.push(self.table().into());
         for (index, (before, entry)) in (1..).zip(self.entries.iter().zip(&self.entries[1..])) {
@@ -226,6 +229,39 @@ impl Report for Trend {
              need not add up to the change since the first.",
         ));
         Page { document, failure, explorer: self.explorer.clone() }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut document = Document { blocks: Vec::from_iter(gates::failure(&self.gates)) };
+        document.blocks.extend(self.notices.iter().cloned());
+        document.push(Block::Headline(self.headline()));
+        document.push_bullets(gates::outcomes(&self.gates, RowLimit::Fitted(0)));
+        let mut table = self.table();
+        let earlier = table.rows.len().saturating_sub(limit.rows().saturating_mul(2));
+        if earlier > 0 {
+            let mut remainder = vec![Cell::Empty; table.header.len()];
+            remainder[0] = Cell::text(format!("({earlier} earlier)"));
+            table.rows.splice(..earlier, [remainder]);
+        }
+        document.push(table);
+        document.push(Line::new(summary::COVERAGE_MEANING));
+
+        let steps = self.entries.iter().zip(&self.entries[1..]);
+        let changes = steps.filter_map(|(old, new)| Some((new.step.as_ref()?.verdict.change()?, old, new)));
+        let mut next = Vec::new();
+        if let Some((change, old, new)) = changes.min_by(|a, b| a.0.total_cmp(&b.0))
+            && change < 0.0
+        {
+            let line = Line::new("The worst step is ").name(&old.name).text(" → ").name(&new.name);
+            document.push(line.text(" (").cell(Cell::Points(Some(change))).text(")."));
+            next.push(next_steps::diff(invocation, "To see its variables", [&old.name, &new.name]));
+        }
+        next.extend(next_steps::page(invocation));
+        // The rows that `--by` and `-n` ask for are those of each step.
+        if self.has_levels || limit.is_requested() {
+            return Brief { has_requested_table: true, is_whole: true, ..Brief::new(self.document(limit), next) };
+        }
+        Brief::new(document, next)
     }
 
     fn records(&self) -> Records<'_> {

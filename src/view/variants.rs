@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{causes, diff_totals, gates, totals};
+use super::{causes, diff_totals, gates, next_steps, totals};
 use crate::diff::{Diff, Score};
 use crate::gates::GateResult;
 use crate::model::{Build, Ratio};
-use crate::report::{Block, Cell, Columns, Document, Fields, Line, Page, Records, Report, RowLimit, Table};
+use crate::report::{
+    Block, Brief, Cell, Columns, Document, Fields, Invocation, Line, Page, Records, Report, RowLimit, Table,
+};
 
 struct Entry {
     name: String,
@@ -58,10 +60,15 @@ impl Variants {
         });
     }
 
-    fn headline(&self) -> Line {
+    /// The greatest change in coverage, and the name of the variant that has it.
+    fn best(&self) -> Option<(f64, &String)> {
         let changes = self.entries.iter().filter_map(|entry| Some((entry.verdict?.change()?, &entry.name)));
-        let line = Line::new("Like for like against ").name(&self.entries[0].name);
-        match changes.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        changes.max_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    fn headline(&self) -> Line {
+        let line = Line::new("On the same variables as ").name(&self.entries[0].name);
+        match self.best() {
             Some((change, name)) => {
                 line.text(", the best variant is ").name(name).text(" (").cell(Cell::Points(Some(change))).text(")")
             }
@@ -74,7 +81,7 @@ fn columns<'e>() -> Columns<'e, &'e Entry> {
     let of_verdict = |cell: fn(&Score) -> Cell| move |entry: &&Entry| entry.verdict.as_ref().map_or(Cell::Empty, cell);
     let mut columns = Columns::<&Entry>::new();
     columns.both("build", "Build", |entry| Cell::name(&entry.name));
-    columns.both("change_points", "Verdict", of_verdict(|verdict| Cell::Points(verdict.change())));
+    columns.both("change_points", "Coverage change", of_verdict(|verdict| Cell::Points(verdict.change())));
     columns.both("lost", "Lost", of_verdict(|verdict| Cell::Count(verdict.lost)));
     columns.both("backtrace_coverage_percent", "In a backtrace", |entry| {
         entry.backtrace_coverage.map_or(Cell::NotMeasured, Cell::Percent)
@@ -85,8 +92,9 @@ fn columns<'e>() -> Columns<'e, &'e Entry> {
     columns
 }
 
-impl Report for Variants {
-    fn document(&self, _: RowLimit) -> Document {
+impl Variants {
+    /// All but what differs about each variant.
+    fn opening(&self, limit: RowLimit) -> Document {
         let mut document = Document { blocks: Vec::from_iter(gates::failure(&self.gates)) };
         document.blocks.extend(self.notices.iter().cloned());
         document.push(Block::Headline(self.headline()));
@@ -95,14 +103,37 @@ impl Report for Variants {
 
         let columns = columns();
         let mut table = Table::new(columns.headings());
-        self.entries.iter().for_each(|entry| table.row(columns.shown_cells(&entry)));
+        let (shown, rest) = limit.split(&self.entries);
+        shown.iter().for_each(|entry| table.row(columns.shown_cells(&entry)));
+        if !rest.is_empty() {
+            table.row([Cell::text(format!("({} more)", rest.len()))]);
+        }
         document.push(table);
+        document
+    }
+}
+
+impl Report for Variants {
+    fn document(&self, _: RowLimit) -> Document {
+        let mut document = self.opening(RowLimit::Rows(usize::MAX));
         document.blocks.extend(self.causes.iter().cloned());
         document
     }
 
     fn page(&self, limit: RowLimit) -> Page {
         Page { document: self.document(limit), failure: gates::on_page(&self.gates), explorer: None }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        const BUILDS_PER_ROW: usize = 3;
+        let document = match limit {
+            RowLimit::Fitted(rows) => self.opening(RowLimit::Rows(rows * BUILDS_PER_ROW)),
+            _ => self.document(limit),
+        };
+        let step = self.best().map(|(_, best)| {
+            next_steps::diff(invocation, "To see what the best one gains and loses", [&self.entries[0].name, best])
+        });
+        Brief { is_whole: !limit.is_fitted(), ..Brief::new(document, step) }
     }
 
     fn records(&self) -> Records<'_> {

@@ -79,9 +79,10 @@ fn a_headline_neither_repeats_a_figure_nor_contradicts_the_total_in_silence() {
          gcc -shared good.o b.o big.o -o old && gcc -shared good.o b.o -o half && gcc -shared a.o b.o big.o -o new");
     let headline =
         |args| first_lines(&folder.run(&format!("{args} --format markdown")).exits(0).stdout, 1).replace("&gt;", ">");
-    assert!(headline("diff old new").contains("coverage is steady at >99.9% (-0.0"));
+    assert!(headline("diff old new").contains("Coverage is steady at >99.9% (-0.0"));
     let diverging = headline("diff half new");
     assert!(
-        diverging.contains("fell from") && diverging.contains("; the plain total rose because variables were added")
+        diverging.contains("fell from")
+            && diverging.contains("; coverage of the whole build rose because variables were added")
     );
 }

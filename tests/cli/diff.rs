@@ -194,7 +194,7 @@ fn a_comment_leads_with_the_verdict_links_to_source_and_fits() {
         new.display()
     );
     let comment = Folder::new().run(&args).exits(0).stdout;
-    assert!(comment.starts_with("### Like for like, coverage fell"));
+    assert!(comment.starts_with("### Coverage fell"));
     assert!(comment.len() <= 65_536 && comment.len() > 20_000);
     for part in ["[`lvm.c:1159`](https://example.org/lvm.c#L1159)", "<details>", "others)", "to fit in a comment"] {
         assert!(comment.contains(part), "{part}");

@@ -70,11 +70,11 @@ fn a_function_is_listed_with_or_without_its_source() {
         "{without}"
     );
     folder.write("elsewhere/states.c", (1..20).map(|line| format!("text {line}\r\n")).collect::<String>());
-    let with = folder.run("explain states.o f gap --source-dir elsewhere").exits(0).stdout;
+    let with = folder.run("explain states.o f gap --source-dir elsewhere --details").exits(0).stdout;
     assert!(with.contains("13  ○  text 13\n14     text 14\n15  ●  text 15\n"), "{with}");
     assert_eq!(
         folder
-            .run("explain states.o f gap --path-map states.c=elsewhere/states.c")
+            .run("explain states.o f gap --path-map states.c=elsewhere/states.c --details")
             .exits(0)
             .stdout
             .replace("elsewhere/", ""),
@@ -128,8 +128,10 @@ fn a_baseline_follows_a_moved_line_and_shows_what_only_it_has() {
 #[ignore = "needs clang 14 and 22, and Lua"]
 fn a_regression_is_plain_in_a_few_lines() {
     let old = lua("clang-14 -O2 -g").path("lua");
-    let text =
-        lua("clang-22 -O2 -g").run(&format!("explain lua lvm.c:1690 ci --baseline {}", old.display())).exits(0).stdout;
+    let text = lua("clang-22 -O2 -g")
+        .run(&format!("explain lua lvm.c:1690 ci --details --baseline {}", old.display()))
+        .exits(0)
+        .stdout;
     assert!(text.lines().count() < 15, "{text}");
     assert!(
         text.lines().any(|line| line.contains(" ci ") && line.contains("available: ") && line.contains("in a gap")),

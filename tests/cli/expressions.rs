@@ -41,7 +41,7 @@ fn explained(expression: &[u8]) -> String {
     let folder = Folder::new();
     folder.write("a.s", source);
     folder.sh("cc -no-pie a.s -o program");
-    folder.run("explain program a.c:1").exits(0).stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+    folder.run("explain program a.c:1 --details").exits(0).stdout.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[test]

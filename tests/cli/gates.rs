@@ -92,8 +92,8 @@ fn an_accepted_regression_is_listed_and_not_judged() {
     };
     folder.write("dbgstats.toml", config("y"));
     assert_eq!(folder.json("diff old new")["rows"][0]["accepted"], true);
-    assert!(folder.run("diff old new").stdout.contains("Accepted regressions (1)"));
-    assert!(folder.run("diff old new").stdout.contains("on 1 variable, leaving out 1 accepted\n"));
+    assert!(folder.run("diff old new --details").stdout.contains("Accepted regressions (1)"));
+    assert!(folder.run("diff old new").stdout.contains("on the same 1 variable, leaving out 1 accepted\n"));
     folder.write("dbgstats.toml", config("z"));
     folder.run("diff old new").exits(1);
 }
@@ -170,7 +170,7 @@ fn the_file_takes_values_as_flags_do_and_points_out_idle_entries() {
     folder.run("old").refused(&["dbgstats.toml:2", "bad glob"]);
     folder
         .write("dbgstats.toml", "[[accept]]\nfunction = 'dark'\nreason = 'vendored'\n[[accept]]\nfunction = 'drak'\n");
-    let run = folder.run("diff old new").exits(0);
+    let run = folder.run("diff old new --details").exits(0);
     assert!(run.stdout.contains("1 variable: vendored"), "{}", run.stdout);
     assert_eq!(run.stderr, "dbgstats: warning: [[accept]] number 2 matches no variable of old\n");
 }

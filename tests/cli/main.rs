@@ -26,6 +26,7 @@ mod repair;
 mod reports;
 mod salvage;
 mod saving;
+mod short_reports;
 mod simulate;
 mod snapshot;
 mod statistics;

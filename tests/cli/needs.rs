@@ -244,7 +244,7 @@ fn a_diff_ranks_by_live_lines_from_the_baseline_a_snapshot_or_a_reference() {
         let report = folder.json(&format!("diff {old} clang.o"));
         assert_eq!(report["rows"][0]["variable"], "result", "{old}");
         assert_eq!([&report["rows"][0]["live_lines_lost"], &report["lines"]["live"]["lost"]], [1, 1], "{old}");
-        assert!(folder.run(&format!("diff {old} clang.o")).stdout.contains("Available at live lines"));
+        assert!(folder.run(&format!("diff {old} clang.o --details")).stdout.contains("Available at live lines"));
     }
     let from_plain = folder.json("diff plain.o clang.o");
     // `scratch` is live at line 4, and `result` at 9 and 10. Lines 3 to 8 come before `result` is assigned.
@@ -257,7 +257,7 @@ fn a_diff_ranks_by_live_lines_from_the_baseline_a_snapshot_or_a_reference() {
     let without = folder.json("diff gcc.o clang.o");
     assert!(without["lines"]["live"].is_null() && without["rows"][0]["live_lines_lost"].is_null());
     assert_eq!(without["verdict"], folder.json("diff gcc.o clang.o --reference plain.o")["verdict"]);
-    assert!(folder.run("diff gcc.o clang.o").stdout.contains("add --reference"));
+    assert!(folder.run("diff gcc.o clang.o --details").stdout.contains("add --reference"));
     folder.run("diff gcc.o clang.o --reference clang.o").refused(&["clang.o", "-O0"]);
 
     for supplier in ["--baseline", "--reference"] {
@@ -298,7 +298,7 @@ fn the_leading_line_figure_between_compilers_is_the_same_in_both_directions() {
         ["gcc clang", "clang gcc"].map(|pair| folder.json(&format!("diff {pair}"))["lines"]["shared"].take());
     assert_eq!([&there["old_available"], &there["new_available"]], [&back["new_available"], &back["old_available"]]);
     assert!(there["lines"] == back["lines"] && there["lines"].as_u64() > Some(50), "{there}");
-    assert!(folder.run("diff gcc clang").stdout.contains("mark different lines as statements"));
+    assert!(folder.run("diff gcc clang --details").stdout.contains("mark different lines as statements"));
 }
 
 #[test]
@@ -345,6 +345,6 @@ fn a_loss_where_the_need_cannot_be_told_is_not_shown_as_no_live_line() {
     let report = folder.json("diff old.o new.o --function f");
     let row = &report["rows"][0];
     assert!(row["live_lines_lost"] == 0 && row["undecided_lines_lost"].as_u64() >= Some(3), "{row}");
-    let text = folder.run("diff old.o new.o --function f").stdout;
+    let text = folder.run("diff old.o new.o --function f --details").stdout;
     assert!(text.lines().any(|line| line.starts_with("kept") && line.contains("not measured")), "{text}");
 }

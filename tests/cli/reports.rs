@@ -88,7 +88,8 @@ fn include_and_exclude_split_the_totals() {
 
 #[test]
 fn tables_show_twenty_rows_and_a_remainder_and_fit_the_terminal() {
-    let output = program().command().args(["words", "--by", "variable"]).env("COLUMNS", "110").output().unwrap();
+    let output =
+        program().command().args(["words", "--by", "variable", "--details"]).env("COLUMNS", "110").output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
     assert_eq!(text.lines().count(), 3 + 20 + 2);
     assert!(text.contains(" others)") && text.lines().all(|line| line.chars().count() <= 110), "{text}");
@@ -98,7 +99,7 @@ fn tables_show_twenty_rows_and_a_remainder_and_fit_the_terminal() {
 #[test]
 fn each_output_file_takes_its_format_from_its_extension() {
     let (folder, words) = (Folder::new(), program().path("words"));
-    let args = format!("{} --by file", words.display());
+    let args = format!("{} --by file --details", words.display());
     let run = folder.run(&format!("{args} -o r.json -o r.csv -o r.md -o r.txt")).exits(0);
     for (file, format) in [("r.json", "json"), ("r.csv", "csv"), ("r.md", "markdown"), ("r.txt", "table")] {
         assert_eq!(folder.read(file), folder.run(&format!("{args} --format {format}")).stdout);
@@ -127,7 +128,7 @@ fn several_inputs_get_a_column_each() {
     let folder = Folder::new();
     folder.write("shapes.c", crate::diff::SHAPES);
     folder.sh("cc -O0 -g shapes.c -o slow && cc -O2 -g shapes.c -o fast");
-    let table = folder.run("slow fast --by function").exits(0).stdout;
+    let table = folder.run("slow fast --by function --details").exits(0).stdout;
     assert_eq!(table.lines().next().unwrap().split_whitespace().collect::<Vec<_>>(), ["slow", "fast"]);
     assert!(table.contains("Code bytes") && table.contains("shapes.c:3  100.0%"), "{table}");
     assert_eq!(folder.json("slow fast")["inputs"][1]["totals"], folder.json("fast")["totals"]);
@@ -172,7 +173,7 @@ fn bad_input_gets_one_line_with_the_file_and_the_cause() {
 fn the_summary_reads_well() {
     let folder = Folder::new();
     folder.sh("as --defsym CASE=1 $corpora/cases/src/lists.s -o half.o");
-    insta::assert_snapshot!(folder.run("half.o").exits(0).stdout);
+    insta::assert_snapshot!(folder.run("half.o --details").exits(0).stdout);
 }
 
 #[test]
@@ -203,7 +204,7 @@ fn the_examples_in_the_readme_run() {
     let script = String::from_iter(script);
     let folder = Folder::new();
     let printed = folder.sh(&format!("PATH=$(dirname {}):$PATH{script}", env!("CARGO_BIN_EXE_dbgstats")));
-    assert!(printed.contains("Passed max-drop 50") && folder.read("comment.md").starts_with("### Like for like"));
+    assert!(printed.contains("Passed max-drop 50") && folder.read("comment.md").starts_with("### Coverage"));
 }
 
 fn many_variables(count: usize) -> Folder {

@@ -182,7 +182,7 @@ fn statics_and_constants_do_not_decide_the_verdict() {
          int main(void) { return walk(get() + 2) == 0; }",
     );
     folder.sh("gcc -O2 -g -c stubs.c && gcc -O2 -g a.c stubs.o -o old && gcc -O2 -g -flto a.c stubs.o -o new");
-    let report = folder.run("diff old new --max-drop 5 --max-lost 0").exits(0).stdout;
+    let report = folder.run("diff old new --max-drop 5 --max-lost 0 --details").exits(0).stdout;
     let (_, apart) = report.split_once("statics and constants that are gone").unwrap();
     assert!(apart.contains("stride"), "{report}");
 }

@@ -27,7 +27,7 @@ def ask(options: list[str], file: str, place: str, names: list[str], inlined_cal
         raise WhyError("dbgstats is not on PATH.")
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "frames.json")
-        text = run([program, "explain", *options, "-o", path, "--", file, place, *names])
+        text = run([program, "explain", "--details", *options, "-o", path, "--", file, place, *names])
         with open(path, encoding="utf-8") as report:
             frames = json.load(report)["frames"]
     # The report has every frame, so the selected one can be found by counting.

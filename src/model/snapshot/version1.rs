@@ -144,6 +144,7 @@ impl From<Build> for model::Build {
         let lines = super::line_sets(lines, BTreeMap::new());
         let oddities = stored.oddities;
         Self {
+            is_from_snapshot: false,
             code_checksum: None,
             untracked_functions: None,
             classes: Default::default(),

@@ -97,8 +97,8 @@ impl Bisection {
             lines.push(Line::new("After it the function has no code of its own: it was inlined away or removed."));
         } else if (before.functions, before.inlined_instances) != (after.functions, after.inlined_instances) {
             lines.push(Line::new(format!(
-                "The function goes from {} out of line and {} inlined to {} and {}. Coverage is summed over them.",
-                counted(before.functions, "instance"),
+                "The function's copies go from {} out of line and {} inlined to {} and {}. Coverage is summed over them.",
+                before.functions,
                 before.inlined_instances,
                 after.functions,
                 after.inlined_instances
@@ -138,7 +138,10 @@ impl Bisection {
         facts.extend(self.caveats(blame, fall).into_iter().chain(blame.namesake_warning()));
         document.push(Block::Bullets(facts));
         if self.falls.len() > 1 || fall.passes.len() > 1 {
-            document.push(self.table());
+            document.push(self.table(limit));
+        }
+        if limit.is_tight() {
+            return;
         }
         match &culprit.change {
             Some(Ok(change)) => describe_change(change, limit, document),
@@ -159,7 +162,7 @@ impl Bisection {
         document.blocks.extend(reproduction(&culprit.commands));
     }
 
-    fn table(&self) -> Table {
+    fn table(&self, limit: RowLimit) -> Table {
         let mut table = Table::new(["number", "pass", "before", "after", "lines lost", "undone by"]);
         let number = |number: u32| Cell::text(number.to_string());
         for fall in &self.falls {
@@ -175,6 +178,10 @@ impl Bisection {
                     recovery,
                 ]);
             }
+        }
+        if limit.is_fitted() && table.rows.len() > limit.rows() + 1 {
+            let rest = table.rows.split_off(limit.rows());
+            table.row([Cell::text(format!("({} more)", rest.len()))]);
         }
         table.without_empty_columns()
     }
@@ -249,7 +256,7 @@ pub fn document(blame: &Blame, bisection: &Bisection, limit: RowLimit) -> Docume
         describe_mir(trial, &mut document);
     }
     if !bisection.falls.is_empty() {
-        document.push(bisection.table().titled("Falls on the way"));
+        document.push(bisection.table(limit).titled("Falls on the way"));
         if bisection.falls.iter().any(|fall| matches!(fall.check, BackEndCheck::Impossible)) {
             document.push(Line::new(UNCHECKED));
         }

@@ -52,7 +52,9 @@ pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
         }
         document.push(table);
     }
-    document.blocks.extend(trial.commands.iter().flat_map(reproduction));
+    if !limit.is_tight() {
+        document.blocks.extend(trial.commands.iter().flat_map(reproduction));
+    }
     if let Some(threshold) = trial.threshold {
         let tried = counted(trial.flags_tried as u64, "enabled flag");
         let mut line = Line::new(match blame.question.at {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::blame::survey::{Fate, FateCounts, Survey};
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+use crate::report::{Block, Brief, Cell, Document, Fields, Invocation, Line, Records, Report, RowLimit, Table};
 
 type PassAndOpcode = (String, Option<String>);
 
@@ -77,6 +77,12 @@ impl Report for Survey {
             document.push(Line::new(left_out).name(cause));
         }
         document
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        // `--top` takes the same compile command, in place of `--survey`.
+        let step = invocation.replacing("To see which variables that costs the most", "--survey", &["--top", "5"]);
+        Brief { is_whole: !limit.is_fitted(), ..Brief::new(self.document(limit), [step]) }
     }
 
     fn records(&self) -> Records<'_> {

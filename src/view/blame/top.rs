@@ -11,7 +11,9 @@ use crate::blame::top::{Case, Lines, PassGroup, Skipped, Top};
 use crate::blame::{Blame, Investigation, Verdict, flag_search};
 use crate::error::Result;
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+use crate::report::{
+    Block, Brief, Cell, Document, Fields, Invocation, Line, NextStep, Records, Report, RowLimit, Table,
+};
 
 pub struct TopReport {
     pub top: Top,
@@ -165,8 +167,10 @@ impl TopReport {
 
     fn legend(&self) -> Line {
         let counted = match self.top.lines {
-            Lines::Live => "the lines where a variable is missing while the program still needs its value",
-            Lines::Any => "all lines where a variable is missing, since it is not known which of them need its value",
+            Lines::Live => "the lines where a variable is missing while the program still uses its value",
+            Lines::Any => {
+                "all lines where a variable is missing, since it is not known at which of them its value is used"
+            }
         };
         Line::new(format!(
             "At stake are {counted}. Lost here is how many go at the pass that is named. A switch brings a variable \
@@ -201,8 +205,36 @@ impl TopReport {
                 lines.push(line.text(" is unconfirmed. Its own report says why."));
             }
         }
+        if limit.is_fitted() && lines.len() > limit.rows() {
+            let rest = lines.split_off(limit.rows());
+            lines.push(Line::new(format!("{} more unconfirmed.", rest.len())));
+        }
         lines.extend(left_out(&self.top.skipped, limit));
         lines
+    }
+
+    fn reproducer_lines(&self) -> Vec<Line> {
+        let line = |(case, outcome): (&Case, _)| {
+            let named = case.blame.named_after(Line::default()).text(": ");
+            Line([named.0, Saved::in_words(outcome).0].concat())
+        };
+        self.top.cases.iter().zip(&self.reproducers).map(line).collect()
+    }
+
+    /// The command that blames the worst variable alone, with the same compile command.
+    fn step_to_worst(&self, invocation: &Invocation) -> Option<NextStep> {
+        let case = self.top.cases.first()?;
+        let subject = &case.blame.subject;
+        let line = subject.shown_line().to_string();
+        let mut words =
+            vec!["blame", "--function", &subject.function, "--variable", &subject.variable, "--line", &line];
+        let database = invocation.options(&["--compile-commands"]);
+        if !database.is_empty() {
+            words.extend(database.iter().map(String::as_str));
+            words.push(&case.source);
+        }
+        words.extend(invocation.trailing().iter().map(String::as_str));
+        Some(NextStep::dbgstats("To see what happens to the worst", words))
     }
 
     fn row(&self, index: usize, case: &Case) -> Fields {
@@ -241,11 +273,7 @@ impl Report for TopReport {
             document.push(self.by_variable(&groups, limit));
             document.push(self.legend());
         }
-        let reproducer = |(case, outcome): (&Case, _)| {
-            let named = case.blame.named_after(Line::default()).text(": ");
-            Line([named.0, Saved::in_words(outcome).0].concat())
-        };
-        let lists = [self.switches(), self.top.cases.iter().zip(&self.reproducers).map(reproducer).collect()];
+        let lists = [self.switches(), self.reproducer_lines()];
         document.blocks.extend(lists.into_iter().filter(|list| !list.is_empty()).map(Block::Bullets));
         let (all, ranking) = (grouped(self.compiles), grouped(self.top.ranking_compiles));
         document.push(Line::new(format!(
@@ -253,6 +281,29 @@ impl Report for TopReport {
              give --function and --variable."
         )));
         document
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        const PASSES_SHOWN: usize = 5;
+        const VARIABLES_SHOWN: usize = 10;
+        let (groups, mut document) = (self.top.groups(), Document::default());
+        document.push(Block::Headline(self.headline(&groups)));
+        document.push_bullets(self.caveats(limit));
+        if !groups.is_empty() {
+            document.push(self.by_pass(&groups, limit.or(PASSES_SHOWN)));
+            let variables = self.by_variable(&groups, limit.or(VARIABLES_SHOWN));
+            document.push(variables.without_columns(&["At stake", "In machine", "Dies in", "Brought back by"]));
+            if self.top.lines == Lines::Live {
+                document.push(Line::new("A live line is one at which the program still uses the variable's value."));
+            }
+        }
+        let mut reproducers = self.reproducer_lines();
+        let rest = reproducers.split_off(reproducers.len().min(limit.rows()));
+        if !rest.is_empty() {
+            reproducers.push(Line::new(format!("and {} more", rest.len())));
+        }
+        document.push_bullets(reproducers);
+        Brief::new(document, self.step_to_worst(invocation))
     }
 
     fn records(&self) -> Records<'_> {

@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::reproducer::Saved;
 use super::{bisection, flags};
-use crate::blame::{Blame, Effort, Investigation};
+use crate::blame::{Blame, Effort, Investigation, Verdict};
 use crate::error::Result;
 use crate::report::text::grouped;
-use crate::report::{Document, Fields, Line, Records, Report, RowLimit};
+use crate::report::{Brief, Document, Fields, Invocation, Line, Records, Report, RowLimit};
 
 pub struct VariableReport {
     pub blame: Blame,
@@ -33,6 +33,17 @@ impl Report for VariableReport {
         let advice = if blame.question.effort == Effort::Bisect { advice } else { "" };
         document.push(Line::new(format!("Measured in {} compiles.{advice}", grouped(self.compiles))));
         document
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut steps = Vec::new();
+        let has_pass = matches!(self.blame.verdict(), Verdict::OneDrop | Verdict::SeveralDrops);
+        if has_pass && self.reproducer.is_none() {
+            steps.push(invocation.again("To make a reproducer for a bug report", &["--reduce", "bug"]));
+        } else if self.blame.question.effort == Effort::Bisect {
+            steps.push(invocation.again("To search more closely", &["--thorough"]));
+        }
+        Brief { is_whole: !limit.is_fitted(), ..Brief::new(self.document(limit), steps) }
     }
 
     fn records(&self) -> Records<'_> {

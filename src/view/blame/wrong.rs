@@ -11,7 +11,9 @@ use crate::blame::wrong::reproduce::WrongValueReproducer;
 use crate::blame::wrong::{Bug, Case, Origin, SwitchOutcome, WrongValues};
 use crate::error::Result;
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Columns, Document, Fields, Line, Records, Report, RowLimit, Table};
+use crate::report::{
+    Block, Brief, Cell, Columns, Document, Fields, Invocation, Line, NextStep, Records, Report, RowLimit, Table,
+};
 use crate::verify::{SavedFinding, Sighting, Verdict};
 
 /// How many of a bug's other variables are named, unless the user asks for a number of rows.
@@ -138,13 +140,18 @@ impl WrongValuesReport {
         })
     }
 
-    fn table(&self) -> Table {
+    fn table(&self, limit: RowLimit) -> Table {
         let mut table = Table::new(["", "Cause", "Variables", "Such as"]);
-        for (number, bug) in (1..).zip(&self.found.bugs) {
+        let (shown, rest) = limit.split(&self.found.bugs);
+        for (number, bug) in (1..).zip(shown) {
             let first = &bug.cases[0];
             let example = named(Line::default(), &first.finding).plain();
             let count = Cell::Count(bug.cases.len() as u64);
             table.row([Cell::Count(number), Cell::name(cause(first).plain()), count, Cell::name(example)]);
+        }
+        if !rest.is_empty() {
+            let variables = Cell::Count(rest.iter().map(|bug| bug.cases.len() as u64).sum());
+            table.row([Cell::Empty, Cell::text(format!("({})", counted(rest.len() as u64, "other"))), variables]);
         }
         table
     }
@@ -201,7 +208,7 @@ impl Report for WrongValuesReport {
         if self.found.bugs.is_empty() {
             return document;
         }
-        document.push(self.table());
+        document.push(self.table(RowLimit::Rows(usize::MAX)));
         for (index, bug) in self.found.bugs.iter().enumerate() {
             self.describe(index, bug, limit, &mut document);
         }
@@ -209,6 +216,24 @@ impl Report for WrongValuesReport {
             (counted(self.compiles, "compile"), counted(self.found.programs_run, "trial program"));
         document.push(Line::new(format!("Measured in {compiles}, with {programs}.")));
         document
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut document = Document::default();
+        document.push(Block::Headline(self.headline()));
+        document.push_bullets(left_out(&self.found.skipped, limit));
+        let Some(worst) = self.found.bugs.first().map(|bug| &bug.cases[0]) else {
+            return Brief { is_whole: !limit.is_fitted(), ..Brief::new(document, []) };
+        };
+        document.push(self.table(limit));
+        document.push(Line([Line::new("Cause 1: ").0, cause(worst).0].concat()));
+        document.push_bullets(story(worst));
+        document.push_bullets(limit.split(&self.reproducers).0.iter().map(Saved::in_words).collect());
+        let mut steps = vec![NextStep { purpose: "To see it in gdb", command: worst.finding.command.clone() }];
+        if self.reproducers.is_empty() && matches!(worst.origin, Origin::Pass(_)) {
+            steps.push(invocation.again("To make a reproducer for each cause", &["--reduce", "bugs"]));
+        }
+        Brief::new(document, steps)
     }
 
     fn records(&self) -> Records<'_> {

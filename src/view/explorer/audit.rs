@@ -21,7 +21,7 @@ const ADDRESSES_NAMED: usize = 4;
 
 pub fn of_audit(build: &Build, root: &Root, has_code: bool, sources: &Sources) -> Explorer {
     const COLUMNS: [Measured<Ledgers>; 6] = [
-        Measured("Scope bytes", Unit::Count, |it| Figure::Count(it.usable.scope)),
+        Measured("Bytes in scope", Unit::Count, |it| Figure::Count(it.usable.scope)),
         Measured("Taken off", Unit::Count, |it| Figure::Count(it.usable.all_taken_off())),
         Measured("Claimed", Unit::Percent, |it| Figure::share(it.usable.claimed_share())),
         Measured("Usable", Unit::Percent, |it| Figure::share(it.usable.usable_share())),

@@ -43,7 +43,8 @@ pub fn of_build(build: &Build, root: &Root, sources: &Sources) -> Explorer {
 }
 
 fn never_available<'a>(build: &'a Build, root: &'a Root) -> List<'a> {
-    const COLUMNS: [Measured<Counts>; 1] = [Measured("Scope bytes", Unit::Count, |it| Figure::Count(it.scope_bytes))];
+    const COLUMNS: [Measured<Counts>; 1] =
+        [Measured("Bytes in scope", Unit::Count, |it| Figure::Count(it.scope_bytes))];
     let is_never_available = |variable: &&SourceVariable| {
         let counts = variable.counts();
         counts.scope_bytes > 0 && counts.covered_bytes() == 0
@@ -55,7 +56,7 @@ fn never_available<'a>(build: &'a Build, root: &'a Root) -> List<'a> {
         title: "Optimized out everywhere".into(),
         noun: "variable",
         column: "",
-        headings: headings(&COLUMNS, ["Scope bytes", ""]),
+        headings: headings(&COLUMNS, ["Bytes in scope", ""]),
     };
     let entry = |variable: &&SourceVariable| Entry::of_variable(root, build.function(variable.id.function), variable);
     List::new(label, variables, |variable| figures(&COLUMNS, &variable.counts()), entry)

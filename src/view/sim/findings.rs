@@ -79,7 +79,7 @@ impl Findings {
         if !paragraphs.is_empty() {
             document.push(Block::Preformatted(paragraphs.join("\n")));
         }
-        if !self.unchecked.is_empty() {
+        if !self.unchecked.is_empty() && !limit.is_fitted() {
             document.push(self.reasons_table());
         }
     }

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::caveats;
 use crate::report::text::{counted, grouped};
-use crate::report::{Block, Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
+use crate::report::{
+    Block, Brief, Cell, Document, Fields, Invocation, Line, NextStep, Records, Report, RowLimit, Table,
+};
 use crate::sim::SalvagedFile;
 use crate::sim::findings::Findings;
 use crate::sim::policy::Policy;
@@ -124,8 +126,8 @@ fn stage_table(rows: &[(SalvageStage, &str, &Outcomes)], total: &Outcomes, limit
     table
 }
 
-impl Report for SalvageReport {
-    fn document(&self, limit: RowLimit) -> Document {
+impl SalvageReport {
+    fn opening(&self) -> Document {
         let (tally, mut document) = (&self.tally, Document::default());
         let alive = format!(" leaves {} of {} alive.", grouped(tally.alive), counted(tally.records, "debug record"));
         document.push(Block::Headline(Line::default().name(self.policy.to_string()).text(alive)));
@@ -140,13 +142,39 @@ impl Report for SalvageReport {
         }
         document.push(Line::new(summary + "."));
         document.blocks.extend(self.caveat().map(|caveat| Line::new(caveat).into()));
-        for rows in tally.rows().chunk_by(|(a, ..), (b, ..)| a == b) {
-            document.push(stage_table(rows, &tally.total(|stage| stage == rows[0].0), limit));
-        }
-        if let Some(findings) = &self.findings {
-            findings.describe(Line::new("Check"), limit, &mut document);
-        }
         document
+    }
+
+    fn add_stages(&self, limit: RowLimit, document: &mut Document) {
+        for rows in self.tally.rows().chunk_by(|(a, ..), (b, ..)| a == b) {
+            document.push(stage_table(rows, &self.tally.total(|stage| stage == rows[0].0), limit));
+        }
+    }
+
+    fn add_check(&self, limit: RowLimit, document: &mut Document) {
+        if let Some(findings) = &self.findings {
+            findings.describe(Line::new("Check"), limit, document);
+        }
+    }
+}
+
+impl Report for SalvageReport {
+    fn document(&self, limit: RowLimit) -> Document {
+        let mut document = self.opening();
+        self.add_stages(limit, &mut document);
+        self.add_check(limit, &mut document);
+        document
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        let mut document = self.opening();
+        self.add_check(limit, &mut document);
+        self.add_stages(limit, &mut document);
+        let step = match self.findings {
+            None => invocation.again("To find the salvaged values that a debugger shows wrongly", &["--check"]),
+            Some(_) => NextStep::dbgstats("To see which other rules --policy can name", ["salvage", "--list"]),
+        };
+        Brief { is_whole: !limit.is_fitted(), ..Brief::new(document, [step]) }
     }
 
     fn records(&self) -> Records<'_> {

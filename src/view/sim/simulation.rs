@@ -5,7 +5,9 @@ use serde_json::{Map, Value, json};
 use super::{caveats, kills};
 use crate::model::Filter;
 use crate::report::text::counted;
-use crate::report::{Block, Cell, Document, Failure, Fields, Line, Page, Records, Report, RowLimit, Table};
+use crate::report::{
+    Block, Brief, Cell, Document, Failure, Fields, Invocation, Line, Page, Records, Report, RowLimit, Table,
+};
 use crate::sim::salvage::SalvageStage;
 use crate::sim::{SIDES, Side, Simulation};
 
@@ -212,8 +214,8 @@ impl SimulationReport<'_> {
         self.simulation.pipeline.is_some() && only_adds && after.rely_on_twins() && !before.rely_on_twins()
     }
 
-    /// Adds the simulator's own findings to the diff's.
-    fn extend(&self, mut document: Document, limit: RowLimit) -> Document {
+    /// Says under the diff's headline what is compared, and how far to trust it.
+    fn introduce(&self, document: &mut Document, as_blocks: impl Fn(Vec<Line>) -> Vec<Block>) {
         if self.is_lower_bound()
             && let Some(Block::Headline(headline)) = document.blocks.first_mut()
         {
@@ -222,7 +224,12 @@ impl SimulationReport<'_> {
         let after_headline = document.blocks.len().min(1);
         let caveats = self.caveats().into_iter().map(Line::new);
         let opening = [self.policies()].into_iter().chain(caveats).chain(self.method());
-        document.blocks.splice(after_headline..after_headline, opening.map(Block::from));
+        document.blocks.splice(after_headline..after_headline, as_blocks(opening.collect()));
+    }
+
+    /// Adds the simulator's own findings to the diff's.
+    fn extend(&self, mut document: Document, limit: RowLimit) -> Document {
+        self.introduce(&mut document, |lines| lines.into_iter().map(Block::from).collect());
         document.push(self.figures_table());
         if self.sides().iter().any(|side| !side.tally.outcomes.is_empty()) {
             document.push(self.salvage_table(limit));
@@ -230,14 +237,18 @@ impl SimulationReport<'_> {
         if let Some(facts) = &self.simulation.pipeline {
             kills::describe(&facts.kills, self.sides()[1].policy.to_string(), limit, &mut document);
         }
+        self.add_checks(limit, &mut document);
+        document
+    }
+
+    fn add_checks(&self, limit: RowLimit, document: &mut Document) {
         let extent = if self.simulation.llc.is_some() { ", in the salvaged records that llc was given" } else { "" };
         for side in self.sides() {
             let title = Line::new("Check of ").name(side.policy.to_string()).text(self.labelled(extent, "check"));
             if let Some(findings) = &side.findings {
-                findings.describe(title, limit, &mut document);
+                findings.describe(title, limit, document);
             }
         }
-        document
     }
 }
 
@@ -249,6 +260,22 @@ impl Report for SimulationReport<'_> {
     fn page(&self, limit: RowLimit) -> Page {
         let page = self.diff.page(limit);
         Page { document: self.extend(page.document, limit), failure: self.failure(), ..page }
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        const WRONG_VALUES_SHOWN: usize = 2;
+        let mut brief = self.diff.brief(limit, invocation);
+        self.introduce(&mut brief.document, |lines| vec![Block::Bullets(lines)]);
+        brief.document.blocks.splice(..0, self.failure().map(|failure| Block::Headline(failure.headline)));
+        let [before, after] = self.sides().each_ref().map(Side::location_list_bytes);
+        let cost = Line::new(self.labelled("Location-list bytes", "location_list_bytes") + ": ");
+        brief.document.push(cost.cell(Cell::Count(before)).text(" → ").cell(Cell::Count(after)));
+        self.add_checks(limit.fitted_to(WRONG_VALUES_SHOWN), &mut brief.document);
+        let can_check = self.simulation.llc.is_none() || self.simulation.pipeline.is_some();
+        if can_check && !invocation.has("--check") {
+            brief.next_steps.insert(0, invocation.again("To check that the values are right", &["--check"]));
+        }
+        brief
     }
 
     fn records(&self) -> Records<'_> {

@@ -5,6 +5,7 @@ mod causes;
 mod groups;
 mod page;
 mod runs;
+mod short;
 
 use std::collections::BTreeMap;
 
@@ -17,7 +18,8 @@ use crate::model::Ratio;
 use crate::model::groups::{By, Sort, Subject};
 use crate::report::text::{counted, grouped};
 use crate::report::{
-    Block, Cell, Columns, Document, Failure, Fields, Line, Page, Records, Report, RowLimit, Table, Target,
+    Block, Brief, Cell, Columns, Document, Failure, Fields, Invocation, Line, Page, Records, Report, RowLimit, Table,
+    Target,
 };
 use crate::verify::{Finding, Tally, Verdict, Verification};
 
@@ -109,10 +111,10 @@ impl<'a> VerifyReport<'a> {
         format!("{}{}", self.label(finding, By::Variable), finding.member)
     }
 
-    fn findings_table(&self, limit: RowLimit) -> Table {
+    fn findings_table(&self, findings: &[&Finding], limit: RowLimit) -> Table {
         let mut table =
             Table::new(["Verdict", "Variable", "Function", "Line", "Address", "Shown", "Holds", "Location"]);
-        let (shown, rest) = limit.split(&self.findings);
+        let (shown, rest) = limit.split(findings);
         let row = |finding: &&Finding| {
             let (subject, root) = (self.subject(finding), &self.result.root);
             let id = finding.variable;
@@ -190,7 +192,11 @@ impl<'a> VerifyReport<'a> {
 
 impl Report for VerifyReport<'_> {
     fn document(&self, limit: RowLimit) -> Document {
-        self.document_with(vec![self.findings_table(limit).into(), self.commands(limit)], limit)
+        self.document_with(vec![self.findings_table(&self.findings, limit).into(), self.commands(limit)], limit)
+    }
+
+    fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
+        self.short_form(limit, invocation)
     }
 
     fn page(&self, limit: RowLimit) -> Page {

@@ -113,7 +113,7 @@ fn warnings_of_input(result: &Verification, input: &InputRuns) -> Vec<Line> {
     warnings
 }
 
-fn module_notes(result: &Verification) -> Vec<Line> {
+pub fn module_notes(result: &Verification) -> Vec<Line> {
     let mut notes = vec![Line::new("Watched ").name(result.watched_modules.join(", "))];
     let mut by_reason: BTreeMap<UnwatchedReason, Vec<_>> = BTreeMap::new();
     for (path, &reason) in &result.unwatched_modules {
@@ -126,7 +126,7 @@ fn module_notes(result: &Verification) -> Vec<Line> {
 }
 
 /// One note for each kind of mistake, with its first few places.
-fn misleading_stop_notes(result: &Verification) -> Vec<Line> {
+pub fn misleading_stop_notes(result: &Verification) -> Vec<Line> {
     const MAX_PLACES: usize = 3;
     let (never_run, namesakes): (Vec<_>, Vec<_>) =
         result.misleading_stops.iter().partition(|stop| stop.mistake == Mistake::LineNeverRun);
@@ -195,6 +195,13 @@ pub fn notes(result: &Verification) -> Vec<Line> {
         let (_, wording) = words(reason);
         notes.push(Line::new(format!("{} not judged: {wording}", grouped(count))));
     }
+    notes.extend(unchecked_parts(result));
+    notes
+}
+
+/// What the run left unchecked, or may have judged too harshly, besides the code that it did not reach.
+pub fn unchecked_parts(result: &Verification) -> Vec<Line> {
+    let mut notes = Vec::new();
     let limits = [
         (result.has_met_stop_limit, "The build met --max-stops, and what it ran after that is unchecked"),
         (

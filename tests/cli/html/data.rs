@@ -101,7 +101,7 @@ fn each_kind_of_page_ranks_by_what_matters_most_in_it() {
 #[ignore = "needs clang"]
 fn a_page_needs_no_other_file_and_holds_no_markup_from_the_program() {
     let page = pages().run("diff old new --format html --by file").exits(0).stdout;
-    assert!(page.contains("default-src 'none'") && page.contains("Old instances") && page.contains("note(charge);"));
+    assert!(page.contains("default-src 'none'") && page.contains("Old copies") && page.contains("note(charge);"));
     assert!(!page.contains("<img") && !page.contains("<b>") && !page.contains("://"));
 }
 

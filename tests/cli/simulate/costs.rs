@@ -101,7 +101,7 @@ fn a_function_is_charged_only_for_its_own_variables() {
 fn what_llc_cannot_narrow_is_labelled() {
     let (folder, command) = (inlined(), "simulate in.ll --function tiny --llc llc-22");
     assert_eq!(folder.json(command)["simulation"]["not_narrowed"]["location_list_bytes"], "whole_files");
-    let text = folder.run(command).exits(0).stdout;
+    let text = folder.run(&format!("{command} --details")).exits(0).stdout;
     assert!(text.contains("line-table bytes (whole files)"), "{text}");
 }
 

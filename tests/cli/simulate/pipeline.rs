@@ -151,7 +151,7 @@ fn the_kills_that_remain_are_ranked() {
     let lines = Vec::from_iter(all.iter().map(|row| row["lines"].as_u64().unwrap()));
     assert_eq!([lines[0] - lines[1], lines[1] - lines[2]], [2, 1]);
     assert_eq!(kills("+udiv"), all[1..]);
-    let text = folder.run("simulate raw.ll --opt opt-22 --after +udiv").exits(0).stdout;
+    let text = folder.run("simulate raw.ll --opt opt-22 --after +udiv --details").exits(0).stdout;
     assert!(text.contains("no rule; try +urem"), "{text}");
 }
 

@@ -260,7 +260,8 @@ fn builds_that_behave_differently_are_reported_first_and_not_judged() {
         let folder = pair("gcc", &format!("int main(void) {{\n int planted = PLANTED;\n use(0);\n {statement};\n}}"));
         let printed = folder.run("verify old new").exits(1).stdout;
         assert!(printed.lines().next().unwrap().contains(words), "{printed}");
-        assert!(printed.contains("new: not judged") && printed.contains("not measured"), "{printed}");
+        assert!(printed.contains("new: not judged") && !printed.contains("no wrong"), "{printed}");
+        assert!(folder.run("verify old new --details").exits(1).stdout.contains("not measured"));
         assert!(folder.run("verify old new --max-wrong 50").exits(1).stderr.contains("could not be judged"));
     }
 }

@@ -54,7 +54,7 @@ fn filters_groups_and_formats_agree() {
     assert_eq!(helper["totals"]["wrong"], groups.iter().find(|it| it["function"] == "helper").unwrap()["wrong"]);
     assert_eq!(count(&folder.json("verify old new --include use.c"), "wrong"), 0);
 
-    let table = folder.run("verify old new -o r.csv -o r.md -o r.html").exits(1).stdout;
+    let table = folder.run("verify old new --details -o r.csv -o r.md -o r.html").exits(1).stdout;
     for written in [table, folder.read("r.csv"), folder.read("r.md"), folder.read("r.html")] {
         assert!(["minus", "planted", "gdb -batch"].iter().all(|word| written.contains(word)), "{written}");
     }

@@ -1,0 +1,132 @@
+//! Whether the gdb on this machine misses locations that a build has.
+//!
+//! In split DWARF 5, LLVM writes a location list as a base address and offsets from it. gdb 13 leaves the base out, so
+//! no entry ever matches. We trust no version number for this: gdb is asked about parameters that cover their whole
+//! function, and it is at fault only if it finds none of them.
+
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use gimli::constants as dw;
+use wait_timeout::ChildExt;
+
+use crate::dwarf::{Body, Program, Value};
+use crate::load::Loader;
+use crate::measure::coverage::Coverage;
+use crate::measure::plan::Plan;
+use crate::model::{Build, Detail, LocationKind};
+
+/// One failure could be an accident, such as another function of the same name.
+const MIN_SAMPLES: usize = 2;
+const MAX_SAMPLES: usize = 6;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct MisreadLists {
+    pub gdb_version: String,
+    pub parameters_tried: usize,
+}
+
+/// A parameter with a location list that has no gap, so that it does not matter where gdb looks.
+struct Sample {
+    symbol: String,
+    parameter: String,
+}
+
+/// None unless gdb itself confirms it. Only a build of the affected kind is read again, or starts gdb.
+pub fn misread_lists(build: &Build, path: &Path, loader: &Loader) -> Option<MisreadLists> {
+    // rustc's producer starts with "clang LLVM" too.
+    let is_affected = build.sections.contains_key(".debug_loclists.dwo")
+        && build.units.iter().any(|unit| unit.producer.contains("clang"));
+    if !is_affected || build.is_from_snapshot || path.is_dir() {
+        return None;
+    }
+    let (images, _) = loader.images(path).ok()?;
+    let [image] = &images[..] else { return None };
+    let samples = samples(&Program::open(image));
+    if samples.len() < MIN_SAMPLES {
+        return None;
+    }
+    let answer = ask_gdb(path, &samples)?;
+    if answer.matches("has been optimized out").count() < samples.len() {
+        return None;
+    }
+    let version = answer.lines().find(|line| line.starts_with("GNU gdb"))?.split_whitespace().last()?;
+    Some(MisreadLists { gdb_version: version.to_owned(), parameters_tried: samples.len() })
+}
+
+fn samples(program: &Program<'_>) -> Vec<Sample> {
+    let mut found = Vec::new();
+    let (mut body, mut coverage) = (Body::new(program), Coverage::new(program));
+    for &id in &program.code_units {
+        let unit = program.unit(id);
+        if unit.skeleton.is_none() || unit.header.version() < 5 || unit.is_from_gcc() {
+            continue;
+        }
+        for function in Plan::new(program, &[id], Detail::Units).units.iter().flat_map(|unit| &unit.functions) {
+            if body.read(function.id).is_ok() {
+                found.extend(sample_of(program, &body, &mut coverage));
+            }
+            if found.len() == MAX_SAMPLES {
+                return found;
+            }
+        }
+    }
+    found
+}
+
+fn sample_of<'p>(program: &'p Program<'p>, body: &Body<'p>, coverage: &mut Coverage<'p>) -> Option<Sample> {
+    let function = body.frames[0].entry;
+    // gdb would also look in its inlined copies, where the parameter may really be missing.
+    if function.has(dw::DW_AT_abstract_origin) {
+        return None;
+    }
+    let symbol = program.linkage_name(function).or_else(|| program.name(function))?;
+    for variable in body.variables.iter().filter(|it| it.frame == 0 && it.is_parameter()) {
+        let location = variable.location.and_then(|holder| holder.get(dw::DW_AT_location));
+        if matches!(location, None | Some(Value::Block(_))) {
+            continue;
+        }
+        coverage.read(variable, body.scope_of(variable)).ok()?;
+        let plain = coverage.ranges.iter().filter(|range| {
+            !range.is_partial
+                && matches!(range.kind, LocationKind::Register | LocationKind::Memory | LocationKind::EntryValue)
+        });
+        let covered: u64 = plain.map(|range| range.span.end - range.span.start).sum();
+        if covered == body.scope_bytes_of(variable)
+            && let Some(parameter) = program.name(variable.entry)
+            && is_one_word(&symbol)
+            && is_one_word(&parameter)
+        {
+            return Some(Sample { symbol: symbol.into_owned(), parameter: parameter.into_owned() });
+        }
+    }
+    None
+}
+
+/// The names come from the user's file, and must not be more than names to gdb.
+fn is_one_word(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+/// All that gdb prints. None if there is no gdb, or it takes too long.
+fn ask_gdb(path: &Path, samples: &[Sample]) -> Option<String> {
+    let mut gdb = Command::new("gdb");
+    gdb.args(["-nx", "-batch", "-iex", "set auto-load off", "-iex", "set debuginfod enabled off"]);
+    gdb.args(["-ex", "show version"]);
+    for Sample { symbol, parameter } in samples {
+        // This looks a location up as `print` does, and needs no running program.
+        gdb.arg("-ex").arg(format!("maint agent-eval -at {symbol}, {parameter}"));
+    }
+    let mut printed = tempfile::tempfile().ok()?;
+    gdb.arg(std::path::absolute(path).ok()?).env("LC_ALL", "C").stdin(Stdio::null());
+    let mut child = gdb.stdout(printed.try_clone().ok()?).stderr(printed.try_clone().ok()?).spawn().ok()?;
+    if !matches!(child.wait_timeout(PATIENCE), Ok(Some(_))) {
+        child.kill().and_then(|()| child.wait()).ok()?;
+        return None;
+    }
+    let mut answer = String::new();
+    printed.rewind().and_then(|()| printed.read_to_string(&mut answer)).ok()?;
+    Some(answer)
+}
