@@ -1,5 +1,7 @@
 //! What a pass did to one variable's debug records, and to the instructions that make, use and store their values.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 use similar::{Algorithm, ChangeTag, DiffOp};
 
@@ -11,7 +13,7 @@ use crate::blame::subject::Subject;
 use crate::blame::unit::TranslationUnit;
 use crate::compiler::Product;
 use crate::error::{InFile, Result};
-use crate::ir::{Context, Function, Instruction, Item, Module, NodeId, Record};
+use crate::ir::{Context, Function, Instruction, Item, Module, NodeId, Record, Value};
 
 const CONTEXT_LINES: usize = 2;
 
@@ -22,6 +24,8 @@ pub struct IrChange {
     pub records: [RecordCount; 2],
     /// The symbols of the functions that have its records afterwards.
     pub functions: Vec<String>,
+    /// Whether it changes a record, or an instruction whose result a record reads.
+    pub changes_values: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -41,12 +45,6 @@ impl IrChange {
         has_slot('-') && !has_slot('+')
     }
 
-    /// Whether the pass writes a value record in place of one.
-    pub fn rewrites_values(&self) -> bool {
-        let has_record = |sign| self.lines.iter().any(|line| line.starts_with(sign) && line.contains("dbg_value("));
-        has_record('-') && has_record('+')
-    }
-
     /// Whether the pass itself kills a value or an address, or removes every record.
     pub fn kills(&self) -> bool {
         let [before, after] = self.records;
@@ -57,6 +55,8 @@ impl IrChange {
 #[derive(Default)]
 struct VariableListing {
     lines: Vec<String>,
+    /// Its records and the instructions that make their values, without the numbers of unnamed values.
+    value_lines: BTreeSet<String>,
     records: RecordCount,
     functions: Vec<String>,
 }
@@ -156,6 +156,10 @@ impl VariableListing {
             Item::Record(id) => show_record(&function.records[id]),
             Item::Instruction(id) => show_instruction(&function.instructions[id]),
         };
+        let definitions = values.iter().filter_map(|&local| function.definition(Value::Local(local)));
+        let value_lines =
+            records.iter().copied().filter_map(show_record).chain(definitions.filter_map(show_instruction));
+        self.value_lines.extend(value_lines.map(|line| without_value_numbers(&line)));
         self.functions.push(function.name.to_owned());
         self.lines.push(format!("define @{}", function.name));
         for block in &function.blocks {
@@ -217,7 +221,8 @@ fn difference(before: &VariableListing, after: &VariableListing) -> IrChange {
         lines.push(format!("@@ {}", function.map_or("", |line| line.trim_start_matches("define "))));
         lines.extend(signed_lines(&hunk, &before.lines, &after.lines));
     }
-    IrChange { lines, records: [before.records, after.records], functions: after.functions.clone() }
+    let changes_values = before.value_lines != after.value_lines;
+    IrChange { lines, records: [before.records, after.records], functions: after.functions.clone(), changes_values }
 }
 
 #[cfg(test)]

@@ -7,5 +7,5 @@ mod reach;
 mod variable;
 
 pub use self::back_end::{Death, death_after};
-pub use self::ir_change::{IrChange, change_across, change_at, change_between, ir_text};
+pub use self::ir_change::{IrChange, change_across, change_at, change_between};
 pub use self::variable::{functions_holding, nodes_of};

@@ -1,6 +1,5 @@
 //! One wrong variable, and the search for what makes it so.
 
-use super::reproduce;
 use super::search::{self, Step};
 use super::trials::{Question, Trials};
 use crate::blame::flag_search::{Goal, enabled_flags, off};
@@ -105,6 +104,12 @@ impl Origin {
         }
     }
 
+    /// Whether the pass leaves the variable's records and their values as they were. It may then only reshape the
+    /// code, so that a later step goes wrong.
+    pub fn is_indirect(&self) -> bool {
+        matches!(self, Self::Pass(found) if found.change.as_ref().is_some_and(|change| !change.changes_values))
+    }
+
     pub fn audit_cause(&self) -> Option<Cause> {
         if let Self::Audit(cause) = self { Some(*cause) } else { None }
     }
@@ -121,9 +126,11 @@ impl Case {
     }
 
     pub(super) fn has_same_cause(&self, other: &Self) -> bool {
-        let (own, others) = (&self.origin, &other.origin);
-        (own.key(), own.pass(), own.audit_cause(), self.shape())
-            == (others.key(), others.pass(), others.audit_cause(), other.shape())
+        self.shape() == other.shape()
+            && self.origin.key() == other.origin.key()
+            && self.origin.pass() == other.origin.pass()
+            && self.origin.is_indirect() == other.origin.is_indirect()
+            && self.origin.audit_cause() == other.origin.audit_cause()
     }
 
     pub(super) fn search(trials: &Trials<'_>, index: usize, effort: Effort) -> Result<Self> {
@@ -158,11 +165,7 @@ fn by_passes(question: &Question<'_>, as_is: Sighting) -> Result<Origin> {
         records::change_at(unit, &subject, pass, sides.each_ref().map(|side| side.selection))?.ok()
     };
     let rewrites_records = |pass: &Pass, sides: &[Step; 2]| {
-        let is_wrong_in_ir = || {
-            let [before, after] = sides.each_ref().map(|side| records::ir_text(unit, side.selection, pass.stage).ok());
-            reproduce::wrong_record(&before?, &after?, &subject).ok()?
-        };
-        change_at(pass, sides).is_some_and(|change| change.rewrites_values() || is_wrong_in_ir().is_some())
+        change_at(pass, sides).is_some_and(|change| change.changes_values && !change.promotes())
     };
     let search = search::Search {
         passes: &all.log.passes,

@@ -83,7 +83,7 @@ impl Fault {
 }
 
 /// Inputs on which a record in the module `after` gives a value that the variable never holds in `before`.
-pub(super) fn wrong_record(before: &str, after: &str, subject: &Subject) -> Result<Option<Counterexample>> {
+fn wrong_record(before: &str, after: &str, subject: &Subject) -> Result<Option<Counterexample>> {
     let (before, after) = (Module::parse(before).in_file(INPUT)?, Module::parse(after).in_file(IR_AFTER)?);
     let [old_nodes, new_nodes] = [&before, &after].map(|module| records::nodes_of(subject, module));
     let has_records =

@@ -30,6 +30,9 @@ fn cause(case: &Case) -> Line {
     let shape = case.shape().map_or("", |shape| shape.in_words());
     match &case.origin {
         Origin::Audit(cause) => Line::new(cause.meaning()),
+        Origin::Pass(found) if case.origin.is_indirect() => {
+            Line::default().name(&found.pass.name).text(format!(" or a later step that it sets off, in {shape}"))
+        }
         Origin::Pass(found) => Line::default().name(&found.pass.name).text(format!(", in {shape}")),
         Origin::Flag(found) => Line::new("mended by ").name(&found.flag).text(format!(", in {shape}")),
         Origin::CodeGenerator => Line::new(format!("a step of the code generator that always runs, in {shape}")),
@@ -273,6 +276,7 @@ impl Report for WrongValuesReport {
                 "pass": first.origin.pass(),
                 "cause": first.origin.audit_cause(),
                 "shape": first.shape(),
+                "indirect": first.origin.is_indirect(),
                 "variables": bug.cases.len(),
                 "reproducer": self.reproducers.get(index).map(Saved::json),
             })
