@@ -1,4 +1,6 @@
 //! Running the build under test, and looking at its frames as gdb's `backtrace full` would.
+//!
+//! Like gdb, this trusts a caller's register that the callee has not saved.
 
 use std::rc::Rc;
 

@@ -3,7 +3,7 @@
 use crate::support::{Folder, repository};
 
 /// Runs the `sh` blocks of a page in turn, and returns what they print.
-pub fn run_page(folder: &Folder, page: &str) -> String {
+fn run_page(folder: &Folder, page: &str) -> String {
     let script: String = page.split("```").filter_map(|block| block.strip_prefix("sh\n")).collect();
     let program = env!("CARGO_BIN_EXE_dbgstats");
     folder.sh(&format!("unset CARGO_TARGET_DIR\nPATH=$(dirname {program}):$PATH\nexec 2>&1\n{script}"))
@@ -20,6 +20,16 @@ fn run_guide(folder: &Folder, name: &str) -> String {
     printed
 }
 
+fn cmake_project() -> Folder {
+    let folder = Folder::new();
+    folder.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app ledger.c)\n",
+    );
+    folder.sh("cp $corpora/programs/ledger.c .");
+    folder
+}
+
 #[track_caller]
 fn assert_gate_passes_and_fails(folder: &Folder, printed: &str) {
     assert!(printed.contains("The gate works.") && printed.contains("FAILED max-undescribed"), "{printed}");
@@ -29,12 +39,7 @@ fn assert_gate_passes_and_fails(folder: &Folder, printed: &str) {
 #[test]
 #[ignore = "needs CMake"]
 fn a_cmake_project_is_gated() {
-    let folder = Folder::new();
-    folder.write(
-        "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nadd_executable(app ledger.c)\n",
-    );
-    folder.sh("cp $corpora/programs/ledger.c .");
+    let folder = cmake_project();
     assert_gate_passes_and_fails(&folder, &run_guide(&folder, "cmake.md"));
 }
 
@@ -62,4 +67,13 @@ fn a_compiler_bug_is_ready_to_file() {
     let printed = run_guide(&folder, "compiler-bug.md");
     assert!(printed.contains("the variable holds only") && printed.contains("No pass loses raw"), "{printed}");
     assert!(folder.read("bugs/1-back/report.md").contains("opt -S -passes=instcombine"));
+}
+
+#[test]
+#[ignore = "needs CMake"]
+fn the_short_forms_in_the_readme_run() {
+    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
+    let section = readme.split("\n## ").find(|section| section.starts_with("Start here")).unwrap();
+    let folder = cmake_project();
+    assert!(run_page(&folder, section).contains("max-undescribed") && folder.path("app.fixed").exists());
 }

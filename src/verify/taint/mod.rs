@@ -10,6 +10,9 @@
 //!
 //! Unoptimised code keeps nothing in a register from one statement to the next, so reading it in address order is
 //! as good as following its branches.
+//!
+//! Where a function branches on a tainted number or looks something up by it, nothing is a finding there or in the
+//! calls just below.
 
 mod fields;
 mod low_bits;
