@@ -89,6 +89,13 @@ impl Table {
         self.without(|table, column| table.rows.iter().all(|row| row[column].display().is_empty()))
     }
 
+    pub fn without_remainders(mut self) -> Self {
+        for index in std::mem::take(&mut self.folds).into_keys().rev() {
+            self.rows.remove(index);
+        }
+        self
+    }
+
     pub fn without_columns(self, headings: &[&str]) -> Self {
         self.without(|table, column| headings.contains(&table.header[column].as_str()))
     }

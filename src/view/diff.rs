@@ -200,6 +200,14 @@ impl Report for DiffReport<'_> {
             Purpose::Simulation | Purpose::Repair => [FEWEST_ROWS, FEW_ROWS],
         };
         document.blocks.extend(self.rows.tables(&ranked, TableSize::new(limit, worse), TableSize::new(limit, better)));
+        if !self.has_levels && !limit.is_requested() {
+            // The titles count the rows, and the long captions of remainders would take room from the names.
+            for block in &mut document.blocks {
+                if let Block::Table(table) = block {
+                    *table = std::mem::take(table).without_remainders().without_empty_columns();
+                }
+            }
+        }
         let has_table = document.blocks.iter().any(|block| matches!(block, Block::Table(_)));
         if has_table && !limit.is_tight() {
             let columns = "Old and New are coverage, and Lines is the change in source lines that have the value.";

@@ -115,6 +115,31 @@ fn the_blame_of_one_variable_and_of_a_diff_fit_one_screen() {
     assert!(height(&report) <= 40 && suggested(&report).len() == 1, "{report}");
 }
 
+#[test]
+#[ignore = "needs clang 22 and gdb"]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn the_causes_of_wrong_values_fit_one_screen() {
+    let folder = Folder::new();
+    folder.sh("cp $corpora/verify/narrowed.c .; clang -O0 -g narrowed.c -o old; clang -O2 -g narrowed.c -o new");
+    // One of the commands that this suggests saves verify.json.
+    short(&folder, "verify old new");
+    let report = short(&folder, "blame --from verify.json -- clang-22 -O2 -g narrowed.c -o new");
+    assert!(report.contains("instcombine") && folder.path("bugs").is_dir(), "{report}");
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_run_of_rust_has_a_figure_for_own_code() {
+    let folder = Folder::new();
+    folder.sh("rustc -g $corpora/programs/words.rs -o old; rustc -g -O $corpora/programs/words.rs -o new");
+    let count = |report: &serde_json::Value, name: &str| report["totals"][name].as_u64().unwrap();
+    let own = folder.run("verify old new --include words.rs --format json").json();
+    let judged = count(&own, "values") - count(&own, "not_judged");
+    let report = folder.run("verify old new").stdout;
+    assert!(height(&report) <= 40, "{report}");
+    assert!(report.replace(',', "").contains(&format!("stale among {judged} judged")), "{judged}: {report}");
+}
+
 const VECTOR: &str = "#include <vector>
     #include <algorithm>
     void use(int);

@@ -49,7 +49,7 @@ impl VerifyReport<'_> {
         let mut lines = vec![reach.text(" of the lines. The rest is unchecked")];
         if let Some((&reason, _)) = result.not_judged_counts.iter().max_by_key(|&(_, count)| count) {
             let values = counted(result.totals().not_judged, "value");
-            lines.push(Line::new(format!("{values} not judged, most often because {}", runs::words(reason).1)));
+            lines.push(Line::new(format!("{values} not judged. The commonest reason: {}", runs::words(reason).1)));
         }
         // The first note names the modules that were watched.
         lines.extend(runs::module_notes(result).into_iter().skip(1));
