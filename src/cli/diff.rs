@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long, value_name = "POINTS", value_parser = parse_limit::<Amount>, help_heading = "Gates")]
     max_drop: Option<Amount>,
 
-    /// Fail if more variables are lost
+    /// Fail if more variables vanish from the debug info. One that is still listed, with no location, counts for --max-drop
     #[arg(long, value_name = "N", help_heading = "Gates")]
     max_lost: Option<u32>,
 

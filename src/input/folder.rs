@@ -15,7 +15,8 @@ const OBJECT_EXTENSIONS: [&str; 5] = ["o", "obj", "a", "rlib", "ko"];
 
 pub fn objects(folder: &Path, search: &Search) -> Vec<Result<Member>> {
     let mut found = Vec::new();
-    for entry in walkdir::WalkDir::new(folder).sort_by_file_name() {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter();
+    for entry in entries.filter_entry(|entry| entry.depth() == 0 || !holds_compiler_probes(entry.path())) {
         match entry {
             // Links to files are followed, but not links to folders, which may lead anywhere.
             Ok(entry) if entry.path().is_file() => found.extend(objects_at(entry.path(), search)),
@@ -43,6 +44,15 @@ pub fn objects(folder: &Path, search: &Search) -> Vec<Result<Member>> {
     // A unit is counted in the first object that has it. That should be its own object, so partial links go last.
     found.sort_by_cached_key(|member| member.as_ref().map_or(1, files_combined));
     found
+}
+
+/// CMake and Meson build small programs to learn about the compiler, and leave them in the build folder. They are no
+/// part of the project, and have no debug info.
+fn holds_compiler_probes(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    let is_in_cmake_files = path.parent().is_some_and(|parent| parent.ends_with("CMakeFiles"));
+    let is_of_cmake = name == "CMakeTmp" || name == "CMakeScratch" || path.join("CMakeSystem.cmake").is_file();
+    name == "meson-private" || (is_in_cmake_files && is_of_cmake)
 }
 
 /// Pairs each stripped file with its debug file in the same folder, and removes that debug file from the list.

@@ -40,10 +40,10 @@ impl Cause {
         match self {
             Self::Unreadable => "cannot be evaluated",
             Self::WrongSize => "larger than its type",
-            Self::NoFrame => "frame not in place",
+            Self::NoFrame => "stack frame not set up",
             Self::Unwritten => "nothing stored there yet",
             Self::ClobberedByCall => "register overwritten by a call",
-            Self::NoCallerValue => "entry value that no caller gives",
+            Self::NoCallerValue => "argument that no caller records",
         }
     }
 

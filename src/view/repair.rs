@@ -34,7 +34,7 @@ impl<'a> RepairReport<'a> {
             ("Gaps filled", totals.filled),
             ("Moved to a place that holds the value", totals.moved),
             ("Junk removed", totals.removed),
-            ("Junk left, with no room for a list", totals.not_written),
+            ("Junk left, which cannot be rewritten", totals.not_written),
             ("Left: still in the machine, but may be stale", totals.in_doubt),
         ];
         for (label, amount) in rows {

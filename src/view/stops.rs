@@ -286,8 +286,7 @@ impl StopsReport<'_> {
         }
         if first_with(Reason::NotYetLocated).is_some() {
             lines.push(Line::new(
-                "A variable that has had no location yet may not be assigned yet. \
-                 Stop at the line where it is first located.",
+                "A variable in a gap that has had no location yet may not be assigned yet. Stop at a later line.",
             ));
         }
         if let Some(reason) = self.why_not_audited() {

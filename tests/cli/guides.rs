@@ -75,5 +75,8 @@ fn the_short_forms_in_the_readme_run() {
     let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
     let section = readme.split("\n## ").find(|section| section.starts_with("Start here")).unwrap();
     let folder = cmake_project();
-    assert!(run_page(&folder, section).contains("max-undescribed") && folder.path("app.fixed").exists());
+    let printed = run_page(&folder, section);
+    assert!(printed.contains("max-undescribed") && folder.path("app.fixed").exists(), "{printed}");
+    // CMake's own programs in the build folder have no debug info, and would be warned of.
+    assert!(!printed.contains("warning"), "{printed}");
 }

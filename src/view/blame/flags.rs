@@ -59,7 +59,7 @@ pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
         let tried = counted(trial.flags_tried as u64, "enabled flag");
         let mut line = Line::new(match blame.question.at {
             Some(_) => format!("Searched {tried}."),
-            None => format!("Searched {tried}. A coverage of {threshold:.1}% counts as back."),
+            None => format!("Searched {tried}. A flag brings the variable back if coverage reaches {threshold:.1}%."),
         });
         if !trial.flags_needed.is_empty() {
             let flags: Vec<_> = trial.flags_needed.iter().map(|name| off(name)).collect();
