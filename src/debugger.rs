@@ -1,8 +1,8 @@
 //! Whether the gdb on this machine misses locations that a build has.
 //!
 //! In split DWARF 5, LLVM writes a location list as a base address and offsets from it. gdb 13 leaves the base out, so
-//! no entry ever matches. We trust no version number for this: gdb is asked about parameters that cover their whole
-//! function, and it is at fault only if it finds none of them.
+//! such an entry does not match. We trust no version number for this: gdb is asked about parameters that cover their
+//! whole function, and it is at fault only if it misses more of them than it finds.
 
 use std::io::{Read, Seek};
 use std::path::Path;
@@ -19,13 +19,14 @@ use crate::measure::plan::Plan;
 use crate::model::{Build, Detail, LocationKind};
 
 /// One failure could be an accident, such as another function of the same name.
-const MIN_SAMPLES: usize = 2;
-const MAX_SAMPLES: usize = 6;
+const MIN_MISSED: usize = 2;
+const MAX_SAMPLES: usize = 12;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct MisreadLists {
     pub gdb_version: String,
     pub parameters_tried: usize,
+    pub parameters_missed: usize,
 }
 
 /// A parameter with a location list that has no gap, so that it does not matter where gdb looks.
@@ -45,15 +46,17 @@ pub fn misread_lists(build: &Build, path: &Path, loader: &Loader) -> Option<Misr
     let (images, _) = loader.images(path).ok()?;
     let [image] = &images[..] else { return None };
     let samples = samples(&Program::open(image));
-    if samples.len() < MIN_SAMPLES {
+    if samples.len() < MIN_MISSED {
         return None;
     }
     let answer = ask_gdb(path, &samples)?;
-    if answer.matches("has been optimized out").count() < samples.len() {
+    // Any other answer, as for a location that gdb cannot translate, says nothing either way.
+    let (missed, found) = (answer.matches("has been optimized out").count(), answer.matches("Scope: 0x").count());
+    if missed < MIN_MISSED || missed <= found {
         return None;
     }
     let version = answer.lines().find(|line| line.starts_with("GNU gdb"))?.split_whitespace().last()?;
-    Some(MisreadLists { gdb_version: version.to_owned(), parameters_tried: samples.len() })
+    Some(MisreadLists { gdb_version: version.to_owned(), parameters_tried: samples.len(), parameters_missed: missed })
 }
 
 fn samples(program: &Program<'_>) -> Vec<Sample> {
@@ -98,6 +101,8 @@ fn sample_of<'p>(program: &'p Program<'p>, body: &Body<'p>, coverage: &mut Cover
             && let Some(parameter) = program.name(variable.entry)
             && is_one_word(&symbol)
             && is_one_word(&parameter)
+            // gdb could take an inner variable of that name, which may really be missing.
+            && body.variables.iter().filter(|it| program.name(it.entry).as_ref() == Some(&parameter)).count() == 1
         {
             return Some(Sample { symbol: symbol.into_owned(), parameter: parameter.into_owned() });
         }

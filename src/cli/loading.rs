@@ -47,11 +47,13 @@ pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
 
 /// Says so if the debugger on this machine will show much less of the build than its figures promise.
 pub fn warn_if_gdb_misreads(loader: &Loader, path: &Path, build: &Build) {
-    if let Some(MisreadLists { gdb_version, parameters_tried }) = debugger::misread_lists(build, path, loader) {
+    if let Some(MisreadLists { gdb_version, parameters_tried, parameters_missed }) =
+        debugger::misread_lists(build, path, loader)
+    {
         warn(format_args!(
             "{}: gdb {gdb_version} on this machine misreads the location lists of LLVM's split DWARF 5, and will show \
-             far less than is counted here. It took all {parameters_tried} parameters that were tried for \
-             <optimized out>. Build with -gdwarf-4, or without -gsplit-dwarf",
+             far less than is counted here. Of {parameters_tried} parameters that are always there, it took \
+             {parameters_missed} for <optimized out>. Build with -gdwarf-4, or without -gsplit-dwarf",
             build.name
         ));
     }

@@ -215,3 +215,15 @@ fn the_warning_about_gdb_comes_exactly_when_gdb_loses_the_value() {
         assert_eq!(warning.contains("-gdwarf-4"), !printed.contains("$1 = 41"), "{compiler}: {printed}{warning}");
     }
 }
+
+#[test]
+#[ignore = "needs clang 22, gdb and Lua's sources"]
+fn gdb_is_warned_of_even_if_it_reads_some_of_the_lists() {
+    let folder = Folder::new();
+    copy_lua(&folder);
+    folder.sh("clang -O2 -g -gsplit-dwarf -c lapi.c; gcc -O0 -w lapi.o $(ls *.c | grep -vx lapi.c) -lm -o app");
+    // A gdb that adds the base address prints no range that starts at 0.
+    let is_misread = folder.sh("gdb -nx -batch app -ex 'info scope lua_checkstack'").contains("Range 0x0-");
+    let warning = folder.run("app").exits(0).stderr;
+    assert_eq!(warning.contains("-gdwarf-4"), is_misread, "{warning}");
+}
