@@ -53,7 +53,7 @@ pub struct Variable {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Comparison {
-    /// The like-for-like change in coverage, in percentage points. None if the builds share no variable.
+    /// The change in coverage on the same variables, in percentage points. None if the builds share no variable.
     pub change_points: Option<f64>,
     /// Variables that both builds have.
     pub paired: u64,

@@ -131,13 +131,19 @@ pub fn lines(diff: &Diff<'_>) -> Vec<Line> {
     lines.extend(joined("Flags: ", &causes.flags, all, flags));
     lines.extend(joined("Compiler: ", &causes.compilers, all, |line, it| line.name(it.old).text(" → ").name(it.new)));
     lines.extend(effects(diff, &causes));
-    if diff.pairing.has_same_code() == Some(true) {
-        lines.push(Line::new("The machine code of the two builds is identical"));
-    }
+
     if !causes.seem_rebuilt.is_empty() && diff.verdict.bytes_gained() < 0 {
         lines.push(unrecorded_flags(diff, &causes.seem_rebuilt));
     }
     lines
+}
+
+pub fn same_code(diff: &Diff<'_>) -> Option<Line> {
+    if diff.pairing.has_same_code()? {
+        Some(Line::new("The machine code of the two builds is identical"))
+    } else {
+        None
+    }
 }
 
 fn unrecorded_flags(diff: &Diff<'_>, units: &[&str]) -> Line {

@@ -71,6 +71,10 @@ impl<'a> DiffReport<'a> {
         }
         lines.extend(diff_totals::own_verdict(diff));
         lines.extend(causes::lines(diff));
+        // A repair and a simulation never change the code.
+        if self.purpose == Purpose::FindRegressions {
+            lines.extend(causes::same_code(diff));
+        }
         lines.extend(diff_lines::live_lines(&diff.verdict));
         lines.extend(diff_lines::stepping_change(diff));
         lines.extend(gate_outcomes);
@@ -208,6 +212,7 @@ impl Report for DiffReport<'_> {
                 }
             }
         }
+        document.blocks.extend(diff_totals::unjudged_note(self.diff).map(Block::from));
         let has_table = document.blocks.iter().any(|block| matches!(block, Block::Table(_)));
         if has_table && !limit.is_tight() {
             let columns = "Old and New are coverage, and Lines is the change in source lines that have the value.";

@@ -92,6 +92,17 @@ pub fn pairing(diff: &Diff<'_>) -> Line {
     names.text(format!(": {} paired{others}", counted(total.paired, "variable")))
 }
 
+/// Explains why the verdict's coverage differs from the summary's, if it does by a point or more.
+pub fn unjudged_note(diff: &Diff<'_>) -> Option<Line> {
+    let whole = diff.old_totals.tally().all().coverage();
+    let has_unjudged = diff.total.compared() > diff.sum_of(|change| !change.is_exempt).compared();
+    if !has_unjudged || whole.points_since(diff.verdict.old_coverage())?.abs() < 1.0 {
+        return None;
+    }
+    let line = Line::new("Statics, constants and the like are not judged. With them, the old build has ");
+    Some(line.cell(Cell::Percent(whole)).text("."))
+}
+
 pub fn vanished_units(diff: &Diff<'_>) -> Option<Line> {
     let pairing = &diff.pairing;
     let (&first, others) = pairing.survival.vanished_units.split_first()?;

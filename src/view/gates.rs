@@ -121,7 +121,10 @@ pub fn outcomes(results: &[GateResult], limit: RowLimit) -> Vec<Line> {
     if plain.len() <= limit.or(MAX_PASSED).rows() {
         return failed.into_iter().chain(passed).map(sentence).collect();
     }
-    let summary = Line::new(format!("Passed {}", named(plain.into_iter())));
+    // In a trend, a gate can pass for one step and fail for another.
+    let fails_too = plain.iter().any(|passed| failed.iter().any(|failed| failed.gate == passed.gate));
+    let lead = if fails_too { "Elsewhere, passed" } else { "Passed" };
+    let summary = Line::new(format!("{lead} {}", named(plain.into_iter())));
     failed.into_iter().chain(qualified).map(sentence).chain([summary]).collect()
 }
 
