@@ -193,7 +193,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
     /// Notes which variables are in scope at a stop, and which of them a namesake hides.
     fn note_scopes(&self, plan: &WatchPlan<'_, '_>, stop: &Stop, recording: &mut ReferenceRecording) {
         let has_other_compiler = recording.has_other_compiler;
-        for &(variable, line) in &stop.variables {
+        for (&(variable, line), hidden_by) in stop.variables.iter().zip(plan.hiding_declarations(stop)) {
             for (_, id, _) in plan.scalars_of(variable) {
                 let Some(at_line) = recording.scalars[id.0].record_of(line) else { continue };
                 at_line.is_in_scope = true;
@@ -202,7 +202,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
                 let source = &plan.local(variable).source;
                 let is_declared_here = source.line == line.number && !source.is_parameter;
                 at_line.can_be_unwritten |= is_declared_here && has_other_compiler;
-                match plan.hiding_declaration(variable, stop, line) {
+                match hidden_by {
                     Some(declaration) => at_line.hidden_by = Some(declaration),
                     None => at_line.is_visible = true,
                 }

@@ -34,8 +34,6 @@ pub struct WatchedVariable {
     ids: SmallVec<[Option<ScalarId>; 2]>,
     /// Whether it can change through a pointer.
     pub escapes: bool,
-    /// The indices of the function's locals that have its name, in later scopes of its frame.
-    namesakes: Vec<usize>,
 }
 
 /// The start of a segment.
@@ -100,16 +98,26 @@ impl<'b, 'p> WatchPlan<'b, 'p> {
         Some(Self { function, variables, coroutine_locals, stops, marker_fills, calls_setjmp })
     }
 
-    /// The line that declares the namesake which hides this variable throughout the stop's segment, if there is one.
-    /// GCC starts a scope before its declarations, so only a namesake from above `line` counts.
-    pub fn hiding_declaration(&self, variable: usize, stop: &Stop, line: Line) -> Option<u32> {
-        let hides = |namesake: &&Local<'_>| {
-            let scope = self.function.body.scope_of(&namesake.variable);
-            let is_above = (1..line.number).contains(&namesake.source.line);
-            is_above && spans::contains(scope, stop.address) && spans::contains(scope, stop.end - 1)
+    /// For each of the stop's variables, the line that declares the namesake which hides it throughout the segment, if
+    /// there is one. GCC starts a scope before its declarations, so only a namesake from above the stop's line counts.
+    pub fn hiding_declarations(&self, stop: &Stop) -> Vec<Option<u32>> {
+        let function = self.function;
+        let mut in_scope: FxHashMap<(usize, &str), Vec<&Local<'_>>> = FxHashMap::default();
+        for frame in function.frames_at(stop.address) {
+            for index in function.view.variables_at(frame.frame, stop.address) {
+                let local = &function.locals[index];
+                if spans::contains(function.body.scope_of(&local.variable), stop.end - 1) {
+                    in_scope.entry((frame.frame, &local.source.name)).or_default().push(local);
+                }
+            }
+        }
+        let hiding_declaration = |&(variable, line): &(usize, Line)| {
+            let own = self.local(variable);
+            let namesakes = in_scope.get(&(own.variable.frame, &*own.source.name))?;
+            let inner = namesakes.iter().filter(|other| other.variable.scope > own.variable.scope);
+            inner.map(|other| other.source.line).filter(|declared| (1..line.number).contains(declared)).max()
         };
-        let namesakes = self.variables[variable].namesakes.iter().map(|&local| &self.function.locals[local]);
-        namesakes.filter(hides).map(|namesake| namesake.source.line).max()
+        stop.variables.iter().map(hiding_declaration).collect()
     }
 
     /// The address of each stop.
@@ -140,10 +148,6 @@ fn watched_variables(
     code: &[Instruction],
 ) -> Vec<WatchedVariable> {
     let taken: BTreeSet<i64> = code.iter().filter_map(|instruction| layout.base.address_taken(instruction)).collect();
-    let mut by_name: FxHashMap<(usize, &str), Vec<usize>> = FxHashMap::default();
-    for (index, local) in function.locals.iter().enumerate() {
-        by_name.entry((local.variable.frame, &local.source.name)).or_default().push(index);
-    }
     let mut variables = Vec::new();
     for (index, (local, &storage)) in function.locals.iter().zip(&layout.storage).enumerate() {
         let source_function = &function.sources[local.variable.frame];
@@ -154,9 +158,7 @@ fn watched_variables(
                 Storage::Slot(start) => taken.range(slot_of(local, start)).next().is_some(),
                 _ => true,
             };
-            let mut namesakes = by_name[&(local.variable.frame, &*local.source.name)].clone();
-            namesakes.retain(|&other| function.locals[other].variable.scope > local.variable.scope);
-            variables.push(WatchedVariable { local: index, storage, ids, escapes, namesakes });
+            variables.push(WatchedVariable { local: index, storage, ids, escapes });
         }
     }
     variables
