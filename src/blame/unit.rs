@@ -17,7 +17,7 @@ use crate::load::Loader;
 use crate::model::{Build, Detail};
 
 pub const OBJECT: &str = "the compiled object";
-const ALL_PASSES: &str = "-opt-bisect-limit=-1";
+pub const ALL_PASSES: &str = "-opt-bisect-limit=-1";
 
 /// What one compile made. The compiler may fail, which in a search is an answer like any other.
 pub struct Compiled<T> {
@@ -202,7 +202,7 @@ impl<'w> TranslationUnit<'w> {
         }
         self.texts.get_or_make(&[&extra[..], &[format!("{product:?}")]].concat(), || {
             let run = self.scratch.compile(&self.command, &extra, product)?;
-            let log = PassLog::ends(&run.printed);
+            let log = log_of(&run, &extra);
             Ok(Compiled { product: run.succeeded().and_then(|run| run.output_text()), log })
         })
     }
@@ -220,10 +220,14 @@ fn code_of(object: &Path) -> Option<Vec<u8>> {
     if code.is_empty() { None } else { Some(code) }
 }
 
-fn measured(run: Run<String>, extra: &[String]) -> Result<Compiled<Build>> {
-    // A large file has a million passes, so only the one full list is kept.
+/// A large file has a million passes, so the full list is kept only where it was asked for.
+fn log_of(run: &Run<String>, extra: &[String]) -> PassLog {
     let is_listing = extra.iter().any(|argument| argument.ends_with(ALL_PASSES));
-    let log = if is_listing { PassLog::whole(&run.printed) } else { PassLog::ends(&run.printed) };
+    if is_listing { PassLog::whole(&run.printed) } else { PassLog::ends(&run.printed) }
+}
+
+fn measured(run: Run<String>, extra: &[String]) -> Result<Compiled<Build>> {
+    let log = log_of(&run, extra);
     let product = match run.succeeded() {
         Ok(run) => Ok(measure(&run.output)?),
         Err(failure) => Err(failure),

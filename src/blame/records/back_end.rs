@@ -74,7 +74,7 @@ fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions:
         lines.extend(after.measurement.lines.iter().map(|mark| mark.line));
     }
     let works_on_ir = matches!(stage, PassStage::MiddleEnd | PassStage::Preparation);
-    if works_on_ir && !is_alive(reach_in_ir(&ir_text(unit, fall.after.selection, stage)?, subject, &lines)?) {
+    if works_on_ir && !is_alive(reach_in_ir(&ir_text(unit, fall.after.selection, &fall.passes[0])?, subject, &lines)?) {
         return Ok(None);
     }
     unit.scratch.announce(format!("Following {} through the code generator", subject.variable));

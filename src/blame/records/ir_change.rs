@@ -10,9 +10,9 @@ use crate::blame::fall::Fall;
 use crate::blame::passes::{Pass, PassStage};
 use crate::blame::selection::Selection;
 use crate::blame::subject::Subject;
-use crate::blame::unit::TranslationUnit;
+use crate::blame::unit::{ALL_PASSES, TranslationUnit};
 use crate::compiler::Product;
-use crate::error::{InFile, Result};
+use crate::error::{Error, InFile, Result};
 use crate::ir::{Context, Function, Instruction, Item, Module, NodeId, Record, Value};
 
 const CONTEXT_LINES: usize = 2;
@@ -77,7 +77,7 @@ pub fn change_at(
         return None;
     }
     unit.scratch.announce(format!("Reading what {} changed", pass.name));
-    let text = |side| ir_text(unit, side, pass.stage);
+    let text = |side| ir_text(unit, side, pass);
     let (before, after) = rayon::join(|| text(sides[0]), || text(sides[1]));
     Some(before.and_then(|before| change_between(&before, &after?, subject)))
 }
@@ -86,12 +86,20 @@ pub fn change_between(before: &str, after: &str, subject: &Subject) -> Result<Ir
     Ok(difference(&listing(before, subject)?, &listing(after, subject)?))
 }
 
-/// The module after a pass of the middle end, or after those of the code generator's passes that work on IR.
-pub fn ir_text(unit: &TranslationUnit<'_>, side: Selection, stage: PassStage) -> Result<String> {
-    if stage == PassStage::MiddleEnd {
+/// The module on one side of a pass of the middle end, or of one of the code generator's passes that work on IR.
+pub fn ir_text(unit: &TranslationUnit<'_>, side: Selection, pass: &Pass) -> Result<String> {
+    const STOP: &str = "-stop-after=codegenprepare";
+    if pass.stage == PassStage::MiddleEnd {
         return unit.ir(side.limit)?.succeeded().cloned();
     }
-    let compiled = unit.text(&[&side.option(), "-stop-after=codegenprepare"], Product::Assembly)?;
+    // The code generator finishes one function before it starts the next. When it stops early, each earlier function
+    // has fewer passes, so this pass has a lower number.
+    let (all, stopped) = (unit.optimised()?, unit.text(&[ALL_PASSES, STOP], Product::Assembly)?);
+    let earlier_runs = all.log.passes.iter().filter(|it| it.name == pass.name && it.number < pass.number).count();
+    let same_run = stopped.log.passes.iter().filter(|it| it.name == pass.name).nth(earlier_runs);
+    let same_run = same_run.ok_or_else(|| Error::new(format_args!("the IR cannot be read after {}", pass.name)))?;
+    let limit = (side.limit + same_run.number).saturating_sub(pass.number);
+    let compiled = unit.text(&[&Selection::up_to(limit).option(), STOP], Product::Assembly)?;
     let text = compiled.succeeded()?;
     // The code generator writes YAML, whose first document is the IR, indented.
     let lines = text.lines().skip(1).take_while(|&line| line != "...");

@@ -53,6 +53,8 @@ fn each_wrong_variable_gets_its_cause_and_what_the_pass_did() {
     assert_eq!((&back["before"]["verdict"], &back["before"]["shown"]), (&json!("right"), &json!("0")));
     assert_eq!((&back["after"]["shown"], &back["shape"]), (&json!("64"), &json!("right_shift")));
     assert!(back["ir_diff"].to_string().contains("DW_OP_shra"), "{back}");
+    // `clear` is not the file's first function, so its passes have other numbers when the code generator stops early.
+    assert!(row(&report, "index")["ir_diff"].to_string().contains("%lsr.iv"), "{report}");
     assert_eq!(back["switches"].as_array().unwrap().len(), 3);
     assert!(report["trial_programs"].as_u64().unwrap() <= 2 * 20, "{report}");
 }

@@ -14,7 +14,8 @@ fn commands_from_manual(start: &str) -> String {
 fn finds_the_planted(folder: &Folder, commands: &str) -> String {
     let prelude = format!("dbgstats() {{ '{}' \"$@\" || echo \"exit $?\"; }}", env!("CARGO_BIN_EXE_dbgstats"));
     let printed = folder.sh(&format!("{prelude}\n{commands}"));
-    assert!(printed.contains("planted in ") && printed.ends_with("exit 1\n"), "{printed}");
+    let is_found = printed.lines().any(|line| line.split_whitespace().take(2).eq(["wrong", "planted"]));
+    assert!(is_found && printed.ends_with("exit 1\n"), "{printed}");
     printed
 }
 
@@ -70,5 +71,5 @@ fn the_commands_for_cmake_work() {
         "#include <gtest/gtest.h>\nint twice(int);\nTEST(Work, Twice) { EXPECT_EQ(twice(2), 4); }\n",
     );
     let printed = finds_the_planted(&folder, &commands_from_manual("cmake"));
-    assert!(printed.contains("release/libwork.so"), "{printed}");
+    assert!(printed.contains("work.cpp:10"), "{printed}");
 }
