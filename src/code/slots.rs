@@ -245,9 +245,8 @@ pub struct SlotHistory {
 
 impl SlotHistory {
     pub fn new(routine: &Routine, stack: &Stack, slot: &Slot) -> Self {
-        let offsets = slot.bytes.start.min(slot.reached_from.start)..slot.bytes.end.max(slot.reached_from.end);
         let (mut found, mut steps) = (Vec::new(), 0);
-        for access in stack.accesses_near(offsets, slot.is_indexable) {
+        for access in stack.accesses_near(slot) {
             steps += 1;
             if let Some(effect) = slot.effect(access) {
                 found.push((access.at, effect));

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::abi::Processor;
 use super::instruction::AddressArithmetic;
 use super::prologue::Prologue;
-use super::{Abi, FrameRegister, Instruction, InstructionId, Register, Registers, Routine};
+use super::{Abi, FrameRegister, Instruction, InstructionId, Register, Registers, Routine, Slot};
 use crate::flow::Facts;
 use crate::model::Span;
 
@@ -265,9 +265,12 @@ pub struct Stack {
 }
 
 /// Finds the accesses to one slot without reading all of a function's accesses. It holds indices into those.
+#[derive(Default)]
 struct AccessIndex {
-    /// The accesses whose offsets are known, sorted by offset.
-    by_offset: Vec<(i64, usize)>,
+    /// The loads and stores whose offsets are known, sorted by offset.
+    loads_and_stores: Vec<(i64, usize)>,
+    /// The same for the addresses that are taken. They are apart because they can reach a slot from much further away.
+    addresses_taken: Vec<(i64, usize)>,
     indexed: Vec<usize>,
     largest_size: u16,
 }
@@ -448,30 +451,38 @@ impl Stack {
 
     fn access_index(&self) -> &AccessIndex {
         self.access_index.get_or_init(|| {
-            let mut index = AccessIndex { by_offset: Vec::new(), indexed: Vec::new(), largest_size: 0 };
+            let mut index = AccessIndex::default();
             for (position, access) in self.accesses.iter().enumerate() {
-                if let Some(offset) = access.offset {
-                    index.by_offset.push((offset.into(), position));
+                match (access.offset, access.kind) {
+                    (None, _) => {}
+                    (Some(offset), AccessKind::AddressTaken) => index.addresses_taken.push((offset.into(), position)),
+                    (Some(offset), _) => index.loads_and_stores.push((offset.into(), position)),
                 }
                 if access.is_indexed {
                     index.indexed.push(position);
                 }
                 index.largest_size = index.largest_size.max(access.size);
             }
-            index.by_offset.sort_unstable();
+            index.loads_and_stores.sort_unstable();
+            index.addresses_taken.sort_unstable();
             index
         })
     }
 
-    /// The accesses that may concern these offsets, sorted by instruction. A few that do not may be among them.
-    /// With `with_indexed`, every indexed access is included, wherever it starts.
-    pub(super) fn accesses_near(&self, offsets: Range<i64>, with_indexed: bool) -> impl Iterator<Item = &StackAccess> {
+    /// The accesses that may concern the slot, sorted by instruction. A few that do not may be among them.
+    pub(super) fn accesses_near(&self, slot: &Slot) -> impl Iterator<Item = &StackAccess> {
         let index = self.access_index();
-        let lowest_start = offsets.start.saturating_sub(index.largest_size.into());
-        let first = index.by_offset.partition_point(|&(offset, _)| offset < lowest_start);
-        let near = index.by_offset[first..].iter().take_while(|&&(offset, _)| offset < offsets.end);
-        let mut positions: Vec<usize> = near.map(|&(_, position)| position).collect();
-        if with_indexed {
+        let lowest_start = slot.bytes.start.saturating_sub(index.largest_size.into());
+        let mut positions = Vec::new();
+        for (by_offset, offsets) in [
+            (&index.loads_and_stores, lowest_start..slot.bytes.end),
+            (&index.addresses_taken, slot.reached_from.clone()),
+        ] {
+            let first = by_offset.partition_point(|&(offset, _)| offset < offsets.start);
+            let near = by_offset[first..].iter().take_while(|&&(offset, _)| offset < offsets.end);
+            positions.extend(near.map(|&(_, position)| position));
+        }
+        if slot.is_indexable {
             positions.extend(&index.indexed);
         }
         positions.sort_unstable();
