@@ -120,6 +120,11 @@ impl<'p> Body<'p> {
         variable.scope.map_or(0, |scope| self.scopes[scope].bytes)
     }
 
+    /// Whether the compiler wrote a frame's function, so that the line it is declared at says little.
+    pub fn is_artificial(&self, frame: usize) -> bool {
+        self.program.holder(self.origins.entry(self.frames[frame].origin), dw::DW_AT_artificial).is_some()
+    }
+
     /// An address of a frame that is in no frame inlined into it.
     pub fn own_address(&self, frame: usize) -> Option<u64> {
         const MAX_DESCENDANTS: usize = 1 << 12;

@@ -37,6 +37,12 @@ impl Role {
     }
 }
 
+/// Whether an entry within a function is a nested function, or a class that can have methods, as a lambda's does.
+fn may_define_function(entry: &Entry<'_>) -> bool {
+    let is_definition = entry.tag() == dw::DW_TAG_subprogram && !entry.has(dw::DW_AT_declaration);
+    is_definition || (entry.is_class() && !entry.unit.is_c())
+}
+
 #[derive(Clone, Copy)]
 pub struct Declared<'p> {
     pub entry: Entry<'p>,
@@ -50,6 +56,7 @@ pub struct Origin<'p> {
     pub entry: Entry<'p>,
     variables: Range<usize>,
     blocks: Range<usize>,
+    may_enclose_functions: bool,
 }
 
 /// Each origin is read once, however often it is inlined.
@@ -80,6 +87,7 @@ impl<'p> Origins<'p> {
     fn read(&mut self, program: &Program<'_>, entry: Entry<'p>) -> Result<usize, Damage> {
         let (first_variable, first_block) = (self.variables.len(), self.blocks.len());
         let mut block_at_depth = smallvec::SmallVec::<[usize; 16]>::from_slice(&[0]);
+        let mut may_enclose_functions = false;
         let mut cursor = entry.descendants()?;
         while let Some((child, depth)) = cursor.next()? {
             block_at_depth.truncate(depth);
@@ -94,6 +102,7 @@ impl<'p> Origins<'p> {
                     if matches!(role, Role::Parameter | Role::Local) && !child.flag(dw::DW_AT_declaration) {
                         self.variables.push(Declared { entry: child, block });
                     }
+                    may_enclose_functions |= role == Role::Other && may_define_function(&child);
                     cursor.skip_children(&child)?;
                 }
             }
@@ -103,6 +112,7 @@ impl<'p> Origins<'p> {
             entry,
             variables: first_variable..self.variables.len(),
             blocks: first_block..self.blocks.len(),
+            may_enclose_functions,
         });
         self.by_reference.insert(entry.id(), self.all.len() - 1);
         Ok(self.all.len() - 1)
@@ -111,6 +121,11 @@ impl<'p> Origins<'p> {
     #[inline]
     pub fn entry(&self, index: usize) -> Entry<'p> {
         self.all[index].entry
+    }
+
+    /// Whether the function's source may have other functions within it, as GCC describes them.
+    pub fn may_enclose_functions(&self, index: usize) -> bool {
+        self.all[index].may_enclose_functions
     }
 
     #[inline]

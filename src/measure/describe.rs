@@ -28,7 +28,7 @@ pub fn describe_frame(program: &Program<'_>, body: &Body<'_>, frame: usize) -> S
         return function;
     }
     let unit_source = origin.unit.source_file();
-    let is_compiler_generated = function.line == 0 && program.holder(origin, gimli::DW_AT_artificial).is_some();
+    let is_compiler_generated = function.line == 0 && body.is_artificial(frame);
     let file_of_code = || program.file_at(body.frames[frame].entry.unit, body.own_address(frame)?);
     let file = if is_compiler_generated && unit_source.is_some() {
         unit_source
@@ -48,9 +48,11 @@ pub fn describe_frame(program: &Program<'_>, body: &Body<'_>, frame: usize) -> S
 #[inline]
 pub fn describe_variable(program: &Program<'_>, entry: Entry<'_>, function_file: &Arc<str>) -> SourceVariable {
     let declaration = program.declaration(entry);
+    // Within a unit the two are nearly always one allocation, whose text then need not be compared.
+    let is_another_file = |file: &&Arc<str>| !Arc::ptr_eq(file, function_file) && *file != function_file;
     SourceVariable {
         name: program.name(entry).unwrap_or_default().into(),
-        file: declaration.file.filter(|&file| file != function_file).cloned(),
+        file: declaration.file.filter(is_another_file).cloned(),
         line: declaration.line,
         is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
         ..SourceVariable::default()

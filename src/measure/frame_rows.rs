@@ -2,8 +2,12 @@
 //!
 //! An address is not enough: GCC writes a caller's row and its inlined callee's at the same one. Of the
 //! frames at an address, a row goes to the one declared last before its line, in its file.
+//!
+//! GCC also keeps the rows of inlined statements that have no code left, at addresses outside the inlined frame. Such
+//! a row belongs to no frame. It must not go to a function that merely stands earlier in the file, so under GCC a
+//! function's lines end where those of the next one begin. DWARF does not record where a function ends.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -30,7 +34,15 @@ fn claimant(claim: Claim) -> usize {
     claim as u32 as usize
 }
 
-/// Refilled for each function.
+/// Where a source function is declared.
+#[derive(Clone, Copy)]
+struct Start {
+    file: u32,
+    line: u32,
+    is_artificial: bool,
+}
+
+/// Refilled for each function that one `Body` reads.
 #[derive(Default)]
 pub struct FrameRows {
     /// By frame, and then by address. Only the parts that `starts` points at mean anything.
@@ -42,6 +54,11 @@ pub struct FrameRows {
     places: Vec<Place>,
     claims: Vec<Claim>,
     files: FileIds,
+    /// Indexed like the body's origins.
+    start_of_origin: Vec<Option<Start>>,
+    start_of_frame: Vec<Start>,
+    /// The places at which the frames' functions start, in order. Empty unless GCC compiled them.
+    boundaries: Vec<Place>,
 }
 
 /// A number for each path, since a line table can list one path twice and a function can be declared in another unit.
@@ -110,12 +127,11 @@ impl FrameRows {
         self.claims.clear();
         self.claims.resize(self.places.len(), 0);
 
+        self.find_starts(body, unit, declared);
         let mut visited = 0;
         for (index, frame) in body.frames.iter().enumerate() {
-            let (path, declared_at) = declared(index);
-            let file = self.files.of_path(path);
-            let claimable = place(file, declared_at.max(1))..=place(file, u32::MAX);
-            let own_claim = claim(declared_at, index);
+            let claimable = self.claimable_by(body, index);
+            let own_claim = claim(self.start_of_frame[index].line, index);
             for &span in body.spans(frame.scope) {
                 let first = self.addresses.partition_point(|&address| address < span.start);
                 let rows = self.addresses[first..].iter().zip(&self.places[first..]).zip(&mut self.claims[first..]);
@@ -128,6 +144,41 @@ impl FrameRows {
         }
         self.sort_by_frame(&parts, body.frames.len());
         visited
+    }
+
+    fn find_starts<'a>(&mut self, body: &Body<'_>, unit: &Unit<'_>, declared: impl Fn(usize) -> (&'a Arc<str>, u32)) {
+        self.start_of_frame.clear();
+        for (index, frame) in body.frames.iter().enumerate() {
+            if self.start_of_origin.len() <= frame.origin {
+                self.start_of_origin.resize(frame.origin + 1, None);
+            }
+            let start = *self.start_of_origin[frame.origin].get_or_insert_with(|| {
+                let (path, line) = declared(index);
+                Start { file: self.files.of_path(path), line, is_artificial: body.is_artificial(index) }
+            });
+            self.start_of_frame.push(start);
+        }
+        self.boundaries.clear();
+        if unit.is_from_gcc() {
+            // What the compiler writes, such as a lambda's body, may be declared in the middle of another function.
+            let written_by_user = self.start_of_frame.iter().filter(|start| !start.is_artificial);
+            self.boundaries.extend(written_by_user.map(|start| place(start.file, start.line)));
+            self.boundaries.sort_unstable();
+            self.boundaries.dedup();
+        }
+    }
+
+    /// The places that can be lines of a frame's function.
+    fn claimable_by(&self, body: &Body<'_>, frame: usize) -> RangeInclusive<Place> {
+        let Start { file, line, .. } = self.start_of_frame[frame];
+        let (first, end_of_file) = (place(file, line.max(1)), place(file, u32::MAX));
+        if line == 0 || body.origins.may_enclose_functions(body.frames[frame].origin) {
+            return first..=end_of_file;
+        }
+        match self.boundaries.get(self.boundaries.partition_point(|&boundary| boundary <= first)) {
+            Some(&next_function) => first..=end_of_file.min(next_function - 1),
+            None => first..=end_of_file,
+        }
     }
 
     /// A counting sort of the function's rows by their claimants. Those without one come first, and are never read.

@@ -1,7 +1,8 @@
 //! Where a function's own source ends, which DWARF does not record.
 //!
 //! GCC keeps the line-table rows of an inlined function whose code is all gone, at an address of some other function.
-//! If that one is declared earlier in the same file, it is counted as having those lines.
+//! If that one is declared earlier in the same file, and has no entry for the inlined one, it is measured as having
+//! those lines. A snapshot from an earlier release has such lines even where there was an entry.
 
 use super::names::without_template_arguments;
 use super::{Build, SourceFunction};

@@ -167,3 +167,38 @@ fn a_rust_method_goes_by_its_type_or_its_trait() {
         folder.run("explain shapes.o Oval::area").refused(&["did you mean"]);
     }
 }
+
+#[test]
+fn a_caller_does_not_get_the_lines_of_a_later_function_that_gcc_inlined() {
+    let folder = Folder::new();
+    folder.write(
+        "a.c",
+        "volatile int sink;
+        static inline int late(int other);
+        int early(int kept) {
+          sink = late(kept);
+          return kept;
+        }
+
+        static inline int late(int other) {
+          sink = 2;
+          int without_code = other;
+          return without_code;
+        }
+        int outer(int a) {
+          int inner(int b) { sink = b; return a + b; }
+          sink = inner(7);
+          return a;
+        }",
+    );
+    folder.sh("gcc -O2 -g -c a.c");
+    let lines_of = |function: &str| -> Vec<u64> {
+        let report = folder.json(&format!("explain a.o {function}"));
+        report["rows"].as_array().unwrap().iter().map(|row| row["line"].as_u64().unwrap()).collect()
+    };
+    // The table has rows for lines 10 and 11, after the end of the inlined code.
+    folder.sh("readelf --debug-dump=decodedline a.o | grep -q 'a.c  *11 '");
+    assert_eq!(lines_of("early"), [3, 4, 5, 6]);
+    // A nested function does not end the one around it.
+    assert_eq!(lines_of("outer"), [13, 14, 15, 16, 17]);
+}
