@@ -226,6 +226,18 @@ fn a_reference_is_told_by_its_scalars_and_not_by_arrays_or_structures() {
 }
 
 #[test]
+fn unoptimised_rust_is_a_reference_even_if_most_of_its_variables_are_the_librarys() {
+    let folder = Folder::new();
+    folder.write(
+        "a.rs",
+        "fn main() { let worker = std::thread::spawn(|| 4); println!(\"{}\", worker.join().unwrap()); }",
+    );
+    folder.sh("rustc -g a.rs -o plain; rustc -g -O a.rs -o optimised");
+    folder.run("diff optimised optimised --reference plain").exits(0);
+    folder.run("diff optimised optimised --reference optimised").refused(&["optimised"]);
+}
+
+#[test]
 fn a_mended_loss_is_a_rise_and_a_round_trip_is_no_change() {
     let folder = with_source(ONE_LOCAL);
     folder.sh("for g in 0 1 2; do gcc -O2 -g$g -c a.c; gcc -O2 -g a.o stubs.c -o g$g; done; gcc -O0 -g *.c -o O0");
