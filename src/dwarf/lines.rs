@@ -6,7 +6,7 @@ use super::line_program::{self, Step};
 use super::{Damage, Program, Row, Unit, highest_address};
 use crate::model::Span;
 
-const MAX_ROWS_RESERVED: usize = 1 << 14;
+const MAX_ROWS_RESERVED: usize = 1 << 15;
 
 /// An address at which the line table switches to another file. The file is None at the end of a sequence.
 pub struct FileChange {
@@ -38,17 +38,28 @@ impl Program<'_> {
 
 impl Unit<'_> {
     /// Calls `visit` with the addresses and rows of each sequence.
-    pub fn each_sequence(&self, visit: impl FnMut(Span, &[Row])) -> Result<(), Damage> {
-        self.read_sequences(visit).map_err(|cause| Damage::new(format_args!("its line table is unreadable ({cause})")))
+    pub fn each_sequence(&self, mut visit: impl FnMut(Span, &[Row])) -> Result<(), Damage> {
+        let keep_none = |span, rows: &[Row]| {
+            visit(span, rows);
+            false
+        };
+        self.collect_sequences(keep_none).map(drop)
     }
 
-    fn read_sequences(&self, mut visit: impl FnMut(Span, &[Row])) -> Result<(), Damage> {
-        let Some(program) = self.line_program().transpose()? else { return Ok(()) };
+    /// As `each_sequence`, and returns the rows of the sequences for which `keep` returns true, in the table's order.
+    pub fn collect_sequences(&self, keep: impl FnMut(Span, &[Row]) -> bool) -> Result<Vec<Row>, Damage> {
+        self.read_sequences(keep).map_err(|cause| Damage::new(format_args!("its line table is unreadable ({cause})")))
+    }
+
+    fn read_sequences(&self, mut keep: impl FnMut(Span, &[Row]) -> bool) -> Result<Vec<Row>, Damage> {
+        let Some(program) = self.line_program().transpose()? else { return Ok(Vec::new()) };
         let header = program.header();
         self.learn_files(header);
         let least_tombstone = highest_address(header.address_size()) - 1;
-        // A row takes about four bytes of the program, and one sequence may be most of the table.
-        let mut rows: Vec<Row> = Vec::with_capacity(MAX_ROWS_RESERVED.min(header.raw_program_buf().len() / 4));
+        // A row takes three or four bytes of the program.
+        let mut rows: Vec<Row> = Vec::with_capacity(MAX_ROWS_RESERVED.min(header.raw_program_buf().len() / 3));
+        // The rows before this index are those of earlier sequences that were kept.
+        let mut sequence_start = 0;
         // This is set while the rows belong to discarded code. It is the address at which the live rows stopped.
         let mut live_end: Option<u64> = None;
         let mut is_sorted = true;
@@ -64,14 +75,21 @@ impl Unit<'_> {
             Step::End(end) => {
                 let step = u64::from(header.minimum_instruction_length());
                 let end = live_end.take().map_or(end, |reached| reached.saturating_add(step));
-                is_sorted &= rows.iter().map(|row| row.address).chain([end]).is_sorted();
-                if is_sorted && let Some(first) = rows.first() {
-                    visit(Span { start: first.address, end }, &rows);
+                let sequence = &rows[sequence_start..];
+                is_sorted &= sequence.is_sorted_by_key(|row| row.address);
+                is_sorted &= sequence.last().is_none_or(|last| last.address <= end);
+                if is_sorted
+                    && let Some(first) = sequence.first()
+                    && keep(Span { start: first.address, end }, sequence)
+                {
+                    sequence_start = rows.len();
                 }
-                rows.clear();
+                rows.truncate(sequence_start);
             }
             Step::Row(_) | Step::File(..) => {}
         })?;
-        if is_sorted { Ok(()) } else { Err(Damage::new("its addresses overflow")) }
+        // A last sequence that has no end is dropped.
+        rows.truncate(sequence_start);
+        if is_sorted { Ok(rows) } else { Err(Damage::new("its addresses overflow")) }
     }
 }

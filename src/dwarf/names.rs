@@ -67,6 +67,9 @@ impl Program<'_> {
             let qualified = self.linkage_name(function).map_or("{unnamed}".into(), |name| demangle(&name));
             return FunctionName { qualified, namespace_length: 0 };
         };
+        if function.unit.is_c() && self.qualifiers(function).next().is_none() {
+            return FunctionName { qualified: name.into_owned(), namespace_length: 0 };
+        }
         let containers: Vec<Entry<'_>> = self.qualifiers(function).collect();
         let mut parts = vec![name];
         for container in &containers {

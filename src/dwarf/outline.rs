@@ -25,6 +25,7 @@ pub struct Outline {
     /// Variables defined outside any function.
     pub globals: Vec<EntryId>,
     pub imports: Vec<UnitId>,
+    pub is_partial_unit: bool,
     /// The named classes that it defines. Empty unless lines are wanted.
     pub classes: Vec<ClassKey>,
 }
@@ -39,8 +40,11 @@ impl Program<'_> {
         // The depth of the outermost function around the cursor.
         let mut function_depth = usize::MAX;
         let mut nesting = (detail > Detail::Units && !types_are_flat).then(NestingReader::default);
+        let mut has_call_sites = false;
         self.will_read(&unit.header);
-        let mut cursor = unit.root()?.descendants()?;
+        let root = unit.root()?;
+        outline.is_partial_unit = root.tag() == dw::DW_TAG_partial_unit;
+        let mut cursor = root.descendants()?;
         while let Some((entry, depth)) = cursor.next()? {
             if let Some(reader) = &mut nesting {
                 reader.visit(&entry, depth);
@@ -69,6 +73,7 @@ impl Program<'_> {
                 dw::DW_TAG_variable if function_depth == usize::MAX && !entry.has(dw::DW_AT_declaration) => {
                     outline.globals.push(entry.id());
                 }
+                dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site => has_call_sites = true,
                 dw::DW_TAG_imported_unit => {
                     outline.imports.extend(self.reference(&entry, dw::DW_AT_import).map(|id| id.unit))
                 }
@@ -79,6 +84,10 @@ impl Program<'_> {
             }
         }
         cursor.check_end_of_unit()?;
+        if has_call_sites {
+            // Only tracking finds call sites. Noting that here saves `is_untracked` a walk of its own.
+            unit.learnt.is_untracked.get_or_init(|| false);
+        }
         if let Some(reader) = nesting {
             unit.nesting.get_or_init(|| reader.nesting);
         }

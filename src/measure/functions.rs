@@ -14,6 +14,7 @@ use crate::audit::{Auditor, FunctionAudit};
 use crate::dwarf::{Body, Damage, DebuggerView, Function, Program, Row, Unit};
 use crate::model::{Classes, Counts, Detail, Measure, Oddities, SourceFunction, Span, Tally, add};
 
+/// What was found in some functions that follow one another in the file.
 #[derive(Default)]
 pub struct Measured {
     /// By the build's unit number.
@@ -28,6 +29,23 @@ pub struct Measured {
     pub not_audited: BTreeMap<String, u64>,
 }
 
+impl Measured {
+    /// Adds what was found in the functions that come next.
+    pub fn absorb(&mut self, mut next: Self) {
+        self.tallies.append(&mut next.tallies);
+        self.functions.append(&mut next.functions);
+        self.spans.append(&mut next.spans);
+        self.oddities += &next.oddities;
+        self.classes.absorb(next.classes);
+        add(&mut self.untracked_functions, next.untracked_functions);
+        add(&mut self.audited_bytes, next.audited_bytes);
+        for (reason, bytes) in next.not_audited {
+            add(self.not_audited.entry(reason).or_default(), bytes);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub program: &'a Program<'a>,
     pub unit: &'a Unit<'a>,

@@ -1,27 +1,19 @@
-//! Measuring one image: units in parallel, merged in file order.
+//! Measuring one image: choosing its units and what to keep of them, and making a build of the result.
 
-use std::sync::{Arc, Mutex, PoisonError};
-
-use gimli::constants as dw;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::functions::{Job, Measured};
-use super::line_table::{self, Extra, UnitLines};
+use super::functions::Job;
 use super::plan::{Plan, UnitPlan};
 use super::provenance::{self, Symbols};
+use super::units::{self, MeasuredUnits};
 use super::{Hooks, Inspect, Request};
 use crate::audit::Auditor;
-use crate::dwarf::{Damage, EntryId, Function, Program, Row, Unit, UnitId, Value};
+use crate::dwarf::{EntryId, Program, Unit, UnitId};
 use crate::error::{Error, InFile, Result};
 use crate::input::Image;
-use crate::model::{
-    Build, ClassKey, CompileUnit, CopyDetail, Detail, LineTable, Measure, Span, add, own_code, paths, spans,
-};
+use crate::model::{Build, ClassKey, CompileUnit, CopyDetail, Detail, Measure, Span, add, own_code, spans};
 use crate::timing;
-
-/// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
-const RUN_BYTES: u32 = 1 << 20;
 
 /// Recognises a unit again in a linked file.
 #[derive(PartialEq, Eq, Hash)]
@@ -38,12 +30,6 @@ pub struct MeasuredImage {
     pub fingerprints: Vec<Fingerprint>,
 }
 
-struct MeasuredUnit {
-    runs: Result<Vec<Measured>, Damage>,
-    lines: Result<UnitLines, Damage>,
-    globals: Vec<(u64, bool)>,
-}
-
 /// Leaves out the units that other files have supplied.
 pub fn measure(
     image: &Image,
@@ -53,8 +39,8 @@ pub fn measure(
 ) -> Result<MeasuredImage> {
     let mut program = timing::phase("open the units", || Program::open(image));
     program.replaced_lists = hooks.replaced_lists;
-    if request.prefers_functions && are_functions_worth_keeping(&program) {
-        request.detail = request.detail.max(Detail::Functions);
+    if request.prefers_functions && request.detail == Detail::Units {
+        request = with_functions_worth_keeping(request, &program);
     }
     let mut wanted = program.code_units.clone();
     wanted.retain(|&id| !is_supplied(program.unit(id)));
@@ -70,8 +56,7 @@ pub fn measure(
     if auditor.is_none() && plan.units.iter().any(|unit| has_needs(&program, unit, request)) {
         auditor = Some(Auditor::new(&program));
     }
-    let listed: Vec<UnitId> =
-        plan.units.iter().filter(|plan| !is_shared(&program, plan)).map(|plan| plan.unit).collect();
+    let listed: Vec<UnitId> = plan.units.iter().filter(|plan| !plan.is_shared).map(|plan| plan.unit).collect();
     let (measured, symbols) = timing::phase("measure the functions", || {
         rayon::join(
             || measure_plan(&program, &plan, &listed, request, auditor.as_ref(), hooks.inspect),
@@ -150,114 +135,46 @@ fn measure_plan(
     auditor: Option<&Auditor>,
     inspect: Option<&Inspect<'_>>,
 ) -> Result<(Build, Vec<Span>)> {
-    let mut build = Build {
-        measure: request.measure,
-        units: listed.iter().map(|&id| describe(program.unit(id), program.image)).collect(),
-        code_bytes: program.image.code.size,
-        discarded_functions: plan.discarded_functions,
-        folded_functions: plan.folded_functions,
-        untracked_functions: Some(0),
-        gaps: [&program.gaps[..], &plan.gaps].concat(),
-        ..Build::default()
-    };
+    let mut units: Vec<CompileUnit> = listed.par_iter().map(|&id| describe(program.unit(id), program.image)).collect();
     let mut unit_numbers = vec![None; program.units.len()];
     for (number, id) in (0..).zip(listed) {
         unit_numbers[id.0 as usize] = Some(number);
     }
 
-    // Order means nothing to line figures, so each thread adds its own as it goes.
-    let line_table = Mutex::new(LineTable::default());
     let measure = |plan: &UnitPlan| {
         let has_needs = auditor.is_some() && has_needs(program, plan, request);
         let auditor = if request.is_audited() || has_needs { auditor } else { None };
         let unit = program.unit(plan.unit);
         let job = Job { program, unit, rows: &[], request, auditor, inspect, has_needs, unit_numbers: &unit_numbers };
-        let mut unit = measure_unit(job, plan);
-        if let (Ok(_), Ok(lines)) = (&unit.runs, &mut unit.lines) {
-            line_table.lock().unwrap_or_else(PoisonError::into_inner).absorb(std::mem::take(&mut lines.figures));
-        }
-        unit
+        units::measure_unit(job, plan)
     };
-    let measured: Vec<MeasuredUnit> = plan.units.par_iter().with_max_len(1).map(measure).collect();
+    let all = units::measure_all(program, &plan.units, measure);
     // Which unit meets the limit depends on the threads, so it refuses the whole file.
     program.check_steps().in_file(program.image.debug_name())?;
-    build.line_table = line_table.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let mut described = Vec::new();
-    let runs = measured.iter().flat_map(|unit| unit.runs.iter().flatten());
-    build.functions.reserve_exact(runs.map(|run| run.functions.len()).sum());
-    for (plan, unit) in plan.units.iter().zip(measured) {
-        if let Err(cause) = absorb(&mut build, &mut described, unit) {
-            build.gaps.push(program.corrupt(program.unit(plan.unit), &cause));
-        }
+
+    let MeasuredUnits { code, line_table, globals, mut gaps } = all;
+    for (number, tally) in &code.tallies {
+        units[*number as usize].tally += tally;
     }
-    Ok((build, described))
-}
-
-/// Whether this is one of dwz's partial units, which hold what other units share, and borrow a line table from one.
-fn is_shared(program: &Program<'_>, plan: &UnitPlan) -> bool {
-    plan.functions.is_empty() && program.unit(plan.unit).root().is_ok_and(|root| root.tag() == dw::DW_TAG_partial_unit)
-}
-
-/// Reads the unit's line table, and measures its functions with `job` and those rows.
-fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnit {
-    let program = job.program;
-    let extra = match job.request.detail {
-        Detail::Lines => Extra::Stepping,
-        _ if job.request.keeps_findings => Extra::Rows,
-        _ => Extra::Nothing,
+    gaps.splice(0..0, program.gaps.iter().chain(&plan.gaps).cloned());
+    let build = Build {
+        measure: request.measure,
+        units,
+        functions: code.functions,
+        line_table,
+        globals,
+        code_bytes: program.image.code.size,
+        audited_bytes: code.audited_bytes,
+        not_audited: code.not_audited,
+        discarded_functions: plan.discarded_functions,
+        folded_functions: plan.folded_functions,
+        untracked_functions: Some(code.untracked_functions),
+        classes: code.classes,
+        oddities: code.oddities,
+        gaps,
+        ..Build::default()
     };
-    program.will_read(&job.unit.header);
-    let read_lines =
-        || if is_shared(program, plan) { Ok(UnitLines::default()) } else { line_table::read(program, plan, extra) };
-    let measure_runs = |rows: &[Row]| {
-        let job = Job { rows, ..job };
-        let same_run = |a: &Function, b: &Function| a.id.offset / RUN_BYTES == b.id.offset / RUN_BYTES;
-        let runs: Vec<_> = plan.functions.par_chunk_by(same_run).map(|run| job.measure(run)).collect();
-        runs.into_iter().collect()
-    };
-    let (mut lines, runs);
-    if extra >= Extra::Rows {
-        lines = read_lines();
-        let rows = lines.as_mut().map(|lines| std::mem::take(&mut lines.rows)).unwrap_or_default();
-        runs = measure_runs(&rows);
-    } else {
-        (lines, runs) = rayon::join(read_lines, || measure_runs(&[]));
-    }
-    let globals = plan.globals.iter().filter_map(|&id| global(program, id)).collect();
-    MeasuredUnit { runs, lines, globals }
-}
-
-/// Adds the sound parts of a unit to the build. Returns the unit's damage, if it has any.
-fn absorb(build: &mut Build, described: &mut Vec<Span>, mut unit: MeasuredUnit) -> Result<(), Damage> {
-    for mut run in unit.runs? {
-        run.tallies.iter().for_each(|(number, tally)| build.units[*number as usize].tally += tally);
-        build.functions.append(&mut run.functions);
-        build.oddities += &run.oddities;
-        build.classes.absorb(run.classes);
-        add(build.untracked_functions.get_or_insert(0), run.untracked_functions);
-        described.append(&mut run.spans);
-        add(&mut build.audited_bytes, run.audited_bytes);
-        for (reason, bytes) in run.not_audited {
-            add(build.not_audited.entry(reason).or_default(), bytes);
-        }
-    }
-    build.globals.append(&mut unit.globals);
-    build.oddities += &unit.lines?.oddities;
-    Ok(())
-}
-
-/// Globals are told apart by name and place, since headers, LTO and dwz all change how many entries one has.
-fn global(program: &Program<'_>, id: EntryId) -> Option<(u64, bool)> {
-    let entry = program.entry(id)?;
-    if matches!(entry.get(dw::DW_AT_location), Some(Value::Block(at)) if program.is_discarded_data(entry, at)) {
-        return None;
-    }
-    let (name, declaration) = (program.name(entry)?, program.declaration(entry));
-    // Snapshots store the hash, so it has to be one that never changes.
-    let file = declaration.file.map_or("", |file: &Arc<str>| paths::file_name(file));
-    let place = crc32fast::hash(file.as_bytes()).wrapping_add(declaration.line);
-    let hash = u64::from(crc32fast::hash(name.as_bytes())) << 32 | u64::from(place);
-    Some((hash, entry.has(dw::DW_AT_location) || entry.has(dw::DW_AT_const_value)))
+    Ok((build, code.spans))
 }
 
 pub fn fingerprint(unit: &Unit<'_>) -> Fingerprint {
@@ -294,11 +211,16 @@ fn language(unit: &Unit<'_>) -> &'static str {
     }
 }
 
-/// Keeping functions adds up to half to the time and the memory. Nobody notices that in a small program, and in C++
-/// and Rust only functions tell a project's own code from its libraries'.
-fn are_functions_worth_keeping(program: &Program<'_>) -> bool {
+/// Keeping functions adds up to half to the time and the memory. Nobody notices that in a small program. A large one
+/// needs them only in C++ and Rust, to tell the project's own code from its libraries'.
+fn with_functions_worth_keeping(request: Request, program: &Program<'_>) -> Request {
     const SMALL_PROGRAM_BYTES: usize = 32 << 20;
     let units = || program.code_units.iter().map(|&id| program.unit(id));
-    units().map(|unit| unit.data.bytes.len()).sum::<usize>() <= SMALL_PROGRAM_BYTES
-        || units().any(|unit| own_code::inlines_its_library(language(unit)))
+    if units().map(|unit| unit.data.bytes.len()).sum::<usize>() <= SMALL_PROGRAM_BYTES {
+        Request { detail: Detail::Functions, ..request }
+    } else if units().any(|unit| own_code::inlines_its_library(language(unit))) {
+        Request { detail: Detail::Functions, names_library_functions: false, ..request }
+    } else {
+        request
+    }
 }

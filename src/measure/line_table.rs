@@ -34,19 +34,20 @@ pub fn read(program: &Program<'_>, plan: &UnitPlan, extra: Extra) -> Result<Unit
     let mut sequence_starts = FxHashSet::default();
     let mut backward_steps = 0;
     let mut steps = 0;
-    unit.each_sequence(|span, rows| {
+    let rows = unit.collect_sequences(|span, rows| {
         steps += rows.len() as u64;
         if !is_supplied(program, plan, &bounds, span) || !sequence_starts.insert(span.start) {
-            return;
+            return false;
         }
         count_sequence(&mut lines.figures, &mut distinct_lines, span, rows);
-        if extra >= Extra::Rows {
-            lines.rows.extend_from_slice(rows);
-        }
         if extra == Extra::Stepping {
             backward_steps += count_backward_steps(rows, &bounds);
         }
+        extra >= Extra::Rows
     })?;
+    if extra >= Extra::Rows {
+        lines.rows = rows;
+    }
     program.spend(steps)?;
 
     distinct_lines.add_to(&mut lines, unit);

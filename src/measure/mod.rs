@@ -13,6 +13,7 @@ mod provenance;
 pub mod recorder;
 mod repeats;
 mod trim;
+mod units;
 mod variable_lines;
 mod wholeness;
 
@@ -43,6 +44,9 @@ pub struct Request {
     pub copies: CopyDetail,
     /// Whether to keep functions even if `detail` does not, where that is worth its cost.
     pub prefers_functions: bool,
+    /// If false, the functions in each file of a library are summed up in one that has no name. They are most of a
+    /// C++ program's functions, and have the longest names.
+    pub names_library_functions: bool,
 }
 
 impl Request {
@@ -60,6 +64,7 @@ impl From<Detail> for Request {
             counts_junk_at_calls: true,
             copies: CopyDetail::default(),
             prefers_functions: false,
+            names_library_functions: true,
         }
     }
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame_rows::rows_in;
-use crate::dwarf::{Damage, EntryId, Function, Program, Row, UnitId};
+use crate::dwarf::{Damage, EntryId, Function, Outline, Program, Row, UnitId};
 use crate::model::{ClassKey, Detail, Gap};
 
 pub struct UnitPlan {
@@ -16,6 +16,8 @@ pub struct UnitPlan {
     /// The addresses that the linker left for discarded functions. A live function may really start at one.
     pub false_starts: FxHashSet<u64>,
     pub globals: Vec<EntryId>,
+    /// Whether this is one of dwz's partial units, which hold what other units share, and borrow a line table from one.
+    pub is_shared: bool,
 }
 
 impl UnitPlan {
@@ -54,6 +56,7 @@ impl Plan {
         while !pending.is_empty() {
             let outlines: Vec<_> =
                 pending.par_iter().with_max_len(1).map(|&id| program.outline(program.unit(id), detail)).collect();
+            plan.defined_classes.extend(distinct_classes(&outlines));
             for (unit, outline) in std::mem::take(&mut pending).into_iter().zip(outlines) {
                 let mut outline = match outline {
                     Ok(outline) => outline,
@@ -77,10 +80,11 @@ impl Plan {
                 });
                 plan.folded_functions += (listed - outline.functions.len()) as u64;
                 plan.discarded_functions += outline.discarded;
-                plan.defined_classes.extend(outline.classes);
+
                 pending.extend(outline.imports.into_iter().filter(|&import| known.insert(import)));
                 plan.units.push(UnitPlan {
                     unit,
+                    is_shared: outline.is_partial_unit && outline.functions.is_empty(),
                     functions: outline.functions,
                     foreign_starts,
                     false_starts: outline.false_starts,
@@ -90,4 +94,17 @@ impl Plan {
         }
         plan
     }
+}
+
+/// Each unit repeats the classes of its headers, so there can be millions to go through.
+fn distinct_classes(outlines: &[Result<Outline, Damage>]) -> FxHashSet<ClassKey> {
+    let all = outlines.par_iter().flatten().flat_map_iter(|outline| &outline.classes);
+    let per_job = all.fold(FxHashSet::default, |mut distinct, &key| {
+        distinct.insert(key);
+        distinct
+    });
+    per_job.reduce(FxHashSet::default, |mut distinct, more| {
+        distinct.extend(more);
+        distinct
+    })
 }

@@ -83,14 +83,14 @@ pub fn read(
         command_lines: command_lines(program, &units),
         ..Provenance::default()
     };
-    let mut is_lines_only: BTreeMap<&str, bool> = BTreeMap::new();
-    for (unit, summary) in &units {
+    let has_variables = |(unit, summary): &&(&Unit<'_>, &CompileUnit)| {
         program.will_read(&unit.header);
-        let all_so_far = is_lines_only.entry(summary.source()).or_insert(true);
-        *all_so_far = *all_so_far && lacks_variable_information(unit, summary);
-    }
+        !lacks_variable_information(unit, summary)
+    };
+    // A source may have several units, and has lines only if all of them do.
+    let with_variables: FxHashSet<&str> = units.par_iter().filter(has_variables).map(|(_, it)| it.source()).collect();
     let (mut lines_only_code, mut ranges) = (Vec::new(), Vec::new());
-    for (unit, summary) in units.iter().filter(|(_, summary)| is_lines_only[summary.source()]) {
+    for (unit, summary) in units.iter().filter(|(_, summary)| !with_variables.contains(summary.source())) {
         let bytes = provenance.lines_only_sources.entry(summary.source().to_owned()).or_default();
         add(bytes, summary.tally.code.function_bytes);
         // A split unit leaves its ranges with its skeleton.
@@ -107,6 +107,9 @@ pub fn read(
 }
 
 fn checksums_of_declaring_files(units: &[(&Unit<'_>, &CompileUnit)], build: &Build) -> BTreeMap<String, u64> {
+    if !units.iter().any(|(unit, _)| unit.has_checksums()) {
+        return BTreeMap::new();
+    }
     let declaring: FxHashSet<&str> = build.functions.iter().map(|function| &*function.file).collect();
     let is_declaring = |path: &str| declaring.contains(path);
     units.par_iter().filter_map(|(unit, _)| checksums_in(unit, is_declaring)).flatten_iter().collect()
@@ -145,7 +148,11 @@ fn command_lines(program: &Program<'_>, units: &[(&Unit<'_>, &CompileUnit)]) -> 
         let only = lines.first().filter(|line| lines.len() == 1 && line.starts_with(&summary.producer));
         named.copied().or(only).cloned()
     };
-    units.iter().filter_map(|(unit, summary)| Some((summary.source().to_owned(), line_of(unit, summary)?))).collect()
+    let with_source = |(unit, summary): &(&Unit<'_>, &CompileUnit)| {
+        let line = line_of(unit, summary)?;
+        Some((summary.source().to_owned(), line))
+    };
+    units.par_iter().filter_map(with_source).collect()
 }
 
 /// Whether the unit was built with lines only.

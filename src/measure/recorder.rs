@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gimli::constants as dw;
+use rustc_hash::FxHashMap;
 
 use super::Request;
 use super::classes::ClassFinder;
@@ -15,7 +16,7 @@ use crate::audit::{Flaw, FunctionAudit};
 use crate::dwarf::{Body, Damage, DebuggerView, Program, Row, SourceLine, Unit, Variable, steps_over};
 use crate::model::{
     Classes, CodeCounts, CopyDetail, Counts, Detail, Finding, LineMark, LineSet, MissingCopy, SourceFunction,
-    SourceVariable, Span, spans,
+    SourceVariable, Span, own_code, spans,
 };
 
 /// The limit on a function's rows times the variables in scope at each, which is quadratic in generated code.
@@ -40,6 +41,7 @@ pub struct Recorder<'p> {
     frame_rows: FrameRows,
     line_sets: LineSetBuilder,
     class_finder: ClassFinder,
+    is_library_file: FxHashMap<&'p str, bool>,
 
     /// The name of the function just read, if missing copies are to be named.
     containing_function: Option<Arc<str>>,
@@ -68,6 +70,7 @@ impl<'p> Recorder<'p> {
             frame_rows: FrameRows::default(),
             line_sets: LineSetBuilder::default(),
             class_finder: ClassFinder::default(),
+            is_library_file: FxHashMap::default(),
 
             containing_function: None,
             oversized_functions: 0,
@@ -102,13 +105,26 @@ impl<'p> Recorder<'p> {
     }
 
     fn new_record(&mut self, body: &Body<'p>, frame: usize) -> Record {
-        let mut function = describe_frame(self.program, body, frame);
+        let mut function = match self.unnamed_library_file(body, frame) {
+            Some(file) => SourceFunction { file: file.clone(), ..SourceFunction::default() },
+            None => describe_frame(self.program, body, frame),
+        };
         function.has_no_lines = self.request.detail == Detail::Lines;
         let first_variable_index = self.variable_indices.len();
         if self.request.detail >= Detail::Variables {
             self.declare_variables(body, frame, &mut function);
         }
         Record { function, first_variable_index }
+    }
+
+    /// The file of a frame's function, if that is a library's and the request does not name its functions.
+    fn unnamed_library_file(&mut self, body: &Body<'p>, frame: usize) -> Option<&'p Arc<str>> {
+        if self.request.names_library_functions {
+            return None;
+        }
+        let file = self.program.function_declaration(body.origins.entry(body.frames[frame].origin)).file?;
+        let is_library = *self.is_library_file.entry(file).or_insert_with(|| own_code::is_library_file(file));
+        if is_library { Some(file) } else { None }
     }
 
     /// Gives the function all the variables that its origin declares, in source order.

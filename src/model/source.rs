@@ -165,20 +165,30 @@ impl SourceFunction {
 
     /// Folds the records of each function into one, sorts them by file, line and name, and assigns their ids.
     pub fn unite(functions: &mut Vec<Self>) {
+        Self::fold_records(functions);
+        let variables = functions.par_iter_mut().flat_map_iter(|function| &mut function.variables);
+        variables.for_each(|variable| variable.lines.settle_missing_copies());
+        Self::assign_ids(functions);
+    }
+
+    /// The part of `unite` that can be done before all records are in. Doing it early does not change the result.
+    pub fn fold_records(functions: &mut Vec<Self>) {
         // Paths share long beginnings, so they are compared once here, and by number in the sort.
-        let file_ranks = rank_files(functions);
+        let (files, file_ranks) = rank_files(functions);
         let places = file_ranks.into_iter().zip(functions.iter_mut());
         let mut records: Vec<_> = places.map(|(file, function)| ((file, function.line), function)).collect();
         records.par_sort_by(|(a_place, a), (b_place, b)| a_place.cmp(b_place).then_with(|| a.name.cmp(&b.name)));
 
         let same_function = records.chunk_by_mut(|(a_place, a), (b_place, b)| a_place == b_place && a.name == b.name);
-        let fold = |same: &mut [(_, &mut Self)]| {
+        let fold = |same: &mut [((u32, u32), &mut Self)]| {
+            let (file_rank, _) = same[0].0;
             let mut function = std::mem::take(same[0].1);
+            // Each unit has its own copy of a path. With one for each file, paths stay in the processor's cache.
+            function.file = files[file_rank as usize].clone();
             function.absorb(same[1..].iter_mut().map(|(_, other)| std::mem::take(*other)));
             function
         };
         *functions = Vec::from_iter(same_function).into_par_iter().map(fold).collect();
-        Self::assign_ids(functions);
     }
 
     /// Takes in the other records of this function, of which there may be none.
@@ -194,11 +204,10 @@ impl SourceFunction {
             self.lines.absorb(other.lines);
             self.has_no_lines &= other.has_no_lines;
             self.findings.append(&mut other.findings);
-            for variable in &mut other.variables {
-                let known = self.variables.binary_search_by(|known| known.declaration().cmp(&variable.declaration()));
-                match known {
-                    Ok(index) => self.variables[index].absorb(variable),
-                    Err(_) => new_variables.push(std::mem::take(variable)),
+            for (position, variable) in other.variables.iter_mut().enumerate() {
+                match self.position_of(variable, position) {
+                    Some(known) => self.variables[known].absorb(variable),
+                    None => new_variables.push(std::mem::take(variable)),
                 }
             }
         }
@@ -209,7 +218,16 @@ impl SourceFunction {
         if has_others {
             sum_by_unit(&mut self.by_unit);
         }
-        self.variables.iter_mut().for_each(|variable| variable.lines.settle_missing_copies());
+    }
+
+    /// Finds the record of the same declaration. Records of one function mostly list the same variables, so `guess`,
+    /// the position in the other record, is tried first.
+    fn position_of(&self, variable: &SourceVariable, guess: usize) -> Option<usize> {
+        let compare = |known: &SourceVariable| known.declaration().cmp(&variable.declaration());
+        if self.variables.get(guess).is_some_and(|known| compare(known).is_eq()) {
+            return Some(guess);
+        }
+        self.variables.binary_search_by(compare).ok()
     }
 
     /// Sorts the variables, and folds the records of each declaration into one.
@@ -229,21 +247,23 @@ impl SourceFunction {
     }
 }
 
-/// For each function, the position of its file among all their files in alphabetical order.
-fn rank_files(functions: &[SourceFunction]) -> Vec<u32> {
-    let mut numbers: FxHashMap<&str, usize> = FxHashMap::default();
+/// The functions' files in alphabetical order, and for each function the position of its file among them.
+fn rank_files(functions: &[SourceFunction]) -> (Vec<Arc<str>>, Vec<u32>) {
+    let mut numbers: FxHashMap<&Arc<str>, usize> = FxHashMap::default();
     let mut number_of_each = Vec::with_capacity(functions.len());
-    for function in functions {
+    for same_file in functions.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file)) {
         let next = numbers.len();
-        number_of_each.push(*numbers.entry(&function.file).or_insert(next));
+        let number = *numbers.entry(&same_file[0].file).or_insert(next);
+        number_of_each.extend(std::iter::repeat_n(number, same_file.len()));
     }
     let mut files = Vec::from_iter(numbers);
     files.sort_unstable();
     let mut rank_of_number = vec![0; files.len()];
-    for (rank, (_, number)) in (0..).zip(files) {
+    for (rank, &(_, number)) in (0..).zip(&files) {
         rank_of_number[number] = rank;
     }
-    number_of_each.into_iter().map(|number| rank_of_number[number]).collect()
+    let ranks = number_of_each.into_iter().map(|number| rank_of_number[number]).collect();
+    (files.into_iter().map(|(file, _)| file.clone()).collect(), ranks)
 }
 
 fn sum_by_unit(parts: &mut Vec<(u32, CodeCounts)>) {

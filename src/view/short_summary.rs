@@ -18,6 +18,13 @@ struct FunctionCoverage<'b> {
     coverage: Ratio,
 }
 
+impl FunctionCoverage<'_> {
+    /// False for the sum of a library file's functions, which a large program has in their place.
+    fn is_named(&self) -> bool {
+        !self.function.name.is_empty()
+    }
+}
+
 fn uncovered(coverage: Ratio) -> u64 {
     coverage.whole.saturating_sub(coverage.part)
 }
@@ -88,8 +95,10 @@ impl ShortSummary<'_> {
         brief.document.blocks.extend(meaning(build).map(Block::from));
         match (requested, functions) {
             (Some(table), _) => brief.document.push(table),
-            (None, Some(functions)) => self.add_worst_functions(functions, limit, &mut brief),
-            (None, None) => self.add_worst_units(limit, &mut brief),
+            (None, Some(functions)) if functions.iter().any(FunctionCoverage::is_named) => {
+                self.add_worst_functions(functions, limit, &mut brief)
+            }
+            (None, _) => self.add_worst_units(limit, &mut brief),
         }
         brief.document.blocks.extend(summary::untracked_note(build).map(Block::from));
         brief.next_steps.extend(self.audit_step());
@@ -103,7 +112,7 @@ impl ShortSummary<'_> {
     fn add_worst_functions(&self, mut functions: Vec<FunctionCoverage<'_>>, limit: RowLimit, brief: &mut Brief) {
         let build = self.build;
         let has_own_figure = own_coverage(build, &functions).is_some();
-        functions.retain(|it| uncovered(it.coverage) > 0);
+        functions.retain(|it| it.is_named() && uncovered(it.coverage) > 0);
         functions.sort_by_key(|it| (it.is_from_library, Reverse(uncovered(it.coverage))));
         let (worst, _) = limit.or(WORST_SHOWN).split(&functions);
         let mut rows = Vec::new();

@@ -176,6 +176,22 @@ fn own_code_has_its_own_figure_and_comes_first() {
 }
 
 #[test]
+fn a_large_program_has_the_same_figure_for_own_code_and_names_only_that_code() {
+    let folder = Folder::new();
+    // One name, stored in its entry, makes the unit larger than 32 MB.
+    folder.write("a.cpp", format!("{VECTOR}\ntypedef int {};", "x".repeat(33 << 20)));
+    folder.sh("g++ -O2 -g -fno-merge-debug-strings -fno-eliminate-unused-debug-types -c a.cpp -o large.o");
+    assert!(folder.json("large.o")["totals"]["sections"][".debug_info"].as_u64().unwrap() > 32 << 20);
+
+    let own = folder.json("large.o --include a.cpp")["totals"]["coverage_percent"].as_f64().unwrap();
+    let summary = short(&folder, "large.o");
+    assert!(summary.contains(&format!("Your own code, without libraries: {own:.1}% coverage")), "{summary}");
+    let table = summary.lines().skip_while(|line| !line.starts_with("Function")).skip(1);
+    let names: Vec<&str> = table.map_while(|row| row.split_whitespace().next()).collect();
+    assert_eq!(names, ["mine"], "{summary}");
+}
+
+#[test]
 fn every_failed_gate_and_every_requested_row_is_shown() {
     let folder = Folder::new();
     let function = |n| format!("void f{n}(int a) {{ int b = get(); use(b + a); use({n}); }}\n");
