@@ -181,7 +181,6 @@ pub fn separate_steps(location: &Location, types: &Types) -> Vec<Computation> {
                 Some(offset.clone())
             }
             (Op::PlusUconst(_), _) => Some(offset.clone()),
-            (Op::Plain(gimli::DW_OP_not), _) => Some(Operation::Binary(BinaryOp::Xor)),
             (Op::Plain(opcode), _) => binary_op(opcode)
                 .map(Operation::Binary)
                 .or(relation(opcode).map(|relation| Operation::Compare(Predicate { relation, signed: false }))),

@@ -46,6 +46,26 @@ fn generated_modules_match_opt() {
 
 #[test]
 #[ignore = "needs opt"]
+fn a_comparison_that_instcombine_inverts_owes_nothing_to_the_xor_rule() {
+    let folder = folder_with(
+        "%differs = icmp ne i64 %a, 2
+         %flag = zext i1 %differs to i32
+         #dbg_value(i32 %flag, !11, !DIExpression(), !9)
+         %complement = xor i64 %b, -1
+         #dbg_value(i64 %complement, !10, !DIExpression(), !9)
+         %chosen = select i1 %differs, i64 %a, i64 7
+         call void (...) @use(i64 %chosen), !dbg !9",
+    );
+    let optimised = folder.sh("opt -S -passes=instcombine in.ll | tee optimised.ll");
+    let [inverted, salvaged] = records(&optimised)[..] else { panic!("{optimised}") };
+    assert!(inverted.contains("DW_OP_not") && salvaged.contains("DW_OP_xor"), "{optimised}");
+
+    folder.run("salvage optimised.ll --policy llvm-22,-xor -o out.ll").exits(0);
+    assert_eq!(records(&folder.read("out.ll")), [inverted, &salvaged.replace("%b", "poison")]);
+}
+
+#[test]
+#[ignore = "needs opt"]
 fn a_rust_crate_matches_opt() {
     let folder = Folder::new();
     let rustc = "rustc --edition 2021 --crate-type lib -g --emit llvm-ir $corpora/ir/words.rs";
