@@ -145,7 +145,7 @@ fn address(source: TypeId, operands: &mut SmallVec<[Operand; 3]>, types: &Types)
                 Type::Array(_, element) | Type::Vector(_, element) | Type::Scalable(_, element) => *element,
                 Type::Struct { fields, .. } => {
                     let field = usize::try_from(constant?).ok()?;
-                    offset = offset.wrapping_add(*types.shape(ty)?.field_offsets.get(field)?);
+                    offset = offset.wrapping_add(*types.layout_of(ty)?.field_offsets.get(field)?);
                     ty = fields[field];
                     continue;
                 }
@@ -153,8 +153,8 @@ fn address(source: TypeId, operands: &mut SmallVec<[Operand; 3]>, types: &Types)
             };
         }
         // A vector's elements have no padding between them.
-        let shape = types.shape(ty)?;
-        let stride = if is_in_vector { shape.bits.div_ceil(8).into() } else { shape.stride };
+        let layout = types.layout_of(ty)?;
+        let stride = if is_in_vector { layout.bits.div_ceil(8).into() } else { layout.stride };
         if constant != Some(0) && is_scalable(ty, types) {
             return None;
         }

@@ -25,12 +25,12 @@ pub enum Op {
     Fragment(Fragment),
     /// A standard operation without operands.
     Plain(DwOp),
-    /// One of [`CARRIED`], with its operands.
-    Carried(u8, [u64; 2]),
+    /// One of [`UNINTERPRETED`], with its operands.
+    Uninterpreted(u8, [u64; 2]),
 }
 
-/// Operations that are carried along: read and written back, but never interpreted, with their operand counts.
-const CARRIED: [(&str, usize); 7] = [
+/// The operations that are only read and written back, each with its number of operands.
+const UNINTERPRETED: [(&str, usize); 7] = [
     ("DW_OP_LLVM_entry_value", 1),
     ("DW_OP_LLVM_tag_offset", 1),
     ("DW_OP_LLVM_implicit_pointer", 0),
@@ -85,13 +85,13 @@ impl Op {
             "DW_OP_deref" => Self::Deref,
             "DW_OP_deref_size" => Self::DerefSize(small()?.try_into().ok()?),
             "DW_OP_stack_value" => Self::StackValue,
-            _ => match CARRIED.iter().position(|&(known, _)| known == name) {
+            _ => match UNINTERPRETED.iter().position(|&(known, _)| known == name) {
                 Some(index) => {
                     let mut operands = [0; 2];
-                    for slot in &mut operands[..CARRIED[index].1] {
+                    for slot in &mut operands[..UNINTERPRETED[index].1] {
                         *slot = operand()?;
                     }
-                    Self::Carried(index as u8, operands)
+                    Self::Uninterpreted(index as u8, operands)
                 }
                 None => Self::Plain(*STANDARD.get(name)?),
             },
@@ -103,7 +103,7 @@ impl Op {
         match self {
             Self::Deref | Self::StackValue | Self::Direct | Self::Plain(_) => 1,
             Self::Convert { .. } | Self::Fragment(_) => 3,
-            Self::Carried(index, _) => 1 + CARRIED[usize::from(index)].1,
+            Self::Uninterpreted(index, _) => 1 + UNINTERPRETED[usize::from(index)].1,
             _ => 2,
         }
     }
@@ -144,8 +144,8 @@ impl fmt::Display for Op {
                 write!(f, "DW_OP_LLVM_fragment, {offset}, {bits}")
             }
             Self::Plain(op) => op.fmt(f),
-            Self::Carried(index, operands) => {
-                let (name, count) = CARRIED[usize::from(index)];
+            Self::Uninterpreted(index, operands) => {
+                let (name, count) = UNINTERPRETED[usize::from(index)];
                 f.write_str(name)?;
                 operands[..count].iter().try_for_each(|operand| write!(f, ", {operand}"))
             }

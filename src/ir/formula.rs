@@ -49,19 +49,19 @@ pub struct VariableType {
     pub is_signed: bool,
     pub is_boolean: bool,
     /// The extension that LLVM would guess for it. It does not look through typedefs or qualifiers.
-    guess: Option<DwAte>,
+    guessed_extension: Option<DwAte>,
 }
 
 impl VariableType {
     pub fn of(record: &Record, metadata: &Metadata) -> Self {
         let node = record.variable.node;
-        let guess = match metadata.node(node, "type").and_then(|ty| metadata.word(ty, "encoding")) {
+        let guessed_extension = match metadata.node(node, "type").and_then(|ty| metadata.word(ty, "encoding")) {
             Some("DW_ATE_signed" | "DW_ATE_signed_char") => Some(gimli::DW_ATE_signed),
             Some("DW_ATE_unsigned" | "DW_ATE_unsigned_char") => Some(gimli::DW_ATE_unsigned),
             _ => None,
         };
         let (is_signed, is_boolean) = (metadata.is_signed(node), metadata.is_boolean(node));
-        Self { bits: record.bits(metadata), is_signed, is_boolean, guess }
+        Self { bits: record.bits(metadata), is_signed, is_boolean, guessed_extension }
     }
 
     /// Bits that have no type in the source.
@@ -100,7 +100,7 @@ struct FormulaReader<'r, 'l, 'f> {
     has_comparison: bool,
     stack_bits: u32,
     ambiguity: Option<Ambiguity>,
-    /// Whether any step depends on the bits above the ones that it produces.
+    /// Whether the low bits of any step's result depend on the high bits of its inputs, as in a division.
     depends_on_high_bits: bool,
 }
 
@@ -139,14 +139,17 @@ impl Formula {
         };
         reader.ambiguous_unless(fits, Ambiguity::Widths);
         if let [.., Op::Convert { bits: from, encoding }, Op::Convert { bits: to, .. }] = *body {
-            reader.ambiguous_unless(from >= to || variable.guess != Some(encoding), Ambiguity::GuessedExtension);
+            reader.ambiguous_unless(
+                from >= to || variable.guessed_extension != Some(encoding),
+                Ambiguity::GuessedExtension,
+            );
         }
         Some(Self { term: result.term, bits, ambiguity: reader.ambiguity })
     }
 }
 
-/// Whether the value is a parameter that the function only passes on. A value that stands in for a narrower one is
-/// either computed in its place, or has a user that takes its low bits.
+/// Whether the value is a parameter that the function only passes on, stores or returns. LLVM cannot have swapped such
+/// a value in for a narrower one: a substitute is either an instruction, or has a user that takes its low bits.
 fn is_never_narrowed(value: Value, function: &Function) -> bool {
     let Some(parameter) = value.local() else { return false };
     if function.definition(value).is_some() {

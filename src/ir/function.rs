@@ -272,7 +272,7 @@ impl std::fmt::Display for Reference<'_> {
     }
 }
 
-/// What a `#dbg_assign` has beyond a value: the store it mirrors and where that wrote.
+/// What a `#dbg_assign` has beyond a value: the `DIAssignID` of its store, and the address that the store writes.
 #[derive(Clone, Debug)]
 pub struct Assignment<'a> {
     pub id: Reference<'a>,
@@ -322,7 +322,7 @@ impl<'a> Location<'a> {
         !self.is_killed() && self.expression.is_implicit() && self.expression.computes()
     }
 
-    /// Whether both are written the same.
+    /// Whether both have the same operand values and the same expression.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let values = |location: &Self| location.operands.iter().map(|operand| operand.value).collect::<Vec<_>>();
         self.expression == other.expression && values(self) == values(other)
@@ -355,11 +355,13 @@ impl Record<'_> {
     /// is then implied, so it is dropped if it is written.
     pub fn address_in<'a>(&self, location: &Location<'a>) -> Option<Location<'a>> {
         let expression = &location.expression;
+        let is_declare = self.kind == RecordKind::Declare;
+        if expression.is_implicit() || (!is_declare && !expression.computes()) {
+            return None;
+        }
         let body = match expression.body() {
-            _ if expression.is_implicit() => return None,
-            body if self.kind == RecordKind::Declare => body,
-            _ if !expression.computes() => return None,
-            [address @ .., Op::Deref] | address => address,
+            [address @ .., Op::Deref] if !is_declare => address,
+            address => address,
         };
         Some(Location { expression: expression.with_body(body.to_vec()), ..location.clone() })
     }

@@ -75,7 +75,7 @@ impl DataLayout {
         *self.pointers.get(&address_space).unwrap_or(&self.pointers[&0])
     }
 
-    pub fn shape<'s>(&self, ty: &Type, member: impl Fn(TypeId) -> Option<&'s TypeLayout>) -> Option<TypeLayout> {
+    pub fn layout_of<'s>(&self, ty: &Type, member: impl Fn(TypeId) -> Option<&'s TypeLayout>) -> Option<TypeLayout> {
         let listed_or_natural = |table: &BTreeMap<u32, u64>, bits: u32| {
             let natural = u64::from(bits.div_ceil(8)).next_power_of_two();
             table.get(&bits).copied().unwrap_or(natural)

@@ -69,9 +69,9 @@ pub struct Context<'a> {
     pub metadata: Metadata<'a>,
     /// Whether debug records are calls of `llvm.dbg.*`, as they were before LLVM 19.
     pub debug_intrinsics: bool,
-    /// The module flag, which only [`Source::parse`] reads.
+    /// The `Dwarf Version` module flag. Only [`Source::parse`] sets it.
     dwarf_version: Option<u64>,
-    /// The `addrspace(N)` of those calls, on targets that keep code in a space of its own.
+    /// The `addrspace(N)` of the calls of `llvm.dbg.*`, on targets that keep code in a space of its own.
     intrinsic_address_space: Option<&'a str>,
     /// The attributes of each function that is declared or defined, by name.
     callees: FxHashMap<&'a str, Attributes>,
@@ -88,7 +88,7 @@ impl<'a> Module<'a> {
 }
 
 impl Context<'_> {
-    /// Whether llc may write `DW_OP_convert`. It writes DWARF 4 for a module that names no version.
+    /// Whether llc may write `DW_OP_convert`, which needs DWARF 5. A module that names no version gets DWARF 4.
     pub fn has_typed_stack(&self) -> bool {
         self.dwarf_version >= Some(5)
     }

@@ -8,8 +8,8 @@ use super::{Type, TypeId};
 pub struct Types<'a> {
     entries: Vec<(&'a str, Type)>,
     by_text: FxHashMap<&'a str, TypeId>,
-    shapes: Vec<Option<TypeLayout>>,
-    pub(super) layout: DataLayout,
+    type_layouts: Vec<Option<TypeLayout>>,
+    pub(super) data_layout: DataLayout,
 }
 
 impl Default for Types<'_> {
@@ -17,8 +17,8 @@ impl Default for Types<'_> {
         Self {
             entries: vec![("void", Type::Unsized), ("i32", Type::Integer(32))],
             by_text: [("i32", TypeId::I32)].into_iter().collect(),
-            shapes: Vec::new(),
-            layout: DataLayout::default(),
+            type_layouts: Vec::new(),
+            data_layout: DataLayout::default(),
         }
     }
 }
@@ -48,14 +48,15 @@ impl<'a> Types<'a> {
 
     /// Lays out every type, members first. One that contains itself is left without a size.
     pub(super) fn lay_out(&mut self) {
-        self.shapes = vec![None; self.entries.len()];
+        self.type_layouts = vec![None; self.entries.len()];
         let mut seen = vec![false; self.entries.len()];
         let mut stack: Vec<_> = (0..self.entries.len()).map(|id| (id, false)).collect();
         while let Some((id, members_done)) = stack.pop() {
             let ty = &self.entries[id].1;
             if members_done {
-                self.shapes[id] = self.layout.shape(ty, |member| self.shape(member));
-            } else if !std::mem::replace(&mut seen[id], true) {
+                self.type_layouts[id] = self.data_layout.layout_of(ty, |member| self.layout_of(member));
+            } else if !seen[id] {
+                seen[id] = true;
                 stack.push((id, true));
                 let members = match ty {
                     Type::Vector(_, element) | Type::Scalable(_, element) | Type::Array(_, element) => &[*element],
@@ -75,18 +76,18 @@ impl<'a> Types<'a> {
         self.entries[id.0 as usize].0
     }
 
-    pub fn shape(&self, id: TypeId) -> Option<&TypeLayout> {
-        self.shapes[id.0 as usize].as_ref()
+    pub fn layout_of(&self, id: TypeId) -> Option<&TypeLayout> {
+        self.type_layouts[id.0 as usize].as_ref()
     }
 
     /// The width of a value, or 0 if its type has no size.
     pub fn bits(&self, id: TypeId) -> u32 {
-        self.shape(id).map_or(0, |shape| shape.bits)
+        self.layout_of(id).map_or(0, |layout| layout.bits)
     }
 
     /// The width of an address, and so of DWARF's expression stack.
     pub fn address_bits(&self) -> u32 {
-        self.layout.pointer(0).bits
+        self.data_layout.pointer(0).bits
     }
 
     pub fn is_pointer(&self, id: TypeId) -> bool {

@@ -25,7 +25,7 @@ pub fn write(module: &Module) -> String {
     if has_new_records && context.debug_intrinsics && !context.callees.contains_key("llvm.dbg.value") {
         let space = address_space(context);
         let declaration = format!("\ndeclare void @llvm.dbg.value(metadata, metadata, metadata){space}\n");
-        edits.push((point(context.text.len() as u32), declaration));
+        edits.push((empty_span_at(context.text.len() as u32), declaration));
     }
     apply(context.text, edits)
 }
@@ -41,7 +41,7 @@ fn address_space(context: &Context) -> String {
     context.intrinsic_address_space.map(|space| format!(" {space}")).unwrap_or_default()
 }
 
-fn point(position: u32) -> Span {
+fn empty_span_at(position: u32) -> Span {
     Span { start: position, end: position }
 }
 
@@ -128,7 +128,7 @@ impl<'w, 'a> Writer<'w, 'a> {
         }
     }
 
-    /// Widens a span to its lines, with any comment, if nothing else is on them.
+    /// Widens a span to whole lines, including a trailing comment. It stays as it is if other code shares those lines.
     fn whole_lines(&self, span: Span) -> Span {
         let text = self.context.text;
         let before = text[..span.start as usize].trim_end_matches([' ', '\t']);
@@ -158,7 +158,7 @@ impl<'w, 'a> Writer<'w, 'a> {
                 };
                 let Some(span) = span else {
                     if !deleted {
-                        edits.push((point(cursor), self.new_line(item)));
+                        edits.push((empty_span_at(cursor), self.new_line(item)));
                     }
                     continue;
                 };

@@ -27,7 +27,7 @@ impl ModelFigures {
         let location_list_bytes = if focus.is_everything() {
             info.location_list_bytes()
         } else {
-            DebugInfo::locating(lowered, side, hoist, wanted)?.location_list_bytes()
+            DebugInfo::for_variables(lowered, side, hoist, wanted)?.location_list_bytes()
         };
         let (mut assignable_bytes, mut savings) = (0, 0);
         // A procedure can be called only from its own unit.

@@ -61,7 +61,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// `Right`, unless there is a reason why the record was not fully checked.
-    pub fn unless(unchecked_reason: Option<UncheckedReason>) -> Self {
+    pub fn right_unless(unchecked_reason: Option<UncheckedReason>) -> Self {
         unchecked_reason.map_or(Self::Right, Self::Unchecked)
     }
 

@@ -53,7 +53,8 @@ fn immediate(value: i128, bits: u32) -> i128 {
     if bits == 1 { value & 1 } else { value }
 }
 
-/// Before DWARF 5 a widening pair becomes arithmetic, and a narrowing one nothing at all.
+/// Before DWARF 5 there is no `DW_OP_convert`. llc writes a pair of conversions that widens as arithmetic, and drops a
+/// pair that narrows.
 fn without_conversions(body: &[Op]) -> Vec<Op> {
     let (mut ops, mut narrow) = (Vec::new(), None);
     for &op in body {

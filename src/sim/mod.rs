@@ -7,12 +7,12 @@
 //! - The model back end: `machine` makes code, `track` makes location lists, `model` runs both, and `emit` writes
 //!   the object.
 //! - Looking at the result: `check`, `trace`, `focus` (the functions asked for) and `figures`.
-//! - Running a back end: `program`, `side`, `tool`, `llc` and `back_end`.
+//! - Running a back end: `program`, `side`, `tool`, `llc` and `code_generator`.
 //! - Running the real optimiser under a policy: `pipeline` and `prepare`.
 //! - `simulate`, which ties them together.
 
-mod back_end;
 pub mod check;
+mod code_generator;
 mod emit;
 mod encode;
 mod figures;

@@ -22,9 +22,12 @@ pub struct Pipeline {
 }
 
 /// The inputs after the optimiser, not yet lowered.
+#[derive(Default)]
 pub struct Prepared {
     pub sides: [Vec<Program>; 2],
+    /// For each side, the records that are alive thanks to a rule that LLVM lacks.
     pub saved: [SalvageCounts; 2],
+    /// The second side, with marker variables that measure its kills.
     pub marked: Vec<Program>,
     pub causes: Vec<KillCause>,
     pub facts: PipelineFacts,
@@ -59,10 +62,11 @@ impl Pipeline {
         let passes = self.passes.as_deref();
         let mut inputs = in_parallel(files.iter().collect(), |path| FrontEndModule::read(path, passes))?;
         inputs.extend(in_parallel(self.commands.iter().collect(), |it| FrontEndModule::compile(scratch, it, passes))?);
-        let usual = self.opt.clone().unwrap_or_else(|| tool::matching("opt", inputs.iter().map(|raw| &raw.source)));
+        let default_opt =
+            self.opt.clone().unwrap_or_else(|| tool::matching("opt", inputs.iter().map(|raw| &raw.source)));
         let opt_for = |raw: &FrontEndModule| match &raw.opt {
             Some(own) if self.opt.is_none() => own.clone(),
-            _ => usual.clone(),
+            _ => default_opt.clone(),
         };
         let optimised = in_parallel(inputs.iter().collect(), |raw| {
             let opt = Tool { scratch, name: "opt", program: &opt_for(raw) };
@@ -70,8 +74,7 @@ impl Pipeline {
             Ok((job.run()?, InputState::of(&raw.source.parse()?)))
         })?;
 
-        let (sides, saved, facts) = Default::default();
-        let mut all = Prepared { sides, saved, marked: Vec::new(), causes: Vec::new(), facts };
+        let mut all = Prepared::default();
         for (raw, (optimised, state)) in inputs.iter().zip(optimised) {
             let Optimised { sides, saved, marked, causes, stages, is_as_in_one_run } = optimised;
             all.sides.iter_mut().zip(sides).for_each(|(side, program)| side.push(program));

@@ -21,10 +21,11 @@ impl Program {
         Self { source, provenance: Some(Vec::new()) }
     }
 
-    /// For the function at this place in the module.
+    /// `function` is an index into the module's functions. `None` unless the simulator ran the optimiser on the module.
     pub fn provenance_of(&self, function: usize) -> Option<&Provenance> {
         static NONE_KNOWN: LazyLock<Provenance> = LazyLock::new(Provenance::new);
-        Some(self.provenance.as_ref()?.get(function).unwrap_or(&NONE_KNOWN))
+        let by_function = self.provenance.as_ref()?;
+        Some(by_function.get(function).unwrap_or(&NONE_KNOWN))
     }
 }
 

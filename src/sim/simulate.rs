@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::back_end::BackEnd;
+use super::code_generator::CodeGenerator;
 use super::focus::Focus;
 use super::parallel::{both, in_parallel};
 use super::policy::Policy;
@@ -79,7 +79,7 @@ impl Request {
             optimise(scratch)?.run(scratch, &self.inputs, rules, self.checks(), &focus).map(Programs::Optimised)
         };
         let given = || self.read().map(Programs::Given);
-        let back_end = BackEnd { focus: &focus, llc: None, checks: self.checks() };
+        let code_generator = CodeGenerator { focus: &focus, llc: None, checks: self.checks() };
         let (mut simulation, files) = match &self.backend {
             // The model runs outside the scratch folder, which would hold up a Ctrl-C until it was done.
             Backend::Model { .. } => {
@@ -88,7 +88,7 @@ impl Request {
                     Some(optimise) => ScratchFolder::with(|scratch| optimised(scratch, optimise))?,
                     None => given()?,
                 };
-                self.lower(programs, back_end, filter)?
+                self.lower(programs, code_generator, filter)?
             }
             Backend::Llc { program, .. } => {
                 // Refuse a setting that llc lacks before any work is done.
@@ -100,7 +100,7 @@ impl Request {
                     let sources = programs.first_side().iter().map(|program| &program.source);
                     let program = &program.clone().unwrap_or_else(|| tool::matching("llc", sources));
                     let llc = Some(Tool { scratch, name: "llc", program });
-                    self.lower(programs, BackEnd { llc, ..back_end }, filter)
+                    self.lower(programs, CodeGenerator { llc, ..code_generator }, filter)
                 })?
             }
         };
@@ -108,33 +108,42 @@ impl Request {
         inspect(&sides[0].build);
         sides.iter_mut().for_each(|side| filter.apply(&mut side.build));
         if sides[0].build.functions.is_empty() {
-            let left_none = || Error::new(format_args!("{files}: --include and --exclude leave no function"));
-            return Err(if filter.has_globs() { left_none() } else { focus.nothing_in(&files) });
+            if filter.has_globs() {
+                return Err(Error::new(format_args!("{files}: --include and --exclude leave no function")));
+            }
+            return Err(focus.nothing_in(&files));
         }
         Ok(simulation)
     }
 
-    /// Returns the names of the inputs too. Only the kills are narrowed by `filter`.
-    fn lower(&self, programs: Programs, back_end: BackEnd, filter: &Filter) -> Result<(Simulation, String)> {
+    /// Returns the simulation and the names of the inputs. `filter` is applied only to the costs of the kills here, and
+    /// the caller applies it to the two builds.
+    fn lower(
+        &self,
+        programs: Programs,
+        code_generator: CodeGenerator,
+        filter: &Filter,
+    ) -> Result<(Simulation, String)> {
         let files = names_of(programs.first_side());
         let (sides, pipeline) = match programs {
-            Programs::Given(given) => (back_end.under_both(&given, &self.policies)?, None),
+            Programs::Given(given) => (code_generator.compile_both(&given, &self.policies)?, None),
             Programs::Optimised(Prepared { sides, saved, marked, causes, facts }) => {
-                let mut sides = both(|side| back_end.under(&sides[side], &self.policies[side]))?;
+                let mut sides = both(|side| code_generator.compile(&sides[side], &self.policies[side]))?;
                 sides.iter_mut().zip(saved).for_each(|(side, saved)| side.tally.add(saved));
-                let mut marked = BackEnd { checks: false, ..back_end }.under(&marked, &self.policies[1])?.build;
+                let mut marked =
+                    CodeGenerator { checks: false, ..code_generator }.compile(&marked, &self.policies[1])?.build;
                 filter.apply(&mut marked);
                 (sides, Some(PipelineFacts { kills: pipeline::costs(&marked, &causes), ..facts }))
             }
         };
-        Ok((Simulation { sides, llc: back_end.llc.map(|llc| llc.program.into()), pipeline }, files))
+        Ok((Simulation { sides, llc: code_generator.llc.map(|llc| llc.program.into()), pipeline }, files))
     }
 
     /// The listing of each function that was asked for, and of each that it is inlined into.
     pub fn trace(&self) -> Result<String> {
         self.refuse_what_the_model_lacks()?;
-        let back_end = BackEnd { focus: &Focus::new(&self.functions)?, llc: None, checks: false };
-        back_end.with_lowered(&self.read()?, &self.policies, |lowered| {
+        let code_generator = CodeGenerator { focus: &Focus::new(&self.functions)?, llc: None, checks: false };
+        code_generator.with_lowered(&self.read()?, &self.policies, |lowered| {
             Ok(lowered.iter().map(|function| trace::listing(function, &self.policies)).collect::<Vec<_>>().join("\n"))
         })
     }

@@ -22,7 +22,7 @@ pub fn matching<'s>(name: &str, sources: impl IntoIterator<Item = &'s Source>) -
 }
 
 impl Tool<'_> {
-    /// A run that fails is no error here.
+    /// Returns the run even if the tool exits with a failure, so that the caller can word the error.
     pub fn try_on(&self, text: &str, flags: &[String]) -> Result<Run<String>> {
         let mut was_started = false;
         let run = self.scratch.run(|output| on_ir(self.program, flags, text, output).inspect(|_| was_started = true));
@@ -39,7 +39,7 @@ impl Tool<'_> {
         let is_dropped =
             ["ignoring invalid debug info", "ignoring debug info"].iter().any(|it| run.printed.contains(it));
         if !run.status.success() || is_dropped {
-            let (program, name, said) = (self.program.display(), self.name, opening_of(&run));
+            let (program, name, said) = (self.program.display(), self.name, first_lines(&run));
             let advice = format!("if it is older than the compiler that wrote the IR, name another with --{name}");
             return Err(Error::in_file(origin, format_args!("{program} failed; {advice}\n{said}")));
         }
@@ -51,6 +51,6 @@ impl Tool<'_> {
 }
 
 /// The first lines that a run printed.
-pub fn opening_of(run: &Run<String>) -> String {
+pub fn first_lines(run: &Run<String>) -> String {
     run.printed.lines().take(MESSAGE_LINES).collect::<Vec<_>>().join("\n")
 }

@@ -20,7 +20,7 @@ struct Tracer<'t, 'a> {
     function: &'t Function<'a>,
     code: &'t MachineCode<'a>,
     machine: MachineValues,
-    /// The IR name of each machine value, at its place's first width.
+    /// The IR name of each machine value. A place is represented by the value in its low 64 bits.
     names: FxHashMap<MachineValue, String>,
     /// What was last printed for each variable.
     shown: IndexVec<VariableId, String>,
@@ -146,7 +146,7 @@ impl Tracer<'_, '_> {
                 }
                 let name = self.lowered.context.metadata.string(record.variable.node, "name").unwrap_or_default();
                 let part = if record.fragment() == Fragment::WHOLE { "" } else { " (part)" };
-                format!("#dbg {name}{part} = {}", either(describe(0), describe(1)))
+                format!("#dbg {name}{part} = {}", describe_change(describe(0), describe(1)))
             }
             Action::Compute(id) => {
                 let instruction = &self.function.instructions[id];
@@ -188,7 +188,7 @@ impl Tracer<'_, '_> {
             if self.lowered.scopes.scope_of_variable(variable).overlap(&(address..address + 1)) == 0 {
                 continue;
             }
-            let now = either(location(0), location(1));
+            let now = describe_change(location(0), location(1));
             if now != self.shown[variable] {
                 let name = self.lowered.context.metadata.string(instance.node, "name").unwrap_or_default();
                 self.line(format!("            {name}: {now}"));
@@ -198,6 +198,7 @@ impl Tracer<'_, '_> {
     }
 }
 
-fn either(before: String, after: String) -> String {
+/// `before => after`, or just one of them if they are the same.
+fn describe_change(before: String, after: String) -> String {
     if before == after { after } else { format!("{before} => {after}") }
 }

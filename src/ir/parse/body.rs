@@ -80,14 +80,14 @@ impl<'a> FunctionState<'a> {
 impl<'a> Parser<'a> {
     pub(super) fn function(&mut self) -> Parsed<()> {
         let name = self.function_name()?;
-        self.scope.function.name = name;
+        self.current.function.name = name;
         self.expect("(")?;
         self.list(")", Self::parameter)?;
-        self.scope.function.parameters = self.scope.function.locals.len();
+        self.current.function.parameters = self.current.function.locals.len();
         let mut attributes = Attributes::default();
         while !self.eat("{") {
             if self.eat("!dbg") {
-                self.scope.function.subprogram = Some(self.reference()?.node);
+                self.current.function.subprogram = Some(self.reference()?.node);
             } else if self.eat("personality") || self.eat("prefix") || self.eat("prologue") {
                 self.operand()?;
             } else if self.token.starts_line {
@@ -118,22 +118,22 @@ impl<'a> Parser<'a> {
             let name = self.advance();
             self.define_local(name, None)?
         } else {
-            let (key, name) = self.scope.implicit_name();
-            let id = self.scope.local(key, name, self.token.span);
-            self.scope.undefined[id] = None;
+            let (key, name) = self.current.implicit_name();
+            let id = self.current.local(key, name, self.token.span);
+            self.current.undefined[id] = None;
             id
         };
-        self.scope.function.locals[id].ty = ty;
+        self.current.function.locals[id].ty = ty;
         Ok(())
     }
 
     pub(super) fn define_local(&mut self, name: Token<'a>, definition: Option<InstructionId>) -> Parsed<LocalId> {
-        let id = self.scope.use_local(name, TypeId::UNKNOWN);
-        if self.scope.undefined[id].take().is_none() {
+        let id = self.current.use_local(name, TypeId::UNKNOWN);
+        if self.current.undefined[id].take().is_none() {
             return self.fail_at(name.span, "a name that is not yet taken");
         }
-        self.scope.note_number(bare(name.text));
-        let local = &mut self.scope.function.locals[id];
+        self.current.note_number(bare(name.text));
+        let local = &mut self.current.function.locals[id];
         local.name = name.text.into();
         local.definition = definition;
         Ok(id)
@@ -144,20 +144,20 @@ impl<'a> Parser<'a> {
         let (key, name, label) = if first.class == TokenClass::Label {
             let label = Span { end: self.advance().span.end - 1, ..first.span };
             let name = label.of(self.context.text);
-            self.scope.note_number(name);
+            self.current.note_number(name);
             (bare(name).into(), format!("%{name}").into(), Some(label))
         } else if matches!(first.text, "" | "define" | "declare" | "attributes") {
             return self.fail("`}`");
         } else {
-            let (key, name) = self.scope.implicit_name();
+            let (key, name) = self.current.implicit_name();
             (key, name, None)
         };
-        let blocks = &mut self.scope.function.blocks;
-        if self.scope.blocks.insert(key, blocks.next_idx()).is_some() {
+        let blocks = &mut self.current.function.blocks;
+        if self.current.blocks.insert(key, blocks.next_idx()).is_some() {
             return self.fail_at(first.span, "a label that is not yet taken");
         }
         blocks.push(Block { name, label, start: self.token.span.start, items: Vec::new() });
-        while self.scope.block_is_open() {
+        while self.current.block_is_open() {
             match self.token.class {
                 TokenClass::Hash => self.record()?,
                 TokenClass::Local | TokenClass::Word => self.instruction()?,
@@ -168,7 +168,7 @@ impl<'a> Parser<'a> {
     }
 
     fn finish_function(&mut self) -> Parsed<()> {
-        let FunctionState { mut function, undefined, blocks, .. } = std::mem::take(&mut self.scope);
+        let FunctionState { mut function, undefined, blocks, .. } = std::mem::take(&mut self.current);
         if let Some(&span) = undefined.iter().flatten().next() {
             return self.fail_at(span, "a value that this function defines");
         }

@@ -8,8 +8,8 @@ use crate::ir::{
 const WITHOUT_RESULT: [&str; 10] =
     ["br", "ret", "switch", "indirectbr", "unreachable", "resume", "catchret", "cleanupret", "store", "fence"];
 
-/// `ty` is the type that a call names, which is either its result's or its callee's. `void (i8)*` is a result, and
-/// means that the call returns a pointer.
+/// `ty` is the type written in a call: either the result's type, or the callee's function type. `void (i8)*` is the
+/// former, so that call returns a function pointer.
 fn returns_void(ty: &str) -> bool {
     let mut depth = 0;
     let Some(rest) = ty.strip_prefix("void") else { return false };
@@ -75,7 +75,7 @@ impl<'a> Parser<'a> {
         let tail = self.eat("tail") || self.eat("musttail");
         self.eat("notail");
         let opcode = self.take(TokenClass::Word, "an opcode")?.text;
-        let mut instruction = Instruction::new(opcode, Kind::Opaque, self.scope.function.blocks.last_idx());
+        let mut instruction = Instruction::new(opcode, Kind::Opaque, self.current.function.blocks.last_idx());
         let is_call = matches!(opcode, "call" | "invoke" | "callbr");
         let is_void = if is_call {
             let ty = self.flags_and_type()?;
@@ -97,10 +97,10 @@ impl<'a> Parser<'a> {
         self.attachments(&mut instruction)?;
         instruction.span = Some(self.span_from(start));
         if let Some(name) = name {
-            let id = self.scope.function.instructions.next_idx();
+            let id = self.current.function.instructions.next_idx();
             instruction.result = Some(self.define_local(name, Some(id))?);
         }
-        self.scope.push_instruction(instruction);
+        self.current.push_instruction(instruction);
         Ok(())
     }
 
@@ -166,7 +166,7 @@ impl<'a> Parser<'a> {
             }
             "ret" => {
                 // With typed pointers, `void (` starts the type of a function.
-                if self.at("void") && self.second().text != "(" {
+                if self.at("void") && self.peek().text != "(" {
                     self.advance();
                 } else {
                     self.operands(instruction, 1)?;
@@ -205,7 +205,7 @@ impl<'a> Parser<'a> {
         if !self.at(",") {
             return false;
         }
-        let next = self.second();
+        let next = self.peek();
         next.class != TokenClass::Metadata && !matches!(next.text, "align" | "addrspace") && self.eat(",")
     }
 
@@ -323,7 +323,7 @@ impl<'a> Parser<'a> {
     }
 
     fn at_end_of_operands(&self) -> bool {
-        self.token.starts_line || self.at("}") || (self.at(",") && self.second().class == TokenClass::Metadata)
+        self.token.starts_line || self.at("}") || (self.at(",") && self.peek().class == TokenClass::Metadata)
     }
 
     /// Picks the values and labels out of an instruction whose grammar we do not know.
@@ -360,15 +360,15 @@ impl<'a> Parser<'a> {
     fn at_type_in_opaque(&self, opcode: &str) -> bool {
         match (self.token.class, self.token.text) {
             (TokenClass::Local, name) => {
-                let next = self.second();
+                let next = self.peek();
                 let is_before_value = matches!(next.class, TokenClass::Local | TokenClass::Global) || next.text == "*";
-                // Types and values have separate names, so `%4` may be both. Only two opcodes have a type with no
-                // value.
+                // Types and values have separate namespaces, so `%4` may name one of each. A type is followed by its
+                // value, except in `va_arg` and `landingpad`.
                 let is_alone = next.starts_line || next.text == ",";
                 let may_be_type = !is_alone || matches!(opcode, "va_arg" | "landingpad");
                 (self.context.types.is_known(name) && may_be_type) || (is_before_value && !next.starts_line)
             }
-            (_, "[") => self.second().class == TokenClass::Number,
+            (_, "[") => self.peek().class == TokenClass::Number,
             _ => self.at_type(),
         }
     }

@@ -17,7 +17,8 @@ impl<'a> Parser<'a> {
         self.expect("=")?;
         let id = node_number(name).unwrap_or_else(|| self.inline_id());
         self.eat("distinct");
-        if self.node(id)? { Ok(()) } else { self.fail_at(name.span, "a number that is not yet taken") }
+        let is_new = self.node(id)?;
+        if is_new { Ok(()) } else { self.fail_at(name.span, "a number that is not yet taken") }
     }
 
     fn inline_id(&mut self) -> NodeId {
@@ -66,7 +67,7 @@ impl<'a> Parser<'a> {
             TokenClass::Label => self.advance().text.trim_end_matches(':'),
             _ => "",
         };
-        let is_tuple = self.at("!") && self.second().text == "{";
+        let is_tuple = self.at("!") && self.peek().text == "{";
         if self.token.class == TokenClass::Metadata || is_tuple || self.at("distinct") {
             return Ok((name, Field::Node(self.reference()?.node)));
         }

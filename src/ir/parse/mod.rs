@@ -63,7 +63,7 @@ struct Parser<'a> {
     expression_uses: Vec<record::ExpressionUse>,
     context: Context<'a>,
     functions: Vec<Function<'a>>,
-    scope: FunctionState<'a>,
+    current: FunctionState<'a>,
 }
 
 pub(super) fn module(text: &str) -> Parsed<Module<'_>> {
@@ -82,7 +82,7 @@ pub(super) fn module(text: &str) -> Parsed<Module<'_>> {
         expression_uses: Vec::new(),
         context: Context { text, ..Context::default() },
         functions: Vec::new(),
-        scope: FunctionState::default(),
+        current: FunctionState::default(),
     };
     while parser.token.class != TokenClass::End {
         parser.top_level_entity()?;
@@ -123,7 +123,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The token after the current one.
-    fn second(&self) -> Token<'a> {
+    fn peek(&self) -> Token<'a> {
         self.lexer.clone().next_token()
     }
 
@@ -244,7 +244,7 @@ impl<'a> Parser<'a> {
                 self.expect("=")?;
                 let string = self.take(TokenClass::String, "a data layout in quotes")?;
                 match DataLayout::parse(string.text.trim_matches('"')) {
-                    Some(layout) => self.context.types.layout = layout,
+                    Some(layout) => self.context.types.data_layout = layout,
                     None => return self.fail_at(string.span, "a valid data layout"),
                 }
                 Ok(())

@@ -28,7 +28,7 @@ fn is_constant_keyword(word: &str) -> bool {
         || word.starts_with("s0x")
 }
 
-/// Whether `word` starts a constant that goes on to a bracket.
+/// Whether `word` starts a constant expression, whose operands follow in brackets.
 fn is_constant_operator(word: &str) -> bool {
     const OPERATORS: &str = "getelementptr bitcast ptrtoint ptrtoaddr inttoptr addrspacecast trunc \
         zext sext add sub mul udiv sdiv urem srem and or xor shl lshr ashr icmp fcmp select \
@@ -92,11 +92,13 @@ impl<'a> Parser<'a> {
                 self.expect("x")?;
                 let element = self.ty()?;
                 self.expect(if first.text == "<" { ">" } else { "]" })?;
-                Ok(match first.text {
-                    _ if scalable => Type::Scalable(count, element),
-                    "<" => Type::Vector(count, element),
-                    _ => Type::Array(count, element),
-                })
+                if scalable {
+                    Ok(Type::Scalable(count, element))
+                } else if first.text == "<" {
+                    Ok(Type::Vector(count, element))
+                } else {
+                    Ok(Type::Array(count, element))
+                }
             }
             name => Ok(primitive(name).unwrap_or(Type::Unsized)),
         }
@@ -110,7 +112,7 @@ impl<'a> Parser<'a> {
 
     /// Whether the next tokens are `%name =`, which starts another statement.
     fn at_definition(&self) -> bool {
-        self.token.starts_line && self.token.class == TokenClass::Local && self.second().text == "="
+        self.token.starts_line && self.token.class == TokenClass::Local && self.peek().text == "="
     }
 
     pub(super) fn at_value(&self) -> bool {
@@ -148,7 +150,7 @@ impl<'a> Parser<'a> {
             }
         }
         let value = match first.class {
-            TokenClass::Local => Value::Local(self.scope.use_local(first, ty)),
+            TokenClass::Local => Value::Local(self.current.use_local(first, ty)),
             _ => Value::Constant(self.text_from(first.span.start)),
         };
         Ok(Operand { ty, value, span: self.span_from(first.span.start) })

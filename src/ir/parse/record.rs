@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
             debug_location = self.reference()?;
             self.expect(")")?;
         }
-        self.scope.push_record(Record {
+        self.current.push_record(Record {
             kind,
             location,
             variable,
@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
         let span = self.token.span;
         if !self.at("!DIExpression") {
             let node = self.reference()?.node;
-            let (function, record) = (self.functions.len(), self.scope.function.records.next_idx());
+            let (function, record) = (self.functions.len(), self.current.function.records.next_idx());
             self.expression_uses.push(ExpressionUse { function, record, for_address, node, span });
             return Ok(());
         }

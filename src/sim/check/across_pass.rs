@@ -54,7 +54,7 @@ fn operands_of(record: &Record<'_>, run: &Execution<'_, '_>) -> Operands {
 fn shown_by(record: &Record<'_>, run: &Execution<'_, '_>) -> Option<u128> {
     let (location, context) = (&record.location, run.context);
     let bits = record.bits(&context.metadata).filter(|&bits| bits <= WIDEST)?;
-    // The rest of a register is anyone's guess.
+    // If the operand is narrower than the variable, a debugger also reads register bits that the IR does not define.
     let is_too_narrow = location.is_plain() && context.types.bits(location.operands[0].ty).next_multiple_of(8) < bits;
     if location.is_killed() || record.address_in(location).is_some() || is_too_narrow {
         return None;
@@ -124,7 +124,10 @@ fn counterexample(before: Side<'_, '_>, after: Side<'_, '_>, seed: u64, steps: &
         Some(())
     })?;
     // If the two runs differ, the inputs have broken some promise of the IR's that the pass has relied on.
-    let (record, shown) = if effects == effects_after { wrong? } else { return None };
+    if effects != effects_after {
+        return None;
+    }
+    let (record, shown) = wrong?;
 
     let variable = VariableType::of(&record, &after.context.metadata);
     let bits = variable.bits?;

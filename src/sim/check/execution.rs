@@ -17,7 +17,7 @@ const MAX_STEPS: usize = 4096;
 const MAX_BLOCK_BYTES: u64 = 4096;
 /// An access below this address is one through null.
 const LOWEST_ADDRESS: u64 = 1 << 16;
-/// Constant globals lie from here up. Their contents are not read, and must not be made up.
+/// Constant globals lie from here up. Their initialisers are not parsed, so a load from one gives an unknown value.
 const CONSTANTS: u64 = 1 << 46;
 /// The runs with a lower seed use only small numbers, with which loops end and counterexamples are clear.
 pub const SMALL_SEEDS: u64 = 96;
@@ -75,9 +75,9 @@ impl<'e, 'a> Execution<'e, 'a> {
         execution
     }
 
-    /// An input of this type. `place` tells the inputs apart.
-    fn made_up(&self, ty: TypeId, place: [u64; 2]) -> Computed {
-        let (types, random) = (&self.context.types, scramble([self.seed, place[0], place[1]]));
+    /// A made-up input of this type. `identity` tells the inputs apart.
+    fn made_up(&self, ty: TypeId, identity: [u64; 2]) -> Computed {
+        let (types, random) = (&self.context.types, scramble([self.seed, identity[0], identity[1]]));
         let value = if types.is_pointer(ty) {
             address_from(random).into()
         } else if self.seed < SMALL_SEEDS {
@@ -117,7 +117,7 @@ impl<'e, 'a> Execution<'e, 'a> {
         Some(self.known(operand)? as u64).filter(|address| (LOWEST_ADDRESS..2 * CONSTANTS).contains(address))
     }
 
-    /// Returns the effects, unless the run is given up. So it is if `visit` returns None.
+    /// Returns the effects, or None if the run is given up. `visit` can give it up by returning None.
     pub fn run(mut self, visit: &mut dyn FnMut(&Self, Event<'e, 'a>) -> Option<()>) -> Option<Vec<Effect<'a>>> {
         let (function, mut block, mut steps) = (self.function, BlockId::ENTRY, 0);
         'blocks: loop {
@@ -302,7 +302,9 @@ impl<'e, 'a> Execution<'e, 'a> {
                     self.written.insert(address + offset, byte);
                     self.unknown.remove(&(address + offset));
                 }
-                _ => _ = self.unknown.insert(address + offset),
+                _ => {
+                    self.unknown.insert(address + offset);
+                }
             }
         }
     }

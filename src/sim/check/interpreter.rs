@@ -36,13 +36,13 @@ impl<'s, 'a> Semantics<'s, 'a> {
         self.types.bits(self.function.locals[local].ty)
     }
 
-    /// `moment` tells one run of a call from the next.
+    /// `call_seed` differs on each visit to a block, so that a call with the same arguments can return another value.
     fn result(
         &self,
         id: InstructionId,
         value: &dyn Fn(&Operand<'a>) -> Computed,
         memory: &Memory,
-        moment: u64,
+        call_seed: u64,
     ) -> Computed {
         let instruction = &self.function.instructions[id];
         let Some(result) = instruction.result else { return Computed::default() };
@@ -55,8 +55,9 @@ impl<'s, 'a> Semantics<'s, 'a> {
         } else {
             let inputs: SmallVec<[_; 4]> = instruction.operands.iter().map(value).collect();
             let halves = inputs.iter().flat_map(|input| [input.value as u64, (input.value >> 64) as u64]);
-            let moment = if let Kind::Call(_) = instruction.kind { moment } else { 0 };
-            let value = arithmetic::interesting(scramble(halves.chain([id.raw().into(), moment])), self.bits(result));
+            let call_seed = if let Kind::Call(_) = instruction.kind { call_seed } else { 0 };
+            let value =
+                arithmetic::interesting(scramble(halves.chain([id.raw().into(), call_seed])), self.bits(result));
             Computed { value, defined: inputs.iter().all(|input| input.defined) }
         };
         // An instruction that is not deleted produces some bits even where IR calls its result poison, and the debugger
@@ -118,9 +119,9 @@ impl<'s, 'a> IrState<'s, 'a> {
         }
     }
 
-    pub fn execute(&mut self, id: InstructionId, moment: u64) {
+    pub fn execute(&mut self, id: InstructionId, call_seed: u64) {
         if let Some(result) = self.semantics.function.instructions[id].result {
-            self.values[result] = self.semantics.result(id, &|operand| self.value(operand), &self.memory, moment);
+            self.values[result] = self.semantics.result(id, &|operand| self.value(operand), &self.memory, call_seed);
         }
         if let Some((address, bytes, value)) = self.semantics.stored(id, &|operand| self.value(operand)) {
             self.memory.write(address, bytes, value);
@@ -196,7 +197,7 @@ impl<'s, 'a> MachineState<'s, 'a> {
     }
 
     /// Reads an operand from where the allocator put it, or computes it if it was folded.
-    fn value(&self, operand: &Operand<'a>, step: &Step, moment: u64) -> Computed {
+    fn value(&self, operand: &Operand<'a>, step: &Step, call_seed: u64) -> Computed {
         let semantics = self.semantics;
         let Value::Local(local) = operand.value else {
             return Computed::defined(arithmetic::constant(operand, semantics.types));
@@ -209,18 +210,20 @@ impl<'s, 'a> MachineState<'s, 'a> {
                 let whole = if is_pair { half(first + 1) << 64 | truncated(half(first), 64) } else { half(first) };
                 Computed::defined(truncated(whole, semantics.bits(local)))
             }
-            (_, Some(id)) => semantics.result(id, &|operand| self.value(operand, step, moment), &self.memory, moment),
+            (_, Some(id)) => {
+                semantics.result(id, &|operand| self.value(operand, step, call_seed), &self.memory, call_seed)
+            }
             (_, None) => Computed::default(),
         }
     }
 
     /// `ir` supplies the arguments.
-    pub fn execute(&mut self, step: &Step<'a>, ir: &IrState, moment: u64) {
-        let (semantics, value) = (self.semantics, |operand: &Operand<'a>| self.value(operand, step, moment));
+    pub fn execute(&mut self, step: &Step<'a>, ir: &IrState, call_seed: u64) {
+        let (semantics, value) = (self.semantics, |operand: &Operand<'a>| self.value(operand, step, call_seed));
         let (result, bits, store) = match step.action {
             Action::Compute(id) => {
                 let bits = semantics.function.instructions[id].result.map_or(0, |result| semantics.bits(result));
-                (semantics.result(id, &value, &self.memory, moment).value, bits, semantics.stored(id, &value))
+                (semantics.result(id, &value, &self.memory, call_seed).value, bits, semantics.stored(id, &value))
             }
             Action::Materialize(operand) => (value(&operand).value, semantics.types.bits(operand.ty), None),
             Action::Copy { from, to } => {

@@ -28,17 +28,18 @@ const VISITS_WANTED: u32 = 3;
 /// ...or until the average block has been seen this often.
 const MAX_VISITS: usize = 24;
 /// A run passes through at most this many blocks that have been seen enough.
-const LONGEST_DETOUR: usize = 400;
+const MAX_EXTRA_VISITS: usize = 400;
 
 struct Checker<'c, 'a> {
     version: &'c Version<'a>,
-    /// For each record, its variable and its meaning.
-    intents: IndexVec<RecordId, (Option<VariableId>, Result<Intent<'a>, UncheckedReason>)>,
+    /// Each record's variable. `None` if the record is deleted, or its scope has no code.
+    variables: IndexVec<RecordId, Option<VariableId>>,
+    intents: IndexVec<RecordId, Result<Intent<'a>, UncheckedReason>>,
     /// For each step, the variables that have a location as it begins, and their expressions.
     locations: &'c IndexVec<StepId, Vec<(VariableId, &'c [u8])>>,
     /// `None` for a record whose location was never seen.
     verdicts: IndexVec<RecordId, Option<Verdict>>,
-    /// Whether each was compared with a value that IR defines.
+    /// For each record, whether it was compared with a value that IR defines.
     compared: IndexVec<RecordId, bool>,
 }
 
@@ -69,19 +70,29 @@ fn locations_by_step<'e>(
 pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emitted: &EmittedFunction) -> Findings {
     let (code, function, context) = (&lowered.code, &version.function, lowered.context);
     let locations = locations_by_step(lowered, emitted);
+    let variables = function
+        .records
+        .iter()
+        .map(|record| if record.deleted { None } else { lowered.scopes.variable(record.instance(&context.metadata)) });
     let intents = function.records.iter_enumerated().map(|(id, record)| {
-        let variable = if record.deleted { None } else { lowered.scopes.variable(record.instance(&context.metadata)) };
         let read_as =
             (VariableType::of(record, &context.metadata), Interpretation::given(&version.salvaged.provenance[id]));
-        (variable, Intent::of(record, &version.salvaged.originals[id], read_as, (function, &context.types)))
+        Intent::of(record, &version.salvaged.originals[id], read_as, (function, &context.types))
     });
     let (verdicts, compared) = (index_vec![None; function.records.len()], index_vec![false; function.records.len()]);
-    let mut checker = Checker { version, intents: intents.collect(), locations: &locations, verdicts, compared };
+    let mut checker = Checker {
+        version,
+        variables: variables.collect(),
+        intents: intents.collect(),
+        locations: &locations,
+        verdicts,
+        compared,
+    };
     let semantics = Semantics::new(function, code, &context.types);
     let mut visits: IndexVec<MachineBlockId, u32> = index_vec![0; code.blocks.len()];
     for seed in 0.. {
-        let is_spent = visits.iter().sum::<u32>() as usize >= MAX_VISITS * visits.len();
-        if seed >= FEWEST_RUNS && (is_spent || visits.iter().all(|&count| count >= VISITS_WANTED)) {
+        let is_over_budget = visits.iter().sum::<u32>() as usize >= MAX_VISITS * visits.len();
+        if seed >= FEWEST_RUNS && (is_over_budget || visits.iter().all(|&count| count >= VISITS_WANTED)) {
             break;
         }
         checker.run(&semantics, emitted, seed, &mut visits);
@@ -89,7 +100,7 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
     // Records in blocks that no run entered get a verdict here, so that below they are reported as not reached.
     for (_, step) in visits.indices().filter(|&block| visits[block] == 0).flat_map(|block| code.steps_in(block)) {
         if let Action::Record(id) = step.action
-            && checker.intents[id].0.is_some()
+            && checker.variables[id].is_some()
             && !function.records[id].location.is_killed()
         {
             checker.note(id, Verdict::Right);
@@ -98,14 +109,14 @@ pub fn check_lowering<'a>(lowered: &Lowered<'_, 'a>, version: &Version<'a>, emit
     let mut findings = Findings::default();
     for (id, verdict) in checker.verdicts.into_iter_enumerated() {
         let Some(in_runs) = verdict else { continue };
-        let unchecked_reason = match &checker.intents[id].1 {
+        let unchecked_reason = match &checker.intents[id] {
             Ok(intent) if checker.compared[id] => intent.unchecked_reason,
             Ok(intent) => intent.unchecked_reason.or(Some(UncheckedReason::NotReached)),
             Err(unchecked_reason) => Some(*unchecked_reason),
         };
         // The runs try a record on few values, so its arithmetic is also tried alone.
         let alone = verdict_on(id, function, &version.salvaged, context).unwrap_or(Verdict::Right);
-        let verdict = in_runs.or_worse(alone).or_worse(Verdict::unless(unchecked_reason));
+        let verdict = in_runs.or_worse(alone).or_worse(Verdict::right_unless(unchecked_reason));
         findings.note(verdict, &function.records[id], function, context);
     }
     findings
@@ -132,14 +143,14 @@ impl<'a> Checker<'_, 'a> {
         }
         let (mut block, mut from) = (MachineBlockId::ENTRY, BlockId::ENTRY);
 
-        let mut moment = scramble([seed]);
-        let mut detours_left = code.blocks.len().min(LONGEST_DETOUR) + 8;
+        let mut call_seed = scramble([seed]);
+        let mut extra_visits_left = code.blocks.len().min(MAX_EXTRA_VISITS) + 8;
         loop {
             visits[block] += 1;
-            moment = scramble([moment]);
+            call_seed = scramble([call_seed]);
             let mut intended = FxHashMap::default();
             if let Some(source) = code.blocks[block].source {
-                intended = self.run_ir_block(&mut ir, source, from, moment);
+                intended = self.run_ir_block(&mut ir, source, from, call_seed);
                 from = source;
             }
             for (index, step) in code.steps_in(block) {
@@ -151,17 +162,17 @@ impl<'a> Checker<'_, 'a> {
                     Action::Record(id) if !is_fixed(&function.records[id], function) => {
                         self.put_in_force(id, intended[&id], &mut in_force)
                     }
-                    _ => machine.execute(step, &ir, moment),
+                    _ => machine.execute(step, &ir, call_seed),
                 }
             }
             let next = code.cfg.successors[block].iter().min_by_key(|&&next| {
                 // A block that leaves the function counts double, so that runs last longer.
                 let exit_penalty = if code.cfg.successors[next].is_empty() { visits[next] } else { 0 };
-                (visits[next] + exit_penalty, scramble([moment, next.raw().into()]))
+                (visits[next] + exit_penalty, scramble([call_seed, next.raw().into()]))
             });
-            detours_left -= usize::from(visits[block] > VISITS_WANTED);
+            extra_visits_left -= usize::from(visits[block] > VISITS_WANTED);
             match next {
-                Some(&next) if detours_left > 0 => block = next,
+                Some(&next) if extra_visits_left > 0 => block = next,
                 _ => return,
             }
         }
@@ -173,7 +184,7 @@ impl<'a> Checker<'_, 'a> {
         ir: &mut IrState<'_, 'a>,
         block: BlockId,
         from: BlockId,
-        moment: u64,
+        call_seed: u64,
     ) -> FxHashMap<RecordId, Option<Intended>> {
         let function = &self.version.function;
         let items = &function.blocks[block].items;
@@ -187,7 +198,7 @@ impl<'a> Checker<'_, 'a> {
                 Item::Record(id) => {
                     intended.insert(id, self.intended(id, ir));
                 }
-                Item::Instruction(id) if !is_phi(id) => ir.execute(id, moment),
+                Item::Instruction(id) if !is_phi(id) => ir.execute(id, call_seed),
                 Item::Instruction(_) => {}
             }
         }
@@ -195,13 +206,13 @@ impl<'a> Checker<'_, 'a> {
     }
 
     fn intended(&self, record: RecordId, ir: &IrState) -> Option<Intended> {
-        let intent = self.intents[record].1.as_ref().ok()?;
+        let intent = self.intents[record].as_ref().ok()?;
         let operands: SmallVec<[_; 2]> = intent.location.operands.iter().map(|operand| ir.value(operand)).collect();
         intent.evaluate(&operands, &|address, bytes| ir.memory.read(address, bytes))
     }
 
     fn put_in_force(&self, id: RecordId, value: Option<Intended>, in_force: &mut InForce) {
-        let (Some(variable), _) = self.intents[id] else { return };
+        let Some(variable) = self.variables[id] else { return };
         let records = &self.version.function.records;
         let own = in_force.entry(variable).or_default();
         own.retain(|(earlier, _)| !records[*earlier].fragment().overlaps(records[id].fragment()));
@@ -244,7 +255,7 @@ impl<'a> Checker<'_, 'a> {
                     let part = Fragment { offset: piece.offset - records[id].fragment().offset, ..piece };
                     self.note(id, Verdict::Right);
                     self.compared[id] = true;
-                    let intent = self.intents[id].1.as_ref().ok();
+                    let intent = self.intents[id].as_ref().ok();
                     match intent.and_then(|intent| intent.compare(intended.value, part, found, machine)) {
                         Some(_) if intended.overflowed => {
                             self.note(id, Verdict::Unchecked(UncheckedReason::Overflow));
@@ -259,7 +270,7 @@ impl<'a> Checker<'_, 'a> {
                     continue;
                 }
                 // The DWARF gives a value where no record does. That is charged to the variable's first record.
-                None => match self.intents.position(|&(own, _)| own == Some(variable)) {
+                None => match self.variables.position(|&own| own == Some(variable)) {
                     Some(id) => (id, "without a value".into(), "having one".into()),
                     None => continue,
                 },

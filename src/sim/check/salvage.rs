@@ -74,7 +74,7 @@ pub struct Claim<'c, 'a> {
 
 impl<'a> Claim<'_, 'a> {
     pub fn judge(&self, function: &Function<'a>, context: &Context<'a>) -> Verdict {
-        ClaimCheck::new(self, function, context).map_or_else(Verdict::Unchecked, |trial| trial.run())
+        ClaimCheck::new(self, function, context).map_or_else(Verdict::Unchecked, |check| check.run())
     }
 }
 
@@ -88,37 +88,47 @@ struct ProgramSlice<'a> {
 
 /// The values that the original location depends on and that are gone from the new one. `None` if one cannot be run, or
 /// there are too many.
-fn gone_values<'a>(claim: &Claim<'_, 'a>, function: &Function<'a>, context: &Context) -> Option<FxHashSet<LocalId>> {
-    let (mut gone, mut pending) = (FxHashSet::default(), Vec::from_iter(claim.original.locals()));
+fn salvaged_values<'a>(
+    claim: &Claim<'_, 'a>,
+    function: &Function<'a>,
+    context: &Context,
+) -> Option<FxHashSet<LocalId>> {
+    let (mut salvaged_over, mut pending) = (FxHashSet::default(), Vec::from_iter(claim.original.locals()));
     while let Some(local) = pending.pop() {
-        if !claim.now.locals().any(|kept| kept == local) && gone.insert(local) {
+        if !claim.now.locals().any(|kept| kept == local) && salvaged_over.insert(local) {
             let (computation, operands) =
                 function.computation(function.definition(Value::Local(local))?, &context.types)?;
-            if !arithmetic::is_computable(&computation) || gone.len() > MAX_STEPS {
+            if !arithmetic::is_computable(&computation) || salvaged_over.len() > MAX_STEPS {
                 return None;
             }
             pending.extend(operands.iter().filter_map(|operand| operand.value.local()));
         }
     }
-    Some(gone)
+    Some(salvaged_over)
 }
 
 impl<'a> ProgramSlice<'a> {
-    fn include(&mut self, value: Value, gone: &FxHashSet<LocalId>, function: &Function<'a>, context: &Context) {
+    fn include(
+        &mut self,
+        value: Value,
+        salvaged_over: &FxHashSet<LocalId>,
+        function: &Function<'a>,
+        context: &Context,
+    ) {
         let Some(local) = value.local() else { return };
         if !self.seen.insert(local) {
             return;
         }
         let computation =
             function.definition(value).and_then(|defining| function.computation(defining, &context.types));
-        let runs = |computation: &Computation| {
+        let should_run = |computation: &Computation| {
             let worth_running = self.seen.len() <= MAX_SURVIVING_STEPS && computation.operation != Operation::Load;
-            gone.contains(&local) || (arithmetic::is_computable(computation) && worth_running)
+            salvaged_over.contains(&local) || (arithmetic::is_computable(computation) && worth_running)
         };
-        match computation.filter(|(computation, _)| runs(computation)) {
+        match computation.filter(|(computation, _)| should_run(computation)) {
             Some((computation, operands)) => {
                 for operand in &operands {
-                    self.include(operand.value, gone, function, context);
+                    self.include(operand.value, salvaged_over, function, context);
                 }
                 self.steps.push((local, computation, operands));
             }
@@ -170,10 +180,10 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
     ) -> Result<Self, UncheckedReason> {
         let Claim { record, place, variable, original, interpretation, now } = *claim;
         let intent = Intent::of(record, original, (variable, interpretation), (function, &context.types))?;
-        let gone = gone_values(claim, function, context).ok_or(UncheckedReason::TooComplex)?;
+        let salvaged_over = salvaged_values(claim, function, context).ok_or(UncheckedReason::TooComplex)?;
         let mut slice = ProgramSlice::default();
         for operand in intent.location.operands.iter().chain(&now.operands) {
-            slice.include(operand.value, &gone, function, context);
+            slice.include(operand.value, &salvaged_over, function, context);
         }
         let (mut stores, mut unchecked_reason) = (Vec::new(), intent.unchecked_reason);
         for (load, ..) in slice.steps.iter().filter(|(_, computation, _)| computation.operation == Operation::Load) {
@@ -182,14 +192,14 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
             }
         }
         for operand in stores.iter().flat_map(|store| &store.operands) {
-            slice.include(operand.value, &gone, function, context);
+            slice.include(operand.value, &salvaged_over, function, context);
         }
         let bytecode = encode(record, now, context).ok_or(UncheckedReason::UnknownOperation)?;
         Ok(Self { function, context, now, intent, slice, stores, unchecked_reason, bytecode })
     }
 
     /// Brings a sample into the range that the IR gives an input, if it gives one.
-    fn possible(&self, input: LocalId, value: u128, bits: u32) -> u128 {
+    fn within_ir_range(&self, input: LocalId, value: u128, bits: u32) -> u128 {
         let Some(definition) = self.function.definition(Value::Local(input)) else { return value };
         if let Some([start, end]) = definition.range.and_then(|range| self.context.metadata.first_range(range)) {
             let (start, length) = (start as u128, truncated(end.wrapping_sub(start) as u128, bits));
@@ -231,7 +241,7 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
                 None if number < SMALL_SAMPLES => truncated(u128::from(seed % 19).wrapping_sub(9), bits),
                 None => arithmetic::interesting(seed, bits),
             };
-            values.insert(input, Computed::defined(self.possible(input, value, bits)));
+            values.insert(input, Computed::defined(self.within_ir_range(input, value, bits)));
         }
         let memory = Memory::default();
         for (result, computation, operands) in &self.slice.steps {
@@ -246,7 +256,7 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
     }
 
     fn run(&self) -> Verdict {
-        let (mut compared, mut verdict) = (false, Verdict::unless(self.unchecked_reason));
+        let (mut compared, mut verdict) = (false, Verdict::right_unless(self.unchecked_reason));
         for number in 0..SAMPLES {
             let mut sample = self.sample(number);
             let operands: Vec<_> =
@@ -254,7 +264,7 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
             let Some(intended) = self.intent.evaluate(&operands, &|at, bytes| sample.memory.read(at, bytes)) else {
                 continue;
             };
-            // Each store is tried alone, since they may lie on different paths.
+            // Each store is tried alone, since they may lie on different paths. The first round has no store.
             for store in [None].into_iter().chain(self.stores.iter().map(Some)) {
                 if let Some(store) = store {
                     let [value, address] = [0, 1].map(|index| self.value(&store.operands[index], &sample.values).value);

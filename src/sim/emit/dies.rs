@@ -24,7 +24,8 @@ const MAX_QUALIFIERS: usize = 200;
 /// The entry that holds throughout a variable's scope, if there is one. It needs no list.
 pub fn single_location<'l>(list: &'l [ListEntry], scope: &Scope) -> Option<&'l ListEntry> {
     let [only] = list else { return None };
-    if scope.overlap(&only.range) == scope.overlap(&(0..u32::MAX)) { Some(only) } else { None }
+    let scope_bytes = scope.overlap(&(0..u32::MAX));
+    if scope.overlap(&only.range) == scope_bytes { Some(only) } else { None }
 }
 
 pub struct UnitWriter<'w, 'a> {
@@ -185,7 +186,7 @@ impl<'w, 'a> UnitWriter<'w, 'a> {
                 && self.tag_of(scope.instance.node) != gimli::DW_TAG_subprogram;
             let die = if is_empty_block { parent } else { self.scope(scope, parent, start) };
             for &variable in &scope.variables {
-                let instance = function.scopes.variables[variable].0;
+                let (instance, _) = function.scopes.variables[variable];
                 let variable_die = self.concrete(instance.node, instance.inlined_at.is_some(), die);
                 self.location(variable_die, list_of(variable), scope, start);
             }

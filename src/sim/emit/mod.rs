@@ -52,7 +52,7 @@ fn text_address(offset: u64) -> Address {
     Address::Symbol { symbol: 0, addend: offset as i64 }
 }
 
-/// The debug info of one version of some functions.
+/// The debug info of some functions under one policy.
 pub struct DebugInfo {
     sections: Sections<Section>,
     /// Where each function starts in `.text`.
@@ -62,14 +62,14 @@ pub struct DebugInfo {
 
 impl DebugInfo {
     /// Neighbouring functions from the same `DICompileUnit` are written to one unit.
-    pub fn new(functions: &[Lowered], version: usize, hoist: HoistLocation) -> Result<Self> {
-        Self::locating(functions, version, hoist, |_, _| true)
+    pub fn new(functions: &[Lowered], side: usize, hoist: HoistLocation) -> Result<Self> {
+        Self::for_variables(functions, side, hoist, |_, _| true)
     }
 
     /// The same, but only the variables that are `wanted` have locations.
-    pub fn locating(
+    pub fn for_variables(
         functions: &[Lowered],
-        version: usize,
+        side: usize,
         hoist: HoistLocation,
         wanted: impl Fn(&Lowered, VariableId) -> bool,
     ) -> Result<Self> {
@@ -86,7 +86,7 @@ impl DebugInfo {
             let mut writer =
                 dies::UnitWriter::new(&unit[0].context.metadata, unit[0].unit(), starts[first], &mut dwarf.strings);
             for (function, &start) in unit.iter().zip(&starts[first..]) {
-                let lists = &function.versions[version].lists;
+                let lists = &function.versions[side].lists;
                 let list_of = |variable| if wanted(function, variable) { &lists[variable][..] } else { &[] };
                 writer.function(function, list_of, start);
                 writer.lines.function(&function.code, function.subprogram, start, hoist, &mut stepping);

@@ -1,6 +1,7 @@
 //! Gives each variable a location list of its own.
 //!
-//! gimli writes equal lists only once, but llc writes every copy. Without this the section would be too small.
+//! gimli writes equal lists only once, but llc writes every copy. Without this, the model would understate the
+//! size of the location lists.
 
 use gimli::SectionId;
 use gimli::write::{EndianVec, RelocationTarget, Result, Writer};

@@ -77,7 +77,7 @@ pub fn assemble<'a>(selected: Selected<'a>, mut output: Output, order: Order) ->
         for point in block.instructions.clone() {
             let instruction = &selected.instructions[point];
             copies(ProgPoint::before(Inst::new(point)), &mut steps);
-            if instruction.leaves {
+            if instruction.exits_function {
                 let location = instruction.location;
                 if has_frame {
                     steps.push(Step { location, ..step(Action::Frame("add rsp"), size::ADJUST_STACK, point) });

@@ -90,6 +90,7 @@ fn crossing_calls(selected: &Selected) -> IndexVec<VirtualId, bool> {
             }
         }
     }
+    // The last register whose walk entered each block. This serves as a set of visited blocks that needs no clearing.
     let mut last_visitor: IndexVec<MachineBlockId, _> = index_vec![None; selected.blocks.len()];
     // Walks back from each use to the definition.
     let crosses = |(register, mut pending): (VirtualId, Vec<Position>)| {
@@ -106,7 +107,8 @@ fn crossing_calls(selected: &Selected) -> IndexVec<VirtualId, bool> {
                 continue;
             }
             for &from in &selected.cfg.predecessors[block] {
-                if last_visitor[from].replace(register) != Some(register) {
+                if last_visitor[from] != Some(register) {
+                    last_visitor[from] = Some(register);
                     pending.push((from, selected.blocks[from].instructions.end));
                 }
             }

@@ -116,8 +116,8 @@ pub struct Step<'a> {
     /// The `DILocation`. For a fused extension, that of the load.
     pub location: Option<NodeId>,
     pub extension: Option<Extension>,
-    /// The index of the allocator's instruction that this step is, or follows. [`MachineCode::home`] looks registers up
-    /// there.
+    /// The index of the allocator's instruction that this step is, or follows. [`MachineCode::allocation_of`] looks
+    /// registers up there.
     point: usize,
 }
 
@@ -134,7 +134,7 @@ impl Step<'_> {
         self.overwritten().chain(target).chain(call_clobbers.into_iter().flatten().map(Place::Register))
     }
 
-    /// The places that it gives a new value, not counting a copy's target or a call's mask.
+    /// The places that it gives a new value, not counting a copy's target or the registers that every call clobbers.
     pub fn overwritten(&self) -> impl Iterator<Item = Place> {
         self.definitions.iter().map(|&(_, place)| place).chain(self.clobbers.iter().map(Place::Register))
     }
@@ -193,7 +193,7 @@ impl<'a> MachineCode<'a> {
     }
 
     /// Where the allocator has a virtual register at the start of `step`, if it is live. The step must not be a copy.
-    pub fn home(&self, register: VirtualId, step: &Step) -> Option<Place> {
+    pub fn allocation_of(&self, register: VirtualId, step: &Step) -> Option<Place> {
         match step.action {
             Action::Record(_) => self.allocations.after(register, step.point),
             _ => self.allocations.before(register, step.point),

@@ -4,7 +4,7 @@
 //! addresses into loads and stores, scaling into `lea`, loads into arithmetic, extensions into loads,
 //! and comparisons into branches and selects.
 //!
-//! At most 16 GEPs and casts fold into one address, so a longer chain computes every seventeenth link.
+//! At most 16 GEPs and casts fold into one address. In a longer chain, every seventeenth gets its own instruction.
 
 use index_vec::{IndexVec, index_vec};
 use smallvec::SmallVec;
@@ -24,9 +24,9 @@ const DEEPEST_FOLD: usize = 16;
 #[derive(Clone)]
 pub struct Order {
     pub cfg: Cfg<BlockId>,
-    /// Each instruction's place among the items of its block.
+    /// Each instruction's index among the items of its block.
     instructions: IndexVec<InstructionId, usize>,
-    /// Each record's block, and its place there.
+    /// Each record's block, and its index there.
     pub records: IndexVec<RecordId, (BlockId, usize)>,
 }
 
@@ -35,20 +35,20 @@ impl Order {
         let mut instructions: IndexVec<InstructionId, _> = index_vec![0; function.instructions.len()];
         let mut records: IndexVec<RecordId, _> = index_vec![(BlockId::ENTRY, 0); function.records.len()];
         for (id, block) in function.blocks.iter_enumerated() {
-            for (place, &item) in block.items.iter().enumerate() {
+            for (position, &item) in block.items.iter().enumerate() {
                 match item {
-                    Item::Instruction(instruction) => instructions[instruction] = place,
-                    Item::Record(record) => records[record] = (id, place),
+                    Item::Instruction(instruction) => instructions[instruction] = position,
+                    Item::Record(record) => records[record] = (id, position),
                 }
             }
         }
         Self { cfg: function.cfg(), instructions, records }
     }
 
-    pub fn is_defined_at(&self, local: LocalId, (block, place): (BlockId, usize), function: &Function) -> bool {
+    pub fn is_defined_at(&self, local: LocalId, (block, position): (BlockId, usize), function: &Function) -> bool {
         function.locals[local].definition.is_none_or(|id| match &function.instructions[id] {
             definition if definition.deleted => false,
-            definition if definition.block == block => self.instructions[id] < place,
+            definition if definition.block == block => self.instructions[id] < position,
             definition => self.cfg.dominates(definition.block, block),
         })
     }
@@ -138,7 +138,8 @@ impl Plan {
         let mut users = function.users();
         users.iter_mut().for_each(|users| users.retain(|user| !is_hint(&function.instructions[*user])));
         let in_order: Vec<_> = order.cfg.order.iter().flat_map(|&block| function.instructions_in(block)).collect();
-        let (mut writes_before, mut writes) = (IndexVec::<InstructionId, _>::from(vec![0; count]), 0);
+        let mut writes_before: IndexVec<InstructionId, usize> = index_vec![0; count];
+        let mut writes = 0;
         for &(id, instruction) in &in_order {
             writes_before[id] = writes;
             let is_atomic = matches!(instruction.opcode, "fence" | "cmpxchg" | "atomicrmw" | "va_arg");
@@ -165,7 +166,10 @@ impl<'p, 'a> Planner<'p, 'a> {
             return Role::Frame;
         }
         let Some(result) = instruction.result else { return Role::Selected };
-        if matches!(instruction.opcode, "icmp" | "fcmp") && !instruction.is_terminator() && self.only_decides(result) {
+        if matches!(instruction.opcode, "icmp" | "fcmp")
+            && !instruction.is_terminator()
+            && self.is_only_a_condition(result)
+        {
             return Role::Folded;
         }
         let Some((computation, _)) =
@@ -180,10 +184,10 @@ impl<'p, 'a> Planner<'p, 'a> {
                     && computation.inputs.iter().all(|input| input.bits == computation.bits) =>
             {
                 self.indices[id] = strides.len();
-                if self.joins_addresses(id, result) { Role::Folded } else { Role::Selected }
+                if self.folds_into_addresses(id, result) { Role::Folded } else { Role::Selected }
             }
-            Operation::Reinterpret if from_pointer && self.joins_addresses(id, result) => Role::Folded,
-            Operation::Binary(BinaryOp::Shl) if self.scales_a_sum(id, result, &computation) => Role::Folded,
+            Operation::Reinterpret if from_pointer && self.folds_into_addresses(id, result) => Role::Folded,
+            Operation::Binary(BinaryOp::Shl) if self.folds_into_lea(id, result, &computation) => Role::Folded,
             Operation::Load if computation.bits <= 64 => self.load_role(id, result),
             _ if self.is_alias(instruction, result, &computation) => Role::Alias,
             _ => Role::Selected,
@@ -198,18 +202,18 @@ impl<'p, 'a> Planner<'p, 'a> {
     /// Whether `result` is the operand at `index` of `user`, and no other.
     fn is_only_operand(user: &Instruction, index: usize, result: LocalId) -> bool {
         let mut operands = user.operands.iter().enumerate();
-        operands.all(|(place, operand)| (operand.value == Value::Local(result)) == (place == index))
+        operands.all(|(position, operand)| (operand.value == Value::Local(result)) == (position == index))
     }
 
     /// Whether `result` is used only as the condition of branches and selects.
-    fn only_decides(&self, result: LocalId) -> bool {
+    fn is_only_a_condition(&self, result: LocalId) -> bool {
         self.plan.users[result].iter().map(|&user| &self.function.instructions[user]).all(|user| {
             (user.opcode == "br" || matches!(user.kind, Kind::Select)) && Self::is_only_operand(user, 0, result)
         })
     }
 
     /// Whether every user can take this address into its own addressing mode.
-    fn joins_addresses(&mut self, id: InstructionId, result: LocalId) -> bool {
+    fn folds_into_addresses(&mut self, id: InstructionId, result: LocalId) -> bool {
         let users = &self.plan.users[result];
         let mut most_indices = 0;
         for &user in users {
@@ -260,7 +264,7 @@ impl<'p, 'a> Planner<'p, 'a> {
     }
 
     /// `(a << 2) + b` is one `lea`.
-    fn scales_a_sum(&mut self, id: InstructionId, result: LocalId, shift: &Computation) -> bool {
+    fn folds_into_lea(&mut self, id: InstructionId, result: LocalId, shift: &Computation) -> bool {
         let Some((sum, user)) = self.only_user(result) else { return false };
         let fits = matches!(shift.inputs[1].constant, Some(1..=3))
             && shift.bits <= 64

@@ -1,7 +1,7 @@
 //! The tree of a function's lexical scopes and inlined calls, with the code and the variables of each.
 //!
-//! Scopes nest 400 deep, and deeper ones count as the function's. A function inside more than 200 namespaces and
-//! classes loses their names.
+//! Scopes may nest 400 deep, and deeper ones count as the function's own. A function inside more than 200 namespaces
+//! and classes loses their names.
 
 use std::ops::Range;
 
@@ -146,7 +146,7 @@ impl Scopes {
     /// innermost scope that the code on both sides of it shares.
     fn find_code(&mut self, code: &MachineCode, metadata: &Metadata) {
         // Where the last instruction that has a scope ends.
-        let mut claimed = 0;
+        let mut previous_end = 0;
         for block in code.blocks.indices() {
             let mut current = None;
             for (_, step) in code.steps_in(block).filter(|(_, step)| step.size > 0) {
@@ -163,7 +163,7 @@ impl Scopes {
                 while let Some(id) = next {
                     let scope = &mut self.scopes[id];
                     match scope.ranges.last_mut() {
-                        Some(last) if last.end == claimed => last.end = step.end(),
+                        Some(last) if last.end == previous_end => last.end = step.end(),
                         _ => scope.ranges.push(step.address..step.end()),
                     }
                     if scope.blocks.last() != Some(&block) {
@@ -171,14 +171,14 @@ impl Scopes {
                     }
                     next = scope.parent;
                 }
-                claimed = step.end();
+                previous_end = step.end();
             }
         }
         self.scopes[ScopeId::ROOT].ranges = std::iter::once(0..code.size()).collect();
         self.scopes[ScopeId::ROOT].blocks = code.blocks.indices().collect();
     }
 
-    /// The variables that a subprogram retains or that have a record, dead or alive: the same under
+    /// Finds the variables that a subprogram retains or that have a record, dead or alive. That set is the same under
     /// every policy.
     fn find_variables(&mut self, function: &Function, metadata: &Metadata) {
         let mut subprograms = FxHashSet::default();

@@ -64,8 +64,8 @@ pub struct Unallocated<'a> {
     pub operands: SmallVec<[regalloc2::Operand; 3]>,
     pub clobbers: RegisterSet,
     pub is_call: bool,
-    /// A return or a tail call, which an epilogue comes before.
-    pub leaves: bool,
+    /// Whether it is a return or a tail call, and so needs an epilogue before it.
+    pub exits_function: bool,
     pub size: u32,
     pub location: Option<NodeId>,
     pub extension: Option<Extension>,
@@ -79,7 +79,7 @@ impl<'a> Unallocated<'a> {
             operands: SmallVec::new(),
             clobbers: RegisterSet::default(),
             is_call: false,
-            leaves: false,
+            exits_function: false,
             size: 0,
             location,
             extension: None,
@@ -169,7 +169,7 @@ impl<'s, 'a> Selector<'s, 'a> {
                 (Role::Frame, &Kind::Alloca(ty)) => {
                     let count = instruction.operands.first().and_then(|count| self.types.integer(count)).unwrap_or(1);
                     let (stride, alignment) =
-                        self.types.shape(ty).map_or((0, 1), |shape| (shape.stride, shape.alignment));
+                        self.types.layout_of(ty).map_or((0, 1), |layout| (layout.stride, layout.alignment));
                     let offset = frame.next_multiple_of(alignment);
                     // The cap keeps the offsets from overflowing. No real frame comes near it.
                     frame = offset + stride.saturating_mul(count as u64).min(1 << 30);
@@ -350,11 +350,11 @@ impl<'s, 'a> Selector<'s, 'a> {
                 selected.operands.push(self.read(register, place.map_or(OperandConstraint::Any, fixed)));
             }
         }
-        selected.leaves = !uses_stack && self.is_tail_call(id, call);
+        selected.exits_function = !uses_stack && self.is_tail_call(id, call);
         for callee in call.operands[0].value.local().map_or(Registers::new(), |callee| self.registers(callee)) {
-            // The epilogue of a tail call restores the callee-saved registers first.
-            selected.leaves &= self.virtuals[callee].class == RegisterClass::Integer;
-            let constraint = if selected.leaves { fixed(R11) } else { OperandConstraint::Any };
+            // A tail call's epilogue restores the callee-saved registers before the jump, so the target goes in r11.
+            selected.exits_function &= self.virtuals[callee].class == RegisterClass::Integer;
+            let constraint = if selected.exits_function { fixed(R11) } else { OperandConstraint::Any };
             selected.operands.push(self.read(callee, constraint));
         }
         for result in call.result.map_or(Registers::new(), |result| self.registers(result)) {
@@ -380,7 +380,7 @@ impl<'s, 'a> Selector<'s, 'a> {
 
     fn ret(&mut self, id: InstructionId, ret: &Instruction<'a>) -> Unallocated<'a> {
         let mut selected = Unallocated::new(Action::Compute(id), ret.debug_location);
-        if self.instructions.last().is_some_and(|tail_call| tail_call.leaves) {
+        if self.instructions.last().is_some_and(|tail_call| tail_call.exits_function) {
             return selected;
         }
         for value in &ret.operands {
@@ -389,7 +389,7 @@ impl<'s, 'a> Selector<'s, 'a> {
                 selected.operands.push(self.read(register, fixed(return_register(class, part))));
             }
         }
-        Unallocated { leaves: true, size: size::own(ret, self.function, self.types, false), ..selected }
+        Unallocated { exits_function: true, size: size::own(ret, self.function, self.types, false), ..selected }
     }
 
     /// The registers that an instruction reads, through all that is folded into it, and its size.
@@ -470,7 +470,7 @@ impl<'s, 'a> Selector<'s, 'a> {
             let dies_here = self.plan.users[local].len() == 1 && home_block == root.block;
             self.registers(local).first().map(|&register| (register, dies_here))
         };
-        // `lea` adds without overwriting, so a sum takes an operand's register only if that is free.
+        // `lea` adds without overwriting, so a sum reuses an operand's register only if that operand dies here.
         let (candidates, has_three_address_form) = match (&root.kind, root.opcode) {
             (Kind::Binary(Add, _), _) => (&root.operands[..], true),
             (Kind::Gep(_) | Kind::Cast(..), _) => (&root.operands[..1], true),

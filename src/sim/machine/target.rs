@@ -111,7 +111,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// The registers that a value of some type needs. Anything larger is modelled as no larger than this.
+/// The registers that a value of some type needs. A value that would need more is modelled as if it fitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RegisterClass {
     Integer,

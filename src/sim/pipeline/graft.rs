@@ -7,8 +7,8 @@
 //! A policy that only adds to LLVM's rules changes no live record of opt's. It acts only where a variable has no value
 //! on any path, so it cannot take a value away. With nothing to add, the result is opt's own text.
 //!
-//! A variable gains nothing if a macro declares another of its name on its line, or if a saved value of it could be
-//! ended only by ending one of LLVM's own.
+//! A variable gains nothing in two cases. A macro may declare two variables of one name on one line, which cannot be
+//! told apart. And a saved value may need a kill at a point which one of LLVM's own values also reaches.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::harvest::harvest;
 use super::history::{Histories, RecordHistory};
 use super::pairing::Pairing;
-use super::rebuild::native;
-use super::twins::is_followed;
+use super::twins::gets_twins;
 use crate::flow::Cfg;
 use crate::ir::{
     BlockId, Context, Fragment, Function, Instance, InstructionId, Item, Location, Module, Record, RecordId,
@@ -39,7 +38,7 @@ pub fn graft<'a>(module: &mut Module<'a>, donor: &Donor<'_, 'a>, rules: Rules, c
     let mut histories = if rules.only_add_to_llvms() {
         module.functions.iter().map(unchanged).collect()
     } else {
-        harvest(module, None, native(rules), checks)
+        harvest(module, None, rules.left_to_llvm(), checks)
     };
     let donors: FxHashMap<_, _> = donor.module.functions.iter().map(|it| it.name).zip(0usize..).collect();
     for (function, histories) in module.functions.iter_mut().zip(&mut histories) {
@@ -50,13 +49,13 @@ pub fn graft<'a>(module: &mut Module<'a>, donor: &Donor<'_, 'a>, rules: Rules, c
         let from = &donor.module.functions[index];
         let pairing = Pairing::new((from, &donor.module.context), (function, &module.context));
         let mut offers: BTreeMap<Instance, Vec<Offer>> = BTreeMap::new();
-        for (before, id) in placed_records(from) {
+        for (next_instruction, id) in placed_records(from) {
             let (record, history) = (&from.records[id], &donor.histories[index][id]);
-            if is_followed(record)
+            if gets_twins(record)
                 && let Some(variable) = pairing.variable(record)
             {
                 let location = if record.location.is_killed() { None } else { pairing.location(&record.location) };
-                offers.entry(variable).or_default().push(Offer { before, record, location, history });
+                offers.entry(variable).or_default().push(Offer { next_instruction, record, location, history });
             }
         }
         graft_function(function, &module.context, histories, offers, rules);
@@ -64,10 +63,9 @@ pub fn graft<'a>(module: &mut Module<'a>, donor: &Donor<'_, 'a>, rules: Rules, c
     histories
 }
 
-/// One of the donor's records.
+/// One of the donor's records, which opt's own function may take over.
 struct Offer<'d, 'a> {
-    /// The instruction that follows it.
-    before: InstructionId,
+    next_instruction: InstructionId,
     record: &'d Record<'a>,
     /// In terms of opt's own function. None if it is killed, or cannot be written there.
     location: Option<Location<'a>>,
@@ -75,6 +73,11 @@ struct Offer<'d, 'a> {
 }
 
 impl Offer<'_, '_> {
+    /// Where it stands, and which part of its variable it describes.
+    fn point(&self) -> (InstructionId, Fragment) {
+        (self.next_instruction, self.record.fragment())
+    }
+
     /// Whether it has a value thanks to a rule that LLVM lacks.
     fn is_saved(&self) -> bool {
         self.location.is_some() && self.history.saved_by.is_some()
@@ -93,6 +96,8 @@ fn placed_records(function: &Function) -> Vec<(InstructionId, RecordId)> {
     placed
 }
 
+/// For each variable, first changes opt's own records as the policy changed the donor's, and then adds the saved
+/// records where the variable has no value.
 fn graft_function<'a>(
     function: &mut Function<'a>,
     context: &Context<'a>,
@@ -101,43 +106,49 @@ fn graft_function<'a>(
     rules: Rules,
 ) {
     let mut own: FxHashMap<Instance, Vec<(InstructionId, RecordId)>> = FxHashMap::default();
-    for (before, id) in placed_records(function) {
-        own.entry(function.records[id].instance(&context.metadata)).or_default().push((before, id));
+    for (next, id) in placed_records(function) {
+        own.entry(function.records[id].instance(&context.metadata)).or_default().push((next, id));
     }
     let cfg = function.cfg();
     let mut added: FxHashMap<InstructionId, Vec<Item>> = FxHashMap::default();
     for (variable, offers) in &offers {
         let own = &own[variable];
-        // Of several records for one fragment in one place, the last counts.
-        let by_place: FxHashMap<_, _> = offers.iter().map(|it| ((it.before, it.record.fragment()), it)).collect();
-        let own_by_place: FxHashMap<_, _> =
-            own.iter().map(|&(before, id)| ((before, function.records[id].fragment()), id)).collect();
-        for (place, &id) in &own_by_place {
-            if let Some(offer) = by_place.get(place) {
+        // Of several records for one fragment before one instruction, only the last has any effect.
+        let last_offers: FxHashMap<_, _> = offers.iter().map(|offer| (offer.point(), offer)).collect();
+        let last_own: FxHashMap<_, _> =
+            own.iter().map(|&(next, id)| ((next, function.records[id].fragment()), id)).collect();
+        for (point, &id) in &last_own {
+            if let Some(offer) = last_offers.get(point) {
                 follow_offer(&mut function.records[id], &mut histories[id], offer, rules);
             }
         }
         if !offers.iter().any(Offer::is_saved) {
             continue;
         }
-        let debug_location = function.records[own[0].1].debug_location;
+        let (_, first_own) = own[0];
+        let debug_location = function.records[first_own].debug_location;
         for offer in offers_that_fill_gaps(function, &cfg, own, offers) {
-            let place = (offer.before, offer.record.fragment());
-            if !std::ptr::eq(offer, by_place[&place]) {
+            let point = offer.point();
+            let is_last_there = std::ptr::eq(offer, last_offers[&point]);
+            if !is_last_there {
                 continue;
             }
             let (location, history) = match &offer.location {
                 Some(location) if offer.is_saved() => (location.clone(), offer.history.clone()),
-                _ if own_by_place.contains_key(&place) => continue,
-                _ => (Location::killed(place.1), RecordHistory::default()),
+                // Any other offer becomes a kill, unless opt has one there already.
+                _ if last_own.contains_key(&point) => continue,
+                _ => (Location::killed(offer.record.fragment()), RecordHistory::default()),
             };
-            // opt's kill has to go, since llc moves a record of an argument up past its neighbours.
-            for &(before, id) in own {
+            // opt's kill at this point has to go. llc moves a record of an argument up past its neighbours, and the
+            // kill would then come last.
+            for &(next, id) in own {
                 let record = &mut function.records[id];
-                record.deleted |= (before, record.fragment()) == place && record.assignment.is_none();
+                if (next, record.fragment()) == point && record.assignment.is_none() {
+                    record.deleted = true;
+                }
             }
             let item = function.add_record(Record::new(location, variable.node, debug_location));
-            added.entry(offer.before).or_default().push(item);
+            added.entry(offer.next_instruction).or_default().push(item);
             histories.push(history);
         }
     }
@@ -154,7 +165,7 @@ fn graft_function<'a>(
 /// Does to one of opt's records what the policy did to the donor's record in the same place.
 fn follow_offer<'a>(record: &mut Record<'a>, history: &mut RecordHistory, offer: &Offer<'_, 'a>, rules: Rules) {
     let was_alive = !record.location.is_killed() || history.is_overruled;
-    if !is_followed(record) || !was_alive {
+    if !gets_twins(record) || !was_alive {
         return;
     }
     match &offer.location {
@@ -194,36 +205,38 @@ fn offers_that_fill_gaps<'o, 'd, 'a>(
     offers: &'o [Offer<'d, 'a>],
 ) -> Vec<&'o Offer<'d, 'a>> {
     let mut effects = Effects::default();
-    for &(before, id) in own {
+    for &(next, id) in own {
         let record = &function.records[id];
         let is_in_memory = record.assignment.as_ref().is_some_and(|assignment| !assignment.address.is_killed());
-        if !is_followed(record) {
+        if !gets_twins(record) {
             // A declare holds for the whole scope, and leaves no gap.
             return Vec::new();
         }
         let effect = if record.location.is_killed() && !is_in_memory { Effect::Kills } else { Effect::GivesOwnValue };
-        effects.entry(function.instructions[before].block).or_default().push((before, record.fragment(), effect));
+        effects.entry(function.instructions[next].block).or_default().push((next, record.fragment(), effect));
     }
     let reaches = |effects: &Effects, offer: &Offer, wanted| {
-        let block = function.instructions[offer.before].block;
-        has_reaching(effects, cfg, (block, offer.before), offer.record.fragment(), wanted)
+        let block = function.instructions[offer.next_instruction].block;
+        effect_reaches(effects, cfg, (block, offer.next_instruction), offer.record.fragment(), wanted)
     };
     let (fillers, others): (Vec<_>, Vec<_>) =
         offers.iter().partition(|offer| !reaches(&effects, offer, Effect::GivesOwnValue));
     for offer in &fillers {
         let effect = if offer.is_saved() { Effect::GivesSavedValue } else { Effect::Kills };
-        let block = function.instructions[offer.before].block;
-        effects.entry(block).or_default().push((offer.before, offer.record.fragment(), effect));
+        let block = function.instructions[offer.next_instruction].block;
+        effects.entry(block).or_default().push((offer.next_instruction, offer.record.fragment(), effect));
     }
     for in_block in effects.values_mut() {
-        in_block.sort_by_key(|&(before, ..)| before);
+        in_block.sort_by_key(|&(next, ..)| next);
     }
-    // The variable changes at each of the others, but no kill can go there, since it would end a value of opt's own.
-    if others.iter().any(|offer| reaches(&effects, offer, Effect::GivesSavedValue)) { Vec::new() } else { fillers }
+    // The variable also changes at each of the other offers. A saved value that reaches one would be stale after it,
+    // and no kill can go there, since that would end a value of opt's own too.
+    let could_go_stale = others.iter().any(|offer| reaches(&effects, offer, Effect::GivesSavedValue));
+    if could_go_stale { Vec::new() } else { fillers }
 }
 
 /// Whether a record with this effect holds for any part of the fragment at this instruction, on some path.
-fn has_reaching(
+fn effect_reaches(
     effects: &Effects,
     cfg: &Cfg<BlockId>,
     (block, at): (BlockId, InstructionId),
@@ -232,14 +245,14 @@ fn has_reaching(
 ) -> bool {
     let (mut pending, mut seen) = (vec![(block, Some(at))], FxHashSet::default());
     'blocks: while let Some((block, end)) = pending.pop() {
-        for &(before, own, effect) in effects.get(&block).into_iter().flatten().rev() {
-            if end.is_some_and(|end| before > end) || !own.overlaps(fragment) {
+        for &(next, described, effect) in effects.get(&block).into_iter().flatten().rev() {
+            if end.is_some_and(|end| next > end) || !described.overlaps(fragment) {
                 continue;
             }
             if effect == wanted {
                 return true;
             }
-            if own == fragment || own == Fragment::WHOLE {
+            if described == fragment || described == Fragment::WHOLE {
                 continue 'blocks;
             }
         }

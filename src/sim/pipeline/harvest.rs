@@ -7,10 +7,10 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use super::assignments::{Assignments, Before};
 use super::history::{Histories, KillCause, KillReason, RecordHistory};
-use super::rebuild::{Probes, RebuildRequest, Rebuilder, Rebuilt, native};
-use super::twins::{Planted, SurvivingGroup, TwinTarget, is_followed, is_twin, surviving_groups};
+use super::rebuild::{Probes, RebuildRequest, Rebuilder, Rebuilt};
+use super::twins::{Planted, SurvivingGroup, TwinTarget, gets_twins, is_twin, surviving_groups};
+use super::variable_records::{StateAtAnchor, VariableRecords};
 use crate::ir::{
     Ambiguity, Context, Expression, Fragment, Function, Instance, Location, Metadata, Module, NodeId, Record, RecordId,
     Reference, VariableType,
@@ -33,20 +33,20 @@ pub fn harvest<'a>(
     rules: Rules,
     checks: bool,
 ) -> Vec<Histories> {
-    let mut own_expressions: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    let mut known_expressions: FxHashMap<_, Vec<_>> = FxHashMap::default();
     if let Some(planted) = planted {
         for group in &planted.groups {
             let TwinTarget::Record(id, history @ RecordHistory { provenance: Some(_), .. }) = &group.target else {
                 continue;
             };
             let record = &planted.module.functions[group.function].records[*id];
-            let own = own_expressions.entry(declaration(record, &planted.module.context.metadata)).or_default();
+            let own = known_expressions.entry(declaration(record, &planted.module.context.metadata)).or_default();
             if !own.iter().any(|(known, _)| *known == &record.location.expression) {
                 own.push((&record.location.expression, history));
             }
         }
     }
-    let harvester = Harvester { planted, context: &module.context, rules, checks, own_expressions };
+    let harvester = Harvester { planted, context: &module.context, rules, checks, known_expressions };
     module.functions.iter_mut().map(|function| harvester.function(function)).collect()
 }
 
@@ -57,7 +57,7 @@ struct Harvester<'h, 'a> {
     checks: bool,
     /// The expressions whose provenance was known before the stage. A pass can copy a record without its twins, and the
     /// copy is then recognised by its expression.
-    own_expressions: FxHashMap<Declaration<'a>, Vec<(&'h Expression, &'h RecordHistory)>>,
+    known_expressions: FxHashMap<Declaration<'a>, Vec<(&'h Expression, &'h RecordHistory)>>,
 }
 
 /// What becomes of a record.
@@ -82,7 +82,7 @@ impl<'a> Harvester<'_, 'a> {
             None => Decisions::default(),
         };
         for (id, record) in function.records.iter_enumerated() {
-            if is_followed(record) && record.location.is_salvaged() && !is_twin(record, metadata) {
+            if gets_twins(record) && record.location.is_salvaged() && !is_twin(record, metadata) {
                 changes.entry(id).or_insert_with(|| self.change_without_twins(id, function));
             }
         }
@@ -119,7 +119,7 @@ impl<'a> Harvester<'_, 'a> {
         let (metadata, cfg) = (&self.context.metadata, function.cfg());
         let groups = surviving_groups(function, metadata, &planted.groups);
         let rebuilder = Rebuilder::new(planted, (function, self.context, &cfg), &groups, self.rules);
-        let assignments = Assignments::of(function, &cfg, metadata);
+        let variable_records = VariableRecords::of(function, &cfg, metadata);
         let mut decisions = Decisions::default();
         for surviving in &groups {
             let group = &planted.groups[surviving.group];
@@ -137,20 +137,21 @@ impl<'a> Harvester<'_, 'a> {
             // The record is gone. LLVM drops a kill that follows another kill, but if the first is brought back to
             // life, the second is needed again. The anchor is turned into that record.
             let instance = Instance { node: variable, ..function.records[surviving.anchor].instance(metadata) };
-            match assignments.before(instance, before.fragment(), surviving) {
-                Before::Kills => {
+            match variable_records.state_at(instance, before.fragment(), surviving) {
+                StateAtAnchor::KilledOnEveryPath => {
                     decisions.changes.insert(surviving.anchor, change(None));
                     decisions.restored.push((surviving.anchor, variable, before.fragment()));
                 }
-                Before::KillBeside(kill) => {
+                StateAtAnchor::AdjacentKill(kill) => {
                     decisions.changes.insert(kill, RecordChange::Kept(RecordHistory::default()));
                 }
-                Before::Other => {}
+                StateAtAnchor::MayHaveValue => {}
             }
         }
         decisions
     }
 
+    /// Decides what becomes of one record, given what it was `before` the stage and what LLVM has made of it `now`.
     /// `now` is `None` for a record that was killed and then dropped.
     fn change(
         &self,
@@ -163,7 +164,8 @@ impl<'a> Harvester<'_, 'a> {
             return RecordChange::Kept(history.clone());
         }
         let alive = now.filter(|now| !now.location.is_killed());
-        if let Some(history) = alive.and_then(|now| self.if_unchanged(&before.location, &now.location, history)) {
+        if let Some(history) = alive.and_then(|now| self.history_if_unchanged(&before.location, &now.location, history))
+        {
             return RecordChange::Kept(history);
         }
         let interpretation = Interpretation::given(&history.provenance);
@@ -171,7 +173,7 @@ impl<'a> Harvester<'_, 'a> {
             rebuilder.rebuild(surviving, RebuildRequest { record: before, interpretation, probes, checks })
         };
         // The verdict on the record before this stage. One that was not salvaged then is right by definition.
-        let earlier = match &history.provenance {
+        let earlier_verdict = match &history.provenance {
             None if !before.location.is_salvaged() => Some(Verdict::Right),
             provenance => provenance.clone(),
         };
@@ -184,10 +186,11 @@ impl<'a> Harvester<'_, 'a> {
             if !stepwise.location.is_same_as(location) {
                 return None;
             }
-            Some(earlier.clone()?.or_worse(stepwise.verdict))
+            Some(earlier_verdict.clone()?.or_worse(stepwise.verdict))
         };
-        let not_seen = Verdict::Unchecked(UncheckedReason::SalvagedAgain);
-        let mut lacking = None;
+        let salvaged_again = Verdict::Unchecked(UncheckedReason::SalvagedAgain);
+        // What LLVM salvaged can stay if the policy has the rules for it. An exact policy writes everything again.
+        let mut why_not_kept = None;
         if !self.rules.exact
             && let Some(now) = alive
         {
@@ -195,11 +198,11 @@ impl<'a> Harvester<'_, 'a> {
                 (_, Ok(())) => {
                     let mut provenance = verdict_on(&now.location);
                     if provenance.is_none() && history.saved_by.is_some() {
-                        provenance = Some(not_seen);
+                        provenance = Some(salvaged_again);
                     }
                     return RecordChange::Kept(RecordHistory { provenance, ..history.clone() });
                 }
-                (_, Err(cause)) => lacking = Some(cause),
+                (_, Err(cause)) => why_not_kept = Some(cause),
             }
         }
         let rebuilt = if self.rules.exact {
@@ -207,30 +210,36 @@ impl<'a> Harvester<'_, 'a> {
         } else {
             rebuild(Probes::Salvaged, false)
         };
-        // Without a new rule, a rebuilt location is used only to replace a live one that the simulator is in charge of.
+        // A rebuilt location that needs no new rule must not revive a dead record. It may replace a live one under an
+        // exact policy, or if a new rule saved that record in an earlier stage.
         let may_replace = alive.is_some() && (self.rules.exact || history.saved_by.is_some());
         match rebuilt {
             Ok(Rebuilt { location, new_rule, verdict, .. }) if new_rule.is_some() || may_replace => {
                 let verdict = if self.rules.exact {
-                    earlier.clone().map(|earlier| earlier.or_worse(verdict))
+                    earlier_verdict.clone().map(|earlier_verdict| earlier_verdict.or_worse(verdict))
                 } else {
                     verdict_on(&location)
                 };
-                let (provenance, saved_by) = (verdict.or(Some(not_seen)), history.saved_by.or(new_rule));
+                let (provenance, saved_by) = (verdict.or(Some(salvaged_again)), history.saved_by.or(new_rule));
                 RecordChange::Rewritten(location, RecordHistory { provenance, saved_by, ..RecordHistory::default() })
             }
             Ok(Rebuilt { opcode, .. }) => RecordChange::Killed(
-                lacking.unwrap_or(KillCause::new(opcode.unwrap_or("other"), KillReason::NotSalvaged)),
+                why_not_kept.unwrap_or(KillCause::new(opcode.unwrap_or("other"), KillReason::NotSalvaged)),
             ),
             Err(cause) if alive.is_some() && self.rules.exact => {
                 RecordChange::Killed(KillCause { reason: KillReason::Missed(Miss::Ambiguous), ..cause })
             }
-            Err(cause) => RecordChange::Killed(lacking.unwrap_or(cause)),
+            Err(cause) => RecordChange::Killed(why_not_kept.unwrap_or(cause)),
         }
     }
 
     /// The record's history, if the stage has done no more than rename or widen its operands.
-    fn if_unchanged(&self, before: &Location, now: &Location, history: &RecordHistory) -> Option<RecordHistory> {
+    fn history_if_unchanged(
+        &self,
+        before: &Location,
+        now: &Location,
+        history: &RecordHistory,
+    ) -> Option<RecordHistory> {
         let types = &self.planted?.module.context.types;
         let widths = || {
             let pairs = std::iter::zip(&before.operands, &now.operands);
@@ -253,7 +262,8 @@ impl<'a> Harvester<'_, 'a> {
         if !location.is_salvaged() {
             return (location, Ok(()));
         }
-        let (rule, outcome) = hold_to_rules(&mut location, variable, (function, self.context), native(self.rules));
+        let (rule, outcome) =
+            hold_to_rules(&mut location, variable, (function, self.context), self.rules.left_to_llvm());
         let reason = |miss| if miss == Miss::NoRule { KillReason::Lacks(rule) } else { KillReason::Missed(miss) };
         (location, outcome.map_err(|miss| KillCause::new(rule, reason(miss))))
     }
@@ -261,7 +271,7 @@ impl<'a> Harvester<'_, 'a> {
     /// For a salvaged record that the stage made or copied.
     fn change_without_twins(&self, id: RecordId, function: &Function<'a>) -> RecordChange<'a> {
         let record = &function.records[id];
-        let own = self.own_expressions.get(&declaration(record, &self.context.metadata)).map_or(&[][..], |own| own);
+        let own = self.known_expressions.get(&declaration(record, &self.context.metadata)).map_or(&[][..], |own| own);
         if let Some((_, history)) = own.iter().find(|(expression, _)| **expression == record.location.expression) {
             return RecordChange::Kept((*history).clone());
         }

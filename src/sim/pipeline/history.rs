@@ -11,7 +11,8 @@ pub type Histories = IndexVec<RecordId, RecordHistory>;
 
 #[derive(Clone, Debug, Default)]
 pub struct RecordHistory {
-    /// As in [`crate::sim::salvage::Provenance`].
+    /// The checker's verdict, if the simulator knows how the expression came about. See
+    /// [`crate::sim::salvage::Provenance`].
     pub provenance: Option<Verdict>,
     /// The rule that has kept it alive, if that is a rule which LLVM lacks.
     pub saved_by: Option<&'static str>,

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::history::{Histories, KillCause, KillReason, RecordHistory};
-use super::twins::is_followed;
+use super::twins::gets_twins;
 use crate::ir::{self, Expression, Item, Location, Module, NewNodes, NodeId, Op, Operand, Record, TypeId, Value};
 use crate::model::{Build, LineMark};
 
@@ -38,7 +38,7 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<KillCau
         // A variable that is never given a value is `undef`. Older LLVMs also write that for a kill.
         let is_unset = record.location.operands.iter().any(|operand| operand.value == Value::Constant("undef"));
         let is_in_memory = record.assignment.as_ref().is_some_and(|assignment| !assignment.address.is_killed());
-        if !record.location.is_killed() || !is_followed(record) || is_in_memory {
+        if !record.location.is_killed() || !gets_twins(record) || is_in_memory {
             return None;
         }
         match &history.cause {
@@ -74,7 +74,7 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<KillCau
             for item in std::mem::take(&mut function.blocks[block].items) {
                 items.push(item);
                 let Item::Record(id) = item else { continue };
-                if !is_followed(&function.records[id]) || function.records[id].deleted {
+                if !gets_twins(&function.records[id]) || function.records[id].deleted {
                     continue;
                 }
                 function.records[id].deleted = true;
@@ -100,7 +100,10 @@ pub fn mark(mut module: Module, histories: &[Histories]) -> (String, Vec<KillCau
 /// What each cause costs in a build of marked modules, the costliest first.
 pub fn costs(marked: &Build, causes: &[KillCause]) -> Vec<(KillCause, KillCost)> {
     let causes: FxHashMap<_, _> = causes.iter().map(|cause| (number_of(cause), cause)).collect();
-    let cause_of = |name: &str| causes.get(&name.strip_prefix(MARKER)?.split(' ').next()?.parse().ok()?).copied();
+    let cause_of = |marker_name: &str| {
+        let number = marker_name.strip_prefix(MARKER)?.split(' ').next()?;
+        causes.get(&number.parse().ok()?).copied()
+    };
     let mut costs: BTreeMap<&KillCause, KillCost> = BTreeMap::new();
     for variable in marked.functions.iter().flat_map(|function| &function.variables) {
         let bytes = variable.counts().covered_bytes();

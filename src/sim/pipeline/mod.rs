@@ -8,7 +8,6 @@
 //!
 //! The method needs the code to come out the same with and without twins. Every run checks it.
 
-mod assignments;
 mod front_end;
 mod graft;
 mod harvest;
@@ -19,6 +18,7 @@ mod pairing;
 mod rebuild;
 mod stages;
 mod twins;
+mod variable_records;
 
 use std::cell::OnceCell;
 
@@ -78,22 +78,22 @@ impl Job<'_> {
         // LLVM's own rules need no twins, unless to check them or to see what they miss.
         let needs_twins = |side: usize| side == 1 || self.checks || self.rules[side] != Rules::llvm();
         let run_side = |side| if needs_twins(side) { self.with_twins(&opt, &stages, side).map(Some) } else { Ok(None) };
-        let (reference, outcomes) = rayon::join(|| opt.run_whole(text), || both(run_side));
-        let (reference, mut outcomes) = (Source::new(path, &reference?), outcomes?);
+        let (reference, staged_runs) = rayon::join(|| opt.run_whole(text), || both(run_side));
+        let (reference, mut staged_runs) = (Source::new(path, &reference?), staged_runs?);
 
         let code = CodeDigest::of(reference.text());
-        let is_as_in_one_run = outcomes.iter().flatten().all(|run| code.first_difference(&run.code).is_none());
+        let is_as_in_one_run = staged_runs.iter().flatten().all(|run| code.first_difference(&run.code).is_none());
         if !is_as_in_one_run {
-            self.check_twins_are_harmless(&opt, &stages, &outcomes)?;
+            self.check_twins_are_harmless(&opt, &stages, &staged_runs)?;
         }
-        let (marked, causes) = outcomes[1].as_mut().and_then(|after| after.marked.take()).unwrap_or_default();
-        let [before, after] = both(|side| match &outcomes[side] {
+        let (marked, causes) = staged_runs[1].as_mut().and_then(|after| after.marked.take()).unwrap_or_default();
+        let [(before, saved_before), (after, saved_after)] = both(|side| match &staged_runs[side] {
             Some(run) => self.grafted(&reference, &code, run, self.rules[side]),
             None => Ok((Program::optimised(Source::new(path, reference.text())), SalvageCounts::default())),
         })?;
         Ok(Optimised {
-            sides: [before.0, after.0],
-            saved: [before.1, after.1],
+            sides: [before, after],
+            saved: [saved_before, saved_after],
             marked: Program::optimised(Source::new(path, &marked)),
             causes,
             stages: stages.len(),
@@ -146,7 +146,8 @@ impl Job<'_> {
 
     fn with_twins(&self, opt: &Opt, stages: &[Stage], side: usize) -> Result<StagedRun> {
         let (rules, path) = (self.rules[side], &self.source.path);
-        // Each stage's module borrows from its text, and lends its constants to the next.
+        // A module borrows from its text, and rebuilt records borrow constants from the stage before. So the text of
+        // every stage is kept to the end.
         let outputs: Vec<OnceCell<Source>> = stages.iter().map(|_| OnceCell::new()).collect();
         let mut module = self.source.parse()?;
         let mut histories = harvest::harvest(&mut module, None, rules, self.checks);

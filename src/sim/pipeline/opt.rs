@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::sim::tool::{Tool, opening_of};
+use crate::sim::tool::{Tool, first_lines};
 
 /// opt, set up for one input.
 pub struct Opt<'o> {
@@ -23,7 +23,7 @@ impl Opt<'_> {
         let run = self.tool.try_on("", &flags(self.passes, &["-print-pipeline-passes"]))?;
         let program = self.tool.program;
         if !run.status.success() {
-            let cause = format_args!("does not take `--passes {}`\n{}", self.passes, opening_of(&run));
+            let cause = format_args!("does not take `--passes {}`\n{}", self.passes, first_lines(&run));
             return Err(Error::in_file(program, cause));
         }
         let pipeline = run.printed.lines().find(|line| !line.is_empty() && !line.contains(' '));

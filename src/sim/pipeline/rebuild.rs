@@ -30,9 +30,9 @@ pub enum Probes {
 
 pub struct Rebuilt<'a> {
     pub location: Location<'a>,
-    /// The first rule on the way that LLVM lacks.
+    /// The first rule that the walk back used and LLVM lacks.
     pub new_rule: Option<&'static str>,
-    /// The opcode of the first instruction on the way.
+    /// The opcode of the first instruction that the walk went back through.
     pub opcode: Option<&'a str>,
     pub verdict: Verdict,
 }
@@ -72,11 +72,6 @@ pub struct RebuildRequest<'w, 'a> {
     pub checks: bool,
 }
 
-/// The rules that decide which of LLVM's own salvages are kept: the policy's, less those that twins are to redo.
-pub fn native(rules: Rules) -> Rules {
-    Rules { set: rules.set.without(rules.by_twins), ..rules }
-}
-
 impl<'r, 'a> Rebuilder<'r, 'a> {
     pub fn new(
         planted: &'r Planted<'a>,
@@ -86,8 +81,8 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
     ) -> Self {
         let mut calls: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for call in surviving_groups.iter().filter(|surviving| surviving.variable.is_none()) {
-            let place = function.records[call.anchor].debug_location.node;
-            calls.entry(CallSite::at(place, &context.metadata)).or_default().push(call);
+            let location = function.records[call.anchor].debug_location.node;
+            calls.entry(CallSite::at(location, &context.metadata)).or_default().push(call);
         }
         Self { planted, function, context, cfg, rules, calls }
     }
@@ -135,13 +130,13 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         };
 
         let (mut location, mut opcode, mut new_rule) = (original.clone(), None, None);
-        let known = RuleSet::llvm().without(self.rules.by_twins);
+        let llvms_rules = RuleSet::llvm().without(self.rules.by_twins);
         let describes = Describes::Value(variable.bits);
         let mut verdict = Verdict::Right;
         let mut reads_memory = false;
         let note_step = |instruction: &Instruction<'a>, rule| {
             opcode.get_or_insert(instruction.opcode);
-            if !known.has(rule) {
+            if !llvms_rules.has(rule) {
                 new_rule.get_or_insert(rule);
             }
             reads_memory |= instruction.opcode == "load";
@@ -158,31 +153,31 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
                 interpretation: request.interpretation,
                 now: &location,
             };
+            verdict = claim.judge(function, context);
             // Later passes may move a store across the record.
-            verdict = claim
-                .judge(function, context)
-                .or_worse(Verdict::unless(reads_memory.then_some(UncheckedReason::Memory)));
+            if reads_memory {
+                verdict = verdict.or_worse(Verdict::Unchecked(UncheckedReason::Memory));
+            }
         }
 
+        // Replace each operand with what has become of it.
         let mut parts = Vec::new();
         for operand in &location.operands {
             let is_own = |planted: &Operand| planted.value == operand.value && planted.ty == operand.ty;
             let bits = context.types.bits(operand.ty);
-            let part =
-                match (survivors.iter().find(|(planted, _)| is_own(planted)), operand.value.local().and_then(argument))
-                {
-                    (Some((_, survivor)), _) => survivor.clone(),
-                    (None, Some((call, argument))) => {
-                        let passed = Location::new(argument, Expression::default());
-                        let outer =
-                            self.rebuild_in(call, (&passed, VariableType::untyped(bits)), request, depth + 1)?;
-                        opcode = opcode.or(outer.opcode);
-                        new_rule = new_rule.or(outer.new_rule);
-                        verdict = verdict.or_worse(outer.verdict);
-                        outer.location
-                    }
-                    (None, None) => return Err(KillCause::new(opcode.unwrap_or("constant"), KillReason::NotSalvaged)),
-                };
+            let part = if let Some((_, survivor)) = survivors.iter().find(|(planted, _)| is_own(planted)) {
+                survivor.clone()
+            } else if let Some((call, argument)) = operand.value.local().and_then(argument) {
+                // The operand is a parameter of an inlined function, so the walk goes on in the caller.
+                let passed = Location::new(argument, Expression::default());
+                let outer = self.rebuild_in(call, (&passed, VariableType::untyped(bits)), request, depth + 1)?;
+                opcode = opcode.or(outer.opcode);
+                new_rule = new_rule.or(outer.new_rule);
+                verdict = verdict.or_worse(outer.verdict);
+                outer.location
+            } else {
+                return Err(KillCause::new(opcode.unwrap_or("constant"), KillReason::NotSalvaged));
+            };
             // The checker tried LLVM's recipes on zero-extended operands. A widened or salvaged one may have other high
             // bits.
             let is_clean = part.is_plain() && self.context.types.bits(part.operands[0].ty) == bits;
@@ -208,7 +203,7 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
             return None;
         }
         let within = (self.function, self.context);
-        let (_, outcome) = hold_to_rules(&mut location, VariableType::untyped(bits), within, native(self.rules));
+        let (_, outcome) = hold_to_rules(&mut location, VariableType::untyped(bits), within, self.rules.left_to_llvm());
         if outcome.is_ok() { Some(location) } else { None }
     }
 
@@ -232,7 +227,7 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         let frames = start.context.metadata.chain(planted_at, "inlinedAt").count();
         let site = metadata.chain(self.function.records[inside.anchor].debug_location.node, "inlinedAt").nth(frames)?;
         let copies = self.calls.get(&CallSite::at(site, metadata))?;
-        let precedes = |call: &&&SurvivingGroup| call.block == inside.block && call.place < inside.place;
+        let precedes = |call: &&&SurvivingGroup| call.block == inside.block && call.position < inside.position;
         // Of several copies in other blocks, there is no telling which one ran last.
         let call = match (copies.iter().rfind(precedes), &copies[..]) {
             (Some(call), _) => *call,

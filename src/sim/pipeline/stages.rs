@@ -1,8 +1,8 @@
 //! Cuts a pipeline of passes into stages, so that twins can be added for what each stage has made.
 //!
 //! The cuts come after the passes that make most new instructions. The inliner and the passes that it drives are one
-//! stage, since cutting them apart would change the code. A chain of values that forms only within a stage is never
-//! seen, as when a load is replaced by what was stored.
+//! stage, since cutting them apart would change the code. Twins cannot follow a chain of values that forms and dies
+//! within one stage, as when a load is replaced by what was stored, or a loop is unrolled and then folded.
 
 use crate::compiler::pass_list::{elements, name, nested};
 

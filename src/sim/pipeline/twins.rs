@@ -5,8 +5,8 @@
 //! these like any record, so afterwards the probes tell which of those values survive there, and under what names.
 //! A call that may be inlined gets a group too, for the values behind its arguments.
 //!
-//! Each twin describes one bit of its variable, and that bit's offset numbers its group and its slot. No two
-//! neighbours are then alike, so LLVM never drops one as redundant.
+//! Each twin describes a one-bit fragment of the twin variable. The fragment's offset encodes the twin's group and its
+//! index there. So no two twins are alike, and LLVM never drops one as redundant.
 //!
 //! Twins follow at most 31 values behind a record, and do not follow declares.
 
@@ -43,7 +43,7 @@ pub enum TwinTarget {
 }
 
 /// Whether a record gets twins. Declares do not, since they hold for a whole scope and not from one place on.
-pub fn is_followed(record: &Record) -> bool {
+pub fn gets_twins(record: &Record) -> bool {
     matches!(record.kind, RecordKind::Value | RecordKind::Assign)
 }
 
@@ -108,7 +108,7 @@ impl<'a> Planter<'_, 'a> {
         history: &RecordHistory,
     ) -> Option<Vec<Record<'a>>> {
         let record = &function.records[id];
-        if record.deleted || !is_followed(record) {
+        if record.deleted || !gets_twins(record) {
             return None;
         }
         let (original, location) = (record.variable.node, &record.location);
@@ -131,13 +131,13 @@ impl<'a> Planter<'_, 'a> {
         if !is_inlinable || call.span?.of(self.context.text).contains(" byval") {
             return None;
         }
-        let place = call.debug_location.filter(|place| place.is_numbered())?;
-        let variable = self.variable(self.context.metadata.node(place, "scope")?, None)?;
+        let location = call.debug_location.filter(|location| location.is_numbered())?;
+        let variable = self.variable(self.context.metadata.node(location, "scope")?, None)?;
         // The callee's own records follow the arguments themselves.
         let behind = call.operands[1..].iter().flat_map(|argument| self.operands_of(argument, function)).collect();
         let group =
             TwinGroup { function: index, target: TwinTarget::Call(id), probes: self.values_behind(behind, function) };
-        self.group(group, variable, Reference::to(place))
+        self.group(group, variable, Reference::to(location))
     }
 
     /// What salvage would put in place of a value.
@@ -160,7 +160,8 @@ impl<'a> Planter<'_, 'a> {
         found
     }
 
-    /// A twin names its original in a field that is kept up to date when a function is cloned.
+    /// The twin variable of `original`, or the one for the calls in `scope`. It refers to its original through
+    /// `annotations`, because LLVM keeps that field up to date when it clones a function.
     fn variable(&mut self, scope: NodeId, original: Option<NodeId>) -> Option<NodeId> {
         let key = original.unwrap_or(scope);
         if !key.is_numbered() || !scope.is_numbered() {
@@ -172,12 +173,14 @@ impl<'a> Planter<'_, 'a> {
         }))
     }
 
-    fn group(&mut self, group: TwinGroup<'a>, variable: NodeId, place: Reference<'a>) -> Option<Vec<Record<'a>>> {
-        let first = u32::try_from(self.groups.len() + 1).ok()?.checked_mul(SLOTS)? - SLOTS;
+    fn group(&mut self, group: TwinGroup<'a>, variable: NodeId, location: Reference<'a>) -> Option<Vec<Record<'a>>> {
+        // Every offset of the group has to fit in 32 bits.
+        let end = u32::try_from(self.groups.len() + 1).ok()?.checked_mul(SLOTS)?;
+        let first = end - SLOTS;
         let anchor = Operand::new(TypeId::I32, Value::Constant("0"));
         let twins = [anchor].into_iter().chain(group.probes.iter().copied()).zip(first..).map(|(operand, offset)| {
             let expression = Expression(vec![Op::Fragment(Fragment { offset, bits: 1 })]);
-            Record::new(Location::new(operand, expression), variable, place)
+            Record::new(Location::new(operand, expression), variable, location)
         });
         let twins = twins.collect();
         self.groups.push(group);
@@ -198,8 +201,8 @@ pub struct SurvivingGroup {
     /// An index into [`Planted::groups`].
     pub group: usize,
     pub block: BlockId,
-    /// The anchor's place among the block's items.
-    pub place: usize,
+    /// The anchor's index among the block's items.
+    pub position: usize,
     pub anchor: RecordId,
     /// The variable that the group is for, unless it is for a call.
     pub variable: Option<NodeId>,
@@ -215,7 +218,7 @@ pub fn surviving_groups(function: &Function, metadata: &Metadata, groups: &[Twin
     let mut found: Vec<SurvivingGroup> = Vec::new();
     for (block, Block { items, .. }) in function.blocks.iter_enumerated() {
         let (mut previous, mut is_in_group) = (None, false);
-        for (place, &item) in items.iter().enumerate() {
+        for (position, &item) in items.iter().enumerate() {
             let Item::Record(id) = item else {
                 previous = None;
                 is_in_group = false;
@@ -233,7 +236,7 @@ pub fn surviving_groups(function: &Function, metadata: &Metadata, groups: &[Twin
                     Some(other.variable.node) == variable && other.debug_location.node == record.debug_location.node
                 };
                 let (original, probes) = (previous.filter(is_original), vec![None; groups[group].probes.len()]);
-                found.push(SurvivingGroup { group, block, place, anchor: id, variable, original, probes });
+                found.push(SurvivingGroup { group, block, position, anchor: id, variable, original, probes });
                 is_in_group = true;
             } else if let Some(own) = found.last_mut().filter(|last| is_in_group && last.group == group)
                 && function.records[own.anchor].debug_location.node == record.debug_location.node

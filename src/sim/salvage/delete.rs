@@ -33,7 +33,8 @@ pub fn delete_dead_instructions<'a>(
     tally: &mut SalvageCounts,
 ) {
     let locals = function.locals.len();
-    let [mut uses, mut lifetime_uses] = [0; 2].map(|none| IndexVec::<LocalId, _>::from(vec![none; locals]));
+    let mut uses: IndexVec<LocalId, usize> = index_vec![0; locals];
+    let mut lifetime_uses = uses.clone();
     let mut records: IndexVec<LocalId, SmallVec<_>> = index_vec![SmallVec::new(); locals];
     for instruction in function.instructions.iter().filter(|instruction| !instruction.deleted) {
         for local in instruction.locals() {
@@ -54,6 +55,7 @@ pub fn delete_dead_instructions<'a>(
     let mut deletion = Deletion { function, context, rules, tally, uses, lifetime_uses, records };
     let mut queue = Vec::new();
     let mut sweep = order.into_iter();
+    // The sweep passes over the instructions that are queued. The queue is taken up once the sweep is done.
     while let Some(id) = sweep.find(|&id| !queued[id]).or_else(|| queue.pop()) {
         if deletion.is_dead(id) {
             for operand in deletion.delete(id) {

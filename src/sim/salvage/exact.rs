@@ -19,7 +19,7 @@ use crate::ir::{BinaryOp, Computation, Op, Operation, Predicate, Relation, low_b
 
 /// What the bits above a value have to be.
 #[derive(Clone, Copy, PartialEq)]
-enum Above {
+enum HighBits {
     Anything,
     Zeros,
     Sign,
@@ -46,7 +46,7 @@ pub fn recipe(computation: &Computation, stack_bits: u32) -> Result<Recipe, Miss
         Operation::Binary(op) => writer.binary(op),
         Operation::Compare(predicate) => writer.compare(predicate),
         Operation::Resize { signed } if computation.bits > computation.inputs[0].bits => {
-            writer.extend(0, if signed { Above::Sign } else { Above::Zeros })
+            writer.extend(0, if signed { HighBits::Sign } else { HighBits::Zeros })
         }
         Operation::Address { offset, ref strides } => writer.address(offset, strides),
         Operation::Select => writer.select(),
@@ -77,30 +77,31 @@ impl Writer<'_> {
     }
 
     /// Extends the top of the stack, which holds `input`.
-    fn extend(&mut self, input: usize, above: Above) -> &mut Self {
+    fn extend(&mut self, input: usize, high_bits: HighBits) -> &mut Self {
         let bits = self.computation.inputs[input].bits;
         let unused = u64::from(self.stack_bits - bits);
-        match above {
-            Above::Zeros if unused > 0 => self.with_constant(low_bits(bits), DW_OP_and),
-            Above::Sign if unused > 0 => self.with_constant(unused, DW_OP_shl).with_constant(unused, DW_OP_shra),
+        match high_bits {
+            HighBits::Zeros if unused > 0 => self.with_constant(low_bits(bits), DW_OP_and),
+            HighBits::Sign if unused > 0 => self.with_constant(unused, DW_OP_shl).with_constant(unused, DW_OP_shra),
             _ => self,
         }
     }
 
-    fn push(&mut self, input: usize, above: Above) -> &mut Self {
+    fn push(&mut self, input: usize, high_bits: HighBits) -> &mut Self {
         let Some(constant) = self.computation.inputs[input].constant else {
             self.ops.push(Op::Arg(input));
-            return self.extend(input, above);
+            return self.extend(input, high_bits);
         };
-        self.ops.push(match above {
-            Above::Sign if constant < 0 => Op::Consts(constant as i64),
+        self.ops.push(match high_bits {
+            HighBits::Sign if constant < 0 => Op::Consts(constant as i64),
             _ => Op::Constu(constant as u64 & low_bits(self.computation.inputs[input].bits)),
         });
         self
     }
 
-    fn both(&mut self, above: Above) -> &mut Self {
-        self.extend(0, above).push(1, above)
+    /// Extends the first input, which is on the stack already, and pushes the second.
+    fn both_inputs(&mut self, high_bits: HighBits) -> &mut Self {
+        self.extend(0, high_bits).push(1, high_bits)
     }
 
     fn offset(&mut self, offset: i64) -> &mut Self {
@@ -122,21 +123,21 @@ impl Writer<'_> {
         match (op, self.computation.inputs[1].constant) {
             (BinaryOp::Add, Some(constant)) => self.offset(constant as i64),
             (BinaryOp::Sub, Some(constant)) => self.offset((constant as i64).wrapping_neg()),
-            (BinaryOp::Shl, _) => self.push(1, Above::Zeros).ops([opcode]),
-            (BinaryOp::LShr, _) => self.both(Above::Zeros).ops([opcode]),
-            (BinaryOp::AShr, _) => self.extend(0, Above::Sign).push(1, Above::Zeros).ops([opcode]),
-            (BinaryOp::SDiv, _) => self.both(Above::Sign).ops([opcode]),
+            (BinaryOp::Shl, _) => self.push(1, HighBits::Zeros).ops([opcode]),
+            (BinaryOp::LShr, _) => self.both_inputs(HighBits::Zeros).ops([opcode]),
+            (BinaryOp::AShr, _) => self.extend(0, HighBits::Sign).push(1, HighBits::Zeros).ops([opcode]),
+            (BinaryOp::SDiv, _) => self.both_inputs(HighBits::Sign).ops([opcode]),
             // `DW_OP_mod` is unsigned, so this is a - a / b * b.
             (BinaryOp::SRem, _) => {
-                self.both(Above::Sign).ops([DW_OP_over, DW_OP_over, DW_OP_div, DW_OP_mul, DW_OP_minus])
+                self.both_inputs(HighBits::Sign).ops([DW_OP_over, DW_OP_over, DW_OP_div, DW_OP_mul, DW_OP_minus])
             }
-            (BinaryOp::URem, _) => self.both(Above::Zeros).ops([DW_OP_mod]),
+            (BinaryOp::URem, _) => self.both_inputs(HighBits::Zeros).ops([DW_OP_mod]),
             (BinaryOp::UDiv, Some(divisor @ 1..)) if divisor.count_ones() == 1 => {
-                self.extend(0, Above::Zeros).with_constant(divisor.ilog2().into(), DW_OP_shr)
+                self.extend(0, HighBits::Zeros).with_constant(divisor.ilog2().into(), DW_OP_shr)
             }
             (BinaryOp::UDiv, _) if self.fills_stack() => self.full_width_udiv(),
-            (BinaryOp::UDiv, _) => self.both(Above::Zeros).ops([opcode]),
-            _ => self.both(Above::Anything).ops([opcode]),
+            (BinaryOp::UDiv, _) => self.both_inputs(HighBits::Zeros).ops([opcode]),
+            _ => self.both_inputs(HighBits::Anything).ops([opcode]),
         }
     }
 
@@ -147,35 +148,35 @@ impl Writer<'_> {
         let top_bit = u64::from(self.stack_bits - 1);
         self.ops([DW_OP_dup]);
         if self.computation.inputs[1].constant.is_none_or(|divisor| divisor < 0) {
-            self.push(1, Above::Anything).with_constant(top_bit, DW_OP_shra).ops([DW_OP_not, DW_OP_and]);
+            self.push(1, HighBits::Anything).with_constant(top_bit, DW_OP_shra).ops([DW_OP_not, DW_OP_and]);
         }
-        self.with_constant(1, DW_OP_shr).push(1, Above::Anything).ops([DW_OP_div]).with_constant(1, DW_OP_shl);
-        self.ops([DW_OP_swap, DW_OP_over]).push(1, Above::Anything).ops([DW_OP_mul, DW_OP_minus]).flip_sign();
-        self.push(1, Above::Anything).flip_sign().ops([DW_OP_ge, DW_OP_plus])
+        self.with_constant(1, DW_OP_shr).push(1, HighBits::Anything).ops([DW_OP_div]).with_constant(1, DW_OP_shl);
+        self.ops([DW_OP_swap, DW_OP_over]).push(1, HighBits::Anything).ops([DW_OP_mul, DW_OP_minus]).flip_sign();
+        self.push(1, HighBits::Anything).flip_sign().ops([DW_OP_ge, DW_OP_plus])
     }
 
     fn compare(&mut self, Predicate { relation, signed }: Predicate) -> &mut Self {
         if signed {
-            self.both(Above::Sign);
+            self.both_inputs(HighBits::Sign);
         } else if self.fills_stack() && !matches!(relation, Relation::Eq | Relation::Ne) {
-            self.flip_sign().push(1, Above::Anything).flip_sign();
+            self.flip_sign().push(1, HighBits::Anything).flip_sign();
         } else {
-            self.both(Above::Zeros);
+            self.both_inputs(HighBits::Zeros);
         }
         self.ops([relation.opcode()])
     }
 
     fn address(&mut self, offset: i64, strides: &[u64]) -> &mut Self {
         for (&stride, input) in strides.iter().zip(1..) {
-            self.push(input, Above::Sign).with_constant(stride, DW_OP_mul).ops([DW_OP_plus]);
+            self.push(input, HighBits::Sign).with_constant(stride, DW_OP_mul).ops([DW_OP_plus]);
         }
         self.offset(offset)
     }
 
     /// llc has no branches, so this is condition * (a ^ b) ^ b.
     fn select(&mut self) -> &mut Self {
-        self.extend(0, Above::Zeros).push(1, Above::Anything).push(2, Above::Anything);
-        self.ops([DW_OP_xor, DW_OP_mul]).push(2, Above::Anything).ops([DW_OP_xor])
+        self.extend(0, HighBits::Zeros).push(1, HighBits::Anything).push(2, HighBits::Anything);
+        self.ops([DW_OP_xor, DW_OP_mul]).push(2, HighBits::Anything).ops([DW_OP_xor])
     }
 
     fn load(&mut self) -> &mut Self {

@@ -47,8 +47,8 @@ pub fn hold_to_rules(
             needed.extend(steps.iter().rev().filter_map(Rule::of).map(|rule| rule.name));
         }
     }
-    // A formula reads `DW_OP_not` as an `xor`. But instcombine writes that itself when it inverts a comparison, and would
-    // do so without the rule. Salvage always writes `DW_OP_xor`.
+    // A formula reads `DW_OP_not` as an `xor`. But instcombine writes that itself when it inverts a comparison, and
+    // would do so without the rule. Salvage always writes `DW_OP_xor`.
     if !location.expression.body().contains(&Op::Plain(gimli::DW_OP_xor)) {
         needed.retain(|&rule| rule != "xor");
     }

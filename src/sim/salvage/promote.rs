@@ -104,7 +104,7 @@ fn promotable_slots(function: &Function, types: &Types) -> Vec<Slot> {
             }
         }
         let is_filled =
-            types.shape(*ty).is_some_and(|shape| shape.stride == u64::from(types.bits(slot.ty).div_ceil(8)));
+            types.layout_of(*ty).is_some_and(|layout| layout.stride == u64::from(types.bits(slot.ty).div_ceil(8)));
         if slot.ty == *ty || is_filled { Some(slot) } else { None }
     });
     slots.collect()
@@ -185,30 +185,30 @@ impl<'p, 'a> Promotion<'p, 'a> {
     fn rename(&mut self) {
         enum Visit {
             Enter(BlockId),
-            /// Forgets the values assigned since the log was this long.
+            /// Forgets the values assigned since the undo log was this long.
             Leave(usize),
         }
         let children = self.cfg.dominator_tree();
-        let (mut current, mut log) = (vec![Value::Constant("undef"); self.slots.len()], Vec::new());
+        let (mut current, mut undo_log) = (vec![Value::Constant("undef"); self.slots.len()], Vec::new());
         let unreachable = children.indices().filter(|&block| !self.cfg.is_reachable(block));
         let mut visits: Vec<_> = unreachable.chain([BlockId::ENTRY]).map(Visit::Enter).collect();
         while let Some(visit) = visits.pop() {
             match visit {
                 Visit::Leave(length) => {
-                    for (slot, old) in log.drain(length..).rev() {
+                    for (slot, old) in undo_log.drain(length..).rev() {
                         current[slot] = old;
                     }
                 }
                 Visit::Enter(block) => {
-                    visits.push(Visit::Leave(log.len()));
+                    visits.push(Visit::Leave(undo_log.len()));
                     visits.extend(children[block].iter().rev().copied().map(Visit::Enter));
-                    self.rename_block(block, &mut current, &mut log);
+                    self.rename_block(block, &mut current, &mut undo_log);
                 }
             }
         }
     }
 
-    fn rename_block(&mut self, block: BlockId, current: &mut [Value<'a>], log: &mut Vec<(usize, Value<'a>)>) {
+    fn rename_block(&mut self, block: BlockId, current: &mut [Value<'a>], undo_log: &mut Vec<(usize, Value<'a>)>) {
         let old_items = std::mem::take(&mut self.function.blocks[block].items);
         let phis = self.phis[block].iter().copied().map(Item::Instruction).collect::<Vec<_>>();
         let (mut items, mut waiting) = (Vec::new(), Vec::new());
@@ -235,7 +235,7 @@ impl<'p, 'a> Promotion<'p, 'a> {
                     continue;
                 }
             };
-            log.push((slot, std::mem::replace(&mut current[slot], assigned)));
+            undo_log.push((slot, std::mem::replace(&mut current[slot], assigned)));
             waiting.extend(self.slots[slot].declares.iter().map(|&declare| self.add_record(declare, slot, assigned)));
         }
         self.function.blocks[block].items = items;
@@ -251,7 +251,7 @@ impl<'p, 'a> Promotion<'p, 'a> {
     /// A value record that says what `declare` says while the slot holds `value`.
     fn add_record(&mut self, declare: RecordId, slot: usize, value: Value<'a>) -> Item {
         let (declare, ty) = (&self.function.records[declare], self.slots[slot].ty);
-        let stored_bits = self.context.types.shape(ty).map_or(0, |shape| shape.stride.saturating_mul(8));
+        let stored_bits = self.context.types.layout_of(ty).map_or(0, |layout| layout.stride.saturating_mul(8));
         let holds_all = declare.bits(&self.context.metadata).is_none_or(|bits| u64::from(bits) <= stored_bits);
         let (body, value) = match declare.location.expression.body() {
             [] if holds_all => (Vec::new(), value),

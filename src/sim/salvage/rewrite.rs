@@ -10,7 +10,8 @@ use super::recipe::Recipe;
 use super::rules::{LIST, Rule, Rules};
 use super::tally::Miss;
 use crate::ir::{
-    Computation, Context, Function, Instruction, LocalId, Location, Metadata, Op, Operand, Record, RecordKind, Value,
+    Computation, Context, Expression, Function, Instruction, LocalId, Location, Metadata, Op, Operand, Record,
+    RecordKind, Value,
 };
 use crate::stack_machine::is_comparison;
 
@@ -108,10 +109,10 @@ impl<'a> Rewrite<'a> {
             *operand = self.first;
         }
         match rewritten {
-            Ok(rewritten) => {
-                location.is_list |= !rewritten.operands.is_empty();
-                location.operands.extend(rewritten.operands);
-                location.expression = rewritten.expression;
+            Ok((expression, added_operands)) => {
+                location.is_list |= !added_operands.is_empty();
+                location.operands.extend(added_operands);
+                location.expression = expression;
                 Ok(())
             }
             Err(miss) => {
@@ -122,13 +123,13 @@ impl<'a> Rewrite<'a> {
     }
 
     /// The new expression, and the operands to add.
-    fn rewritten(&self, location: &Location<'a>, describes: Describes) -> Result<Location<'a>, Miss> {
+    fn rewritten(&self, location: &Location<'a>, describes: Describes) -> Result<(Expression, Vec<Operand<'a>>), Miss> {
         let old = &location.expression;
         let mut recipe = self.recipe.clone();
         if self.rules.exact && !old.computes() {
             recipe.extend(exact::finish(&self.computation));
         }
-        let (mut body, mut added) = (location.explicit_body(), SmallVec::new());
+        let (mut body, mut added) = (location.explicit_body(), Vec::new());
         let was_variadic = old.named_operands() > 0;
         for (index, operand) in location.operands.iter().enumerate() {
             if operand.value != Value::Local(self.result) {
@@ -151,8 +152,8 @@ impl<'a> Rewrite<'a> {
         }
         let mut expression = old.with_body(body);
         if let Describes::Value(bits) = describes {
-            // LLVM turns a memory location into a value, which is right only if it ends by loading
-            // all of the variable.
+            // LLVM turns a memory location into a value, which is right only if the expression ends by loading all of
+            // the variable. An exact policy leaves the variable in memory, except in a list, which must be a value.
             let stays_in_memory = self.rules.exact && old.computes() && !old.is_implicit();
             if stays_in_memory && (was_variadic || self.needs_list()) {
                 if old.body().last() != Some(&Op::Deref) || bits.is_none_or(|bits| bits > self.stack_bits) {
@@ -171,7 +172,7 @@ impl<'a> Rewrite<'a> {
         } else if self.needs_list() && location.operands.len() + added.len() > self.rules.most_operands() {
             Err(Miss::TooManyOperands)
         } else {
-            Ok(Location { operands: added, is_list: false, expression })
+            Ok((expression, added))
         }
     }
 }

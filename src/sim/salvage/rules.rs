@@ -47,6 +47,11 @@ impl Rules {
         self.set.without(RuleSet::llvm()) != RuleSet::default() || has_more_room
     }
 
+    /// The rules that decide which of LLVM's own salvages are kept: all of these, except those that twins are to redo.
+    pub fn left_to_llvm(self) -> Self {
+        Self { set: self.set.without(self.by_twins), ..self }
+    }
+
     pub fn most_operands(self) -> usize {
         self.max_operands.unwrap_or(LLVM_MAX_OPERANDS)
     }

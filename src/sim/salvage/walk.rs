@@ -127,7 +127,7 @@ impl<'a> FrameWalk<'_, 'a> {
             if let Kind::Load { .. } = instruction.kind {
                 let address = instruction.operands[0];
                 let stored = address.value.local().and_then(|slot| self.stored.get(&slot));
-                // To LLVM, a declare of a reload names the slot that was read.
+                // LLVM adds no dereference for the outermost load: it takes the declare to mean the memory read.
                 let is_reload = opcodes.is_empty() && !self.rules.exact;
                 if stored.is_none() && !is_reload {
                     location.expression.0.insert(0, Op::Deref);

@@ -39,6 +39,7 @@ pub enum Meaning {
     Address,
 }
 
+/// An expression without its operands. Forms are interned, so that comparing two bindings is cheap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Form {
     /// The operations, with an explicit [`Op::Arg`] for every operand.
@@ -188,7 +189,8 @@ impl<'a> Binder<'_, 'a> {
         })
     }
 
-    /// A value in a pair of registers makes two fragments.
+    /// The fragments that a record gives a value, with their bindings. There are two for a value in a pair of
+    /// registers, and otherwise one.
     fn parts(&mut self, record: &Record<'a>) -> Option<Vec<(Fragment, Binding<OperandSource>)>> {
         if record.location.is_killed() {
             return None;
@@ -199,11 +201,13 @@ impl<'a> Binder<'_, 'a> {
         let (form, fragment) = (self.form(location, body, address.is_some()), record.fragment());
         let widths = location.operands.iter().map(|operand| self.context.types.bits(operand.ty));
         let is_bare = form.meaning == Meaning::Operand;
-        if widths.max() > Some(if is_bare { 128 } else { 64 }) {
+        // The expression stack holds 64 bits. Only an operand that is used as it is can be wider.
+        let widest_allowed = if is_bare { 128 } else { 64 };
+        if widths.max() > Some(widest_allowed) {
             return None;
         }
         let form = *self.forms.entry(form).or_insert_with_key(|form| self.bindings.forms.push(form.clone()));
-        let half = |half| {
+        let bind_half = |half| {
             let operands = location.operands.iter().zip(&constants);
             let sources = operands.map(|(operand, &constant)| self.source(operand, constant, half));
             Some(Binding { form, operands: sources.collect::<Option<_>>()? })
@@ -217,9 +221,9 @@ impl<'a> Binder<'_, 'a> {
             {
                 let (low, high) =
                     (Fragment { bits: 64, ..fragment }, Fragment { offset: fragment.offset + 64, bits: bits - 64 });
-                Some(vec![(low, half(0)?), (high, half(1)?)])
+                Some(vec![(low, bind_half(0)?), (high, bind_half(1)?)])
             }
-            _ => Some(vec![(fragment, half(0)?)]),
+            _ => Some(vec![(fragment, bind_half(0)?)]),
         }
     }
 

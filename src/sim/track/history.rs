@@ -1,4 +1,4 @@
-//! Where each key is now, and where it has been.
+//! Where each variable fragment is now, and the ranges over which it was elsewhere.
 
 use std::ops::Range;
 
@@ -33,13 +33,13 @@ pub struct LocationHistory {
     /// Each key that has a location, and the address where that began.
     open: FxHashMap<KeyId, (u32, Binding<OperandLocation>)>,
     /// For each place, the keys that have been there. Some may have left.
-    visitors: Vec<Vec<KeyId>>,
+    keys_by_place: Vec<Vec<KeyId>>,
     pub closed: IndexVec<KeyId, Vec<LocationRange>>,
 }
 
 impl LocationHistory {
     pub fn new(keys: usize) -> Self {
-        Self { open: FxHashMap::default(), visitors: Vec::new(), closed: index_vec![Vec::new(); keys] }
+        Self { open: FxHashMap::default(), keys_by_place: Vec::new(), closed: index_vec![Vec::new(); keys] }
     }
 
     pub fn get(&self, key: KeyId) -> Option<&Binding<OperandLocation>> {
@@ -52,29 +52,29 @@ impl LocationHistory {
         }
         let Some(binding) = binding else { return };
         for place in binding.operands.iter().filter_map(|location| location.place()) {
-            self.visitors.resize(self.visitors.len().max(place.index() + 1), Vec::new());
-            self.visitors[place.index()].push(key);
+            self.keys_by_place.resize(self.keys_by_place.len().max(place.index() + 1), Vec::new());
+            self.keys_by_place[place.index()].push(key);
         }
         self.open.insert(key, (address, binding));
     }
 
     /// The keys that have an operand in `place`.
     pub fn users(&mut self, place: Place) -> Vec<KeyId> {
-        let Some(visitors) = self.visitors.get_mut(place.index()) else { return Vec::new() };
+        let Some(keys) = self.keys_by_place.get_mut(place.index()) else { return Vec::new() };
         let is_there = |binding: &Binding<OperandLocation>| {
             binding.operands.iter().any(|location| location.place() == Some(place))
         };
-        visitors.retain(|key| self.open.get(key).is_some_and(|(_, binding)| is_there(binding)));
-        visitors.sort_unstable();
-        visitors.dedup();
-        visitors.clone()
+        keys.retain(|key| self.open.get(key).is_some_and(|(_, binding)| is_there(binding)));
+        keys.sort_unstable();
+        keys.dedup();
+        keys.clone()
     }
 
     pub fn end_block(&mut self, address: u32) {
         for (key, (start, binding)) in self.open.drain() {
             close(&mut self.closed[key], start..address, binding);
         }
-        self.visitors.iter_mut().for_each(Vec::clear);
+        self.keys_by_place.iter_mut().for_each(Vec::clear);
     }
 }
 

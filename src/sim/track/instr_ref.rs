@@ -71,7 +71,7 @@ fn number_values(
 }
 
 impl InstrRefTracker<'_, '_> {
-    fn terms(&self, binding: &Option<Binding<OperandSource>>) -> Option<Binding<ValueOperand>> {
+    fn value_binding(&self, binding: &Option<Binding<OperandSource>>) -> Option<Binding<ValueOperand>> {
         binding.as_ref()?.try_map(|source| match *source {
             OperandSource::Virtual(id, width) => self.values.get(&(id, width)).copied().map(ValueOperand::Machine),
             OperandSource::StackPointer => {
@@ -89,7 +89,7 @@ impl InstrRefTracker<'_, '_> {
             for (_, step) in code.steps_in(block) {
                 let Action::Record(record) = step.action else { continue };
                 for (key, binding) in &self.bindings.assignments[record] {
-                    last[*key].insert(block, self.terms(binding));
+                    last[*key].insert(block, self.value_binding(binding));
                 }
             }
         }
@@ -102,13 +102,13 @@ impl InstrRefTracker<'_, '_> {
             let region = region(scope, keys.iter().flat_map(|&key| last[key].keys().copied()), scopes, &code.cfg);
             for key in keys {
                 let last_live_rank = |binding: &Binding<ValueOperand>| {
-                    let of_term = |term: &ValueOperand| match *term {
+                    let of_operand = |operand: &ValueOperand| match *operand {
                         ValueOperand::Machine(value) if self.entry_value(key, binding.form, value).is_none() => {
                             last_live_ranks.get(&value.origin).copied().unwrap_or(0)
                         }
                         _ => usize::MAX,
                     };
-                    binding.operands.iter().map(of_term).min().unwrap_or(usize::MAX)
+                    binding.operands.iter().map(of_operand).min().unwrap_or(usize::MAX)
                 };
                 region.follow(key, &last[key], (&code.cfg, &self.machine), last_live_rank, &mut live_in);
             }
@@ -116,7 +116,7 @@ impl InstrRefTracker<'_, '_> {
         live_in
     }
 
-    /// For each origin, the rank of the last block that is entered with one of its values.
+    /// For each definition, the last block that is entered with one of its values, as a rank in reverse postorder.
     fn last_live_ranks(&self) -> FxHashMap<Definition, usize> {
         let mut last_live_ranks = FxHashMap::default();
         for (rank, &block) in self.code.cfg.order.iter().enumerate() {
@@ -136,11 +136,11 @@ impl InstrRefTracker<'_, '_> {
         for (index, step) in self.code.steps_in(block) {
             if let Action::Record(record) = step.action {
                 for (key, binding) in &self.bindings.assignments[record] {
-                    let terms = self.terms(binding);
-                    let located = terms.as_ref().and_then(|terms| self.locate(*key, terms, &table, None));
+                    let value = self.value_binding(binding);
+                    let located = value.as_ref().and_then(|value| self.locate(*key, value, &table, None));
                     history.set(*key, step.address, located);
-                    if let Some(terms) = terms {
-                        wanted.insert(*key, terms);
+                    if let Some(value) = value {
+                        wanted.insert(*key, value);
                     }
                 }
                 continue;
@@ -165,7 +165,7 @@ impl InstrRefTracker<'_, '_> {
     ) -> Option<Binding<OperandLocation>> {
         let (locations, mut now) =
             (&self.machine.locations, now.into_iter().flat_map(|now| now.operands.iter().copied()));
-        wanted.try_map(|term| match (*term, now.next()) {
+        wanted.try_map(|operand| match (*operand, now.next()) {
             (ValueOperand::Constant(constant), _) => Some(OperandLocation::Constant(constant)),
             (ValueOperand::Machine(value), Some(location @ OperandLocation::In(place, width)))
                 if locations.find(place, width).is_some_and(|location| table.values[location] == value) =>
@@ -188,9 +188,9 @@ impl InstrRefTracker<'_, '_> {
         let (Place::Register(register), ..=64) = self.machine.locations.all[value.location] else {
             return None;
         };
-        let came_with_it = matches!(self.code.steps[step].action, Action::Enter);
-        (self.entry_values && came_with_it && self.bindings.allows_entry_value(key, form))
-            .then_some(OperandLocation::EntryValue(register))
+        let is_from_entry = matches!(self.code.steps[step].action, Action::Enter);
+        let is_allowed = self.entry_values && self.bindings.allows_entry_value(key, form);
+        if is_from_entry && is_allowed { Some(OperandLocation::EntryValue(register)) } else { None }
     }
 }
 

@@ -88,8 +88,8 @@ impl Locations {
                 table[location] = source.map_or(MachineValue::defined(index, location), |source| table[source]);
             }
         }
-        let masked = if step.is_call { &self.volatile[..] } else { &[] };
-        for location in step.overwritten().flat_map(|place| self.of(place)).chain(masked.iter().copied()) {
+        let call_clobbers = if step.is_call { &self.volatile[..] } else { &[] };
+        for location in step.overwritten().flat_map(|place| self.of(place)).chain(call_clobbers.iter().copied()) {
             table[location] = MachineValue::defined(index, location);
         }
     }
@@ -99,7 +99,7 @@ fn is_volatile(place: Place) -> bool {
     place.register().is_some_and(Register::is_clobbered_by_calls)
 }
 
-/// What a block does to the table, in terms of its own PHIs.
+/// What a block does to the table. In `changes`, a PHI of the block stands for what that location held on entry.
 struct Transfer {
     changes: Vec<(LocationId, MachineValue)>,
     /// The block's last call. It also clobbers the registers from `first_untracked` on, which were not yet tracked when

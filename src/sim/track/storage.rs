@@ -28,17 +28,20 @@ pub fn settle<'a>(function: &mut Function<'a>, originals: &mut IndexVec<RecordId
         variables.entry(record.instance(metadata)).or_default().push(id);
     }
     for records in variables.values() {
+        // The address of an assign whose store survives, and whether that store is the alloca itself.
         let stored_at = |record: &Record<'a>| {
-            let assignment = record.assignment.as_ref().filter(|assignment| stores.contains(&assignment.id.node))?;
-            (!assignment.address.is_killed())
-                .then(|| (assignment.address.clone(), allocas.contains(&assignment.id.node)))
+            let assignment = record.assignment.as_ref()?;
+            if !stores.contains(&assignment.id.node) || assignment.address.is_killed() {
+                return None;
+            }
+            Some((assignment.address.clone(), allocas.contains(&assignment.id.node)))
         };
         let addresses: Vec<_> = records.iter().map(|&id| stored_at(&function.records[id])).collect();
-        let never_leaves = addresses.iter().all(Option::is_some);
+        let stays_in_memory = addresses.iter().all(Option::is_some);
         for (&id, stored) in records.iter().zip(addresses) {
             let Some((mut address, is_alloca)) = stored else { continue };
             let record = &mut function.records[id];
-            record.kind = if never_leaves && is_alloca { RecordKind::Declare } else { RecordKind::Value };
+            record.kind = if stays_in_memory && is_alloca { RecordKind::Declare } else { RecordKind::Value };
             let mut ops = address.expression.body().to_vec();
             if record.kind == RecordKind::Value {
                 ops.push(Op::Deref);

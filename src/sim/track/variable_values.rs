@@ -40,30 +40,31 @@ pub fn region(
     cfg: &Cfg<MachineBlockId>,
 ) -> Region {
     let mut pending: Vec<_> = scope.blocks.iter().copied().chain(assigning).collect();
-    let mut places = FxHashMap::default();
+    let mut positions = FxHashMap::default();
     while let Some(block) = pending.pop() {
-        if places.insert(block, 0).is_none() {
+        if positions.insert(block, 0).is_none() {
             pending.extend(cfg.successors[block].iter().filter(|&&next| scopes.is_artificial[next]));
         }
     }
-    let mut blocks: Vec<_> = places.keys().copied().collect();
+    let mut blocks: Vec<_> = positions.keys().copied().collect();
     blocks.sort_unstable_by_key(|&block| cfg.rank[block]);
-    places.extend(blocks.iter().copied().zip(0..));
+    positions.extend(blocks.iter().copied().zip(0..));
     let inside = |&block: &MachineBlockId| {
-        cfg.predecessors[block].iter().map(|from| places.get(from).copied()).collect::<Option<_>>()
+        cfg.predecessors[block].iter().map(|from| positions.get(from).copied()).collect::<Option<_>>()
     };
     let predecessors: Vec<Vec<_>> = blocks.iter().map(|block| inside(block).unwrap_or_default()).collect();
     let mut successors = vec![Vec::new(); blocks.len()];
-    for (place, predecessors) in predecessors.iter().enumerate() {
-        predecessors.iter().for_each(|&from| successors[from].push(place));
+    for (position, predecessors) in predecessors.iter().enumerate() {
+        predecessors.iter().for_each(|&from| successors[from].push(position));
     }
-    Region { blocks, places, predecessors, successors }
+    Region { blocks, positions, predecessors, successors }
 }
 
+/// The blocks that [`region`] finds. A block's *position* is its index in `blocks`.
 pub struct Region {
     blocks: Vec<MachineBlockId>,
-    places: FxHashMap<MachineBlockId, usize>,
-    /// By place in `blocks`. Empty for a block that can be entered from outside, where nothing is known.
+    positions: FxHashMap<MachineBlockId, usize>,
+    /// By index in `blocks`. Empty for a block that can be entered from outside, where nothing is known.
     predecessors: Vec<Vec<usize>>,
     successors: Vec<Vec<usize>>,
 }
@@ -72,13 +73,14 @@ pub struct Region {
 enum BlockValue<'s> {
     Nothing,
     Assigned(&'s Binding<ValueOperand>),
-    /// By place in the region.
+    /// The PHI of the block at this position.
     Phi(usize),
 }
 
 impl Region {
-    /// Adds the key's value to the list of each block that it is live into. `last_live_rank` gives the rank past
-    /// which a value is of no use, which keeps long functions from listing every dead variable everywhere.
+    /// Adds the key's value to the list of each block that it is live into. `last_live_rank` gives the last block, in
+    /// reverse postorder, in which a machine location still holds a value. Stopping there keeps a long function from
+    /// listing every dead variable in every block.
     pub fn follow(
         &self,
         key: KeyId,
@@ -102,14 +104,14 @@ impl Region {
             return;
         }
         let mut flow = Propagation::new(self, assignments);
-        let mut pending: BTreeSet<_> = assignments.keys().map(|block| self.places[block]).collect();
+        let mut pending: BTreeSet<_> = assignments.keys().map(|block| self.positions[block]).collect();
         while let Some(start) = pending.pop_first() {
             if start < flow.window.end {
                 continue;
             }
             flow.settle_from(start, machine);
-            for place in flow.window.clone() {
-                let (block, offset) = (self.blocks[place], place - start);
+            for position in flow.window.clone() {
+                let (block, offset) = (self.blocks[position], position - start);
                 let useful =
                     flow.value(flow.live_in[offset]).filter(|binding| cfg.rank[block] <= last_live_rank(binding));
                 if let Some(binding) = useful {
@@ -120,19 +122,19 @@ impl Region {
                     None => useful.is_some(),
                 };
                 if leaves_with_value {
-                    flow.settled.insert(place, flow.live_out(place));
-                    pending.extend(self.successors[place].iter().filter(|&&next| next >= flow.window.end));
+                    flow.settled.insert(position, flow.live_out(position));
+                    pending.extend(self.successors[position].iter().filter(|&&next| next >= flow.window.end));
                 }
             }
         }
     }
 
-    /// The shortest run of places from `start` that contains the source of every back edge into it.
+    /// The shortest run of positions from `start` that contains the source of every back edge into it.
     fn loop_from(&self, start: usize) -> Range<usize> {
-        let (mut place, mut end) = (start, start + 1);
-        while place < end {
-            end = self.predecessors[place].iter().fold(end, |end, &from| end.max(from + 1));
-            place += 1;
+        let (mut position, mut end) = (start, start + 1);
+        while position < end {
+            end = self.predecessors[position].iter().fold(end, |end, &from| end.max(from + 1));
+            position += 1;
         }
         start..end
     }
@@ -141,12 +143,13 @@ impl Region {
 struct Propagation<'f> {
     region: &'f Region,
     assignments: &'f LastAssignments,
-    /// The places being settled. `assigned` and `live_in` have an entry for each.
+    /// The positions being settled. `assigned` and `live_in` have an entry for each.
     window: Range<usize>,
     assigned: Vec<Option<BlockValue<'f>>>,
     live_in: Vec<BlockValue<'f>>,
-    /// What leaves each earlier place, if it can be of use.
+    /// What leaves each earlier position, if it can be of use.
     settled: FxHashMap<usize, BlockValue<'f>>,
+    /// The value of each PHI for which a machine location was found.
     resolved: FxHashMap<usize, Binding<ValueOperand>>,
 }
 
@@ -169,11 +172,11 @@ impl<'f> Propagation<'f> {
         self.resolve_phis(machine);
     }
 
-    fn live_out(&self, place: usize) -> BlockValue<'f> {
-        if !self.window.contains(&place) {
-            return self.settled.get(&place).copied().unwrap_or(BlockValue::Nothing);
+    fn live_out(&self, position: usize) -> BlockValue<'f> {
+        if !self.window.contains(&position) {
+            return self.settled.get(&position).copied().unwrap_or(BlockValue::Nothing);
         }
-        let offset = place - self.window.start;
+        let offset = position - self.window.start;
         self.assigned[offset].unwrap_or(self.live_in[offset])
     }
 
@@ -181,17 +184,17 @@ impl<'f> Propagation<'f> {
         match block_value {
             BlockValue::Nothing => None,
             BlockValue::Assigned(binding) => Some(binding),
-            BlockValue::Phi(place) => self.resolved.get(&place),
+            BlockValue::Phi(position) => self.resolved.get(&position),
         }
     }
 
     fn remove_phis(&mut self) {
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for (offset, place) in self.window.clone().enumerate() {
-                let mut brought = self.region.predecessors[place].iter().map(|&from| self.live_out(from));
+            for (offset, position) in self.window.clone().enumerate() {
+                let mut brought = self.region.predecessors[position].iter().map(|&from| self.live_out(from));
                 let first = brought.next().unwrap_or(BlockValue::Nothing);
-                let joined = join(self.live_in[offset], BlockValue::Phi(place), first, brought);
+                let joined = join(self.live_in[offset], BlockValue::Phi(position), first, brought);
                 changed |= self.live_in[offset] != joined;
                 self.live_in[offset] = joined;
             }
@@ -199,15 +202,15 @@ impl<'f> Propagation<'f> {
     }
 
     fn resolve_phis(&mut self, machine: &MachineValues) {
-        let is_phi = |&place: &usize| self.live_in[place - self.window.start] == BlockValue::Phi(place);
+        let is_phi = |&position: &usize| self.live_in[position - self.window.start] == BlockValue::Phi(position);
         let mut open: Vec<_> = self.window.clone().filter(is_phi).collect();
         loop {
             let before = open.len();
-            for place in std::mem::take(&mut open) {
-                if let Some(binding) = self.resolve(place, machine) {
-                    self.resolved.insert(place, binding);
+            for position in std::mem::take(&mut open) {
+                if let Some(binding) = self.resolve(position, machine) {
+                    self.resolved.insert(position, binding);
                 } else {
-                    open.push(place);
+                    open.push(position);
                 }
             }
             if open.len() == before {
@@ -216,12 +219,12 @@ impl<'f> Propagation<'f> {
         }
     }
 
-    /// The value of the PHI at `place`, if for each operand some machine location holds it in every predecessor.
-    fn resolve(&self, place: usize, machine: &MachineValues) -> Option<Binding<ValueOperand>> {
-        let block = self.region.blocks[place];
+    /// The value of the PHI at `position`, if for each operand some machine location holds it in every predecessor.
+    fn resolve(&self, position: usize, machine: &MachineValues) -> Option<Binding<ValueOperand>> {
+        let block = self.region.blocks[position];
         // A back edge that brings the PHI itself has no binding.
-        let incoming = self.region.predecessors[place].iter().map(|&from| match self.live_out(from) {
-            block_value if block_value == BlockValue::Phi(place) => Some((self.region.blocks[from], None)),
+        let incoming = self.region.predecessors[position].iter().map(|&from| match self.live_out(from) {
+            block_value if block_value == BlockValue::Phi(position) => Some((self.region.blocks[from], None)),
             block_value => Some((self.region.blocks[from], Some(self.value(block_value)?))),
         });
         let incoming: Vec<_> = incoming.collect::<Option<_>>()?;

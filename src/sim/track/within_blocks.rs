@@ -1,6 +1,7 @@
 //! No tracker at all: a location ends with its block, or when it is overwritten.
 //!
-//! A record takes the home of its virtual register, if that is live, and follows it to the end of the block.
+//! A virtual register's *home* is where the allocator has it. A record takes the home of its register, if that is live,
+//! and follows it to the end of the block.
 //!
 //! regalloc2 often stores a reloaded value back into the slot that still holds it. LLVM's spiller deletes such a store,
 //! so here it ends no location.
@@ -49,7 +50,7 @@ fn redundant_spills(code: &MachineCode) -> IndexVec<StepId, bool> {
 impl Walker<'_, '_> {
     fn homes(&self, binding: &Binding<OperandSource>, step: &Step) -> Option<Binding<OperandLocation>> {
         binding.try_map(|source| match *source {
-            OperandSource::Virtual(id, width) => Some(OperandLocation::In(self.code.home(id, step)?, width)),
+            OperandSource::Virtual(id, width) => Some(OperandLocation::In(self.code.allocation_of(id, step)?, width)),
             OperandSource::StackPointer => Some(OperandLocation::STACK_POINTER),
             OperandSource::Constant(constant) => Some(OperandLocation::Constant(constant)),
         })
@@ -57,7 +58,7 @@ impl Walker<'_, '_> {
 
     /// Puts a key in the homes that its operands have at this step. Returns whether any of them is a register, which
     /// the allocator may move later.
-    fn go_home(
+    fn move_to_homes(
         &self,
         key: KeyId,
         binding: &Binding<OperandSource>,
@@ -70,7 +71,8 @@ impl Walker<'_, '_> {
         is_in_register
     }
 
-    /// An edge's copies stand before its branch, where the allocator still names the homes that they have `written`.
+    /// Whether the copies for an edge have overwritten one of the binding's homes. Those copies stand before the
+    /// branch, but the allocator still gives the old homes at the branch.
     fn is_home_reused(&self, binding: &Binding<OperandSource>, step: &Step, written: &[Place]) -> bool {
         let is_written = |location: &OperandLocation| location.place().is_some_and(|place| written.contains(&place));
         matches!(step.action, Action::Branch)
@@ -87,7 +89,7 @@ impl Walker<'_, '_> {
                 written.push(to);
             } else if !written.is_empty() {
                 following.retain(|&key, binding| {
-                    !self.is_home_reused(binding, step, &written) && self.go_home(key, binding, step, history)
+                    !self.is_home_reused(binding, step, &written) && self.move_to_homes(key, binding, step, history)
                 });
                 written.clear();
             }
@@ -96,7 +98,7 @@ impl Walker<'_, '_> {
                     history.set(*key, step.address, None);
                     following.remove(key);
                     if let Some(binding) = binding
-                        && self.go_home(*key, binding, step, history)
+                        && self.move_to_homes(*key, binding, step, history)
                     {
                         following.insert(*key, binding);
                     }

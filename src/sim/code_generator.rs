@@ -16,15 +16,15 @@ use crate::error::{Error, InFile, Result};
 use crate::ir::Module;
 
 #[derive(Clone, Copy)]
-pub struct BackEnd<'l> {
+pub struct CodeGenerator<'l> {
     pub focus: &'l Focus<'l>,
     /// `None` for the model.
     pub llc: Option<Tool<'l>>,
     pub checks: bool,
 }
 
-impl BackEnd<'_> {
-    pub fn under(&self, programs: &[Program], policy: &Policy) -> Result<Side> {
+impl CodeGenerator<'_> {
+    pub fn compile(&self, programs: &[Program], policy: &Policy) -> Result<Side> {
         match self.llc {
             Some(tool) => Llc { tool, policy, checks: self.checks }.compile_all(programs, self.focus),
             None => self.with_lowered(programs, std::slice::from_ref(policy), |it| self.model_side(it, 0, policy)),
@@ -32,9 +32,9 @@ impl BackEnd<'_> {
     }
 
     /// Lowers under both policies. The model generates the code once, and shares it between them.
-    pub fn under_both(&self, programs: &[Program], policies: &[Policy; 2]) -> Result<[Side; 2]> {
+    pub fn compile_both(&self, programs: &[Program], policies: &[Policy; 2]) -> Result<[Side; 2]> {
         match self.llc {
-            Some(_) => both(|side| self.under(programs, &policies[side])),
+            Some(_) => both(|side| self.compile(programs, &policies[side])),
             None => self.with_lowered(programs, policies, |it| both(|side| self.model_side(it, side, &policies[side]))),
         }
     }
@@ -72,14 +72,14 @@ impl BackEnd<'_> {
         then(&lowered)
     }
 
-    fn model_side(&self, lowered: &[Lowered], version: usize, policy: &Policy) -> Result<Side> {
+    fn model_side(&self, lowered: &[Lowered], side: usize, policy: &Policy) -> Result<Side> {
         let hoist = policy.lowering.hoist_location;
-        let info = DebugInfo::new(lowered, version, hoist)?;
+        let info = DebugInfo::new(lowered, side, hoist)?;
         let mut tally = SalvageCounts::default();
-        lowered.iter().for_each(|function| tally.add(function.versions[version].salvaged.tally.clone()));
+        lowered.iter().for_each(|function| tally.add(function.versions[side].salvaged.tally.clone()));
         Ok(Side {
-            model: Some(ModelFigures::of(lowered, version, &info, hoist, self.focus)?),
-            findings: if self.checks { Some(check_side(lowered, version, &info)?) } else { None },
+            model: Some(ModelFigures::of(lowered, side, &info, hoist, self.focus)?),
+            findings: if self.checks { Some(check_side(lowered, side, &info)?) } else { None },
             ..Side::measured(policy, vec![info.object(lowered)?], tally)?
         })
     }
