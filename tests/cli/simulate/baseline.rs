@@ -81,8 +81,8 @@ fn twins_do_not_disturb_the_records_of_an_inlined_loop() {
     assert_method_is_neutral(&folder);
 }
 
-/// llc has no register for a comparison that only feeds a branch, so a record over it gives no value. llc also puts that
-/// record just after its other operand, which ends the variable's old value earlier than a kill does.
+/// llc has no register for a comparison that only feeds a branch, so a record over it gives no value. llc also puts
+/// that record just after its other operand, which ends the variable's old value earlier than a kill does.
 #[test]
 #[ignore = "needs clang-22, opt and llc"]
 fn a_new_rule_loses_in_llc_just_what_one_of_llvms_own_does() {
