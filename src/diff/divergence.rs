@@ -56,7 +56,7 @@ impl Diff<'_> {
         let verdict = self.verdict.change().filter(|change| change * plain < 0.0)?;
 
         let mut unchanged = Ratio::default();
-        self.unchanged.iter().for_each(|sum| unchanged += sum.score.old_coverage());
+        self.unchanged.iter().flatten().for_each(|sum| unchanged += sum.score.old_coverage());
         let mut steps =
             Steps { old: unchanged, with_unjudged: unchanged, without_lost: unchanged, with_new_weights: unchanged };
         self.changes.iter().filter(|change| change.score.compared() > 0).for_each(|change| steps.add(change));

@@ -53,6 +53,8 @@ const FUNCTIONS_PER_JOB: usize = 256;
 
 pub struct Diff<'a> {
     pub pairing: Pairing<'a>,
+    /// From the new build to the old, which shows the variables that were restored.
+    backwards: Pairing<'a>,
     /// The totals of the functions that the filter keeps.
     pub old_totals: Build,
     pub new_totals: Build,
@@ -60,7 +62,8 @@ pub struct Diff<'a> {
     pub changes: Vec<Change<'a>>,
     /// Most variables have the same locations as before, and only their sums are needed. Each of these is the first
     /// of several such variables in one function and unit, and has the sum of their scores.
-    pub unchanged: Vec<Change<'a>>,
+    /// They stay in the lists that the threads made, since joining those would keep all but one waiting.
+    unchanged: Vec<Vec<Change<'a>>>,
     /// The sum of the variables that are judged, which leaves out the accepted and the exempt.
     pub verdict: Score,
     /// The sum of all variables.
@@ -76,13 +79,15 @@ impl<'a> Diff<'a> {
     pub fn new(builds: &'a Comparable<'_>, filter: &Filter, accepted: &[Acceptance]) -> Self {
         let [old, new] = builds.builds();
         // Pairing sees everything, so that a filter cannot turn a moved function into a removed one.
-        let pairing = timing::phase("pair the functions", || Pairing::new(old, new));
-        timing::phase("score the variables", || Self::of_pairing(pairing, filter, accepted))
+        let pair_both_ways = || rayon::join(|| Pairing::new(old, new), || Pairing::new(new, old));
+        let (pairing, backwards) = timing::phase("pair the functions", pair_both_ways);
+        timing::phase("score the variables", || Self::of_pairing(pairing, backwards, filter, accepted))
     }
 
-    fn of_pairing(pairing: Pairing<'a>, filter: &Filter, accepted: &[Acceptance]) -> Self {
+    fn of_pairing(pairing: Pairing<'a>, backwards: Pairing<'a>, filter: &Filter, accepted: &[Acceptance]) -> Self {
         let (old, new) = (pairing.old, pairing.new);
-        let Scored { changes, unchanged } = Scorer { pairing: &pairing, filter, accepted, sums_unchanged: true }.run();
+        let scorer = Scorer { pairing: &pairing, backwards: &backwards, filter, accepted, sums_unchanged: true };
+        let (changes, unchanged) = scorer.run();
         let reasons = acceptance::count_reasons(accepted, &pairing, &changes);
 
         let root = &pairing.new_root;
@@ -102,15 +107,26 @@ impl<'a> Diff<'a> {
             rayon::join(|| totals(old, &pairing.old_root), || totals(new, &pairing.new_root));
 
         let (verdict, total, filter) = (Score::default(), Score::default(), filter.clone());
-        let diff =
-            Self { pairing, old_totals, new_totals, changes, unchanged, verdict, total, reasons, undescribed, filter };
+        let diff = Self {
+            pairing,
+            backwards,
+            old_totals,
+            new_totals,
+            changes,
+            unchanged,
+            verdict,
+            total,
+            reasons,
+            undescribed,
+            filter,
+        };
         let (verdict, total) = rayon::join(|| diff.sum_of(Change::is_judged), || diff.sum_of(|_| true));
         Self { verdict, total, ..diff }
     }
 
     /// The changes and the sums of unchanged variables, which between them count every variable once.
     pub fn all_scores(&self) -> impl Iterator<Item = &Change<'a>> {
-        self.changes.iter().chain(&self.unchanged)
+        self.changes.iter().chain(self.unchanged.iter().flatten())
     }
 
     pub fn sum_of(&self, counts: impl Fn(&Change<'a>) -> bool) -> Score {
@@ -119,7 +135,9 @@ impl<'a> Diff<'a> {
 
     /// Scores the builds again, with a change of its own for every variable. None of them is accepted.
     pub fn every_variable(&self) -> Vec<Change<'a>> {
-        Scorer { pairing: &self.pairing, filter: &self.filter, accepted: &[], sums_unchanged: false }.run().changes
+        let Self { pairing, backwards, filter, .. } = self;
+        let (changes, _) = Scorer { pairing, backwards, filter, accepted: &[], sums_unchanged: false }.run();
+        changes
     }
 }
 
@@ -131,39 +149,40 @@ struct Scored<'a> {
 
 struct Scorer<'s, 'a> {
     pairing: &'s Pairing<'a>,
+    backwards: &'s Pairing<'a>,
     filter: &'s Filter,
     accepted: &'s [Acceptance],
     sums_unchanged: bool,
 }
 
 impl<'a> Scorer<'_, 'a> {
-    fn run(&self) -> Scored<'a> {
+    /// Returns a diff's `changes` and `unchanged`.
+    fn run(&self) -> (Vec<Change<'a>>, Vec<Vec<Change<'a>>>) {
         let Self { pairing, filter, .. } = *self;
         let functions = &pairing.functions;
         let parts: Vec<Scored<'a>> =
             functions.pairs.par_chunks(FUNCTIONS_PER_JOB).map(|pairs| self.score_pairs(pairs)).collect();
-        let mut all = Scored::default();
-        all.changes.reserve(parts.iter().map(|part| part.changes.len()).sum());
-        all.unchanged.reserve_exact(parts.iter().map(|part| part.unchanged.len()).sum());
+        let mut changes = Vec::with_capacity(parts.iter().map(|part| part.changes.len()).sum());
+        let mut unchanged = Vec::new();
         for mut part in parts {
-            all.changes.append(&mut part.changes);
-            all.unchanged.append(&mut part.unchanged);
+            changes.append(&mut part.changes);
+            unchanged.push(part.unchanged);
         }
 
         for function in functions.old.iter().map(|&index| &pairing.old.functions[index]) {
             if filter.keeps(&pairing.old_root, function) {
-                all.changes.extend(pairing.changes_in_old(function));
+                changes.extend(pairing.changes_in_old(function));
             }
         }
         for function in functions.new.iter().map(|&index| &pairing.new.functions[index]) {
             if filter.keeps(&pairing.new_root, function) {
-                all.changes.extend(Pairing::changes_in_new(function));
+                changes.extend(Pairing::changes_in_new(function));
             }
         }
-        pairing.pair_moved(&mut all.changes);
-        pairing.find_restored(&mut all.changes);
-        all.changes.par_iter_mut().for_each(|change| self.mark_if_accepted(change));
-        all
+        pairing.pair_moved(&mut changes);
+        pairing.find_restored(self.backwards, &mut changes);
+        changes.par_iter_mut().for_each(|change| self.mark_if_accepted(change));
+        (changes, unchanged)
     }
 
     fn score_pairs(&self, pairs: &[Pair]) -> Scored<'a> {

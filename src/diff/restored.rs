@@ -9,7 +9,8 @@ use super::{Change, Pairing, Score};
 use crate::model::{FunctionId, VariableId};
 
 impl<'a> Pairing<'a> {
-    pub(super) fn find_restored(&self, changes: &mut [Change<'a>]) {
+    /// `backwards` pairs the same builds, with the new one as the old.
+    pub(super) fn find_restored(&self, backwards: &Self, changes: &mut [Change<'a>]) {
         if changes.iter().all(|change| change.score.added == 0) {
             return;
         }
@@ -27,7 +28,6 @@ impl<'a> Pairing<'a> {
         functions.sort_unstable();
         functions.dedup();
 
-        let backwards = Pairing::new(self.new, self.old);
         let mut restore_if_lost = |undone: Change<'a>| {
             if undone.score.lost > 0
                 && !undone.is_exempt
