@@ -12,12 +12,39 @@ use super::{Damage, Slice};
 pub const VARIABLE: u8 = u8::MAX;
 /// Real entries have a dozen attributes. Without a limit, ones that take no bytes could make a lookup slow.
 const MAX_ATTRIBUTES: usize = 255;
+/// An index past the fields of any abbreviation.
+const NO_FIELD: u8 = MAX_ATTRIBUTES as u8;
+
+/// A field's offset if it depends on the entry, or is too large to note.
+pub const UNKNOWN_OFFSET: u8 = u8::MAX;
+
+/// The attributes that are read for nearly every function, scope or variable. An abbreviation notes which of its
+/// fields each one is, so that it need not be searched for.
+const COMMON_ATTRIBUTES: [DwAt; 10] = [
+    dw::DW_AT_name,
+    dw::DW_AT_decl_file,
+    dw::DW_AT_decl_line,
+    dw::DW_AT_type,
+    dw::DW_AT_abstract_origin,
+    dw::DW_AT_location,
+    dw::DW_AT_sibling,
+    dw::DW_AT_low_pc,
+    dw::DW_AT_high_pc,
+    dw::DW_AT_ranges,
+];
+
+#[inline(always)]
+fn position_among_common(name: DwAt) -> Option<usize> {
+    COMMON_ATTRIBUTES.iter().position(|&common| common == name)
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
     pub name: DwAt,
     pub form: DwForm,
     pub size: u8,
+    /// Where it starts, counted from the entry's first attribute. It is known if no variable field comes before it.
+    pub offset: u8,
     /// For `DW_FORM_implicit_const`, an index into the table's constants.
     pub constant: u32,
 }
@@ -45,6 +72,8 @@ pub struct Abbreviation {
     vendor: u32,
     first_field: u32,
     field_count: u8,
+    /// For each of `COMMON_ATTRIBUTES` that it has, the index among its fields.
+    common_fields: [u8; COMMON_ATTRIBUTES.len()],
 }
 
 impl Abbreviation {
@@ -108,6 +137,7 @@ impl Abbreviations {
         let (mut present, mut vendor) = ([0; 2], 0);
         let mut fixed_size = 0u16;
         let mut variable_part = VariablePart::None;
+        let mut common_fields = [NO_FIELD; COMMON_ATTRIBUTES.len()];
         loop {
             let (name, form) = match *input.slice() {
                 [name @ 0..0x80, form @ 0..0x80, ..] => {
@@ -129,6 +159,7 @@ impl Abbreviations {
                     vendor,
                     first_field,
                     field_count,
+                    common_fields,
                 });
             }
             if field_count == MAX_ATTRIBUTES {
@@ -142,6 +173,14 @@ impl Abbreviations {
                 Some(bits) => *bits |= 1 << (name.0 % 64),
                 None => vendor |= 1 << (name.0 % 32),
             }
+            if let Some(position) = position_among_common(name) {
+                // If an attribute repeats, the first counts.
+                common_fields[position] = common_fields[position].min(field_count as u8);
+            }
+            let offset = match variable_part {
+                VariablePart::None => u8::try_from(fixed_size).unwrap_or(UNKNOWN_OFFSET),
+                _ => UNKNOWN_OFFSET,
+            };
             let size = form_size(form, encoding);
             if size == VARIABLE {
                 variable_part = match (variable_part, form, u8::try_from(fixed_size)) {
@@ -152,7 +191,7 @@ impl Abbreviations {
             } else {
                 fixed_size += u16::from(size);
             }
-            self.fields.push(Field { name, form, size, constant });
+            self.fields.push(Field { name, form, size, offset, constant });
         }
     }
 
@@ -164,6 +203,21 @@ impl Abbreviations {
     #[inline(always)]
     pub fn fields(&self, abbreviation: &Abbreviation) -> &[Field] {
         &self.fields[abbreviation.first_field as usize..][..usize::from(abbreviation.field_count)]
+    }
+
+    /// The field of a common attribute, if the abbreviation has it. None for any other attribute.
+    #[inline(always)]
+    pub fn common_field(&self, abbreviation: &Abbreviation, name: DwAt) -> Option<Field> {
+        let index = abbreviation.common_fields[position_among_common(name)?];
+        self.fields(abbreviation).get(usize::from(index)).copied()
+    }
+
+    /// Brings the table into the processor's cache. Read in order, that takes far less time than to wait for each
+    /// part when an entry first needs it.
+    pub fn prefetch(&self) {
+        std::hint::black_box(self.dense.iter().fold(0, |bits, abbreviation| bits | abbreviation.field_count));
+        let one_per_cache_line = self.fields.iter().step_by(64 / size_of::<Field>());
+        std::hint::black_box(one_per_cache_line.fold(0, |bits, field| bits | field.size));
     }
 
     /// None unless the field's form is `DW_FORM_implicit_const`.

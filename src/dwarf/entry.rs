@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gimli::{DwAt, DwTag, constants as dw};
 
-use super::abbrev::{Abbreviation, Field, VARIABLE, VariablePart};
+use super::abbrev::{Abbreviation, Field, UNKNOWN_OFFSET, VARIABLE, VariablePart};
 use super::{Damage, Unit, UnitId, Value};
 
 /// Rust opens a block for every `let`, so real nesting reaches thousands.
@@ -70,10 +70,18 @@ impl<'p> Entry<'p> {
 
     #[inline(always)]
     pub fn get(&self, name: DwAt) -> Option<Value<'p>> {
-        if self.abbreviation.may_have(name) { self.find(name) } else { None }
+        if !self.abbreviation.may_have(name) {
+            return None;
+        }
+        match self.unit.abbreviations.common_field(self.abbreviation, name) {
+            Some(field) if field.offset != UNKNOWN_OFFSET => {
+                self.read(field, self.attributes as usize + usize::from(field.offset))
+            }
+            _ => self.find(name),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, name: DwAt) -> Option<u64> {
         self.get(name)?.unsigned()
     }
@@ -83,30 +91,36 @@ impl<'p> Entry<'p> {
         self.number(name).is_some_and(|flag| flag != 0)
     }
 
+    #[inline(always)]
     pub fn string(&self, name: DwAt) -> Option<&'p [u8]> {
         self.unit.string(self.get(name)?)
     }
 
-    #[inline]
+    /// Steps over the fields before the attribute.
     fn find(&self, name: DwAt) -> Option<Value<'p>> {
-        let (data, table) = (&self.unit.data, &self.unit.abbreviations);
         let mut at = self.attributes as usize;
-        for &field in table.fields(self.abbreviation) {
-            if field.size == VARIABLE {
-                let (value, next) = data.read_variable(field.form, at)?;
-                if field.name == name {
-                    return Some(value);
-                }
-                at = next;
-            } else if field.name != name {
-                at += usize::from(field.size);
-            } else if field.form == dw::DW_FORM_implicit_const {
-                return table.constant(field).map(Value::Signed);
-            } else {
-                return data.read_fixed(field.form, field.size, at);
+        for &field in self.unit.abbreviations.fields(self.abbreviation) {
+            if field.name == name {
+                return self.read(field, at);
             }
+            at = match field.size {
+                VARIABLE => self.unit.data.read_variable(field.form, at)?.1,
+                size => at + usize::from(size),
+            };
         }
         None
+    }
+
+    /// The value of a field that starts at this offset in the unit.
+    #[inline(always)]
+    fn read(&self, field: Field, at: usize) -> Option<Value<'p>> {
+        if field.size == VARIABLE {
+            Some(self.unit.data.read_variable(field.form, at)?.0)
+        } else if field.form == dw::DW_FORM_implicit_const {
+            self.unit.abbreviations.constant(field).map(Value::Signed)
+        } else {
+            self.unit.data.read_fixed(field.form, field.size, at)
+        }
     }
 
     #[inline]

@@ -44,7 +44,7 @@ pub use expression::Shape;
 pub use form::Value;
 pub use layout::Layout;
 pub use line_program::Row;
-pub use outline::{Function, Outline};
+pub use outline::{Function, KnownClassNames, Outline};
 pub use program::{Program, steps_over};
 pub use replaced::{ListEntry, ReplacedLists};
 pub use scalars::{Scalar, ScalarKind};

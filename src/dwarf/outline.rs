@@ -4,7 +4,7 @@ use gimli::constants as dw;
 use rustc_hash::FxHashSet;
 
 use super::nesting::NestingReader;
-use super::{Damage, Entry, EntryId, Program, Unit, UnitId};
+use super::{Damage, Entry, EntryId, Program, Unit, UnitId, Value};
 use crate::model::{ClassKey, Detail, Span, class_key};
 
 /// A subprogram with live code.
@@ -26,13 +26,31 @@ pub struct Outline {
     pub globals: Vec<EntryId>,
     pub imports: Vec<UnitId>,
     pub is_partial_unit: bool,
-    /// The named classes that it defines. Empty unless lines are wanted.
+    /// The named classes that it defines, except those with a known name. Empty unless lines are wanted.
     pub classes: Vec<ClassKey>,
+}
+
+/// The names of the classes in earlier outlines, each as a file of the program and an offset in its strings. Every
+/// unit defines the classes of its headers again, and this saves reading those names again.
+#[derive(Default)]
+pub struct KnownClassNames(FxHashSet<(usize, u64)>);
+
+impl KnownClassNames {
+    /// The key of a class that has a name, unless that name is known.
+    fn key_if_new(&mut self, class: &Entry<'_>) -> Option<ClassKey> {
+        let name = class.get(dw::DW_AT_name)?;
+        if let Value::StringOffset(offset) = name
+            && !self.0.insert((class.unit.file, offset))
+        {
+            return None;
+        }
+        class.unit.string(name).map(class_key)
+    }
 }
 
 impl Program<'_> {
     /// If functions will be named, it also learns how entries nest, which saves a second walk.
-    pub fn outline(&self, unit: &Unit<'_>, detail: Detail) -> Result<Outline, Damage> {
+    pub fn outline(&self, unit: &Unit<'_>, detail: Detail, known: &mut KnownClassNames) -> Result<Outline, Damage> {
         let mut outline = Outline::default();
         let mut ranges = Vec::new();
         // In C a type holds no functions, so the walk can jump over it.
@@ -42,6 +60,7 @@ impl Program<'_> {
         let mut nesting = (detail > Detail::Units && !types_are_flat).then(NestingReader::default);
         let mut has_call_sites = false;
         self.will_read(&unit.header);
+        unit.abbreviations.prefetch();
         let root = unit.root()?;
         outline.is_partial_unit = root.tag() == dw::DW_TAG_partial_unit;
         let mut cursor = root.descendants()?;
@@ -55,9 +74,9 @@ impl Program<'_> {
             if detail == Detail::Lines
                 && entry.is_class()
                 && !entry.has(dw::DW_AT_declaration)
-                && let Some(name) = entry.string(dw::DW_AT_name)
+                && let Some(key) = known.key_if_new(&entry)
             {
-                outline.classes.push(class_key(name));
+                outline.classes.push(key);
             }
             match entry.tag() {
                 dw::DW_TAG_subprogram => {

@@ -113,9 +113,10 @@ impl<'d> Program<'d> {
     #[inline]
     pub fn spend(&self, steps: u64) -> Result<(), Damage> {
         // A small amount is covered by the bytes of the entry that asks for it, and threads would fight over the counter.
-        if steps > STEPS_PER_BYTE {
-            self.steps_taken.fetch_add(steps, Ordering::Relaxed);
+        if steps <= STEPS_PER_BYTE {
+            return Ok(());
         }
+        self.steps_taken.fetch_add(steps, Ordering::Relaxed);
         self.check_steps()
     }
 
@@ -219,7 +220,7 @@ impl<'d> Program<'d> {
     }
 
     /// What an attribute of `entry` refers to.
-    #[inline]
+    #[inline(always)]
     pub fn reference(&self, entry: &Entry<'_>, name: DwAt) -> Option<EntryId> {
         match entry.get(name)? {
             Value::UnitReference(offset) => Some(EntryId { unit: entry.unit.id, offset: offset.try_into().ok()? }),
@@ -230,7 +231,7 @@ impl<'d> Program<'d> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn follow(&self, entry: &Entry<'_>, name: DwAt) -> Option<Entry<'_>> {
         self.entry(self.reference(entry, name)?)
     }

@@ -14,9 +14,8 @@ pub fn describe_function(program: &Program<'_>, entry: Entry<'_>) -> SourceFunct
         name: name.qualified.into(),
         namespace_length: name.namespace_length as u32,
         linkage_name: program.linkage_name(entry).unwrap_or_default().into(),
-        file: declaration.file.cloned().unwrap_or_else(|| Arc::from(UNKNOWN_FILE)),
         line: declaration.line,
-        ..SourceFunction::default()
+        ..SourceFunction::in_file(declaration.file.cloned().unwrap_or_else(|| Arc::from(UNKNOWN_FILE)))
     }
 }
 

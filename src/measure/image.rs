@@ -92,7 +92,8 @@ pub fn measure(
 
 fn classes_in_type_units(program: &Program<'_>) -> Vec<ClassKey> {
     let type_units = program.units.par_iter().filter(|unit| unit.is_type_unit());
-    type_units.filter_map(|unit| program.outline(unit, Detail::Lines).ok()).flat_map_iter(|it| it.classes).collect()
+    let outlines = type_units.filter_map(|unit| program.outline(unit, Detail::Lines, &mut Default::default()).ok());
+    outlines.flat_map_iter(|outline| outline.classes).collect()
 }
 
 fn has_needs(program: &Program<'_>, plan: &UnitPlan, request: Request) -> bool {

@@ -4,8 +4,11 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame_rows::rows_in;
-use crate::dwarf::{Damage, EntryId, Function, Outline, Program, Row, UnitId};
+use crate::dwarf::{Damage, EntryId, Function, KnownClassNames, Outline, Program, Row, Unit, UnitId};
 use crate::model::{ClassKey, Detail, Gap};
+
+/// Neighbouring units mostly include the same headers, so they are worked on in batches that share what is learnt.
+const BATCH_BYTES: usize = 4 << 20;
 
 pub struct UnitPlan {
     pub unit: UnitId,
@@ -54,9 +57,12 @@ impl Plan {
         let mut pending = units.to_vec();
         let mut ranges = Vec::new();
         while !pending.is_empty() {
-            let outlines: Vec<_> =
-                pending.par_iter().with_max_len(1).map(|&id| program.outline(program.unit(id), detail)).collect();
-            plan.defined_classes.extend(distinct_classes(&outlines));
+            let batches = batches(&pending, |&id| program.unit(id));
+            let outlines: Vec<_> = batches
+                .par_iter()
+                .with_max_len(1)
+                .flat_map_iter(|batch| outline_each(program, batch, detail))
+                .collect();
             for (unit, outline) in std::mem::take(&mut pending).into_iter().zip(outlines) {
                 let mut outline = match outline {
                     Ok(outline) => outline,
@@ -80,6 +86,7 @@ impl Plan {
                 });
                 plan.folded_functions += (listed - outline.functions.len()) as u64;
                 plan.discarded_functions += outline.discarded;
+                plan.defined_classes.extend(outline.classes);
 
                 pending.extend(outline.imports.into_iter().filter(|&import| known.insert(import)));
                 plan.units.push(UnitPlan {
@@ -96,15 +103,30 @@ impl Plan {
     }
 }
 
-/// Each unit repeats the classes of its headers, so there can be millions to go through.
-fn distinct_classes(outlines: &[Result<Outline, Damage>]) -> FxHashSet<ClassKey> {
-    let all = outlines.par_iter().flatten().flat_map_iter(|outline| &outline.classes);
-    let per_job = all.fold(FxHashSet::default, |mut distinct, &key| {
-        distinct.insert(key);
-        distinct
-    });
-    per_job.reduce(FxHashSet::default, |mut distinct, more| {
-        distinct.extend(more);
-        distinct
-    })
+fn outline_each(program: &Program<'_>, units: &[UnitId], detail: Detail) -> Vec<Result<Outline, Damage>> {
+    let mut known = KnownClassNames::default();
+    let mut outlines = Vec::new();
+    for &id in units {
+        let outline = program.outline(program.unit(id), detail, &mut known);
+        if outline.is_err() {
+            // The classes of a damaged unit are dropped with it, so the next unit has to list them again.
+            known = KnownClassNames::default();
+        }
+        outlines.push(outline);
+    }
+    outlines
+}
+
+/// Cuts a list into batches whose units have about `BATCH_BYTES` of entries.
+pub fn batches<'l, 'u, T>(items: &'l [T], unit_of: impl Fn(&T) -> &'u Unit<'u>) -> Vec<&'l [T]> {
+    let mut batches = Vec::new();
+    let (mut start, mut bytes) = (0, 0);
+    for (index, item) in items.iter().enumerate() {
+        bytes += unit_of(item).data.bytes.len();
+        if bytes >= BATCH_BYTES || index + 1 == items.len() {
+            batches.push(&items[start..=index]);
+            (start, bytes) = (index + 1, 0);
+        }
+    }
+    batches
 }

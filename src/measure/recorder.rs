@@ -106,7 +106,7 @@ impl<'p> Recorder<'p> {
 
     fn new_record(&mut self, body: &Body<'p>, frame: usize) -> Record {
         let mut function = match self.unnamed_library_file(body, frame) {
-            Some(file) => SourceFunction { file: file.clone(), ..SourceFunction::default() },
+            Some(file) => SourceFunction::in_file(file.clone()),
             None => describe_frame(self.program, body, frame),
         };
         function.has_no_lines = self.request.detail == Detail::Lines;

@@ -7,16 +7,12 @@ use rayon::prelude::*;
 
 use super::functions::{Job, Measured};
 use super::line_table::{self, Extra, UnitLines};
-use super::plan::UnitPlan;
+use super::plan::{UnitPlan, batches};
 use crate::dwarf::{Damage, EntryId, Function, Program, Row, Value};
 use crate::model::{Detail, Gap, LineTable, SourceFunction, paths};
 
 /// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
 const RUN_BYTES: u32 = 1 << 20;
-/// Each unit has its own records of the functions that it inlines from headers. They are folded after about this many
-/// bytes of units, while they are still in the processor's cache, and their memory serves the units that follow.
-const BATCH_BYTES: usize = 6 << 20;
-
 /// What was found in some units that follow one another in the file.
 #[derive(Default)]
 pub struct MeasuredUnits {
@@ -49,23 +45,13 @@ pub fn measure_all(
 ) -> MeasuredUnits {
     let measure_batch = |batch: &[UnitPlan]| {
         let mut measured = MeasuredUnits::join(batch.par_iter().with_max_len(1).map(&measure).collect());
+        // Each unit has its own records of the functions that it inlines from headers. Folding them now frees their
+        // memory for the next batch.
         SourceFunction::fold_records(&mut measured.code.functions);
         measured
     };
-    MeasuredUnits::join(batches(program, units).into_par_iter().with_max_len(1).map(measure_batch).collect())
-}
-
-fn batches<'u>(program: &Program<'_>, units: &'u [UnitPlan]) -> Vec<&'u [UnitPlan]> {
-    let mut batches = Vec::new();
-    let (mut start, mut bytes) = (0, 0);
-    for (index, plan) in units.iter().enumerate() {
-        bytes += program.unit(plan.unit).data.bytes.len();
-        if bytes >= BATCH_BYTES || index + 1 == units.len() {
-            batches.push(&units[start..=index]);
-            (start, bytes) = (index + 1, 0);
-        }
-    }
-    batches
+    let batches = batches(units, |plan| program.unit(plan.unit));
+    MeasuredUnits::join(batches.into_par_iter().with_max_len(1).map(measure_batch).collect())
 }
 
 /// Reads the unit's line table, and measures its functions with `job` and those rows.
@@ -111,6 +97,7 @@ fn read_lines_and_code(job: Job<'_>, plan: &UnitPlan) -> (Result<UnitLines, Dama
 }
 
 fn measure_functions(job: Job<'_>, plan: &UnitPlan) -> Result<Measured, Damage> {
+    job.unit.abbreviations.prefetch();
     let is_same_run = |a: &Function, b: &Function| a.id.offset / RUN_BYTES == b.id.offset / RUN_BYTES;
     let runs: Vec<_> = plan.functions.par_chunk_by(is_same_run).map(|run| job.measure(run)).collect();
     let mut runs = runs.into_iter();

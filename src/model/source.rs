@@ -1,5 +1,6 @@
 //! Functions and variables as the source has them, with every inlined instance and clone folded in.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -119,6 +120,23 @@ pub struct SourceFunction {
 }
 
 impl SourceFunction {
+    /// A function of this file, with nothing else set. Unlike `default`, it leaves alone the one empty path that all
+    /// threads share, whose reference count they would fight over.
+    pub fn in_file(file: Arc<str>) -> Self {
+        Self {
+            id: FunctionId::default(),
+            name: Box::default(),
+            namespace_length: 0,
+            linkage_name: Box::default(),
+            file,
+            line: 0,
+            by_unit: Vec::new(),
+            variables: Vec::new(),
+            lines: LineSet::default(),
+            has_no_lines: false,
+            findings: Vec::new(),
+        }
+    }
     /// Whether `wanted` is its name, a trailing part of that, or its symbol.
     pub fn goes_by(&self, wanted: &str) -> bool {
         if names::is_called(&self.name, wanted) || *self.linkage_name == *wanted {
@@ -175,20 +193,26 @@ impl SourceFunction {
     pub fn fold_records(functions: &mut Vec<Self>) {
         // Paths share long beginnings, so they are compared once here, and by number in the sort.
         let (files, file_ranks) = rank_files(functions);
-        let places = file_ranks.into_iter().zip(functions.iter_mut());
-        let mut records: Vec<_> = places.map(|(file, function)| ((file, function.line), function)).collect();
-        records.par_sort_by(|(a_place, a), (b_place, b)| a_place.cmp(b_place).then_with(|| a.name.cmp(&b.name)));
+        // Records are large, so they stay in their slots while references to them are sorted.
+        let mut slots: Vec<Option<Self>> = std::mem::take(functions).into_iter().map(Some).collect();
+        let mut records: Vec<Record<'_>> = Vec::with_capacity(slots.len());
+        for (file_rank, slot) in file_ranks.into_iter().zip(&mut slots) {
+            let line = slot.as_ref().map_or(0, |function| function.line);
+            records.push(Record { file_rank, line, slot });
+        }
+        records.par_sort_by(Record::compare);
 
-        let same_function = records.chunk_by_mut(|(a_place, a), (b_place, b)| a_place == b_place && a.name == b.name);
-        let fold = |same: &mut [((u32, u32), &mut Self)]| {
-            let (file_rank, _) = same[0].0;
-            let mut function = std::mem::take(same[0].1);
+        let fold = |same_function: &mut [Record<'_>]| {
+            let file = &files[same_function[0].file_rank as usize];
+            let mut taken = same_function.iter_mut().map(Record::take);
+            let mut function = taken.next().expect("a group has a record");
+            function.absorb(taken);
             // Each unit has its own copy of a path. With one for each file, paths stay in the processor's cache.
-            function.file = files[file_rank as usize].clone();
-            function.absorb(same[1..].iter_mut().map(|(_, other)| std::mem::take(*other)));
+            function.file = file.clone();
             function
         };
-        *functions = Vec::from_iter(same_function).into_par_iter().map(fold).collect();
+        let groups: Vec<_> = records.chunk_by_mut(|a, b| a.compare(b).is_eq()).collect();
+        *functions = groups.into_par_iter().map(fold).collect();
     }
 
     /// Takes in the other records of this function, of which there may be none.
@@ -244,6 +268,28 @@ impl SourceFunction {
             is_same
         });
         self.variables.shrink_to_fit();
+    }
+}
+
+/// A record of a function that is about to be folded, with what it sorts by.
+struct Record<'s> {
+    file_rank: u32,
+    line: u32,
+    slot: &'s mut Option<SourceFunction>,
+}
+
+impl Record<'_> {
+    fn name(&self) -> Option<&str> {
+        self.slot.as_ref().map(|function| &*function.name)
+    }
+
+    fn compare(&self, other: &Self) -> Ordering {
+        let by_place = (self.file_rank, self.line).cmp(&(other.file_rank, other.line));
+        by_place.then_with(|| self.name().cmp(&other.name()))
+    }
+
+    fn take(&mut self) -> SourceFunction {
+        self.slot.take().expect("each record is folded once")
     }
 }
 
