@@ -107,6 +107,12 @@ impl<'a> Change<'a> {
         [self.old.variable, self.new.variable].into_iter().flatten().any(|variable| variable.is_static_or_constant)
     }
 
+    /// Whether no build gives it a name, by which to ask a debugger for it. Compilers add such variables for their own
+    /// ends, as clang does under `-fdebug-info-for-profiling`.
+    fn is_unnamed(&self) -> bool {
+        [self.old.variable, self.new.variable].into_iter().flatten().all(|variable| variable.name.is_empty())
+    }
+
     fn removed(old: Presence<'a>, new: Presence<'a>) -> Self {
         Self { old, new, score: Score { removed: 1, ..Score::default() }, ..Self::default() }
     }
@@ -229,6 +235,7 @@ impl<'a> Pairing<'a> {
             || has_no_scope_now
             || spelling::is_function_name(&variable.name)
             || change.is_static_or_constant()
+            || change.is_unnamed()
             || self.may_have_been_untracked(&was, new);
         if change.is_exempt {
             // A static that has lost its location is as good as gone.

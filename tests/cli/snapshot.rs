@@ -82,8 +82,8 @@ fn version_1_still_opens_whole() {
     let worst = &report["rows"][0];
     assert_eq!([&worst["file"], &worst["function"], &worst["variable"]], ["dwz.h", "store", "unset"]);
     let diff = folder.json("diff old.dbgstats old.dbgstats");
-    // The sources declare ten variables, each in a function of one line.
-    assert_eq!([&diff["pairing"]["paired"], &diff["lines"]["any_rows"]["lines"]], [10, 10]);
+    // The sources declare ten variables, each in a function of one line. One has no name, so its line is not judged.
+    assert_eq!([&diff["pairing"]["paired"], &diff["lines"]["any_rows"]["lines"]], [10, 9]);
 }
 
 /// Forty functions with the same 150 variables on the same 1,500 lines compress several thousand times.
