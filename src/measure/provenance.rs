@@ -182,6 +182,12 @@ fn lacks_variable_information(unit: &Unit<'_>, summary: &CompileUnit) -> bool {
         && !Toolchain::new(&summary.producer, None).asks_for_variables()
 }
 
+/// Whether some code can come from Rust's standard library, or from rustc itself. A program that links the library
+/// dynamically has none of its units, and still has the `main` that rustc writes.
+fn has_rust_library(units: &[CompileUnit]) -> bool {
+    units.iter().any(|unit| unit.is_prebuilt() || unit.language == "Rust")
+}
+
 /// Whether a symbol is part of Rust's standard library, by the crate that the symbol table files it under, or else
 /// by the start of its path.
 fn is_standard(symbol: &str, file: &str) -> bool {
@@ -225,7 +231,7 @@ fn add_symbols(
     provenance.symbols_sharing_code =
         sharing_code.map(|same| same.iter().map(|it| it.name.clone()).collect()).collect();
     symbols.dedup_by_key(|symbol| symbol.address);
-    let has_standard_library = units.iter().any(CompileUnit::is_prebuilt);
+    let has_standard_library = has_rust_library(units);
     // Mach-O and COFF record no sizes, so there a function ends where the next begins.
     let is_sized = symbols.iter().any(|symbol| symbol.size > 0);
     for (index, symbol) in symbols.iter().enumerate() {
@@ -264,7 +270,7 @@ fn short_name(file: &str) -> String {
 
 /// The files and crates that the symbol table names and no unit does.
 fn files_without_units(files: &FileSymbols, units: &[CompileUnit]) -> Vec<String> {
-    let has_standard_library = units.iter().any(CompileUnit::is_prebuilt);
+    let has_standard_library = has_rust_library(units);
     let mut found = Vec::new();
     // Two files may share a name, so each unit accounts for one symbol.
     let mut unmatched: FxHashMap<&str, usize> = FxHashMap::default();

@@ -188,6 +188,32 @@ fn statics_and_constants_do_not_decide_the_verdict() {
 }
 
 #[test]
+#[ignore = "needs clang 22"]
+fn variables_without_a_name_do_not_decide_the_verdict() {
+    // For the profiler's sake, clang describes the pointer behind each `->` with a variable that has no name.
+    let folder = with_source(
+        "struct Node { struct Node *next; long value; };
+         void walk(struct Node *node) { while (node) { use(node->next->value); node = node->next->next; } }",
+    );
+    folder.sh("clang-22 -O2 -g -fdebug-info-for-profiling -c a.c -o old.o; clang-22 -O2 -g -c a.c -o new.o");
+    let variables = |build: &str| folder.json(build)["totals"]["variables"].as_u64().unwrap();
+    assert!(variables("old.o") > 1 && variables("new.o") == 1);
+    for builds in ["old.o new.o", "new.o old.o"] {
+        let report = folder.json(&format!("diff {builds} --max-drop 0 --max-lost 0"));
+        assert_eq!(report["verdict"]["variables"], 1, "{builds}");
+        assert_eq!(report["verdict"]["change_points"], 0.0, "{builds}");
+    }
+}
+
+#[test]
+fn linking_the_standard_library_dynamically_leaves_no_code_undescribed() {
+    let folder = Folder::new();
+    folder.write("main.rs", r#"fn main() { println!("{}", std::env::args().count()); }"#);
+    folder.sh("rustc -O -g main.rs -o old && rustc -O -g -C prefer-dynamic main.rs -o new");
+    folder.run("diff old new --max-undescribed 0").exits(0);
+}
+
+#[test]
 fn fat_lto_does_not_make_the_standard_library_the_users_code() {
     let folder = Folder::new();
     folder.write("main.rs", r#"fn main() { println!("{}", std::env::args().collect::<Vec<_>>().join(",")); }"#);
