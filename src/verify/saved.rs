@@ -12,9 +12,13 @@ use crate::model::Cause;
 
 #[derive(Deserialize)]
 pub struct SavedResult {
+    /// False if some input could not be judged, or if no value was compared with the reference's.
+    judged: bool,
+    /// If the run was not judged, the first says why.
+    warnings: Vec<String>,
     pub rerun: Rerun,
     pub declarations: Vec<SavedFunction>,
-    pub rows: Vec<SavedFinding>,
+    rows: Vec<SavedFinding>,
 }
 
 /// All that is needed to run the programs again. The environment is left out, since it may hold secrets.
@@ -77,8 +81,8 @@ pub struct SavedFinding {
     pub has_more_expected: bool,
     pub location: String,
     pub shape: Shape,
-    pub accepted: bool,
-    pub known: bool,
+    accepted: bool,
+    known: bool,
     pub command: String,
     pub module: String,
     pub unit: String,
@@ -86,10 +90,6 @@ pub struct SavedFinding {
 }
 
 impl SavedFinding {
-    pub fn is_wrong(&self) -> bool {
-        self.verdict == "wrong"
-    }
-
     pub fn is_outer(&self) -> bool {
         self.frame == "outer"
     }
@@ -131,7 +131,19 @@ impl SavedResult {
         if result.rerun.modules.is_empty() || !result.rows.iter().all(has_input) {
             return Err(Error::in_file(path, "lacks a program or an input that its rows refer to"));
         }
+        // With several inputs, one may be unjudged while another has findings, and those are sound. Without any, the
+        // result would read as that of a program in which nothing is wrong.
+        if !result.judged && result.new_wrong_findings().next().is_none() {
+            let why = result.warnings.first().map_or("It does not say why", String::as_str);
+            let cause = format_args!("is from a run that was not judged, so it cannot tell what is wrong. {why}");
+            return Err(Error::in_file(path, cause));
+        }
         Ok(Some(result))
+    }
+
+    /// The wrong variables that neither an `[[accept]]` nor the run's own baseline covers.
+    pub fn new_wrong_findings(&self) -> impl Iterator<Item = &SavedFinding> {
+        self.rows.iter().filter(|row| row.verdict == "wrong" && !row.accepted && !row.known)
     }
 }
 

@@ -51,7 +51,7 @@ impl WrongValues {
         let (mut cases, mut skipped) = (Vec::new(), Vec::new());
         let mut by_unit: BTreeMap<usize, Vec<&SavedFinding>> = BTreeMap::new();
         let mut searches = 0;
-        for finding in result.rows.iter().filter(|row| row.is_wrong() && !row.accepted && !row.known) {
+        for finding in result.new_wrong_findings() {
             if let Some(cause) = finding.cause().filter(|cause| cause.shows_junk()) {
                 cases.push(Case { finding: finding.clone(), origin: Origin::Audit(cause), switches: Vec::new() });
                 continue;

@@ -2,6 +2,16 @@
 
 use super::*;
 
+/// The two builds exit with different statuses, so no value of either can be trusted.
+#[test]
+fn a_saved_result_that_was_not_judged_is_refused() {
+    let folder = processes::program("", "exit(PLANTED);");
+    folder.run("verify old new -o unjudged.json").exits(1);
+    let words = ["unjudged.json", "was not judged", "differ in their exit status"];
+    folder.run("blame --from unjudged.json -- gcc -O2 -g -DPLANTED=2 a.c use.c -o new").refused(&words);
+    folder.run("verify old new --baseline unjudged.json").refused(&words);
+}
+
 const TWO_FINDINGS: &str = "__attribute__((noinline)) void helper(void) {
   int minus = -PLANTED;
   use(0);
