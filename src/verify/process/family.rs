@@ -12,7 +12,7 @@ use super::address_space::AddressSpace;
 use super::injection::Action;
 use super::tracer::{Next, Process, Thread, Tracer};
 use super::turns::Turns;
-use super::{Status, proc_entry, start};
+use super::{Status, proc_entry, signals, start};
 use crate::verify::run::{Descent, Fork, ModuleId, SpaceId, ThreadId, ThreadRecord};
 
 /// What one process has created so far.
@@ -34,14 +34,14 @@ impl Tracer<'_> {
         let events = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESYSGOOD;
         ptrace::setoptions(pid, Options::PTRACE_O_EXITKILL | descendants | events)?;
         self.run.has_fixed_layout = start::has_fixed_layout(pid);
-        self.enter_new_program(pid, Vec::new())?;
+        self.enter_new_program(pid, Vec::new(), signals::inherited_trap_action(pid)?)?;
         let own_mapping = self.process(pid).space.mappings_of(ModuleId::PROGRAM).next();
         self.run.load_bias = own_mapping.map_or(0, |mapping| mapping.load_bias);
         Ok(())
     }
 
-    fn enter_new_program(&mut self, pid: Pid, descent: Vec<Descent>) -> io::Result<()> {
-        let space = self.add_process(AddressSpace::new(pid)?, None);
+    fn enter_new_program(&mut self, pid: Pid, descent: Vec<Descent>, trap_action: Option<Action>) -> io::Result<()> {
+        let space = self.add_process(AddressSpace::new(pid)?, trap_action);
         self.add_thread(pid, space, ThreadRecord { descent, number_in_process: 1, ..ThreadRecord::default() });
         // The thread is stopped, and has nobody to wait for.
         self.process(pid).turns.start_next_turn();
@@ -104,12 +104,14 @@ impl Tracer<'_> {
     fn on_exec(&mut self, pid: Pid, caller: Pid) -> io::Result<()> {
         let mut descent = self.descent_of(pid);
         descent.push(Descent::Exec);
+        // An exec removes handlers, but an ignored signal stays ignored.
+        let trap_action = self.process(pid).trap_action.filter(Action::ignores_signal);
         if caller != pid {
             self.tracees.alive.remove(&caller);
             self.forget_thread(caller, true);
         }
         self.forget_thread(pid, true);
-        self.enter_new_program(pid, descent)
+        self.enter_new_program(pid, descent, trap_action)
     }
 
     fn on_child(&mut self, parent: Pid, child: Pid, event: i32) -> io::Result<()> {

@@ -32,6 +32,10 @@ impl Action {
         Ok(Self { handler, flags, restorer, mask })
     }
 
+    pub fn ignores_signal(&self) -> bool {
+        self.handler == libc::SIG_IGN as u64
+    }
+
     pub fn has_flag(self, flag: i32) -> bool {
         self.flags as i32 & flag != 0
     }

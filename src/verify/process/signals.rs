@@ -25,6 +25,13 @@ fn has_handler(pid: Pid, signal: i32) -> Option<bool> {
     Some(caught_signals & bit_of(signal) != 0)
 }
 
+/// The action for SIGTRAP that the program has inherited from whatever started us. None for the default action.
+pub fn inherited_trap_action(pid: Pid) -> io::Result<Option<Action>> {
+    let ignored_signals = proc_entry(pid)?.status().map_err(io::Error::other)?.sigign;
+    let is_ignored = ignored_signals & bit_of(libc::SIGTRAP) != 0;
+    Ok(if is_ignored { Some(Action { handler: libc::SIG_IGN as u64, ..Action::default() }) } else { None })
+}
+
 /// Whether the signal will run a handler at a point that depends on timing. That is not so if the program has
 /// caused the signal itself, or is waiting in a system call.
 fn is_asynchronous(pid: Pid, signal: i32, registers: &user_regs_struct) -> bool {
@@ -67,7 +74,14 @@ impl Tracer<'_> {
         if standard == Signal::SIGTRAP
             && let Some(action) = self.process(pid).trap_action
         {
-            self.restore_trap_action(pid, action)?;
+            if !action.ignores_signal() {
+                self.restore_trap_action(pid, action)?;
+            } else if ptrace::getsiginfo(pid)?.si_code <= libc::SI_USER {
+                // Every breakpoint and single step makes Linux stop ignoring SIGTRAP, so that action cannot be
+                // restored. A signal that a process has sent is dropped here instead. One that the program's own trap
+                // instruction has caused is fatal without a tracer too, and is passed on.
+                return Ok(Next::Continue);
+            }
         }
         self.thread(pid).signal = Some(standard);
         Ok(Next::Continue)
@@ -121,7 +135,7 @@ impl Tracer<'_> {
             injection.end_with_fatal_signal(signal)?;
             return Ok(Next::Detached);
         }
-        let is_ignored = action.handler == libc::SIG_IGN as u64;
+        let is_ignored = action.ignores_signal();
         if !is_ignored {
             injection.set_action(libc::SIGTRAP, as_trap_action(signal, action))?;
             if action.has_flag(libc::SA_RESETHAND) {

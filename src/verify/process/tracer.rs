@@ -24,8 +24,8 @@ pub struct Process {
     pub space: AddressSpace,
     pub turns: Turns,
     pub children: ChildCounts,
-    /// What the program has asked to happen on SIGTRAP. If a thread hits a breakpoint while SIGTRAP is blocked, as it
-    /// is in its own handler, Linux resets the action to the default. So it is kept here, to be set again.
+    /// What the program has asked to happen on SIGTRAP. Linux resets the action to the default if a thread hits a
+    /// breakpoint while SIGTRAP is ignored, or is blocked as it is in its own handler. So we have to remember it.
     pub trap_action: Option<Action>,
 }
 

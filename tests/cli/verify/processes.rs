@@ -207,6 +207,32 @@ fn a_trap_handler_survives_the_breakpoints_in_it() {
 }
 
 #[test]
+fn an_ignored_trap_stays_ignored_after_a_fork_and_an_exec_but_a_trap_instruction_is_fatal() {
+    let statements = "
+        if (argc > 1) _exit(raise(SIGTRAP));
+        int status;
+        signal(SIGTRAP, SIG_IGN);
+        raise(SIGTRAP);
+        kill(getpid(), SIGTRAP);
+        if (!fork()) { raise(SIGTRAP); execl(\"/proc/self/exe\", argv[0], \"again\", (char *)0); abort(); }
+        wait(&status);
+        if (status != 0) abort();
+        if (!fork()) { __asm__(\"int3\"); _exit(0); }
+        wait(&status);
+        if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGTRAP) abort();";
+    ends_well_and_is_judged(&program("", statements));
+}
+
+#[test]
+fn a_trap_that_the_shell_ignores_is_ignored_by_the_program() {
+    let folder = program("", "raise(SIGTRAP);");
+    let dbgstats = env!("CARGO_BIN_EXE_dbgstats");
+    let printed = folder.sh(&format!("trap '' TRAP; ./old; {dbgstats} verify old new --format json || true"));
+    let report: Value = serde_json::from_str(&printed).unwrap();
+    assert_eq!(report["build"]["ending"], "exited with status 0");
+}
+
+#[test]
 fn a_sanitized_build_is_judged() {
     let folder = program("", "");
     folder.sh("gcc -O1 -g -DPLANTED=2 -fsanitize=address a.c use.c -o new");
