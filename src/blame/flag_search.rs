@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::measurement::SMALLEST_LOSS;
 use super::question::Effort;
 use super::unit::TranslationUnit;
+use crate::compiler::Product;
 use crate::error::Result;
 
 const FIRST_GROUPS: usize = 8;
@@ -45,6 +46,13 @@ pub type Without<'a, T> = &'a (dyn Fn(&[String]) -> Result<Option<T>> + Sync);
 
 pub fn off(name: &str) -> String {
     format!("-fno-{name}")
+}
+
+/// The shell commands that compile with this flag turned off, and as the user does.
+pub fn commands_without_and_with(unit: &TranslationUnit<'_>, name: &str) -> [String; 2] {
+    let without = unit.command.shown(&[off(name)], Product::Object, "before.o");
+    let as_the_user_does = unit.command.shown(&[], Product::Object, "after.o");
+    [without, as_the_user_does]
 }
 
 impl<T: Send> Goal<'_, T> {

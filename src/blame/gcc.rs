@@ -1,11 +1,10 @@
 //! Finding the GCC optimisation that loses a variable.
 
-use super::flag_search::{Goal, HelpfulFlag, Without, enabled_flags, off};
+use super::flag_search::{Goal, HelpfulFlag, Without, commands_without_and_with, enabled_flags, off};
 use super::measurement::{Measurement, SMALLEST_LOSS, SearchMetric};
 use super::question::{Effort, Question};
 use super::subject::Subject;
 use super::unit::TranslationUnit;
-use crate::compiler::Product;
 use crate::error::Result;
 
 /// Once a flag is found, the search for others stops at this many compiles.
@@ -60,8 +59,7 @@ pub fn search_flags(
     let regains_line = |measurement: &Measurement| at_stake.iter().any(|&line| measurement.has_at(line));
     helpful_flags.sort_by_key(|flag| !(trial.brings_back(&flag.measurement) && regains_line(&flag.measurement)));
     trial.helpful_flags = helpful_flags;
-    let shown = |extra: &[String], object| unit.command.shown(extra, Product::Object, object);
-    trial.commands = trial.culprit().map(|best| [shown(&[off(&best.name)], "before.o"), shown(&[], "after.o")]);
+    trial.commands = trial.culprit().map(|best| commands_without_and_with(unit, &best.name));
     Ok(trial)
 }
 

@@ -16,7 +16,10 @@ use crate::input::Member;
 use crate::load::Loader;
 use crate::model::{Build, Detail};
 
+/// What messages call an object of ours, whose path means nothing to the user.
 pub const OBJECT: &str = "the compiled object";
+pub const IR_DOES_NOT_COMPILE: &str = "its IR cannot be compiled";
+/// With this option, LLVM runs every pass, and lists each with its number.
 pub const ALL_PASSES: &str = "-opt-bisect-limit=-1";
 
 /// What one compile made. The compiler may fail, which in a search is an answer like any other.
@@ -151,17 +154,21 @@ impl<'w> TranslationUnit<'w> {
     pub fn build_with(&self, selection: Selection) -> Result<Arc<Compiled<Build>>> {
         let extra = self.command.for_llvm(&[&selection.option()]);
         let Some(second_step) = selection.second_step(&self.command) else { return self.build(&extra) };
-        self.builds.get_or_make(&[&extra[..], &["&&".into()], &second_step].concat(), || {
-            let compile =
-                |command: &CompileCommand, extra: &[String]| self.scratch.compile(command, extra, Product::Object);
-            match self.with_command_for(selection, compile)? {
-                Some(run) => measured(run, &[]),
-                None => Ok(Compiled { product: Err(Error::new("its IR cannot be compiled")), log: PassLog::default() }),
-            }
+        // The key has the arguments of both steps.
+        let key = [&extra[..], &["&&".into()], &second_step].concat();
+        self.builds.get_or_make(&key, || match self.compile_with(selection)? {
+            Some(run) => measured(run, &[]),
+            None => Ok(Compiled { product: Err(Error::new(IR_DOES_NOT_COMPILE)), log: PassLog::default() }),
         })
     }
 
+    /// Makes an object with these passes, and does not measure it. Returns None as `with_command_for` does.
+    pub fn compile_with(&self, selection: Selection) -> Result<Option<Run<String>>> {
+        self.with_command_for(selection, |command, extra| self.scratch.compile(command, extra, Product::Object))
+    }
+
     /// Calls `work` with the command and the added arguments that run the code generator under this selection.
+    /// Returns None if that takes a second step, and either the first step fails or the compiler has no second.
     pub fn with_command_for<T>(
         &self,
         selection: Selection,

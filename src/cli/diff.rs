@@ -6,7 +6,7 @@ use super::config::{Amount, Percent, parse_limit};
 use super::options::{MeasureArgs, ReportArgs, ReportOptions};
 use super::output::Output;
 use super::{Outcome, files, loading};
-use crate::diff::{self, Acceptance, Comparable, Diff};
+use crate::diff::{self, Acceptance, Comparable, Diff, Score};
 use crate::error::{Error, Result};
 use crate::gates::{Gate, GateResult, Limit};
 use crate::load::Loader;
@@ -137,9 +137,11 @@ impl Command {
         for (index, path) in paths.iter().enumerate().skip(1) {
             let new = self.load(path)?;
             {
-                let since_first = Diff::new(&Comparable::borrowing(&first, &new), &self.filter, &self.accepted).verdict;
+                // In the first step, the build before is the first build, so the step's own verdict serves.
+                let since_first = if previous.is_some() { Some(self.verdict_between(&first, &new)) } else { None };
                 let builds = Comparable::borrowing(previous.as_ref().unwrap_or(&first), &new);
                 let diff = self.compare(&builds)?;
+                let since_first = since_first.unwrap_or(diff.verdict);
                 if index == paths.len() - 1 {
                     warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
                 }
@@ -150,6 +152,10 @@ impl Command {
         }
         self.output.emit(&trend)?;
         Ok(Outcome::of_gates(&trend.gates, &self.output))
+    }
+
+    fn verdict_between(&self, old: &Build, new: &Build) -> Score {
+        Diff::new(&Comparable::borrowing(old, new), &self.filter, &self.accepted).verdict
     }
 
     fn run_variants(&self, paths: &[PathBuf]) -> Result<Outcome> {

@@ -67,6 +67,17 @@ pub fn load_reference(loader: &Loader, path: &Path) -> Result<Build> {
     if build.has_needs() { Ok(build) } else { Err(Error::in_file(path, cause)) }
 }
 
+/// Warns of each glob that matches no function, and refuses a filter that keeps none at all.
+pub fn check_filter(filter: &Filter, build: &Build) -> Result<()> {
+    warn_of_idle_globs(filter, build);
+    if filter.is_empty() {
+        return Ok(());
+    }
+    let root = Root::of(build);
+    let keeps_any = build.functions.iter().any(|function| filter.keeps(&root, function));
+    if keeps_any { Ok(()) } else { Err(nothing_matches(build)) }
+}
+
 pub fn warn_of_idle_globs(filter: &Filter, build: &Build) {
     let root = Root::of(build);
     for glob in filter.idle_globs(build, &root) {

@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 use crate::input::Image;
 use crate::load::{self, Loader};
 use crate::measure::{Hooks, Request, measure_image};
-use crate::model::paths::Root;
 use crate::model::{Build, Detail, Filter, Measure};
 use crate::repair::{EditedSections, Reference, Repair, RepairedFile, SectionSizes, Totals};
 use crate::timing;
@@ -115,7 +114,7 @@ impl Args {
         let repair = |program| Repair::of(program, request, reference.as_ref());
         let (repairs, parts): (Vec<Repair>, Vec<Build>) = programs.iter().map(repair).collect::<Result<_>>()?;
         let mut before = merged(loader, name.clone(), parts)?;
-        check_filter(filter, &before)?;
+        loading::check_filter(filter, &before)?;
 
         let measure_repaired = |(image, repair): (&Image, &Repair)| {
             measure_image(image, request, Hooks { replaced_lists: Some(&repair.lists), ..Hooks::default() })
@@ -165,13 +164,6 @@ fn merged(loader: &Loader, name: String, parts: Vec<Build>) -> Result<Build> {
     loader.check(&build.name, &build.gaps)?;
     build.map_paths(&loader.path_maps);
     Ok(build)
-}
-
-fn check_filter(filter: &Filter, build: &Build) -> Result<()> {
-    loading::warn_of_idle_globs(filter, build);
-    let root = Root::of(build);
-    let matches = filter.is_empty() || build.functions.iter().any(|function| filter.keeps(&root, function));
-    if matches { Ok(()) } else { Err(loading::nothing_matches(build)) }
 }
 
 /// Without a copy nothing is compressed, so each section that would change counts uncompressed in both builds.

@@ -11,7 +11,6 @@ use super::{Outcome, files, loading};
 use crate::error::{Error, InFile, Result};
 use crate::gates;
 use crate::model::Build;
-use crate::model::paths::Root;
 use crate::verify::{Launch, Options, SavedResult, verify};
 use crate::view::Presentation;
 use crate::view::verify::VerifyReport;
@@ -139,11 +138,9 @@ impl Args {
         }
         let accepted = config.acceptances()?;
         let check = |build: &Build| {
-            loading::warn_of_idle_globs(&filter, build);
+            let checked = loading::check_filter(&filter, build);
             loading::warn_of_idle_acceptances(&accepted, build);
-            let root = Root::of(build);
-            let matches = filter.is_empty() || build.functions.iter().any(|function| filter.keeps(&root, function));
-            if matches { Ok(()) } else { Err(loading::nothing_matches(build)) }
+            checked
         };
         let options = Options {
             inputs: self.launches()?,

@@ -11,21 +11,34 @@ use super::launch::Launch;
 use super::scratch::{Run, ScratchFolder};
 use crate::error::{Error, Result};
 
+/// One word of the link command.
 struct Argument {
     text: String,
-    /// The real path of the source file, if the argument is its object.
+    /// If the argument is an object file, the real path of its source.
     source: Option<PathBuf>,
+    /// Set if the user's command had a source file here, and we have compiled it. The object lasts as long as this.
+    compile: Option<Run<String>>,
 }
 
 pub struct Linker {
     launch: Launch,
     arguments: Vec<Argument>,
-    /// The runs that made the objects, which last as long as they do.
-    _compiles: Vec<Run<String>>,
+    /// The run of rustc that made the objects, which last as long as it does.
+    _rustc_run: Option<Run<String>>,
 }
 
 fn real_source(command: &CompileCommand) -> Option<PathBuf> {
     command.source_path()?.canonicalize().ok()
+}
+
+fn real_users_object(command: &CompileCommand) -> Option<PathBuf> {
+    command.users_object.as_ref()?.canonicalize().ok()
+}
+
+impl Argument {
+    fn is_object_of(&self, source: Option<&Path>) -> bool {
+        source.is_some() && self.source.as_deref() == source
+    }
 }
 
 impl Linker {
@@ -33,27 +46,35 @@ impl Linker {
     /// compiles of those sources, or of the objects that it names.
     pub fn of_driver(scratch: &ScratchFolder, link: &CompileCommand, units: &[&CompileCommand]) -> Result<Self> {
         let words = link.arguments();
-        let sources: Vec<usize> = arguments::source_positions(words, link.compiler()).collect();
-        let prepare = |(index, word): (usize, &String)| -> Result<(Argument, Option<Run<String>>)> {
-            let file = link.folder().join(word).canonicalize().ok();
-            let is_file = |path: Option<PathBuf>| file.is_some() && path == file;
-            if sources.contains(&index)
-                && let Some(unit) = units.iter().find(|unit| is_file(real_source(unit)))
+        let source_positions: Vec<usize> = arguments::source_positions(words, link.compiler()).collect();
+        let argument_at = |index: usize| -> Result<Argument> {
+            let word = &words[index];
+            let Ok(file) = link.folder().join(word).canonicalize() else {
+                return Ok(Argument { text: word.clone(), source: None, compile: None });
+            };
+            if source_positions.contains(&index)
+                && let Some(unit) = units.iter().find(|unit| real_source(unit).as_ref() == Some(&file))
             {
                 scratch.announce(format!("Compiling {word}"));
                 let run = scratch.compile(unit, &[], Product::Object)?.succeeded()?;
-                return Ok((Argument { text: run.output.display().to_string(), source: file }, Some(run)));
+                return Ok(Argument { text: run.output.display().to_string(), source: Some(file), compile: Some(run) });
             }
-            let object_of = |unit: &CompileCommand| unit.users_object.as_ref()?.canonicalize().ok();
-            let source = units.iter().find(|unit| is_file(object_of(unit))).and_then(|unit| real_source(unit));
-            Ok((Argument { text: word.clone(), source }, None))
+            let unit_of_object = units.iter().find(|unit| real_users_object(unit).as_ref() == Some(&file));
+            let source = unit_of_object.and_then(|unit| real_source(unit));
+            Ok(Argument { text: word.clone(), source, compile: None })
         };
-        // `-x` would have the objects read as source.
+        // `-x LANGUAGE` has to go, or the driver would read the objects as source.
         let names_language = |index: usize| words[index].starts_with("-x") || (index > 0 && words[index - 1] == "-x");
-        let kept = words.par_iter().enumerate().with_max_len(1).filter(|&(index, _)| !names_language(index));
-        let (arguments, compiles): (Vec<_>, Vec<_>) =
-            kept.map(prepare).collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        Ok(Self { launch: link.launch().clone(), arguments, _compiles: compiles.into_iter().flatten().collect() })
+        let kept = (0..words.len()).into_par_iter().with_max_len(1).filter(|&index| !names_language(index));
+        let arguments = kept.map(argument_at).collect::<Result<_>>()?;
+        Ok(Self { launch: link.launch().clone(), arguments, _rustc_run: None })
+    }
+
+    /// The object that `of_driver` has made with the unit's own command, if it has compiled that unit.
+    pub fn compiled_object(&self, unit: &CompileCommand) -> Option<&Path> {
+        let source = real_source(unit);
+        let argument = self.arguments.iter().find(|argument| argument.is_object_of(source.as_deref()))?;
+        Some(&argument.compile.as_ref()?.output)
     }
 
     /// Has rustc build the program once, keep its objects, and print how it linked them.
@@ -62,22 +83,22 @@ impl Linker {
         let run = scratch.compile(program, &[], Product::Program)?.succeeded()?;
         let printed = run.printed.lines().rfind(|line| line.contains(" \"-o\" "));
         let words = printed.and_then(shlex::split).ok_or_else(|| Error::new("rustc did not say how it links"))?;
-        let (launch, words) =
-            Launch::parse(words, Some(std::path::absolute(program.folder().join(".")).map_err(Error::new)?))?;
+        let folder = std::path::absolute(program.folder().join(".")).map_err(Error::new)?;
+        let (launch, words) = Launch::parse(words, Some(folder))?;
         let argument = |text: String| {
             // The crate's own code is in one unit. Another object beside it holds the allocator's symbols.
             let is_own = text.ends_with("-cgu.0.rcgu.o");
-            Argument { source: if is_own { real_source(program) } else { None }, text }
+            Argument { source: if is_own { real_source(program) } else { None }, text, compile: None }
         };
         let arguments = super::outputs::without_c_outputs(words).arguments.into_iter().map(argument).collect();
-        Ok(Self { launch, arguments, _compiles: vec![run] })
+        Ok(Self { launch, arguments, _rustc_run: Some(run) })
     }
 
     /// Links with `object` in place of the unit's own. If that lies in an archive, `object` goes first, so that the
     /// linker has no need of the archive's member.
     pub fn link(&self, scratch: &ScratchFolder, unit: &CompileCommand, object: &Path) -> Result<Run<String>> {
         let source = real_source(unit);
-        let is_replaced = |argument: &Argument| source.is_some() && argument.source == source;
+        let is_replaced = |argument: &Argument| argument.is_object_of(source.as_deref());
         scratch.run(|output| {
             let mut command = self.launch.command();
             if !self.arguments.iter().any(is_replaced) {

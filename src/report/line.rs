@@ -24,6 +24,11 @@ impl Line {
         self
     }
 
+    pub fn followed_by(mut self, rest: Self) -> Self {
+        self.0.extend(rest.0);
+        self
+    }
+
     pub fn plain(&self) -> String {
         self.0.iter().map(Cell::display).collect()
     }

@@ -148,7 +148,10 @@ impl Judge {
             (statements_concerned(&build, findings), self.rerun.hits.saturating_mul(HITS_FACTOR))
         };
         let options = options_of(&self.rerun, hits, filter);
-        let pairing = ScalarPairing::new(&Pairing::new(&self.reference, &build.build), &self.facts, self.ids.clone());
+        // Each trial inlines and removes other functions, so it has to be paired with the reference anew.
+        let functions = Pairing::new(&self.reference, &build.build);
+        let has_finding = |function: &SourceFunction| !self.ids.in_function(function).is_empty();
+        let pairing = ScalarPairing::new(&functions, &self.facts, self.ids.clone(), has_finding);
         let mut runner = BuildRunner::new(&build, pairing, &options);
 
         let mut sightings = vec![None; findings.len()];

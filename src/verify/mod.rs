@@ -216,7 +216,7 @@ fn run_inputs(
     suitability::check_same_source(reference, build, &functions)?;
     let progress = Progress::start("stops")?;
     let analysis = ReferenceAnalysis::of(reference, build);
-    let scalars = ScalarPairing::new(&functions, &analysis.facts(), ScalarIds::default());
+    let scalars = ScalarPairing::new(&functions, &analysis.facts(), ScalarIds::default(), |_| true);
     let mut build_runner = BuildRunner::new(build, scalars, options);
     let mut judgements = Judgements::new(build, options);
     for launch in &options.inputs {

@@ -98,7 +98,7 @@ pub struct ScalarPairing<'b> {
     /// For each paired variable of the build, the reference's function and variable.
     partners: FxHashMap<VariableId, (&'b SourceFunction, &'b SourceVariable)>,
     /// The functions of the build that the reference has too.
-    paired: FxHashMap<usize, Counterpart>,
+    counterparts: FxHashMap<usize, Counterpart>,
     /// The functions of the build that may stand for others as well.
     merged: FxHashSet<usize>,
     /// It gains each scalar that the build shows.
@@ -106,35 +106,45 @@ pub struct ScalarPairing<'b> {
 }
 
 impl<'b> ScalarPairing<'b> {
-    pub fn new(pairing: &Pairing<'b>, facts: &ReferenceFacts, ids: ScalarIds) -> Self {
-        let (reference, build, mut partners) = (pairing.old, pairing.new, FxHashMap::default());
-        let certain = pairing.functions.pairs.iter().filter(|pair| !pair.is_uncertain);
-        for functions in certain.clone() {
-            let (old, new) = (&reference.functions[functions.old], &build.functions[functions.new]);
-            for pair in pairing.open(old, new).variables.pairs.iter().filter(|pair| !pair.is_uncertain) {
-                // If the variable has moved to another line, the two builds are not of the same source.
-                if old.variables[pair.old].line == new.variables[pair.new].line {
-                    let id = new.variables[pair.new].id;
-                    partners.insert(id, (old, &old.variables[pair.old]));
-                }
-            }
-        }
-        let counterpart = |old: usize| {
-            if facts.with_tainted_control_flow.contains(&declaration_of(&reference.functions[old])) {
+    /// Every function is paired, since any may be a caller. Variables are paired only in those functions of the
+    /// reference for which `pairs_variables` is true.
+    pub fn new(
+        pairing: &Pairing<'b>,
+        facts: &ReferenceFacts,
+        ids: ScalarIds,
+        pairs_variables: impl Fn(&SourceFunction) -> bool,
+    ) -> Self {
+        let mut partners = FxHashMap::default();
+        let mut counterparts = FxHashMap::default();
+        let mut index_in_build = FxHashMap::default();
+        for functions in pairing.functions.pairs.iter().filter(|pair| !pair.is_uncertain) {
+            let in_reference = &pairing.old.functions[functions.old];
+            let in_build = &pairing.new.functions[functions.new];
+            let declaration = declaration_of(in_reference);
+            let counterpart = if facts.with_tainted_control_flow.contains(&declaration) {
                 Counterpart::TaintedControlFlow
             } else {
                 Counterpart::Comparable
+            };
+            counterparts.insert(functions.new, counterpart);
+            index_in_build.insert(declaration, functions.new);
+            if !pairs_variables(in_reference) {
+                continue;
             }
-        };
-        let in_build: FxHashMap<_, _> =
-            certain.clone().map(|pair| (declaration_of(&reference.functions[pair.old]), pair.new)).collect();
-        let merged = merged_functions(&facts.twins, &in_build);
-        let paired = certain.map(|pair| (pair.new, counterpart(pair.old))).collect();
-        Self { partners, paired, merged, ids }
+            let variables = pairing.open(in_reference, in_build).variables;
+            for pair in variables.pairs.iter().filter(|pair| !pair.is_uncertain) {
+                let (old, new) = (&in_reference.variables[pair.old], &in_build.variables[pair.new]);
+                // If the variable has moved to another line, the two builds are not of the same source.
+                if old.line == new.line {
+                    partners.insert(new.id, (in_reference, old));
+                }
+            }
+        }
+        Self { partners, counterparts, merged: merged_functions(&facts.twins, &index_in_build), ids }
     }
 
     pub fn counterpart(&self, function: usize) -> Counterpart {
-        self.paired.get(&function).copied().unwrap_or(Counterpart::Missing)
+        self.counterparts.get(&function).copied().unwrap_or(Counterpart::Missing)
     }
 
     pub fn may_be_merged(&self, function: usize) -> bool {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run::Launch;
 use super::shape::Shape;
+use super::verdict::Verdict;
 use crate::error::{Error, InFile, Result};
 use crate::model::Cause;
 
@@ -106,18 +107,19 @@ impl SavedFinding {
 
 impl SavedResult {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::read_if_it_is_one(path)?.ok_or_else(|| Error::in_file(path, "is not the JSON of `dbgstats verify`"))
+        let text = std::fs::read_to_string(path).in_file(path)?;
+        let result = Self::parse(path, text.trim_start_matches('\u{feff}'))?;
+        result.ok_or_else(|| Error::in_file(path, "is not the JSON of `dbgstats verify`"))
     }
 
-    /// None for JSON that another command wrote.
-    pub fn read_if_it_is_one(path: &Path) -> Result<Option<Self>> {
+    /// Returns None for JSON that another command wrote. `path` is only for messages.
+    pub fn parse(path: &Path, text: &str) -> Result<Option<Self>> {
+        /// The fields by which the JSON of `verify` is recognised.
         #[derive(Deserialize)]
         struct Kind {
             first_frame: Option<serde::de::IgnoredAny>,
             rerun: Option<serde::de::IgnoredAny>,
         }
-        let text = std::fs::read_to_string(path).in_file(path)?;
-        let text = text.trim_start_matches('\u{feff}');
         let unreadable = |cause| Error::in_file(path, format_args!("is not the JSON of a dbgstats report: {cause}"));
         let kind: Kind = serde_json::from_str(text).map_err(unreadable)?;
         if kind.first_frame.is_none() {
@@ -143,7 +145,7 @@ impl SavedResult {
 
     /// The wrong variables that neither an `[[accept]]` nor the run's own baseline covers.
     pub fn new_wrong_findings(&self) -> impl Iterator<Item = &SavedFinding> {
-        self.rows.iter().filter(|row| row.verdict == "wrong" && !row.accepted && !row.known)
+        self.rows.iter().filter(|row| row.verdict == Verdict::Wrong.name() && !row.accepted && !row.known)
     }
 }
 

@@ -251,7 +251,7 @@ impl<'a> AuditReport<'a> {
             let variable = variable_name(&same[0].findings[0].variable);
             return vec![heading.cell(variable).text(" in ").name(&*same[0].function.name).text(".")];
         }
-        vec![Line([heading.0, self.sentence(same[0]).0].concat())]
+        vec![heading.followed_by(self.sentence(same[0]))]
     }
 
     fn next_steps(&self, causes: &[Vec<&VariableFindings<'_>>], invocation: &Invocation) -> Vec<NextStep> {

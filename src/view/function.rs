@@ -76,7 +76,7 @@ fn partly_missing_lines(column: &Column<'_>, last_line: u32) -> Vec<Line> {
         let share = mark.copies.map_or("some".into(), |it| format!("{} of {}", grouped(it.part), grouped(it.whole)));
         let line =
             Line::default().cell(variable_name(&column.variable.name)).text(format!(" at {lines}: in {share} copies"));
-        Line([line.0, holders_in_words(&column.lacking_at(first)).0].concat())
+        line.followed_by(holders_in_words(&column.lacking_at(first)))
     };
     runs.map(sentence).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::recipe::{INPUT, IR_AFTER};
+use super::recipe::{INPUT, IR_AFTER, OBJECT_AFTER, OBJECT_BEFORE};
 use crate::blame::measurement::{Measurement, SMALLEST_LOSS};
 use crate::blame::records::{self, IrChange};
 use crate::blame::subject::{Subject, VariableQuery};
@@ -23,7 +23,8 @@ pub struct Evidence {
 impl Evidence {
     /// Reads the files that a recipe leaves. Of several namesakes, it takes the one whose coverage falls most.
     pub fn in_folder(folder: &Path, wanted: &VariableQuery) -> Result<Self> {
-        let (before, after) = (unit::measure(&folder.join("before.o"))?, unit::measure(&folder.join("after.o"))?);
+        let before = unit::measure(&folder.join(OBJECT_BEFORE))?;
+        let after = unit::measure(&folder.join(OBJECT_AFTER))?;
         let mut subject = Subject::find(wanted, Some(&before), &after).map_err(|miss| miss.error)?;
         let fall = |nth| subject.read_namesake(&before, nth).percent() - subject.read_namesake(&after, nth).percent();
         subject.ordinal = (0..subject.namesakes).max_by(|&a, &b| fall(a).total_cmp(&fall(b))).unwrap_or(0);

@@ -162,14 +162,15 @@ fn first_that_shows<'a>(
     loss: &Loss,
 ) -> Result<(Scripts<'a>, String)> {
     let whole = module_before(unit, tools, fall)?;
-    let starts = ToolCommands::of(&unit.command, &whole);
-    let recipes = match pass.stage {
-        PassStage::MiddleEnd => starts.for_middle_end(unit, tools, pass, &whole)?,
-        _ => starts.for_back_end(&unit.optimised()?.log.passes, fall.before.selection.needed_pass(), pass),
+    let commands = ToolCommands::of(&unit.command, &whole);
+    let recipes = if pass.stage == PassStage::MiddleEnd {
+        commands.around_opt(&commands.spellings(unit, tools, pass, &whole)?)
+    } else {
+        let (all, needed) = (unit.optimised()?, fall.before.selection.needed_pass());
+        vec![commands.disabling(pass), commands.stopping_around(&all.log.passes, needed, pass)]
     };
-    for ir in
-        extracted(unit.scratch, tools, subject, &|symbol| pass.runs_on(symbol), &whole)?.into_iter().chain([whole])
-    {
+    let functions_alone = extracted(unit.scratch, tools, subject, &|symbol| pass.runs_on(symbol), &whole)?;
+    for ir in functions_alone.into_iter().chain([whole]) {
         for recipe in &recipes {
             let claim = format!("{} loses {} in {}", pass.name, subject.variable, subject.function);
             let scripts = Scripts { tools, subject, claim, recipe: recipe.clone() };

@@ -4,23 +4,28 @@
 
 use super::pipeline::{self, Entry};
 use super::tools::Tools;
-
 use crate::blame::passes::{self, Pass, PassLog};
-
 use crate::blame::unit::TranslationUnit;
 use crate::compiler::{CompileCommand, Compiler, Product, on_ir};
 use crate::error::Result;
 use crate::report::shell_line;
 
 pub const INPUT: &str = "reduced.ll";
-/// Only a recipe for the middle end writes this.
+/// Only a recipe that runs opt writes this.
 pub const IR_AFTER: &str = "after.ll";
+pub const OBJECT_BEFORE: &str = "before.o";
+pub const OBJECT_AFTER: &str = "after.o";
+/// How many of opt's pass names are tried in the search for the one that means the blamed pass.
 const NAMES_TRIED: usize = 12;
 
+/// Commands for a POSIX shell, which read [`INPUT`]. Every recipe makes [`OBJECT_AFTER`].
 #[derive(Clone)]
 pub struct ShellRecipe {
-    /// Commands for a POSIX shell, which make `before.o` and `after.o` from [`INPUT`].
     pub lines: Vec<String>,
+    /// Whether it also makes [`OBJECT_BEFORE`].
+    pub makes_object_before: bool,
+    /// Whether it also makes [`IR_AFTER`].
+    pub makes_ir_after: bool,
     /// Whether llc skips optional passes, and so is not quite what the user's compiler runs.
     pub is_llc_cut_short: bool,
 }
@@ -33,53 +38,66 @@ pub struct ToolCommands {
 
 impl ToolCommands {
     pub fn of(command: &CompileCommand, ir: &str) -> Self {
-        let options_unless = |other| if command.compiler() == other { Vec::new() } else { command.llvm_options() };
+        let compiler = command.compiler();
         let mut llc = vec!["llc".to_owned(), format!("-O{}", command.code_generator_level())];
-        let is_pic = matches!(command.compiler(), Compiler::Clang | Compiler::Rustc) && ir.contains("PIC Level");
+        let is_pic = matches!(compiler, Compiler::Clang | Compiler::Rustc) && ir.contains("PIC Level");
         if is_pic {
             llc.push("-relocation-model=pic".to_owned());
         }
-        llc.extend(options_unless(Compiler::Opt));
-        Self { opt_options: options_unless(Compiler::Llc), llc: shell_line(llc) }
+        // llc may not know an option that the user gave to opt, nor opt one that was given to llc.
+        if compiler != Compiler::Opt {
+            llc.extend(command.llvm_options());
+        }
+        let opt_options = if compiler == Compiler::Llc { Vec::new() } else { command.llvm_options() };
+        Self { opt_options, llc: shell_line(llc) }
     }
 
-    fn object(&self, option: &str, input: &str, side: &str) -> String {
+    /// `option` is empty, or starts with a space.
+    fn llc_line(&self, option: &str, input: &str, object: &str) -> String {
         let quiet = if option.contains("-opt-bisect") { " 2> /dev/null" } else { "" };
-        format!("{}{option} -filetype=obj {input} -o {side}.o{quiet}", self.llc)
+        format!("{}{option} -filetype=obj {input} -o {object}{quiet}", self.llc)
     }
 
-    /// The recipes to try, the simplest first. In the later ones llc works as at -O0, as it does past a bisection
-    /// limit.
-    pub fn for_middle_end(
-        &self,
-        unit: &TranslationUnit<'_>,
-        tools: &Tools,
-        pass: &Pass,
-        ir: &str,
-    ) -> Result<Vec<ShellRecipe>> {
-        Ok(self.with_opt(&self.spellings(unit, tools, pass, ir)?))
+    fn opt_line(&self, passes: &str) -> String {
+        let mut opt = vec!["opt".to_owned(), "-S".to_owned(), format!("-passes={passes}")];
+        opt.extend_from_slice(&self.opt_options);
+        format!("{} {INPUT} -o {IR_AFTER}", shell_line(opt))
     }
 
-    /// The recipe that makes only `after.o`, with every pass.
+    /// The recipe in which llc compiles the input with all its passes.
     pub fn llc_alone(&self) -> ShellRecipe {
-        ShellRecipe { lines: vec![self.object("", INPUT, "after")], is_llc_cut_short: false }
+        let lines = vec![self.llc_line("", INPUT, OBJECT_AFTER)];
+        ShellRecipe { lines, makes_object_before: false, makes_ir_after: false, is_llc_cut_short: false }
     }
 
-    /// `spellings` are values of `-passes`.
-    pub fn with_opt(&self, spellings: &[String]) -> Vec<ShellRecipe> {
-        let recipe = |passes: &String, option: &str| {
-            let mut opt = vec!["opt".to_owned(), "-S".to_owned(), format!("-passes={passes}")];
-            opt.extend_from_slice(&self.opt_options);
-            let opt = shell_line(opt);
-            let objects = [self.object(option, INPUT, "before"), self.object(option, IR_AFTER, "after")];
-            let lines = [format!("{opt} {INPUT} -o {IR_AFTER}")].into_iter().chain(objects).collect();
-            ShellRecipe { lines, is_llc_cut_short: !option.is_empty() }
-        };
-        ["", " -opt-bisect-limit=0"].iter().flat_map(|option| spellings.iter().map(|it| recipe(it, option))).collect()
+    /// The recipe in which opt runs these passes, and llc compiles only the result.
+    pub fn opt_then_llc(&self, passes: &str) -> ShellRecipe {
+        let lines = vec![self.opt_line(passes), self.llc_line("", IR_AFTER, OBJECT_AFTER)];
+        ShellRecipe { lines, makes_object_before: false, makes_ir_after: true, is_llc_cut_short: false }
     }
 
-    /// The values of `-passes` that run this pass and no other.
-    fn spellings(&self, unit: &TranslationUnit<'_>, tools: &Tools, pass: &Pass, ir: &str) -> Result<Vec<String>> {
+    /// The recipes in which opt runs a pass, and llc compiles the IR from before it and from after it. `spellings` are
+    /// values of `-passes`. The simplest recipes come first. In the later ones llc works as at -O0, as it does past a
+    /// bisection limit.
+    pub fn around_opt(&self, spellings: &[String]) -> Vec<ShellRecipe> {
+        let mut recipes = Vec::new();
+        for is_llc_cut_short in [false, true] {
+            let option = if is_llc_cut_short { " -opt-bisect-limit=0" } else { "" };
+            for passes in spellings {
+                let lines = vec![
+                    self.opt_line(passes),
+                    self.llc_line(option, INPUT, OBJECT_BEFORE),
+                    self.llc_line(option, IR_AFTER, OBJECT_AFTER),
+                ];
+                recipes.push(ShellRecipe { lines, makes_object_before: true, makes_ir_after: true, is_llc_cut_short });
+            }
+        }
+        recipes
+    }
+
+    /// The values of `-passes` that run this pass of the middle end and no other: its bare name, and that name with
+    /// each set of parameters that a pipeline gives it.
+    pub fn spellings(&self, unit: &TranslationUnit<'_>, tools: &Tools, pass: &Pass, ir: &str) -> Result<Vec<String>> {
         const PRINT: &str = "-print-pipeline-passes";
         let opt = |passes: &str, option: &str, ir: &str| {
             let arguments = [&self.opt_options[..], &[format!("-passes={passes}"), option.to_owned()]].concat();
@@ -96,6 +114,7 @@ impl ToolCommands {
                     spellings.push(spelling);
                 }
             }
+            // The name is the right one if opt then logs a run of the blamed pass.
             let log: Result<String> = opt(&spellings[spellings.len() - 1], "-opt-bisect-limit=-1", ir);
             if PassLog::whole(&log?).passes.iter().any(|it| it.name == pass.name) {
                 return Ok(spellings);
@@ -104,28 +123,30 @@ impl ToolCommands {
         Ok(Vec::new())
     }
 
-    /// Two recipes. The first turns the one pass off, which needs LLVM 22. The second stops llc before it and after it.
-    /// `needed` is the number of a pass that has to stay on.
-    pub fn for_back_end(&self, all: &[Pass], needed: Option<u32>, pass: &Pass) -> Vec<ShellRecipe> {
+    /// The recipe that runs llc without this pass of the code generator, and with it. It needs LLVM 22.
+    pub fn disabling(&self, pass: &Pass) -> ShellRecipe {
         let without = format!(" {}", shell_line([format!("-opt-disable={}", pass.name)]));
-        let disabling = vec![self.object(&without, INPUT, "before"), self.object("", INPUT, "after")];
+        let lines = vec![self.llc_line(&without, INPUT, OBJECT_BEFORE), self.llc_line("", INPUT, OBJECT_AFTER)];
+        ShellRecipe { lines, makes_object_before: true, makes_ir_after: false, is_llc_cut_short: false }
+    }
 
-        let mut stopping = vec![format!("{} -opt-bisect-limit=-1 {INPUT} -o /dev/null 2> passes.txt", self.llc)];
+    /// The recipe that stops llc just before this pass of the code generator, and just after it. It first lists the
+    /// passes, to look up their numbers. `needed` is the number in `all` of a pass that has to stay on.
+    pub fn stopping_around(&self, all: &[Pass], needed: Option<u32>, pass: &Pass) -> ShellRecipe {
+        let mut lines = vec![format!("{} -opt-bisect-limit=-1 {INPUT} -o /dev/null 2> passes.txt", self.llc)];
         let needed = needed.and_then(|number| passes::numbered(all, number));
         if let Some(needed) = needed {
-            stopping.push(number_into("needed", all, needed, "1"));
+            lines.push(number_into("needed", all, needed, "1"));
         }
-        stopping.extend([number_into("first", all, pass, "1"), number_into("last", all, pass, "$")]);
+        lines.push(number_into("first", all, pass, "1"));
+        lines.push(number_into("last", all, pass, "$"));
         let up_to = |limit: &str| match needed {
             Some(needed) if needed != pass => format!(" -opt-bisect=1-{limit},$needed"),
             _ => format!(" -opt-bisect-limit={limit}"),
         };
-        stopping.push(self.object(&up_to("$((first - 1))"), INPUT, "before"));
-        stopping.push(self.object(&up_to("$last"), INPUT, "after"));
-        vec![
-            ShellRecipe { lines: disabling, is_llc_cut_short: false },
-            ShellRecipe { lines: stopping, is_llc_cut_short: true },
-        ]
+        lines.push(self.llc_line(&up_to("$((first - 1))"), INPUT, OBJECT_BEFORE));
+        lines.push(self.llc_line(&up_to("$last"), INPUT, OBJECT_AFTER));
+        ShellRecipe { lines, makes_object_before: true, makes_ir_after: false, is_llc_cut_short: true }
     }
 }
 

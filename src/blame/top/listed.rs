@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::target::{Choice, ChosenVariable, Lines, Skipped, UnitIndex};
 use crate::blame::subject::{Subject, VariableQuery};
 use crate::blame::unit::TranslationUnit;
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, Result};
 use crate::model::paths;
 
 #[derive(Deserialize)]
@@ -27,16 +27,20 @@ struct Row {
     undecided_lines_lost: Option<u64>,
     #[serde(default)]
     accepted: bool,
-    /// False for what the diff puts down to an edit. Older diffs do not say.
+    /// False for what the diff puts down to an edit.
     judged: Option<bool>,
 }
 
 impl DiffRows {
-    pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).in_file(path)?;
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| {
+    /// `path` is only for messages.
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        serde_json::from_str(text).map_err(|cause| {
             Error::in_file(path, format_args!("is not the JSON of `dbgstats diff --by variable`: {cause}"))
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
     }
 
     /// The `count` worst regressions that the diff does not accept and that the units hold.

@@ -2,14 +2,13 @@
 
 use super::search::{self, Step};
 use super::trials::{Question, Trials};
-use crate::blame::flag_search::{Goal, enabled_flags, off};
+use crate::blame::flag_search::{Goal, commands_without_and_with, enabled_flags, off};
 use crate::blame::passes::Pass;
 use crate::blame::question::Effort;
 use crate::blame::records::{self, IrChange};
 use crate::blame::subject::{Subject, VariableQuery};
 use crate::blame::switches::switches;
 use crate::blame::unit::TranslationUnit;
-use crate::compiler::Product;
 use crate::error::{Error, Result};
 use crate::model::Cause;
 use crate::verify::{SavedFinding, Shape, Sighting, Verdict};
@@ -175,7 +174,9 @@ fn by_passes(question: &Question<'_>, as_is: Sighting) -> Result<Origin> {
     };
     Ok(match search.run(as_is)? {
         search::Answer::Pass(pass, sides) => {
-            let commands = [0, 1].map(|side| sides[side].selection.shown(&unit.command, ["before", "after"][side]));
+            let [before, after] = &*sides;
+            let commands =
+                [before.selection.shown(&unit.command, "before"), after.selection.shown(&unit.command, "after")];
             let change = change_at(&pass, &sides);
             let is_plain = sides[1].sighting.as_ref().is_some_and(|sighting| !sighting.shape.is_expression());
             if is_plain && change.as_ref().is_some_and(IrChange::promotes) {
@@ -205,10 +206,8 @@ fn by_flags(question: &Question<'_>, effort: Effort) -> Result<Origin> {
     let found = goal.search(&enabled_flags(unit)?, effort, &without)?;
     Ok(match (found.helpful.into_iter().next(), found.without_any) {
         (Some(best), _) => {
-            let flag = off(&best.name);
-            let shown = |extra: &[String], object| unit.command.shown(extra, Product::Object, object);
-            let commands = [shown(std::slice::from_ref(&flag), "before.o"), shown(&[], "after.o")];
-            Origin::Flag(FlagAtFault { flag, without: best.measurement, commands }.into())
+            let commands = commands_without_and_with(unit, &best.name);
+            Origin::Flag(FlagAtFault { flag: off(&best.name), without: best.measurement, commands }.into())
         }
         (None, Some(all_off)) if score(&all_off) >= NOT_WRONG => Origin::SeveralFlags,
         (None, Some(_)) => Origin::Unskippable,

@@ -13,7 +13,7 @@ use super::shortcut::shortcuts;
 use super::{Bug, Project};
 use crate::blame::passes::{Pass, PassStage};
 use crate::blame::records;
-use crate::blame::reduce::recipe::{INPUT, IR_AFTER, ToolCommands};
+use crate::blame::reduce::recipe::{INPUT, IR_AFTER, OBJECT_AFTER, ToolCommands};
 use crate::blame::reduce::scripts::Scripts;
 use crate::blame::reduce::{self, Reproducer, ShellRecipe, Tools};
 use crate::blame::subject::{Subject, VariableQuery};
@@ -56,7 +56,7 @@ pub struct WrongValueReproducer {
 impl Fault {
     pub fn proof_in(self, folder: &Path, wanted: &VariableQuery) -> Result<Option<Proof>> {
         let loader = Loader { keeps_findings: matches!(self, Self::Audit(_)), ..Loader::default() };
-        let object = loader.load(&folder.join("after.o"), Detail::Lines)?;
+        let object = loader.load(&folder.join(OBJECT_AFTER), Detail::Lines)?;
         let subject = Subject::find(wanted, None, &object).map_err(|miss| miss.error)?;
         match self {
             Self::Audit(cause) => {
@@ -126,7 +126,7 @@ impl<'t> Start<'t> {
             None => (vec![commands.llc_alone()], case.origin.audit_cause().map(Fault::Audit)),
             Some(PassAtFault { pass, .. }) => match opt_recipes(&commands, unit, &tools, pass, &ir)? {
                 recipes if !recipes.is_empty() => (recipes, Some(Fault::Record)),
-                _ => (commands.for_back_end(&all.log.passes, None, pass).split_off(1), None),
+                _ => (vec![commands.stopping_around(&all.log.passes, None, pass)], None),
             },
         };
         Ok(Self { unit, tools, subject, ir, recipes, fault })
@@ -186,21 +186,15 @@ fn opt_recipes(
     pass: &Pass,
     ir: &str,
 ) -> Result<Vec<ShellRecipe>> {
-    let mut recipes = match (pass.stage, &*pass.name) {
-        (PassStage::MiddleEnd, _) => commands.for_middle_end(unit, tools, pass, ir)?,
-        (_, "Loop Strength Reduction" | "loop-reduce") => commands.with_opt(&["loop-reduce".into()]),
-        (_, "CodeGen Prepare" | "codegenprepare") => {
-            commands.with_opt(&["require<profile-summary>,function(codegenprepare)".into()])
-        }
+    let spellings = match (pass.stage, &*pass.name) {
+        (PassStage::MiddleEnd, _) => commands.spellings(unit, tools, pass, ir)?,
+        (_, "Loop Strength Reduction" | "loop-reduce") => vec!["loop-reduce".into()],
+        (_, "CodeGen Prepare" | "codegenprepare") => vec!["require<profile-summary>,function(codegenprepare)".into()],
         _ => Vec::new(),
     };
     // The check is of the IR, so it makes no difference how llc runs. An object from before the pass would mislead,
     // since llc may run that pass itself.
-    recipes.retain(|recipe| !recipe.is_llc_cut_short);
-    for recipe in &mut recipes {
-        recipe.lines.retain(|line| !line.contains("before.o"));
-    }
-    Ok(recipes)
+    Ok(spellings.iter().map(|passes| commands.opt_then_llc(passes)).collect())
 }
 
 /// Removes the promises about the ranges of parameters, results and loads, which made-up inputs would break.
@@ -231,15 +225,15 @@ impl Proof {
 /// The lines of the show script that print what the recipe has made.
 fn display(scripts: &Scripts<'_>, proof: Option<&Proof>) -> String {
     let mut lines = String::new();
-    if scripts.recipe.lines.iter().any(|line| line.contains(IR_AFTER)) {
+    if scripts.recipe.makes_ir_after {
         for (side, file) in [("before", INPUT), ("after", IR_AFTER)] {
             lines += &format!("echo '== the IR {side} the pass'\nsed -n '/^define /,/^}}/p' {file}\n");
         }
     }
-    if scripts.recipe.lines.iter().any(|line| line.contains("before.o")) {
+    if scripts.recipe.makes_object_before {
         lines += &scripts.dwarf_of_both_sides();
     } else {
-        lines += &format!("echo '== the variable in after.o'\n{}\n", scripts.dwarf_of("after.o"));
+        lines += &format!("echo '== the variable in after.o'\n{}\n", scripts.dwarf_of(OBJECT_AFTER));
     }
     if matches!(proof, Some(Proof::Audit(_))) {
         lines += "objdump --disassemble --reloc --no-show-raw-insn --debug-vars=ascii after.o | sed 1,3d\n";

@@ -3,12 +3,13 @@
 //! A run answers for all the findings in that file, so each variant is built and run once, whichever of them asks.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::search::{self, Step};
 use crate::blame::selection::{PastLimit, Selection};
-use crate::blame::unit::TranslationUnit;
-use crate::compiler::{CompileCommand, Compiler, Linker, Product, Run};
+use crate::blame::unit::{IR_DOES_NOT_COMPILE, TranslationUnit};
+use crate::compiler::{Compiler, Linker, Product};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::verify::{Judge, SavedFinding, Sighting, TrialFile};
@@ -56,9 +57,8 @@ impl<'t> Trials<'t> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn link_and_run(&self, compile: Run<String>) -> Sightings {
-        let object = compile.succeeded()?;
-        let linked = self.linker.link(self.unit.scratch, &self.unit.command, &object.output)?.succeeded()?;
+    fn link_and_run(&self, object: &Path) -> Sightings {
+        let linked = self.linker.link(self.unit.scratch, &self.unit.command, object)?.succeeded()?;
         let path = &linked.output;
         let file = if self.links_library { TrialFile::Library(path) } else { TrialFile::Program(path) };
         self.judge.look(file, self.findings)
@@ -74,18 +74,14 @@ impl Question<'_> {
         self.trials.findings[self.index]
     }
 
+    /// What this variant of the file shows for the variable. `run` builds and runs it, unless that was done before.
     /// The outer error ends the search. The inner one is the trial's own failure.
-    fn ask(&self, variant: String, compile: impl FnOnce() -> Result<Run<String>>) -> Result<Result<Option<Sighting>>> {
+    fn ask(&self, variant: String, run: impl FnOnce() -> Sightings) -> Result<Result<Option<Sighting>>> {
         let known = self.trials.known().get(&variant).cloned();
         let sightings = known.unwrap_or_else(|| {
-            let finding = self.finding();
-            self.unit().scratch.announce(format!(
-                "{} in {}: rebuilding {}",
-                finding.variable,
-                finding.function,
-                self.unit().name()
-            ));
-            self.trials.link_and_run(compile()?)
+            let (SavedFinding { variable, function, .. }, unit) = (self.finding(), self.unit());
+            unit.scratch.announce(format!("{variable} in {function}: rebuilding {}", unit.name()));
+            run()
         });
         interrupt::check().map_err(Error::new)?;
         self.trials.known().insert(variant, sightings.clone());
@@ -95,15 +91,25 @@ impl Question<'_> {
     /// With these arguments added to the file's command.
     pub fn with_arguments(&self, extra: &[String]) -> Result<Result<Option<Sighting>>> {
         let unit = self.unit();
-        self.ask(format!("{extra:?}"), || unit.scratch.compile(&unit.command, extra, Product::Object))
+        self.ask(format!("{extra:?}"), || {
+            if extra.is_empty()
+                && let Some(object) = self.trials.linker.compiled_object(&unit.command)
+            {
+                return self.trials.link_and_run(object);
+            }
+            let compiled = unit.scratch.compile(&unit.command, extra, Product::Object)?.succeeded()?;
+            self.trials.link_and_run(&compiled.output)
+        })
     }
 
+    /// Returns None if the compiler or the program fails.
     fn with_selection(&self, selection: Selection) -> Result<Option<Step>> {
-        let unit = self.unit();
-        let compile =
-            |command: &CompileCommand, extra: &[String]| unit.scratch.compile(command, extra, Product::Object);
-        let run = || unit.with_command_for(selection, compile)?.ok_or_else(|| Error::new("its IR cannot be compiled"));
-        Ok(self.ask(format!("{selection:?}"), run)?.ok().map(|sighting| Step { selection, sighting }))
+        let outcome = self.ask(format!("{selection:?}"), || {
+            let compiled = self.unit().compile_with(selection)?.ok_or_else(|| Error::new(IR_DOES_NOT_COMPILE))?;
+            let compiled = compiled.succeeded()?;
+            self.trials.link_and_run(&compiled.output)
+        })?;
+        Ok(outcome.ok().map(|sighting| Step { selection, sighting }))
     }
 }
 

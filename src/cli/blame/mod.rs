@@ -4,7 +4,7 @@ mod reproducers;
 mod wrong_values;
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
@@ -17,7 +17,7 @@ use super::{Outcome, files};
 use crate::blame::top::{self, DiffRows, Skipped, Top};
 use crate::blame::{Blame, Effort, Question, TranslationUnit, VariableQuery, survey};
 use crate::compiler::{self, CompileCommand, Database, ScratchFolder};
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 use crate::model::{Filter, NamePatterns};
 use crate::report::Report;
 use crate::verify::SavedResult;
@@ -108,17 +108,42 @@ pub struct Args {
     output: OutputArgs,
 }
 
+/// What `--from` names.
+enum SavedReport {
+    Diff(DiffRows),
+    Verify(SavedResult),
+}
+
+impl SavedReport {
+    fn read(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).in_file(path)?;
+        let text = text.trim_start_matches('\u{feff}');
+        // A diff can be very large, so it is tried first and parsed only once. A row of `verify` never parses as one
+        // of a diff, but a report without rows could be either.
+        let as_diff = DiffRows::parse(path, text);
+        let is_surely_diff = as_diff.as_ref().is_ok_and(|rows| !rows.is_empty());
+        if !is_surely_diff && let Some(result) = SavedResult::parse(path, text)? {
+            return Ok(Self::Verify(result));
+        }
+        as_diff.map(Self::Diff)
+    }
+}
+
 impl Args {
     pub fn run(self) -> Result<Outcome> {
-        if let Some(result) = self.from.as_deref().map(SavedResult::read_if_it_is_one).transpose()?.flatten() {
-            return ScratchFolder::with(|scratch| self.blame_wrong_values(scratch, &result));
-        }
+        let diff_rows = match self.from.as_deref().map(SavedReport::read).transpose()? {
+            Some(SavedReport::Verify(result)) => {
+                return ScratchFolder::with(|scratch| self.blame_wrong_values(scratch, &result));
+            }
+            Some(SavedReport::Diff(rows)) => Some(rows),
+            None => None,
+        };
         if self.compile_commands.is_some() && !self.command.is_empty() {
             return Err(Error::new(
                 "--compile-commands cannot be used with a command after `--`, except with a result of `verify`",
             ));
         }
-        let (output, report) = ScratchFolder::with(|scratch| self.run_in(scratch))?;
+        let (output, report) = ScratchFolder::with(|scratch| self.run_in(scratch, diff_rows))?;
         output.emit(&*report)?;
         Ok(Outcome::Passed)
     }
@@ -127,14 +152,13 @@ impl Args {
         self.top.is_some() || self.from.is_some()
     }
 
-    fn run_in(&self, scratch: &ScratchFolder) -> Result<(Output, Box<dyn Report>)> {
-        let listing = self.from.as_deref().map(DiffRows::read).transpose()?;
+    fn run_in(&self, scratch: &ScratchFolder, diff_rows: Option<DiffRows>) -> Result<(Output, Box<dyn Report>)> {
         let (commands, skipped) = self.commands(scratch)?;
         let output = self.check_outputs(&commands, Vec::new())?;
         let units: Vec<TranslationUnit<'_>> =
             commands.into_iter().map(|command| TranslationUnit::new(scratch, command)).collect();
         let report: Box<dyn Report> = match (&self.function, &self.variable) {
-            _ if self.is_for_many() => Box::new(self.blame_many(&units, listing, skipped)?),
+            _ if self.is_for_many() => Box::new(self.blame_many(&units, diff_rows, skipped)?),
             (Some(function), Some(variable)) => Box::new(self.blame_one(&units, function, variable)?),
             _ if units.len() > 1 && units[0].command.cargo_package().is_none() => {
                 return Err(Error::new("--survey reads one compile; give a command with one source file"));
@@ -195,12 +219,12 @@ impl Args {
     fn blame_many(
         &self,
         units: &[TranslationUnit<'_>],
-        listing: Option<DiffRows>,
+        diff_rows: Option<DiffRows>,
         skipped: Vec<Skipped>,
     ) -> Result<TopReport> {
         let count = self.top.map_or(USUAL_TOP, NonZeroUsize::get);
-        let mut choice = match listing {
-            Some(listing) => listing.choose(units, count)?,
+        let mut choice = match diff_rows {
+            Some(rows) => rows.choose(units, count)?,
             None => {
                 let functions = NamePatterns::new(self.function.as_slice())?;
                 top::rank(units, &Filter { functions, ..self.globs.filter(&Config::load(None)?)? }, count)?

@@ -28,6 +28,18 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// As reports spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Right => "right",
+            Self::Unassigned => "unassigned",
+            Self::NotJudged(_) => "not_judged",
+            Self::Unreadable => "unreadable",
+            Self::Stale => "stale",
+            Self::Wrong => "wrong",
+        }
+    }
+
     pub fn is_finding(self) -> bool {
         matches!(self, Self::Stale | Self::Wrong)
     }

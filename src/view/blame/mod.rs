@@ -3,6 +3,7 @@
 mod bisection;
 mod fields;
 mod flags;
+mod left_out;
 mod reproducer;
 mod survey;
 mod top;

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::left_out;
 use super::reproducer::Saved;
 use crate::blame::fall::BackEndCheck;
 use crate::blame::switches::{SwitchEffect, SwitchTrial};
-use crate::blame::top::{Case, Lines, PassGroup, Skipped, Top};
+use crate::blame::top::{Case, Lines, PassGroup, Top};
 use crate::blame::{Blame, Investigation, Verdict, flag_search};
 use crate::error::Result;
 use crate::report::text::{counted, grouped};
@@ -74,19 +75,6 @@ fn helpful_switches_of_group(group: &PassGroup<'_>) -> Cell {
     } else {
         Cell::text(words.join(", "))
     }
-}
-
-pub fn left_out(skipped: &[Skipped], limit: RowLimit) -> Vec<Line> {
-    let (shown, rest) = limit.split(skipped);
-    let mut lines = Vec::new();
-    for skipped in shown {
-        let cause = skipped.cause.to_string().lines().take(2).collect::<Vec<_>>().join(" ");
-        lines.push(Line::new("Left out: ").name(&skipped.what).text(": ").name(cause));
-    }
-    if !rest.is_empty() {
-        lines.push(Line::new(format!("Left out: {} more.", rest.len())));
-    }
-    lines
 }
 
 impl TopReport {
@@ -209,14 +197,13 @@ impl TopReport {
             let rest = lines.split_off(limit.rows());
             lines.push(Line::new(format!("{} more unconfirmed.", rest.len())));
         }
-        lines.extend(left_out(&self.top.skipped, limit));
+        lines.extend(left_out::lines(&self.top.skipped, limit));
         lines
     }
 
     fn reproducer_lines(&self) -> Vec<Line> {
         let line = |(case, outcome): (&Case, _)| {
-            let named = case.blame.named_after(Line::default()).text(": ");
-            Line([named.0, Saved::in_words(outcome).0].concat())
+            case.blame.named_after(Line::default()).text(": ").followed_by(Saved::in_words(outcome))
         };
         self.top.cases.iter().zip(&self.reproducers).map(line).collect()
     }
@@ -359,10 +346,7 @@ impl Report for TopReport {
             ]
         };
         let records = Records::new(columns, self.top.cases.iter().map(row).collect::<Vec<_>>());
-        match self.top.skipped.len() {
-            0 => records,
-            count => records.with_constant("incomplete", Cell::text(format!("{count} left out"))),
-        }
+        left_out::noted_in(records, &self.top.skipped)
     }
 
     fn fields(&self) -> Fields {
@@ -375,11 +359,10 @@ impl Report for TopReport {
                 "brought_back_by": Value::from_iter(counts),
             })
         };
-        let skipped = self.top.skipped.iter().map(|it| json!({"what": it.what, "cause": it.cause.to_string()}));
         vec![
             ("lines_counted", json!(if self.top.lines == Lines::Live { "live" } else { "all" })),
             ("groups", self.top.groups().iter().map(group).collect()),
-            ("left_out", skipped.collect()),
+            ("left_out", left_out::json(&self.top.skipped)),
             ("compiles", json!(self.compiles)),
             ("ranking_compiles", json!(self.top.ranking_compiles)),
         ]

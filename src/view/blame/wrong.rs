@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::left_out;
 use super::reproducer::{Saved, quoted_ir};
-use super::top::left_out;
 use super::wording::{listing, reproduction};
 use crate::blame::wrong::reproduce::WrongValueReproducer;
 use crate::blame::wrong::{Bug, Case, Origin, SwitchOutcome, WrongValues};
@@ -14,7 +14,8 @@ use crate::report::text::{counted, grouped};
 use crate::report::{
     Block, Brief, Cell, Columns, Document, Fields, Invocation, Line, NextStep, Records, Report, RowLimit, Table,
 };
-use crate::verify::{SavedFinding, Sighting, Verdict};
+use crate::verify::{SavedFinding, Sighting};
+use crate::view::verify::held_values;
 
 /// How many of a bug's other variables are named, unless the user asks for a number of rows.
 const USUAL_NAMES: usize = 6;
@@ -47,25 +48,12 @@ fn named(line: Line, finding: &SavedFinding) -> Line {
     line.name(finding.name()).text(" in ").name(&finding.function)
 }
 
-fn held(finding: &SavedFinding) -> String {
-    let more = if finding.has_more_expected { " and more" } else { "" };
-    if finding.expected.is_empty() { "another variant".into() } else { finding.expected.join(", ") + more }
-}
-
-fn verdict_name(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Wrong => "wrong",
-        Verdict::Stale => "stale",
-        _ => "right",
-    }
-}
-
 fn seen(label: &str, sighting: Option<&Sighting>) -> Line {
     let Some(Sighting { verdict, shown, location, .. }) = sighting else {
         return Line::new(format!("{label}, a debugger shows no value there."));
     };
     let line = Line::new(format!("{label}, ")).name(location).text(" gives ").name(shown);
-    line.text(format!(", which is {}.", verdict_name(*verdict)))
+    line.text(format!(", which is {}.", verdict.name()))
 }
 
 /// What a debugger shows without the pass or flag at fault, and with it. The second is None for a flag, since that is
@@ -119,7 +107,8 @@ fn story(case: &Case) -> Vec<Line> {
     let finding = &case.finding;
     let line = named(Line::default(), finding).text(", at ").name(format!("{}:{}", finding.file, finding.line));
     let line = line.text(": ").name(&finding.location).text(" gives ").name(&finding.shown);
-    let mut lines = vec![line.text(", and it holds ").name(held(finding)).text(".")];
+    let held = held_values(&finding.expected, finding.has_more_expected, " and more");
+    let mut lines = vec![line.text(", and it holds ").name(held).text(".")];
     let [before, after] = sides(case);
     match &case.origin {
         Origin::Pass(_) => lines.extend([seen("Before the pass", before), seen("After it", after)]),
@@ -161,7 +150,7 @@ impl WrongValuesReport {
 
     fn describe(&self, index: usize, bug: &Bug, limit: RowLimit, document: &mut Document) {
         let first = &bug.cases[0];
-        let title = Line([Line::new(format!("Cause {}: ", index + 1)).0, cause(first).0].concat());
+        let title = Line::new(format!("Cause {}: ", index + 1)).followed_by(cause(first));
         document.push(Block::Headline(title));
         let mut lines = story(first);
         let (others, rest) = limit.or(USUAL_NAMES).split(&bug.cases[1..]);
@@ -207,7 +196,7 @@ impl Report for WrongValuesReport {
     fn document(&self, limit: RowLimit) -> Document {
         let mut document = Document::default();
         document.push(Block::Headline(self.headline()));
-        document.push_bullets(left_out(&self.found.skipped, limit));
+        document.push_bullets(left_out::lines(&self.found.skipped, limit));
         if self.found.bugs.is_empty() {
             return document;
         }
@@ -224,12 +213,12 @@ impl Report for WrongValuesReport {
     fn brief(&self, limit: RowLimit, invocation: &Invocation) -> Brief {
         let mut document = Document::default();
         document.push(Block::Headline(self.headline()));
-        document.push_bullets(left_out(&self.found.skipped, limit));
+        document.push_bullets(left_out::lines(&self.found.skipped, limit));
         let Some(worst) = self.found.bugs.first().map(|bug| &bug.cases[0]) else {
             return Brief { is_whole: !limit.is_fitted(), ..Brief::new(document, []) };
         };
         document.push(self.table(limit));
-        document.push(Line([Line::new("Cause 1: ").0, cause(worst).0].concat()));
+        document.push(Line::new("Cause 1: ").followed_by(cause(worst)));
         document.push_bullets(story(worst));
         document.push_bullets(limit.split(&self.reproducers).0.iter().map(Saved::in_words).collect());
         let mut steps = vec![NextStep { purpose: "To see it in gdb", command: worst.finding.command.clone() }];
@@ -242,7 +231,8 @@ impl Report for WrongValuesReport {
     fn records(&self) -> Records<'_> {
         let as_json = |value: Value| Cell::Json(value.into());
         let side = move |case: &Case, index: usize| {
-            let describe = |it: &Sighting| json!({"verdict": verdict_name(it.verdict), "shown": it.shown, "location": it.location});
+            let describe =
+                |it: &Sighting| json!({"verdict": it.verdict.name(), "shown": it.shown, "location": it.location});
             as_json(json!(sides(case)[index].map(describe)))
         };
         let mut columns = self.columns();
@@ -262,10 +252,7 @@ impl Report for WrongValuesReport {
 
     fn csv_records(&self) -> Records<'_> {
         let records = self.columns().records(self.numbered_cases());
-        match self.found.skipped.len() {
-            0 => records,
-            count => records.with_constant("incomplete", Cell::text(format!("{count} left out"))),
-        }
+        left_out::noted_in(records, &self.found.skipped)
     }
 
     fn fields(&self) -> Fields {
@@ -281,10 +268,9 @@ impl Report for WrongValuesReport {
                 "reproducer": self.reproducers.get(index).map(Saved::json),
             })
         };
-        let skipped = self.found.skipped.iter().map(|it| json!({"what": it.what, "cause": it.cause.to_string()}));
         vec![
             ("groups", self.found.bugs.iter().enumerate().map(group).collect()),
-            ("left_out", skipped.collect()),
+            ("left_out", left_out::json(&self.found.skipped)),
             ("compiles", json!(self.compiles)),
             ("trial_programs", json!(self.found.programs_run)),
         ]
@@ -295,7 +281,7 @@ impl Report for WrongValuesReport {
 pub fn bug_report(bug: &Bug, made: &WrongValueReproducer, compiler: &str) -> Document {
     let (case, reproducer, mut document) = (&bug.cases[made.case], &made.reproducer, Document::default());
     let headline = named(Line::new("A debugger shows a wrong value for "), &case.finding).text(": ");
-    document.push(Block::Headline(Line([headline.0, cause(case).0].concat())));
+    document.push(Block::Headline(headline.followed_by(cause(case))));
     document.push(match &made.proof {
         Some(proof) => Block::Preformatted(proof.in_words()),
         None => {

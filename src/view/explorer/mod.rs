@@ -23,7 +23,7 @@ pub use self::diff::{DiffOptions, of_diff};
 use self::figures::{Figure, Heading};
 use self::listings::Listings;
 use self::lists::{List, StoredList};
-pub use self::run::{held_in_words, of_run, target_of_finding};
+pub use self::run::{of_run, target_of_finding};
 use super::listing::{COPIES_NOT_MEASURED, Column, Listing};
 use super::marker::Marker;
 use crate::input::Sources;

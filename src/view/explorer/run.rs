@@ -13,6 +13,7 @@ use crate::report::{Explorer, Target};
 use crate::verify::{Finding, Tally, Verdict, Verification};
 use crate::view::listing::{Column, Listing, Remark};
 use crate::view::marker::Marker;
+use crate::view::verify::held_values;
 
 #[derive(Clone, Copy, Default)]
 struct Outcome {
@@ -165,19 +166,12 @@ fn mark_stand_in(column: &mut Column<'_>, finding: &Finding, line: u32) {
     column.remarks.push(Remark { line, text, command: finding.command.clone() });
 }
 
-/// What the variable really holds at the example's line.
-pub fn held_in_words(finding: &Finding) -> String {
-    if finding.expected.is_empty() {
-        return "another variant".into();
-    }
-    finding.expected.join(", ") + if finding.has_more_expected { " and others" } else { "" }
-}
-
 fn example_in_words(finding: &Finding) -> String {
     let member = if finding.member.is_empty() { String::new() } else { format!("{} ", finding.member) };
     let frame = if finding.is_outer { " in a caller" } else { "" };
     let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.meaning()));
     let accepted = if finding.accepted.is_some() { "; accepted" } else { "" };
-    let (shown, location, held) = (&finding.shown, &finding.location, held_in_words(finding));
+    let held = held_values(&finding.expected, finding.has_more_expected, " and others");
+    let Finding { shown, location, .. } = finding;
     format!("{member}shown as {shown}{frame}, from {location}{cause}; it holds {held}{accepted}")
 }

@@ -35,8 +35,21 @@ pub struct VerifyReport<'a> {
     gates: &'a [GateResult],
 }
 
-fn verdict_of(finding: &Finding) -> &'static str {
-    if finding.verdict == Verdict::Wrong { "wrong" } else { "stale" }
+/// What a variable really holds at a line, given the first few of its values. `more` follows them if it has others. A
+/// field of a Rust enum has no value at all where the enum is another variant.
+pub fn held_values(examples: &[String], has_more: bool, more: &str) -> String {
+    if examples.is_empty() {
+        return "another variant".into();
+    }
+    examples.join(", ") + if has_more { more } else { "" }
+}
+
+/// Such as `rdi (clobbered by call)`.
+fn location_with_cause(finding: &Finding) -> String {
+    match finding.cause {
+        Some(cause) => format!("{} ({})", finding.location, cause.name().replace('_', " ")),
+        None => finding.location.clone(),
+    }
 }
 
 fn counts(tally: &Tally) -> Value {
@@ -123,18 +136,16 @@ impl<'a> VerifyReport<'a> {
             let accepted = if finding.accepted.is_some() { ", accepted" } else { "" };
             let known = if finding.is_known { ", known" } else { "" };
             let frame = if finding.is_outer { " in a caller" } else { "" };
-            let more = finding.has_more_expected.then(|| "…".to_owned());
-            let holds: Vec<String> = finding.expected.iter().cloned().chain(more).collect();
-            let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.name().replace('_', " ")));
+            let held = held_values(&finding.expected, finding.has_more_expected, ", …");
             vec![
-                Cell::text(format!("{}{frame}{accepted}{known}", verdict_of(finding))),
+                Cell::text(format!("{}{frame}{accepted}{known}", finding.verdict.name())),
                 Cell::name(self.name_of(finding)).leading_to(target),
                 subjects::label(&subject, By::Function, root),
                 self.presentation.links.place(root, &finding.file, finding.line),
                 Cell::text(format!("{:#x}", finding.address)),
                 Cell::name(&finding.shown),
-                if holds.is_empty() { Cell::text("another variant") } else { Cell::name(holds.join(", ")) },
-                Cell::name(format!("{}{cause}", finding.location)),
+                if finding.expected.is_empty() { Cell::text(held) } else { Cell::name(held) },
+                Cell::name(location_with_cause(finding)),
             ]
         };
         shown.iter().for_each(|finding| table.row(row(finding)));
@@ -211,7 +222,7 @@ impl Report for VerifyReport<'_> {
         let tally = |finding: &Finding| self.result.by_variable[&finding.variable];
         let lines = |lines: &[u32]| Cell::List(lines.iter().map(|&line| Cell::Count(line.into())).collect());
         let mut columns = Columns::<&Finding>::new();
-        columns.field("verdict", |finding| Cell::text(verdict_of(finding)));
+        columns.field("verdict", |finding| Cell::text(finding.verdict.name()));
         columns.field("function", |finding| Cell::name(self.label(finding, By::Function)));
         columns.field("variable", |finding| Cell::name(self.label(finding, By::Variable)));
         columns.field(

@@ -1,6 +1,6 @@
 //! The page of `dbgstats verify`. Its table of findings has room for a count and a command in each row.
 
-use super::VerifyReport;
+use super::{VerifyReport, held_values, location_with_cause};
 use crate::model::groups::By;
 use crate::report::text::counted;
 use crate::report::{Block, Cell, RowLimit, Table};
@@ -39,8 +39,6 @@ impl VerifyReport<'_> {
         if finding.is_known {
             notes.push("known");
         }
-        let cause = finding.cause.map_or(String::new(), |cause| format!(" ({})", cause.name().replace('_', " ")));
-
         vec![
             Cell::name(self.name_of(finding)).leading_to(explorer::target_of_finding(self.result, finding)),
             subjects::label(&self.subject(finding), By::Function, root),
@@ -48,8 +46,8 @@ impl VerifyReport<'_> {
             Cell::Count(tally.wrong),
             Cell::Count(tally.stale),
             Cell::name(&finding.shown),
-            Cell::name(explorer::held_in_words(finding)),
-            Cell::name(format!("{}{cause}", finding.location)),
+            Cell::name(held_values(&finding.expected, finding.has_more_expected, " and others")),
+            Cell::name(location_with_cause(finding)),
             Cell::text(notes.join(", ")),
             Cell::Command(finding.command.clone()),
         ]
