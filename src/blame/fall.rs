@@ -2,17 +2,19 @@
 
 use crate::blame::measurement::Measurement;
 use crate::blame::passes::Pass;
-use crate::blame::selection::Selection;
+use crate::blame::selection::PassSelection;
 
 /// One compile: the passes that ran in it, and what its object says of the variable.
 #[derive(Clone)]
 pub struct Trial {
-    pub selection: Selection,
+    pub selection: PassSelection,
     pub measurement: Measurement,
 }
 
+/// A drop in the variable's coverage from one bisection limit to a higher one.
 pub struct Fall {
-    /// The passes between the two sides. There are several only if the compiler fails at every limit between them.
+    /// The passes that run in `after` and not in `before`. There are several only if the compiler fails at every limit
+    /// between the two.
     pub passes: Vec<Pass>,
     pub before: Trial,
     pub after: Trial,
@@ -40,6 +42,7 @@ impl Fall {
         if let [pass] = &self.passes[..] { Some(pass) } else { None }
     }
 
+    /// The number of its last pass.
     pub fn number(&self) -> u32 {
         self.passes.last().map_or(self.after.selection.limit, |pass| pass.number)
     }
@@ -50,6 +53,6 @@ impl Fall {
 
     /// Of the compiles after the fall, the one that is most like the user's own compile.
     pub fn fullest_after(&self) -> &Trial {
-        if let BackEndCheck::Confirmed(side) = &self.check { side } else { &self.after }
+        if let BackEndCheck::Confirmed(trial) = &self.check { trial } else { &self.after }
     }
 }

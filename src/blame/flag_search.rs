@@ -11,7 +11,10 @@ use super::unit::TranslationUnit;
 use crate::compiler::Product;
 use crate::error::Result;
 
+/// How many groups the flags are split into at the start.
 const FIRST_GROUPS: usize = 8;
+/// A group with which GCC fails may still hold a helpful flag. It gets this score, so that it is halved last.
+const SCORE_OF_FAILURE: f64 = -1.0;
 
 /// A flag, and what a compile with it turned off says of the variable.
 pub struct HelpfulFlag<T> {
@@ -67,16 +70,16 @@ impl<T: Send> Goal<'_, T> {
     pub fn search(&self, names: &[String], effort: Effort, without: Without<'_, T>) -> Result<FoundFlags<T>> {
         let mut found = FoundFlags { helpful: Vec::new(), needed: Vec::new(), without_any: None };
         let size = if effort == Effort::EveryPass { 1 } else { names.len().div_ceil(FIRST_GROUPS).max(1) };
-        let mut next: Vec<&[String]> = names.chunks(size).collect();
-        // The groups that are yet to be halved, each with its score. A group that fails to compile may hold a helpful
-        // flag too, so it is kept with the lowest score.
+        let mut to_try: Vec<&[String]> = names.chunks(size).collect();
+        // The groups that are yet to be halved, each with its score.
         let mut promising: Vec<(f64, &[String])> = Vec::new();
-        let (mut compiles, mut is_met) = (0, false);
-        while !next.is_empty() {
+        let mut compiles = 0;
+        let mut is_met = false;
+        while !to_try.is_empty() {
             let measurements =
-                next.par_iter().with_max_len(1).map(|group| without(group)).collect::<Result<Vec<_>>>()?;
-            compiles += next.len();
-            for (group, measurement) in next.drain(..).zip(measurements) {
+                to_try.par_iter().with_max_len(1).map(|group| without(group)).collect::<Result<Vec<_>>>()?;
+            compiles += to_try.len();
+            for (group, measurement) in to_try.drain(..).zip(measurements) {
                 match (group, measurement) {
                     (_, Some(measurement)) if !self.is_helped_by(&measurement) => {}
                     ([name], Some(measurement)) => {
@@ -84,14 +87,16 @@ impl<T: Send> Goal<'_, T> {
                         found.helpful.push(HelpfulFlag { name: name.clone(), measurement });
                     }
                     ([name], None) => found.needed.push(name.clone()),
-                    (_, measurement) => promising.push((measurement.as_ref().map_or(-1.0, self.score), group)),
+                    (_, Some(measurement)) => promising.push(((self.score)(&measurement), group)),
+                    (_, None) => promising.push((SCORE_OF_FAILURE, group)),
                 }
             }
-            // The next group to halve goes last: the one with the best score, and of equals the smallest.
+            // The next group to halve is sorted to the end: the one with the best score, and among equals the smallest.
             promising.sort_by(|(score_a, a), (score_b, b)| score_a.total_cmp(score_b).then(b.len().cmp(&a.len())));
             let goes_on = !is_met || compiles < self.compiles_for_others;
             if goes_on && let Some((_, group)) = promising.pop() {
-                next.extend(group.chunks(group.len().div_ceil(2)));
+                let halves = group.chunks(group.len().div_ceil(2));
+                to_try.extend(halves);
             }
         }
         let score = |flag: &HelpfulFlag<T>| (self.score)(&flag.measurement);
@@ -107,6 +112,7 @@ impl<T: Send> Goal<'_, T> {
 /// The optimisations that the command turns on, without their `-f`.
 pub fn enabled_flags(unit: &TranslationUnit<'_>) -> Result<Vec<String>> {
     let given = unit.command.arguments();
+    // GCC is asked with only the options that can affect the answer. `-B FOLDER` chooses which compiler proper runs.
     let is_relevant = |&(index, argument): &(usize, &String)| {
         let is_folder = index > 0 && given[index - 1] == "-B";
         is_folder || ["-O", "-f", "-m", "-g", "-B"].iter().any(|prefix| argument.starts_with(prefix))

@@ -10,9 +10,11 @@ use crate::error::Result;
 /// Once a flag is found, the search for others stops at this many compiles.
 const COMPILES_FOR_OTHERS: usize = 34;
 
+/// What turning off GCC's flags does for one variable.
 pub struct FlagTrial {
+    /// With the user's own flags.
     pub optimised: Measurement,
-    /// `None` if the variable is not lost.
+    /// The score at which the variable counts as brought back. `None` if it is not lost.
     pub threshold: Option<f64>,
     /// The flags that help when turned off, the best first.
     pub helpful_flags: Vec<HelpfulFlag<Measurement>>,
@@ -57,7 +59,8 @@ pub fn search_flags(
     // Of the flags that bring it back, one that regains a line outranks one that regains only bytes.
     let mut helpful_flags = std::mem::take(&mut trial.helpful_flags);
     let regains_line = |measurement: &Measurement| at_stake.iter().any(|&line| measurement.has_at(line));
-    helpful_flags.sort_by_key(|flag| !(trial.brings_back(&flag.measurement) && regains_line(&flag.measurement)));
+    let is_preferred = |measurement: &Measurement| trial.brings_back(measurement) && regains_line(measurement);
+    helpful_flags.sort_by_key(|flag| !is_preferred(&flag.measurement));
     trial.helpful_flags = helpful_flags;
     trial.commands = trial.culprit().map(|best| commands_without_and_with(unit, &best.name));
     Ok(trial)
@@ -66,6 +69,7 @@ pub fn search_flags(
 impl FlagTrial {
     fn new(optimised: Measurement, metric: SearchMetric, threshold: Option<f64>) -> Self {
         let percent = metric.of(&optimised);
+        // Unless the user has given a threshold, a flag has to bring back half of what is missing.
         let halfway = if 100.0 - percent >= SMALLEST_LOSS { Some((100.0 + percent) / 2.0) } else { None };
         Self {
             optimised,

@@ -4,7 +4,7 @@ use crate::model::{CodeCounts, LineMark, Ratio};
 
 /// Coverage moves by a few points whenever the code around a variable changes size. A smaller fall is no loss.
 pub const SMALLEST_LOSS: f64 = 5.0;
-/// A prologue alone keeps a variable from 100%.
+/// A function's prologue is enough to keep a variable below 100%. So this much, in percent, counts as whole.
 pub const NEARLY_WHOLE: f64 = 90.0;
 
 #[derive(Clone, Default)]
@@ -26,6 +26,13 @@ impl Measurement {
         self.coverage.percent().unwrap_or(0.0)
     }
 
+    /// Whether this has at least half of the coverage that `worse` lacks, and that gain is more than noise.
+    pub fn regains_half_of_loss_in(&self, worse: &Self) -> bool {
+        let missing = 100.0 - worse.percent();
+        self.percent() - worse.percent() >= SMALLEST_LOSS.max(missing / 2.0)
+    }
+
+    /// Whether the variable is available at the line.
     pub fn has_at(&self, line: u32) -> bool {
         self.mark(line).is_some_and(|mark| mark.has(LineMark::AVAILABLE))
     }
@@ -74,7 +81,8 @@ impl SearchMetric {
     pub fn of(&self, measurement: &Measurement) -> f64 {
         match self {
             Self::Lines(lines) if measurement.coverage.whole > 0 => {
-                100.0 * lines.iter().filter(|&&line| !measurement.lacks_at(line)).count() as f64 / lines.len() as f64
+                let not_missing = lines.iter().filter(|&&line| !measurement.lacks_at(line)).count();
+                100.0 * not_missing as f64 / lines.len() as f64
             }
             _ => measurement.percent(),
         }

@@ -5,7 +5,7 @@ use super::llvm::{self, Bisection, MirTrial};
 use super::measurement::Measurement;
 use super::passes::PassStage;
 use super::question::Question;
-use super::selection::Selection;
+use super::selection::PassSelection;
 use super::subject::{MatchLevel, NotFound, Subject, VariableQuery};
 use super::unit::TranslationUnit;
 use crate::compiler::Compiler;
@@ -13,10 +13,15 @@ use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
+    /// One pass of LLVM's is to blame, and no other makes coverage fall.
     OneDrop,
+    /// One pass is blamed, but others make coverage fall too.
     SeveralDrops,
+    /// Turning off one of GCC's flags brings the variable back.
     OneFlag,
+    /// No single flag brings it back, but turning all off does.
     SeveralFlags,
+    /// It is not lost.
     NoDrop,
     /// It is lost with every optional pass off, or at instruction selection.
     Unskippable,
@@ -35,7 +40,7 @@ pub struct Blame {
     pub question: Question,
     /// The line that the user asked about, or else the result of [`Subject::lines_at_stake`].
     pub lines_at_stake: Vec<u32>,
-    pub finding: Investigation,
+    pub investigation: Investigation,
 }
 
 impl Blame {
@@ -81,36 +86,36 @@ impl Blame {
             }
             None => subject.lines_at_stake(&unoptimised, &optimised),
         };
-        let finding = if unit.is_gcc() {
+        let investigation = if unit.is_gcc() {
             Investigation::Flags(gcc::search_flags(unit, &subject, question, &lines_at_stake)?.into())
         } else {
             Investigation::Passes(llvm::investigate(unit, &subject, question, &lines_at_stake)?.into())
         };
-        Ok(Self { subject, compiler: unit.command.version().to_owned(), question, lines_at_stake, finding })
+        Ok(Self { subject, compiler: unit.command.version().to_owned(), question, lines_at_stake, investigation })
     }
 
     pub fn verdict(&self) -> Verdict {
-        match &self.finding {
+        match &self.investigation {
             Investigation::Passes(bisection) => match bisection.blamed().map(|fall| &fall.passes[..]) {
-                Some([pass]) if pass.stage == PassStage::Selection => Verdict::Unskippable,
+                Some([pass]) if pass.stage == PassStage::InstructionSelection => Verdict::Unskippable,
                 Some([_]) if bisection.falls.len() > 1 => Verdict::SeveralDrops,
                 Some([_]) => Verdict::OneDrop,
                 Some(_) => Verdict::Undecided,
                 None if bisection.is_lost => Verdict::Unskippable,
                 None => Verdict::NoDrop,
             },
-            Investigation::Flags(trial) => match (trial.threshold, trial.culprit(), &trial.without_any) {
-                (None, ..) => Verdict::NoDrop,
-                (_, Some(_), _) => Verdict::OneFlag,
-                (.., Some(all_off)) if trial.brings_back(all_off) => Verdict::SeveralFlags,
-                (.., Some(_)) => Verdict::Unskippable,
-                _ => Verdict::Undecided,
+            Investigation::Flags(trial) if trial.threshold.is_none() => Verdict::NoDrop,
+            Investigation::Flags(trial) if trial.culprit().is_some() => Verdict::OneFlag,
+            Investigation::Flags(trial) => match &trial.without_any {
+                Some(all_off) if trial.brings_back(all_off) => Verdict::SeveralFlags,
+                Some(_) => Verdict::Unskippable,
+                None => Verdict::Undecided,
             },
         }
     }
 
     pub fn bisection(&self) -> Option<&Bisection> {
-        match &self.finding {
+        match &self.investigation {
             Investigation::Passes(bisection) => Some(bisection),
             Investigation::Flags(_) => None,
         }
@@ -118,7 +123,7 @@ impl Blame {
 
     /// The one pass that is blamed, or GCC's flag without its `-f`.
     pub fn pass(&self) -> Option<&str> {
-        match &self.finding {
+        match &self.investigation {
             Investigation::Passes(bisection) => Some(&bisection.blamed()?.sole_pass()?.name),
             Investigation::Flags(trial) => Some(&trial.culprit()?.name),
         }
@@ -126,7 +131,7 @@ impl Blame {
 
     /// The variable without the blamed pass, and with it.
     pub fn sides(&self) -> Option<[&Measurement; 2]> {
-        match &self.finding {
+        match &self.investigation {
             Investigation::Passes(bisection) => {
                 bisection.blamed().map(|fall| [&fall.before.measurement, &fall.after.measurement])
             }
@@ -136,7 +141,7 @@ impl Blame {
 
     /// Lines for a shell that make the objects of those two sides.
     pub fn commands(&self) -> Option<&[String; 2]> {
-        match &self.finding {
+        match &self.investigation {
             Investigation::Passes(bisection) => Some(&bisection.culprit.as_ref()?.commands),
             Investigation::Flags(trial) => trial.commands.as_ref(),
         }
@@ -144,7 +149,7 @@ impl Blame {
 
     /// The variable in the user's own compile.
     pub fn optimised(&self) -> &Measurement {
-        match &self.finding {
+        match &self.investigation {
             Investigation::Passes(bisection) => &bisection.optimised,
             Investigation::Flags(trial) => &trial.optimised,
         }
@@ -152,10 +157,11 @@ impl Blame {
 }
 
 /// Finds the variable that the user named. It looks in a build with little optimisation too, since optimising removes
-/// functions and variables.
+/// functions and variables. The outer error is a failure to compile the file. The inner one says that it has no such
+/// variable.
 pub(super) fn find_subject(unit: &TranslationUnit<'_>, wanted: &VariableQuery) -> Result<Result<Subject, NotFound>> {
     unit.scratch.announce(format!("Compiling {}", unit.name()));
-    let baseline = || if unit.is_gcc() { unit.unoptimised() } else { unit.build_with(Selection::up_to(0)) };
+    let baseline = || if unit.is_gcc() { unit.unoptimised() } else { unit.build_with(PassSelection::up_to(0)) };
     let (optimised, baseline) = rayon::join(|| unit.optimised(), baseline);
     let (optimised, baseline) = (optimised?, baseline?);
     let optimised = optimised.succeeded()?;

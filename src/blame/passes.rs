@@ -22,7 +22,7 @@ pub enum PassStage {
     /// The code generator's passes over IR, such as loop strength reduction.
     Preparation,
     /// Instruction selection. It always runs, but past the limit it works as at -O0.
-    Selection,
+    InstructionSelection,
     /// The passes over machine IR.
     Machine,
 }
@@ -30,7 +30,7 @@ pub enum PassStage {
 /// What a compile says of its passes.
 #[derive(Default)]
 pub struct PassLog {
-    /// Those that ran, or only the last of them.
+    /// The passes that ran. In a log from [`Self::ends`], only the last of them.
     pub passes: Vec<Pass>,
     /// The highest number that LLVM gave to a pass, whether or not it ran.
     pub last_number: u32,
@@ -53,7 +53,7 @@ impl PassLog {
 impl Pass {
     /// When opt is bisected, everything that llc does beyond -O0 counts as one more pass after opt's own.
     pub fn whole_llc(number: u32) -> Self {
-        Self { number, name: WHOLE_LLC.into(), target: "[module]".into(), stage: PassStage::Selection }
+        Self { number, name: WHOLE_LLC.into(), target: "[module]".into(), stage: PassStage::InstructionSelection }
     }
 
     pub fn is_whole_llc(&self) -> bool {
@@ -86,14 +86,15 @@ fn parse(log: &str) -> Vec<Pass> {
         let Some((number, rest)) = line.split_once(") ") else { continue };
         let (Ok(number), Some((name, target))) = (number.parse(), rest.split_once(" on ")) else { continue };
         let previous = passes.last();
-        let follows_selection = previous
-            .is_some_and(|it| matches!(it.stage, PassStage::Selection | PassStage::Machine) && it.target == target);
+        let follows_selection = previous.is_some_and(|it| {
+            matches!(it.stage, PassStage::InstructionSelection | PassStage::Machine) && it.target == target
+        });
         // Only the code generator's pass manager names targets in this way.
         let is_code_generator = target == "loop" || target.starts_with("function (") || target.starts_with("module (");
         let stage = if !is_code_generator {
             PassStage::MiddleEnd
         } else if name.ends_with("-isel") || name.contains("Instruction Selection") {
-            PassStage::Selection
+            PassStage::InstructionSelection
         } else if follows_selection {
             PassStage::Machine
         } else {
@@ -114,9 +115,16 @@ fn last_number(log: &str) -> u32 {
     log.lines().filter_map(number).max().unwrap_or(0)
 }
 
+/// Skipped passes count too, so the log is read as if all had run.
 fn back_end_start(log: &str) -> Option<u32> {
     let all = parse(&log.replace("BISECT: NOT running", "BISECT: running"));
     all.iter().find(|pass| pass.stage != PassStage::MiddleEnd).map(|pass| pass.number)
+}
+
+/// The number of the middle end's last pass, or 0 if it has none.
+pub fn last_of_middle_end(passes: &[Pass]) -> u32 {
+    let in_middle_end = passes.iter().take_while(|pass| pass.stage == PassStage::MiddleEnd);
+    in_middle_end.last().map_or(0, |pass| pass.number)
 }
 
 pub fn numbered(passes: &[Pass], number: u32) -> Option<&Pass> {
@@ -149,7 +157,13 @@ mod tests {
         use PassStage::*;
         assert_eq!(
             found,
-            [(MiddleEnd, true), (Preparation, false), (Selection, true), (Machine, true), (Preparation, false)]
+            [
+                (MiddleEnd, true),
+                (Preparation, false),
+                (InstructionSelection, true),
+                (Machine, true),
+                (Preparation, false)
+            ]
         );
     }
 }

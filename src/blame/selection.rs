@@ -3,7 +3,7 @@
 use crate::compiler::{CompileCommand, Compiler, Product};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Selection {
+pub struct PassSelection {
     /// Passes 1 to this run.
     pub limit: u32,
     pub rest: PastLimit,
@@ -22,7 +22,7 @@ pub enum PastLimit {
     BackEndOnIr,
 }
 
-impl Selection {
+impl PassSelection {
     pub fn up_to(limit: u32) -> Self {
         Self { limit, rest: PastLimit::Nothing }
     }
@@ -36,6 +36,7 @@ impl Selection {
         if let PastLimit::Pass(number) = self.rest { Some(number) } else { None }
     }
 
+    /// The option that tells LLVM to run these passes.
     pub fn option(self) -> String {
         let rest = match self.rest {
             PastLimit::Nothing | PastLimit::BackEndOnIr => return format!("-opt-bisect-limit={}", self.limit),
@@ -49,7 +50,8 @@ impl Selection {
         }
     }
 
-    /// The arguments for the code generator, if that runs as a second program on the IR. opt always needs that step.
+    /// If the code generator runs as a second program on the IR, returns the arguments to add for it. With opt that is
+    /// always so, since opt makes no object.
     pub fn second_step(self, command: &CompileCommand) -> Option<Vec<String>> {
         match self.rest {
             PastLimit::BackEndOnIr => Some(Vec::new()),
@@ -60,16 +62,20 @@ impl Selection {
 
     /// A line for a POSIX shell that makes `STEM.o`.
     pub fn shown(self, command: &CompileCommand, stem: &str) -> String {
-        let (extra, ir, object) = (command.for_llvm(&[&self.option()]), format!("{stem}.ll"), format!("{stem}.o"));
-        match command.back_end_on(&ir).zip(self.second_step(command)) {
-            Some((back_end, own)) => {
-                format!(
-                    "{} && {}",
-                    command.shown(&extra, Product::Ir, &ir),
-                    back_end.shown(&own, Product::Object, &object)
-                )
-            }
-            None => command.shown(&extra, Product::Object, &object),
+        let extra = command.for_llvm(&[&self.option()]);
+        let (ir, object) = (format!("{stem}.ll"), format!("{stem}.o"));
+        if let Some(back_end_arguments) = self.second_step(command)
+            && let Some(back_end) = command.back_end_on(&ir)
+        {
+            let make_ir = command.shown(&extra, Product::Ir, &ir);
+            let make_object = back_end.shown(&back_end_arguments, Product::Object, &object);
+            return format!("{make_ir} && {make_object}");
         }
+        command.shown(&extra, Product::Object, &object)
+    }
+
+    /// The shell lines that make `before.o` and `after.o`.
+    pub fn commands_for([before, after]: [Self; 2], command: &CompileCommand) -> [String; 2] {
+        [before.shown(command, "before"), after.shown(command, "after")]
     }
 }

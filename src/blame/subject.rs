@@ -56,7 +56,9 @@ impl MatchLevel {
 
 /// One declaration in the source, in all the instances of its function that have the wanted name.
 pub struct Subject {
+    /// The function's name as the user gave it, which may be only the end of a qualified name.
     pub wanted_function: String,
+    /// The name for reports: the full one, unless several instances of a template match.
     pub function: String,
     /// The names that LLVM knows its function by.
     pub symbols: Vec<String>,
@@ -77,6 +79,7 @@ pub fn line_of(function_line: u32, variable_line: u32) -> u32 {
     if variable_line == 0 { function_line } else { variable_line }
 }
 
+/// The path relative to the current folder, if it lies there.
 fn from_here(path: &str) -> String {
     let within = std::env::current_dir().ok().and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str());
     within.unwrap_or(path).to_owned()
@@ -105,6 +108,7 @@ fn unclear(problem: std::fmt::Arguments<'_>, declarations: &[Declaration<'_>]) -
 }
 
 impl Subject {
+    /// Looks in both builds, since optimising can remove a variable. `baseline` is one with little optimisation.
     pub fn find(wanted: &VariableQuery, baseline: Option<&Build>, optimised: &Build) -> Result<Self, NotFound> {
         let VariableQuery { function: function_name, variable: name, line, ordinal } = wanted;
         let all = || baseline.into_iter().chain([optimised]).flat_map(|build| &build.functions);
@@ -126,8 +130,9 @@ impl Subject {
             let problem = format_args!("{function_name} has no variable {name}; {advice}");
             return MatchLevel::Function.fails(candidates::listing(OBJECT, problem, &known));
         }
-        let is_at_line = |(function, variable): &Declaration<'_>| {
-            line.is_none_or(|line| [variable.line, line_of(function.line, variable.line)].contains(&line))
+        let is_at_line = |(function, variable): &Declaration<'_>| match *line {
+            Some(line) => line == variable.line || line == line_of(function.line, variable.line),
+            None => true,
         };
         let chosen: Vec<_> = named.iter().copied().filter(is_at_line).collect();
         let Some(&(function, variable)) = chosen.first() else {
@@ -198,6 +203,7 @@ impl Subject {
         missed.iter().map(|mark| mark.line).collect()
     }
 
+    /// Whether it has any line at stake, going by this build alone.
     pub fn is_missed_in(&self, optimised: &Build) -> bool {
         !self.lines_at_stake(&Measurement::default(), &self.read(optimised)).is_empty()
     }

@@ -1,6 +1,6 @@
 //! Trying the compiler's own debug-info switches, since losses that show in different passes can share one cause.
 
-use crate::blame::measurement::{Measurement, SMALLEST_LOSS};
+use crate::blame::measurement::Measurement;
 use crate::blame::outcome::Blame;
 use crate::blame::passes::PassStage;
 use crate::blame::unit::TranslationUnit;
@@ -30,6 +30,7 @@ pub struct SwitchTrial {
 /// command has. The others are left out if the command has them already.
 pub fn switches(unit: &TranslationUnit<'_>) -> Result<Vec<(&'static str, Vec<String>)>> {
     let command = &unit.command;
+    // What follows the last mention of an option in the command.
     let setting = |option: &str| command.arguments().iter().rev().find_map(|it| Some(it.split_once(option)?.1));
     let words = |words: &[&str]| words.iter().map(|&word| word.to_owned()).collect();
     let tracking = match setting("experimental-assignment-tracking=") {
@@ -40,9 +41,13 @@ pub fn switches(unit: &TranslationUnit<'_>) -> Result<Vec<(&'static str, Vec<Str
     };
     // LLVM refers to instructions by default only for x86-64.
     let optimised = unit.optimised()?;
-    let mut selectors = optimised.log.passes.iter().filter(|pass| pass.stage == PassStage::Selection);
+    let mut selectors = optimised.log.passes.iter().filter(|pass| pass.stage == PassStage::InstructionSelection);
     let is_x86 = selectors.any(|pass| pass.name.to_lowercase().starts_with("x86"));
-    let is_on = setting("experimental-debug-variable-locations").map_or(is_x86, |it| !matches!(it, "=false" | "=0"));
+    let is_on = match setting("experimental-debug-variable-locations") {
+        Some("=false" | "=0") => false,
+        Some(_) => true,
+        None => is_x86,
+    };
     let referencing = (
         if is_on { "instruction referencing off" } else { "instruction referencing on" },
         command.for_llvm(&[&format!("-experimental-debug-variable-locations={}", !is_on)]),
@@ -58,22 +63,26 @@ pub fn switches(unit: &TranslationUnit<'_>) -> Result<Vec<(&'static str, Vec<Str
 }
 
 pub fn try_on(unit: &TranslationUnit<'_>, blame: &Blame) -> Result<Vec<SwitchTrial>> {
-    let (at_stake, as_is) = (&blame.lines_at_stake, blame.optimised().percent());
-    let trial = |(name, arguments): (&'static str, Vec<String>)| {
+    let at_stake = &blame.lines_at_stake;
+    let mut trials = Vec::new();
+    for (name, arguments) in switches(unit)? {
         unit.scratch.announce(format!("Compiling {} with {name}", unit.name()));
-        let measurement = unit.build(&arguments)?.product.as_ref().ok().map(|build| blame.subject.read(build));
-        let regained =
-            measurement.as_ref().map_or(0, |measurement| at_stake.iter().filter(|&&it| measurement.has_at(it)).count());
-        let is_back = |measurement: &Measurement| match at_stake.len() {
-            0 => measurement.percent() - as_is >= SMALLEST_LOSS.max((100.0 - as_is) / 2.0),
-            lines => regained * 2 >= lines,
+        let compiled = unit.build(&arguments)?;
+        let Ok(build) = &compiled.product else {
+            let effect = SwitchEffect::NotMeasured;
+            trials.push(SwitchTrial { name, arguments, measurement: None, lines_regained: 0, effect });
+            continue;
         };
-        let effect = match &measurement {
-            Some(measurement) if is_back(measurement) => SwitchEffect::BringsBack,
-            Some(_) => SwitchEffect::TooLittle,
-            None => SwitchEffect::NotMeasured,
+        let measurement = blame.subject.read(build);
+        let regained = at_stake.iter().filter(|&&line| measurement.has_at(line)).count();
+        let is_back = if at_stake.is_empty() {
+            measurement.regains_half_of_loss_in(blame.optimised())
+        } else {
+            2 * regained >= at_stake.len()
         };
-        Ok(SwitchTrial { name, arguments, measurement, lines_regained: regained as u64, effect })
-    };
-    switches(unit)?.into_iter().map(trial).collect()
+        let effect = if is_back { SwitchEffect::BringsBack } else { SwitchEffect::TooLittle };
+        let lines_regained = regained as u64;
+        trials.push(SwitchTrial { name, arguments, measurement: Some(measurement), lines_regained, effect });
+    }
+    Ok(trials)
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use object::{Object, ObjectSection, SectionKind};
 
 use super::passes::PassLog;
-use super::selection::Selection;
+use super::selection::PassSelection;
 use crate::compiler::{CompileCommand, Compiler, Product, Run, ScratchFolder};
 use crate::error::{Error, InFile, Result};
 use crate::input::Member;
@@ -59,7 +59,7 @@ pub struct TranslationUnit<'w> {
     pub command: CompileCommand,
     builds: Cache<Build>,
     texts: Cache<String>,
-    /// Set if our first object has other code than the one that the user built.
+    /// A warning, which is set if our compile of the user's command gives other code than the user's own object has.
     pub mismatch: OnceLock<String>,
     /// The object that `optimised` has made, for as long as its build is kept.
     optimised_object: Mutex<Option<Member>>,
@@ -103,7 +103,8 @@ impl<'w> TranslationUnit<'w> {
 
     /// `command` is the unit's own, or that with more arguments at its end.
     pub fn build_by(&self, command: &CompileCommand, extra: &[String]) -> Result<Arc<Compiled<Build>>> {
-        let key = [&command.arguments()[self.command.arguments().len()..], extra].concat();
+        let added_to_command = &command.arguments()[self.command.arguments().len()..];
+        let key = [added_to_command, extra].concat();
         self.builds.get_or_make(&key, || measured(self.scratch.compile(command, extra, Product::Object)?, extra))
     }
 
@@ -147,11 +148,11 @@ impl<'w> TranslationUnit<'w> {
                 extra.push("-Copt-level=0".to_owned());
                 self.build(&extra)
             }
-            Compiler::Opt | Compiler::Llc => self.build_with(Selection::up_to(0)),
+            Compiler::Opt | Compiler::Llc => self.build_with(PassSelection::up_to(0)),
         }
     }
 
-    pub fn build_with(&self, selection: Selection) -> Result<Arc<Compiled<Build>>> {
+    pub fn build_with(&self, selection: PassSelection) -> Result<Arc<Compiled<Build>>> {
         let extra = self.command.for_llvm(&[&selection.option()]);
         let Some(second_step) = selection.second_step(&self.command) else { return self.build(&extra) };
         // The key has the arguments of both steps.
@@ -163,7 +164,7 @@ impl<'w> TranslationUnit<'w> {
     }
 
     /// Makes an object with these passes, and does not measure it. Returns None as `with_command_for` does.
-    pub fn compile_with(&self, selection: Selection) -> Result<Option<Run<String>>> {
+    pub fn compile_with(&self, selection: PassSelection) -> Result<Option<Run<String>>> {
         self.with_command_for(selection, |command, extra| self.scratch.compile(command, extra, Product::Object))
     }
 
@@ -171,7 +172,7 @@ impl<'w> TranslationUnit<'w> {
     /// Returns None if that takes a second step, and either the first step fails or the compiler has no second.
     pub fn with_command_for<T>(
         &self,
-        selection: Selection,
+        selection: PassSelection,
         work: impl FnOnce(&CompileCommand, &[String]) -> Result<T>,
     ) -> Result<Option<T>> {
         let Some(second_step) = selection.second_step(&self.command) else {
@@ -188,7 +189,9 @@ impl<'w> TranslationUnit<'w> {
 
     /// The number of the code generator's first pass under this limit, unless the middle end fails there.
     pub fn back_end_start(&self, limit: u32) -> Result<Option<u32>> {
-        let plain = self.builds.entries().get(&self.command.for_llvm(&[&Selection::up_to(limit).option()])).cloned();
+        // If this limit has been compiled already, its log has the answer.
+        let key = self.command.for_llvm(&[&PassSelection::up_to(limit).option()]);
+        let plain = self.builds.entries().get(&key).cloned();
         if let Some(start) = plain.and_then(|compiled| compiled.log.back_end_start) {
             return Ok(Some(start));
         }
@@ -198,7 +201,7 @@ impl<'w> TranslationUnit<'w> {
 
     /// The IR that the middle end leaves when it stops at this limit.
     pub fn ir(&self, limit: u32) -> Result<Arc<Compiled<String>>> {
-        self.text(&[&Selection::up_to(limit).option()], Product::Ir)
+        self.text(&[&PassSelection::up_to(limit).option()], Product::Ir)
     }
 
     /// What the compiler writes when LLVM is given these options.

@@ -41,7 +41,8 @@ impl Args {
             (Gate::MaxUndescribed, self.max_undescribed.or(config.max_undescribed).map(|it| it.0)),
         ])?;
 
-        // Measure no finer than the rows, gates, filters and page require.
+        // More detail takes more time, so a build is measured only in as much as the rows, gates, filters and page
+        // need.
         let mut details: Vec<Detail> = presentation.by.iter().map(|by| by.detail()).collect();
         details.extend(limits.iter().map(|limit| limit.gate.detail()));
         if !filter.is_empty() {
@@ -57,7 +58,7 @@ impl Args {
             let mut build = loading::load(&loader, path, detail)?;
             check_has_variables(&build)?;
             loading::warn_if_gdb_misreads(&loader, path, &build);
-            loading::warn_of_idle_globs(&filter, &build);
+            loading::warn_of_unmatched_globs(&filter, &build);
             for limit in &limits {
                 let result = limit.check_build(&build, &filter);
                 gates.push(if self.inputs.len() > 1 { result.in_build(&build.name) } else { result });
@@ -79,6 +80,7 @@ impl Args {
     }
 }
 
+/// Refuses a build whose debug info has no functions at all, and warns of one that has no variables.
 pub fn check_has_variables(build: &Build) -> Result<()> {
     const ADVICE: &str = "build with -g rather than -g1 or -gline-tables-only (in Cargo, debug = 2)";
     let tally = build.tally();

@@ -35,7 +35,7 @@ impl Args {
         let mut build = loading::load(&loader, &self.file, detail)?;
         analyze::check_has_variables(&build)?;
         loading::warn_if_gdb_misreads(&loader, &self.file, &build);
-        loading::warn_of_idle_globs(&filter, &build);
+        loading::warn_of_unmatched_globs(&filter, &build);
         filter.apply(&mut build);
         if !filter.is_empty() && build.functions.is_empty() {
             return Err(loading::nothing_matches(&build));

@@ -88,8 +88,10 @@ impl Config {
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-            let message =
-                PLAIN_WORDS.iter().fold(error.message().to_owned(), |text, (from, to)| text.replace(from, to));
+            let mut message = error.message().to_owned();
+            for (serdes_words, plain_words) in PLAIN_WORDS {
+                message = message.replace(serdes_words, plain_words);
+            }
             Error::new(format_args!("{}:{line}: {message}", path.display()))
         })?;
         let sets_nothing = |it: &Budget| {
@@ -98,19 +100,30 @@ impl Config {
         if config.budget.iter().any(sets_nothing) {
             return Err(Error::in_file(path, "a [[budget]] needs min-coverage, max-drop, max-lost or max-undescribed"));
         }
-        if config.accept.iter().any(|it| it.path.0.is_empty() && it.function.0.is_empty() && it.variable.0.is_empty()) {
+        let names_nothing = |it: &Accept| it.path.0.is_empty() && it.function.0.is_empty() && it.variable.0.is_empty();
+        if config.accept.iter().any(names_nothing) {
             return Err(Error::in_file(path, "an [[accept]] needs path, function or variable"));
         }
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let paths = [&mut config.output.0, &mut config.source_dir.0, &mut config.debug_dir.0].into_iter().flatten();
-        paths.chain(&mut config.debug_file).for_each(|path| *path = folder.join(&*path));
+        config.resolve_paths_from(path.parent().unwrap_or(Path::new("")));
         Ok(config)
+    }
+
+    /// A relative path in the file starts at the file's own folder, not at the current one.
+    fn resolve_paths_from(&mut self, folder: &Path) {
+        let lists = [&mut self.output.0, &mut self.source_dir.0, &mut self.debug_dir.0];
+        for path in lists.into_iter().flatten().chain(&mut self.debug_file) {
+            *path = folder.join(&*path);
+        }
     }
 
     /// The limits for these gates: the overall one, if set, and then each budget's.
     pub fn limits(&self, overall: &[(Gate, Option<f64>)]) -> Result<Vec<Limit>> {
-        let mut limits: Vec<Limit> =
-            overall.iter().filter_map(|&(gate, limit)| Some(Limit { gate, limit: limit?, paths: None })).collect();
+        let mut limits = Vec::new();
+        for &(gate, limit) in overall {
+            if let Some(limit) = limit {
+                limits.push(Limit { gate, limit, paths: None });
+            }
+        }
         for budget in &self.budget {
             let paths = BudgetPaths { text: budget.path.0.join(", "), globs: PathGlobs::new(&budget.path.0)? };
             for &(gate, _) in overall {
@@ -121,7 +134,9 @@ impl Config {
                     Gate::MaxUndescribed => budget.max_undescribed.map(|limit| limit.0),
                     Gate::MaxSizeGrowth | Gate::MaxWrong => None,
                 };
-                limits.extend(limit.map(|limit| Limit { gate, limit, paths: Some(paths.clone()) }));
+                if let Some(limit) = limit {
+                    limits.push(Limit { gate, limit, paths: Some(paths.clone()) });
+                }
             }
         }
         Ok(limits)
@@ -158,13 +173,17 @@ fn nearest_default_file() -> Option<PathBuf> {
 fn levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<By>, D::Error> {
     let List::<String>(items) = List::deserialize(deserializer)?;
     let names = items.iter().flat_map(|item| item.split(','));
-    names.map(|name| By::deserialize(name.trim().into_deserializer())).collect::<Result<_, _>>().map(List)
+    let levels = names.map(|name| By::deserialize(name.trim().into_deserializer()));
+    Ok(List(levels.collect::<Result<_, D::Error>>()?))
 }
 
 /// Reads globs, and checks them now, while an error can still name its line.
 fn globs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<String>, D::Error> {
     let globs = List::deserialize(deserializer)?;
-    PathGlobs::new(&globs.0).map(|_| globs).map_err(de::Error::custom)
+    match PathGlobs::new(&globs.0) {
+        Ok(_) => Ok(globs),
+        Err(cause) => Err(de::Error::custom(cause)),
+    }
 }
 
 /// A limit of zero or more.
@@ -194,7 +213,8 @@ impl TryFrom<f64> for Percent {
 
 /// A limit as typed on the command line, where `5%` is as good as `5`.
 pub fn parse_limit<T: TryFrom<f64, Error = &'static str>>(text: &str) -> Result<T, &'static str> {
-    text.trim_end_matches('%').parse::<f64>().map_err(|_| "expected a number such as 1.5")?.try_into()
+    let number: f64 = text.trim_end_matches('%').parse().map_err(|_| "expected a number such as 1.5")?;
+    T::try_from(number)
 }
 
 /// A list, which may be written as its one item.

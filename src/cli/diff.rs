@@ -74,9 +74,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
-        let inputs = [&[self.old.clone(), self.new.clone()], &self.later[..]].concat();
-        let ReportOptions { config, loader, filter, presentation, output } =
-            self.report.resolve(&[&inputs, self.reference.as_slice()].concat())?;
+        let mut inputs = vec![self.old.clone(), self.new.clone()];
+        inputs.extend_from_slice(&self.later);
+        let with_reference = [inputs.as_slice(), self.reference.as_slice()].concat();
+        let ReportOptions { config, loader, filter, presentation, output } = self.report.resolve(&with_reference)?;
         if loader.search.debug_file.is_some() {
             return Err(Error::new(
                 "--debug-file is for one input; give the two debug files as OLD and NEW, or use --debug-dir",
@@ -121,7 +122,7 @@ impl Command {
         let new = self.load_to_judge(new)?;
         let builds = timing::phase("align the builds", || Comparable::owning(old, new));
         let diff = self.compare(&builds)?;
-        warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
+        warn_of_unmatched_patterns(&diff, &self.filter, &self.accepted);
         let gates = self.check_gates(&diff);
         self.output.emit(&DiffReport::new(&diff, &self.presentation, &gates))?;
         // Freeing millions of records one by one would only delay the exit.
@@ -143,7 +144,7 @@ impl Command {
                 let diff = self.compare(&builds)?;
                 let since_first = since_first.unwrap_or(diff.verdict);
                 if index == paths.len() - 1 {
-                    warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
+                    warn_of_unmatched_patterns(&diff, &self.filter, &self.accepted);
                 }
                 let gates = self.check_gates(&diff);
                 trend.add(&diff, since_first.change(), &self.presentation, self.output.limit(), gates);
@@ -167,7 +168,7 @@ impl Command {
             let builds = Comparable::borrowing(&baseline, &variant);
             let diff = self.compare(&builds)?;
             if Some(path) == paths.last() {
-                warn_of_idle_patterns(&diff, &self.filter, &self.accepted);
+                warn_of_unmatched_patterns(&diff, &self.filter, &self.accepted);
             }
             variants.add(&diff, [baseline_in_backtrace, self.backtrace_coverage(path)], self.check_gates(&diff));
         }
@@ -187,14 +188,14 @@ impl Command {
         loading::load(&self.loader, path, Detail::Lines)
     }
 
-    /// For a build that someone is going to debug, unlike a baseline.
+    /// Also warns if gdb misreads the build. That matters for a build that someone will debug, and not for a baseline.
     fn load_to_judge(&self, path: &Path) -> Result<Build> {
         let build = self.load(path)?;
         loading::warn_if_gdb_misreads(&self.loader, path, &build);
         Ok(build)
     }
 
-    /// Gives the build the needs of `--reference`, if there is one.
+    /// Copies from `--reference`, if there is one, the lines at which the program still needs each variable.
     fn with_needs(&self, mut build: Build) -> Result<Build> {
         if let Some(reference) = &self.reference
             && !diff::lend_needs(reference, &mut build)
@@ -226,7 +227,7 @@ impl Command {
     }
 }
 
-fn warn_of_idle_patterns(diff: &Diff<'_>, filter: &Filter, accepted: &[Acceptance]) {
-    loading::warn_of_idle_globs(filter, diff.pairing.new);
-    loading::warn_of_idle_acceptances(accepted, diff.pairing.old);
+fn warn_of_unmatched_patterns(diff: &Diff<'_>, filter: &Filter, accepted: &[Acceptance]) {
+    loading::warn_of_unmatched_globs(filter, diff.pairing.new);
+    loading::warn_of_unmatched_acceptances(accepted, diff.pairing.old);
 }

@@ -78,7 +78,7 @@ impl Args {
             emit: &|report| output.emit(report),
         };
         let answered = question.answer(&self.place);
-        // If a name was not found and some debug info is missing, the latter is the better error, so it goes first.
+        // A name may not have been found only because some debug info is missing. So that error is reported first.
         for gap in question.allowed_gaps()?.iter().take(GAPS_LISTED) {
             files::warn(&gap.message);
         }

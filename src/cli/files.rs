@@ -52,8 +52,9 @@ fn replace(
     check_writable(path)?;
     let target = if existing.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
     let folder = folder_of(&target)?;
+    // Ctrl-C takes effect only once the draft has been renamed or removed.
     interrupt::deferred(|| {
-        // Created like any other file, since a temporary file's default mode would hide it from others.
+        // It gets the mode of any new file. A temporary file's usual mode would keep others from reading it.
         let draft = tempfile::Builder::new().prefix(".dbgstats").make_in(folder, |name| File::create_new(name))?;
         if let Some(permissions) = permissions.or(existing.map(|metadata| metadata.permissions())) {
             draft.as_file().set_permissions(permissions)?;
@@ -70,7 +71,7 @@ fn replace(
     })?
 }
 
-/// Fails once the user has asked us to stop.
+/// A file to which every write fails after Ctrl-C, so that a long report stops early.
 struct Interruptible<'f>(&'f File);
 
 impl Write for Interruptible<'_> {
@@ -84,7 +85,7 @@ impl Write for Interruptible<'_> {
     }
 }
 
-/// Renaming asks only the folder's permission, so the file's own has to be checked.
+/// A rename needs permission only on the folder, and would replace a read-only file. So we check the file ourselves.
 fn check_writable(path: &Path) -> io::Result<()> {
     match fs::metadata(path).ok().filter(|metadata| metadata.is_file()) {
         Some(metadata) if metadata.permissions().readonly() => Err(io::Error::other("it is read-only")),
@@ -99,11 +100,12 @@ fn folder_of(absolute: &Path) -> io::Result<&Path> {
 
 /// Finds the commonest reasons why `save` would fail, before the work that it would waste.
 pub fn check_folder(path: &Path) -> Result<()> {
-    let checked = std::path::absolute(path).and_then(|path| folder_of(&path).map(drop));
     let is_stream = STANDARD_OUTPUT.iter().chain(&OPEN_FILES).any(|name| path.starts_with(name));
-    checked
-        .and_then(|()| if is_stream { Ok(()) } else { check_writable(path) })
-        .map_err(|cause| cannot_write(path, cause))
+    let check = || {
+        folder_of(&std::path::absolute(path)?)?;
+        if is_stream { Ok(()) } else { check_writable(path) }
+    };
+    check().map_err(|cause| cannot_write(path, cause))
 }
 
 fn cannot_write(path: &Path, cause: io::Error) -> Error {

@@ -10,11 +10,10 @@ use crate::error::{Error, Result};
 
 /// Names the command that has an unknown flag, in place of the tip to pass it as a value.
 pub fn with_owner_of_flag(mut error: clap::Error, cli: &clap::Command) -> clap::Error {
-    let (ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) =
-        (error.kind(), error.get(ContextKind::InvalidArg))
-    else {
+    if error.kind() != ErrorKind::UnknownArgument {
         return error;
-    };
+    }
+    let Some(ContextValue::String(flag)) = error.get(ContextKind::InvalidArg) else { return error };
     let Some(name) = flag.strip_prefix("--") else { return error };
     let has_flag = |command: &&clap::Command| command.get_arguments().any(|it| it.get_long() == Some(name));
     let owners: Vec<_> = cli
@@ -30,8 +29,10 @@ pub fn with_owner_of_flag(mut error: clap::Error, cli: &clap::Command) -> clap::
     error
 }
 
+/// Refuses a first input that is no file, and whose name is close to that of a command.
 pub fn refuse_misspelt_command(inputs: &[PathBuf]) -> Result<()> {
-    let Some(word) = inputs.first().filter(|path| !path.exists()).and_then(|path| path.to_str()) else { return Ok(()) };
+    let missing_file = inputs.first().filter(|path| !path.exists());
+    let Some(word) = missing_file.and_then(|path| path.to_str()) else { return Ok(()) };
     let is_close = |name: &&str| strsim::damerau_levenshtein(word, name) <= name.len() / 3;
     match Cli::command().get_subcommands().map(clap::Command::get_name).find(is_close) {
         Some(name) => {

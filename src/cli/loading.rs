@@ -1,8 +1,10 @@
 //! Loading builds, and telling the user what they lack.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::files::warn;
+use crate::compiler::CompileCommand;
 use crate::debugger::{self, MisreadLists};
 use crate::diff::Acceptance;
 use crate::error::{Error, Result};
@@ -11,13 +13,17 @@ use crate::model::paths::Root;
 use crate::model::{Build, CopyDetail, Detail, Filter};
 use crate::report::text::counted;
 
+/// How many of a build's missing or corrupt parts get a warning of their own.
 pub const GAPS_LISTED: usize = 5;
 
 /// Loads a build, and says on standard error what it lacks.
 pub fn load(loader: &Loader, path: &Path, detail: Detail) -> Result<Build> {
     let build = loader.load(path, detail)?;
-    build.gaps.iter().take(GAPS_LISTED).for_each(|gap| warn(&gap.message));
-    if let Some(more @ 1..) = build.gaps.len().checked_sub(GAPS_LISTED) {
+    for gap in build.gaps.iter().take(GAPS_LISTED) {
+        warn(&gap.message);
+    }
+    if build.gaps.len() > GAPS_LISTED {
+        let more = build.gaps.len() - GAPS_LISTED;
         warn(format_args!("{}: and {more} more, which --format json lists", build.name));
     }
     if let Some((first, rest)) = build.objects_without_debug_info.split_first() {
@@ -59,7 +65,16 @@ pub fn warn_if_gdb_misreads(loader: &Loader, path: &Path, build: &Build) {
     }
 }
 
-/// Loads a build for its needs, which are the same under any measure.
+/// Warns of the ways in which our compiles differ from the user's own, each once.
+pub fn warn_of_changed_commands(commands: &[CompileCommand]) {
+    let warnings: BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
+    for warning in warnings {
+        warn(warning);
+    }
+}
+
+/// Loads the build of `--reference`. All that is wanted of it is where the program needs each variable, and that does
+/// not depend on `--measure`.
 pub fn load_reference(loader: &Loader, path: &Path) -> Result<Build> {
     let build = load(&Loader { measure: None, copies: CopyDetail::Skipped, ..loader.clone() }, path, Detail::Lines)?;
     let cause = "does not say where variables are needed; --reference takes an -O0 build for x86-64 or AArch64 with its code, \
@@ -69,7 +84,7 @@ pub fn load_reference(loader: &Loader, path: &Path) -> Result<Build> {
 
 /// Warns of each glob that matches no function, and refuses a filter that keeps none at all.
 pub fn check_filter(filter: &Filter, build: &Build) -> Result<()> {
-    warn_of_idle_globs(filter, build);
+    warn_of_unmatched_globs(filter, build);
     if filter.is_empty() {
         return Ok(());
     }
@@ -78,7 +93,7 @@ pub fn check_filter(filter: &Filter, build: &Build) -> Result<()> {
     if keeps_any { Ok(()) } else { Err(nothing_matches(build)) }
 }
 
-pub fn warn_of_idle_globs(filter: &Filter, build: &Build) {
+pub fn warn_of_unmatched_globs(filter: &Filter, build: &Build) {
     let root = Root::of(build);
     for glob in filter.idle_globs(build, &root) {
         let start = if root.0.is_empty() { "." } else { &root.0 };
@@ -86,7 +101,7 @@ pub fn warn_of_idle_globs(filter: &Filter, build: &Build) {
     }
 }
 
-pub fn warn_of_idle_acceptances(accepted: &[Acceptance], build: &Build) {
+pub fn warn_of_unmatched_acceptances(accepted: &[Acceptance], build: &Build) {
     for (number, acceptance) in (1..).zip(accepted) {
         if !acceptance.matches_any(build) {
             warn(format_args!("[[accept]] number {number} matches no variable of {}", build.name));

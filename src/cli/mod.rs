@@ -7,7 +7,6 @@ mod config;
 mod diff;
 mod explain;
 mod files;
-
 mod hints;
 mod loading;
 mod manual;
@@ -108,18 +107,21 @@ enum Outcome {
 }
 
 impl Outcome {
-    /// Also says why on standard error, unless the table that says so is on the screen.
+    /// Also names each failed gate on standard error, unless the terminal already shows the report that does.
     fn of_gates(results: &[GateResult], output: &Output) -> Self {
         let failed: Vec<_> = results.iter().filter(|result| !result.passed()).collect();
         if !output.shows_table_on_terminal() {
-            failed.iter().for_each(|result| files::tell("gate", crate::view::gates::sentence(result).plain()));
+            for result in &failed {
+                files::tell("gate", crate::view::gates::sentence(result).plain());
+            }
         }
         if failed.is_empty() { Self::Passed } else { Self::Failed }
     }
 }
 
 impl Cli {
-    /// Only global options may come before a command, which would otherwise ignore them.
+    /// Refuses any option before the command that is not a global one. clap would accept it as an option of the
+    /// summary, and the command would then ignore it.
     fn parse_strictly() -> Self {
         let mut command = Self::command();
         let matches = command

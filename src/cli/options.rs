@@ -49,13 +49,15 @@ impl ReportArgs {
         self.rows.by.retain(|level| level.0.is_some());
         self.rows.by.len() < count
     }
+
+    /// `inputs` are the files that no report may replace.
     pub fn resolve(&self, inputs: &[PathBuf]) -> Result<ReportOptions> {
         let config = self.input.config()?;
         let loader = self.input.loader(&config)?;
         let filter = self.filter.filter(&config)?;
         let presentation = self.rows.presentation(&config, &filter)?;
         let output = self.output.or_configured(&config).resolve(inputs)?;
-        // Only listings show which copies of a line have a variable.
+        // Only the page's listings show which copies of a line have a variable, so that is recorded only for a page.
         let copies = if output.has_page() { CopyDetail::Named } else { CopyDetail::Skipped };
         let loader = Loader { copies, ..loader };
         Ok(ReportOptions { config, loader, filter, presentation, output })
@@ -167,14 +169,17 @@ impl FilterArgs {
     }
 }
 
-/// A value of `--by`. None is `cause`.
+/// A value of `--by`. None stands for `cause`, which only `verify` has, and which is therefore no variant of `By`.
 #[derive(Clone, Copy, Debug)]
 struct Level(Option<By>);
 
 impl ValueEnum for Level {
     fn value_variants<'a>() -> &'a [Self] {
-        static ALL: LazyLock<Vec<Level>> =
-            LazyLock::new(|| By::value_variants().iter().copied().map(Some).chain([None]).map(Level).collect());
+        static ALL: LazyLock<Vec<Level>> = LazyLock::new(|| {
+            let mut all: Vec<Level> = By::value_variants().iter().map(|&by| Level(Some(by))).collect();
+            all.push(Level(None));
+            all
+        });
         &ALL
     }
 
@@ -234,6 +239,7 @@ impl RowArgs {
             return Err(Error::new(format_args!("--by names {} twice", by[repeated].name())));
         }
         let template = self.source_url.clone().or(config.source_url.clone());
+        // `{file}` means the same as `{path}`. A stored dbgstats.toml may have it.
         let is_usable = |it: &String| it.starts_with("http") && (it.contains("{path}") || it.contains("{file}"));
         if !template.as_ref().is_none_or(is_usable) {
             return Err(Error::new("--source-url needs an http(s) URL with {path} in it, and usually {line}"));

@@ -32,6 +32,7 @@ pub struct OutputArgs {
 
 /// Validated destinations, settled before any slow work starts.
 pub struct Output {
+    /// None if nothing is printed.
     stdout: Option<Format>,
     files: Vec<(PathBuf, Format)>,
     limit: RowLimit,
@@ -57,10 +58,15 @@ impl OutputArgs {
         }
         // `--format json -o out.json` asks for one report, not two.
         let stdout = match self.format {
-            Some(format) if files.iter().any(|file| file.1 == format) => None,
-            format => Some(format.unwrap_or(Format::Table)),
+            Some(format) if files.iter().any(|&(_, of_file)| of_file == format) => None,
+            Some(format) => Some(format),
+            None => Some(Format::Table),
         };
-        let limit = self.rows.map_or(RowLimit::Unset, |rows| RowLimit::Rows(if rows == 0 { usize::MAX } else { rows }));
+        let limit = match self.rows {
+            None => RowLimit::Unset,
+            Some(0) => RowLimit::Rows(usize::MAX),
+            Some(rows) => RowLimit::Rows(rows),
+        };
         Ok(Output { stdout, files, limit, has_details: self.details })
     }
 }
@@ -70,12 +76,17 @@ impl Output {
         self.files.iter().map(|(path, _)| path.as_path()).collect()
     }
 
+    /// The format of each file, and of standard output.
+    fn formats(&self) -> impl Iterator<Item = Format> {
+        self.files.iter().map(|&(_, format)| format).chain(self.stdout)
+    }
+
     pub fn has_page(&self) -> bool {
-        self.stdout == Some(Format::Html) || self.files.iter().any(|file| file.1 == Format::Html)
+        self.formats().any(|format| format == Format::Html)
     }
 
     pub fn is_only_csv(&self) -> bool {
-        self.files.iter().map(|file| file.1).chain(self.stdout).all(|format| format == Format::Csv)
+        self.formats().all(|format| format == Format::Csv)
     }
 
     pub fn limit(&self) -> RowLimit {
@@ -92,7 +103,7 @@ impl Output {
 
     /// A report's caveats have no place in CSV, so they go to standard error.
     pub fn warn_if_csv(&self, caveats: impl IntoIterator<Item = String>) {
-        if self.stdout == Some(Format::Csv) || self.files.iter().any(|file| file.1 == Format::Csv) {
+        if self.formats().any(|format| format == Format::Csv) {
             caveats.into_iter().for_each(files::warn);
         }
     }

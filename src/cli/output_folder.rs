@@ -58,7 +58,8 @@ impl OutputFolder<'_> {
     pub fn save(&self, name: &str, content: &[u8]) -> Result<()> {
         self.check(name)?;
         std::fs::create_dir_all(self.path).in_file(self.path)?;
-        // The list is written first and keeps its old lines, so that it holds however the run ends.
+        // The list is written first, and keeps its old lines. So if the run is cut off between the two writes, the list
+        // still has the line of whichever version of the file is there.
         let (list, line) = (self.list(), list_line(name, content));
         if !list.lines().any(|listed| listed == line) {
             files::save(&self.path.join(LIST), |out| writeln!(out, "{list}{line}"))?;

@@ -44,8 +44,9 @@ pub struct Args {
 impl Args {
     pub fn run(&self) -> Result<Outcome> {
         let inputs = [std::slice::from_ref(&self.build), self.reference.as_slice()].concat();
-        let ReportOptions { loader, filter, presentation, output, .. } =
-            self.report.resolve(&[&inputs, self.write.as_slice()].concat())?;
+        // A report may replace neither an input nor the repaired copy.
+        let protected = [inputs.as_slice(), self.write.as_slice()].concat();
+        let ReportOptions { loader, filter, presentation, output, .. } = self.report.resolve(&protected)?;
         let images = self.images(&loader)?;
 
         // A separate debug file is BUILD's, not the reference's.
@@ -67,8 +68,8 @@ impl Args {
         let builds = Comparable::owning(before, after);
         let diff = Diff::new(&builds, &filter, &[]);
         let is_written = self.write.is_some();
-        let copy = format!("{}.fixed", self.build.display());
-        let possible_copy = (can_be_written && !is_written).then_some(copy);
+        let possible_copy =
+            if can_be_written && !is_written { Some(format!("{}.fixed", self.build.display())) } else { None };
         let summary = RepairSummary { totals, has_reference: reference.is_some(), is_written, possible_copy };
         output.emit(&RepairReport::new(&diff, &presentation, summary))?;
         // Freeing millions of records one by one would only delay the exit.
@@ -123,7 +124,8 @@ impl Args {
         let (sizes, parts) = std::thread::scope(|scope| {
             let writer = self.write.as_ref().map(|path| scope.spawn(|| self.write(path, &programs[0], &repairs[0])));
             let parts: Result<Vec<Build>> = images.iter().zip(&repairs).map(measure_repaired).collect();
-            (writer.map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))), parts)
+            let sizes = writer.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            (sizes, parts)
         });
         let sizes = sizes.transpose()?;
         let repaired_name = self.write.as_ref().map_or(format!("{name} repaired"), |path| path.display().to_string());
@@ -133,7 +135,9 @@ impl Args {
             None => set_uncompressed_sizes(&programs, &repairs, &mut before, &mut after),
         }
         let mut totals = Totals::default();
-        repairs.iter().for_each(|repair| totals += repair.totals);
+        for repair in &repairs {
+            totals += repair.totals;
+        }
         Ok((before, after, totals))
     }
 
@@ -166,7 +170,8 @@ fn merged(loader: &Loader, name: String, parts: Vec<Build>) -> Result<Build> {
     Ok(build)
 }
 
-/// Without a copy nothing is compressed, so each section that would change counts uncompressed in both builds.
+/// Sets the sizes of the sections that would change, when no copy is written. We do not compress the new sections only
+/// to learn their sizes. So, to be fair, both builds count those sections uncompressed.
 fn set_uncompressed_sizes(programs: &[Program<'_>], repairs: &[Repair], before: &mut Build, after: &mut Build) {
     let edit = |(program, repair): (_, &Repair)| EditedSections::new(program, &repair.lists);
     let Ok(all) = programs.iter().zip(repairs).map(edit).collect::<Result<Vec<_>, _>>() else { return };

@@ -1,6 +1,5 @@
 //! `dbgstats simulate`
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::config::Config;
@@ -132,11 +131,13 @@ impl Args {
         let mut pipeline = |scratch: &ScratchFolder| {
             let commands = self.commands(scratch)?;
             read.extend(commands.iter().flat_map(CompileCommand::paths));
+            // Now that the sources are known, check again that no report would replace one.
             self.output.resolve(&read)?;
             Ok(Pipeline { commands, opt: self.opt.clone().flatten(), passes: self.passes.clone() })
         };
-        let optimise = optimises.then_some(&mut pipeline as Optimise);
-        let simulation = request.run_within(optimise, &filter, |build| loading::warn_of_idle_globs(&filter, build))?;
+        let optimise = if optimises { Some(&mut pipeline as Optimise) } else { None };
+        let simulation =
+            request.run_within(optimise, &filter, |build| loading::warn_of_unmatched_globs(&filter, build))?;
         let sides = &simulation.sides;
         if let Some(folder) = &self.keep {
             keep(sides, folder, &read)?;
@@ -202,8 +203,7 @@ impl Args {
             None if self.command.is_empty() => Vec::new(),
             None => compiler::commands_of(scratch, self.command.clone())?,
         };
-        let warnings: BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
-        warnings.into_iter().for_each(files::warn);
+        loading::warn_of_changed_commands(&commands);
         Ok(commands)
     }
 }

@@ -44,7 +44,9 @@ impl Args {
         crate::load::check_one_measure(&parts)?;
         let shards: Vec<Shard<'_>> = parts.iter().map(Shard::of).collect();
         for (index, shard) in shards.iter().enumerate() {
-            shards[..index].iter().try_for_each(|earlier| check_overlap(earlier, shard))?;
+            for earlier in &shards[..index] {
+                check_overlap(earlier, shard)?;
+            }
         }
         // The same shards give the same file in whatever order a glob lists them.
         parts.sort_by_cached_key(|part| {
@@ -60,6 +62,7 @@ impl Args {
     }
 }
 
+/// One of the builds that are merged.
 struct Shard<'b> {
     build: &'b Build,
     /// Its units by object and source path.
@@ -69,26 +72,27 @@ struct Shard<'b> {
 impl<'b> Shard<'b> {
     fn of(build: &'b Build) -> Self {
         let mut by_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        build.units.iter().for_each(|unit| by_name.entry((&unit.object, &unit.path)).or_default().push(unit));
+        for unit in &build.units {
+            by_name.entry((&unit.object, &unit.path)).or_default().push(unit);
+        }
         Self { build, by_name }
     }
 }
 
-/// Merging adds, so a build that is given twice, or also as part of an earlier merge, would count twice.
+/// Merging adds figures up. So this refuses a build that is given twice, or that is also part of an earlier merge.
 fn check_overlap<'b>(a: &Shard<'b>, b: &Shard<'b>) -> Result<()> {
     let (smaller, larger) = if a.build.units.len() < b.build.units.len() { (a, b) } else { (b, a) };
-    let (part, whole, by_name) = (smaller.build, larger.build, &larger.by_name);
-    let namesakes: Option<Vec<_>> = part.units.iter().map(|unit| by_name.get(&(&unit.object, &unit.path))).collect();
-    let is_merged = part.units.len() < whole.units.len();
-    let is_contained =
-        namesakes.as_ref().is_some_and(|all| all.iter().zip(&part.units).all(|(it, unit)| it.contains(&unit)));
+    let (part, whole) = (smaller.build, larger.build);
+    let namesakes_of = |unit: &'b CompileUnit| larger.by_name.get(&(&unit.object, &unit.path));
+    let is_in_whole = |unit: &'b CompileUnit| namesakes_of(unit).is_some_and(|namesakes| namesakes.contains(&unit));
+    let is_part = part.units.len() < whole.units.len() && part.units.iter().all(is_in_whole);
     let is_same =
         part.functions == whole.functions && part.line_table == whole.line_table && part.globals == whole.globals;
-    if is_same || is_merged && is_contained {
+    if is_same || is_part {
         let relation = if is_same { "the same build as" } else { "already part of" };
         return Err(Error::in_file(&part.name, format_args!("is {relation} {}, and would count twice", whole.name)));
     }
-    if namesakes.is_some() {
+    if part.units.iter().all(|unit| namesakes_of(unit).is_some()) {
         files::warn(format_args!(
             "{}: {} holds another build of the same objects, and both count",
             part.name, whole.name

@@ -9,7 +9,7 @@ use super::{Outcome, analyze, files};
 use crate::compat;
 use crate::error::Result;
 
-/// The options of the ordinary report, none of which could change this one.
+/// The options of the ordinary summary. None of them has any effect on `--statistics`, so they are refused with it.
 pub fn other_options() -> Vec<clap::Id> {
     let command = analyze::Args::augment_args(clap::Command::new("analyze"));
     command.get_arguments().filter(|option| !option.is_positional()).map(|option| option.get_id().clone()).collect()

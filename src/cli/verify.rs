@@ -74,8 +74,12 @@ pub struct Args {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.trim_end_matches('s').parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
-    duration.filter(|it| !it.is_zero()).ok_or("expected a number of seconds above 0")
+    const EXPECTED: &str = "expected a number of seconds above 0";
+    let number: f64 = text.trim_end_matches('s').parse().map_err(|_| EXPECTED)?;
+    match Duration::try_from_secs_f64(number) {
+        Ok(duration) if !duration.is_zero() => Ok(duration),
+        _ => Err(EXPECTED),
+    }
 }
 
 /// The words of each line that has any.
@@ -92,8 +96,18 @@ fn read_argument_lines(path: &Path) -> Result<Vec<Vec<String>>> {
     if lines.is_empty() { Err(Error::in_file(path, "has no line with arguments")) } else { Ok(lines) }
 }
 
+/// Every run reads its standard input from the start, so that has to be a file which can be opened again and again.
+fn check_stdin(path: &Path) -> Result<()> {
+    // The kind of file is checked first, since opening a pipe would wait for its writer.
+    if !path.metadata().in_file(path)?.is_file() && path != Path::new("/dev/null") {
+        return Err(Error::in_file(path, "is not a plain file; --stdin needs one that every run can read anew"));
+    }
+    std::fs::File::open(path).in_file(path)?;
+    Ok(())
+}
+
 impl Args {
-    /// Each line of arguments with each standard input.
+    /// One input for every combination of a line of `--arguments-from` and a file of `--stdin`.
     fn launches(&self) -> Result<Vec<Launch>> {
         let lines = match &self.arguments_from {
             Some(path) => read_argument_lines(path)?,
@@ -127,19 +141,12 @@ impl Args {
             return Err(Error::new("--debug-file is for one input; use --debug-dir"));
         }
         for path in &self.stdin {
-            // Opening a pipe would wait for its writer.
-            if !path.metadata().in_file(path)?.is_file() && path != Path::new("/dev/null") {
-                return Err(Error::in_file(
-                    path,
-                    "is not a plain file; --stdin needs one that every run can read anew",
-                ));
-            }
-            std::fs::File::open(path).in_file(path)?;
+            check_stdin(path)?;
         }
         let accepted = config.acceptances()?;
         let check = |build: &Build| {
             let checked = loading::check_filter(&filter, build);
-            loading::warn_of_idle_acceptances(&accepted, build);
+            loading::warn_of_unmatched_acceptances(&accepted, build);
             checked
         };
         let options = Options {
@@ -147,7 +154,7 @@ impl Args {
             filter: filter.clone(),
             accepted: accepted.clone(),
             hits: self.hits.get(),
-            most_stops: self.max_stops.get(),
+            max_stops: self.max_stops.get(),
         };
         let mut verification = verify([&self.reference, &self.build], &loader, options, check)?;
         if let Some(baseline) = baseline {
@@ -159,7 +166,9 @@ impl Args {
         let report = VerifyReport::new(&verification, &presentation, gate.as_slice());
         output.emit(&report)?;
         if !output.shows_table_on_terminal() {
-            report.warnings().iter().for_each(|warning| files::warn(warning.plain()));
+            for warning in report.warnings() {
+                files::warn(warning.plain());
+            }
         }
         let outcome = Outcome::of_gates(gate.as_slice(), &output);
         Ok(if has_passed { outcome } else { Outcome::Failed })

@@ -6,6 +6,7 @@ const LISTED: usize = 20;
 const SUGGESTED: usize = 8;
 const LEAST_SIMILARITY: f64 = 0.75;
 
+/// An error that states the problem, and then lists the candidates, one on each line.
 pub fn listing(file: &str, problem: impl std::fmt::Display, candidates: &[String]) -> Error {
     let mut list: String = candidates.iter().take(LISTED).map(|name| format!("\n  {name}")).collect();
     if candidates.len() > LISTED {
@@ -43,7 +44,7 @@ pub fn alike(wanted: &str, known: impl IntoIterator<Item = String>) -> Vec<Strin
             similar.push((similarity, name));
         }
     }
-    similar.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+    similar.sort_by(|(score_a, name_a), (score_b, name_b)| score_b.total_cmp(score_a).then_with(|| name_a.cmp(name_b)));
     similar.dedup();
     similar.into_iter().take(SUGGESTED).map(|(_, name)| name).collect()
 }

@@ -20,6 +20,7 @@ pub struct FunctionExplainer<'a, 'p> {
     /// The source function of each frame.
     functions: Vec<SourceFunction>,
     frame_rows: FrameRows,
+    /// Whether GCC made the function without variable tracking, so that its register locations mean little.
     is_untracked: bool,
 }
 
@@ -54,7 +55,8 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
         let mut stops = Vec::new();
         for &row in rows {
             let scope = self.view.innermost_scope(row.address, self.frame_rows.owner(row));
-            if scopes.insert(scope) && stops.len() < wanted {
+            let is_first_in_scope = scopes.insert(scope);
+            if is_first_in_scope && stops.len() < wanted {
                 let frames = self.view.frames_from(self.body.scopes[scope].frame, Some(row));
                 stops.push(self.stop(row.address, frames)?);
             }

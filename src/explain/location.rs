@@ -41,6 +41,7 @@ pub fn in_words(program: &Program<'_>, variable: Entry<'_>, range: &LocationRang
         });
     }
     if range.is_partial {
+        // What is missing is the bits that have no location, apart from padding.
         spans::normalize(&mut located_bits);
         let layout = of_type.and_then(|of_type| types.layout(of_type));
         let data_bits = layout.map(|layout| layout.data_bits(&constants)).unwrap_or_default();

@@ -38,9 +38,13 @@ pub fn choose_function<'b>(
         return Ok(found.pop());
     }
     let root = Root::of(build);
-    let names: Vec<String> =
-        found.iter().map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
+    let names: Vec<String> = found.iter().map(|function| place_with_declaration(&root, function)).collect();
     Err(candidates::listing(&build.name, format_args!("{name} is ambiguous; choose one of:"), &names))
+}
+
+/// `NAME@FILE:LINE`, which tells a function from others of the same name.
+pub fn place_with_declaration(root: &Root, function: &SourceFunction) -> String {
+    format!("{}@{}:{}", function.name, root.relative(&function.file), function.line)
 }
 
 /// The source function that a frame is a copy of.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Target, candidates};
+use super::{Target, candidates, place_with_declaration};
 use crate::error::{Error, Result};
 use crate::input::Image;
 use crate::load::{Loader, read_snapshot};
@@ -41,6 +41,7 @@ impl Contents {
 }
 
 impl<'a> Subject<'a> {
+    /// A build that has at least the functions of this name.
     pub fn functions_called(&self, name: &str) -> Result<Build> {
         match self {
             Self::Code(target) => target.functions_called(name),
@@ -66,6 +67,7 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// The subject's name, and the parts of its debug info that have turned out to be missing or corrupt.
     pub fn gaps(&self) -> (&str, Vec<Gap>) {
         match self {
             Self::Code(target) => (&target.name, target.gaps()),
@@ -78,8 +80,7 @@ impl<'a> Subject<'a> {
         let root = Root::of(build);
         let last_name = name.rsplit("::").next().unwrap_or(name);
         let same_name = build.functions.iter().filter(|it| is_called(&it.name, last_name));
-        let elsewhere: Vec<String> =
-            same_name.map(|it| format!("{}@{}:{}", it.name, root.relative(&it.file), it.line)).collect();
+        let elsewhere: Vec<String> = same_name.map(|function| place_with_declaration(&root, function)).collect();
         if !elsewhere.is_empty() {
             let problem = format_args!("has no function {name} there; did you mean:");
             return candidates::listing(&build.name, problem, &elsewhere);

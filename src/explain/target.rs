@@ -83,7 +83,8 @@ impl<'a> Target<'a> {
     }
 
     /// Judging an entry value takes a survey of every call in the image, which is slow, and most answers have no entry
-    /// value. So the answer is first worked out without the survey, and again with it only if that turned out to matter.
+    /// value. So the answer is first worked out without the survey, and again with it only if that turned out to
+    /// matter.
     fn with_callers<T>(&self, answer: impl Fn() -> T) -> T {
         let first_answer = answer();
         let wants_callers = |id: &ProgramId| self.auditors[id.0].get().is_some_and(Auditor::wants_callers);
@@ -142,6 +143,7 @@ impl<'a> Target<'a> {
     pub fn functions_called(&self, name: &str) -> Result<Build> {
         let bare = without_template_arguments(name);
         let last = bare.rsplit("::").next().unwrap_or(&bare);
+        // The machine functions that hold a copy of the wanted one.
         let hosts_in = |program: &Program<'a>| {
             let is_wanted = |entry: Entry<'_>| {
                 let has_name = program
@@ -205,6 +207,7 @@ impl<'a> Target<'a> {
         let is_mapped = !self.loader.path_maps.is_empty();
         // `--path-map` may change a file's name too, so with a map every file has to be considered.
         let with_same_name = files_where(&|name| is_mapped || name == paths::file_name(wanted));
+        // The three ways to match, in the order that the comment on this method gives.
         let tests: [&dyn Fn(&str) -> bool; 3] = [
             &|file| self.root.relative(file) == wanted || self.mapped(file) == wanted,
             &|file| is_named(file, wanted) || is_named(&self.mapped(file), wanted),
@@ -212,7 +215,8 @@ impl<'a> Target<'a> {
         ];
         let relative = |file: &Arc<str>| self.root.relative(file).to_owned();
         for test in tests {
-            match &with_same_name.iter().filter(|file| test(file)).collect::<Vec<_>>()[..] {
+            let matching: Vec<&Arc<str>> = with_same_name.iter().filter(|file| test(file)).collect();
+            match matching.as_slice() {
                 [] => {}
                 [only] => return Ok(Arc::clone(only)),
                 several => {
@@ -259,7 +263,7 @@ impl<'a> Target<'a> {
         Ok(resolved.iter().map(|addresses| addresses.first().copied()).collect())
     }
 
-    /// A debugger looks up a calling frame one byte before its return address, inside the call, and so does this.
+    /// The stop at an address. A return address is looked up one byte earlier, inside its call, as a debugger does.
     pub fn at_address(&self, wanted: &Address, is_return_address: bool) -> Result<Stop> {
         let resolved = self.resolve_in_each_program(wanted)?;
         let ask = |id: ProgramId, unit: &Unit<'a>| {
@@ -316,7 +320,8 @@ impl<'a> Target<'a> {
         for (stops, total) in self.with_callers(|| self.each_unit(ask)).into_iter().flatten() {
             // The linker keeps one copy of an inline function, but several units may describe that copy.
             let Some(first) = stops.first() else { continue };
-            if first_stops.insert((first.object.clone(), first.address)) {
+            let is_new_copy = first_stops.insert((first.object.clone(), first.address));
+            if is_new_copy {
                 found.total += total;
                 found.stops.extend(stops.into_iter().take(wanted - found.stops.len()));
             }

@@ -1,4 +1,4 @@
-//! `min-coverage`
+//! The gate `min-coverage`, which judges one build.
 
 use super::{Causes, Caveat, GateResult, Limit, NOTHING_MEASURED, Reading};
 use crate::diff::spelling;
@@ -29,7 +29,10 @@ impl Limit {
                 total += &counts;
             }
         }
-        uncovered.values_mut().for_each(|bytes| *bytes *= 100.0 / total.scope_bytes as f64);
+        // From bytes to points of coverage, which is the gate's unit.
+        for amount in uncovered.values_mut() {
+            *amount *= 100.0 / total.scope_bytes as f64;
+        }
         let reading = Reading::value_or(total.coverage().percent(), NOTHING_MEASURED);
         GateResult { caveat, ..self.result(reading.if_audited(&[build]).if_complete(&[build]), uncovered) }
     }

@@ -26,7 +26,7 @@ pub enum Gate {
 }
 
 impl Gate {
-    /// How far down a build has to be measured for it.
+    /// The least detail in which a build has to be measured for this gate.
     pub fn detail(self) -> Detail {
         if self == Self::MinCoverage { Detail::Variables } else { Detail::Lines }
     }
@@ -58,13 +58,14 @@ pub struct BudgetPaths {
     pub globs: PathGlobs,
 }
 
+/// The figure that a gate compares with its limit.
 #[derive(Clone, Debug)]
 pub enum Reading {
     Value(f64),
     /// Why there is no value. The gate fails.
     Unknown(&'static str),
     /// Why a budget has nothing to judge although its path is right. The gate passes.
-    Idle(&'static str),
+    NothingToJudge(&'static str),
 }
 
 impl Reading {
@@ -76,7 +77,9 @@ impl Reading {
     fn if_complete(self, builds: &[&Build]) -> Self {
         if builds.iter().all(|build| build.is_complete()) { self } else { Self::Unknown("the input is incomplete") }
     }
-    /// Without code to audit, "usable" is only what the debug info claims, which is not what the gate asks about.
+
+    /// A gate on usable bytes cannot pass if no code could be audited. The figure would only be what the debug info
+    /// claims, which is not what the gate asks about.
     fn if_audited(self, builds: &[&Build]) -> Self {
         let is_unaudited = |build: &&Build| {
             build.measure != Measure::Located && build.audited_bytes == 0 && !build.not_audited.is_empty()
@@ -89,9 +92,10 @@ impl Reading {
 pub struct GateResult {
     pub gate: Gate,
     pub limit: f64,
+    /// The paths of its budget, or which of several builds it is about. None for a gate on the one whole build.
     pub scope: Option<String>,
     pub reading: Reading,
-    /// The files or sections that weigh most, in the gate's own unit.
+    /// The files or sections that add most to the reading, each with how much, in the gate's own unit.
     pub causes: Vec<(String, f64)>,
     pub caveat: Option<Caveat>,
 }
@@ -101,7 +105,7 @@ pub struct GateResult {
 pub enum Caveat {
     /// `__func__` and its like, which the totals include.
     FunctionNames,
-    /// So many bytes without debug info, which may or may not lie in a budget's folders.
+    /// This many bytes of code have no debug info, so we cannot tell whether their source lies in a budget's folders.
     Unplaced(u64),
     /// The code that had no variable information in the old build either.
     AlreadyUndescribed,
@@ -120,7 +124,7 @@ impl GateResult {
     pub fn passed(&self) -> bool {
         match (&self.reading, self.gate) {
             (Reading::Unknown(_), _) => false,
-            (Reading::Idle(_), _) => true,
+            (Reading::NothingToJudge(_), _) => true,
             (Reading::Value(value), Gate::MinCoverage) => *value >= self.limit,
             (Reading::Value(value), _) => *value <= self.limit,
         }
@@ -148,13 +152,14 @@ impl Limit {
             return result;
         }
         match self.gate {
-            Gate::MinCoverage if self.was_all_removed(diff) => self.idle(&builds, "its code was removed"),
+            Gate::MinCoverage if self.was_all_removed(diff) => self.nothing_to_judge(&builds, "its code was removed"),
             Gate::MinCoverage => self.check_coverage(diff.pairing.new, filter),
             Gate::MaxSizeGrowth => self.check_size_growth(diff.pairing.old, diff.pairing.new),
             _ => self.check_regression(diff),
         }
     }
 
+    /// Whether the file is among the budget's paths. A limit without paths covers every file.
     fn covers(&self, root: &Root, file: &str) -> bool {
         self.paths.as_ref().is_none_or(|paths| paths.globs.matches(root, file))
     }
@@ -172,7 +177,8 @@ impl Limit {
         }
     }
 
-    /// The result of a budget whose path matches no function, or only functions that the filter leaves out.
+    /// If this is a budget whose path matches no function, or only functions that the filter leaves out, returns its
+    /// result. Otherwise returns None, and the limit has to be checked.
     fn if_nothing_to_judge(&self, builds: &[&Build], filter: &Filter) -> Option<GateResult> {
         self.paths.as_ref()?;
         let mut matches_any = false;
@@ -186,13 +192,13 @@ impl Limit {
             }
         }
         if matches_any {
-            return Some(self.idle(builds, "the filters leave out its path"));
+            return Some(self.nothing_to_judge(builds, "the filters leave out its path"));
         }
         let reading = Reading::Unknown("its path matches no function; see --by file");
         Some(self.result(reading.if_complete(builds), Causes::new()))
     }
 
-    fn idle(&self, builds: &[&Build], why: &'static str) -> GateResult {
-        self.result(Reading::Idle(why).if_complete(builds), Causes::new())
+    fn nothing_to_judge(&self, builds: &[&Build], why: &'static str) -> GateResult {
+        self.result(Reading::NothingToJudge(why).if_complete(builds), Causes::new())
     }
 }

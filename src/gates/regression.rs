@@ -8,7 +8,8 @@ use crate::model::paths::UNKNOWN_FILE;
 const NOTHING_SHARED: &str = "the builds have no variables in common";
 
 impl Limit {
-    /// The file of a change that the limit covers in either build. The new name is the one that a reviewer has open.
+    /// The file of a changed variable, or None if the limit covers it in neither build. The new build's name for the
+    /// file is preferred, since that is the one that a reviewer has open.
     fn file_of<'d>(&self, diff: &Diff<'d>, change: &Change<'d>) -> Option<&'d str> {
         let sides = [(change.new.function, &diff.pairing.new_root), (change.old.function, &diff.pairing.old_root)];
         let mut found = None;
@@ -38,7 +39,7 @@ impl Limit {
         let mut has_anything_to_judge = false;
         for change in diff.all_scores() {
             let Some(file) = self.file_of(diff, change) else { continue };
-            // A budget must let through the change that adds or removes its path.
+            // A budget must pass the change that adds or removes all its files, although no variable is compared then.
             has_anything_to_judge |= change.score.compared() > 0 || self.paths.is_some();
             if !change.is_judged() {
                 continue;
@@ -46,13 +47,17 @@ impl Limit {
             total += &change.score;
             let loss = if counts_variables { change.score.lost as i64 } else { -change.score.bytes_gained() };
             if loss != 0 {
-                *causes.entry(unit_that_lost(diff, change).unwrap_or(file)).or_default() += loss as f64;
+                let blamed_file = unit_that_lost(diff, change).unwrap_or(file);
+                *causes.entry(blamed_file).or_default() += loss as f64;
             }
         }
         let value = if counts_variables {
             total.lost as f64
         } else {
-            causes.values_mut().for_each(|bytes| *bytes *= 100.0 / total.weight as f64);
+            // From bytes to points of coverage, which is the gate's unit.
+            for amount in causes.values_mut() {
+                *amount *= 100.0 / total.weight as f64;
+            }
             // Subtracting, unlike negating, never gives a negative zero.
             0.0 - total.change().unwrap_or(0.0)
         };
@@ -67,12 +72,13 @@ impl Limit {
         for (name, &size) in &new.sections {
             causes.insert(name, growth(old.sections.get(name).copied().unwrap_or(0), size));
         }
-        let value = (old.debug_bytes() > 0).then(|| growth(old.debug_bytes(), new.debug_bytes()));
+        let value = if old.debug_bytes() > 0 { Some(growth(old.debug_bytes(), new.debug_bytes())) } else { None };
         self.result(Reading::value_or(value, NOTHING_MEASURED).if_complete(&[old, new]), causes)
     }
 }
 
-/// A unit that lost its variables is also to blame for those of the headers and libraries that it inlines.
+/// If the variable was in a unit that has lost all its variables, as by `-g1`, returns that unit. It is then named as
+/// the cause, and not the header or library that declares the variable.
 fn unit_that_lost<'d>(diff: &Diff<'d>, change: &Change<'d>) -> Option<&'d str> {
     let pairing = &diff.pairing;
     let unit = change.old.variable?.by_unit.units().find(|&unit| pairing.survival.has_lost_variables(unit))?;

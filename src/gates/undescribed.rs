@@ -1,4 +1,4 @@
-//! `max-undescribed`
+//! The gate `max-undescribed`, which limits the share of the code that has no variable information.
 
 use super::{Causes, Caveat, GateResult, Limit, Reading};
 use crate::diff::undescribed::{self, Finding, Undescribed};
@@ -10,6 +10,7 @@ fn sum_bytes<'c>(code: impl Iterator<Item = &'c Undescribed>) -> u64 {
 }
 
 impl Limit {
+    /// For a single build, where all its undescribed code counts. In a diff, only what is newly undescribed does.
     pub(super) fn check_all_undescribed(&self, build: &Build, filter: &Filter) -> GateResult {
         let root = Root::of(build);
         let mut code = undescribed::of_build(build, &root);
@@ -46,10 +47,14 @@ impl Limit {
         let percent = |bytes: u64| 100.0 * bytes as f64 / all_bytes.max(1) as f64;
         let by_label = undescribed::by_label(code.iter().filter(is_covered));
         let causes = by_label.into_iter().map(|(label, bytes)| (label, percent(bytes))).collect();
-        let caveat = match sum_bytes(code.iter().filter(|code| !code.is_placed && !is_covered(code))) {
-            0 if builds.len() > 1 => Some(Caveat::AlreadyUndescribed),
-            0 => None,
-            unplaced => Some(Caveat::Unplaced(unplaced)),
+        let unplaced_bytes = sum_bytes(code.iter().filter(|code| !code.is_placed && !is_covered(code)));
+        let is_diff = builds.len() > 1;
+        let caveat = if unplaced_bytes > 0 {
+            Some(Caveat::Unplaced(unplaced_bytes))
+        } else if is_diff {
+            Some(Caveat::AlreadyUndescribed)
+        } else {
+            None
         };
         GateResult { caveat, ..self.result(Reading::Value(percent(judged_bytes)).if_complete(builds), causes) }
     }

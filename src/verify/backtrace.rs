@@ -27,8 +27,8 @@ const RETURN_ADDRESS: gimli::Register = gimli::X86_64::RA;
 struct FrameRegisters {
     /// By their DWARF numbers, with None for one whose value cannot be recovered.
     general: [Option<u64>; GENERAL_REGISTERS],
-    /// The index of each vector register that a callee has saved, with the address of its slot, the outermost callee's
-    /// last. Any other is read from the processor.
+    /// The vector registers that callees have saved on the stack, each as its index and the address of its slot. If
+    /// several callees have saved one, the last entry counts. A register that is not listed is read from the processor.
     saved_vectors: SmallVec<[(usize, u64); 1]>,
 }
 
@@ -64,30 +64,33 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         executable: &'b Executable<'p>,
         tail_calls: &'a TailCalls<'b, 'p>,
         process: &'a dyn StoppedProcess,
-        most_frames: usize,
+        max_frames: usize,
     ) -> Self {
         let mut frames = Vec::new();
         let mut registers =
             FrameRegisters { general: process.general_registers().map(Some), saved_vectors: SmallVec::new() };
-        let mut in_process = process.address().offset.wrapping_add(process.load_bias());
-        while let Some(mapping) = process.mapping_at(in_process) {
+        let mut pc = process.address().offset.wrapping_add(process.load_bias());
+        while let Some(mapping) = process.mapping_at(pc) {
             let (module, load_bias) = (mapping.module, mapping.load_bias);
-            let address = in_process.wrapping_sub(load_bias);
-            let (function, unwinder) = match module {
-                Some(module) => (executable.function_at(module.at(address)), Some(&executable.binary(module).unwinder)),
-                None => (None, mapping.file.unwinder()),
+            let address = pc.wrapping_sub(load_bias);
+            let function = module.and_then(|module| executable.function_at(module.at(address)));
+            let unwinder = match module {
+                Some(module) => Some(&executable.binary(module).unwinder),
+                None => mapping.file.unwinder(),
             };
             let row = unwinder.and_then(|unwinder| unwinder.row_at(address));
             let cfa = row.as_ref().and_then(|row| find_cfa(row, &registers));
             frames.push(Frame { module, address, function, load_bias, registers: registers.clone(), cfa });
-            if frames.len() >= most_frames || function.is_some_and(|function| function.is_main) {
+            if frames.len() >= max_frames || function.is_some_and(|function| function.is_main) {
                 break;
             }
             let (Some(row), Some(cfa)) = (row, cfa) else { break };
             let Some((return_address, in_caller)) = unwind(abi(executable), process, &row, cfa, &registers) else {
                 break;
             };
-            (in_process, registers) = (return_address.wrapping_sub(1), in_caller);
+            // A caller is looked up inside its call, since the return address may belong to another line or scope.
+            pc = return_address.wrapping_sub(1);
+            registers = in_caller;
         }
         Self { executable, tail_calls, process, frames, arguments: RefCell::default() }
     }
@@ -128,7 +131,8 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         Some((site, target))
     }
 
-    /// The function that this frame's caller called, if that is not this frame's own and so has left by a tail call.
+    /// If the caller's call site leads to another function than this frame's own, returns that function. It has left
+    /// the stack by a tail call.
     pub fn tail_caller(&self, frame: usize) -> Option<Address> {
         let start = self.frames[frame].function?.start_address();
         let (_, target) = self.call_of(frame)?;
@@ -148,6 +152,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
     fn evaluate_argument(&self, frame: usize, wanted: Argument) -> Option<u128> {
         let (site, target) = self.call_of(frame)?;
         let start = self.frames[frame].function?.start_address();
+        // After a tail call, the caller's call site no longer describes the arguments of this frame.
         if target != start || self.tail_calls.may_reenter(start) {
             return None;
         }
@@ -223,6 +228,8 @@ fn low_bits(value: u128, bits: u64) -> u128 {
     value & (u128::MAX >> (128 - bits))
 }
 
+/// Calls `read` for the bits of each scalar. A field of an enum's variant is read only if the discriminant, which comes
+/// earlier in the list, selects that variant.
 pub fn read_scalars(scalars: &[Scalar], read: impl Fn(Span) -> Result<u128, Failure>) -> ScalarValues {
     let mut values = ScalarValues::new();
     for scalar in scalars {
@@ -245,25 +252,27 @@ pub fn read_memory(process: &dyn StoppedProcess, address: u64, bits: Span) -> Re
 
 /// Puts the wanted bits of a variable together from the pieces of its location.
 fn read_bits(pieces: &[Piece], wanted: Span, process: &dyn StoppedProcess) -> Result<u128, Failure> {
-    let (mut value, mut start) = (0, 0);
+    let mut value = 0;
+    let mut next_bit = 0;
     for piece in pieces {
-        let in_piece = Span::sized(start, piece.bits.unwrap_or(u64::MAX));
-        let overlap = in_piece.clipped_to(wanted);
-        start = in_piece.end;
+        // A piece without a size stands for the whole variable.
+        let piece_bits = Span::sized(next_bit, piece.bits.unwrap_or(u64::MAX));
+        next_bit = piece_bits.end;
+        let overlap = piece_bits.clipped_to(wanted);
         if overlap.is_empty() {
             continue;
         }
-        let within = Span::sized(overlap.start - in_piece.start, overlap.length());
+        let within_piece = Span::sized(overlap.start - piece_bits.start, overlap.length());
         let part = match piece.found {
-            Found::Memory(address) => read_memory(process, address, within)?,
-            Found::Value(value) if within.end <= piece.value_bits.into() => {
-                low_bits(value >> within.start, within.length())
+            Found::Memory(address) => read_memory(process, address, within_piece)?,
+            Found::Value(value) if within_piece.end <= piece.value_bits.into() => {
+                low_bits(value >> within_piece.start, within_piece.length())
             }
             _ => return Err(Failure::Unavailable),
         };
         value |= part << (overlap.start - wanted.start);
     }
-    if start < wanted.end { Err(Failure::Unavailable) } else { Ok(value) }
+    if next_bit < wanted.end { Err(Failure::Unavailable) } else { Ok(value) }
 }
 
 /// The context in which the expressions of one unit are evaluated for one frame.
@@ -285,7 +294,8 @@ impl FrameContext<'_, '_, '_, '_> {
     fn number(&self, expression: &[u8]) -> Result<u128, Failure> {
         // An expression that leaves a float cannot be read as an address, so it is tried again as a value.
         let as_value = || self.locate(&[expression, &[dw::DW_OP_stack_value.0]].concat());
-        match self.locate(expression).or_else(|_| as_value())?[0].found {
+        let pieces = self.locate(expression).or_else(|_| as_value())?;
+        match pieces[0].found {
             Found::Value(value) => Ok(value),
             Found::Memory(address) => Ok(address.into()),
             Found::Nowhere => Err(Failure::Unavailable),
@@ -318,7 +328,8 @@ impl Target for FrameContext<'_, '_, '_, '_> {
     fn base_type(&self, offset: usize) -> Option<BaseType> {
         let entry = Entry::at(self.unit, offset.try_into().ok()?)?;
         let encoding = gimli::DwAte(entry.number(dw::DW_AT_encoding)?.try_into().ok()?);
-        Some(BaseType { bits: u32::try_from(entry.number(dw::DW_AT_byte_size)?).ok()?.checked_mul(8)?, encoding })
+        let bytes = u32::try_from(entry.number(dw::DW_AT_byte_size)?).ok()?;
+        Some(BaseType { bits: bytes.checked_mul(8)?, encoding })
     }
 
     fn register_at_entry(&self, number: u16) -> Option<u128> {

@@ -1,7 +1,7 @@
 //! Comparing a result with an earlier one, to tell the newly wrong variables from the known ones.
 //!
-//! The earlier result lists the functions that had wrong variables. Those make a small build, which pairs with the new
-//! one as in a diff. So a variable is still known after an edit has moved it.
+//! The earlier result lists the functions that had wrong variables. We make a small `Build` of those, and pair it with
+//! the new build as a diff would. So a variable is still known after an edit has moved it.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::model::{Build, FunctionId, SourceFunction, SourceVariable, VariableId
 
 /// What has become of a variable that was wrong in the baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub enum BaselineOutcome {
     StillWrong,
     /// It was shown with a right value, and never with a wrong one.
     Mended,
@@ -23,10 +23,10 @@ pub enum Fate {
 pub struct KnownVariable {
     pub function: String,
     pub variable: String,
-    /// As the baseline has it.
+    /// The file and line that declared it when the baseline was made.
     pub file: String,
     pub line: u32,
-    pub fate: Fate,
+    pub outcome: BaselineOutcome,
 }
 
 impl Verification {
@@ -61,11 +61,14 @@ impl Verification {
         let (mut known, mut known_ids) = (Vec::new(), BTreeSet::new());
         for (saved, function) in baseline.iter().zip(&old.functions) {
             let partners = pairing.partners_of_variables(function);
-            for (variable, partner) in saved.variables.iter().zip(partners).filter(|(variable, _)| variable.wrong) {
-                let fate = match partner.and_then(|id| self.by_variable.get(&id)) {
-                    Some(tally) if tally.wrong > 0 => Fate::StillWrong,
-                    Some(tally) if tally.right > 0 && self.is_judged() => Fate::Mended,
-                    _ => Fate::NotSeen,
+            for (variable, partner) in saved.variables.iter().zip(partners) {
+                if !variable.wrong {
+                    continue;
+                }
+                let outcome = match partner.and_then(|id| self.by_variable.get(&id)) {
+                    Some(tally) if tally.wrong > 0 => BaselineOutcome::StillWrong,
+                    Some(tally) if tally.right > 0 && self.is_judged() => BaselineOutcome::Mended,
+                    _ => BaselineOutcome::NotSeen,
                 };
                 known_ids.extend(partner);
                 known.push(KnownVariable {
@@ -73,7 +76,7 @@ impl Verification {
                     variable: variable.name.clone(),
                     file: saved.file.clone(),
                     line: variable.line,
-                    fate,
+                    outcome,
                 });
             }
         }
@@ -84,7 +87,7 @@ impl Verification {
     }
 }
 
-/// Its functions are in the baseline's order, which is that of the build that they came from.
+/// A build with only the baseline's functions. They need no sorting, since they were saved in the order of a build.
 fn build_of(baseline: &[SavedFunction]) -> Build {
     let variable = |saved: &SavedVariable| SourceVariable {
         name: saved.name.as_str().into(),

@@ -33,10 +33,10 @@ pub struct Binary<'p> {
     pub program: &'p Program<'p>,
     pub machine: &'p Machine,
     pub unwinder: Unwinder,
-    /// Where each statement starts, in order.
+    /// The address of each line-table row that has `is_stmt`, sorted.
     pub statements: Vec<u64>,
     functions: Vec<Subprogram<'p>>,
-    /// By address.
+    /// The address ranges of all functions, sorted by address.
     extents: Vec<(Span, SubprogramId)>,
 }
 
@@ -96,13 +96,15 @@ impl<'p> Binary<'p> {
     }
 
     pub fn function_at(&self, address: u64) -> Option<SubprogramId> {
-        let &(span, id) = self.extents[..self.extents.partition_point(|it| it.0.start <= address)].last()?;
+        let started = self.extents.partition_point(|(span, _)| span.start <= address);
+        let &(span, id) = self.extents[..started].last()?;
         (address < span.end).then_some(id)
     }
 
     /// None if it is damaged.
     pub fn function(&self, id: SubprogramId) -> Option<&Function<'p>> {
         let Subprogram { entry, start, line_table, function } = &self.functions[id.0];
-        function.get_or_init(|| Function::read(self.program, *entry, self.id.at(*start), line_table).ok()).as_ref()
+        let read = || Function::read(self.program, *entry, self.id.at(*start), line_table).ok();
+        function.get_or_init(read).as_ref()
     }
 }

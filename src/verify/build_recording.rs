@@ -27,9 +27,10 @@ pub struct Moment {
     pub frame: u32,
 }
 
-/// The first frame beyond code that is not watched. gdb may know of more frames in that code than we do.
+/// The first watched frame beyond some code that is not watched, such as the caller of `qsort`. gdb may count more
+/// frames in the unwatched code than we do. So a gdb command selects this frame by its function, and counts from there.
 #[derive(Clone, Copy, Debug)]
-pub struct Landmark {
+pub struct AnchorFrame {
     /// The start of its function.
     pub function: Address,
     /// Its number, counted as in `Moment`.
@@ -43,16 +44,16 @@ pub struct ObservedValue {
     pub value: u128,
     pub moment: Moment,
     /// Set if there is unwatched code between the stop and the value's frame.
-    pub landmark: Option<Rc<Landmark>>,
-    /// The `io_calls` of the thread by then.
-    pub progress: u32,
+    pub anchor: Option<Rc<AnchorFrame>>,
+    /// How many I/O system calls the thread had begun by then, which tells how far it had got.
+    pub io_calls: u32,
     /// Whether one of the calling functions is missing from the reference. The reference may then call a shared
     /// library's copy of that function, as it does for `std::string`, and nothing is watched there.
     pub has_unpaired_caller: bool,
-    /// Whether the control flow of one of the nearest callers is tainted. That caller may not make this call when the
-    /// reference runs.
+    /// Whether one of the nearest callers branches on a number that differs between runs, such as an address. That
+    /// caller may not make this call at all when the reference runs.
     pub has_tainted_caller: bool,
-    /// Only a value that would be a finding is looked at in further runs.
+    /// None unless the value would be a finding. Only such values are looked at in further runs.
     pub reruns: Option<Box<Reruns>>,
 }
 
@@ -66,24 +67,28 @@ pub struct Reruns {
 }
 
 impl ObservedValue {
-    /// What the reruns of one kind showed.
+    /// What the reruns with fixed addresses showed, or those with randomised ones.
     pub fn reruns_mut(&mut self, has_fixed_layout: bool) -> &mut Vec<Option<u128>> {
         let reruns = self.reruns.get_or_insert_default();
         if has_fixed_layout { &mut reruns.fixed_layout } else { &mut reruns.random_layout }
     }
 
-    /// If this value is being looked for in the current rerun, and `now` is its counterpart there, notes that. Among
-    /// threads, that is any value at the same breakpoint and frame, and an equal one if there is one.
+    /// Records `now` as what the current rerun shows in place of this value, if it was seen at the same moment.
+    ///
+    /// With several threads, the order of hits changes from run to run. So any value at the same breakpoint and frame
+    /// will do then, and one that equals this value is preferred.
     pub fn add_rerun(&mut self, now: &Self, has_fixed_layout: bool, is_concurrent: bool) {
-        let is_same_place = (self.moment.breakpoint, self.moment.frame) == (now.moment.breakpoint, now.moment.frame);
-        let is_counterpart = if is_concurrent { is_same_place } else { self.moment == now.moment };
+        let is_same_place = self.moment.breakpoint == now.moment.breakpoint && self.moment.frame == now.moment.frame;
+        let is_same_moment = if is_concurrent { is_same_place } else { self.moment == now.moment };
+        let is_looked_for = self.reruns.is_some();
+        if !is_same_moment || !is_looked_for {
+            return;
+        }
         let is_equal = self.value == now.value;
-        if is_counterpart
-            && self.reruns.is_some()
-            && let Some(latest) = self.reruns_mut(has_fixed_layout).last_mut()
-            && (latest.is_none() || is_equal)
+        if let Some(current_rerun) = self.reruns_mut(has_fixed_layout).last_mut()
+            && (current_rerun.is_none() || is_equal)
         {
-            *latest = Some(now.value);
+            *current_rerun = Some(now.value);
         }
     }
 
@@ -109,8 +114,9 @@ pub struct FrameSite {
     /// Whether the code stands for several source functions, so that the frame may really be another function's.
     pub is_shared: bool,
     pub file: Arc<str>,
-    /// The first is the line that gdb names. For a frame with another inlined into it, that is the line of the call.
-    /// Such a frame may already have moved on, so the other lines that start at this address follow.
+    /// The lines that the frame may be at. The first is the one that gdb names. If another frame is inlined into this
+    /// one, that is the line of the call. The outer function may already have moved on to its next line, so the lines
+    /// of the other rows at this address follow.
     pub lines: SmallVec<[Line; 2]>,
 }
 
@@ -148,7 +154,7 @@ impl Observation {
         self.site.lines[0]
     }
 
-    /// Whether it is in the first frame, at a line, in code that stands for one function.
+    /// Whether it is in the innermost frame, at a line other than 0, in code that only one source function has.
     pub fn is_at_plain_stop(&self) -> bool {
         !self.site.is_outer && !self.site.is_shared && self.line().number != 0
     }

@@ -6,31 +6,34 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Options;
 use super::backtrace::Backtrace;
-use super::build_recording::{BuildRecording, Landmark, Moment, Observation, ObservedValue, ObservedValueId};
+use super::build_recording::{AnchorFrame, BuildRecording, Moment, Observation, ObservedValue, ObservedValueId};
 use super::executable::Executable;
 use super::pairing::{Counterpart, ScalarPairing};
 use super::run::{Address, Clock, Conditions, Exit, Launch, Resume, StoppedProcess, ThreadId};
 use super::sites::Sites;
 use super::tail_calls::TailCalls;
-use super::{Options, Progress};
 use crate::dwarf::evaluate::Failure;
 use crate::error::Result;
+use crate::progress::Progress;
 
 const MAX_FRAMES: usize = 32;
 /// Tainted control flow is taken to affect callees up to this many calls away. Without a limit, one tainted branch
 /// in `main` would leave nothing to judge.
 const TAINTED_CALLER_DISTANCE: usize = 3;
-/// Under another schedule, threads get to a statement in another order. So a value is looked for in this many times
-/// the number of hits that the first run looked at.
+/// Under another schedule, threads get to a statement in another order. So a rerun of a program with threads looks at
+/// this many times more hits of each breakpoint than the first run did.
 const HITS_FACTOR_FOR_THREADS: u32 = 8;
 
-/// Where the innermost inline frame of a machine frame stands in a backtrace.
+/// Where a machine frame stands in a backtrace. With inlining it holds several functions, and this is the position of
+/// the innermost.
 struct FramePosition {
-    /// An index into the counterparts of all the backtrace's functions.
+    /// An index into the counterparts that `list_functions` returns.
     counterpart: usize,
+    /// The frame's number in gdb.
     gdb_frame: usize,
-    landmark: Option<Rc<Landmark>>,
+    anchor: Option<Rc<AnchorFrame>>,
 }
 
 pub struct BuildRunner<'b, 'p> {
@@ -87,7 +90,7 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
                 process.remove_breakpoint(process.address());
             }
             progress.count_one();
-            if process.run().stops == options.most_stops {
+            if process.run().stops == options.max_stops {
                 self.recording.has_met_stop_limit = true;
                 for &address in statements {
                     process.remove_breakpoint(address);
@@ -109,9 +112,12 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
         let executable = self.executable;
         progress.announce(&format!("Running {}", executable.name));
         let first_run = &self.recording.run;
-        let (is_concurrent, is_endless) = (first_run.is_concurrent(), first_run.exit == Exit::TimedOut);
+        let is_concurrent = first_run.is_concurrent();
+        let is_endless = first_run.exit == Exit::TimedOut;
         let has_same_layout = conditions.has_fixed_layout && first_run.has_fixed_layout;
-        let (mut last_wanted_hit, mut wanted_hits) = (FxHashMap::<Address, u32>::default(), FxHashSet::default());
+        // For each breakpoint, the hit after which it can be removed.
+        let mut last_wanted_hit = FxHashMap::<Address, u32>::default();
+        let mut wanted_hits = FxHashSet::default();
         for id in suspects {
             let observed = &mut self.recording.observations[id.observation].values[id.value];
             // This stays None unless the run gets to that moment and shows a value there.
@@ -141,7 +147,7 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
                 last_wanted_hit.remove(&process.address());
             }
             progress.count_one();
-            // A program that ends is left to do so, since it may have files to finish.
+            // Only a program that would time out is killed early. Any other may have files that it must finish writing.
             if is_endless && last_wanted_hit.is_empty() { Resume::EndRun } else { Resume::Step }
         })?;
         Ok(())
@@ -157,7 +163,7 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
         let backtrace = Backtrace::new(self.executable, &self.tail_calls, process, MAX_FRAMES);
         let (counterparts, positions) = list_functions(&backtrace, &mut self.sites, &mut self.recording);
         let (thread, breakpoint) = (process.thread(), process.address());
-        let progress = process.run().thread(thread).map_or(0, |record| record.io_calls);
+        let io_calls = process.run().thread(thread).map_or(0, |record| record.io_calls);
         let outermost_missing = counterparts.iter().rposition(|&it| it == Counterpart::Missing);
         for (index, (frame, position)) in backtrace.frames.iter().zip(positions).enumerate() {
             let Some(function) = frame.function else { continue };
@@ -166,10 +172,11 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
                 let own_index = position.counterpart + local.depth;
                 let mut near_callers = counterparts[own_index + 1..].iter().take(TAINTED_CALLER_DISTANCE);
                 let gdb_frame = (position.gdb_frame + local.depth) as u32;
+                // All the local's scalars have everything but their values in common.
                 let template = ObservedValue {
                     moment: Moment { thread, breakpoint, hit, frame: gdb_frame },
-                    landmark: position.landmark.clone(),
-                    progress,
+                    anchor: position.anchor.clone(),
+                    io_calls,
                     has_unpaired_caller: outermost_missing.is_some_and(|missing| missing > own_index),
                     has_tainted_caller: near_callers.any(|&it| it == Counterpart::TaintedControlFlow),
                     ..ObservedValue::default()
@@ -185,21 +192,22 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
     }
 }
 
-/// The counterpart of each function on the way to the stop, innermost first. That includes inlined functions, and
-/// those that left by a tail call. Also returns the position of each of the backtrace's machine frames.
+/// Lists each source function in the backtrace, innermost first, by what the reference has for it. That includes
+/// inlined functions, and those that have left by a tail call. Also returns the position of each machine frame in that
+/// list.
 fn list_functions(
     backtrace: &Backtrace<'_, '_, '_>,
     sites: &mut Sites<'_, '_>,
     recording: &mut BuildRecording,
 ) -> (Vec<Counterpart>, Vec<FramePosition>) {
     let (mut counterparts, mut positions, mut gdb_frame) = (Vec::new(), Vec::new(), 0);
-    let (mut landmark, mut follows_unwatched_code) = (None, false);
+    let (mut anchor, mut follows_unwatched_code) = (None, false);
     for (index, frame) in backtrace.frames.iter().enumerate() {
         if follows_unwatched_code && let Some(function) = frame.function {
-            landmark = Some(Rc::new(Landmark { function: function.start_address(), frame: gdb_frame as u32 }));
+            anchor = Some(Rc::new(AnchorFrame { function: function.start_address(), frame: gdb_frame as u32 }));
             follows_unwatched_code = false;
         }
-        positions.push(FramePosition { counterpart: counterparts.len(), gdb_frame, landmark: landmark.clone() });
+        positions.push(FramePosition { counterpart: counterparts.len(), gdb_frame, anchor: anchor.clone() });
         let Some(module) = frame.module else {
             counterparts.push(Counterpart::Comparable);
             gdb_frame += 1;

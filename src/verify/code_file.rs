@@ -86,9 +86,10 @@ impl CodeFile {
         imports.filter_map(describe).collect()
     }
 
-    /// Whether its code may load a library or start a program. A file that imports nothing is linked statically, and
-    /// may have those functions itself.
+    /// Whether its code may load a library or start a program. A file that imports nothing is linked statically, so we
+    /// cannot tell which functions it calls. The dynamic loader imports nothing either, but loads only when asked to.
     pub fn may_load_modules(&self) -> bool {
+        // Each is the start of a name, so `exec` stands for `execve` and the rest of its family.
         const LOADERS: [&str; 8] =
             ["dlopen", "dlmopen", "exec", "fexecve", "posix_spawn", "system", "popen", "wordexp"];
         let imports = self.imports();
@@ -116,6 +117,7 @@ pub struct CodeFiles(RefCell<FxHashMap<PathBuf, Option<Rc<CodeFile>>>>);
 
 impl CodeFiles {
     pub fn get(&self, path: &Path) -> Option<Rc<CodeFile>> {
-        self.0.borrow_mut().entry(path.to_owned()).or_insert_with(|| CodeFile::read(path).map(Rc::new)).clone()
+        let read = || CodeFile::read(path).map(Rc::new);
+        self.0.borrow_mut().entry(path.to_owned()).or_insert_with(read).clone()
     }
 }

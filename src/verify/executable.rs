@@ -13,7 +13,7 @@ use super::code_file::CodeFiles;
 use super::function::Function;
 use super::modules::Module;
 use super::run::{Address, Conditions, Job, Launch, ModuleId, Observer, Run};
-use super::shape::Shape;
+use super::shape::LocationShape;
 use crate::dwarf::Program;
 use crate::error::{InFile, Result};
 use crate::load::Loader;
@@ -65,6 +65,7 @@ impl<'p> Executable<'p> {
 
     /// The unit that has the code at this address.
     pub fn unit_at(&self, address: Address) -> Option<&CompileUnit> {
+        // The build lists the units of each module in turn.
         let units_of = |binary: &Binary<'p>| &binary.program.code_units;
         let in_earlier_modules: usize = self.binaries[..address.module.0].iter().map(|it| units_of(it).len()).sum();
         let wanted = self.function_at(address)?.entry.unit.id;
@@ -72,13 +73,13 @@ impl<'p> Executable<'p> {
         self.build.units.get(in_earlier_modules + position)
     }
 
-    /// The location from which a debugger reads the observation's values, in words and by its shape.
-    pub fn location_in(&self, observation: &Observation) -> Option<(String, Shape)> {
+    /// The location from which a debugger reads the observation's values: a description of it, and its shape.
+    pub fn location_in(&self, observation: &Observation) -> Option<(String, LocationShape)> {
         let address = observation.site.address;
         let local = &self.function_at(address)?.locals[observation.subject.local];
         let (entry, location) = (local.variable.location?, local.location_at(address.offset)?);
         let words = crate::explain::in_words(self.binary(address.module).program, entry, location);
-        Some((words, Shape::of(entry.unit, location)))
+        Some((words, LocationShape::of(entry.unit, location)))
     }
 
     /// Where each statement starts, in order.
@@ -93,7 +94,7 @@ impl<'p> Executable<'p> {
 
     /// The names and versions of its compilers.
     pub fn compilers(&self) -> FxHashSet<&str> {
-        // GCC's flags follow its version.
+        // GCC's producer string ends with its flags, which are cut off.
         self.build.units.iter().filter_map(|unit| unit.producer.split(" -").next()).collect()
     }
 

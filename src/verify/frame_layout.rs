@@ -42,8 +42,10 @@ impl FrameLayout {
             Some(expression) => FrameBase::from_expression(unit, expression),
             None => FrameBase::Missing,
         };
-        let register_offset =
-            |number| (binary.machine.abi.register(number) == Some(base.register)).then_some(base.cfa_offset);
+        // Only the frame register is known to be at a fixed distance from the CFA.
+        let register_offset = |number| {
+            if binary.machine.abi.register(number) == Some(base.register) { Some(base.cfa_offset) } else { None }
+        };
         let is_coroutine = function.is_coroutine();
         let storage_of = |local: &Local<'_>| {
             if let Some(expression) = only_memory_location(function, local) {
@@ -72,10 +74,12 @@ fn only_memory_location<'p>(function: &Function<'_>, local: &Local<'p>) -> Optio
     let first = local.locations.first().filter(|range| range.kind == LocationKind::Memory)?;
     let same = local.locations.iter().filter(|range| range.expression == first.expression);
     let covered_bytes: u64 = same.map(|range| range.span.length()).sum();
-    (covered_bytes == spans::length(function.body.scope_of(&local.variable))).then_some(first.expression)
+    let scope_bytes = spans::length(function.body.scope_of(&local.variable));
+    if covered_bytes == scope_bytes { Some(first.expression) } else { None }
 }
 
-/// For an expression that loads a pointer and adds constants, the operation that locates the pointer, and their sum.
+/// Splits an expression such as `DW_OP_fbreg -8, DW_OP_deref, DW_OP_plus_uconst 24`. Returns its first operation, which
+/// locates a pointer, and the sum of the constants that are added to that pointer.
 fn split_at_dereference<'e>(unit: &Unit<'_>, expression: &'e [u8]) -> Option<(&'e [u8], u64)> {
     let (mut input, encoding) = (unit.slice(expression), unit.data.encoding);
     Operation::parse(&mut input, encoding).ok()?;
@@ -96,10 +100,12 @@ fn static_address(unit: &Unit<'_>, expression: &[u8]) -> Option<u64> {
         Operation::AddressIndex { index } => unit.indexed_address(index).ok()?,
         _ => return None,
     };
-    input.is_empty().then_some(address)
+    if input.is_empty() { Some(address) } else { None }
 }
 
 /// The bytes of a scalar whose variable starts at this offset.
 pub fn bytes_of(scalar: &Scalar, start: i64) -> Range<i64> {
-    start.saturating_add_unsigned(scalar.bits.start / 8)..start.saturating_add_unsigned(scalar.bits.end.div_ceil(8))
+    let first = start.saturating_add_unsigned(scalar.bits.start / 8);
+    let end = start.saturating_add_unsigned(scalar.bits.end.div_ceil(8));
+    first..end
 }

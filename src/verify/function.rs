@@ -29,6 +29,7 @@ impl Line {
         Self { file: crc32fast::hash(name.as_bytes()), number }
     }
 
+    /// Whether this is the same line as `other`, or an earlier one in the same file.
     pub fn is_at_or_above(self, other: Self) -> bool {
         self.file == other.file && self.number <= other.number
     }
@@ -194,7 +195,8 @@ impl<'p> Function<'p> {
 }
 
 fn scalars_to_compare<'p>(program: &'p Program<'p>, variable: &Variable<'p>, name: &str) -> Vec<Scalar> {
-    // Compilers give reserved names to the variables that they make up, such as the range of a `for` loop.
+    // A variable that the compiler has made up need not mean the same in both builds, so it is not compared.
+    // Compilers give reserved names to those, such as that of the range of a `for` loop.
     let is_artificial = name.starts_with("_Coro_")
         || (name.starts_with("__") && program.holder(variable.entry, dw::DW_AT_artificial).is_some());
     if name.is_empty() || is_artificial || variable.scope.is_none() {

@@ -3,7 +3,7 @@
 use super::binary::Binary;
 use super::build_recording::ObservedValue;
 use super::executable::Executable;
-use super::run::{Address, Descent, Launch, ModuleId, Run};
+use super::run::{Address, Launch, ModuleId, ProcessStep, Run};
 use crate::dwarf::{Scalar, ScalarKind};
 use crate::report::shell_line;
 
@@ -22,19 +22,24 @@ pub fn command(
     let (moment, program) = (observed.moment, executable.binary(ModuleId::PROGRAM).module);
     let thread = run.thread(moment.thread).cloned().unwrap_or_default();
     let mut script = Script::new(executable, launch);
-    // `env` would take a program whose path holds `=` for a setting, and run nothing.
+    // A value that is made from an address needs the same stack addresses as in our run. The wrapper that gives them
+    // is `env`, which would take a program whose path holds `=` for a setting, and run nothing.
     if observed.depends_on_layout() && !program.path.to_string_lossy().contains('=') {
         script.push(restore_environment());
     }
     for (name, value) in &launch.environment {
         script.push(format!("set environment {name} {value}"));
     }
-    script.go_to_module(&thread.descent, moment.breakpoint.module, run);
+    script.go_to_module(&thread.ancestry, moment.breakpoint.module, run);
 
-    let mut place = by_symbol(executable, moment.breakpoint).unwrap_or_else(|| {
-        script.start_at_first_instruction();
-        format!("{:#x}", moment.breakpoint.offset.wrapping_add(run.load_bias))
-    });
+    let mut place = match by_symbol(executable, moment.breakpoint) {
+        Some(place) => place,
+        None => {
+            // gdb can put a breakpoint at a plain address only once the program is loaded.
+            script.start_at_first_instruction();
+            format!("{:#x}", moment.breakpoint.offset.wrapping_add(run.load_bias))
+        }
+    };
     if run.has_threads() {
         place += &format!(" if $_thread == {}", thread.number_in_process);
     }
@@ -42,11 +47,11 @@ pub fn command(
     script.run_to_hit(moment.hit);
 
     let mut frames_up = moment.frame;
-    if let Some(landmark) = &observed.landmark
-        && let Some(place) = by_symbol(executable, landmark.function)
+    if let Some(anchor) = &observed.anchor
+        && let Some(place) = by_symbol(executable, anchor.function)
     {
         script.push_in_c(format!("frame function *{place}"));
-        frames_up -= landmark.frame;
+        frames_up -= anchor.frame;
         if frames_up > 0 {
             script.push(format!("up {frames_up}"));
         }
@@ -77,7 +82,7 @@ impl<'a, 'p> Script<'a, 'p> {
         self.commands.push(command.into());
     }
 
-    /// gdb's Rust expressions cannot name a symbol.
+    /// Adds a command that gdb must parse as C, since its Rust expressions cannot name a symbol.
     fn push_in_c(&mut self, command: String) {
         let has_rust = self.executable.build.units.iter().any(|unit| unit.language == "Rust");
         self.push(if has_rust { format!("with language c -- {command}") } else { command });
@@ -113,20 +118,20 @@ impl<'a, 'p> Script<'a, 'p> {
         self.run_to_hit(hit);
     }
 
-    /// Goes to the process with this descent, and on until it has the module's symbols.
-    fn go_to_module(&mut self, descent: &[Descent], module: ModuleId, run: &Run) {
-        for step in descent {
+    /// Follows these forks and execs to a process, and lets that run until gdb has the module's symbols.
+    fn go_to_module(&mut self, ancestry: &[ProcessStep], module: ModuleId, run: &Run) {
+        for step in ancestry {
             match *step {
-                Descent::Fork(number) => self.follow_child("fork", number),
-                Descent::Vfork(number) => self.follow_child("vfork", number),
-                Descent::Exec => self.run_to_event("exec", 1),
+                ProcessStep::Fork(number) => self.follow_child("fork", number),
+                ProcessStep::Vfork(number) => self.follow_child("vfork", number),
+                ProcessStep::Exec => self.run_to_event("exec", 1),
             }
         }
         let binary = self.executable.binary(module);
         let is_library = !run.programs.contains(&binary.module.real_path);
         // A child of a fork usually has its libraries from its parent.
-        if is_library && matches!(descent.last(), None | Some(Descent::Exec)) {
-            // gdb knows a library by the name of the link to it, which has less of its version.
+        if is_library && matches!(ancestry.last(), None | Some(ProcessStep::Exec)) {
+            // gdb may know `libfoo.so.1.2` by the name of a link, such as `libfoo.so.1`. So only `libfoo` is matched.
             let name = binary.module.real_path.file_name().unwrap_or_default().to_string_lossy();
             let stem = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').next();
             self.run_to_event(&format!("load /{}[^-_a-z0-9]", stem.unwrap_or_default()), 1);
@@ -148,8 +153,9 @@ fn restore_environment() -> String {
     format!("set exec-wrapper env {}", shell_line(unset.chain(set)))
 }
 
-/// The address as an offset from a symbol, which is right wherever the module is loaded. That is the function's own
-/// symbol if gdb cannot mistake its name. Otherwise it is `_start`, or a function that no other module has.
+/// The address as an offset from a symbol, such as `parse+26`, which is right wherever the module is loaded. The
+/// function's own symbol reads best, but is used only if gdb cannot take its name for another. Otherwise the offset is
+/// from `_start`, or from any function whose name is unique.
 fn by_symbol(executable: &Executable<'_>, place: Address) -> Option<String> {
     let (binary, address) = (executable.binary(place.module), place.offset);
     let text = &binary.machine.text;
@@ -163,14 +169,16 @@ fn by_symbol(executable: &Executable<'_>, place: Address) -> Option<String> {
         is_word && executable.binaries.iter().map(copies_in).sum::<usize>() == 1
     };
     let is_in_c = executable.function_at(place).is_some_and(|it| it.entry.unit.is_c());
-    let own =
-        text.symbol_before(address).filter(|own| is_in_c && !own.name.starts_with('_') && is_defined_once(&own.name));
+    let is_plain_c_name = |name: &str| is_in_c && !name.starts_with('_') && is_defined_once(name);
+    let own = text.symbol_before(address).filter(|symbol| is_plain_c_name(&symbol.name));
     let start = || text.symbols.iter().find(|symbol| symbol.name == "_start");
-    let any = || text.symbols.iter().find(|it| binary.function_at(it.address).is_some() && is_defined_once(&it.name));
-    let symbol = own.or_else(start).or_else(any)?;
+    let any_unique =
+        || text.symbols.iter().find(|it| binary.function_at(it.address).is_some() && is_defined_once(&it.name));
+    let symbol = own.or_else(start).or_else(any_unique)?;
     Some(format!("{}{:+}", symbol.name, address.wrapping_sub(symbol.address).cast_signed()))
 }
 
+/// The `print` command for a scalar, with the format in which gdb prints the value as our report does.
 fn print(variable: &str, scalar: &Scalar, value: u128) -> String {
     let mut expression = variable.to_owned();
     for member in &scalar.members {

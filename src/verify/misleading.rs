@@ -11,7 +11,8 @@ use crate::model::paths::Root;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mistake {
-    /// The name means the variable that is declared at this line, but the debugger shows an outer one.
+    /// An inner variable, declared at this line, hides an outer one of the same name. The build has lost the inner
+    /// one's scope, so the debugger shows the outer one.
     OuterNamesake { lost_declaration: u32 },
     /// The debugger stops at a line that the reference has code for, and never runs.
     LineNeverRun,
@@ -28,7 +29,7 @@ pub struct MisleadingStop {
     /// The outer namesake with its member, or for a line that is never run, any variable that is shown there.
     pub variable: String,
     pub shown: String,
-    /// It stops there, and prints the variable.
+    /// A gdb command line that stops there, and prints the variable.
     pub command: String,
 }
 
@@ -39,7 +40,7 @@ pub(super) struct MisleadingStops(BTreeMap<(String, u32, Mistake), MisleadingSto
 impl MisleadingStops {
     pub fn add(&mut self, executable: &Executable<'_>, root: &Root, recordings: Recordings<'_>, launch: &Launch) {
         let mut examples = examples_in(recordings);
-        // Junk that is made from an address is harder to see in gdb.
+        // The first example of each is kept. A value that is made from an address is harder to see again in gdb.
         examples.sort_by_key(|(_, _, observed)| (observed.depends_on_layout(), observed.moment.hit));
         for (mistake, observation, observed) in examples {
             let (file, line) = (root.relative(&observation.site.file), observation.line().number);

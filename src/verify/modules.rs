@@ -1,7 +1,8 @@
 //! Choosing which modules to watch. A module is a program or a shared library.
 //!
-//! Besides the two programs that the user names, that is every pair of files of one name that the two runs load, if
-//! both have debug info and the reference's is unoptimised. Only a run can tell what a program loads.
+//! The two programs that the user names are always watched. So is any other file that the build loads, if the reference
+//! loads a file of the same name, both have debug info, and the reference's is unoptimised. Only a run can tell what a
+//! program loads.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -64,7 +65,7 @@ impl Module {
         Ok(module)
     }
 
-    /// The files that the program has loaded by its first instruction. It is killed there.
+    /// The files that the dynamic loader maps at start-up. The program is run as far as its entry point, and killed.
     pub fn linked_files(&self, launch: &Launch, files: &CodeFiles) -> Result<BTreeSet<PathBuf>> {
         let breakpoints = &[ModuleId::PROGRAM.at(self.machine.text.entry)];
         let (modules, conditions) = (vec![self.real_path.as_path()], Conditions::default());
@@ -92,50 +93,52 @@ pub enum UnwatchedReason {
 }
 
 /// The watched modules of each side, indexed by `ModuleId`.
-pub struct Selection {
+pub struct WatchedModules {
     pub reference: Vec<Module>,
     pub build: Vec<Module>,
 }
 
 /// What has been decided about the files that the runs have loaded.
 #[derive(Default)]
-pub struct Survey {
+pub struct ModuleSearch {
     /// By their real paths in the build's run.
     pub unwatched: BTreeMap<PathBuf, UnwatchedReason>,
     /// The pairs that should be watched and are not yet, the reference's first.
     pub found: Vec<[Module; 2]>,
 }
 
-impl Survey {
-    /// Takes the files that a run of each side has loaded.
-    pub fn add(&mut self, [reference, build]: [&BTreeSet<PathBuf>; 2], selection: &Selection, loader: &Loader) {
+impl ModuleSearch {
+    /// Takes the files that a run of the reference and a run of the build have loaded.
+    pub fn add(&mut self, [reference, build]: [&BTreeSet<PathBuf>; 2], watched: &WatchedModules, loader: &Loader) {
         for path in build {
-            let is_selected = selection.build.iter().any(|module| module.real_path == *path);
-            // Another input may yet make the reference load a partner.
-            let is_settled = self.unwatched.get(path).is_some_and(|&it| it != UnwatchedReason::NotInReference);
-            if is_selected || is_settled {
+            let is_watched = watched.build.iter().any(|module| module.real_path == *path);
+            // `NotInReference` is not final: on another input, the reference may load a file of that name.
+            let is_ruled_out = self.unwatched.get(path).is_some_and(|&it| it != UnwatchedReason::NotInReference);
+            if is_watched || is_ruled_out {
                 continue;
             }
             self.unwatched.remove(path);
-            match self.find_pair(path, [reference, build], selection, loader) {
+            match self.find_pair(path, [reference, build], watched, loader) {
                 Ok(pair) => self.found.push(pair),
                 Err(reason) => _ = self.unwatched.insert(path.clone(), reason),
             }
         }
     }
 
+    /// Loads the build's file at `path`, and the reference's file of the same name. The reference's comes first.
     fn find_pair(
         &self,
         path: &Path,
         [reference, build]: [&BTreeSet<PathBuf>; 2],
-        selection: &Selection,
+        watched: &WatchedModules,
         loader: &Loader,
     ) -> Result<[Module; 2], UnwatchedReason> {
         if reference.contains(path) {
             return Err(UnwatchedReason::SameFile);
         }
+        // A file cannot be the partner if the build loads it too, or if it is the partner of another file already.
         let is_taken = |other: &PathBuf| {
-            let mut taken = selection.reference.iter().chain(self.found.iter().map(|[module, _]| module));
+            let mut taken = watched.reference.iter().chain(self.found.iter().map(|[module, _]| module));
             build.contains(other) || taken.any(|module| module.real_path == *other)
         };
         let partner = reference.iter().find(|other| other.file_name() == path.file_name() && !is_taken(other));
@@ -145,11 +148,10 @@ impl Survey {
         if pair[0].has_unoptimised_unit() { Ok(pair) } else { Err(UnwatchedReason::ReferenceIsOptimised) }
     }
 
-    /// Moves the pairs that have been found into the selection.
-    pub fn extend(&mut self, selection: &mut Selection) {
+    pub fn move_found_into(&mut self, watched: &mut WatchedModules) {
         for [reference, build] in self.found.drain(..) {
-            selection.reference.push(reference);
-            selection.build.push(build);
+            watched.reference.push(reference);
+            watched.build.push(build);
         }
     }
 }

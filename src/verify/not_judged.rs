@@ -14,6 +14,7 @@ pub enum NotJudgedReason {
     /// It is in an array that the build keeps in memory. The location is right, but the compiler moves and drops the
     /// stores to it.
     ArrayInMemory,
+    /// The reference never ran that line, or has no code for it.
     LineNotRun,
     /// The value depends on an address, the clock, a process id, random numbers or scheduling.
     Varies,
@@ -25,6 +26,7 @@ pub enum NotJudgedReason {
     RunsDiffer,
     /// A signal handler ran at a point that depends on the program's speed.
     AsynchronousSignal,
+    /// After a `longjmp`, C lets a variable that has changed since the `setjmp` have either value.
     CallsSetjmp,
     /// The frame is a caller's, and its callee may have changed the variable through a pointer.
     InCallee,

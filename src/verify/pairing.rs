@@ -6,7 +6,6 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::executable::Executable;
-
 use crate::diff::Pairing;
 use crate::dwarf::Scalar;
 use crate::model::names::without_template_arguments;
@@ -81,7 +80,7 @@ impl ScalarIds {
 pub struct ReferenceFacts {
     pub with_tainted_control_flow: FxHashSet<Declaration>,
     /// The groups of two or more that have the same code.
-    pub twins: Vec<Vec<Declaration>>,
+    pub identical_functions: Vec<Vec<Declaration>>,
 }
 
 /// What the reference has for a function of the build.
@@ -97,9 +96,9 @@ pub enum Counterpart {
 pub struct ScalarPairing<'b> {
     /// For each paired variable of the build, the reference's function and variable.
     partners: FxHashMap<VariableId, (&'b SourceFunction, &'b SourceVariable)>,
-    /// The functions of the build that the reference has too.
+    /// The functions of the build that the reference has too, by their indices in the build.
     counterparts: FxHashMap<usize, Counterpart>,
-    /// The functions of the build that may stand for others as well.
+    /// The functions of the build whose code may also be running for other source functions.
     merged: FxHashSet<usize>,
     /// It gains each scalar that the build shows.
     pub ids: ScalarIds,
@@ -140,7 +139,7 @@ impl<'b> ScalarPairing<'b> {
                 }
             }
         }
-        Self { partners, counterparts, merged: merged_functions(&facts.twins, &index_in_build), ids }
+        Self { partners, counterparts, merged: merged_functions(&facts.identical_functions, &index_in_build), ids }
     }
 
     pub fn counterpart(&self, function: usize) -> Counterpart {
@@ -159,11 +158,14 @@ impl<'b> ScalarPairing<'b> {
 }
 
 /// GCC and rustc keep one of several functions that have the same code, and often only its symbol. So if the build
-/// lacks one of a group of twins, any of the others may be doing its work.
-fn merged_functions(twins: &[Vec<Declaration>], in_build: &FxHashMap<Declaration, usize>) -> FxHashSet<usize> {
+/// lacks one of a group of identical functions, any of the others may be doing its work.
+fn merged_functions(
+    identical_functions: &[Vec<Declaration>],
+    in_build: &FxHashMap<Declaration, usize>,
+) -> FxHashSet<usize> {
     let mut merged = FxHashSet::default();
-    for group in twins {
-        let kept: Vec<usize> = group.iter().filter_map(|twin| in_build.get(twin).copied()).collect();
+    for group in identical_functions {
+        let kept: Vec<usize> = group.iter().filter_map(|function| in_build.get(function).copied()).collect();
         if kept.len() < group.len() {
             merged.extend(kept);
         }

@@ -1,8 +1,8 @@
 //! The recording of a run of the reference: what is known of the values that each variable holds.
 //!
-//! A loop can give a variable any number of values. So the recording keeps only a few of them as examples. Beyond
-//! that, it notes which of the values that the build has shown were among them. It has a record only for the lines at
-//! which the build has shown a variable, so it grows with the build's recording.
+//! A loop can give a variable any number of values, so the recording keeps only a few of them as examples. It needs no
+//! more, because the build has run first: for each value that the build has shown, it notes whether the variable ever
+//! holds that value. It has a record only for the lines at which the build has shown the variable.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -23,19 +23,20 @@ pub struct ValuesAtLine {
     /// Whether the reference has code for this line in the variable's scope.
     pub is_in_scope: bool,
     pub has_run: bool,
+    /// Whether it may not have been assigned yet when this line runs.
     pub can_be_unwritten: bool,
     /// Whether the variable could not be followed here, so that it may hold further values.
     pub is_incomplete: bool,
     /// Whether it is a member of a union that is not known to be the last one stored.
     pub can_be_inactive: bool,
-    /// Whether its name means it in some of the line's code.
+    /// Whether, in some of the line's code, no inner variable of the same name hides it.
     pub is_visible: bool,
-    /// The line that declares a namesake which hides it in some of the line's code.
+    /// If such a variable hides it in some of the line's code, the line that declares that variable.
     pub hidden_by: Option<u32>,
     /// The first few different values.
     pub examples: SmallVec<[u128; 1]>,
     pub has_more_examples: bool,
-    /// The values that the build has shown and that the scalar holds here, sorted.
+    /// Of the values that the build has shown, those that the scalar holds here, sorted.
     confirmed: SmallVec<[u128; 1]>,
 }
 
@@ -77,7 +78,7 @@ impl ValuesAtLine {
 pub struct ScalarHistory {
     /// The values that the build has shown, each with whether the scalar holds it at any line.
     pub is_ever_held: FxHashMap<u128, bool>,
-    /// The values that the build has shown and that differ only by rounding from a float that the scalar holds.
+    /// Those of them that differ only by rounding from a float that the scalar holds.
     pub nearly_held: FxHashSet<u128>,
     /// The lines at which the build has shown it.
     pub lines: FxHashMap<Line, ValuesAtLine>,
@@ -91,8 +92,8 @@ pub struct ScalarHistory {
     pub is_tainted: bool,
     /// Whether the reference's code computes it in a way for which the language allows several results.
     pub is_unspecified: bool,
-    /// Whether it may be made from the low bits of a static's address, by a way that cannot be followed for sure.
-    /// Only a second look finds that out.
+    /// Whether it may be computed from the low bits of a static's address: see `taint::low_bits`. This is set only in
+    /// the recording of the reference's second run.
     pub may_be_low_bits: bool,
     /// Whether it can change through a pointer.
     pub escapes: bool,
@@ -111,7 +112,7 @@ pub struct ReferenceRecording {
     pub has_run_the_build: bool,
     /// Whether the build is by another compiler, which may give the same code other lines and scopes.
     pub has_other_compiler: bool,
-    /// Of the lines that a second look has asked about, those that may have run.
+    /// Of the lines that the second run was asked about, those that may have run.
     pub lines_run: FxHashSet<Line>,
 }
 
@@ -159,6 +160,7 @@ impl ScalarHistory {
         }
         self.nearly_held.contains(&shown)
     }
+
     /// None if the reference has no code for this line in the variable's scope.
     pub fn at_line(&self, line: Line) -> Option<&ValuesAtLine> {
         self.lines.get(&line).filter(|at_line| at_line.is_in_scope)
@@ -184,7 +186,9 @@ impl ScalarHistory {
             self.keep(value);
         }
         let mut was_shown = false;
-        if let Some(is_held) = value.and_then(|value| self.is_ever_held.get_mut(&value)) {
+        if let Some(value) = value
+            && let Some(is_held) = self.is_ever_held.get_mut(&value)
+        {
             *is_held = true;
             was_shown = true;
         }

@@ -9,84 +9,36 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::build_recording::BuildRecording;
 use super::executable::Executable;
-use super::frame_layout::FrameLayout;
-use super::freedoms::{Freedoms, fingerprint};
-use super::function::{Function, Line};
+use super::function::Line;
 use super::not_judged::NotJudgedReason;
-use super::pairing::{ReferenceFacts, ScalarId, ScalarIds, declaration_of};
+use super::pairing::{ScalarId, ScalarIds};
+use super::reference_analysis::ReferenceAnalysis;
 use super::reference_recording::ReferenceRecording;
 use super::run::{Address, Conditions, Launch, Resume};
 use super::sampler::{Sampler, mark_new_frame};
 use super::tail_calls::TailCalls;
-use super::taint::{Functions, LowBitsAnalysis, Probes, TaintAnalysis};
+use super::taint::{LowBitsAnalysis, Probes};
 use super::watch_plan::{Stop, WatchPlan, marker_fills};
-use super::{Options, Progress, verdict};
+use super::{Options, verdict};
 use crate::error::Result;
-use crate::model::SourceFunction;
+use crate::progress::Progress;
 
-/// For this many of its stops, a function is watched for every verdict. After that, it is watched only for findings.
+/// A function is watched as long as it may change any verdict, but only for this many of its stops. After that, it is
+/// watched only as long as it may make or undo a finding.
 const STOPS_FOR_ALL_VERDICTS: u64 = 2048;
-/// How many calls of a function that is not watched get their frames marked.
+/// In the second run, a function that is not watched gets its frame filled with the marker in this many of its calls.
 const MAX_MARKED_CALLS: u32 = 256;
-
-/// What the reference's code shows, before anything is run.
-pub struct ReferenceAnalysis<'b, 'p> {
-    /// Indexed by `ModuleId`.
-    modules: Vec<ModuleAnalysis<'b, 'p>>,
-    freedoms: Freedoms,
-    /// The groups of two or more functions that have the same code.
-    twins: Vec<Vec<&'b SourceFunction>>,
-}
-
-struct ModuleAnalysis<'b, 'p> {
-    /// Each function, with its frame layout if it is unoptimised.
-    functions: Vec<(&'b Function<'p>, Option<FrameLayout>)>,
-    taint: TaintAnalysis,
-}
-
-impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
-    pub fn of(reference: &'b Executable<'p>, build: &Executable<'_>) -> Self {
-        let freedoms = Freedoms::between(reference, build);
-        let (mut modules, mut by_fingerprint) = (Vec::new(), FxHashMap::<u64, Vec<_>>::default());
-        for binary in &reference.binaries {
-            let mut is_unit_unoptimised = FxHashMap::default();
-            let mut functions = Vec::new();
-            for function in binary.functions() {
-                let unit = function.entry.unit;
-                let is_unoptimised =
-                    *is_unit_unoptimised.entry(unit.id).or_insert_with(|| binary.program.is_unoptimised(unit));
-                let layout = if is_unoptimised { FrameLayout::of(binary, function) } else { None };
-                functions.push((function, layout));
-                by_fingerprint.entry(fingerprint(binary, function)).or_default().push(&function.sources[0]);
-            }
-            modules.push(ModuleAnalysis { taint: TaintAnalysis::run(binary, &functions, freedoms), functions });
-        }
-        Self { modules, freedoms, twins: by_fingerprint.into_values().filter(|group| group.len() > 1).collect() }
-    }
-
-    fn unoptimised_functions(&self) -> Functions<'_, 'p> {
-        let all = self.modules.iter().flat_map(|module| &module.functions);
-        all.filter_map(|(function, layout)| Some((function.start_address(), (*function, layout.as_ref()?)))).collect()
-    }
-
-    pub fn facts(&self) -> ReferenceFacts {
-        let tainted = self.modules.iter().flat_map(|ModuleAnalysis { functions, taint }| {
-            let tainted = (0..functions.len()).filter(|&index| taint.has_tainted_control_flow(index));
-            tainted.map(|index| declaration_of(&functions[index].0.sources[0]))
-        });
-        let twins = self.twins.iter().map(|group| group.iter().copied().map(declaration_of).collect());
-        ReferenceFacts { with_tainted_control_flow: tainted.collect(), twins: twins.collect() }
-    }
-}
 
 /// What a run of the reference is for.
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     /// To judge all that the build has shown. A function is no longer watched once it cannot change a verdict.
-    FirstLook(&'a BuildRecording),
-    /// To judge the observations with these indices again, and to see whether any code of these lines runs. The frames
-    /// of other functions are marked too, since a member that was never set may be copied from one with its struct.
-    SecondLook { build: &'a BuildRecording, observations: &'a [usize], lines: &'a FxHashSet<Line> },
+    FirstRun(&'a BuildRecording),
+    /// To judge the observations with these indices again, and to see whether any code of these lines runs.
+    ///
+    /// The frames of unwatched functions are filled with the marker too. A struct may be copied out of such a frame,
+    /// along with a member that was never set.
+    SecondRun { build: &'a BuildRecording, observations: &'a [usize], lines: &'a FxHashSet<Line> },
     /// To keep every value of the watched scalars, for builds that have not run yet.
     EveryValue,
 }
@@ -112,7 +64,7 @@ struct WatchState {
     next_review: u64,
     /// The indices of the observations whose verdicts this function may yet change.
     open: Vec<usize>,
-    /// Whether it is watched even with no observation open.
+    /// Whether it is watched to the end of the run, even with no observation open.
     never_ends: bool,
 }
 
@@ -120,6 +72,7 @@ impl WatchState {
     fn is_done(&self) -> bool {
         self.open.is_empty() && !self.never_ends
     }
+
     /// Drops the observations that are settled. The reviews get rarer as the stops add up, to keep their cost down.
     fn review_if_due(&mut self, build: &BuildRecording, reference: &ReferenceRecording) {
         if self.stops < self.next_review {
@@ -139,7 +92,8 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         options: &'r Options,
     ) -> Self {
         let (mut plans, mut unwatched) = (Vec::new(), FxHashMap::default());
-        for (index, (function, layout)) in analysis.modules.iter().flat_map(|it| it.functions.iter().enumerate()) {
+        let functions = analysis.modules.iter().flat_map(|module| module.functions.iter().enumerate());
+        for (index, (function, layout)) in functions {
             let binary = executable.binary(function.module);
             let shown: Vec<ScalarId> =
                 function.sources.iter().flat_map(|source| ids.in_function(source)).copied().collect();
@@ -159,12 +113,12 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
     /// A recording with what is known from the code alone.
     fn start_recording(&self, purpose: Purpose<'_>) -> ReferenceRecording {
         let mut recording = match purpose {
-            Purpose::FirstLook(build) | Purpose::SecondLook { build, .. } => {
+            Purpose::FirstRun(build) | Purpose::SecondRun { build, .. } => {
                 ReferenceRecording::looking_for(build, self.scalar_count)
             }
             Purpose::EveryValue => ReferenceRecording::keeping_everything(self.scalar_count),
         };
-        recording.has_other_compiler = self.analysis.freedoms.has_other_compiler;
+        recording.has_other_compiler = self.analysis.allowed_differences.has_other_compiler;
         for (plan, function) in &self.plans {
             let taint = &self.analysis.modules[plan.function.module.0].taint;
             let incomplete_because = if plan.calls_setjmp {
@@ -197,8 +151,8 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             for (_, id, _) in plan.scalars_of(variable) {
                 let Some(at_line) = recording.scalars[id.0].record_of(line) else { continue };
                 at_line.is_in_scope = true;
-                // A macro declares and assigns a local on one line. One compiler may start its scope after the first
-                // store, and another before.
+                // A macro can declare and assign a local on one line. One compiler may start its scope after the first
+                // store and another before it, so with two compilers the local may be unwritten on that line.
                 let source = &plan.local(variable).source;
                 let is_declared_here = source.line == line.number && !source.is_parameter;
                 at_line.can_be_unwritten |= is_declared_here && has_other_compiler;
@@ -223,11 +177,12 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         found
     }
 
-    /// One state for each plan, in which the observations to be judged that concern its function are open.
+    /// One state for each plan. At the start, every observation to be judged is open in each function that has its
+    /// scalar.
     fn start_watching(&self, purpose: Purpose<'_>) -> Vec<WatchState> {
         let (build, observations) = match purpose {
-            Purpose::FirstLook(build) => (build, Vec::from_iter(0..build.observations.len())),
-            Purpose::SecondLook { build, observations, .. } => (build, observations.to_vec()),
+            Purpose::FirstRun(build) => (build, Vec::from_iter(0..build.observations.len())),
+            Purpose::SecondRun { build, observations, .. } => (build, observations.to_vec()),
             Purpose::EveryValue => {
                 return self.plans.iter().map(|_| WatchState { never_ends: true, ..WatchState::default() }).collect();
             }
@@ -242,7 +197,8 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         self.plans.iter().map(|(plan, _)| WatchState { open: open_in(plan), ..WatchState::default() }).collect()
     }
 
-    /// The start of each function that has a struct in its frame, with the offsets from the CFA of that frame.
+    /// For each function that has a struct in its frame, by its start, the offsets from the CFA to fill with the
+    /// marker.
     fn frames_with_structs(&self) -> FxHashMap<Address, Vec<Range<i64>>> {
         let mut frames = FxHashMap::default();
         for (function, layout) in self.analysis.modules.iter().flat_map(|module| &module.functions) {
@@ -277,57 +233,64 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         // For each address, the index of its plan and the index of the stop in that plan.
         let mut stops: FxHashMap<Address, (usize, usize)> = FxHashMap::default();
         for (plan_index, (plan, _)) in self.plans.iter().enumerate() {
-            if !states[plan_index].is_done() {
-                stops.extend(plan.breakpoints().enumerate().map(|(index, address)| (address, (plan_index, index))));
+            if states[plan_index].is_done() {
+                continue;
+            }
+            for (stop_index, address) in plan.breakpoints().enumerate() {
+                stops.insert(address, (plan_index, stop_index));
             }
         }
-        let (to_mark, mut not_yet_run) = match purpose {
-            Purpose::SecondLook { lines, .. } => (self.frames_with_structs(), self.statements_on(lines)),
-            _ => Default::default(),
-        };
-        let low_bits = match purpose {
-            Purpose::SecondLook { observations: [_, ..], .. } => {
-                Some(LowBitsAnalysis::run(self.executable, &self.analysis.unoptimised_functions()))
+        // The second run has three more kinds of breakpoint: where a frame is to be filled with the marker, at the
+        // lines that seem never to run, and at the instructions that may compute with a static's address.
+        let mut to_mark = FxHashMap::default();
+        let mut not_yet_run = FxHashMap::default();
+        let mut low_bits = None;
+        if let Purpose::SecondRun { observations, lines, .. } = purpose {
+            to_mark = self.frames_with_structs();
+            not_yet_run = self.statements_on(lines);
+            if !observations.is_empty() {
+                low_bits = Some(LowBitsAnalysis::run(self.executable, &self.analysis.unoptimised_functions()));
             }
-            _ => None,
-        };
+        }
         let mut probes = low_bits.as_ref().map(|it| Probes::new(&it.candidates)).unwrap_or_default();
         let mut marked_calls = FxHashMap::<Address, u32>::default();
-        let mut breakpoints: Vec<Address> = stops
-            .keys()
-            .chain(self.unwatched.keys())
-            .chain(to_mark.keys())
-            .chain(not_yet_run.keys())
-            .copied()
-            .collect();
+        let mut breakpoints: Vec<Address> = stops.keys().copied().collect();
+        breakpoints.extend(self.unwatched.keys());
+        breakpoints.extend(to_mark.keys());
+        breakpoints.extend(not_yet_run.keys());
         breakpoints.extend(probes.breakpoints());
         breakpoints.sort_unstable();
         breakpoints.dedup();
 
         let mut sampler = Sampler::new(self.executable, &self.tail_calls, self.start_recording(purpose));
-        let mut stops_left = self.options.most_stops;
+        let mut stops_left = self.options.max_stops;
         let run = self.executable.run(launch, conditions, &breakpoints, &mut |process| {
-            sampler.recording.lines_run.extend(not_yet_run.remove(&process.address()).unwrap_or_default());
+            let here = process.address();
+            sampler.recording.lines_run.extend(not_yet_run.remove(&here).unwrap_or_default());
             probes.visit(process);
-            let Some(&(plan_index, stop)) = stops.get(&process.address()) else {
-                if let Some(scalars) = self.unwatched.get(&process.address()) {
+            let Some(&(plan_index, stop)) = stops.get(&here) else {
+                // No variable is sampled here, so the breakpoint stays only for a frame to mark or an open probe.
+                if let Some(scalars) = self.unwatched.get(&here) {
                     sampler.mark_incomplete(scalars.iter().copied(), NotJudgedReason::Unwatched);
                 }
-                let calls = marked_calls.entry(process.address()).or_default();
+                let calls = marked_calls.entry(here).or_default();
                 *calls += 1;
-                match to_mark.get(&process.address()) {
-                    Some(frame) if *calls <= MAX_MARKED_CALLS => _ = mark_new_frame(process, frame),
-                    _ if probes.is_open(process.address()) => {}
-                    _ => process.remove_breakpoint(process.address()),
+                if let Some(frame) = to_mark.get(&here)
+                    && *calls <= MAX_MARKED_CALLS
+                {
+                    mark_new_frame(process, frame);
+                } else if !probes.is_open(here) {
+                    process.remove_breakpoint(here);
                 }
                 return Resume::Step;
             };
-            let ((plan, _), state) = (&self.plans[plan_index], &mut states[plan_index]);
+            let (plan, _) = &self.plans[plan_index];
+            let state = &mut states[plan_index];
             sampler.sample(process, plan, stop);
             progress.count_one();
             state.stops += 1;
             stops_left = stops_left.saturating_sub(1);
-            if let Purpose::FirstLook(build) = purpose {
+            if let Purpose::FirstRun(build) = purpose {
                 state.review_if_due(build, &sampler.recording);
             }
             // One function may take half of the stops that are left, so that a hot one does not starve the rest.
@@ -338,6 +301,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             if is_over_limit || state.is_done() {
                 for address in plan.breakpoints() {
                     process.remove_breakpoint(address);
+                    // Without its breakpoint, we must assume that a probe would succeed and that a line would run.
                     probes.give_up(address);
                     sampler.recording.lines_run.extend(not_yet_run.remove(&address).unwrap_or_default());
                 }

@@ -45,8 +45,8 @@ pub struct SpaceId(pub usize);
 /// One input: what every run on it has in common.
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
-    /// The program's `argv[0]`. gdb passes the file's whole path.
-    pub own_name: PathBuf,
+    /// The program's `argv[0]`. It is the build's whole path, as it would be under gdb.
+    pub argv0: PathBuf,
     pub arguments: Vec<OsString>,
     pub stdin: Option<PathBuf>,
     pub timeout: Duration,
@@ -130,7 +130,7 @@ pub struct Fork {
 /// A thread at a breakpoint. No other thread of its address space is running the program's code.
 pub trait StoppedProcess {
     fn address(&self) -> Address;
-    /// That of the breakpoint's module.
+    /// The load bias of the breakpoint's module.
     fn load_bias(&self) -> u64;
     fn thread(&self) -> ThreadId;
     fn space(&self) -> SpaceId;
@@ -138,7 +138,7 @@ pub trait StoppedProcess {
     fn run(&self) -> &Run;
     /// Every fork so far, in order.
     fn forks(&self) -> &[Fork];
-    /// Takes an address in the process.
+    /// `address` is one in the process, not in a file.
     fn mapping_at(&self, address: u64) -> Option<&Mapping>;
     /// Indexed by `Register::index`.
     fn general_registers(&self) -> &[u64; GENERAL_REGISTERS];
@@ -147,7 +147,7 @@ pub trait StoppedProcess {
     fn read(&self, address: u64, bytes: u32) -> Option<u128>;
     /// Returns whether the memory could be written.
     fn fill(&mut self, span: Span, byte: u8) -> bool;
-    /// Removes it from every process.
+    /// Removes the breakpoint from every process.
     fn remove_breakpoint(&mut self, address: Address);
 }
 
@@ -182,12 +182,12 @@ pub struct OutputDigest {
     /// A checksum that does not depend on the order of the lines.
     pub of_lines: u64,
     /// The same, of the lines without their digits.
-    pub of_words: u64,
+    pub of_lines_without_digits: u64,
 }
 
-/// One step on the way from the program's start to one of its processes.
+/// One fork or exec on the way from the program's start to one of its processes. gdb has to follow the same ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Descent {
+pub enum ProcessStep {
     /// Into the child of the process's Nth fork, counting from 1.
     Fork(u32),
     Vfork(u32),
@@ -196,8 +196,8 @@ pub enum Descent {
 
 #[derive(Clone, Debug, Default)]
 pub struct ThreadRecord {
-    /// Empty in the program's first process.
-    pub descent: Vec<Descent>,
+    /// The forks and execs that led to its process. Empty in the program's first process.
+    pub ancestry: Vec<ProcessStep>,
     /// Counting from 1, as gdb does.
     pub number_in_process: u32,
     /// How many system calls it has begun that read, write or wait. Both builds make the same ones, so this measures
@@ -213,11 +213,12 @@ pub struct Run {
     pub stdout: OutputDigest,
     pub stderr: OutputDigest,
     pub stops: u64,
-    /// False if it was not asked for, or if the system refused it.
+    /// Whether address randomisation was off. It stays on if that was not asked for, or if the system refused it.
     pub has_fixed_layout: bool,
-    /// That of the program's own file.
+    /// The load bias of the program's own file.
     pub load_bias: u64,
-    /// The addresses that were mapped when a module was loaded, which include the files and the first stack.
+    /// Every address that was mapped at some moment when a module was loaded. That includes all the loaded files, and
+    /// the stack of the first thread.
     pub mapped: Vec<Span>,
     /// Those of them that hold a watched module's code or static data.
     pub statics: Vec<Span>,
@@ -252,15 +253,15 @@ impl Run {
         !matches!(self.exit, Exit::Status(_) | Exit::Signal("SIGABRT"))
     }
 
-    /// Threads may print their lines in any order. Their clock is not replayed either, so if they have read it, any
-    /// number that they print may be a timing.
+    /// Threads may print their lines in any order, so with threads the order is ignored. Their clock is not replayed
+    /// either. If they have read it, any number that they print may be a timing, so digits are ignored too.
     pub fn has_same_output(&self, other: &Self) -> bool {
         let has_read_clock = self.has_read_clock || other.has_read_clock;
         let is_same = |one: OutputDigest, another: OutputDigest| {
             if !self.is_concurrent() {
                 one == another
             } else if has_read_clock {
-                one.of_words == another.of_words
+                one.of_lines_without_digits == another.of_lines_without_digits
             } else {
                 one.of_lines == another.of_lines
             }

@@ -30,10 +30,8 @@ pub fn mark_new_frame(process: &mut dyn StoppedProcess, fills: &[Range<i64>]) ->
     const RETURN_ADDRESS_BYTES: u64 = 8;
     let cfa = process.general_registers()[usize::from(gimli::X86_64::RSP.0)].wrapping_add(RETURN_ADDRESS_BYTES);
     fills.iter().all(|offsets| {
-        process.fill(
-            Span { start: cfa.wrapping_add_signed(offsets.start), end: cfa.wrapping_add_signed(offsets.end) },
-            MARKER,
-        )
+        let span = Span { start: cfa.wrapping_add_signed(offsets.start), end: cfa.wrapping_add_signed(offsets.end) };
+        process.fill(span, MARKER)
     })
 }
 
@@ -60,10 +58,10 @@ struct Activation {
     /// until it is written.
     left_over: FxHashMap<usize, ScalarValues>,
     recently_unwritten: RecentlyUnwritten,
-    /// The member that was last stored in each union, in the terms of `UnionStore`.
     stored_members: StoredMembers,
 }
 
+/// The member that was last stored in each union. The key and the value are the two fields of a `UnionStore`.
 type StoredMembers = FxHashMap<(usize, u64), Option<Range<i64>>>;
 
 /// The scalars that have been unwritten at some point since control last moved down to a later line. Each has the
@@ -93,7 +91,8 @@ pub struct Sampler<'r, 'b, 'p> {
     executable: &'b Executable<'p>,
     tail_calls: &'r TailCalls<'b, 'p>,
     pub recording: ReferenceRecording,
-    /// By address space and CFA. Returns are not watched, so an activation stays here until another call takes its place.
+    /// By address space and CFA. Returns are not watched, so an activation stays here until another call takes its
+    /// place.
     activations: FxHashMap<SpaceId, FxHashMap<u64, Activation>>,
     forks_seen: usize,
     /// What each variable in a coroutine's state held when that state was first seen, by the variable's address and its
@@ -107,6 +106,7 @@ struct Sample<'a> {
     variable: usize,
     line: Line,
     values: &'a ScalarValues,
+    /// What its memory held before it was assigned, if that is something other than the marker.
     left_over: Option<&'a ScalarValues>,
     /// Whether it is in a coroutine's state, at a line that does not come after its declaration.
     is_undeclared: bool,
@@ -143,9 +143,9 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
             self.activations.entry(space).or_default().insert(cfa, activation);
             return;
         }
-        let Some(mut activation) =
-            self.activations.entry(space).or_default().remove(&cfa).filter(|it| it.function_start == function_start)
-        else {
+        // It is taken out of the map while we work on it, and put back at the end.
+        let at_same_cfa = self.activations.entry(space).or_default().remove(&cfa);
+        let Some(mut activation) = at_same_cfa.filter(|it| it.function_start == function_start) else {
             // The function's entry was not seen, so its frame has no marker.
             self.mark_incomplete(plan.scalar_ids(), NotJudgedReason::Unwatched);
             return;
@@ -159,7 +159,8 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
             activation.stored_members.insert(store.union, store.member.clone());
         }
         let first_contents = self.first_contents_of_state(process, plan, cfa);
-        // What the last segment has stored belongs to that segment's line as well as to this one.
+        // The segment that has just run may have stored new values. The variables hold those at that segment's line as
+        // well as at this one, so they are recorded for both.
         let at_last_line = last_stop.variables.iter().filter(|it| stop.variables.binary_search(it).is_err());
         for &(variable, line) in at_last_line.chain(&stop.variables) {
             let values = self.read(process, plan, variable, cfa);
@@ -202,8 +203,8 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         contents
     }
 
-    /// A child starts with the calls that its parent was in. No sample has been taken since the forks that are new, so
-    /// the parent's activations are still as they were then.
+    /// Gives the child of each new fork a copy of its parent's activations. This is called before every sample, so
+    /// those are still as they were at the fork.
     fn follow_forks(&mut self, process: &dyn StoppedProcess) {
         for fork in &process.forks()[self.forks_seen..] {
             let inherited = self.activations.get(&fork.parent).cloned().unwrap_or_default();
@@ -220,6 +221,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
         }
     }
 
+    /// At a function's entry, fills its frame with the marker, and records that its locals are unwritten.
     fn enter(&mut self, process: &mut dyn StoppedProcess, plan: &WatchPlan<'_, '_>, stop: &Stop) {
         if !mark_new_frame(process, &plan.marker_fills) {
             self.mark_incomplete(plan.scalar_ids(), NotJudgedReason::Unwatched);
@@ -261,21 +263,24 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
                 std::iter::successors(Some(index), |&it| Some(scalars[it].variant?.discriminant));
             let is_unwritten = with_discriminants.any(|it| holds_marker(it) || holds_left_over(it));
             history.add(scalar, line, value, is_unwritten);
+            // Here the value is a real one, but the build may still find the scalar unwritten at this line.
             if recently_unwritten.update(id, line, is_unwritten) || is_undeclared {
                 history.add(scalar, line, None, true);
             }
-            history.add_to_digest(value.unwrap_or_default() ^ (u128::from(process.address().offset) << 64));
+            let stop_address = u128::from(process.address().offset);
+            history.add_to_digest(value.unwrap_or_default() ^ (stop_address << 64));
             if cannot_be_followed && let Some(at_line) = history.lines.get_mut(&line) {
                 at_line.is_incomplete = true;
             }
             if let Some(union) = scalar.union
                 && let Some(at_line) = history.lines.get_mut(&line)
             {
-                at_line.can_be_inactive |=
-                    match (plan.variables[variable].storage, stored_members.get(&(variable, union.start))) {
-                        (Storage::Slot(start), Some(Some(member))) => *member != bytes_of(scalar, start),
-                        _ => true,
-                    };
+                let last_stored = stored_members.get(&(variable, union.start));
+                let is_last_stored = match (plan.variables[variable].storage, last_stored) {
+                    (Storage::Slot(start), Some(Some(member))) => *member == bytes_of(scalar, start),
+                    _ => false,
+                };
+                at_line.can_be_inactive |= !is_last_stored;
             }
             if matches!(scalar.kind, ScalarKind::Integer { .. }) && !history.holds_an_address {
                 history.holds_an_address = raw.is_some_and(|raw| spans::contains(&process.run().mapped, raw as u64));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::run::Launch;
-use super::shape::Shape;
+use super::shape::LocationShape;
 use super::verdict::Verdict;
 use crate::error::{Error, InFile, Result};
 use crate::model::Cause;
@@ -25,9 +25,9 @@ pub struct SavedResult {
 /// All that is needed to run the programs again. The environment is left out, since it may hold secrets.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Rerun {
-    /// Where they ran. The other paths start here.
+    /// Where the programs ran. The other paths are relative to it.
     pub folder: String,
-    /// The programs first, and then the other watched modules.
+    /// The two programs first, and then the other watched modules.
     pub modules: Vec<SavedModule>,
     pub inputs: Vec<SavedInput>,
     pub hits: u32,
@@ -47,7 +47,8 @@ pub struct SavedInput {
     pub stdin: Option<String>,
 }
 
-/// A function with a wrong variable. All its variables are listed, since they tell a later build's apart.
+/// A function with a wrong variable. Its other variables are listed too, since pairing needs them all in order to tell
+/// which variable of a later build is which.
 #[derive(Serialize, Deserialize)]
 pub struct SavedFunction {
     pub name: String,
@@ -81,7 +82,7 @@ pub struct SavedFinding {
     pub expected: Vec<String>,
     pub has_more_expected: bool,
     pub location: String,
-    pub shape: Shape,
+    pub shape: LocationShape,
     accepted: bool,
     known: bool,
     pub command: String,
@@ -154,7 +155,7 @@ impl Rerun {
         Path::new(&self.folder).join(name)
     }
 
-    /// The files that the runs read, as far as they are known. An argument may name one.
+    /// The files that the runs read, as far as they are known. Every argument is included, since it may be a path.
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
         let modules = self.modules.iter().flat_map(|module| [&module.reference, &module.build]);
         let inputs = self.inputs.iter().flat_map(|input| input.stdin.iter().chain(&input.arguments));
@@ -163,7 +164,7 @@ impl Rerun {
 
     pub(super) fn launch(&self, input: &SavedInput) -> Launch {
         Launch {
-            own_name: self.path(&self.modules[0].build),
+            argv0: self.path(&self.modules[0].build),
             arguments: input.arguments.iter().map(Into::into).collect(),
             stdin: input.stdin.as_deref().map(|name| self.path(name)),
             timeout: Duration::try_from_secs_f64(self.timeout_seconds).unwrap_or_default(),

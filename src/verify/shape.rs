@@ -6,11 +6,11 @@ use crate::dwarf::Unit;
 use crate::measure::coverage::LocationRange;
 use crate::model::LocationKind;
 
-/// An expression goes by its operation that is most easily got wrong, since DWARF computes in 64 signed bits where the
-/// program may not. Those come last here.
+/// DWARF computes in 64 signed bits where the program may not, so some operations are easy for a compiler to get wrong.
+/// The riskiest come last here, and an expression has the shape of its riskiest operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Shape {
+pub enum LocationShape {
     Register,
     Memory,
     Constant,
@@ -22,7 +22,7 @@ pub enum Shape {
     RightShift,
 }
 
-impl Shape {
+impl LocationShape {
     pub(super) fn of(unit: &Unit<'_>, location: &LocationRange<'_>) -> Self {
         match location.kind {
             LocationKind::Register => Self::Register,

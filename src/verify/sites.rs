@@ -18,7 +18,7 @@ use crate::model::{Filter, LocationKind};
 /// What a debugger lists at one address.
 #[derive(Default)]
 pub struct Site {
-    /// One for each inline frame, innermost first.
+    /// What the reference has for the function of each inline frame, innermost first.
     pub counterparts: Vec<Counterpart>,
     pub locals: Vec<ObservedLocal>,
 }
@@ -70,12 +70,8 @@ impl<'b, 'p> Sites<'b, 'p> {
     fn describe(&mut self, place: Address, is_in_call: bool, recording: &mut BuildRecording) -> Option<Site> {
         let function = self.executable.function_at(place)?;
         let address = place.offset;
-        let has_several_symbols = self.is_shared(function);
+        let has_several_symbols = self.has_several_symbols(function);
         let lines_here = function.lines_of_rows_at(address);
-        // A debugger stops after the prologue, so nobody expects a stack slot to be readable at the first instruction.
-        let is_located = |local: &Local<'_>| {
-            local.location_at(address).is_some_and(|it| address != function.start || it.kind != LocationKind::Memory)
-        };
         let mut site = Site::default();
         for (depth, frame) in function.frames_at(address).iter().enumerate() {
             let source = &function.sources[frame.frame];
@@ -89,6 +85,7 @@ impl<'b, 'p> Sites<'b, 'p> {
             }
             let mut lines: SmallVec<[Line; 2]> = smallvec![frame.line];
             if depth > 0 {
+                // See `FrameSite::lines`.
                 lines.extend(lines_here.iter().copied().filter(|&line| line != frame.line));
             }
             recording.reached.extend(lines_here.iter().chain(&lines).map(|line| (source_function, line.number)));
@@ -97,17 +94,19 @@ impl<'b, 'p> Sites<'b, 'p> {
             let frame_site =
                 Rc::new(FrameSite { address: place, is_outer: is_in_call || depth > 0, is_shared, file, lines });
             for local in function.visible_at(frame.frame, address) {
-                if !is_located(&function.locals[local]) {
+                let Some(location) = function.locals[local].location_at(address) else { continue };
+                let is_in_memory = location.kind == LocationKind::Memory;
+                // A debugger stops after the prologue, so nobody expects to read a stack slot at the first instruction.
+                if is_in_memory && address == function.start {
                     continue;
                 }
                 let scalars = self.scalars_of(function, local, source_function);
-                if !scalars.is_empty() {
-                    site.locals.push(ObservedLocal { local, depth, first_observation: recording.observations.len() });
-                    let is_in_memory =
-                        function.locals[local].location_at(address).is_some_and(|it| it.kind == LocationKind::Memory);
-                    let observations =
-                        scalars.iter().map(|scalar| Observation::new(frame_site.clone(), scalar.clone(), is_in_memory));
-                    recording.observations.extend(observations);
+                if scalars.is_empty() {
+                    continue;
+                }
+                site.locals.push(ObservedLocal { local, depth, first_observation: recording.observations.len() });
+                for scalar in scalars {
+                    recording.observations.push(Observation::new(frame_site.clone(), scalar.clone(), is_in_memory));
                 }
             }
         }
@@ -129,7 +128,7 @@ impl<'b, 'p> Sites<'b, 'p> {
     }
 
     /// Whether the symbols of different source functions start at this function's address.
-    fn is_shared(&self, function: &Function<'_>) -> bool {
+    fn has_several_symbols(&self, function: &Function<'_>) -> bool {
         let symbols = &self.executable.binary(function.module).machine.text.symbols;
         let first = symbols.partition_point(|symbol| symbol.address < function.start);
         let end = symbols.partition_point(|symbol| symbol.address <= function.start);

@@ -32,7 +32,8 @@ pub fn optimised_units(reference: &Executable<'_>) -> Result<Vec<String>> {
         Error::in_file(&reference.name, cause)
     };
     let mains = build.functions.iter().filter(|function| &*function.name == "main");
-    let units_with_main: Vec<_> = mains.flat_map(|it| &it.by_unit).map(|it| &build.units[it.0 as usize].path).collect();
+    let copies_of_main = mains.flat_map(|function| &function.by_unit);
+    let units_with_main: Vec<_> = copies_of_main.map(|(unit, _)| &build.units[*unit as usize].path).collect();
     if let Some(path) = optimised.iter().find(|path| units_with_main.contains(path)) {
         return Err(refusal(path));
     }
@@ -52,7 +53,8 @@ pub fn check_variables(executable: &Executable<'_>, flags: &str) -> Result<()> {
 
 /// Refuses a reference whose source differs from the build's, where checksums or the lines of functions show that.
 pub fn check_same_source(reference: &Executable<'_>, build: &Executable<'_>, pairing: &Pairing<'_>) -> Result<()> {
-    // The pairs of functions in each file that has the same path in both builds. Others may be generated for one.
+    // The pairs of functions, by file. A file whose path differs between the builds is left out, since each build may
+    // have generated its own.
     let mut by_file: BTreeMap<&str, Vec<[&SourceFunction; 2]>> = BTreeMap::new();
     for pair in pairing.functions.pairs.iter().filter(|pair| !pair.is_uncertain) {
         let (old, new) = (&reference.build.functions[pair.old], &build.build.functions[pair.new]);
@@ -62,11 +64,13 @@ pub fn check_same_source(reference: &Executable<'_>, build: &Executable<'_>, pai
         }
     }
     let (old_checksums, new_checksums) = (checksums_of(reference), checksums_of(build));
-    // Two compilers may take different lines of a declaration for the function's, and have different headers.
+    // Lines can be compared only between builds by the same compilers. Others may have different headers, and may
+    // choose different lines of a long declaration as the function's line.
     let has_same_compilers = reference.compilers() == build.compilers();
     for (file, functions) in by_file {
         let [old, new] = functions[0];
         let evidence = match (old_checksums.get(&*old.file), new_checksums.get(&*new.file)) {
+            // The system's headers are not the user's source.
             _ if file.starts_with("/usr/") => None,
             (Some(old), Some(new)) if old != new => Some("their checksums differ".to_owned()),
             (Some(_), Some(_)) => None,
@@ -86,8 +90,11 @@ pub fn checksums_of(executable: &Executable<'_>) -> BTreeMap<String, u64> {
     of_modules.map(|(path, checksum)| (executable.mapped(&path), checksum)).collect()
 }
 
-/// Says which function an edit has moved. An edit moves all the functions below it, whereas `#ifdef` can choose another
-/// definition of any one. So the file's last two functions must have moved, or `main` if that is the last.
+/// Looks for signs of an edit in a file without a checksum, and describes the function that it has moved.
+///
+/// One function at another line proves nothing, since `#ifdef` can choose another definition of it. An edit moves all
+/// the functions below it. So the file's last two functions must have moved by the same amount. If the last is `main`,
+/// which has one definition, it is enough that it has moved.
 fn shifted_function(functions: &[[&SourceFunction; 2]]) -> Option<String> {
     let [old, new] = functions.last()?;
     let shift = |[old, new]: &[&SourceFunction; 2]| i64::from(new.line) - i64::from(old.line);

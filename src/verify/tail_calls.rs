@@ -36,6 +36,7 @@ impl<'b, 'p> TailCalls<'b, 'p> {
         let program = self.executable.binary(module).program;
         let callee = site.callee(program)?;
         if callee.flag(dw::DW_AT_declaration) && !callee.has(dw::DW_AT_specification) {
+            // The callee is defined in another unit, so it is looked up by its symbol.
             let name = program.linkage_name(callee).or(program.name(callee))?;
             let mut own_module_first = std::iter::once(&self.symbols[module.0]).chain(&self.symbols);
             return own_module_first.find_map(|symbols| symbols.get(&*name).copied());
@@ -48,11 +49,13 @@ impl<'b, 'p> TailCalls<'b, 'p> {
     /// The return address and the target of each of a function's tail calls. None if any target is not known.
     fn tail_calls_of(&self, start: Address) -> Option<Vec<(Address, Address)>> {
         let function = self.executable.function_at(start)?;
-        let sites = function.calls.iter().filter(|(_, site)| site.is_tail_call());
-        let module = start.module;
-        sites
-            .map(|(return_address, site)| Some((module.at(*return_address), self.direct_target(module, site)?)))
-            .collect()
+        let mut tail_calls = Vec::new();
+        for (return_address, site) in &function.calls {
+            if site.is_tail_call() {
+                tail_calls.push((start.module.at(*return_address), self.direct_target(start.module, site)?));
+            }
+        }
+        Some(tail_calls)
     }
 
     /// Whether tail calls might lead from a function back to itself. If so, the arguments that its caller passed may

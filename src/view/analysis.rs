@@ -94,7 +94,8 @@ impl<'a> AnalysisReport<'a> {
         table
     }
 
-    /// Rows come in the first build's order, followed by those that it lacks.
+    /// Joins the groups of all builds into rows. `columns` has the groups of each build. The rows come in the first
+    /// build's order, followed by those that it lacks.
     fn aligned<'r>(&'r self, columns: &[&'r [Group<Subtotal<'a>>]], levels: &[By]) -> Vec<Group<MatrixRow<'r, 'a>>> {
         let Some((&by, deeper)) = levels.split_first() else { return Vec::new() };
         let mut rows = Vec::new();
@@ -127,7 +128,9 @@ impl<'a> AnalysisReport<'a> {
 
 fn sum<'a: 'b, 'b>(groups: impl IntoIterator<Item = &'b Group<Subtotal<'a>>>) -> Counts {
     let mut total = Counts::default();
-    groups.into_iter().for_each(|group| total += &group.sum.counts());
+    for group in groups {
+        total += &group.sum.counts();
+    }
     total
 }
 
@@ -173,7 +176,8 @@ impl Report for AnalysisReport<'_> {
         notes.blocks.extend(totals::measure_notes(&Vec::from_iter(self.builds)));
         let mut brief = if let [build] = self.builds {
             let summary = ShortSummary { build, root: &self.grouped[0].0, presentation: self.presentation, invocation };
-            summary.brief(notes.blocks, has_levels.then(|| self.breakdown(limit)), limit)
+            let requested_table = if has_levels { Some(self.breakdown(limit)) } else { None };
+            summary.brief(notes.blocks, requested_table, limit)
         } else {
             let mut document = notes;
             document.push(short_summary::table_of_builds(self.builds, limit));

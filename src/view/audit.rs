@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::nested_rows::NestedRows;
-use super::stops::variable_name;
+use super::variable_state::variable_name;
 use super::{Presentation, explorer, next_steps, summary, totals};
 use crate::model::breakdown::{self, Subtotal};
 use crate::model::paths::Root;
@@ -76,7 +76,8 @@ pub(super) fn amount(bytes: u64, calls: u64) -> String {
     }
 }
 
-/// A macro can declare several variables of one name in a line. A finding goes to the first that has its cause.
+/// The variable that a finding is about. A macro can declare several of one name in one line. The finding then goes to
+/// the first of them that has lost bytes to its cause.
 pub(super) fn variable_of<'f>(function: &'f SourceFunction, finding: &Finding) -> Option<&'f SourceVariable> {
     let has_cause = |variable: &&SourceVariable| {
         let Ledgers { usable, backtrace } = variable.counts().ledgers();
@@ -89,7 +90,8 @@ pub(super) fn variable_of<'f>(function: &'f SourceFunction, finding: &Finding) -
 
 /// None if the finding is at a line that the function's listing does not have.
 pub(super) fn line_in_listing(function: &SourceFunction, finding: &Finding) -> Option<u32> {
-    (finding.file == function.file && finding.line >= function.line.max(1)).then_some(finding.line)
+    let is_in_listing = finding.file == function.file && finding.line >= function.line.max(1);
+    if is_in_listing { Some(finding.line) } else { None }
 }
 
 pub(super) fn target_of(root: &Root, function: &SourceFunction, finding: &Finding) -> Target {
@@ -98,7 +100,7 @@ pub(super) fn target_of(root: &Root, function: &SourceFunction, finding: &Findin
     target.at(line_in_listing(function, finding).unwrap_or(function.line))
 }
 
-/// A cause's name, which leads to its findings.
+/// A cause's name. On the page, it links to the list of its findings.
 fn cause_cell(cause: Cause) -> Cell {
     Cell::text(cause.name()).leading_to(Target::list(cause.name()))
 }
@@ -112,6 +114,7 @@ impl<'a> AuditReport<'a> {
         Self { build, presentation, root, groups, total: build.tally().all().ledgers(), flawed }
     }
 
+    /// Whether the audit could look for this cause. Without machine code, it can find only some.
     fn is_checked(&self, cause: Cause) -> bool {
         !cause.needs_code() || self.has_code()
     }
@@ -137,6 +140,7 @@ impl<'a> AuditReport<'a> {
         Block::Headline(line.cell(Cell::Percent(backtrace.usable_share())).text(" in a backtrace"))
     }
 
+    /// From the bytes in scope down to the usable ones, with what each cause takes off.
     fn ledger_table(&self) -> Table {
         let mut table = Table::new(["", "", "Bytes", "", "At calls", ""]);
         let mut row = |label: Cell, meaning: &str, is_checked: bool, amount: &dyn Fn(&Ledger) -> u64| {
@@ -169,11 +173,8 @@ impl<'a> AuditReport<'a> {
             .cell(variable_name(&worst.variable).leading_to(target))
             .text(" in ")
             .name(&*flawed.function.name);
-        let line = line.text(format!(" ({amount}), at ")).cell(self.presentation.links.place(
-            &self.root,
-            self.root.relative(&worst.file),
-            worst.line,
-        ));
+        let place = self.presentation.links.place(&self.root, self.root.relative(&worst.file), worst.line);
+        let line = line.text(format!(" ({amount}), at ")).cell(place);
         let line = line.text(format!(", {:#x}: {}.", worst.address, worst.evidence));
         match flawed.share_in_machine() {
             Some(share) => line.text(" Still in the machine: ").cell(Cell::Percent(share)).text("."),
@@ -212,7 +213,9 @@ impl<'a> AuditReport<'a> {
         let mut own = Ledgers::default();
         for (function, is_from_library) in self.build.functions.iter().zip(self.build.library_functions()) {
             if !is_from_library {
-                function.variables.iter().for_each(|variable| own += &variable.counts().ledgers());
+                for variable in &function.variables {
+                    own += &variable.counts().ledgers();
+                }
             }
         }
         if own.usable.scope == 0 || own.usable.scope == self.total.usable.scope {
@@ -238,6 +241,7 @@ impl<'a> AuditReport<'a> {
         causes
     }
 
+    /// What the short form says of one cause. `same` has the variables with that cause, the worst first.
     fn short_findings(&self, same: &[&VariableFindings<'_>], limit: RowLimit) -> Vec<Line> {
         let cause = same[0].cause();
         let outcome = if cause.shows_junk() { "Junk" } else { "No value" };
@@ -312,7 +316,8 @@ impl<'a> AuditReport<'a> {
             ("coverage_percent", Cell::Percent(ledger.usable_share())),
             ("depends_on_caller", Cell::Count(ledger.depends_on_caller)),
         ];
-        let taken_off = |cause: Cause| self.is_checked(cause).then_some(ledger.taken_off[cause as usize]);
+        let taken_off =
+            |cause: Cause| if self.is_checked(cause) { Some(ledger.taken_off[cause as usize]) } else { None };
         fields.extend(Cause::ALL.map(|cause| (cause.name(), Cell::measured(taken_off(cause)))));
         fields
     }

@@ -10,10 +10,10 @@ use crate::report::text::{counted, grouped};
 
 const UNITS_NAMED: usize = 3;
 const FLAGS_NAMED: usize = 6;
-/// Keeps the lines few enough to stand above the fold.
+/// How many changes of flags, or of compiler, are described. More would push the tables off the first screen.
 const CHANGES_NAMED: usize = 2;
 
-/// `a`, `b` and 3 more.
+/// Appends at most `most` of the names, as in "`a`, `b` and 3 more".
 fn listed(mut line: Line, names: &[&str], most: usize) -> Line {
     for (index, name) in names.iter().take(most).enumerate() {
         line = line.text(if index == 0 { "" } else { ", " }).name(*name);
@@ -24,25 +24,31 @@ fn listed(mut line: Line, names: &[&str], most: usize) -> Line {
     }
 }
 
-/// Names the units unless they are many, or all that there are.
+/// Appends how many of `all` the units these are. It also names them, if they are few and not all.
 fn in_units(line: Line, units: &[&str], all: usize) -> Line {
     let count = counted(units.len() as u64, "unit");
-    match units.len() {
-        some if some == all => line.text(format!(" in {count}")),
-        ..=UNITS_NAMED => listed(line.text(format!(" in {count} of {}: ", grouped(all as u64))), units, UNITS_NAMED),
-        _ => line.text(format!(" in {count} of {}", grouped(all as u64))),
+    if units.len() == all {
+        return line.text(format!(" in {count}"));
     }
+    let share = format!(" in {count} of {}", grouped(all as u64));
+    if units.len() <= UNITS_NAMED { listed(line.text(share + ": "), units, UNITS_NAMED) } else { line.text(share) }
 }
 
-/// One line for all changes of a kind.
+/// One line for all changes of a kind, each with the units that have it. `say` appends the words for a change. None if
+/// there is no change.
 fn joined<T>(lead: &str, changes: &[(T, Vec<&str>)], all: usize, say: impl Fn(Line, &T) -> Line) -> Option<Line> {
+    if changes.is_empty() {
+        return None;
+    }
     let mut line = Line::new(lead);
     for (index, (change, units)) in changes.iter().take(CHANGES_NAMED).enumerate() {
-        line = in_units(say(line.text(if index == 0 { "" } else { "; " }), change), units, all);
+        let separator = if index == 0 { "" } else { "; " };
+        line = say(line.text(separator), change);
+        line = in_units(line, units, all);
     }
     let others: usize = changes.iter().skip(CHANGES_NAMED).map(|(_, units)| units.len()).sum();
     let others = if others > 0 { format!("; others in {}", counted(others as u64, "unit")) } else { String::new() };
-    (!changes.is_empty()).then(|| line.text(others))
+    Some(line.text(others))
 }
 
 fn flags(mut line: Line, FlagChange { added, removed }: &FlagChange<'_>) -> Line {
@@ -52,7 +58,8 @@ fn flags(mut line: Line, FlagChange { added, removed }: &FlagChange<'_>) -> Line
     if removed.is_empty() { line } else { listed(line.text("removed "), removed, FLAGS_NAMED) }
 }
 
-/// `lost_variables` are the units to name if a snapshot is too old to say how much code lacks variables.
+/// Names the code that newly has no variables. An old snapshot does not say how much code that is. The line then names
+/// only `lost_variables`, which are the units that had variables and now have none.
 fn undescribed(diff: &Diff<'_>, lost_variables: &[&str]) -> Option<Line> {
     let code = match &diff.undescribed {
         Ok(code) if code.is_empty() => return None,
@@ -76,7 +83,7 @@ fn undescribed(diff: &Diff<'_>, lost_variables: &[&str]) -> Option<Line> {
     Some(line)
 }
 
-/// For a report in CSV, which has no room for it.
+/// The same as a warning for standard error, since a report in CSV has no room for it.
 pub fn undescribed_warning(diff: &Diff<'_>) -> Option<String> {
     undescribed(diff, &diff.pairing.causes().lost_variables).map(|line| line.plain())
 }

@@ -10,11 +10,12 @@ use crate::input::Sources;
 use crate::report::text::counted;
 use crate::report::{Block, Brief, Document, Fields, Invocation, Line, NextStep, Page, Records, Report, RowLimit};
 
-/// Rows in the tables after the regressions, unless the user asks for a number.
+// The numbers of rows that tables have, unless the user asks for a number.
+/// In the whole report, for every table but the regressions.
 const LESSER_ROWS: usize = 10;
-/// The same in a comment that needs no action, and for each step of a trend.
+/// In a comment that needs no action, in each step of a trend, and in the main table of the short form.
 const FEW_ROWS: usize = 5;
-/// The same in the lesser table of the short form.
+/// In the other table of the short form.
 const FEWEST_ROWS: usize = 3;
 
 pub struct DiffReport<'a> {
@@ -103,7 +104,7 @@ impl<'a> DiffReport<'a> {
         document
     }
 
-    /// The command that shows one of these changes on the source.
+    /// The `explain` command that shows one of these changes on the source. It is for the first that can be named.
     pub(super) fn explain_step(&self, groups: &[&ChangeGroup<'_>], invocation: &Invocation) -> Option<NextStep> {
         let pairing = &self.diff.pairing;
         let moved = groups.iter().filter(|group| !has_barely_moved(&group.sum.score));
@@ -155,6 +156,7 @@ impl<'a> DiffReport<'a> {
         blocks
     }
 
+    /// The reasons that the `[[accept]]` tables give, each with its number of variables.
     fn reasons(&self) -> Option<Block> {
         let line = |(reason, &count): (&String, &u64)| Line::new(counted(count, "variable") + ": ").name(reason);
         let lines: Vec<Line> = self.diff.reasons.iter().map(line).collect();
@@ -184,6 +186,7 @@ impl Report for DiffReport<'_> {
 
     fn page(&self, limit: RowLimit) -> Page {
         let mut document = self.whole(TableSize::new(limit, LESSER_ROWS), TableSize::new(limit, LESSER_ROWS));
+        // The first table is that of the totals. A page has room for the histograms beside it.
         if let Some(totals) = document.blocks.iter_mut().find(|block| matches!(block, Block::Table(_))) {
             *totals = Block::Beside(vec![diff_totals::main_table(self.diff), diff_totals::histograms(self.diff)]);
         }

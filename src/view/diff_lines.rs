@@ -8,9 +8,10 @@ use crate::model::{Build, Ratio};
 use crate::report::text::grouped;
 use crate::report::{Cell, Line};
 
-/// Two builds by one compiler keep nearly all statement lines.
+/// Two builds by one compiler have nearly the same statement lines. If they share fewer than this, the report says so.
 const USUAL_PERCENT_KEPT: f64 = 90.0;
-/// Statement rows come and go with the code, so their number is held against its size.
+/// Statement rows come and go with the code, so we compare the rows per byte of code. A smaller relative change than
+/// this is not mentioned.
 const STEPPING_NOISE: f64 = 0.05;
 
 struct SteppingFigure {
@@ -30,6 +31,7 @@ const STEPPING: [SteppingFigure; 3] = [
 ];
 
 impl Comparison {
+    /// Adds a row for the availability at those lines of the old build that the new one still has.
     fn at_kept(&mut self, text: &str, score: &LineScore) {
         self.shares(
             text,
@@ -81,7 +83,10 @@ pub fn stepping_change(diff: &Diff<'_>) -> Option<Line> {
             None => format!("{label} not measured"),
         }
     };
-    has_changed.then(|| Line::new(format!("Stepping changed: {}", STEPPING.each_ref().map(change).join(", "))))
+    if !has_changed {
+        return None;
+    }
+    Some(Line::new(format!("Stepping changed: {}", STEPPING.each_ref().map(change).join(", "))))
 }
 
 /// None if needs are not known, or if no live line has changed.
@@ -116,18 +121,19 @@ pub fn needs_note(total: &Score) -> Option<Line> {
         ));
     }
     let unknown = total.statements.lost - total.assigned.lost + total.undecided_lost;
-    (unknown > 0).then(|| {
-        Line::new(format!(
-            "Whether the program still uses the value is not known at {} of the {} lines lost, as where a variable's address is taken. They do not count as live.",
-            grouped(unknown.into()),
-            grouped(total.statements.lost.into())
-        ))
-    })
+    if unknown == 0 {
+        return None;
+    }
+    let (unknown, lost) = (grouped(unknown.into()), grouped(total.statements.lost.into()));
+    Some(Line::new(format!(
+        "Whether the program still uses the value is not known at {unknown} of the {lost} lines lost, as where a \
+         variable's address is taken. They do not count as live."
+    )))
 }
 
 /// Not measured if lines were lost, and nothing says whether they were live.
 pub fn live_lines_lost(score: &Score, diff_has_needs: bool) -> Cell {
-    let is_known = score.has_needs() || diff_has_needs && score.statements.lost == 0;
+    let is_known = score.has_needs() || (diff_has_needs && score.statements.lost == 0);
     if is_known { Cell::Count(score.live.lost.into()) } else { Cell::NotMeasured }
 }
 
@@ -142,12 +148,13 @@ pub fn json(total: &Score) -> Value {
             "gained": score.gained,
         })
     };
+    let if_needs_are_known = |score: &LineScore| if total.has_needs() { object(score) } else { Value::Null };
     let shared = &total.shared;
     json!({
         "statements": object(&total.statements),
         "any_rows": object(&total.any_rows),
-        "live": total.has_needs().then(|| object(&total.live)),
-        "assigned": total.has_needs().then(|| object(&total.assigned)),
+        "live": if_needs_are_known(&total.live),
+        "assigned": if_needs_are_known(&total.assigned),
         "shared": {"lines": shared.lines, "old_available": shared.old_available, "new_available": shared.new_available},
     })
 }

@@ -34,6 +34,7 @@ impl TableSize {
     }
 }
 
+/// Whether no line or variable was lost or gained, and the change in bytes is within the noise.
 pub fn has_barely_moved(score: &Score) -> bool {
     score.statements.lost + score.statements.gained == 0
         && score.lost + score.restored == 0
@@ -109,6 +110,7 @@ impl<'a> DiffRows<'a> {
         let regressions = self.judged(&[Status::Lost, Status::Regressed]);
         let mut improvements = self.judged(&Status::GAINS);
         if matches!(self.sort, Sort::Uncovered | Sort::Coverage) {
+            // These orders put the worst first, so the largest gain is last.
             improvements.reverse();
         }
         [regressions, improvements]
@@ -153,7 +155,7 @@ impl<'a> DiffRows<'a> {
         let is_variable = self.levels.by[..=depth].contains(&By::Variable);
         let mut figures = figures(&sum.score, is_variable);
         let has_one_variable = sum.score.compared() == 1 && sum.change.score.weight > 0;
-        if is_variable || has_one_variable && sum.score.paired == 1 {
+        if is_variable || (has_one_variable && sum.score.paired == 1) {
             // One variable shows its own coverage in each build, which is not weighted by the old scope.
             figures[0] = figure_of(sum.change.old.variable, coverage);
             figures[1] = figure_of(sum.change.new.variable, coverage);

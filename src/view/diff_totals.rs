@@ -24,7 +24,7 @@ pub fn verdict(diff: &Diff<'_>) -> Line {
     line.text(format!("{accepted}{}", divergence(diff).unwrap_or_default()))
 }
 
-/// The verdict without the variables of libraries. None unless it differs in what it compares.
+/// The verdict without the variables of libraries. None if it would compare the same variables as the whole verdict.
 pub fn own_verdict(diff: &Diff<'_>) -> Option<Line> {
     if !diff.pairing.new.has_inlined_library() {
         return None;
@@ -46,10 +46,13 @@ fn change_in_words(subject: &str, score: &Score) -> Option<Line> {
     let [old, new] = [score.old_coverage(), score.new_coverage()].map(Cell::Percent);
     let line = Line::new(format!("{subject} "));
     let points = |line: Line| line.text(" (").cell(Cell::Points(Some(change))).text(")");
-    let line = match change {
-        0.0 => line.text("is unchanged at ").cell(old),
-        _ if old.display() == new.display() => points(line.text("is steady at ").cell(old)),
-        _ => points(line.text(if change < 0.0 { "fell from " } else { "rose from " }).cell(old).text(" to ").cell(new)),
+    let line = if change == 0.0 {
+        line.text("is unchanged at ").cell(old)
+    } else if old.display() == new.display() {
+        points(line.text("is steady at ").cell(old))
+    } else {
+        let verb = if change < 0.0 { "fell from " } else { "rose from " };
+        points(line.text(verb).cell(old).text(" to ").cell(new))
     };
     let variables = counted(score.compared(), "variable");
     let lost = if score.lost > 0 { format!(", {} of them lost", grouped(score.lost)) } else { String::new() };
@@ -57,6 +60,7 @@ fn change_in_words(subject: &str, score: &Score) -> Option<Line> {
     Some(line.text(format!(" on the same {variables}{lost}{restored}")))
 }
 
+/// Says why, if the coverage of the whole build does not move as the verdict does.
 fn divergence(diff: &Diff<'_>) -> Option<String> {
     let (points, reason) = diff.divergence()?;
     let reason = match reason {
@@ -72,7 +76,8 @@ fn accepted(diff: &Diff<'_>) -> u64 {
     diff.sum_of(|change| change.is_accepted).compared()
 }
 
-/// Counts as paired or lost only what can be judged, so that it agrees with the verdict.
+/// The line that says how many variables were paired, lost and so on. Those that are never judged are counted apart, so
+/// that its numbers agree with the verdict's.
 pub fn pairing(diff: &Diff<'_>) -> Line {
     let total = diff.sum_of(|change| !change.is_exempt);
     let counts = [

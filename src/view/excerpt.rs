@@ -4,17 +4,20 @@ use super::listing::Listing;
 use crate::input::{NoSource, Source};
 use crate::model::Build;
 
+/// A longer run of lines without code is left out.
 const LONGEST_RUN_WITHOUT_CODE: u32 = 30;
 
 pub struct Excerpt<'s> {
     /// Line numbers in order, each with its text.
     pub rows: Vec<(u32, &'s str)>,
-    /// The rows after this many are lines of other functions, which the line table puts in this one's code.
+    /// How many of the rows are the function's own. The rest are lines of later functions, which the line table puts in
+    /// this function's code.
     pub own_rows: usize,
     /// Set if the rows have no text.
     pub no_source: Option<NoSource>,
 }
 
+/// The sentence that says why a listing has only line numbers, and no text.
 pub fn why_numbers_alone(reason: NoSource) -> &'static str {
     match reason {
         NoSource::NotFound => "The source was not found; --source-dir or --path-map says where it is.",
@@ -30,10 +33,11 @@ pub fn why_numbers_alone(reason: NoSource) -> &'static str {
 }
 
 impl<'s> Excerpt<'s> {
-    /// Has the lines with code, and with the source at hand also the few between them. `build` has the function.
+    /// Takes the lines that have code. If the source was found, it also takes the short runs of lines between them.
+    /// `build` is the one that has the function.
     pub fn new(listing: &Listing<'_>, build: &Build, source: Result<&'s [String], NoSource>) -> Self {
         let function = listing.function;
-        let marked = listing.columns.iter().flat_map(|column| column.marks.iter().map(|mark| mark.0));
+        let marked = listing.columns.iter().flat_map(|column| column.marks.iter().map(|&(line, _)| line));
         let mut lines: Vec<u32> = function.lines.numbers().chain(marked).chain([function.line]).collect();
         lines.retain(|&line| line > 0);
         lines.sort_unstable();

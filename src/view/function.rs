@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::excerpt::{Excerpt, text_of, why_numbers_alone};
-use super::listing::{Both, COPIES_NOT_MEASURED, Column, Listing, Mark, NEW, OLD};
+use super::listing::{Badness, Both, COPIES_NOT_MEASURED, Column, Listing, Mark, NEW, OLD};
 use super::marker::Marker;
-use super::stops::{incomplete_notice, marked_incomplete, variable_name};
+use super::stops::{incomplete_notice, marked_incomplete};
+use super::variable_state::variable_name;
 use super::{next_steps, totals};
 use crate::diff::LineChange;
 use crate::input::Source;
@@ -17,10 +18,10 @@ use crate::report::{Block, Brief, Cell, Columns, Document, Fields, Invocation, L
 
 pub struct ListingReport<'a> {
     pub listing: Listing<'a>,
-    /// The one that has the function.
+    /// The build that has the function.
     pub build: &'a Build,
     pub file: &'a str,
-    /// Of the baseline and the build.
+    /// The names of the baseline and of the build.
     pub names: Both<&'a str>,
     /// False for a snapshot, which cannot answer for a line.
     pub has_code: bool,
@@ -43,31 +44,44 @@ fn start_of_worst_loss(column: &Column<'_>) -> Option<u32> {
         Marker::InSomeCopies => 1,
         _ => 0,
     };
-    let runs = column.marks.chunk_by(|a, b| severity(&a.1) == severity(&b.1)).filter(|run| severity(&run[0].1) > 0);
-    runs.rev().max_by_key(|run| (severity(&run[0].1), run.len())).map(|run| run[0].0)
+    // The severity, the length and the first line of the worst run so far. Of equal runs, the first is kept.
+    let mut worst: Option<(u32, usize, u32)> = None;
+    for run in column.marks.chunk_by(|(_, a), (_, b)| severity(a) == severity(b)) {
+        let (first_line, mark) = &run[0];
+        let rank = (severity(mark), run.len());
+        if severity(mark) > 0 && worst.is_none_or(|(severity, length, _)| rank > (severity, length)) {
+            worst = Some((severity(mark), run.len(), *first_line));
+        }
+    }
+    worst.map(|(.., first_line)| first_line)
 }
 
-/// So many rows, starting a little before `line`.
+/// At most `count` rows, starting a little before `line`.
 fn around<'r, 't>(rows: &'r [(u32, &'t str)], line: u32, count: usize) -> &'r [(u32, &'t str)] {
-    let start = rows.partition_point(|row| row.0 < line).saturating_sub(count / 4);
-    let rest = &rows[start.min(rows.len().saturating_sub(count))..];
+    let position = rows.partition_point(|&(number, _)| number < line);
+    let latest_start = rows.len().saturating_sub(count);
+    let start = position.saturating_sub(count / 4).min(latest_start);
+    let rest = &rows[start..];
     &rest[..count.min(rest.len())]
 }
 
-/// Such as `f (3 copies), g and 2 more`.
+/// Names the functions that hold the copies which lack a variable: `; missing in f (3 copies), g and 2 more`.
 fn holders_in_words(holders: &[(&str, u64)]) -> Line {
     let (named, rest) = RowLimit::Rows(HOLDERS_NAMED).split(holders);
     let mut line = Line::default();
     for (index, &(holder, copies)) in named.iter().enumerate() {
         line = line.text(if index == 0 { "; missing in " } else { ", " }).name(holder);
-        line = if copies > 1 { line.text(format!(" ({copies} copies)")) } else { line };
+        if copies > 1 {
+            line = line.text(format!(" ({copies} copies)"));
+        }
     }
     if rest.is_empty() { line } else { line.text(format!(" and {} more", rest.len())) }
 }
 
 /// A sentence for each run of lines at which the same copies lack the variable.
 fn partly_missing_lines(column: &Column<'_>, last_line: u32) -> Vec<Line> {
-    let marks = &column.marks[..column.marks.partition_point(|mark| mark.0 <= last_line)];
+    let end = column.marks.partition_point(|&(line, _)| line <= last_line);
+    let marks = &column.marks[..end];
     let state = |&(line, mark): &(u32, Mark)| (mark.marker(NEW), mark.copies, column.lacking_at(line));
     let runs = marks.chunk_by(|a, b| state(a) == state(b)).filter(|run| run[0].1.marker(NEW) == Marker::InSomeCopies);
     let sentence = |run: &[(u32, Mark)]| {
@@ -81,6 +95,7 @@ fn partly_missing_lines(column: &Column<'_>, last_line: u32) -> Vec<Line> {
     runs.map(sentence).collect()
 }
 
+/// Names the variables that lack most of their bytes although every line of the listing shows them as available.
 fn unseen_losses(columns: &[&Column<'_>]) -> Option<Line> {
     let mut names = columns.iter().filter(|it| it.is_missing_unseen()).map(|it| variable_name(&it.variable.name));
     let first = Line::new("No line shows where most bytes of ").cell(names.next()?);
@@ -97,10 +112,12 @@ impl ListingReport<'_> {
     }
 
     fn legend(&self, columns: &[&Column<'_>]) -> Line {
-        let marks = columns.iter().flat_map(|column| &column.marks);
-        let used = marks.flat_map(|mark| self.listing.sides().map(|side| mark.1.marker(side)));
-        let used: BTreeSet<Marker> =
-            used.chain([Marker::Available, Marker::Missing]).filter(|&it| it != Marker::Blank).collect();
+        // The two basic markers are always explained, and the blank is explained last.
+        let mut used = BTreeSet::from([Marker::Available, Marker::Missing]);
+        for (_, mark) in columns.iter().flat_map(|column| &column.marks) {
+            used.extend(self.listing.sides().map(|side| mark.marker(side)));
+        }
+        used.remove(&Marker::Blank);
         let meanings: String =
             used.iter().map(|marker| format!("{} {}. ", marker.symbol(), marker.meaning())).collect();
         let legend = Line::new(format!("{meanings}Blank: {}.", Marker::Blank.meaning()));
@@ -110,6 +127,18 @@ impl ListingReport<'_> {
         }
     }
 
+    /// The variables with the worst losses, as many as the limit allows, in source order.
+    fn worst_columns(&self, limit: RowLimit) -> Vec<&Column<'_>> {
+        let columns = &self.listing.columns;
+        let mut order: Vec<usize> = (0..columns.len()).collect();
+        order.sort_by_cached_key(|&index| std::cmp::Reverse(columns[index].badness()));
+        order.truncate(limit.rows());
+        order.sort_unstable();
+        order.into_iter().map(|index| &columns[index]).collect()
+    }
+
+    /// The listing itself. A heading for each variable stands above its column, and then each row has the line's
+    /// number, a marker for each variable and the source.
     fn text(&self, columns: &[&Column<'_>], rows: &[(u32, &str)]) -> String {
         let margin = rows.last().map_or(1, |row| row.0.to_string().len());
         let lane = format!("{:width$}", "│", width = self.listing.sides().len() + 1);
@@ -126,10 +155,11 @@ impl ListingReport<'_> {
             text += &format!("{:margin$}  {}{name}{line} ({coverage})\n", "", lane.repeat(index));
         }
         for &(line, source) in rows {
-            let cells: String = columns
-                .iter()
-                .flat_map(|it| self.listing.sides().map(move |side| it.at(line).marker(side).symbol()).chain([' ']))
-                .collect();
+            let mut cells = String::new();
+            for column in columns {
+                cells.extend(self.listing.sides().map(|side| column.at(line).marker(side).symbol()));
+                cells.push(' ');
+            }
             text += format!("{line:margin$}  {cells} {}", printable(&source.replace('\t', "    "))).trim_end();
             text.push('\n');
         }
@@ -144,11 +174,7 @@ impl Report for ListingReport<'_> {
         blocks.push(Block::Headline(
             Line::default().name(&*function.name).text(" at ").name(format!("{}:{}", self.file, function.line)),
         ));
-        let mut order: Vec<usize> = (0..self.listing.columns.len()).collect();
-        order.sort_by_cached_key(|&index| std::cmp::Reverse(self.listing.columns[index].badness()));
-        order.truncate(limit.rows());
-        order.sort_unstable();
-        let shown: Vec<&Column<'_>> = order.iter().map(|&index| &self.listing.columns[index]).collect();
+        let shown = self.worst_columns(limit);
         let excerpt = Excerpt::new(&self.listing, self.build, text_of(&self.source));
         let (rows, foreign_rows) = excerpt.rows.split_at(excerpt.own_rows);
         let last_line = rows.last().map_or(0, |row| row.0);
@@ -192,8 +218,9 @@ impl Report for ListingReport<'_> {
         if let Some(reason) = excerpt.no_source {
             blocks.push(Line::new(why_numbers_alone(reason)).into());
         }
-        let has_needs = shown.iter().flat_map(|it| &it.marks).any(|it| it.1.need.is_some());
-        if self.listing.has_baseline && !has_needs && shown.iter().any(|it| it.badness() != [0; 4]) {
+        let has_needs = shown.iter().flat_map(|it| &it.marks).any(|(_, mark)| mark.need.is_some());
+        let has_loss = shown.iter().any(|column| column.badness() != Badness::default());
+        if self.listing.has_baseline && !has_needs && has_loss {
             blocks.push(
                 Line::new("To see where the program still uses each value, add --reference with an -O0 build.").into(),
             );
@@ -206,8 +233,8 @@ impl Report for ListingReport<'_> {
         if self.has_code
             && let (Some(line), [_, Some(name)]) = (self.worst_line(), self.names)
         {
-            let mut words =
-                next_steps::explain_words(name, next_steps::path_word(&format!("{}:{line}", self.file)), "");
+            let place = next_steps::path_word(&format!("{}:{line}", self.file));
+            let mut words = next_steps::explain_words(name, place, "");
             words.extend(invocation.options(&["--reference"]));
             steps.push(invocation.on_builds("To see why a value is missing", words));
         }

@@ -21,6 +21,7 @@ fn rounded(value: f64) -> String {
 /// What the gate found, and by how much that misses the limit. The second is empty if it cannot miss.
 fn state_and_miss(result: &GateResult, value: f64) -> (String, String) {
     let shown = rounded_beside(value, result.limit);
+    // A small value that is not zero must not be shown as 0.0, so this has as many digits as either purpose needs.
     let shown_above_zero = std::cmp::max_by_key(shown.clone(), rounded(value), String::len);
     let excess = rounded((value - result.limit).abs());
     match result.gate {
@@ -50,7 +51,7 @@ pub fn sentence(result: &GateResult) -> Line {
     }
     let value = match &result.reading {
         Reading::Value(value) => *value,
-        Reading::Unknown(why) | Reading::Idle(why) => return line.text(format!(": {why}")),
+        Reading::Unknown(why) | Reading::NothingToJudge(why) => return line.text(format!(": {why}")),
     };
     let (state, miss) = state_and_miss(result, value);
     let state = match result.caveat {
@@ -79,7 +80,7 @@ pub fn sentence(result: &GateResult) -> Line {
     line
 }
 
-/// Each gate with its limit, once.
+/// Such as `max-drop 0.5, max-lost 0`. A gate that has several results is named once.
 fn named<'r>(results: impl Iterator<Item = &'r GateResult>) -> String {
     const MAX_NAMED: usize = 5;
     let mut names: Vec<String> = Vec::new();
@@ -98,16 +99,17 @@ pub fn failure(results: &[GateResult]) -> Option<Block> {
     on_page(results).map(|failure| Block::Headline(failure.headline))
 }
 
+/// None if no gate failed.
 pub fn on_page(results: &[GateResult]) -> Option<Failure> {
     let reasons = results.iter().filter(|result| !result.passed()).map(sentence).collect();
     let names = named(results.iter().filter(|result| !result.passed()));
-    (!names.is_empty()).then(|| Failure { headline: Line::new(format!("FAILED {names}")), reasons })
+    if names.is_empty() { None } else { Some(Failure { headline: Line::new(format!("FAILED {names}")), reasons }) }
 }
 
 /// One line, if there are gates and all passed.
 pub fn all_passed(results: &[GateResult]) -> Option<Line> {
     let is_all_well = !results.is_empty() && results.iter().all(GateResult::passed);
-    is_all_well.then(|| Line::new(format!("Passed {}", named(results.iter()))))
+    if is_all_well { Some(Line::new(format!("Passed {}", named(results.iter())))) } else { None }
 }
 
 /// Every gate that failed, and then those that passed, in one line if they are many.
@@ -129,7 +131,7 @@ pub fn outcomes(results: &[GateResult], limit: RowLimit) -> Vec<Line> {
 }
 
 pub fn block(results: &[GateResult]) -> Option<Block> {
-    (!results.is_empty()).then(|| Block::Bullets(results.iter().map(sentence).collect()))
+    if results.is_empty() { None } else { Some(Block::Bullets(results.iter().map(sentence).collect())) }
 }
 
 pub fn field(results: &[GateResult]) -> Option<(&'static str, Value)> {
@@ -144,7 +146,7 @@ pub fn field(results: &[GateResult]) -> Option<(&'static str, Value)> {
             "message": sentence(result).plain(),
         })
     };
-    (!results.is_empty()).then(|| ("gates", results.iter().map(object).collect()))
+    if results.is_empty() { None } else { Some(("gates", results.iter().map(object).collect())) }
 }
 
 #[cfg(test)]

@@ -36,7 +36,15 @@ fn url(template: &str, path: &str, line: u32) -> String {
 fn percent_encoded(text: &str, also_kept: &str) -> String {
     let is_kept =
         |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) || also_kept.as_bytes().contains(&byte);
-    text.bytes().map(|byte| if is_kept(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+    let mut encoded = String::new();
+    for byte in text.bytes() {
+        if is_kept(byte) {
+            encoded.push(char::from(byte));
+        } else {
+            encoded += &format!("%{byte:02X}");
+        }
+    }
+    encoded
 }
 
 #[cfg(test)]

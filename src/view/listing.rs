@@ -17,14 +17,16 @@ pub const NEW: usize = 1;
 pub const COPIES_NOT_MEASURED: &str =
     "Copies are not measured in this older snapshot, so a line shows as available if any copy has the variable.";
 
+/// One variable of a listing.
 pub struct Column<'a> {
+    /// As the new build has it, or else the old.
     pub variable: &'a SourceVariable,
     pub sides: Both<&'a SourceVariable>,
     /// Empty without a baseline.
     pub score: Score,
     /// Whether it is of a kind that a diff never judges.
     pub is_exempt: bool,
-    /// By line.
+    /// Each line with its mark, sorted by line.
     pub marks: Vec<(u32, Mark)>,
     pub remarks: Vec<Remark>,
 }
@@ -50,15 +52,24 @@ pub struct Mark {
     pub available: Both<bool>,
     /// Whether only some copies of the line have it.
     pub is_in_some_copies: [bool; 2],
-    /// The new build's copies of the line that have it.
+    /// The share of the new build's copies of the line that have it.
     pub copies: Option<Ratio>,
     pub need: Option<Need>,
     /// Why the new build's location is not usable.
     pub cause: Option<Cause>,
-    /// Set at exactly the lines that a diff's tables count.
+    /// Whether the line was lost or gained. It is set at exactly the lines that a diff's tables count.
     pub change: Option<LineChange>,
     /// The worst that an audit or a run found there.
     finding: Option<Marker>,
+}
+
+/// How much a variable lacks, in numbers of lines. The fields compare in this order, and greater is worse.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Badness {
+    missing_while_needed: usize,
+    lost_since_baseline: usize,
+    missing: usize,
+    missing_in_some_copies: usize,
 }
 
 pub struct Listing<'a> {
@@ -73,7 +84,8 @@ pub struct Listing<'a> {
 
 /// The share of its lines, as a listing shows them, at which a variable is available.
 pub fn lines_available(variable: &SourceVariable) -> Ratio {
-    Ratio::new(variable.lines.iter().filter(|mark| mark.is_available()).count() as u64, variable.lines.len() as u64)
+    let available = variable.lines.iter().filter(|mark| mark.is_available()).count();
+    Ratio::new(available as u64, variable.lines.len() as u64)
 }
 
 impl Mark {
@@ -101,14 +113,15 @@ impl<'a> Column<'a> {
         let mut marks: BTreeMap<u32, Mark> = BTreeMap::new();
         for &FollowedLine { was, line, has_code, change } in old_lines {
             // If the line still has code, the variable is missing there unless the next loop finds it.
-            let available = [Some(was.is_available()), has_code.then_some(false)];
+            let available = [Some(was.is_available()), if has_code { Some(false) } else { None }];
             let is_in_some_copies = [was.is_only_in_some_copies(), false];
             marks.insert(line, Mark { available, is_in_some_copies, need: was.need, change, ..Mark::default() });
         }
         for new in sides[NEW].iter().flat_map(|variable| variable.lines.iter()) {
             let mark = marks.entry(new.line).or_default();
             let is_lost = mark.change == Some(LineChange::Lost);
-            // Its scope has left the line's statements, and only those count.
+            // The variable is in scope only in code of this line that is not a statement. A diff counts only
+            // statements, so the line stays marked as lost.
             if is_lost && !new.has(LineMark::STATEMENT) {
                 continue;
             }
@@ -133,19 +146,31 @@ impl<'a> Column<'a> {
 
     /// Marks a line with what an audit or a run found there.
     pub fn flag(&mut self, line: u32, marker: Marker) {
-        let index = self.marks.binary_search_by_key(&line, |mark| mark.0).unwrap_or_else(|index| {
-            self.marks.insert(index, (line, Mark::default()));
-            index
-        });
-        let finding = &mut self.marks[index].1.finding;
-        *finding = Some(marker).max(*finding);
+        let index = match self.position_of(line) {
+            Ok(index) => index,
+            Err(index) => {
+                self.marks.insert(index, (line, Mark::default()));
+                index
+            }
+        };
+        let (_, mark) = &mut self.marks[index];
+        if mark.finding.is_none_or(|earlier| marker > earlier) {
+            mark.finding = Some(marker);
+        }
     }
 
-    /// If only some copies of a line have the variable: the functions that hold the others, each with its number of
-    /// them. The function with most comes first.
+    /// The index of the line's mark, or else the index at which it would be inserted.
+    fn position_of(&self, line: u32) -> Result<usize, usize> {
+        self.marks.binary_search_by_key(&line, |&(number, _)| number)
+    }
+
+    /// For a line at which only some copies have the variable, the functions that hold the copies without it. Each
+    /// comes with its number of such copies, and the function with the most is first.
     pub fn lacking_at(&self, line: u32) -> Vec<(&'a str, u64)> {
         let all = self.sides[NEW].map_or(&[][..], |variable| variable.lines.missing_copies());
-        let at_line = &all[all.partition_point(|it| it.line < line)..all.partition_point(|it| it.line <= line)];
+        let start = all.partition_point(|copy| copy.line < line);
+        let end = all.partition_point(|copy| copy.line <= line);
+        let at_line = &all[start..end];
         let by_function = at_line.chunk_by(|a, b| a.containing_function == b.containing_function);
         let mut functions: Vec<_> =
             by_function.map(|same| (&*same[0].containing_function, same.len() as u64)).collect();
@@ -154,7 +179,10 @@ impl<'a> Column<'a> {
     }
 
     pub fn at(&self, line: u32) -> Mark {
-        self.marks.binary_search_by_key(&line, |mark| mark.0).map_or(Mark::default(), |index| self.marks[index].1)
+        match self.position_of(line) {
+            Ok(index) => self.marks[index].1,
+            Err(_) => Mark::default(),
+        }
     }
 
     /// Whether it lacks most of its bytes, and yet none of its marks says so.
@@ -164,19 +192,17 @@ impl<'a> Column<'a> {
         is_mostly_missing && !self.marks.iter().any(shows_loss)
     }
 
-    /// The lines at which it is missing while needed, then those that it lost, then all at which it is
-    /// missing, then those at which some copies lack it. Higher is worse.
-    pub fn badness(&self) -> [usize; 4] {
-        let (mut live, mut lost, mut missing, mut in_some_copies) = (0, 0, 0, 0);
+    pub fn badness(&self) -> Badness {
+        let mut badness = Badness::default();
         for (_, mark) in &self.marks {
             if mark.available[NEW] == Some(false) && !Need::is_before_assignment(mark.need) {
-                missing += 1;
-                live += usize::from(mark.need == Some(Need::Live));
-                lost += usize::from(mark.change == Some(LineChange::Lost));
+                badness.missing += 1;
+                badness.missing_while_needed += usize::from(mark.need == Some(Need::Live));
+                badness.lost_since_baseline += usize::from(mark.change == Some(LineChange::Lost));
             }
-            in_some_copies += usize::from(mark.marker(NEW) == Marker::InSomeCopies);
+            badness.missing_in_some_copies += usize::from(mark.marker(NEW) == Marker::InSomeCopies);
         }
-        [live, lost, missing, in_some_copies]
+        badness
     }
 }
 
@@ -204,7 +230,7 @@ impl<'a> Listing<'a> {
         };
         let mut columns: Vec<_> = changes.iter().zip(pairing.follow(changes)).filter_map(column).collect();
         columns.sort_by_key(|column| (column.variable.line, !column.variable.is_parameter));
-        // Without a place, as under -gline-tables-only, the new function does not say where it starts.
+        // Under -gline-tables-only, the new function may not say at which line it starts. The old one is shown then.
         let old = changes.first().and_then(|change| change.old.function);
         let function = if shown.line == 0 && shown.variables.is_empty() { old.unwrap_or(shown) } else { shown };
         Self { function, has_baseline: true, columns, unreached_lines: Vec::new() }

@@ -18,7 +18,7 @@ pub enum Marker {
 }
 
 impl Marker {
-    /// Each is at the index of its own number.
+    /// In the order of their declaration, so that `marker as usize` is an index into this.
     pub const ALL: [Self; 11] = {
         use Marker::*;
         [Blank, Available, InSomeCopies, Missing, Needed, Dead, Unassigned, Uncounted, Junk, Stale, Wrong]

@@ -19,15 +19,15 @@ mod metrics;
 mod nested_rows;
 mod next_steps;
 pub mod question;
+pub mod repair;
 mod short_summary;
 pub mod sim;
 mod stops;
 mod subjects;
 pub mod summary;
 pub mod totals;
-
-pub mod repair;
 pub mod trend;
+mod variable_state;
 pub mod variants;
 pub mod verify;
 
@@ -41,7 +41,7 @@ use crate::model::groups::{By, Sort};
 #[derive(Clone, Debug, Default)]
 pub struct Presentation {
     pub by: Vec<By>,
-    /// Only `verify` has this level.
+    /// Whether the user gave `--by cause`, which only `verify` has.
     pub by_cause: bool,
     pub sort: Sort,
     pub links: SourceLinks,

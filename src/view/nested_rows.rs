@@ -7,6 +7,7 @@ use crate::report::{Cell, RowLimit, Table};
 /// Rows under each parent row, unless the user asks for a number.
 const NESTED_ROWS: usize = 5;
 
+/// `S` is what a group's members add up to.
 pub struct NestedRows<'a, S> {
     pub levels: Levels<'a>,
     pub limit: RowLimit,

@@ -1,6 +1,6 @@
 //! The commands that several reports suggest.
 
-use crate::explain::Place;
+use crate::explain::{Place, place_with_declaration};
 use crate::model::paths::Root;
 use crate::model::{Build, SourceFunction};
 use crate::report::{Invocation, NextStep};
@@ -14,16 +14,14 @@ pub fn path_word(name: &str) -> String {
     if name.starts_with('-') { format!("./{name}") } else { name.to_owned() }
 }
 
-/// What `explain` takes to mean this function and no other. None if there is nothing short that does.
+/// The argument with which `explain` finds this function and no other. None if no short argument does.
 pub fn place_of(build: &Build, root: &Root, function: &SourceFunction) -> Option<String> {
     let namesakes = build.functions.iter().chain(&build.filtered_out).filter(|other| other.name == function.name);
-    let place = if namesakes.count() == 1 {
-        function.name.to_string()
-    } else {
-        format!("{}@{}:{}", function.name, root.relative(&function.file), function.line)
-    };
-    let is_read_back = matches!(Place::parse(&place), Ok(Place::Function { name, .. }) if *name == *function.name);
-    (is_read_back && place.len() <= LONGEST_PLACE && !place.starts_with('-')).then_some(place)
+    let place = if namesakes.count() == 1 { function.name.to_string() } else { place_with_declaration(root, function) };
+    // An unusual name might be parsed as something else, such as an address or a line.
+    let parses_as_same = matches!(Place::parse(&place), Ok(Place::Function { name, .. }) if *name == *function.name);
+    let is_usable = parses_as_same && place.len() <= LONGEST_PLACE && !place.starts_with('-');
+    if is_usable { Some(place) } else { None }
 }
 
 /// The words of `explain` on a function, or on one of its variables unless that name is empty.
@@ -35,7 +33,7 @@ pub fn explain_words(build_name: &str, place: String, variable: &str) -> Vec<Str
     words
 }
 
-/// A command that counts the same functions of these builds as this one did.
+/// The command with these words, and with the filters of the command that is running.
 pub fn with_same_filters(invocation: &Invocation, purpose: &'static str, mut words: Vec<String>) -> NextStep {
     words.extend(invocation.options(&FILTER_OPTIONS));
     invocation.on_builds(purpose, words)

@@ -55,8 +55,8 @@ impl<'a> Question<'a> {
     /// What has turned out to be unreadable so far, which is an error unless the user allows it.
     pub fn allowed_gaps(&self) -> Result<Vec<Gap>> {
         let mut all = Vec::new();
-        for (name, gaps) in [&self.subject].into_iter().chain(&self.baseline).chain(&self.reference).map(Subject::gaps)
-        {
+        let subjects = [&self.subject].into_iter().chain(&self.baseline).chain(&self.reference);
+        for (name, gaps) in subjects.map(Subject::gaps) {
             self.loader.check(name, &gaps)?;
             all.extend(gaps);
         }
@@ -88,17 +88,17 @@ impl<'a> Question<'a> {
     fn about_function(&self, name: &str, file: Option<&str>, line: Option<u32>) -> Result<()> {
         let (old, new) = self.builds(name)?;
         let pairing = Pairing::new(&old, &new);
-        let (mut listing, side) = match explain::choose_function(&new, name, file, line)? {
-            Some(function) => (listing_of(&pairing, function), diff::Side::New),
-            None => match explain::choose_function(&old, name, file, line)? {
-                Some(function) => (Listing::of_old(&pairing, function, function), diff::Side::Old),
-                None => return Err(self.subject.unknown_function(name, &new)),
-            },
-        };
-        let (subject, build, root) = match (side, &self.baseline) {
-            (diff::Side::Old, Some(baseline)) => (baseline, &old, &pairing.old_root),
-            _ => (&self.subject, &new, &pairing.new_root),
-        };
+        // The function is taken from the baseline only if the new build no longer has it.
+        let (mut listing, subject, build, root) =
+            if let Some(function) = explain::choose_function(&new, name, file, line)? {
+                (listing_of(&pairing, function), &self.subject, &new, &pairing.new_root)
+            } else if let Some(baseline) = &self.baseline
+                && let Some(function) = explain::choose_function(&old, name, file, line)?
+            {
+                (Listing::of_old(&pairing, function, function), baseline, &old, &pairing.old_root)
+            } else {
+                return Err(self.subject.unknown_function(name, &new));
+            };
         listing.has_baseline = self.baseline.is_some();
         let function = listing.function;
         if let Some(wanted) = self.variable {
@@ -115,7 +115,7 @@ impl<'a> Question<'a> {
             has_code: self.subject.code().is_ok(),
             build,
             file: root.relative(&function.file),
-            names: [self.baseline.as_ref().map(|_| old.name.as_str()), Some(&new.name)],
+            names: [if self.baseline.is_some() { Some(old.name.as_str()) } else { None }, Some(&new.name)],
             source: self.sources.read(root, &function.file, subject.checksum_of(&function.file)),
             gaps: self.allowed_gaps()?,
         })
@@ -196,7 +196,10 @@ impl<'a> Question<'a> {
     ) -> Result<Option<Side>> {
         let Some(baseline) = &self.baseline else { return Ok(None) };
         let baseline = baseline.code()?;
-        let pair = function.and_then(|new| Some(pairing.open(pairing.partner(diff::Side::New, new)?, new)));
+        let pair = function.and_then(|new| {
+            let old = pairing.partner(diff::Side::New, new)?;
+            Some(pairing.open(old, new))
+        });
         let (old_file, old_line) = match &pair {
             // An edit may have moved the line, or renamed its file.
             Some(pair) if *pair.new.file == *file => {
@@ -222,7 +225,7 @@ fn side(target: &Target<'_>, found: LineStops) -> Side {
 /// frame, so this is the frame whose function is declared last before the line.
 fn frame_that_owns(line: u32, stops: &[Stop]) -> Option<&FrameState> {
     let innermost_frames = stops.iter().rev().map(|stop| &stop.frames[0]);
-    innermost_frames.max_by_key(|frame| (frame.first_line <= line).then_some(frame.first_line))
+    innermost_frames.max_by_key(|frame| if frame.first_line <= line { Some(frame.first_line) } else { None })
 }
 
 /// The nearest line with code before this one, and the nearest after it.
@@ -246,7 +249,10 @@ fn add_needs(stops: &mut [Stop], function: &SourceFunction, columns: &[Column<'_
 }
 
 fn listing_of<'b>(pairing: &Pairing<'b>, new: &'b SourceFunction) -> Listing<'b> {
-    pairing.partner(diff::Side::New, new).map_or_else(|| Listing::of(new), |old| Listing::of_old(pairing, old, new))
+    match pairing.partner(diff::Side::New, new) {
+        Some(old) => Listing::of_old(pairing, old, new),
+        None => Listing::of(new),
+    }
 }
 
 /// Removes every variable but the wanted one. It is an error if no stop has that one in scope.

@@ -35,22 +35,23 @@ fn sum(parts: impl Iterator<Item = Ratio>) -> Ratio {
     })
 }
 
-/// None unless every unit's functions were kept. Those of a large C program are not, to keep the summary fast.
+/// The coverage of each function. None if some were not kept: a large C program keeps only a total for each unit, so
+/// that its summary is fast.
 fn functions(build: &Build) -> Option<Vec<FunctionCoverage<'_>>> {
     let mut all = Vec::with_capacity(build.functions.len());
     for (function, is_from_library) in build.functions.iter().zip(build.library_functions()) {
         let coverage = sum(function.variables.iter().map(|variable| variable.counts().coverage()));
         all.push(FunctionCoverage { function, is_from_library, coverage });
     }
-    let is_whole = sum(all.iter().map(|it| it.coverage)).whole == build.tally().all().scope_bytes;
-    is_whole.then_some(all)
+    let are_all_kept = sum(all.iter().map(|it| it.coverage)).whole == build.tally().all().scope_bytes;
+    if are_all_kept { Some(all) } else { None }
 }
 
 /// None unless the build has both code of its own and a library's that is compiled into it.
 fn own_coverage(build: &Build, functions: &[FunctionCoverage<'_>]) -> Option<Ratio> {
     let own = sum(functions.iter().filter(|it| !it.is_from_library).map(|it| it.coverage));
     let is_mixed = own.whole > 0 && own.whole < build.tally().all().scope_bytes;
-    (is_mixed && build.has_inlined_library()).then_some(own)
+    if is_mixed && build.has_inlined_library() { Some(own) } else { None }
 }
 
 fn own_code_line(build: &Build, functions: &[FunctionCoverage<'_>]) -> Option<Line> {
@@ -61,9 +62,13 @@ fn own_code_line(build: &Build, functions: &[FunctionCoverage<'_>]) -> Option<Li
     Some(line.cell(Cell::Percent(Ratio::new(all - own.whole, all))).text(" of the total."))
 }
 
+/// What coverage means, and how much is usual. None under any measure but the default, for which that would not hold.
 fn meaning(build: &Build) -> Option<Line> {
+    if build.measure != Measure::Located {
+        return None;
+    }
     let usual = "An unoptimised build has nearly 100%, and optimised C or C++ usually has 60% to 80%.";
-    (build.measure == Measure::Located).then(|| Line::new(format!("{} {usual}", summary::COVERAGE_MEANING)))
+    Some(Line::new(format!("{} {usual}", summary::COVERAGE_MEANING)))
 }
 
 /// None if there are no rows.
@@ -90,7 +95,11 @@ impl ShortSummary<'_> {
         let functions = functions(build);
         let mut brief = Brief { has_requested_table: requested.is_some(), ..Brief::default() };
         brief.document.push(summary::headline(build));
-        brief.document.blocks.extend(functions.as_ref().and_then(|it| own_code_line(build, it)).map(Block::from));
+        if let Some(functions) = &functions
+            && let Some(line) = own_code_line(build, functions)
+        {
+            brief.document.push(line);
+        }
         brief.document.blocks.extend(notes);
         brief.document.blocks.extend(meaning(build).map(Block::from));
         match (requested, functions) {
@@ -141,6 +150,7 @@ impl ShortSummary<'_> {
         brief.next_steps.push(self.invocation.again("To see the worst functions", &["--by", "function"]));
     }
 
+    /// A snapshot has no code to audit, so for one of those it suggests the page.
     fn audit_step(&self) -> Option<NextStep> {
         if self.build.is_from_snapshot {
             return next_steps::page(self.invocation);

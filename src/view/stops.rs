@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::listing::{Both, lines_available};
+use super::listing::{Both, NEW, OLD, lines_available};
+use super::variable_state::{in_words, is_shown_well, variable_name};
 use super::{next_steps, totals};
-use crate::explain::{FrameState, Reason, Status, Stop, VariableState};
+use crate::explain::{FrameState, Reason, Stop, VariableState};
 use crate::input::NoSource;
 use crate::model::names::without_template_arguments;
 use crate::model::paths::Root;
@@ -18,6 +19,7 @@ use crate::report::{
 pub struct Side {
     pub name: String,
     pub root: Root,
+    /// The first few of the `total` places at which a debugger stops for it.
     pub stops: Vec<Stop>,
     pub total: usize,
 }
@@ -46,22 +48,25 @@ const VARIABLES_PER_ROW: usize = 3;
 /// A frame's row, and those of its variables.
 struct FrameRows {
     heading: Vec<Cell>,
-    /// Each with whether a debugger shows the variable as it should.
-    variables: Vec<(bool, Vec<Cell>)>,
+    variables: Vec<VariableRow>,
 }
 
-fn is_in_order(state: &VariableState) -> bool {
-    state.status == Status::Available && state.cause.is_none()
+struct VariableRow {
+    is_shown_well: bool,
+    cells: Vec<Cell>,
 }
 
-/// Keeps so many variables, the troubled ones before the others, and returns how many went.
+/// Keeps at most `room` variables, preferring those that a debugger does not show well. Returns how many it has
+/// removed.
 fn keep_worst(frames: &mut Vec<FrameRows>, room: usize) -> usize {
     let all = || frames.iter().flat_map(|frame| &frame.variables);
-    let (count, troubled) = (all().count(), all().filter(|row| !row.0).count());
-    let (mut room_for_troubled, mut room_for_others) = (room, room.saturating_sub(troubled));
+    let count = all().count();
+    let troubled = all().filter(|row| !row.is_shown_well).count();
+    let mut room_for_troubled = room;
+    let mut room_for_others = room.saturating_sub(troubled);
     for frame in frames.iter_mut() {
-        frame.variables.retain(|&(is_in_order, _)| {
-            let room = if is_in_order { &mut room_for_others } else { &mut room_for_troubled };
+        frame.variables.retain(|row| {
+            let room = if row.is_shown_well { &mut room_for_others } else { &mut room_for_troubled };
             let is_kept = *room > 0;
             *room = room.saturating_sub(1);
             is_kept
@@ -71,54 +76,6 @@ fn keep_worst(frames: &mut Vec<FrameRows>, room: usize) -> usize {
     let outer = frames.split_off(frames.len().min(1));
     frames.extend(outer.into_iter().filter(|frame| !frame.variables.is_empty()));
     count.saturating_sub(room)
-}
-
-/// `here` is the line that the variable's frame is at.
-fn in_words(state: &VariableState, here: u32) -> String {
-    let (location, evidence) = (state.location.as_deref().unwrap_or_default(), state.evidence.as_deref());
-    let status = match (state.cause, evidence) {
-        (Some(cause), Some(evidence)) if cause.shows_junk() => format!("shows junk: {location}, but {evidence}"),
-        (Some(_), Some(evidence)) => format!("will not print: {location}, but {evidence}"),
-        (None, Some(evidence)) => format!("{}; {evidence}", status_in_words(state, here)),
-        (_, None) => status_in_words(state, here),
-    };
-    let status = match &state.last_known_value {
-        Some(recipe) => format!("{status}; its last known value is still in {recipe}"),
-        None => status,
-    };
-    if state.location.is_some() {
-        return status;
-    }
-    let need = match state.need {
-        Some(Need::Unassigned | Need::Redeclared) => " (not assigned yet)",
-        Some(Need::Dead) => " (after its last use)",
-        Some(Need::Live) => " (still needed)",
-        Some(Need::Assigned) | None => "",
-    };
-    status + need
-}
-
-fn status_in_words(state: &VariableState, here: u32) -> String {
-    let location = state.location.as_deref().unwrap_or_default();
-    let at = |line: Option<u32>, when: &str| {
-        line.map(|line| if line == here { format!("{when} in this line") } else { format!("at line {line}") })
-    };
-    match (state.status, at(state.last_line, "earlier"), at(state.next_line, "later")) {
-        (Status::Available, ..) => format!("available: {location}"),
-        (Status::EntryValue, ..) => format!("entry value only: {location}"),
-        (Status::Partial, ..) => format!("partial: {location}"),
-        (Status::Gap, Some(last), Some(next)) => format!("in a gap: last {last}, back {next}"),
-        (Status::Gap, Some(last), None) => format!("in a gap: last {last}, never back"),
-        (Status::Gap, None, Some(next)) => format!("in a gap: first {next}"),
-        (Status::Gap, None, None) => "in a gap".into(),
-        (Status::Omitted, ..) => "omitted from this copy".into(),
-        (Status::NoLocation, ..) if state.reason == Some(Reason::Untracked) => "not tracked".into(),
-        (Status::NoLocation, ..) => "never located".into(),
-    }
-}
-
-pub(super) fn variable_name(name: &str) -> Cell {
-    if name.is_empty() { Cell::text("(unnamed)") } else { Cell::name(name) }
 }
 
 /// Pairs each new item with the first old one that is the same and not yet paired. The rows are in the order of the
@@ -141,7 +98,7 @@ fn same_function(a: &FrameState, b: &FrameState) -> bool {
 impl StopsReport<'_> {
     /// The baseline, if there is one, and the build. Each comes with its index in a `Both`.
     fn sides(&self) -> impl Iterator<Item = (usize, &Side)> {
-        self.baseline.iter().map(|side| (0, side)).chain([(1, &self.build)])
+        self.baseline.iter().map(|side| (OLD, side)).chain([(NEW, &self.build)])
     }
 
     /// Pairs the stops of the baseline with those of the build. Stops in the same outermost function go together, and
@@ -177,7 +134,9 @@ impl StopsReport<'_> {
         let left_out = if limit.is_fitted() { keep_worst(&mut frames, limit.rows() * VARIABLES_PER_ROW) } else { 0 };
         for frame in frames {
             table.row(frame.heading);
-            frame.variables.into_iter().for_each(|(_, row)| table.row(row));
+            for row in frame.variables {
+                table.row(row.cells);
+            }
         }
         if left_out > 0 {
             table.row([Cell::text(format!("({left_out} more)"))]);
@@ -186,7 +145,7 @@ impl StopsReport<'_> {
     }
 
     fn rows(&self, frames: Both<&FrameState>) -> Option<FrameRows> {
-        let named = frames[1].or(frames[0])?;
+        let named = frames[NEW].or(frames[OLD])?;
         let mut heading = vec![Cell::name(&named.function)];
         for (index, side) in self.sides() {
             heading.push(frames[index].map_or(Cell::Empty, |frame| {
@@ -198,7 +157,7 @@ impl StopsReport<'_> {
         let mut variables = Vec::new();
         let [old, new] = frames.map(|frame| frame.map_or(&[][..], |frame| &frame.variables));
         for states in aligned(old, new, |a, b| a.name == b.name) {
-            let name = variable_name(states[1].or(states[0]).map_or("", |state| &state.name));
+            let name = variable_name(states[NEW].or(states[OLD]).map_or("", |state| &state.name));
             let mut row = vec![Cell::Nested(1, Box::new(name))];
             for (index, _) in self.sides() {
                 row.push(match (frames[index], states[index]) {
@@ -207,7 +166,7 @@ impl StopsReport<'_> {
                     (None, _) => Cell::Empty,
                 });
             }
-            variables.push((states[1].is_some_and(is_in_order), row));
+            variables.push(VariableRow { is_shown_well: states[NEW].is_some_and(is_shown_well), cells: row });
         }
         Some(FrameRows { heading, variables })
     }
@@ -219,11 +178,14 @@ impl StopsReport<'_> {
             return Some(invocation.on_builds("To see it throughout its function", words));
         }
         let variables = self.build.stops.first()?.frames.iter().flat_map(|frame| &frame.variables);
-        let troubled = variables.filter(|it| !is_in_order(it) && !it.name.is_empty());
+        let troubled = variables.filter(|it| !is_shown_well(it) && !it.name.is_empty());
         // One that is missing or junk comes before one that has an entry value or is there in part.
         let troubled = troubled.min_by_key(|it| it.location.is_some() && it.cause.is_none())?;
-        // After `--` the name would have to come last, and `again` puts it before.
-        invocation.trailing().is_empty().then(|| invocation.again("To follow one variable", &[&troubled.name]))
+        // `again` adds the name before any `--`. In a command that has one, it would be taken for the wrong argument.
+        if !invocation.trailing().is_empty() {
+            return None;
+        }
+        Some(invocation.again("To follow one variable", &[&troubled.name]))
     }
 
     /// What to do about each kind of gap that the build has here, and how far to trust the rest.
@@ -231,7 +193,8 @@ impl StopsReport<'_> {
         let frames = || self.build.stops.iter().flat_map(|stop| &stop.frames);
         let first_with = |reason| {
             frames().find_map(|frame| {
-                Some((frame, frame.variables.iter().find(|it| it.reason == Some(reason) && !it.name.is_empty())?))
+                let state = frame.variables.iter().find(|it| it.reason == Some(reason) && !it.name.is_empty())?;
+                Some((frame, state))
             })
         };
         let mut lines = Vec::new();
@@ -266,15 +229,15 @@ impl StopsReport<'_> {
             let repair = "dbgstats repair BUILD --reference BUILD-O0 --write FILE";
             lines.push(line.name(repair).text(" gives back those that are not."));
         }
-        if let Some(found) = first_with(Reason::Overwritten)
-            && found.1.last_known_value.is_none()
+        if let Some((frame, state)) = first_with(Reason::Overwritten)
+            && state.last_known_value.is_none()
         {
             let line = Line::new(
                 "No copy of an overwritten value was found. If that instruction is the next assignment, the new value \
                  is where it writes. Otherwise stop before it, or build with -Og.",
             );
             lines.push(match self.baseline {
-                Some(_) => line.text(" If the baseline kept it, this finds the pass: ").name(blame(found)),
+                Some(_) => line.text(" If the baseline kept it, this finds the pass: ").name(blame((frame, state))),
                 None => line,
             });
         }

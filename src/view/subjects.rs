@@ -6,7 +6,7 @@ use crate::model::paths::Root;
 use crate::report::text::counted;
 use crate::report::{Cell, Columns, Records, Target};
 
-/// What a level calls the subject, leading to its place on the page.
+/// The subject's name at this level, such as its file's or its function's. On the page, it links to that one.
 pub fn label(subject: &Subject<'_>, by: By, root: &Root) -> Cell {
     let name = subject.label(by, root);
     let target = match (by, subject.function, subject.variable) {
@@ -41,7 +41,8 @@ impl<'a> Levels<'a> {
         self.has(By::Variable) && !self.has(By::Function)
     }
 
-    /// The levels that have a field of their own name. If rows have a place, its fields stand for three of them.
+    /// The levels that get a CSV field named after them. Rows of functions or variables always have the fields `file`,
+    /// `function` and so on, so those levels are then left out here.
     fn other_levels(&self) -> impl Iterator<Item = By> + '_ {
         let has_place = self.innermost_with_place().is_some();
         self.by.iter().copied().filter(move |by| !(has_place && matches!(by, By::File | By::Function | By::Variable)))
@@ -120,7 +121,7 @@ impl<'a> Levels<'a> {
         cells
     }
 
-    /// The leading cells of a row that is no subject's.
+    /// The cells under [`Self::header`] for a row that has only a caption, such as the total.
     pub fn captioned(&self, depth: usize, caption: String) -> Vec<Cell> {
         let mut cells = vec![Cell::Nested(depth, Box::new(Cell::Text(caption)))];
         cells.resize(self.header().len(), Cell::Empty);

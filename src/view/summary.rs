@@ -28,7 +28,10 @@ pub fn blocks(build: &Build, is_filtered: bool) -> Vec<Block> {
         Block::Beside(vec![histogram(&all), kinds(&all)]),
         Block::Beside(vec![code(build, &tally), lines(build), sections(build)]),
     ];
-    blocks.extend(Some(producers(build)).filter(|table| !table.rows.is_empty()).map(Block::from));
+    let producers = producers(build);
+    if !producers.rows.is_empty() {
+        blocks.push(producers.into());
+    }
     blocks.extend(untracked_note(build).map(Block::from));
     if is_filtered {
         blocks.push(
@@ -75,23 +78,22 @@ fn histogram(all: &Counts) -> Table {
 
 fn kinds(all: &Counts) -> Table {
     let mut table = Table::new(["Covered by", "Bytes", "Share"]);
-    let mut row =
-        |label: &str, ratio: Ratio| table.row([Cell::text(label), Cell::Count(ratio.part), Cell::Percent(ratio)]);
+    let row = |label: &str, ratio: Ratio| [Cell::text(label), Cell::Count(ratio.part), Cell::Percent(ratio)];
     for (kind, _, label) in LocationKind::ALL {
-        row(label, Ratio::new(all.bytes_of(kind), all.scope_bytes));
+        table.row(row(label, Ratio::new(all.bytes_of(kind), all.scope_bytes)));
     }
-    row("nothing", Ratio::new(all.uncovered_bytes(), all.scope_bytes));
+    table.row(row("nothing", Ratio::new(all.uncovered_bytes(), all.scope_bytes)));
     table.row([]);
-    let mut row =
-        |label: &str, ratio: Ratio| table.row([Cell::text(label), Cell::Count(ratio.part), Cell::Percent(ratio)]);
-    row("without entry values", all.coverage_without_entry_values());
-    row("only in part", Ratio::new(all.partial_bytes, all.scope_bytes));
+    table.row(row("without entry values", all.coverage_without_entry_values()));
+    table.row(row("only in part", Ratio::new(all.partial_bytes, all.scope_bytes)));
     table
 }
 
 fn figures<const N: usize>(header: [&str; 2], rows: [(&str, u64); N]) -> Table {
     let mut table = Table::new(header);
-    rows.into_iter().for_each(|(label, count)| table.row([Cell::text(label), Cell::Count(count)]));
+    for (label, count) in rows {
+        table.row([Cell::text(label), Cell::Count(count)]);
+    }
     table
 }
 
@@ -121,32 +123,40 @@ fn lines(build: &Build) -> Table {
 }
 
 fn sections(build: &Build) -> Table {
-    let mut sizes: Vec<(&String, &u64)> = build.sections.iter().collect();
-    sizes.sort_by_key(|size| std::cmp::Reverse(*size.1));
-    let (shown, rest) = sizes.split_at(if sizes.len() <= SECTIONS_SHOWN + 1 { sizes.len() } else { SECTIONS_SHOWN });
+    let mut sizes: Vec<(&String, u64)> = build.sections.iter().map(|(name, &size)| (name, size)).collect();
+    sizes.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
+    // A remainder row for one section would save no room.
+    let shown_count = if sizes.len() <= SECTIONS_SHOWN + 1 { sizes.len() } else { SECTIONS_SHOWN };
+    let (shown, rest) = sizes.split_at(shown_count);
     let mut table = Table::new(["Section", "Bytes"]);
-    shown
-        .iter()
-        .for_each(|(name, size)| table.row([Cell::name(name.trim_start_matches(".debug_")), Cell::Count(**size)]));
+    for &(name, size) in shown {
+        table.row([Cell::name(name.trim_start_matches(".debug_")), Cell::Count(size)]);
+    }
     if !rest.is_empty() {
-        table.row([Cell::text(format!("{} more", rest.len())), Cell::Count(rest.iter().map(|size| size.1).sum())]);
+        let size = rest.iter().map(|(_, size)| size).sum();
+        table.row([Cell::text(format!("{} more", rest.len())), Cell::Count(size)]);
     }
     table.row([Cell::text("all debug"), Cell::Count(build.debug_bytes())]);
     table
 }
 
-/// A producer may end in its whole command line, which differs from unit to unit.
+/// Each compiler with its `-O` level, and its number of units, the most first. A producer string may end in the whole
+/// command line, which differs from unit to unit, so the rest of that is cut off.
 fn compilers(build: &Build) -> Vec<(String, u64)> {
+    /// A name is sought only among this many, so that a build with thousands of producers does not take quadratic time.
+    const MAX_SEARCHED: usize = 64;
     let mut compilers: Vec<(String, u64)> = Vec::new();
     for (producer, units) in totals::producers(build) {
         let mut name = toolchain::without_command(producer).to_owned();
-        name.extend(producer.split(' ').rfind(|flag| flag.starts_with("-O")).map(|level| format!(" {level}")));
-        match compilers.iter_mut().take(64).find(|known| known.0 == name) {
-            Some(known) => known.1 += units,
+        if let Some(level) = producer.split(' ').rfind(|flag| flag.starts_with("-O")) {
+            name = format!("{name} {level}");
+        }
+        match compilers.iter_mut().take(MAX_SEARCHED).find(|(known, _)| *known == name) {
+            Some((_, count)) => *count += units,
             None => compilers.push((name, units)),
         }
     }
-    compilers.sort_by_key(|compiler| std::cmp::Reverse(compiler.1));
+    compilers.sort_by_key(|&(_, units)| std::cmp::Reverse(units));
     compilers
 }
 
@@ -154,14 +164,16 @@ fn producers(build: &Build) -> Table {
     let compilers = compilers(build);
     let (shown, rest) = compilers.split_at(compilers.len().min(PRODUCERS_SHOWN));
     let mut table = Table::new(["Producer", "Units"]);
-    shown.iter().for_each(|(name, units)| table.row([Cell::name(name), Cell::Count(*units)]));
+    for (name, units) in shown {
+        table.row([Cell::name(name), Cell::Count(*units)]);
+    }
     if !rest.is_empty() {
         table.row([Cell::text(counted(rest.len() as u64, "other")), Cell::Count(rest.iter().map(|it| it.1).sum())]);
     }
     table
 }
 
-/// A label whose leading spaces say that it belongs to the row above.
+/// The cell for a row's label. A label that starts with a space is shown nested under the row above.
 pub fn label(text: &str) -> Cell {
     Cell::Nested(usize::from(text.starts_with(' ')), Box::new(Cell::text(text.trim_start())))
 }

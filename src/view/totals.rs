@@ -76,7 +76,7 @@ pub fn incomplete_notices<'a>(builds: impl IntoIterator<Item = &'a Build>) -> Ve
     builds.into_iter().filter(|build| !build.is_complete()).map(notice).collect()
 }
 
-/// What the figures count, unless that is the usual, and the code that the audit behind them left out.
+/// For any measure but the default, a note of what it counts, and one for each part of the code that was not audited.
 pub fn measure_notes(builds: &[&Build]) -> Vec<Block> {
     let counted = match builds.first().map(|build| build.measure) {
         None | Some(Measure::Located) => return Vec::new(),
@@ -103,7 +103,8 @@ pub fn not_audited_json(build: &Build) -> Value {
     build.not_audited.iter().map(|(reason, bytes)| json!({"reason": reason, "code_bytes": bytes})).collect()
 }
 
-/// CSV has no room for a notice, so every row carries what is missing, and any measure but the usual one.
+/// CSV has no room for a notice. So every row gets a column for what is missing, and one for any measure but the
+/// default.
 pub fn marked_incomplete<'a>(mut records: Records<'a>, builds: &[&Build]) -> Records<'a> {
     if let Some(build) = builds.first().filter(|build| build.measure != Measure::Located) {
         records = records.with_constant("measure", Cell::text(build.measure.name()));

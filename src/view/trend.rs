@@ -42,11 +42,11 @@ pub struct Trend {
     room_for_folded_rows: usize,
     entries: Vec<Entry>,
     notices: Vec<Block>,
-    /// How many there will be.
+    /// How many steps the whole series has.
     steps: usize,
     /// Whether the user gave `--by`.
     has_levels: bool,
-    /// Has the data of each step so far. None if no page is wanted.
+    /// The page's data for each step so far. None if no page is wanted.
     explorer: Option<Explorer>,
     pub gates: Vec<GateResult>,
     /// The step of each gate that failed.
@@ -66,14 +66,21 @@ fn anchor(index: usize) -> String {
 impl Trend {
     /// Only a page can unfold a remainder row.
     pub fn new(steps: usize, has_page: bool) -> Self {
-        let room_for_folded_rows = if has_page { MAX_FOLDED_ROWS } else { 0 };
-        let (entries, notices, gates, steps_of_failures) = Default::default();
-        let explorer = has_page.then(Explorer::default);
-        Self { room_for_folded_rows, entries, notices, steps, has_levels: false, explorer, gates, steps_of_failures }
+        Self {
+            room_for_folded_rows: if has_page { MAX_FOLDED_ROWS } else { 0 },
+            entries: Vec::new(),
+            notices: Vec::new(),
+            steps,
+            has_levels: false,
+            explorer: if has_page { Some(Explorer::default()) } else { None },
+            gates: Vec::new(),
+            steps_of_failures: Vec::new(),
+        }
     }
 
     /// Each diff has to start from the build at which the one before ended. `since_first` is the verdict on its new
-    /// build against the first of the series. Steps have different weights, so their sum would drift.
+    /// build against the first of the series. It cannot be had by adding up the steps, since each weighs the
+    /// variables differently.
     pub fn add(
         &mut self,
         diff: &Diff<'_>,
@@ -94,7 +101,11 @@ impl Trend {
             all.data.extend(data);
             all.worst = worst.titled("The worst functions of the last step");
         }
-        self.steps_of_failures.extend(gates.iter().filter(|result| !result.passed()).map(|_| number));
+        for result in &gates {
+            if !result.passed() {
+                self.steps_of_failures.push(number);
+            }
+        }
 
         let mut details =
             vec![Block::Bullets([diff_totals::verdict(diff)].into_iter().chain(causes::lines(diff)).collect())];
@@ -106,6 +117,7 @@ impl Trend {
         self.gates.extend(gates.into_iter().map(|result| result.in_build(&diff.new_totals.name)));
     }
 
+    /// Drops the rows that are folded under remainder rows, once there is no more room for them.
     fn trim_folds(&mut self, blocks: &mut [Block]) {
         for block in blocks {
             let Block::Table(table) = block else { continue };
@@ -120,11 +132,10 @@ impl Trend {
 
     fn push(&mut self, build: &Build, step: Option<Step>) {
         self.notices.extend(totals::incomplete_notices([build]));
-        self.notices.extend(if step.is_none() {
-            totals::measure_notes(&[build])
-        } else {
-            totals::not_audited_notes(build)
-        });
+        // The note on the measure itself is needed only once.
+        let is_first = step.is_none();
+        let notes = if is_first { totals::measure_notes(&[build]) } else { totals::not_audited_notes(build) };
+        self.notices.extend(notes);
         self.entries.push(Entry {
             name: build.name.clone(),
             coverage: build.tally().all().coverage(),
@@ -149,7 +160,8 @@ impl Trend {
     fn plot(&self, title: &str, figure: impl Fn(&Entry) -> (Option<f64>, Cell)) -> Block {
         let point = |(index, entry): (usize, &Entry)| {
             let (value, shown) = figure(entry);
-            Point { name: entry.name.clone(), value, shown, anchor: (index > 0).then(|| anchor(index)) }
+            let anchor = if index > 0 { Some(anchor(index)) } else { None };
+            Point { name: entry.name.clone(), value, shown, anchor }
         };
         Block::Plot(Plot { title: title.to_owned(), points: self.entries.iter().enumerate().map(point).collect() })
     }
@@ -205,17 +217,16 @@ impl Report for Trend {
         blocks.push(self.table().into());
         for (index, (before, entry)) in (1..).zip(self.entries.iter().zip(&self.entries[1..])) {
             let title = Line::default().name(&before.name).text(" → ").name(&entry.name);
-            blocks.extend(entry.step.as_ref().map(|step| Block::Section {
-                anchor: anchor(index),
-                title,
-                blocks: step.details.clone(),
-            }));
+            if let Some(step) = &entry.step {
+                blocks.push(Block::Section { anchor: anchor(index), title, blocks: step.details.clone() });
+            }
         }
         Document { blocks }
     }
 
     fn page(&self, limit: RowLimit) -> Page {
         let mut failure = gates::on_page(&self.gates);
+        // The files that a failed gate names must link to the explorer of the step in which it failed.
         for (reason, &step) in failure.iter_mut().flat_map(|it| &mut it.reasons).zip(&self.steps_of_failures) {
             for cell in &mut reason.0 {
                 if let Cell::Leading(target, _) = cell {
@@ -280,7 +291,7 @@ impl Report for Trend {
         fields
     }
 
-    /// Drops the steps' details from the oldest on, as the comment is cut to fit.
+    /// A comment is made to fit by lowering the limit on rows. That drops the details of the oldest steps first.
     fn comment(&self, limit: RowLimit) -> Document {
         let mut document = self.document(limit);
         let mut surplus = (self.entries.len() - 1).saturating_sub(limit.rows());
@@ -289,7 +300,9 @@ impl Report for Trend {
         }
         document.blocks.retain(|block| {
             let is_dropped = surplus > 0 && matches!(block, Block::Section { .. });
-            surplus -= usize::from(is_dropped);
+            if is_dropped {
+                surplus -= 1;
+            }
             !is_dropped
         });
 

@@ -93,7 +93,7 @@ fn columns<'e>() -> Columns<'e, &'e Entry> {
 }
 
 impl Variants {
-    /// All but what differs about each variant.
+    /// The report without the lists of what differs about each variant.
     fn opening(&self, limit: RowLimit) -> Document {
         let mut document = Document { blocks: Vec::from_iter(gates::failure(&self.gates)) };
         document.blocks.extend(self.notices.iter().cloned());
@@ -104,7 +104,9 @@ impl Variants {
         let columns = columns();
         let mut table = Table::new(columns.headings());
         let (shown, rest) = limit.split(&self.entries);
-        shown.iter().for_each(|entry| table.row(columns.shown_cells(&entry)));
+        for entry in shown {
+            table.row(columns.shown_cells(&entry));
+        }
         if !rest.is_empty() {
             table.row([Cell::text(format!("({} more)", rest.len()))]);
         }

@@ -1,5 +1,7 @@
-//! Trying limits until every fall is one pass wide, and choosing the one to blame.
+//! Compiling with one value of `-opt-bisect-limit` after another, until every fall in coverage is one pass wide, and
+//! choosing the fall to blame.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
@@ -9,15 +11,16 @@ use crate::blame::fall::{BackEndCheck, Fall, Trial};
 use crate::blame::measurement::{Measurement, NEARLY_WHOLE, SearchMetric};
 use crate::blame::passes::{self, Pass, PassStage};
 use crate::blame::question::{Effort, Question};
-use crate::blame::selection::{PastLimit, Selection};
+use crate::blame::selection::{PassSelection, PastLimit};
 use crate::error::Result;
 
 /// Runs the compiler for the bisector. A compile gives `None` if the compiler fails, as it can when a pass that others
 /// rely on is skipped.
-pub trait Trials: Sync {
-    fn up_to(&self, limit: u32) -> Selection;
+pub trait TrialCompiler: Sync {
+    /// The selection that simply stops at this limit.
+    fn up_to(&self, limit: u32) -> PassSelection;
 
-    fn compile(&self, selection: Selection) -> Result<Option<Trial>>;
+    fn compile(&self, selection: PassSelection) -> Result<Option<Trial>>;
 
     /// Stops the middle end at `limit`, and runs the whole code generator, whose first pass may be `likely_start`.
     fn compile_with_back_end(&self, limit: u32, likely_start: Option<u32>) -> Result<Option<Trial>>;
@@ -35,79 +38,87 @@ pub struct SearchResult {
     pub false_lead: Option<u32>,
 }
 
-/// It chooses limits only from what it has tried itself, so its answer does not depend on what other searches compiled.
+/// Searches for other variables share compiles with this one. But it chooses limits only from the results that it has
+/// asked for itself, so its answer does not depend on them.
 pub struct Bisector<'a> {
-    trials: &'a dyn Trials,
+    compiler: &'a dyn TrialCompiler,
     passes: &'a [Pass],
     metric: SearchMetric,
     search: LimitSearch,
     /// The compiles that succeeded, by limit.
-    sides: BTreeMap<u32, Trial>,
+    trials: BTreeMap<u32, Trial>,
     optimised: &'a Measurement,
     /// The number of the last pass.
     last: u32,
     /// The number of the middle end's last pass.
     middle_end: u32,
-    /// By the limit after the fall.
+    /// The falls that have been checked with the whole code generator, by the limit at which they end.
     checks: BTreeMap<u32, BackEndCheck>,
-    /// Once set, the search keeps to the middle end, and limits from this one on get the whole code generator.
+    /// The limit of a fall that only the unoptimised code generator has caused, and that hides the real one. Once it is
+    /// set, the search keeps to the middle end, and limits from this one on get the whole code generator.
     false_lead: Option<u32>,
 }
 
 impl<'a> Bisector<'a> {
-    /// `ends` are the measurements with no optional pass and with every pass. `symbols` name the variable's function.
-    pub fn new(trials: &'a dyn Trials, passes: &'a [Pass], symbols: &[String], ends: [&'a Measurement; 2]) -> Self {
+    /// The measurements are those with no optional pass and with every pass. `symbols` name the variable's function.
+    pub fn new(
+        compiler: &'a dyn TrialCompiler,
+        passes: &'a [Pass],
+        symbols: &[String],
+        [unoptimised, optimised]: [&'a Measurement; 2],
+    ) -> Self {
         let last = passes.last().map_or(0, |pass| pass.number);
         let suspects = passes.iter().filter(|pass| symbols.iter().any(|symbol| pass.runs_on(symbol)));
-        let side = |limit, measurement: &Measurement| {
-            (limit, Trial { selection: trials.up_to(limit), measurement: measurement.clone() })
-        };
+        let mut trials = BTreeMap::new();
+        for (limit, measurement) in [(0, unoptimised), (last, optimised)] {
+            trials.insert(limit, Trial { selection: compiler.up_to(limit), measurement: measurement.clone() });
+        }
         Self {
-            trials,
+            compiler,
             passes,
             metric: SearchMetric::Bytes,
             search: LimitSearch { suspects: suspects.map(|pass| pass.number).collect(), ..LimitSearch::default() },
-            sides: BTreeMap::from([side(0, ends[0]), side(last, ends[1])]),
-            optimised: ends[1],
+            trials,
+            optimised,
             last,
-            middle_end: passes
-                .iter()
-                .take_while(|it| it.stage == PassStage::MiddleEnd)
-                .last()
-                .map_or(0, |it| it.number),
+            middle_end: passes::last_of_middle_end(passes),
             checks: BTreeMap::new(),
             false_lead: None,
         }
     }
 
-    /// Searches by bytes. If the fall found there costs no line that is at stake, one that does is blamed instead.
+    /// Searches by bytes first. If the fall found that way loses none of the lines at stake, searches again by those
+    /// lines, and blames a fall that does lose one.
     pub fn blame(mut self, question: Question, at_stake: &[u32]) -> Result<SearchResult> {
         if let Some(line) = question.at {
             return self.search_by(SearchMetric::Lines(vec![line]), question, &[line]);
         }
         let mut lines = at_stake.to_vec();
         let by_bytes = self.search_by(SearchMetric::Bytes, question, &lines)?;
-        lines.retain(|&line| self.sides.values().any(|side| side.measurement.has_at(line)));
+        // No pass can have lost a line at which no compile has the variable.
+        lines.retain(|&line| self.trials.values().any(|trial| trial.measurement.has_at(line)));
         let is_settled = by_bytes.blamed.is_some_and(|index| loses_any(&by_bytes.falls[index], &lines));
         if is_settled || lines.is_empty() || question.threshold.is_some() {
             return Ok(by_bytes);
         }
         let mut by_lines = self.search_by(SearchMetric::Lines(lines.clone()), question, &lines)?;
-        let number = match by_lines.blamed {
+        let blamed_number = match by_lines.blamed {
             Some(index) if loses_any(&by_lines.falls[index], &lines) => by_lines.falls[index].number(),
             _ => return Ok(by_bytes),
         };
+        // The result lists the falls of both searches.
         by_lines.falls.extend(by_bytes.falls);
         by_lines.falls.sort_by_key(Fall::number);
         by_lines.falls.dedup_by_key(|fall| fall.number());
-        by_lines.blamed = by_lines.falls.iter().position(|fall| fall.number() == number);
+        by_lines.blamed = by_lines.falls.iter().position(|fall| fall.number() == blamed_number);
         Ok(by_lines)
     }
 
-    /// Blames the largest fall that [matters](Search::matters), preferring those that lose one of `lines`.
+    /// Blames the largest fall that [matters](LimitSearch::matters), preferring those that lose one of `lines`.
     fn search_by(&mut self, metric: SearchMetric, question: Question, lines: &[u32]) -> Result<SearchResult> {
         self.start_over(metric);
-        // Samples come first, because passes can also raise coverage.
+        // Passes can also raise coverage, so its best value may lie between the two ends. A few samples look for that
+        // before the threshold is set.
         self.sample(0, self.last, question.effort)?;
         let threshold = question.threshold.or(self.search.halfway());
         self.search.threshold = threshold.unwrap_or(0.0);
@@ -120,55 +131,64 @@ impl<'a> Bisector<'a> {
 
         let intervals = self.search.falls();
         let falls = intervals.iter().map(|&(low, high)| self.fall(low, high)).collect::<Result<Vec<Fall>>>()?;
-        let (first, last) = (self.metric.of(&self.sides[&0].measurement), self.metric.of(self.optimised));
-        let is_below = threshold.is_some() && last < self.search.threshold;
-        let size = |metric: &SearchMetric, fall: &Fall| {
-            metric.of(&fall.before.measurement) - metric.of(&fall.after.measurement)
-        };
-        let order = |a: &Fall, b: &Fall| {
-            let by = |metric| size(metric, a).total_cmp(&size(metric, b));
-            loses_any(a, lines).cmp(&loses_any(b, lines)).then(by(&self.metric)).then(by(&SearchMetric::Bytes))
-        };
-        let relevant = (0..falls.len()).filter(|&index| is_below && self.search.matters(intervals[index]));
-        let blamed = relevant.max_by(|&a, &b| order(&falls[a], &falls[b]));
-        let is_lost = is_below || (threshold.is_none() && first.max(last) < NEARLY_WHOLE);
+        let at_start = self.metric.of(&self.trials[&0].measurement);
+        let at_end = self.metric.of(self.optimised);
+        let ends_below_threshold = threshold.is_some() && at_end < self.search.threshold;
+        let mut blamed = None;
+        if ends_below_threshold {
+            let candidates = (0..falls.len()).filter(|&index| self.search.matters(intervals[index]));
+            blamed = candidates.max_by(|&a, &b| self.compare_falls(&falls[a], &falls[b], lines));
+        }
+        let was_never_whole = threshold.is_none() && at_start.max(at_end) < NEARLY_WHOLE;
+        let is_lost = ends_below_threshold || was_never_whole;
         Ok(SearchResult { is_lost, falls, blamed, false_lead: self.false_lead })
     }
 
-    /// Starts a search by another metric. Compiles that simply stop at their limit are kept, and all conclusions go.
+    /// The greater fall is the one that loses one of `lines`, then the larger by the search's metric, then by bytes.
+    fn compare_falls(&self, a: &Fall, b: &Fall, lines: &[u32]) -> Ordering {
+        let by_size = |metric: &SearchMetric| {
+            let size = |fall: &Fall| metric.of(&fall.before.measurement) - metric.of(&fall.after.measurement);
+            size(a).total_cmp(&size(b))
+        };
+        let by_lines = loses_any(a, lines).cmp(&loses_any(b, lines));
+        by_lines.then(by_size(&self.metric)).then(by_size(&SearchMetric::Bytes))
+    }
+
+    /// Starts a search by another metric. It keeps the compiles that simply stop at their limit, and forgets all else.
     fn start_over(&mut self, metric: SearchMetric) {
-        self.sides.retain(|&limit, side| side.selection.rest == self.trials.up_to(limit).rest);
+        self.trials.retain(|&limit, trial| trial.selection.rest == self.compiler.up_to(limit).rest);
         self.search.tried =
-            self.sides.iter().map(|(&limit, side)| (limit, Some(metric.of(&side.measurement)))).collect();
+            self.trials.iter().map(|(&limit, trial)| (limit, Some(metric.of(&trial.measurement)))).collect();
         self.search.dismissed.clear();
         self.checks.clear();
         self.metric = metric;
         self.false_lead = None;
     }
 
-    fn side_with_back_end(&self, limit: u32) -> Result<Option<Trial>> {
-        let start = |(_, side): (_, &Trial)| match side.selection.rest {
+    fn compile_with_back_end(&self, limit: u32) -> Result<Option<Trial>> {
+        let back_end_start = |(_, trial): (_, &Trial)| match trial.selection.rest {
             PastLimit::BackEndFrom(start) => Some(start),
             _ => None,
         };
         // If the code generator starts at the same number for the limits on both sides, it probably does here too.
-        let below = self.sides.range(..limit).rev().find_map(start);
-        let above = self.sides.range(limit..).find_map(start);
+        let below = self.trials.range(..limit).rev().find_map(back_end_start);
+        let above = self.trials.range(limit..).find_map(back_end_start);
         let likely_start = if below == above { below } else { None };
-        self.trials.compile_with_back_end(limit, likely_start)
+        self.compiler.compile_with_back_end(limit, likely_start)
     }
 
-    fn side(&self, limit: u32) -> Result<Option<Trial>> {
+    fn compile(&self, limit: u32) -> Result<Option<Trial>> {
         if self.false_lead.is_some_and(|first| limit >= first) {
-            return self.side_with_back_end(limit);
+            return self.compile_with_back_end(limit);
         }
-        self.trials.compile(self.trials.up_to(limit))
+        self.compiler.compile(self.compiler.up_to(limit))
     }
 
-    fn record(&mut self, limit: u32, side: Option<Trial>) {
-        self.search.tried.insert(limit, side.as_ref().map(|side| self.metric.of(&side.measurement)));
-        if let Some(side) = side {
-            self.sides.insert(limit, side);
+    /// `trial` is None if the compiler has failed.
+    fn record(&mut self, limit: u32, trial: Option<Trial>) {
+        self.search.tried.insert(limit, trial.as_ref().map(|trial| self.metric.of(&trial.measurement)));
+        if let Some(trial) = trial {
+            self.trials.insert(limit, trial);
         }
     }
 
@@ -176,12 +196,16 @@ impl<'a> Bisector<'a> {
         limits.sort_unstable();
         limits.dedup();
         limits.retain(|limit| !self.search.tried.contains_key(limit));
-        limits.retain(|&limit| self.false_lead.is_none() || limit <= self.middle_end);
-        if let Some(first) = limits.first() {
-            self.trials.announce(&format!("trying pass {first} of {}", self.passes.len()));
+        if self.false_lead.is_some() {
+            limits.retain(|&limit| limit <= self.middle_end);
         }
-        let sides = limits.par_iter().with_max_len(1).map(|&limit| self.side(limit)).collect::<Result<Vec<_>>>()?;
-        limits.into_iter().zip(sides).for_each(|(limit, side)| self.record(limit, side));
+        if let Some(first) = limits.first() {
+            self.compiler.announce(&format!("trying pass {first} of {}", self.passes.len()));
+        }
+        let trials = limits.par_iter().with_max_len(1).map(|&limit| self.compile(limit)).collect::<Result<Vec<_>>>()?;
+        for (limit, trial) in limits.into_iter().zip(trials) {
+            self.record(limit, trial);
+        }
         Ok(())
     }
 
@@ -194,7 +218,8 @@ impl<'a> Bisector<'a> {
 
     fn find_falls(&mut self) -> Result<()> {
         self.narrow()?;
-        // The code generator's passes do not undo each other as the middle end's do.
+        // Passes of the middle end often undo each other, so more falls may lie near one there. Those of the code
+        // generator do not.
         self.try_limits(self.search.nearby(|limit| limit <= self.middle_end))?;
         self.narrow()
     }
@@ -209,19 +234,22 @@ impl<'a> Bisector<'a> {
     /// middle-end pass that makes the loss possible.
     fn check_falls(&mut self, effort: Effort) -> Result<()> {
         while let Some(fall @ (_, high)) = self.next_unchecked_fall() {
-            self.trials.announce(&format!("checking pass {high} with the whole code generator"));
-            let Some(side) = self.side_with_back_end(high)? else {
+            self.compiler.announce(&format!("checking pass {high} with the whole code generator"));
+            let Some(trial) = self.compile_with_back_end(high)? else {
                 self.checks.insert(high, BackEndCheck::Impossible);
                 continue;
             };
-            if self.search.needed_to_undo(fall).is_none_or(|needed| self.metric.of(&side.measurement) < needed) {
-                self.checks.insert(high, BackEndCheck::Confirmed(side));
+            let with_back_end = self.metric.of(&trial.measurement);
+            let is_still_there = self.search.needed_to_undo(fall).is_none_or(|needed| with_back_end < needed);
+            if is_still_there {
+                self.checks.insert(high, BackEndCheck::Confirmed(trial));
                 continue;
             }
             if self.search.recovery(fall).is_none() {
                 // If the variable is back once instructions are selected, a later pass is what loses it.
-                let is_selection =
-                    |&it: &u32| passes::numbered(self.passes, it).is_some_and(|it| it.stage == PassStage::Selection);
+                let is_selection = |&it: &u32| {
+                    passes::numbered(self.passes, it).is_some_and(|it| it.stage == PassStage::InstructionSelection)
+                };
                 if let Some(selection) = self.search.suspects.iter().copied().rfind(is_selection) {
                     self.try_limits(vec![selection])?;
                 }
@@ -230,7 +258,7 @@ impl<'a> Bisector<'a> {
                 self.search.dismissed.push(high);
                 self.narrow()?;
             } else {
-                self.search_with_back_end(side, effort)?;
+                self.search_with_back_end(trial, effort)?;
             }
         }
         Ok(())
@@ -239,7 +267,7 @@ impl<'a> Bisector<'a> {
     /// The first fall in the middle end that has not been measured with the whole code generator.
     fn next_unchecked_fall(&self) -> Option<(u32, u32)> {
         self.search.falls().into_iter().find(|&(_, high)| {
-            high <= self.middle_end && !self.checks.contains_key(&high) && !self.sides[&high].selection.has_back_end()
+            high <= self.middle_end && !self.checks.contains_key(&high) && !self.trials[&high].selection.has_back_end()
         })
     }
 
@@ -268,15 +296,16 @@ impl<'a> Bisector<'a> {
     }
 
     fn fall(&self, low: u32, high: u32) -> Result<Fall> {
-        let side = |limit| self.sides[&limit].clone();
         let mut fall = Fall {
             passes: self.passes.iter().filter(|pass| (low + 1..=high).contains(&pass.number)).cloned().collect(),
-            before: side(low),
-            after: side(high),
+            before: self.trials[&low].clone(),
+            after: self.trials[&high].clone(),
             failing: None,
             recovered_by: self.search.recovery((low, high)),
             check: self.checks.get(&high).cloned().unwrap_or(BackEndCheck::Needless),
         };
+        // A fall stays wider than one pass only if the compiler fails at every limit within it. So the compiler cannot
+        // do without the fall's last pass.
         if let [_, .., needed] = &fall.passes[..] {
             fall.failing = Some((low + 1, needed.clone()));
             if !fall.after.selection.has_back_end() {
@@ -288,22 +317,23 @@ impl<'a> Bisector<'a> {
 
     /// The compiler fails until pass `needed` runs, so this bisects with that pass always on. It needs LLVM 22.
     fn narrow_past_failures(&self, fall: &mut Fall, needed: u32) -> Result<()> {
-        self.trials.announce("stepping over limits at which the compiler fails");
+        self.compiler.announce("stepping over limits at which the compiler fails");
         let midway = (self.metric.of(&fall.before.measurement) + self.metric.of(&fall.after.measurement)) / 2.0;
         let first = fall.before.selection.limit;
-        // Limit `needed - 1` plus that pass is the same as the side after the fall. The lower end has not yet been
+        // Limit `needed - 1` plus that pass is the same as the compile after the fall. The lower end has not yet been
         // measured with that pass on, so it is tried first.
-        let (mut next, mut low, mut high) = (first, first, needed - 1);
+        let (mut low, mut high) = (first, needed - 1);
+        let mut next = low;
         loop {
-            let selection = Selection { limit: next, rest: PastLimit::Pass(needed) };
-            let Some(side) = self.trials.compile(selection)? else { return Ok(()) };
-            if self.metric.of(&side.measurement) >= midway {
+            let selection = PassSelection { limit: next, rest: PastLimit::Pass(needed) };
+            let Some(trial) = self.compiler.compile(selection)? else { return Ok(()) };
+            if self.metric.of(&trial.measurement) >= midway {
                 low = next;
-                fall.before = side;
+                fall.before = trial;
                 fall.passes.retain(|pass| pass.number > next && pass.number != needed);
             } else {
                 high = next;
-                fall.after = side;
+                fall.after = trial;
                 // If the variable is lost even at the first limit, the needed pass itself is what loses it.
                 fall.passes.retain(|pass| if next == first { pass.number == needed } else { pass.number <= next });
             }

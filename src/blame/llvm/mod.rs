@@ -1,7 +1,7 @@
 //! Blaming one of LLVM's passes, in clang, rustc, opt or llc.
 //!
 //! `search` chooses limits, and `bisector` tries them until each fall is one pass wide. This file gives the bisector a
-//! real compiler, and chooses the fall to blame.
+//! real compiler, and gathers what is known about the fall that it blames.
 
 mod bisector;
 mod search;
@@ -10,13 +10,13 @@ mod tests;
 
 use std::sync::Arc;
 
-use self::bisector::{Bisector, Trials};
+use self::bisector::{Bisector, TrialCompiler};
 use super::fall::{Fall, Trial};
-use super::measurement::{Measurement, SMALLEST_LOSS};
+use super::measurement::Measurement;
 use super::passes::{self, Pass};
 use super::question::Question;
 use super::records::{self, Death, IrChange};
-use super::selection::{PastLimit, Selection};
+use super::selection::{PassSelection, PastLimit};
 use super::subject::Subject;
 use super::unit::{Compiled, TranslationUnit};
 use crate::compiler::{CompileCommand, Compiler};
@@ -75,8 +75,10 @@ pub fn investigate(
     question: Question,
     at_stake: &[u32],
 ) -> Result<Bisection> {
-    let (all, none) = (unit.optimised()?, unit.build_with(Selection::up_to(0))?);
-    let (optimised, unoptimised) = (subject.read(all.succeeded()?), subject.read(none.succeeded()?));
+    let all = unit.optimised()?;
+    let none = unit.build_with(PassSelection::up_to(0))?;
+    let optimised = subject.read(all.succeeded()?);
+    let unoptimised = subject.read(none.succeeded()?);
     let mut passes = all.log.passes.clone();
     if passes.is_empty() {
         return Err(Error::new("the compiler ran no pass that can be skipped; add -O2 or the like to the command"));
@@ -93,12 +95,14 @@ pub fn investigate(
         let fall = &found.falls[index];
         let change = records::change_across(unit, subject, fall);
         let death = records::death_after(unit, subject, fall, change.as_ref());
-        let shown = |side: &Trial, stem| side.selection.shown(&unit.command, stem);
-        Culprit { fall: index, commands: [shown(&fall.before, "before"), shown(&fall.after, "after")], change, death }
+        let commands = PassSelection::commands_for([fall.before.selection, fall.after.selection], &unit.command);
+        Culprit { fall: index, commands, change, death }
     });
+    // If it is lost and no pass of LLVM's is to blame, rustc's own optimisations may be.
     let is_lost_early = found.is_lost && culprit.is_none() && unit.command.compiler() == Compiler::Rustc;
+    let without_mir = if is_lost_early { Some(MirTrial::run(unit, subject, question, &unoptimised)) } else { None };
     Ok(Bisection {
-        without_mir: is_lost_early.then(|| MirTrial::run(unit, subject, question, &unoptimised)),
+        without_mir,
         unoptimised,
         optimised,
         is_lost: found.is_lost,
@@ -116,16 +120,20 @@ impl MirTrial {
 
     pub(super) fn build(unit: &TranslationUnit<'_>) -> Result<Arc<Compiled<Build>>> {
         unit.scratch.announce("Compiling without the MIR optimisations");
-        unit.build_by(&Self::command(unit), &unit.command.for_llvm(&[&Selection::up_to(0).option()]))
+        unit.build_by(&Self::command(unit), &unit.command.for_llvm(&[&PassSelection::up_to(0).option()]))
     }
 
     fn run(unit: &TranslationUnit<'_>, subject: &Subject, question: Question, with_mir: &Measurement) -> Result<Self> {
         let measurement = subject.read(Self::build(unit)?.succeeded()?);
         let brings_back = match question.at {
             Some(line) => measurement.has_at(line),
-            None => measurement.percent() - with_mir.percent() >= SMALLEST_LOSS.max((100.0 - with_mir.percent()) / 2.0),
+            None => measurement.regains_half_of_loss_in(with_mir),
         };
-        Ok(Self { measurement, brings_back, command: Selection::up_to(0).shown(&Self::command(unit), "without-mir") })
+        Ok(Self {
+            measurement,
+            brings_back,
+            command: PassSelection::up_to(0).shown(&Self::command(unit), "without-mir"),
+        })
     }
 }
 
@@ -137,18 +145,19 @@ struct Compiles<'a> {
 }
 
 impl Compiles<'_> {
-    fn side(&self, selection: Selection, compiled: &Compiled<Build>) -> Option<Trial> {
+    /// None if the compile has failed.
+    fn trial(&self, selection: PassSelection, compiled: &Compiled<Build>) -> Option<Trial> {
         Some(Trial { selection, measurement: self.subject.read(compiled.product.as_ref().ok()?) })
     }
 }
 
-impl Trials for Compiles<'_> {
-    fn up_to(&self, limit: u32) -> Selection {
+impl TrialCompiler for Compiles<'_> {
+    fn up_to(&self, limit: u32) -> PassSelection {
         let is_whole_llc = passes::numbered(self.passes, limit).is_some_and(Pass::is_whole_llc);
-        Selection { limit, rest: if is_whole_llc { PastLimit::BackEndOnIr } else { PastLimit::Nothing } }
+        PassSelection { limit, rest: if is_whole_llc { PastLimit::BackEndOnIr } else { PastLimit::Nothing } }
     }
 
-    fn compile(&self, selection: Selection) -> Result<Option<Trial>> {
+    fn compile(&self, selection: PassSelection) -> Result<Option<Trial>> {
         let compiled = self.unit.build_with(selection)?;
         // Skipping passes can renumber the later ones, and then the extra pass is not the one that was meant.
         if let PastLimit::Pass(number) = selection.rest {
@@ -158,26 +167,27 @@ impl Trials for Compiles<'_> {
                 return Ok(None);
             }
         }
-        Ok(self.side(selection, &compiled))
+        Ok(self.trial(selection, &compiled))
     }
 
     fn compile_with_back_end(&self, limit: u32, likely_start: Option<u32>) -> Result<Option<Trial>> {
         if self.unit.command.compiler() == Compiler::Opt {
-            return self.compile(Selection { limit, rest: PastLimit::BackEndOnIr });
+            return self.compile(PassSelection { limit, rest: PastLimit::BackEndOnIr });
         }
         if let Some(start) = likely_start {
-            let selection = Selection { limit, rest: PastLimit::BackEndFrom(start) };
+            let selection = PassSelection { limit, rest: PastLimit::BackEndFrom(start) };
             let compiled = self.unit.build_with(selection)?;
             if compiled.product.is_ok() && compiled.log.back_end_start == Some(start) {
-                return Ok(self.side(selection, &compiled));
+                return Ok(self.trial(selection, &compiled));
             }
         }
         // Skipping passes changes how many follow, so the code generator starts at another number for each limit.
         let Some(start) = self.unit.back_end_start(limit)? else { return Ok(None) };
-        match self.compile(Selection { limit, rest: PastLimit::BackEndFrom(start) })? {
-            None => self.compile(Selection { limit, rest: PastLimit::BackEndOnIr }),
-            side => Ok(side),
+        if let Some(trial) = self.compile(PassSelection { limit, rest: PastLimit::BackEndFrom(start) })? {
+            return Ok(Some(trial));
         }
+        // That fails before LLVM 22, which leaves compiling the IR in a second step.
+        self.compile(PassSelection { limit, rest: PastLimit::BackEndOnIr })
     }
 
     fn announce(&self, stage: &str) {

@@ -17,18 +17,19 @@ const NOTABLE_FALL: f64 = 25.0;
 /// `NEARBY_STRIDES` strides on each side.
 const NEARBY_STRIDE: usize = 8;
 const NEARBY_STRIDES: usize = 4;
-/// No pass names a function once it is inlined away. Its caller is usually optimised next, so these many passes after
-/// the last suspect are tried before the rest of the file is halved.
+/// Once a function is inlined away, no pass names it any more. Its caller is usually optimised next. So the limits that
+/// lie this far after the last suspect are tried before the rest of the file is bisected.
 const AFTER_INLINING: [u32; 2] = [1, 16];
 
 #[derive(Default)]
 pub struct LimitSearch {
-    /// The passes that name the function, in order. They are tried first, but others can be the answer.
+    /// The numbers of the passes that name the variable's function, in order.
+    /// They are tried first, but others can be the answer.
     pub suspects: Vec<u32>,
     /// The metric in percent by limit, or `None` where the compiler fails.
     pub tried: BTreeMap<u32, Option<f64>>,
     pub threshold: f64,
-    /// The limits at which a fall has turned out to be an effect of measuring.
+    /// The ends of the falls that only the unoptimised code generator has caused. They do not count as falls.
     pub dismissed: Vec<u32>,
 }
 
@@ -60,8 +61,9 @@ impl LimitSearch {
         if best - last >= SMALLEST_LOSS { Some((best + last) / 2.0) } else { None }
     }
 
-    /// A prologue alone keeps a variable a little below 100%, which is no loss. So if the variable ends nearly whole,
-    /// and did so by recovering from a deeper fall, this lowers the threshold to let that count as a recovery.
+    /// A prologue alone keeps a variable a little below 100%, which is no loss. Suppose that the variable falls far,
+    /// and then comes back to nearly whole, but not to the threshold. This lowers the threshold, so that the fall
+    /// counts as undone.
     pub fn excuse_prologue(&mut self) {
         let is_nearly_whole = |limit| self.tried[&limit].is_some_and(|percent| percent >= NEARLY_WHOLE);
         let mut lasting = self.falls().into_iter().filter(|&fall| self.recovery(fall).is_none());
@@ -73,44 +75,59 @@ impl LimitSearch {
 
     /// The limits to try next. Empty once every fall is as narrow as it can get.
     pub fn narrowing(&self) -> Vec<u32> {
-        let narrow = |(low, high): (u32, u32)| {
-            // The compiler failed at any limit that was tried inside a fall. Only the ends around those can be
-            // narrowed.
+        let mut limits = Vec::new();
+        for (low, high) in self.falls() {
+            // If a limit inside a fall has been tried, the compiler failed there. Only the parts of the fall before the
+            // first such limit and after the last can be narrowed.
             let mut failed = self.tried.range(low + 1..high).map(|(&limit, _)| limit);
-            match (failed.next(), failed.next_back()) {
-                (Some(first), last) => [self.between(low, first), self.between(last.unwrap_or(first), high)],
-                (None, _) => [self.between(low, high), None],
+            if let Some(first_failed) = failed.next() {
+                let last_failed = failed.next_back().unwrap_or(first_failed);
+                limits.extend(self.between(low, first_failed));
+                limits.extend(self.between(last_failed, high));
+            } else {
+                limits.extend(self.between(low, high));
             }
-        };
-        self.falls().into_iter().flat_map(narrow).flatten().collect()
+        }
+        limits
     }
 
     /// The positions among the suspects of those that lie between two limits.
     fn inside(&self, low: u32, high: u32) -> std::ops::Range<usize> {
-        self.suspects.partition_point(|&it| it <= low)..self.suspects.partition_point(|&it| it < high.max(low + 1))
+        let start = self.suspects.partition_point(|&it| it <= low);
+        let end = self.suspects.partition_point(|&it| it < high);
+        start..end.max(start)
     }
 
     /// The first two limits to try: about a half and a quarter of the way from `low` to `high`.
     pub fn samples(&self, low: u32, high: u32) -> Vec<u32> {
-        let middle = self.between(low, high);
-        middle.into_iter().chain(middle.and_then(|middle| self.between(low, middle))).collect()
+        let Some(half) = self.between(low, high) else { return Vec::new() };
+        let mut samples = vec![half];
+        samples.extend(self.between(low, half));
+        samples
     }
 
-    /// The limit that best splits an interval. It is taken from a fixed grid, so that searches share their compiles.
+    /// The limit that best splits an interval, or None if no limit lies inside it. It is a round number near the
+    /// middle, and not the exact middle, so that the searches for different variables ask for the same compiles.
     pub fn between(&self, low: u32, high: u32) -> Option<u32> {
-        let inside = self.inside(low, high);
         if high <= low + 1 {
-            None
-        } else if !inside.is_empty() {
-            Some(self.suspects[roundest(inside.start, inside.end + 1) - 1])
-        } else if self.suspects.binary_search(&high).is_ok() {
-            Some(high - 1)
-        } else {
-            let mut soon_after =
-                self.suspects.last().into_iter().flat_map(|last| AFTER_INLINING.map(|step| last + step));
-            let middle = roundest(low as usize, high as usize) as u32;
-            Some(soon_after.find(|limit| (low + 1..high).contains(limit)).unwrap_or(middle))
+            return None;
         }
+        let inside = self.inside(low, high);
+        if !inside.is_empty() {
+            let position_from_1 = roundest(inside.start, inside.end + 1);
+            return Some(self.suspects[position_from_1 - 1]);
+        }
+        if self.suspects.binary_search(&high).is_ok() {
+            // The pass at the interval's end is probably the cause, which the limit just before it will show.
+            return Some(high - 1);
+        }
+        if let Some(last_suspect) = self.suspects.last() {
+            let soon_after = AFTER_INLINING.map(|step| last_suspect + step);
+            if let Some(&limit) = soon_after.iter().find(|&&limit| low < limit && limit < high) {
+                return Some(limit);
+            }
+        }
+        Some(roundest(low as usize, high as usize) as u32)
     }
 
     /// The coverage at which this fall counts as undone.
@@ -126,7 +143,7 @@ impl LimitSearch {
         self.measured().find(|&(limit, percent)| limit > high && percent >= needed).map(|(limit, _)| limit)
     }
 
-    /// Whether the fall lasts, or begins a run of falls and recoveries that ends in one that does.
+    /// Whether the fall is never undone, or comes shortly before another fall that is never undone.
     pub fn matters(&self, fall: (u32, u32)) -> bool {
         let position = |limit| self.suspects.partition_point(|&it| it < limit);
         let (_, end) = fall;
@@ -138,13 +155,20 @@ impl LimitSearch {
 
     /// More limits to try around each fall. `is_wanted` chooses the falls, by the limit at which they end.
     pub fn nearby(&self, is_wanted: impl Fn(u32) -> bool) -> Vec<u32> {
-        let around = |(_, high): (u32, u32)| {
-            // Counted from 1, as on the grid that `between` uses.
-            let stride = (self.suspects.partition_point(|&it| it < high) + 1) / NEARBY_STRIDE;
-            let strides = (stride + 1).saturating_sub(NEARBY_STRIDES).max(1)..=stride + NEARBY_STRIDES;
-            strides.filter_map(|stride| self.suspects.get(stride * NEARBY_STRIDE - 1).copied())
-        };
-        self.falls().into_iter().filter(|&(_, high)| is_wanted(high)).flat_map(around).collect()
+        let mut limits = Vec::new();
+        for (_, high) in self.falls() {
+            if !is_wanted(high) {
+                continue;
+            }
+            // Positions among the suspects count from 1, as in `between`, so that both choose the same limits.
+            let position_from_1 = self.suspects.partition_point(|&it| it < high) + 1;
+            let own_stride = position_from_1 / NEARBY_STRIDE;
+            let first_stride = (own_stride + 1).saturating_sub(NEARBY_STRIDES).max(1);
+            for stride in first_stride..=own_stride + NEARBY_STRIDES {
+                limits.extend(self.suspects.get(stride * NEARBY_STRIDE - 1));
+            }
+        }
+        limits
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use super::bisector::{Bisector, SearchResult, Trials};
+use super::bisector::{Bisector, SearchResult, TrialCompiler};
 use crate::blame::fall::{BackEndCheck, Trial};
 use crate::blame::measurement::Measurement;
 use crate::blame::passes::{Pass, PassStage};
 use crate::blame::question::Question;
-use crate::blame::selection::{PastLimit, Selection};
+use crate::blame::selection::{PassSelection, PastLimit};
 use crate::error::Result;
 
 const MIDDLE_END: u32 = 200;
@@ -25,12 +25,12 @@ struct Pretend<F> {
     compiled: Mutex<BTreeSet<String>>,
 }
 
-impl<F: Fn(Runs<'_>) -> Outcome + Sync> Trials for Pretend<F> {
-    fn up_to(&self, limit: u32) -> Selection {
-        Selection { limit, rest: PastLimit::Nothing }
+impl<F: Fn(Runs<'_>) -> Outcome + Sync> TrialCompiler for Pretend<F> {
+    fn up_to(&self, limit: u32) -> PassSelection {
+        PassSelection { limit, rest: PastLimit::Nothing }
     }
 
-    fn compile(&self, selection: Selection) -> Result<Option<Trial>> {
+    fn compile(&self, selection: PassSelection) -> Result<Option<Trial>> {
         self.compiled.lock().unwrap().insert(selection.option());
         let runs = |pass| {
             pass <= selection.limit
@@ -42,7 +42,7 @@ impl<F: Fn(Runs<'_>) -> Outcome + Sync> Trials for Pretend<F> {
     }
 
     fn compile_with_back_end(&self, limit: u32, _: Option<u32>) -> Result<Option<Trial>> {
-        self.compile(Selection { limit, rest: PastLimit::BackEndFrom(MIDDLE_END + 1) })
+        self.compile(PassSelection { limit, rest: PastLimit::BackEndFrom(MIDDLE_END + 1) })
     }
 
     fn announce(&self, _: &str) {}
@@ -52,7 +52,7 @@ impl<F: Fn(Runs<'_>) -> Outcome + Sync> Trials for Pretend<F> {
 fn bisect(at: Option<u32>, outcome: impl Fn(Runs<'_>) -> Outcome + Sync) -> (SearchResult, usize) {
     let stage = |number| match number {
         ..=MIDDLE_END => PassStage::MiddleEnd,
-        SELECTION => PassStage::Selection,
+        SELECTION => PassStage::InstructionSelection,
         _ if number < SELECTION => PassStage::Preparation,
         _ => PassStage::Machine,
     };

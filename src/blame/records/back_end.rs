@@ -1,4 +1,7 @@
-//! Following records that outlive the blamed pass, to the pass of the code generator in which they die.
+//! Following debug records that outlive the blamed pass, to the pass of the code generator in which they die.
+//!
+//! We *watch* the instructions of the lines that lack the variable. The *reach* of the variable's records is the share
+//! of those instructions at which a live record is in force. The records die at the pass where their reach collapses.
 
 use similar::Algorithm;
 
@@ -15,8 +18,7 @@ use crate::error::{Error, InFile, Result};
 use crate::ir::{BlockId, Function, Item, Module, NodeId};
 use crate::model::{Ratio, paths};
 
-/// The watched instructions are those of the lines that lack the variable, and the records' reach is the share of them
-/// at which a live record is in force. The records count as alive while their reach is at least this, in percent.
+/// The records count as alive while their reach is at least this, in percent.
 const ALIVE: f64 = 50.0;
 /// A pass is named only if the reach falls there by this many points, since it also drifts as the code changes.
 const SMALLEST_DEATH: f64 = 25.0;
@@ -74,8 +76,12 @@ fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions:
         lines.extend(after.measurement.lines.iter().map(|mark| mark.line));
     }
     let works_on_ir = matches!(stage, PassStage::MiddleEnd | PassStage::Preparation);
-    if works_on_ir && !is_alive(reach_in_ir(&ir_text(unit, fall.after.selection, &fall.passes[0])?, subject, &lines)?) {
-        return Ok(None);
+    if works_on_ir {
+        let ir_after_pass = ir_text(unit, fall.after.selection, &fall.passes[0])?;
+        if !is_alive(reach_in_ir(&ir_after_pass, subject, &lines)?) {
+            // The blamed pass has killed them itself.
+            return Ok(None);
+        }
     }
     unit.scratch.announce(format!("Following {} through the code generator", subject.variable));
     let file = paths::file_name(&subject.path);
@@ -87,12 +93,15 @@ fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions:
     }
     let mut death = death_in(&steps, stage);
     match death.as_ref().and_then(|death| death.pass.as_deref()) {
+        // They die somewhere between the checkpoints, so every pass has to be printed after all.
         Some(machine_ir::UNNAMED) => {
-            death = death_in(&steps_printed(unit, after, &watch, functions, &["-print-after-all"])?, stage);
+            let every_step = steps_printed(unit, after, &watch, functions, &["-print-after-all"])?;
+            death = death_in(&every_step, stage);
         }
+        // They are dead in the first dump, so the instruction selector is named and not the pass that follows it.
         Some(END_OF_SELECTION) => {
             let all = unit.optimised()?;
-            let selector = all.log.passes.iter().find(|pass| pass.stage == PassStage::Selection);
+            let selector = all.log.passes.iter().find(|pass| pass.stage == PassStage::InstructionSelection);
             let name = selector.map_or("instruction selection", |pass| &pass.name);
             death = death.map(|death| Death { pass: Some(name.to_owned()), ..death });
         }
@@ -104,12 +113,12 @@ fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions:
 /// The dumps of the function that has the most watched instructions.
 fn steps_printed(
     unit: &TranslationUnit<'_>,
-    side: &Trial,
+    trial: &Trial,
     watch: &Watch<'_>,
     functions: &str,
     options: &[&str],
 ) -> Result<Vec<DumpSummary>> {
-    let run = unit.with_command_for(side.selection, |command, extra| {
+    let run = unit.with_command_for(trial.selection, |command, extra| {
         let printing = command.for_llvm(&[options, &[&format!("-filter-print-funcs={functions}")]].concat());
         let read = |printed: &mut dyn std::io::BufRead| machine_ir::follow(printed, watch);
         unit.scratch.compile_reading(command, &[extra, &printing].concat(), Product::Object, read)
@@ -118,7 +127,8 @@ fn steps_printed(
         Some(run) if run.status.success() => run.printed,
         _ => return Err(Error::new("the compile fails when it prints machine IR")),
     };
-    Ok(followed.into_values().max_by_key(|steps| steps.first().map(|step| step.reach.whole)).unwrap_or_default())
+    let watched_instructions = |steps: &Vec<DumpSummary>| steps.first().map(|step| step.reach.whole);
+    Ok(followed.into_values().max_by_key(watched_instructions).unwrap_or_default())
 }
 
 fn death_in(steps: &[DumpSummary], blamed: PassStage) -> Option<Death> {
@@ -151,6 +161,7 @@ fn death_in(steps: &[DumpSummary], blamed: PassStage) -> Option<Death> {
 fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
     let module = Module::parse(text).in_file("the compiler's IR")?;
     let (nodes, metadata) = (nodes_of(subject, &module), &module.context.metadata);
+    // Each inlined copy of the variable has records of its own. A copy is told by the call that it was inlined at.
     let instance = |place: NodeId| format!("{:?}", metadata.node(place, "inlinedAt"));
     let is_watched = |&place: &NodeId| {
         lines.iter().any(|&line| is_at(place, line, metadata))

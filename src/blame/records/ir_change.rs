@@ -8,12 +8,12 @@ use similar::{Algorithm, ChangeTag, DiffOp};
 use super::variable::nodes_of;
 use crate::blame::fall::Fall;
 use crate::blame::passes::{Pass, PassStage};
-use crate::blame::selection::Selection;
+use crate::blame::selection::PassSelection;
 use crate::blame::subject::Subject;
 use crate::blame::unit::{ALL_PASSES, TranslationUnit};
 use crate::compiler::Product;
 use crate::error::{Error, InFile, Result};
-use crate::ir::{Context, Function, Instruction, Item, Module, NodeId, Record, Value};
+use crate::ir::{Context, Function, Instruction, Item, LocalId, Module, NodeId, Record, Value};
 
 const CONTEXT_LINES: usize = 2;
 
@@ -52,6 +52,7 @@ impl IrChange {
     }
 }
 
+/// The lines of a module that concern one variable.
 #[derive(Default)]
 struct VariableListing {
     lines: Vec<String>,
@@ -71,7 +72,7 @@ pub fn change_at(
     unit: &TranslationUnit<'_>,
     subject: &Subject,
     pass: &Pass,
-    sides: [Selection; 2],
+    sides: [PassSelection; 2],
 ) -> Option<Result<IrChange>> {
     if !matches!(pass.stage, PassStage::MiddleEnd | PassStage::Preparation) {
         return None;
@@ -87,19 +88,20 @@ pub fn change_between(before: &str, after: &str, subject: &Subject) -> Result<Ir
 }
 
 /// The module on one side of a pass of the middle end, or of one of the code generator's passes that work on IR.
-pub fn ir_text(unit: &TranslationUnit<'_>, side: Selection, pass: &Pass) -> Result<String> {
+pub fn ir_text(unit: &TranslationUnit<'_>, side: PassSelection, pass: &Pass) -> Result<String> {
     const STOP: &str = "-stop-after=codegenprepare";
     if pass.stage == PassStage::MiddleEnd {
         return unit.ir(side.limit)?.succeeded().cloned();
     }
     // The code generator finishes one function before it starts the next. When it stops early, each earlier function
     // has fewer passes, so this pass has a lower number.
-    let (all, stopped) = (unit.optimised()?, unit.text(&[ALL_PASSES, STOP], Product::Assembly)?);
+    let all = unit.optimised()?;
+    let stopped = unit.text(&[ALL_PASSES, STOP], Product::Assembly)?;
     let earlier_runs = all.log.passes.iter().filter(|it| it.name == pass.name && it.number < pass.number).count();
     let same_run = stopped.log.passes.iter().filter(|it| it.name == pass.name).nth(earlier_runs);
     let same_run = same_run.ok_or_else(|| Error::new(format_args!("the IR cannot be read after {}", pass.name)))?;
     let limit = (side.limit + same_run.number).saturating_sub(pass.number);
-    let compiled = unit.text(&[&Selection::up_to(limit).option(), STOP], Product::Assembly)?;
+    let compiled = unit.text(&[&PassSelection::up_to(limit).option(), STOP], Product::Assembly)?;
     let text = compiled.succeeded()?;
     // The code generator writes YAML, whose first document is the IR, indented.
     let lines = text.lines().skip(1).take_while(|&line| line != "...");
@@ -109,26 +111,43 @@ pub fn ir_text(unit: &TranslationUnit<'_>, side: Selection, pass: &Pass) -> Resu
 fn listing(text: &str, subject: &Subject) -> Result<VariableListing> {
     let module = Module::parse(text).in_file("the compiler's IR")?;
     let (mut listing, nodes) = (VariableListing::default(), nodes_of(subject, &module));
-    module.functions.iter().for_each(|function| listing.add(function, &module.context, &subject.variable, &nodes));
+    for function in &module.functions {
+        listing.add(function, &module.context, &subject.variable, &nodes);
+    }
     Ok(listing)
 }
 
+impl RecordCount {
+    fn add(&mut self, record: &Record<'_>, is_unused: impl Fn(LocalId) -> bool) {
+        if record.location.is_killed() {
+            self.killed += 1;
+        } else {
+            self.live += 1;
+        }
+        if record.assignment.as_ref().is_some_and(|assignment| assignment.address.is_killed()) {
+            self.without_address += 1;
+        }
+        if record.location.locals().any(is_unused) {
+            self.unused += 1;
+        }
+    }
+}
+
 impl VariableListing {
+    /// Adds the function's lines that concern the variable. `nodes` are its `DILocalVariable` nodes.
     fn add(&mut self, function: &Function<'_>, context: &Context<'_>, variable: &str, nodes: &[NodeId]) {
         let is_ours = |record: &Record<'_>| nodes.contains(&record.variable.node);
         let records: Vec<_> = function.records.iter().filter(|record| is_ours(record)).collect();
         if records.is_empty() {
             return;
         }
-        let killed = records.iter().filter(|record| record.location.is_killed()).count() as u64;
-        self.records.killed += killed;
-        self.records.live += records.len() as u64 - killed;
-        let assignments = records.iter().filter_map(|record| record.assignment.as_ref());
-        self.records.without_address += assignments.filter(|it| it.address.is_killed()).count() as u64;
         let users = function.users();
-        let is_unused =
-            |local: crate::ir::LocalId| users[local].is_empty() && function.locals[local].definition.is_some();
-        self.records.unused += records.iter().filter(|record| record.location.locals().any(is_unused)).count() as u64;
+        let is_unused = |local: LocalId| users[local].is_empty() && function.locals[local].definition.is_some();
+        for record in &records {
+            self.records.add(record, is_unused);
+        }
+
+        // The values that the records read, and the `DIAssignID`s that link them to stores.
         let values: FxHashSet<_> = records.iter().flat_map(|record| record.location.locals()).collect();
         let stores: FxHashSet<_> = records.iter().filter_map(|it| Some(it.assignment.as_ref()?.id.node)).collect();
         let metadata = &context.metadata;
@@ -164,6 +183,7 @@ impl VariableListing {
             Item::Record(id) => show_record(&function.records[id]),
             Item::Instruction(id) => show_instruction(&function.instructions[id]),
         };
+
         let definitions = values.iter().filter_map(|&local| function.definition(Value::Local(local)));
         let value_lines =
             records.iter().copied().filter_map(show_record).chain(definitions.filter_map(show_instruction));
@@ -183,6 +203,7 @@ impl VariableListing {
 /// One line, without the references to metadata and attribute groups, which mean nothing out of their module.
 fn tidy(statement: &str) -> String {
     let statement = statement.split_whitespace().collect::<Vec<_>>().join(" ");
+    // Such as `!dbg !7`, or a record's last operand, `!27)`.
     let is_reference = |part: &str| {
         let node = part.rsplit(' ').next().unwrap_or(part).trim_end_matches(')');
         part.trim_start_matches("metadata ").starts_with('!') && is_numbered(node, '!')

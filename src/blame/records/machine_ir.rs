@@ -9,9 +9,11 @@ use crate::model::{Ratio, paths};
 
 /// The instructions shown on either side of a record.
 const CONTEXT_LINES: usize = 1;
+/// After this pass, every block repeats the records that hold at its start.
 const WORKS_OUT_LOCATIONS: &str = "livedebugvalues";
 /// The first and last passes of register allocation. In between, LLVM keeps the records outside the function.
-const ALLOCATOR: [&str; 2] = ["greedy", "virtregrewriter"];
+const FIRST_OF_ALLOCATOR: &str = "greedy";
+const LAST_OF_ALLOCATOR: &str = "virtregrewriter";
 
 /// The pass name of a `-print-before` dump, which does not say which pass ran last.
 pub const UNNAMED: &str = "";
@@ -39,7 +41,7 @@ pub struct DumpSummary {
     pub excerpt: Vec<String>,
 }
 
-/// The steps of each function, by its symbol. Only one dump is held at a time.
+/// A summary of each dump of each function, by the function's symbol. Only one dump is held at a time.
 pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeMap<String, Vec<DumpSummary>>> {
     let mut functions: BTreeMap<String, Vec<DumpSummary>> = BTreeMap::new();
     let mut pass = String::new();
@@ -48,10 +50,16 @@ pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeM
     for line in printed.split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         if let Some(banner) = line.strip_prefix("# *** IR Dump After ") {
-            (pass, dump) = (pass_name(banner), Some(Vec::new()));
-            is_allocating = pass == ALLOCATOR[0] || (is_allocating && pass != ALLOCATOR[1]);
+            pass = pass_name(banner);
+            dump = Some(Vec::new());
+            if pass == FIRST_OF_ALLOCATOR {
+                is_allocating = true;
+            } else if pass == LAST_OF_ALLOCATOR {
+                is_allocating = false;
+            }
         } else if line.starts_with("# *** IR Dump Before ") {
-            (pass, dump) = (UNNAMED.to_owned(), Some(Vec::new()));
+            pass = UNNAMED.to_owned();
+            dump = Some(Vec::new());
         } else if let Some(name) = line.strip_prefix("# End machine code for function ") {
             let Some(lines) = dump.take() else { continue };
             if is_allocating {
@@ -113,16 +121,19 @@ fn fragment(expression: &str) -> Option<Fragment> {
 }
 
 impl Watch<'_> {
+    /// None unless the statement is a debug instruction for our variable.
     fn record(&self, statement: &str, extent: RecordExtent) -> Option<RecordEvent> {
         let (opcode, operands) = statement.strip_prefix("DBG_")?.split_once(' ')?;
         let (before_name, after_name) = operands.split_once(&format!("!\"{}\"", self.variable))?;
-        let declared_at: u32 = statement.rsplit_once(" line no:")?.1.split(' ').next()?.parse().ok()?;
-        // A reference to an instruction is a location only once a `DBG_VALUE` has been made of it.
+        let (_, from_line_number) = statement.rsplit_once(" line no:")?;
+        let declared_at: u32 = from_line_number.split(' ').next()?.parse().ok()?;
+        // `livedebugvalues` adds a `DBG_VALUE` for each `DBG_INSTR_REF` that it resolves. From then on, only that
+        // counts.
         let is_unresolved = opcode == "INSTR_REF" && extent == RecordExtent::WithinBlock;
         if declared_at != self.declared_at || is_unresolved {
             return None;
         }
-        // The plain form has its location first, and then `$noreg` to say that it is not indirect.
+        // A plain `DBG_VALUE` has its location first, and then `$noreg` to say that it is not indirect.
         let location = if opcode == "VALUE" { before_name.split(',').next()? } else { after_name };
         Some(RecordEvent::Record {
             instance: frames(statement)[1..].join(" "),
@@ -131,6 +142,7 @@ impl Watch<'_> {
         })
     }
 
+    /// None unless the statement is an instruction of a watched line.
     fn watched(&self, statement: &str) -> Option<RecordEvent> {
         if statement.starts_with("DBG_") {
             return None;
@@ -144,6 +156,7 @@ impl Watch<'_> {
 
     fn step(&self, pass: String, dump: &[String], extent: RecordExtent) -> DumpSummary {
         let all = dump.iter().map(|line| statement(line)).skip_while(|it| block_number(it).is_none());
+        // The index of each block, by the number in its label.
         let numbers: BTreeMap<u32, usize> = all.clone().filter_map(block_number).zip(0..).collect();
         let mut blocks: Vec<Block> = Vec::new();
         // `listing` has the labels, the instructions and our records. `records` and `watched` are indices into it.
@@ -169,7 +182,8 @@ impl Watch<'_> {
             }
         }
         let reached = if blocks.is_empty() { Vec::new() } else { reach::reached(&blocks, extent) };
-        let missed = watched.iter().zip(&reached).find(|(_, is_reached)| !**is_reached).map(|(&index, _)| index);
+        let first_unreached = reached.iter().position(|&is_reached| !is_reached);
+        let missed = first_unreached.map(|position| watched[position]);
         DumpSummary {
             pass,
             reach: reach::share(&reached),
@@ -179,6 +193,7 @@ impl Watch<'_> {
     }
 }
 
+/// The records with the instructions around them, and the `missed` instruction, each under its block's label.
 fn excerpt(listing: &[&str], records: &[usize], missed: Option<usize>) -> Vec<String> {
     let is_label = |index: usize| block_number(listing[index]).is_some();
     let around = |&index: &usize| index.saturating_sub(CONTEXT_LINES)..listing.len().min(index + CONTEXT_LINES + 1);

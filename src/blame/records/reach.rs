@@ -9,16 +9,12 @@ use std::collections::BTreeSet;
 use crate::ir::Fragment;
 use crate::model::Ratio;
 
+/// In both variants, `instance` tells one inlined copy of the function from another.
 pub enum RecordEvent {
-    Record {
-        instance: String,
-        piece: Fragment,
-        is_live: bool,
-    },
+    /// A debug record of the variable.
+    Record { instance: String, piece: Fragment, is_live: bool },
     /// An instruction of a line that is watched.
-    Watched {
-        instance: String,
-    },
+    Watched { instance: String },
 }
 
 #[derive(Default)]
@@ -56,34 +52,40 @@ pub fn reached(blocks: &[Block], extent: RecordExtent) -> Vec<bool> {
         };
         let live_at_end: Vec<_> =
             blocks.iter().map(|block| block.events.iter().rev().find_map(liveness_after)).collect();
-        // Assume that the piece is live everywhere, then spread its absence from the entry and from each block that
-        // ends it.
-        let mut starts_live = vec![extent == RecordExtent::AcrossBlocks; blocks.len()];
-        let mut pending: Vec<usize> = Vec::new();
-        for (block, &is_live_at_end) in blocks.iter().zip(&live_at_end) {
-            if is_live_at_end == Some(false) {
-                pending.extend(&block.successors);
-            }
-        }
-        pending.push(0);
-        while let Some(block) = pending.pop() {
-            let was_assumed_live = std::mem::replace(&mut starts_live[block], false);
-            if was_assumed_live && live_at_end[block].is_none() {
-                pending.extend(&blocks[block].successors);
-            }
-        }
+        let starts_live = live_at_start(blocks, &live_at_end, extent);
         let mut answers = is_reached.iter_mut();
         for (block, mut is_live) in blocks.iter().zip(starts_live) {
             for event in &block.events {
                 is_live = liveness_after(event).unwrap_or(is_live);
                 if let RecordEvent::Watched { instance } = event {
-                    *answers.next().expect("there is an answer for each watched instruction") |=
-                        is_live && instance == own_instance;
+                    let answer = answers.next().expect("there is an answer for each watched instruction");
+                    *answer |= is_live && instance == own_instance;
                 }
             }
         }
     }
     is_reached
+}
+
+/// For each block, whether a piece is live at its start. `live_at_end` is None for a block that leaves it as it was.
+///
+/// This assumes that the piece is live everywhere. It then spreads its absence from the entry, and from each block that
+/// ends it.
+fn live_at_start(blocks: &[Block], live_at_end: &[Option<bool>], extent: RecordExtent) -> Vec<bool> {
+    let mut starts_live = vec![extent == RecordExtent::AcrossBlocks; blocks.len()];
+    let mut pending: Vec<usize> = vec![0];
+    for (block, &is_live_at_end) in blocks.iter().zip(live_at_end) {
+        if is_live_at_end == Some(false) {
+            pending.extend(&block.successors);
+        }
+    }
+    while let Some(block) = pending.pop() {
+        let was_assumed_live = std::mem::replace(&mut starts_live[block], false);
+        if was_assumed_live && live_at_end[block].is_none() {
+            pending.extend(&blocks[block].successors);
+        }
+    }
+    starts_live
 }
 
 pub fn share(reached: &[bool]) -> Ratio {

@@ -34,7 +34,8 @@ pub fn nodes_of(subject: &Subject, module: &Module<'_>) -> Vec<NodeId> {
         if subject.namesakes == 1 || nodes.len() == 1 {
             return nodes;
         }
-        // As in DWARF, a scope's own variables come before those of the scopes within it.
+        // The subject's ordinal counts in the order of DWARF, where a scope's own variables come before those of the
+        // scopes within it.
         nodes.sort_by_cached_key(|&node| {
             let mut scopes: Vec<_> =
                 metadata.chain(node, "scope").skip(1).take_while(|&scope| scope != function).collect();

@@ -9,7 +9,8 @@ use crate::blame::subject::{Subject, VariableQuery};
 use crate::blame::unit;
 use crate::error::{InFile, Result};
 
-/// Percentages shift as the code shrinks, so a reduced module need show only half the original fall, and at most this.
+/// Percentages shift as the code shrinks. So a reduced module need show only half the original fall in coverage, and
+/// never more than this many points.
 const LARGEST_FALL_ASKED: f64 = 25.0;
 
 /// What a recipe has done to the variable.
@@ -40,8 +41,9 @@ impl Evidence {
 
 /// The loss that a reduced module has to show.
 ///
-/// It is judged in the objects, not the IR, so that the reduction cannot end at a value that no debugger could show
-/// before the pass either. It must also stay the same kind of loss, or it would drift to the deletion of dead code.
+/// It is judged in the objects, and not in the IR. Otherwise the reduction could end at a value that no debugger could
+/// show before the pass either. It must also stay the same kind of loss. Otherwise the reduction would end at a module
+/// in which the pass merely deletes dead code.
 #[derive(Clone, Debug)]
 pub struct Loss {
     /// At one of these, a debugger has to show the variable before the pass, and stop without it afterwards.
@@ -50,7 +52,7 @@ pub struct Loss {
     pub points: u8,
     /// Whether the variable has to be in the debug info afterwards, with code in its scope.
     pub keeps_scope: bool,
-    /// Whether the pass has to kill a record, or must not.
+    /// If true, the pass has to kill a record, and if false it must not. None for a pass of the code generator.
     pub kills: Option<bool>,
 }
 
@@ -73,7 +75,7 @@ impl Loss {
     }
 
     /// The arguments with which dbgstats exits with 0 if the loss is there.
-    pub fn judge(&self, subject: &Subject) -> Vec<String> {
+    pub fn check_arguments(&self, subject: &Subject) -> Vec<String> {
         let mut arguments = [vec!["is-lost".to_owned()], subject.as_options()].concat();
         arguments.push(format!("--points={}", self.points));
         if self.keeps_scope {
@@ -93,9 +95,11 @@ impl Loss {
         let [before, after] = &evidence.sides;
         let has_fallen = self.points == 0 || before.percent() - after.percent() >= self.points.into();
         let loses_line = self.lines.iter().any(|&line| before.has_at(line) && after.lacks_at(line));
-        let is_same_kind = (!self.keeps_scope || after.coverage.whole > 0)
-            && self.kills.is_none_or(|kills| evidence.change.as_ref().map(IrChange::kills) == Some(kills));
-        has_fallen && is_same_kind && (loses_line || self.lines.is_empty())
+        let has_lost_line = self.lines.is_empty() || loses_line;
+        let has_kept_scope = !self.keeps_scope || after.coverage.whole > 0;
+        let has_killed = evidence.change.as_ref().map(IrChange::kills);
+        let is_same_kind = self.kills.is_none() || has_killed == self.kills;
+        has_fallen && has_lost_line && has_kept_scope && is_same_kind
     }
 }
 

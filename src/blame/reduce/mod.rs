@@ -98,10 +98,8 @@ pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -
         return Err(Error::new("interrupted"));
     }
     let no_single_pass = || Error::new("no single pass of LLVM's is to blame");
-    let Some(fall) = blame.bisection().and_then(|bisection| bisection.blamed()) else { return Err(no_single_pass()) };
-    let Some(pass) = fall.sole_pass() else {
-        return Err(no_single_pass());
-    };
+    let fall = blame.bisection().and_then(|bisection| bisection.blamed()).ok_or_else(no_single_pass)?;
+    let pass = fall.sole_pass().ok_or_else(no_single_pass)?;
     if pass.is_whole_llc() {
         return Err(Error::new("the loss is in llc, so give an llc command"));
     }
@@ -112,24 +110,26 @@ pub fn reproduce(unit: &TranslationUnit<'_>, blame: &Blame, timeout: Duration) -
     let evidence_on =
         |ir: &str| in_folder_of_run(scratch, &scripts, ir, |folder| Evidence::in_folder(folder, &subject.wanted()));
     let loss = loss.of_the_kind_in(&evidence_on(&original)?);
-    let reduced = reduce(scratch, &scripts, &loss.judge(subject), &original, timeout)?;
+    let reduced = reduce(scratch, &scripts, &loss.check_arguments(subject), &original, timeout)?;
     interrupt::finish(|| {
         let reproducer = Reproducer::new(scratch, &scripts, reduced.clone(), &scripts.dwarf_of_both_sides())?;
         Ok((reproducer, evidence_on(&reduced.ir)?))
     })
 }
 
-/// `judge` holds the arguments with which dbgstats exits with 0 if the recipe's files show the fault.
+/// `check_arguments` holds the arguments with which dbgstats exits with 0 if the recipe's files show the fault.
 pub fn reduce(
     scratch: &ScratchFolder,
     scripts: &Scripts<'_>,
-    judge: &[String],
+    check_arguments: &[String],
     original: &str,
     timeout: Duration,
 ) -> Result<Reduced> {
     let deadline = Instant::now().checked_add(timeout);
-    let strict = scripts.test(judge, original, true);
-    let test = if passes(scratch, &strict, original)? { strict } else { scripts.test(judge, original, false) };
+    // The strict test refuses undefined behaviour. It can be used only if the original seems to have none.
+    let strict = scripts.test(check_arguments, original, true);
+    let test =
+        if passes(scratch, &strict, original)? { strict } else { scripts.test(check_arguments, original, false) };
     let (reduction, smallest) = match &scripts.tools.reduce {
         Some(program) => {
             scratch.announce(format!("Reducing the reproducer for {}", scripts.subject.variable));
@@ -174,7 +174,7 @@ fn first_that_shows<'a>(
         for recipe in &recipes {
             let claim = format!("{} loses {} in {}", pass.name, subject.variable, subject.function);
             let scripts = Scripts { tools, subject, claim, recipe: recipe.clone() };
-            if passes(unit.scratch, &scripts.test(&loss.judge(subject), &ir, false), &ir)? {
+            if passes(unit.scratch, &scripts.test(&loss.check_arguments(subject), &ir, false), &ir)? {
                 return Ok((scripts, ir));
             }
         }
@@ -192,7 +192,8 @@ fn module_before(unit: &TranslationUnit<'_>, tools: &Tools, fall: &Fall) -> Resu
     unit.scratch.run(as_text)?.succeeded()?.output_text()
 }
 
-/// The functions that have the variable's records, or only the wanted ones if any of them is.
+/// A module with only the functions that have the variable's records. If `is_wanted` is true of some of their symbols,
+/// it has only those. None if llvm-extract is missing or fails.
 pub fn extracted(
     scratch: &ScratchFolder,
     tools: &Tools,
@@ -228,7 +229,8 @@ fn passes(scratch: &ScratchFolder, test: &str, ir: &str) -> Result<bool> {
     Ok(scratch.run(|output| script_on(test, ir, output))?.status.success())
 }
 
-/// Runs llvm-reduce, which writes its output again after each step that it keeps.
+/// Runs llvm-reduce, and returns how it ended and the smallest module so far. It writes its output after every step
+/// that succeeds, so there can be a module even if it was stopped.
 fn shrink(
     scratch: &ScratchFolder,
     program: &Path,

@@ -6,7 +6,7 @@ use crate::compiler::pass_list;
 #[derive(Debug, PartialEq, Eq)]
 pub struct Entry<'a> {
     text: &'a str,
-    /// `loop` or `loop-mssa`. opt works out every other nesting by itself.
+    /// The adaptor that it is nested in, if that is `loop` or `loop-mssa`. opt works out any other nesting by itself.
     loop_adaptor: Option<&'a str>,
 }
 

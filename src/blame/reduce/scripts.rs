@@ -69,10 +69,11 @@ impl Scripts<'_> {
         format!("for side in before after; do\n  echo \"== $side the pass\"\n  {}\ndone\n", self.dwarf_of("$side.o"))
     }
 
-    /// The test for llvm-reduce, which ends by running dbgstats with the arguments in `judge`. With `is_strict`, it also
-    /// refuses the undefined behaviour that a reduction brings in.
-    pub fn test(&self, judge: &[String], original: &str, is_strict: bool) -> String {
+    /// The test for llvm-reduce, which ends by running dbgstats with the arguments in `check_arguments`. With
+    /// `is_strict`, it also refuses the undefined behaviour that a reduction brings in.
+    pub fn test(&self, check_arguments: &[String], original: &str, is_strict: bool) -> String {
         let subject = self.subject;
+        // These checks are much quicker than the recipe, so they come first.
         let mut guards = String::new();
         for text in [&format!("name: \"{}\"", subject.variable), ASSIGNMENT_TRACKING] {
             if original.contains(text) {
@@ -89,7 +90,7 @@ impl Scripts<'_> {
              ir=$1\n{guards}{}\n\"${{DBGSTATS:-dbgstats}}\" {}\n",
             printable(&self.claim),
             self.body(),
-            shell_line(judge),
+            shell_line(check_arguments),
         )
     }
 }

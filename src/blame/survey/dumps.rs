@@ -23,8 +23,9 @@ pub enum DumpEvent {
 pub struct Dumps<'r> {
     input: &'r mut dyn BufRead,
     line: Vec<u8>,
-    /// The pass whose result is being printed, or `None` for what it started from.
+    /// The pass whose result is being printed. `None` while the IR from before a pass is.
     after: Option<String>,
+    /// Whether the first dump has begun.
     is_started: bool,
     /// The compiler's other output, such as its errors.
     pub messages: String,
@@ -54,9 +55,13 @@ impl<'r> Dumps<'r> {
                 continue;
             };
             self.is_started = true;
-            let pass = |prefix, suffix| Some(banner.strip_prefix(prefix)?.split_once(suffix)?.0.to_owned());
+            let pass = |prefix, suffix| {
+                let (name, _) = banner.strip_prefix(prefix)?.split_once(suffix)?;
+                Some(name.to_owned())
+            };
             self.after = pass("Dump After ", " on ");
-            // Each pass manager around such a pass prints the same banner, and is not counted.
+            // "Invalidated" means that the pass has deleted its loop or function. Each pass manager around that pass
+            // prints the same banner, and is not counted.
             if let Some(pass) = pass("Pass ", " invalidated").filter(|pass| !pass.starts_with("PassManager")) {
                 return Ok(Some(DumpEvent::Undumped { pass }));
             }

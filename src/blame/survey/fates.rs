@@ -43,20 +43,27 @@ pub fn of<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<(Fate,
     }
 
     let mut is_new = vec![true; after.records.len()];
-    partners.iter().flatten().for_each(|&index| is_new[index] = false);
+    for &index in partners.iter().flatten() {
+        is_new[index] = false;
+    }
     // An assignment without a value still has its address.
     let is_dead = |record: &Record<'_>| !record.is_live && record.kind != RecordKind::Assign;
-    let born_dead = after.records.iter().zip(is_new).filter(|(record, is_new)| *is_new && is_dead(record));
-    fates.extend(born_dead.map(|_| (Fate::BornDead, None)));
+    for (record, is_new) in after.records.iter().zip(is_new) {
+        if is_new && is_dead(record) {
+            fates.push((Fate::BornDead, None));
+        }
+    }
     fates
 }
 
+/// `new` is the record that `old` has become, if any. Returns None if the change is not worth counting.
 fn fate<'a>(
     old: &Record<'a>,
     new: Option<&Record<'a>>,
     before: &FunctionDump<'a>,
     after: &FunctionDump<'a>,
 ) -> Option<(Fate, Option<&'a str>)> {
+    // The instructions that the record no longer uses, and the first of them that the pass has deleted.
     let dropped = old.operands.iter().filter(|value| new.is_none_or(|new| !new.operands.contains(value)));
     let mut dropped = dropped.filter_map(|value| value.instruction());
     let deleted = dropped.clone().find(|&id| !after.has(id));
@@ -80,7 +87,8 @@ fn fate<'a>(
     deleted.map(|id| (Fate::Replaced, Some(id.opcode)))
 }
 
-/// One pass can salvage a record through several instructions before it meets one that kills it.
+/// One pass can salvage a record through several instructions before it meets one that kills it. This follows
+/// that chain of deleted instructions, and returns its last.
 fn end_of_chain<'a>(
     first: InstructionId<'a>,
     before: &FunctionDump<'a>,

@@ -1,4 +1,5 @@
-//! One dump of a function, in terms that carry over to the next dump.
+//! One dump of a function. Values are renumbered from one dump to the next, so an instruction is identified here by its
+//! address in the compiler's memory.
 
 use std::sync::LazyLock;
 
@@ -9,8 +10,8 @@ use smallvec::SmallVec;
 use crate::ir::{self, Expression, Item, Kind, Module, RecordKind, SyntaxError};
 use crate::sim::policy::Policy;
 
-/// LLVM's salvage rules, which tell the arithmetic opcodes that it can salvage. The rules for casts and addresses
-/// cannot be looked up here, because they need types and a dump has none.
+/// LLVM's salvage rules, in which we look up whether it can salvage an arithmetic opcode. The rules for casts and
+/// addresses need types, which a dump lacks, so those always count as salvageable.
 static LLVM: LazyLock<Policy> = LazyLock::new(|| "llvm-22".parse().expect("a preset is a policy"));
 
 /// An instruction's address in the compiler. Freed addresses are soon reused, so the opcode goes with it.
@@ -68,9 +69,10 @@ impl<'a> FunctionDump<'a> {
             function.instructions.iter().map(|instruction| identify(instruction, text)).collect();
         let value = |operand: &ir::Operand<'a>| match operand.value {
             ir::Value::Constant(text) => Value::Constant(text),
-            ir::Value::Local(local) => {
-                function.locals[local].definition.map_or(Value::Parameter(local), |id| Value::Instruction(ids[id]))
-            }
+            ir::Value::Local(local) => match function.locals[local].definition {
+                Some(id) => Value::Instruction(ids[id]),
+                None => Value::Parameter(local),
+            },
         };
         let mut function_dump = Self { subprogram: function.subprogram.map(|node| node.0), ..Self::default() };
         for block in &function.blocks {

@@ -1,8 +1,8 @@
 //! Pairing the records of two dumps of a function.
 //!
-//! Records have no addresses, and their variables are renumbered in each dump. But a record stays in front
-//! of the next instruction that survives, and neighbouring nodes are renumbered by the same amount. This is a
-//! heuristic: a new instruction that has a deleted one's address and opcode is taken for it.
+//! Records have no addresses, and the metadata nodes of their variables are renumbered in each dump. Two things help. A
+//! record stays in front of the next instruction that survives the pass, and neighbouring nodes are renumbered by the
+//! same amount. This is a heuristic: a new instruction with the address and opcode of a deleted one is mistaken for it.
 
 use std::collections::BTreeMap;
 
@@ -54,6 +54,7 @@ impl Renumbering {
     }
 }
 
+/// The anchor of each record of `function_dump`. `other` is the dump on the other side of the pass.
 fn anchors<'a>(function_dump: &FunctionDump<'a>, other: &FunctionDump<'a>) -> Vec<Anchor<'a>> {
     let survivors: Vec<usize> =
         (0..function_dump.order.len()).filter(|&index| other.has(function_dump.order[index])).collect();
@@ -105,8 +106,9 @@ pub fn pair<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<Opti
     let (old_anchors, new_anchors) = (anchors(before, after), anchors(after, before));
     let mut partners = vec![None; before.records.len()];
     let mut is_free = vec![true; after.records.len()];
-    for (is_local, rule) in RULES {
-        let group = |anchor: Anchor<'a>| if is_local { anchor } else { Anchor::Unknown };
+    for (needs_same_anchor, rule) in RULES {
+        // A record can pair only with one of its own group. Without anchors, all are in one group.
+        let group = |anchor: Anchor<'a>| if needs_same_anchor { anchor } else { Anchor::Unknown };
         let mut candidates: FxHashMap<Anchor<'a>, Vec<usize>> = FxHashMap::default();
         for index in (0..after.records.len()).rev().filter(|&index| is_free[index]) {
             candidates.entry(group(new_anchors[index])).or_default().push(index);

@@ -72,8 +72,10 @@ struct DumpComparer {
     survey: Survey,
     /// The latest dump of each function.
     latest: FxHashMap<String, Dumped>,
-    /// A pass that deletes its loop gets no dump, so its work first shows before the next pass.
+    /// The last pass that got no dump, because it deleted its loop. Its work first shows in the dump from before the
+    /// next pass.
     undumped_pass: String,
+    /// How many passes have gone without a dump so far.
     undumped_passes: u64,
 }
 
@@ -93,8 +95,10 @@ impl DumpComparer {
             }
             DumpEvent::After { pass, function, text } => (Some(pass), function, text),
             DumpEvent::Before { function, text } => {
-                let has_gap = self.latest.get(&function).is_some_and(|it| it.undumped_passes < self.undumped_passes);
-                (has_gap.then(|| self.undumped_pass.clone()), function, text)
+                let latest = self.latest.get(&function);
+                let follows_undumped_pass = latest.is_some_and(|it| it.undumped_passes < self.undumped_passes);
+                let pass = if follows_undumped_pass { Some(self.undumped_pass.clone()) } else { None };
+                (pass, function, text)
             }
         };
         if let Some(pass) = pass
@@ -109,19 +113,19 @@ impl DumpComparer {
 
 impl Survey {
     fn compare(&mut self, pass: &str, before: &str, after: &str) {
-        let (before, after) =
-            match FunctionDump::parse(before).and_then(|before| Ok((before, FunctionDump::parse(after)?))) {
-                Ok(both) => both,
-                Err(cause) => {
-                    self.unreadable += 1;
-                    self.first_unreadable.get_or_insert_with(|| format!("{pass}: {cause}"));
-                    return;
-                }
-            };
+        let (before, after) = match (FunctionDump::parse(before), FunctionDump::parse(after)) {
+            (Ok(before), Ok(after)) => (before, after),
+            (Err(cause), _) | (_, Err(cause)) => {
+                self.unreadable += 1;
+                self.first_unreadable.get_or_insert_with(|| format!("{pass}: {cause}"));
+                return;
+            }
+        };
         self.changes += 1;
         self.has_records |= !before.records.is_empty();
         for (fate, opcode) in fates::of(&before, &after) {
-            self.counts.entry((pass.to_owned(), opcode.map(str::to_owned))).or_default()[fate as usize] += 1;
+            let key = (pass.to_owned(), opcode.map(str::to_owned));
+            self.counts.entry(key).or_default()[fate as usize] += 1;
         }
     }
 }

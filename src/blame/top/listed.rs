@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::target::{Choice, ChosenVariable, Lines, Skipped, UnitIndex};
+use super::target::{Choice, ChosenVariable, CountedLines, Skipped, UnitIndex};
 use crate::blame::subject::{Subject, VariableQuery};
 use crate::blame::unit::TranslationUnit;
 use crate::error::{Error, Result};
@@ -48,13 +48,18 @@ impl DiffRows {
         self.rows.retain(|row| !row.accepted && row.judged != Some(false));
         self.rows.retain(|row| row.lines_lost > 0 || matches!(&*row.status, "lost" | "regressed"));
         self.rows.sort_by_key(|row| std::cmp::Reverse((row.live_lines_lost.unwrap_or(0), row.lines_lost)));
-        let lines = if self.rows.iter().any(|row| row.live_lines_lost > Some(0)) { Lines::Live } else { Lines::Any };
+        let lines = if self.rows.iter().any(|row| row.live_lines_lost > Some(0)) {
+            CountedLines::Live
+        } else {
+            CountedLines::Any
+        };
         let mut choice = Choice { targets: Vec::new(), lines, skipped: Vec::new() };
-        let (mut taken, mut unheld) = (Vec::<&Row>::new(), 0);
+        let mut taken: Vec<&Row> = Vec::new();
         for row in &self.rows {
             if taken.len() == count {
                 break;
             }
+            // A variable of a template has a row for each instance, and is blamed only once.
             if taken.iter().any(|it| (&it.file, it.line, &it.variable) == (&row.file, row.line, &row.variable)) {
                 continue;
             }
@@ -63,16 +68,15 @@ impl DiffRows {
             // A count of zero means nothing if some lost lines could not be decided.
             let is_unknown = row.live_lines_lost == Some(0) && row.undecided_lines_lost > Some(0);
             let live_lines_lost = if is_unknown { None } else { row.live_lines_lost };
-            let lines_lost = if lines == Lines::Live { live_lines_lost } else { Some(row.lines_lost) };
-            match holder(units, &row.file, &wanted) {
+            let lines_lost = if lines == CountedLines::Live { live_lines_lost } else { Some(row.lines_lost) };
+            match unit_with_variable(units, &row.file, &wanted) {
                 Ok(unit) => {
                     choice.targets.push(ChosenVariable { unit, wanted, lines_lost });
                     taken.push(row);
                 }
-                // Only those that would have been blamed are worth naming.
-                Err(cause) if taken.len() + unheld < count => {
+                // A variable that no unit has is worth naming only if it is among the `count` worst.
+                Err(cause) if taken.len() + choice.skipped.len() < count => {
                     choice.skipped.push(Skipped::variable(&wanted, cause));
-                    unheld += 1;
                 }
                 Err(_) => {}
             }
@@ -86,7 +90,7 @@ impl DiffRows {
 
 /// The unit that compiles `file`. For a header, it is the first unit in which the variable lacks a line, or else the
 /// first that has its function.
-fn holder(units: &[TranslationUnit<'_>], file: &str, wanted: &VariableQuery) -> Result<UnitIndex> {
+fn unit_with_variable(units: &[TranslationUnit<'_>], file: &str, wanted: &VariableQuery) -> Result<UnitIndex> {
     let name = paths::file_name(file);
     let mut order: Vec<usize> = (0..units.len()).collect();
     // The units whose source is most like the file come first.
@@ -105,9 +109,20 @@ fn holder(units: &[TranslationUnit<'_>], file: &str, wanted: &VariableQuery) -> 
         crate::interrupt::check().map_err(Error::new)?;
         unit.scratch.announce(format!("Looking for {} in {}", wanted.function, unit.name()));
         // One file that does not compile, or has no code, must not hide the others.
-        let mut note = |cause| failure = Some(Error::in_file(unit.name(), cause));
-        let Ok(compiled) = unit.optimised().map_err(&mut note) else { continue };
-        let Ok(build) = compiled.succeeded().map_err(note) else { continue };
+        let compiled = match unit.optimised() {
+            Ok(compiled) => compiled,
+            Err(cause) => {
+                failure = Some(Error::in_file(unit.name(), cause));
+                continue;
+            }
+        };
+        let build = match &compiled.product {
+            Ok(build) => build,
+            Err(cause) => {
+                failure = Some(Error::in_file(unit.name(), cause));
+                continue;
+            }
+        };
         match Subject::find(wanted, None, build) {
             Ok(subject) if paths::file_name(&subject.path) != name => {}
             Ok(subject) if is_own(index) || subject.is_missed_in(build) => return Ok(UnitIndex(index)),

@@ -5,7 +5,6 @@
 
 mod listed;
 mod ranking;
-
 mod target;
 
 use std::collections::BTreeSet;
@@ -14,8 +13,7 @@ use rayon::prelude::*;
 
 pub use self::listed::DiffRows;
 pub use self::ranking::rank;
-
-pub use self::target::{Choice, ChosenVariable, Lines, Skipped};
+pub use self::target::{Choice, ChosenVariable, CountedLines, Skipped};
 use super::outcome::{Blame, find_subject};
 use super::question::Question;
 use super::switches::{self, SwitchTrial};
@@ -24,20 +22,22 @@ use crate::error::Result;
 use crate::model::Ratio;
 use crate::repair::share_in_machine;
 
+/// One of the worst variables, and what was found for it.
 pub struct Case {
     pub target: ChosenVariable,
     /// The source file in which it was blamed.
     pub source: String,
     pub blame: Blame,
     pub switches: Vec<SwitchTrial>,
-    /// The share of its loss in which its last known value is still in the machine, if that can be followed.
+    /// Of the bytes in which it is missing, the share in which a register or a stack slot still has its last known
+    /// value. None if that cannot be followed.
     pub still_in_machine: Option<Ratio>,
 }
 
 pub struct Top {
     /// The worst first.
     pub cases: Vec<Case>,
-    pub lines: Lines,
+    pub lines: CountedLines,
     pub skipped: Vec<Skipped>,
     /// How many compiles it took to choose the variables.
     pub ranking_compiles: u64,
@@ -59,11 +59,15 @@ impl Top {
         let mut by_unit: Vec<(usize, &ChosenVariable)> = targets.iter().enumerate().collect();
         by_unit.sort_by_key(|(_, target)| target.unit);
         // The variables of one unit are blamed one after another, so that each reuses the builds of those before it.
-        let in_turn = |turns: &[(usize, &ChosenVariable)]| -> Vec<_> {
-            turns.iter().map(|&(rank, target)| (rank, Case::of(&units[target.unit.0], target, question))).collect()
+        let blame_in_turn = |of_one_unit: &[(usize, &ChosenVariable)]| {
+            let mut outcomes = Vec::new();
+            for &(rank, target) in of_one_unit {
+                outcomes.push((rank, Case::of(&units[target.unit.0], target, question)));
+            }
+            outcomes
         };
-        let turns: Vec<_> = by_unit.chunk_by(|(_, a), (_, b)| a.unit == b.unit).collect();
-        let mut outcomes: Vec<_> = turns.into_par_iter().with_max_len(1).flat_map_iter(in_turn).collect();
+        let groups: Vec<_> = by_unit.chunk_by(|(_, a), (_, b)| a.unit == b.unit).collect();
+        let mut outcomes: Vec<_> = groups.into_par_iter().with_max_len(1).flat_map_iter(blame_in_turn).collect();
         outcomes.sort_by_key(|&(rank, _)| rank);
         let mut cases = Vec::new();
         for (rank, outcome) in outcomes {
@@ -122,12 +126,18 @@ impl Case {
                 falls.push((&pass.name, fall.lines_lost()));
             }
         }
-        let mut uncharged: BTreeSet<u32> = self.blame.lines_at_stake.iter().copied().collect();
+        let mut uncounted: BTreeSet<u32> = self.blame.lines_at_stake.iter().copied().collect();
         // A diff can count fewer lines than the search does, since its old build may have lost some already.
         let mut room = self.target.lines_lost.unwrap_or(u64::MAX);
         let mut losses: Vec<(Option<&str>, u64)> = Vec::new();
         for (pass, lines) in falls {
-            let count = room.min(lines.iter().filter(|line| uncharged.remove(line)).count() as u64);
+            let mut newly_lost = 0;
+            for line in &lines {
+                if uncounted.remove(line) {
+                    newly_lost += 1;
+                }
+            }
+            let count = room.min(newly_lost);
             room -= count;
             match losses.iter_mut().find(|(known, _)| *known == Some(pass)) {
                 Some((_, total)) => *total += count,

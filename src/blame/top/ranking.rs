@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::target::{Choice, ChosenVariable, Lines, Skipped, UnitIndex};
+use super::target::{Choice, ChosenVariable, CountedLines, Skipped, UnitIndex};
 use crate::blame::subject::{VariableQuery, line_of};
 use crate::blame::unit::TranslationUnit;
 use crate::compiler::Compiler;
@@ -67,13 +67,14 @@ impl Candidate {
     }
 }
 
-/// The most live lines that the variable can lose: all that it has.
+/// The most live lines that the variable can lose, which is all that it has in the unoptimised build.
 fn most_to_lose(unoptimised: &SourceVariable) -> u64 {
-    unoptimised.lines.iter().filter(|mark| mark.has(LineMark::STATEMENT) && mark.need == Some(Need::Live)).count()
-        as u64
+    let statements = unoptimised.lines.iter().filter(|mark| mark.has(LineMark::STATEMENT));
+    statements.filter(|mark| mark.need == Some(Need::Live)).count() as u64
 }
 
-/// The user's filter. Its globs start at the project's root, which is found from all the units, since one cannot tell.
+/// The user's filter. Its globs start at the project's root. A single unit does not show where that is, so the root is
+/// found from all the units together.
 struct ProjectFilter<'f> {
     filter: &'f Filter,
     root: Root,
@@ -94,7 +95,8 @@ impl<'f> ProjectFilter<'f> {
     }
 }
 
-/// The unit's variables that lose lines. `None` if the filter keeps none of its variables.
+/// The unit's variables that lose lines. `None` if the filter keeps none of its variables. `last_place` is the number
+/// of live lines that the last variable on the list so far has lost.
 fn candidates(
     unit: &TranslationUnit<'_>,
     index: UnitIndex,
@@ -102,6 +104,7 @@ fn candidates(
     last_place: u64,
 ) -> Result<Option<Vec<Candidate>>> {
     if !matches!(unit.command.compiler(), Compiler::Opt | Compiler::Llc) {
+        // This refuses a command that does not optimise.
         unit.command.optimising_level()?;
     }
     unit.scratch.announce(format!("Ranking the variables of {}", unit.name()));
@@ -127,9 +130,12 @@ pub fn rank(units: &[TranslationUnit<'_>], filter: &Filter, count: usize) -> Res
     };
     let mut order: Vec<UnitIndex> = (0..units.len()).map(UnitIndex).collect();
     order.sort_by_cached_key(|index| Reverse(size(&units[index.0])));
-    let (mut worst, mut skipped) = (Vec::<Candidate>::new(), Vec::new());
-    let (scope, mut has_variables) = (ProjectFilter::of(units, filter), false);
-    let (mut done, mut batch_size) = (0, FIRST_BATCH);
+    let scope = ProjectFilter::of(units, filter);
+    let mut worst: Vec<Candidate> = Vec::new();
+    let mut skipped = Vec::new();
+    let mut has_variables = false;
+    let mut done = 0;
+    let mut batch_size = FIRST_BATCH;
     while done < order.len() {
         let batch = &order[done..order.len().min(done + batch_size)];
         done += batch.len();
@@ -148,9 +154,14 @@ pub fn rank(units: &[TranslationUnit<'_>], filter: &Filter, count: usize) -> Res
         }
         worst.sort_by_cached_key(Candidate::rank);
         let mut seen = BTreeSet::new();
-        worst.retain(|candidate| seen.len() < count && seen.insert(candidate.declaration.clone()));
-        let holders: BTreeSet<UnitIndex> = worst.iter().map(|candidate| candidate.unit).collect();
-        order[..done].iter().filter(|index| !holders.contains(index)).for_each(|index| units[index.0].forget());
+        worst.retain(|candidate| seen.insert(candidate.declaration.clone()));
+        worst.truncate(count);
+        // Only the units that have a variable on the list need their builds again.
+        for index in &order[..done] {
+            if worst.iter().all(|candidate| candidate.unit != *index) {
+                units[index.0].forget();
+            }
+        }
     }
     if !has_variables {
         return Err(match skipped.first() {
@@ -165,10 +176,11 @@ pub fn rank(units: &[TranslationUnit<'_>], filter: &Filter, count: usize) -> Res
         });
     }
     // Where no line is known to be live, as in much of rustc's code, all lost lines are the better guide.
-    let lines = if worst.iter().any(|it| it.live_lines_lost > Some(0)) { Lines::Live } else { Lines::Any };
+    let lines =
+        if worst.iter().any(|it| it.live_lines_lost > Some(0)) { CountedLines::Live } else { CountedLines::Any };
     let target = |candidate: Candidate| ChosenVariable {
         unit: candidate.unit,
-        lines_lost: if lines == Lines::Live { candidate.live_lines_lost } else { Some(candidate.lines_lost) },
+        lines_lost: if lines == CountedLines::Live { candidate.live_lines_lost } else { Some(candidate.lines_lost) },
         wanted: VariableQuery {
             function: candidate.function,
             variable: candidate.declaration.name,

@@ -17,7 +17,7 @@ pub struct ChosenVariable {
 
 /// Which lost lines are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lines {
+pub enum CountedLines {
     /// Those where the program still needs the value.
     Live,
     /// All of them, since the needs are not known.
@@ -44,6 +44,6 @@ impl Skipped {
 pub struct Choice {
     /// The worst first.
     pub targets: Vec<ChosenVariable>,
-    pub lines: Lines,
+    pub lines: CountedLines,
     pub skipped: Vec<Skipped>,
 }

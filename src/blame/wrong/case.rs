@@ -1,25 +1,29 @@
 //! One wrong variable, and the search for what makes it so.
 
-use super::search::{self, Step};
-use super::trials::{Question, Trials};
+use super::search::{self, TrialRun};
+use super::trials::{UnitTrials, VariableTrials};
 use crate::blame::flag_search::{Goal, commands_without_and_with, enabled_flags, off};
 use crate::blame::passes::Pass;
 use crate::blame::question::Effort;
 use crate::blame::records::{self, IrChange};
+use crate::blame::selection::PassSelection;
 use crate::blame::subject::{Subject, VariableQuery};
 use crate::blame::switches::switches;
 use crate::blame::unit::TranslationUnit;
 use crate::error::{Error, Result};
 use crate::model::Cause;
-use crate::verify::{SavedFinding, Shape, Sighting, Verdict};
+use crate::verify::{LocationShape, SavedFinding, ShownValue, Verdict};
 
 /// What makes a variable wrong.
-pub enum Origin {
+pub enum Diagnosis {
+    /// The audit of the machine code explains it, so nothing had to be rebuilt.
     Audit(Cause),
+    /// It is wrong after this pass of LLVM's, and not before it.
     Pass(Box<PassAtFault>),
+    /// Turning off this flag of GCC's mends it.
     Flag(Box<FlagAtFault>),
-    /// It is wrong as soon as it has left its stack slot. The pass that takes it out only hands its value to the code
-    /// generator, in which some step that cannot be skipped is at fault.
+    /// It is wrong as soon as a pass has promoted it from its stack slot. That pass is not at fault: it only hands the
+    /// value to the code generator, where some step that cannot be skipped goes wrong.
     CodeGenerator,
     /// No single flag of GCC's mends it, but turning all off does.
     SeveralFlags,
@@ -34,7 +38,7 @@ pub enum Origin {
 pub struct PassAtFault {
     pub pass: Pass,
     /// The compiles just before the pass and just after it.
-    pub sides: [Step; 2],
+    pub sides: [TrialRun; 2],
     /// Lines for a shell that make those two objects.
     pub commands: [String; 2],
     /// None for a pass that does not work on IR, or if the IR cannot be read.
@@ -45,7 +49,7 @@ pub struct FlagAtFault {
     /// Such as `-fno-ivopts`.
     pub flag: String,
     /// What a debugger shows with that flag.
-    pub without: Option<Sighting>,
+    pub without: Option<ShownValue>,
     pub commands: [String; 2],
 }
 
@@ -62,7 +66,7 @@ pub enum SwitchOutcome {
 
 pub struct Case {
     pub finding: SavedFinding,
-    pub origin: Origin,
+    pub diagnosis: Diagnosis,
     pub switches: Vec<(&'static str, SwitchOutcome)>,
 }
 
@@ -75,7 +79,7 @@ pub(super) fn subject_of(unit: &TranslationUnit<'_>, finding: &SavedFinding) -> 
     Subject::find(&query_for(finding), None, unit.optimised()?.succeeded()?).map_err(|miss| miss.error)
 }
 
-impl Origin {
+impl Diagnosis {
     /// Its name in JSON.
     pub fn key(&self) -> &'static str {
         match self {
@@ -115,34 +119,41 @@ impl Origin {
 }
 
 impl Case {
-    /// The location's shape where it first goes wrong, since later passes may rewrite it. None where it tells nothing.
-    pub fn shape(&self) -> Option<Shape> {
-        match &self.origin {
-            Origin::Pass(found) => found.sides[1].sighting.as_ref().map(|sighting| sighting.shape),
-            Origin::Flag(_) | Origin::CodeGenerator => Some(self.finding.shape),
+    /// The shape of the location just after the pass at fault, since later passes may rewrite it. None for a diagnosis
+    /// in which the shape plays no part.
+    pub fn shape(&self) -> Option<LocationShape> {
+        match &self.diagnosis {
+            Diagnosis::Pass(found) => found.sides[1].shown_value.as_ref().map(|shown_value| shown_value.shape),
+            Diagnosis::Flag(_) | Diagnosis::CodeGenerator => Some(self.finding.shape),
             _ => None,
         }
     }
 
     pub(super) fn has_same_cause(&self, other: &Self) -> bool {
         self.shape() == other.shape()
-            && self.origin.key() == other.origin.key()
-            && self.origin.pass() == other.origin.pass()
-            && self.origin.is_indirect() == other.origin.is_indirect()
-            && self.origin.audit_cause() == other.origin.audit_cause()
+            && self.diagnosis.key() == other.diagnosis.key()
+            && self.diagnosis.pass() == other.diagnosis.pass()
+            && self.diagnosis.is_indirect() == other.diagnosis.is_indirect()
+            && self.diagnosis.audit_cause() == other.diagnosis.audit_cause()
     }
 
-    pub(super) fn search(trials: &Trials<'_>, index: usize, effort: Effort) -> Result<Self> {
-        let question = trials.question(index);
-        let finding = question.finding().clone();
-        let as_is = question.with_arguments(&[])?.map_err(|cause| Error::in_file("the rebuilt program", cause))?;
-        let Some(sighting) = as_is.filter(|sighting| sighting.verdict == Verdict::Wrong) else {
-            return Ok(Self { finding, origin: Origin::NotReproduced, switches: Vec::new() });
+    /// Searches for the cause of the unit's finding with this index, and then tries the debug-info switches on it.
+    pub(super) fn search(trials: &UnitTrials<'_>, index: usize, effort: Effort) -> Result<Self> {
+        let variable_trials = trials.for_variable(index);
+        let finding = variable_trials.finding().clone();
+        let as_is =
+            variable_trials.with_arguments(&[])?.map_err(|cause| Error::in_file("the rebuilt program", cause))?;
+        let Some(shown_value) = as_is.filter(|shown_value| shown_value.verdict == Verdict::Wrong) else {
+            return Ok(Self { finding, diagnosis: Diagnosis::NotReproduced, switches: Vec::new() });
         };
-        let origin = if trials.unit.is_gcc() { by_flags(&question, effort)? } else { by_passes(&question, sighting)? };
+        let diagnosis = if trials.unit.is_gcc() {
+            by_flags(&variable_trials, effort)?
+        } else {
+            by_passes(&variable_trials, shown_value)?
+        };
         let mut outcomes = Vec::new();
         for (name, arguments) in switches(trials.unit)? {
-            let outcome = match question.with_arguments(&arguments)?.map(|seen| seen.map(|it| it.verdict)) {
+            let outcome = match variable_trials.with_arguments(&arguments)?.map(|seen| seen.map(|it| it.verdict)) {
                 Err(_) => SwitchOutcome::NotMeasured,
                 Ok(None) => SwitchOutcome::NotShown,
                 Ok(Some(Verdict::Wrong)) => SwitchOutcome::Wrong,
@@ -151,66 +162,64 @@ impl Case {
             };
             outcomes.push((name, outcome));
         }
-        Ok(Self { finding, origin, switches: outcomes })
+        Ok(Self { finding, diagnosis, switches: outcomes })
     }
 }
 
 /// `as_is` is what the user's own compile shows.
-fn by_passes(question: &Question<'_>, as_is: Sighting) -> Result<Origin> {
-    let (unit, finding) = (question.unit(), question.finding());
+fn by_passes(variable_trials: &VariableTrials<'_>, as_is: ShownValue) -> Result<Diagnosis> {
+    let (unit, finding) = (variable_trials.unit(), variable_trials.finding());
     let (all, subject) = (unit.optimised()?, subject_of(unit, finding)?);
     let symbols = [&subject.symbols[..], std::slice::from_ref(&as_is.symbol)].concat();
-    let change_at = |pass: &Pass, sides: &[Step; 2]| {
+    let change_at = |pass: &Pass, sides: &[TrialRun; 2]| {
         records::change_at(unit, &subject, pass, sides.each_ref().map(|side| side.selection))?.ok()
     };
-    let rewrites_records = |pass: &Pass, sides: &[Step; 2]| {
+    let rewrites_records = |pass: &Pass, sides: &[TrialRun; 2]| {
         change_at(pass, sides).is_some_and(|change| change.changes_values && !change.promotes())
     };
     let search = search::Search {
         passes: &all.log.passes,
         symbols: &symbols,
-        trials: question,
+        trials: variable_trials,
         rewrites_records: &rewrites_records,
     };
     Ok(match search.run(as_is)? {
         search::Answer::Pass(pass, sides) => {
-            let [before, after] = &*sides;
-            let commands =
-                [before.selection.shown(&unit.command, "before"), after.selection.shown(&unit.command, "after")];
+            let commands = PassSelection::commands_for(sides.each_ref().map(|side| side.selection), &unit.command);
             let change = change_at(&pass, &sides);
-            let is_plain = sides[1].sighting.as_ref().is_some_and(|sighting| !sighting.shape.is_expression());
+            let is_plain = sides[1].shown_value.as_ref().is_some_and(|shown_value| !shown_value.shape.is_expression());
             if is_plain && change.as_ref().is_some_and(IrChange::promotes) {
-                return Ok(Origin::CodeGenerator);
+                return Ok(Diagnosis::CodeGenerator);
             }
-            Origin::Pass(PassAtFault { pass, sides: *sides, commands, change }.into())
+            Diagnosis::Pass(PassAtFault { pass, sides: *sides, commands, change }.into())
         }
-        search::Answer::Unskippable => Origin::Unskippable,
-        search::Answer::Undecided => Origin::Undecided,
+        search::Answer::Unskippable => Diagnosis::Unskippable,
+        search::Answer::Undecided => Diagnosis::Undecided,
     })
 }
 
-fn by_flags(question: &Question<'_>, effort: Effort) -> Result<Origin> {
+fn by_flags(variable_trials: &VariableTrials<'_>, effort: Effort) -> Result<Diagnosis> {
     const NOT_WRONG: f64 = 50.0;
     // A flag that leaves the right value says more than one that only takes the wrong one away.
-    let score = &|seen: &Option<Sighting>| match seen.as_ref().map(|sighting| sighting.verdict) {
+    let score = &|seen: &Option<ShownValue>| match seen.as_ref().map(|shown_value| shown_value.verdict) {
         Some(Verdict::Wrong) => 0.0,
         Some(Verdict::Right) => 100.0,
         _ => NOT_WRONG,
     };
     let without = |names: &[String]| {
         let flags: Vec<String> = names.iter().map(|name| off(name)).collect();
-        Ok(question.with_arguments(&flags)?.ok())
+        Ok(variable_trials.with_arguments(&flags)?.ok())
     };
-    let unit = question.unit();
+    let unit = variable_trials.unit();
     let goal = Goal { score, as_is: 0.0, threshold: NOT_WRONG, compiles_for_others: 0 };
     let found = goal.search(&enabled_flags(unit)?, effort, &without)?;
-    Ok(match (found.helpful.into_iter().next(), found.without_any) {
-        (Some(best), _) => {
-            let commands = commands_without_and_with(unit, &best.name);
-            Origin::Flag(FlagAtFault { flag: off(&best.name), without: best.measurement, commands }.into())
-        }
-        (None, Some(all_off)) if score(&all_off) >= NOT_WRONG => Origin::SeveralFlags,
-        (None, Some(_)) => Origin::Unskippable,
-        (None, None) => Origin::Undecided,
+    if let Some(best) = found.helpful.into_iter().next() {
+        let commands = commands_without_and_with(unit, &best.name);
+        return Ok(Diagnosis::Flag(FlagAtFault { flag: off(&best.name), without: best.measurement, commands }.into()));
+    }
+    Ok(match found.without_any {
+        Some(all_off) if score(&all_off) >= NOT_WRONG => Diagnosis::SeveralFlags,
+        Some(_) => Diagnosis::Unskippable,
+        None => Diagnosis::Undecided,
     })
 }

@@ -16,19 +16,19 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 
 use self::case::query_for;
-pub use self::case::{Case, Origin, SwitchOutcome};
+pub use self::case::{Case, Diagnosis, SwitchOutcome};
 pub use self::program::Project;
-use self::trials::Trials;
+use self::trials::UnitTrials;
 use super::question::Effort;
 use super::top::Skipped;
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::load::Loader;
-use crate::verify::{Judge, SavedFinding, SavedResult};
+use crate::verify::{SavedFinding, SavedResult, TrialJudge};
 
 /// The variables that seem to be wrong for one reason.
 pub struct Bug {
-    /// There is at least one. All have the same kind of origin.
+    /// There is at least one. All have the same kind of diagnosis.
     pub cases: Vec<Case>,
 }
 
@@ -53,7 +53,7 @@ impl WrongValues {
         let mut searches = 0;
         for finding in result.new_wrong_findings() {
             if let Some(cause) = finding.cause().filter(|cause| cause.shows_junk()) {
-                cases.push(Case { finding: finding.clone(), origin: Origin::Audit(cause), switches: Vec::new() });
+                cases.push(Case { finding: finding.clone(), diagnosis: Diagnosis::Audit(cause), switches: Vec::new() });
                 continue;
             }
             match project.unit_to_rebuild(finding, &result.rerun) {
@@ -99,21 +99,26 @@ fn search_all(
     }
     project.scratch.announce("Running the reference");
     let prepared =
-        Judge::new(&result.rerun, &findings, loader).and_then(|judge| Ok((judge, project.linker(&result.rerun)?)));
+        TrialJudge::new(&result.rerun, &findings, loader).and_then(|judge| Ok((judge, project.linker(&result.rerun)?)));
     let (judge, linker) = match prepared {
-        Err(cause) if interrupt::is_pending() => return Ok((findings.iter().map(|_| Err(cause.clone())).collect(), 0)),
-        prepared => prepared?,
+        Ok(prepared) => prepared,
+        // After Ctrl-C there is still a report, with the causes that the audit has found.
+        Err(cause) if interrupt::is_pending() => {
+            let all_interrupted = findings.iter().map(|_| Err(cause.clone())).collect();
+            return Ok((all_interrupted, 0));
+        }
+        Err(cause) => return Err(cause),
     };
-    let all_trials: Vec<Trials<'_>> = by_unit
-        .iter()
-        .map(|(&unit, findings)| Trials::new(&project.units[unit], &linker, &judge, findings, project.links_library()))
-        .collect();
+    let mut all_trials = Vec::new();
+    for (&unit, findings) in by_unit {
+        all_trials.push(UnitTrials::new(&project.units[unit], &linker, &judge, findings, project.links_library()));
+    }
     // The variables of one file are searched one after another, so that each reuses the trials of those before it.
-    let in_turn = |trials: &Trials<'_>| -> Vec<Result<Case>> {
+    let in_turn = |trials: &UnitTrials<'_>| -> Vec<Result<Case>> {
         (0..trials.findings.len()).map(|index| Case::search(trials, index, effort)).collect()
     };
     let outcomes = all_trials.par_iter().with_max_len(1).flat_map_iter(in_turn).collect();
-    Ok((outcomes, all_trials.iter().map(Trials::count).sum()))
+    Ok((outcomes, all_trials.iter().map(UnitTrials::count).sum()))
 }
 
 fn into_bugs(cases: Vec<Case>) -> Vec<Bug> {
@@ -124,6 +129,6 @@ fn into_bugs(cases: Vec<Case>) -> Vec<Bug> {
             None => bugs.push(Bug { cases: vec![case] }),
         }
     }
-    bugs.sort_by_key(|bug| std::cmp::Reverse((bug.cases[0].origin.is_known(), bug.cases.len())));
+    bugs.sort_by_key(|bug| std::cmp::Reverse((bug.cases[0].diagnosis.is_known(), bug.cases.len())));
     bugs
 }

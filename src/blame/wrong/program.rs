@@ -18,6 +18,7 @@ impl Project<'_> {
         self.link.as_ref().is_some_and(CompileCommand::links_library)
     }
 
+    /// Whether the unit is the Rust crate that is linked into the program which `verify` ran.
     fn is_program(unit: &TranslationUnit<'_>, rerun: &Rerun) -> bool {
         unit.command.makes_rust_program(&rerun.path(&rerun.modules[0].build))
     }
@@ -39,7 +40,8 @@ impl Project<'_> {
     /// As [`Self::unit_of`], but it also has to be in the file that the link command makes.
     pub(super) fn unit_to_rebuild(&self, finding: &SavedFinding, rerun: &Rerun) -> Result<usize> {
         let is_in_program = finding.module == rerun.modules[0].build;
-        if is_in_program == self.links_library() {
+        let links_program = !self.links_library();
+        if is_in_program != links_program {
             return Err(Error::new(format_args!("it is in {}; give the command that links that", finding.module)));
         }
         self.unit_of(finding, rerun)

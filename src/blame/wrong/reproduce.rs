@@ -1,14 +1,14 @@
 //! A reproducer for a wrong value: a small module on which opt and llc alone show it.
 //!
-//! A run of the reduced program would be no test, since reducing brings in undefined behaviour, and with that any
-//! value is allowed. So there are two tests, and neither runs machine code. The audit's findings hold for any input.
-//! The check across a pass interprets the IR, and counts only a run that is defined. For any other cause there is no
-//! sound test, and the function is given as it is.
+//! We cannot test a reduced module by running it: reducing brings in undefined behaviour, and then any value is
+//! allowed. So there are two tests that run no machine code. One is the audit, whose findings hold for any input. The
+//! other interprets the IR before and after the pass, and counts only runs without undefined behaviour. If neither
+//! shows the fault, the function is given unreduced.
 
 use std::path::Path;
 use std::time::Duration;
 
-use super::case::{Case, Origin, PassAtFault, subject_of};
+use super::case::{Case, Diagnosis, PassAtFault, subject_of};
 use super::shortcut::shortcuts;
 use super::{Bug, Project};
 use crate::blame::passes::{Pass, PassStage};
@@ -39,7 +39,7 @@ pub enum Fault {
     Record,
 }
 
-/// How they show it.
+/// The evidence that those files show the fault.
 pub enum Proof {
     Audit(String),
     Record(Counterexample),
@@ -73,7 +73,7 @@ impl Fault {
     }
 
     /// The arguments with which dbgstats exits with 0 if the fault is there.
-    fn judge(self, subject: &Subject) -> Vec<String> {
+    fn check_arguments(self, subject: &Subject) -> Vec<String> {
         let mut arguments = [vec!["is-wrong".to_owned()], subject.as_options()].concat();
         if let Self::Audit(cause) = self {
             arguments.push(format!("--cause={}", cause.name()));
@@ -96,7 +96,7 @@ fn wrong_record(before: &str, after: &str, subject: &Subject) -> Result<Option<C
 }
 
 /// A module, and the ways to show a case's fault on it.
-struct Start<'t> {
+struct StartingModule<'t> {
     unit: &'t TranslationUnit<'t>,
     tools: Tools,
     subject: Subject,
@@ -107,34 +107,39 @@ struct Start<'t> {
     fault: Option<Fault>,
 }
 
-impl<'t> Start<'t> {
+impl<'t> StartingModule<'t> {
     fn of(unit: &'t TranslationUnit<'t>, case: &Case) -> Result<Self> {
         let (tools, subject) = (Tools::beside(&unit.command)?, subject_of(unit, &case.finding)?);
         let all = unit.optimised()?;
-        let (limit, pass) = match &case.origin {
-            Origin::Pass(found) => (found.sides[0].selection.limit, Some(&**found)),
+        let (limit, pass) = match &case.diagnosis {
+            Diagnosis::Pass(found) => (found.sides[0].selection.limit, Some(&**found)),
             _ => (all.log.last_number, None),
         };
         let whole = without_ranges(unit.ir(limit)?.succeeded()?);
-        let is_holder = |symbol: &str| match pass.and_then(|found| found.sides[1].sighting.as_ref()) {
-            Some(sighting) => symbol == sighting.symbol,
+        // The function whose machine code has the wrong value, which may be one that the variable is inlined into.
+        let is_holder = |symbol: &str| match pass.and_then(|found| found.sides[1].shown_value.as_ref()) {
+            Some(shown_value) => symbol == shown_value.symbol,
             None => subject.symbols.iter().any(|own| own == symbol),
         };
         let ir = reduce::extracted(unit.scratch, &tools, &subject, &is_holder, &whole)?.unwrap_or(whole);
         let commands = ToolCommands::of(&unit.command, &ir);
         let (recipes, fault) = match pass {
-            None => (vec![commands.llc_alone()], case.origin.audit_cause().map(Fault::Audit)),
-            Some(PassAtFault { pass, .. }) => match opt_recipes(&commands, unit, &tools, pass, &ir)? {
-                recipes if !recipes.is_empty() => (recipes, Some(Fault::Record)),
-                _ => (vec![commands.stopping_around(&all.log.passes, None, pass)], None),
-            },
+            None => (vec![commands.llc_alone()], case.diagnosis.audit_cause().map(Fault::Audit)),
+            Some(PassAtFault { pass, .. }) => {
+                let with_opt = opt_recipes(&commands, unit, &tools, pass, &ir)?;
+                if with_opt.is_empty() {
+                    (vec![commands.stopping_around(&all.log.passes, None, pass)], None)
+                } else {
+                    (with_opt, Some(Fault::Record))
+                }
+            }
         };
         Ok(Self { unit, tools, subject, ir, recipes, fault })
     }
 
     fn scripts(&self, case: &Case, recipe: &ShellRecipe) -> Scripts<'_> {
         let Subject { variable, function, .. } = &self.subject;
-        let claim = match case.origin.pass() {
+        let claim = match case.diagnosis.pass() {
             Some(pass) => format!("{pass} makes {variable} in {function} wrong"),
             None => format!("a debugger shows junk for {variable} in {function}"),
         };
@@ -170,10 +175,11 @@ impl<'t> Start<'t> {
         let Some(fault) = self.fault else { return Ok(None) };
         let Some((scripts, original)) = self.first_that_shows(case, fault) else { return Ok(None) };
         let scratch = self.unit.scratch;
-        let reduced = reduce::reduce(scratch, &scripts, &fault.judge(&self.subject), &original, timeout)?;
+        let reduced = reduce::reduce(scratch, &scripts, &fault.check_arguments(&self.subject), &original, timeout)?;
         crate::interrupt::finish(|| {
             let proof = self.proof(&scripts, &reduced.ir)?;
-            Ok(Some((Reproducer::new(scratch, &scripts, reduced.clone(), &display(&scripts, proof.as_ref()))?, proof)))
+            let reproducer = Reproducer::new(scratch, &scripts, reduced.clone(), &display(&scripts, proof.as_ref()))?;
+            Ok(Some((reproducer, proof)))
         })
     }
 }
@@ -199,6 +205,7 @@ fn opt_recipes(
 
 /// Removes the promises about the ranges of parameters, results and loads, which made-up inputs would break.
 fn without_ranges(ir: &str) -> String {
+    // Removes each `start` from the text, and as much of what follows it as `rest_of` leaves out.
     let cut = |text: &str, start: &str, rest_of: fn(&str) -> &str| {
         let mut parts = text.split(start);
         let first = parts.next().unwrap_or_default();
@@ -247,14 +254,14 @@ fn display(scripts: &Scripts<'_>, proof: Option<&Proof>) -> String {
 
 /// Reduces the first of the bug's variables for which a test can be made. Failing that, gives the first one's function.
 pub fn reproduce(project: &Project<'_>, rerun: &Rerun, bug: &Bug, timeout: Duration) -> Result<WrongValueReproducer> {
-    if !matches!(bug.cases[0].origin, Origin::Audit(_) | Origin::Pass(_) | Origin::CodeGenerator) {
+    if !matches!(bug.cases[0].diagnosis, Diagnosis::Audit(_) | Diagnosis::Pass(_) | Diagnosis::CodeGenerator) {
         return Err(Error::new("no single pass of LLVM's is to blame"));
     }
     let (mut fallback, mut failure) = (None, Error::new("interrupted"));
     for (index, case) in bug.cases.iter().enumerate().take(CASES_TRIED) {
         crate::interrupt::check().map_err(Error::new)?;
         project.scratch.announce(format!("Reproducing {} in {}", case.finding.variable, case.finding.function));
-        match project.unit_of(&case.finding, rerun).and_then(|unit| Start::of(&project.units[unit], case)) {
+        match project.unit_of(&case.finding, rerun).and_then(|unit| StartingModule::of(&project.units[unit], case)) {
             Ok(start) => match start.reduce(case, timeout)? {
                 Some((reproducer, proof)) => return Ok(WrongValueReproducer { case: index, reproducer, proof }),
                 None => fallback = fallback.or(Some((index, start))),

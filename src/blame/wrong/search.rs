@@ -6,66 +6,67 @@
 //! then be put down to the pass that merely gives it the chance.
 
 use crate::blame::passes::{self, Pass, PassStage};
-use crate::blame::selection::Selection;
+use crate::blame::selection::PassSelection;
 use crate::error::{Error, Result};
-use crate::verify::{Sighting, Verdict};
+use crate::verify::{ShownValue, Verdict};
 
 /// One trial, with what it shows of the variable at the line.
 #[derive(Clone)]
-pub struct Step {
-    pub selection: Selection,
-    pub sighting: Option<Sighting>,
+pub struct TrialRun {
+    pub selection: PassSelection,
+    pub shown_value: Option<ShownValue>,
 }
 
-impl Step {
+impl TrialRun {
     fn is_wrong(&self) -> bool {
-        self.sighting.as_ref().is_some_and(|sighting| sighting.verdict == Verdict::Wrong)
+        self.shown_value.as_ref().is_some_and(|shown_value| shown_value.verdict == Verdict::Wrong)
     }
 }
 
-/// Each gives None if the compiler or the program fails.
-pub trait Trials {
-    fn up_to(&self, limit: u32) -> Result<Option<Step>>;
+/// Builds and runs the program for a search. Each method gives None if the compiler or the program fails.
+pub trait TrialRunner {
+    fn up_to(&self, limit: u32) -> Result<Option<TrialRun>>;
 
     /// Stops the middle end at `limit`, and runs the whole code generator.
-    fn with_back_end(&self, limit: u32) -> Result<Option<Step>>;
+    fn with_back_end(&self, limit: u32) -> Result<Option<TrialRun>>;
 }
 
 pub enum Answer {
     /// With the trials just before it and just after it.
-    Pass(Pass, Box<[Step; 2]>),
+    Pass(Pass, Box<[TrialRun; 2]>),
     Unskippable,
     Undecided,
 }
 
 pub struct Search<'s> {
     pub passes: &'s [Pass],
-    /// Those of the variable's function, and of the function that it is inlined into.
+    /// The symbols of the variable's function, and of the function that it is inlined into.
     pub symbols: &'s [String],
-    pub trials: &'s dyn Trials,
+    pub trials: &'s dyn TrialRunner,
     /// Whether a pass puts other values in the variable's records, between these two trials.
-    pub rewrites_records: &'s dyn Fn(&Pass, &[Step; 2]) -> bool,
+    pub rewrites_records: &'s dyn Fn(&Pass, &[TrialRun; 2]) -> bool,
 }
 
-type Trial<'t> = &'t dyn Fn(u32) -> Result<Option<Step>>;
+/// Builds and runs the program with this limit.
+type TryLimit<'t> = &'t dyn Fn(u32) -> Result<Option<TrialRun>>;
 
 impl Search<'_> {
     /// `as_is` is the wrong value that the compile with every pass shows.
-    pub fn run(&self, as_is: Sighting) -> Result<Answer> {
+    pub fn run(&self, as_is: ShownValue) -> Result<Answer> {
         let no_pass = || Error::new("the compiler ran no pass that can be skipped; add -O2 or the like to the command");
         let last = self.passes.last().ok_or_else(no_pass)?.number;
-        let in_middle_end = self.passes.iter().take_while(|pass| pass.stage == PassStage::MiddleEnd);
-        let middle_end = in_middle_end.last().map_or(0, |pass| pass.number);
+        let middle_end = passes::last_of_middle_end(self.passes);
         let plain = &|limit| self.trials.up_to(limit);
-        let whole = Step { selection: Selection::up_to(last), sighting: Some(as_is) };
+        let whole = TrialRun { selection: PassSelection::up_to(last), shown_value: Some(as_is) };
+        // The first trial tells whether the fault is in the middle end or in the code generator.
         let answer = match plain(middle_end)? {
-            Some(step) if step.is_wrong() => self.bisect_from_start(step, plain)?,
-            Some(step) => self.bisect([step, whole], plain)?,
+            Some(run) if run.is_wrong() => self.bisect_from_start(run, plain)?,
+            Some(run) => self.bisect([run, whole], plain)?,
             None => self.bisect_from_start(whole, plain)?,
         };
         if let Answer::Pass(pass, sides) = &answer
-            && sides[0].sighting.is_none()
-            && matches!(pass.stage, PassStage::MiddleEnd | PassStage::Selection)
+            && sides[0].shown_value.is_none()
+            && matches!(pass.stage, PassStage::MiddleEnd | PassStage::InstructionSelection)
             && let Some(hidden) = self.hidden_fault(middle_end.min(pass.number - 1))?
         {
             return Ok(hidden);
@@ -76,13 +77,13 @@ impl Search<'_> {
     /// The pass up to `limit` that writes a wrong record which only the whole code generator brings out.
     fn hidden_fault(&self, limit: u32) -> Result<Option<Answer>> {
         let with_back_end = &|limit| self.trials.with_back_end(limit);
-        let Some(step) = with_back_end(limit)?.filter(Step::is_wrong) else { return Ok(None) };
-        let answer = self.bisect_from_start(step, with_back_end)?;
+        let Some(run) = with_back_end(limit)?.filter(TrialRun::is_wrong) else { return Ok(None) };
+        let answer = self.bisect_from_start(run, with_back_end)?;
         let is_at_fault = matches!(&answer, Answer::Pass(pass, sides) if (self.rewrites_records)(pass, sides));
         Ok(if is_at_fault { Some(answer) } else { None })
     }
 
-    fn bisect_from_start(&self, wrong: Step, trial: Trial<'_>) -> Result<Answer> {
+    fn bisect_from_start(&self, wrong: TrialRun, trial: TryLimit<'_>) -> Result<Answer> {
         match trial(0)? {
             Some(start) if start.is_wrong() => Ok(Answer::Unskippable),
             Some(start) => self.bisect([start, wrong], trial),
@@ -91,12 +92,12 @@ impl Search<'_> {
     }
 
     /// The variable is wrong in the second trial, and not in the first.
-    fn bisect(&self, mut sides: [Step; 2], trial: Trial<'_>) -> Result<Answer> {
+    fn bisect(&self, mut sides: [TrialRun; 2], trial: TryLimit<'_>) -> Result<Answer> {
         let mut failing = Vec::new();
         while let Some(limit) = self.next_limit(sides[0].selection.limit, sides[1].selection.limit, &failing) {
             match trial(limit)? {
-                Some(step) if step.is_wrong() => sides[1] = step,
-                Some(step) => sides[0] = step,
+                Some(run) if run.is_wrong() => sides[1] = run,
+                Some(run) => sides[0] = run,
                 None => failing.push(limit),
             }
         }
@@ -107,8 +108,9 @@ impl Search<'_> {
         })
     }
 
-    /// Of many thousand passes, a few hundred run on the variable's function, so those are bisected first. The one that
-    /// they lead to is usually at fault, which the limit just before it shows. Failing that, any limit is tried.
+    /// Of many thousand passes, only a few hundred run on the variable's function, so those are bisected first. That
+    /// ends at one of them, which is usually at fault, and the limit just before it confirms that. If it does not, the
+    /// remaining limits are bisected. `failing` are those at which the compiler or the program has failed.
     fn next_limit(&self, low: u32, high: u32, failing: &[u32]) -> Option<u32> {
         const MAX_FAILURES: usize = 8;
         if failing.len() >= MAX_FAILURES {
@@ -133,7 +135,7 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
-    use crate::verify::Shape;
+    use crate::verify::LocationShape;
 
     const LAST: u32 = 2000;
     const FIRST_OF_BACK_END: u32 = 1500;
@@ -148,15 +150,21 @@ mod tests {
             stage: match number {
                 ..FIRST_OF_BACK_END => PassStage::MiddleEnd,
                 FIRST_OF_BACK_END..SELECTION => PassStage::Preparation,
-                SELECTION => PassStage::Selection,
+                SELECTION => PassStage::InstructionSelection,
                 _ => PassStage::Machine,
             },
         };
         (1..=LAST).map(pass).collect()
     }
 
-    fn sighting(verdict: Verdict) -> Sighting {
-        Sighting { verdict, shown: String::new(), location: String::new(), shape: Shape::Register, symbol: "f".into() }
+    fn shown_value(verdict: Verdict) -> ShownValue {
+        ShownValue {
+            verdict,
+            shown: String::new(),
+            location: String::new(),
+            shape: LocationShape::Register,
+            symbol: "f".into(),
+        }
     }
 
     /// A compiler in which one pass makes the record wrong.
@@ -169,36 +177,37 @@ mod tests {
     }
 
     impl Pretend {
-        fn step(&self, limit: u32, has_back_end: bool) -> Result<Option<Step>> {
+        fn run(&self, limit: u32, has_back_end: bool) -> Result<Option<TrialRun>> {
             self.builds.set(self.builds.get() + 1);
             let has_run = |pass| limit >= pass || (has_back_end && pass >= FIRST_OF_BACK_END);
             let verdict = if has_run(self.at_fault) { Verdict::Wrong } else { Verdict::Right };
-            let sighting = if has_run(SELECTION) || !self.needs_selection { Some(sighting(verdict)) } else { None };
+            let shown_value =
+                if has_run(SELECTION) || !self.needs_selection { Some(shown_value(verdict)) } else { None };
             Ok(if self.failing.contains(&limit) {
                 None
             } else {
-                Some(Step { selection: Selection::up_to(limit), sighting })
+                Some(TrialRun { selection: PassSelection::up_to(limit), shown_value })
             })
         }
 
         /// The number of the pass that is blamed.
         fn blamed(&self) -> Option<u32> {
-            let rewrites_records = &|pass: &Pass, _: &[Step; 2]| pass.number == self.at_fault;
+            let rewrites_records = &|pass: &Pass, _: &[TrialRun; 2]| pass.number == self.at_fault;
             let search = Search { passes: &all_passes(), symbols: &["f".into()], trials: self, rewrites_records };
-            match search.run(sighting(Verdict::Wrong)).unwrap() {
+            match search.run(shown_value(Verdict::Wrong)).unwrap() {
                 Answer::Pass(pass, _) => Some(pass.number),
                 _ => None,
             }
         }
     }
 
-    impl Trials for Pretend {
-        fn up_to(&self, limit: u32) -> Result<Option<Step>> {
-            self.step(limit, false)
+    impl TrialRunner for Pretend {
+        fn up_to(&self, limit: u32) -> Result<Option<TrialRun>> {
+            self.run(limit, false)
         }
 
-        fn with_back_end(&self, limit: u32) -> Result<Option<Step>> {
-            self.step(limit, true)
+        fn with_back_end(&self, limit: u32) -> Result<Option<TrialRun>> {
+            self.run(limit, true)
         }
     }
 

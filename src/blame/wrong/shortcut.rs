@@ -3,6 +3,7 @@
 //! Made-up inputs seldom get past the checks at the start of a large function. A variant has constants in place of
 //! those conditions. It is another program, but any program on which the pass goes wrong will do as a reproducer.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::blame::records;
@@ -35,6 +36,8 @@ pub fn shortcuts(ir: &str, subject: &Subject) -> Vec<String> {
     variants
 }
 
+/// The module with constants for the conditions that lead to the `target` block, and from there to a return. The `kept`
+/// branches that are nearest to the block on each side keep their conditions. None if nothing is left to replace.
 fn shortcut(ir: &str, function: &Function<'_>, target: BlockId, kept: usize) -> Option<String> {
     let returns = |block| function.instructions_in(block).next_back().is_some_and(|(_, last)| last.opcode == "ret");
     let way_in = shortest_path(function, BlockId::ENTRY, &|block| block == target)?;
@@ -46,6 +49,7 @@ fn shortcut(ir: &str, function: &Function<'_>, target: BlockId, kept: usize) -> 
     choices.truncate(choices.len().saturating_sub(kept));
     // The branches just after the record stay too, since they may be those of its loop.
     choices.extend(choices_on(&way_out).into_iter().skip(kept));
+    // The text is edited from its end, so that the earlier positions stay valid.
     choices.sort_by_key(|(span, _)| std::cmp::Reverse(span.start));
     choices.dedup_by_key(|(span, _)| span.start);
     let mut variant = ir.to_owned();
@@ -78,10 +82,10 @@ fn shortest_path(function: &Function<'_>, start: BlockId, is_end: &dyn Fn(BlockI
             return Some(path);
         }
         for next in function.successors(block) {
-            came_from.entry(next).or_insert_with(|| {
+            if let Entry::Vacant(unseen) = came_from.entry(next) {
+                unseen.insert(Some(block));
                 queue.push_back(next);
-                Some(block)
-            });
+            }
         }
     }
     None

@@ -13,7 +13,7 @@ pub use self::reproducers::{IsLostArgs, IsWrongArgs};
 use super::config::{Config, Percent, parse_limit};
 use super::options::GlobArgs;
 use super::output::{Output, OutputArgs};
-use super::{Outcome, files};
+use super::{Outcome, files, loading};
 use crate::blame::top::{self, DiffRows, Skipped, Top};
 use crate::blame::{Blame, Effort, Question, TranslationUnit, VariableQuery, survey};
 use crate::compiler::{self, CompileCommand, Database, ScratchFolder};
@@ -25,6 +25,7 @@ use crate::view::blame::{TopReport, VariableReport};
 
 /// How many variables `--from` takes without `--top`.
 const USUAL_TOP: usize = 10;
+/// The options that ask about something other than one named variable.
 const WITHOUT_ONE_VARIABLE: [&str; 3] = ["survey", "top", "from"];
 
 /// Name the compiler pass that loses a variable or makes it wrong, using your own clang, rustc, cargo, gcc, opt or llc
@@ -157,30 +158,35 @@ impl Args {
         let output = self.check_outputs(&commands, Vec::new())?;
         let units: Vec<TranslationUnit<'_>> =
             commands.into_iter().map(|command| TranslationUnit::new(scratch, command)).collect();
-        let report: Box<dyn Report> = match (&self.function, &self.variable) {
-            _ if self.is_for_many() => Box::new(self.blame_many(&units, diff_rows, skipped)?),
-            (Some(function), Some(variable)) => Box::new(self.blame_one(&units, function, variable)?),
-            _ if units.len() > 1 && units[0].command.cargo_package().is_none() => {
+        let report: Box<dyn Report> = if self.is_for_many() {
+            Box::new(self.blame_many(&units, diff_rows, skipped)?)
+        } else if let (Some(function), Some(variable)) = (&self.function, &self.variable) {
+            Box::new(self.blame_one(&units, function, variable)?)
+        } else {
+            // Only `--survey` is left. Of a Cargo package's crates, it reads the first.
+            if units.len() > 1 && units[0].command.cargo_package().is_none() {
                 return Err(Error::new("--survey reads one compile; give a command with one source file"));
             }
-            _ => Box::new(survey::run(scratch, &units[0].command)?),
+            Box::new(survey::run(scratch, &units[0].command)?)
         };
-        units.iter().filter_map(|unit| unit.mismatch.get()).for_each(files::warn);
+        for warning in units.iter().filter_map(|unit| unit.mismatch.get()) {
+            files::warn(warning);
+        }
         Ok((output, report))
     }
 
-    /// Fails before any search if a report or a reproducer could not be saved. `inputs` are those that no command names.
+    /// Fails if a report or a reproducer could not be saved, so that no search is wasted. `inputs` are the files that will
+    /// be read besides those that the commands name.
     fn check_outputs(&self, commands: &[CompileCommand], mut inputs: Vec<PathBuf>) -> Result<Output> {
         inputs.extend(commands.iter().flat_map(CompileCommand::paths));
         inputs.extend(self.compile_commands.iter().chain(&self.from).cloned());
         let output = self.output.resolve(&inputs)?;
         self.reduce.check(&commands[0], &inputs, self.is_for_many())?;
-        let warnings: std::collections::BTreeSet<_> = commands.iter().flat_map(|command| &command.warnings).collect();
-        warnings.into_iter().for_each(files::warn);
+        loading::warn_of_changed_commands(commands);
         Ok(output)
     }
 
-    /// At least one command, and the files of a project whose commands cannot be used.
+    /// Returns the compile commands, of which there is at least one, and the files whose commands cannot be used.
     fn commands(&self, scratch: &ScratchFolder) -> Result<(Vec<CompileCommand>, Vec<Skipped>)> {
         let database = match (&self.compile_commands, &self.source) {
             (None, None) => return Ok((compiler::commands_of(scratch, self.command.clone())?, Vec::new())),
@@ -197,7 +203,10 @@ impl Args {
             }
         }
         if commands.is_empty() {
-            return Err(skipped.pop().map_or_else(|| Error::in_file(&database.path, "has no commands"), |it| it.cause));
+            return Err(match skipped.pop() {
+                Some(last) => last.cause,
+                None => Error::in_file(&database.path, "has no commands"),
+            });
         }
         Ok((commands, skipped))
     }
@@ -233,13 +242,14 @@ impl Args {
         choice.skipped.splice(..0, skipped);
         let top = Top::blame(units, choice, self.question())?;
         let compiles = units[0].scratch.compiles();
-        let reproducers = self.reduce.folder.as_ref().map(|folder| {
+        let mut reproducers = Vec::new();
+        if let Some(folder) = &self.reduce.folder {
             let save = |(index, case): (usize, &top::Case)| {
-                let own = reproducers::subfolder(folder, index + 1, &case.blame.subject.variable);
-                self.reduce.save(&units[case.target.unit.0], &case.blame, own)
+                let own_folder = reproducers::subfolder(folder, index + 1, &case.blame.subject.variable);
+                self.reduce.save(&units[case.target.unit.0], &case.blame, own_folder)
             };
-            top.cases.par_iter().enumerate().with_max_len(1).map(save).collect::<Result<_>>()
-        });
-        Ok(TopReport { top, compiles, reproducers: reproducers.transpose()?.unwrap_or_default() })
+            reproducers = top.cases.par_iter().enumerate().with_max_len(1).map(save).collect::<Result<_>>()?;
+        }
+        Ok(TopReport { top, compiles, reproducers })
     }
 }

@@ -1,4 +1,4 @@
-//! `blame --reduce`, and the hidden command that its test script calls.
+//! `blame --reduce`, and the two hidden commands that a reproducer's test script calls.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -36,6 +36,7 @@ impl ReduceArgs {
     /// Fails if a reproducer could not be made or saved. It is called before the search, which would then be wasted.
     pub fn check(&self, command: &CompileCommand, inputs: &[PathBuf], is_for_many: bool) -> Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
+        // This fails if there is no opt or llc.
         Tools::beside(command)?;
         let names = output_folder(folder).names()?;
         if !is_for_many {
@@ -68,7 +69,8 @@ impl ReduceArgs {
         match reproduce_wrong_value(project, rerun, bug, Duration::from_secs(self.timeout)) {
             Ok(made) => {
                 let report = bug_report_on_wrong_value(bug, &made, project.units[0].command.version());
-                save(subfolder(folder, rank, &bug.cases[made.case].finding.variable), &made.reproducer, &report).map(Ok)
+                let own_folder = subfolder(folder, rank, &bug.cases[made.case].finding.variable);
+                save(own_folder, &made.reproducer, &report).map(Ok)
             }
             Err(cause) => Ok(Err(cause)),
         }
@@ -88,6 +90,7 @@ fn output_folder(path: &Path) -> OutputFolder<'_> {
     OutputFolder { path, option: "--reduce" }
 }
 
+/// Fails if any file of a reproducer would replace an input, or a file of the user's.
 fn check_files(folder: &Path, inputs: &[PathBuf]) -> Result<()> {
     for name in [Reduction::Finished.file_name(), Reduction::NotTried.file_name(), SHOW, TEST, REPORT] {
         let clash = |_| Error::in_file(folder.join(name), "is also an input; choose another folder for --reduce");

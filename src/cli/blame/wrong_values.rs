@@ -17,7 +17,7 @@ use crate::verify::SavedResult;
 use crate::view::blame::WrongValuesReport;
 
 impl Args {
-    /// The report is written in here, so that it is also written after Ctrl-C.
+    /// After Ctrl-C, `ScratchFolder::with` ends the process as soon as this returns. So this writes the report itself.
     pub(super) fn blame_wrong_values(&self, scratch: &ScratchFolder, result: &SavedResult) -> Result<Outcome> {
         if self.threshold.is_some() {
             return Err(Error::new("--threshold is for lost variables, not for wrong values"));

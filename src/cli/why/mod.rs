@@ -3,6 +3,7 @@
 use super::{Outcome, files};
 use crate::error::Result;
 
+/// The line of `shared.py` that is replaced by one with the path of this very program.
 const OWN_PATH: &str = r#"DBGSTATS: str = "dbgstats""#;
 const IMPORT_OF_SHARED: &str = "from shared import Answer, WhyError, ask, value_bytes\n";
 
@@ -44,7 +45,8 @@ fn whole(script: &str) -> String {
     let path = std::env::current_exe().ok().and_then(|path| path.into_os_string().into_string().ok());
     // A JSON string is a Python string too.
     let own_path = format!("DBGSTATS: str = {}", serde_json::Value::from(path.as_deref().unwrap_or("dbgstats")));
-    script.replacen(IMPORT_OF_SHARED, &include_str!("shared.py").replacen(OWN_PATH, &own_path, 1), 1)
+    let shared = include_str!("shared.py").replacen(OWN_PATH, &own_path, 1);
+    script.replacen(IMPORT_OF_SHARED, &shared, 1)
 }
 
 fn print(script: &str) -> Result<Outcome> {

@@ -13,6 +13,7 @@ use super::proc_entry;
 use crate::model::{Span, spans};
 use crate::verify::run::{Address, Job, Mapping, ModuleId, Run};
 
+/// The `int3` instruction.
 const TRAP: u8 = 0xcc;
 const PAGE: u64 = 4096;
 
@@ -54,7 +55,8 @@ impl AddressSpace {
     }
 
     pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {
-        let mapping = self.mappings[..self.mappings.partition_point(|it| it.span.start <= address)].last()?;
+        let started = self.mappings.partition_point(|mapping| mapping.span.start <= address);
+        let mapping = self.mappings[..started].last()?;
         if address < mapping.span.end { Some(mapping) } else { None }
     }
 
@@ -68,17 +70,18 @@ impl AddressSpace {
 
     /// Finds the files that have been loaded or unloaded, and puts the breakpoints into the new ones.
     pub fn update(&mut self, pid: Pid, job: &Job<'_>, removed: &FxHashSet<Address>, run: &mut Run) -> io::Result<()> {
-        let (mut mappings, mut end_of_file) = (Vec::new(), 0);
+        let mut mappings = Vec::new();
+        let mut end_of_watched_file = 0;
         for map in proc_entry(pid)?.maps().map_err(io::Error::other)? {
             let span = Span { start: map.address.0, end: map.address.1 };
             run.mapped.push(span);
             match map.pathname {
                 MMapPath::Path(ref path) if job.modules.contains(&path.as_path()) => {
                     run.statics.push(span);
-                    end_of_file = span.end;
+                    end_of_watched_file = span.end;
                 }
-                // The rest of `.bss` follows its file.
-                MMapPath::Anonymous if span.start == end_of_file => run.statics.push(span),
+                // The part of `.bss` that has no page of the file is an anonymous mapping just after it.
+                MMapPath::Anonymous if span.start == end_of_watched_file => run.statics.push(span),
                 _ => {}
             }
             if let MMapPath::Path(path) = map.pathname
@@ -107,12 +110,19 @@ impl AddressSpace {
     }
 
     fn set_traps(&mut self, mapping: &Mapping, job: &Job<'_>, removed: &FxHashSet<Address>) -> io::Result<()> {
-        let in_module = job.breakpoints.iter().filter(|it| Some(it.module) == mapping.module && !removed.contains(it));
-        let in_file = in_module.map(|&breakpoint| (breakpoint.offset, Some(breakpoint)));
-        let with_hook = in_file.chain(mapping.file.loader_hook.map(|offset| (offset, None)));
-        let mut places: Vec<_> = with_hook.map(|(offset, it)| (offset.wrapping_add(mapping.load_bias), it)).collect();
+        // Each address in the process that gets a trap, with its breakpoint, or None for the loader's hook.
+        let mut places = Vec::new();
+        for &breakpoint in job.breakpoints {
+            if Some(breakpoint.module) == mapping.module && !removed.contains(&breakpoint) {
+                places.push((breakpoint.offset.wrapping_add(mapping.load_bias), Some(breakpoint)));
+            }
+        }
+        if let Some(hook) = mapping.file.loader_hook {
+            places.push((hook.wrapping_add(mapping.load_bias), None));
+        }
         places.retain(|(address, _)| (mapping.span.start..mapping.span.end).contains(address));
 
+        // There is a trap at every statement, so they are written a page at a time.
         let mut page = [0; PAGE as usize];
         for same_page in places.chunk_by(|a, b| a.0 / PAGE == b.0 / PAGE) {
             let start = same_page[0].0 / PAGE * PAGE;
@@ -133,7 +143,8 @@ impl AddressSpace {
         self.traps.get(&address).copied()
     }
 
-    /// A write fails only if the process is dying, which the next wait reports.
+    /// Puts the program's own byte in place of a trap. A write fails only if the process is dying, which the next wait
+    /// reports.
     pub fn take_out(&self, address: u64) {
         if let Some(trap) = self.trap_at(address) {
             _ = self.memory.write_at(&[trap.original], address);

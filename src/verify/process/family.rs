@@ -1,4 +1,4 @@
-//! The births and deaths of threads and processes.
+//! Following the program's forks, clones and execs, and forgetting the threads that have ended.
 
 use std::io;
 
@@ -13,7 +13,7 @@ use super::injection::Action;
 use super::tracer::{Next, Process, Thread, Tracer};
 use super::turns::Turns;
 use super::{Status, proc_entry, signals, start};
-use crate::verify::run::{Descent, Fork, ModuleId, SpaceId, ThreadId, ThreadRecord};
+use crate::verify::run::{Fork, ModuleId, ProcessStep, SpaceId, ThreadId, ThreadRecord};
 
 /// What one process has created so far.
 #[derive(Default)]
@@ -40,10 +40,15 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    fn enter_new_program(&mut self, pid: Pid, descent: Vec<Descent>, trap_action: Option<Action>) -> io::Result<()> {
+    fn enter_new_program(
+        &mut self,
+        pid: Pid,
+        ancestry: Vec<ProcessStep>,
+        trap_action: Option<Action>,
+    ) -> io::Result<()> {
         let space = self.add_process(AddressSpace::new(pid)?, trap_action);
-        self.add_thread(pid, space, ThreadRecord { descent, number_in_process: 1, ..ThreadRecord::default() });
-        // The thread is stopped, and has nobody to wait for.
+        self.add_thread(pid, space, ThreadRecord { ancestry, number_in_process: 1, ..ThreadRecord::default() });
+        // It is the only thread of its new address space, so it gets the turn at once.
         self.process(pid).turns.start_next_turn();
         self.update_mappings(pid)?;
         self.run.programs.insert(proc_entry(pid)?.exe().map_err(io::Error::other)?);
@@ -83,13 +88,14 @@ impl Tracer<'_> {
         self.keep_running(space);
     }
 
-    fn descent_of(&mut self, pid: Pid) -> Vec<Descent> {
+    fn ancestry_of(&mut self, pid: Pid) -> Vec<ProcessStep> {
         let id = self.thread(pid).id;
-        self.run.threads[id.0 as usize].descent.clone()
+        self.run.threads[id.0 as usize].ancestry.clone()
     }
 
     /// Deals with a fork, a clone or an exec. The thread is still in that system call.
     pub fn on_event(&mut self, pid: Pid, event: i32) -> io::Result<Next> {
+        // For an exec, this is the id that the calling thread had. Otherwise it is the id of the child.
         let other = Pid::from_raw(ptrace::getevent(pid)? as i32);
         if event == Event::PTRACE_EVENT_EXEC as i32 {
             self.on_exec(pid, other)?;
@@ -97,13 +103,14 @@ impl Tracer<'_> {
             self.on_child(pid, other, event)?;
         }
         self.thread(pid).is_in_syscall = true;
+        // The parent of a `vfork` sleeps until its child has exited or called exec.
         Ok(if event == Event::PTRACE_EVENT_VFORK as i32 { Next::Block } else { Next::Continue })
     }
 
     /// Whichever thread calls exec takes over the id of the process. `caller` is the id that it had before.
     fn on_exec(&mut self, pid: Pid, caller: Pid) -> io::Result<()> {
-        let mut descent = self.descent_of(pid);
-        descent.push(Descent::Exec);
+        let mut ancestry = self.ancestry_of(pid);
+        ancestry.push(ProcessStep::Exec);
         // An exec removes handlers, but an ignored signal stays ignored.
         let trap_action = self.process(pid).trap_action.filter(Action::ignores_signal);
         if caller != pid {
@@ -111,7 +118,7 @@ impl Tracer<'_> {
             self.forget_thread(caller, true);
         }
         self.forget_thread(pid, true);
-        self.enter_new_program(pid, descent, trap_action)
+        self.enter_new_program(pid, ancestry, trap_action)
     }
 
     fn on_child(&mut self, parent: Pid, child: Pid, event: i32) -> io::Result<()> {
@@ -121,17 +128,18 @@ impl Tracer<'_> {
             return Ok(());
         }
         let flags = self.clone_flags(parent)?;
-        let mut record = ThreadRecord { descent: self.descent_of(parent), number_in_process: 1, ..Default::default() };
+        let mut record =
+            ThreadRecord { ancestry: self.ancestry_of(parent), number_in_process: 1, ..Default::default() };
         let counts = &mut self.process(parent).children;
         if flags & libc::CLONE_THREAD != 0 {
             counts.threads += 1;
             record.number_in_process += counts.threads;
         } else if event == Event::PTRACE_EVENT_VFORK as i32 {
             counts.vforks += 1;
-            record.descent.push(Descent::Vfork(counts.vforks));
+            record.ancestry.push(ProcessStep::Vfork(counts.vforks));
         } else {
             counts.forks += 1;
-            record.descent.push(Descent::Fork(counts.forks));
+            record.ancestry.push(ProcessStep::Fork(counts.forks));
         }
 
         let parent_space = self.thread(parent).space;
@@ -143,14 +151,14 @@ impl Tracer<'_> {
         let child_space = self.add_process(space.copied_to(child)?, *trap_action);
         self.forks.push(Fork { parent: parent_space, child: child_space });
         self.add_thread(child, child_space, record);
-        // The copy was made while that trap was out.
+        // If the parent had a trap taken out when its memory was copied, the child's copy lacks that trap too.
         self.thread(child).disarmed = rearmed;
         self.rearm(child);
         self.keep_running(child_space);
         Ok(())
     }
 
-    /// The flags of `clone` that stand for the system call that this thread is making.
+    /// The flags of the `clone` that this thread is making. For `fork` and `vfork`, the flags that would do the same.
     fn clone_flags(&mut self, pid: Pid) -> io::Result<i32> {
         let registers = ptrace::getregs(pid)?;
         Ok(match registers.orig_rax.cast_signed() {

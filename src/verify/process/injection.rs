@@ -52,8 +52,8 @@ fn read_words<const N: usize>(memory: &File, address: u64) -> io::Result<[u64; N
     Ok(words.map(u64::from_le_bytes))
 }
 
-/// A thread that was about to get a signal, and runs our calls first. It must have the turn, since two bytes of the
-/// program's code are replaced meanwhile.
+/// Has a thread run system calls of ours, while it is stopped to get a signal. Two bytes of the program's code are
+/// replaced by a `syscall` instruction meanwhile, so no other thread of its address space may be running.
 ///
 /// Each call is made by a single step, so afterwards the thread is about to get a SIGTRAP in place of its signal.
 pub struct Injection<'a> {
@@ -63,7 +63,7 @@ pub struct Injection<'a> {
     registers: user_regs_struct,
     replaced_code: [u8; 2],
     own_mask: u64,
-    /// The signals that were pending too, and that the kernel handed out before the first call could block them.
+    /// Other pending signals, which the kernel tried to deliver before our first call could block them.
     intercepted: Vec<siginfo_t>,
 }
 
@@ -79,8 +79,8 @@ impl<'a> Injection<'a> {
         Ok(injection)
     }
 
-    /// Leaves the thread as it was. The intercepted signals are pending again, but without their details, which are
-    /// returned.
+    /// Leaves the thread as it was, and sends it the intercepted signals again. That loses their `siginfo_t`, so those
+    /// are returned for the caller to put back when each signal arrives.
     pub fn end(mut self) -> io::Result<Vec<siginfo_t>> {
         for details in self.intercepted.clone() {
             self.raise(details.si_signo)?;
@@ -125,11 +125,13 @@ impl<'a> Injection<'a> {
         Ok(old_mask)
     }
 
-    /// It is even, so that both bytes are in the page that the thread is running.
+    /// Where the `syscall` instruction is put. It is even, so that both bytes are in the page that the thread is
+    /// running.
     fn code_address(&self) -> u64 {
         self.registers.rip & !1
     }
 
+    /// Free memory on the thread's stack, for the arguments and results of our calls.
     fn scratch_address(&self) -> u64 {
         self.registers.rsp.wrapping_sub(RED_ZONE + size_of::<Action>() as u64)
     }

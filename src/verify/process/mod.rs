@@ -33,7 +33,7 @@ pub const IS_SUPPORTED: bool = true;
 
 /// Runs the program to its end, and calls `observe` at each of the breakpoints.
 pub fn run(job: Job<'_>, observe: Observer<'_>) -> io::Result<Run> {
-    let _processor = PinnedToCpu::enter();
+    let _pinned = PinnedToCpu::enter();
     let mut child = start::spawn(job.program, job.launch, job.conditions.has_fixed_layout)?;
     let (pid, timeout) = (Pid::from_raw(child.id() as i32), job.launch.timeout);
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
@@ -97,8 +97,8 @@ impl Tracees {
         }
     }
 
-    /// It is an error if the tracee ends instead. The others are waited for meanwhile, because Linux does not report
-    /// the end of a process's first thread until it has reported those of the rest.
+    /// Waits for this tracee to stop. It is an error if it ends instead. We cannot wait for it alone, because Linux
+    /// does not report the end of a process's first thread until it has reported the ends of all the others.
     fn wait_for_stop(&mut self, pid: Pid) -> io::Result<Status> {
         loop {
             if let Some(position) = self.unreported.iter().position(|&(other, _)| other == pid) {

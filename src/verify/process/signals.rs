@@ -1,8 +1,9 @@
 //! Passing a signal on to the program.
 //!
-//! A tracer passes a signal on by giving its number when it resumes the thread, and nix has no number for a real-time
-//! signal. So such a signal is delivered as a SIGTRAP that has been given its action, and is renamed at the first
-//! instruction of the handler. The kernel still builds the frame, sets the mask and restarts an interrupted call.
+//! A tracer passes a signal on by giving its number when it resumes the thread. nix's `Signal` cannot hold a real-time
+//! signal, so one of those takes a detour. We give SIGTRAP the action of that signal, deliver a SIGTRAP, and put the
+//! real number in the handler's arguments before its first instruction. The kernel still builds the signal frame, sets
+//! the mask and restarts an interrupted call.
 
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -60,9 +61,10 @@ fn as_trap_action(signal: i32, action: Action) -> Action {
 
 impl Tracer<'_> {
     pub fn pass_on_signal(&mut self, pid: Pid, signal: i32, registers: &user_regs_struct) -> io::Result<Next> {
+        // If an injection has intercepted this signal and sent it again, its details have to be put back.
         let intercepted = &mut self.thread(pid).intercepted_signals;
         if let Some(position) = intercepted.iter().position(|details| details.si_signo == signal) {
-            // It came together with an earlier signal, so its timing has been judged with that one's.
+            // It first arrived together with another signal, whose timing has been checked already.
             ptrace::setsiginfo(pid, &intercepted.remove(position))?;
         } else if self.process(pid).space.has_watched_module()
             && self.run.asynchronous_signal.is_none()
@@ -87,7 +89,7 @@ impl Tracer<'_> {
         Ok(Next::Continue)
     }
 
-    /// The thread is about to call `rt_sigaction`.
+    /// Remembers the new action if it is for SIGTRAP. The thread must be about to call `rt_sigaction`.
     pub fn note_trap_action(&mut self, pid: Pid, registers: &user_regs_struct) {
         let (signal, new_action) = (registers.rdi, registers.rsi);
         let process = self.process(pid);
@@ -116,7 +118,8 @@ impl Tracer<'_> {
         Ok(ptrace::setsiginfo(pid, &details)?)
     }
 
-    /// A signal that is intercepted a second time comes without its details, which are still kept from the first.
+    /// Keeps the details of these signals until they arrive again. A signal that is intercepted a second time has lost
+    /// its own details, so those that were kept the first time take their place.
     fn keep_details(&mut self, pid: Pid, intercepted: Vec<siginfo_t>) {
         let kept = &mut self.thread(pid).intercepted_signals;
         let mut earlier = std::mem::take(kept);

@@ -20,7 +20,8 @@ const PTRACE_HINT: &str = "; verify needs ptrace. In Docker, add --cap-add=SYS_P
 
 /// Keeps this thread, and so the program that it starts, on the processor where it is now.
 ///
-/// The two only ever run in turns. Waking an idle processor at each stop would take as long as all the other work.
+/// We and the program never run at once. Waking an idle processor at each stop would take as long as all the other
+/// work.
 pub struct PinnedToCpu {
     allowed_before: CpuSet,
 }
@@ -28,9 +29,11 @@ pub struct PinnedToCpu {
 impl PinnedToCpu {
     /// Returns None where pinning is forbidden, which only makes the run slower.
     pub fn enter() -> Option<Self> {
-        let (allowed_before, mut only) = (sched_getaffinity(THIS_THREAD).ok()?, CpuSet::new());
-        only.set(sched_getcpu().ok()?).ok()?;
-        sched_setaffinity(THIS_THREAD, &only).ok().map(|()| Self { allowed_before })
+        let allowed_before = sched_getaffinity(THIS_THREAD).ok()?;
+        let mut only_current = CpuSet::new();
+        only_current.set(sched_getcpu().ok()?).ok()?;
+        sched_setaffinity(THIS_THREAD, &only_current).ok()?;
+        Some(Self { allowed_before })
     }
 }
 
@@ -43,7 +46,7 @@ impl Drop for PinnedToCpu {
 pub fn spawn(program: &Path, launch: &Launch, has_fixed_layout: bool) -> io::Result<Child> {
     let mut command = Command::new(program);
     // In a group of its own, it does not get the terminal's Ctrl-C, and cannot signal ours.
-    command.arg0(&launch.own_name).args(&launch.arguments).process_group(0);
+    command.arg0(&launch.argv0).args(&launch.arguments).process_group(0);
     command.envs(launch.environment.iter().cloned());
     if let Some(folder) = &launch.folder {
         command.current_dir(folder);
@@ -79,30 +82,35 @@ pub fn has_fixed_layout(pid: Pid) -> bool {
     i32::from_str_radix(text.trim(), 16).is_ok_and(|flags| flags & Persona::ADDR_NO_RANDOMIZE.bits() != 0)
 }
 
+/// Reads the stream to its end. The hashes of its lines are added up, so their order makes no difference to the sums.
 pub fn digest(mut stream: impl Read) -> OutputDigest {
     const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |hash: u64, byte: u8| (hash.rotate_left(23) ^ u64::from(byte)).wrapping_mul(ODD_MULTIPLIER);
-    let (mut digest, mut hasher, mut buffer) = (OutputDigest::default(), crc32fast::Hasher::new(), [0; 1 << 14]);
-    // The hashes of the current line, with and without its digits.
-    let (mut line, mut words) = (0, 0);
+    let mut digest = OutputDigest::default();
+    let mut checksum = crc32fast::Hasher::new();
+    let mut buffer = [0; 1 << 14];
+    // The hashes of the current line so far.
+    let (mut with_digits, mut without_digits) = (0, 0);
     while let Ok(length @ 1..) = stream.read(&mut buffer) {
-        hasher.update(&buffer[..length]);
+        checksum.update(&buffer[..length]);
         digest.bytes += length as u64;
         for &byte in &buffer[..length] {
-            line = mix(line, byte);
+            with_digits = mix(with_digits, byte);
             if !byte.is_ascii_digit() {
-                words = mix(words, byte);
+                without_digits = mix(without_digits, byte);
             }
             if byte == b'\n' {
-                digest.of_lines = digest.of_lines.wrapping_add(std::mem::take(&mut line));
-                digest.of_words = digest.of_words.wrapping_add(std::mem::take(&mut words));
+                digest.of_lines = digest.of_lines.wrapping_add(std::mem::take(&mut with_digits));
+                digest.of_lines_without_digits =
+                    digest.of_lines_without_digits.wrapping_add(std::mem::take(&mut without_digits));
             }
         }
     }
+    // The last line may lack its newline.
     OutputDigest {
         bytes: digest.bytes,
-        checksum: hasher.finalize(),
-        of_lines: digest.of_lines.wrapping_add(line),
-        of_words: digest.of_words.wrapping_add(words),
+        checksum: checksum.finalize(),
+        of_lines: digest.of_lines.wrapping_add(with_digits),
+        of_lines_without_digits: digest.of_lines_without_digits.wrapping_add(without_digits),
     }
 }

@@ -26,6 +26,7 @@ pub struct Stopped<'a> {
     pub address: Address,
     pub load_bias: u64,
     pub registers: [u64; GENERAL_REGISTERS],
+    /// The 16 XMM registers as four words each, fetched when one is first needed.
     pub vectors: OnceCell<Option<[u32; 64]>>,
     /// The blocks of memory that have been read at this stop, each with its address.
     pub memory_cache: RefCell<Vec<(u64, [u8; BLOCK])>>,
@@ -72,7 +73,8 @@ impl StoppedProcess for Stopped<'_> {
     }
 
     fn vector_register(&self, number: usize) -> Option<u128> {
-        let all = self.vectors.get_or_init(|| Some(ptrace::getregset::<regset::NT_PRFPREG>(self.pid).ok()?.xmm_space));
+        let fetch = || Some(ptrace::getregset::<regset::NT_PRFPREG>(self.pid).ok()?.xmm_space);
+        let all = self.vectors.get_or_init(fetch);
         let words = all.as_ref()?.chunks(4).nth(number)?;
         Some(words.iter().rfold(0, |value, &word| (value << 32) | u128::from(word)))
     }

@@ -19,7 +19,7 @@ const CLOCKS: [i64; 5] =
     [libc::SYS_clock_gettime, libc::SYS_gettimeofday, libc::SYS_time, libc::SYS_times, libc::SYS_getrusage];
 
 /// The calls that go with creating a thread or a process. None of them waits for another thread, so the caller keeps
-/// its turn. A fork has to: no other thread may have a trap taken out while memory is copied.
+/// its turn. For a fork that is essential: if another thread ran, it could take a trap out while memory is copied.
 #[rustfmt::skip]
 const NEVER_BLOCKING: [i64; 14] = [
     libc::SYS_clone, libc::SYS_clone3, libc::SYS_fork, libc::SYS_vfork, libc::SYS_mmap, libc::SYS_mprotect,
@@ -49,13 +49,16 @@ impl Tracer<'_> {
             return Ok(());
         }
         let space = &self.process(pid).space;
-        // The stack starts with `argc`. Then come the arguments and the environment, each ended by a null pointer.
+        // The stack starts with `argc`. Then come the arguments and the environment, each ended by a null pointer, and
+        // then the auxiliary vector, whose entries are a type and a value.
         let top = ptrace::getregs(pid)?.rsp;
-        let mut at = top + 8 * (space.word_at(top)? + 2);
-        while space.word_at(at)? != 0 {
-            at += 8;
+        let argument_count = space.word_at(top)?;
+        let mut in_environment = top + 8 * (argument_count + 2);
+        while space.word_at(in_environment)? != 0 {
+            in_environment += 8;
         }
-        for at in (at + 8..).step_by(16) {
+        let auxiliary_vector = in_environment + 8;
+        for at in (auxiliary_vector..).step_by(16) {
             match space.word_at(at)? {
                 libc::AT_NULL => break,
                 libc::AT_SYSINFO_EHDR => space.memory.write_all_at(&libc::AT_IGNORE.to_le_bytes(), at)?,
@@ -93,7 +96,7 @@ impl Tracer<'_> {
         if call == libc::SYS_rt_sigaction {
             self.note_trap_action(pid, registers);
         }
-        // The two builds may load different numbers of libraries.
+        // The loader's calls are not counted, since the two builds may load different numbers of libraries.
         if IO_CALLS.contains(&call) && !self.is_by_loader(pid, registers) {
             let id = self.thread(pid).id;
             let io_calls = &mut self.run.threads[id.0 as usize].io_calls;
@@ -102,14 +105,15 @@ impl Tracer<'_> {
         if NEVER_BLOCKING.contains(&call) { Next::Continue } else { Next::Block }
     }
 
-    /// Records or replays the result of a call by the first thread that gives the time or random bytes. Returns None
-    /// for any other call.
+    /// If the program's first thread has just got the time or random bytes, records the result or replaces it with a
+    /// recorded one. Returns None if it has done neither.
     fn record_or_replay(&mut self, pid: Pid, mut registers: user_regs_struct) -> Option<()> {
         let thread = &self.threads[&pid];
         if thread.id != ThreadId(0) || !self.follows_syscalls() {
             return None;
         }
         let (memory, result) = (&self.processes[&thread.space].space.memory, registers.rax);
+        // Where the call has written its answer. The address may be null, as in `time(NULL)`.
         let (address, length) = match registers.orig_rax.cast_signed() {
             libc::SYS_clock_gettime => (registers.rsi, size_of::<libc::timespec>()),
             libc::SYS_gettimeofday => (registers.rdi, size_of::<libc::timeval>()),
@@ -140,8 +144,8 @@ impl Tracer<'_> {
         }
     }
 
-    /// If a call has read a link to the program's own file, gives it the path that the conditions name. Returns None
-    /// for any other call.
+    /// If the call has read a link to the program's own file, as `/proc/self/exe` is, replaces its answer with the path
+    /// that the conditions name. Returns None if it has replaced nothing.
     fn replace_own_path(&self, pid: Pid, mut registers: user_regs_struct) -> Option<()> {
         let replacement = self.job.conditions.own_path.as_ref()?.as_os_str().as_bytes();
         let (buffer, capacity) = match registers.orig_rax.cast_signed() {
@@ -152,12 +156,13 @@ impl Tracer<'_> {
         let memory = &self.processes[&self.threads[&pid].space].space.memory;
         let mut target = vec![0; registers.rax as usize];
         memory.read_exact_at(&mut target, buffer).ok()?;
-        // The loader must still find the program's own libraries by `$ORIGIN`.
-        if target != self.job.modules[ModuleId::PROGRAM.0].as_os_str().as_bytes() || self.is_by_loader(pid, &registers)
-        {
+        let is_own_path = target == self.job.modules[ModuleId::PROGRAM.0].as_os_str().as_bytes();
+        // The loader gets the true path, since it must still find the program's own libraries by `$ORIGIN`.
+        if !is_own_path || self.is_by_loader(pid, &registers) {
             return None;
         }
-        // The buffer may have been cleared beforehand, since `readlink` writes no final zero.
+        // `readlink` writes no final zero, so a program may rely on having cleared the buffer. If the replacement is
+        // shorter, the end of the true path must not be left there.
         memory.write_all_at(&vec![0; target.len()], buffer).ok()?;
         registers.rax = capacity.min(replacement.len() as u64);
         memory.write_all_at(&replacement[..registers.rax as usize], buffer).ok()?;

@@ -36,13 +36,14 @@ pub struct Thread {
     pub is_in_syscall: bool,
     /// To be delivered when it is resumed.
     pub signal: Option<Signal>,
-    /// The details of the pending signals that an `Injection` has had to send again, oldest first.
+    /// The `siginfo_t` of each pending signal that an `Injection` has had to send again, oldest first.
     pub intercepted_signals: Vec<siginfo_t>,
     /// The address of the trap that was taken out so that this thread could run its instruction.
     pub disarmed: Option<u64>,
     is_stepping: bool,
-    /// The instruction and stack pointers of a breakpoint at which it has been observed, and whose instruction it has
-    /// not yet run. It will hit that breakpoint again, and must not be observed twice.
+    /// Set if the thread was observed at a breakpoint, and then was interrupted or lost its turn before it could run
+    /// the instruction there. It will hit that breakpoint again, and must not be observed twice. This holds its `rip`
+    /// and `rsp`, by which the repeat is recognised.
     already_observed: Option<(u64, u64)>,
 }
 
@@ -73,6 +74,7 @@ pub struct Tracer<'a> {
     pub tracees: Tracees,
     pub threads: FxHashMap<Pid, Thread>,
     pub processes: FxHashMap<SpaceId, Process>,
+    /// How many address spaces there have been, which gives the next one its id.
     pub spaces_made: usize,
     pub forks: Vec<Fork>,
     /// The new tracees that have stopped before their parents have reported them.
@@ -211,6 +213,7 @@ impl<'a> Tracer<'a> {
         let was_stepping = self.thread(pid).is_stepping;
         let rearmed = self.rearm(pid);
         if signal == libc::SIGTRAP && was_stepping {
+            // Our single step over a breakpoint has ended.
             return Ok(Next::Continue);
         }
         let mut registers = ptrace::getregs(pid)?;
@@ -223,6 +226,7 @@ impl<'a> Tracer<'a> {
             return self.on_trap(pid, trap, &registers, observe);
         }
         if rearmed == Some(registers.rip) {
+            // The signal came before the thread could run the instruction under its breakpoint.
             self.thread(pid).already_observed = Some((registers.rip, registers.rsp));
         }
         // The watchdog ends a turn with SIGSTOP. One from elsewhere is dropped too, since nobody would send SIGCONT.
@@ -241,9 +245,14 @@ impl<'a> Tracer<'a> {
         observe: Observer<'_>,
     ) -> io::Result<Next> {
         let place = (registers.rip, registers.rsp);
-        let is_repeat = self.thread(pid).already_observed.take_if(|observed| *observed == place).is_some();
+        let thread = self.thread(pid);
+        let is_repeat = thread.already_observed == Some(place);
+        if is_repeat {
+            thread.already_observed = None;
+        }
         let mut resume = Resume::Step;
         match trap.breakpoint {
+            // This is the loader's hook, so a library has come or gone.
             None => self.update_mappings(pid)?,
             Some(address) if !is_repeat && self.is_wanted(trap) => {
                 resume = self.observe(pid, address, registers, observe);
@@ -252,17 +261,19 @@ impl<'a> Tracer<'a> {
                 }
                 let (id, schedule) = (self.thread(pid).id, self.job.conditions.schedule);
                 let is_first_thread = self.run.thread(id).is_some_and(|it| it.number_in_process == 1);
-                if self.process(pid).turns.count_stop(schedule, is_first_thread) {
+                let has_turn_ended = self.process(pid).turns.count_stop(schedule, is_first_thread);
+                if has_turn_ended {
                     self.thread(pid).already_observed = Some(place);
                     return Ok(Next::Yield);
                 }
                 if !self.is_wanted(trap) {
-                    // The observer has taken it out.
+                    // The observer has removed the breakpoint, so there is no trap to step over.
                     return Ok(Next::Continue);
                 }
             }
             Some(_) => {}
         }
+        // Let the thread run the instruction under the trap. `rearm` puts the trap back at the thread's next stop.
         self.process(pid).space.take_out(registers.rip);
         if self.is_wanted(trap) {
             let thread = self.thread(pid);

@@ -78,14 +78,15 @@ impl Turns {
     pub fn count_stop(&mut self, schedule: Schedule, is_first_thread: bool) -> bool {
         let is_short = schedule == Schedule::NewestFirst && !is_first_thread;
         self.stops_in_turn = self.stops_in_turn.saturating_add(1);
-        self.is_contended() && self.stops_in_turn >= if is_short { STOPS_IN_SHORT_TURN } else { STOPS_IN_LONG_TURN }
+        let length_of_turn = if is_short { STOPS_IN_SHORT_TURN } else { STOPS_IN_LONG_TURN };
+        self.is_contended() && self.stops_in_turn >= length_of_turn
     }
 }
 
 /// Interrupts the program from another thread of ours, while the tracer is blocked in its wait.
 #[derive(Default)]
 pub struct Watchdog {
-    /// The running threads that others are waiting for, each with the time since which it has not stopped.
+    /// The running threads that others are waiting for, each with the time at which it was last resumed.
     running_since: Mutex<FxHashMap<Pid, Instant>>,
 }
 

@@ -27,6 +27,7 @@ pub struct FieldTracker<'a, 'p> {
     layout: &'a FrameLayout,
     /// What each pointer variable points to, by the offset of its slot.
     in_slots: FxHashMap<i64, Entry<'p>>,
+    /// The type that each register points to, if it has just been loaded from a pointer variable or member.
     in_registers: FxHashMap<Register, Entry<'p>>,
 }
 
@@ -52,7 +53,9 @@ impl<'a, 'p> FieldTracker<'a, 'p> {
 
     /// Call this for each instruction in turn. Returns the member that the instruction loads or stores.
     pub fn step(&mut self, instruction: &Instruction) -> Option<FieldAccess> {
-        let (mut found, mut loaded) = (None, None);
+        let mut found = None;
+        // If the instruction loads a pointer, the type that this points to.
+        let mut loaded = None;
         if let Some(access) = instruction.accesses().find(|access| access.index.is_none()) {
             if let Some(bytes) = self.layout.base.bytes_accessed(access) {
                 loaded = self.in_slots.get(&bytes.start).copied();
@@ -80,14 +83,14 @@ impl<'a, 'p> FieldTracker<'a, 'p> {
     /// Whether the instruction reaches a union that is large enough to hold an address. Call this before `step`.
     pub fn reaches_wide_union(&self, instruction: &Instruction) -> bool {
         instruction.accesses().any(|access| {
-            let holder = self.in_registers.get(&access.base);
-            let bit = u64::try_from(access.offset).ok().map(|offset| 8 * offset);
-            let union = holder.zip(bit).and_then(|(&holder, bit)| self.union_at(holder, bit));
-            union.and_then(|it| self.program.types_for(it).size_in_bits(it)).is_some_and(|bits| bits >= 64)
+            let Some(&pointee) = self.in_registers.get(&access.base) else { return false };
+            let Ok(offset) = u64::try_from(access.offset) else { return false };
+            let Some(union) = self.union_at(pointee, 8 * offset) else { return false };
+            self.program.types_for(union).size_in_bits(union).is_some_and(|bits| bits >= 64)
         })
     }
 
-    /// The outermost union that has this bit of a value.
+    /// The outermost union that holds this bit of a value of the type `holder`.
     fn union_at(&self, mut holder: Entry<'p>, mut bit: u64) -> Option<Entry<'p>> {
         const MAX_DEPTH: usize = 8;
         for _ in 0..MAX_DEPTH {
@@ -96,7 +99,8 @@ impl<'a, 'p> FieldTracker<'a, 'p> {
             }
             let members = self.program.types_for(holder).members(holder)?;
             let member = members.iter().find(|member| (member.bits.start..member.bits.end).contains(&bit))?;
-            (holder, bit) = (self.program.type_of(member.entry)?, bit - member.bits.start);
+            holder = self.program.type_of(member.entry)?;
+            bit -= member.bits.start;
         }
         None
     }

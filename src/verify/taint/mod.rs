@@ -11,8 +11,8 @@
 //! Unoptimised code keeps nothing in a register from one statement to the next, so reading it in address order is
 //! as good as following its branches.
 //!
-//! Where a function branches on a tainted number or looks something up by it, nothing is a finding there or in the
-//! calls just below.
+//! If a function branches on a tainted number, or indexes memory by one, any of its values may differ between the
+//! builds. So none of them is a finding, and neither is a value in one of its nearest callees.
 
 mod fields;
 mod low_bits;
@@ -26,9 +26,9 @@ pub use self::low_bits::{Functions, LowBitsAnalysis, Probes};
 
 use self::fields::Field;
 use self::pass::FunctionPass;
+use super::allowed_differences::AllowedDifferences;
 use super::binary::Binary;
 use super::frame_layout::{FrameLayout, Storage, bytes_of};
-use super::freedoms::Freedoms;
 use super::function::Function;
 use crate::code::Register;
 use crate::dwarf::{Scalar, ScalarKind, is_float};
@@ -38,12 +38,14 @@ use crate::dwarf::{Scalar, ScalarKind, is_float};
 enum Taint {
     #[default]
     Clean,
-    /// The result of a call, not yet stored in a variable. It is harmless unless it is one of several such arguments.
+    /// The result of a call, not yet stored in a variable. It is harmless, unless several arguments of another call are
+    /// such results, as in `f(g(), h())`. Two compilers may make those calls in different orders.
     CallResult,
-    /// A product of floats, which is harmless until it is added to something.
+    /// A product of floats. It is harmless until it is added to something, which one build may do in a fused operation.
     Product,
-    /// A number of which only the sign is specified.
+    /// A number of which only the sign is specified, such as the result of `memcmp`.
     SignOnly,
+    /// A number for which the language allows several results.
     Unspecified,
     /// An address, which is harmless until it is treated as a number.
     Pointer,
@@ -64,9 +66,9 @@ impl Taint {
         matches!(self, Self::SignOnly | Self::Unspecified)
     }
 
-    /// The part of the taint that is about the freedoms of the language, and lasts beyond a statement.
+    /// The taint if it comes from a choice that the language leaves open, and otherwise `Clean`.
     fn of_language(self) -> Self {
-        if (Self::Product..=Self::Unspecified).contains(&self) { self } else { Self::Clean }
+        if matches!(self, Self::Product | Self::SignOnly | Self::Unspecified) { self } else { Self::Clean }
     }
 
     /// The taint once the value is treated as a number.
@@ -81,7 +83,8 @@ struct Summary {
     arguments: FxHashMap<Register, Taint>,
     /// The tainted scalars of its variables, by the offset of their first byte.
     slots: FxHashMap<i64, Taint>,
-    /// The greatest taint of a number that it stores through a pointer. It stands for all of a coroutine's state.
+    /// The greatest taint of any number that it stores through a pointer. A coroutine's variables lie behind a pointer,
+    /// so they all get this taint.
     stored_indirectly: Taint,
     result: Taint,
     returns_float: bool,
@@ -111,7 +114,7 @@ enum Place {
 pub struct TaintAnalysis {
     summaries: Vec<Summary>,
     places: FxHashMap<Place, Taint>,
-    freedoms: Freedoms,
+    allowed_differences: AllowedDifferences,
     function_starting_at: FxHashMap<u64, usize>,
     dependents: FxHashMap<Dependency, FxHashSet<usize>>,
     /// The functions that must be read, or read again.
@@ -123,13 +126,13 @@ impl TaintAnalysis {
     pub fn run<'p>(
         binary: &Binary<'p>,
         functions: &[(&Function<'p>, Option<FrameLayout>)],
-        freedoms: Freedoms,
+        allowed_differences: AllowedDifferences,
     ) -> Self {
         let starts = functions.iter().map(|(function, _)| function.start);
         let mut analysis = Self {
             summaries: vec![Summary::default(); functions.len()],
             places: FxHashMap::default(),
-            freedoms,
+            allowed_differences,
             function_starting_at: starts.zip(0..).collect(),
             dependents: FxHashMap::default(),
             pending: (0..functions.len()).collect(),

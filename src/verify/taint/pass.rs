@@ -128,6 +128,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             Flow::Return => {
                 let returns_float = self.summary().returns_float;
                 let held = self.taint_of_register(self.result_register(returns_float));
+                // `TaintedArgument` is dropped here, since each caller adds the taint of its own arguments.
                 let result = if held == Taint::Tainted && !returns_float { held } else { held.of_language() };
                 self.summary().result = result.max(self.summary().result);
             }
@@ -146,6 +147,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         {
             input = input.max(self.taint_of_slot(bytes));
         }
+        // As in `lea rax, [rbp - 8]`.
         if instruction.accesses().next().is_none()
             && let Some(offset) = base.address_taken(instruction)
         {
@@ -165,8 +167,9 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             // The distance between two pointers into one object is the same in any build.
             Arithmetic::Difference if input == Taint::Pointer => Taint::Clean,
             Arithmetic::Difference | Arithmetic::Bits => input.as_number(),
+            // Comparing pointers, or testing the sign of a result of `memcmp`, gives the same answer in any build.
             Arithmetic::Comparison if !input.is_tainted() && input != Taint::Unspecified => Taint::Clean,
-            Arithmetic::FloatProduct if self.analysis.freedoms.may_fuse => input.max(Taint::Product),
+            Arithmetic::FloatProduct if self.analysis.allowed_differences.may_fuse => input.max(Taint::Product),
             Arithmetic::FloatSum if input == Taint::Product => Taint::Unspecified,
             Arithmetic::Fused => input.max(Taint::Unspecified),
             // `setcc` writes one byte of the register that held what was compared.
@@ -186,17 +189,18 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         for register in instruction.writes.iter() {
             self.registers.insert(register, result);
         }
+        let has_store = instruction.accesses().any(|access| access.stores);
         if let Some((access, bytes)) = frame_access
             && access.stores
         {
             self.store(bytes, result);
-        } else if instruction.accesses().any(|access| access.stores) && (result.is_tainted() || result.is_unspecified())
-        {
+        } else if has_store && (result.is_tainted() || result.is_unspecified()) {
             self.summary().stored_indirectly = result.max(self.summary().stored_indirectly);
         }
     }
 
-    /// Deals with the fixed address in an instruction. Takes the taint of its other inputs, and returns that of all.
+    /// For an instruction that names a fixed address, such as a static's. `input` is the taint of its other inputs.
+    /// Returns the taint of all its inputs together.
     fn follow_reference(&mut self, instruction: &Instruction, arithmetic: Arithmetic, input: Taint) -> Taint {
         let address = instruction.reference;
         if arithmetic == Arithmetic::Reference {
@@ -213,7 +217,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         input.max(self.taint_of_place(Place::Static(address)))
     }
 
-    /// Takes the taint of the instruction's other inputs, and returns that of all.
+    /// As `follow_reference`, for an instruction that loads or stores a member of a struct through a pointer.
     fn follow_field(&mut self, access: FieldAccess, input: Taint) -> Taint {
         let place = Place::Field(access.field);
         if !access.is_store {
@@ -278,7 +282,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             Some(name) if name.contains("panic_misaligned_pointer") => self.summary().checks_alignment = true,
             _ => {}
         }
-        if self.analysis.freedoms.has_other_compiler {
+        if self.analysis.allowed_differences.has_other_compiler {
             result = result.max(Taint::CallResult);
         }
         self.registers.retain(|&register, _| !machine.abi.scratch.has(register));
@@ -293,14 +297,17 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         let integers = self.binary.machine.abi.integer_arguments.iter().map(|&it| (it, self.taint_of_register(it)));
         let floats = self.float_registers().map(|it| (it, self.taint_of_register(it).of_language()));
         let mut arguments: Vec<_> = integers.chain(floats).collect();
-        // The calls that gave these results may have been made in either order.
-        let is_order_open = arguments.iter().filter(|(_, taint)| *taint == Taint::CallResult).count() > 1;
-        for (_, taint) in arguments.iter_mut().filter(|(_, taint)| *taint == Taint::CallResult) {
-            *taint = if is_order_open { Taint::Unspecified } else { Taint::Clean };
+        // If several arguments are results of calls, those calls may have been made in any order.
+        let call_results = arguments.iter().filter(|(_, taint)| *taint == Taint::CallResult).count();
+        for (_, taint) in &mut arguments {
+            if *taint == Taint::CallResult {
+                *taint = if call_results > 1 { Taint::Unspecified } else { Taint::Clean };
+            }
         }
         arguments
     }
 
+    /// Taints the `timespec` or `timeval` that a call fills in. Its address is the one that was taken last.
     fn store_time(&mut self) {
         if let Some(start) = self.last_address_taken {
             self.store(start..start + 16, Taint::Tainted);

@@ -9,21 +9,26 @@ mod tests;
 use super::build_recording::{BuildRecording, Observation, ObservedValue, ObservedValueId};
 use super::not_judged::NotJudgedReason;
 use super::reference_recording::{ReferenceRecording, ScalarHistory, ValuesAtLine};
-use super::run::{Descent, Exit, Run};
+use super::run::{Exit, ProcessStep, Run};
 use crate::model::spans;
 
-/// A value that changes between runs of the build counts as junk only if it changes by at least this much, as an
-/// address does. Otherwise it may be a hash of an address, on which two runs of the reference agreed by luck.
+/// A value that changes between runs of the build can be a finding only if it changes by at least this much, as an
+/// address does. A smaller change suggests a hash of an address, on which two runs of the reference agreed by luck.
 const LEAST_ADDRESS_CHANGE: u128 = 1 << 16;
 
 /// From best to worst. An observation has the worst verdict of any of its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
+    /// The variable holds this value at this line.
     Right,
+    /// The variable may not have been assigned yet, so any value is allowed.
     Unassigned,
     NotJudged(NotJudgedReason),
+    /// The location names memory that cannot be read.
     Unreadable,
+    /// The variable holds this value, but only at other lines.
     Stale,
+    /// The variable never holds this value.
     Wrong,
 }
 
@@ -138,7 +143,8 @@ impl<'a> Recordings<'a> {
         // Output that differs between the reference's own runs says nothing about the build.
         let has_stable_output = self.second_reference.is_some_and(|second| second.run.has_same_output(reference));
         let exits_differ = self.reference_runs().any(|run| run.exit != build.exit);
-        if all_have_ended && (exits_differ || (has_stable_output && !build.has_same_output(reference))) {
+        let outputs_differ = has_stable_output && !build.has_same_output(reference);
+        if all_have_ended && (exits_differ || outputs_differ) {
             Some(NotJudgedReason::RunsDiffer)
         } else if all_runs().any(|run| run.asynchronous_signal.is_some()) {
             Some(NotJudgedReason::AsynchronousSignal)
@@ -159,9 +165,8 @@ impl<'a> Recordings<'a> {
         self.reference_runs().filter(|run| run.is_cut_short()).all(|run| {
             let (Some(thread), Some(in_build)) = (run.thread(id), build.thread(id)) else { return false };
             let is_same_crash = run.exit == build.exit && run.exit != Exit::TimedOut && !run.is_concurrent();
-            thread.has_finished
-                || thread.io_calls > observed.progress
-                || (is_same_crash && thread.io_calls == in_build.io_calls)
+            let has_crashed_as_late = is_same_crash && thread.io_calls == in_build.io_calls;
+            thread.has_finished || thread.io_calls > observed.io_calls || has_crashed_as_late
         })
     }
 
@@ -171,12 +176,17 @@ impl<'a> Recordings<'a> {
         if first.digest == second.digest || (order_may_change && first.unordered_digest == second.unordered_digest) {
             return false;
         }
-        // Two runs that time out go round their loops different numbers of times.
+        // Two runs that time out go round their loops different numbers of times, so their digests always differ. They
+        // still agree if the scalar has the same few values at this line in both.
         let have_timed_out = self.reference_runs().all(|run| run.exit == Exit::TimedOut);
-        let at_line = first.at_line(observation.line()).zip(second.at_line(observation.line()));
-        !(have_timed_out && at_line.is_some_and(|(first, second)| first.has_same_few_values(second)))
+        let have_same_values = match (first.at_line(observation.line()), second.at_line(observation.line())) {
+            (Some(in_first), Some(in_second)) => in_first.has_same_few_values(in_second),
+            _ => false,
+        };
+        !(have_timed_out && have_same_values)
     }
 
+    /// A value that the reference's first run did not hold is a finding only if nothing here casts doubt on that.
     pub fn verdict_of_value(&self, observation: &Observation, observed: &ObservedValue) -> Verdict {
         let Some(id) = observation.subject.id else { return Verdict::NotJudged(NotJudgedReason::Unpaired) };
         let history = &self.reference.scalars[id.0];
@@ -191,7 +201,7 @@ impl<'a> Recordings<'a> {
             return Verdict::NotJudged(NotJudgedReason::CutShort);
         }
         let thread = self.build.run.thread(observed.moment.thread);
-        let is_after_exec = thread.is_some_and(|thread| thread.descent.contains(&Descent::Exec));
+        let is_after_exec = thread.is_some_and(|thread| thread.ancestry.contains(&ProcessStep::Exec));
         if observed.has_unpaired_caller || (is_after_exec && self.reference.has_run_the_build) {
             return Verdict::NotJudged(NotJudgedReason::Unwatched);
         }
@@ -243,8 +253,8 @@ impl<'a> Recordings<'a> {
         suspects
     }
 
-    /// The values that the build has shown in its first frame, at a line for which the reference has code that it
-    /// never runs. Threads and processes may take other paths in every run, so with them there are none.
+    /// The values that the build has shown in its innermost frame, at a line that the reference has code for and never
+    /// runs. A program with several threads or processes may take other paths in every run, so it has no such values.
     pub fn values_at_lines_never_run(&self) -> Vec<ObservedValueId> {
         let mut found = Vec::new();
         let is_unreliable = |run: &Run| run.is_cut_short() || run.is_concurrent();
@@ -274,8 +284,8 @@ impl<'a> Recordings<'a> {
         found
     }
 
-    /// If the reference has an inner variable of the same name throughout the observation's line, the line that
-    /// declares it. The build has then lost that variable's scope.
+    /// If an inner variable of the same name hides this one throughout the line in the reference, returns the line that
+    /// declares the inner one. The build shows the outer one, so it has lost the inner one's scope.
     pub fn lost_namesake(&self, observation: &Observation) -> Option<u32> {
         let at_line = self.reference.scalars[observation.subject.id?.0].at_line(observation.line())?;
         let is_comparable = observation.is_at_plain_stop() && !self.reference.has_other_compiler;
@@ -283,8 +293,9 @@ impl<'a> Recordings<'a> {
     }
 }
 
-/// Whether the further runs of the build bear the value out. The reference's values are steady, so junk may vary, but
-/// only as an address or a stack canary does: by much, and never back to a value that it had.
+/// Whether the further runs of the build confirm the value. They do if they all show it again. They also do if it
+/// changes as junk from an address or a stack canary would: by a large amount, and never back to an earlier value.
+/// Any other change suggests that the program itself computes a different value in each run.
 fn is_reproducible(observed: &ObservedValue) -> bool {
     let Some(reruns) = &observed.reruns else { return true };
     let is_steady = |shown: &[Option<u128>]| shown.iter().all(|&value| value == Some(observed.value));

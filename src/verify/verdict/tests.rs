@@ -86,7 +86,7 @@ impl Fixture {
 }
 
 type Change = fn(&mut Fixture);
-const OTHER_OUTPUT: OutputDigest = OutputDigest { bytes: 1, checksum: 1, of_lines: 1, of_words: 1 };
+const OTHER_OUTPUT: OutputDigest = OutputDigest { bytes: 1, checksum: 1, of_lines: 1, of_lines_without_digits: 1 };
 
 /// Each thing that keeps a missing value from being a finding, with the reason that is then given.
 const CHANGES: [(Change, NotJudgedReason); 17] = [
@@ -160,7 +160,7 @@ fn a_value_that_moves_with_the_layout_is_junk_only_if_it_moves_as_far_as_an_addr
 fn a_timeout_spares_what_the_reference_got_past() {
     for (io_calls, expected) in [(4, Verdict::NotJudged(NotJudgedReason::CutShort)), (5, Verdict::Wrong)] {
         let mut recordings = Fixture::showing(&[9], 10);
-        recordings.observed().progress = 4;
+        recordings.observed().io_calls = 4;
         recordings.reference.run.exit = Exit::TimedOut;
         recordings.reference.run.threads[0].io_calls = io_calls;
         assert_eq!(recordings.verdict(), Some(expected));

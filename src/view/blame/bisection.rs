@@ -36,8 +36,8 @@ fn headline(blame: &Blame, bisection: &Bisection) -> Line {
         Verdict::Undecided => Line::new(format!("One of {} passes", fall.passes.len())),
         _ => Line::default().name(fall.name()),
     };
-    let (line, before, after) =
-        (blame.named_after(blamed.text(" loses ")), &fall.before.measurement, &fall.after.measurement);
+    let line = blame.named_after(blamed.text(" loses "));
+    let (before, after) = (&fall.before.measurement, &fall.after.measurement);
     if after.coverage.whole == 0 {
         return line.text(": no code is left in its scope");
     }
@@ -54,6 +54,13 @@ fn headline(blame: &Blame, bisection: &Bisection) -> Line {
 impl Bisection {
     /// What a reader must know before trusting the name of the pass.
     fn caveats(&self, blame: &Blame, fall: &Fall) -> Vec<Line> {
+        let mut lines = self.caveats_of_method(blame, fall);
+        lines.extend(self.caveats_of_figures(fall));
+        lines
+    }
+
+    /// The ways in which bisection itself may have misled.
+    fn caveats_of_method(&self, blame: &Blame, fall: &Fall) -> Vec<Line> {
         let mut lines = Vec::new();
         if let Some((first, needed)) = &fall.failing {
             let limits = format!("The compiler fails at limits {first} to {}, which skip ", needed.number - 1);
@@ -92,6 +99,12 @@ impl Bisection {
                 lead.number
             )));
         }
+        lines
+    }
+
+    /// What else has changed the variable's coverage, at this pass or at others.
+    fn caveats_of_figures(&self, fall: &Fall) -> Vec<Line> {
+        let mut lines = Vec::new();
         let (before, after) = (fall.before.measurement.code, fall.after.measurement.code);
         if after.functions + after.inlined_instances == 0 {
             lines.push(Line::new("After it the function has no code of its own: it was inlined away or removed."));
@@ -245,8 +258,8 @@ pub fn document(blame: &Blame, bisection: &Bisection, limit: RowLimit) -> Docume
         bisection.describe(blame, culprit, limit, &mut document);
         return document;
     }
-    let is_mirs_doing = matches!(&bisection.without_mir, Some(Ok(trial)) if trial.brings_back);
-    if blame.verdict() == Verdict::Unskippable && !is_mirs_doing {
+    let is_lost_in_mir = matches!(&bisection.without_mir, Some(Ok(trial)) if trial.brings_back);
+    if blame.verdict() == Verdict::Unskippable && !is_lost_in_mir {
         document.push(Line::new(
             "What it lacks is missing from the start. The cause is in the front end, or in a pass that this command \
              cannot skip, such as instruction selection or register allocation.",

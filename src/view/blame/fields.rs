@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::blame::fall::BackEndCheck;
-use crate::blame::llvm::Bisection;
+use crate::blame::llvm::{Bisection, Culprit};
 use crate::blame::{Blame, Investigation, Verdict, flag_search};
 use crate::model::paths;
 use crate::report::Fields;
@@ -43,7 +43,7 @@ impl Blame {
             ("lines_lost", json!(sides.map(|[before, after]| before.lines_lost_in(after)).unwrap_or_default())),
             ("commands", json!(self.commands().map(|[before, after]| json!({"before": before, "after": after})))),
         ];
-        match &self.finding {
+        match &self.investigation {
             Investigation::Passes(bisection) => fields.extend(of_bisection(bisection)),
             Investigation::Flags(_) => fields.push(("flag", json!(self.pass().map(flag_search::off)))),
         }
@@ -53,7 +53,10 @@ impl Blame {
 
 fn of_bisection(bisection: &Bisection) -> Fields {
     let (fall, death) = (bisection.blamed(), bisection.death());
-    let change = bisection.culprit.as_ref().and_then(|culprit| culprit.change.as_ref()?.as_ref().ok());
+    let change = match &bisection.culprit {
+        Some(Culprit { change: Some(Ok(change)), .. }) => Some(change),
+        _ => None,
+    };
     let without_mir = bisection.without_mir.as_ref().and_then(|trial| trial.as_ref().ok());
     vec![
         ("pass_number", json!(fall.and_then(|fall| Some(fall.sole_pass()?.number)))),

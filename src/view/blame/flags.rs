@@ -45,7 +45,10 @@ pub fn document(blame: &Blame, trial: &FlagTrial, limit: RowLimit) -> Document {
         let mut table = Table::new(["flag", "coverage", "lines regained", "brings it back"]);
         let (shown, rest) = limit.split(&trial.helpful_flags);
         for flag in shown {
-            table.row([Cell::name(off(&flag.name))].into_iter().chain(row(trial, flag).split_off(1)));
+            // The table spells the flag as the user would type it.
+            let mut cells = row(trial, flag);
+            cells[0] = Cell::name(off(&flag.name));
+            table.row(cells);
         }
         if !rest.is_empty() {
             table.row([Cell::text(format!("({} more)", rest.len()))]);

@@ -12,7 +12,13 @@ use crate::report::{Block, Brief, Cell, Document, Fields, Invocation, Line, Reco
 type PassAndOpcode = (String, Option<String>);
 
 fn sum<'a>(parts: impl IntoIterator<Item = &'a FateCounts>) -> FateCounts {
-    parts.into_iter().fold(FateCounts::default(), |sum, part| std::array::from_fn(|fate| sum[fate] + part[fate]))
+    let mut sum = FateCounts::default();
+    for part in parts {
+        for (total, count) in sum.iter_mut().zip(part) {
+            *total += count;
+        }
+    }
+    sum
 }
 
 /// The most kills first.

@@ -8,7 +8,7 @@ use super::left_out;
 use super::reproducer::Saved;
 use crate::blame::fall::BackEndCheck;
 use crate::blame::switches::{SwitchEffect, SwitchTrial};
-use crate::blame::top::{Case, Lines, PassGroup, Top};
+use crate::blame::top::{Case, CountedLines, PassGroup, Top};
 use crate::blame::{Blame, Investigation, Verdict, flag_search};
 use crate::error::Result;
 use crate::report::text::{counted, grouped};
@@ -25,7 +25,7 @@ pub struct TopReport {
 
 fn cause(group: &PassGroup<'_>) -> Cell {
     let blame = &group.cases[0].blame;
-    match (group.pass, &blame.finding, blame.verdict()) {
+    match (group.pass, &blame.investigation, blame.verdict()) {
         (Some(pass), Investigation::Passes(_), _) => Cell::name(pass),
         (Some(flag), Investigation::Flags(_), _) => Cell::name(flag_search::off(flag)),
         (None, _, Verdict::NoDrop) => Cell::text("(no loss found)"),
@@ -79,7 +79,7 @@ fn helpful_switches_of_group(group: &PassGroup<'_>) -> Cell {
 
 impl TopReport {
     fn noun(&self) -> &'static str {
-        if self.top.lines == Lines::Live { "live line" } else { "line" }
+        if self.top.lines == CountedLines::Live { "live line" } else { "line" }
     }
 
     fn headline(&self, groups: &[PassGroup<'_>]) -> Line {
@@ -147,7 +147,8 @@ impl TopReport {
             }
         }
         let row_count: usize = groups.iter().map(|group| group.cases.len()).sum();
-        if let rest @ 1.. = row_count.saturating_sub(limit.rows()) {
+        let rest = row_count.saturating_sub(limit.rows());
+        if rest > 0 {
             table.row([Cell::text(format!("({})", counted(rest as u64, "other")))]);
         }
         table.without_empty_columns()
@@ -155,8 +156,8 @@ impl TopReport {
 
     fn legend(&self) -> Line {
         let counted = match self.top.lines {
-            Lines::Live => "the lines where a variable is missing while the program still uses its value",
-            Lines::Any => {
+            CountedLines::Live => "the lines where a variable is missing while the program still uses its value",
+            CountedLines::Any => {
                 "all lines where a variable is missing, since it is not known at which of them its value is used"
             }
         };
@@ -167,6 +168,7 @@ impl TopReport {
         ))
     }
 
+    /// A line for each switch that was tried, with how many variables it brings back.
     fn switches(&self) -> Vec<Line> {
         let trials = || self.top.cases.iter().flat_map(|case| &case.switches);
         let distinct: BTreeSet<_> = trials().map(|trial| (trial.name, &trial.arguments)).collect();
@@ -226,13 +228,15 @@ impl TopReport {
 
     fn row(&self, index: usize, case: &Case) -> Fields {
         let trial = |trial: &SwitchTrial| {
-            let measured = trial.measurement.as_ref();
+            // What is not measured is null.
+            let is_measured = trial.measurement.is_some();
+            let if_measured = |value: Value| if is_measured { value } else { Value::Null };
             json!({
                 "name": trial.name,
                 "arguments": trial.arguments,
-                "brings_back": measured.map(|_| trial.effect == SwitchEffect::BringsBack),
-                "lines_regained": measured.map(|_| trial.lines_regained),
-                "coverage_percent": measured.map(|measurement| measurement.cell()),
+                "brings_back": if_measured(json!(trial.effect == SwitchEffect::BringsBack)),
+                "lines_regained": if_measured(json!(trial.lines_regained)),
+                "coverage_percent": trial.measurement.as_ref().map(|measurement| measurement.cell()),
             })
         };
         let mut fields = case.blame.fields();
@@ -251,17 +255,14 @@ impl Report for TopReport {
     fn document(&self, limit: RowLimit) -> Document {
         let (groups, mut document) = (self.top.groups(), Document::default());
         document.push(Block::Headline(self.headline(&groups)));
-        let caveats = self.caveats(limit);
-        if !caveats.is_empty() {
-            document.push(Block::Bullets(caveats));
-        }
+        document.push_bullets(self.caveats(limit));
         if !groups.is_empty() {
             document.push(self.by_pass(&groups, limit));
             document.push(self.by_variable(&groups, limit));
             document.push(self.legend());
         }
-        let lists = [self.switches(), self.reproducer_lines()];
-        document.blocks.extend(lists.into_iter().filter(|list| !list.is_empty()).map(Block::Bullets));
+        document.push_bullets(self.switches());
+        document.push_bullets(self.reproducer_lines());
         let (all, ranking) = (grouped(self.compiles), grouped(self.top.ranking_compiles));
         document.push(Line::new(format!(
             "Measured in {all} compiles, of which {ranking} chose the variables. For the whole report on one of them, \
@@ -280,7 +281,7 @@ impl Report for TopReport {
             document.push(self.by_pass(&groups, limit.or(PASSES_SHOWN)));
             let variables = self.by_variable(&groups, limit.or(VARIABLES_SHOWN));
             document.push(variables.without_columns(&["At stake", "In machine", "Dies in", "Brought back by"]));
-            if self.top.lines == Lines::Live {
+            if self.top.lines == CountedLines::Live {
                 document.push(Line::new("A live line is one at which the program still uses the variable's value."));
             }
         }
@@ -360,7 +361,7 @@ impl Report for TopReport {
             })
         };
         vec![
-            ("lines_counted", json!(if self.top.lines == Lines::Live { "live" } else { "all" })),
+            ("lines_counted", json!(if self.top.lines == CountedLines::Live { "live" } else { "all" })),
             ("groups", self.top.groups().iter().map(group).collect()),
             ("left_out", left_out::json(&self.top.skipped)),
             ("compiles", json!(self.compiles)),

@@ -19,7 +19,7 @@ pub struct VariableReport {
 impl Report for VariableReport {
     fn document(&self, limit: RowLimit) -> Document {
         let blame = &self.blame;
-        let (mut document, advice) = match &blame.finding {
+        let (mut document, advice) = match &blame.investigation {
             Investigation::Passes(found) => (
                 bisection::document(blame, found, limit),
                 " A brief fall elsewhere could be missed; --thorough tries every pass on the function.",
@@ -47,7 +47,7 @@ impl Report for VariableReport {
     }
 
     fn records(&self) -> Records<'_> {
-        match &self.blame.finding {
+        match &self.blame.investigation {
             Investigation::Passes(found) => bisection::records(found),
             Investigation::Flags(trial) => flags::records(trial),
         }

@@ -25,6 +25,7 @@ impl Blame {
         self.subject.named_after(line).text(place.unwrap_or_default())
     }
 
+    /// Says where the variable is declared, and by which compiler it was compiled.
     pub(super) fn setting(&self) -> Line {
         let subject = &self.subject;
         let line =
@@ -64,6 +65,7 @@ impl Measurement {
     }
 }
 
+/// Such as "It is lost at 4 lines: 7-9, 12."
 pub fn lines_lost(before: &Measurement, after: &Measurement, limit: RowLimit) -> Line {
     let lines = before.lines_lost_in(after);
     let run = |run: &[u32]| match run {
@@ -86,7 +88,9 @@ pub fn listing(lines: &[String], limit: RowLimit) -> Block {
 /// Shows the line at `focus`, and mostly those before it, which is where its cause lies.
 pub fn listing_around(lines: &[String], focus: usize, limit: RowLimit) -> Block {
     let room = limit.rows().saturating_mul(DIFF_LINES_PER_ROW);
-    let start = lines.len().min(focus + 1 + DIFF_LINES_PER_ROW.min(room / 2)).saturating_sub(room);
+    let lines_after_focus = DIFF_LINES_PER_ROW.min(room / 2);
+    let end = lines.len().min(focus + 1 + lines_after_focus);
+    let start = end.saturating_sub(room);
     let (shown, rest) = RowLimit::Rows(room).split(&lines[start..]);
     let left_out = |count: usize, noun| format!("({}; -n 0 shows all)", counted(count as u64, noun));
     let mut text = Vec::new();

@@ -8,13 +8,13 @@ use super::left_out;
 use super::reproducer::{Saved, quoted_ir};
 use super::wording::{listing, reproduction};
 use crate::blame::wrong::reproduce::WrongValueReproducer;
-use crate::blame::wrong::{Bug, Case, Origin, SwitchOutcome, WrongValues};
+use crate::blame::wrong::{Bug, Case, Diagnosis, SwitchOutcome, WrongValues};
 use crate::error::Result;
 use crate::report::text::{counted, grouped};
 use crate::report::{
     Block, Brief, Cell, Columns, Document, Fields, Invocation, Line, NextStep, Records, Report, RowLimit, Table,
 };
-use crate::verify::{SavedFinding, Sighting};
+use crate::verify::{SavedFinding, ShownValue};
 use crate::view::verify::held_values;
 
 /// How many of a bug's other variables are named, unless the user asks for a number of rows.
@@ -29,27 +29,29 @@ pub struct WrongValuesReport {
 
 fn cause(case: &Case) -> Line {
     let shape = case.shape().map_or("", |shape| shape.in_words());
-    match &case.origin {
-        Origin::Audit(cause) => Line::new(cause.meaning()),
-        Origin::Pass(found) if case.origin.is_indirect() => {
+    match &case.diagnosis {
+        Diagnosis::Audit(cause) => Line::new(cause.meaning()),
+        Diagnosis::Pass(found) if case.diagnosis.is_indirect() => {
             Line::default().name(&found.pass.name).text(format!(" or a later step that it sets off, in {shape}"))
         }
-        Origin::Pass(found) => Line::default().name(&found.pass.name).text(format!(", in {shape}")),
-        Origin::Flag(found) => Line::new("mended by ").name(&found.flag).text(format!(", in {shape}")),
-        Origin::CodeGenerator => Line::new(format!("a step of the code generator that always runs, in {shape}")),
-        Origin::SeveralFlags => Line::new("(mended only by several flags together)"),
-        Origin::Unskippable => Line::new("(wrong with every optional pass off)"),
-        Origin::Undecided => Line::new("(undecided: the compiler or the program fails near the answer)"),
-        Origin::NotReproduced => Line::new("(not wrong in the program that this command builds)"),
+        Diagnosis::Pass(found) => Line::default().name(&found.pass.name).text(format!(", in {shape}")),
+        Diagnosis::Flag(found) => Line::new("mended by ").name(&found.flag).text(format!(", in {shape}")),
+        Diagnosis::CodeGenerator => Line::new(format!("a step of the code generator that always runs, in {shape}")),
+        Diagnosis::SeveralFlags => Line::new("(mended only by several flags together)"),
+        Diagnosis::Unskippable => Line::new("(wrong with every optional pass off)"),
+        Diagnosis::Undecided => Line::new("(undecided: the compiler or the program fails near the answer)"),
+        Diagnosis::NotReproduced => Line::new("(not wrong in the program that this command builds)"),
     }
 }
 
+/// Appends "`v` in `f`".
 fn named(line: Line, finding: &SavedFinding) -> Line {
     line.name(finding.name()).text(" in ").name(&finding.function)
 }
 
-fn seen(label: &str, sighting: Option<&Sighting>) -> Line {
-    let Some(Sighting { verdict, shown, location, .. }) = sighting else {
+/// Such as "Before the pass, rdi gives 3, which is right."
+fn seen(label: &str, shown_value: Option<&ShownValue>) -> Line {
+    let Some(ShownValue { verdict, shown, location, .. }) = shown_value else {
         return Line::new(format!("{label}, a debugger shows no value there."));
     };
     let line = Line::new(format!("{label}, ")).name(location).text(" gives ").name(shown);
@@ -58,25 +60,26 @@ fn seen(label: &str, sighting: Option<&Sighting>) -> Line {
 
 /// What a debugger shows without the pass or flag at fault, and with it. The second is None for a flag, since that is
 /// the finding itself.
-fn sides(case: &Case) -> [Option<&Sighting>; 2] {
-    match &case.origin {
-        Origin::Pass(found) => found.sides.each_ref().map(|side| side.sighting.as_ref()),
-        Origin::Flag(found) => [found.without.as_ref(), None],
+fn sides(case: &Case) -> [Option<&ShownValue>; 2] {
+    match &case.diagnosis {
+        Diagnosis::Pass(found) => found.sides.each_ref().map(|side| side.shown_value.as_ref()),
+        Diagnosis::Flag(found) => [found.without.as_ref(), None],
         _ => [None, None],
     }
 }
 
 fn commands(case: &Case) -> Option<&[String; 2]> {
-    match &case.origin {
-        Origin::Pass(found) => Some(&found.commands),
-        Origin::Flag(found) => Some(&found.commands),
+    match &case.diagnosis {
+        Diagnosis::Pass(found) => Some(&found.commands),
+        Diagnosis::Flag(found) => Some(&found.commands),
         _ => None,
     }
 }
 
 fn ir_diff(case: &Case) -> Option<&[String]> {
-    let Origin::Pass(found) = &case.origin else { return None };
-    Some(&found.change.as_ref()?.lines[..]).filter(|lines| !lines.is_empty())
+    let Diagnosis::Pass(found) = &case.diagnosis else { return None };
+    let lines = &found.change.as_ref()?.lines;
+    if lines.is_empty() { None } else { Some(lines) }
 }
 
 fn outcome_name(outcome: SwitchOutcome) -> &'static str {
@@ -89,7 +92,7 @@ fn outcome_name(outcome: SwitchOutcome) -> &'static str {
     }
 }
 
-/// None if no switch was tried.
+/// Says what each debug-info switch does for these variables. None if no switch was tried.
 fn switches(cases: &[Case]) -> Option<Line> {
     let mut counts: BTreeMap<&str, BTreeMap<SwitchOutcome, u64>> = BTreeMap::new();
     for &(name, outcome) in cases.iter().flat_map(|case| &case.switches) {
@@ -99,7 +102,8 @@ fn switches(cases: &[Case]) -> Option<Line> {
         let parts: Vec<String> = outcomes.iter().map(|(&it, count)| format!("{count} {}", outcome_name(it))).collect();
         format!("With {name}: {}.", parts.join(", "))
     };
-    if counts.is_empty() { None } else { Some(Line::new(Vec::from_iter(counts.iter().map(describe)).join(" "))) }
+    let sentences: Vec<String> = counts.iter().map(describe).collect();
+    if sentences.is_empty() { None } else { Some(Line::new(sentences.join(" "))) }
 }
 
 /// What was found for one variable, in sentences.
@@ -110,9 +114,9 @@ fn story(case: &Case) -> Vec<Line> {
     let held = held_values(&finding.expected, finding.has_more_expected, " and more");
     let mut lines = vec![line.text(", and it holds ").name(held).text(".")];
     let [before, after] = sides(case);
-    match &case.origin {
-        Origin::Pass(_) => lines.extend([seen("Before the pass", before), seen("After it", after)]),
-        Origin::Flag(_) => lines.push(seen("With that flag", before)),
+    match &case.diagnosis {
+        Diagnosis::Pass(_) => lines.extend([seen("Before the pass", before), seen("After it", after)]),
+        Diagnosis::Flag(_) => lines.push(seen("With that flag", before)),
         _ => {}
     }
     lines
@@ -121,8 +125,8 @@ fn story(case: &Case) -> Vec<Line> {
 impl WrongValuesReport {
     fn headline(&self) -> Line {
         let all = self.found.cases().count() as u64;
-        let explained = self.found.cases().filter(|case| case.origin.is_known()).count() as u64;
-        let causes = self.found.bugs.iter().filter(|bug| bug.cases[0].origin.is_known()).count() as u64;
+        let explained = self.found.cases().filter(|case| case.diagnosis.is_known()).count() as u64;
+        let causes = self.found.bugs.iter().filter(|bug| bug.cases[0].diagnosis.is_known()).count() as u64;
         let variables = counted(all, "wrong variable");
         Line::new(match explained {
             0 if all == 0 => "The result has no wrong value that is new and not accepted".to_owned(),
@@ -171,9 +175,9 @@ impl WrongValuesReport {
         let optional = |text: Option<&str>| text.map_or(Cell::Empty, Cell::name);
         let mut columns = Columns::<(usize, &Case)>::new();
         columns.field("group", |&(index, _)| Cell::Count(index as u64 + 1));
-        columns.field("verdict", |(_, case)| Cell::text(case.origin.key()));
-        columns.field("pass", move |(_, case)| optional(case.origin.pass()));
-        columns.field("cause", move |(_, case)| optional(case.origin.audit_cause().map(|cause| cause.name())));
+        columns.field("verdict", |(_, case)| Cell::text(case.diagnosis.key()));
+        columns.field("pass", move |(_, case)| optional(case.diagnosis.pass()));
+        columns.field("cause", move |(_, case)| optional(case.diagnosis.audit_cause().map(|cause| cause.name())));
         columns.field("shape", move |(_, case)| optional(json!(case.shape()).as_str()));
         columns.field("function", |(_, case)| Cell::name(&case.finding.function));
         columns.field("variable", |(_, case)| Cell::name(&case.finding.variable));
@@ -222,7 +226,7 @@ impl Report for WrongValuesReport {
         document.push_bullets(story(worst));
         document.push_bullets(limit.split(&self.reproducers).0.iter().map(Saved::in_words).collect());
         let mut steps = vec![NextStep { purpose: "To see it in gdb", command: worst.finding.command.clone() }];
-        if self.reproducers.is_empty() && matches!(worst.origin, Origin::Pass(_)) {
+        if self.reproducers.is_empty() && matches!(worst.diagnosis, Diagnosis::Pass(_)) {
             steps.push(invocation.again("To make a reproducer for each cause", &["--reduce", "bugs"]));
         }
         Brief::new(document, steps)
@@ -232,7 +236,7 @@ impl Report for WrongValuesReport {
         let as_json = |value: Value| Cell::Json(value.into());
         let side = move |case: &Case, index: usize| {
             let describe =
-                |it: &Sighting| json!({"verdict": it.verdict.name(), "shown": it.shown, "location": it.location});
+                |it: &ShownValue| json!({"verdict": it.verdict.name(), "shown": it.shown, "location": it.location});
             as_json(json!(sides(case)[index].map(describe)))
         };
         let mut columns = self.columns();
@@ -259,11 +263,11 @@ impl Report for WrongValuesReport {
         let group = |(index, bug): (usize, &Bug)| {
             let first = &bug.cases[0];
             json!({
-                "verdict": first.origin.key(),
-                "pass": first.origin.pass(),
-                "cause": first.origin.audit_cause(),
+                "verdict": first.diagnosis.key(),
+                "pass": first.diagnosis.pass(),
+                "cause": first.diagnosis.audit_cause(),
                 "shape": first.shape(),
-                "indirect": first.origin.is_indirect(),
+                "indirect": first.diagnosis.is_indirect(),
                 "variables": bug.cases.len(),
                 "reproducer": self.reproducers.get(index).map(Saved::json),
             })

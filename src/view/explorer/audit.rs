@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::build::{counts_of, with_variables};
-use super::figures::{Figure, Measured, Unit, figures, headings};
+use super::figures::{Figure, FigureColumn, Unit, figures, headings};
 use super::lists::{Entry, Label, List};
 use super::{Contents, Item, Kind, worst_first};
 use crate::input::Sources;
@@ -16,18 +16,19 @@ use crate::view::audit::{amount, line_in_listing, target_of, variable_of};
 use crate::view::listing::{Column, Listing, Remark};
 use crate::view::marker::Marker;
 
-/// For findings that read alike. The list of their cause has each address.
+/// How many addresses a remark names when it stands for several findings. The list for their cause has them all.
 const ADDRESSES_NAMED: usize = 4;
 
 pub fn of_audit(build: &Build, root: &Root, has_code: bool, sources: &Sources) -> Explorer {
-    const COLUMNS: [Measured<Ledgers>; 6] = [
-        Measured("Bytes in scope", Unit::Count, |it| Figure::Count(it.usable.scope)),
-        Measured("Taken off", Unit::Count, |it| Figure::Count(it.usable.all_taken_off())),
-        Measured("Claimed", Unit::Percent, |it| Figure::share(it.usable.claimed_share())),
-        Measured("Usable", Unit::Percent, |it| Figure::share(it.usable.usable_share())),
-        Measured("Backtrace", Unit::Percent, |it| Figure::share(it.backtrace.usable_share())),
-        Measured("Taken off at calls", Unit::Count, |it| Figure::Count(it.backtrace.all_taken_off())),
+    const COLUMNS: [FigureColumn<Ledgers>; 6] = [
+        FigureColumn("Bytes in scope", Unit::Count, |it| Figure::Count(it.usable.scope)),
+        FigureColumn("Taken off", Unit::Count, |it| Figure::Count(it.usable.all_taken_off())),
+        FigureColumn("Claimed", Unit::Percent, |it| Figure::share(it.usable.claimed_share())),
+        FigureColumn("Usable", Unit::Percent, |it| Figure::share(it.usable.usable_share())),
+        FigureColumn("Backtrace", Unit::Percent, |it| Figure::share(it.backtrace.usable_share())),
+        FigureColumn("Taken off at calls", Unit::Count, |it| Figure::Count(it.backtrace.all_taken_off())),
     ];
+    // The last two are about calls, which are known only from the code.
     let columns = if has_code { &COLUMNS } else { &COLUMNS[..4] };
     let items = with_variables(build).map(|function| {
         let ledgers = counts_of(function).ledgers();
@@ -40,13 +41,13 @@ pub fn of_audit(build: &Build, root: &Root, has_code: bool, sources: &Sources) -
     Contents { lists, ..Contents::new(Kind::Audit, build, headings, items, figures_of) }.explorer(sources)
 }
 
-/// Its columns add up to the cause's row in the summary.
+/// The list of one cause's findings. Its columns add up to that cause's row in the summary.
 fn findings_of<'a>(cause: Cause, build: &'a Build, root: &'a Root, has_code: bool) -> List<'a> {
-    const COLUMNS: [Measured<Finding>; 2] = [
-        Measured("Bytes", Unit::Count, |it| Figure::Count(it.bytes_taken_off())),
-        Measured("At calls", Unit::Count, |it| Figure::Count(it.calls)),
+    const COLUMNS: [FigureColumn<Finding>; 2] = [
+        FigureColumn("Bytes", Unit::Count, |it| Figure::Count(it.bytes_taken_off())),
+        FigureColumn("At calls", Unit::Count, |it| Figure::Count(it.calls)),
     ];
-    let columns: &[Measured<Finding>] = if has_code { &COLUMNS } else { &COLUMNS[..1] };
+    let columns: &[FigureColumn<Finding>] = if has_code { &COLUMNS } else { &COLUMNS[..1] };
     let mut findings = Vec::new();
     for function in &build.functions {
         findings.extend(function.findings.iter().filter(|it| it.cause == cause).map(|finding| (function, finding)));
@@ -66,7 +67,8 @@ fn findings_of<'a>(cause: Cause, build: &'a Build, root: &'a Root, has_code: boo
     List::new(label, findings, move |(_, finding)| figures(columns, finding), entry)
 }
 
-/// Each line tells of all the findings that start in it, the largest first. Those that read alike share a remark.
+/// The function's listing, with a remark for each finding at the line where it starts, the largest first. Findings that
+/// would read the same share one remark.
 fn audited<'a>(function: &'a SourceFunction, root: &Root) -> Listing<'a> {
     let mut alike: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in &function.findings {
@@ -88,7 +90,7 @@ fn audited<'a>(function: &'a SourceFunction, root: &Root) -> Listing<'a> {
         listing.columns[position].flag(line, Marker::Junk);
         listing.columns[position].remarks.push(Remark::new(line, place + &in_words(&same)));
     }
-    // A finding can run on into later lines.
+    // A finding can run on into later lines. Those have its cause but no remark yet, so they get a short one.
     for (position, column) in listing.columns.iter_mut().enumerate() {
         for &(line, mark) in &column.marks {
             if let Some(cause) = mark.cause

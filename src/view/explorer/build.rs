@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::figures::{Figure, Heading, Measured, Unit, figures, headings};
+use super::figures::{Figure, FigureColumn, Heading, Unit, figures, headings};
 use super::lists::{Entry, Label, List};
 use super::{Contents, Item, Kind, worst_first};
 use crate::input::Sources;
@@ -14,7 +14,9 @@ use crate::view::metrics::Metric;
 
 pub(super) fn counts_of(function: &SourceFunction) -> Counts {
     let mut counts = Counts::default();
-    function.variables.iter().for_each(|variable| counts += &variable.counts());
+    for variable in &function.variables {
+        counts += &variable.counts();
+    }
     counts
 }
 
@@ -42,9 +44,10 @@ pub fn of_build(build: &Build, root: &Root, sources: &Sources) -> Explorer {
     Contents { lists, ..Contents::new(Kind::Build, build, headings, items, figures_of) }.explorer(sources)
 }
 
+/// The list of the variables that have code in their scope, and no location anywhere in it.
 fn never_available<'a>(build: &'a Build, root: &'a Root) -> List<'a> {
-    const COLUMNS: [Measured<Counts>; 1] =
-        [Measured("Bytes in scope", Unit::Count, |it| Figure::Count(it.scope_bytes))];
+    const COLUMNS: [FigureColumn<Counts>; 1] =
+        [FigureColumn("Bytes in scope", Unit::Count, |it| Figure::Count(it.scope_bytes))];
     let is_never_available = |variable: &&SourceVariable| {
         let counts = variable.counts();
         counts.scope_bytes > 0 && counts.covered_bytes() == 0

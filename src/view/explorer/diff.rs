@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::figures::{Figure, Measured, Unit, figures, headings};
+use super::figures::{Figure, FigureColumn, Unit, figures, headings};
 use super::lists::{Entry, Label, List};
 use super::{Contents, Item, Kind, worst_first};
 use crate::diff::{Change, Diff, Score, Status};
@@ -37,8 +37,8 @@ impl Default for DiffOptions {
 #[derive(Default)]
 struct Outcome {
     score: Score,
-    /// Set if the row is about one variable. It then shows that variable's own coverage in each build, as every other
-    /// table does. Its score has the new share in whole bytes of the old scope, which can be points away.
+    /// If the row is about one variable, its own coverage in each build, which every other table shows too. The score
+    /// is not exact enough for that: it rounds the new coverage to whole bytes of the old scope.
     own_percent: Both<f64>,
 }
 
@@ -66,17 +66,17 @@ impl Outcome {
     }
 }
 
-fn columns(has_needs: bool) -> Vec<Measured<Outcome>> {
-    let mut columns: Vec<Measured<Outcome>> = vec![
-        Measured("Old", Unit::Percent, |it| Figure::share(it.score.old_coverage()).shown_as(it.own_percent[OLD])),
-        Measured("New", Unit::Percent, |it| Figure::share(it.score.new_coverage()).shown_as(it.own_percent[NEW])),
-        Measured("Change", Unit::Points, Outcome::change),
-        Measured("Live lines lost", Unit::Count, |it| Figure::of(&live_lines_lost(&it.score, true))),
-        Measured("Lines lost", Unit::Count, |it| Figure::Count(it.score.statements.lost.into())),
-        Measured("Lines gained", Unit::Count, |it| Figure::Count(it.score.statements.gained.into())),
-        Measured("Variables lost", Unit::Count, |it| Figure::Count(it.score.lost)),
+fn columns(has_needs: bool) -> Vec<FigureColumn<Outcome>> {
+    let mut columns: Vec<FigureColumn<Outcome>> = vec![
+        FigureColumn("Old", Unit::Percent, |it| Figure::share(it.score.old_coverage()).shown_as(it.own_percent[OLD])),
+        FigureColumn("New", Unit::Percent, |it| Figure::share(it.score.new_coverage()).shown_as(it.own_percent[NEW])),
+        FigureColumn("Change", Unit::Points, Outcome::change),
+        FigureColumn("Live lines lost", Unit::Count, |it| Figure::of(&live_lines_lost(&it.score, true))),
+        FigureColumn("Lines lost", Unit::Count, |it| Figure::Count(it.score.statements.lost.into())),
+        FigureColumn("Lines gained", Unit::Count, |it| Figure::Count(it.score.statements.gained.into())),
+        FigureColumn("Variables lost", Unit::Count, |it| Figure::Count(it.score.lost)),
     ];
-    columns.retain(|column| has_needs || column.0 != "Live lines lost");
+    columns.retain(|column| has_needs || column.title() != "Live lines lost");
     columns
 }
 
@@ -91,13 +91,14 @@ fn ranking(by_gains: bool, has_needs: bool) -> [&'static str; 2] {
     }
 }
 
-/// The less, the nearer the top.
+/// The key by which rows are sorted. The least comes first.
 fn rank(score: &Score, by_gains: bool) -> impl Ord + use<> {
     let gained = if by_gains { score.statements.gained } else { 0 };
     (Reverse((gained, score.live.lost, score.statements.lost)), score.net_gain())
 }
 
-/// A function with its variables. One that moved joins the function that has it now.
+/// A function with the changes to its variables. A variable that has moved is listed under the function that has it
+/// now.
 struct ChangedFunction<'c, 'a> {
     function: &'a SourceFunction,
     root: &'a Root,
@@ -169,7 +170,7 @@ fn lists<'a>(diff: &'a Diff<'a>) -> Vec<List<'a>> {
     ]
 }
 
-/// The judged variables that have one of these statuses.
+/// The list of the judged variables that have one of these statuses. `name` is its name in links.
 fn list<'a>(diff: &'a Diff<'a>, (name, title): (&'static str, &str), statuses: &[Status]) -> List<'a> {
     let (by_gains, has_needs) = (statuses == Status::GAINS, diff.total.has_needs());
     let mut members = Vec::new();
@@ -183,7 +184,12 @@ fn list<'a>(diff: &'a Diff<'a>, (name, title): (&'static str, &str), statuses: &
 
     let mut columns = columns(has_needs);
     let is_compared = !matches!(statuses, [Status::Removed | Status::Added]);
-    columns.retain(|column| is_compared && column.0 != "Variables lost");
+    if is_compared {
+        columns.retain(|column| column.title() != "Variables lost");
+    } else {
+        // A variable that only one build has cannot be compared, so it has no figures.
+        columns.clear();
+    }
     let label = Label {
         name,
         title: title.into(),

@@ -13,10 +13,10 @@ use crate::view::listing::{Column, Listing, Mark, NEW, Remark};
 use crate::view::marker::Marker;
 
 const LONGEST_LINE: usize = 400;
-/// For each line. `explain` names all.
+/// How many functions are named at a line for holding copies that lack a variable. `explain` names them all.
 const MAX_HOLDERS: usize = 12;
 
-/// The functions that listings name as holding a copy, each once.
+/// The names of the functions into which copies are inlined. The page has each name once, and listings give its index.
 #[derive(Default)]
 pub struct Holders {
     pub names: Vec<String>,
@@ -25,11 +25,13 @@ pub struct Holders {
 
 impl Holders {
     fn index_of(&mut self, name: &str) -> usize {
-        self.indices.get(name).copied().unwrap_or_else(|| {
-            self.indices.insert(name.into(), self.names.len());
-            self.names.push(printable(name).into());
-            self.names.len() - 1
-        })
+        if let Some(&index) = self.indices.get(name) {
+            return index;
+        }
+        let index = self.names.len();
+        self.indices.insert(name.into(), index);
+        self.names.push(printable(name).into());
+        index
     }
 }
 
@@ -39,7 +41,8 @@ pub struct Encoder<'e> {
     pub figures_of: &'e dyn Fn(&Column<'_>) -> Vec<Figure>,
 }
 
-/// The marker's place in the alphabet, in upper case at a line that a diff counts as lost or gained.
+/// A mark as one letter: `a` for the first `Marker`, `b` for the second, and so on. It is in upper case at a line that
+/// a diff counts as lost or gained.
 fn letter(mark: Mark, side: usize) -> char {
     let first_letter = if mark.change.is_some() && side == NEW { b'A' } else { b'a' };
     char::from(first_letter + mark.marker(side) as u8)
@@ -58,9 +61,12 @@ fn source_line(text: &str) -> String {
 impl Encoder<'_> {
     pub fn encode(&self, holders: &mut Holders) -> String {
         let Excerpt { rows, own_rows, no_source } = self.excerpt;
-        let numbers: Vec<u32> = rows.iter().map(|row| row.0).collect();
-        let mut texts: Vec<String> = rows.iter().map(|row| source_line(row.1)).collect();
-        texts.truncate(texts.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1));
+        let numbers: Vec<u32> = rows.iter().map(|&(number, _)| number).collect();
+        let mut texts: Vec<String> = rows.iter().map(|&(_, text)| source_line(text)).collect();
+        // Empty lines at the end are left out. Without the source, that is all of them.
+        while texts.last().is_some_and(String::is_empty) {
+            texts.pop();
+        }
         let variables: Vec<Value> = self.listing.columns.iter().map(|column| self.variable(column, holders)).collect();
         let unreached: Vec<usize> = self.listing.unreached_lines.iter().map(|&line| self.row_of(line)).collect();
         let why_no_source = no_source.map_or("", why_numbers_alone);
@@ -68,27 +74,33 @@ impl Encoder<'_> {
     }
 
     fn row_of(&self, line: u32) -> usize {
-        self.excerpt.rows.partition_point(|row| row.0 < line)
+        self.excerpt.rows.partition_point(|&(number, _)| number < line)
     }
 
-    fn variable(&self, column: &Column<'_>, holders: &mut Holders) -> Value {
-        let first = column.marks.first().map_or(0, |mark| self.row_of(mark.0));
-        let end = column.marks.last().map_or(0, |mark| self.row_of(mark.0) + 1);
-        let sides = || self.listing.sides();
-        let rows = || self.excerpt.rows.iter().take(end).skip(first);
-        let letters: Vec<String> =
-            sides().map(|side| rows().map(|row| letter(column.at(row.0), side)).collect()).collect();
-        let coverage = |side: usize| column.sides[side].map(|it| Cell::Percent(it.counts().coverage()).display());
-
-        let mut copies: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    /// For the lines at which only some copies have the variable. Each entry has the rows that it is about, how many
+    /// copies have the variable there and of how many, and the functions that hold the others.
+    fn partly_missing(&self, column: &Column<'_>, holders: &mut Holders) -> Vec<Value> {
+        let mut rows_by_state: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for (line, mark) in column.marks.iter().filter(|(_, mark)| mark.marker(NEW) == Marker::InSomeCopies) {
             let lacking = column.lacking_at(*line).into_iter().take(MAX_HOLDERS);
             let lacking: Vec<_> = lacking.map(|(name, copies)| (holders.index_of(name), copies)).collect();
             let Some(share) = mark.copies else { continue };
-            copies.entry((share.part, share.whole, lacking)).or_default().push(self.row_of(*line));
+            rows_by_state.entry((share.part, share.whole, lacking)).or_default().push(self.row_of(*line));
         }
-        let copies: Vec<_> =
-            copies.into_iter().map(|((part, whole, lacking), rows)| (rows, part, whole, lacking)).collect();
+        rows_by_state.into_iter().map(|((part, whole, lacking), rows)| json!([rows, part, whole, lacking])).collect()
+    }
+
+    fn variable(&self, column: &Column<'_>, holders: &mut Holders) -> Value {
+        // The letters cover only the rows from the variable's first mark to its last.
+        let first = column.marks.first().map_or(0, |&(line, _)| self.row_of(line));
+        let end = column.marks.last().map_or(0, |&(line, _)| self.row_of(line) + 1);
+        let sides = || self.listing.sides();
+        let rows = || self.excerpt.rows.iter().take(end).skip(first);
+        let letters_of = |side| rows().map(|&(line, _)| letter(column.at(line), side)).collect::<String>();
+        let letters: Vec<String> = sides().map(letters_of).collect();
+        let coverage = |side: usize| column.sides[side].map(|it| Cell::Percent(it.counts().coverage()).display());
+
+        let copies = self.partly_missing(column, holders);
         let remark = |it: &Remark| json!([self.row_of(it.line), printable(&it.text), printable_lines(&it.command)]);
         let remarks: Vec<Value> = column.remarks.iter().map(remark).collect();
 

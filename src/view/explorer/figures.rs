@@ -12,7 +12,8 @@ pub enum Figure {
     Count(u64),
     /// A part and its whole.
     Share(i64, u64),
-    /// Adds up as that share, but until then is shown as this percentage.
+    /// A part, its whole, and a percentage. The row shows the percentage, but sums are made from the part and the
+    /// whole.
     ShownAs(i64, u64, f64),
 }
 
@@ -39,11 +40,13 @@ impl Figure {
         }
     }
 
+    /// The figure as it goes into a sum.
     fn addend(self) -> Self {
         if let Self::ShownAs(part, whole, _) = self { Self::Share(part, whole) } else { self }
     }
 
-    /// If one part was not measured, the sum is the other part. But it is never zero, which would claim too much.
+    /// If only one of the two counts was measured, the sum is that count. But if that is zero, the sum is not measured,
+    /// since a zero would claim that there is nothing.
     pub fn plus(self, other: Self) -> Self {
         match (self.addend(), other.addend()) {
             (Self::Count(a), Self::Count(b)) => Self::Count(a.saturating_add(b)),
@@ -59,9 +62,8 @@ impl Figure {
             (Self::Count(count), _) => Cell::Count(count),
             (Self::ShownAs(.., points), Unit::Points) => Cell::Points(Some(points)),
             (Self::ShownAs(.., percent), _) => Cell::Percent(Ratio::new((percent * 1e6).round() as u64, 100_000_000)),
-            (Self::Share(part, whole), Unit::Points) => {
-                Cell::Points((whole > 0).then(|| 100.0 * part as f64 / whole as f64))
-            }
+            (Self::Share(_, 0), Unit::Points) => Cell::Points(None),
+            (Self::Share(part, whole), Unit::Points) => Cell::Points(Some(100.0 * part as f64 / whole as f64)),
             (Self::Share(part, whole), _) => Cell::Percent(Ratio::new(part as u64, whole)),
         }
     }
@@ -82,20 +84,32 @@ pub struct Heading {
     pub unit: Unit,
     /// Whether the table starts out sorted by it, greatest first.
     pub ranks: bool,
+    /// Whether it orders the rows that are equal in the column that ranks.
     pub breaks_ties: bool,
 }
 
-/// A column whose figures are worked out from a `T`.
-pub struct Measured<T>(pub &'static str, pub Unit, pub fn(&T) -> Figure);
+/// A column of a table: its title, its unit, and the function that works out its figure from a `T`.
+pub struct FigureColumn<T>(pub &'static str, pub Unit, pub fn(&T) -> Figure);
 
-/// The titles are those of the columns that rank the rows.
-pub fn headings<T>(columns: &[Measured<T>], [first, second]: [&str; 2]) -> Vec<Heading> {
+impl<T> FigureColumn<T> {
+    pub fn title(&self) -> &'static str {
+        self.0
+    }
+}
+
+/// `first` is the title of the column that ranks the rows, and `second` that of the one that breaks ties.
+pub fn headings<T>(columns: &[FigureColumn<T>], [first, second]: [&str; 2]) -> Vec<Heading> {
     columns
         .iter()
-        .map(|&Measured(title, unit, _)| Heading { title, unit, ranks: title == first, breaks_ties: title == second })
+        .map(|&FigureColumn(title, unit, _)| Heading {
+            title,
+            unit,
+            ranks: title == first,
+            breaks_ties: title == second,
+        })
         .collect()
 }
 
-pub fn figures<T>(columns: &[Measured<T>], source: &T) -> Vec<Figure> {
-    columns.iter().map(|Measured(_, _, figure)| figure(source)).collect()
+pub fn figures<T>(columns: &[FigureColumn<T>], source: &T) -> Vec<Figure> {
+    columns.iter().map(|FigureColumn(_, _, figure)| figure(source)).collect()
 }

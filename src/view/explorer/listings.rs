@@ -18,13 +18,16 @@ const LARGEST_LISTING: usize = 1 << 20;
 pub struct Listings<'a> {
     sources: Sources,
     figures_of: &'a dyn Fn(&Column<'_>) -> Vec<Figure>,
+    /// How many more bytes the page may spend on listings.
     room: usize,
-
     /// By path and checksum, since the builds of a diff may have two versions of a file.
     texts: FxHashMap<(&'a str, Option<u64>), Source>,
     pub holders: Holders,
+    /// How many listings have been made.
     pub count: u64,
+    /// How many of those have no source, because the file was not found.
     pub without_file: u64,
+    /// How many have none, because the file that was found is not the one that was compiled.
     pub with_other_file: u64,
 }
 
@@ -34,7 +37,6 @@ impl<'a> Listings<'a> {
             sources: sources.clone(),
             figures_of,
             room,
-
             texts: FxHashMap::default(),
             holders: Holders::default(),
             count: 0,
@@ -52,6 +54,7 @@ impl<'a> Listings<'a> {
         let checksum = item.build.checksum_of(&function.file);
         let read = || self.sources.read(item.root, &function.file, checksum);
         let mut text = text_of(self.texts.entry((&function.file, checksum)).or_insert_with(read));
+        // Without a checksum, the only sign of an edit is that the function is no longer at its line.
         if item.may_be_edited && checksum.is_none() && text.is_ok_and(|text| has_moved(listing.function, text)) {
             text = Err(NoSource::Edited);
         }

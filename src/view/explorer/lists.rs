@@ -18,12 +18,12 @@ pub struct Label {
     pub title: String,
     /// What each entry is, in the singular.
     pub noun: &'static str,
-    /// The title of the explorer's column whose figures lead to this list, or empty.
+    /// The title of the column in the main table whose figures link to this list. Empty if none does.
     pub column: &'static str,
     pub headings: Vec<Heading>,
 }
 
-/// A row of a list, but for its figures.
+/// A row of a list, without its figures.
 #[derive(Serialize)]
 pub struct Entry {
     pub target: Target,
@@ -80,7 +80,8 @@ impl<'a> List<'a> {
     }
 }
 
-/// Leaves out the empty lists. The shortest are served first, so that one long list cannot crowd out the others.
+/// Cuts the lists to fit in `room` bytes, and leaves out the empty ones. Each list may take an equal share of the room
+/// that is left. The shortest go first, so that what they do not need is left for the longer ones.
 pub fn stored(lists: Vec<List<'_>>, mut room: usize) -> Vec<StoredList> {
     let mut waiting: Vec<_> = lists.into_iter().filter(|list| list.count > 0).enumerate().collect();
     waiting.sort_by_key(|(_, list)| std::cmp::Reverse(list.count));

@@ -32,8 +32,9 @@ use crate::model::{Build, SourceFunction, SourceVariable};
 use crate::report::text::{counted, grouped, printable};
 use crate::report::{Cell, Explorer, RowLimit, Table};
 
-/// With the summary's tables, they keep a page under 20 MB.
+// Together with the summary's tables, these four limits keep a page under 20 MB.
 const BYTES_FOR_ROWS: usize = 5 << 20;
+/// Once there is no room for the rows of more functions, this is left for naming the files that have those functions.
 const BYTES_FOR_LATE_FILES: usize = 1 << 20;
 const BYTES_FOR_LISTINGS: usize = 8 << 20;
 const BYTES_FOR_LISTS: usize = 2 << 20;
@@ -50,7 +51,7 @@ enum Kind {
 /// All that a page could show, before the bound is applied.
 struct Contents<'a> {
     kind: Kind,
-    /// The new one of a diff.
+    /// In a diff, this is the new build.
     build: &'a Build,
     headings: Vec<Heading>,
     /// The worst first.
@@ -63,8 +64,9 @@ struct Contents<'a> {
     explorers: usize,
 }
 
+/// One function, before it is known whether the page has room for it.
 struct Item<'a> {
-    /// The one that has the function.
+    /// The build that has the function.
     build: &'a Build,
     /// Whether a later build is known, whose source may have replaced this one's.
     may_be_edited: bool,
@@ -114,7 +116,11 @@ struct File {
 impl File {
     fn add_to_rest(&mut self, figures: &[Figure]) {
         match &mut self.rest {
-            Some(rest) => rest.iter_mut().zip(figures).for_each(|(sum, it)| *sum = sum.plus(*it)),
+            Some(rest) => {
+                for (sum, figure) in rest.iter_mut().zip(figures) {
+                    *sum = sum.plus(*figure);
+                }
+            }
             None => self.rest = Some(figures.to_vec()),
         }
     }
@@ -133,6 +139,7 @@ struct Data {
     kind: Kind,
     leads_with_gains: bool,
     columns: Vec<Heading>,
+    /// The name, symbol and meaning of each marker.
     looks: [Value; Marker::ALL.len()],
     notes: Vec<String>,
     holders: Vec<String>,
@@ -140,15 +147,15 @@ struct Data {
     lists: Vec<StoredList>,
 }
 
-/// The size of text once it is embedded, where `<` has to be escaped.
+/// The size of JSON once it is embedded in the page, where each `<` becomes the six characters of `\u003c`.
 fn embedded_size(json: &str) -> usize {
     json.len() + 5 * json.matches('<').count()
 }
 
 fn worst_first<'a>(items: impl Iterator<Item = (impl Ord, Item<'a>)>) -> Vec<Item<'a>> {
     let mut items = Vec::from_iter(items);
-    items.sort_by(|a, b| a.0.cmp(&b.0));
-    items.into_iter().map(|it| it.1).collect()
+    items.sort_by(|(rank_a, _), (rank_b, _)| rank_a.cmp(rank_b));
+    items.into_iter().map(|(_, item)| item).collect()
 }
 
 impl<'a> Contents<'a> {
@@ -159,7 +166,7 @@ impl<'a> Contents<'a> {
         items: Vec<Item<'a>>,
         figures_of: &'a dyn Fn(&Column<'_>) -> Vec<Figure>,
     ) -> Self {
-        let (lists, notes) = Default::default();
+        let (lists, notes) = (Vec::new(), Vec::new());
         Self { kind, build, headings, items, figures_of, lists, notes, leads_with_gains: false, explorers: 1 }
     }
 
@@ -180,7 +187,8 @@ impl<'a> Contents<'a> {
         Explorer { data: vec![serde_json::to_string(&data).unwrap_or_default()], worst }
     }
 
-    /// Spends the room on the functions that rank first, and counts them. The rest are summed up by file, so totals hold.
+    /// Gives each function a row, the worst first, until the room is used up. The rest are summed by file, so that the
+    /// totals stay right. Also returns how many functions got a row.
     fn files(&self, listings: &mut Listings<'a>) -> (BTreeMap<String, File>, u64) {
         let [room_for_rows, room_for_late_files] = [BYTES_FOR_ROWS, BYTES_FOR_LATE_FILES].map(|it| it / self.explorers);
         let mut files: BTreeMap<String, File> = BTreeMap::new();
@@ -204,7 +212,8 @@ impl<'a> Contents<'a> {
             bytes += embedded_size(&json!(row).to_string());
             named += 1;
             if let Some((line, listing)) = listings.encode(item) {
-                (row.line, row.detail) = (line, Some(listing));
+                row.line = line;
+                row.detail = Some(listing);
             } else {
                 let names: BTreeSet<_> = item.variables.iter().map(|it| printable(&it.name)).collect();
                 row.detail = serde_json::value::to_raw_value(&Vec::from_iter(names).join(" ")).ok();
@@ -240,6 +249,7 @@ impl<'a> Contents<'a> {
         notes
     }
 
+    /// The first few functions, as a plain table.
     fn worst(&self) -> Table {
         let titles = ["Function", "Declared"].into_iter().chain(self.headings.iter().map(|it| it.title));
         let title = if self.leads_with_gains { "The functions that gained most" } else { "The worst functions" };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::figures::{Figure, Heading, Measured, Unit, figures, headings};
+use super::figures::{Figure, FigureColumn, Heading, Unit, figures, headings};
 use super::lists::{Entry, Label, List};
 use super::{Contents, Item, Kind, worst_first};
 use crate::input::Sources;
@@ -22,16 +22,16 @@ struct Outcome {
 }
 
 const NOT_REACHED: &str = "Functions not reached";
-/// The verdicts between the first and the last add up to the first.
-const COLUMNS: [Measured<Outcome>; 8] = [
-    Measured("Values", Unit::Count, |it| Figure::Count(it.tally.values())),
-    Measured("Wrong", Unit::Count, |it| Figure::Count(it.tally.wrong)),
-    Measured("Stale", Unit::Count, |it| Figure::Count(it.tally.stale)),
-    Measured("Right", Unit::Count, |it| Figure::Count(it.tally.right)),
-    Measured("Unassigned", Unit::Count, |it| Figure::Count(it.tally.unassigned)),
-    Measured("Unreadable", Unit::Count, |it| Figure::Count(it.tally.unreadable)),
-    Measured("Not judged", Unit::Count, |it| Figure::Count(it.tally.not_judged)),
-    Measured(NOT_REACHED, Unit::Count, |it| Figure::Count(it.is_unreached.into())),
+/// The six verdicts add up to the first column.
+const COLUMNS: [FigureColumn<Outcome>; 8] = [
+    FigureColumn("Values", Unit::Count, |it| Figure::Count(it.tally.values())),
+    FigureColumn("Wrong", Unit::Count, |it| Figure::Count(it.tally.wrong)),
+    FigureColumn("Stale", Unit::Count, |it| Figure::Count(it.tally.stale)),
+    FigureColumn("Right", Unit::Count, |it| Figure::Count(it.tally.right)),
+    FigureColumn("Unassigned", Unit::Count, |it| Figure::Count(it.tally.unassigned)),
+    FigureColumn("Unreadable", Unit::Count, |it| Figure::Count(it.tally.unreadable)),
+    FigureColumn("Not judged", Unit::Count, |it| Figure::Count(it.tally.not_judged)),
+    FigureColumn(NOT_REACHED, Unit::Count, |it| Figure::Count(it.is_unreached.into())),
 ];
 /// The name of each verdict's list, as in [`Tally::named`], and the title of its column.
 const VERDICTS: [(&str, &str); 6] = [
@@ -70,7 +70,7 @@ pub fn of_run(run: &Verification, sources: &Sources) -> Explorer {
     Contents { lists, ..Contents::new(Kind::Run, &run.build, headings, items, figures_of) }.explorer(sources)
 }
 
-/// Leads to the line of the finding's example.
+/// Where on the page a finding links to: the line of its example.
 pub fn target_of_finding(run: &Verification, finding: &Finding) -> Target {
     let function = run.build.function(finding.variable.function);
     let target = Target::of_variable(&run.root, function, run.build.variable(finding.variable));
@@ -81,13 +81,17 @@ fn is_in_file_of_function(run: &Verification, finding: &Finding) -> bool {
     finding.file == run.root.relative(&run.build.function(finding.variable.function).file)
 }
 
-/// Its one column adds up to the verdict's row in the summary.
+/// The list of the variables that have a value with this verdict. Its one column adds up to that verdict's row in the
+/// summary.
 fn variables_with<'a>(
     (name, title): (&'static str, &'static str),
     run: &'a Verification,
     findings: &'a Findings<'a>,
 ) -> List<'a> {
-    let count_in = |tally: &Tally| tally.named().into_iter().find(|it| it.0 == name).map_or(0, |it| it.1);
+    let count_in = |tally: &Tally| {
+        let named = tally.named().into_iter().find(|&(verdict, _)| verdict == name);
+        named.map_or(0, |(_, count)| count)
+    };
     let mut members: Vec<(VariableId, u64)> = run.by_variable.iter().map(|(&id, it)| (id, count_in(it))).collect();
     members.retain(|&(_, count)| count > 0);
     members.sort_by_key(|&(_, count)| Reverse(count));
@@ -159,7 +163,7 @@ fn mark_lines(column: &mut Column<'_>, finding: &Finding) {
     }
 }
 
-/// For a finding whose lines are in another file than the listing's.
+/// A finding whose lines are in another file cannot be marked at those. It is marked at this line instead.
 fn mark_stand_in(column: &mut Column<'_>, finding: &Finding, line: u32) {
     column.flag(line, if finding.verdict == Verdict::Wrong { Marker::Wrong } else { Marker::Stale });
     let text = format!("at {}:{}, {}", finding.file, finding.line, example_in_words(finding));

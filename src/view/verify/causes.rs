@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::model::Cause;
 use crate::report::{Cell, Columns, Records, Table};
-use crate::verify::{Finding, Shape, Verdict, Verification};
+use crate::verify::{Finding, LocationShape, Verdict, Verification};
 
 /// How many of a group's variables its row names.
 const NAMED: usize = 3;
@@ -16,7 +16,7 @@ const NAMED: usize = 3;
 enum KnownCause {
     Audit(Cause),
     /// The audit finds nothing, so the location's shape is all that is known.
-    Shape(Shape),
+    Shape(LocationShape),
 }
 
 struct Group<'a> {
@@ -68,7 +68,7 @@ fn columns(result: &Verification) -> Columns<'_, Group<'_>> {
 }
 
 /// The shape's name for programs.
-pub fn shape_cell(shape: Shape) -> Cell {
+pub fn shape_cell(shape: LocationShape) -> Cell {
     Cell::text(json!(shape).as_str().unwrap_or_default())
 }
 

@@ -40,7 +40,7 @@ impl<'a> RollUp<'a> for VerdictRollUp<'a> {
 
     fn rank(&self, Verdicts { tally, .. }: &Verdicts<'a>, sort: Sort) -> Self::Rank {
         Reverse(match sort {
-            // Numbers that are not negative sort as their bits do.
+            // A float has no `Ord`, but one that is not negative sorts as its bits do.
             Sort::Coverage => (wrong_share(tally).percent().map_or(0, f64::to_bits), tally.stale),
             Sort::Scope | Sort::Variables => (tally.values(), 0),
             Sort::Uncovered | Sort::Name => (tally.wrong, tally.stale),
@@ -50,7 +50,9 @@ impl<'a> RollUp<'a> for VerdictRollUp<'a> {
 
 fn total<'t>(parts: impl Iterator<Item = &'t Verdicts<'t>>) -> Tally {
     let mut total = Tally::default();
-    parts.for_each(|part| total += &part.tally);
+    for part in parts {
+        total += &part.tally;
+    }
     total
 }
 

@@ -23,7 +23,7 @@ use crate::report::{
 };
 use crate::verify::{Finding, Tally, Verdict, Verification};
 
-/// Commands are long, so people get this many unless they ask for a number of rows.
+/// gdb commands are long, so the report shows only this many, unless the user asks for a number of rows.
 const USUAL_COMMANDS: usize = 3;
 
 pub struct VerifyReport<'a> {
@@ -103,6 +103,7 @@ impl<'a> VerifyReport<'a> {
         if totals.stale == 0 { line } else { line.text(format!(", and {} stale", grouped(totals.stale))) }
     }
 
+    /// The number and the share of values with each verdict, in first frames, in outer frames and in all.
     fn shares(&self) -> Table {
         let tallies = [self.result.first_frames, self.result.outer_frames, self.result.totals()];
         let mut table = Table::new(["Verdict", "First frame", "Share", "Outer frames", "Share", "All", "Share"]);
@@ -148,7 +149,9 @@ impl<'a> VerifyReport<'a> {
                 Cell::name(location_with_cause(finding)),
             ]
         };
-        shown.iter().for_each(|finding| table.row(row(finding)));
+        for finding in shown {
+            table.row(row(finding));
+        }
         if !rest.is_empty() {
             table.remainder(vec![Cell::text(format!("({})", counted(rest.len() as u64, "other")))], rest, row);
         }
@@ -181,7 +184,8 @@ impl<'a> VerifyReport<'a> {
         };
         reasons.into_iter().map(line).collect()
     }
-    /// The page shows the findings in its own way.
+
+    /// The whole report, around these blocks for the findings. The page shows those in its own way.
     fn document_with(&self, findings: Vec<Block>, limit: RowLimit) -> Document {
         let mut document = Document::default();
         document.blocks.extend(self.warnings().into_iter().map(Block::Headline));
@@ -213,7 +217,11 @@ impl Report for VerifyReport<'_> {
     fn page(&self, limit: RowLimit) -> Page {
         let failed = self.gates.iter().find(|gate| !gate.passed()).map(gates::sentence);
         // If nothing was judged, the explorer's tables would say that no value is wrong.
-        let explorer = self.result.is_judged().then(|| explorer::of_run(self.result, &self.presentation.sources));
+        let explorer = if self.result.is_judged() {
+            Some(explorer::of_run(self.result, &self.presentation.sources))
+        } else {
+            None
+        };
         let failure = failed.map(|headline| Failure { headline, reasons: Vec::new() });
         Page { document: self.document_with(vec![self.findings_on_page(limit)], limit), failure, explorer }
     }
@@ -266,11 +274,11 @@ impl Report for VerifyReport<'_> {
     fn fields(&self) -> Fields {
         let result = self.result;
         let share = |ratio: Ratio| json!({"reached": ratio.part, "all": ratio.whole});
-        let doubts: Map<_, _> = result
-            .not_judged_counts
-            .iter()
-            .map(|(&doubt, &count)| (runs::words(doubt).0.into(), count.into()))
-            .collect();
+        let mut not_judged = Map::new();
+        for (&reason, &count) in &result.not_judged_counts {
+            let (name, _) = runs::words(reason);
+            not_judged.insert(name.into(), count.into());
+        }
         let mut fields = vec![("warnings", self.warnings().iter().map(Line::plain).collect())];
         fields.extend(runs::fields(result));
         fields.extend([
@@ -278,7 +286,7 @@ impl Report for VerifyReport<'_> {
             ("totals", counts(&result.totals())),
             ("first_frame", counts(&result.first_frames)),
             ("outer_frames", counts(&result.outer_frames)),
-            ("not_judged", doubts.into()),
+            ("not_judged", not_judged.into()),
             ("reach", json!({"functions": share(result.reach.functions), "lines": share(result.reach.lines)})),
         ]);
         fields.extend(gates::field(self.gates));

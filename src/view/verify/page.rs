@@ -14,11 +14,15 @@ impl VerifyReport<'_> {
         let mut table = Table::new(header);
         let sum = |caption: String, findings: &[&Finding]| {
             let mut tally = Tally::default();
-            findings.iter().for_each(|finding| tally += &self.result.by_variable[&finding.variable]);
+            for finding in findings {
+                tally += &self.result.by_variable[&finding.variable];
+            }
             vec![Cell::Text(caption), Cell::Empty, Cell::Empty, Cell::Count(tally.wrong), Cell::Count(tally.stale)]
         };
         let (shown, rest) = limit.split(&self.findings);
-        shown.iter().for_each(|finding| table.row(self.row_on_page(finding)));
+        for finding in shown {
+            table.row(self.row_on_page(finding));
+        }
         if !rest.is_empty() {
             let cells = sum(format!("({})", counted(rest.len() as u64, "other")), rest);
             table.remainder(cells, rest, |finding| self.row_on_page(finding));

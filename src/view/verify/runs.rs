@@ -45,7 +45,7 @@ fn unwatched_words(reason: UnwatchedReason) -> (&'static str, &'static str) {
     }
 }
 
-/// If the run was not judged, the first says why.
+/// What has gone wrong with the runs. If the result is not judged, the first warning says why.
 pub fn warnings(result: &Verification) -> Vec<Line> {
     let (spoiled, sound): (Vec<_>, Vec<_>) = result.inputs.iter().partition(|it| it.nothing_judged_because.is_some());
     let mut warnings = Vec::new();
@@ -95,7 +95,8 @@ fn warnings_of_input(result: &Verification, input: &InputRuns) -> Vec<Line> {
     } else if is_cut_short {
         warnings.push(Line::new(format!("The runs were cut short: each program {}{advice}", build.exit)));
     }
-    // Given the build's clock, the reference prints the build's timings.
+    // It is enough that one run of the reference agrees. Its second run gets the build's clock, so only that one prints
+    // the same timings.
     if !is_cut_short && !input.reference_runs.iter().any(|run| build.has_same_output(run)) {
         let stream = if build.stdout == reference.stdout { "standard error" } else { "standard output" };
         let line = Line::new(format!("The runs differ in their {stream}"));
@@ -108,7 +109,11 @@ fn warnings_of_input(result: &Verification, input: &InputRuns) -> Vec<Line> {
     if let Some(signal) = input.reference_runs.iter().chain([build]).find_map(|run| run.asynchronous_signal) {
         let line = Line::new(format!("A handler for {signal} ran at a point that depends on the program's speed"));
         let is_the_reason = input.nothing_judged_because == Some(NotJudgedReason::AsynchronousSignal);
-        warnings.insert(if is_the_reason { 0 } else { warnings.len() }, line);
+        if is_the_reason {
+            warnings.insert(0, line);
+        } else {
+            warnings.push(line);
+        }
     }
     warnings
 }
@@ -229,7 +234,10 @@ pub fn unchecked_parts(result: &Verification) -> Vec<Line> {
 
 /// The fields that describe the runs and the modules.
 pub fn fields(result: &Verification) -> [(&'static str, Value); 5] {
-    let of_side = |name: &str, first: &Run, runs: usize| json!({"name": name, "runs": runs, "stops": first.stops, "ending": first.exit.to_string()});
+    let of_side = |name: &str, first: &Run, runs: usize| {
+        let ending = first.exit.to_string();
+        json!({"name": name, "runs": runs, "stops": first.stops, "ending": ending})
+    };
     let of_input = |input: &InputRuns| {
         json!({
             "input": describe_input(input),

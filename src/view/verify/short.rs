@@ -9,7 +9,8 @@ use crate::view::{gates, next_steps};
 const WORST_SHOWN: usize = 5;
 
 impl VerifyReport<'_> {
-    /// None unless the run showed values both of the project's own code and of a library's that is compiled into it.
+    /// The figures without libraries. None unless the run has shown values from a library that is compiled into the
+    /// program, such as the C++ or Rust standard library.
     fn own_code_line(&self) -> Option<Line> {
         let (result, build) = (self.result, &self.result.build);
         if !result.is_judged() || !build.has_inlined_library() {
@@ -33,7 +34,7 @@ impl VerifyReport<'_> {
         Some(Line::new(format!("Your own code, without libraries: {figures}")))
     }
 
-    /// What fails the run comes first, and within that the project's own code.
+    /// The findings that fail the run come first. Among those, the project's own code comes before libraries.
     fn ranked_findings(&self) -> Vec<&Finding> {
         let mut findings = self.findings.clone();
         findings.sort_by_cached_key(|it| {

@@ -1,14 +1,17 @@
 //! Which numbers may be made from the low bits of a static's address, by ways that taint cannot follow.
 //!
-//! Such a number starts at a *conversion*: an instruction that masks, shifts, divides or narrows an address. The code
-//! cannot tell which instructions those are, since any word from an array or a union may be an address. So it is read
-//! once to list the candidates, `Probes` sees in a run which of them get a static's address, and it is read again to
-//! follow their results.
+//! An example is a hash of a pointer that is kept in an array. Randomising addresses leaves their low bits alone, so
+//! such a number is the same in every run of one build. It differs in the other build, and would look wrong.
+//!
+//! It starts at a *conversion*: an instruction that masks, shifts, divides or narrows an address. The code alone cannot
+//! tell which instructions those are, since any word from an array or a union may be an address. So there are three
+//! steps. `run` reads the code and lists the candidates. `Probes` sees in a run which of them really get a static's
+//! address. `follow` reads the code again, and follows the results of those.
 //!
 //! The analysis does not ask which object a pointer leads to. All memory that can be reached through a pointer counts
-//! as one place for each size of access, and all modules are read together. That is too coarse to say that a value
-//! varies. So a value that it reaches can still be right, and can still be wrong if it moves with the layout. It only
-//! cannot be wrong by being steadily another number.
+//! as one place for each size of access, and all modules are read together. That is too coarse to leave every value
+//! that it reaches unjudged. So it withdraws only one kind of finding: a value that is the same in every run of the
+//! build. Such a variable can still be right, and can still be wrong if it changes with the address layout.
 
 mod pass;
 mod probes;
@@ -29,8 +32,8 @@ use crate::verify::function::Function;
 use crate::verify::run::Address;
 use crate::verify::watch_plan::WatchedVariable;
 
-/// What a value is made from. One that is only a guess is not stored in memory again, or in a large program every load
-/// would soon be suspect.
+/// What a value is made from. A value that is made from several has the greatest of their origins. Those that start
+/// with `Maybe` are guesses, as for a word that is loaded through a pointer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     #[default]
@@ -58,7 +61,8 @@ impl Origin {
         }
     }
 
-    /// What is left of it in a place that stands for many.
+    /// The origin to record in a place that stands for many, such as `Place::Memory`. A certainty becomes a guess
+    /// there. A guess is dropped, or in a large program every load would soon be suspect.
     fn in_shared_place(self) -> Self {
         match self {
             Self::Address => Self::MaybeAddress,
@@ -68,7 +72,7 @@ impl Origin {
     }
 }
 
-/// A function is known by its start.
+/// Where a value can pass from one function to another. A function is identified by its start address.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Place {
     /// Whatever is accessed through a pointer, this many bytes at a time.
@@ -76,11 +80,12 @@ enum Place {
     StaticByte(Address),
     Argument(Address, Register),
     Result(Address),
-    /// These two stand for every function in a call through a pointer.
+    /// A call through a pointer may reach any function. These two are the arguments and the result of such calls.
     AnyArgument(Register),
     AnyResult,
 }
 
+/// What is known of one function so far.
 #[derive(Clone, Default, PartialEq)]
 struct Summary {
     /// The bytes of the frame that are not clean, by their offsets from the CFA.
@@ -93,9 +98,11 @@ struct Summary {
 pub struct LowBitsAnalysis {
     /// The instructions that are conversions if what they get is a static's address.
     pub candidates: FxHashMap<Address, Instruction>,
+    /// The candidates that a run has confirmed. Empty until `follow`.
     conversions: FxHashSet<Address>,
     summaries: FxHashMap<Address, Summary>,
     places: FxHashMap<Place, Origin>,
+    /// The functions that read each place.
     readers: FxHashMap<Place, FxHashSet<Address>>,
     /// The functions that must be read, or read again.
     pending: BTreeSet<Address>,
@@ -108,7 +115,7 @@ pub type Functions<'a, 'p> = FxHashMap<Address, (&'a Function<'p>, &'a FrameLayo
 #[derive(Default)]
 struct Linkage<'p> {
     definitions: FxHashMap<&'p str, Address>,
-    /// The imported functions that are not the language's own runtime, whose results are known not to be low bits.
+    /// The imported functions that may turn an address into low bits. That is all but those of the C and C++ runtimes.
     foreign: FxHashSet<String>,
 }
 
@@ -136,6 +143,7 @@ impl LowBitsAnalysis {
         analysis
     }
 
+    /// Follows the results of these conversions through the code.
     pub fn follow<'p>(
         &mut self,
         conversions: FxHashSet<Address>,
@@ -163,7 +171,7 @@ impl LowBitsAnalysis {
         self.places.get(&place).copied().unwrap_or_default()
     }
 
-    /// The reader is read again if the place changes.
+    /// Also notes that the function at `reader` must be analysed again if the place's origin changes.
     fn read(&mut self, place: Place, reader: Address) -> Origin {
         self.readers.entry(place).or_default().insert(reader);
         self.origin_in(place)
@@ -176,21 +184,22 @@ impl LowBitsAnalysis {
         }
     }
 
-    /// Whether such a number may get into this scalar of one of the function's locals, or may decide its value.
+    /// Whether low bits may get into this scalar of one of the function's locals, or may decide its value.
     pub fn may_reach(&self, function: &Function<'_>, variable: &WatchedVariable, scalar: &Scalar) -> bool {
         let Some(summary) = self.summaries.get(&function.start_address()) else { return false };
-        let is_in_memory = self.origin_in(Place::Memory(scalar.bits.length().div_ceil(8))).is_low_bits();
+        let size = scalar.bits.length().div_ceil(8);
+        let memory_has_low_bits = self.origin_in(Place::Memory(size)).is_low_bits();
         let is_stored = match variable.storage {
             Storage::Slot(start) => {
                 let stored = summary.frame.get(&bytes_of(scalar, start).start).copied().unwrap_or_default();
-                let is_one_byte = scalar.bits.length() <= 8;
-                stored.is_low_bits() || (is_one_byte && stored.is_address()) || (variable.escapes && is_in_memory)
+                let is_byte_of_address = scalar.bits.length() <= 8 && stored.is_address();
+                stored.is_low_bits() || is_byte_of_address || (variable.escapes && memory_has_low_bits)
             }
             Storage::Static(start) => {
                 let first_byte = function.module.at(start.wrapping_add(scalar.bits.start / 8));
-                is_in_memory || self.origin_in(Place::StaticByte(first_byte)).is_low_bits()
+                memory_has_low_bits || self.origin_in(Place::StaticByte(first_byte)).is_low_bits()
             }
-            _ => is_in_memory || summary.stores_low_bits_indirectly,
+            _ => memory_has_low_bits || summary.stores_low_bits_indirectly,
         };
         summary.may_branch_on_low_bits || (is_stored && !is_pointer(scalar))
     }

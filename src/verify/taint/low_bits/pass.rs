@@ -34,12 +34,15 @@ pub struct FunctionPass<'a, 'p> {
     summary: Summary,
     /// The 8-byte words of the frame that this pass has loaded from so far.
     words_loaded: FxHashSet<i64>,
-    /// Whether one of those has changed since, as happens in a loop.
+    /// Whether a later instruction has changed the origin of one of those words. In a loop, the load would then get the
+    /// new origin, so the function has to be read again.
     has_loaded_too_early: bool,
     fields: FieldTracker<'a, 'p>,
-    /// The offsets from the CFA at which a variable starts, at which a pointer does, and whose address is taken.
+    /// The offsets from the CFA at which a variable starts.
     variables: BTreeSet<i64>,
+    /// The offsets at which a scalar starts that is always a pointer.
     pointers: FxHashSet<i64>,
+    /// The offsets whose address the function takes.
     addresses_taken: BTreeSet<i64>,
     registers: FxHashMap<Register, Origin>,
     flags: Origin,
@@ -58,8 +61,12 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         for (local, &storage) in function.locals.iter().zip(&layout.storage) {
             let Storage::Slot(start) = storage else { continue };
             variables.insert(start);
-            let plain_pointers = local.scalars.iter().filter(|it| is_pointer(it) && it.variant.is_none());
-            pointers.extend(plain_pointers.filter(|it| it.union.is_none()).map(|it| bytes_of(it, start).start));
+            for scalar in local.scalars.iter() {
+                let shares_its_bytes = scalar.variant.is_some() || scalar.union.is_some();
+                if is_pointer(scalar) && !shares_its_bytes {
+                    pointers.insert(bytes_of(scalar, start).start);
+                }
+            }
         }
         Self {
             binary,
@@ -87,8 +94,9 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
         self.addresses_taken = code.iter().filter_map(|it| self.layout.base.address_taken(it)).collect();
         for &register in machine.abi.integer_arguments.iter() {
-            let origin = self.read(Place::Argument(start, register)).max(self.read(Place::AnyArgument(register)));
-            self.registers.insert(register, origin);
+            let by_direct_call = self.read(Place::Argument(start, register));
+            let by_indirect_call = self.read(Place::AnyArgument(register));
+            self.registers.insert(register, by_direct_call.max(by_indirect_call));
         }
         for instruction in &code {
             self.step(instruction);
@@ -135,6 +143,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         let mut destination = None;
         if let Some(address) = operands.fixed_address {
             if size == 0 {
+                // It takes the address without accessing memory, as `lea` does.
                 inputs.push(Origin::Address);
             } else if instruction.writes.is_empty() && matches!(arithmetic, Arithmetic::Other | Arithmetic::Reference) {
                 destination = Some(Operand::Static(address));
@@ -176,6 +185,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             return Origin::LowBits;
         }
         if input.is_address() && (arithmetic == Arithmetic::Bits || self.binary.machine.moves_low_byte(instruction)) {
+            // Its result counts as clean unless a run confirms that it is a conversion.
             self.analysis.candidates.insert(place, *instruction);
             return Origin::Clean;
         }
@@ -216,11 +226,13 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
                 let stored = self.static_bytes(start, size).map(|place| self.read(place)).max();
                 stored.unwrap_or_default().max(self.load_indirectly(size))
             }
+            // A table entry that low bits have chosen depends on them.
             Operand::Indirect
                 if instruction.address_registers().iter().any(|it| self.in_register(it).is_low_bits()) =>
             {
                 Origin::MaybeLowBits
             }
+            // A narrow member of a union may be part of an address that was stored in another member.
             Operand::Indirect if size < ADDRESS_BYTES && self.fields.reaches_wide_union(instruction) => {
                 if size < 4 {
                     self.analysis.candidates.insert(self.function.module.at(instruction.address), *instruction);
@@ -230,6 +242,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             }
             Operand::Indirect => self.load_indirectly(size),
         };
+        // One byte of an address counts as its low bits.
         if size == 1 { origin.without_high_bits() } else { origin }
     }
 
@@ -288,10 +301,12 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             }
             self.read(Place::Result(callee))
         } else if let Some(name) = target.and_then(|target| machine.name_of(target)) {
+            // The callee is not watched, so its result can only be guessed from its arguments.
             let may_mask = self.linkage.foreign.contains(name);
             let is_suspect = |origin: Origin| origin.is_low_bits() || (may_mask && origin == Origin::Address);
             if arguments.iter().any(|&(_, origin)| is_suspect(origin)) { Origin::MaybeLowBits } else { Origin::Clean }
         } else {
+            // The callee is not known, as in a call through a pointer.
             for (register, origin) in arguments.into_iter().filter(|(_, origin)| origin.is_low_bits()) {
                 self.analysis.write(Place::AnyArgument(register), origin.in_shared_place());
             }

@@ -13,6 +13,7 @@ const MAX_VISITS: u32 = 16;
 pub struct Probes {
     /// The instructions that are still in doubt, each with the number of its visits.
     open: FxHashMap<Address, (Instruction, u32)>,
+    /// The instructions that have had a static's address as an operand, or that could not be watched long enough.
     pub confirmed: FxHashSet<Address>,
 }
 
@@ -43,7 +44,8 @@ impl Probes {
         }
     }
 
-    /// Call this if a breakpoint is removed for another reason.
+    /// Call this if a breakpoint is removed for another reason. An instruction that is still in doubt then counts as
+    /// confirmed, since that can only withdraw a finding.
     pub fn give_up(&mut self, address: Address) {
         if self.open.remove(&address).is_some() {
             self.confirmed.insert(address);
@@ -67,7 +69,9 @@ fn operands_of(instruction: &Instruction, process: &dyn StoppedProcess) -> impl 
 /// Whether the number is an address in one of the spans, or the low 32 bits of one.
 fn is_among(spans: &[Span], number: u64) -> bool {
     let is_low_half = |span: &Span| {
-        u32::try_from(number).is_ok_and(|low| u64::from(low.wrapping_sub(span.start as u32)) < span.length())
+        let Ok(low_half) = u32::try_from(number) else { return false };
+        let offset_in_span = low_half.wrapping_sub(span.start as u32);
+        u64::from(offset_in_span) < span.length()
     };
     spans::contains(spans, number) || spans.iter().any(is_low_half)
 }
