@@ -28,6 +28,7 @@ pub fn without_tool_outputs(arguments: Vec<String>) -> FilteredArguments {
         let name = option.split('=').next().unwrap_or_default();
         let takes_value = |name: &str| WITH_VALUE.contains(&name) || LLVM_OUTPUTS.contains(&name);
         if takes_value(option) {
+            // It has no `=`, so its value is the next argument.
             rest.next();
         } else if !takes_value(name) && !ALONE.contains(&name) {
             kept.arguments.push(argument);
@@ -59,7 +60,8 @@ pub fn source_positions(arguments: &[String], compiler: Compiler) -> impl Iterat
     (0..arguments.len()).filter(is_source)
 }
 
-/// Whether the argument at `index` is a file that clang or gcc would make a further output of, though it is no source.
+/// Whether the argument at `index` is an assembly file or a header that is given as an input. With `-c`, clang and gcc
+/// would make a second output of it, and so refuse `-o`.
 pub fn is_assembly_or_header(arguments: &[String], index: usize) -> bool {
     let previous = arguments[..index].iter().rev().find(|&word| word != "-Xclang" && word != "-Xpreprocessor");
     let is_included = previous.is_some_and(|word| matches!(&**word, "-include" | "--include" | "-imacros"));
@@ -80,10 +82,17 @@ pub fn named_object(arguments: &[String]) -> Option<&str> {
 pub fn level(arguments: &[String], compiler: Compiler) -> Option<&str> {
     let mut levels = arguments.iter().filter_map(|argument| match (compiler, argument.as_str()) {
         (Compiler::Rustc, "-O") => Some("3"),
-        (Compiler::Rustc, option) => Some(option.split_once("opt-level=").or(option.split_once("opt_level="))?.1),
+        (Compiler::Rustc, option) => {
+            let (_, level) = option.split_once("opt-level=").or(option.split_once("opt_level="))?;
+            Some(level)
+        }
         (_, "-O" | "-Og") => Some("1"),
         (_, "-Ofast" | "-O4") => Some("3"),
-        (_, option) => Some(option.strip_prefix("-O")?.trim_start_matches('=')).filter(|level| level.len() == 1),
+        (_, option) => {
+            // A level is one character, which rules out options such as `-ObjC`.
+            let level = option.strip_prefix("-O")?.trim_start_matches('=');
+            if level.len() == 1 { Some(level) } else { None }
+        }
     });
     levels.next_back()
 }
@@ -128,13 +137,13 @@ pub fn take_option(arguments: &mut Vec<String>, name: &str) -> Option<String> {
     }
 }
 
-/// The other sanitizers in a list, if there are any. Control-flow integrity needs LTO.
+/// A list of sanitizers without control-flow integrity, which needs LTO. None if no other is left.
 pub(super) fn without_cfi(sanitizers: &str) -> Option<String> {
     let others: Vec<&str> = sanitizers.split(',').filter(|name| !name.starts_with("cfi")).collect();
-    if !others.is_empty() { Some(others.join(",")) } else { None }
+    if others.is_empty() { None } else { Some(others.join(",")) }
 }
 
-/// What can stay of one of rustc's `-Z` options without LTO and without outputs.
+/// One of rustc's `-Z` options, as we can pass it on. None if it needs LTO, or writes a file.
 fn rest_of_unstable(option: &str) -> Option<String> {
     const NEEDING_LTO: [&str; 3] = ["virtual-function-elimination", "split-lto-unit", "sanitizer-cfi-"];
     const OUTPUTS: [&str; 12] = [
@@ -158,6 +167,7 @@ fn rest_of_unstable(option: &str) -> Option<String> {
     }
 }
 
+/// Also writes every codegen option that stays as two words, `-C` and `NAME=VALUE`.
 pub fn without_rust_outputs(arguments: Vec<String>) -> FilteredArguments {
     const OPTIONS: [&str; 7] = ["-o", "--out-dir", "--emit", "--error-format", "--json", "--cap-lints", "--print"];
     const CODEGEN: [&str; 5] = ["incremental", "codegen-units", "split-debuginfo", "save-temps", "extra-filename"];

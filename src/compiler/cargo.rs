@@ -36,6 +36,7 @@ pub fn commands_of(scratch: &ScratchFolder, words: Vec<String>) -> Result<Vec<Co
     Ok(CompileCommand::launched(launch, arguments)?.for_each_source())
 }
 
+/// The folder in which Cargo would build. Removes `--target-dir` from the arguments, since we set a folder of our own.
 fn target_folder(launch: &Launch, arguments: &mut Vec<String>) -> Result<PathBuf> {
     if let Some(folder) = take_option(arguments, "--target-dir") {
         return Ok(folder.into());
@@ -46,14 +47,17 @@ fn target_folder(launch: &Launch, arguments: &mut Vec<String>) -> Result<PathBuf
     }
     let mut cargo = launch.command();
     cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]);
-    cargo.args(take_option(&mut arguments.clone(), "--manifest-path").map(|path| format!("--manifest-path={path}")));
+    if let Some(path) = take_option(&mut arguments.clone(), "--manifest-path") {
+        cargo.arg(format!("--manifest-path={path}"));
+    }
     let output = cargo.output().map_err(|cause| super::identity::cannot_run(&cargo, cause))?;
     let failure = |_| Error::in_file(&launch.program, String::from_utf8_lossy(&output.stderr).trim());
     Ok(serde_json::from_slice::<Metadata>(&output.stdout).map_err(failure)?.target_directory)
 }
 
 fn ask_cargo(scratch: &ScratchFolder, launch: &Launch, mut arguments: Vec<String>) -> Result<Vec<CompileCommand>> {
-    if !arguments.iter().take_while(|&word| word != "--").any(|word| matches!(&**word, "build" | "b" | "rustc")) {
+    let mut cargos_own = arguments.iter().take_while(|&word| word != "--");
+    if !cargos_own.any(|word| matches!(&**word, "build" | "b" | "rustc")) {
         return Err(Error::new("give `cargo build` or `cargo rustc`, with -p NAME in a workspace"));
     }
     let target = target_folder(launch, &mut arguments)?.join("dbgstats");
@@ -89,15 +93,17 @@ impl Invocation {
             self.words.push("-Cdebuginfo=2".to_owned());
         }
         let (mut launch, arguments) = Launch::parse(self.words, Some(self.folder))?;
-        let is_from_cargo = |(name, value): &(String, String)| {
-            !ONLY_FOR_CARGO.contains(&&**name)
-                && !matches!(&**name, "TMPDIR" | "_")
-                && std::env::var(name).as_ref() != Ok(value)
-        };
-        launch
-            .environment
-            .extend(self.environment.into_iter().filter(is_from_cargo).map(|(name, value)| (name, Some(value))));
-        launch.environment.retain(|name, _| !super::scratch::ENVIRONMENT.iter().any(|(own, _)| own == name));
+        // The wrapper has noted its whole environment. Only what Cargo has added to ours needs to be set again.
+        for (name, value) in self.environment {
+            let is_inherited = std::env::var(&name).as_ref() == Ok(&value);
+            let is_transient = ONLY_FOR_CARGO.contains(&&*name) || matches!(&*name, "TMPDIR" | "_");
+            if !is_inherited && !is_transient {
+                launch.environment.insert(name, Some(value));
+            }
+        }
+        for (name, _) in super::scratch::ENVIRONMENT {
+            launch.environment.remove(name);
+        }
         let mut command = CompileCommand::launched(launch, arguments)?;
         if lacks_debug_info {
             command

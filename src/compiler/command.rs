@@ -50,7 +50,8 @@ impl CompileCommand {
         let identity = identity::identify(&launch)?;
         let syntax = if identity.compiler == Compiler::Rustc { Syntax::OnePerLine } else { Syntax::Gnu };
         let mut words = response_files::expand(words, launch.folder(), syntax)?;
-        let operands = words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
+        let end_of_options = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        let operands = words.split_off(end_of_options);
         let is_gcc = identity.compiler == Compiler::Gcc;
         let profile_names = if is_gcc { ProfileNames::ask(&launch, &words)? } else { ProfileNames::default() };
         let users_object = arguments::named_object(&words).map(|object| launch.folder().join(object));
@@ -95,25 +96,28 @@ impl CompileCommand {
         if !matches!(self.compiler(), Compiler::Clang | Compiler::Gcc) {
             return vec![self];
         }
-        if arguments::source_positions(&self.arguments, self.compiler()).next().is_some() {
+        let is_file = |argument: &String| self.launch.folder().join(argument).is_file();
+        let has_source = arguments::source_positions(&self.arguments, self.compiler()).next().is_some();
+        if has_source {
             let all = std::mem::take(&mut self.arguments);
             for (index, argument) in all.iter().enumerate() {
-                if !(arguments::is_assembly_or_header(&all, index) && self.launch.folder().join(argument).is_file()) {
+                let makes_other_output = arguments::is_assembly_or_header(&all, index) && is_file(argument);
+                if !makes_other_output {
                     self.arguments.push(argument.clone());
                 }
             }
         }
         let positions = arguments::source_positions(&self.arguments, self.compiler());
-        let sources = Vec::from_iter(positions.filter(|&it| self.launch.folder().join(&self.arguments[it]).is_file()));
+        let sources: Vec<usize> = positions.filter(|&index| is_file(&self.arguments[index])).collect();
         if sources.len() < 2 {
             return vec![self];
         }
-        let alone = |source: &usize| {
-            let kept =
-                self.arguments.iter().enumerate().filter(|(it, _)| it == source || sources.binary_search(it).is_err());
-            Self { arguments: kept.map(|(_, argument)| argument.clone()).collect(), ..self.clone() }
+        let without_other_sources = |&own: &usize| {
+            let is_kept = |index: usize| index == own || sources.binary_search(&index).is_err();
+            let kept = (0..self.arguments.len()).filter(|&index| is_kept(index));
+            Self { arguments: kept.map(|index| self.arguments[index].clone()).collect(), ..self.clone() }
         };
-        sources.iter().map(alone).collect()
+        sources.iter().map(without_other_sources).collect()
     }
 
     pub fn compiler(&self) -> Compiler {
@@ -142,8 +146,12 @@ impl CompileCommand {
 
     /// The file that it compiles, as the command names it, if just one argument looks like that.
     pub fn source(&self) -> Option<&str> {
-        let position = || arguments::source_position(&self.arguments, self.compiler());
-        self.operands.get(1).or_else(|| self.arguments.get(position()?)).map(String::as_str)
+        // The first of the operands is `--` itself.
+        if let Some(after_dashes) = self.operands.get(1) {
+            return Some(after_dashes);
+        }
+        let position = arguments::source_position(&self.arguments, self.compiler())?;
+        Some(&self.arguments[position])
     }
 
     /// Where it runs. Empty for here.
@@ -161,7 +169,10 @@ impl CompileCommand {
         let with_absolute_path = |option: String| {
             let (name, value) = option.split_at(option.find('=').map_or(0, |at| at + 1));
             let file = self.launch.folder().join(value).canonicalize().ok().filter(|path| path.is_file());
-            file.map_or_else(|| option.clone(), |file| format!("{name}{}", file.display()))
+            match file {
+                Some(file) => format!("{name}{}", file.display()),
+                None => option,
+            }
         };
         arguments::for_llvm(&self.arguments, self.compiler()).into_iter().map(with_absolute_path).collect()
     }
@@ -180,7 +191,7 @@ impl CompileCommand {
         }
     }
 
-    /// The level of a compiler that takes source. Refuses a command that does not optimise.
+    /// The `-O` level of a command of clang, gcc or rustc. Refuses a command that does not optimise.
     pub fn optimising_level(&self) -> Result<&str> {
         let option = if self.compiler() == Compiler::Rustc { "-O" } else { "-O2" };
         let level = arguments::level(&self.arguments, self.compiler()).filter(|&level| level != "0");
@@ -235,9 +246,13 @@ impl CompileCommand {
             (_, Product::Assembly) => &["-S"],
             (_, Product::Program) => &[],
         };
-        let own = kind.iter().copied().chain(["-o", output]).map(str::to_owned);
-        let own = self.profile_names.options_for(self.source().unwrap_or_default()).into_iter().chain(own);
-        self.arguments.iter().chain(extra).cloned().chain(own).chain(self.operands.iter().cloned()).collect()
+        let mut arguments = self.arguments.clone();
+        arguments.extend_from_slice(extra);
+        arguments.extend(self.profile_names.options_for(self.source().unwrap_or_default()));
+        arguments.extend(kind.iter().map(|&word| word.to_owned()));
+        arguments.extend(["-o".to_owned(), output.to_owned()]);
+        arguments.extend_from_slice(&self.operands);
+        arguments
     }
 
     /// The programs to run in turn, with their arguments. Only opt takes two.
@@ -283,7 +298,9 @@ impl CompileCommand {
     /// A line for a POSIX shell that makes `output` with these extra arguments.
     pub fn shown(&self, extra: &[String], product: Product, output: &str) -> String {
         // Cargo runs rustc in the package's folder, which for a dependency is shared by all projects.
-        let here = self.cargo_package().and_then(|_| std::env::current_dir().ok()).unwrap_or_default();
+        // The output must not land there, so it gets an absolute path.
+        let here =
+            if self.cargo_package().is_some() { std::env::current_dir().unwrap_or_default() } else { PathBuf::new() };
         let steps = self.steps(extra, product, &here.join(output));
         let lines: Vec<_> = steps.iter().map(|(launch, arguments)| launch.shown(arguments)).collect();
         self.launch.shown_in_folder(lines.join(" && "))
@@ -299,11 +316,14 @@ impl CompileCommand {
             command.arguments = vec!["-O2".into(), ir.into()];
             return Some(command);
         }
+        if self.compiler() != Compiler::Clang {
+            return None;
+        }
         if self.operands.is_empty() {
             command.arguments.remove(arguments::source_position(&self.arguments, self.compiler())?);
         }
         let only_back_end = ["-Qunused-arguments", "-Xclang", "-disable-llvm-passes", "-x", "ir", ir];
         command.arguments.extend(only_back_end.map(str::to_owned));
-        if self.compiler() == Compiler::Clang { Some(command) } else { None }
+        Some(command)
     }
 }

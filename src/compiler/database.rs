@@ -1,4 +1,4 @@
-//! `compile_commands.json`
+//! Reading the commands in a compilation database, `compile_commands.json`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -75,7 +75,8 @@ impl Database {
     }
 }
 
-/// Splits as a shell does, except that `#` starts no comment. It is hidden as a NUL, which no argument can hold.
+/// Splits as a shell does, except that `#` starts no comment. To hide it from shlex, it is replaced by a NUL meanwhile,
+/// which no argument can hold.
 fn split_command(command: &str) -> Option<Vec<String>> {
     let words = shlex::split(&command.replace('#', "\0"))?;
     Some(words.iter().map(|word| word.replace('\0', "#")).collect())

@@ -31,7 +31,7 @@ pub fn cannot_run(command: &std::process::Command, cause: std::io::Error) -> Err
 fn ask(launch: &Launch, option: &str) -> Result<String> {
     let mut command = launch.command();
     let output = command.arg(option).output().map_err(|cause| cannot_run(&command, cause))?;
-    // A launcher that cannot find its program says so with one of these.
+    // A launcher such as `nice` exits with one of these if it cannot run its program.
     if matches!(output.status.code(), Some(126 | 127)) {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(Error::in_file(&launch.program, format_args!("cannot be run: {}", said.trim())));
@@ -69,6 +69,7 @@ pub fn identify(launch: &Launch) -> Result<Identity> {
         && !version.starts_with("GNU ")
         && !version.contains("coreutils")
     {
+        // Other GNU programs print the same notice. Their first lines are like `GNU ld` and `ls (GNU coreutils)`.
         Ok(Identity { compiler: Compiler::Gcc, version, llvm: None })
     } else {
         Err(unknown())

@@ -21,6 +21,7 @@ pub fn tool_for_producers<'p>(tool: &str, producers: impl IntoIterator<Item = &'
     }
     let numbered = RELEASES.map(|major| (major, format!("{tool}-{major}")));
     installed.extend(numbered.filter(|(_, name)| which::which(name).is_ok()));
+    // Those that are new enough sort first, and among them the one whose release is nearest.
     let best = installed.into_iter().min_by_key(|&(major, _)| (major < wanted, major.abs_diff(wanted)));
     best.map_or(tool.into(), |(_, name)| name.into())
 }
@@ -36,5 +37,6 @@ fn llvm_of_producer(producer: &str) -> Option<u32> {
 }
 
 fn answer(program: &str, option: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&Command::new(program).arg(option).output().ok()?.stdout).into_owned())
+    let output = Command::new(program).arg(option).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -110,10 +110,10 @@ impl Launch {
 
     fn take_env_options(&mut self, words: &mut Words) -> Result<()> {
         while let Some(option) = words.next_if(|word| word.starts_with('-')) {
-            let mut value_of = |short: &str, long: &str| match option.strip_prefix(long).or(option.strip_prefix(short))
-            {
-                Some("") => words.next(),
-                joined => joined.map(|value| value.trim_start_matches('=').to_owned()),
+            // The value is either the next word, or joined to the option as in `-uNAME` and `--unset=NAME`.
+            let mut value_of = |short: &str, long: &str| {
+                let joined = option.strip_prefix(long).or(option.strip_prefix(short))?;
+                if joined.is_empty() { words.next() } else { Some(joined.trim_start_matches('=').to_owned()) }
             };
             if let Some(variable) = value_of("-u", "--unset") {
                 self.environment.insert(variable, None);
@@ -154,7 +154,7 @@ impl Launch {
 
     pub fn command(&self) -> Command {
         let first = self.launchers.first().unwrap_or(&self.program);
-        // Whether a relative path is taken from the new folder or from ours differs by platform.
+        // Platforms differ in whether a relative path starts at the new folder or at ours, so it is made absolute.
         let path = if first.contains(std::path::is_separator) { self.locate(first) } else { None };
         let mut command = Command::new(path.unwrap_or_else(|| first.into()));
         command.args(self.words().skip(1)).stdin(Stdio::null());

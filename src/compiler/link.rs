@@ -94,8 +94,8 @@ impl Linker {
         Ok(Self { launch, arguments, _rustc_run: Some(run) })
     }
 
-    /// Links with `object` in place of the unit's own. If that lies in an archive, `object` goes first, so that the
-    /// linker has no need of the archive's member.
+    /// Links with `object` in place of the unit's own object. If the command does not name that one, it is in an
+    /// archive. `object` then goes first, so that the linker has no need of the archive's member.
     pub fn link(&self, scratch: &ScratchFolder, unit: &CompileCommand, object: &Path) -> Result<Run<String>> {
         let source = real_source(unit);
         let is_replaced = |argument: &Argument| argument.is_object_of(source.as_deref());

@@ -42,6 +42,7 @@ const WITH_VALUE: [&str; 34] = [
     "-split-dwarf-output",
     "-stack-usage-file",
 ];
+/// Options that have no value.
 const ALONE: [&str; 13] = [
     "-c",
     "--compile",
@@ -57,6 +58,7 @@ const ALONE: [&str; 13] = [
     "-fstack-usage",
     "-ftest-coverage",
 ];
+/// The starts of options that are one argument, with or without a value in it.
 const PREFIXES: [&str; 32] = [
     "-M",
     "--output=",
@@ -116,7 +118,7 @@ enum Receiver {
 }
 
 impl Receiver {
-    /// If the option chooses an output, the number of its values that follow it.
+    /// If the option chooses an output, returns how many of the next arguments are its values. Otherwise returns None.
     fn values_of_output(self, option: &str) -> Option<usize> {
         match self {
             Self::Assembler => match option {
@@ -138,7 +140,7 @@ impl Receiver {
                 }
                 Some(if option.contains('=') { 0 } else { 1 })
             }
-            // The driver names the dependency file itself, but its front end has to be told.
+            // For the driver, `-MD` has no value. For the front end, it is followed by the dependency file.
             Self::FrontEnd if matches!(option, "-MD" | "-MMD") => Some(1),
             _ if WITH_VALUE.contains(&option) => Some(1),
             Self::Driver if option.starts_with("-o") && !option.starts_with("-obj") => Some(0),
@@ -154,7 +156,8 @@ fn is_listing(option: &str) -> bool {
     rest.split('=').next().unwrap_or_default().chars().all(|letter| "cdghilmns".contains(letter))
 }
 
-/// Passes over the outputs among the options that one receiver gets, however the driver is told to hand them on.
+/// Drops the outputs among the options that one receiver gets. It has state, because an option and its value can come
+/// in separate arguments of the driver, as in `-Xlinker -o -Xlinker FILE`.
 struct OutputFilter {
     receiver: Receiver,
     values_to_skip: usize,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::error::{Error, InFile, Result};
 
-/// Response files can name each other.
+/// Response files can name each other, and so form a cycle.
 const MAX_RESPONSE_FILES: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -17,6 +17,7 @@ pub enum Syntax {
 
 /// Replaces each `@FILE` with the arguments in it, since those may name outputs too.
 pub fn expand(mut pending: Vec<String>, folder: &Path, syntax: Syntax) -> Result<Vec<String>> {
+    // It is a stack, with the next argument on top.
     pending.reverse();
     let (mut expanded, mut files_read) = (Vec::new(), 0);
     while let Some(argument) = pending.pop() {

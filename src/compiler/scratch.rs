@@ -17,6 +17,7 @@ use crate::progress::Progress;
 
 /// How often a wait for a program looks for Ctrl-C and for its deadline.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// How many lines of a compiler's messages an error quotes.
 const MESSAGE_LINES: usize = 40;
 /// Set for every program, so that no trial is cached, and a crash is quick and leaves no file.
 pub(super) const ENVIRONMENT: [(&str, &str); 3] =
@@ -150,7 +151,8 @@ impl ScratchFolder {
             let mut status = ExitStatus::default();
             for program in programs {
                 if status.success() {
-                    status = self.wait(&mut self.spawn(program, folder.path(), &writer, writes)?, deadline)?;
+                    let mut child = self.spawn(program, folder.path(), &writer, writes)?;
+                    status = self.wait(&mut child, deadline)?;
                 }
             }
             drop(writer);
@@ -224,7 +226,8 @@ fn whole_text(printed: &mut dyn BufRead) -> io::Result<String> {
 
 impl<T> Run<T> {
     pub fn output_text(&self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&std::fs::read(&self.output).in_file("the compiler's output")?).into_owned())
+        let bytes = std::fs::read(&self.output).in_file("the compiler's output")?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 }
 

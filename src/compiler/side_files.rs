@@ -52,7 +52,8 @@ pub fn gcc_module_mapper(arguments: &[String], folder: &Path, scratch: &Path) ->
     let Some(mapper) = arguments.iter().rev().find_map(|word| word.strip_prefix("-fmodule-mapper=")) else {
         let own_cache = folder.join("gcm.cache");
         for entry in walkdir::WalkDir::new(&own_cache).into_iter().flatten().filter(|entry| entry.path().is_file()) {
-            link(entry.path(), &cache.join(entry.path().strip_prefix(&own_cache).unwrap_or(entry.path())))?;
+            let within_cache = entry.path().strip_prefix(&own_cache).unwrap_or(entry.path());
+            link(entry.path(), &cache.join(within_cache))?;
         }
         // GCC splits this command at spaces, and has no way to quote one.
         return Ok(Some(format!("-fmodule-mapper=|@g++-mapper-server -r {}", cache.display())));
@@ -60,7 +61,9 @@ pub fn gcc_module_mapper(arguments: &[String], folder: &Path, scratch: &Path) ->
     // A mapper that is no file is a server, which is left to answer for itself.
     let Ok(listing) = std::fs::read_to_string(folder.join(mapper)) else { return Ok(None) };
     let (mut root, mut own_listing) = (folder.clone(), String::new());
-    for (number, (name, path)) in listing.lines().filter_map(|line| line.trim().split_once([' ', '\t'])).enumerate() {
+    // Each line has the name of a module and the path of its interface. `$root` sets where later paths start.
+    let mappings = listing.lines().filter_map(|line| line.trim().split_once([' ', '\t']));
+    for (number, (name, path)) in mappings.enumerate() {
         if name == "$root" {
             root = folder.join(path.trim());
             continue;

@@ -12,10 +12,11 @@ use super::arguments::take_option;
 /// The variable that names the folder for the wrapper's notes. The folder is new in each run, and the selected crates
 /// are made to depend on this variable, so Cargo always compiles them again.
 pub const NOTES: &str = "DBGSTATS_CARGO_NOTES";
-/// The variable that holds a hash of the user's command. Every other crate is made to depend on it, so that Cargo
-/// compiles the crate again under another command, which may select it.
+/// The variable that holds a hash of the user's command. A crate that is not selected is made to depend on it. A later
+/// command may select that crate, and Cargo then has to compile it again, so that the wrapper sees its rustc command.
 pub const SELECTION: &str = "DBGSTATS_CARGO_COMMAND";
 
+/// The wrapper's note of one run of rustc.
 #[derive(Serialize, Deserialize)]
 pub struct Invocation {
     pub words: Vec<String>,

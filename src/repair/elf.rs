@@ -36,7 +36,7 @@ pub struct RepairedFile<'p> {
     header: FileHeader64<LE>,
     /// The start of the program, as far as the loader reads it.
     loaded: &'p [u8],
-    /// What follows, each with its offset in the file.
+    /// The sections that follow it, and then the section table, each with its offset in the new file.
     moved: Vec<(u64, Contents<'p>)>,
 }
 
@@ -61,7 +61,8 @@ impl<'p> RepairedFile<'p> {
 
     fn lay_out(program: &'p Program<'p>, lists: &ReplacedLists) -> Result<Self> {
         let parse = |bytes| File::parse(bytes).map_err(|_| Error::new("only 64-bit little-endian ELF files are"));
-        let (code, debug) = (parse(&program.image.member.bytes[..])?, parse(program.image.debug_bytes())?);
+        let code = parse(&program.image.member.bytes[..])?;
+        let debug = parse(program.image.debug_bytes())?;
         if !matches!(code.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
             return Err(Error::new("it is not linked, so give the program or the shared library"));
         }
@@ -77,10 +78,13 @@ impl<'p> RepairedFile<'p> {
         let edited_at = |index: usize| edited_indices.iter().find(|(known, _)| *known == index).map(|&(_, id)| id);
         let loaded = loaded_part(&code)?;
         let mut new_sizes = SectionSizes::new();
-        let (mut table, mut moved, mut end) = (Vec::new(), Vec::new(), loaded.len() as u64);
+        let (mut table, mut moved) = (Vec::new(), Vec::new());
+        let mut end = loaded.len() as u64;
         for (index, section) in sections.enumerate() {
             let mut section = *section;
             if is_loaded(&section) {
+                // A separate debug file has only placeholders for these, so the header comes from the program. Its
+                // name stays, since that is an offset into the debug file's table of names.
                 let own = code.elf_section_table().section(index).ok().filter(|own| own.sh_addr == section.sh_addr);
                 let own = own.ok_or_else(|| Error::new("its debug file has other sections than it has"))?;
                 section = SectionHeader64 { sh_name: section.sh_name, ..*own };
@@ -94,9 +98,12 @@ impl<'p> RepairedFile<'p> {
                     None if is_stale => Contents::Bytes(Cow::default()),
                     None => Contents::Bytes(section.data(LE, debug.data()).map_err(Error::new)?.into()),
                 };
-                let (offset, size) =
-                    (end.next_multiple_of(section.sh_addralign(LE).clamp(1, 4096)), contents.len(&edited));
-                new_sizes.extend(edited_at(index.0).map(|id| (id.name().to_owned(), size)));
+                let alignment = section.sh_addralign(LE).clamp(1, 4096);
+                let offset = end.next_multiple_of(alignment);
+                let size = contents.len(&edited);
+                if let Some(id) = edited_at(index.0) {
+                    new_sizes.push((id.name().to_owned(), size));
+                }
                 section.sh_offset.set(LE, offset);
                 section.sh_size.set(LE, size);
                 end = offset + size;

@@ -36,9 +36,10 @@ struct Attribute {
 /// Rewrites the entries of one unit. The same entries in the same order always give the same result.
 pub struct EntryRewriter<'p> {
     unit: &'p Unit<'p>,
-    /// The new abbreviations without their codes, which follow the unit's highest.
+    /// The encoded declarations of the new abbreviations, without their codes. They get the codes after the unit's
+    /// highest, in this order.
     declarations: Vec<Vec<u8>>,
-    /// None if the unit names its lists by offset.
+    /// The next free index in the unit's table of lists. None if the unit names its lists by offset.
     next_index: Option<u64>,
 }
 
@@ -66,11 +67,13 @@ impl<'p> EntryRewriter<'p> {
             return Some(rewritten);
         }
 
-        let (reference, target) =
-            attributes.iter().enumerate().find_map(|(index, it)| match entry.get(it.name)? {
-                Value::UnitReference(target) => Some((index, target)),
-                _ => None,
-            })?;
+        // The list's name alone cannot fill the room. Try each other size for the entry's first reference.
+        let target_of = |attribute: &Attribute| match entry.get(attribute.name)? {
+            Value::UnitReference(target) => Some(target),
+            _ => None,
+        };
+        let reference = attributes.iter().position(|attribute| target_of(attribute).is_some())?;
+        let target = target_of(&attributes[reference])?;
         encodings_of_reference(target).into_iter().find_map(|(form, bytes)| {
             attributes[reference].form = form;
             attributes[reference].bytes = bytes;
@@ -78,7 +81,8 @@ impl<'p> EntryRewriter<'p> {
         })
     }
 
-    /// Encodes the entry, if the name of its list can fill the room that the other attributes leave.
+    /// Encodes the entry in exactly `size` bytes. Returns None unless the index or offset of its list can fill the room
+    /// that the other attributes leave. `location` is the position of `DW_AT_location` among the attributes.
     fn fit(
         &mut self,
         entry: Entry<'p>,
@@ -164,6 +168,7 @@ fn padded(number: u64, size: usize) -> Option<Vec<u8>> {
     if !(1..=LONGEST_PADDED).contains(&size) || number >> (7 * size) != 0 {
         return None;
     }
+    // Each byte has seven bits of the number. Its top bit says that another byte follows.
     let mut bytes: Vec<u8> = (0..size).map(|index| (number >> (7 * index)) as u8 | 0x80).collect();
     bytes[size - 1] &= 0x7f;
     Some(bytes)

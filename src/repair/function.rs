@@ -12,6 +12,15 @@ use crate::measure::frame_rows::{FrameRows, rows_in};
 use crate::measure::lost_values::{AuditedFunction, Followed, Found, Ground, Statement, Subject, Tracer};
 use crate::model::{SourceFunction, Span, spans};
 
+/// Where the values of one variable are, in those of its gaps that they can be followed into.
+#[derive(Clone, Default)]
+struct FoundValues {
+    /// The places that are sure to hold its current value. These are written.
+    current: Vec<Found>,
+    /// The places that hold its last known value, which may be stale. These are only counted.
+    last_known: Vec<Found>,
+}
+
 pub struct FunctionRepair<'a, 'p> {
     pub function: &'a AuditedFunction<'a, 'p>,
     pub reference: Option<&'a Reference<'a>>,
@@ -28,16 +37,16 @@ impl<'p> FunctionRepair<'_, 'p> {
             }
         }
 
+        // Following values through the code is slow, and is no use unless some variable's value can be followed.
         let places = if subjects.iter().any(|it| it.bytes.is_some()) { self.function.audit.places() } else { None };
         let found = match &places {
             Some(places) => self.find_values(places, &subjects)?,
-            None => vec![Vec::new(); 2 * subjects.len()],
+            None => vec![FoundValues::default(); subjects.len()],
         };
-        let (safe, last_known) = found.split_at(subjects.len());
-        for ((subject, safe), last_known) in subjects.iter().zip(safe).zip(last_known) {
+        for (subject, FoundValues { current, last_known }) in subjects.iter().zip(&found) {
             let mut added = Vec::new();
             if let (Some(places), Some(bytes)) = (&places, subject.bytes) {
-                added.extend(safe.iter().flat_map(|found| places.list_entries(found.placed, bytes, found.span)));
+                added.extend(current.iter().flat_map(|found| places.list_entries(found.placed, bytes, found.span)));
             }
             self.replace_list(subject, &added, last_known, &mut draft)?;
         }
@@ -51,7 +60,7 @@ impl<'p> FunctionRepair<'_, 'p> {
         if !matches!(holder.get(dw::DW_AT_location), Some(Value::Block(_))) {
             return true;
         }
-        // An expression in an abstract declaration serves every instance of the function.
+        // An expression in an abstract declaration serves every instance of the function, so it cannot become a list.
         let is_concrete =
             holder.has(dw::DW_AT_abstract_origin) || body.origins.entry(frame.origin).id() == frame.entry.id();
         let has_section = !program.image.sections.get(holder.unit.list_section()).is_empty();
@@ -59,23 +68,31 @@ impl<'p> FunctionRepair<'_, 'p> {
         is_concrete && has_section && holder.unit.header.version() >= 4 && !program.is_unoptimised(holder.unit)
     }
 
-    /// For each subject the places that may be written, and after those, for each, where its last known value is.
-    fn find_values(&self, places: &Places<'_>, subjects: &[&Subject<'p>]) -> Result<Vec<Vec<Found>>, Damage> {
+    /// Returns one result for each subject.
+    fn find_values(&self, places: &Places<'_>, subjects: &[&Subject<'p>]) -> Result<Vec<FoundValues>, Damage> {
         let AuditedFunction { program, body, .. } = *self.function;
         let (mut functions, mut statements) = (Vec::new(), Vec::new());
         if self.reference.is_some() {
             functions = (0..body.frames.len()).map(|frame| describe_frame(program, body, frame)).collect();
             statements = self.statements(&functions);
         }
-        let safe = subjects.iter().map(|subject| Followed { subject, ground: self.ground(subject, &functions) });
+        // Each variable is followed twice in one trace: on the grounds that the reference gives, and on none.
+        let current = subjects.iter().map(|subject| Followed { subject, ground: self.ground(subject, &functions) });
         let last_known = subjects.iter().map(|subject| Followed { subject, ground: Some(Ground::LastKnown) });
-        let followed: Vec<Followed<'_, 'p>> = safe.chain(last_known).collect();
+        let followed: Vec<Followed<'_, 'p>> = current.chain(last_known).collect();
         let traced = Tracer::new(body, places, &statements).trace(&followed);
         program.spend(steps_over(traced.steps))?;
-        Ok(traced.locations)
+        let mut current = traced.locations;
+        let last_known = current.split_off(subjects.len());
+        Ok(current
+            .into_iter()
+            .zip(last_known)
+            .map(|(current, last_known)| FoundValues { current, last_known })
+            .collect())
     }
 
-    /// `functions` has the source function of each frame.
+    /// The reason for which a value of this variable stays current, if the reference gives one. `functions` has the
+    /// source function of each frame.
     fn ground<'f>(&'f self, subject: &Subject<'p>, functions: &'f [SourceFunction]) -> Option<Ground<'f>> {
         let (reference, variable) = (self.reference?, &subject.variable);
         let function = &functions[variable.frame];
@@ -84,6 +101,7 @@ impl<'p> FunctionRepair<'_, 'p> {
         grounds::ground(assignments, variable, function, self.function.body.frames[0].entry.unit)
     }
 
+    /// The function's `is_stmt` rows, each with the inline frame that it belongs to.
     fn statements(&self, functions: &[SourceFunction]) -> Vec<Statement<'p>> {
         let AuditedFunction { body, rows, .. } = *self.function;
         let unit = body.frames[0].entry.unit;
@@ -101,6 +119,8 @@ impl<'p> FunctionRepair<'_, 'p> {
         rows.filter(|row| row.is_statement && row.line > 0).filter_map(statement).collect()
     }
 
+    /// Adds to the draft the variable's new list, which has the `added` entries and lacks its junk, and counts the
+    /// bytes.
     fn replace_list(
         &self,
         subject: &Subject<'p>,

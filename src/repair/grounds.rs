@@ -1,7 +1,8 @@
-//! The grounds on which a value that is still in the machine is still the variable's.
+//! Deciding whether a value that is still in a register or a stack slot is still the variable's current value.
 //!
-//! The code shows where a value is. It does not show that the source has since assigned another, since an assignment
-//! need not leave any code. Only an unoptimised build of the same source shows that.
+//! The optimised code shows where an old value is. It does not show whether the source has since assigned a new one,
+//! because an assignment need not leave any code. Only an unoptimised build of the same source shows that. A `Ground`
+//! is a reason, taken from such a build, to trust the old value.
 
 use std::sync::Arc;
 
@@ -17,7 +18,8 @@ use crate::model::{Assignments, Build, SourceFunction, SourceVariable};
 pub struct Reference<'r>(FxHashMap<(Arc<str>, u32, Box<str>), &'r SourceFunction>);
 
 impl<'r> Reference<'r> {
-    /// Leaves out each function that shows any sign of other source. Refuses a reference that is then of no use.
+    /// Leaves out each function whose source may differ between the two builds. Refuses the reference if a checksum
+    /// differs, or if no function is left.
     pub fn new(reference: &'r Build, build: &Build) -> Result<Self> {
         let refusal = |cause: String| Error::in_file(&reference.name, cause + "; --reference needs the same source");
         let pairing = Pairing::new(reference, build);
@@ -64,7 +66,8 @@ fn namesakes_on_line<'f>(
 pub fn assignments_of<'f>(function: &'f SourceFunction, wanted: &SourceVariable) -> Option<&'f Assignments> {
     let mut namesakes = namesakes_on_line(function, wanted);
     let first = namesakes.next()?.assignments.as_deref()?;
-    namesakes.all(|other| other.assignments.as_deref() == Some(first)).then_some(first)
+    let all_agree = namesakes.all(|other| other.assignments.as_deref() == Some(first));
+    if all_agree { Some(first) } else { None }
 }
 
 /// `function` declares the variable, and `unit` holds the code.
@@ -76,10 +79,12 @@ pub fn ground<'r>(
 ) -> Option<Ground<'r>> {
     let has_markers = unit.has_statement_markers();
     match assignments {
-        // An inlined function can run many times in one run of the function that holds it.
+        // This holds only in frame 0. An inlined function can run many times in one call of the function around it,
+        // and assign the variable each time.
         Assignments::Once { is_in_loop: false, .. } if variable.frame == 0 => Some(Ground::AssignedOnce),
         Assignments::Once { .. } => Some(Ground::ByLines { assignments, function, has_markers }),
-        // Only GCC keeps a row for a statement that has no code, and in the order of the source.
+        // With several assignments, the line table must show when each one runs. Only GCC's does: it keeps a row even
+        // for a statement that has no code, and keeps those rows in the order of the source.
         Assignments::Several(_) if has_markers => Some(Ground::ByLines { assignments, function, has_markers }),
         Assignments::Several(_) => None,
     }

@@ -16,7 +16,8 @@ pub fn edited(subject: &Subject<'_>, function: &[Span], added: &[ListEntry]) -> 
         let entry = |span| ListEntry { span, expression: expression.into() };
         match span {
             None => has_default = true,
-            // GCC's empty ranges hold between two statements at one address. gdb reads the one at a function's start.
+            // GCC gives an empty range to a location that holds between two statements at one address. These are kept,
+            // with one exception: gdb does read such a range at a function's start, so there it goes with the junk.
             Some(span) if span.is_empty() => {
                 let is_cut = span.start == subject.variable.function_start && spans::contains(&cut, span.start);
                 if span.start == span.end && !is_cut {
@@ -47,7 +48,8 @@ pub fn copy(out: &mut Vec<u8>, program: &Program<'_>, unit: &Unit<'_>, list: Val
     program.spend(steps_over(stored.len()))
 }
 
-/// What follows the start of a variable's views. Nothing says where they end but the length of its list.
+/// The section from the start of a variable's `DW_AT_GNU_locviews` on. Their end is not marked: there is one pair of
+/// view numbers for each entry of the variable's list.
 fn views_of<'p>(program: &'p Program<'p>, holder: Entry<'p>) -> Slice<'p> {
     let offset = holder.get(dw::DW_AT_GNU_locviews).and_then(Value::section_offset).unwrap_or(usize::MAX);
     holder.unit.slice(program.image.sections.get(holder.unit.list_section()).get(offset..).unwrap_or_default())
@@ -64,15 +66,20 @@ pub fn copy_views<'p>(out: &mut Vec<u8>, program: &'p Program<'p>, holder: Entry
 }
 
 fn read_pair(views: &mut Slice<'_>) -> [u64; 2] {
-    [(); 2].map(|()| views.read_uleb128().unwrap_or(0))
+    let at_start = views.read_uleb128().unwrap_or(0);
+    let at_end = views.read_uleb128().unwrap_or(0);
+    [at_start, at_end]
 }
 
 fn append_pair(out: &mut Vec<u8>, pair: [u64; 2]) {
-    pair.into_iter().for_each(|view| out.extend(Leb128::unsigned(view).bytes()));
+    for view in pair {
+        out.extend(Leb128::unsigned(view).bytes());
+    }
 }
 
-/// GCC keeps a pair of view numbers for each entry of a list. An end that has not moved keeps its view. Any other has
-/// view 0, which is the first at its address.
+/// Appends the view numbers for an edited list. GCC keeps two for each entry, one for the start of its range and one
+/// for the end. A start or end that has not moved keeps its view. Any other gets view 0, which is the first at its
+/// address.
 pub fn append_views<'p>(
     out: &mut Vec<u8>,
     program: &'p Program<'p>,
@@ -82,23 +89,31 @@ pub fn append_views<'p>(
     let mut views = views_of(program, holder);
     let mut originals = Vec::new();
     holder.unit.each_location(list_of(holder)?, |span, expression| {
-        originals.extend(span.map(|span| (span, expression, read_pair(&mut views))));
+        if let Some(span) = span {
+            originals.push((span, expression, read_pair(&mut views)));
+        }
     })?;
     originals.sort_by_key(|(span, ..)| span.start);
     let mut unused = &originals[..];
     for entry in entries {
+        // Whether the entry is this original one, or a part of it.
         let is_source = |(span, expression, _): &(Span, &[u8], _)| {
             span.start <= entry.span.start && entry.span.end <= span.end && *expression == &entry.expression[..]
         };
         let mut pair = [0, 0];
         let mut candidates = unused.iter().take_while(|(span, ..)| span.start <= entry.span.start);
         if let Some(index) = candidates.position(is_source) {
-            let (span, _, [first, last]) = unused[index];
-            pair = [
-                if span.start == entry.span.start { first } else { 0 },
-                if span.end == entry.span.end { last } else { 0 },
-            ];
-            unused = &unused[index + usize::from(span.end == entry.span.end)..];
+            let (span, _, [view_at_start, view_at_end]) = unused[index];
+            if span.start == entry.span.start {
+                pair[0] = view_at_start;
+            }
+            if span.end == entry.span.end {
+                pair[1] = view_at_end;
+                unused = &unused[index + 1..];
+            } else {
+                // A later entry may be another part of the same original.
+                unused = &unused[index..];
+            }
         }
         append_pair(out, pair);
     }

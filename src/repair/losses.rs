@@ -28,8 +28,8 @@ pub fn share_in_machine(
             let found = last_known(body, &places, &instances).locations;
             let in_machine = found.iter().flatten().map(|found| found.span.length()).sum();
             let lost = instances.iter().map(|subject| spans::length(&subject.gaps)).sum();
-            *share.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default() +=
-                Ratio::new(in_machine, lost);
+            let mut share = share.lock().unwrap_or_else(PoisonError::into_inner);
+            *share.get_or_insert_default() += Ratio::new(in_machine, lost);
         }
         Ok(())
     };

@@ -36,6 +36,7 @@ pub struct Amount {
 }
 
 impl Amount {
+    /// Counts one variable instance with this many bytes, unless it has none.
     fn add_instance(&mut self, bytes: u64) {
         *self += Self { bytes, instances: u64::from(bytes > 0) };
     }
@@ -73,11 +74,14 @@ impl AddAssign for Totals {
     }
 }
 
+/// The repaired location list of one copy of a variable.
 struct NewList {
+    /// The debug entry that has the `DW_AT_location`.
     holder: EntryId,
     entries: Vec<ListEntry>,
-    /// What it achieves, and the junk that is left if it cannot be written.
+    /// What it achieves if it is written.
     totals: Totals,
+    /// The junk that is left if it cannot be written.
     junk_bytes: u64,
 }
 
@@ -95,7 +99,8 @@ pub struct Repair {
 }
 
 impl Repair {
-    /// Also measures the program as it is, since that audits the same code. `request` must keep lines, and audit.
+    /// Also returns the measurement of the program before its repair, since both come from one audit of the code. So
+    /// `request` must ask for lines, and for a measure that audits.
     pub fn of(program: &Program<'_>, request: Request, reference: Option<&Reference<'_>>) -> Result<(Self, Build)> {
         let whole = Mutex::new(Draft::default());
         let add = |function: &AuditedFunction<'_, '_>| {

@@ -36,7 +36,8 @@ struct UnitEdit<'p> {
     unit: &'p Unit<'p>,
     /// Its part of the section of lists.
     lists: Vec<u8>,
-    /// Each offset in the unit that points into that section, with the position in `lists` that it must point to.
+    /// The attributes that point into that section. Each is given by its offset in the unit, with the position in
+    /// `lists` that it must point to.
     pointers: Vec<(u32, u32)>,
     /// The entries that are rewritten, each with its offset in the unit.
     entries: Vec<(u32, Vec<u8>)>,
@@ -74,6 +75,7 @@ impl<'p> EditedSections<'p> {
         Ok(sections)
     }
 
+    /// The sections whose contents differ in the copy.
     pub fn changed(&self) -> impl Iterator<Item = SectionId> {
         let all = [SectionId::DebugInfo, SectionId::DebugAbbrev, SectionId::DebugLoc, SectionId::DebugLocLists];
         all.into_iter().filter(|&id| match id {
@@ -104,7 +106,10 @@ impl<'p> EditedSections<'p> {
 
     fn write_info(&self, out: &mut dyn Write) -> io::Result<()> {
         let original = self.kept(SectionId::DebugInfo);
-        let (mut done, mut bytes) = (0, Vec::new());
+        // How much of the original has been written.
+        let mut done = 0;
+        let mut bytes = Vec::new();
+        // Where the next unit's lists start, in `.debug_loc` and in `.debug_loclists`.
         let (mut version_4_end, mut version_5_end) = (0, 0);
         let mut abbreviations_end = self.kept(SectionId::DebugAbbrev).len();
         for edit in &self.units {
@@ -191,6 +196,7 @@ impl<'a, 'p> UnitWriter<'a, 'p> {
         Ok(self.edit)
     }
 
+    /// Adds each list that the entry names to the unit's lists, as a copy or as its replacement.
     fn add_lists_of(&mut self, entry: Entry<'p>) -> Result<(), Damage> {
         let replacement = if entry.has(dw::DW_AT_location) { self.replaced.get(&entry.id()) } else { None };
         // Before DWARF 4, an offset in another section had the form of a plain number.
@@ -201,6 +207,8 @@ impl<'a, 'p> UnitWriter<'a, 'p> {
                 Some(slot @ None) => *slot = Some(list),
                 _ => return Err(Damage::new("a variable has no index of its own for its location list")),
             },
+            // These need nothing here: no list at all, an unchanged one in the unit's table, and one that is named by
+            // its offset, which the loop below moves.
             (_, None | Some(Value::Block(_))) => {}
             (None, Some(Value::ListIndex(index))) if index < self.indexed.len() as u64 => {}
             _ if entry.attributes().any(|(it, _)| (it.name, it.form) == (dw::DW_AT_location, offset_form)) => {}
@@ -231,7 +239,7 @@ impl<'a, 'p> UnitWriter<'a, 'p> {
         Ok(())
     }
 
-    /// For a variable that had a single expression.
+    /// Gives a list to a variable that had a single expression.
     fn add_first_list(&mut self, entry: Entry<'p>, list: &'a [ListEntry]) -> Result<(), Damage> {
         let rewritten = self.rewriter.rewrite(entry).ok_or_else(|| Damage::new("an entry has no room for a list"))?;
         let offset = entry.id().offset;
@@ -251,7 +259,8 @@ impl<'a, 'p> UnitWriter<'a, 'p> {
         self.edit.pointers.push((attribute as u32, self.edit.lists.len() as u32));
     }
 
-    /// Puts a header, the offsets and the lists that they name before the lists so far.
+    /// Makes the unit's DWARF 5 table. It has a header, an offset for each index, the lists that are named by index,
+    /// and last the lists that have been added so far, which are named by offset.
     fn make_table(&mut self) -> Result<(), Damage> {
         let unit = self.edit.unit;
         let mut table = vec![0; TABLE_HEADER_SIZE + OFFSET_SIZE * self.indexed.len()];
@@ -267,9 +276,11 @@ impl<'a, 'p> UnitWriter<'a, 'p> {
             *position += table.len() as u32;
         }
         table.append(&mut self.edit.lists);
-        let (length, count) = ((table.len() - OFFSET_SIZE) as u32, self.indexed.len() as u32);
-        table[..TABLE_HEADER_SIZE]
-            .copy_from_slice([length.to_le_bytes(), [5, 0, 8, 0], count.to_le_bytes()].as_flattened());
+        let length = (table.len() - OFFSET_SIZE) as u32;
+        // Version 5 in two bytes, addresses of 8 bytes, and no segment selectors.
+        let format = [5, 0, 8, 0];
+        let count = self.indexed.len() as u32;
+        table[..TABLE_HEADER_SIZE].copy_from_slice([length.to_le_bytes(), format, count.to_le_bytes()].as_flattened());
         self.edit.lists = table;
         Ok(())
     }
