@@ -126,7 +126,10 @@ mod tests {
     #[test]
     fn any_one_flag_is_found_by_halves_though_another_is_needed_to_compile() {
         for cause in (0..130).filter(|&flag| flag != 40) {
-            let (trial, compiles) = searched(|is_off| (!is_off(40)).then_some(if is_off(cause) { 90 } else { 0 }));
+            let (trial, compiles) = searched(|is_off| {
+                let coverage = if is_off(cause) { 90 } else { 0 };
+                if is_off(40) { None } else { Some(coverage) }
+            });
             assert_eq!(trial.culprit().unwrap().name, cause.to_string());
             assert!(compiles < 38, "{compiles}");
         }

@@ -2,6 +2,7 @@
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Effort {
+    /// Halve the passes, or with GCC the flags.
     #[default]
     Bisect,
     /// Every pass on the function, or with GCC every flag.
@@ -10,7 +11,7 @@ pub enum Effort {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Question {
-    /// The one line at which the variable is missed.
+    /// Set if the user asks only why the variable is missing at this one line.
     pub at: Option<u32>,
     /// The coverage, in percent, below which the variable counts as lost.
     pub threshold: Option<f64>,

@@ -77,8 +77,8 @@ pub fn warn_of_changed_commands(commands: &[CompileCommand]) {
 /// not depend on `--measure`.
 pub fn load_reference(loader: &Loader, path: &Path) -> Result<Build> {
     let build = load(&Loader { measure: None, copies: CopyDetail::Skipped, ..loader.clone() }, path, Detail::Lines)?;
-    let cause = "does not say where variables are needed; --reference takes an -O0 build for x86-64 or AArch64 with its code, \
-                 or a snapshot of one by this version";
+    let cause = "does not say where variables are needed; --reference takes an -O0 build for x86-64 or AArch64 with \
+                 its code, or a snapshot of one by this version";
     if build.has_needs() { Ok(build) } else { Err(Error::in_file(path, cause)) }
 }
 

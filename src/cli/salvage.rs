@@ -55,7 +55,9 @@ impl Args {
         let salvage =
             |path: &PathBuf| salvage_file(&Source::read(path)?, &self.policy, self.check, !destinations.is_empty());
         let salvaged = in_parallel(self.inputs.iter().collect(), salvage)?;
-        folders.iter().try_for_each(|folder| std::fs::create_dir_all(folder).in_file(folder))?;
+        for folder in &folders {
+            std::fs::create_dir_all(folder).in_file(folder)?;
+        }
         for (input, path) in destinations {
             let text = salvaged[input].text.as_deref().unwrap_or_default();
             files::save(&path, |out| out.write_all(text.as_bytes()))?;

@@ -110,6 +110,7 @@ impl Args {
         if let Some(input) = self.opt.as_mut().and_then(|opt| opt.take_if(is_ir)) {
             self.inputs.insert(0, input);
         }
+        // Whether the IR comes from running the user's compiler, and whether we run opt on it.
         let compiles = self.compile_commands.is_some() || !self.command.is_empty();
         let optimises = compiles || self.opt.is_some() || self.passes.is_some();
         if !compiles && self.inputs.is_empty() {

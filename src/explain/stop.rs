@@ -11,11 +11,15 @@ use crate::model::{Cause, Need};
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Available,
+    /// It is described by `DW_OP_entry_value`, which a debugger can evaluate only after some calls.
     EntryValue,
+    /// Only some of its bits have a location.
     Partial,
     /// It has a location elsewhere in this copy of its scope.
     Gap,
+    /// The abstract function declares it, but this copy has no entry for it.
     Omitted,
+    /// It has an entry, and no location anywhere in this copy.
     NoLocation,
 }
 
@@ -23,9 +27,11 @@ pub enum Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
+    /// An instruction has overwritten the variable's last location.
     Overwritten,
     /// The compiler ended the range, though nothing has overwritten the variable's last location.
     RangeEnded,
+    /// It has had no location on any path to here.
     NotYetLocated,
     /// GCC did not track its function, so the register that it names may hold anything.
     Untracked,
@@ -35,7 +41,9 @@ pub enum Reason {
 pub struct VariableState {
     pub name: String,
     pub status: Status,
+    /// `parameter` or `local`.
     pub kind: &'static str,
+    /// The line that declares it.
     pub line: u32,
     /// Where it is, in words.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,8 +6,10 @@ use crate::dwarf::{Damage, Entry, ListEntry, Program, Slice, Unit, Value, steps_
 use crate::measure::lost_values::Subject;
 use crate::model::{Span, spans};
 
-/// The subject's list without its junk, and with these locations. None if the list has a default entry, which would
-/// apply wherever something is taken away. A single expression stands for a list that covers the whole `function`.
+/// The variable's location list with its junk cut out, and with the `added` entries. A single expression is treated as
+/// a list that covers all the address ranges of its `function`.
+///
+/// Returns None if the list has a default entry, since that entry would then apply wherever junk has been cut out.
 pub fn edited(subject: &Subject<'_>, function: &[Span], added: &[ListEntry]) -> Result<Option<Vec<ListEntry>>, Damage> {
     let mut cut: Vec<Span> = added.iter().map(|entry| entry.span).chain(subject.junk.iter().copied()).collect();
     spans::normalize(&mut cut);
@@ -28,7 +30,11 @@ pub fn edited(subject: &Subject<'_>, function: &[Span], added: &[ListEntry]) -> 
         }
     };
     match list_of(subject.holder)? {
-        Value::Block(expression) => function.iter().for_each(|&span| keep(Some(span), expression)),
+        Value::Block(expression) => {
+            for &span in function {
+                keep(Some(span), expression);
+            }
+        }
         list => _ = subject.holder.unit.each_location(list, keep)?,
     }
     entries.extend_from_slice(added);

@@ -4,6 +4,7 @@ use super::binary::Binary;
 use super::executable::Executable;
 use crate::code::Arithmetic;
 
+/// A value that depends on one of these choices may rightly differ between the builds, so it is not judged.
 #[derive(Clone, Copy)]
 pub struct AllowedDifferences {
     /// Whether `a * b + c` may be a fused multiply-add in one build, which rounds once, and not in the other.

@@ -37,6 +37,7 @@ pub struct Frame<'b, 'p> {
     pub module: Option<ModuleId>,
     /// The address in the file. For a caller, this is the last byte of its call.
     pub address: u64,
+    /// None if the code has no debug info, or is not watched.
     pub function: Option<&'b Function<'p>>,
     load_bias: u64,
     registers: FrameRegisters,
@@ -95,6 +96,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         Self { executable, tail_calls, process, frames, arguments: RefCell::default() }
     }
 
+    /// For evaluating the expressions of this unit in the frame with this index.
     fn context(&self, frame: usize, unit: &'p Unit<'p>) -> FrameContext<'_, 'a, 'b, 'p> {
         FrameContext { backtrace: self, frame, unit, is_for_base: false }
     }
@@ -116,7 +118,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         })
     }
 
-    /// The call that this frame's caller is making, and the address that it went to.
+    /// The call site at which this frame's caller is waiting, and the address of the function that it called.
     fn call_of(&self, frame: usize) -> Option<(CallSite<'p>, Address)> {
         let caller = self.frames.get(frame + 1)?;
         let site = caller.function?.call_returning_to(caller.address + 1)?;
@@ -136,7 +138,7 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
     pub fn tail_caller(&self, frame: usize) -> Option<Address> {
         let start = self.frames[frame].function?.start_address();
         let (_, target) = self.call_of(frame)?;
-        (target != start).then_some(target)
+        if target == start { None } else { Some(target) }
     }
 
     /// The value that an argument had when this frame's function was entered.

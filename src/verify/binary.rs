@@ -57,7 +57,7 @@ impl<'p> Binary<'p> {
             extents: Vec::new(),
         };
         for unit in &plan.units {
-            // A damaged unit is already among the build's gaps.
+            // The error can be ignored, since measuring has already listed a damaged unit among the build's gaps.
             _ = binary.add_unit(unit);
         }
         binary.extents.sort_by_key(|&(span, _)| span);
@@ -98,7 +98,7 @@ impl<'p> Binary<'p> {
     pub fn function_at(&self, address: u64) -> Option<SubprogramId> {
         let started = self.extents.partition_point(|(span, _)| span.start <= address);
         let &(span, id) = self.extents[..started].last()?;
-        (address < span.end).then_some(id)
+        if address < span.end { Some(id) } else { None }
     }
 
     /// None if it is damaged.

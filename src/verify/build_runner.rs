@@ -132,8 +132,9 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
         breakpoints.sort_unstable();
 
         let add_rerun = |observation: &mut Observation, now: Result<ObservedValue, Failure>| {
-            if let Ok(now) = now {
-                observation.values.iter_mut().for_each(|first| first.add_rerun(&now, has_same_layout, is_concurrent));
+            let Ok(now) = now else { return };
+            for from_first_run in &mut observation.values {
+                from_first_run.add_rerun(&now, has_same_layout, is_concurrent);
             }
         };
         let mut hits = HitCounts::default();

@@ -35,13 +35,13 @@ impl Line {
     }
 }
 
-/// One copy of a variable.
+/// One copy of a variable. A function that is inlined twice has two copies of each of its variables.
 pub struct Local<'p> {
     pub variable: Variable<'p>,
     pub source: SourceVariable,
     /// Where it has a location, by address.
     pub locations: Vec<LocationRange<'p>>,
-    /// Empty for a variable whose value is not compared.
+    /// The numbers and pointers that it consists of, which are compared one by one. Empty if it is not compared at all.
     pub scalars: Rc<[Scalar]>,
 }
 
@@ -195,8 +195,8 @@ impl<'p> Function<'p> {
 }
 
 fn scalars_to_compare<'p>(program: &'p Program<'p>, variable: &Variable<'p>, name: &str) -> Vec<Scalar> {
-    // A variable that the compiler has made up need not mean the same in both builds, so it is not compared.
-    // Compilers give reserved names to those, such as that of the range of a `for` loop.
+    // A variable that the compiler has made up, such as the range of a `for` loop, need not mean the same in both
+    // builds. Those have reserved names.
     let is_artificial = name.starts_with("_Coro_")
         || (name.starts_with("__") && program.holder(variable.entry, dw::DW_AT_artificial).is_some());
     if name.is_empty() || is_artificial || variable.scope.is_none() {

@@ -5,6 +5,9 @@
 //! `verdict` compares the two. A value becomes a finding only if it survives further runs of both builds, under other
 //! conditions.
 //!
+//! Types in here share two lifetimes: `'p` is that of the modules' debug info, and `'b` that of the `Executable` which
+//! is made from it.
+//!
 //! This file finds the modules to watch. `schedule_of_runs` says which runs are made on each input.
 
 mod allowed_differences;

@@ -298,7 +298,9 @@ impl<'a> AuditReport<'a> {
             },
             remainder: &|rest| {
                 let mut sum = Ledgers::default();
-                rest.iter().for_each(|group| sum += &group.sum.counts().ledgers());
+                for group in rest {
+                    sum += &group.sum.counts().ledgers();
+                }
                 self.figures(&sum)
             },
             is_blank: &|group| group.counts().variables() == 0,

@@ -108,16 +108,16 @@ pub fn statement_sets_note(total: &Score) -> Option<Line> {
     }
     let line = Line::new("The builds mark different lines as statements: the new one keeps ").cell(Cell::Percent(kept));
     Some(line.text(
-        " of the old one's. \"Source lines covered\" counts the rest as not covered, so between compilers it can fall in both \
-         directions. The rows above it do not.",
+        " of the old one's. \"Source lines covered\" counts the rest as not covered, so between compilers it can \
+         fall in both directions. The rows above it do not.",
     ))
 }
 
 pub fn needs_note(total: &Score) -> Option<Line> {
     if !total.has_needs() {
         return Some(Line::new(
-            "Lines before a variable's first assignment or after its last use count like any other here. To rank by the lines \
-             where the program still uses the value, add --reference with an -O0 build of the same source.",
+            "Lines before a variable's first assignment or after its last use count like any other here. To rank \
+             by the lines where the program still uses the value, add --reference with an -O0 build of the same source.",
         ));
     }
     let unknown = total.statements.lost - total.assigned.lost + total.undecided_lost;

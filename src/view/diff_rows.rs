@@ -197,7 +197,7 @@ impl<'a> DiffRows<'a> {
         columns.field("judged", |sum| Cell::Flag(sum.is_judged() && sum.score.compared() > 0));
         columns.field("live_lines_lost", move |sum| diff_lines::live_lines_lost(&sum.score, has_needs));
         columns.field("undecided_lines_lost", |sum| {
-            Cell::measured(sum.score.has_needs().then_some(sum.score.undecided_lost.into()))
+            if sum.score.has_needs() { Cell::Count(sum.score.undecided_lost.into()) } else { Cell::NotMeasured }
         });
         if !is_variable {
             columns.field("restored", |sum| Cell::Count(sum.score.restored));

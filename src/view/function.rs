@@ -277,7 +277,12 @@ impl Report for ListingReport<'_> {
         let function = self.listing.function;
         let variable = |column: &Column<'_>| {
             let [old, new] = column.sides.map(|side| side.map(|it| Cell::Percent(it.counts().coverage())));
-            json!({"name": column.variable.name, "line": column.variable.line, "coverage_percent": new, "baseline_coverage_percent": old})
+            json!({
+                "name": column.variable.name,
+                "line": column.variable.line,
+                "coverage_percent": new,
+                "baseline_coverage_percent": old,
+            })
         };
         let mut fields = vec![
             ("function", json!(function.name)),

@@ -282,9 +282,8 @@ impl Report for Trend {
     fn fields(&self) -> Fields {
         let step = |entry: &Entry| {
             let step = entry.step.as_ref()?;
-            Some(
-                json!({"build": entry.name, "verdict": diff_totals::verdict_json(&step.verdict), "build_changes": step.build_changes}),
-            )
+            let verdict = diff_totals::verdict_json(&step.verdict);
+            Some(json!({"build": entry.name, "verdict": verdict, "build_changes": step.build_changes}))
         };
         let mut fields = vec![("steps", self.entries.iter().filter_map(step).collect())];
         fields.extend(gates::field(&self.gates));

@@ -23,8 +23,8 @@ const AFTER_INLINING: [u32; 2] = [1, 16];
 
 #[derive(Default)]
 pub struct LimitSearch {
-    /// The numbers of the passes that name the variable's function, in order.
-    /// They are tried first, but others can be the answer.
+    /// The numbers of the passes that name the variable's function, in order. They are tried first, but another pass
+    /// can be the answer.
     pub suspects: Vec<u32>,
     /// The metric in percent by limit, or `None` where the compiler fails.
     pub tried: BTreeMap<u32, Option<f64>>,
@@ -246,7 +246,12 @@ mod tests {
 
     #[test]
     fn limits_that_crash_the_compiler_are_stepped_over_or_bound_the_fall() {
-        let crashing = |at| move |n| (!(100..110).contains(&n)).then_some(if n < at { 90.0 } else { 5.0 });
+        let crashing = |at| {
+            move |limit| {
+                let coverage = if limit < at { 90.0 } else { 5.0 };
+                if (100..110).contains(&limit) { None } else { Some(coverage) }
+            }
+        };
         assert_eq!(falls((90..130).collect(), crashing(120)).0, [(119, 120)]);
         assert_eq!(falls((90..130).collect(), crashing(104)).0, [(99, 110)]);
     }

@@ -135,7 +135,10 @@ fn a_fall_that_only_the_unoptimised_code_generator_makes_does_not_hide_the_real_
 #[test]
 fn a_fall_that_cannot_be_measured_with_the_whole_code_generator_is_unconfirmed() {
     let outcome = |runs: Runs<'_>| -> Outcome {
-        (runs(MIDDLE_END) || !runs(LAST)).then_some(if runs(50) { (0, &[2]) } else { (100, &[]) })
+        if runs(LAST) && !runs(MIDDLE_END) {
+            return None;
+        }
+        Some(if runs(50) { (0, &[2]) } else { (100, &[]) })
     };
     let found = bisect(None, outcome).0;
     assert!(blamed(&found) == Some(50) && matches!(found.falls[0].check, BackEndCheck::Impossible));
@@ -145,7 +148,10 @@ fn a_fall_that_cannot_be_measured_with_the_whole_code_generator_is_unconfirmed()
 fn the_pass_that_ends_a_run_of_crashes_is_not_blamed_for_a_fall_within_it() {
     for cause in SELECTION..=215 {
         let outcome = |runs: Runs<'_>| -> Outcome {
-            (!runs(SELECTION) || runs(215)).then_some(if runs(cause) { (0, &[2]) } else { (100, &[]) })
+            if runs(SELECTION) && !runs(215) {
+                return None;
+            }
+            Some(if runs(cause) { (0, &[2]) } else { (100, &[]) })
         };
         assert_eq!(blamed(&bisect(None, outcome).0), Some(cause));
     }

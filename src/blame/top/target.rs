@@ -11,7 +11,8 @@ pub struct UnitIndex(pub usize);
 pub struct ChosenVariable {
     pub unit: UnitIndex,
     pub wanted: VariableQuery,
-    /// Counts the kind of line in [`Choice::lines`]. `None` if that is live lines, and liveness is not known for it.
+    /// How many lines it has lost, of the kind that [`Choice::lines`] names. `None` if that kind is live lines, and it
+    /// is not known where this variable is live.
     pub lines_lost: Option<u64>,
 }
 
@@ -20,7 +21,7 @@ pub struct ChosenVariable {
 pub enum CountedLines {
     /// Those where the program still needs the value.
     Live,
-    /// All of them, since the needs are not known.
+    /// All of them, since it is not known where the program needs the values.
     Any,
 }
 
@@ -41,6 +42,7 @@ impl Skipped {
     }
 }
 
+/// The variables to blame, and what had to be left out in choosing them.
 pub struct Choice {
     /// The worst first.
     pub targets: Vec<ChosenVariable>,

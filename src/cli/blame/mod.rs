@@ -175,8 +175,8 @@ impl Args {
         Ok((output, report))
     }
 
-    /// Fails if a report or a reproducer could not be saved, so that no search is wasted. `inputs` are the files that will
-    /// be read besides those that the commands name.
+    /// Fails if a report or a reproducer could not be saved, so that no search is wasted. `inputs` are the files that
+    /// will be read besides those that the commands name.
     fn check_outputs(&self, commands: &[CompileCommand], mut inputs: Vec<PathBuf>) -> Result<Output> {
         inputs.extend(commands.iter().flat_map(CompileCommand::paths));
         inputs.extend(self.compile_commands.iter().chain(&self.from).cloned());

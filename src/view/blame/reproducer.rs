@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::bisection;
 use super::wording::{lines_lost, listing};
 use crate::blame::Blame;
+use crate::blame::reduce::recipe::INPUT;
 use crate::blame::reduce::{Evidence, Reduced, Reduction, Reproducer};
 use crate::error::Result;
 use crate::report::text::counted;
@@ -39,9 +40,12 @@ impl Saved {
             Reduction::Finished => line,
             Reduction::TimedOut => line.text(" The time ran out, so it is the smallest so far; --timeout gives more."),
             Reduction::NotTried => line.text(
-                " It is not reduced, because there is no llvm-reduce of this LLVM. The top of test.sh says how to run one.",
+                " It is not reduced, because there is no llvm-reduce of this LLVM. The top of test.sh says how to run \
+                 one.",
             ),
-            Reduction::NoSoundTest => line.text(" It is not reduced, because no test without a run can show the value wrong."),
+            Reduction::NoSoundTest => {
+                line.text(" It is not reduced, because no test without a run can show the value wrong.")
+            }
             Reduction::Failed(cause) => line.text(" It is the smallest so far, as llvm-reduce failed: ").name(cause),
         }
     }
@@ -66,7 +70,8 @@ impl Saved {
 pub(super) fn recipe(reproducer: &Reproducer) -> Vec<Block> {
     let Reproducer { reduced, recipe, version, .. } = reproducer;
     let file = reduced.reduction.file_name();
-    let copy = if file == "reduced.ll" { String::new() } else { format!("cp {file} reduced.ll\n") };
+    // The recipe always reads the same name, which a module that is not reduced does not have.
+    let copy = if file == INPUT { String::new() } else { format!("cp {file} {INPUT}\n") };
     let mut blocks = vec![
         Line::new("These commands show it with ").name(version).text(", and so does show.sh:").into(),
         Block::Preformatted(copy + &recipe.lines.join("\n")),
@@ -89,7 +94,7 @@ pub(super) fn quoted_ir(reproducer: &Reproducer) -> Option<Block> {
 }
 
 pub fn bug_report_on_loss(blame: &Blame, reproducer: &Reproducer, evidence: &Evidence) -> Document {
-    // Its readers cannot ask for more rows, so it leaves out as little as it can.
+    // The readers of a bug report cannot ask for more rows, so it leaves out as little as it can.
     let limit = RowLimit::Rows(LONGEST_QUOTED_IR);
     let mut document = Document::default();
     let pass = Line::default().name(blame.pass().unwrap_or_default());

@@ -44,7 +44,10 @@ pub fn lines(result: &Verification, limit: RowLimit) -> Vec<Line> {
 
 pub fn json(result: &Verification) -> Value {
     let Some(known) = &result.baseline else { return Value::Null };
-    let describe = |KnownVariable { function, variable, file, line, .. }: &KnownVariable| json!({"function": function, "variable": variable, "file": file, "line": line});
+    let describe = |known: &KnownVariable| {
+        let KnownVariable { function, variable, file, line, .. } = known;
+        json!({"function": function, "variable": variable, "file": file, "line": line})
+    };
     let list = |outcome| Value::from_iter(with_outcome(known, outcome).into_iter().map(describe));
     json!({
         "newly_wrong": newly_wrong(result),
