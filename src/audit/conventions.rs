@@ -1,6 +1,7 @@
 //! The calling conventions that the debug info declares, for a function and for its callees.
 //!
-//! clang declares any convention but the usual one. GCC declares none, so there only the code can tell.
+//! clang declares any convention but the usual one. GCC declares none, so there only the code can tell, or a flag that
+//! changes the convention of a whole unit.
 //!
 //! `ms_abi` and `sysv_abi` are followed. With any other, such as `preserve_none`, `regcall` or `swiftcall`, no register
 //! is unwritten in the function, and a call to it overwrites nothing and may set anything. So may any indirect call in
@@ -11,10 +12,11 @@ use rustc_hash::FxHashMap;
 
 use crate::code::{Abi, Flow, Instruction};
 use crate::dwarf::call_site::CallSite;
-use crate::dwarf::{Entry, Program};
+use crate::dwarf::{Entry, Program, Unit};
 
 /// The convention of this function, where `usual` is the image's. Returns None for one that is not known here.
 pub fn declared(program: &Program<'_>, function: Entry<'_>, usual: Abi) -> Option<Abi> {
+    let usual = of_unit(function.unit, usual)?;
     let holder = program.holder(function, dw::DW_AT_calling_convention);
     let Some(number) = holder.and_then(|holder| holder.number(dw::DW_AT_calling_convention)) else {
         return Some(usual);
@@ -22,9 +24,15 @@ pub fn declared(program: &Program<'_>, function: Entry<'_>, usual: Abi) -> Optio
     usual.for_convention(gimli::DwCc(number.try_into().ok()?))
 }
 
+/// The convention that a unit's functions follow unless they declare one. None if GCC was told to use another.
+fn of_unit(unit: &Unit<'_>, usual: Abi) -> Option<Abi> {
+    if unit.has_own_convention() { None } else { Some(usual) }
+}
+
 /// The conventions of one function's callees.
 pub struct CalleeConventions {
-    usual: Abi,
+    /// That of a callee which no entry names.
+    usual: Option<Abi>,
     /// For each call whose entry names its callee, by return address.
     named: FxHashMap<u64, Option<Abi>>,
     /// A call's entry does not give the type of the pointer that it calls. So if the unit has a function type with a
@@ -44,7 +52,7 @@ impl CalleeConventions {
             }
         }
         let has_unusual_pointers = function.unit.declares_conventions_of_pointers();
-        Self { usual, named, has_unusual_pointers }
+        Self { usual: of_unit(function.unit, usual), named, has_unusual_pointers }
     }
 
     /// Returns None if the convention is not known.
@@ -52,7 +60,7 @@ impl CalleeConventions {
         match self.named.get(&call.span().end) {
             Some(&convention) => convention,
             None if call.flow == Flow::Call(None) && self.has_unusual_pointers => None,
-            None => Some(self.usual),
+            None => self.usual,
         }
     }
 }

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 
 use super::instruction::AddressArithmetic;
 use super::{Abi, Flow, Instruction, Machine, Registers, tables};
+use crate::model::Span;
 
 /// If a callee leads to more functions than this, the search stops and the ABI is assumed.
 const MAX_FUNCTIONS: usize = 64;
@@ -202,6 +203,17 @@ impl Machine {
         known.has_own_convention || (known.has_reserved_name && clobbers.is_assumed)
     }
 
+    /// Whether the instruction at this address takes one word off the stack.
+    fn drops_return_address(&self, address: u64) -> bool {
+        const LONGEST_INSTRUCTION: u64 = 15;
+        let mut first = None;
+        self.decode(Span::sized(address, LONGEST_INSTRUCTION), true, |instruction| {
+            first.get_or_insert(instruction.address_arithmetic);
+        });
+        let stack_pointer = self.abi.stack_pointer;
+        matches!(first, Some(AddressArithmetic::Add { to, from, amount: 8 }) if to == stack_pointer && from == to)
+    }
+
     fn summary_at(&self, target: u64) -> Option<&Summary> {
         Some(self.summary(self.symbol_start(target)?.extent?))
     }
@@ -227,6 +239,7 @@ impl Machine {
                 }
             }
             match instruction.flow {
+                Flow::Jump(Some(target)) if self.known_behaviour(target).is_return_thunk => summary.may_return = true,
                 Flow::Call(Some(target)) | Flow::Jump(Some(target)) | Flow::Branch(target)
                     if !(span.start..span.end).contains(&target) =>
                 {
@@ -239,7 +252,10 @@ impl Machine {
                 Flow::Jump(None) => has_indirect_jump = true,
                 Flow::Call(None) => summary.reaches_unknown_code = true,
                 // A retpoline calls into itself, replaces the return address, and so returns to any address.
-                Flow::Call(Some(target)) if target != span.start => summary.reaches_unknown_code = true,
+                // An inlined return thunk calls into itself too, but only drops that address.
+                Flow::Call(Some(target)) if target != span.start => {
+                    summary.reaches_unknown_code |= !self.drops_return_address(target)
+                }
                 Flow::Return => summary.may_return = true,
                 Flow::Unknown => {
                     summary.reaches_unknown_code = true;
@@ -273,6 +289,8 @@ pub(super) struct KnownBehaviour {
     is_outlined: bool,
     /// Whether it only jumps to the address in a register, in a way that is safe from speculation.
     is_indirect_thunk: bool,
+    /// Whether it only returns, in such a way.
+    is_return_thunk: bool,
     /// Whether the name starts with two underscores, as the names of a compiler's own helpers do.
     has_reserved_name: bool,
 }
@@ -319,6 +337,7 @@ impl KnownBehaviour {
             has_own_convention: is_go_helper || is_profiling_hook || is_thunk,
             is_outlined: name.contains("OUTLINED_FUNCTION_"),
             is_indirect_thunk: INDIRECT_THUNK_PREFIXES.iter().any(|prefix| name.starts_with(prefix)),
+            is_return_thunk: name == "__x86_return_thunk",
             has_reserved_name,
         }
     }

@@ -336,6 +336,12 @@ impl Routine {
         (address < self.instructions[index].span().end).then(|| InstructionId::new(index))
     }
 
+    /// Whether the address is in the function, and is not its entry. A call to it belongs to an inlined thunk, which
+    /// may stand for a call, a jump or a return.
+    pub(super) fn is_past_entry(&self, address: u64) -> bool {
+        self.at(address).is_some_and(|id| id != self.bounds(self.entry).start)
+    }
+
     pub fn is_in_loop(&self, id: InstructionId) -> bool {
         let components = self.components();
         components.of_block[self.block_of(id)].is_none_or(|component| components.all[component].is_loop)

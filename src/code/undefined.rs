@@ -72,7 +72,7 @@ impl Call {
             results: Registers::ALL,
         };
         let Some(abi) = convention else { return unknown };
-        if target.is_some_and(|target| machine.breaks_convention(&abi, target)) {
+        if target.is_some_and(|target| machine.breaks_convention(&abi, target) || routine.is_past_entry(target)) {
             return unknown;
         }
         let clobbers = machine.clobbers(target, abi.scratch);

@@ -26,6 +26,7 @@ pub(super) struct Learnt {
     is_unoptimised: OnceLock<bool>,
     has_statement_markers: OnceLock<bool>,
     pub is_untracked: OnceLock<bool>,
+    pub has_own_convention: OnceLock<bool>,
 }
 
 /// What a walk over a unit's functions finds.

@@ -199,6 +199,13 @@ impl<'d> Unit<'d> {
         self.abbreviations.has_function_type_with_convention
     }
 
+    /// Whether GCC's recorded flags change the calling convention of all that the unit defines and calls.
+    pub fn has_own_convention(&self) -> bool {
+        const FLAGS: [&str; 3] = [" -mabi=ms", " -fcall-saved-", " -fcall-used-"];
+        let has_flag = |start: &str| memchr::memmem::find(self.producer, start.as_bytes()).is_some();
+        *self.learnt.has_own_convention.get_or_init(|| FLAGS.into_iter().any(has_flag))
+    }
+
     /// Whether types hold nothing but data, and names need no qualifying.
     pub fn is_c(&self) -> bool {
         matches!(

@@ -89,6 +89,48 @@ fn a_call_through_a_retpoline_supplies_entry_values() {
     }
 }
 
+/// `spare` lies in `rsi` across a call, and is not used again. gdb prints it rightly during the call and after it.
+#[track_caller]
+fn assert_kept_across_call(flags: &str, callee: &str) {
+    let folder = Folder::new();
+    folder.write("leaf.c", r#"volatile long sink; void outside(void) { asm volatile("xor %%esi, %%esi" ::: "rsi"); }"#);
+    let source = format!(
+        "extern volatile long sink; void outside(void);
+         __attribute__((noinline)) static void inside(void) {{ sink = 1; }}
+         __attribute__((noipa)) long run(long a, long b) {{
+           register long spare asm(\"rsi\") = a * b; asm volatile(\"\" : \"+r\"(spare));
+           {callee}();
+           return sink;
+         }}
+         __attribute__((sysv_abi)) int main(void) {{ return run(6, 7) != 1; }}"
+    );
+    folder.write("a.c", source);
+    folder.sh(&format!("gcc -O2 -g {flags} -fPIC -shared leaf.c -o libleaf.so"));
+    folder.sh(&format!("gcc -O2 -g {flags} a.c -L. -lleaf -Wl,-rpath,. -o a"));
+    let commands = ["run", "up", "print spare", "down", "finish", "print spare"];
+    folder.write("commands", format!("set breakpoint pending on\nbreak {callee}\n{}\n", commands.join("\n")));
+    folder.sh("gdb -nx -batch -x commands ./a | grep '^\\$' > printed");
+    assert_eq!(folder.read("printed"), "$1 = 42\n$2 = 42\n", "{flags}");
+    let report = folder.json("audit a --function run");
+    assert!(report["rows"].as_array().unwrap().iter().all(|row| row["variable"] != "spare"), "{report}");
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_return_thunk_overwrites_no_register() {
+    for thunk in ["thunk", "thunk-inline"] {
+        assert_kept_across_call(&format!("-fcf-protection=none -mfunction-return={thunk}"), "inside");
+    }
+}
+
+#[test]
+#[ignore = "needs gdb"]
+fn a_flag_of_gcc_can_change_the_convention_of_a_whole_unit() {
+    for flag in ["-mabi=ms", "-fcall-saved-rsi"] {
+        assert_kept_across_call(flag, "outside");
+    }
+}
+
 #[test]
 #[ignore = "needs clang 22"]
 fn a_frame_pointer_that_assembly_puts_aside_comes_back() {
