@@ -1,8 +1,8 @@
 //! Whether the gdb on this machine misses locations that a build has.
 //!
 //! In split DWARF 5, LLVM writes a location list as a base address and offsets from it. gdb 13 leaves the base out, so
-//! such an entry does not match. We trust no version number for this: gdb is asked about parameters that cover their
-//! whole function, and it is at fault only if it misses more of them than it finds.
+//! such an entry does not match. A version number cannot be trusted to tell, so gdb is asked about parameters whose
+//! locations cover their whole function. It is at fault only if it misses more of them than it finds.
 
 use std::io::{Read, Seek};
 use std::path::Path;
@@ -21,7 +21,7 @@ use crate::model::{Build, Detail, LocationKind};
 /// One failure could be an accident, such as another function of the same name.
 const MIN_MISSED: usize = 2;
 const MAX_SAMPLES: usize = 12;
-const PATIENCE: Duration = Duration::from_secs(5);
+const GDB_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct MisreadLists {
     pub gdb_version: String,
@@ -35,7 +35,8 @@ struct Sample {
     parameter: String,
 }
 
-/// None unless gdb itself confirms it. Only a build of the affected kind is read again, or starts gdb.
+/// Returns None unless gdb is seen to miss locations. Only for split DWARF 5 from LLVM is the file read again and
+/// gdb started.
 pub fn misread_lists(build: &Build, path: &Path, loader: &Loader) -> Option<MisreadLists> {
     // rustc's producer starts with "clang LLVM" too.
     let is_affected = build.sections.contains_key(".debug_loclists.dwo")
@@ -51,7 +52,8 @@ pub fn misread_lists(build: &Build, path: &Path, loader: &Loader) -> Option<Misr
     }
     let answer = ask_gdb(path, &samples)?;
     // Any other answer, as for a location that gdb cannot translate, says nothing either way.
-    let (missed, found) = (answer.matches("has been optimized out").count(), answer.matches("Scope: 0x").count());
+    let missed = answer.matches("has been optimized out").count();
+    let found = answer.matches("Scope: 0x").count();
     if missed < MIN_MISSED || missed <= found {
         return None;
     }
@@ -110,7 +112,7 @@ fn sample_of<'p>(program: &'p Program<'p>, body: &Body<'p>, coverage: &mut Cover
     None
 }
 
-/// The names come from the user's file, and must not be more than names to gdb.
+/// Names come from the user's file and go into a gdb command, so they must hold nothing that gdb could run.
 fn is_one_word(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
@@ -127,7 +129,7 @@ fn ask_gdb(path: &Path, samples: &[Sample]) -> Option<String> {
     let mut printed = tempfile::tempfile().ok()?;
     gdb.arg(std::path::absolute(path).ok()?).env("LC_ALL", "C").stdin(Stdio::null());
     let mut child = gdb.stdout(printed.try_clone().ok()?).stderr(printed.try_clone().ok()?).spawn().ok()?;
-    if !matches!(child.wait_timeout(PATIENCE), Ok(Some(_))) {
+    if !matches!(child.wait_timeout(GDB_TIMEOUT), Ok(Some(_))) {
         child.kill().and_then(|()| child.wait()).ok()?;
         return None;
     }

@@ -43,7 +43,8 @@ thread_local! {
     static IS_FINISHING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs short work that saves a result. If a signal makes it give up, it runs again, and [`check`] then lets it end.
+/// Runs short work that saves a result, even after a signal. If the work gives up because of one, it is run a second
+/// time, during which [`check`] does not fail.
 pub fn finish<T, E>(work: impl Fn() -> Result<T, E>) -> Result<T, E> {
     let outcome = work();
     if outcome.is_ok() || check().is_ok() {

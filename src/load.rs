@@ -93,7 +93,7 @@ pub fn check_one_measure<'b>(builds: impl IntoIterator<Item = &'b Build>) -> Res
     let mut builds = builds.into_iter();
     let Some(first) = builds.next() else { return Ok(()) };
     let Some(other) = builds.find(|build| build.measure != first.measure) else { return Ok(()) };
-    // Only a snapshot can have another measure than the default without being asked to.
+    // The build whose measure is not the default must be a snapshot, since `--measure` would have applied to both.
     let (stored, other) = if first.measure == Measure::Located { (other, first) } else { (first, other) };
     let (measure, other_measure, other) = (stored.measure.name(), other.measure.name(), &other.name);
     let remedy = format_args!("add --measure {measure}, and take any other snapshot again with it");

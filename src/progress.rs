@@ -15,7 +15,7 @@ pub struct Progress {
     /// What its position counts.
     counted: &'static str,
     bar: ProgressBar,
-    /// How many of the intervals between lines had passed at the last line.
+    /// When the last line was printed, in multiples of `SECONDS_BETWEEN_LINES` since the start.
     intervals: AtomicU64,
 }
 
@@ -51,7 +51,8 @@ impl Progress {
     pub fn tick(&self) {
         let seconds = self.bar.elapsed().as_secs();
         let intervals = seconds / SECONDS_BETWEEN_LINES;
-        if self.intervals.fetch_max(intervals, Ordering::Relaxed) < intervals && self.bar.is_hidden() {
+        let is_due = self.intervals.fetch_max(intervals, Ordering::Relaxed) < intervals;
+        if is_due && self.bar.is_hidden() {
             let _ =
                 writeln!(std::io::stderr(), "{} ({}: {}, {seconds}s)", self.bar.message(), self.counted, self.count());
         }

@@ -42,6 +42,7 @@ impl<'p> FunctionAudit<'_, 'p> {
         }
 
         let definitions = Definitions::new(routine, &stores, self.body.scope_of(variable));
+        // For each line, the line at which the value seen there was assigned. None if there is no single such line.
         let mut lines: BTreeMap<u32, Option<u32>> = BTreeMap::new();
         for row in rows {
             let since = match definitions.origin_at(routine.at(row.address)?) {

@@ -1,4 +1,4 @@
-//! Between location expressions and the places of the machine, in both directions.
+//! Translating a location expression to the register or stack slot that it names, and back.
 
 use std::ops::Range;
 
@@ -82,15 +82,16 @@ fn sole_expression(holder: Entry<'_>) -> Option<&[u8]> {
         list => list,
     };
     let (mut first, mut are_alike) = (None, true);
-    holder
-        .unit
-        .each_location(list, |_, expression| are_alike &= *first.get_or_insert(expression) == expression)
-        .ok()?;
+    let visited = holder.unit.each_location(list, |_, expression| {
+        let first = *first.get_or_insert(expression);
+        are_alike &= expression == first;
+    });
+    visited.ok()?;
     if are_alike { first } else { None }
 }
 
 impl Places<'_> {
-    /// Where an expression says that a whole variable is at this address, if that is a place which is followed.
+    /// The place that an expression names at this address. None unless it is one register or one private stack slot.
     pub fn read(&self, unit: &Unit<'_>, expression: &[u8], address: u64) -> Option<Placed> {
         let mut input = unit.slice(expression);
         let first = Operation::parse(&mut input, unit.data.encoding).ok()?;
@@ -122,7 +123,8 @@ impl Places<'_> {
         }
     }
 
-    /// List entries for a value of so many bytes. A slot's name can change when the stack pointer moves.
+    /// Location list entries that put a value of so many bytes in this place over `span`. There may be several, since
+    /// a slot's offset from the stack pointer changes when that moves.
     pub fn list_entries(&self, placed: Placed, bytes: u8, span: Span) -> Vec<ListEntry> {
         let mut entries: Vec<ListEntry> = Vec::new();
         for PointerRange { span, .. } in self.frame.stack.within(span) {

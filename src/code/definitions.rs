@@ -19,7 +19,8 @@ pub struct Definitions<'r> {
     routine: &'r Routine,
     /// Sorted.
     stores: &'r [InstructionId],
-    /// For each block of the scope. `Phi` of another block stands for whatever that block starts with.
+    /// The definition at the start of each block of the scope. If it is the `Phi` of another block, that phi may
+    /// have been removed since, so the other block has to be looked up in turn.
     at_block_starts: FxHashMap<BlockId, Definition>,
     /// The number of edges visited.
     pub steps: usize,
@@ -74,6 +75,7 @@ impl<'r> Definitions<'r> {
             return Definition::Store(store);
         }
         let mut block = block;
+        // Follows the chain of removed phis to the definition that replaced them.
         loop {
             match self.at_block_starts.get(&block) {
                 Some(&Definition::Phi(other)) if other != block => block = other,

@@ -67,7 +67,7 @@ pub struct StackAccess {
     pub is_indexed: bool,
 }
 
-/// Consecutive instructions at whose starts neither the stack pointer nor the frame pointer differs.
+/// Consecutive instructions that all start with the same stack pointer and the same frame pointer.
 #[derive(Clone, Copy)]
 pub struct PointerRange {
     pub span: Span,
@@ -84,6 +84,7 @@ impl PointerRange {
             _ => None,
         }
     }
+
     /// Whether the offset lies below the stack pointer and the red zone, where a signal may overwrite it.
     pub fn is_beyond_stack(&self, offset: i64, red_zone: i32) -> bool {
         let RegisterValue::CfaOffset(top) = self.stack_pointer else { return false };

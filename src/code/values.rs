@@ -140,8 +140,10 @@ impl ValueFlow {
     }
 }
 
-/// The size of the object at an address that is taken is not known, so all that lies above it counts as reachable.
-/// So do the known `objects`, since a pointer may also start at an object's end and walk down.
+/// The sorted offsets of the slots that no pointer can reach.
+///
+/// When an address is taken, the size of the object there is not known, so every slot above it counts as reachable.
+/// So does every slot in one of the known `objects`, since a pointer may also start at an object's end and walk down.
 ///
 /// A slot that is never read back is left out too. It may be an outgoing argument, which the callee can overwrite.
 fn private_slots(stack: &Stack, objects: &[Range<i64>]) -> Vec<i32> {

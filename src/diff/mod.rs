@@ -60,9 +60,9 @@ pub struct Diff<'a> {
     pub new_totals: Build,
     /// The variables that the filter keeps, except those summed up in `unchanged`.
     pub changes: Vec<Change<'a>>,
-    /// Most variables have the same locations as before, and only their sums are needed. Each of these is the first
-    /// of several such variables in one function and unit, and has the sum of their scores.
-    /// They stay in the lists that the threads made, since joining those would keep all but one waiting.
+    /// Most variables have the same locations as before, and only their sums are needed. So each `Change` here stands
+    /// for several such variables of one function and unit: it names the first, and its score is the sum of all.
+    /// There is one inner list for each parallel job, since joining them would take a pass on a single thread.
     unchanged: Vec<Vec<Change<'a>>>,
     /// The sum of the variables that are judged, which leaves out the accepted and the exempt.
     pub verdict: Score,
@@ -193,8 +193,8 @@ impl<'a> Scorer<'_, 'a> {
                 continue;
             }
             pairing.each_change_in_pair(pair, |change| {
-                if self.sums_unchanged && change.has_same_locations && !change.is_exempt && change.score.is_unchanged()
-                {
+                let is_unchanged = change.has_same_locations && !change.is_exempt && change.score.is_unchanged();
+                if self.sums_unchanged && is_unchanged {
                     self.add_unchanged(&mut scored.unchanged, change);
                 } else {
                     scored.changes.push(change);
@@ -204,7 +204,7 @@ impl<'a> Scorer<'_, 'a> {
         scored
     }
 
-    /// Adds the variable to the last sum if every level of rows would group the two together.
+    /// Adds the variable to the last sum if no table could put the two in different rows. Otherwise starts a new sum.
     fn add_unchanged(&self, sums: &mut Vec<Change<'a>>, mut change: Change<'a>) {
         self.mark_if_accepted(&mut change);
         let group = |it: &Change<'a>| (it.old.function_id(), it.old.variable.map(groups::main_unit), it.is_accepted);

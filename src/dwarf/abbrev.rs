@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Damage, Slice};
 
-/// The size of a field whose form stores its own length.
-pub const VARIABLE: u8 = u8::MAX;
+/// Stands for the size of a field whose form stores its own length.
+pub const VARIABLE_SIZE: u8 = u8::MAX;
 /// Real entries have a dozen attributes. Without a limit, ones that take no bytes could make a lookup slow.
 const MAX_ATTRIBUTES: usize = 255;
 /// An index past the fields of any abbreviation.
@@ -53,8 +53,9 @@ pub struct Field {
 #[derive(Clone, Copy, Debug)]
 pub enum VariablePart {
     None,
-    /// Each of these holds the size of the attributes that come before it.
+    /// A single `DW_FORM_string`, after this many bytes of other attributes.
     OneString(u8),
+    /// A single `DW_FORM_exprloc`, after this many bytes of other attributes.
     OneExpression(u8),
     Other,
 }
@@ -182,7 +183,7 @@ impl Abbreviations {
                 _ => UNKNOWN_OFFSET,
             };
             let size = form_size(form, encoding);
-            if size == VARIABLE {
+            if size == VARIABLE_SIZE {
                 variable_part = match (variable_part, form, u8::try_from(fixed_size)) {
                     (VariablePart::None, dw::DW_FORM_string, Ok(before)) => VariablePart::OneString(before),
                     (VariablePart::None, dw::DW_FORM_exprloc, Ok(before)) => VariablePart::OneExpression(before),
@@ -212,8 +213,8 @@ impl Abbreviations {
         self.fields(abbreviation).get(usize::from(index)).copied()
     }
 
-    /// Brings the table into the processor's cache. Read in order, that takes far less time than to wait for each
-    /// part when an entry first needs it.
+    /// Brings the table into the processor's cache. Reading it once from start to end is far faster than taking a
+    /// cache miss whenever an entry first needs a part of it.
     pub fn prefetch(&self) {
         std::hint::black_box(self.dense.iter().fold(0, |bits, abbreviation| bits | abbreviation.field_count));
         let one_per_cache_line = self.fields.iter().step_by(64 / size_of::<Field>());
@@ -252,6 +253,6 @@ pub fn form_size(form: DwForm, encoding: Encoding) -> u8 {
         | dw::DW_FORM_line_strp
         | dw::DW_FORM_GNU_ref_alt
         | dw::DW_FORM_GNU_strp_alt => encoding.format.word_size(),
-        _ => VARIABLE,
+        _ => VARIABLE_SIZE,
     }
 }

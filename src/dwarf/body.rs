@@ -55,8 +55,8 @@ impl Variable<'_> {
 struct OpenFrame {
     frame: usize,
     depth: usize,
-    /// Where its part of `seen` starts.
-    first_seen: usize,
+    /// Where its part of `has_entry` starts.
+    first_variable: usize,
     /// Where its part of `block_scopes` starts.
     first_block: usize,
 }
@@ -74,12 +74,14 @@ pub struct Body<'p> {
     pub function_start: u64,
     pub has_nested_function: bool,
     spans: Vec<Span>,
+    /// The ranges of the scope that is being read, before they are clipped to the function.
     listed: Vec<Span>,
+    /// Work that has not yet been reported to `Program::spend`.
     steps: u64,
     open: Vec<OpenFrame>,
     scope_at_depth: Vec<usize>,
-    /// For each open frame, which of its origin's variables it has shown.
-    seen: Vec<bool>,
+    /// For each open frame, whether it has an entry for each of its origin's variables.
+    has_entry: Vec<bool>,
     /// For each open frame, the scope that stands for each of its origin's blocks.
     block_scopes: Vec<Option<usize>>,
 }
@@ -100,7 +102,7 @@ impl<'p> Body<'p> {
             steps: 0,
             open: Vec::new(),
             scope_at_depth: Vec::new(),
-            seen: Vec::new(),
+            has_entry: Vec::new(),
             block_scopes: Vec::new(),
         }
     }
@@ -128,6 +130,7 @@ impl<'p> Body<'p> {
     /// An address of a frame that is in no frame inlined into it.
     pub fn own_address(&self, frame: usize) -> Option<u64> {
         const MAX_DESCENDANTS: usize = 1 << 12;
+        // Frames are in file order, so a frame's descendants directly follow it.
         let later = self.frames[frame + 1..].iter().take(MAX_DESCENDANTS);
         let descendants = later.take_while(|later| later.parent >= Some(frame));
         let children = descendants.filter(|descendant| descendant.parent == Some(frame));
@@ -135,7 +138,8 @@ impl<'p> Body<'p> {
         spans::normalize(&mut inlined);
         let own =
             self.spans(self.frames[frame].scope).iter().find_map(|&span| spans::outside(&inlined, span).next())?;
-        // An instance at the very start can take in the prologue, whose row is its caller's.
+        // An inlined instance at the function's very start may include the prologue, whose row belongs to the caller.
+        // Its last byte is then the safer choice.
         Some(if frame > 0 && own.start == self.function_start { own.end - 1 } else { own.start })
     }
 
@@ -189,7 +193,7 @@ impl<'p> Body<'p> {
         self.scopes.clear();
         self.variables.clear();
         self.open.clear();
-        self.seen.clear();
+        self.has_entry.clear();
         self.block_scopes.clear();
         self.scope_at_depth.clear();
         self.program.live_ranges(&function, &mut self.spans)?;
@@ -200,7 +204,7 @@ impl<'p> Body<'p> {
         self.open_frame(function, 0, None, 0)
     }
 
-    /// Reports work in lumps, since the counter is shared between threads.
+    /// Reports work to the program in batches, since its counter is shared between threads.
     fn spend(&mut self, steps: u64) -> Result<(), Damage> {
         self.steps += steps;
         if self.steps < 1 << 16 { Ok(()) } else { self.program.spend(std::mem::take(&mut self.steps)) }
@@ -245,21 +249,23 @@ impl<'p> Body<'p> {
         let origin = self.origins.index_of(self.program, named.unwrap_or(entry))?;
         let (variables, blocks) = (self.origins.variables(origin).len(), self.origins.blocks(origin).len());
 
-        let (first_seen, first_block) = (self.seen.len(), self.block_scopes.len());
-        self.open.push(OpenFrame { frame: self.frames.len(), depth, first_seen, first_block });
+        let (first_variable, first_block) = (self.has_entry.len(), self.block_scopes.len());
+        self.open.push(OpenFrame { frame: self.frames.len(), depth, first_variable, first_block });
         self.frames.push(Frame { entry, origin, scope, parent, call_sites: 0 });
-        self.seen.resize(first_seen + variables, false);
+        self.has_entry.resize(first_variable + variables, false);
         self.block_scopes.push(Some(scope));
         self.block_scopes.resize(first_block + 1 + blocks, None);
         // Weighted, because these steps also take memory.
         self.spend(8 * (variables + blocks) as u64)
     }
 
+    /// The innermost open frame, and the index of its origin.
     fn innermost(&self) -> (OpenFrame, usize) {
         let open = self.open[self.open.len() - 1];
         (open, self.frames[open.frame].origin)
     }
 
+    /// Notes which of the origin's blocks this scope is an instance of.
     fn match_block(&mut self, entry: &Entry<'p>, scope: usize) -> Result<(), Damage> {
         if entry.has(dw::DW_AT_abstract_origin) {
             let (open, origin) = self.innermost();
@@ -284,7 +290,7 @@ impl<'p> Body<'p> {
             self.oddities.broken_references += u64::from(source.id() == entry.id());
         }
         if let Some(declared) = declared {
-            self.seen[open.first_seen + declared] = true;
+            self.has_entry[open.first_variable + declared] = true;
             self.block_scopes[open.first_block + listed[declared].block].get_or_insert(scope);
         }
         if self.scopes[scope].bytes > 0 && !entry.flag(dw::DW_AT_declaration) && !source.flag(dw::DW_AT_declaration) {
@@ -308,7 +314,7 @@ impl<'p> Body<'p> {
         let (open, origin) = self.innermost();
         if self.scopes[self.frames[open.frame].scope].bytes > 0 {
             let listed = self.origins.variables(origin).iter().enumerate();
-            for (position, declared) in listed.filter(|&(position, _)| !self.seen[open.first_seen + position]) {
+            for (position, declared) in listed.filter(|&(position, _)| !self.has_entry[open.first_variable + position]) {
                 let scope = self.block_scopes[open.first_block + declared.block];
                 let location = Some(declared.entry).filter(is_located_everywhere);
                 let is_omitted = location.is_none();
@@ -329,7 +335,7 @@ impl<'p> Body<'p> {
                 }
             }
         }
-        self.seen.truncate(open.first_seen);
+        self.has_entry.truncate(open.first_variable);
         self.block_scopes.truncate(open.first_block);
         self.open.pop();
     }

@@ -43,7 +43,9 @@ impl Unit<'_> {
     /// The parts of a location that are plain constants.
     pub fn constants(&self, expression: &[u8]) -> Vec<Constant> {
         let big_endian = self.data.big_endian;
-        let (mut found, mut bit) = (Vec::new(), 0);
+        let mut found = Vec::new();
+        // Where the current piece starts in the variable.
+        let mut bit = 0;
         // The constant on top of the stack, and the constant that the current piece has been given as its value.
         let (mut top, mut value) = (None, None);
         let mut input = self.slice(expression);

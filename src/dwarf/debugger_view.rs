@@ -54,7 +54,9 @@ pub struct DebuggerView<'p> {
 impl<'p> DebuggerView<'p> {
     /// `line_table` holds the rows of the function's unit, by address.
     pub fn new(body: &Body<'p>, line_table: &[Row]) -> Self {
-        let (mut rows, mut copied_to) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        // The rows before this index have been dealt with. One row can cover the starts of two spans.
+        let mut copied_to = 0;
         for span in body.spans(0) {
             // The row that covers the span's first byte may start before the span.
             let covering_address = last_rows_at(line_table, span.start).first().map_or(span.start, |row| row.address);

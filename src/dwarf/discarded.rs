@@ -22,9 +22,9 @@ const WIDEST_GAP: u64 = 64;
 #[derive(Default)]
 struct UnitCode {
     /// The set of addresses at which a function of a dropped section could appear.
-    doubtful: Vec<Span>,
+    maybe_discarded: Vec<Span>,
     /// The ranges that start in live code, in order.
-    plausible: Vec<Span>,
+    maybe_live: Vec<Span>,
 }
 
 impl Program<'_> {
@@ -39,14 +39,14 @@ impl Program<'_> {
         let is_live = |function: &Function| {
             let Some(entry) = self.entry(function.id) else { return true };
             let span = function.first;
-            if anchor(&entry).is_some_and(|anchor| !code.contains(anchor)) {
+            if base_address(&entry).is_some_and(|base_address| !code.contains(base_address)) {
                 return false;
             }
-            if !spans::contains(&listed.doubtful, span.start) {
+            if !spans::contains(&listed.maybe_discarded, span.start) {
                 return true;
             }
-            let earlier_ranges = listed.plausible.partition_point(|range| range.start <= span.start);
-            let around = listed.plausible[..earlier_ranges].last();
+            let earlier_ranges = listed.maybe_live.partition_point(|range| range.start <= span.start);
+            let around = listed.maybe_live[..earlier_ranges].last();
             match self.image.every_function() {
                 Some(symbols) => {
                     let from_here = &symbols[symbols.partition_point(|symbol| symbol.address < span.start)..];
@@ -69,20 +69,21 @@ impl Program<'_> {
         let steps = unit.skeleton.map_or(unit, |id| self.unit(id)).root()?.ranges(&mut ranges).unwrap_or(0);
         self.spend(steps)?;
         ranges.sort_unstable();
-        let (mut listed, mut ends) = (UnitCode::default(), BTreeSet::new());
+        let (mut listed, mut suspect_ends) = (UnitCode::default(), BTreeSet::new());
         for range in ranges.into_iter().filter(|range| !range.is_empty()) {
             let is_in_code = code.contains(range.start);
             // Clang lists one section as several ranges if it wrote other sections in between.
-            let continues = ends.range(range.start.saturating_sub(WIDEST_GAP)..=range.start).next().is_some();
-            if !is_in_code || continues || range.start == 0 && code.at_zero.is_some() {
-                listed.doubtful.push(range);
-                ends.insert(range.end);
+            let continues_suspect_range = suspect_ends.range(range.start.saturating_sub(WIDEST_GAP)..=range.start).next().is_some();
+            let may_be_tombstone = range.start == 0 && code.at_zero.is_some();
+            if !is_in_code || continues_suspect_range || may_be_tombstone {
+                listed.maybe_discarded.push(range);
+                suspect_ends.insert(range.end);
             }
             if is_in_code {
-                listed.plausible.push(range);
+                listed.maybe_live.push(range);
             }
         }
-        spans::normalize(&mut listed.doubtful);
+        spans::normalize(&mut listed.maybe_discarded);
         Ok(listed)
     }
 
@@ -109,10 +110,10 @@ impl Program<'_> {
     #[inline]
     pub fn is_discarded_data(&self, variable: Entry<'_>, expression: &[u8]) -> bool {
         const STARTS: [u8; 3] = [dw::DW_OP_addr.0, dw::DW_OP_addrx.0, dw::DW_OP_GNU_addr_index.0];
-        expression.first().is_some_and(|first| STARTS.contains(first)) && self.has_no_kept_address(variable, expression)
+        expression.first().is_some_and(|first| STARTS.contains(first)) && self.has_only_discarded_addresses(variable, expression)
     }
 
-    fn has_no_kept_address(&self, variable: Entry<'_>, expression: &[u8]) -> bool {
+    fn has_only_discarded_addresses(&self, variable: Entry<'_>, expression: &[u8]) -> bool {
         let unit = variable.unit;
         let mut input = unit.slice(expression);
         while !input.is_empty() {
@@ -130,6 +131,7 @@ impl Program<'_> {
         true
     }
 
+    /// Whether the address can be the variable's real one, as opposed to a tombstone.
     fn may_be_at(&self, variable: Entry<'_>, address: u64) -> bool {
         let data = &self.image.data;
         if let (0, Some(names)) = (address, &data.names_at_zero) {
@@ -144,8 +146,9 @@ impl Program<'_> {
     }
 }
 
-/// The entry of `.debug_addr` that a function's address counts from, which for live code lies in its section.
-fn anchor(function: &Entry<'_>) -> Option<u64> {
+/// The address in `.debug_addr` from which a function's own address is an offset. If the function was kept, it lies
+/// in the function's section.
+fn base_address(function: &Entry<'_>) -> Option<u64> {
     let unit = function.unit;
     let index = match function.get(dw::DW_AT_ranges) {
         Some(list) => match unit.raw_ranges(list).ok()?.next().ok()?? {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gimli::{DwAt, DwTag, constants as dw};
 
-use super::abbrev::{Abbreviation, Field, UNKNOWN_OFFSET, VARIABLE, VariablePart};
+use super::abbrev::{Abbreviation, Field, UNKNOWN_OFFSET, VARIABLE_SIZE, VariablePart};
 use super::{Damage, Unit, UnitId, Value};
 
 /// Rust opens a block for every `let`, so real nesting reaches thousands.
@@ -96,7 +96,7 @@ impl<'p> Entry<'p> {
         self.unit.string(self.get(name)?)
     }
 
-    /// Steps over the fields before the attribute.
+    /// Reads an attribute whose offset is not known, by stepping over the fields before it.
     fn find(&self, name: DwAt) -> Option<Value<'p>> {
         let mut at = self.attributes as usize;
         for &field in self.unit.abbreviations.fields(self.abbreviation) {
@@ -104,7 +104,7 @@ impl<'p> Entry<'p> {
                 return self.read(field, at);
             }
             at = match field.size {
-                VARIABLE => self.unit.data.read_variable(field.form, at)?.1,
+                VARIABLE_SIZE => self.unit.data.read_variable(field.form, at)?.1,
                 size => at + usize::from(size),
             };
         }
@@ -114,7 +114,7 @@ impl<'p> Entry<'p> {
     /// The value of a field that starts at this offset in the unit.
     #[inline(always)]
     fn read(&self, field: Field, at: usize) -> Option<Value<'p>> {
-        if field.size == VARIABLE {
+        if field.size == VARIABLE_SIZE {
             Some(self.unit.data.read_variable(field.form, at)?.0)
         } else if field.form == dw::DW_FORM_implicit_const {
             self.unit.abbreviations.constant(field).map(Value::Signed)
@@ -134,7 +134,7 @@ impl<'p> Entry<'p> {
         unit.abbreviations.fields(self.abbreviation).iter().map_while(move |&field| {
             let start = end;
             end = match field.size {
-                VARIABLE => unit.data.read_variable(field.form, start)?.1,
+                VARIABLE_SIZE => unit.data.read_variable(field.form, start)?.1,
                 size => start + usize::from(size),
             };
             (end <= unit.data.bytes.len()).then_some((field, start..end))
@@ -154,13 +154,14 @@ impl<'p> Entry<'p> {
         }
         for field in self.unit.abbreviations.fields(self.abbreviation) {
             at = match field.size {
-                VARIABLE => self.unit.data.read_variable(field.form, at)?.1,
+                VARIABLE_SIZE => self.unit.data.read_variable(field.form, at)?.1,
                 size => at + usize::from(size),
             };
         }
         Some(at)
     }
 
+    /// As `end`, for an entry whose only field of variable size has this form and starts after `before` bytes.
     #[inline(always)]
     fn end_with_one(&self, form: gimli::DwForm, before: u8) -> Option<usize> {
         let (_, next) = self.unit.data.read_variable(form, self.attributes as usize + usize::from(before))?;
@@ -226,7 +227,7 @@ impl<'p> Cursor<'p> {
         Ok(())
     }
 
-    /// As `skip_children`, but only if the entry says where they end.
+    /// Moves past the children of `entry` by its `DW_AT_sibling`. Returns false, and stays put, if it has no valid one.
     #[inline]
     pub fn jump_to_sibling(&mut self, entry: &Entry<'p>) -> bool {
         let Some(Value::UnitReference(sibling)) = entry.get(dw::DW_AT_sibling) else { return false };

@@ -52,9 +52,9 @@ impl Piece {
         match *operation {
             Operation::Register { .. } => self.is_register = true,
             Operation::WasmLocal { .. } | Operation::WasmGlobal { .. } | Operation::WasmStack { .. } => {
-                self.read(Register(u16::MAX));
+                self.note_register(Register(u16::MAX));
             }
-            Operation::RegisterOffset { register, .. } => self.read(register),
+            Operation::RegisterOffset { register, .. } => self.note_register(register),
             Operation::FrameOffset { .. }
             | Operation::CallFrameCFA
             | Operation::Deref { .. }
@@ -101,12 +101,14 @@ impl Piece {
             return None;
         }
         let size = |offset: UnitOffset| Entry::at(unit, offset.0.try_into().ok()?)?.number(gimli::DW_AT_byte_size);
-        let typed = self.base_type.map_or(Some(0), size)?;
-        self.literal_bits.or(typed.max(unit.data.encoding.address_size.into()).checked_mul(8))
+        let type_bytes = self.base_type.map_or(Some(0), size)?;
+        let stack_entry_bytes = type_bytes.max(unit.data.encoding.address_size.into());
+        self.literal_bits.or(stack_entry_bytes.checked_mul(8))
     }
 
-    fn read(&mut self, register: Register) {
-        self.has_several_registers |= *self.register.get_or_insert(register) != register;
+    fn note_register(&mut self, register: Register) {
+        let first = *self.register.get_or_insert(register);
+        self.has_several_registers |= register != first;
     }
 
     fn kind(&self) -> Option<LocationKind> {

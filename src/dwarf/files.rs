@@ -62,8 +62,10 @@ impl FileTable {
 }
 
 impl Program<'_> {
-    /// Finds the folders that clang's units from several places all name. Clang writes `./sub` also for a plain
-    /// `#include "sub/x.h"`, so only a second unit can show that the path comes from a prefix map.
+    /// Finds the include folders that are named by clang units compiled in different folders.
+    ///
+    /// A folder `./sub` may come from a prefix map, but clang also writes it for a plain `#include "sub/x.h"`. If a
+    /// unit compiled elsewhere names it too, it must come from the map.
     pub(super) fn find_shared_folders(&mut self) {
         let is_concerned = |unit: &Unit<'_>| {
             let producer = || String::from_utf8_lossy(unit.producer);
@@ -94,18 +96,20 @@ impl<'d> Unit<'d> {
             let (base, name) = (table.directory(0), table.name(file).unwrap_or_default());
             let folder = if file.directory == 0 { Cow::default() } else { table.directory(file.directory as usize) };
             let written = if folder.is_empty() { paths::parent(&name) } else { &folder };
-            paths::join([if self.is_rooted(&base, written) { "" } else { &base }, &folder, &name]).into()
+            let prefix = if self.is_rooted(&base, written) { "" } else { &*base };
+            paths::join([prefix, &folder, &name]).into()
         }))
     }
 
     /// Whether a folder in the table starts at the root of a prefix map, and not at `base`.
     fn is_rooted(&self, base: &str, folder: &str) -> bool {
         let name = String::from_utf8_lossy(self.name);
-        PrefixMap::of(base, &name).is_some_and(|map| {
-            map.shows_rooted(folder)
-                || map.may_be_rooted(folder, self.file_table().has_relative_options)
-                    && self.shared_folders.as_ref().is_none_or(|shared| shared.contains(folder.as_bytes()))
-        })
+        let Some(map) = PrefixMap::of(base, &name) else { return false };
+        if map.shows_rooted(folder) {
+            return true;
+        }
+        map.may_be_rooted(folder, self.file_table().has_relative_options)
+            && self.shared_folders.as_ref().is_none_or(|shared| shared.contains(folder.as_bytes()))
     }
 
     /// The index and path of each file whose last name passes the test.
@@ -137,7 +141,7 @@ impl<'d> Unit<'d> {
         })
     }
 
-    /// Saves parsing the header a second time.
+    /// Fills the file table from a header that is already parsed, which saves parsing it a second time.
     pub(super) fn learn_files(&self, header: &LineHeader<'d>) {
         self.files.get_or_init(|| self.read_file_table(header));
     }
@@ -170,12 +174,14 @@ impl<'d> Unit<'d> {
     fn read_file_table(&self, header: &LineHeader<'d>) -> FileTable {
         let text = |value| Some(self.line_table.as_ref()?.0.attr_line_string(value).ok()?.slice());
         let mut table = FileTable { has_checksums: header.file_has_md5(), ..FileTable::default() };
+        // Before version 5, directory 0 and file 0 are not stored in the header.
         let is_first_implied = header.version() < 5;
         let listed = header.include_directories().iter().map(|&value| text(value).unwrap_or_default());
         let implied: Option<&[u8]> = if is_first_implied { Some(&[]) } else { None };
         for name in implied.into_iter().chain(listed) {
             // An empty first directory stands for that of the compilation.
-            let name = table.add(if name.is_empty() && table.directories.is_empty() { self.directory } else { name });
+            let is_compilation_directory = name.is_empty() && table.directories.is_empty();
+            let name = table.add(if is_compilation_directory { self.directory } else { name });
             table.directories.push(name);
         }
         table.has_relative_options = self.directory.starts_with(b"./")

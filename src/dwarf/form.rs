@@ -2,7 +2,7 @@
 
 use gimli::{DwForm, Encoding, constants as dw};
 
-use super::abbrev::{VARIABLE, form_size};
+use super::abbrev::{VARIABLE_SIZE, form_size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value<'d> {
@@ -93,7 +93,10 @@ impl<'d> Encoded<'d> {
     #[inline(always)]
     pub fn fixed(&self, at: usize, size: u8) -> Option<u64> {
         let rest = self.bytes.get(at..)?;
-        if let (Some(word), false, 1..=8) = (rest.first_chunk(), self.big_endian, size) {
+        if let Some(word) = rest.first_chunk()
+            && !self.big_endian
+            && (1..=8).contains(&size)
+        {
             // Loading a whole word and masking it is quicker than a loop.
             let mask = u64::MAX >> (64 - 8 * size);
             return Some(u64::from_le_bytes(*word) & mask);
@@ -162,9 +165,12 @@ impl<'d> Encoded<'d> {
             }
             dw::DW_FORM_indirect => {
                 let (form, at) = self.uleb128(at)?;
-                let form = Some(DwForm(form.try_into().ok()?)).filter(|&form| form != dw::DW_FORM_indirect)?;
+                let form = DwForm(form.try_into().ok()?);
+                if form == dw::DW_FORM_indirect {
+                    return None;
+                }
                 match form_size(form, self.encoding) {
-                    VARIABLE => self.read_variable(form, at),
+                    VARIABLE_SIZE => self.read_variable(form, at),
                     size => Some((self.read_fixed(form, size, at)?, at + usize::from(size))),
                 }
             }

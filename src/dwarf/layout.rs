@@ -1,7 +1,7 @@
 //! Which bits of a value hold data, so that a location which leaves out only padding counts as whole.
 //!
 //! Padding is left out at any depth of structures, unions and arrays. Past 512 members and elements, the rest of a type
-//! is taken to be data. A Rust enum whose discriminant is no constant needs every variant.
+//! is taken to be data. For a Rust enum, the bits of every variant count unless the discriminant is a constant.
 
 use gimli::constants as dw;
 
@@ -16,12 +16,12 @@ const EXTENDED_FLOAT_BITS: u64 = 80;
 pub struct Layout {
     /// The bits that hold data in every value.
     data: Vec<Span>,
-    choices: Vec<Choice>,
+    variant_parts: Vec<VariantPart>,
 }
 
 /// A part that is one of several variants, as in a Rust enum.
-struct Choice {
-    /// None if we cannot tell the variants by it.
+struct VariantPart {
+    /// The bits that say which variant is active. None if there are none, or their values are in a form we do not read.
     discriminant: Option<Span>,
     variants: Vec<Variant>,
 }
@@ -34,40 +34,44 @@ struct Variant {
 
 impl Layout {
     pub fn has_variants(&self) -> bool {
-        !self.choices.is_empty()
+        !self.variant_parts.is_empty()
     }
 
     /// The set of bits that hold data in a value with these constant parts. If the constants do not say which variant
     /// the value is, the bits of every variant count.
-    pub fn data_bits(&self, known: &[Constant]) -> Vec<Span> {
+    pub fn data_bits(&self, constants: &[Constant]) -> Vec<Span> {
         let mut bits = Vec::new();
-        self.collect(known, &mut bits);
+        self.collect(constants, &mut bits);
         spans::normalize(&mut bits);
         bits
     }
 
     /// Whether the set `located` has all of `data_bits`.
-    pub fn is_within(&self, located: &[Span], known: &[Constant]) -> bool {
+    pub fn is_within(&self, located: &[Span], constants: &[Constant]) -> bool {
         let holds =
             |data: &[Span]| spans::intersection(located, data).map(Span::length).sum::<u64>() == spans::length(data);
-        if self.has_variants() { holds(&self.data_bits(known)) } else { holds(&self.data) }
+        if self.has_variants() { holds(&self.data_bits(constants)) } else { holds(&self.data) }
     }
 
-    fn collect(&self, known: &[Constant], bits: &mut Vec<Span>) {
+    fn collect(&self, constants: &[Constant], bits: &mut Vec<Span>) {
         bits.extend_from_slice(&self.data);
-        for choice in &self.choices {
-            match choice.chosen(known) {
-                Some(variant) => variant.layout.collect(known, bits),
-                None => choice.variants.iter().for_each(|variant| variant.layout.collect(known, bits)),
+        for variant_part in &self.variant_parts {
+            match variant_part.active_variant(constants) {
+                Some(variant) => variant.layout.collect(constants, bits),
+                None => {
+                    for variant in &variant_part.variants {
+                        variant.layout.collect(constants, bits);
+                    }
+                }
             }
         }
     }
 }
 
-impl Choice {
-    fn chosen(&self, known: &[Constant]) -> Option<&Variant> {
+impl VariantPart {
+    fn active_variant(&self, constants: &[Constant]) -> Option<&Variant> {
         let place = self.discriminant?;
-        let value = known.iter().find_map(|constant| constant.at(place))?;
+        let value = constants.iter().find_map(|constant| constant.at(place))?;
         let mask = u64::MAX >> (64 - place.length());
         let listed = self.variants.iter().find(|variant| variant.value.is_some_and(|own| own & mask == value));
         listed.or_else(|| self.variants.iter().find(|variant| variant.value.is_none()))
@@ -120,8 +124,8 @@ impl<'p> Builder<'p> {
     fn add_members(&mut self, layout: &mut Layout, of: Entry<'p>, start: u64, depth: usize) -> Option<()> {
         for child in children(of)? {
             if child.tag() == dw::DW_TAG_variant_part {
-                let choice = self.choice(layout, child, start, depth)?;
-                layout.choices.push(choice);
+                let variant_part = self.variant_part(layout, child, start, depth)?;
+                layout.variant_parts.push(variant_part);
             } else if is_member(&child) {
                 let place = self.place_of(child, start)?;
                 self.add(layout, self.types.program.type_of(child), place, depth);
@@ -135,7 +139,7 @@ impl<'p> Builder<'p> {
         Some(Span::sized(start.checked_add(bits.start)?, bits.length()))
     }
 
-    fn choice(&mut self, layout: &mut Layout, part: Entry<'p>, start: u64, depth: usize) -> Option<Choice> {
+    fn variant_part(&mut self, layout: &mut Layout, part: Entry<'p>, start: u64, depth: usize) -> Option<VariantPart> {
         let member = self.types.program.follow(&part, dw::DW_AT_discr);
         let mut discriminant = member.and_then(|member| self.place_of(member, start));
         layout.data.extend(discriminant);
@@ -153,7 +157,7 @@ impl<'p> Builder<'p> {
             self.add_members(&mut layout, entry, start, depth + 1)?;
             variants.push(Variant { value: value.and_then(signed).map(i64::cast_unsigned), layout });
         }
-        Some(Choice { discriminant: discriminant.filter(|place| (1..=64).contains(&place.length())), variants })
+        Some(VariantPart { discriminant: discriminant.filter(|place| (1..=64).contains(&place.length())), variants })
     }
 
     fn add_elements(&mut self, layout: &mut Layout, array: Entry<'p>, start: u64, depth: usize) -> Option<()> {
@@ -169,6 +173,7 @@ impl<'p> Builder<'p> {
             self.add(layout, Some(element), Span::sized(next, stride), depth);
             next += stride;
         }
+        // The elements that were not taken apart are data throughout.
         layout.data.push(Span { start: next, end });
         Some(())
     }

@@ -1,7 +1,8 @@
 //! Running a line program, with no opinion on which addresses are real.
 //!
-//! gimli's rows drop what it takes for tombstones, which `--statistics` must count. Its instructions would
-//! serve, but dispatch twice on each opcode, and line programs are a large part of the summary's work.
+//! gimli's rows drop what it takes for tombstones, which `--statistics` must count. Its iterator over
+//! instructions keeps everything, but is too slow: each opcode is dispatched on once to decode it and again to run it,
+//! and line programs are a large part of the summary's work.
 
 use gimli::{DwLne, DwLns, LineProgramHeader, Reader, constants as dw};
 
@@ -38,7 +39,7 @@ struct Machine<'h, 'd> {
     header: &'h LineHeader<'d>,
     code: Encoded<'d>,
     row: Row,
-    /// Counts within an instruction that holds several operations.
+    /// DWARF's `op_index` register: the position within a VLIW instruction.
     operation: u64,
 }
 
@@ -62,7 +63,7 @@ impl<'d> Machine<'_, 'd> {
         let mut at = 0;
         while let Some(&opcode) = self.code.bytes.get(at) {
             at += 1;
-            // With one call, `visit` is inlined and the row never leaves its registers.
+            // `visit` is called from this one place so that it is inlined, and the row stays in machine registers.
             if let Some(step) = self.execute(opcode, &mut at)? {
                 visit(step);
             }
@@ -90,7 +91,8 @@ impl<'d> Machine<'_, 'd> {
             dw::DW_LNS_advance_pc => self.advance(take(code.uleb128(*at), at)?),
             dw::DW_LNS_const_add_pc => self.advance(((u8::MAX - opcode_base) / line_range).into()),
             dw::DW_LNS_fixed_advance_pc => {
-                (self.row.address, self.operation) = (self.row.address.wrapping_add(code.fixed(*at, 2)?), 0);
+                self.row.address = self.row.address.wrapping_add(code.fixed(*at, 2)?);
+                self.operation = 0;
                 *at += 2;
             }
             DwLns(0) => {
@@ -111,11 +113,13 @@ impl<'d> Machine<'_, 'd> {
         let from = self.row.address;
         Some(match DwLne(*instruction.bytes.first()?) {
             dw::DW_LNE_end_sequence => {
-                (self.row, self.operation) = (first_row(self.header), 0);
+                self.row = first_row(self.header);
+                self.operation = 0;
                 Some(Step::End(from))
             }
             dw::DW_LNE_set_address => {
-                (self.row.address, self.operation) = (instruction.fixed(1, self.header.address_size())?, 0);
+                self.row.address = instruction.fixed(1, self.header.address_size())?;
+                self.operation = 0;
                 Some(Step::Jump { from, to: self.row.address })
             }
             dw::DW_LNE_define_file if self.header.version() < 5 => {
@@ -131,7 +135,8 @@ impl<'d> Machine<'_, 'd> {
         let per_instruction = u64::from(self.header.maximum_operations_per_instruction());
         if per_instruction > 1 {
             let total = self.operation.wrapping_add(operations);
-            (operations, self.operation) = (total / per_instruction, total % per_instruction);
+            operations = total / per_instruction;
+            self.operation = total % per_instruction;
         }
         let bytes = operations.wrapping_mul(self.header.minimum_instruction_length().into());
         self.row.address = self.row.address.wrapping_add(bytes);

@@ -53,7 +53,8 @@ impl<'d> Unit<'d> {
     }
 
     fn loclists_section(&self) -> Slice<'d> {
-        // gimli shows its sections only to this closure. `.debug_loclists` comes last, so that is the one kept.
+        // gimli has no accessor for the section, but `borrow` passes `.debug_loc` and then `.debug_loclists` to this
+        // closure. The one passed last stays in `section`.
         let mut section = self.slice(&[]);
         self.dwarf.locations.borrow(|lent| std::mem::replace(&mut section, *lent));
         section
@@ -63,7 +64,10 @@ impl<'d> Unit<'d> {
     pub fn stored_list<'s>(&self, section: &'s [u8], list: Value<'_>) -> Result<&'s [u8], Damage> {
         let start = self.location_offset(list)?.0;
         let mut end = start;
-        self.each_location(list, |_, expression| end = expression.as_ptr_range().end.addr() - section.as_ptr().addr())?;
+        self.each_location(list, |_, expression| {
+            // The expression is a slice of the section, so the difference of their pointers is an offset.
+            end = expression.as_ptr_range().end.addr() - section.as_ptr().addr();
+        })?;
         section.get(start..end).ok_or_else(|| Damage::new("a location list lies outside its section"))
     }
 
@@ -84,8 +88,10 @@ impl<'d> Unit<'d> {
         }
     }
 
-    /// The offset after a list's next view pair. GCC can put one before each entry, and gimli stops at them without
-    /// saying where. So it is looked for after `last`, the last expression read, or else from `start`.
+    /// The offset after a list's next `DW_LLE_GNU_view_pair`, which GCC can put before each entry.
+    ///
+    /// gimli fails at a view pair without saying where it is. So the search starts after `last`, the last expression
+    /// that was read, or at `start` if none was. Only base address entries can come in between.
     #[cold]
     fn after_view_pair(
         &self,

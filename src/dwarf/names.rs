@@ -73,20 +73,20 @@ impl Program<'_> {
         let containers: Vec<Entry<'_>> = self.qualifiers(function).collect();
         let mut parts = vec![name];
         for container in &containers {
-            let is_call =
+            let holds_lambda_method =
                 parts.last().is_some_and(|inner| inner.starts_with("operator()") || inner.starts_with("~<lambda"));
             parts.push(match self.name(*container) {
                 Some(name) if !name.starts_with("<lambda") => name,
                 None if container.tag() == dw::DW_TAG_namespace => "(anonymous namespace)".into(),
-                None if !is_call => "{unnamed}".into(),
+                None if !holds_lambda_method => "{unnamed}".into(),
                 _ => "{lambda}".into(),
             });
         }
         parts.reverse();
         let is_namespace = |container: &&Entry<'_>| matches!(container.tag(), dw::DW_TAG_namespace | dw::DW_TAG_module);
         let namespaces = containers.iter().rev().take_while(is_namespace).count();
-        let mut namespace_length =
-            parts[..namespaces].iter().map(|part| part.len() + 2).sum::<usize>().saturating_sub(2);
+        let length_with_separators: usize = parts[..namespaces].iter().map(|part| part.len() + "::".len()).sum();
+        let mut namespace_length = length_with_separators.saturating_sub("::".len());
         let qualified = with_plain_closures(parts.join("::"));
         if function.unit.language == Some(dw::DW_LANG_Go) {
             namespace_length = go_package_length(&qualified);
@@ -95,7 +95,7 @@ impl Program<'_> {
     }
 }
 
-/// Go writes names whole: `net/http.(*Client).Do`.
+/// The length of the package path in a Go name, such as `net/http` in `net/http.(*Client).Do`.
 fn go_package_length(name: &str) -> usize {
     let name = name.split(['[', '(']).next().unwrap_or(name);
     let last_folder = name.rfind('/').unwrap_or(0);

@@ -4,9 +4,9 @@
 //! and where the scalars live: in one stack slot throughout, or in registers. Arrays and structures say nothing, since
 //! they can have a slot at `-O2` and lack one at `-O0`.
 //!
-//! So a unit that records its flags goes by the last level among them. Any other must lack GCC's statement markers and
-//! LLVM's call sites, and more than half of its scalars must have one stack slot. A Rust unit with few scalars is
-//! judged together with the rest of its crate.
+//! So if a unit records its flags, the last `-O` among them decides. Any other unit is unoptimised if it has neither
+//! GCC's statement markers nor LLVM's call sites, and more than half of its scalars have a single stack slot. A Rust
+//! unit with few scalars is judged together with the rest of its crate.
 
 use std::sync::OnceLock;
 
@@ -45,10 +45,11 @@ impl Program<'_> {
             let producer = String::from_utf8_lossy(unit.producer);
             match producer.split(' ').rfind(|flag| flag.starts_with("-O")) {
                 Some(level) => level == "-O0",
+                // GCC has recorded flags, and without a level among them its default is `-O0`.
                 None if unit.is_from_gcc() && producer.contains(" -") => true,
                 None if unit.has_statement_markers() => false,
                 None if !unit.is_from_gcc() && self.evidence(unit).describes_calls => false,
-                // These two would have left one of the signs above if they had optimised.
+                // GCC and clang leave one of the signs above when they optimise, so a unit without scalars passes.
                 None if unit.is_from_gcc() || producer.contains("clang version") => {
                     self.evidence(unit).scalars == 0 || self.keeps_scalars_in_slots(unit)
                 }
@@ -58,16 +59,16 @@ impl Program<'_> {
     }
 
     fn keeps_scalars_in_slots(&self, unit: &Unit<'_>) -> bool {
-        let mut witnesses = vec![self.evidence(unit)];
-        if witnesses[0].scalars < FEW_SCALARS
+        let mut evidence = vec![self.evidence(unit)];
+        if evidence[0].scalars < FEW_SCALARS
             && let Some(root) = crate_root(unit)
         {
             let units = self.code_units.iter().map(|&id| self.unit(id));
             let of_crate = units.filter(|other| crate_root(other) == Some(root) && other.directory == unit.directory);
-            witnesses = of_crate.map(|other| self.evidence(other)).collect();
+            evidence = of_crate.map(|other| self.evidence(other)).collect();
         }
-        let in_slots: u32 = witnesses.iter().map(|it| it.scalars_in_slots).sum();
-        let all: u32 = witnesses.iter().map(|it| it.scalars).sum();
+        let in_slots: u32 = evidence.iter().map(|it| it.scalars_in_slots).sum();
+        let all: u32 = evidence.iter().map(|it| it.scalars).sum();
         // Even unoptimised code has a few others: `register` variables, and those that rustc knows to be constant.
         2 * in_slots > all
     }

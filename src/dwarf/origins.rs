@@ -1,4 +1,4 @@
-//! The variables that a function's source declares, against which each instance is checked.
+//! The variables that a function's abstract origin declares. An instance that has no entry for one has omitted it.
 
 use std::ops::Range;
 

@@ -30,8 +30,8 @@ pub struct Outline {
     pub classes: Vec<ClassKey>,
 }
 
-/// The names of the classes in earlier outlines, each as a file of the program and an offset in its strings. Every
-/// unit defines the classes of its headers again, and this saves reading those names again.
+/// The class names that earlier outlines have listed, each as the index of a file and an offset in its `.debug_str`.
+/// Every unit defines the classes of its headers again, and this saves reading and hashing their names each time.
 #[derive(Default)]
 pub struct KnownClassNames(FxHashSet<(usize, u64)>);
 
@@ -55,7 +55,7 @@ impl Program<'_> {
         let mut ranges = Vec::new();
         // In C a type holds no functions, so the walk can jump over it.
         let types_are_flat = unit.is_c();
-        // The depth of the outermost function around the cursor.
+        // The depth of the outermost function around the cursor, or `usize::MAX` outside any.
         let mut function_depth = usize::MAX;
         let mut nesting = (detail > Detail::Units && !types_are_flat).then(NestingReader::default);
         let mut has_call_sites = false;
@@ -104,7 +104,7 @@ impl Program<'_> {
         }
         cursor.check_end_of_unit()?;
         if has_call_sites {
-            // Only tracking finds call sites. Noting that here saves `is_untracked` a walk of its own.
+            // GCC writes call sites only if it tracks variables. Noting that here saves `is_untracked` a walk.
             unit.learnt.is_untracked.get_or_init(|| false);
         }
         if let Some(reader) = nesting {

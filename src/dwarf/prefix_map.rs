@@ -69,7 +69,8 @@ pub fn shared_folders<'a>(named: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> 
     let mut first_user = FxHashMap::default();
     let mut shared = FxHashSet::default();
     for (user, folder) in named {
-        if *first_user.entry(folder).or_insert(user) != user {
+        let first = *first_user.entry(folder).or_insert(user);
+        if user != first {
             shared.insert(folder);
         }
     }

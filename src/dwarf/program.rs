@@ -109,10 +109,11 @@ impl<'d> Program<'d> {
         self.steps_allowed += sections.total_size() * STEPS_PER_BYTE;
     }
 
-    /// Accounts for work that the file's size does not bound.
+    /// Counts work that the file's size does not bound, and fails once the total passes the program's limit.
     #[inline]
     pub fn spend(&self, steps: u64) -> Result<(), Damage> {
-        // A small amount is covered by the bytes of the entry that asks for it, and threads would fight over the counter.
+        // A small amount is within the allowance for the bytes of the entry that causes it. It is not counted, since
+        // threads would contend for the counter.
         if steps <= STEPS_PER_BYTE {
             return Ok(());
         }
@@ -143,6 +144,7 @@ impl<'d> Program<'d> {
         collect_headers(dwarf.type_units(), dwarf.debug_types.reader(), &mut headers);
 
         let key = |header: &Header<'d>| (header.debug_abbrev_offset().0, header.encoding());
+        // Units can share a table, so each is parsed once. The empty error only holds its place until then.
         let mut tables: FxHashMap<_, _> =
             headers.iter().flatten().map(|header| (key(header), Err(Damage::new("")))).collect();
         tables.par_iter_mut().for_each(|(&(offset, encoding), table)| {
@@ -192,7 +194,8 @@ impl<'d> Program<'d> {
                     continue;
                 }
             };
-            (unit.id, unit.file) = (UnitId(self.units.len() as u32), self.files.len());
+            unit.id = UnitId(self.units.len() as u32);
+            unit.file = self.files.len();
             if let UnitType::Type { type_signature, type_offset }
             | UnitType::SplitType { type_signature, type_offset } = unit.header.type_()
             {

@@ -33,7 +33,9 @@ impl Program<'_> {
         let Some(entries) = self.replaced_lists.and_then(|lists| lists.get(&holder.id())) else {
             return holder.unit.each_location(list, visit);
         };
-        entries.iter().for_each(|entry| visit(Some(entry.span), &entry.expression));
+        for entry in entries {
+            visit(Some(entry.span), &entry.expression);
+        }
         Ok(entries.len() as u64)
     }
 }

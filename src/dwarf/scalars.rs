@@ -122,7 +122,8 @@ impl Scalar {
 }
 
 impl<'p> Types<'p> {
-    /// Floats wider than a double are left out. So are arrays and unions, if there would be too many scalars with them.
+    /// The scalars of a type, except floats wider than a double. If there are too many, those in arrays and unions
+    /// are left out too.
     pub fn scalars(self, of: Entry<'p>) -> Vec<Scalar> {
         self.find_scalars(of, true).or_else(|| self.find_scalars(of, false)).unwrap_or_default()
     }
@@ -216,7 +217,7 @@ impl<'p> ScalarFinder<'p> {
     }
 
     /// Only an array with one dimension that counts from 0 is described.
-    fn add_elements(&mut self, array: Entry<'p>, holder: &Position) -> Option<()> {
+    fn add_elements(&mut self, array: Entry<'p>, parent: &Position) -> Option<()> {
         let counts_from_zero = array.unit.language.and_then(gimli::DwLang::default_lower_bound).unwrap_or(0) == 0;
         let count = self.types.element_count(array)?;
         if children(array)?.len() != 1 || !counts_from_zero || count > MAX_ELEMENTS {
@@ -225,27 +226,27 @@ impl<'p> ScalarFinder<'p> {
         let element = self.types.program.type_of(array)?;
         let size = self.types.size_in_bits(element)?;
         for index in 0..count {
-            let mut position = holder.clone();
-            position.bits = Span::sized(holder.bits.start.checked_add(size.checked_mul(index)?)?, size);
+            let mut position = parent.clone();
+            position.bits = Span::sized(parent.bits.start.checked_add(size.checked_mul(index)?)?, size);
             position.members.push(format!("[{index}]"));
-            position.path = format!("{}[{index}]", holder.path);
+            position.path = format!("{}[{index}]", parent.path);
             self.add_value(element, position);
         }
         Some(())
     }
 
     /// The position of a member, still under the name of the value that holds it.
-    fn position_of(&self, member: Entry<'p>, holder: &Position) -> Option<Position> {
-        let in_holder = self.types.bits_of(member)?;
-        let bits = Span::sized(holder.bits.start.checked_add(in_holder.start)?, in_holder.length());
-        Some(Position { bits, ..holder.clone() })
+    fn position_of(&self, member: Entry<'p>, parent: &Position) -> Option<Position> {
+        let in_parent = self.types.bits_of(member)?;
+        let bits = Span::sized(parent.bits.start.checked_add(in_parent.start)?, in_parent.length());
+        Some(Position { bits, ..parent.clone() })
     }
 
-    fn add_member(&mut self, member: Entry<'p>, holder: &Position) -> Option<()> {
+    fn add_member(&mut self, member: Entry<'p>, parent: &Position) -> Option<()> {
         if !is_member(&member) || member.has(dw::DW_AT_artificial) || member.has(dw::DW_AT_virtuality) {
             return None;
         }
-        let mut position = self.position_of(member, holder)?;
+        let mut position = self.position_of(member, parent)?;
         if let Some(name) = self.types.program.name(member) {
             // Rust's debug info calls a tuple's fields `__0` and so on, and the source calls them `0` and so on.
             let is_rust = member.unit.language == Some(dw::DW_LANG_Rust);
@@ -259,9 +260,9 @@ impl<'p> ScalarFinder<'p> {
         self.add_value(self.types.program.type_of(member)?, position)
     }
 
-    fn add_variants(&mut self, variant_part: Entry<'p>, holder: &Position) -> Option<()> {
+    fn add_variants(&mut self, variant_part: Entry<'p>, parent: &Position) -> Option<()> {
         let program = self.types.program;
-        let position = self.position_of(program.follow(&variant_part, dw::DW_AT_discr)?, holder)?;
+        let position = self.position_of(program.follow(&variant_part, dw::DW_AT_discr)?, parent)?;
         if !(1..=64).contains(&position.bits.length()) {
             return None;
         }
@@ -278,9 +279,9 @@ impl<'p> ScalarFinder<'p> {
         let discriminant = self.found.len();
         self.push(ScalarKind::Discriminant(names), position);
         for (index, payload) in payloads.into_iter().enumerate() {
-            let path = format!("{}.{}", holder.path, program.name(payload)?);
+            let path = format!("{}.{}", parent.path, program.name(payload)?);
             let variant = Some(Variant { discriminant, index });
-            let position = Position { path, variant, ..self.position_of(payload, holder)? };
+            let position = Position { path, variant, ..self.position_of(payload, parent)? };
             self.add_value(program.type_of(payload)?, position);
         }
         Some(())

@@ -14,7 +14,7 @@ use crate::input::SplitFile;
 use crate::model::{Gap, GapKind};
 
 /// What a skeleton says of its split unit.
-struct Wanted {
+struct Skeleton {
     /// Its place among the code units.
     position: usize,
     id: u64,
@@ -55,13 +55,13 @@ impl<'d> Program<'d> {
         }
     }
 
-    fn skeletons(&self) -> Vec<Wanted> {
+    fn skeletons(&self) -> Vec<Skeleton> {
         let path = |bytes: &[u8]| PathBuf::from(String::from_utf8_lossy(bytes).into_owned());
         let wanted = |(position, &id): (usize, &UnitId)| {
             let unit = self.unit(id);
             // Clang's modules are also linked by skeletons, but hold only types.
             let name = unit.dwo_name().filter(|name| !name.ends_with(b".pcm") && !name.ends_with(b".pch"))?;
-            Some(Wanted { position, id: unit.dwo_id?, directory: path(unit.directory), name: path(name) })
+            Some(Skeleton { position, id: unit.dwo_id?, directory: path(unit.directory), name: path(name) })
         };
         self.code_units.iter().enumerate().filter_map(wanted).collect()
     }
@@ -75,7 +75,7 @@ impl<'d> Program<'d> {
         Arc::new(dwarf)
     }
 
-    fn find_dwo(&self, wanted: &Wanted, package_error: &Option<Error>) -> Result<SplitFile> {
+    fn find_dwo(&self, wanted: &Skeleton, package_error: &Option<Error>) -> Result<SplitFile> {
         let owner = &self.image.member.name;
         let check = |file: &SplitFile| {
             let units = self.read_units(&self.split_dwarf(file));
@@ -102,14 +102,15 @@ impl<'d> Program<'d> {
     }
 
     /// Removes from `wanted` the units that the package holds.
-    fn attach_package(&mut self, file: &'d SplitFile, wanted: &mut Vec<Wanted>) -> Result<(), Damage> {
+    fn attach_package(&mut self, file: &'d SplitFile, wanted: &mut Vec<Skeleton>) -> Result<(), Damage> {
         let slice = |data| Slice::new(data, file.sections.endian);
         let package = DwarfPackage::load(|id| Ok::<_, gimli::Error>(slice(file.sections.get(id))), slice(&[]))?;
         self.allow_steps_for(&file.sections);
-        let read = |wanted: &Wanted| {
+        let read = |wanted: &Skeleton| {
             Ok(package.find_cu(DwoId(wanted.id), &self.main)?.map(|it| self.read_units(&Arc::new(it))))
         };
         let found = wanted.par_iter().map(read).collect::<Result<Vec<_>, Damage>>()?;
+        // The rows of a package's index count from 1.
         let read_types = |row| Ok(self.read_units(&Arc::new(package.tu_sections(row + 1, &self.main)?)));
         let types =
             (0..package.tu_index.unit_count()).into_par_iter().map(read_types).collect::<Result<Vec<_>, Damage>>()?;
@@ -127,13 +128,14 @@ impl<'d> Program<'d> {
         Ok(())
     }
 
-    fn attach(&mut self, wanted: &Wanted, file: &SplitFile, units: Vec<Result<Unit<'d>, (usize, Damage)>>) {
+    fn attach(&mut self, wanted: &Skeleton, file: &SplitFile, units: Vec<Result<Unit<'d>, (usize, Damage)>>) {
         let added = self.add_file(file.path.display().to_string(), units);
         let (earlier, added) = self.units.split_at_mut(added.start);
         let skeleton = &earlier[self.code_units[wanted.position].0 as usize];
         let Some(unit) = added.iter_mut().find(|unit| unit.dwo_id == Some(wanted.id)) else {
             let cause = format_args!("does not hold the unit of {} that its index lists", wanted.name.display());
-            return self.gaps.push(Gap::new(GapKind::SplitUnit, &Error::in_file(&file.path, cause)));
+            self.gaps.push(Gap::new(GapKind::SplitUnit, &Error::in_file(&file.path, cause)));
+            return;
         };
         unit.adopt(skeleton);
         self.code_units[wanted.position] = unit.id;

@@ -43,12 +43,13 @@ impl Program<'_> {
     }
 
     fn is_const_local(&self, variable: Entry<'_>) -> bool {
+        if variable.tag() == dw::DW_TAG_formal_parameter {
+            return false;
+        }
         let first = self.follow(&variable, dw::DW_AT_type);
         let chain = std::iter::successors(first, |of| self.follow(of, dw::DW_AT_type)).take(DEEPEST_TYPE);
-        let mut tags = chain.map(|of| of.tag());
-        variable.tag() != dw::DW_TAG_formal_parameter
-            && tags.find(|&tag| tag != dw::DW_TAG_typedef && tag != dw::DW_TAG_array_type)
-                == Some(dw::DW_TAG_const_type)
+        let is_typedef_or_array = |tag| tag == dw::DW_TAG_typedef || tag == dw::DW_TAG_array_type;
+        chain.map(|of| of.tag()).find(|&tag| !is_typedef_or_array(tag)) == Some(dw::DW_TAG_const_type)
     }
 
     /// The type of a variable or member, without typedefs and qualifiers.
@@ -151,7 +152,10 @@ impl<'p> Types<'p> {
     pub fn scalar_at(self, mut of: Entry<'p>, mut bits: Span) -> Option<Entry<'p>> {
         for _ in 0..DEEPEST_TYPE {
             let (inner, start) = match of.tag() {
-                dw::DW_TAG_base_type => return (bits == Span::sized(0, self.size_in_bits(of)?)).then_some(of),
+                dw::DW_TAG_base_type => {
+                    let whole = Span::sized(0, self.size_in_bits(of)?);
+                    return if bits == whole { Some(of) } else { None };
+                }
                 dw::DW_TAG_array_type => {
                     let element = self.program.type_of(of)?;
                     let offset_in_element = bits.start.checked_rem(self.size_in_bits(element)?)?;

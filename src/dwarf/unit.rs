@@ -106,6 +106,7 @@ impl<'d> Unit<'d> {
 
     fn read_root(&mut self) -> Result<(), Damage> {
         let root = self.root()?;
+        // This fails if the root's attributes are malformed.
         root.descendants()?;
         let offset = |name| root.get(name).and_then(Value::section_offset);
         let old = self.bases;
@@ -136,7 +137,7 @@ impl<'d> Unit<'d> {
         Ok(())
     }
 
-    /// A split unit has no addresses or line table of its own.
+    /// Gives a split unit its skeleton's addresses and line table, since it has none of its own.
     pub(super) fn adopt(&mut self, skeleton: &Self) {
         self.skeleton = Some(skeleton.id);
         self.low_pc = skeleton.low_pc;
@@ -206,7 +207,7 @@ impl<'d> Unit<'d> {
         *self.learnt.has_own_convention.get_or_init(|| FLAGS.into_iter().any(has_flag))
     }
 
-    /// Whether types hold nothing but data, and names need no qualifying.
+    /// In C, types hold no functions and names need no qualifying, which lets several walks take short cuts.
     pub fn is_c(&self) -> bool {
         matches!(
             self.language,
@@ -237,7 +238,7 @@ impl<'d> Unit<'d> {
             }
             _ => return None,
         };
-        // gimli looks for the end a byte at a time, and C++ has names of thousands.
+        // gimli would look for the terminator one byte at a time, and a C++ name can have thousands of bytes.
         let rest = section.slice().get(offset..)?;
         Some(&rest[..memchr::memchr(0, rest)?])
     }

@@ -16,7 +16,8 @@ use super::{Body, Damage, Entry, Program, Shape, Unit, Value};
 const TOO_MANY_REGISTERS: usize = 32;
 
 impl Program<'_> {
-    /// Whether the function has variables in registers, and those registers say nothing about any address.
+    /// Whether GCC did not track the function, and gave some variable a register that need not hold it at any given
+    /// address.
     pub fn is_untracked(&self, body: &Body<'_>) -> bool {
         let function = body.frames[0].entry;
         let unit = function.unit;

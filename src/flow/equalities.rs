@@ -82,7 +82,10 @@ impl<H: Copy + Ord> Equalities<H> {
     pub fn equals_of(&self, holder: H) -> impl Iterator<Item = (H, i64)> {
         let own = self.get(holder);
         self.members.iter().filter_map(move |&(other, value)| {
-            let own = own.filter(|own| own.class == value.class && other != holder)?;
+            let own = own?;
+            if other == holder || value.class != own.class {
+                return None;
+            }
             Some((other, own.offset.wrapping_sub(value.offset)))
         })
     }
@@ -105,6 +108,8 @@ impl<H: Copy + Ord> Facts for Equalities<H> {
         if !was_reached {
             self.clone_from(other);
         }
+        // Two holders share a new class if they share a class on each edge, and their offsets differ between the
+        // edges by the same amount. `sizes` counts the members of each new class.
         let mut classes: FxHashMap<(u32, u32, i64), u32> = FxHashMap::default();
         let mut sizes: Vec<u32> = Vec::new();
         self.members.retain_mut(|(holder, here)| {
@@ -117,6 +122,7 @@ impl<H: Copy + Ord> Facts for Equalities<H> {
             sizes[here.class as usize] += 1;
             true
         });
+        // A holder that is alone in its class equals no other, so it need not be listed.
         self.members.retain(|(_, value)| sizes[value.class as usize] > 1);
         self.next_class = sizes.len() as u32;
         !was_reached || self.rank() < rank_before

@@ -1,7 +1,7 @@
 //! Finding where a source file lies within its checkout, which is how a link to a code host names it.
 //!
 //! A build's root holds its sources and its build folder. If the two are side by side, the root is above the checkout.
-//! The debug info cannot tell that from a build folder within the checkout, so the files on this machine are asked.
+//! The debug info cannot tell that from a build folder within the checkout, so we look at this machine's files.
 
 use std::path::{Path, PathBuf};
 
@@ -27,7 +27,7 @@ fn repository_of(folder: &Path) -> Option<&Path> {
 }
 
 /// Each way to cut a path into its leading folders and the rest, starting with no folder.
-fn cuts(path: &str) -> impl Iterator<Item = (&str, &str)> {
+fn splits(path: &str) -> impl Iterator<Item = (&str, &str)> {
     let after_slashes = path.match_indices('/').map(|(slash, _)| slash + 1);
     [0].into_iter().chain(after_slashes).map(|at| path.split_at(at))
 }
@@ -48,14 +48,15 @@ impl Checkouts {
     /// Takes the folders that are above the checkout off a path that is relative to the root.
     pub fn path_within<'p>(&self, root: &Root, path: &'p str) -> &'p str {
         let root = Path::new(&root.0);
-        if !root.is_absolute() || !root.join(path).is_file() {
+        let was_built_here = root.is_absolute() && root.join(path).is_file();
+        if !was_built_here {
             let exists = |ending: &&str| self.local.iter().any(|checkout| checkout.join(ending).is_file());
-            return cuts(path).map(|(_, ending)| ending).find(exists).unwrap_or(path);
+            return splits(path).map(|(_, ending)| ending).find(exists).unwrap_or(path);
         }
         if repository_of(root).is_some() {
             return path;
         }
-        let below_marker = |markers: &[&str]| cuts(path).find(|(folder, _)| has_any(&root.join(folder), markers));
+        let below_marker = |markers: &[&str]| splits(path).find(|(folder, _)| has_any(&root.join(folder), markers));
         let cut = below_marker(&REPOSITORY_MARKERS).or_else(|| below_marker(&PROJECT_MARKERS));
         cut.map_or(path, |(_, ending)| ending)
     }

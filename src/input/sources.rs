@@ -55,6 +55,7 @@ impl Sources {
         let under = |folder: &PathBuf| {
             let mut places = moved_under(folder, Path::new(file));
             if inside.is_none() {
+                // The last candidates keep the fewest components of the path.
                 places.truncate((places.len() + 1).saturating_sub(SHORTEST_FOREIGN_MATCH));
             }
             inside.map(|relative| folder.join(relative)).into_iter().chain(places)

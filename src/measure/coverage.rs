@@ -34,6 +34,7 @@ pub struct Coverage<'p> {
     pub flaws: Vec<Flaw>,
     pub ledgers: Option<Ledgers>,
     pub oddities: Oddities,
+    /// The entries of the variable's location list, before they are clipped to its scope.
     listed: Vec<LocationRange<'p>>,
     located_bits: Vec<Span>,
     wholeness: Wholeness<'p>,
@@ -85,7 +86,7 @@ impl<'p> Coverage<'p> {
         if self.steps < 1 << 16 { Ok(()) } else { self.program.spend(std::mem::take(&mut self.steps)) }
     }
 
-    /// For a function that GCC did not track. A register is then only the variable's home at some point.
+    /// For a function that GCC did not track. There a register only holds the variable at some unknown point.
     pub fn drop_untracked_registers(&mut self) {
         self.is_untracked = self.ranges.iter().any(|range| range.kind.is_registers());
         self.ranges.retain(|range| !range.kind.is_registers());
@@ -101,7 +102,8 @@ impl<'p> Coverage<'p> {
     ) -> Result<Option<LocationRange<'p>>, Damage> {
         let mut default = None;
         let mut work = 0;
-        // GCC says where a value is on entry with an empty range at the function's start, and gdb takes the first.
+        // GCC gives a value's location on entry as an empty range at the function's start. gdb uses the first such
+        // entry there, so it is counted as covering one byte.
         let mut has_entry_location = false;
         let entries = self.program.each_location(holder, list, |span, expression| {
             work += expression.len();
@@ -110,8 +112,10 @@ impl<'p> Coverage<'p> {
                 Some(span) if span.start == function_start && span.end == function_start => {
                     if !has_entry_location && self.listed.iter().all(|listed| listed.span.start != function_start) {
                         let on_entry = self.range(holder, Span::sized(function_start, 1), expression);
-                        has_entry_location = on_entry.is_some();
-                        self.listed.extend(on_entry);
+                        if let Some(range) = on_entry {
+                            has_entry_location = true;
+                            self.listed.push(range);
+                        }
                     }
                     work += self.listed.len();
                 }
@@ -120,7 +124,7 @@ impl<'p> Coverage<'p> {
                     if has_entry_location && span.start == function_start {
                         span.start += 1;
                     }
-                    // Even an entry that covers nothing keeps a default entry from applying.
+                    // An entry without a location is kept as a hole, since it stops a default entry from applying.
                     let listed = self.range(holder, span, expression).unwrap_or(LocationRange { span, ..HOLE });
                     if !span.is_empty() {
                         self.listed.push(listed);
@@ -221,6 +225,7 @@ fn resolve<'p>(
     let mut emit = |range: &LocationRange<'p>, span| {
         out.extend(spans::within(scope, span).map(|span| LocationRange { span, ..*range }))
     };
+    // The addresses below this have been dealt with.
     let mut done = 0;
     for range in listed.iter() {
         if let Some(fallback) = &fallback {
@@ -246,6 +251,7 @@ fn without_overlaps<'p>(listed: &[LocationRange<'p>]) -> Vec<LocationRange<'p>> 
     for pair in edges.windows(2) {
         let ((start, index), (end, _)) = (pair[0], pair[1]);
         let key = (listed[index].rank(), index);
+        // An entry's first edge opens it, and its second closes it.
         if !active.remove(&key) {
             active.insert(key);
         }

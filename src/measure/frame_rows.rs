@@ -1,7 +1,8 @@
 //! Which frame of a function each row of the line table belongs to.
 //!
-//! An address is not enough: GCC writes a caller's row and its inlined callee's at the same one. Of the
-//! frames at an address, a row goes to the one declared last before its line, in its file.
+//! An address is not enough: GCC writes a caller's row and its inlined callee's at the same one. So among the
+//! frames at its address, a row goes to the one whose function is declared closest above the row's line, in the
+//! same file.
 //!
 //! GCC also keeps the rows of inlined statements that have no code left, at addresses outside the inlined frame. Such
 //! a row belongs to no frame. It must not go to a function that merely stands earlier in the file, so under GCC a
@@ -15,14 +16,15 @@ use rustc_hash::FxHashMap;
 use crate::dwarf::{Body, Row, Unit, UnitId};
 use crate::model::Span;
 
-/// A file and a line in one number. Places sort by file, and then by line.
-type Place = u64;
+/// A file and a line in one number. Positions sort by file, and then by line.
+type SourcePosition = u64;
 
-fn place(file: u32, line: u32) -> Place {
+fn position(file: u32, line: u32) -> SourcePosition {
     u64::from(file) << 32 | u64::from(line)
 }
 
-/// A frame's claim to a row: its function's line, and then its index plus one. The greatest claim wins, and 0 is none.
+/// A frame's claim to a row. The high half is the line at which its function is declared, and the low half is the
+/// frame's index plus one. So the greatest claim is that of the function declared last. 0 means no claim.
 type Claim = u64;
 
 fn claim(declared_at: u32, frame: usize) -> Claim {
@@ -36,7 +38,7 @@ fn claimant(claim: Claim) -> usize {
 
 /// Where a source function is declared.
 #[derive(Clone, Copy)]
-struct Start {
+struct FunctionStart {
     file: u32,
     line: u32,
     is_artificial: bool,
@@ -45,20 +47,21 @@ struct Start {
 /// Refilled for each function that one `Body` reads.
 #[derive(Default)]
 pub struct FrameRows {
-    /// By frame, and then by address. Only the parts that `starts` points at mean anything.
+    /// Sorted by frame, and then by address. It never shrinks, so rows of earlier functions may lie at its end.
     rows: Vec<Row>,
     /// Where each frame's rows start, and where the last one's end.
     starts: Vec<usize>,
-    /// For all rows of the function by address: their addresses, their places, and the best claim to each.
+    /// This and the next two have one element for each row of the function, in order of address. `claims` holds the
+    /// greatest claim to the row so far.
     addresses: Vec<u64>,
-    places: Vec<Place>,
+    positions: Vec<SourcePosition>,
     claims: Vec<Claim>,
     files: FileIds,
     /// Indexed like the body's origins.
-    start_of_origin: Vec<Option<Start>>,
-    start_of_frame: Vec<Start>,
-    /// The places at which the frames' functions start, in order. Empty unless GCC compiled them.
-    boundaries: Vec<Place>,
+    start_of_origin: Vec<Option<FunctionStart>>,
+    start_of_frame: Vec<FunctionStart>,
+    /// The positions at which the frames' functions start, in order. Empty unless GCC compiled them.
+    boundaries: Vec<SourcePosition>,
 }
 
 /// A number for each path, since a line table can list one path twice and a function can be declared in another unit.
@@ -113,19 +116,20 @@ impl FrameRows {
         table: &[Row],
         declared: impl Fn(usize) -> (&'a Arc<str>, u32),
     ) -> usize {
-        if self.files.unit.replace(unit.id) != Some(unit.id) {
+        if self.files.unit != Some(unit.id) {
+            self.files.unit = Some(unit.id);
             self.files.by_number.clear();
         }
         let parts = body.spans(0).iter().map(|&span| &table[rows_in(table, |row| row.address, span)]);
         let parts: smallvec::SmallVec<[&[Row]; 2]> = parts.collect();
         self.addresses.clear();
-        self.places.clear();
+        self.positions.clear();
         for rows in &parts {
             self.addresses.extend(rows.iter().map(|row| row.address));
-            self.places.extend(rows.iter().map(|row| place(self.files.of_number(unit, row.file), row.line)));
+            self.positions.extend(rows.iter().map(|row| position(self.files.of_number(unit, row.file), row.line)));
         }
         self.claims.clear();
-        self.claims.resize(self.places.len(), 0);
+        self.claims.resize(self.positions.len(), 0);
 
         self.find_starts(body, unit, declared);
         let mut visited = 0;
@@ -134,10 +138,10 @@ impl FrameRows {
             let own_claim = claim(self.start_of_frame[index].line, index);
             for &span in body.spans(frame.scope) {
                 let first = self.addresses.partition_point(|&address| address < span.start);
-                let rows = self.addresses[first..].iter().zip(&self.places[first..]).zip(&mut self.claims[first..]);
-                for ((_, place), best) in rows.take_while(|&((&address, _), _)| address < span.end) {
+                let rows = self.addresses[first..].iter().zip(&self.positions[first..]).zip(&mut self.claims[first..]);
+                for ((_, position), best) in rows.take_while(|&((&address, _), _)| address < span.end) {
                     // Which rows a frame can claim is unpredictable, so this is written to need no branch.
-                    *best = (*best).max(own_claim * u64::from(claimable.contains(place)));
+                    *best = (*best).max(own_claim * u64::from(claimable.contains(position)));
                     visited += 1;
                 }
             }
@@ -154,7 +158,7 @@ impl FrameRows {
             }
             let start = *self.start_of_origin[frame.origin].get_or_insert_with(|| {
                 let (path, line) = declared(index);
-                Start { file: self.files.of_path(path), line, is_artificial: body.is_artificial(index) }
+                FunctionStart { file: self.files.of_path(path), line, is_artificial: body.is_artificial(index) }
             });
             self.start_of_frame.push(start);
         }
@@ -162,16 +166,16 @@ impl FrameRows {
         if unit.is_from_gcc() {
             // What the compiler writes, such as a lambda's body, may be declared in the middle of another function.
             let written_by_user = self.start_of_frame.iter().filter(|start| !start.is_artificial);
-            self.boundaries.extend(written_by_user.map(|start| place(start.file, start.line)));
+            self.boundaries.extend(written_by_user.map(|start| position(start.file, start.line)));
             self.boundaries.sort_unstable();
             self.boundaries.dedup();
         }
     }
 
-    /// The places that can be lines of a frame's function.
-    fn claimable_by(&self, body: &Body<'_>, frame: usize) -> RangeInclusive<Place> {
-        let Start { file, line, .. } = self.start_of_frame[frame];
-        let (first, end_of_file) = (place(file, line.max(1)), place(file, u32::MAX));
+    /// The positions that can be lines of a frame's function.
+    fn claimable_by(&self, body: &Body<'_>, frame: usize) -> RangeInclusive<SourcePosition> {
+        let FunctionStart { file, line, .. } = self.start_of_frame[frame];
+        let (first, end_of_file) = (position(file, line.max(1)), position(file, u32::MAX));
         if line == 0 || body.origins.may_enclose_functions(body.frames[frame].origin) {
             return first..=end_of_file;
         }
@@ -187,10 +191,14 @@ impl FrameRows {
         let next = &mut self.starts;
         next.clear();
         next.resize(frames + 1, 0);
-        self.claims.iter().for_each(|&claim| next[claimant(claim)] += 1);
+        for &claim in &self.claims {
+            next[claimant(claim)] += 1;
+        }
         let mut start = 0;
         for slot in next.iter_mut() {
-            start += std::mem::replace(slot, start);
+            let count = *slot;
+            *slot = start;
+            start += count;
         }
         if self.rows.len() < self.claims.len() {
             self.rows.resize(self.claims.len(), Row::default());

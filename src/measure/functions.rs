@@ -51,9 +51,11 @@ pub struct Job<'a> {
     pub unit: &'a Unit<'a>,
     pub rows: &'a [Row],
     pub request: Request,
-    /// None unless the measure, or finding the unit's needs, requires its machine code.
+    /// None unless the request is audited or `has_needs` is set. Only those require the unit's machine code.
     pub auditor: Option<&'a Auditor>,
     pub inspect: Option<&'a Inspect<'a>>,
+    /// Whether to find out, for each line of each variable, if the program needs its value there. Only unoptimised
+    /// code shows that.
     pub has_needs: bool,
     /// The build's number for each unit of the program that it lists.
     pub unit_numbers: &'a [Option<u32>],
@@ -115,7 +117,8 @@ impl<'a> Job<'a> {
         }
         let is_untracked = program.is_untracked(body);
         measured.untracked_functions += u64::from(is_untracked);
-        // The registers of an untracked function say nothing about any address, so no value can be followed from them.
+        // Where GCC did not track variables, a register location need not hold at any given address. So no value can
+        // be followed from it.
         let inspect = if is_untracked { None } else { self.inspect };
         let mut subjects = Vec::new();
         for variable in &body.variables {

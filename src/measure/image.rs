@@ -52,7 +52,8 @@ pub fn measure(
         || if request.is_audited() { auditor(&program, request).map(Some) } else { Ok(None) },
     );
     let mut auditor = auditor?;
-    // Needs come from the machine code too, but an optimised build has none and does not pay for reading it.
+    // Finding where values are needed takes the machine code too. That is done only for unoptimised units, so an
+    // optimised build does not pay for reading its code.
     if auditor.is_none() && plan.units.iter().any(|unit| has_needs(&program, unit, request)) {
         auditor = Some(Auditor::new(&program));
     }
@@ -85,7 +86,7 @@ pub fn measure(
         });
     }
     let fingerprints = listed.iter().map(|&id| fingerprint(program.unit(id))).collect();
-    // Freeing the units' tables would keep the other threads waiting.
+    // The units' tables are freed in parallel, since freeing them on one thread would leave the others idle.
     std::mem::take(&mut program.units).into_par_iter().for_each(drop);
     Ok(MeasuredImage { build, fingerprints })
 }
@@ -150,7 +151,7 @@ fn measure_plan(
         units::measure_unit(job, plan)
     };
     let all = units::measure_all(program, &plan.units, measure);
-    // Which unit meets the limit depends on the threads, so it refuses the whole file.
+    // Which unit hits the limit on work depends on thread timing, so the whole file is refused and not just that unit.
     program.check_steps().in_file(program.image.debug_name())?;
 
     let MeasuredUnits { code, line_table, globals, mut gaps } = all;
@@ -212,8 +213,9 @@ fn language(unit: &Unit<'_>) -> &'static str {
     }
 }
 
-/// Keeping functions adds up to half to the time and the memory. Nobody notices that in a small program. A large one
-/// needs them only in C++ and Rust, to tell the project's own code from its libraries'.
+/// Raises the request to `Detail::Functions` where that is worth up to 50% more time and memory. Nobody notices the
+/// cost in a small program. A large one needs functions only in C++ and Rust, to tell the project's own code from its
+/// libraries'.
 fn with_functions_worth_keeping(request: Request, program: &Program<'_>) -> Request {
     const SMALL_PROGRAM_BYTES: usize = 32 << 20;
     let units = || program.code_units.iter().map(|&id| program.unit(id));

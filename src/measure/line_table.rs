@@ -90,10 +90,12 @@ fn count_backward_steps(rows: &[Row], bounds: &FunctionBounds<'_>) -> u64 {
     count
 }
 
+/// Whether a sequence describes code that the linker kept from this unit.
+///
 /// Sequences of discarded and folded functions stay in the table, at a tombstone or at the kept copy's address.
 fn is_supplied(program: &Program<'_>, plan: &UnitPlan, bounds: &FunctionBounds<'_>, span: Span) -> bool {
     let code = &program.image.code;
-    let may_be_tombstone = span.start == 0 && code.at_zero.is_some() || plan.false_starts.contains(&span.start);
+    let may_be_tombstone = (span.start == 0 && code.at_zero.is_some()) || plan.false_starts.contains(&span.start);
     if may_be_tombstone {
         // The real sequence starts and ends where functions of this unit do.
         return bounds.is_start(span.start) && bounds.is_end(span.end);
@@ -163,7 +165,9 @@ impl DistinctLines {
                 continue;
             };
             let mut set = LineSet::default();
-            same_file.iter().for_each(|closed| set.push_block(closed.block));
+            for closed in same_file {
+                set.push_block(closed.block);
+            }
             // A table can list one path under several numbers.
             lines.figures.lines.entry(path.clone()).or_default().absorb(set);
         }

@@ -37,8 +37,9 @@ pub struct Request {
     pub measure: Measure,
     /// Whether to keep the audit's findings and ledgers. They lie in functions, so `detail` must keep those.
     pub keeps_findings: bool,
-    /// Whether [`Measure::Usable`] counts the last byte of a call that overwrites the variable's register. No
-    /// breakpoint can be there, so it usually does. A repair takes that byte away, which must not look like a loss.
+    /// Whether [`Measure::Usable`] counts the last byte of a call that overwrites the variable's register. It usually
+    /// does, since no breakpoint can be there. `repair` turns this off: it removes the location at that byte, which
+    /// must not look like a loss.
     pub counts_junk_at_calls: bool,
     /// Matters only with [`Detail::Lines`].
     pub copies: CopyDetail,
@@ -140,6 +141,7 @@ fn measure_members(input: &Input, search: &Search, request: Request) -> Vec<Resu
         });
     }
 
+    // `known` holds the fingerprints of the units in `results[..results_known]`.
     let mut known = FxHashSet::default();
     let mut results_known = 0;
     for member in &input.linked {

@@ -14,12 +14,13 @@ pub struct UnitPlan {
     pub unit: UnitId,
     /// The unit's functions, except those that were folded into an earlier one.
     pub functions: Vec<Function>,
-    /// The starts of code that the unit describes and an earlier unit supplies.
+    /// The start addresses of the ranges of this unit's functions that were folded into an earlier unit's.
     pub foreign_starts: FxHashSet<u64>,
     /// The addresses that the linker left for discarded functions. A live function may really start at one.
     pub false_starts: FxHashSet<u64>,
     pub globals: Vec<EntryId>,
-    /// Whether this is one of dwz's partial units, which hold what other units share, and borrow a line table from one.
+    /// Whether this is one of dwz's partial units, which holds entries that several units share. Its line table
+    /// belongs to one of those units, so it is not counted here.
     pub is_shared: bool,
 }
 

@@ -29,7 +29,7 @@ const RUNTIME_FUNCTIONS: [&str; 14] = [
     "__clang_call_terminate",
     "atexit",
 ];
-/// The same by how they start: thunks, outlined code, and the labels of ARM's mapping symbols.
+/// Prefixes of more such symbols: thunks, outlined code, and the labels of ARM's mapping symbols.
 const RUNTIME_PREFIXES: [&str; 7] = ["_ZTh", "_ZTv", "_ZTc", "__x86.get_pc_thunk", "OUTLINED_FUNCTION_", "$", ".L"];
 /// The crates of Rust's standard library, some of which come without debug info, and the compiler's own shims.
 const STANDARD_CRATES: [&str; 19] = [
@@ -87,7 +87,7 @@ pub fn read(
         program.will_read(&unit.header);
         !lacks_variable_information(unit, summary)
     };
-    // A source may have several units, and has lines only if all of them do.
+    // A source may have several units. It counts as lines-only if none of them has variable information.
     let with_variables: FxHashSet<&str> = units.par_iter().filter(has_variables).map(|(_, it)| it.source()).collect();
     let (mut lines_only_code, mut ranges) = (Vec::new(), Vec::new());
     for (unit, summary) in units.iter().filter(|(_, summary)| !with_variables.contains(summary.source())) {
@@ -145,8 +145,11 @@ fn command_lines(program: &Program<'_>, units: &[(&Unit<'_>, &CompileUnit)]) -> 
             return Some(String::from_utf8_lossy(flags).into_owned());
         }
         let named = by_word.get(&*String::from_utf8_lossy(unit.name)).or(by_word.get(summary.path.as_str()));
-        let only = lines.first().filter(|line| lines.len() == 1 && line.starts_with(&summary.producer));
-        named.copied().or(only).cloned()
+        match (named, &lines[..]) {
+            (Some(&line), _) => Some(line.clone()),
+            (None, [only]) if only.starts_with(&summary.producer) => Some(only.clone()),
+            (None, _) => None,
+        }
     };
     let with_source = |(unit, summary): &(&Unit<'_>, &CompileUnit)| {
         let line = line_of(unit, summary)?;
@@ -155,7 +158,7 @@ fn command_lines(program: &Program<'_>, units: &[(&Unit<'_>, &CompileUnit)]) -> 
     units.par_iter().filter_map(with_source).collect()
 }
 
-/// Whether the unit was built with lines only.
+/// Whether the unit is lines-only: built with `-g1` or `-gline-tables-only`.
 ///
 /// Having no variables is not enough, since the source may declare none. Full debug info also shows in types and
 /// prototypes, in GCC's flags, and in the frame base that clang gives every function.
@@ -166,10 +169,10 @@ fn lacks_variable_information(unit: &Unit<'_>, summary: &CompileUnit) -> bool {
         while let Some((entry, _)) = cursor.next().ok()? {
             // Even with lines only, clang declares the callees of its call sites, as prototyped.
             let is_typed =
-                entry.has(dw::DW_AT_type) || entry.has(dw::DW_AT_prototyped) && !entry.has(dw::DW_AT_declaration);
+                entry.has(dw::DW_AT_type) || (entry.has(dw::DW_AT_prototyped) && !entry.has(dw::DW_AT_declaration));
             // dwz may have moved all that has a type to a unit which this one imports.
             let is_shared = entry.tag() == dw::DW_TAG_imported_unit && summary.tally.all().variables() > 0;
-            if is_typed || is_shared || is_clang && entry.has(dw::DW_AT_frame_base) {
+            if is_typed || is_shared || (is_clang && entry.has(dw::DW_AT_frame_base)) {
                 return Some(true);
             }
         }
@@ -201,7 +204,7 @@ fn is_standard(symbol: &str, file: &str) -> bool {
         || first_crate == "__rustc"
         || STANDARD_CRATES.contains(&file)
         // Fat LTO files the standard library's code under the program's own crate.
-        || is_standard_path && (file.is_empty() || is_prebuilt_symbol(symbol))
+        || (is_standard_path && (file.is_empty() || is_prebuilt_symbol(symbol)))
 }
 
 /// Whether a symbol of the standard library is one that came compiled, as opposed to a generic function that one of
@@ -274,7 +277,9 @@ fn files_without_units(files: &FileSymbols, units: &[CompileUnit]) -> Vec<String
     let mut found = Vec::new();
     // Two files may share a name, so each unit accounts for one symbol.
     let mut unmatched: FxHashMap<&str, usize> = FxHashMap::default();
-    units.iter().for_each(|unit| *unmatched.entry(paths::file_name(&unit.path)).or_default() += 1);
+    for unit in units {
+        *unmatched.entry(paths::file_name(&unit.path)).or_default() += 1;
+    }
     let crates: FxHashSet<&str> = units.iter().filter_map(CompileUnit::crate_name).collect();
     let mut crates_found = FxHashSet::default();
     // rustc names the part that holds its shims by a hash.

@@ -42,7 +42,6 @@ pub struct Recorder<'p> {
     line_sets: LineSetBuilder,
     class_finder: ClassFinder,
     is_library_file: FxHashMap<&'p str, bool>,
-
     /// The name of the function just read, if missing copies are to be named.
     containing_function: Option<Arc<str>>,
     pub oversized_functions: u64,
@@ -71,7 +70,6 @@ impl<'p> Recorder<'p> {
             line_sets: LineSetBuilder::default(),
             class_finder: ClassFinder::default(),
             is_library_file: FxHashMap::default(),
-
             containing_function: None,
             oversized_functions: 0,
         }
@@ -94,7 +92,7 @@ impl<'p> Recorder<'p> {
         if self.request.detail == Detail::Lines { self.add_lines_of_frames(body, unit, rows) } else { Ok(()) }
     }
 
-    /// A function starts out as having no lines, until a copy of it is found in code that has some.
+    /// Clears `has_no_lines` for the function of every frame, if this body has a statement row at all.
     pub fn note_lines_to_stop_on(&mut self, body: &Body<'p>, table: &[Row]) {
         let mut rows = body.spans(0).iter().flat_map(|&span| &table[rows_in(table, |row| row.address, span)]);
         if rows.any(|row| row.is_statement && row.line > 0) {
@@ -140,7 +138,8 @@ impl<'p> Recorder<'p> {
             }
         }
 
-        // An ordinal counts the earlier entries with the same name and line of their own. Inherited ones do not count.
+        // A variable's ordinal is the number of earlier entries with the same name and line. Only an entry's own
+        // attributes are compared, not those that it inherits.
         let own_name_and_line = |position: usize| {
             let (entry, variable) = (listed[position].entry, &variables[position]);
             let line = entry.has(dw::DW_AT_decl_line).then_some(variable.line);
@@ -158,6 +157,7 @@ impl<'p> Recorder<'p> {
             variable.ordinal = ordinal as u32;
         }
 
+        // The variables are put in source order, and `variable_indices` remembers where each one went.
         positions.sort_by(|&a, &b| variables[a].declaration().cmp(&variables[b].declaration()));
         let first = self.variable_indices.len();
         self.variable_indices.resize(first + listed.len(), 0);
@@ -195,8 +195,8 @@ impl<'p> Recorder<'p> {
         upper_bound > MAX_VARIABLE_ROWS && body.variables.iter().map(rows_in_scope).sum::<usize>() > MAX_VARIABLE_ROWS
     }
 
-    /// Records one instance, which `coverage` has just read and which adds `counts`. With `needs_from`, its lines
-    /// also get their needs.
+    /// Records one instance, which `coverage` has just read and which adds `counts`. If `needs_from` is
+    /// given, the machine code is also asked where the variable is assigned, and at which lines its value is needed.
     pub fn add_variable(
         &mut self,
         body: &Body<'p>,
@@ -351,7 +351,7 @@ impl<'p> Recorder<'p> {
 /// Most functions have few variables, so lists of their positions need no allocation.
 type Positions = smallvec::SmallVec<[usize; 16]>;
 
-/// Moves each item to the index that stands at its position in `indices`.
+/// Permutes the items in place, so that `items[i]` ends up at `indices[i]`.
 fn move_to_indices<T>(items: &mut [T], indices: &[u32]) {
     let mut targets: Positions = indices.iter().map(|&index| index as usize).collect();
     for position in 0..items.len() {

@@ -34,7 +34,11 @@ pub fn repeated_units(
         let identify = |&id: &UnitId| {
             let unit = program.unit(id);
             let fingerprint = fingerprint(unit);
-            if is_common(&fingerprint) { Some((id, (fingerprint, digest(&program, unit)?))) } else { None }
+            if !is_common(&fingerprint) {
+                return None;
+            }
+            let identity = (fingerprint, digest(&program, unit)?);
+            Some((id, identity))
         };
         Some(program.code_units.iter().filter_map(identify).collect::<Vec<_>>())
     };

@@ -47,7 +47,7 @@ impl<'p> Trim<'p> {
     }
 }
 
-/// The set of addresses that the flaws take off.
+/// The set of addresses at which these flaws make the location unusable.
 fn unusable(flaws: &[Flaw], is_backtrace: bool) -> Vec<Span> {
     let mut spans = flaws.iter().filter(|it| is_backtrace || !it.is_only_in_backtrace()).map(|it| it.span).collect();
     spans::normalize(&mut spans);

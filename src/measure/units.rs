@@ -13,12 +13,13 @@ use crate::model::{Detail, Gap, LineTable, SourceFunction, paths};
 
 /// A unit is measured in runs of about this many bytes, so that a huge one keeps every core busy.
 const RUN_BYTES: u32 = 1 << 20;
+
 /// What was found in some units that follow one another in the file.
 #[derive(Default)]
 pub struct MeasuredUnits {
     pub code: Measured,
     pub line_table: LineTable,
-    /// As in a build, but not sorted.
+    /// As in `Build::globals`, but not sorted.
     pub globals: Vec<(u64, bool)>,
     pub gaps: Vec<Gap>,
 }
@@ -108,7 +109,9 @@ fn measure_functions(job: Job<'_>, plan: &UnitPlan) -> Result<Measured, Damage> 
     Ok(whole)
 }
 
-/// Globals are told apart by name and place, since headers, LTO and dwz all change how many entries one has.
+/// Returns a hash that identifies a global variable, and whether it has a location or a constant value.
+///
+/// The hash is of its name, file and line, since headers, LTO and dwz all change how many entries one global has.
 fn global(program: &Program<'_>, id: EntryId) -> Option<(u64, bool)> {
     let entry = program.entry(id)?;
     if matches!(entry.get(dw::DW_AT_location), Some(Value::Block(at)) if program.is_discarded_data(entry, at)) {

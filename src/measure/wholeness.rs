@@ -39,8 +39,10 @@ impl<'p> Wholeness<'p> {
         }
         // A constant number is extended to fit.
         let is_number = matches!(of.entry.tag(), dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type);
-        !(is_number && kind == LocationKind::Constant)
-            && self.lacks_data(variable, expression, &mut vec![Span::sized(0, bits)]).unwrap_or(false)
+        if is_number && kind == LocationKind::Constant {
+            return false;
+        }
+        self.lacks_data(variable, expression, &mut vec![Span::sized(0, bits)]).unwrap_or(false)
     }
 
     /// Whether the value is only the start of a class that this unit declares and does not define.
@@ -52,9 +54,10 @@ impl<'p> Wholeness<'p> {
     fn is_start_of_class(&mut self, variable: Entry<'p>, expression: &[u8], bits: u64) -> bool {
         let program = self.program;
         let is_loaded = expression.ends_with(&[dw::DW_OP_deref.0, dw::DW_OP_stack_value.0]);
-        let Some(class) = program.type_of(variable).filter(|of| is_loaded && of.has(dw::DW_AT_declaration)) else {
+        let Some(class) = program.type_of(variable) else { return false };
+        if !is_loaded || !class.has(dw::DW_AT_declaration) {
             return false;
-        };
+        }
         let read = || program.types_for(variable).layout(program.definition_of(class)?);
         let layout = self.layouts.entry(class.id()).or_insert_with(read).as_ref();
         layout.is_none_or(|layout| !layout.is_within(&[Span::sized(0, bits)], &[]))
@@ -75,10 +78,14 @@ impl<'p> Wholeness<'p> {
 
     #[inline]
     fn type_of(&mut self, variable: Entry<'p>) -> Option<SizedType<'p>> {
-        if self.last.is_none_or(|last| last.0 != variable.id()) {
-            self.last = Some((variable.id(), self.look_up(variable)));
+        if let Some((last_variable, of)) = self.last
+            && last_variable == variable.id()
+        {
+            return of;
         }
-        self.last?.1
+        let of = self.look_up(variable);
+        self.last = Some((variable.id(), of));
+        of
     }
 
     fn look_up(&mut self, variable: Entry<'p>) -> Option<SizedType<'p>> {

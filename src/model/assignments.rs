@@ -6,8 +6,9 @@
 pub enum Assignments {
     /// It is assigned at one place, and its address is not taken.
     Once { line: u32, is_in_loop: bool },
-    /// For each line of its scope in order, the line at which the value that it has there began: at an assignment, or
-    /// where paths with different assignments meet. None if the line itself assigns it, or it has several values there.
+    /// Pairs of a line in its scope and the line at which the value seen there began, sorted. A value begins at an
+    /// assignment, or where paths with different assignments meet. The second is None if the first line itself
+    /// assigns the variable, or can see several values.
     Several(Vec<(u32, Option<u32>)>),
 }
 

@@ -93,7 +93,9 @@ impl AddAssign<&Self> for Ledger {
         add(&mut self.scope, other.scope);
         add(&mut self.claimed, other.claimed);
         add(&mut self.depends_on_caller, other.depends_on_caller);
-        self.taken_off.iter_mut().zip(other.taken_off).for_each(|(sum, bytes)| add(sum, bytes));
+        for (sum, bytes) in self.taken_off.iter_mut().zip(other.taken_off) {
+            add(sum, bytes);
+        }
     }
 }
 
@@ -127,7 +129,7 @@ pub struct Finding {
     pub bytes: u64,
     /// The calls among those bytes.
     pub calls: u64,
-    /// Whether its bytes only end calls, where no breakpoint can be.
+    /// Whether each of its bytes is the last of a call. A backtrace looks there, but no breakpoint can be there.
     pub is_only_in_backtrace: bool,
     /// Those of its bytes at which the variable's last known value is in a register or a stack slot. None if the
     /// value was not followed.

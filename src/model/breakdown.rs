@@ -61,8 +61,9 @@ fn members_of_units(build: &Build) -> Vec<Member<'_>> {
 
 fn members_of_functions(build: &Build, detail: Detail) -> Vec<Member<'_>> {
     let mut members = Vec::new();
-    let shares = build.variables().map(|variable| variable.by_unit.as_slice().len());
-    members.reserve_exact(shares.chain(build.functions.iter().map(|function| function.by_unit.len())).sum());
+    let shares: usize = build.variables().map(|variable| variable.by_unit.as_slice().len()).sum();
+    let code_counts: usize = build.functions.iter().map(|function| function.by_unit.len()).sum();
+    members.reserve_exact(shares + code_counts);
     for function in &build.functions {
         // A row for a variable has no figures of code.
         if detail < Detail::Variables {
@@ -133,7 +134,7 @@ impl<'b> RollUp<'b> for Breakdown<'_> {
         let counts = sum.counts();
         let chosen = match sort {
             Sort::Uncovered | Sort::Name => 0,
-            // Numbers that are not negative sort as their bits do.
+            // Floats that are not negative sort in the same order as their bit patterns.
             Sort::Coverage => counts.coverage().percent().map_or(u64::MAX, f64::to_bits),
             Sort::Scope => u64::MAX - counts.scope_bytes,
             Sort::Variables => u64::MAX - counts.variables(),

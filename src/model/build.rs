@@ -70,7 +70,7 @@ pub struct Build {
     /// Stored size by section name.
     pub sections: BTreeMap<String, u64>,
     pub code_bytes: u64,
-    /// Known only with [`Detail::Lines`], and only if every file that has units has its code too.
+    /// A checksum of the machine code. None below [`Detail::Lines`], or if any file has debug info without its code.
     pub code_checksum: Option<u32>,
     pub discarded_functions: u64,
     pub folded_functions: u64,
@@ -102,9 +102,12 @@ impl Build {
     pub fn variables(&self) -> impl Iterator<Item = &SourceVariable> {
         self.functions.iter().flat_map(|function| &function.variables)
     }
+
     pub fn tally(&self) -> Tally {
         let mut total = Tally::default();
-        self.units.iter().for_each(|unit| total += &unit.tally);
+        for unit in &self.units {
+            total += &unit.tally;
+        }
         total
     }
 
@@ -147,7 +150,9 @@ impl Build {
     /// Joins parts that have the same measure into one build, with its lists sorted as the fields describe.
     pub fn merge(name: String, parts: impl IntoIterator<Item = Self>) -> Self {
         let mut whole = Self { name, ..Self::default() };
-        parts.into_iter().for_each(|part| whole.absorb(part));
+        for part in parts {
+            whole.absorb(part);
+        }
         SourceFunction::unite(&mut whole.functions);
         // A global that has a location in any unit sorts first, and is the one that is kept.
         whole.globals.par_sort_unstable_by_key(|&(hash, is_located)| (hash, !is_located));
@@ -163,10 +168,15 @@ impl Build {
     fn absorb(&mut self, mut part: Self) {
         if !part.units.is_empty() {
             self.measure = part.measure;
-            let so_far = if self.units.is_empty() { Some(0) } else { self.code_checksum };
-            self.code_checksum = so_far.zip(part.code_checksum).map(|(sum, more)| sum.rotate_left(1) ^ more);
-            let so_far = if self.units.is_empty() { Some(0) } else { self.untracked_functions };
-            self.untracked_functions = so_far.zip(part.untracked_functions).map(|(sum, more)| sum.saturating_add(more));
+            if self.units.is_empty() {
+                self.code_checksum = part.code_checksum;
+                self.untracked_functions = part.untracked_functions;
+            } else {
+                // If any part that has units lacks one of these figures, the whole lacks it too.
+                self.code_checksum = self.code_checksum.zip(part.code_checksum).map(|(a, b)| a.rotate_left(1) ^ b);
+                self.untracked_functions =
+                    self.untracked_functions.zip(part.untracked_functions).map(|(a, b)| a.saturating_add(b));
+            }
         }
         if !self.units.is_empty() {
             part.renumber_units_from(self.units.len() as u32);
@@ -201,9 +211,15 @@ impl Build {
 
     fn renumber_units_from(&mut self, first_unit: u32) {
         for function in &mut self.functions {
-            function.by_unit.iter_mut().for_each(|(unit, _)| *unit += first_unit);
-            function.variables.iter_mut().for_each(|variable| variable.by_unit.renumber_from(first_unit));
-            function.findings.iter_mut().for_each(|finding| finding.unit += first_unit);
+            for (unit, _) in &mut function.by_unit {
+                *unit += first_unit;
+            }
+            for variable in &mut function.variables {
+                variable.by_unit.renumber_from(first_unit);
+            }
+            for finding in &mut function.findings {
+                finding.unit += first_unit;
+            }
         }
     }
 
@@ -247,7 +263,9 @@ impl Build {
 }
 
 fn recount<'a>(units: &mut [CompileUnit], functions: impl Iterator<Item = &'a SourceFunction>) {
-    units.iter_mut().for_each(|unit| unit.tally = Tally::default());
+    for unit in units.iter_mut() {
+        unit.tally = Tally::default();
+    }
     for function in functions {
         for (unit, code) in &function.by_unit {
             units[*unit as usize].tally.code += code;

@@ -63,7 +63,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sum_is_measured_only_if_its_parts_are_and_it_fits() {
+    fn a_sum_is_not_measured_if_a_part_is_not_or_it_overflows() {
         let two = Copies::one(true).plus(Copies::one(false));
         assert_eq!(two.available(), Some(Ratio::new(1, 2)));
         assert_eq!(two.plus(Copies::default()).plus(two).available(), None);

@@ -95,7 +95,7 @@ impl Counts {
     pub fn bucket(covered: u64, scope: u64) -> usize {
         match covered {
             0 => 0,
-            _ if covered >= scope => 11,
+            _ if covered >= scope => BUCKETS.len() - 1,
             _ => 1 + (covered.saturating_mul(10) / scope) as usize,
         }
     }
@@ -107,8 +107,12 @@ impl AddAssign<&Self> for Counts {
         add(&mut self.omitted, other.omitted);
         add(&mut self.scope_bytes, other.scope_bytes);
         add(&mut self.partial_bytes, other.partial_bytes);
-        self.by_kind.iter_mut().zip(other.by_kind).for_each(|(sum, bytes)| add(sum, bytes));
-        self.histogram.iter_mut().zip(other.histogram).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        for (sum, bytes) in self.by_kind.iter_mut().zip(other.by_kind) {
+            add(sum, bytes);
+        }
+        for (sum, count) in self.histogram.iter_mut().zip(other.histogram) {
+            *sum = sum.saturating_add(count);
+        }
         if let Some(ledgers) = &other.audit {
             **self.audit.get_or_insert_default() += ledgers;
         }

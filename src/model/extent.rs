@@ -1,8 +1,8 @@
 //! Where a function's own source ends, which DWARF does not record.
 //!
-//! GCC keeps the line-table rows of an inlined function whose code is all gone, at an address of some other function.
-//! If that one is declared earlier in the same file, and has no entry for the inlined one, it is measured as having
-//! those lines. A snapshot from an earlier release has such lines even where there was an entry.
+//! When all the code of an inlined function is optimised away, GCC still keeps its line-table rows, at an address in
+//! the caller. If the caller is declared earlier in the same file and has no entry for the inlined call, those rows are
+//! measured as the caller's own lines. In a snapshot from an earlier release, that is so even if it has such an entry.
 
 use super::names::without_template_arguments;
 use super::{Build, SourceFunction};
@@ -12,7 +12,8 @@ const SIGNS_OF_NESTING: [&str; 7] =
     ["{lambda", "{closure", "{async", "{coroutine", "omp_outlined", "omp_task", "_omp_fn"];
 
 impl Build {
-    /// The first line of the next function in the file, if `function` has lines of that one or of later ones.
+    /// Returns None unless some of the lines measured for `function` really belong to functions further down its file.
+    /// Then it returns the line at which the next function is declared.
     pub fn end_of_own_lines(&self, function: &SourceFunction) -> Option<u32> {
         let declarations = function.variables.iter().filter(|it| it.is_declared_in_function()).map(|it| it.line);
         let last_known = declarations.fold(function.line, u32::max);
@@ -28,14 +29,15 @@ impl Build {
         later.retain(|other| !is_nested(&other.name, &bare_name));
         let end = later.iter().map(|other| other.line).min()?;
 
-        // A nested function of GNU C has a name like any other, but the lines after it belong to no later function.
+        // A nested function of GNU C cannot be told by its name, and the outer function's lines rightly go on after
+        // it. So the lines from `end` on count as foreign only if a later function has one of them too.
         let beyond: Vec<u32> = function.lines.numbers().filter(|&line| line >= end).collect();
         let shares_a_line = |other: &&SourceFunction| other.lines.numbers().any(|it| beyond.binary_search(&it).is_ok());
         later.iter().any(shares_a_line).then_some(end)
     }
 }
 
-/// Of functions sorted by file and line, those in this one's file that are declared after one line and up to another.
+/// The functions in the file of `function` whose line is in `after + 1..=up_to`. `sorted` is by file and line.
 fn declared_between<'f>(
     sorted: &'f [SourceFunction],
     function: &SourceFunction,

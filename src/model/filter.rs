@@ -35,7 +35,7 @@ impl PathGlob {
 
     /// A bare name never matches the folders above the root, which depend on where the checkout lies.
     fn matches(&self, root: &Root, path: &str) -> bool {
-        self.globs.is_match(root.relative(path)) || self.pattern.contains('/') && self.globs.is_match(path)
+        self.globs.is_match(root.relative(path)) || (self.pattern.contains('/') && self.globs.is_match(path))
     }
 }
 

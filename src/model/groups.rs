@@ -106,6 +106,7 @@ impl<'b> Subject<'b> {
             variable: Some(variable),
         }
     }
+
     /// What a level calls the subject's group. For a function or variable that is its bare name.
     pub fn label(&self, by: By, root: &Root) -> &'b str {
         let file = || root.relative(self.function.map_or("", |function| &function.file));

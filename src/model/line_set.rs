@@ -150,9 +150,13 @@ impl LineSet {
 
     /// A mark for each line, in order.
     pub fn iter(&self) -> impl Iterator<Item = LineMark> {
+        // Empty if the set has no details, and then every line gets the default.
         let mut details = self.line_details().iter();
-        let flags = self.blocks.iter().flat_map(|block| block.lines().map(|line| (line, block.flags_at(line))));
-        flags.map(move |(line, flags)| details.next().copied().unwrap_or_default().mark(line, flags))
+        let lines = self.blocks.iter().flat_map(|block| block.lines().map(|line| (line, block.flags_at(line))));
+        lines.map(move |(line, flags)| {
+            let detail = details.next().copied().unwrap_or_default();
+            detail.mark(line, flags)
+        })
     }
 
     pub fn contains(&self, line: u32) -> bool {
@@ -249,7 +253,9 @@ impl LineSet {
         let mut set = Self::default();
         for same_block in marks.chunk_by(|a, b| a.line / LineBlock::LINES == b.line / LineBlock::LINES) {
             let mut block = LineBlock::around(same_block[0].line);
-            same_block.iter().for_each(|mark| block.insert(mark.line, mark.flags));
+            for mark in same_block {
+                block.insert(mark.line, mark.flags);
+            }
             set.blocks.push(block);
         }
         if marks.iter().any(|&mark| LineDetail::of(mark) != LineDetail::default()) {
@@ -283,19 +289,20 @@ impl LineSet {
         }
     }
 
-    /// Once all copies are in, drops the missing ones that tell nothing, because every copy lacks the line.
+    /// To be called once all copies are in. Keeps a missing copy only if another copy of its line has the variable.
+    /// Where every copy lacks it, naming them would add nothing.
     pub fn settle_missing_copies(&mut self) {
         if self.missing_copies().is_empty() {
             return;
         }
         let marks: Vec<LineMark> = self.iter().collect();
-        let is_telling = |copy: &&MissingCopy| {
+        let is_worth_naming = |copy: &&MissingCopy| {
             LineMark::find(&marks, copy.line)
                 .is_some_and(|mark| mark.is_only_in_some_copies() && mark.has(LineMark::STATEMENT) == copy.is_statement)
         };
-        let mut telling: Vec<MissingCopy> = self.missing_copies().iter().filter(is_telling).cloned().collect();
-        telling.sort_unstable();
-        self.set_missing_copies(telling);
+        let mut kept: Vec<MissingCopy> = self.missing_copies().iter().filter(is_worth_naming).cloned().collect();
+        kept.sort_unstable();
+        self.set_missing_copies(kept);
     }
 
     /// Gives these lines their needs. Returns whether the set has any of them.

@@ -50,7 +50,7 @@ pub struct SourceVariable {
     pub is_untracked: bool,
     /// The class that it has, or points to.
     pub class: Option<ClassKey>,
-    /// Known only if all its instances are unoptimised, and agree.
+    /// Where the source assigns it. None if any instance is optimised, or if two instances disagree.
     pub assignments: Option<Box<Assignments>>,
     /// Its instances in each unit.
     pub by_unit: Shares,
@@ -74,7 +74,8 @@ impl SourceVariable {
         self.by_unit.total()
     }
 
-    /// Call this before counting the instances that have these assignments.
+    /// Merges in the assignments of more instances. Call it before adding them to `by_unit`, since an empty `by_unit`
+    /// is how the first instance is recognised.
     #[inline]
     pub fn add_assignments(&mut self, assignments: Option<Box<Assignments>>) {
         if self.by_unit.is_empty() {
@@ -120,8 +121,8 @@ pub struct SourceFunction {
 }
 
 impl SourceFunction {
-    /// A function of this file, with nothing else set. Unlike `default`, it leaves alone the one empty path that all
-    /// threads share, whose reference count they would fight over.
+    /// A function of this file, with nothing else set. `default` would clone the one empty `Arc<str>` that all
+    /// threads share, and they would contend for its reference count.
     pub fn in_file(file: Arc<str>) -> Self {
         Self {
             id: FunctionId::default(),
@@ -137,6 +138,7 @@ impl SourceFunction {
             findings: Vec::new(),
         }
     }
+
     /// Whether `wanted` is its name, a trailing part of that, or its symbol.
     pub fn goes_by(&self, wanted: &str) -> bool {
         if names::is_called(&self.name, wanted) || *self.linkage_name == *wanted {

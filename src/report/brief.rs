@@ -75,7 +75,8 @@ fn fits(document: &Document) -> bool {
     wrapped_lines.sum::<usize>() <= SCREEN_LINES
 }
 
-/// Only rows give way. A report with dozens of failed gates or warnings still shows them all.
+/// Shows fewer and fewer table rows until the report fits the screen. Nothing else is cut, so a report with dozens of
+/// failed gates or warnings still shows them all.
 fn fitted(report: &dyn Report, wanted: RowLimit, invocation: &Invocation) -> Document {
     let brief = report.brief(wanted, invocation);
     let is_as_requested = wanted.is_requested() || brief.has_requested_table;

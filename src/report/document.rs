@@ -77,7 +77,9 @@ impl Table {
         const MAX_FOLDED: usize = 200;
         let (folded, beyond) = RowLimit::Rows(MAX_FOLDED).split(rest);
         let mut fold = Self::new(self.header.clone());
-        folded.iter().for_each(|it| fold.row(row(it)));
+        for item in folded {
+            fold.row(row(item));
+        }
         if !beyond.is_empty() {
             fold.row([Cell::text(format!("({} more, in CSV and JSON)", grouped(beyond.len() as u64)))]);
         }
@@ -143,6 +145,7 @@ pub enum RowLimit {
 impl RowLimit {
     const USUAL_ROWS: usize = 20;
 
+    /// Gives a table its own default number of rows. The user's number wins, and so does a smaller fitted one.
     pub fn or(self, rows: usize) -> Self {
         match self {
             Self::Unset => Self::Rows(rows),

@@ -14,7 +14,7 @@ const STYLE: &str = concat!(
     include_str!("page/cards.css"),
     "} }",
 );
-/// The files share one scope, and each uses only those before it until the last starts the page.
+/// The files share one scope. Each uses only those before it, and the last one starts the page.
 const SCRIPT: &str = concat!(
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
@@ -65,11 +65,11 @@ pub struct Explorer {
 }
 
 pub fn render(page: &Page) -> String {
-    let told = page.failure.iter().flat_map(|it| it.reasons.iter().chain([&it.headline]));
+    let failure_lines = page.failure.iter().flat_map(|it| it.reasons.iter().chain([&it.headline]));
     let mut writer = Writer {
-        told: told.map(Line::plain).collect(),
-        room_for_rows: BYTES_FOR_ROWS,
-        room_for_folds: BYTES_FOR_FOLDS,
+        failure_lines: failure_lines.map(Line::plain).collect(),
+        bytes_left_for_rows: BYTES_FOR_ROWS,
+        bytes_left_for_folds: BYTES_FOR_FOLDS,
     };
     let blocks = &page.document.blocks;
     let headlines = blocks.iter().filter_map(|block| if let Block::Headline(line) = block { Some(line) } else { None });
@@ -104,7 +104,7 @@ pub fn render(page: &Page) -> String {
                         }
                         (worst)
                     }
-                    // Only a string can hold `<`, and there the escape means the same.
+                    // A `<` could close the script element. In JSON it occurs only in strings, where it can be escaped.
                     @for data in &explorer.data {
                         script.data type="application/json" { (PreEscaped(data.replace('<', "\\u003c"))) }
                     }
@@ -117,15 +117,15 @@ pub fn render(page: &Page) -> String {
 }
 
 struct Writer {
-    /// What the failure has said already.
-    told: Vec<String>,
-    room_for_rows: usize,
-    room_for_folds: usize,
+    /// The lines of the failure at the top of the page, which are not repeated below it.
+    failure_lines: Vec<String>,
+    bytes_left_for_rows: usize,
+    bytes_left_for_folds: usize,
 }
 
 impl Writer {
     fn is_new(&self, line: &Line) -> bool {
-        !self.told.contains(&line.plain())
+        !self.failure_lines.contains(&line.plain())
     }
 
     fn blocks(&mut self, blocks: &[Block]) -> Markup {
@@ -152,12 +152,12 @@ impl Writer {
         let (mut bodies, mut shown) = (String::new(), 0);
         for (index, cells) in table.rows.iter().enumerate().take(MAX_ROWS) {
             // Long names in one table must not leave the tables after it empty.
-            if self.room_for_rows == 0 && index > RowLimit::Unset.rows() {
+            if self.bytes_left_for_rows == 0 && index > RowLimit::Unset.rows() {
                 break;
             }
             let fold = table.folds.get(&index).map(|rows| self.fold(table, rows));
             let own = row(table, cells, fold.is_some());
-            self.room_for_rows = self.room_for_rows.saturating_sub(own.0.len());
+            self.bytes_left_for_rows = self.bytes_left_for_rows.saturating_sub(own.0.len());
             bodies += &match fold {
                 // The style sheet shows the second body while the first one's `details` is open.
                 Some(fold) => format!("</tbody><tbody>{}</tbody>{}<tbody>", own.0, fold.0),
@@ -178,7 +178,7 @@ impl Writer {
     fn fold(&mut self, table: &Table, rows: &[Vec<Cell>]) -> Markup {
         let fitting = rows.iter().map_while(|cells| {
             let markup = row(table, cells, false);
-            self.room_for_folds = self.room_for_folds.checked_sub(markup.0.len())?;
+            self.bytes_left_for_folds = self.bytes_left_for_folds.checked_sub(markup.0.len())?;
             Some(markup)
         });
         let fitting: Vec<Markup> = fitting.collect();
@@ -222,12 +222,14 @@ fn line(line: &Line) -> Markup {
 /// The whole name is in the text, so that it can be found and copied.
 fn name(text: &str) -> Markup {
     let [head, tail] = NAME_ENDS;
-    let start = text.char_indices().nth(head).map(|it| it.0);
-    let end = text.char_indices().nth_back(tail - 1).map(|it| it.0);
-    match start.zip(end).filter(|(start, end)| start + head < *end) {
-        Some((start, end)) => folded_name(&text[..start], &text[start..end], &text[end..]),
-        None => html! { code.long[text.len() > LONGEST_UNBROKEN_NAME] { (text) } },
+    if let Some((middle_start, _)) = text.char_indices().nth(head)
+        && let Some((middle_end, _)) = text.char_indices().nth_back(tail - 1)
+        // A short middle is not worth hiding.
+        && middle_start + head < middle_end
+    {
+        return folded_name(&text[..middle_start], &text[middle_start..middle_end], &text[middle_end..]);
     }
+    html! { code.long[text.len() > LONGEST_UNBROKEN_NAME] { (text) } }
 }
 
 fn folded_name(start: &str, middle: &str, end: &str) -> Markup {

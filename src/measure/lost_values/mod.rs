@@ -1,4 +1,4 @@
-//! Finding the values that variables have lost in the registers and stack slots that still hold them.
+//! Finding a variable's value in a register or stack slot, at addresses where the variable has no usable location.
 //!
 //! The audit and `explain` report what is found here, and `repair` writes it.
 
@@ -22,10 +22,10 @@ pub struct AuditedFunction<'a, 'p> {
     pub subjects: &'a [Subject<'p>],
 }
 
-/// Where each subject's last known value is in its gaps.
+/// Finds, throughout each subject's gaps, the place that still holds the last value it is known to have had.
 pub fn last_known<'p>(body: &Body<'p>, places: &Places<'_>, subjects: &[&Subject<'p>]) -> Traced {
-    let followed = subjects.iter().map(|subject| Followed { subject, ground: Some(Ground::LastKnown) });
-    Tracer::new(body, places, &[]).trace(&Vec::from_iter(followed))
+    let followed: Vec<_> = subjects.iter().map(|subject| Followed { subject, ground: Some(Ground::LastKnown) }).collect();
+    Tracer::new(body, places, &[]).trace(&followed)
 }
 
 /// How to read the subject's last known value at this address, if that is in a gap and the value is still there.

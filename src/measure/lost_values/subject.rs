@@ -1,4 +1,4 @@
-//! One variable instance whose value is sought: what the compiler says of it, and what the audit leaves of that.
+//! One variable instance whose value is sought, with its scope split into usable locations and gaps.
 
 use crate::audit::Flaw;
 use crate::dwarf::{Body, Entry, Program, Variable};
@@ -17,16 +17,18 @@ pub struct Subject<'p> {
     pub gaps: Vec<Span>,
     /// By address.
     pub flaws: Vec<Flaw>,
-    /// The parts of the gaps that have a location with a flaw, and those parts of them in which it shows junk.
+    /// The parts of the gaps in which the compiler gives a location, and the audit finds a flaw in it.
     pub flawed: Vec<Span>,
+    /// The parts of `flawed` in which a debugger would show a wrong value.
     pub junk: Vec<Span>,
-    /// The junk that comes from a call overwriting a register, by address. Each span has the start of the compiler's
-    /// range that holds it. Within one such range, the compiler means the same value.
+    /// The parts of `junk` in which a call has overwritten the register, by address. Each is paired with the start
+    /// address of its location list entry, since the compiler means one value throughout an entry.
     pub clobbered: Vec<(Span, u64)>,
 }
 
 impl<'p> Subject<'p> {
-    /// `coverage` has read and judged the variable. Returns None if there is nothing to seek, or to start from.
+    /// `coverage` has read and judged the variable. Returns None if it has no gaps, or no location at all from which
+    /// a value could be followed.
     pub fn new(
         program: &'p Program<'p>,
         body: &Body<'p>,
@@ -74,7 +76,7 @@ impl<'p> Subject<'p> {
         spans::item_at(&self.usable, |range| range.span, address)
     }
 
-    /// If a call has made junk of the location at this address, the start of the compiler's range.
+    /// If a call has overwritten the location at this address, returns the start address of its location list entry.
     pub fn clobbered_range_at(&self, address: u64) -> Option<u64> {
         spans::item_at(&self.clobbered, |&(span, _)| span, address).map(|&(_, range_start)| range_start)
     }

@@ -1,8 +1,9 @@
 //! Following variables' values into their gaps.
 //!
 //! Where the compiler gives a variable a usable location, a *label* is attached to the value in that place. The label
-//! then follows the value through the machine, until its ground no longer holds. In a gap, any place that has the
-//! label's value is a location for the variable.
+//! then follows the value through copies, spills and reloads, for as long as there is reason to believe that the
+//! variable has not changed. A [`Ground`] is such a reason. In a gap, any place that holds the labelled value is a
+//! location for the variable.
 
 use std::sync::Arc;
 
@@ -27,12 +28,13 @@ pub struct Statement<'p> {
 /// Why a value that is still in the machine is still the variable's.
 #[derive(Clone, Copy)]
 pub enum Ground<'r> {
-    /// The source assigns the variable once in each run of the machine function. Any value that it has had is its own.
+    /// The source assigns the variable once in each run of the machine function. So its value never goes stale.
     AssignedOnce,
     /// A value is the variable's from one statement to the next, as long as the reference says that both statements
     /// see the same assignment.
     ByLines { assignments: &'r Assignments, function: &'r SourceFunction, has_markers: bool },
-    /// No ground at all. It finds the last value that the variable is known to have had, which is never written.
+    /// The variable may have changed since. This finds the last value that it is known to have had, which is only
+    /// reported: a repair never writes it as a location.
     LastKnown,
 }
 
@@ -47,12 +49,12 @@ pub struct Followed<'a, 'p> {
 struct Label {
     /// An index into the variables that are followed.
     variable: u32,
-    meaning: Meaning,
+    which: WhichValue,
 }
 
 /// Which of its variable's values a label stands for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Meaning {
+enum WhichValue {
     /// The one that the compiler meant by the range that starts at this address.
     OfRange(u64),
     /// The one that began at this line of the source.
@@ -66,8 +68,8 @@ enum Meaning {
 enum Event {
     Attach(Label, Placed),
     Detach(Label),
-    /// The compiler ends a range in this place. If the place still has the value, the compiler did not lose track:
-    /// it knew that the value had changed.
+    /// One of the compiler's ranges for this place ends here. If the place still holds the value, the compiler cannot
+    /// have ended the range for losing it. So the variable must have changed, and its label is detached.
     EndRange {
         variable: u32,
         place: Place,
@@ -103,6 +105,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
         let lines_of_frames = statements.iter().filter_map(|it| Some((it.frame?, it.line))).collect();
         Self { body, places, statements, lines_of_frames }
     }
+
     pub fn trace(&self, variables: &[Followed<'_, 'p>]) -> Traced {
         let mut traced = Traced { locations: vec![Vec::new(); variables.len()], steps: 0 };
         for bytes in [1, 2, 4, 8] {
@@ -137,13 +140,13 @@ impl<'p> Pass<'_, 'p> {
         let routine = self.tracer.places.routine;
         for &(span, range_start) in &subject.clobbered {
             if let Some(call) = routine.at(span.start).filter(|&id| routine[id].is_call()) {
-                self.attach(call, Label { variable, meaning: Meaning::OfRange(range_start) });
+                self.attach(call, Label { variable, which: WhichValue::OfRange(range_start) });
             }
         }
         match ground {
             None => {}
             Some(ground @ (Ground::AssignedOnce | Ground::LastKnown)) => {
-                let label = Label { variable, meaning: Meaning::Latest };
+                let label = Label { variable, which: WhichValue::Latest };
                 for id in subject.usable.iter().flat_map(|range| routine.restarts_in(range.span)) {
                     // A location that is not followed, such as a constant, may stand for a later value.
                     if !self.attach(id, label) && matches!(ground, Ground::LastKnown) {
@@ -169,9 +172,10 @@ impl<'p> Pass<'_, 'p> {
 
     /// Returns false if the variable is in no place that is followed.
     fn attach(&mut self, at: InstructionId, label: Label) -> bool {
-        let placed = self.placed(label.variable, self.tracer.places.routine[at].address);
-        self.events.extend(placed.map(|placed| (at, Event::Attach(label, placed))));
-        placed.is_some()
+        let address = self.tracer.places.routine[at].address;
+        let Some(placed) = self.placed(label.variable, address) else { return false };
+        self.events.push((at, Event::Attach(label, placed)));
+        true
     }
 
     /// Between statements an optimiser mixes lines, so only a statement says which assignment a location is for.
@@ -183,11 +187,12 @@ impl<'p> Pass<'_, 'p> {
                 // The location is the one after all the statements at its address.
                 let Some(last) = here.iter().rfind(|statement| statement.frame == Some(frame)) else { continue };
                 let ValueAtLine::Since(since) = assignments.value_at(last.line) else { continue };
-                // A label is detached when its value begins again. That can be seen only if its line has a statement,
-                // or if it is an argument, which begins again only after its scope has been left.
+                // The label must be detached when the assignment runs again. We can see that happen only if the
+                // assignment's line has a statement, or if the value is an argument, which is passed again only
+                // after its scope has been left.
                 let is_seen_to_begin = since == function.line || tracer.lines_of_frames.contains(&(frame, since));
                 if is_seen_to_begin && let Some(id) = tracer.places.routine.at(last.address) {
-                    self.attach(id, Label { variable, meaning: Meaning::Since(since) });
+                    self.attach(id, Label { variable, which: WhichValue::Since(since) });
                 }
             }
         }
@@ -210,7 +215,7 @@ impl<'p> Pass<'_, 'p> {
         let at_block_starts = routine.graph.forward(starts, |block, known| {
             if known.is_reached() {
                 for (id, instruction) in routine.block(block) {
-                    self.arrive(id, instruction, known);
+                    self.update_labels(id, instruction, known);
                     flow.step(id, self.bytes, known);
                     traced.steps += 1;
                 }
@@ -222,7 +227,7 @@ impl<'p> Pass<'_, 'p> {
                 let span = instruction.span();
                 // A backtrace looks at a call's last byte, when the callee may have overwritten registers.
                 let last_byte = if instruction.is_call() { span.end - 1 } else { span.end };
-                self.arrive(id, instruction, &mut known);
+                self.update_labels(id, instruction, &mut known);
                 self.add_locations(Span { end: last_byte, ..span }, &known, &mut traced.locations);
                 flow.step(id, self.bytes, &mut known);
                 self.add_locations(Span { start: last_byte, ..span }, &known, &mut traced.locations);
@@ -231,7 +236,7 @@ impl<'p> Pass<'_, 'p> {
     }
 
     /// Detaches the labels that do not hold at this instruction, and then applies its events.
-    fn arrive(&self, id: InstructionId, instruction: &Instruction, known: &mut Known) {
+    fn update_labels(&self, id: InstructionId, instruction: &Instruction, known: &mut Known) {
         known.forget(|holder| matches!(holder, Holder::Label(label) if !self.holds_at(label, instruction.address)));
         let from_here = &self.events[self.events.partition_point(|&(at, _)| at < id)..];
         for &(_, event) in from_here.iter().take_while(|&&(at, _)| at == id) {
@@ -255,9 +260,9 @@ impl<'p> Pass<'_, 'p> {
     fn holds_at(&self, label: Label, address: u64) -> bool {
         let Followed { subject, ground } = self.variables[label.variable as usize];
         let is_in_scope = || spans::contains(self.tracer.body.scope_of(&subject.variable), address);
-        match (label.meaning, ground) {
-            (Meaning::OfRange(start), _) => subject.clobbered_range_at(address) == Some(start),
-            (Meaning::Since(since), Some(Ground::ByLines { assignments, function, .. })) => {
+        match (label.which, ground) {
+            (WhichValue::OfRange(start), _) => subject.clobbered_range_at(address) == Some(start),
+            (WhichValue::Since(since), Some(Ground::ByLines { assignments, function, .. })) => {
                 let keeps_value = |statement: &Statement<'_>| match assignments.value_at(statement.line) {
                     _ if *statement.file != function.file => true,
                     ValueAtLine::NoCode => true,
@@ -283,7 +288,7 @@ impl<'p> Pass<'_, 'p> {
             let found = &mut locations[label.variable as usize];
             for gap in spans::within(&subject.gaps, span) {
                 let is_done = found.last().is_some_and(|last| last.span.end > gap.start);
-                let is_other_range = matches!(label.meaning, Meaning::OfRange(_)) && !self.holds_at(label, gap.start);
+                let is_other_range = matches!(label.which, WhichValue::OfRange(_)) && !self.holds_at(label, gap.start);
                 if is_done || is_other_range {
                     continue;
                 }
@@ -311,7 +316,7 @@ impl<'p> Pass<'_, 'p> {
     }
 }
 
-/// Labels sort after places.
+/// The labels that are attached. They sort after all places, so they are read from the end.
 fn labels(known: &Known) -> impl Iterator<Item = Label> {
     known.holders().rev().map_while(|holder| match holder {
         Holder::Label(label) => Some(label),
