@@ -78,6 +78,7 @@ impl Callers {
             || -> Vec<u64> { machine.text.stored_pointers().filter(|&word| machine.text.is_code(word)).collect() };
         let ((in_data, recorded), in_code) = rayon::join(|| rayon::join(scan_data, read_entries), scan_code);
 
+        // The call-site entries that no direct call has claimed yet, by address.
         let mut unmatched: FxHashMap<u64, &RecordedCall> = FxHashMap::default();
         unmatched.reserve(recorded.iter().map(Vec::len).sum());
         unmatched.extend(recorded.iter().flatten().map(|entry| (entry.address, entry)));

@@ -3,9 +3,9 @@
 //! clang declares any convention but the usual one. GCC declares none, so there only the code can tell, or a flag that
 //! changes the convention of a whole unit.
 //!
-//! `ms_abi` and `sysv_abi` are followed. With any other, such as `preserve_none`, `regcall` or `swiftcall`, no register
-//! is unwritten in the function, and a call to it overwrites nothing and may set anything. So may any indirect call in
-//! a unit that has a function type with such a convention.
+//! `ms_abi` and `sysv_abi` are followed. Nothing is assumed about any other, such as `preserve_none`, `regcall` or
+//! `swiftcall`: every register may hold an argument on entry, and a call may preserve or set any register. The same
+//! goes for every indirect call in a unit that has a function type with such a convention.
 
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;

@@ -58,6 +58,7 @@ impl FrameBase {
         let base = match (address.base, self) {
             (Base::Cfa, _) => 0,
             (Base::Register(register), _) => register_offset(register)?,
+            // The frame base is resolved as if there were none, so that it cannot be defined by itself.
             (Base::Frame, Self::At(frame_base)) => Self::Missing.cfa_offset(frame_base, register_offset)?,
             (Base::Frame, _) => return None,
         };
@@ -91,8 +92,8 @@ impl Frame<'_> {
         Some(self.register_behind(Base::Register(number))?.cfa_offset)
     }
 
-    /// Splits `span` into parts, and says of each whether the register holds the same there as in the body. The answer
-    /// is None where the register's value is not known.
+    /// Splits `span` into parts, and says for each whether the register has the value there that it has in the
+    /// function's body. The answer is None where its value is not known.
     pub fn is_in_place(&self, base: FrameRegister, span: Span) -> impl Iterator<Item = (Span, Option<bool>)> {
         let is_stack_pointer = base.register == self.abi.stack_pointer;
         self.stack.within(span).map(move |range| {

@@ -135,6 +135,7 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
     /// False for an empty class, which a debugger shows correctly wherever it is said to be.
     pub(super) fn has_data(&self, variable: Entry<'p>) -> bool {
         let layout = self.program.type_of(variable).and_then(|of| self.program.types_for(variable).layout(of));
+        // Only a type without data lies within an empty set of bits.
         layout.is_none_or(|layout| !layout.is_within(&[], &[]))
     }
 

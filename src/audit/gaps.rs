@@ -56,8 +56,10 @@ impl<'p> PathsToGap<'p> {
         while let Some(id) = pending.pop_front() {
             // The last byte is tried first, because GCC moves a value to its next location at the last byte of a call.
             let bytes = [routine[id].span().end - 1, routine[id].address];
-            let mut passed = bytes.into_iter().filter(|&byte| id != here || byte < address);
-            if let Some((last_located, expression)) = passed.find_map(|byte| Some((byte, expression_at(byte)?))) {
+            let mut bytes_before_gap = bytes.into_iter().filter(|&byte| id != here || byte < address);
+            if let Some((last_located, expression)) =
+                bytes_before_gap.find_map(|byte| Some((byte, expression_at(byte)?)))
+            {
                 paths.ends.push(RangeEnd { instruction: id, last_located, expression });
                 continue;
             }
@@ -111,7 +113,9 @@ impl<'p> FunctionAudit<'_, 'p> {
         let routine = code.routine;
         let here = routine.at(address)?;
         let paths = PathsToGap::find(routine, here, address, expression_at);
-        let Some(nearest) = paths.ends.first() else { return paths.are_complete.then_some(GapReason::NotYet) };
+        let Some(nearest) = paths.ends.first() else {
+            return if paths.are_complete { Some(GapReason::NotYet) } else { None };
+        };
 
         // An instruction that starts at the address has not run yet.
         let has_run = |id: InstructionId| id != here || address > routine[id].address;

@@ -1,5 +1,6 @@
-//! Checks locations against the machine code. It finds a cause for each range of addresses in which a debugger cannot
-//! use a location, and a need for each line of an unoptimised function. `docs/audit.md` has the definitions.
+//! Checks locations against the machine code. It finds each range of addresses in which a debugger cannot use a
+//! location, and the cause. For an unoptimised function it also finds whether each variable is live at each line,
+//! which is called its *need*. `docs/audit.md` has the definitions.
 //!
 //! The audit takes off only what it can prove. Wherever the code or the debug info leaves room for doubt, the
 //! location counts as usable.

@@ -1,4 +1,4 @@
-//! Whether a variable of an unoptimised function has anything to show at each line.
+//! The liveness of an unoptimised function's variable at each line, as a [`Need`].
 //!
 //! In unoptimised code a variable has one stack slot, and every use of it in the source is a load or a store. Where
 //! that does not hold, the need is `Assigned`, which claims nothing.

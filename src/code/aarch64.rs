@@ -135,6 +135,7 @@ fn add_effects(instruction: &mut Instruction, raw: &a64::Instruction) {
     }
     (instruction.writes, instruction.reads) = match raw.opcode {
         BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ => (LINK.into(), all),
+        // A system call reads x0 to x8, and answers in x0.
         SVC => (Register(0).into(), Registers::of(0x1ff, 0)),
         _ if instruction.flow != Flow::Next => (Registers::NONE, all),
         CCMN | CCMP | FCMP | FCMPE | FCCMP | FCCMPE | MSR | SYS(_) | SETF8 | SETF16 | RMIF => (Registers::NONE, all),

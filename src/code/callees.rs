@@ -72,11 +72,12 @@ struct SavedRegisters {
     /// Those that were saved before any write, and so with the caller's value.
     saved_unchanged: Registers,
     written: Registers,
+    pushed: Registers,
     popped: Registers,
     /// Those that have been loaded from the frame, with no call or other write since.
     just_loaded: Registers,
+    /// Those that were in `just_loaded` at a return or a jump.
     loaded_at_exit: Registers,
-    pushed: Registers,
 }
 
 impl SavedRegisters {
@@ -164,6 +165,7 @@ impl Machine {
 
     fn transitive_writes(&self, first: usize) -> Option<Registers> {
         let mut found = SmallVec::<[usize; MAX_FUNCTIONS]>::from_slice(&[first]);
+        // `found` is the queue of a breadth-first search, and `visited` is the position of its head.
         let (mut written, mut visited) = (Registers::NONE, 0);
         while let Some(&extent) = found.get(visited) {
             let summary = self.summary(extent);

@@ -262,7 +262,7 @@ impl Routine {
                 _ => {}
             }
         }
-        // An orphan next to an indirect jump suggests a jump table that was not found, which may lead anywhere.
+        // If a function has both an orphan and an indirect jump, a jump table was probably missed. It may lead anywhere.
         let has_unknown_edges = edges.are_incomplete
             || (has_indirect_jump && !orphans.is_empty())
             || has_inline_thunk
@@ -347,11 +347,12 @@ impl Routine {
         components.of_block[self.block_of(id)].is_none_or(|component| components.all[component].is_loop)
     }
 
-    /// The instructions in `span` before which less may be known than before the previous one: the first, each that
-    /// starts a block, and each that follows a call.
+    /// The instructions in `span` at which a dataflow analysis may lose facts that held at the previous instruction:
+    /// the first one, each that starts a block, and each that follows a call.
     pub fn restarts_in(&self, span: Span) -> impl Iterator<Item = InstructionId> {
         let first = self.instructions.partition_point(|instruction| instruction.address < span.start);
         let end = self.instructions.partition_point(|instruction| instruction.address < span.end);
+        // The block of the previous instruction, which saves looking it up for each one.
         let mut block = self.block_of(InstructionId::new(first));
         let is_restart = move |&index: &usize| {
             let starts_block = self.blocks.get(block).is_some_and(|bounds| index >= bounds.end as usize);

@@ -87,6 +87,7 @@ struct Liveness {
 
 impl Facts for Liveness {
     fn join(&mut self, other: &Self) -> bool {
+        // `|` and not `||`, since every field has to be joined.
         self.read.join(&other.read)
             | self.read_before_escape.join(&other.read_before_escape)
             | self.may_be_read.join(&other.may_be_read)
@@ -121,7 +122,8 @@ impl Slot {
         let round_up = |offset: i64| (offset + cell_size - 1) / cell_size;
         let overlapped = start / cell_size..round_up(end);
         // The last cell may be short, so reaching the end of the slot covers it.
-        let covered = round_up(start)..if end == size { round_up(end) } else { end / cell_size };
+        let covered_end = if end == size { round_up(end) } else { end / cell_size };
+        let covered = round_up(start)..covered_end;
         (mask_of(overlapped), mask_of(covered))
     }
 
@@ -131,7 +133,8 @@ impl Slot {
         let starts_in = |range: &Range<i64>| offset.is_some_and(|offset| range.contains(&offset));
         let may_reach_any_cell = access.is_indexed && self.is_indexable;
         if access.kind == AccessKind::AddressTaken {
-            return (starts_in(&self.reached_from) || may_reach_any_cell).then(Effect::escape);
+            let reaches_slot = starts_in(&self.reached_from) || may_reach_any_cell;
+            return if reaches_slot { Some(Effect::escape()) } else { None };
         }
         let (overlapped, covered) = match offset {
             _ if may_reach_any_cell && starts_in(&self.bytes) => self.cells(self.bytes.clone()),
@@ -153,7 +156,11 @@ impl Slot {
 }
 
 fn mask_of(cells: Range<i64>) -> u64 {
-    if cells.is_empty() { 0 } else { (u64::MAX >> (64 - (cells.end - cells.start))) << cells.start }
+    if cells.is_empty() {
+        return 0;
+    }
+    let count = cells.end - cells.start;
+    (u64::MAX >> (64 - count)) << cells.start
 }
 
 /// The first instruction, by address, that may write a slot.
@@ -405,7 +412,8 @@ impl SlotHistory {
         needs
     }
 
-    /// The result is right for the `wanted` blocks. Liveness is not carried into components before all of those.
+    /// The result is right only for the `wanted` blocks. To save work, liveness is not carried back into the
+    /// components that come before all of them.
     fn liveness_at_block_ends(&self, routine: &Routine, wanted: &[BlockId]) -> FxHashMap<BlockId, Liveness> {
         let component_of = &routine.components().of_block;
         let earliest = wanted.iter().filter_map(|&block| component_of[block]).min();

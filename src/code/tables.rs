@@ -102,11 +102,13 @@ impl Reader<'_> {
         for index in 0..((end - table) / size).min(MAX_ENTRIES) {
             let Some(target) = self.target(table, table + index * size, layout) else { break };
             let after = self.instructions.partition_point(|it| it.address <= target);
-            match after.checked_sub(1).map(|index| (index, self.instructions[index].span())) {
-                Some((index, span)) if span.start == target => targets.push(InstructionId::new(index)),
-                // A case that cannot happen points just past the code.
-                Some((_, span)) if span.end == target => {}
-                _ => break,
+            let Some(position) = after.checked_sub(1) else { break };
+            let span = self.instructions[position].span();
+            // The entry of a case that cannot happen points just past the code, and does not end the table.
+            if span.start == target {
+                targets.push(InstructionId::new(position));
+            } else if span.end != target {
+                break;
             }
         }
         targets.sort_unstable();

@@ -30,6 +30,7 @@ impl Facts for Registers {
 
 impl Facts for State {
     fn join(&mut self, other: &Self) -> bool {
+        // `|` and not `||`, since both fields have to be joined.
         self.defined.join(&other.defined) | self.written.join(&other.written)
     }
 }
@@ -226,8 +227,9 @@ fn find_ranges(routine: &Routine, calls: &[Call], arguments: Registers) -> Vec<U
         let mut state = at_block_starts[block];
         for (id, instruction) in routine.block(block) {
             let undefined = Registers::ALL - state.defined;
-            let (span, never_written, clobbered) =
-                (instruction.span(), undefined - state.written, undefined & state.written);
+            let span = instruction.span();
+            let never_written = undefined - state.written;
+            let clobbered = undefined & state.written;
             match ranges.last_mut() {
                 Some(last)
                     if last.span.end == span.start

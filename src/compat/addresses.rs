@@ -73,12 +73,16 @@ impl<'p> Lists<'p> {
         let low = entry.get(dw::DW_AT_low_pc).filter(|low| !matches!(low, Value::Block(_)))?;
         let start = self.unit.address(low).filter(|&start| start != self.tombstone)?;
         let high = entry.get(dw::DW_AT_high_pc)?;
-        Some(Span { start, end: self.unit.address(high).or_else(|| Some(start.wrapping_add(high.unsigned()?)))? })
+        let end = match self.unit.address(high) {
+            Some(address) => address,
+            None => start.wrapping_add(high.unsigned()?),
+        };
+        Some(Span { start, end })
     }
 
     fn range_list(&mut self, list: Value<'_>, spans: &mut Vec<Span>) -> gimli::Result<()> {
         let unit = self.unit;
-        // In `.debug_ranges`, -1 already means a new base.
+        // In `.debug_ranges`, -1 already means a new base, so the tombstone there is -2.
         let tombstone = self.tombstone - u64::from(unit.data.encoding.version < 5);
         let address = |index| unit.indexed_address(index).unwrap_or(0);
         let mut base = self.base.unwrap_or(0);

@@ -14,8 +14,12 @@ const DEEPEST_CONTAINER: usize = 8;
 /// The objects at `path` in order, up to and including the first failure.
 pub fn objects(path: &Path) -> Vec<Result<Member>> {
     let mut found = Vec::new();
-    let failure = open(path).and_then(|member| unpack(member, 0, &mut found)).err();
-    found.into_iter().map(Ok).chain(failure.map(Err)).collect()
+    let outcome = open(path).and_then(|member| unpack(member, 0, &mut found));
+    let mut objects: Vec<_> = found.into_iter().map(Ok).collect();
+    if let Err(failure) = outcome {
+        objects.push(Err(failure));
+    }
+    objects
 }
 
 fn open(path: &Path) -> Result<Member> {

@@ -66,7 +66,9 @@ impl LineTables {
             let unit = program.unit(program.unit(id).skeleton.unwrap_or(id));
             let Some((_, offset)) = unit.line_table else { continue };
             let index = *known.entry((offset, unit.directory)).or_insert(users.len());
-            users.resize_with(users.len().max(index + 1), Vec::new);
+            if index == users.len() {
+                users.push(Vec::new());
+            }
             users[index].push(unit.id);
             table_of[unit.id.0 as usize] = Some(index);
         }
@@ -83,7 +85,8 @@ impl LineTables {
 
     pub fn base_name(&self, unit: UnitId, file: u64) -> Option<Digest> {
         let (table, _) = &self.tables[self.table_of[unit.0 as usize]?];
-        Some((*table.files.get(usize::try_from(file).ok()?)?)?.base_name)
+        let file = table.files.get(usize::try_from(file).ok()?)?.as_ref()?;
+        Some(file.base_name)
     }
 
     pub fn damage(&self, program: &Program<'_>) -> Vec<String> {
@@ -97,8 +100,8 @@ impl LineTables {
     pub fn totals(&self) -> LineTotals {
         let mut totals = LineTotals::default();
         let mut numbers: FxHashMap<Digest, u16> = FxHashMap::default();
-        let mut keys = Vec::with_capacity(self.tables.iter().map(|table| table.0.positions.len()).sum());
-        for (table, users) in self.tables.iter().filter(|table| table.0.files.iter().any(Option::is_some)) {
+        let mut keys = Vec::with_capacity(self.tables.iter().map(|(table, _)| table.positions.len()).sum());
+        for (table, users) in self.tables.iter().filter(|(table, _)| table.files.iter().any(Option::is_some)) {
             let times = Saturating(users.len() as u64);
             totals.bytes += table.totals.bytes * times;
             totals.line_zero_bytes += table.totals.line_zero_bytes * times;
@@ -116,6 +119,7 @@ impl LineTables {
         keys.par_sort_unstable();
         keys.dedup();
         totals.unique += keys.len() as u64;
+        // The line is the high half of a key.
         totals.unique_with_line += keys.iter().filter(|&key| key >> 32 != 0).count() as u64;
         totals
     }
@@ -191,7 +195,7 @@ fn describe<'d>(
 ) -> File {
     let directory = header.directory(directory_index).and_then(|value| unit.dwarf.attr_line_string(value).ok());
     let directory = directory.map_or(&[][..], |text| text.slice());
-    let is_complete = is_absolute(directory) || header.version() >= 5 && directory_index == 0;
+    let is_complete = is_absolute(directory) || (header.version() >= 5 && directory_index == 0);
     let parts: &[&[u8]] = if is_absolute(name) {
         &[name]
     } else if is_complete {

@@ -1,8 +1,8 @@
 //! Variables that an abstract function lists and an instance gives no location.
 //!
-//! LLVM looks an origin up by the attribute's raw value, among offsets in the section. A unit-relative value
-//! is such an offset only in the first unit, so later units find nothing, or a stranger's list. It tries three
-//! times: on meeting the instance, after its unit, and after all units.
+//! LLVM takes the raw value of `DW_AT_abstract_origin` for an offset in the section. A unit-relative reference is such
+//! an offset only in the first unit. In later units the lookup finds nothing, or the variables of an unrelated
+//! function. LLVM tries it three times: on meeting the instance, at the end of its unit, and after all units.
 
 use std::ops::Range;
 
@@ -81,14 +81,16 @@ impl UnitOrigins {
 
     pub fn add_located(&mut self, instance: Instance, variable: &Entry<'_>) {
         if variable.has(dw::DW_AT_location) || variable.has(dw::DW_AT_const_value) {
-            self.located.extend(raw_origin(variable).map(|origin| (instance, origin)));
+            let Some(origin) = raw_origin(variable) else { return };
+            self.located.push((instance, origin));
         }
     }
 
     /// The variables of the function at this offset, if it has been met and has any.
     pub fn list(&self, origin: u64) -> Option<&[u32]> {
-        let index = self.functions.binary_search_by_key(&origin, |function| function.0).ok()?;
-        Some(&self.variables[self.functions[index].1.clone()]).filter(|list| !list.is_empty())
+        let index = self.functions.binary_search_by_key(&origin, |&(offset, _)| offset).ok()?;
+        let (_, variables) = &self.functions[index];
+        if variables.is_empty() { None } else { Some(&self.variables[variables.clone()]) }
     }
 
     pub fn settle_within_unit(&mut self, program: &Program<'_>, totals: &mut Totals) -> Result<(), Damage> {
@@ -132,12 +134,16 @@ pub fn settle_across_units(program: &Program<'_>, units: &[&UnitOrigins], totals
     // Functions in different .dwo files can have one offset. Their lists are then joined.
     let mut holders: FxHashMap<u64, smallvec::SmallVec<[u32; 2]>> = FxHashMap::default();
     for (position, unit) in units.iter().enumerate() {
-        unit.functions.iter().for_each(|function| holders.entry(function.0).or_default().push(position as u32));
+        for &(offset, _) in &unit.functions {
+            holders.entry(offset).or_default().push(position as u32);
+        }
     }
     let mut steps = Steps::new(program);
     for unit in units {
-        for (index, origin) in unit.instances.iter().enumerate().filter_map(|(index, it)| Some((index, (*it)?))) {
-            let Some(holders @ [.., last]) = holders.get(&origin).map(|holders| &holders[..]) else { continue };
+        for (index, &origin) in unit.instances.iter().enumerate() {
+            let Some(origin) = origin else { continue };
+            let Some(holders) = holders.get(&origin) else { continue };
+            let Some(last) = holders.last() else { continue };
             for holder in holders.iter().map(|&position| units[position as usize]) {
                 let list = holder.list(origin).unwrap_or_default();
                 if steps.take(1 + list.len()).is_err() {

@@ -40,13 +40,15 @@ pub fn statistics(member: &Member) -> Result<Statistics> {
     let file = identify::parse(&member.name, &member.bytes)?;
     let sections = container::debug_sections(&file);
     let mut image = Image::literal(member)?;
-    let gnu_compressed = sections.iter().map(|section| &section.0).filter(|name| name.contains("zdebug"));
-    gnu_compressed.clone().for_each(|name| image.sections.forget(name));
+    let gnu_compressed = sections.iter().map(|(name, _)| name).filter(|name| name.contains("zdebug"));
+    for name in gnu_compressed.clone() {
+        image.sections.forget(name);
+    }
 
     let program = Program::open(&image);
     let lines = LineTables::read(&program);
     let (totals, mut damage) = walk_units(&program, &lines);
-    // Which unit meets the limit depends on the threads, so it refuses the whole file.
+    // Which unit hits the limit on work depends on thread timing, so the whole file is refused and not just that unit.
     program.check_steps().in_file(&member.name)?;
 
     let mut left_out = Vec::new();
@@ -105,15 +107,17 @@ fn walk_units(program: &Program<'_>, lines: &LineTables) -> (Totals, Vec<String>
         walked.append(&mut more);
         (totals.merged(other), walked)
     };
-    // Bridging gives each thread one set of totals, where splitting the list would give it dozens to merge.
+    // With `par_bridge` each thread folds into one set of totals. `par_iter` would make dozens, all to be merged.
     let units = program.code_units.iter().enumerate().par_bridge();
     let (mut totals, mut walked) = units.fold(Default::default, walk_one).reduce(Default::default, merge);
-    walked.sort_unstable_by_key(|unit| unit.0);
+    walked.sort_unstable_by_key(|&(position, ..)| position);
 
-    let origins: Vec<&UnitOrigins> = walked.iter().map(|unit| &unit.1).collect();
+    let origins: Vec<&UnitOrigins> = walked.iter().map(|(_, origins, _)| origins).collect();
     missing::settle_across_units(program, &origins, &mut totals);
     let damage = walked.iter().filter_map(|(position, _, outcome)| {
-        Some(program.corrupt(program.unit(program.code_units[*position]), outcome.as_ref().err()?).message)
+        let cause = outcome.as_ref().err()?;
+        let unit = program.unit(program.code_units[*position]);
+        Some(program.corrupt(unit, cause).message)
     });
     (totals, damage.collect())
 }

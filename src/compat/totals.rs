@@ -24,7 +24,9 @@ impl Histogram {
     }
 
     fn absorb(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(mine, theirs)| *mine += theirs);
+        for (mine, theirs) in self.0.iter_mut().zip(other.0) {
+            *mine += theirs;
+        }
     }
 }
 
@@ -98,14 +100,18 @@ impl Totals {
 
     pub fn all_variables(&self) -> Family {
         let mut all = Family::default();
-        self.families.iter().for_each(|family| all.absorb(family));
+        for family in &self.families {
+            all.absorb(family);
+        }
         all
     }
 
     /// Every instance of a function is taken to have every variable that any of them has.
     pub fn source_variables(&self) -> Sum {
-        let instances =
-            self.identities.par_iter().filter_map(|(group, _)| Some(self.groups.get(&(*group)?)?.instances));
+        let instances = self.identities.par_iter().filter_map(|(function, _)| {
+            let group = self.groups.get(function.as_ref()?)?;
+            Some(group.instances)
+        });
         self.globals + Saturating(instances.reduce(|| 0, u64::saturating_add))
     }
 
@@ -130,7 +136,9 @@ impl Totals {
         self.any_scope_bytes += other.any_scope_bytes;
         self.function_bytes += other.function_bytes;
         self.inlined_bytes += other.inlined_bytes;
-        self.families.iter_mut().zip(&other.families).for_each(|(mine, theirs)| mine.absorb(theirs));
+        for (mine, theirs) in self.families.iter_mut().zip(&other.families) {
+            mine.absorb(theirs);
+        }
         self
     }
 }

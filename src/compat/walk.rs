@@ -50,20 +50,20 @@ struct Walk<'p, 'w> {
     lists: Lists<'p>,
     spans: Vec<Span>,
     /// By origin, since a function is inlined many times and reading its name is slow.
-    functions: FxHashMap<EntryId, (Digest, Known)>,
-    variables: FxHashMap<(EntryId, Option<Digest>, Path), Known>,
+    functions: FxHashMap<EntryId, (Digest, PresentAttributes)>,
+    variables: FxHashMap<(EntryId, Option<Digest>, Path), PresentAttributes>,
 }
 
-/// What an entry or its ancestors say of it.
+/// Which attributes an entry has, either itself or through those that it inherits from.
 #[derive(Clone, Copy)]
-struct Known {
+struct PresentAttributes {
     file: bool,
     line: bool,
     of_type: bool,
     origin: bool,
 }
 
-impl Known {
+impl PresentAttributes {
     fn of(lineage: &Lineage<'_>) -> Self {
         let [file, line, of_type, origin] =
             [dw::DW_AT_decl_file, dw::DW_AT_decl_line, dw::DW_AT_type, dw::DW_AT_abstract_origin]
@@ -110,7 +110,8 @@ pub fn walk<'p>(
     while let Some((entry, depth)) = cursor.next()? {
         let is_data_type =
             matches!(entry.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_union_type | dw::DW_TAG_enumeration_type);
-        if is_data_type && types_are_flat && cursor.jump_to_sibling(&entry) || is_inert(&entry) {
+        let has_skipped_type = is_data_type && types_are_flat && cursor.jump_to_sibling(&entry);
+        if has_skipped_type || is_inert(&entry) {
             continue;
         }
         parents.truncate(depth);
@@ -157,7 +158,12 @@ impl<'p> Walk<'p, '_> {
         let tag = entry.tag();
         if tag == dw::DW_TAG_lexical_block {
             context.path = context.path.block(next_ordinal(&mut parent.blocks));
-            context.is_counted = context.is_counted && self.block(&entry, &mut context).is_some();
+            if context.is_counted {
+                match self.scope(&entry) {
+                    Some(size) => context.resize(size),
+                    None => context.is_counted = false,
+                }
+            }
             return Some(context);
         }
         if matches!(tag, dw::DW_TAG_formal_parameter | dw::DW_TAG_variable) {
@@ -208,10 +214,6 @@ impl<'p> Walk<'p, '_> {
         Some(self.spans[start..].iter().copied().map(wrapping_length).fold(0, u64::wrapping_add))
     }
 
-    fn block(&mut self, entry: &Entry<'_>, context: &mut Context) -> Option<()> {
-        self.scope(entry).map(|size| context.resize(size))
-    }
-
     fn function(&mut self, entry: Entry<'p>, mut context: Context) -> Option<Context> {
         let origin = raw_origin(&entry);
         let is_origin_known = origin.is_some_and(|origin| self.origins.list(origin).is_some());
@@ -235,14 +237,14 @@ impl<'p> Walk<'p, '_> {
             context.early_instance = Some(self.origins.add_instance(origin));
         }
 
-        let (key, known) = self.identify_function(entry);
+        let (key, present) = self.identify_function(entry);
         let group = self.totals.groups.entry(key).or_default();
         group.instances += 1;
-        group.has_source_location |= known.file && known.line;
+        group.has_source_location |= present.file && present.line;
         let is_inlined = entry.tag() == dw::DW_TAG_inlined_subroutine;
         if is_inlined {
             self.totals.inlined += 1;
-            self.totals.inlined_with_origin += u64::from(known.origin);
+            self.totals.inlined_with_origin += u64::from(present.origin);
             self.totals.inlined_bytes += if context.is_inlined { 0 } else { size };
         } else {
             self.totals.out_of_line += 1;
@@ -252,30 +254,34 @@ impl<'p> Walk<'p, '_> {
         Some(Context { function: Some(key), path: Path::FUNCTION, is_inlined, ..context })
     }
 
-    fn identify_function(&mut self, entry: Entry<'p>) -> (Digest, Known) {
+    fn identify_function(&mut self, entry: Entry<'p>) -> (Digest, PresentAttributes) {
         let is_plain_copy = Lineage::is_plain_copy(&entry);
         let origin = if is_plain_copy { self.program.reference(&entry, dw::DW_AT_abstract_origin) } else { None };
         if let Some(&identified) = origin.and_then(|origin| self.functions.get(&origin)) {
             return identified;
         }
         let lineage = Lineage::of(self.program, entry);
-        let identified = (lineage.declared(self.name(&lineage), self.lines), Known::of(&lineage));
-        self.functions.extend(origin.map(|origin| (origin, identified)));
+        let identified = (lineage.declared(self.name(&lineage), self.lines), PresentAttributes::of(&lineage));
+        if let Some(origin) = origin {
+            self.functions.insert(origin, identified);
+        }
         identified
     }
 
     /// Adds the variable that `source` declares to the identities.
-    fn identify_variable(&mut self, source: Entry<'p>, is_copied: bool, context: &Context) -> Known {
+    fn identify_variable(&mut self, source: Entry<'p>, is_copied: bool, context: &Context) -> PresentAttributes {
         let key = is_copied.then_some((source.id(), context.function, context.path));
-        if let Some(&known) = key.and_then(|key| self.variables.get(&key)) {
-            return known;
+        if let Some(&present) = key.and_then(|key| self.variables.get(&key)) {
+            return present;
         }
         let lineage = Lineage::of(self.program, source);
         let identity = lineage.variable(self.name(&lineage), context.path, self.lines);
         self.totals.identities.insert((context.function, identity));
-        let known = Known::of(&lineage);
-        self.variables.extend(key.map(|key| (key, known)));
-        known
+        let present = PresentAttributes::of(&lineage);
+        if let Some(key) = key {
+            self.variables.insert(key, present);
+        }
+        present
     }
 
     fn name(&mut self, lineage: &Lineage<'p>) -> &'p [u8] {
@@ -289,13 +295,13 @@ impl<'p> Walk<'p, '_> {
             self.origins.add_located(instance, &entry);
         }
         let source = self.program.follow(&entry, dw::DW_AT_abstract_origin).unwrap_or(entry);
-        let mut known = self.identify_variable(source, source.id() != entry.id(), context);
+        let mut present = self.identify_variable(source, source.id() != entry.id(), context);
         let is_artificial = source.has(dw::DW_AT_artificial);
         if entry.has(dw::DW_AT_specification) {
-            known = Known::of(&Lineage::of(self.program, entry));
+            present = PresentAttributes::of(&Lineage::of(self.program, entry));
         }
         let has_place =
-            (known.file || entry.has(dw::DW_AT_decl_file)) && (known.line || entry.has(dw::DW_AT_decl_line));
+            (present.file || entry.has(dw::DW_AT_decl_file)) && (present.line || entry.has(dw::DW_AT_decl_line));
 
         let size = context.scope_size;
         let located = self.lists.coverage(&entry, size, &self.spans[parent.spans_start..parent.spans_end]);
@@ -309,7 +315,7 @@ impl<'p> Walk<'p, '_> {
         if !is_artificial {
             family.written += 1;
             family.with_source_location += u64::from(has_place);
-            family.with_type += u64::from(known.of_type || entry.has(dw::DW_AT_type));
+            family.with_type += u64::from(present.of_type || entry.has(dw::DW_AT_type));
             family.with_location += u64::from(located.is_some());
         }
         if size == 0 {

@@ -107,8 +107,8 @@ impl<'a> Change<'a> {
         [self.old.variable, self.new.variable].into_iter().flatten().any(|variable| variable.is_static_or_constant)
     }
 
-    /// Whether no build gives it a name, by which to ask a debugger for it. Compilers add such variables for their own
-    /// ends, as clang does under `-fdebug-info-for-profiling`.
+    /// Whether it has no name in either build, so that nobody can ask a debugger for it. Compilers add such variables
+    /// for their own ends, as clang does under `-fdebug-info-for-profiling`.
     fn is_unnamed(&self) -> bool {
         [self.old.variable, self.new.variable].into_iter().flatten().all(|variable| variable.name.is_empty())
     }
@@ -122,7 +122,7 @@ impl<'a> Change<'a> {
     }
 }
 
-/// The code that a variable has in the new build, and the way to it from the old lines.
+/// The lines with code in the function that now holds a variable, and the map from its old lines to those.
 #[derive(Clone, Copy)]
 pub(super) struct NewCode<'c> {
     pub lines: &'c LineSet,
@@ -246,8 +246,8 @@ impl<'a> Pairing<'a> {
         change
     }
 
-    /// Whether the old build is a snapshot that may have counted the very register that the new build does not count.
-    /// Such a register covered the whole of its scope.
+    /// Snapshots from before `untracked_functions` counted an untracked variable's register as covering its whole
+    /// scope, and we no longer do. This is true if that difference could be all that changed for the variable.
     fn may_have_been_untracked(&self, was: &Counts, new: Presence<'_>) -> bool {
         self.old.untracked_functions.is_none()
             && new.variable.is_some_and(|variable| variable.is_untracked)

@@ -1,4 +1,4 @@
-//! Preparing two builds for a diff, by folding the instances of a generic function where only their labels changed.
+//! Preparing two builds for a diff, by folding the instances of a generic function if code only moved between them.
 //!
 //! LLVM merges instances that compile to the same code, and describes the code as whichever one's symbol
 //! sorts first. A change of hash then moves variables between instances while the code stays the same.
@@ -71,7 +71,9 @@ impl<'a> Comparable<'a> {
 fn relabelled_templates(old: &Build, new: &Build) -> FxHashSet<Template> {
     let total = |instances: &[CodeCounts]| {
         let mut total = CodeCounts::default();
-        instances.iter().for_each(|code| total += code);
+        for code in instances {
+            total += code;
+        }
         total
     };
     let (old_instances, new_instances) = rayon::join(|| instances(old), || instances(new));

@@ -175,7 +175,7 @@ impl<'e> Evidence<'e> {
     fn has_unit_lost_variables(&self, variable: &SourceVariable) -> bool {
         let (pairing, new) = (self.pairing, self.pair.new);
         let is_lines_only_now = new.by_unit.iter().any(|&(unit, _)| pairing.units.is_newly_lines_only[unit as usize]);
-        is_lines_only_now && new.variables.is_empty()
+        (is_lines_only_now && new.variables.is_empty())
             || variable.by_unit.units().any(|unit| pairing.survival.has_lost_variables(unit))
     }
 
@@ -195,6 +195,7 @@ impl<'e> Evidence<'e> {
         }
     }
 
+    /// Whether the variable's block is still there. Blocks have no names, so one is recognised by its size.
     fn has_scope_survived(&self, variable: &SourceVariable) -> bool {
         let bytes = variable.counts().scope_bytes;
         variable.is_parameter
@@ -208,7 +209,8 @@ impl<'e> Evidence<'e> {
         let has_code = |&line: &u32| self.pair.lines.get(line).is_some_and(|line| new.lines.contains(line));
         let kept = variable.lines.numbers().filter(has_code).count();
         let was_in_some_copies = variable.counts().variables() < count_copies(old);
-        2 * kept < variable.lines.len() || was_in_some_copies && count_copies(old) != count_copies(new)
+        let has_lost_most_lines = 2 * kept < variable.lines.len();
+        has_lost_most_lines || (was_in_some_copies && count_copies(old) != count_copies(new))
     }
 
     /// The region around an old line. `shift_at_end` says how far its end moved if no declaration follows.
@@ -228,8 +230,9 @@ impl<'e> Evidence<'e> {
         self.region_at(line, self.pair.last_line.map(|last| last.shift))
     }
 
-    /// Whether the region has shrunk enough for this declaration to be gone. One that is shorter by N lines accounts
-    /// for its first N missing declarations. Lines with code are no evidence here, since the compiler decides them.
+    /// Whether the region has shrunk enough for this declaration to have been deleted. A region that is N lines
+    /// shorter explains only the first N declarations missing from it. Which lines have code is no evidence here,
+    /// since the changed compiler decides that.
     fn is_line_gone(&self, line: u32) -> bool {
         let shift_at_end = match (self.pair.next_function, self.pair.last_line) {
             (Some(next), Some(last)) => Some(next.shift.max(last.shift)),
@@ -240,6 +243,7 @@ impl<'e> Evidence<'e> {
         line > region.first && (earlier_missing as i64) < -region.growth
     }
 
+    /// Whether the region around this old line shows an edit that could have deleted a declaration there.
     fn is_edited_around(&self, line: u32) -> bool {
         let region = self.region_by_code(line);
         if count_within(&self.added_declarations, region.new_lines()) > 0 {
@@ -247,6 +251,7 @@ impl<'e> Evidence<'e> {
         }
         match region.growth {
             ..0 => self.deleted_lines.get(&region.first).is_none_or(|deleted| deleted.contains(&line)),
+            // The region kept its length, so the evidence is that this very line had code and has none now.
             0 => {
                 let new_line = i64::from(line) + region.shift;
                 self.pair.old.lines.contains(line) && count_within(&self.new_code_lines, new_line..new_line + 1) == 0

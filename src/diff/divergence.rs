@@ -1,7 +1,8 @@
 //! Why the verdict and the plain total can move opposite ways.
 //!
-//! The verdict has four rules that the plain total lacks. Lifting them one by one leads from the first figure to the
-//! second, and the reason given is the rule whose lifting moves furthest towards the plain total.
+//! The verdict differs from the plain total in four ways, one for each [`Divergence`]. We go from the first figure to
+//! the second in four steps, each of which undoes one difference. The reason given is the step that moves the figure
+//! furthest in the plain total's direction.
 
 use super::{Change, Diff};
 use crate::model::Ratio;
@@ -53,13 +54,21 @@ impl Diff<'_> {
     /// The change of the plain total in points, and the reason, if it goes against the verdict.
     pub fn divergence(&self) -> Option<(f64, Divergence)> {
         let plain = self.new_totals.tally().all().coverage().points_since(self.old_totals.tally().all().coverage())?;
-        let verdict = self.verdict.change().filter(|change| change * plain < 0.0)?;
+        let verdict = self.verdict.change()?;
+        let have_opposite_signs = verdict * plain < 0.0;
+        if !have_opposite_signs {
+            return None;
+        }
 
         let mut unchanged = Ratio::default();
-        self.unchanged.iter().flatten().for_each(|sum| unchanged += sum.score.old_coverage());
+        for sum in self.unchanged.iter().flatten() {
+            unchanged += sum.score.old_coverage();
+        }
         let mut steps =
             Steps { old: unchanged, with_unjudged: unchanged, without_lost: unchanged, with_new_weights: unchanged };
-        self.changes.iter().filter(|change| change.score.compared() > 0).for_each(|change| steps.add(change));
+        for change in self.changes.iter().filter(|change| change.score.compared() > 0) {
+            steps.add(change);
+        }
 
         let points = |step: Ratio| step.points_since(steps.old).unwrap_or(0.0);
         let moves = [

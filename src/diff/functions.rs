@@ -28,7 +28,8 @@ pub fn pair_functions(old: &[SourceFunction], new: &[SourceFunction], files: &Fi
     // Closures are numbered, in names and symbols alike, so a new one takes over the name and symbol of the next.
     let stable_name = |side, index| {
         let name = name(side, index);
-        if name.contains('{') && (name.contains("{closure") || name.contains("{lambda}::")) { None } else { Some(name) }
+        let is_closure = name.contains('{') && (name.contains("{closure") || name.contains("{lambda}::"));
+        if is_closure { None } else { Some(name) }
     };
     let namesakes = |olds: &[usize], news: &[usize]| all.pair_namesakes(olds, news);
     let instances = |olds: &[usize], news: &[usize]| all.pair_instances(olds, news);
@@ -95,7 +96,9 @@ impl<'a> Functions<'a> {
             |side, indices: &[usize]| indices.windows(2).any(|two| self.line(side, two[0]) == self.line(side, two[1]));
         let is_guess = shares_line(Side::Old, olds) || shares_line(Side::New, news);
         let mut pairs = self.pair_namesakes(&sorted_by_name(Side::Old, olds), &sorted_by_name(Side::New, news));
-        pairs.iter_mut().for_each(|pair| pair.is_uncertain |= is_guess);
+        for pair in &mut pairs {
+            pair.is_uncertain |= is_guess;
+        }
         pairs
     }
 

@@ -94,7 +94,11 @@ impl Change<'_> {
     /// Whether the new build has a place for its function or variable, whichever the level names.
     pub fn is_shown_in_new(&self, by: By) -> bool {
         let has_file = self.new.function.is_some_and(|function| &*function.file != UNKNOWN_FILE);
-        has_file && (by == By::Function || by == By::Variable && self.new.variable.is_some())
+        match by {
+            By::Function => has_file,
+            By::Variable => has_file && self.new.variable.is_some(),
+            _ => false,
+        }
     }
 }
 

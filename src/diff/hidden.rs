@@ -34,8 +34,8 @@ impl<'a> MissingTypes<'a> {
         let has_other_toolchain = units.sources.iter().any(|source| {
             source.new_toolchain.as_ref().is_some_and(|toolchain| !toolchain.is_like(&source.old_toolchain))
         });
-        // Flags that are not recorded may have changed. A type that the source has whole, and the debug info lacks,
-        // shows that they did, if checksums or the size of the code show that the source did not.
+        // Flags that are not recorded may have changed too. We conclude that they did if the compiler must have seen
+        // the definition of a missing type, provided that an edit would have shown in the checksums or the code size.
         let are_flags_unknown = units.sources.iter().any(|source| source.old_toolchain.flags.is_none());
         let is_any_seen_whole = names.keys().any(|key| lacking.classes.seen_whole.contains(key));
         let has_checksums = |build: &Build| build.provenance.as_ref().is_some_and(|it| !it.checksums.is_empty());

@@ -124,7 +124,9 @@ impl<'a> LineMap<'a> {
         let mut found = LineBlock::default();
         for line in block.lines() {
             if let Some(new_line) = self.get(line) {
-                found.add(&new.window(new_line.into()).map(|mask| (mask & 1) * LineBlock::bit_of(line)));
+                // Bit 0 of the window is the new line. It is moved to the old line's position.
+                let window = new.window(new_line.into());
+                found.add(&window.map(|mask| (mask & 1) * LineBlock::bit_of(line)));
             }
         }
         found
@@ -132,7 +134,7 @@ impl<'a> LineMap<'a> {
 }
 
 impl Mapping {
-    /// Maps the first line to the first, and so on. Both sets have as many lines.
+    /// Maps the first line to the first, and so on. The two sets must have the same number of lines.
     fn in_order(old: &LineSet, new: &LineSet) -> Self {
         let pairs = || old.numbers().zip(new.numbers());
         let mut shifts = pairs().map(|(old, new)| Anchor::new(old, new).shift);
@@ -171,7 +173,8 @@ fn map_across_edit(lines: &[u32], new: &LineSet, [above, below]: [i64; 2], table
     for (index, &line) in lines.iter().enumerate() {
         advantage += i64::from(landing(line, above).is_some()) - i64::from(landing(line, below).is_some());
         if advantage >= best_advantage {
-            (best_advantage, lines_above) = (advantage, index + 1);
+            best_advantage = advantage;
+            lines_above = index + 1;
         }
     }
     let mut last_landed = None;

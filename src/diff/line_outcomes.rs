@@ -90,6 +90,7 @@ impl LineComparison<'_> {
     /// One for each block of the old variable.
     #[inline]
     pub fn outcomes(&self) -> impl Iterator<Item = BlockOutcome> {
+        // The marks come in the order of the blocks, so each block takes as many as it has lines.
         let mut marks = self.old.has_needs().then(|| self.old.iter());
         self.old.blocks().iter().map(move |was| {
             let needs = marks.as_mut().map(|marks| {

@@ -89,7 +89,9 @@ impl Matching {
         for &index in &self.old {
             let Some(key) = key(Side::Old, index) else { continue };
             let number = *numbers.entry(key).or_insert(groups.len());
-            groups.resize_with(numbers.len(), Default::default);
+            if number == groups.len() {
+                groups.push(Default::default());
+            }
             groups[number].0.push(index);
         }
         for &index in &self.new {
@@ -123,8 +125,8 @@ pub fn if_alone(old: &[usize], new: &[usize], is_uncertain: bool) -> Pairs {
     }
 }
 
-/// Pairs namesakes. If both sides have as many, they pair in the order of their lines. Otherwise those on the same
-/// line pair for certain, and the rest pair in order as a guess.
+/// Pairs items that have the same name. If both sides have equally many, they pair in the order of their lines.
+/// Otherwise those on the same line pair for certain, and the rest pair in order as a guess.
 pub fn by_line(old: &[usize], new: &[usize], line: impl Fn(Side, usize) -> i64) -> Pairs {
     if old.len() == 1 && new.len() == 1 {
         return if_alone(old, new, false);
@@ -136,7 +138,9 @@ pub fn by_line(old: &[usize], new: &[usize], line: impl Fn(Side, usize) -> i64) 
     let mut candidates = new.iter().copied().peekable();
     for &index in &old {
         let wanted = line(Side::Old, index);
-        new_left.extend(std::iter::from_fn(|| candidates.next_if(|&it| line(Side::New, it) < wanted)));
+        while let Some(earlier) = candidates.next_if(|&it| line(Side::New, it) < wanted) {
+            new_left.push(earlier);
+        }
         match candidates.next_if(|&it| line(Side::New, it) == wanted) {
             Some(found) => exact.push(Pair { old: index, new: found, is_uncertain: false }),
             None => old_left.push(index),

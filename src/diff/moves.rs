@@ -99,8 +99,8 @@ impl<'a> Destinations<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    /// Replaces the two changes of each variable that moved by one, at the end of the list.
-    /// The changes of each function have to be adjacent.
+    /// A variable that moved has two changes: gone from one function, and added to another. This removes both, and
+    /// appends one that pairs them. The changes of each function have to be adjacent.
     pub(super) fn pair_moved(&self, changes: &mut Vec<Change<'a>>) {
         let destinations = Destinations::new(changes);
         let gone = changes.iter().enumerate().filter_map(Unpaired::gone);
@@ -126,8 +126,9 @@ impl<'a> Pairing<'a> {
         }
         let mut index = 0;
         changes.retain(|_| {
+            let is_replaced = used.contains(&index);
             index += 1;
-            !used.contains(&(index - 1))
+            !is_replaced
         });
         changes.append(&mut moved);
     }

@@ -11,6 +11,7 @@ const MAX_CELLS: usize = 1 << 16;
 /// How badly an old variable and a new one fit.
 #[derive(Clone, Copy)]
 pub struct Mismatch {
+    /// Whether it moved by another number of lines than the declarations on either side of it.
     pub moved_alone: bool,
     pub changed_size: bool,
 }
@@ -44,7 +45,8 @@ pub fn align(old: &[usize], new: &[usize], mismatch: impl Fn(usize, usize) -> Mi
             costs[item][skipped] = rest + fit(item, skipped).cost();
         }
     }
-    // Two best alignments are followed: one skips as little as it can, and one as much. Where they part, it is a guess.
+    // There may be several best alignments. `earliest` follows the one that skips fewest items, and `latest` the one
+    // that skips most. Wherever the two differ, the pair is uncertain.
     let (mut earliest, mut latest) = (0, 0);
     let choose = |item: usize| {
         let cost = |skipped: &usize| costs[item][*skipped];

@@ -14,7 +14,7 @@ impl<'a> Pairing<'a> {
         if changes.iter().all(|change| change.score.added == 0) {
             return;
         }
-        // A function that variables moved to is an edit's work, whatever else it looks like.
+        // A new function that variables moved into was made by an edit, so its other variables are added ones.
         let paired = changes.iter().filter(|change| change.score.paired > 0);
         let with_paired_variables: FxHashSet<FunctionId> = paired.filter_map(|it| it.new.function_id()).collect();
         let mut added: FxHashMap<VariableId, &mut Change<'a>> = FxHashMap::default();
@@ -41,7 +41,9 @@ impl<'a> Pairing<'a> {
                 Some(pair) => backwards.each_change_in_pair(pair, &mut restore_if_lost),
                 None if with_paired_variables.contains(&function) => {}
                 None => {
-                    backwards.changes_in_old(self.new.function(function)).into_iter().for_each(&mut restore_if_lost)
+                    for undone in backwards.changes_in_old(self.new.function(function)) {
+                        restore_if_lost(undone);
+                    }
                 }
             }
         }

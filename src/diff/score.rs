@@ -116,6 +116,7 @@ impl Score {
     pub fn compared(&self) -> u64 {
         self.paired + self.lost + self.restored
     }
+
     pub fn old_coverage(&self) -> Ratio {
         Ratio::new(self.old_covered, self.weight)
     }
@@ -150,7 +151,8 @@ impl Score {
         self.assigned.lines + self.unassigned_lines > 0
     }
 
-    /// None where a zero would only mean that the need at the lost lines is not known.
+    /// The lost lines at which the program needs the value. None, and not 0, if some lost line may be such a line and
+    /// none is known to be.
     pub fn live_lines_lost(&self) -> Option<u32> {
         let is_known = self.has_needs() && (self.live.lost > 0 || self.undecided_lost == 0);
         is_known.then_some(self.live.lost)

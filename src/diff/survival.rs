@@ -77,7 +77,7 @@ impl Survival {
     pub fn still_has_code(&self, function: &SourceFunction) -> bool {
         let is_still_in_unit = |&(unit, code): &(u32, CodeCounts)| {
             let is_only_inlined = code.functions == 0;
-            self.has_lost_variables(unit) || is_only_inlined && self.lost_inlined_instances[unit as usize]
+            self.has_lost_variables(unit) || (is_only_inlined && self.lost_inlined_instances[unit as usize])
         };
         function.by_unit.iter().any(is_still_in_unit) || self.undescribed.has(function)
     }
@@ -116,7 +116,7 @@ impl Builds<'_> {
                 has_lost[unit] |= code.functions > 0 && !described.contains(&self.file(Side::Old, &old.units[unit]));
             }
         }
-        // One function that lost its variables may only have been edited.
+        // If any function of the unit has kept its variables, those that lost theirs were only edited.
         for (unit, partner) in self.partners_by_unit() {
             has_lost[unit] &= partner.variables.is_empty();
         }

@@ -55,7 +55,7 @@ impl Undescribed {
         Self { label, missing: Missing::DebugInfo, bytes: function.bytes, function: described, is_placed: false }
     }
 
-    /// Code of unknown place may well be in an included folder, so only an exclusion leaves it out.
+    /// If the folder of its file is not known, it may well lie in an included one. So only an exclusion leaves it out.
     pub fn is_kept(&self, filter: &Filter, root: &Root) -> bool {
         if self.is_placed || filter.include.is_empty() {
             filter.keeps(root, &self.function)
@@ -81,7 +81,7 @@ fn provenance(build: &Build) -> Result<&Provenance, &'static str> {
     if provenance.lacks_symbols { Err(NO_SYMBOLS) } else { Ok(provenance) }
 }
 
-/// The sources that have code and lines only, and a unit that passes the test.
+/// Each source that was built with lines only, has code, and has a unit for which `keep` is true.
 fn lines_only(build: &Build, root: &Root, keep: impl Fn(usize, &CompileUnit) -> bool) -> Finding {
     let sources = &provenance(build)?.lines_only_sources;
     let mut seen = FxHashSet::default();
@@ -137,7 +137,7 @@ impl Pairing<'_> {
         new_files.retain(|file| !lines_only_before.contains(file));
         let only_file = if let [file] = new_files[..] { file } else { "" };
         // With no new file, a new function most likely joined one of the files that lacked debug info already.
-        let has_old_home = new_files.is_empty() && (lost_its_lines_too || !was.symbol_only_functions.is_empty());
+        let may_be_in_old_file = new_files.is_empty() && (lost_its_lines_too || !was.symbol_only_functions.is_empty());
         for function in &is.symbol_only_functions {
             let (name, file) = (spelling::symbol(&function.symbol), file_of(function));
             let is_in_new_file = file.is_some_and(|file| new_files.binary_search(&file).is_ok());
@@ -147,7 +147,7 @@ impl Pairing<'_> {
             let was_already_undescribed = match file {
                 _ if is_in_new_file => false,
                 Some(file) => lines_only_before.contains(file) || was.symbol_only_files.iter().any(|old| old == file),
-                None => has_old_home,
+                None => may_be_in_old_file,
             };
             match described.get(&name) {
                 Some(&(_, unit)) if self.old.is_lines_only(unit) == Some(true) => {}

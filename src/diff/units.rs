@@ -74,7 +74,10 @@ impl<'a> UnitPairing<'a> {
         }
 
         let mut toolchains = Toolchains::default();
-        new.units.iter().for_each(|unit| drop(toolchains.of(new, unit)));
+        // The new build's are parsed first, so that for now the cache holds only those.
+        for unit in &new.units {
+            toolchains.of(new, unit);
+        }
         let in_new_build: FxHashSet<Arc<Toolchain>> = toolchains.0.values().cloned().collect();
         let pair = |source: Source<'a>| {
             let old_toolchain = toolchains.of(old, source.first_unit);
@@ -126,7 +129,7 @@ fn newly_lines_only(old: &Build, new: &Build, sources: &[SourcePair<'_>]) -> Vec
     new.units.iter().map(|unit| is[unit.source()] && !already.contains(unit.source()) && !unit.is_prebuilt()).collect()
 }
 
-/// Whether each source has lines only. If a snapshot does not say, a source without variables is taken to.
+/// Whether each source was built with lines only. If a snapshot does not say, one without variables counts as such.
 fn lines_only_sources(build: &Build) -> BTreeMap<&str, bool> {
     let mut sources = BTreeMap::new();
     for unit in &build.units {

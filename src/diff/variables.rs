@@ -40,7 +40,7 @@ pub fn pair_variables(old: &SourceFunction, new: &SourceFunction, next_function:
         return matching;
     }
 
-    // The variables that have their name to themselves now show how far the lines around the others moved.
+    // The variables with unique names are now paired, and show how far the lines around the others moved.
     let anchors = declaration_anchors(old, new, &matching.pairs);
     let anchors_at_end = [next_function, Anchor::at_last_line(old, new)];
     let mismatch = |was: usize, is: usize| {
@@ -62,6 +62,7 @@ pub fn pair_variables(old: &SourceFunction, new: &SourceFunction, next_function:
     let if_unnamed = |olds: &[usize], news: &[usize]| {
         if are_unnamed(Side::Old, olds) || are_unnamed(Side::New, news) { namesakes(olds, news) } else { Pairs::new() }
     };
+    // All parameters share one key, and locals have none.
     matching.round(|side, index| variable(side, index).is_parameter.then_some(()), if_unnamed);
 
     // One gone and one new on the same line is most likely a rename.

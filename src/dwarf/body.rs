@@ -314,7 +314,8 @@ impl<'p> Body<'p> {
         let (open, origin) = self.innermost();
         if self.scopes[self.frames[open.frame].scope].bytes > 0 {
             let listed = self.origins.variables(origin).iter().enumerate();
-            for (position, declared) in listed.filter(|&(position, _)| !self.has_entry[open.first_variable + position]) {
+            for (position, declared) in listed.filter(|&(position, _)| !self.has_entry[open.first_variable + position])
+            {
                 let scope = self.block_scopes[open.first_block + declared.block];
                 let location = Some(declared.entry).filter(is_located_everywhere);
                 let is_omitted = location.is_none();

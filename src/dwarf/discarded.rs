@@ -73,7 +73,8 @@ impl Program<'_> {
         for range in ranges.into_iter().filter(|range| !range.is_empty()) {
             let is_in_code = code.contains(range.start);
             // Clang lists one section as several ranges if it wrote other sections in between.
-            let continues_suspect_range = suspect_ends.range(range.start.saturating_sub(WIDEST_GAP)..=range.start).next().is_some();
+            let continues_suspect_range =
+                suspect_ends.range(range.start.saturating_sub(WIDEST_GAP)..=range.start).next().is_some();
             let may_be_tombstone = range.start == 0 && code.at_zero.is_some();
             if !is_in_code || continues_suspect_range || may_be_tombstone {
                 listed.maybe_discarded.push(range);
@@ -110,7 +111,8 @@ impl Program<'_> {
     #[inline]
     pub fn is_discarded_data(&self, variable: Entry<'_>, expression: &[u8]) -> bool {
         const STARTS: [u8; 3] = [dw::DW_OP_addr.0, dw::DW_OP_addrx.0, dw::DW_OP_GNU_addr_index.0];
-        expression.first().is_some_and(|first| STARTS.contains(first)) && self.has_only_discarded_addresses(variable, expression)
+        expression.first().is_some_and(|first| STARTS.contains(first))
+            && self.has_only_discarded_addresses(variable, expression)
     }
 
     fn has_only_discarded_addresses(&self, variable: Entry<'_>, expression: &[u8]) -> bool {

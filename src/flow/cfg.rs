@@ -33,7 +33,8 @@ impl<B: Idx> std::ops::DerefMut for Cfg<B> {
 
 impl<B: Idx> Cfg<B> {
     pub fn new(successors: IndexVec<B, Vec<B>>) -> Self {
-        let (immediate_dominator, subtrees) = (successors.indices().collect(), index_vec![0..0; successors.len()]);
+        let immediate_dominator = successors.indices().collect();
+        let subtrees = index_vec![0..0; successors.len()];
         let graph = Graph::new(successors.into_iter().map(Neighbours::from_vec).collect());
         let mut cfg = Self { graph, immediate_dominator, subtrees };
         cfg.find_dominators();
@@ -51,6 +52,7 @@ impl<B: Idx> Cfg<B> {
                 // The predecessors are taken latest first, so that each walk up the tree carries on from where the
                 // last one stopped.
                 let known = self.predecessors[block].iter().rev().copied();
+                // One that is still its own dominator has not been processed yet, unless it is the entry.
                 let known = known.filter(|&from| from == entry || self.immediate_dominator[from] != from);
                 let common = known.reduce(|a, b| self.common_dominator(a, b)).unwrap_or(entry);
                 changed |= self.immediate_dominator[block] != common;

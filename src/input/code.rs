@@ -31,7 +31,7 @@ pub struct Code {
     /// Set if address 0 is ambiguous, because it holds real code and is also where the linker puts discarded code.
     /// These are the functions that really start there.
     pub at_zero: Option<Vec<Symbol>>,
-    /// What was added to addresses in the first code section.
+    /// What `Placement` added to the addresses of an object's first code section. Reports subtract it again.
     pub shift: u64,
     pub size: u64,
     /// Whether a linker has set its addresses, and so may have left tombstones.

@@ -38,6 +38,7 @@ pub struct DebugLink {
 pub fn debug_link(file: &object::File<'_>) -> Option<DebugLink> {
     let data = file.section_by_name(".gnu_debuglink")?.data().ok()?;
     let length = data.iter().position(|&byte| byte == 0)?;
+    // The checksum follows the name's terminator, aligned to four bytes.
     let stored = *data.get((length + 1).next_multiple_of(4)..)?.first_chunk()?;
     let checksum = if file.is_little_endian() { u32::from_le_bytes(stored) } else { u32::from_be_bytes(stored) };
     Some(DebugLink { name: path_from(&data[..length]), checksum })
@@ -80,9 +81,10 @@ pub fn debug_file(member: &Member, file: &object::File<'_>, search: &Search) -> 
     if let Some(found) = first_accepted(candidates, accept)? {
         return Ok(DebugFile::Found(found));
     }
-    let refusal = match debuginfod::fetch(&hex(&id)).transpose() {
-        Ok(Some(path)) => return accept(&path).map(DebugFile::Found),
-        other => other.err(),
+    let refusal = match debuginfod::fetch(&hex(&id)) {
+        Some(Ok(path)) => return accept(&path).map(DebugFile::Found),
+        Some(Err(refusal)) => Some(refusal),
+        None => None,
     };
     let Some(link) = link else { return Ok(DebugFile::Unnamed { refusal }) };
     let refusal = refusal.map_or(String::new(), |refusal| format!(" ({refusal})"));
@@ -157,9 +159,10 @@ pub fn supplement(member: &Member, file: &object::File<'_>, search: &Search) -> 
         format_args!("its supplementary file {} was not found; give its folder with --debug-dir", name.display());
     // debuginfod is asked only once every local candidate has failed.
     let served = std::iter::once_with(|| debuginfod::fetch(&hex(&id))?.ok()).flatten();
-    first_accepted(candidates.into_iter().chain(served), accept)?
-        .map(Some)
-        .ok_or_else(|| Error::in_file(&member.name, missing))
+    match first_accepted(candidates.into_iter().chain(served), accept)? {
+        Some(found) => Ok(Some(found)),
+        None => Err(Error::in_file(&member.name, missing)),
+    }
 }
 
 /// The file name and checksum in `.debug_sup` (DWARF 5, section 7.3.6).
@@ -169,6 +172,7 @@ fn debug_sup(file: &object::File<'_>) -> Result<Option<(PathBuf, Vec<u8>)>> {
     let plain = stored.format == object::CompressionFormat::None;
     let data = if plain { Bytes::new(stored.data.to_vec()) } else { inflate::inflate(&stored)? };
     let parse = |mut input: gimli::EndianSlice<'_, gimli::LittleEndian>| -> gimli::Result<_> {
+        // The version and the `is_supplementary` flag come first.
         input.skip(size_of::<u16>() + size_of::<u8>())?;
         let name = path_from(&input.read_null_terminated_slice()?);
         let length = input.read_uleb128()?;

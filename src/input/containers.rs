@@ -31,7 +31,8 @@ pub struct Member {
 impl Member {
     pub fn open(path: &Path) -> Result<Self> {
         let bytes = Bytes::open(path)?;
-        // The other files of a folder are opened only to see what they are. One may be the last run's report.
+        // A file that is no object is not protected from being overwritten. In a folder, such a file is opened only
+        // to see what it is, and may be the last run's report.
         if FileKind::parse(&*bytes).is_ok() {
             super::files_read::note(path);
         }
@@ -57,9 +58,10 @@ pub fn inside_bundle(path: &Path) -> Result<PathBuf> {
     let is_hidden = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let files: Vec<PathBuf> =
         folder.read_dir().in_file(&folder)?.flatten().map(|it| it.path()).filter(|it| !is_hidden(it)).collect();
-    let count = files.len();
-    let only = <[PathBuf; 1]>::try_from(files).map(|[only]| only);
-    only.map_err(|_| Error::in_file(&folder, format_args!("holds {count} files, not one; name the one to measure")))
+    if let [only] = &files[..] {
+        return Ok(only.clone());
+    }
+    Err(Error::in_file(&folder, format_args!("holds {} files, not one; name the one to measure", files.len())))
 }
 
 /// Opens a file or dSYM bundle, and takes the wanted slice of a fat one.

@@ -46,8 +46,11 @@ pub fn objects(program: &Member, file: &object::File<'_>, search: &Search) -> Ve
     let mut functions: Vec<_> = map.symbols().iter().filter(|symbol| symbol.size() > 0).collect();
     functions.sort_by_key(|function| function.object_index());
     let mut addresses = FxHashSet::default();
-    for function in functions.into_iter().filter(|function| addresses.insert(function.address())) {
-        kept[function.object_index()].push((function.name().to_vec(), function.size()));
+    for function in functions {
+        // Of functions that were folded to one address, that of the first object is kept.
+        if addresses.insert(function.address()) {
+            kept[function.object_index()].push((function.name().to_vec(), function.size()));
+        }
     }
 
     let (folder, processor) = (folder_of(&program.path), Processor::of(file));

@@ -65,7 +65,10 @@ fn join_debug_files(found: &mut Vec<Result<Member>>) {
         if !has_units(&file, Flavor::Main) {
             stripped.push((member, id, link));
         } else if member.name == member.path.display().to_string() {
-            by_id.extend(id.map(|id| (id, member.path.clone())));
+            // It is a file of its own, not a member of an archive, so it can be a debug file.
+            if let Some(id) = id {
+                by_id.insert(id, member.path.clone());
+            }
             by_name.entry(member.path.file_name().unwrap_or_default().into()).or_default().push(member.clone());
         }
     }

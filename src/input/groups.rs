@@ -17,16 +17,26 @@ pub fn members<'d>(file: &object::File<'d>) -> Vec<(&'d [u8], SectionIndex)> {
 /// A section's own symbol says whether it leads a group or is associated with another section. The next symbol in a
 /// leading section gives the group's name.
 fn coff_members<'d>(file: &object::File<'d>) -> Vec<(&'d [u8], SectionIndex)> {
-    let (mut unnamed, mut names, mut members) = (FxHashSet::default(), FxHashMap::default(), Vec::new());
+    // The leading sections that are still waiting for the symbol that names them.
+    let mut unnamed = FxHashSet::default();
+    let mut names = FxHashMap::default();
+    // Pairs of a group's leading section and a section of that group.
+    let mut members = Vec::new();
     for symbol in file.symbols() {
         let Some(section) = symbol.section_index() else { continue };
         if unnamed.remove(&section) {
-            names.extend(symbol.name_bytes().ok().map(|name| (section, name)));
+            if let Ok(name) = symbol.name_bytes() {
+                names.insert(section, name);
+            }
         } else if let SymbolFlags::CoffSection { selection, associative_section, .. } = symbol.flags() {
             match selection {
                 // COFF also uses groups, which never merge, to let the linker drop unused functions.
                 pe::ComdatSelection(0) | pe::IMAGE_COMDAT_SELECT_NODUPLICATES => {}
-                pe::IMAGE_COMDAT_SELECT_ASSOCIATIVE => members.extend(associative_section.map(|it| (it, section))),
+                pe::IMAGE_COMDAT_SELECT_ASSOCIATIVE => {
+                    if let Some(leader) = associative_section {
+                        members.push((leader, section));
+                    }
+                }
                 _ => {
                     unnamed.insert(section);
                     members.push((section, section));

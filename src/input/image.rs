@@ -147,7 +147,7 @@ impl Image {
     }
 
     /// A checksum of the machine code, and in an object also of the symbols that its relocations name. None if the file
-    /// has no code, as a debug file has not.
+    /// holds no code, as with a separate debug file.
     pub fn code_checksum(&self) -> Option<u32> {
         let file = object::File::parse(&*self.member.bytes).ok()?;
         let (mut hasher, mut has_code) = (crc32fast::Hasher::new(), false);

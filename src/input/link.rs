@@ -49,6 +49,7 @@ pub fn lay_out(text: &mut Text, member: &Member, file: &object::File<'_>) {
 
 impl Linker<'_, '_> {
     fn reserve(&mut self, size: u64) -> u64 {
+        // The next multiple of 16, which always leaves a gap.
         let address = self.next_address.wrapping_add(16) & !15;
         self.next_address = address.wrapping_add(size);
         address
@@ -58,6 +59,7 @@ impl Linker<'_, '_> {
         Some(self.sections.get(&symbol.section_index()?)?.wrapping_add(symbol.address()))
     }
 
+    /// The address of the symbol's entry in the global offset table, which is made on first use.
     fn entry(&mut self, symbol: &object::Symbol<'_, '_>) -> u64 {
         if let Some(&entry) = self.entries.get(&symbol.index()) {
             return entry;

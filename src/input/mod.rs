@@ -40,7 +40,6 @@ use object::{Object, ObjectKind};
 use rustc_hash::FxHashSet;
 
 pub use bytes::Bytes;
-
 pub use checkout::Checkouts;
 pub use code::Symbol;
 pub use containers::Member;
@@ -136,7 +135,13 @@ impl Input {
         }
         if matches!(member.kept, code::KeptCode::All) {
             let names: FxHashSet<Vec<u8>> = code::shareable_names(&file).into_iter().map(Vec::from).collect();
-            let repeats: FxHashSet<Vec<u8>> = names.into_iter().filter(|name| !supplied.insert(name.clone())).collect();
+            let mut repeats = FxHashSet::default();
+            for name in names {
+                let is_first = supplied.insert(name.clone());
+                if !is_first {
+                    repeats.insert(name);
+                }
+            }
             if !repeats.is_empty() {
                 member.kept = code::KeptCode::AllBut(repeats);
             }

@@ -153,7 +153,10 @@ fn patch(
     let place = place.get_mut(..length)?;
     let mask = u8::MAX >> (8 - digit_bits);
     let shift = |index: usize| usize::from(digit_bits) * if little_endian { index } else { length - 1 - index };
-    let old = place.iter().enumerate().fold(0, |old, (index, byte)| old | u64::from(byte & mask) << shift(index));
+    let mut old = 0;
+    for (index, byte) in place.iter().enumerate() {
+        old |= u64::from(byte & mask) << shift(index);
+    }
     let new = match action {
         PatchOperation::Set => value,
         PatchOperation::Add => old.wrapping_add(value),

@@ -87,7 +87,9 @@ impl Sections {
         let before = self.bytes_read.fetch_add(bytes, Ordering::Relaxed);
         if before % RELEASE_PERIOD + bytes >= RELEASE_PERIOD {
             let large = self.data.iter().map(|(_, bytes)| bytes).filter(|bytes| bytes.len() > RELEASE_PERIOD);
-            large.for_each(|bytes| bytes.release(bytes));
+            for section in large {
+                section.release(section);
+            }
         }
     }
 
@@ -135,11 +137,13 @@ pub(super) fn contents(
     placement: &Placement,
 ) -> Result<Bytes> {
     let stored = stored_form(section)?;
-    let plain =
-        if stored.format == CompressionFormat::None { bytes.share(stored.data) } else { inflate::inflate(&stored)? };
-    if stored.format != CompressionFormat::None {
+    let plain = if stored.format == CompressionFormat::None {
+        bytes.share(stored.data)
+    } else {
+        let inflated = inflate::inflate(&stored)?;
         bytes.release(stored.data);
-    }
+        inflated
+    };
     if !relocate::needs_relocation(file, section) {
         return Ok(plain);
     }

@@ -17,13 +17,14 @@ pub fn inflate_zlib(stream: &[u8], buffer: &mut [u8]) -> Option<()> {
     let (data, checksum) = stream.strip_prefix(ZLIB_HEADER)?.split_last_chunk()?;
     let ends = memchr::memmem::find_iter(data, EMPTY_STORED_BLOCK).map(|at| at + EMPTY_STORED_BLOCK.len());
     let edges = Vec::from_iter([0].into_iter().chain(ends).chain([data.len()]));
-    // The same bytes can turn up within a shard by chance.
+    // The bytes of an empty block can also turn up within a shard by chance, and then there are too many edges.
     if edges.len() < 3 || edges.len() - 1 != buffer.len().div_ceil(DEFLATED_SHARD) {
         return None;
     }
     edges.par_windows(2).zip(buffer.par_chunks_mut(DEFLATED_SHARD)).try_for_each(|(edges, out)| {
         let shard = [&data[edges[0]..edges[1]], EMPTY_FINAL_BLOCK].concat();
-        (libdeflater::Decompressor::new().deflate_decompress(&shard, out).ok()? == out.len()).then_some(())
+        let written = libdeflater::Decompressor::new().deflate_decompress(&shard, out).ok()?;
+        (written == out.len()).then_some(())
     })?;
     (libdeflater::adler32(buffer) == u32::from_be_bytes(*checksum)).then_some(())
 }
@@ -39,7 +40,8 @@ pub fn inflate_zstd(mut stream: &[u8], mut buffer: &mut [u8]) -> Option<()> {
         return None;
     }
     let inflate = |(frame, out): (&[u8], &mut [u8])| {
-        (zstd::bulk::decompress_to_buffer(frame, out).ok()? == out.len()).then_some(())
+        let written = zstd::bulk::decompress_to_buffer(frame, out).ok()?;
+        (written == out.len()).then_some(())
     };
     frames.into_par_iter().try_for_each(inflate)
 }

@@ -1,4 +1,4 @@
-//! What a build's covered bytes mean, and what the program wants of a variable at a line.
+//! What a build's covered bytes mean, and whether the program needs a variable's value at a line.
 
 use serde::{Deserialize, Serialize};
 
@@ -33,13 +33,13 @@ impl Measure {
     }
 }
 
-/// Whether a variable has anything to show at the start of a line. Where paths or copies differ, the greatest holds.
+/// A variable's liveness at the start of a line. Where paths or copies of the line differ, the later variant wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Need {
     /// No path from the function's entry has given it a value.
     Unassigned,
-    /// Dead, on the line that declares it anew in a loop. The value in its slot was the last round's.
+    /// Dead, on the line that declares it anew in a loop. The value in its slot is from the previous iteration.
     #[serde(rename = "dead")]
     Redeclared,
     /// It has a value that nothing will read.

@@ -89,7 +89,9 @@ pub fn with_plain_closures(name: String) -> String {
         rest = &rest[c.len_utf8()..];
         match c {
             '<' | '(' => starts.push(plain.len()),
-            '>' | ')' if starts.len() > 1 => drop(starts.pop()),
+            '>' | ')' if starts.len() > 1 => {
+                starts.pop();
+            }
             ' ' if plain.ends_with(", ") || plain.ends_with("const ") => {
                 starts.pop();
                 starts.push(plain.len());
@@ -118,8 +120,9 @@ fn bracketed_length(text: &str) -> Option<usize> {
 
 /// Whether `wanted` is the name or a trailing part of it, with or without template arguments.
 pub fn is_called(name: &str, wanted: &str) -> bool {
-    let ends = |name: &str| name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
-    ends(name) || name.contains('<') && ends(&without_template_arguments(name))
+    let ends_with_wanted =
+        |name: &str| name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
+    ends_with_wanted(name) || (name.contains('<') && ends_with_wanted(&without_template_arguments(name)))
 }
 
 /// Whether `wanted` names a Rust method by its type or its trait, or as a backtrace does. The debug info says

@@ -53,7 +53,9 @@ pub fn join<const N: usize>(parts: [&str; N]) -> String {
     for name in parts.iter().flat_map(|part| part.split(['/', '\\'])) {
         match name {
             "" | "." => {}
-            ".." if names.last().is_some_and(|last| *last != "..") => drop(names.pop()),
+            ".." if names.last().is_some_and(|last| *last != "..") => {
+                names.pop();
+            }
             ".." if is_rooted => {}
             name => names.push(name),
         }
@@ -115,6 +117,8 @@ impl Root {
                 return Self(start.to_owned());
             }
         }
+        // Each unit votes for the folder that holds both its source and its compilation. A folder whose length is 1 or
+        // less is `/` or empty, and says nothing.
         let mut votes: BTreeMap<&str, usize> = BTreeMap::new();
         for (directory, path) in absolute {
             let shared = common_folder(directory, path);
@@ -166,9 +170,12 @@ impl TryFrom<String> for PathMap {
 impl PathMap {
     /// The path as the first map that applies rewrites it. FROM may match the whole path, or the part below the root.
     pub fn apply(maps: &[Self], root: &Root, path: &str) -> Option<String> {
-        maps.iter().find_map(|map| match below(path, &map.from) {
-            Some(rest) => Some(join([&map.to, rest])),
-            None => Some(join([&root.0, &map.to, below(root.inside(path)?, &map.from)?])),
+        maps.iter().find_map(|map| {
+            if let Some(rest) = below(path, &map.from) {
+                return Some(join([&map.to, rest]));
+            }
+            let rest = below(root.inside(path)?, &map.from)?;
+            Some(join([&root.0, &map.to, rest]))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Making two builds file the same functions in the same way, so that they can be compared.
+//! Giving each function the same source file in two builds, so that the builds can be compared.
 //!
 //! A version 1 snapshot has one function in `<unknown>` where a new measurement has one for each file, and
 //! under a prefix map it has a header's functions once for each folder that included it. Functions can be
@@ -20,7 +20,7 @@ pub fn file_alike(old: &mut Cow<'_, Build>, new: &mut Cow<'_, Build>) {
     forget_files(old, new);
 }
 
-/// Takes the folder of the compilation off each path that `other` has only without it.
+/// Renames `DIR/x.h` to `x.h`, where `DIR` is a unit's compilation directory and `other` has only the shorter path.
 fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
     let folders = build.units.iter().map(|unit| unit.directory.as_str());
     let folders: FxHashSet<&str> = folders.filter(|folder| !folder.is_empty() && !paths::is_absolute(folder)).collect();
@@ -47,7 +47,10 @@ fn unite_headers(build: &mut Cow<'_, Build>, other: &Build) {
     for function in &mut build.functions {
         relocate(&mut function.file);
         for variable in &mut function.variables {
-            variable.file.iter_mut().for_each(relocate);
+            if let Some(file) = &mut variable.file {
+                relocate(file);
+            }
+            // A variable names a file only if that is not its function's.
             variable.file.take_if(|file| *file == function.file);
         }
     }
@@ -79,14 +82,14 @@ fn forget_files(build: &mut Cow<'_, Build>, other: &Build) {
     // Files are compared without their folders, since the two builds may come from different checkouts.
     let place = |function: &SourceFunction| (paths::file_name(&function.file).to_owned(), function.name.clone());
     let placed: FxHashSet<_> = other.functions.iter().filter(|it| is_namesake(it)).map(place).collect();
-    let is_too_fine = |function: &SourceFunction| {
+    let must_lose_file = |function: &SourceFunction| {
         &*function.file != UNKNOWN_FILE && is_namesake(function) && !placed.contains(&place(function))
     };
-    if !build.functions.iter().any(is_too_fine) {
+    if !build.functions.iter().any(must_lose_file) {
         return;
     }
     let build = build.to_mut();
-    for function in build.functions.iter_mut().filter(|it| is_too_fine(it)) {
+    for function in build.functions.iter_mut().filter(|it| must_lose_file(it)) {
         let file = std::mem::replace(&mut function.file, UNKNOWN_FILE.into());
         function.lines = LineSet::default();
         for variable in &mut function.variables {

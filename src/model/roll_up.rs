@@ -52,7 +52,8 @@ pub trait RollUp<'a>: Sync {
             let sum = self.sum(members)?;
             Some(Group { sum, children: self.roll_up(members, deeper, sort) })
         };
-        // With one result for each part, rayon writes them in place and not in pieces that have to be joined.
+        // The empty groups are dropped in a second step. With exactly one result for each part, rayon writes straight
+        // into the final vector, where a parallel filter would make pieces that have to be joined.
         let parts = self.partition(members, by).into_par_iter().with_min_len(GROUPS_PER_JOB);
         let groups: Vec<Option<Group<Self::Sum>>> = parts.map(group).collect();
         #[allow(clippy::filter_map_identity, reason = "unlike `flatten`, it reuses the allocation")]

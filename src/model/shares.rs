@@ -21,7 +21,7 @@ impl PackedCounts {
     #[inline]
     pub fn new(counts: &Counts) -> Self {
         let Counts { omitted, scope_bytes, partial_bytes, by_kind, histogram, audit } = counts;
-        // A bitwise or fits in a width only if all its operands do.
+        // The figures are combined by bitwise or. If any is too wide for its narrow field, so is the result.
         let byte_bits = by_kind.iter().fold(scope_bytes | partial_bytes, |bits, bytes| bits | bytes);
         let instance_bits = histogram.iter().fold(*omitted, |bits, &instances| bits | u64::from(instances));
         if audit.is_some() || byte_bits > u16::MAX.into() || instance_bits > u8::MAX.into() {
@@ -134,7 +134,9 @@ impl Shares {
 
     /// For a build whose units come after `first_unit` others in a merge.
     pub fn renumber_from(&mut self, first_unit: u32) {
-        self.0.iter_mut().for_each(|share| share.unit += first_unit);
+        for share in &mut self.0 {
+            share.unit += first_unit;
+        }
     }
 }
 

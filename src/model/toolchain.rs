@@ -101,7 +101,7 @@ impl Toolchain {
         fn code_flags(toolchain: &Toolchain) -> impl Iterator<Item = &String> {
             toolchain.flags.iter().flatten().filter(|flag| !flag.starts_with("-D") && !flag.starts_with("-U"))
         }
-        // A compiler's developers change it without changing its version.
+        // Two builds of a development compiler can differ and still have the same version.
         let is_released = !["(experimental)", ".0git", "-dev"].iter().any(|mark| self.compiler.contains(mark));
         is_released && self.compiler == other.compiler && code_flags(self).eq(code_flags(other))
     }

@@ -130,6 +130,7 @@ fn bar(ratio: Ratio) -> String {
 
 impl Serialize for Cell {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // Four decimals. Adding zero turns -0.0 into 0.0.
         let rounded = |value: Option<f64>| value.map(|value| (value * 1e4).round() / 1e4 + 0.0);
         match self {
             Self::Empty | Self::NotMeasured => serializer.serialize_none(),

@@ -12,7 +12,7 @@ pub fn write(records: Records<'_>, out: &mut dyn Write) -> io::Result<()> {
     records.write(out, |rows| {
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
         for (_, mut row) in rows {
-            row.iter_mut().for_each(defuse);
+            row.iter_mut().for_each(escape_formula);
             writer.serialize(&row)?;
         }
         text_of(writer)
@@ -25,7 +25,7 @@ fn text_of(writer: csv::Writer<Vec<u8>>) -> io::Result<Vec<u8>> {
 }
 
 /// A leading apostrophe makes a spreadsheet take what follows as text, not as a formula.
-fn defuse(cell: &mut Cell) {
+fn escape_formula(cell: &mut Cell) {
     if let Cell::List(cells) = cell {
         let plain = |it: &Cell| if let Cell::Count(count) = it { count.to_string() } else { it.display() };
         *cell = Cell::Text(cells.iter().map(plain).collect::<Vec<_>>().join(", "));

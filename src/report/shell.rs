@@ -8,17 +8,18 @@ pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 fn quoted(word: &str) -> String {
-    // The shell would drop a line break from what printf prints.
-    let is_spelled = |c: char| is_disruptive(c) && c != '\n';
-    if word.contains(is_spelled) {
+    // A character that a report would escape is written as `"$(printf '\033')"`. A line break cannot be, since the
+    // shell drops it from the end of a command substitution. It stays in ordinary quotes.
+    let needs_printf = |c: char| is_disruptive(c) && c != '\n';
+    if word.contains(needs_printf) {
         let mut text = String::new();
-        for piece in word.split_inclusive(is_spelled) {
-            let (plain, spelled) = piece.split_at(piece.find(is_spelled).unwrap_or(piece.len()));
+        for piece in word.split_inclusive(needs_printf) {
+            let (plain, special) = piece.split_at(piece.find(needs_printf).unwrap_or(piece.len()));
             if !plain.is_empty() {
                 text += &quoted(plain);
             }
-            if !spelled.is_empty() {
-                let octal: String = spelled.bytes().map(|byte| format!("\\{byte:03o}")).collect();
+            if !special.is_empty() {
+                let octal: String = special.bytes().map(|byte| format!("\\{byte:03o}")).collect();
                 text += &format!("\"$(printf '{octal}')\"");
             }
         }

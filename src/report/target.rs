@@ -6,7 +6,8 @@ use super::text::printable;
 use crate::model::paths::Root;
 use crate::model::{SourceFunction, SourceVariable};
 
-/// A place in a page, by name, so that it holds in a page that is made again. Lines only tell namesakes apart.
+/// A place in a page. It goes by names, so that a link still works when the page is made again. Line numbers serve
+/// only to tell apart functions or variables of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Target {
     /// In a trend, the step whose explorer has the rest. The first is 1.

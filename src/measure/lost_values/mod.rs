@@ -24,7 +24,8 @@ pub struct AuditedFunction<'a, 'p> {
 
 /// Finds, throughout each subject's gaps, the place that still holds the last value it is known to have had.
 pub fn last_known<'p>(body: &Body<'p>, places: &Places<'_>, subjects: &[&Subject<'p>]) -> Traced {
-    let followed: Vec<_> = subjects.iter().map(|subject| Followed { subject, ground: Some(Ground::LastKnown) }).collect();
+    let followed: Vec<_> =
+        subjects.iter().map(|subject| Followed { subject, ground: Some(Ground::LastKnown) }).collect();
     Tracer::new(body, places, &[]).trace(&followed)
 }
 

@@ -12,13 +12,14 @@ use serde::de::DeserializeOwned;
 use super::{damaged, decode_whole};
 use crate::error::{Error, Result};
 
-/// The rows that a body may ask for, in bytes of memory for each of its own. Real ones ask for about five.
+/// The most memory that the rows of a body may take, in bytes for each byte of the body. Real ones take about five.
 const MEMORY_PER_BYTE: usize = 64;
 
 /// A batch and all that it holds stay in the cache while its columns are moved.
 const ROWS_PER_BATCH: usize = 256;
 
-/// Moves values between a model and its columns, in either direction.
+/// Transfers values between a model and its columns. The same calls serve for writing and for reading, so each method
+/// takes mutable `places`: a writer stores what is in them, and a reader fills them.
 pub enum Columns<'b> {
     Writing(Vec<(String, Vec<u8>)>),
     Reading { unread: BTreeMap<&'b str, &'b [u8]>, known: BTreeSet<String>, memory_left: usize },
@@ -52,7 +53,10 @@ impl<'b> Columns<'b> {
             // A table without rows still has its columns.
             batches.push(&mut []);
         }
-        let Self::Writing(columns) = self else { return batches.into_iter().try_for_each(|rows| transfer(self, rows)) };
+        let Self::Writing(columns) = self else {
+            // Each batch is read from where the last one ended, so reading is serial.
+            return batches.into_iter().try_for_each(|rows| transfer(self, rows));
+        };
 
         // Each batch writes the same columns in the same order, so their parts can be joined by position.
         let write_batch = |rows| {
@@ -168,8 +172,8 @@ impl<'b> Columns<'b> {
                 let rest = unread.get_mut(name).ok_or_else(|| damaged(format_args!("it lacks {name}")))?;
                 known.insert(name.to_owned());
                 for place in places {
-                    let value;
-                    (value, *rest) = postcard::take_from_bytes(rest).map_err(damaged)?;
+                    let (value, after) = postcard::take_from_bytes(rest).map_err(damaged)?;
+                    *rest = after;
                     read(place, value)?;
                 }
             }

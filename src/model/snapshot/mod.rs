@@ -18,7 +18,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-
 use rustc_hash::FxHashMap;
 
 use super::{Build, LineMark, LineSet, SourceFunction};
@@ -90,8 +89,9 @@ impl Expansion {
             compressor.compress(part)
         };
         let mut frames = body.par_chunks(BYTES_PER_FRAME).map(frame).collect::<io::Result<Vec<_>>>()?.concat();
-        let least = (body.len() as u64).saturating_sub(self.free_bytes).div_ceil(self.times);
-        if let Some(padding @ 1..) = least.checked_sub(frames.len() as u64) {
+        let smallest_allowed = (body.len() as u64).saturating_sub(self.free_bytes).div_ceil(self.times);
+        let padding = smallest_allowed.saturating_sub(frames.len() as u64);
+        if padding > 0 {
             frames.extend(SKIPPABLE_FRAME.to_le_bytes());
             frames.extend(u32::try_from(padding).map_err(io::Error::other)?.to_le_bytes());
             frames.resize(frames.len() + padding as usize, 0);

@@ -230,7 +230,9 @@ impl From<Counts> for model::Counts {
     fn from(Counts { omitted, scope_bytes, partial_bytes, by_kind, histogram }: Counts) -> Self {
         let mut counts =
             Self { omitted, scope_bytes, partial_bytes, by_kind: Default::default(), histogram, audit: None };
-        KINDS.into_iter().zip(by_kind).for_each(|(kind, bytes)| counts.by_kind[kind as usize] = bytes);
+        for (kind, bytes) in KINDS.into_iter().zip(by_kind) {
+            counts.by_kind[kind as usize] = bytes;
+        }
         counts
     }
 }

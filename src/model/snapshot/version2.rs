@@ -32,6 +32,7 @@ macro_rules! each {
     };
 }
 
+/// Writes the build to the columns or reads it from them, whichever way `columns` goes. So does each function below.
 fn transfer(columns: &mut Columns<'_>, build: &mut Build) -> Result<()> {
     columns.choice("measure", &[Measure::Located, Measure::Usable, Measure::Backtrace], [&mut build.measure])?;
     columns.field("audited_bytes", [&mut build.audited_bytes])?;
@@ -86,7 +87,8 @@ fn line_table(columns: &mut Columns<'_>, table: &mut LineTable) -> Result<()> {
     columns.field("line_table.line_zero_bytes", [&mut table.line_zero_bytes])?;
 
     let mut lines = numbers_of(table, |_| true);
-    let mut statement_lines = table.backward_steps.map(|_| numbers_of(table, |mark| mark.has(LineMark::STATEMENT)));
+    let knows_statements = table.backward_steps.is_some();
+    let mut statement_lines = knows_statements.then(|| numbers_of(table, |mark| mark.has(LineMark::STATEMENT)));
     columns.field("line_table.lines", [&mut lines])?;
     columns.optional("line_table.statement_lines", [&mut statement_lines])?;
     columns.optional("line_table.backward_steps", [&mut table.backward_steps])?;
@@ -234,8 +236,9 @@ fn counts(columns: &mut Columns<'_>, table: &str, mut counts: Vec<&mut Counts>) 
     columns.field(&format!("{table}.scope_bytes"), each!(counts, scope_bytes))?;
     columns.field(&format!("{table}.partial_bytes"), each!(counts, partial_bytes))?;
     columns.field(&format!("{table}.histogram"), each!(counts, histogram))?;
-    // A kind's field name is already a promise to those who read JSON.
-    LocationKind::ALL.into_iter().try_for_each(|(kind, field, _)| {
-        columns.field(&format!("{table}.{field}"), each!(counts, by_kind[kind as usize]))
-    })
+    // The columns take the kinds' JSON field names, which never change either.
+    for (kind, field, _) in LocationKind::ALL {
+        columns.field(&format!("{table}.{field}"), each!(counts, by_kind[kind as usize]))?;
+    }
+    Ok(())
 }
