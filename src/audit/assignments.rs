@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::FunctionAudit;
-use super::function::Code;
+use super::function::DecodedFunction;
 use crate::code::{Definitions, Flow, InstructionId, ValueOrigin};
 use crate::dwarf::{DebuggerView, Row, Variable, steps_over};
 use crate::model::{Assignments, SourceFunction};
@@ -17,7 +17,7 @@ impl<'p> FunctionAudit<'_, 'p> {
         rows: &[Row],
         view: &DebuggerView<'_>,
     ) -> Option<Assignments> {
-        let code @ Code { routine, .. } = self.code()?;
+        let code @ DecodedFunction { routine, .. } = self.code()?;
         if !routine.orphans.is_empty() || self.calls_itself(code) {
             return None;
         }
@@ -65,7 +65,7 @@ impl<'p> FunctionAudit<'_, 'p> {
     }
 
     /// An optimiser can turn recursion into a loop, in which every variable is assigned again.
-    fn calls_itself(&self, code: Code<'_>) -> bool {
+    fn calls_itself(&self, code: DecodedFunction<'_>) -> bool {
         let own_call = Flow::Call(Some(self.body.function_start));
         *self.calls_itself.get_or_init(|| code.routine.instructions().iter().any(|it| it.flow == own_call))
     }

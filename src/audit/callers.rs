@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::simple_location::registers_read;
+use super::common_location::registers_read;
 use crate::code::{Flow, Machine, Registers};
 use crate::dwarf::call_site::{Argument, CallSite};
 use crate::dwarf::{Program, Unit};
@@ -39,7 +39,7 @@ struct DirectCall {
 
 /// What all the direct calls to one function supply.
 #[derive(Default)]
-struct Callee {
+struct IncomingCalls {
     calls: u32,
     supplied: SmallVec<[Argument; 3]>,
     /// The arguments that some call records only in terms of a register that the call itself clobbers.
@@ -60,7 +60,7 @@ pub struct Unsupplied {
 
 pub struct Callers {
     /// By the function's entry address.
-    callees: FxHashMap<u64, Callee>,
+    callees: FxHashMap<u64, IncomingCalls>,
     /// The arguments that any indirect call records. Such a call may reach any function whose address is taken.
     supplied_indirectly: FxHashSet<Argument>,
 }
@@ -82,7 +82,7 @@ impl Callers {
         let mut unmatched: FxHashMap<u64, &RecordedCall> = FxHashMap::default();
         unmatched.reserve(recorded.iter().map(Vec::len).sum());
         unmatched.extend(recorded.iter().flatten().map(|entry| (entry.address, entry)));
-        let mut callees: FxHashMap<u64, Callee> = FxHashMap::default();
+        let mut callees: FxHashMap<u64, IncomingCalls> = FxHashMap::default();
         let mut add_call = |call: &DirectCall, entry_addresses: &[u64]| {
             let callee = callees.entry(call.target).or_default();
             callee.calls = callee.calls.saturating_add(1);
@@ -126,7 +126,7 @@ impl Callers {
     }
 }
 
-impl Callee {
+impl IncomingCalls {
     fn add(&mut self, machine: &Machine, entry: u64, &RecordedArgument { argument, inputs }: &RecordedArgument) {
         /// No real function has more. The limit keeps a file that says otherwise from costing quadratic time.
         const MAX_ARGUMENTS: usize = 256;

@@ -100,7 +100,7 @@ struct TypeChecker<'a> {
     demands: Demands,
 }
 
-enum Storage {
+enum PieceStorage {
     Memory(Option<Address>),
     /// A register, or a value that is stored nowhere.
     NotMemory,
@@ -203,30 +203,30 @@ impl<'c> Domain<Operation<'c>, Operation<'c>> for TypeChecker<'_> {
 }
 
 impl<'c> LocationDomain<'c> for TypeChecker<'_> {
-    type Location = Storage;
+    type Location = PieceStorage;
 
     fn is_branch_taken(&mut self, _: Operand) -> Result<bool, Stop> {
         Err(Stop::Unsupported)
     }
 
-    fn location(&mut self, location: SimpleLocation<'c, Operand>) -> Result<Storage, Stop> {
+    fn location(&mut self, location: SimpleLocation<'c, Operand>) -> Result<PieceStorage, Stop> {
         match location {
-            SimpleLocation::Memory(operand) => return Ok(Storage::Memory(operand.address)),
+            SimpleLocation::Memory(operand) => return Ok(PieceStorage::Memory(operand.address)),
             SimpleLocation::Register(register) => self.demands.registers.push(register),
             SimpleLocation::ImplicitPointer(entry) => self.demands.pointee = Some(entry),
             SimpleLocation::StackValue(_) | SimpleLocation::ImplicitValue(_) => {}
         }
-        Ok(Storage::NotMemory)
+        Ok(PieceStorage::NotMemory)
     }
 
-    fn add_piece(&mut self, storage: Option<Storage>, size: Option<PieceSize>) {
+    fn add_piece(&mut self, storage: Option<PieceStorage>, size: Option<PieceSize>) {
         if let Some(size) = size {
             self.demands.piece_bits = self.demands.piece_bits.saturating_add(size.bits);
         }
         if storage.is_some() {
             self.demands.located_parts += 1;
         }
-        if let Some(Storage::Memory(address)) = storage {
+        if let Some(PieceStorage::Memory(address)) = storage {
             self.demands.reads.push(Read { address, bytes: size.map(|size| size.bits.div_ceil(8)) });
         }
     }

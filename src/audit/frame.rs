@@ -69,13 +69,13 @@ impl FrameBase {
 
 /// A function's stack, with the frame base through which its debug info refers to it.
 #[derive(Clone, Copy)]
-pub struct Frame<'a> {
+pub struct StackFrame<'a> {
     pub abi: &'a Abi,
     pub stack: &'a Stack,
     pub base: FrameBase,
 }
 
-impl Frame<'_> {
+impl StackFrame<'_> {
     /// The register behind this base. Returns None for the CFA, which is right at every address, and for a register
     /// that is not known to point at the frame.
     pub fn register_behind(&self, base: Base) -> Option<FrameRegister> {

@@ -6,9 +6,9 @@ use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
 use super::Auditor;
+use super::common_location::registers_read;
 use super::conventions::{self, CalleeConventions};
-use super::frame::{Frame, FrameBase, StackObject};
-use super::simple_location::registers_read;
+use super::frame::{FrameBase, StackFrame, StackObject};
 use crate::code::{Call, Machine, Registers, Routine, Slot, SlotHistory, Stack, UndefinedRegisters, ValueFlow};
 use crate::dwarf::{Body, Entry, Program, Value, Variable};
 use crate::model::Span;
@@ -34,7 +34,7 @@ pub struct FunctionAudit<'a, 'p> {
 
 /// A decoded function.
 #[derive(Clone, Copy)]
-pub(super) struct Code<'a> {
+pub(super) struct DecodedFunction<'a> {
     pub machine: &'a Machine,
     pub routine: &'a Routine,
 }
@@ -63,16 +63,19 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
         self.body.origins.entry(function.origin).unit.language.or(function.entry.unit.language)
     }
 
-    pub(super) fn code(&self) -> Option<Code<'_>> {
+    pub(super) fn code(&self) -> Option<DecodedFunction<'_>> {
         let machine = self.auditor.machine.as_ref().ok()?;
         let decode = || {
             let abi = if self.language() == Some(dw::DW_LANG_Go) { machine.abi.for_go() } else { machine.abi };
             Routine::decode(machine, abi, self.body.spans(0), self.body.function_start)
         };
-        Some(Code { machine, routine: self.routine.get_or_init(decode).as_ref()? })
+        Some(DecodedFunction { machine, routine: self.routine.get_or_init(decode).as_ref()? })
     }
 
-    pub(super) fn undefined_registers(&self, Code { machine, routine }: Code<'_>) -> &UndefinedRegisters {
+    pub(super) fn undefined_registers(
+        &self,
+        DecodedFunction { machine, routine }: DecodedFunction<'_>,
+    ) -> &UndefinedRegisters {
         self.undefined_registers.get_or_init(|| {
             let function = self.body.frames[0].entry;
             let arguments = match conventions::declared(self.program, function, routine.abi) {
@@ -84,8 +87,8 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
         })
     }
 
-    pub(super) fn frame<'s>(&'s self, Code { routine, .. }: Code<'s>) -> Frame<'s> {
-        Frame { abi: &routine.abi, stack: self.stack.get_or_init(|| Stack::new(routine)), base: self.frame_base }
+    pub(super) fn frame<'s>(&'s self, DecodedFunction { routine, .. }: DecodedFunction<'s>) -> StackFrame<'s> {
+        StackFrame { abi: &routine.abi, stack: self.stack.get_or_init(|| Stack::new(routine)), base: self.frame_base }
     }
 
     /// The registers in which the debug info says that parameters arrive. A function that only its own file calls may
@@ -177,7 +180,7 @@ impl<'a, 'p> FunctionAudit<'a, 'p> {
     }
 
     /// Returns None if the code suggests that the slot is written in some way that the analysis has missed.
-    pub(super) fn slot_history(&self, code: Code<'_>, slot: &Slot) -> Option<SlotHistory> {
+    pub(super) fn slot_history(&self, code: DecodedFunction<'_>, slot: &Slot) -> Option<SlotHistory> {
         let stack = self.frame(code).stack;
         let mut history = SlotHistory::new(code.routine, stack, slot);
         let is_in_own_frame = slot.bytes.start < 0;

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::FunctionAudit;
 use super::demands::Demands;
-use super::function::Code;
+use super::function::DecodedFunction;
 use crate::code::{InstructionId, Routine};
 use crate::dwarf::{DebuggerView, Variable};
 use crate::model::Span;
@@ -134,7 +134,13 @@ impl<'p> FunctionAudit<'_, 'p> {
     }
 
     /// The stack slots that a location reads. Any other memory that it reads is left out.
-    fn slots_read(&self, code: Code<'_>, variable: &Variable<'p>, demands: &Demands, at: Span) -> Vec<Range<i64>> {
+    fn slots_read(
+        &self,
+        code: DecodedFunction<'_>,
+        variable: &Variable<'p>,
+        demands: &Demands,
+        at: Span,
+    ) -> Vec<Range<i64>> {
         let slots = demands.reads.iter().filter_map(|read| {
             let offset = self.frame(code).offset(read.address?, at)?;
             self.stack_object(variable, read.bytes, true)?.slot_at(offset)
@@ -143,7 +149,13 @@ impl<'p> FunctionAudit<'_, 'p> {
     }
 
     /// Whether the instruction writes one of the registers or slots that a location reads.
-    fn overwrites(&self, code: Code<'_>, id: InstructionId, demands: &Demands, slots: &[Range<i64>]) -> bool {
+    fn overwrites(
+        &self,
+        code: DecodedFunction<'_>,
+        id: InstructionId,
+        demands: &Demands,
+        slots: &[Range<i64>],
+    ) -> bool {
         let written = match self.undefined_registers(code).call(id) {
             Some(call) => call.clobbers,
             None => code.routine[id].writes,

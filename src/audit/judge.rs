@@ -3,10 +3,10 @@
 
 use gimli::constants as dw;
 
+use super::common_location::CommonLocation;
 use super::demands::{Base, Demands};
 use super::evidence::{Evidence, Flaw};
 use super::frame::FrameBase;
-use super::simple_location::SimpleLocation;
 use super::{Claim, FunctionAudit};
 use crate::code::Abi;
 use crate::dwarf::{Entry, Shape, Value, Variable};
@@ -51,9 +51,9 @@ impl<'p> FunctionAudit<'_, 'p> {
         for claim in claims {
             let first_new = flaws.len();
             let mut found = ClaimFlaws { flaws, flawed: Vec::new() };
-            match SimpleLocation::of(claim.expression) {
-                Some(SimpleLocation::Constant) => {}
-                Some(SimpleLocation::Register(number)) => self.check_registers(claim, &[number], true, &mut found),
+            match CommonLocation::of(claim.expression) {
+                Some(CommonLocation::Constant) => {}
+                Some(CommonLocation::Register(number)) => self.check_registers(claim, &[number], true, &mut found),
                 None => {
                     if claim.expression != last_expression {
                         last_expression = claim.expression;

@@ -7,6 +7,7 @@
 
 mod assignments;
 mod callers;
+mod common_location;
 mod conventions;
 mod demands;
 mod evidence;
@@ -16,7 +17,6 @@ mod gaps;
 mod judge;
 mod needs;
 mod places;
-mod simple_location;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};

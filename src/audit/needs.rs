@@ -12,7 +12,7 @@
 use gimli::constants as dw;
 
 use super::FunctionAudit;
-use super::function::Code;
+use super::function::DecodedFunction;
 use crate::code::{InstructionId, Routine, Slot, SlotHistory};
 use crate::dwarf::{DebuggerView, Entry, Row, Value, Variable};
 use crate::model::Need;
@@ -57,7 +57,11 @@ impl<'p> FunctionAudit<'_, 'p> {
     }
 
     /// The variable's one stack slot and its history, if it has one and that can be trusted.
-    pub(super) fn history_of_variable(&self, code: Code<'_>, variable: &Variable<'p>) -> Option<(SlotHistory, Slot)> {
+    pub(super) fn history_of_variable(
+        &self,
+        code: DecodedFunction<'_>,
+        variable: &Variable<'p>,
+    ) -> Option<(SlotHistory, Slot)> {
         let holder = variable.location?;
         let Some(Value::Block(expression)) = holder.get(dw::DW_AT_location) else { return None };
         let frame = self.frame(code);

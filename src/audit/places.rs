@@ -6,8 +6,8 @@ use gimli::{Operation, constants as dw, leb128};
 
 use super::FunctionAudit;
 use super::demands::{Address, Base};
-use super::frame::{Frame, FrameBase};
-use super::function::Code;
+use super::frame::{FrameBase, StackFrame};
+use super::function::DecodedFunction;
 use crate::code::{Place, PointerRange, Register, Routine, StackRegion, ValueFlow};
 use crate::dwarf::opcodes::STACK_VALUE;
 use crate::dwarf::{Entry, ListEntry, Unit, Value, Variable};
@@ -47,7 +47,7 @@ impl std::fmt::Display for Recipe {
 pub struct Places<'a> {
     pub routine: &'a Routine,
     pub flow: &'a ValueFlow,
-    frame: Frame<'a>,
+    frame: StackFrame<'a>,
 }
 
 impl<'p> FunctionAudit<'_, 'p> {
@@ -56,7 +56,7 @@ impl<'p> FunctionAudit<'_, 'p> {
         if self.language() == Some(dw::DW_LANG_Go) {
             return None;
         }
-        let code @ Code { machine, routine } = self.code()?;
+        let code @ DecodedFunction { machine, routine } = self.code()?;
         let frame = self.frame(code);
         let follow = || {
             let objects = Vec::from_iter(self.body.variables.iter().filter_map(|it| self.aggregate(frame, it)));
@@ -66,7 +66,7 @@ impl<'p> FunctionAudit<'_, 'p> {
     }
 
     /// The bytes of the stack that hold an array or a structure.
-    fn aggregate(&self, frame: Frame<'_>, variable: &Variable<'p>) -> Option<Range<i64>> {
+    fn aggregate(&self, frame: StackFrame<'_>, variable: &Variable<'p>) -> Option<Range<i64>> {
         let holder = variable.location?;
         let object = self.stack_object(variable, None, true).filter(|object| object.is_aggregate)?;
         let expression = sole_expression(holder)?;
@@ -112,7 +112,7 @@ impl Places<'_> {
     }
 
     fn cfa_offset(&self, base: Base, address: u64) -> Option<i64> {
-        let Frame { abi, stack, .. } = self.frame;
+        let StackFrame { abi, stack, .. } = self.frame;
         match (base, self.frame.base) {
             (Base::Cfa, _) => Some(0),
             (Base::Register(number), _) => Some(stack.at(address)?.cfa_offset_in(abi, abi.register(number)?)?.into()),
@@ -188,7 +188,7 @@ impl Places<'_> {
 
     /// A slot as an offset from the stack pointer or the frame pointer. None if it is no longer part of the stack.
     fn through_register(&self, slot: i32, address: u64) -> Option<(Register, i64)> {
-        let Frame { abi, stack, .. } = self.frame;
+        let StackFrame { abi, stack, .. } = self.frame;
         let pointers = stack.at(address).filter(|pointers| !pointers.is_beyond_stack(slot.into(), abi.red_zone))?;
         [abi.stack_pointer, abi.frame_pointer].into_iter().find_map(|register| {
             let base = pointers.cfa_offset_in(abi, register)?;

@@ -5,14 +5,14 @@ use object::{Architecture, BinaryFormat};
 use super::{Register, Registers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Processor {
+pub enum InstructionSet {
     X86_64,
     Aarch64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Abi {
-    pub(super) processor: Processor,
+    pub(super) processor: InstructionSet,
     pub stack_pointer: Register,
     pub frame_pointer: Register,
     /// The registers of the first integer arguments, in order.
@@ -42,7 +42,7 @@ const RBX: u32 = 1 << 3;
 const RSI_RDI: u32 = mask(4, 5);
 
 const SYSTEM_V: Abi = Abi {
-    processor: Processor::X86_64,
+    processor: InstructionSet::X86_64,
     stack_pointer: Register(7),
     frame_pointer: Register(6),
     integer_arguments: &[Register(5), Register(4), Register(1), Register(2), Register(8), Register(9)],
@@ -62,7 +62,7 @@ const WINDOWS: Abi = Abi {
 };
 
 const AAPCS64: Abi = Abi {
-    processor: Processor::Aarch64,
+    processor: InstructionSet::Aarch64,
     stack_pointer: Register(31),
     frame_pointer: Register(29),
     integer_arguments: &[
@@ -97,11 +97,13 @@ impl Abi {
     /// Go's own convention, in which a callee saves nothing.
     pub fn for_go(self) -> Self {
         let (values, scratch) = match self.processor {
-            Processor::X86_64 => {
+            InstructionSet::X86_64 => {
                 let values = RAX_RDX_RCX | RBX | RSI_RDI | mask(8, 11);
                 (Registers::of(values, mask(0, 14)), Registers::of(values | mask(12, 13), mask(0, 14)))
             }
-            Processor::Aarch64 => (Registers::of(mask(0, 15), mask(0, 15)), Registers::of(mask(0, 27), mask(0, 31))),
+            InstructionSet::Aarch64 => {
+                (Registers::of(mask(0, 15), mask(0, 15)), Registers::of(mask(0, 27), mask(0, 31)))
+            }
         };
         Self { red_zone: 0, arguments: Registers::ALL, results: values, scratch, ..self }
     }
@@ -114,8 +116,8 @@ impl Abi {
         match (convention, self.processor) {
             // LLVM marks a function as `nocall` when it has removed arguments. The rest are passed as usual.
             (gimli::DW_CC_normal | gimli::DW_CC_program | gimli::DW_CC_nocall, _) => Some(self),
-            (DW_CC_LLVM_WIN64, Processor::X86_64) => Some(WINDOWS),
-            (DW_CC_LLVM_X86_64_SYSV, Processor::X86_64) => Some(SYSTEM_V),
+            (DW_CC_LLVM_WIN64, InstructionSet::X86_64) => Some(WINDOWS),
+            (DW_CC_LLVM_X86_64_SYSV, InstructionSet::X86_64) => Some(SYSTEM_V),
             _ => None,
         }
     }
@@ -123,8 +125,8 @@ impl Abi {
     /// The registers that a callee need not restore: `scratch`, and AArch64's x18, which only some platforms reserve.
     pub(super) fn unprotected(&self) -> Registers {
         match self.processor {
-            Processor::X86_64 => self.scratch,
-            Processor::Aarch64 => self.scratch | Register(18),
+            InstructionSet::X86_64 => self.scratch,
+            InstructionSet::Aarch64 => self.scratch | Register(18),
         }
     }
 
@@ -136,10 +138,12 @@ impl Abi {
     /// The register with this DWARF number. None for one that is not tracked, such as the flags or the x87 stack.
     pub fn register(&self, gimli::Register(number): gimli::Register) -> Option<Register> {
         match (self.processor, u8::try_from(number).ok()?) {
-            (Processor::X86_64, number @ 0..=15) | (Processor::Aarch64, number @ 0..=31) => Some(Register(number)),
-            (Processor::X86_64, number @ 17..=32) => Some(Register::vector(number - 17)),
-            (Processor::X86_64, number @ 67..=82) => Some(Register::vector(number - 67 + 16)),
-            (Processor::Aarch64, number @ 64..=95) => Some(Register::vector(number - 64)),
+            (InstructionSet::X86_64, number @ 0..=15) | (InstructionSet::Aarch64, number @ 0..=31) => {
+                Some(Register(number))
+            }
+            (InstructionSet::X86_64, number @ 17..=32) => Some(Register::vector(number - 17)),
+            (InstructionSet::X86_64, number @ 67..=82) => Some(Register::vector(number - 67 + 16)),
+            (InstructionSet::Aarch64, number @ 64..=95) => Some(Register::vector(number - 64)),
             _ => None,
         }
     }
@@ -149,9 +153,9 @@ impl Abi {
         let index = register.index() as u16;
         gimli::Register(match self.processor {
             _ if register.is_general() => index,
-            Processor::X86_64 if index < 16 => 17 + index,
-            Processor::X86_64 => 67 + index - 16,
-            Processor::Aarch64 => 64 + index,
+            InstructionSet::X86_64 if index < 16 => 17 + index,
+            InstructionSet::X86_64 => 67 + index - 16,
+            InstructionSet::Aarch64 => 64 + index,
         })
     }
 
@@ -162,14 +166,14 @@ impl Abi {
     pub fn name(&self, register: Register) -> String {
         if !register.is_general() {
             return match self.processor {
-                Processor::X86_64 => format!("xmm{}", register.index()),
-                Processor::Aarch64 => format!("v{}", register.index()),
+                InstructionSet::X86_64 => format!("xmm{}", register.index()),
+                InstructionSet::Aarch64 => format!("v{}", register.index()),
             };
         }
         let number = gimli::Register(register.0.into());
         let name = match self.processor {
-            Processor::X86_64 => gimli::X86_64::register_name(number),
-            Processor::Aarch64 => gimli::AArch64::register_name(number),
+            InstructionSet::X86_64 => gimli::X86_64::register_name(number),
+            InstructionSet::Aarch64 => gimli::AArch64::register_name(number),
         };
         name.unwrap_or_default().to_lowercase()
     }

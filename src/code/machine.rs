@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use super::abi::Processor;
+use super::abi::InstructionSet;
 use super::callees::{Callee, KnownBehaviour};
 use super::unwind::Unwind;
 use super::{Abi, Flow, Instruction, aarch64, x86_64};
@@ -81,8 +81,8 @@ impl Machine {
             visit(instruction);
         };
         match self.abi.processor {
-            Processor::X86_64 => x86_64::decode(self.bytes(span), span.start, with_effects, resolved),
-            Processor::Aarch64 => aarch64::decode(self.bytes(span), span.start, resolved),
+            InstructionSet::X86_64 => x86_64::decode(self.bytes(span), span.start, with_effects, resolved),
+            InstructionSet::Aarch64 => aarch64::decode(self.bytes(span), span.start, resolved),
         }
     }
 
@@ -103,8 +103,8 @@ impl Machine {
     /// The instruction as an assembler would take it.
     pub fn disassemble(&self, instruction: &Instruction) -> String {
         match self.abi.processor {
-            Processor::X86_64 => x86_64::text(self.bytes(instruction.span()), instruction.address),
-            Processor::Aarch64 => aarch64::text(self.bytes(instruction.span())),
+            InstructionSet::X86_64 => x86_64::text(self.bytes(instruction.span()), instruction.address),
+            InstructionSet::Aarch64 => aarch64::text(self.bytes(instruction.span())),
         }
     }
 

@@ -11,7 +11,7 @@ mod x86_64;
 
 use smallvec::SmallVec;
 
-use super::abi::Processor;
+use super::abi::InstructionSet;
 use super::{Instruction, Machine, Register};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +48,8 @@ impl Machine {
     pub fn moves(&self, instruction: &Instruction) -> Moves {
         let bytes = self.bytes(instruction.span());
         let moves = match self.abi.processor {
-            Processor::X86_64 => x86_64::moves(bytes),
-            Processor::Aarch64 => aarch64::moves(bytes),
+            InstructionSet::X86_64 => x86_64::moves(bytes),
+            InstructionSet::Aarch64 => aarch64::moves(bytes),
         };
         moves.unwrap_or_default()
     }

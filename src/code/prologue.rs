@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::abi::Processor;
+use super::abi::InstructionSet;
 use super::instruction::AddressArithmetic;
 use super::stack::RegisterFile;
 use super::{Abi, Instruction, RegisterValue};
@@ -43,7 +43,7 @@ impl Prologue {
             let probes = old_top.wrapping_sub(new_top) == PROBED_PAGE;
             // On x86-64, any other growth allocates the locals and is the prologue's last. AArch64 pushes no
             // arguments, so there the frame is simply in place where the stack is deepest.
-            self.has_ended = abi.processor == Processor::X86_64 && !saves_register && !realigns && !probes;
+            self.has_ended = abi.processor == InstructionSet::X86_64 && !saves_register && !realigns && !probes;
         }
         if let Some(store) = store
             && instruction.reads.has(abi.frame_pointer)

@@ -262,7 +262,7 @@ impl Routine {
                 _ => {}
             }
         }
-        // If a function has both an orphan and an indirect jump, a jump table was probably missed. It may lead anywhere.
+        // With both an orphan and an indirect jump, a jump table was probably missed. It may lead anywhere.
         let has_unknown_edges = edges.are_incomplete
             || (has_indirect_jump && !orphans.is_empty())
             || has_inline_thunk

@@ -30,7 +30,7 @@ pub struct Slot {
 
 /// What one access does to the slot.
 #[derive(Clone, Copy, Default)]
-struct Effect {
+struct SlotEffect {
     reads: u64,
     writes: u64,
     /// The cells of which it writes every byte.
@@ -42,7 +42,7 @@ struct Effect {
     escapes: bool,
 }
 
-impl Effect {
+impl SlotEffect {
     fn escape() -> Self {
         Self { escapes: true, ..Self::default() }
     }
@@ -96,7 +96,7 @@ impl Facts for Liveness {
 
 impl Liveness {
     /// Moves from just after the effect to just before it.
-    fn step_back(&mut self, effect: &Effect) {
+    fn step_back(&mut self, effect: &SlotEffect) {
         self.read = (self.read & !effect.kills) | effect.reads;
         self.read_before_escape = (self.read_before_escape & !effect.kills) | effect.reads;
         self.may_be_read &= !effect.kills;
@@ -128,13 +128,13 @@ impl Slot {
     }
 
     /// None if the access does not concern this slot.
-    fn effect(&self, access: &StackAccess) -> Option<Effect> {
+    fn effect(&self, access: &StackAccess) -> Option<SlotEffect> {
         let offset = access.offset.map(i64::from);
         let starts_in = |range: &Range<i64>| offset.is_some_and(|offset| range.contains(&offset));
         let may_reach_any_cell = access.is_indexed && self.is_indexable;
         if access.kind == AccessKind::AddressTaken {
             let reaches_slot = starts_in(&self.reached_from) || may_reach_any_cell;
-            return if reaches_slot { Some(Effect::escape()) } else { None };
+            return if reaches_slot { Some(SlotEffect::escape()) } else { None };
         }
         let (overlapped, covered) = match offset {
             _ if may_reach_any_cell && starts_in(&self.bytes) => self.cells(self.bytes.clone()),
@@ -147,10 +147,10 @@ impl Slot {
             return None;
         }
         Some(if access.kind == AccessKind::Load {
-            Effect { reads: overlapped, may_read: may_reach_any_cell, ..Effect::default() }
+            SlotEffect { reads: overlapped, may_read: may_reach_any_cell, ..SlotEffect::default() }
         } else {
             let kills = if access.is_indexed { 0 } else { covered };
-            Effect { writes: overlapped, kills, may_write: may_reach_any_cell, ..Effect::default() }
+            SlotEffect { writes: overlapped, kills, may_write: may_reach_any_cell, ..SlotEffect::default() }
         })
     }
 }
@@ -174,7 +174,7 @@ pub enum FirstWriter {
 struct PlacedEffect {
     at: InstructionId,
     block: BlockId,
-    effect: Effect,
+    effect: SlotEffect,
     /// The writes of this effect and of the earlier ones in its block.
     writes_in_block: Writes,
 }
@@ -260,7 +260,7 @@ impl SlotHistory {
             }
         }
         // When `setjmp` returns for the second time, any code may have run and written the slot.
-        found.extend(routine.returning_twice.iter().map(|&call| (call, Effect::escape())));
+        found.extend(routine.returning_twice.iter().map(|&call| (call, SlotEffect::escape())));
         found.sort_by_key(|&(at, _)| at);
 
         let mut effects: Vec<PlacedEffect> = Vec::with_capacity(found.len());
@@ -332,7 +332,8 @@ impl SlotHistory {
         self.at_entry.cells = ALL_CELLS;
     }
 
-    /// Every instruction that writes the slot, by address. None if it may also be written through a pointer or an index.
+    /// Every instruction that writes the slot, by address. None if it may also be written through a pointer or
+    /// an index.
     pub fn plain_stores(&self) -> Option<Vec<InstructionId>> {
         if self.at_entry.has_escaped || self.effects.iter().any(|it| it.effect.escapes || it.effect.may_write) {
             return None;

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::abi::Processor;
+use super::abi::InstructionSet;
 use super::instruction::AddressArithmetic;
 use super::prologue::Prologue;
 use super::{Abi, FrameRegister, Instruction, InstructionId, Register, Registers, Routine, Slot};
@@ -183,7 +183,7 @@ impl RegisterFile {
         if instruction.reads.has(abi.frame_pointer)
             && !is_followed
             && let RegisterValue::CfaOffset(value) = self.get(abi.frame_pointer)
-            && (abi.processor != Processor::X86_64 || value == X86_64_FRAME_POINTER)
+            && (abi.processor != InstructionSet::X86_64 || value == X86_64_FRAME_POINTER)
         {
             self.frame_pointer_copy = match self.slot_accessed(instruction) {
                 Some(slot) => FramePointerCopy::InSlot { slot, value },
@@ -316,7 +316,7 @@ impl Stack {
         stack.body_frame_pointer = prologue.frame_pointer;
         // An x86-64 function with a frame pointer reaches its variables through that. It uses the stack pointer only
         // for outgoing arguments and `alloca`, so it does no harm to lose track of the stack pointer.
-        let uses_frame_pointer = abi.processor == Processor::X86_64 && prologue.frame_pointer.is_some();
+        let uses_frame_pointer = abi.processor == InstructionSet::X86_64 && prologue.frame_pointer.is_some();
         let loses_stack_pointer = stack.ranges.iter().any(|range| range.stack_pointer == RegisterValue::UnknownOffset);
         stack.has_untracked_accesses = (loses_stack_pointer && !uses_frame_pointer) || routine.shares_frame;
         let after_prologue = prologue.stack_pointer.unwrap_or(abi.entry_offset);

@@ -3,7 +3,7 @@
 //! Nothing says how long a jump table is, so one is read for as long as its entries land on instructions of
 //! the function. That can find too many targets, which only makes the analyses more cautious, but not too few.
 
-use super::abi::Processor;
+use super::abi::InstructionSet;
 use super::instruction::TableLayout;
 use super::{Flow, Instruction, InstructionId, Machine, aarch64};
 use crate::model::Span;
@@ -41,8 +41,8 @@ pub fn targets(machine: &Machine, instructions: &[Instruction]) -> Vec<ComputedJ
         let length = instructions[..jump].iter().rev().take(WINDOW).take_while(is_straight).count();
         let window = &instructions[jump - length..=jump];
         let distances = match machine.abi.processor {
-            Processor::X86_64 => Some(X86_DISTANCES),
-            Processor::Aarch64 => {
+            InstructionSet::X86_64 => Some(X86_DISTANCES),
+            InstructionSet::Aarch64 => {
                 let span = Span { start: window[0].address, end: instructions[jump].address };
                 aarch64::table_layout(machine.bytes(span), span.start)
             }

@@ -31,13 +31,13 @@ pub struct LandingPad {
     pub address: u64,
 }
 
-struct Sections<'t> {
+struct CfiSections<'t> {
     eh_frame: EhFrame<Slice<'t>>,
     debug_frame: DebugFrame<Slice<'t>>,
     bases: BaseAddresses,
 }
 
-impl<'t> Sections<'t> {
+impl<'t> CfiSections<'t> {
     fn of(text: &'t Text) -> Self {
         let mut eh_frame = EhFrame::new(&text.eh_frame.bytes, LittleEndian);
         let mut debug_frame = DebugFrame::new(&text.debug_frame, LittleEndian);
@@ -96,7 +96,7 @@ impl<'t> Sections<'t> {
 
 impl Unwind {
     pub fn new(text: &Text) -> Self {
-        let (sections, mut indexed) = (Sections::of(text), Vec::new());
+        let (sections, mut indexed) = (CfiSections::of(text), Vec::new());
         sections.add_to_index(&sections.eh_frame, true, &mut indexed);
         sections.add_to_index(&sections.debug_frame, false, &mut indexed);
         // The FDEs of discarded functions stay in .debug_frame, with a tombstone for their address.
@@ -132,13 +132,13 @@ impl Unwind {
             }
             found.is_none()
         };
-        Sections::of(text).each_row(self.fde_at(address)?, visit).ok()?;
+        CfiSections::of(text).each_row(self.fde_at(address)?, visit).ok()?;
         found
     }
 
     /// The rule for the CFA over each part of these spans, by address.
     pub(super) fn cfa_rules(&self, text: &Text, spans: &[Span]) -> Vec<(Span, CfaRule<usize>)> {
-        let (sections, mut rules) = (Sections::of(text), Vec::new());
+        let (sections, mut rules) = (CfiSections::of(text), Vec::new());
         for indexed in spans.iter().flat_map(|&span| self.fdes_in(span)) {
             // The rows before any damage are sound.
             _ = sections.each_row(indexed, |row| {
@@ -152,7 +152,7 @@ impl Unwind {
     /// The landing pads of the calls in these spans, sorted by the calls' addresses. A pad that is missed here
     /// becomes an orphan block.
     pub(super) fn landing_pads(&self, text: &Text, spans: &[Span]) -> Vec<LandingPad> {
-        let (sections, mut landing_pads) = (Sections::of(text), Vec::new());
+        let (sections, mut landing_pads) = (CfiSections::of(text), Vec::new());
         for indexed in spans.iter().flat_map(|&span| self.fdes_in(span)) {
             if let Ok(Some(Pointer::Direct(table))) = sections.fde(indexed).map(|it| it.lsda()) {
                 _ = read_call_sites(

@@ -23,13 +23,13 @@ const UNKNOWN_OPERATIONS: [DwOp; 12] = [
 
 /// The bytes that one variable's location covers.
 #[derive(Clone, Copy, Default)]
-pub struct Coverage {
+pub struct CoveredBytes {
     pub in_parent: u64,
     pub in_any_scope: u64,
     pub by_entry_value: u64,
 }
 
-impl Coverage {
+impl CoveredBytes {
     fn whole(scope_size: u64) -> Self {
         Self { in_parent: scope_size, in_any_scope: scope_size, by_entry_value: 0 }
     }
@@ -117,21 +117,21 @@ impl<'p> Lists<'p> {
     }
 
     /// What a variable covers, if it has a location that can be read.
-    pub fn coverage(&mut self, entry: &Entry<'_>, scope_size: u64, parent: &[Span]) -> Option<Coverage> {
+    pub fn coverage(&mut self, entry: &Entry<'_>, scope_size: u64, parent: &[Span]) -> Option<CoveredBytes> {
         if entry.has(dw::DW_AT_const_value) {
-            return Some(Coverage::whole(scope_size));
+            return Some(CoveredBytes::whole(scope_size));
         }
         match entry.get(dw::DW_AT_location)? {
-            Value::Block(_) => Some(Coverage::whole(scope_size)),
+            Value::Block(_) => Some(CoveredBytes::whole(scope_size)),
             Value::Unsigned(_) if self.unit.data.encoding.version > 3 => None,
             list => self.location_list(list, scope_size, parent),
         }
     }
 
-    fn location_list(&mut self, list: Value<'_>, scope_size: u64, parent: &[Span]) -> Option<Coverage> {
+    fn location_list(&mut self, list: Value<'_>, scope_size: u64, parent: &[Span]) -> Option<CoveredBytes> {
         let unit = self.unit;
         let address = |index| unit.indexed_address(index).ok();
-        let (mut base, mut coverage, mut has_default) = (self.base, Coverage::default(), false);
+        let (mut base, mut coverage, mut has_default) = (self.base, CoveredBytes::default(), false);
         let mut list = unit.raw_locations(list).ok()?;
         while let Some(entry) = list.next().ok()? {
             self.steps += 1;
@@ -167,7 +167,7 @@ impl<'p> Lists<'p> {
                 coverage.by_entry_value = coverage.by_entry_value.wrapping_add(overlap);
             }
         }
-        Some(if has_default { Coverage::whole(scope_size) } else { coverage })
+        Some(if has_default { CoveredBytes::whole(scope_size) } else { coverage })
     }
 
     fn has_entry_value(&self, expression: &[u8]) -> bool {

@@ -5,7 +5,7 @@ use std::num::Saturating;
 use serde_json::{Map, Value};
 
 use super::lines::LineTotals;
-use super::totals::{Family, Histogram, Kind, Sum, Totals};
+use super::totals::{Histogram, Kind, Sum, Totals, VariableTotals};
 
 const VERSION: u32 = 9;
 
@@ -76,7 +76,7 @@ impl Keys {
         self.0.insert(key.into(), if is_saturated { "overflowed".into() } else { value.into() });
     }
 
-    fn add_bytes(&mut self, name: &str, family: &Family, any_scope: Option<Sum>) {
+    fn add_bytes(&mut self, name: &str, family: &VariableTotals, any_scope: Option<Sum>) {
         let key = |what: &str| format!("sum_all_{name}(#bytes in {what})");
         self.add(key("parent scope"), family.scope_bytes);
         if let Some(bytes) = any_scope {

@@ -37,14 +37,14 @@ impl Position {
 }
 
 #[derive(Clone, Copy)]
-struct File {
+struct FileDigests {
     path: Digest,
     base_name: Digest,
 }
 
 #[derive(Default)]
-struct Table {
-    files: Vec<Option<File>>,
+struct ParsedTable {
+    files: Vec<Option<FileDigests>>,
     totals: LineTotals,
     positions: Vec<Position>,
     damage: Option<Damage>,
@@ -52,7 +52,7 @@ struct Table {
 
 pub struct LineTables {
     /// Each table with the units that name it, in order of the first of them.
-    tables: Vec<(Table, Vec<UnitId>)>,
+    tables: Vec<(ParsedTable, Vec<UnitId>)>,
     /// By unit, an index into `tables`. Split units have none, since their skeletons hold the tables.
     table_of: Vec<Option<usize>>,
 }
@@ -73,7 +73,7 @@ impl LineTables {
             table_of[unit.id.0 as usize] = Some(index);
         }
         let read = |users: Vec<UnitId>| {
-            let mut table = Table::default();
+            let mut table = ParsedTable::default();
             table.damage = table.read(program, program.unit(users[0])).err();
             table.positions.sort_unstable_by_key(Position::key);
             table.positions.dedup();
@@ -90,7 +90,7 @@ impl LineTables {
     }
 
     pub fn damage(&self, program: &Program<'_>) -> Vec<String> {
-        let message = |(table, users): &(Table, Vec<UnitId>)| {
+        let message = |(table, users): &(ParsedTable, Vec<UnitId>)| {
             let cause = Damage::new(format_args!("its line table is unreadable ({})", table.damage.as_ref()?));
             Some(program.corrupt(program.unit(users[0]), &cause).message)
         };
@@ -107,7 +107,7 @@ impl LineTables {
             totals.line_zero_bytes += table.totals.line_zero_bytes * times;
             totals.rows += table.totals.rows * times;
             totals.statements += table.totals.statements * times;
-            let mut number = |file: File| {
+            let mut number = |file: FileDigests| {
                 let next = numbers.len() as u16;
                 *numbers.entry(file.path).or_insert(next)
             };
@@ -125,7 +125,7 @@ impl LineTables {
     }
 }
 
-impl Table {
+impl ParsedTable {
     fn read(&mut self, program: &Program<'_>, unit: &Unit<'_>) -> Result<(), Damage> {
         program.check_steps()?;
         let Some(line_program) = unit.line_program().transpose()? else { return Ok(()) };
@@ -192,7 +192,7 @@ fn describe<'d>(
     name: &[u8],
     directory_index: u64,
     path: &mut Vec<u8>,
-) -> File {
+) -> FileDigests {
     let directory = header.directory(directory_index).and_then(|value| unit.dwarf.attr_line_string(value).ok());
     let directory = directory.map_or(&[][..], |text| text.slice());
     let is_complete = is_absolute(directory) || (header.version() >= 5 && directory_index == 0);
@@ -210,7 +210,7 @@ fn describe<'d>(
         }
         path.extend_from_slice(part);
     }
-    File { path: Digest::of(&path), base_name: Digest::of(name.rsplit(|&byte| byte == b'/').next()) }
+    FileDigests { path: Digest::of(&path), base_name: Digest::of(name.rsplit(|&byte| byte == b'/').next()) }
 }
 
 /// On either POSIX or Windows.

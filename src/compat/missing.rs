@@ -9,7 +9,7 @@ use std::ops::Range;
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
-use super::Steps;
+use super::StepBatcher;
 use super::totals::{Kind, Totals};
 use crate::dwarf::{Damage, Entry, Program, Unit, UnitId, Value};
 use crate::input::Image;
@@ -95,7 +95,7 @@ impl UnitOrigins {
 
     pub fn settle_within_unit(&mut self, program: &Program<'_>, totals: &mut Totals) -> Result<(), Damage> {
         self.located.sort_unstable();
-        let mut steps = Steps::new(program);
+        let mut steps = StepBatcher::new(program);
         for index in 0..self.instances.len() {
             if let Some(list) = self.instances[index].and_then(|origin| self.list(origin)) {
                 steps.take(list.len())?;
@@ -138,7 +138,7 @@ pub fn settle_across_units(program: &Program<'_>, units: &[&UnitOrigins], totals
             holders.entry(offset).or_default().push(position as u32);
         }
     }
-    let mut steps = Steps::new(program);
+    let mut steps = StepBatcher::new(program);
     for unit in units {
         for (index, &origin) in unit.instances.iter().enumerate() {
             let Some(origin) = origin else { continue };

@@ -123,12 +123,12 @@ fn walk_units(program: &Program<'_>, lines: &LineTables) -> (Totals, Vec<String>
 }
 
 /// Batches [`Program::spend`], whose counter all threads share.
-struct Steps<'p> {
+struct StepBatcher<'p> {
     program: &'p Program<'p>,
     unspent: u64,
 }
 
-impl<'p> Steps<'p> {
+impl<'p> StepBatcher<'p> {
     const BATCH: u64 = 1 << 12;
 
     fn new(program: &'p Program<'p>) -> Self {

@@ -40,7 +40,7 @@ pub enum Kind {
 
 /// The figures of one kind of variable.
 #[derive(Clone, Copy, Default)]
-pub struct Family {
+pub struct VariableTotals {
     pub scope_bytes: Sum,
     pub covered_bytes: Sum,
     pub entry_value_bytes: Sum,
@@ -53,7 +53,7 @@ pub struct Family {
     pub with_location: Sum,
 }
 
-impl Family {
+impl VariableTotals {
     fn absorb(&mut self, other: &Self) {
         self.scope_bytes += other.scope_bytes;
         self.covered_bytes += other.covered_bytes;
@@ -69,14 +69,14 @@ impl Family {
 
 /// All instances of one function.
 #[derive(Clone, Copy, Default)]
-pub struct Group {
+pub struct FunctionInstances {
     pub instances: u64,
     pub has_source_location: bool,
 }
 
 #[derive(Default)]
 pub struct Totals {
-    pub groups: FxHashMap<Digest, Group>,
+    pub groups: FxHashMap<Digest, FunctionInstances>,
     /// Each variable's identity, with its function's if it has one.
     pub identities: FxHashSet<(Option<Digest>, Digest)>,
     pub out_of_line: Sum,
@@ -90,16 +90,16 @@ pub struct Totals {
     pub any_scope_bytes: Sum,
     pub function_bytes: Sum,
     pub inlined_bytes: Sum,
-    pub families: [Family; 3],
+    pub families: [VariableTotals; 3],
 }
 
 impl Totals {
-    pub fn family(&mut self, kind: Kind) -> &mut Family {
+    pub fn family(&mut self, kind: Kind) -> &mut VariableTotals {
         &mut self.families[kind as usize]
     }
 
-    pub fn all_variables(&self) -> Family {
-        let mut all = Family::default();
+    pub fn all_variables(&self) -> VariableTotals {
+        let mut all = VariableTotals::default();
         for family in &self.families {
             all.absorb(family);
         }

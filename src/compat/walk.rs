@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
 
-use super::Steps;
+use super::StepBatcher;
 use super::addresses::{Lists, wrapping_length};
 use super::digest::Digest;
 use super::identity::{Lineage, Path};
@@ -91,7 +91,7 @@ pub fn walk<'p>(
         functions: FxHashMap::default(),
         variables: FxHashMap::default(),
     };
-    let mut steps = Steps::new(program);
+    let mut steps = StepBatcher::new(program);
     let root = unit.root()?;
     walk.lists.ranges(&root, &mut walk.spans);
     let context = Context {

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::cmp::Ordering;
 
-use super::deletion::Evidence;
+use super::deletion::DeletionEvidence;
 use super::follow::has_place;
 use super::hidden::has_lost_lines;
 use super::line_map::LineMap;
@@ -154,7 +154,7 @@ impl<'a> Pairing<'a> {
                 Some(Side::Old) => Change::added(Presence::new(old, None), Presence::new(new, Some(is))),
             });
         }
-        let evidence = LazyCell::new(|| Evidence::new(self, &functions));
+        let evidence = LazyCell::new(|| DeletionEvidence::new(self, &functions));
         for variable in functions.variables.old.iter().map(|&index| &old.variables[index]) {
             if evidence.shows_removal_of(variable) {
                 visit(Change::removed(Presence::new(old, Some(variable)), Presence::new(new, None)));

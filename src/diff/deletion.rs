@@ -25,7 +25,7 @@ use crate::model::toolchain::Family;
 use crate::model::{LineMark, SourceFunction, SourceVariable};
 
 /// The old lines from one declaration that paired up to the next.
-struct Region {
+struct LineRegion {
     first: u32,
     /// The line after its last.
     end: u32,
@@ -35,7 +35,7 @@ struct Region {
     growth: i64,
 }
 
-impl Region {
+impl LineRegion {
     fn old_lines(&self) -> Range<i64> {
         self.first.into()..self.end.into()
     }
@@ -46,7 +46,7 @@ impl Region {
 }
 
 /// What a pair of functions shows about the variables that only the old one has. All lists are sorted.
-pub struct Evidence<'e> {
+pub struct DeletionEvidence<'e> {
     pairing: &'e Pairing<'e>,
     pair: &'e FunctionPair<'e>,
     /// None unless both builds have a checksum of the file.
@@ -104,7 +104,7 @@ fn relative_lines(function: &SourceFunction) -> impl Iterator<Item = u32> {
     function.lines.numbers().map(|line| line.wrapping_sub(function.line))
 }
 
-impl<'e> Evidence<'e> {
+impl<'e> DeletionEvidence<'e> {
     pub fn new(pairing: &'e Pairing<'e>, pair: &'e FunctionPair<'e>) -> Self {
         let FunctionPair { old, new, variables, .. } = pair;
         let declarations = |function: &SourceFunction, indices: &[usize]| {
@@ -214,7 +214,7 @@ impl<'e> Evidence<'e> {
     }
 
     /// The region around an old line. `shift_at_end` says how far its end moved if no declaration follows.
-    fn region_at(&self, line: u32, shift_at_end: Option<i64>) -> Region {
+    fn region_at(&self, line: u32, shift_at_end: Option<i64>) -> LineRegion {
         let anchors = &self.pair.declarations;
         let index = anchor_before(anchors, line);
         let start = anchors[index];
@@ -222,11 +222,11 @@ impl<'e> Evidence<'e> {
             Some(next) => (next.line, next.shift),
             None => (u32::MAX, shift_at_end.unwrap_or(start.shift)),
         };
-        Region { first: start.line, end, shift: start.shift, growth: end_shift - start.shift }
+        LineRegion { first: start.line, end, shift: start.shift, growth: end_shift - start.shift }
     }
 
     /// As `region_at`, where the function's last line with code marks its end.
-    fn region_by_code(&self, line: u32) -> Region {
+    fn region_by_code(&self, line: u32) -> LineRegion {
         self.region_at(line, self.pair.last_line.map(|last| last.shift))
     }
 

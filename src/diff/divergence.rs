@@ -21,14 +21,14 @@ pub enum Divergence {
 
 /// The coverage of all paired and lost variables, in the old build and after each of the first three steps.
 #[derive(Default)]
-struct Steps {
+struct CoverageAtSteps {
     old: Ratio,
     with_unjudged: Ratio,
     without_lost: Ratio,
     with_new_weights: Ratio,
 }
 
-impl Steps {
+impl CoverageAtSteps {
     fn add(&mut self, change: &Change<'_>) {
         let [was, is] = [change.old, change.new].map(|side| side.variable.map(|it| it.counts().coverage()));
         let Some(was) = was else {
@@ -64,8 +64,12 @@ impl Diff<'_> {
         for sum in self.unchanged.iter().flatten() {
             unchanged += sum.score.old_coverage();
         }
-        let mut steps =
-            Steps { old: unchanged, with_unjudged: unchanged, without_lost: unchanged, with_new_weights: unchanged };
+        let mut steps = CoverageAtSteps {
+            old: unchanged,
+            with_unjudged: unchanged,
+            without_lost: unchanged,
+            with_new_weights: unchanged,
+        };
         for change in self.changes.iter().filter(|change| change.score.compared() > 0) {
             steps.add(change);
         }

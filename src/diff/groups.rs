@@ -10,7 +10,7 @@ use crate::model::roll_up::{Group, RollUp};
 use crate::model::{Build, SourceFunction, SourceVariable};
 
 /// A subject, with the root that its paths are relative to.
-pub type Placed<'d> = (Subject<'d>, &'d Root);
+pub type SubjectAndRoot<'d> = (Subject<'d>, &'d Root);
 
 /// The sum of a group in which something changed. It includes the variables that did not.
 pub struct ChangeSum<'d> {
@@ -51,7 +51,7 @@ fn subject<'d>(build: &'d Build, unit: u32, function: &'d SourceFunction, variab
 
 impl<'d> Diff<'d> {
     /// The change as the old build has it, or else as the new one does. This decides which groups it is in.
-    pub fn filed(&'d self, change: &Change<'d>) -> Placed<'d> {
+    pub fn filed(&'d self, change: &Change<'d>) -> SubjectAndRoot<'d> {
         let pairing = &self.pairing;
         match (change.old.function, change.old.variable, change.new.function, change.new.variable) {
             (Some(function), Some(variable), ..) => {
@@ -70,7 +70,7 @@ impl<'d> Diff<'d> {
     }
 
     /// The change at its place in the new source, if it has one there, since that is what a reviewer has open.
-    pub fn shown(&'d self, change: &Change<'d>, by: By) -> Placed<'d> {
+    pub fn shown(&'d self, change: &Change<'d>, by: By) -> SubjectAndRoot<'d> {
         let (filed, root) = self.filed(change);
         if change.is_shown_in_new(by) {
             (Subject { function: change.new.function, variable: change.new.variable, ..filed }, &self.pairing.new_root)

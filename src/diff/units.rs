@@ -35,7 +35,7 @@ pub struct UnitPairing<'a> {
 }
 
 /// One source of the old build, while its partner is being found.
-struct Source<'a> {
+struct OldSource<'a> {
     first_unit: &'a CompileUnit,
     partner: Option<&'a CompileUnit>,
     /// Its paired functions that are in only one unit, and how many of them have other code now.
@@ -79,7 +79,7 @@ impl<'a> UnitPairing<'a> {
             toolchains.of(new, unit);
         }
         let in_new_build: FxHashSet<Arc<Toolchain>> = toolchains.0.values().cloned().collect();
-        let pair = |source: Source<'a>| {
+        let pair = |source: OldSource<'a>| {
             let old_toolchain = toolchains.of(old, source.first_unit);
             let new_toolchain = source.partner.map(|unit| toolchains.of(new, unit));
             let seems_rebuilt = old_toolchain.flags.is_none()
@@ -102,7 +102,7 @@ impl<'a> UnitPairing<'a> {
 }
 
 /// The old build's sources, each with the first new unit of the same file, and the index of each old unit's source.
-fn pair_by_file<'a>(old: &'a Build, new: &'a Build, files: &FileNumbers<'_>) -> (Vec<Source<'a>>, Vec<usize>) {
+fn pair_by_file<'a>(old: &'a Build, new: &'a Build, files: &FileNumbers<'_>) -> (Vec<OldSource<'a>>, Vec<usize>) {
     let mut new_by_file: FxHashMap<usize, &CompileUnit> = FxHashMap::default();
     for unit in &new.units {
         if let Some(file) = files.of(Side::New, unit.source()) {
@@ -115,7 +115,7 @@ fn pair_by_file<'a>(old: &'a Build, new: &'a Build, files: &FileNumbers<'_>) -> 
         let index = *indices.entry(unit.source()).or_insert(sources.len());
         if index == sources.len() {
             let partner = files.of(Side::Old, unit.source()).and_then(|file| new_by_file.get(&file).copied());
-            sources.push(Source { first_unit: unit, partner, functions: 0, changed_functions: 0 });
+            sources.push(OldSource { first_unit: unit, partner, functions: 0, changed_functions: 0 });
         }
         source_of.push(index);
     }

@@ -12,13 +12,13 @@ use super::{Damage, Entry, EntryId, Program, Unit};
 const MAX_WITH_SAME_NAME: usize = 64;
 
 /// Classes by a hash of their unqualified name.
-pub type Definitions = FxHashMap<u64, Vec<EntryId>>;
+pub type ClassDefinitions = FxHashMap<u64, Vec<EntryId>>;
 
 impl Program<'_> {
     /// The first call reads every unit.
     pub fn definition_of<'p>(&'p self, declared: Entry<'p>) -> Option<Entry<'p>> {
         let definitions = self.definitions.get_or_init(|| {
-            let mut definitions = Definitions::default();
+            let mut definitions = ClassDefinitions::default();
             for unit in self.units.iter().filter(|unit| !unit.is_c()) {
                 // Any damage is reported by the walk that measures the unit.
                 _ = add_definitions(unit, &mut definitions);
@@ -35,7 +35,7 @@ fn key(class: Entry<'_>) -> Option<u64> {
     Some(FxBuildHasher.hash_one(class.string(dw::DW_AT_name)?))
 }
 
-fn add_definitions(unit: &Unit<'_>, definitions: &mut Definitions) -> Result<(), Damage> {
+fn add_definitions(unit: &Unit<'_>, definitions: &mut ClassDefinitions) -> Result<(), Damage> {
     let mut cursor = unit.root()?.descendants()?;
     while let Some((entry, _)) = cursor.next()? {
         let is_defined = entry.is_class() && entry.has(dw::DW_AT_byte_size) && !entry.has(dw::DW_AT_declaration);

@@ -27,7 +27,7 @@ pub enum Shape {
 
 /// What the operations of one piece have done so far.
 #[derive(Default)]
-struct Piece {
+struct PieceSummary {
     is_started: bool,
     is_register: bool,
     is_value: bool,
@@ -44,7 +44,7 @@ struct Piece {
     has_unknown_size: bool,
 }
 
-impl Piece {
+impl PieceSummary {
     #[inline]
     fn apply(&mut self, operation: &Operation<Slice<'_>>) {
         self.is_started |= !matches!(operation, Operation::Nop);
@@ -161,14 +161,14 @@ impl<'d> Unit<'d> {
     fn decode_shape(&self, expression: &[u8], located: &mut Vec<Span>) -> Shape {
         located.clear();
         let mut input = self.slice(expression);
-        let mut piece = Piece::default();
+        let mut piece = PieceSummary::default();
         let mut kind = None;
         let (mut has_pieces, mut has_holes) = (false, false);
         let mut bit = 0u64;
         while !input.is_empty() {
             match Operation::parse(&mut input, self.data.encoding) {
                 Err(_) => return Shape::Undecodable,
-                Ok(Operation::Uninitialized) => piece = Piece::default(),
+                Ok(Operation::Uninitialized) => piece = PieceSummary::default(),
                 Ok(Operation::Piece { size_in_bits, .. }) => {
                     let ended = std::mem::take(&mut piece);
                     match ended.kind() {

@@ -18,7 +18,7 @@ pub struct FileTable {
     /// Every name, each after a zero byte.
     text: Vec<u8>,
     directories: Vec<Option<Name>>,
-    files: Vec<File>,
+    files: Vec<FileEntry>,
     /// Whether some folder shows that the compiler was given relative paths.
     has_relative_options: bool,
     has_checksums: bool,
@@ -32,7 +32,7 @@ struct Name(NonZeroU32);
 
 /// A kernel's units list a million files between them, so this is kept small.
 #[derive(Default)]
-struct File {
+struct FileEntry {
     directory: u32,
     /// None if it cannot be read.
     name: Option<Name>,
@@ -52,7 +52,7 @@ impl FileTable {
         String::from_utf8_lossy(&rest[..memchr::memchr(0, rest).unwrap_or(rest.len())])
     }
 
-    fn name(&self, file: &File) -> Option<Cow<'_, str>> {
+    fn name(&self, file: &FileEntry) -> Option<Cow<'_, str>> {
         Some(self.text(file.name?))
     }
 
@@ -188,12 +188,12 @@ impl<'d> Unit<'d> {
             && (1..table.directories.len()).any(|index| prefix_map::is_plainly_relative(&table.directory(index)));
         table.files.reserve_exact(header.file_names().len() + 1);
         if is_first_implied {
-            table.files.push(File::default());
+            table.files.push(FileEntry::default());
         }
         for file in header.file_names() {
             let name = text(file.path_name()).and_then(|name| table.add(name));
             let directory = file.directory_index().try_into().unwrap_or(u32::MAX);
-            table.files.push(File { directory, name, path: OnceLock::new() });
+            table.files.push(FileEntry { directory, name, path: OnceLock::new() });
         }
         table.text.shrink_to_fit();
         table

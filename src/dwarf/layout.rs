@@ -23,10 +23,10 @@ pub struct Layout {
 struct VariantPart {
     /// The bits that say which variant is active. None if there are none, or their values are in a form we do not read.
     discriminant: Option<Span>,
-    variants: Vec<Variant>,
+    variants: Vec<VariantLayout>,
 }
 
-struct Variant {
+struct VariantLayout {
     /// None for the variant that has every value which no other has.
     value: Option<u64>,
     layout: Layout,
@@ -69,7 +69,7 @@ impl Layout {
 }
 
 impl VariantPart {
-    fn active_variant(&self, constants: &[Constant]) -> Option<&Variant> {
+    fn active_variant(&self, constants: &[Constant]) -> Option<&VariantLayout> {
         let place = self.discriminant?;
         let value = constants.iter().find_map(|constant| constant.at(place))?;
         let mask = u64::MAX >> (64 - place.length());
@@ -155,7 +155,7 @@ impl<'p> Builder<'p> {
             self.budget -= 1;
             let mut layout = Layout::default();
             self.add_members(&mut layout, entry, start, depth + 1)?;
-            variants.push(Variant { value: value.and_then(signed).map(i64::cast_unsigned), layout });
+            variants.push(VariantLayout { value: value.and_then(signed).map(i64::cast_unsigned), layout });
         }
         Some(VariantPart { discriminant: discriminant.filter(|place| (1..=64).contains(&place.length())), variants })
     }

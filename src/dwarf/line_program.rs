@@ -35,7 +35,7 @@ pub enum Step<'d> {
     File(&'d [u8], u64),
 }
 
-struct Machine<'h, 'd> {
+struct StateMachine<'h, 'd> {
     header: &'h LineHeader<'d>,
     code: Encoded<'d>,
     row: Row,
@@ -49,7 +49,7 @@ pub fn run<'d>(header: &LineHeader<'d>, visit: impl FnMut(Step<'d>)) -> Result<(
     let program = header.raw_program_buf();
     let big_endian = gimli::Endianity::is_big_endian(program.endian());
     let code = Encoded { bytes: program.slice(), encoding: header.encoding(), big_endian };
-    let mut machine = Machine { header, code, row: first_row(header), operation: 0 };
+    let mut machine = StateMachine { header, code, row: first_row(header), operation: 0 };
     machine.run(visit).ok_or_else(|| Damage::new("an instruction is malformed"))
 }
 
@@ -57,7 +57,7 @@ fn first_row(header: &LineHeader<'_>) -> Row {
     Row { address: 0, file: 1, line: 1, column: 0, is_statement: header.default_is_stmt() }
 }
 
-impl<'d> Machine<'_, 'd> {
+impl<'d> StateMachine<'_, 'd> {
     #[inline(always)]
     fn run(&mut self, mut visit: impl FnMut(Step<'d>)) -> Option<()> {
         let mut at = 0;

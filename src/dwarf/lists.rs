@@ -42,7 +42,7 @@ impl<'d> Unit<'d> {
         if self.data.encoding.version < 5 { gimli::SectionId::DebugLoc } else { gimli::SectionId::DebugLocLists }
     }
 
-    /// The number of offsets in the unit's table of location lists. None unless it names such a table, and that is sound.
+    /// The number of offsets in the unit's table of location lists. None if it has no table, or a damaged one.
     pub fn indexed_list_count(&self) -> Option<u64> {
         let base = self.root().ok()?.get(dw::DW_AT_loclists_base)?.section_offset()?;
         // The count is the last field of the header, which ends at the base.

@@ -21,8 +21,8 @@ const FEW_SCALARS: u32 = 16;
 
 /// What has been worked out about how a unit was compiled. Each answer takes a walk over the unit.
 #[derive(Default)]
-pub(super) struct Learnt {
-    evidence: OnceLock<Evidence>,
+pub(super) struct CompilationFacts {
+    evidence: OnceLock<OptimisationSigns>,
     is_unoptimised: OnceLock<bool>,
     has_statement_markers: OnceLock<bool>,
     pub is_untracked: OnceLock<bool>,
@@ -31,7 +31,7 @@ pub(super) struct Learnt {
 
 /// What a walk over a unit's functions finds.
 #[derive(Clone, Copy, Default)]
-struct Evidence {
+struct OptimisationSigns {
     /// Whether a function says that all its calls are described, as LLVM does only when it optimises.
     describes_calls: bool,
     scalars_in_slots: u32,
@@ -41,7 +41,7 @@ struct Evidence {
 impl Program<'_> {
     /// Returns false if the unit has no evidence either way.
     pub fn is_unoptimised(&self, unit: &Unit<'_>) -> bool {
-        *unit.learnt.is_unoptimised.get_or_init(|| {
+        *unit.compilation.is_unoptimised.get_or_init(|| {
             let producer = String::from_utf8_lossy(unit.producer);
             match producer.split(' ').rfind(|flag| flag.starts_with("-O")) {
                 Some(level) => level == "-O0",
@@ -73,13 +73,13 @@ impl Program<'_> {
         2 * in_slots > all
     }
 
-    fn evidence(&self, unit: &Unit<'_>) -> Evidence {
+    fn evidence(&self, unit: &Unit<'_>) -> OptimisationSigns {
         // Any damage is reported by the walk that measures the unit.
-        *unit.learnt.evidence.get_or_init(|| self.gather_evidence(unit).unwrap_or_default())
+        *unit.compilation.evidence.get_or_init(|| self.gather_evidence(unit).unwrap_or_default())
     }
 
-    fn gather_evidence(&self, unit: &Unit<'_>) -> Result<Evidence, Damage> {
-        let mut evidence = Evidence::default();
+    fn gather_evidence(&self, unit: &Unit<'_>) -> Result<OptimisationSigns, Damage> {
+        let mut evidence = OptimisationSigns::default();
         // The depth of the outermost function with code around the cursor, or `usize::MAX` outside any.
         let mut function_depth = usize::MAX;
         let mut cursor = unit.root()?.descendants()?;
@@ -145,6 +145,6 @@ impl Unit<'_> {
             _ = self.each_sequence(|_, rows| is_found = is_found || rows.windows(2).any(is_marker));
             is_found
         };
-        self.is_from_gcc() && *self.learnt.has_statement_markers.get_or_init(search)
+        self.is_from_gcc() && *self.compilation.has_statement_markers.get_or_init(search)
     }
 }

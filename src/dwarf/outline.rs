@@ -105,7 +105,7 @@ impl Program<'_> {
         cursor.check_end_of_unit()?;
         if has_call_sites {
             // GCC writes call sites only if it tracks variables. Noting that here saves `is_untracked` a walk.
-            unit.learnt.is_untracked.get_or_init(|| false);
+            unit.compilation.is_untracked.get_or_init(|| false);
         }
         if let Some(reader) = nesting {
             unit.nesting.get_or_init(|| reader.nesting);

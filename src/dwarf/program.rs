@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::abbrev::Abbreviations;
-use super::definitions::Definitions;
+use super::definitions::ClassDefinitions;
 use super::unit::{Dwarf, Header};
 use super::{Damage, Entry, EntryId, ReplacedLists, Slice, Unit, UnitId, Value};
 use crate::error::Error;
@@ -47,7 +47,7 @@ pub struct Program<'d> {
     pub replaced_lists: Option<&'d ReplacedLists>,
     pub(super) main: Arc<Dwarf<'d>>,
     pub(super) files: Vec<File>,
-    pub(super) definitions: OnceLock<Definitions>,
+    pub(super) definitions: OnceLock<ClassDefinitions>,
     supplement: Option<usize>,
     types: FxHashMap<u64, EntryId>,
     steps_allowed: u64,

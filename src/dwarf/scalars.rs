@@ -129,7 +129,7 @@ impl<'p> Types<'p> {
     }
 
     fn find_scalars(self, of: Entry<'p>, with_arrays_and_unions: bool) -> Option<Vec<Scalar>> {
-        let whole = Position { bits: Span::sized(0, self.size_in_bits(of)?), ..Position::default() };
+        let whole = ValuePosition { bits: Span::sized(0, self.size_in_bits(of)?), ..ValuePosition::default() };
         let mut finder =
             ScalarFinder { types: self, with_arrays_and_unions, found: Vec::new(), steps_left: 16 * MAX_SCALARS };
         finder.add_value(of, whole);
@@ -168,7 +168,7 @@ impl<'p> Types<'p> {
 
 /// Where a value lies in its variable, and what it is called. The fields are those of [`Scalar`].
 #[derive(Clone, Default)]
-struct Position {
+struct ValuePosition {
     path: String,
     members: Vec<String>,
     bits: Span,
@@ -186,11 +186,11 @@ struct ScalarFinder<'p> {
 }
 
 impl<'p> ScalarFinder<'p> {
-    fn push(&mut self, kind: ScalarKind, Position { path, members, bits, variant, union }: Position) {
+    fn push(&mut self, kind: ScalarKind, ValuePosition { path, members, bits, variant, union }: ValuePosition) {
         self.found.push(Scalar { path, members, bits, kind, variant, union });
     }
 
-    fn add_value(&mut self, of: Entry<'p>, position: Position) -> Option<()> {
+    fn add_value(&mut self, of: Entry<'p>, position: ValuePosition) -> Option<()> {
         if self.steps_left == 0 || position.members.len() >= DEEPEST_TYPE {
             return None;
         }
@@ -204,7 +204,7 @@ impl<'p> ScalarFinder<'p> {
                 }
             }
         } else if of.tag() == dw::DW_TAG_union_type && self.with_arrays_and_unions {
-            let position = Position { union: position.union.or(Some(position.bits)), ..position };
+            let position = ValuePosition { union: position.union.or(Some(position.bits)), ..position };
             for child in children(of)? {
                 self.add_member(child, &position);
             }
@@ -217,7 +217,7 @@ impl<'p> ScalarFinder<'p> {
     }
 
     /// Only an array with one dimension that counts from 0 is described.
-    fn add_elements(&mut self, array: Entry<'p>, parent: &Position) -> Option<()> {
+    fn add_elements(&mut self, array: Entry<'p>, parent: &ValuePosition) -> Option<()> {
         let counts_from_zero = array.unit.language.and_then(gimli::DwLang::default_lower_bound).unwrap_or(0) == 0;
         let count = self.types.element_count(array)?;
         if children(array)?.len() != 1 || !counts_from_zero || count > MAX_ELEMENTS {
@@ -236,13 +236,13 @@ impl<'p> ScalarFinder<'p> {
     }
 
     /// The position of a member, still under the name of the value that holds it.
-    fn position_of(&self, member: Entry<'p>, parent: &Position) -> Option<Position> {
+    fn position_of(&self, member: Entry<'p>, parent: &ValuePosition) -> Option<ValuePosition> {
         let in_parent = self.types.bits_of(member)?;
         let bits = Span::sized(parent.bits.start.checked_add(in_parent.start)?, in_parent.length());
-        Some(Position { bits, ..parent.clone() })
+        Some(ValuePosition { bits, ..parent.clone() })
     }
 
-    fn add_member(&mut self, member: Entry<'p>, parent: &Position) -> Option<()> {
+    fn add_member(&mut self, member: Entry<'p>, parent: &ValuePosition) -> Option<()> {
         if !is_member(&member) || member.has(dw::DW_AT_artificial) || member.has(dw::DW_AT_virtuality) {
             return None;
         }
@@ -260,7 +260,7 @@ impl<'p> ScalarFinder<'p> {
         self.add_value(self.types.program.type_of(member)?, position)
     }
 
-    fn add_variants(&mut self, variant_part: Entry<'p>, parent: &Position) -> Option<()> {
+    fn add_variants(&mut self, variant_part: Entry<'p>, parent: &ValuePosition) -> Option<()> {
         let program = self.types.program;
         let position = self.position_of(program.follow(&variant_part, dw::DW_AT_discr)?, parent)?;
         if !(1..=64).contains(&position.bits.length()) {
@@ -281,7 +281,7 @@ impl<'p> ScalarFinder<'p> {
         for (index, payload) in payloads.into_iter().enumerate() {
             let path = format!("{}.{}", parent.path, program.name(payload)?);
             let variant = Some(Variant { discriminant, index });
-            let position = Position { path, variant, ..self.position_of(payload, parent)? };
+            let position = ValuePosition { path, variant, ..self.position_of(payload, parent)? };
             self.add_value(program.type_of(payload)?, position);
         }
         Some(())

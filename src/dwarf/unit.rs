@@ -13,7 +13,7 @@ use super::files::FileTable;
 use super::form::Encoded;
 use super::lines::FileChange;
 use super::nesting::Nesting;
-use super::optimised::Learnt;
+use super::optimised::CompilationFacts;
 use super::{Damage, Entry, Slice, Value};
 
 /// An index into a program's units.
@@ -47,7 +47,7 @@ pub struct Unit<'d> {
     pub(super) shared_folders: Option<Arc<FxHashSet<&'d [u8]>>>,
     pub(super) file_changes: OnceLock<Vec<FileChange>>,
     pub(super) nesting: OnceLock<Nesting>,
-    pub(super) learnt: Learnt,
+    pub(super) compilation: CompilationFacts,
 }
 
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ impl<'d> Unit<'d> {
             shared_folders: None,
             file_changes: OnceLock::new(),
             nesting: OnceLock::new(),
-            learnt: Learnt::default(),
+            compilation: CompilationFacts::default(),
             dwarf,
             header,
         };
@@ -204,7 +204,7 @@ impl<'d> Unit<'d> {
     pub fn has_own_convention(&self) -> bool {
         const FLAGS: [&str; 3] = [" -mabi=ms", " -fcall-saved-", " -fcall-used-"];
         let has_flag = |start: &str| memchr::memmem::find(self.producer, start.as_bytes()).is_some();
-        *self.learnt.has_own_convention.get_or_init(|| FLAGS.into_iter().any(has_flag))
+        *self.compilation.has_own_convention.get_or_init(|| FLAGS.into_iter().any(has_flag))
     }
 
     /// In C, types hold no functions and names need no qualifying, which lets several walks take short cuts.

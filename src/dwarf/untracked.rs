@@ -39,7 +39,7 @@ impl Program<'_> {
         has_flag(unit, "-fno-var-tracking")
             || has_undescribed_calls(function)
             || in_registers >= TOO_MANY_REGISTERS
-            || *unit.learnt.is_untracked.get_or_init(|| is_whole_unit_untracked(unit).unwrap_or(false))
+            || *unit.compilation.is_untracked.get_or_init(|| is_whole_unit_untracked(unit).unwrap_or(false))
     }
 
     /// At `-O0` nothing is tracked either, but a `register` variable does stay in its register.

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::{folder_of, moved_under, path_from};
 use super::code::{Code, KeptCode, function_symbols};
-use super::placement::{Layout, Placement, is_code};
+use super::placement::{Placement, SectionLayout, is_code};
 use super::{Member, Processor, Search, containers, identify};
 use crate::error::{Error, Result};
 
@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 const COARSEST_CLOCK: u64 = 2;
 
 /// Names, each with the size that it was linked at.
-type Functions = Vec<(Vec<u8>, u64)>;
+type LinkedFunctions = Vec<(Vec<u8>, u64)>;
 
 /// What only the program itself can tell, since its map leaves out the objects built without `-g`.
 pub struct MappedProgram {
@@ -30,7 +30,7 @@ pub struct MappedProgram {
 
 impl MappedProgram {
     pub fn read(file: &object::File<'_>) -> Self {
-        let placement = Placement::new(file, Layout::Spread);
+        let placement = Placement::new(file, SectionLayout::Spread);
         let code = Code::read(file, &placement, &KeptCode::All);
         let listed: FxHashSet<u64> = file.object_map().symbols().iter().map(|symbol| symbol.address()).collect();
         let mut symbols = function_symbols(file, &placement);
@@ -70,7 +70,7 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    fn find(&mut self, entry: &ObjectMapFile<'_>, functions: Functions) -> Result<Member> {
+    fn find(&mut self, entry: &ObjectMapFile<'_>, functions: LinkedFunctions) -> Result<Member> {
         let path = path_from(entry.path());
         let suffix = entry.member().map(|name| format!("({})", String::from_utf8_lossy(name))).unwrap_or_default();
         let mut refusal = None;
@@ -112,7 +112,7 @@ fn changed(object: &str, program: &Member) -> Error {
 }
 
 /// Whether the object still has each function, at the size that it was linked at.
-fn defines(object: &Member, functions: &Functions) -> bool {
+fn defines(object: &Member, functions: &LinkedFunctions) -> bool {
     let Ok(file) = identify::parse(&object.name, &object.bytes) else { return false };
     let code: FxHashMap<_, _> = file.sections().filter(is_code).map(|section| (section.index(), section)).collect();
     let symbols = || file.symbols().filter_map(|symbol| Some((code.get(&symbol.section_index()?)?, symbol)));

@@ -8,7 +8,7 @@ use object::{Architecture, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use super::code::{Code, Symbol, function_symbols};
 use super::companion::DebugFile;
 use super::data::Data;
-use super::placement::{Layout, Placement};
+use super::placement::{Placement, SectionLayout};
 use super::sections::{Flavor, Sections, has_units, stored_sizes};
 use super::{Member, Search, SplitFile, companion, identify, wasm};
 use crate::error::{Error, InFile, Result};
@@ -50,11 +50,11 @@ impl Image {
         let is_elsewhere = search.debug_file.is_some() || !has_units(&file, Flavor::Main);
         let debug_file = if is_elsewhere { Some(companion::debug_file(member, &file, search)?) } else { None };
         let mut image = match debug_file {
-            Some(DebugFile::Found(debug)) => Self::read(member, &debug, search, Layout::Spread)?,
+            Some(DebugFile::Found(debug)) => Self::read(member, &debug, search, SectionLayout::Spread)?,
             Some(DebugFile::Unnamed { refusal }) => {
-                Self { refusal, ..Self::read(member, member, search, Layout::Spread)? }
+                Self { refusal, ..Self::read(member, member, search, SectionLayout::Spread)? }
             }
-            None => Self::read(member, member, search, Layout::Spread)?,
+            None => Self::read(member, member, search, SectionLayout::Spread)?,
         };
         image.supplement = image.read_supplement();
         Ok(image)
@@ -62,11 +62,11 @@ impl Image {
 
     /// Loads `member` exactly as it is stored: sections keep their addresses, and nothing is searched for.
     pub fn literal(member: &Member) -> Result<Self> {
-        Ok(Self { follows_moves: false, ..Self::read(member, member, &Search::default(), Layout::AsStored)? })
+        Ok(Self { follows_moves: false, ..Self::read(member, member, &Search::default(), SectionLayout::AsStored)? })
     }
 
     /// Loads the DWARF in `debug` alone, following no link.
-    pub fn read(member: &Member, debug: &Member, search: &Search, layout: Layout) -> Result<Self> {
+    pub fn read(member: &Member, debug: &Member, search: &Search, layout: SectionLayout) -> Result<Self> {
         let file = identify::parse(&debug.name, &debug.bytes)?;
         let placement = Placement::new(&file, layout);
         let sections = Sections::read(&debug.bytes, &file, &placement, Flavor::Main).in_file(&debug.name)?;
@@ -99,7 +99,7 @@ impl Image {
         let file = identify::parse(&self.debug.name, &self.debug.bytes)?;
         let Some(shared) = companion::supplement(&self.debug, &file, &self.search)? else { return Ok(None) };
         let file = identify::parse(&shared.name, &shared.bytes)?;
-        let placement = Placement::new(&file, Layout::Spread);
+        let placement = Placement::new(&file, SectionLayout::Spread);
         Sections::read(&shared.bytes, &file, &placement, Flavor::Main).in_file(&shared.name).map(Some)
     }
 
@@ -178,7 +178,9 @@ impl Image {
     pub fn addresses_of(&self, name: &str) -> Vec<u64> {
         let Ok(file) = object::File::parse(&*self.debug.bytes) else { return Vec::new() };
         if let Some(section) = file.section_by_name(name).filter(super::placement::is_code) {
-            return vec![section.address().wrapping_add(Placement::new(&file, Layout::Spread).shift(section.index()))];
+            return vec![
+                section.address().wrapping_add(Placement::new(&file, SectionLayout::Spread).shift(section.index())),
+            ];
         }
         let symbols = self.symbols();
         let addresses_where = |is_match: &dyn Fn(&str) -> bool| -> Vec<u64> {
@@ -196,7 +198,7 @@ impl Image {
     /// The functions that the symbol table lists in live code.
     pub fn symbols(&self) -> Vec<Symbol> {
         let Ok(file) = object::File::parse(&*self.debug.bytes) else { return Vec::new() };
-        let mut symbols = function_symbols(&file, &Placement::new(&file, Layout::Spread));
+        let mut symbols = function_symbols(&file, &Placement::new(&file, SectionLayout::Spread));
         symbols.retain(|symbol| self.code.contains(symbol.address));
         symbols
     }

@@ -5,7 +5,7 @@
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionIndex, SymbolIndex, elf};
 use rustc_hash::FxHashMap;
 
-use super::placement::{Layout, Placement, is_code};
+use super::placement::{Placement, SectionLayout, is_code};
 use super::text::{Region, Text, is_loaded};
 use super::{Bytes, Member};
 use crate::model::Span;
@@ -22,7 +22,7 @@ struct Linker<'a, 'd> {
 }
 
 pub fn lay_out(text: &mut Text, member: &Member, file: &object::File<'_>) {
-    let placement = Placement::new(file, Layout::Spread);
+    let placement = Placement::new(file, SectionLayout::Spread);
     let loaded = || file.sections().filter(is_loaded);
     let start = |section: &object::Section<'_, '_>| section.address().wrapping_add(placement.shift(section.index()));
     let code_end = loaded().filter(is_code).map(|section| start(&section).saturating_add(section.size())).max();

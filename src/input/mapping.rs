@@ -3,7 +3,7 @@
 use object::{BinaryFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, elf};
 
 use super::code::function_symbols;
-use super::placement::{Layout, Placement, is_code};
+use super::placement::{Placement, SectionLayout, is_code};
 use super::text::{Region, Text, is_loaded};
 use super::{Member, identify, link, sections, stored};
 use crate::error::{InFile, Result};
@@ -16,7 +16,7 @@ impl Text {
     pub(super) fn read(program: &Member, debug: &Member) -> Result<Self> {
         let file = identify::parse(&program.name, &program.bytes)?;
         let debug_file = identify::parse(&debug.name, &debug.bytes)?;
-        let placement = Placement::new(&debug_file, Layout::Spread);
+        let placement = Placement::new(&debug_file, SectionLayout::Spread);
         let is_object = file.kind() == ObjectKind::Relocatable;
         let mut text = Self {
             architecture: if file.is_little_endian() { Some(file.architecture()) } else { None },

@@ -14,7 +14,7 @@ const FIRST_ADDRESS: u64 = 0x1_0000;
 const FIRST_SHORT_ADDRESS: u64 = 0x10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
+pub enum SectionLayout {
     /// Each section has addresses of its own.
     Spread,
     /// Sections keep the addresses in their headers, and LEB128 fields the values that the assembler wrote.
@@ -22,13 +22,13 @@ pub enum Layout {
 }
 
 pub struct Placement {
-    pub layout: Layout,
+    pub layout: SectionLayout,
     /// What to add to an address in each section.
     shifts: FxHashMap<SectionIndex, u64>,
 }
 
 impl Placement {
-    pub fn new(file: &object::File<'_>, layout: Layout) -> Self {
+    pub fn new(file: &object::File<'_>, layout: SectionLayout) -> Self {
         let mut shifts = FxHashMap::default();
         let overlaid =
             file.kind() == ObjectKind::Relocatable && matches!(file.format(), BinaryFormat::Elf | BinaryFormat::Coff);
@@ -43,7 +43,7 @@ impl Placement {
                 let length = debug_lengths.entry(name).or_default();
                 shifts.insert(section.index(), *length);
                 *length = length.wrapping_add(stored_form(&section).map_or(0, |data| data.uncompressed_size));
-            } else if layout == Layout::Spread && is_code(&section) {
+            } else if layout == SectionLayout::Spread && is_code(&section) {
                 shifts.insert(section.index(), next_address.wrapping_sub(section.address()));
                 // The gap keeps the end of one section from being the start of the next.
                 next_address = next_address.wrapping_add(section.size()).wrapping_add(16) & !15;

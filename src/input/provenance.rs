@@ -4,7 +4,7 @@ use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::Image;
-use super::placement::{Layout, Placement};
+use super::placement::{Placement, SectionLayout};
 
 /// The source files that a symbol table names.
 #[derive(Default)]
@@ -20,7 +20,7 @@ impl Image {
     pub fn file_symbols(&self) -> FileSymbols {
         let mut found = FileSymbols::default();
         let Ok(file) = object::File::parse(&*self.debug.bytes) else { return found };
-        let placement = Placement::new(&file, Layout::Spread);
+        let placement = Placement::new(&file, SectionLayout::Spread);
         let is_object = file.kind() == ObjectKind::Relocatable;
         for symbol in file.symbols() {
             match symbol.kind() {

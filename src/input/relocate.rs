@@ -6,7 +6,7 @@ use object::{
 };
 
 use super::machine;
-use super::placement::{Layout, Placement, is_code};
+use super::placement::{Placement, SectionLayout, is_code};
 use super::stored::dwarf_name;
 use crate::error::{Error, Result};
 
@@ -45,7 +45,7 @@ pub fn relocate(
             }
             continue;
         };
-        if matches!((field, placement.layout), (RelocatedField::Uleb128, Layout::AsStored)) {
+        if matches!((field, placement.layout), (RelocatedField::Uleb128, SectionLayout::AsStored)) {
             continue;
         }
         let mut value = target.wrapping_add_signed(relocation.addend());

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::placement::{Layout, Placement};
+use super::placement::{Placement, SectionLayout};
 use super::sections::{Flavor, Sections, stored_sizes};
 use super::{Member, identify};
 use crate::error::{InFile, Result};
@@ -20,7 +20,8 @@ impl SplitFile {
 
     pub(super) fn read(member: &Member) -> Result<Self> {
         let file = identify::parse(&member.name, &member.bytes)?;
-        let sections = Sections::read(&member.bytes, &file, &Placement::new(&file, Layout::Spread), Flavor::Split);
+        let sections =
+            Sections::read(&member.bytes, &file, &Placement::new(&file, SectionLayout::Spread), Flavor::Split);
         let sections = sections.in_file(&member.name)?;
         let sizes =
             stored_sizes(&file).into_iter().filter(|(name, _)| name.ends_with(".dwo") || name.ends_with("_index"));

@@ -25,14 +25,14 @@ fn position(file: u32, line: u32) -> SourcePosition {
 
 /// A frame's claim to a row. The high half is the line at which its function is declared, and the low half is the
 /// frame's index plus one. So the greatest claim is that of the function declared last. 0 means no claim.
-type Claim = u64;
+type RowClaim = u64;
 
-fn claim(declared_at: u32, frame: usize) -> Claim {
+fn claim(declared_at: u32, frame: usize) -> RowClaim {
     u64::from(declared_at) << 32 | (frame as u64 + 1)
 }
 
 /// The index of the claiming frame plus one, or 0 for no claim.
-fn claimant(claim: Claim) -> usize {
+fn claimant(claim: RowClaim) -> usize {
     claim as u32 as usize
 }
 
@@ -55,7 +55,7 @@ pub struct FrameRows {
     /// greatest claim to the row so far.
     addresses: Vec<u64>,
     positions: Vec<SourcePosition>,
-    claims: Vec<Claim>,
+    claims: Vec<RowClaim>,
     files: FileIds,
     /// Indexed like the body's origins.
     start_of_origin: Vec<Option<FunctionStart>>,

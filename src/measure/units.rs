@@ -57,7 +57,8 @@ pub fn measure_all(
 
 /// Reads the unit's line table, and measures its functions with `job` and those rows.
 ///
-/// Damage is reported as a gap. Damage to the entries loses the whole unit, and damage to the line table only its lines.
+/// Damage is reported as a `Gap`. If the entries are damaged the whole unit is lost. If the line table is, only the
+/// unit's lines are.
 pub fn measure_unit(job: Job<'_>, plan: &UnitPlan) -> MeasuredUnits {
     let Job { program, unit, .. } = job;
     program.will_read(&unit.header);

@@ -197,16 +197,16 @@ impl SourceFunction {
         let (files, file_ranks) = rank_files(functions);
         // Records are large, so they stay in their slots while references to them are sorted.
         let mut slots: Vec<Option<Self>> = std::mem::take(functions).into_iter().map(Some).collect();
-        let mut records: Vec<Record<'_>> = Vec::with_capacity(slots.len());
+        let mut records: Vec<SortableRecord<'_>> = Vec::with_capacity(slots.len());
         for (file_rank, slot) in file_ranks.into_iter().zip(&mut slots) {
             let line = slot.as_ref().map_or(0, |function| function.line);
-            records.push(Record { file_rank, line, slot });
+            records.push(SortableRecord { file_rank, line, slot });
         }
-        records.par_sort_by(Record::compare);
+        records.par_sort_by(SortableRecord::compare);
 
-        let fold = |same_function: &mut [Record<'_>]| {
+        let fold = |same_function: &mut [SortableRecord<'_>]| {
             let file = &files[same_function[0].file_rank as usize];
-            let mut taken = same_function.iter_mut().map(Record::take);
+            let mut taken = same_function.iter_mut().map(SortableRecord::take);
             let mut function = taken.next().expect("a group has a record");
             function.absorb(taken);
             // Each unit has its own copy of a path. With one for each file, paths stay in the processor's cache.
@@ -274,13 +274,13 @@ impl SourceFunction {
 }
 
 /// A record of a function that is about to be folded, with what it sorts by.
-struct Record<'s> {
+struct SortableRecord<'s> {
     file_rank: u32,
     line: u32,
     slot: &'s mut Option<SourceFunction>,
 }
 
-impl Record<'_> {
+impl SortableRecord<'_> {
     fn name(&self) -> Option<&str> {
         self.slot.as_ref().map(|function| &*function.name)
     }

@@ -22,7 +22,7 @@ pub struct Subject<'p> {
     /// The parts of `flawed` in which a debugger would show a wrong value.
     pub junk: Vec<Span>,
     /// The parts of `junk` in which a call has overwritten the register, by address. Each is paired with the start
-    /// address of its location list entry, since the compiler means one value throughout an entry.
+    /// address of the compiler's range that holds it, since the compiler means one value throughout a range.
     pub clobbered: Vec<(Span, u64)>,
 }
 
@@ -76,7 +76,7 @@ impl<'p> Subject<'p> {
         spans::item_at(&self.usable, |range| range.span, address)
     }
 
-    /// If a call has overwritten the location at this address, returns the start address of its location list entry.
+    /// If a call has overwritten the location at this address, returns the start of the compiler's range there.
     pub fn clobbered_range_at(&self, address: u64) -> Option<u64> {
         spans::item_at(&self.clobbered, |&(span, _)| span, address).map(|&(_, range_start)| range_start)
     }

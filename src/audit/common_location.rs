@@ -6,13 +6,13 @@ use crate::dwarf::Unit;
 use crate::dwarf::opcodes::{BREG0, BREG31, CONST1S, CONST1U, LIT0, LIT31, REG0, REG31, STACK_VALUE};
 
 /// These can always be evaluated and read no memory, so most of the audit's checks do not apply to them.
-pub enum SimpleLocation {
+pub enum CommonLocation {
     Constant,
     /// A register, or the value of a register plus a constant.
     Register(gimli::Register),
 }
 
-impl SimpleLocation {
+impl CommonLocation {
     #[inline]
     pub fn of(expression: &[u8]) -> Option<Self> {
         match *expression {
@@ -40,9 +40,9 @@ impl SimpleLocation {
 
 /// The registers that an expression reads, and whether it can be evaluated.
 pub fn registers_read(abi: &Abi, unit: &Unit<'_>, expression: &[u8]) -> (Registers, bool) {
-    match SimpleLocation::of(expression).or_else(|| SimpleLocation::of_value(expression)) {
-        Some(SimpleLocation::Constant) => (Registers::NONE, true),
-        Some(SimpleLocation::Register(number)) => (abi.registers(&[number]), true),
+    match CommonLocation::of(expression).or_else(|| CommonLocation::of_value(expression)) {
+        Some(CommonLocation::Constant) => (Registers::NONE, true),
+        Some(CommonLocation::Register(number)) => (abi.registers(&[number]), true),
         None => {
             let demands = Demands::of(unit, expression);
             (abi.registers(&demands.registers), demands.fault.is_none())
