@@ -169,7 +169,7 @@ impl<'a> Pairing<'a> {
 
     /// The variables of a function that only the old build describes.
     pub(super) fn changes_in_old(&self, function: &'a SourceFunction) -> Vec<Change<'a>> {
-        let still_has_code = self.survival.still_has_code(function);
+        let still_has_code = self.survival.still_has_code(function, self.source_of_unpaired(function));
         let identity = LineMap::identity(function);
         let code = NewCode { lines: &function.lines, map: &identity };
         let change = |variable| {

@@ -9,7 +9,7 @@ use super::functions::pair_functions;
 use super::hidden::MissingTypes;
 use super::line_map::{Anchor, LineMap};
 use super::matching::{Matching, Pair, Side};
-use super::survival::Survival;
+use super::survival::{SourceEvidence, Survival};
 use super::units::UnitPairing;
 use super::variables::{declaration_anchors, pair_variables};
 use crate::model::paths::Root;
@@ -90,6 +90,22 @@ impl<'a> Pairing<'a> {
     /// Whether an edit above it moved the last function of an old file.
     pub(super) fn has_shifted(&self, file: &str) -> bool {
         self.anchors_in(file).last().is_some_and(|anchor| anchor.shift != 0)
+    }
+
+    /// What became of the source of an old function that has no partner.
+    pub(super) fn source_of_unpaired(&self, function: &SourceFunction) -> SourceEvidence {
+        let checksum = self.old.checksum_of(&function.file);
+        if checksum.is_some() && checksum == self.new.checksum_of(&function.file) {
+            return SourceEvidence::Unchanged;
+        }
+        let anchors = self.anchors_in(&function.file);
+        let (before, after) = anchors.split_at(anchors.partition_point(|anchor| anchor.line <= function.line));
+        let shift_before = before.last().map_or(0, |anchor| anchor.shift);
+        if after.first().is_some_and(|next| next.shift != shift_before) {
+            SourceEvidence::Edited
+        } else {
+            SourceEvidence::Unknown
+        }
     }
 
     fn anchors_in(&self, file: &str) -> &[Anchor] {

@@ -2,7 +2,9 @@
 //!
 //! A function still has code if the new build describes it or has a symbol for it. When a unit's functions are still
 //! there and none has variables, all of that unit's variables are lost. A function that is only ever inlined has no
-//! symbol. It is lost if its unit has no new function and exactly as much code as before, and otherwise removed.
+//! symbol. It can be lost only if its unit has no new function and exactly as much code as before. Writing a helper out by
+//! hand, or making it a macro, does that too. So its file must also be unchanged, or the unit must have no inlined
+//! instance left while the lines around the function were not edited.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,10 +19,28 @@ pub struct Survival {
     undescribed: UndescribedSymbols,
     /// For each old unit, whether its code is still there without its variables.
     lost_variables: Vec<bool>,
-    /// For each old unit, whether its code is as it was while its debug info has fewer inlined instances.
-    lost_inlined_instances: Vec<bool>,
+    /// For each old unit.
+    missing_instances: Vec<MissingInstances>,
     /// Old units of which the new build has no trace. Under LTO, one built without `-g` leaves none either.
     pub vanished_units: Vec<usize>,
+}
+
+/// The inlined instances that a unit's debug info no longer has, though its code is as large as it was.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum MissingInstances {
+    None,
+    Some,
+    All,
+}
+
+/// What is known of the source of an old function that the new build does not describe.
+#[derive(Clone, Copy)]
+pub enum SourceEvidence {
+    /// Its file has the same checksum in both builds.
+    Unchanged,
+    /// The functions before it and after it have moved by different numbers of lines.
+    Edited,
+    Unknown,
 }
 
 struct UndescribedSymbols(FxHashSet<String>);
@@ -63,8 +83,7 @@ impl Survival {
             }
         }
         let vanished_units = builds.vanished_units(&lost_variables);
-        let lost_inlined_instances = builds.units_that_lost_inlined_instances();
-        Self { undescribed, lost_variables, lost_inlined_instances, vanished_units }
+        Self { undescribed, lost_variables, missing_instances: builds.missing_instances(), vanished_units }
     }
 
     /// Whether the code of this old unit is still there without its variables.
@@ -74,10 +93,15 @@ impl Survival {
     }
 
     /// Whether an old function that the new debug info lacks is still in the new code.
-    pub fn still_has_code(&self, function: &SourceFunction) -> bool {
+    pub fn still_has_code(&self, function: &SourceFunction, source: SourceEvidence) -> bool {
+        let is_still_inlined_in = |unit: u32| match source {
+            SourceEvidence::Unchanged => self.missing_instances[unit as usize] != MissingInstances::None,
+            SourceEvidence::Unknown => self.missing_instances[unit as usize] == MissingInstances::All,
+            SourceEvidence::Edited => false,
+        };
         let is_still_in_unit = |&(unit, code): &(u32, CodeCounts)| {
             let is_only_inlined = code.functions == 0;
-            self.has_lost_variables(unit) || (is_only_inlined && self.lost_inlined_instances[unit as usize])
+            self.has_lost_variables(unit) || (is_only_inlined && is_still_inlined_in(unit))
         };
         function.by_unit.iter().any(is_still_in_unit) || self.undescribed.has(function)
     }
@@ -139,7 +163,7 @@ impl Builds<'_> {
     }
 
     /// An inlined function has no symbol. What shows that it is still there is that the code around it kept its size.
-    fn units_that_lost_inlined_instances(&self) -> Vec<bool> {
+    fn missing_instances(&self) -> Vec<MissingInstances> {
         let Self { old, new, functions, .. } = self;
         let code_by_file = |side, build: &Build| {
             let mut code: FxHashMap<_, CodeCounts> = FxHashMap::default();
@@ -152,12 +176,20 @@ impl Builds<'_> {
         // A function that is new to a unit may be the old one under another name.
         let added = functions.new.iter().flat_map(|&index| &new.functions[index].by_unit);
         let edited: FxHashSet<_> = added.map(|&(unit, _)| self.file(Side::New, &new.units[unit as usize])).collect();
-        let has_lost = |unit| {
+        let missing_in = |unit| {
             let file = self.file(Side::Old, unit);
-            let (Some(was), Some(is)) = (old_code.get(&file), new_code.get(&file)) else { return false };
+            let (Some(was), Some(is)) = (old_code.get(&file), new_code.get(&file)) else {
+                return MissingInstances::None;
+            };
             let has_same_code = was.functions == is.functions && was.function_bytes == is.function_bytes;
-            has_same_code && is.inlined_instances < was.inlined_instances && !edited.contains(&file)
+            if !has_same_code || is.inlined_instances >= was.inlined_instances || edited.contains(&file) {
+                MissingInstances::None
+            } else if is.inlined_instances > 0 {
+                MissingInstances::Some
+            } else {
+                MissingInstances::All
+            }
         };
-        old.units.iter().map(has_lost).collect()
+        old.units.iter().map(missing_in).collect()
     }
 }

@@ -206,6 +206,35 @@ fn variables_without_a_name_do_not_decide_the_verdict() {
 }
 
 #[test]
+#[ignore = "needs clang 22"]
+fn a_helper_that_is_written_out_or_made_a_macro_is_not_lost() {
+    let helper = "static inline void put(long what) { use(what); use(0); }\n";
+    let other = "static inline void log_it(long code) { use(code); use(1); }\n";
+    let edits = [
+        // The only inlined function goes, and the line after it moves up.
+        (format!("{helper}void run(long a) {{ put(a); }}"), "void run(long a) { use(a); use(0); }".to_owned()),
+        // No line moves.
+        (
+            format!("{helper}{other}void run(long a) {{ put(a); log_it(2); }}"),
+            format!("#define put(what) use(what), use(0)\n{other}void run(long a) {{ put(a); log_it(2); }}"),
+        ),
+    ];
+    for (old, new) in &edits {
+        for compiler in ["gcc", "clang-22"] {
+            let folder = Folder::new();
+            for (name, source) in [("old", old), ("new", new)] {
+                folder.write("a.c", format!("int use(long);\n{source}"));
+                folder.sh(&format!("{compiler} -O2 -g -c a.c -o {name}.o"));
+            }
+            let report = folder.json("diff old.o new.o --max-lost 0");
+            assert_eq!(report["old"]["function_bytes"], report["new"]["function_bytes"]);
+            assert_eq!([&report["verdict"]["lost"], &report["pairing"]["removed"]], [0, 1], "{compiler}: {new}");
+            assert_eq!(folder.json("diff new.o old.o")["verdict"]["restored"], 0, "{compiler}: {new}");
+        }
+    }
+}
+
+#[test]
 fn linking_the_standard_library_dynamically_leaves_no_code_undescribed() {
     let folder = Folder::new();
     folder.write("main.rs", r#"fn main() { println!("{}", std::env::args().count()); }"#);
