@@ -1,4 +1,5 @@
-//! Turns modules into a measured build under a policy, with either the model or llc.
+//! Compiles IR modules under a policy, and measures the objects. The back end is either llc or the model, which is the
+//! simulator's own. [`crate::sim`] defines *policy* and *side*.
 
 use super::check::check_side;
 use super::emit::DebugInfo;
@@ -18,8 +19,9 @@ use crate::ir::Module;
 #[derive(Clone, Copy)]
 pub struct CodeGenerator<'l> {
     pub focus: &'l Focus<'l>,
-    /// `None` for the model.
+    /// The llc to run, or `None` to use the model.
     pub llc: Option<Tool<'l>>,
+    /// Whether to check that the debug info gives the right values.
     pub checks: bool,
 }
 
@@ -39,7 +41,7 @@ impl CodeGenerator<'_> {
         }
     }
 
-    /// Lowers the functions in focus with the model, and hands them to `then`.
+    /// Lowers the functions that the user asked for with the model, and hands them to `then`.
     pub fn with_lowered<T>(
         &self,
         programs: &[Program],
@@ -72,6 +74,7 @@ impl CodeGenerator<'_> {
         then(&lowered)
     }
 
+    /// Writes and measures the model's object for the policy whose index is `side`.
     fn model_side(&self, lowered: &[Lowered], side: usize, policy: &Policy) -> Result<Side> {
         let hoist = policy.lowering.hoist_location;
         let info = DebugInfo::new(lowered, side, hoist)?;

@@ -5,7 +5,7 @@ use gimli::{DwAte, DwOp, Operation, leb128};
 pub use crate::dwarf::evaluate::BaseType;
 use crate::ir::Op;
 
-/// What the model back end writes.
+/// The DWARF version and sizes that the simulator's own back end writes.
 pub const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 5 };
 
 pub type Slice<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
@@ -49,7 +49,7 @@ impl Bytecode {
         }
     }
 
-    /// The location that is a register.
+    /// Appends a register location, which says that the variable is in this register.
     pub fn register(&mut self, number: u16) -> &mut Self {
         match number {
             0..32 => self.op(DwOp(gimli::DW_OP_reg0.0 + number as u8)),

@@ -1,4 +1,4 @@
-//! What only the model can tell about one side.
+//! The figures that only the model, the simulator's own back end, can give for a policy. A run with llc has none.
 
 use super::emit::{DebugInfo, Stepping, savings_from_calls, single_location};
 use super::focus::Focus;
@@ -8,13 +8,15 @@ use super::policy::HoistLocation;
 use super::track::LocationList;
 use crate::error::Result;
 
-/// The byte counts cover only the variables in focus. The other figures cover all the functions that were lowered.
+/// The byte counts cover only the variables of the functions that the user asked for. The other figures cover all the
+/// functions that were lowered.
 #[derive(Clone, Copy, Debug)]
 pub struct ModelFigures {
     pub functions: u64,
     pub location_list_bytes: u64,
     /// Scope bytes over which a variable is in registers or memory.
     pub assignable_bytes: u64,
+    /// The bytes of location lists that `DW_OP_call` could save by sharing repeated expressions.
     pub savings_from_calls: u64,
     pub stepping: Stepping,
 }
@@ -30,7 +32,7 @@ impl ModelFigures {
             DebugInfo::for_variables(lowered, side, hoist, wanted)?.location_list_bytes()
         };
         let (mut assignable_bytes, mut savings) = (0, 0);
-        // A procedure can be called only from its own unit.
+        // Savings are counted for each unit, since `DW_OP_call4` can call only a procedure in its own unit.
         for unit in lowered.chunk_by(Lowered::shares_unit_with) {
             let mut variables: Vec<(&LocationList, &Scope)> = Vec::new();
             for function in unit {

@@ -1,23 +1,30 @@
-//! A checker's verdict on each record, and the totals of those verdicts.
+//! The verdict on each debug record, such as a `#dbg_value`, and the totals of those verdicts.
+//!
+//! The checkers in `sim::check` give the verdicts. They run the IR on sample inputs, and compare the value that it
+//! gives a variable with the value that a debugger would show. To know what a record should show, they work out from
+//! its `DIExpression` which IR instructions LLVM salvaged into it, as `ir/formula.rs` describes.
 
 use crate::ir::{Ambiguity, Context, Function, Record};
 use crate::model::names::demangle;
 
-/// Why a record was not checked, or was checked only in part.
+/// Why a debug record was not checked, or was checked only in part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UncheckedReason {
+    /// More than one sequence of IR instructions could have been salvaged into this expression.
     Ambiguous(Ambiguity),
-    /// The expression cannot be read back as instructions.
+    /// The expression has a DWARF operation that the checker cannot match to an IR instruction, or cannot encode. So
+    /// the right value, or the value shown, is unknown.
     UnknownOperation,
-    /// It is wrong only if an instruction overflowed, and the expression does not say whether that was allowed.
+    /// The value shown is wrong only if an instruction overflowed, and the expression does not say whether that was
+    /// allowed.
     Overflow,
-    /// It reads memory that may have been written since the load.
+    /// The expression reads memory that may have been written since the load.
     Memory,
-    /// LLVM salvaged it further, over instructions that were not seen.
+    /// LLVM salvaged the record again inside `opt`, and the simulator did not see the instructions that were deleted.
     SalvagedAgain,
-    /// The instructions behind it are too many, or cannot be run.
+    /// The instructions that compute the value are too many, or the checker cannot run one of them.
     TooComplex,
-    /// No run reached it with a value that IR defines.
+    /// No sample gave a value to compare, as when no run reached the record, or the variable's value was always poison.
     NotReached,
 }
 
@@ -42,9 +49,9 @@ impl UncheckedReason {
 /// A value that a debugger shows, and that the variable does not have.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Counterexample {
-    /// The record or the DWARF that is at fault.
+    /// The text of the debug record or the DWARF expression that is at fault.
     pub location: String,
-    /// The inputs, or the point of the run, at which it shows.
+    /// The inputs, or the point of the run, at which the wrong value appears.
     pub when: String,
     pub expected: String,
     pub shown: String,
@@ -85,7 +92,7 @@ impl Verdict {
 pub struct CheckedVariable {
     /// The file of IR.
     pub input: String,
-    /// The symbol.
+    /// The function's symbol name.
     pub function: String,
     pub demangled: String,
     pub variable: String,
@@ -106,10 +113,10 @@ impl CheckedVariable {
     }
 }
 
-/// The verdicts on some records.
+/// The totals of the verdicts on some debug records.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
-    /// Those found right or wrong.
+    /// How many records were found to be either right or wrong.
     pub checked: u64,
     pub unreadable: u64,
     pub unchecked: Vec<(CheckedVariable, UncheckedReason)>,
@@ -117,6 +124,7 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Adds the verdict on one record to the totals.
     pub fn note(&mut self, verdict: Verdict, record: &Record, function: &Function, context: &Context) {
         self.checked += u64::from(matches!(verdict, Verdict::Right | Verdict::Wrong(_)));
         match verdict {

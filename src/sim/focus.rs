@@ -1,4 +1,4 @@
-//! The functions that `--function` or `--trace` asks for, wherever they are inlined.
+//! The *focus* of a simulation: the functions that `--function` or `--trace` asks for, wherever they are inlined.
 
 use rustc_hash::FxHashSet;
 
@@ -58,7 +58,7 @@ impl<'f> Focus<'f> {
     }
 }
 
-/// The name that the analyzer will give it.
+/// The subprogram's name with its namespaces and classes, as it will appear once the object is measured.
 fn qualified_name(subprogram: NodeId, metadata: &Metadata) -> String {
     let anonymous = |node| (metadata.kind(node) == Some("DINamespace")).then(|| "(anonymous namespace)".into());
     let name = |node| metadata.string(node, "name").or_else(|| anonymous(node));
@@ -71,7 +71,7 @@ fn subprogram_of(node: NodeId, metadata: &Metadata) -> Option<NodeId> {
     metadata.chain(scope_of(node, metadata)?, "scope").find(|&node| metadata.kind(node) == Some("DISubprogram"))
 }
 
-/// The subprograms that have code in a function.
+/// The subprograms that have code in a function: its own, and those inlined into it.
 fn inlined_in(function: &Function, metadata: &Metadata) -> FxHashSet<NodeId> {
     let locations = function.instructions.iter().filter_map(|instruction| instruction.debug_location);
     let frames: FxHashSet<_> = locations.flat_map(|location| metadata.chain(location, "inlinedAt")).collect();

@@ -1,4 +1,7 @@
-//! The user's own llc as a back end.
+//! Compiles IR with the user's own llc, in place of the simulator's back end.
+//!
+//! A policy (see [`super::policy`]) is applied in two steps. Its salvage rules rewrite the debug records before llc
+//! sees them, and its other settings become llc's flags.
 
 use super::check::check_salvage;
 use super::findings::Findings;
@@ -12,20 +15,21 @@ use super::tool::Tool;
 use crate::error::{Error, InFile, Result};
 use crate::ir;
 
-/// The targets on which llc can use either tracker, as prefixes of triples. On others `instr-ref` loses variables or
-/// crashes.
+/// The targets on which llc can use either variable tracker, `varloc` or `instr-ref`, as prefixes of triples. On others
+/// `instr-ref` loses variables or crashes.
 const TARGETS_WITH_BOTH_TRACKERS: [&str; 8] = ["x86_64", "amd64", "i386", "i486", "i586", "i686", "aarch64", "arm64"];
 
 /// llc, set up for one policy.
 pub struct Llc<'l> {
     pub tool: Tool<'l>,
     pub policy: &'l Policy,
-    /// Whether to check the records that it is given. Its code cannot be run.
+    /// Whether to check the debug records that llc is given. Its output is not checked, since the checker cannot run
+    /// real machine code.
     pub checks: bool,
 }
 
 impl Llc<'_> {
-    /// The counts and findings cover only the functions that have code in focus.
+    /// The counts and findings cover only the functions that the user asked for, and those that they are inlined into.
     pub fn compile_all(&self, programs: &[Program], focus: &Focus) -> Result<Side> {
         let flags = [vec!["-O2".into(), "-filetype=obj".into()], flags(self.policy)?].concat();
         let compiled = in_parallel(programs.iter().collect(), |program| {
@@ -68,7 +72,7 @@ impl Llc<'_> {
     }
 }
 
-/// The flags that give a policy's settings. One that llc has no flag for is refused.
+/// The flags that give a policy's settings. A setting that llc has no flag for is an error.
 pub fn flags(policy: &Policy) -> Result<Vec<String>> {
     let Lowering { tracker, entry_values, max_slots, .. } = policy.lowering;
     if let Some(setting) = policy.setting_that_llc_lacks() {

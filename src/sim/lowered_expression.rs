@@ -1,4 +1,4 @@
-//! What LLVM's back end makes of a record's constants and `DW_OP_LLVM_convert` operations.
+//! What LLVM's back end makes of a debug record's constants and `DW_OP_LLVM_convert` operations.
 
 use gimli::{DW_ATE_signed, DW_OP_and, DW_OP_dup, DW_OP_mul, DW_OP_or, DW_OP_shl, DW_OP_shr};
 use smallvec::SmallVec;
@@ -8,7 +8,7 @@ use crate::ir::{Context, Location, Op, low_bits, sign_extended};
 pub struct LoweredExpression {
     /// The operations, with an explicit [`Op::Arg`] for every operand.
     pub body: Vec<Op>,
-    /// For each operand, what is written for it if it is a literal.
+    /// For each operand, the number that goes into the DWARF, or `None` if the operand is not a literal.
     pub constants: SmallVec<[Option<i128>; 1]>,
 }
 
@@ -53,8 +53,8 @@ fn immediate(value: i128, bits: u32) -> i128 {
     if bits == 1 { value & 1 } else { value }
 }
 
-/// Before DWARF 5 there is no `DW_OP_convert`. llc writes a pair of conversions that widens as arithmetic, and drops a
-/// pair that narrows.
+/// Before DWARF 5 there is no `DW_OP_convert`. If a pair of conversions widens a value, llc writes arithmetic in its
+/// place. If the pair narrows it, llc drops the pair.
 fn without_conversions(body: &[Op]) -> Vec<Op> {
     let (mut ops, mut narrow) = (Vec::new(), None);
     for &op in body {
@@ -64,7 +64,7 @@ fn without_conversions(body: &[Op]) -> Vec<Op> {
         };
         match narrow.take().filter(|&from| from < bits) {
             None => narrow = Some(bits),
-            // This takes the bits above the value to be zero, and is wrong after a truncation.
+            // Like llc, this assumes that the bits above the value are zero, so it is wrong after a truncation.
             Some(from) if encoding == DW_ATE_signed => ops.extend([
                 Op::Plain(DW_OP_dup),
                 Op::Constu((from - 1).into()),

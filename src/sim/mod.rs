@@ -1,4 +1,13 @@
-//! The simulator of LLVM's debug-info handling.
+//! The simulator of LLVM's debug-info handling. It compiles the same IR under two policies, and measures both results.
+//!
+//! These terms are used throughout:
+//!
+//! - A *record* is a debug record, such as a `#dbg_value`. A *declare* is a `#dbg_declare`.
+//! - To *salvage* a record is to rewrite it over the operands of an instruction that is going away.
+//! - A record is *killed* when its value is replaced by poison. Such a record is also called a *kill*.
+//! - A *policy* is a set of salvage rules and back-end settings: one version of the compiler's behaviour.
+//! - A *side* is one of the two policies that are compared, with its results. Side 0 is "before" and 1 is "after".
+//! - The *model* is the simulator's own x86-64 back end, which runs unless the user chooses llc.
 //!
 //! The modules are listed here from the lowest up, and each uses only earlier ones.
 //!
@@ -57,6 +66,7 @@ pub struct SalvagedFile {
     pub text: Option<String>,
 }
 
+/// Salvages every function of a file. `check` also checks the salvaged records, and `write` keeps the rewritten IR.
 pub fn salvage_file(source: &Source, policy: &Policy, check: bool, write: bool) -> Result<SalvagedFile> {
     let mut module = source.parse()?;
     let context = &module.context;

@@ -1,4 +1,5 @@
-//! Runs the model back end on one function, under one policy or two.
+//! Runs the model, which is the simulator's own x86-64 back end, on one function. The machine code is made once, and
+//! the location lists once for each policy (see [`super::policy`]).
 
 use index_vec::IndexVec;
 
@@ -12,7 +13,7 @@ use crate::sim::track::{LocationList, locate_variables};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ModuleId(pub usize);
 
-/// A function's code, which the policies share, and what each made of its variables.
+/// A function's machine code, which all the policies share, and a [`Version`] of its debug info for each policy.
 pub struct Lowered<'m, 'a> {
     pub module: ModuleId,
     pub context: &'m Context<'a>,
@@ -43,7 +44,7 @@ impl<'m, 'a> Lowered<'m, 'a> {
             Version { function, salvaged, lists: IndexVec::new() }
         };
         let mut versions: Vec<_> = std::iter::repeat_n(function, policies.len()).zip(policies).map(version).collect();
-        // Policies differ only in what the records say, so one version's code serves for all.
+        // Policies differ only in what the debug records say, so one version's code serves for all.
         let function = &versions[0].function;
         let code = MachineCode::lower(function, context).map_err(|cause| format!("@{}: {cause}", function.name))?;
         let scopes = Scopes::new(&code, function, subprogram, &context.metadata);

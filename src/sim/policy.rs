@@ -1,4 +1,5 @@
-//! Policies: a preset followed by changes, as in `llvm-22,-xor,+udiv,max-operands=4`.
+//! A *policy* says how the simulated compiler treats debug info: which salvage rules it has, and how its back end
+//! follows variables. The user writes one as a preset followed by changes, as in `llvm-22,-xor,+udiv,max-operands=4`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -19,8 +20,11 @@ pub struct Lowering {
     pub isel_salvage: IselSalvage,
     pub tracker: Tracker,
     pub entry_values: bool,
+    /// Whether a value that reduces to a register or to memory is written as that location, so that a debugger can
+    /// assign to it.
     pub direct: bool,
     pub hoist_location: HoistLocation,
+    /// The most spill slots that are tracked in one function.
     pub max_slots: usize,
 }
 
@@ -36,6 +40,8 @@ impl Lowering {
     };
 }
 
+/// How instruction selection salvages a debug record whose value it folds away: not at all, only where the result has a
+/// single operand, or also with a `DIArgList`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IselSalvage {
     None,
@@ -43,6 +49,7 @@ pub enum IselSalvage {
     Variadic,
 }
 
+/// Which of LLVM's LiveDebugValues implementations follows variables through the machine code, if any does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tracker {
     None,
@@ -50,6 +57,7 @@ pub enum Tracker {
     InstrRef,
 }
 
+/// The line of an extension that is fused into its load: the extension's own, the load's, or line 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HoistLocation {
     Keep,
@@ -60,7 +68,7 @@ pub enum HoistLocation {
 pub struct Preset {
     pub name: &'static str,
     pub description: &'static str,
-    /// Changes to a policy that has no rules.
+    /// The changes that make this preset out of a policy with no rules.
     pub changes: &'static str,
 }
 
@@ -88,7 +96,7 @@ pub struct Setting {
     pub name: &'static str,
     pub values: &'static str,
     pub description: &'static str,
-    /// `None` if the value is not one of `values`.
+    /// Applies a value to a policy. Returns `None` if the value is not one of `values`.
     set: fn(&mut Policy, &str) -> Option<()>,
 }
 
@@ -199,7 +207,7 @@ impl Policy {
         self.text.split(',').filter_map(|change| change.split_once('=')).any(|(name, _)| name.trim() == setting)
     }
 
-    /// Whether it has a setting that only the model can honour.
+    /// Whether it has a setting that only the model, the simulator's own back end, can honour.
     pub fn needs_model(&self) -> bool {
         self.setting_that_llc_lacks().is_some()
     }

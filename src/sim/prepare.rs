@@ -1,4 +1,6 @@
-//! Takes all the inputs through the front end and the optimiser.
+//! Takes all the inputs through the front end and the optimiser, once for each of the two policies that are compared.
+//!
+//! [`crate::sim`] defines *side*, *record* and *kill*. [`super::pipeline`] optimises one input, and explains *stages*.
 
 use std::path::PathBuf;
 
@@ -27,12 +29,14 @@ pub struct Prepared {
     pub sides: [Vec<Program>; 2],
     /// For each side, the records that are alive thanks to a rule that LLVM lacks.
     pub saved: [SalvageCounts; 2],
-    /// The second side, with marker variables that measure its kills.
+    /// The second side's modules, with marker variables that measure what its killed records cost.
     pub marked: Vec<Program>,
+    /// The causes of kills that those markers stand for.
     pub causes: Vec<KillCause>,
     pub facts: PipelineFacts,
 }
 
+/// What the report says about the runs of the optimiser.
 #[derive(Default)]
 pub struct PipelineFacts {
     /// The distinct opt programs that were used.
@@ -40,7 +44,7 @@ pub struct PipelineFacts {
     pub passes: Vec<String>,
     /// The most stages that any input had.
     pub stages: usize,
-    /// The inputs whose code is not what the pipeline gives in one run.
+    /// The inputs for which running the passes in stages gave other code than running them all at once.
     pub changed_by_stages: Vec<String>,
     /// The inputs that were optimised already.
     pub optimised_before: Vec<String>,

@@ -1,4 +1,4 @@
-//! A module on its way to a back end.
+//! An IR module that is ready for a back end, with what is known of how its debug records came about.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use crate::ir::Source;
 
 pub struct Program {
     pub source: Source,
-    /// For each function, if the module has been through the optimiser under a policy.
+    /// The [`Provenance`] of each function's records. `None` unless the simulator ran the optimiser on the module.
     pub provenance: Option<Vec<Provenance>>,
 }
 
@@ -16,7 +16,8 @@ impl Program {
         Self { source, provenance: None }
     }
 
-    /// A module that the optimiser ran on without twins, so that no record has a known provenance.
+    /// A module that the optimiser ran on while the simulator did not follow its records, so that none has a known
+    /// provenance.
     pub fn optimised(source: Source) -> Self {
         Self { source, provenance: Some(Vec::new()) }
     }

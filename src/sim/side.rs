@@ -1,4 +1,4 @@
-//! What a back end made of some modules under one policy.
+//! One *side* of a simulation's comparison: the objects that a back end made under one policy, and their figures.
 
 use super::figures::ModelFigures;
 use super::findings::Findings;
@@ -13,11 +13,13 @@ pub const SIDES: [&str; 2] = ["before", "after"];
 
 pub struct Side {
     pub policy: Policy,
-    /// The model writes one. llc writes one for each input.
+    /// The object files. The simulator's own back end writes one in all, and llc writes one for each input.
     pub objects: Vec<Vec<u8>>,
     pub build: Build,
     pub tally: SalvageCounts,
+    /// `None` if llc was the back end.
     pub model: Option<ModelFigures>,
+    /// `None` unless the user asked for the values to be checked.
     pub findings: Option<Findings>,
 }
 

@@ -1,4 +1,5 @@
-//! Lowers the same program under two policies, and measures both objects with the ordinary analyzer.
+//! Lowers the same program under two policies, and measures both objects like any other build. [`crate::sim`] defines
+//! *policy*, *side*, *kill* and *the model*.
 
 use std::path::PathBuf;
 
@@ -32,7 +33,7 @@ pub struct Request {
     pub inputs: Vec<PathBuf>,
     pub policies: [Policy; 2],
     pub backend: Backend,
-    /// Empty for all.
+    /// The names of the functions to simulate. If it is empty, all are simulated.
     pub functions: Vec<String>,
 }
 
@@ -66,7 +67,8 @@ impl Request {
         Ok(self.run_within(None, &self.filter()?, |_| {})?.sides)
     }
 
-    /// Narrows both builds by `filter`, once `inspect` has seen the first one whole.
+    /// Runs the simulation, and narrows both builds by `filter`. `inspect` is called on the first build before it is
+    /// narrowed.
     pub fn run_within(
         &self,
         optimise: Option<Optimise>,
@@ -81,7 +83,8 @@ impl Request {
         let given = || self.read().map(Programs::Given);
         let code_generator = CodeGenerator { focus: &focus, llc: None, checks: self.checks() };
         let (mut simulation, files) = match &self.backend {
-            // The model runs outside the scratch folder, which would hold up a Ctrl-C until it was done.
+            // A Ctrl-C is put off for as long as a scratch folder exists. So the folder is removed before the model
+            // runs.
             Backend::Model { .. } => {
                 self.refuse_what_the_model_lacks()?;
                 let programs = match optimise {

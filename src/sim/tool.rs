@@ -32,7 +32,8 @@ impl Tool<'_> {
         }
     }
 
-    /// `text` came from the file `origin`, which an error names.
+    /// Runs the tool on the IR in `text`, and fails if the tool does. The error names `origin`, the file that the IR
+    /// came from.
     pub fn run_on(&self, text: &str, flags: &[String], origin: &Path) -> Result<Run<String>> {
         let run = self.try_on(text, flags)?;
         // Debug info that LLVM finds invalid is dropped with only a warning.

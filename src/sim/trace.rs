@@ -1,4 +1,5 @@
-//! `--trace`: a function's machine code, with the value in each location and the location of each variable.
+//! The listing that `--trace` prints: a function's machine code from the simulator's own back end, with the value in
+//! each *place* (a register or spill slot) and the location of each variable under both policies.
 
 use std::fmt::Write;
 

@@ -1,7 +1,9 @@
-//! Checks what a real pass has done to a variable's records, by running the function before the pass and after it.
+//! Checks what a real pass has done to a variable's debug records, by running the function before the pass and after
+//! it.
 //!
 //! Both runs get the same inputs. The records before the pass say which values the variable holds. The pass is at fault
-//! if a debugger would read from a record after it a value that is none of those. This is `verify`'s rule, on IR.
+//! if a debugger would read from a record after it a value that is none of those. The `verify` command judges running
+//! programs by the same rule.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +22,7 @@ const MAX_TOTAL_STEPS: usize = 40_000;
 /// How many of the right values a counterexample lists.
 const EXAMPLES: usize = 8;
 
-/// A function on one side of the pass.
+/// A function as it is either before the pass or after it.
 #[derive(Clone, Copy)]
 pub struct Side<'s, 'a> {
     pub function: &'s Function<'a>,
@@ -123,7 +125,8 @@ fn counterexample(before: Side<'_, '_>, after: Side<'_, '_>, seed: u64, steps: &
         }
         Some(())
     })?;
-    // If the two runs differ, the inputs have broken some promise of the IR's that the pass has relied on.
+    // If the two runs differ, the inputs have broken an assumption in the IR that the pass relied on, so they prove
+    // nothing.
     if effects != effects_after {
         return None;
     }

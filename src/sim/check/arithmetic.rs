@@ -54,7 +54,7 @@ pub fn interesting(seed: u64, bits: u32) -> u128 {
     truncated(value, bits)
 }
 
-/// What hardware would produce, and whether IR defines it.
+/// The bits that hardware would produce. `defined` is false where the IR's result is poison, undefined or unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Computed {
     pub value: u128,
@@ -67,7 +67,7 @@ impl Computed {
     }
 }
 
-/// Whether [`compute`] knows what it does.
+/// Whether [`compute`] can run this computation.
 pub fn is_computable(computation: &Computation) -> bool {
     computation.scalar && computation.bits <= WIDEST && computation.inputs.iter().all(|input| input.bits <= WIDEST)
 }
@@ -140,7 +140,8 @@ fn binary(op: BinaryOp, poison_flags: PoisonFlags, bits: u32, a: u128, b: u128) 
     }
 }
 
-/// How to treat the overflow flags in a formula. They are assumed, and the real instructions may not have had them.
+/// How to treat the overflow flags in a formula. A formula is worked out from an expression, which keeps no `nsw` or
+/// `nuw`. So its flags are a guess, and the real instructions may not have had them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Overflow {
     Wraps,

@@ -2,6 +2,8 @@
 //!
 //! The run is one that the program could have: a callee returns any value and writes nothing, and memory holds anything
 //! at first. It is given up at undefined behaviour, and where it would depend on an operation that is not modelled.
+//!
+//! [`super::across_pass`] uses it to compare a function before and after a pass.
 
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -15,7 +17,7 @@ use crate::ir::{
 const MAX_STEPS: usize = 4096;
 /// The longest `memset` or `memcpy` that is followed.
 const MAX_BLOCK_BYTES: u64 = 4096;
-/// An access below this address is one through null.
+/// An access below this address counts as a null dereference.
 const LOWEST_ADDRESS: u64 = 1 << 16;
 /// Constant globals lie from here up. Their initialisers are not parsed, so a load from one gives an unknown value.
 const CONSTANTS: u64 = 1 << 46;
@@ -249,7 +251,7 @@ impl<'e, 'a> Execution<'e, 'a> {
         Some(instruction.result.map(made_up).unwrap_or_default())
     }
 
-    /// `name` is without `llvm.`.
+    /// Runs an intrinsic. `name` lacks the prefix `llvm.`.
     fn intrinsic(&mut self, name: &str, arguments: &[Operand<'a>]) -> Option<Computed> {
         let family = name.split('.').next().unwrap_or(name);
         match (family, arguments) {

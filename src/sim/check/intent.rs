@@ -1,4 +1,5 @@
-//! What a record says about its variable, and whether a debugger's answer agrees.
+//! A debug record's *intent* is the value or address that it is meant to give its variable. This file computes that,
+//! and compares it with what a debugger would show.
 
 use super::arithmetic::{self, Computed, Overflow, WIDEST, signed, truncated};
 use crate::dwarf::evaluate::{Found, Target};
@@ -8,13 +9,14 @@ use crate::sim::findings::{UncheckedReason, Verdict};
 /// How to find out what an expression means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Interpretation {
-    /// Read it back as the instructions that LLVM salvaged into it.
+    /// Work out which IR instructions LLVM salvaged into it, and take their meaning. See [`Formula`].
     AsInstructions,
     /// Take its operations as DWARF defines them.
     Literal,
 }
 
 impl Interpretation {
+    /// An expression has a provenance if the simulator knows how it came about. It then means just what DWARF says.
     pub fn given(provenance: &Option<Verdict>) -> Self {
         if provenance.is_some() { Self::Literal } else { Self::AsInstructions }
     }
@@ -37,11 +39,11 @@ pub struct Intent<'a> {
 #[derive(Clone, Copy)]
 pub struct Intended {
     pub value: u128,
-    /// Whether a step wrapped round. The program may never let it.
+    /// Whether a step wrapped round. The real program may never have such inputs, so a disagreement proves nothing.
     pub overflowed: bool,
 }
 
-/// The expected and the shown value, for people.
+/// The expected and the shown value, as text for a report.
 pub struct Disagreement {
     pub expected: String,
     pub shown: String,
@@ -83,7 +85,7 @@ impl<'a> Intent<'a> {
         Ok(Self { location, unchecked_reason, formula, in_memory, bits, variable })
     }
 
-    /// `None` if IR does not define it for these operands, or if the variable cannot hold it.
+    /// The intended value for these operands. `None` if it is poison or undefined, or if the variable cannot hold it.
     pub fn evaluate(&self, operands: &[Computed], memory: &dyn Fn(u64, u32) -> u128) -> Option<Intended> {
         let run = |overflow| arithmetic::evaluate(&self.formula.term, operands, memory, overflow);
         let strict = run(Overflow::IsUndefined);

@@ -1,4 +1,5 @@
-//! Runs IR and machine code. An opaque operation is an arbitrary but fixed function of its inputs.
+//! Interprets a function's IR and the simulator's machine code for it, so that [`super::lockstep`] can compare them. An
+//! operation that is not modelled is treated as an arbitrary but fixed function of its inputs.
 
 use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
@@ -129,8 +130,8 @@ impl<'s, 'a> IrState<'s, 'a> {
     }
 }
 
-/// Whatever the program has no right to rely on is filled with junk: clobbered registers, and the bits
-/// above a narrow value.
+/// The registers and memory of the machine code. Whatever the program has no right to rely on is filled with junk:
+/// clobbered registers, and the bits above a narrow value.
 pub struct MachineState<'s, 'a> {
     semantics: &'s Semantics<'s, 'a>,
     registers: [u128; Register::COUNT],
@@ -217,7 +218,7 @@ impl<'s, 'a> MachineState<'s, 'a> {
         }
     }
 
-    /// `ir` supplies the arguments.
+    /// Runs one step. At the function's entry, the arguments are copied from `ir`.
     pub fn execute(&mut self, step: &Step<'a>, ir: &IrState, call_seed: u64) {
         let (semantics, value) = (self.semantics, |operand: &Operand<'a>| self.value(operand, step, call_seed));
         let (result, bits, store) = match step.action {

@@ -1,8 +1,9 @@
-//! Runs a function's IR and its machine code side by side, and before each machine instruction compares
-//! every variable as the emitted DWARF gives it with the value that its last record gave it in the IR.
+//! Runs a function's IR and its machine code side by side, and before each machine instruction compares every variable
+//! as the emitted DWARF gives it with the value that its last debug record gave it in the IR.
 //!
-//! Branches ignore their conditions and go to the block that has been visited least, so any path may be taken.
-//! Nothing here consults a tracker: the machine state is concrete, and the DWARF is read from bytes.
+//! Branches ignore their conditions and go to the block that has been visited least, so any path may be taken. Nothing
+//! here relies on `sim::track` to say where a value is: the machine state is concrete, and the DWARF is read from
+//! bytes.
 
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
@@ -39,11 +40,12 @@ struct Checker<'c, 'a> {
     locations: &'c IndexVec<StepId, Vec<(VariableId, &'c [u8])>>,
     /// `None` for a record whose location was never seen.
     verdicts: IndexVec<RecordId, Option<Verdict>>,
-    /// For each record, whether it was compared with a value that IR defines.
+    /// For each record, whether some run had an intended value to compare it with. A poison value does not count.
     compared: IndexVec<RecordId, bool>,
 }
 
-/// For each variable, the records in force, with the value or address that each gave if IR defines it.
+/// For each variable, the records in force, with the value or address that each gave. That is `None` if it is poison or
+/// unknown.
 type InForce = FxHashMap<VariableId, SmallVec<[(RecordId, Option<Intended>); 1]>>;
 
 /// For each step that is an instruction, the variables that have a location there, with their expressions.

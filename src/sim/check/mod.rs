@@ -1,7 +1,7 @@
 //! Checkers: they ask what a debugger would show, and compare it with what the IR computes.
 //!
-//! [`arithmetic`] gives IR its meaning and `dwarf::evaluate` gives DWARF its own. Neither shares any arithmetic
-//! with the salvage rules or the trackers.
+//! [`arithmetic`] gives IR its meaning and `dwarf::evaluate` gives DWARF its own. Neither shares any arithmetic with
+//! the code that is checked, in `sim::salvage` and `sim::track`.
 
 mod across_pass;
 mod arithmetic;
@@ -26,7 +26,7 @@ use crate::sim::findings::Findings;
 use crate::sim::model::Lowered;
 use crate::sim::parallel::in_parallel;
 
-/// Checks the DWARF that the model wrote for one side.
+/// Checks the DWARF that the simulator's own back end wrote for the policy whose index is `side`.
 pub fn check_side(lowered: &[Lowered], side: usize, info: &DebugInfo) -> Result<Findings> {
     let unreadable =
         |cause: &dyn std::fmt::Display| Error::new(format_args!("cannot read the model's DWARF back: {cause}"));

@@ -1,5 +1,5 @@
-//! The checker has to catch a tracker that is wrong. Each test lies to the tracker about the code, and
-//! checks the DWARF that results against the code as it is.
+//! Tests that the checker catches mistakes of the tracker, which is the part that follows variables through machine
+//! code. Each test lies to the tracker about the code, and checks the DWARF that results against the code as it is.
 
 use std::path::Path;
 

@@ -1,5 +1,5 @@
-//! Reads variables' locations back from the DWARF that the model wrote, so that the checker tests the
-//! bytes that a debugger would get.
+//! Reads variables' locations back from the DWARF that the simulator's own back end wrote, so that the checker tests
+//! the bytes that a debugger would get.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub struct EmittedFunction {
     /// For each variable, in the order of their DIEs: each expression with the addresses at which it holds. The
     /// addresses count from the function's start, and are clipped to the variable's scope.
     pub variables: Vec<Vec<(Range<u32>, Vec<u8>)>>,
-    /// By offset in the unit.
+    /// The base types, by their offset in the unit.
     pub types: Arc<FxHashMap<usize, BaseType>>,
 }
 

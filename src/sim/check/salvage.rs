@@ -1,12 +1,12 @@
-//! Checks each salvaged record against the instructions that it was salvaged over.
+//! Checks each salvaged debug record against the instructions that it was salvaged over.
 //!
-//! The instructions behind a record run on sample inputs, deleted ones and surviving ones alike, so
-//! that the surviving operands take only values that they can have. The debugger then sees those
-//! operands in registers, zero-extended as llc leaves them.
+//! The instructions *behind* a record, which are those that compute its value, run on sample inputs, deleted ones and
+//! surviving ones alike, so that the surviving operands take only values that they can have. The debugger then sees
+//! those operands in registers, zero-extended as llc leaves them.
 //!
-//! A load keeps to its `!range`, a phi of constants to those, and a boolean variable to 0 and 1. A salvaged load is
-//! tried again after each store that can follow it. An expression in the input is checked against the instructions that
-//! are read back from it.
+//! A load's samples stay within its `!range`, a phi of constants takes only those constants, and a boolean variable is
+//! 0 or 1. A salvaged load is tried again after each store that can follow it. An expression in the input is checked
+//! against the instructions that LLVM must have salvaged into it, as `ir/formula.rs` works them out.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -26,11 +26,12 @@ use crate::sim::salvage::Salvaged;
 const SAMPLES: u64 = 192;
 /// The first samples use only small numbers, which make the clearest counterexamples.
 const SMALL_SAMPLES: u64 = 32;
-/// A record behind more instructions than this is not checked.
+/// A record that was salvaged over more instructions than this is not checked.
 const MAX_STEPS: usize = 400;
-/// Past this many, surviving instructions are taken as inputs.
+/// Once this many values have been seen, an instruction that was not deleted is not run, and its result is sampled.
 const MAX_SURVIVING_STEPS: usize = 24;
-/// How many instructions past a salvaged load are searched for stores. If there are more, it cannot pass.
+/// How many instructions past a salvaged load are searched for stores. If there are more, the record cannot be called
+/// right.
 const STORE_SEARCH: usize = 256;
 
 pub fn check_salvage<'a>(function: &Function<'a>, salvaged: &Salvaged<'a>, context: &Context<'a>) -> Findings {
@@ -62,7 +63,7 @@ pub fn verdict_on<'a>(
 
 /// The claim that the location `now` shows what `original` meant, once the instructions between the two are deleted.
 pub struct Claim<'c, 'a> {
-    /// Only its kind is used.
+    /// The record that the locations belong to. Only its kind is used.
     pub record: &'c Record<'a>,
     /// The record at which the claim begins to hold, if the function has one.
     pub place: Option<RecordId>,

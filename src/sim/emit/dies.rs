@@ -1,7 +1,7 @@
-//! One compilation unit's tree of DIEs.
+//! Writes one compilation unit's tree of DIEs, for the simulator's own back end.
 //!
-//! Every variable of every scope that has code gets a DIE, with a location or not, so that two policies
-//! are measured on the same set. A type is only a name and a size.
+//! Every variable of every scope that has code gets a DIE, with a location or not, so that the two builds which a
+//! simulation compares are measured on the same set. A type is only a name and a size.
 
 use gimli::write::{self, AttributeValue, Expression, StringTable, Unit, UnitEntryId};
 use gimli::{DwAt, DwTag, Operation};

@@ -1,4 +1,7 @@
-//! The line table, and what the choice of a fused instruction's line does to stepping.
+//! Writes the line table for the simulator's own back end, and counts the places where stepping would mislead.
+//!
+//! A load and its `zext` or `sext` may be fused into one instruction, which can have only one line. The setting
+//! `hoist-location` chooses that line, and the counts show the effect of the choice.
 
 use gimli::write::{FileId, LineProgram, LineString};
 use rustc_hash::FxHashMap;
@@ -17,7 +20,8 @@ pub struct Stepping {
     pub backward_steps: u64,
 }
 
-/// DWARF's strings end at a NUL, and the names in a line table cannot be empty.
+/// A string field of a node, made fit for DWARF. A NUL is escaped, since it would end the string. An empty name gives
+/// `None`, since a line table cannot hold one.
 pub fn name_of(node: Option<NodeId>, field: &str, metadata: &Metadata) -> Option<Vec<u8>> {
     let name = metadata.string(node?, field)?.replace('\0', "\\0");
     if !name.is_empty() { Some(name.into_bytes()) } else { None }

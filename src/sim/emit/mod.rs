@@ -1,8 +1,9 @@
-//! Writes lowered functions as a relocatable x86-64 ELF object with DWARF 5.
+//! Writes the functions that the simulator's own back end compiled as a relocatable x86-64 ELF object with DWARF 5.
 //!
 //! The code itself is filler of the right size: only its debug info is real.
 //!
-//! As with llc, variables do not share a location list, and conversions are those of the module's own DWARF version.
+//! As with llc, variables do not share a location list, and `DW_OP_convert` is used only if the IR module's own DWARF
+//! version has it.
 
 mod dies;
 mod lines;
@@ -61,7 +62,8 @@ pub struct DebugInfo {
 }
 
 impl DebugInfo {
-    /// Neighbouring functions from the same `DICompileUnit` are written to one unit.
+    /// Neighbouring functions from the same `DICompileUnit` are written to one unit. `side` is the index of the policy
+    /// whose locations are written.
     pub fn new(functions: &[Lowered], side: usize, hoist: HoistLocation) -> Result<Self> {
         Self::for_variables(functions, side, hoist, |_, _| true)
     }

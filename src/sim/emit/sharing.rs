@@ -1,7 +1,7 @@
 //! An estimate of what `DW_OP_call` could save in location lists.
 //!
-//! A salvaged expression repeats in every entry of its list, with only the register in front changing.
-//! Each such tail could be written once, in a `DW_TAG_dwarf_procedure`, and called.
+//! A salvaged expression repeats in every entry of its list, with only the register in front changing. The *tail*,
+//! which is all that follows the first operation, could be written once, in a `DW_TAG_dwarf_procedure`, and called.
 
 use gimli::Operation;
 use rustc_hash::FxHashMap;

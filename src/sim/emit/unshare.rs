@@ -1,14 +1,14 @@
 //! Gives each variable a location list of its own.
 //!
-//! gimli writes equal lists only once, but llc writes every copy. Without this, the model would understate the
-//! size of the location lists.
+//! gimli writes equal lists only once, but llc writes every copy. Without this, the simulator would understate the size
+//! of the location lists.
 
 use gimli::SectionId;
 use gimli::write::{EndianVec, RelocationTarget, Result, Writer};
 
 use super::Section;
 
-/// The length, the version, two sizes and an empty table of offsets.
+/// The header of a unit in `.debug_loclists`: the length, the version, two sizes and an empty table of offsets.
 const HEADER_BYTES: usize = 12;
 const LENGTH_BYTES: usize = 4;
 

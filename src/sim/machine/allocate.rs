@@ -1,4 +1,4 @@
-//! Register allocation, by regalloc2.
+//! Register allocation for the simulator's own back end, by regalloc2.
 
 use index_vec::IndexVec;
 use regalloc2::{
@@ -32,8 +32,9 @@ pub fn allocate(selected: &Selected) -> Result<Output, RegAllocError> {
     let blocks = |lists: &IndexVec<_, Neighbours<MachineBlockId>>| {
         lists.iter().map(|list| list.iter().map(|id| Block::new(id.index())).collect()).collect()
     };
-    // regalloc2 reports where a labelled register is. The stand-in of a call's result is where the value starts, so it
-    // gets the value's label. The stand-in of an argument is only a copy, and gets none.
+    // regalloc2 reports where a labelled register is. A stand-in is a short-lived register that `isolate.rs` adds
+    // around a call. The stand-in of a call's result is where the value starts, so it gets the value's label. The
+    // stand-in of an argument is only a copy, and gets none.
     let label_throughout = |(id, register): (VirtualId, &super::Virtual)| {
         let (label, kind) = selected.standing_for(id).unwrap_or((id, OperandKind::Def));
         let end = Inst::new(selected.instructions.len());

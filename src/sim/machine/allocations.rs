@@ -1,4 +1,5 @@
-//! Registers and places as regalloc2 names them, and where it put each virtual register.
+//! Converts registers and spill slots between our names and regalloc2's, and looks up where regalloc2 put each virtual
+//! register.
 
 use regalloc2::{Allocation, Inst, PReg, ProgPoint, RegClass, VReg};
 

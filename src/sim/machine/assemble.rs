@@ -1,4 +1,5 @@
-//! Merges the allocator's copies into the code, adds the prologue and epilogues, and gives out addresses.
+//! The last phase of the simulator's own back end. It merges the register allocator's copies into the code, adds the
+//! prologue and epilogues, and gives out addresses.
 
 use index_vec::{IndexVec, index_vec};
 use regalloc2::{Allocation, Edit, Inst, OperandKind, Output, ProgPoint};
@@ -13,6 +14,7 @@ use crate::flow::Cfg;
 /// A jump's one-byte displacement reaches this far.
 const SHORT_REACH: u32 = 127;
 
+/// A step with no operands or address yet. `point` is the index of the allocator's instruction that it is, or follows.
 pub(super) fn step(action: Action, size: u32, point: usize) -> Step {
     Step {
         action,

@@ -1,4 +1,4 @@
-//! Keeps the calling convention out of the live ranges that cross calls.
+//! Adds copies so that a value which is live across a call is not tied to an argument or result register.
 //!
 //! LLVM copies each argument and result to or from its fixed register, so a value that outlives a call
 //! stays in one callee-saved register or slot throughout. regalloc2 would instead split the value's
@@ -56,7 +56,7 @@ fn is_fixed(operand: &Operand) -> bool {
     matches!(operand.constraint(), OperandConstraint::FixedReg(_))
 }
 
-/// Its places are filled in after allocation.
+/// A copy instruction. Its source and target are placeholders until registers are allocated.
 fn copy<'a>(operands: [Operand; 2]) -> Unallocated<'a> {
     let unknown = Place::Register(RSP);
     Unallocated {

@@ -1,9 +1,9 @@
-//! The model back end: IR to x86-64-like code with real register allocation.
+//! The model back end, which is the simulator's own. It turns IR into x86-64-like code with real register allocation.
 //!
-//! [`plan`] decides what folds into what, [`select`] writes instructions over virtual registers,
-//! [`allocate`] runs regalloc2, and [`assemble`] adds its copies and the frame and gives out addresses.
-//! None of them sees a policy. Debug records pass through as steps without size, so the code is the
-//! same whatever becomes of them.
+//! [`plan`] decides what folds into what, [`select`] writes instructions over virtual registers, [`allocate`] runs
+//! regalloc2, and [`assemble`] adds its copies and the frame and gives out addresses. None of them depends on the
+//! policy that is simulated. Debug records pass through as steps without size, so the code is the same whatever becomes
+//! of them.
 
 mod allocate;
 mod allocations;
@@ -54,7 +54,7 @@ pub struct Virtual {
     pub class: RegisterClass,
     /// The value that it was made for. `None` for a constant or an address on its way to a use.
     pub local: Option<LocalId>,
-    /// Which half of a pair.
+    /// Which half of a pair of registers this is: 0 for the low half or a lone register, and 1 for the high half.
     pub part: usize,
     /// The IR block that defines it.
     pub block: BlockId,
@@ -95,7 +95,7 @@ pub enum Action<'a> {
     Branch,
 }
 
-/// The line of an extension that was fused into its load.
+/// A `zext` or `sext` that was fused into its load, with the source location that it had.
 #[derive(Clone, Copy, Debug)]
 pub struct Extension {
     pub location: Option<NodeId>,
@@ -103,6 +103,7 @@ pub struct Extension {
     pub hoisted: bool,
 }
 
+/// One machine instruction, or a marker of size zero such as a debug record or the start of a block.
 #[derive(Clone, Debug)]
 pub struct Step<'a> {
     pub action: Action<'a>,

@@ -1,4 +1,5 @@
-//! Decides which instructions get code of their own, and which are folded into their users.
+//! Decides, for the simulator's own back end, which IR instructions get code of their own, and which are folded into
+//! their users.
 //!
 //! These are the folds of CodeGenPrepare and the x86 selector that cost a variable its value:
 //! addresses into loads and stores, scaling into `lea`, loads into arithmetic, extensions into loads,
@@ -20,7 +21,7 @@ use crate::ir::{
 /// folded values, and a longer chain is cut by computing one of its links.
 const DEEPEST_FOLD: usize = 16;
 
-/// Which IR items come before which on every path.
+/// The positions of a function's instructions and debug records, for telling whether a value is defined at some point.
 #[derive(Clone)]
 pub struct Order {
     pub cfg: Cfg<BlockId>,
@@ -53,7 +54,8 @@ impl Order {
         })
     }
 
-    /// The allocator relies on SSA form, which the reader does not check.
+    /// Checks that the function is in SSA form. The register allocator relies on that, and the IR parser does not check
+    /// it.
     pub fn verify(&self, function: &Function) -> Result<(), String> {
         for &block in &self.cfg.order {
             let mut past_phis = block == BlockId::ENTRY;
@@ -79,8 +81,10 @@ impl Order {
     }
 }
 
+/// What instruction selection does with an IR instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// It gets a machine instruction of its own.
     Selected,
     /// Computed by each of its users.
     Folded,
@@ -149,7 +153,7 @@ impl Plan {
         let (indices, depths, has_memory_operand) =
             (index_vec![0; count], index_vec![0; count], index_vec![false; count]);
         let mut planner = Planner { function, types, plan, indices, depths, writes_before, has_memory_operand };
-        // Users first, since a fold depends on what became of them.
+        // Users are visited first, since whether an instruction folds depends on the roles of its users.
         for &(id, instruction) in in_order.iter().rev() {
             planner.plan.roles[id] = planner.role(id, instruction);
         }

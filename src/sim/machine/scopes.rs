@@ -51,7 +51,7 @@ pub struct Scopes {
     variable_ids: FxHashMap<Instance, VariableId>,
 }
 
-/// The scope that a node names. A `DILexicalBlockFile` only changes the file.
+/// The scope that a node names. A `DILexicalBlockFile` is skipped, since it only changes the file.
 pub fn scope_of(node: NodeId, metadata: &Metadata) -> Option<NodeId> {
     metadata.chain(node, "scope").skip(1).find(|&scope| metadata.kind(scope) != Some("DILexicalBlockFile"))
 }
@@ -100,6 +100,7 @@ impl Scopes {
         self.variable_ids.get(&instance).copied()
     }
 
+    /// The scope in which a variable is declared.
     pub fn scope_of_variable(&self, variable: VariableId) -> &Scope {
         &self.scopes[self.variables[variable].1]
     }
@@ -178,8 +179,8 @@ impl Scopes {
         self.scopes[ScopeId::ROOT].blocks = code.blocks.indices().collect();
     }
 
-    /// Finds the variables that a subprogram retains or that have a record, dead or alive. That set is the same under
-    /// every policy.
+    /// Finds the variables that a subprogram retains or that have a debug record, even a killed one. So the set does
+    /// not depend on which records were salvaged.
     fn find_variables(&mut self, function: &Function, metadata: &Metadata) {
         let mut subprograms = FxHashSet::default();
         let nodes = self.scopes.iter().map(|scope| scope.instance.node).filter(|&node| subprograms.insert(node));

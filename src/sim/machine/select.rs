@@ -1,4 +1,5 @@
-//! Instruction selection: IR to instructions over virtual registers, in the form that regalloc2 wants.
+//! Instruction selection for the simulator's own back end. It turns IR into instructions over virtual registers, in the
+//! form that regalloc2 wants.
 //!
 //! Phis become block parameters. An edge that leaves a block with several successors is given a block
 //! of its own, if it leads to a join or carries values, so that there is somewhere to put its copies.
@@ -30,6 +31,7 @@ fn registers_from(first: VirtualId, class: RegisterClass) -> Registers {
     (0..class.registers()).map(|part| first + part).collect()
 }
 
+/// A function after instruction selection, before registers are allocated.
 pub struct Selected<'a> {
     pub instructions: Vec<Unallocated<'a>>,
     pub blocks: IndexVec<MachineBlockId, SelectedBlock>,
@@ -59,6 +61,7 @@ pub struct SelectedBlock {
     pub is_cold: bool,
 }
 
+/// A machine instruction whose operands are still virtual registers.
 pub struct Unallocated<'a> {
     pub action: Action<'a>,
     pub operands: SmallVec<[regalloc2::Operand; 3]>,
@@ -155,7 +158,7 @@ impl<'s, 'a> Selector<'s, 'a> {
         self.virtuals.next_idx() - class.registers()
     }
 
-    /// Returns the size of the allocas.
+    /// Gives each IR value a virtual register, a place in the frame or neither. Returns the size of the allocas.
     fn choose_representations(&mut self, cfg: &Cfg<BlockId>) -> u64 {
         let (function, mut frame) = (self.function, 0u64);
         for parameter in function.parameter_ids() {

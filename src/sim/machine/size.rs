@@ -1,4 +1,6 @@
 //! How many bytes the usual x86-64 encoding of each kind of instruction takes.
+//!
+//! The simulator's own back end encodes no instructions. It uses these sizes to give each one an address.
 
 use super::plan::is_scale;
 use crate::ir::{BinaryOp, Function, Instruction, Kind, Operand, Operation, Types, Value};
@@ -12,9 +14,9 @@ pub const PUSH: u32 = 2;
 pub const ADJUST_STACK: u32 = 4;
 pub const SHORT_JUMP: u32 = 2;
 pub const LONG_JUMP: u32 = 5;
-/// A load of the target from a table, after a range check.
+/// A `switch` as a jump table: a range check, and a load of the target.
 const JUMP_TABLE: u32 = 25;
-/// A multiplication and shifts.
+/// A division by a constant, which becomes a multiplication and shifts.
 const DIVIDE_BY_CONSTANT: u32 = 20;
 
 fn immediate(value: i128) -> u32 {
@@ -30,7 +32,7 @@ pub fn constant(operand: &Operand, types: &Types) -> u32 {
     if operand.value.is_undefined() { 0 } else { types.literal(operand).map_or(4, immediate) }
 }
 
-/// Putting a constant or a frame address in a register.
+/// The size of an instruction that puts a constant or a frame address in a register.
 pub fn materialize(operand: &Operand, types: &Types) -> u32 {
     match (operand.value, types.literal(operand)) {
         (value, _) if value.is_undefined() => 0,
@@ -41,7 +43,7 @@ pub fn materialize(operand: &Operand, types: &Types) -> u32 {
     }
 }
 
-/// The constant offsets of an instruction and of all that is folded into it make one displacement.
+/// The size of an instruction's displacement, which is the sum of the constant offsets of the GEPs among its `parts`.
 pub fn displacement<'a>(parts: &[&Instruction<'a>], function: &Function<'a>, types: &Types) -> u32 {
     let offset = |part: &&Instruction<'a>| match function.computation(part, types)?.0.operation {
         Operation::Address { offset, .. } => Some(offset),

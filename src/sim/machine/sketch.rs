@@ -1,4 +1,4 @@
-//! Machine code written by hand, for the trackers' tests.
+//! Machine code written by hand, for the tests of the variable trackers in `sim::track`.
 
 use index_vec::IndexVec;
 use regalloc2::{Allocation, Inst, ProgPoint, SpillSlot};
@@ -10,8 +10,8 @@ use super::{Action, MachineBlock, MachineBlockId, MachineCode, Order, Step, Step
 use crate::flow::Cfg;
 use crate::ir::{BlockId, Function, RecordId};
 
-/// Each step that is an instruction takes one byte. Virtual registers are numbered in the order of the lines that
-/// make them, and the allocator names that first place as their home throughout.
+/// One line of the code. Each line that is an instruction takes one byte. Virtual registers are numbered in the order
+/// of the lines that make them, and the allocator reports each as staying where it was made.
 #[derive(Clone, Copy, Debug)]
 pub enum Line {
     /// Only before any instruction.
@@ -30,7 +30,8 @@ pub enum Line {
     Record,
 }
 
-/// Each block is its lines and its successors. Any function will do.
+/// Each block is its lines and its successors. `function` is needed only to fill in `MachineCode::order`, so any will
+/// do.
 pub fn sketch<'a>(blocks: &[(&[Line], &[usize])], function: &Function) -> MachineCode<'a> {
     let successors = blocks.iter().map(|block| block.1.iter().copied().map(MachineBlockId::new).collect());
     let mut code = MachineCode {

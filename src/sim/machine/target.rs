@@ -1,4 +1,4 @@
-//! The machine: x86-64's registers and the System V calling convention.
+//! The machine that the simulator's own back end compiles for: x86-64's registers and the System V calling convention.
 //!
 //! A vector takes one register, and an aggregate at most two.
 
@@ -6,7 +6,7 @@ use std::fmt;
 
 use crate::ir::{Type, TypeId, Types};
 
-/// By its DWARF number.
+/// A register, by its DWARF number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Register(pub u16);
 
@@ -149,7 +149,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// `None` means the stack.
+    /// The register for the next argument, or `None` if it is passed on the stack.
     pub fn next(&mut self, class: RegisterClass) -> Option<Register> {
         if class == RegisterClass::Vector {
             self.vectors = self.vectors.saturating_add(1);

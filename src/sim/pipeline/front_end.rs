@@ -1,4 +1,4 @@
-//! The IR that a pipeline starts from, given as files or as the commands that compile it.
+//! The IR that the optimiser starts from, given as files or as the commands that compile it.
 
 use std::path::{Path, PathBuf};
 
@@ -6,10 +6,11 @@ use crate::compiler::{CompileCommand, ScratchFolder};
 use crate::error::{Error, InFile, Result};
 use crate::ir::Source;
 
-/// One module, with what its command says about optimising it.
+/// One IR module, with what its command says about optimising it.
 pub struct FrontEndModule {
     pub source: Source,
-    /// The pipeline of the command's level.
+    /// The passes to run: those that the user named, or else the default pipeline of the command's `-O` level. A file
+    /// of IR has no command, and gets `-O2`.
     pub passes: String,
     /// The opt that goes with the command's compiler.
     pub opt: Option<PathBuf>,

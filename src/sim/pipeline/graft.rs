@@ -1,4 +1,7 @@
-//! Carries what a policy did over to the module that opt makes by itself.
+//! Carries a policy's changes to the debug records over to the module that opt makes by itself.
+//!
+//! [`super::twins`] explains *twins*. A record is *saved* if it has a value only thanks to a salvage rule that LLVM
+//! lacks, and a *kill* is a record that gives its variable no value.
 //!
 //! Twins leave the code alone, but they disturb the real records: a pass may drop a record as redundant only if no
 //! twin stands beside it. So the module that had twins is only a *donor*. The result is opt's own module, with the
@@ -8,7 +11,7 @@
 //! on any path, so it cannot take a value away. With nothing to add, the result is opt's own text.
 //!
 //! A variable gains nothing in two cases. A macro may declare two variables of one name on one line, which cannot be
-//! told apart. And a saved value may need a kill at a point which one of LLVM's own values also reaches.
+//! told apart. And a saved value is left out if the kill that must end it would also end one of LLVM's own values.
 
 use std::collections::BTreeMap;
 
@@ -197,7 +200,8 @@ enum Effect {
 type Effects = FxHashMap<BlockId, Vec<(InstructionId, Fragment, Effect)>>;
 
 /// The offers for places where the variable has no value in opt's own function. Those that are not saved become kills,
-/// which end the saved values. Returns none at all if a saved value could outlive its time.
+/// which end the saved values. Returns none at all if a saved value could still be shown after the variable has
+/// changed.
 fn offers_that_fill_gaps<'o, 'd, 'a>(
     function: &Function<'a>,
     cfg: &Cfg<BlockId>,

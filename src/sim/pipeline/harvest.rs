@@ -1,7 +1,8 @@
-//! After a stage: makes each record what it would be under the policy, and takes the twins out.
+//! After a stage of the optimiser, makes each debug record what it would be under the policy, and removes the twins.
+//! [`super::stages`] explains *stages*, and [`super::twins`] explains *twins*, *anchors* and *probes*.
 //!
-//! A twin stands in for a killed record only if that takes a rule which LLVM lacks. Otherwise some pass did not
-//! salvage, and no rule would have changed that.
+//! A killed record is rebuilt from its twins only if that takes a salvage rule which LLVM lacks. If LLVM's rules would
+//! have been enough, then some pass did not try to salvage, and a new rule would not have helped.
 
 use std::borrow::Cow;
 
@@ -189,7 +190,8 @@ impl<'a> Harvester<'_, 'a> {
             Some(earlier_verdict.clone()?.or_worse(stepwise.verdict))
         };
         let salvaged_again = Verdict::Unchecked(UncheckedReason::SalvagedAgain);
-        // What LLVM salvaged can stay if the policy has the rules for it. An exact policy writes everything again.
+        // What LLVM salvaged can stay if the policy has the rules for it. A policy with `arithmetic=exact` writes every
+        // expression again.
         let mut why_not_kept = None;
         if !self.rules.exact
             && let Some(now) = alive
@@ -268,14 +270,15 @@ impl<'a> Harvester<'_, 'a> {
         (location, outcome.map_err(|miss| KillCause::new(rule, reason(miss))))
     }
 
-    /// For a salvaged record that the stage made or copied.
+    /// Decides what becomes of a salvaged record that has no twins, because the stage made or copied it.
     fn change_without_twins(&self, id: RecordId, function: &Function<'a>) -> RecordChange<'a> {
         let record = &function.records[id];
         let own = self.known_expressions.get(&declaration(record, &self.context.metadata)).map_or(&[][..], |own| own);
         if let Some((_, history)) = own.iter().find(|(expression, _)| **expression == record.location.expression) {
             return RecordChange::Kept((*history).clone());
         }
-        // LLVM may have salvaged it further from an expression that the simulator wrote. That cannot be read back.
+        // LLVM may have salvaged it further from an expression that the simulator wrote. The instructions behind such
+        // an expression cannot be worked out from it.
         let may_be_own = own.iter().any(|(_, history)| self.rules.exact || history.saved_by.is_some());
         match self.hold_to_rules(record, function) {
             (_, Err(cause)) => RecordChange::Killed(cause),

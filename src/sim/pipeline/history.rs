@@ -1,4 +1,5 @@
-//! What is known of a record from the stages that it has been through.
+//! What is known of a debug record from the stages of the optimiser that it has been through: which salvage rule kept
+//! it alive, or why it was killed. [`super::stages`] explains *stages*.
 
 use index_vec::IndexVec;
 
@@ -16,7 +17,7 @@ pub struct RecordHistory {
     pub provenance: Option<Verdict>,
     /// The rule that has kept it alive, if that is a rule which LLVM lacks.
     pub saved_by: Option<&'static str>,
-    /// Why it is dead, if that was seen.
+    /// Why the record was killed, if the simulator saw that happen.
     pub cause: Option<KillCause>,
     /// Whether the policy killed it, though LLVM had kept it alive.
     pub is_overruled: bool,
@@ -40,6 +41,7 @@ pub struct KillCause {
 pub enum KillReason {
     /// The policy lacks this rule.
     Lacks(&'static str),
+    /// Salvage was tried, and failed for this reason.
     Missed(Miss),
     /// The policy has every rule that was needed, but a pass did not try to salvage.
     NotSalvaged,

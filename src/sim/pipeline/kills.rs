@@ -1,9 +1,9 @@
-//! What the kills that remain cost, by cause.
+//! Measures the coverage that is lost to *kills*, by cause. A kill is a debug record that has lost its value.
 //!
 //! A copy of the module gets a marker variable for each variable and cause. The marker holds a constant from each such
-//! kill until the variable's next record. The back end and the analyzer then measure the markers like any variable.
-//! A constant is never clobbered, so this is the most that a rule could win: a real rule also needs its operands to
-//! survive.
+//! kill until the variable's next record. The copy is then compiled, and the markers are measured like any variable. A
+//! constant is never clobbered, so this is the most that a new salvage rule could win: a real rule also needs its
+//! operands to survive.
 
 use std::collections::BTreeMap;
 

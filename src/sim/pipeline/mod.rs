@@ -1,10 +1,12 @@
-//! A policy in the real optimiser, which is the user's own `opt`.
+//! Applies a policy's salvage rules inside the real optimiser, which is the user's own `opt`. [`crate::sim`] defines
+//! *policy*, *side* and *kill*.
 //!
-//! Debug records never affect the code. So a module can carry extra ones, [`twins`], that watch the values behind
-//! each record. The pipeline is run in [`stages`], and after each, [`harvest`] makes every record what it would be if
-//! LLVM had the policy's rules, by way of [`rebuild`]. The next stage carries and salvages the result like any record.
-//! [`graft`] then carries the policy's changes over to the module that opt makes in one run and without twins, so that
-//! both sides have the compiler's own code and records. [`kills`] prices the records that are dead at the end.
+//! Debug records never affect the code. So a module can carry extra ones, [`twins`], that watch the values behind each
+//! record. The pipeline is run in [`stages`], and after each, [`harvest`] makes every record what it would be if LLVM
+//! had the policy's rules. [`rebuild`] writes the new expressions. The next stage carries and salvages the result like
+//! any record. [`graft`] then carries the policy's changes over to the module that opt makes in one run and without
+//! twins, so that both sides have the compiler's own code and records. [`kills`] measures the coverage that is lost to
+//! records that are dead at the end.
 //!
 //! The method needs the code to come out the same with and without twins. Every run checks it.
 

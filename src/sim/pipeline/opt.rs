@@ -1,4 +1,4 @@
-//! The user's own opt.
+//! Runs the user's own opt on one input, with either the whole pipeline or one stage of it (see [`super::stages`]).
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::sim::tool::{Tool, first_lines};
 pub struct Opt<'o> {
     pub tool: Tool<'o>,
     pub passes: &'o str,
-    /// For messages.
+    /// The input's path, which error messages name.
     pub input: &'o Path,
 }
 
@@ -42,7 +42,8 @@ impl Opt<'_> {
             others.extend(["-inlinedefault-threshold=250", "-locally-hot-callsite-threshold=525"]);
         }
         let output = self.tool.run_on(text, &flags(passes, &others), self.input)?.output_text()?;
-        // Twins change how often the debug intrinsics are used, which would make their use-list orders invalid.
+        // Twins, the debug records that the simulator adds, change how often the debug intrinsics are used, which would
+        // make their use-list orders invalid.
         let is_kept = |line: &&str| !(line.starts_with("uselistorder") && line.contains("@llvm.dbg."));
         Ok(output.split_inclusive('\n').filter(is_kept).collect())
     }

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use crate::ir::{Context, Function, Instance, LocalId, Location, Metadata, NodeId, Operand, Record, Value};
 
-/// What tells a variable from the others in a function. The nodes are the target's.
+/// What tells a variable from the others in a function. The metadata nodes are those of the target copy (see
+/// [`Pairing`]).
 #[derive(PartialEq, Eq, Hash)]
 struct VariableKey<'a> {
     scope: NodeId,
@@ -30,9 +31,10 @@ pub struct Pairing<'p, 'a> {
     source: &'p Context<'a>,
     target: &'p Context<'a>,
     locals: FxHashMap<LocalId, LocalId>,
-    /// The locations and scopes of instructions. A scope without any has no bytes, so its variables do not matter.
+    /// The target's node for each `DILocation` and scope of the source's instructions. A scope without instructions has
+    /// no bytes, so its variables do not matter.
     nodes: FxHashMap<NodeId, NodeId>,
-    /// None where several variables have one key, as when a macro declares them.
+    /// The target's variable for each key. `None` where several variables have one key, as when a macro declares them.
     variables: FxHashMap<VariableKey<'a>, Option<Instance>>,
 }
 

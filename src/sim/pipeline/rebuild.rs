@@ -1,7 +1,9 @@
-//! Writes a record again over the values that its probes say have survived a stage.
+//! Rewrites a debug record over the values that have survived a stage of the optimiser. The record's *probes* tell
+//! which those are. [`super::twins`] explains probes, and the *groups* that they are *planted* in.
 //!
-//! The walk back goes through the instructions as they stood before the stage, so it has their widths and flags. Each
-//! operand that it ends at is then replaced by what has become of its probe.
+//! The rewrite walks back from the record's value to the surviving ones. It goes through the instructions as they stood
+//! before the stage, so it has their widths and flags. Each operand that it ends at is then replaced by what has become
+//! of its probe.
 
 use rustc_hash::FxHashMap;
 
@@ -22,7 +24,8 @@ const DEEPEST_CALLER: usize = 32;
 /// The probes that a record may be rebuilt over.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Probes {
-    /// Those that still name a value, so that every step is the simulator's own, and can be checked.
+    /// Only those that still name a value with no arithmetic on it, so that every step is the simulator's own, and can
+    /// be checked.
     Plain,
     /// Also those that LLVM has salvaged.
     Salvaged,
@@ -52,7 +55,7 @@ impl CallSite {
     }
 }
 
-/// One function after a stage.
+/// Rebuilds the records of one function, as a stage has left it.
 pub struct Rebuilder<'r, 'a> {
     planted: &'r Planted<'a>,
     pub function: &'r Function<'a>,
@@ -65,7 +68,7 @@ pub struct Rebuilder<'r, 'a> {
 /// What to rebuild, and how.
 #[derive(Clone, Copy)]
 pub struct RebuildRequest<'w, 'a> {
-    /// As it was before the stage.
+    /// The record as it was before the stage.
     pub record: &'w Record<'a>,
     pub interpretation: Interpretation,
     pub probes: Probes,
@@ -207,7 +210,8 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         if outcome.is_ok() { Some(location) } else { None }
     }
 
-    /// If `local` is a parameter of `callee`, which the stage has inlined: the call's group, and what it passed.
+    /// If `local` is a parameter of `callee`, and the stage has inlined `callee`, returns the call's group and the
+    /// argument that it passed.
     fn argument(
         &self,
         inside: &SurvivingGroup,

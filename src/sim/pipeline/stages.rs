@@ -1,4 +1,5 @@
-//! Cuts a pipeline of passes into stages, so that twins can be added for what each stage has made.
+//! Cuts a pipeline of passes into *stages*, each of which is one run of opt. Between stages, the simulator adds
+//! [`super::twins`]: extra debug records that follow the values which the last stage made.
 //!
 //! The cuts come after the passes that make most new instructions. The inliner and the passes that it drives are one
 //! stage, since cutting them apart would change the code. Twins cannot follow a chain of values that forms and dies
@@ -33,7 +34,8 @@ pub fn cut(pipeline: &str) -> Vec<Stage> {
                 let passes: Vec<_> = elements(passes).collect();
                 for run in passes.split_inclusive(|pass| ends_stage(name(pass))) {
                     let last = run.last().map_or("", |pass| name(pass));
-                    // The clean-up after the front end comes before any variable is a value.
+                    // The first `simplifycfg` runs while all variables are still in allocas, so a cut after it would
+                    // gain nothing.
                     let is_early = last == "simplifycfg" && run.contains(&"lower-expect");
                     cutter.add(format!("{adaptor}({})", run.join(",")), ends_stage(last) && !is_early);
                 }

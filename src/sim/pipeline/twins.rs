@@ -1,9 +1,11 @@
-//! Adds twins to a module before a stage, and finds them again after it.
+//! *Twins* are extra debug records that show which values survive a stage of the optimiser (see [`super::stages`]).
+//! This file adds, or *plants*, them before a stage, and finds them again after it.
 //!
 //! Each value record is followed by a group of records for a twin variable: an *anchor*, which is a constant and so
-//! marks the place whatever happens, and a *probe* for each value behind the record. Passes move, copy and salvage
-//! these like any record, so afterwards the probes tell which of those values survive there, and under what names.
-//! A call that may be inlined gets a group too, for the values behind its arguments.
+//! marks the place whatever happens, and a *probe* for each value *behind* the record, which is any value that salvage
+//! could rewrite the record over. Passes move, copy and salvage these like any record, so afterwards the probes tell
+//! which of those values survive there, and under what names. A call that may be inlined gets a group too, for the
+//! values behind its arguments.
 //!
 //! Each twin describes a one-bit fragment of the twin variable. The fragment's offset encodes the twin's group and its
 //! index there. So no two twins are alike, and LLVM never drops one as redundant.
@@ -24,7 +26,7 @@ const TWIN: &str = "\"dbgstats.twin\"";
 /// How many records a group can have, counting its anchor. Values further back than these are not followed.
 const SLOTS: u32 = 32;
 
-/// A module as a stage was given it.
+/// A module with its twins, as it was before a stage.
 pub struct Planted<'a> {
     pub module: Module<'a>,
     pub groups: Vec<TwinGroup<'a>>,
@@ -37,6 +39,7 @@ pub struct TwinGroup<'a> {
     pub probes: Vec<Operand<'a>>,
 }
 
+/// The record or the call that a group of twins is for.
 pub enum TwinTarget {
     Record(RecordId, RecordHistory),
     Call(InstructionId),
@@ -47,7 +50,8 @@ pub fn gets_twins(record: &Record) -> bool {
     matches!(record.kind, RecordKind::Value | RecordKind::Assign)
 }
 
-/// Adds the twins, and also returns the text to run the stage on. `histories` has one for each record of each function.
+/// Adds the twins, and also returns the text to run the stage on. `histories` has an entry for each record of each
+/// function.
 pub fn plant<'a>(
     mut module: Module<'a>,
     histories: &[Histories],
@@ -55,7 +59,8 @@ pub fn plant<'a>(
     inlines: bool,
 ) -> (Planted<'a>, String) {
     let mut nodes = NewNodes::after(&module.context.metadata);
-    // It has no size, so that any fragment fits, and no signedness, so that LLVM guesses no extension for it.
+    // The twins' type has no size, so that any fragment fits, and no signedness, so that LLVM guesses no extension for
+    // it.
     let ty = nodes.define(format_args!("!DIBasicType(tag: DW_TAG_unspecified_type, name: {TWIN})"));
     let inlinable =
         if inlines { module.functions.iter().map(|function| function.name).collect() } else { FxHashSet::default() };
@@ -114,8 +119,8 @@ impl<'a> Planter<'_, 'a> {
         let (original, location) = (record.variable.node, &record.location);
         let variable = self.variable(self.context.metadata.node(original, "scope")?, Some(original))?;
         let mut probes = self.values_behind(location.operands.to_vec(), function);
-        // A lone probe would only repeat its record. An exact policy still needs it, because LLVM never guesses an
-        // extension for a probe as it may for the record.
+        // A lone probe would only repeat its record. A policy with `arithmetic=exact` still needs it, because LLVM
+        // never guesses an extension for a probe as it may for the record.
         let repeats = location.is_plain() && probes.len() == 1 && !self.rules.exact;
         if location.is_killed() || location.locals().next().is_none() || repeats {
             probes.clear();

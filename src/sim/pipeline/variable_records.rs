@@ -1,4 +1,5 @@
-//! What LLVM's own records say of a variable just before an anchor.
+//! Finds whether LLVM's own debug records give a variable a value just before an *anchor*, which marks where a record
+//! stood before the optimiser ran (see [`super::twins`]). A *kill* is a record that gives its variable no value.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,7 +11,7 @@ use crate::ir::{Block, BlockId, Fragment, Function, Instance, Item, Metadata, Re
 pub struct VariableRecords<'s, 'a> {
     function: &'s Function<'a>,
     cfg: &'s Cfg<BlockId>,
-    /// With their positions in the block, in order.
+    /// Each variable's records in each block, in order, with their positions in the block.
     records: FxHashMap<(Instance, BlockId), Vec<(usize, RecordId)>>,
 }
 

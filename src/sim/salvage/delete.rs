@@ -1,4 +1,4 @@
-//! Dead-code elimination, salvaging the records of each instruction that it deletes.
+//! Dead-code elimination, salvaging the debug records of each instruction that it deletes.
 //!
 //! The order is that of `opt -passes=dce`, since it decides how a list's operands are numbered and
 //! which step crosses a limit: one sweep in text order, then the operands that died, latest first.

@@ -1,4 +1,5 @@
-//! Expressions that are right at every width.
+//! The expressions that salvage writes under `arithmetic=exact`. Unlike LLVM's, they are right at every width. A
+//! [`Recipe`] is the DWARF operations that stand for one instruction.
 //!
 //! The invariant: a value of `n` bits is the low `n` bits of a stack entry, and the bits above are
 //! unknown. The low bits of a sum, a product or a bitwise operation do not depend on those.
@@ -173,7 +174,7 @@ impl Writer<'_> {
         self.offset(offset)
     }
 
-    /// llc has no branches, so this is condition * (a ^ b) ^ b.
+    /// llc accepts no branch in an expression, so this is condition * (a ^ b) ^ b.
     fn select(&mut self) -> &mut Self {
         self.extend(0, HighBits::Zeros).push(1, HighBits::Anything).push(2, HighBits::Anything);
         self.ops([DW_OP_xor, DW_OP_mul]).push(2, HighBits::Anything).ops([DW_OP_xor])

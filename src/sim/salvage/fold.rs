@@ -1,4 +1,4 @@
-//! Constant folding of expressions, with the same reach as LLVM's: +3 +4 and *3 *5 fold, while +3 -3,
+//! Constant folding of `DIExpression`s. It folds what LLVM folds and no more: +3 +4 and *3 *5 fold, while +3 -3,
 //! repeated shifts and anything that would overflow do not.
 
 use gimli::DwOp;

@@ -1,9 +1,10 @@
-//! Records that an optimiser salvaged before we saw them.
+//! Applies a policy's salvage rules to the debug records that LLVM had already salvaged in the input.
 //!
-//! A policy weaker than LLVM's would have lost those that need a rule it lacks, so they are killed.
-//! An exact policy would have written them differently, so they are written again.
+//! A policy weaker than LLVM's would have lost those that need a rule it lacks, so they are killed. A policy with
+//! `arithmetic=exact` would have written them differently, so they are written again.
 //!
-//! An expression that cannot be read back into instructions needs the rule of each of its operations.
+//! To find the rules that a record needs, its expression is turned back into the IR instructions that it came from (a
+//! [`Formula`]). Where that fails, the record needs the rule of each of its operations.
 
 use super::exact;
 use super::fold::fold;
@@ -30,8 +31,8 @@ pub fn apply_rules(function: &mut Function, context: &Context, rules: Rules, tal
     }
 }
 
-/// Decides whether a location that LLVM salvaged can stay under these rules, and returns the rule to credit or blame
-/// with the outcome. Under an exact policy the location is also rewritten.
+/// Decides whether a location that LLVM salvaged can stay under these rules, and returns the outcome with the name of
+/// the rule to count it under. Under an exact policy the location is also rewritten.
 pub fn hold_to_rules(
     location: &mut Location,
     variable: VariableType,

@@ -1,4 +1,4 @@
-//! The expressions that LLVM 22 writes, wrong values included.
+//! The expressions that LLVM 22 writes when it salvages each kind of instruction, even where they give wrong values.
 //!
 //! They treat every value as if it filled the stack: nothing wraps at a narrow width, a narrow
 //! negative number looks positive, and signed and unsigned comparisons share their opcodes.

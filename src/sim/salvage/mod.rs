@@ -1,7 +1,8 @@
-//! Salvage: when an instruction goes, its debug records are rewritten over its operands, or killed.
+//! Salvage: when an instruction is deleted, the debug records that use it are rewritten over its operands. A record
+//! that cannot be rewritten is *killed*: it gives its variable no value.
 //!
-//! [`rules`] says what each instruction becomes, and [`rewrite`] splices that into a record. The rest
-//! are their callers. Which instructions are deleted never depends on the rules.
+//! [`rules`] says what each instruction becomes, and [`rewrite`] splices that into a record. The other files supply the
+//! expressions, apply the rewrites and count the outcomes. Which instructions are deleted never depends on the rules.
 
 mod delete;
 mod exact;
@@ -31,21 +32,21 @@ use crate::ir::{Context, Function, Location, RecordId};
 /// Has an entry for each record of a function that has been through the optimiser under a policy.
 ///
 /// The entry is the checker's verdict if the simulator knows how the record's expression came about. Such an expression
-/// means what DWARF says it means. The entry is `None` for any other, which has to be read back as the instructions
-/// that LLVM salvaged.
+/// means what DWARF says it means. The entry is `None` for any other expression, whose meaning is that of the
+/// instructions that LLVM salvaged into it.
 pub type Provenance = IndexVec<RecordId, Option<Verdict>>;
 
 /// What salvage did to one function.
 pub struct Salvaged<'a> {
     pub tally: SalvageCounts,
-    /// Each record's location before any rule touched it: what it has to go on meaning.
+    /// Each record's location before any rule touched it. The checker compares the salvaged location with this one.
     pub originals: IndexVec<RecordId, Location<'a>>,
     /// Has an entry for each of `originals`.
     pub provenance: Provenance,
 }
 
-/// Promotes allocas, holds earlier salvages to the rules, and deletes dead instructions. Records that have a
-/// `provenance` were held to the rules on their way through the optimiser.
+/// Promotes allocas, applies the rules to the records that were salvaged before, and deletes dead instructions. Records
+/// that have a `provenance` had the rules applied on their way through the optimiser.
 pub fn salvage<'a>(
     function: &mut Function<'a>,
     context: &Context<'a>,

@@ -1,4 +1,5 @@
-//! Turns the allocas of unoptimised IR into SSA values, and their declares into value records.
+//! Turns the allocas of unoptimised IR into SSA values, and their `#dbg_declare` records into `#dbg_value` records, as
+//! `mem2reg` does.
 //!
 //! Phis go on the iterated dominance frontier of the stores, where the variable is live. A walk of
 //! the dominator tree then gives each load the value that reaches it.

@@ -1,4 +1,4 @@
-//! What a rule makes of an instruction.
+//! A *recipe* is the DWARF operations that a salvage rule writes in place of an instruction.
 
 use crate::ir::Op;
 

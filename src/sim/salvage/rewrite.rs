@@ -1,6 +1,9 @@
-//! Rewrites one location over the operands of an instruction that is going away.
+//! Rewrites one debug record's location over the operands of an instruction that is going away.
 //!
 //! Deletion, instruction selection and the walk to a coroutine's frame all come through here.
+//!
+//! A *list* is a `DIArgList`, which gives a record several operands. A [`Recipe`] is the DWARF operations that stand
+//! for the instruction. An *exact* policy is one with `arithmetic=exact` (see [`super::exact`]).
 
 use smallvec::SmallVec;
 

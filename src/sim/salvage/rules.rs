@@ -1,4 +1,7 @@
-//! The salvage rules. To add one, add a row to [`RULES`]. It joins `llvm-22` only if it has LLVM's recipe.
+//! The salvage rules. Each lets a debug record be rewritten over one kind of instruction, by a [`Recipe`]: the DWARF
+//! operations that stand for that instruction.
+//!
+//! To add a rule, add a row to [`RULES`]. It joins the preset `llvm-22` only if it has LLVM's recipe.
 //!
 //! A row has a name, a test on the computation, and LLVM's recipe if there is one. A rule without that uses the recipe
 //! of `exact`. `+name`, `--list` and the reports pick it up. A kind of operation that no rule handles yet also needs
@@ -25,7 +28,8 @@ pub struct Rules {
     pub max_operands: Option<usize>,
     /// The most elements that an expression may have. It applies in the same way as `max_operands`.
     pub max_elements: Option<usize>,
-    /// Rules of LLVM's whose work in the optimiser is thrown away, and done again by twins.
+    /// Rules of LLVM's whose work in the optimiser is thrown away, and done again by the simulator, to test
+    /// `pipeline/twins.rs`.
     pub by_twins: RuleSet,
 }
 
@@ -41,7 +45,8 @@ impl Rules {
         has_all && has_room && !self.exact && self.by_twins == RuleSet::default()
     }
 
-    /// Whether the optimiser would save records under these rules that only twins can find.
+    /// Whether the optimiser would save records under these rules that LLVM kills. Only the extra records of
+    /// `pipeline/twins.rs` can find those.
     pub fn rely_on_twins(self) -> bool {
         let has_more_room = self.most_operands() > LLVM_MAX_OPERANDS || self.most_elements() > LLVM_MAX_ELEMENTS;
         self.set.without(RuleSet::llvm()) != RuleSet::default() || has_more_room

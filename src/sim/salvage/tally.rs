@@ -1,4 +1,4 @@
-//! Counts of what was salvaged and what was missed.
+//! Counts the debug records that were salvaged, and the *misses*: those that could not be, by reason.
 
 use std::collections::BTreeMap;
 
@@ -33,15 +33,18 @@ impl Miss {
     }
 }
 
-/// Who asked for a salvage.
+/// The part of the compiler in which a salvage was tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SalvageStage {
     /// The optimiser that made the input.
     Input,
     /// The optimiser that `--opt` runs.
     Pipeline,
+    /// The walk from a declare back to its coroutine's frame.
     Coroutine,
+    /// The simulator's dead-code elimination.
     Deletion,
+    /// Instruction selection in the simulator's own back end.
     Selection,
 }
 
@@ -60,7 +63,7 @@ impl SalvageStage {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outcomes {
     pub salvaged: u64,
-    /// In the order of [`Miss::ALL`].
+    /// How many were missed for each reason, in the order of [`Miss::ALL`].
     pub misses: [u64; Miss::ALL.len()],
 }
 

@@ -1,8 +1,8 @@
-//! The salvages that walk back through definitions without deleting them.
+//! Salvages a debug record by walking back through the instructions that define its value, without deleting them.
 //!
-//! In a coroutine, a declare is followed through loads, stores, GEPs and casts to the frame pointer. Each load but the
-//! outermost adds a dereference, and under `exact` that one does too. A step that needs a second operand ends the walk,
-//! and the declare stays as it was.
+//! In a coroutine, a `#dbg_declare` is followed through loads, stores, GEPs and casts to the frame pointer. Each load
+//! but the outermost adds a dereference, and under `arithmetic=exact` that one does too. A step that needs a second
+//! operand ends the walk, and the declare stays as it was.
 
 use rustc_hash::FxHashMap;
 
@@ -12,7 +12,7 @@ use super::rules::Rules;
 use super::tally::{Miss, SalvageCounts, SalvageStage};
 use crate::ir::{Context, Function, Instruction, Kind, LocalId, Location, Op, Operand, RecordKind, Value};
 
-/// Unreachable code may define a value in terms of itself.
+/// The most steps in a walk. A limit is needed because unreachable code may define a value in terms of itself.
 const LONGEST_WALK: usize = 256;
 
 /// The value at which a walk ended, and why.

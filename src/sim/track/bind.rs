@@ -1,4 +1,7 @@
 //! Ties debug records to virtual registers, as instruction selection does.
+//!
+//! A *key* is a variable or one fragment of it. A *binding* is an expression with its operands, and a *form* is the
+//! expression alone. The trackers in this folder then follow each key through the machine code.
 
 use index_vec::{IndexVec, define_index_type, index_vec};
 use rustc_hash::FxHashMap;
@@ -30,12 +33,14 @@ pub struct FragmentKey {
     pub is_parameter: bool,
 }
 
-/// What an expression's result is to its variable.
+/// How an expression's result relates to its variable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Meaning {
-    /// The variable is its only operand, and can be assigned to there.
+    /// The variable lives in the expression's only operand, where a debugger can assign to it.
     Operand,
+    /// The result is the variable's value.
     Value,
+    /// The result is the variable's address.
     Address,
 }
 
@@ -82,15 +87,16 @@ pub struct Bindings {
 }
 
 impl Bindings {
-    /// Whether an entry value may describe the key, supposing that its only operand is the value that it had on entry.
+    /// Whether an entry value may describe the key, provided that the form's only operand is the value that the
+    /// parameter had on entry.
     pub fn allows_entry_value(&self, key: KeyId, form: FormId) -> bool {
         let Form { body, meaning } = &self.forms[form];
         self.keys[key].is_parameter && body.len() == 1 && *meaning != Meaning::Value
     }
 }
 
-/// A record can name a value only if the value has a register that is visible in the record's block.
-/// Other records are walked back to values that have, or killed.
+/// A record can name a value only if the value has a register that is visible in the record's block. Any other record
+/// is salvaged until it names only such values, or else is killed.
 pub fn salvage_folded_values<'a>(
     function: &mut Function<'a>,
     code: &MachineCode,
@@ -99,7 +105,8 @@ pub fn salvage_folded_values<'a>(
     tally: &mut SalvageCounts,
 ) {
     let named = |names: &[&str]| RuleSet::named(names).expect("the names of rules");
-    // LLVM's selector has rules of its own for these, apart from those that a policy changes.
+    // LLVM's instruction selection salvages these operations by itself, so they are added whatever the policy's rules
+    // are.
     let single = policy.rules.set.with(named(&["add", "sub", "gep", "noop-cast", "trunc"])).without(named(&[LIST]));
     let set = match policy.lowering.isel_salvage {
         IselSalvage::None => RuleSet::default(),

@@ -1,4 +1,7 @@
 //! Where each variable fragment is now, and the ranges over which it was elsewhere.
+//!
+//! A tracker fills this in as it walks through the machine code. A *key* is a variable or one fragment of it, a
+//! *binding* is an expression with its operands, and a *place* is a register or a spill slot.
 
 use std::ops::Range;
 

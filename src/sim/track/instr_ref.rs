@@ -1,7 +1,10 @@
-//! Instruction referencing: a variable has a value, and is wherever that value is.
+//! Follows variables through machine code as LLVM's instruction referencing does: a variable has a value, and is
+//! wherever that value is.
 //!
 //! When its location is overwritten it moves to another that holds the same value, or else to an entry
 //! value if it is a parameter that still has the value it came with.
+//!
+//! [`super::bind`] defines *key* and *binding*. A *place* is a register or a spill slot.
 
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
@@ -231,7 +234,7 @@ impl ValueLocations {
     }
 }
 
-/// How soon a place is likely to be overwritten.
+/// Ranks places by how soon they are likely to be overwritten. The lowest rank lasts longest.
 fn clobber_risk(place: Place) -> u8 {
     match place {
         Place::Slot(_) => 0,

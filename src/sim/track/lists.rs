@@ -1,4 +1,5 @@
-//! Writes each variable's history as DWARF, joining its fragments into pieces.
+//! Turns the locations that a tracker found for each variable into a DWARF location list. Its fragments are joined with
+//! `DW_OP_piece`.
 
 use std::ops::Range;
 
@@ -13,14 +14,14 @@ use crate::sim::machine::{MachineCode, Scopes, VariableId};
 
 #[derive(Clone, Debug)]
 pub struct ListEntry {
-    /// From the start of the function.
+    /// The addresses, as offsets from the start of the function.
     pub range: Range<u32>,
     pub bytecode: Bytecode,
     /// Whether all that it describes is in registers or memory, where a debugger can change it.
     pub assignable: bool,
 }
 
-/// Sorted and disjoint. Each entry touches its variable's scope.
+/// The entries are sorted and disjoint, and each overlaps its variable's scope.
 pub type LocationList = Vec<ListEntry>;
 
 pub fn location_lists(
@@ -94,7 +95,7 @@ fn push(bytecode: &mut Bytecode, location: OperandLocation, offset: i64, code: &
         }
         OperandLocation::Constant(constant @ ..0) => bytecode.op(gimli::DW_OP_consts).signed(constant),
         OperandLocation::Constant(constant) => bytecode.constant(constant as u64),
-        // Every argument register has a one-byte name.
+        // The length is 1, since every argument register has a one-byte `DW_OP_regN`.
         OperandLocation::EntryValue(register) => bytecode.op(gimli::DW_OP_entry_value).unsigned(1).register(register.0),
     };
     false

@@ -1,8 +1,8 @@
 //! Which value is in which machine location, with no regard to variables: LLVM's `MLocTracker`.
 //!
-//! A location is one width of a register or of a spill slot, so a sub-register's value is found inside
-//! a wider copy or spill. Locations are numbered when first touched, and a table indexed by those
-//! numbers holds their values. A value is named by what defined it, and where.
+//! A *place* is a register or a spill slot. A *location* is one width of a place, so a sub-register's value is found
+//! inside a wider copy or spill. Locations are numbered when first touched, and a table indexed by those numbers holds
+//! their values. A value is named by what defined it, and where.
 
 use index_vec::{IndexVec, define_index_type};
 
@@ -54,7 +54,7 @@ pub struct Locations {
 }
 
 impl Locations {
-    /// Empty if the place is not tracked.
+    /// The locations of a place, one for each width. There are none if the place is not tracked.
     pub fn of(&self, place: Place) -> impl Iterator<Item = LocationId> + use<> {
         let first = self.first.get(place.index()).copied().flatten();
         first.into_iter().flat_map(move |first| (0..place.widths().len()).map(move |width| first + width))

@@ -1,8 +1,9 @@
-//! From debug records and machine code to location lists.
+//! Makes location lists from debug records and the simulator's machine code. A *tracker* is the part that follows
+//! variables through the code, as LLVM's LiveDebugValues does.
 //!
-//! [`storage`] settles which variables live in the frame, and [`bind`] ties each remaining record to
-//! virtual registers. [`instr_ref`] then says where those are at each address, by following values.
-//! [`within_blocks`] stands in for having no tracker. [`lists`] writes the result as DWARF.
+//! [`storage`] settles which variables live in the frame, and [`bind`] ties each remaining record to virtual registers.
+//! [`instr_ref`] then says where those are at each address, by following values. [`within_blocks`] takes its place
+//! under `tracker=none`. [`lists`] writes the result as DWARF.
 
 mod bind;
 mod history;

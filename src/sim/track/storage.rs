@@ -1,8 +1,8 @@
 //! Decides which variables stay in the frame for their whole scope, and what each `#dbg_assign` means.
 //!
-//! Afterwards a variable has either declares of allocas, which do not overlap, or records that take
-//! effect where they stand. An assign whose store survives puts the variable in memory; one whose
-//! store was deleted gives only its value. If all of a variable's stores survive, it never leaves the frame.
+//! Afterwards a variable has either declares of allocas, which do not overlap, or records that take effect where they
+//! stand. A `#dbg_assign` whose store survives puts the variable in memory; one whose store was deleted gives only its
+//! value. If all of a variable's stores survive, it never leaves the frame.
 
 use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,6 +19,8 @@ fn is_in_frame(location: &Location, function: &Function) -> bool {
     matches!(location.operands[..], [only] if function.definition(only.value).is_some_and(is_static_alloca))
 }
 
+/// Rewrites each `#dbg_assign` whose store survives to give the variable's address. The record's entry in `originals`,
+/// which the checker compares against, is changed to match.
 pub fn settle<'a>(function: &mut Function<'a>, originals: &mut IndexVec<RecordId, Location<'a>>, metadata: &Metadata) {
     let live = || function.instructions.iter().filter(|instruction| !instruction.deleted);
     let stores: FxHashSet<_> = live().filter_map(|instruction| instruction.assign_id).collect();

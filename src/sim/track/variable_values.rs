@@ -1,11 +1,12 @@
-//! Which value each variable has on entry to each block: the second pass of instruction referencing.
+//! Which value each variable has on entry to each block: the second pass of instruction referencing, after
+//! [`super::machine_values`]. [`super::bind`] defines *key* and *binding*.
 //!
 //! As for machine locations, every block starts with a PHI, and those whose predecessors agree are
 //! removed. One that remains is real only if some location holds the right value in every predecessor.
 //!
-//! Only blocks that a useful value can reach are visited. A block has no useful value if an earlier
-//! predecessor has none, whatever its back edges bring. So blocks are settled in reverse postorder, one
-//! at a time, or a loop at a time where the value enters one.
+//! A value is *useful* until the last block in which a debugger could still find it. Only blocks that a useful value
+//! can reach are visited. A block has no useful value if an earlier predecessor has none, whatever its back edges
+//! bring. So blocks are settled in reverse postorder, one at a time, or a loop at a time where the value enters one.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -64,7 +65,8 @@ pub fn region(
 pub struct Region {
     blocks: Vec<MachineBlockId>,
     positions: FxHashMap<MachineBlockId, usize>,
-    /// By index in `blocks`. Empty for a block that can be entered from outside, where nothing is known.
+    /// The positions of each block's predecessors. Empty for a block that can be entered from outside, where nothing is
+    /// known.
     predecessors: Vec<Vec<usize>>,
     successors: Vec<Vec<usize>>,
 }

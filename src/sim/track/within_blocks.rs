@@ -1,10 +1,13 @@
-//! No tracker at all: a location ends with its block, or when it is overwritten.
+//! Locates variables under `tracker=none`, where nothing follows them between blocks. A location ends with its block,
+//! or when it is overwritten.
 //!
-//! A virtual register's *home* is where the allocator has it. A record takes the home of its register, if that is live,
-//! and follows it to the end of the block.
+//! A virtual register's *home* is where the allocator has it. A debug record takes the home of its register, if that is
+//! live, and follows it to the end of the block.
 //!
 //! regalloc2 often stores a reloaded value back into the slot that still holds it. LLVM's spiller deletes such a store,
 //! so here it ends no location.
+//!
+//! [`super::bind`] defines *key* and *binding*.
 
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashMap;
