@@ -1,4 +1,5 @@
-//! Two neighbouring compiles between which a variable gets worse.
+//! A *fall* is a drop in a variable's coverage between two compiles that differ in how many of LLVM's passes they run.
+//! A *limit* is the value of `-opt-bisect-limit` that sets that number.
 
 use crate::blame::measurement::Measurement;
 use crate::blame::passes::Pass;
@@ -18,7 +19,8 @@ pub struct Fall {
     pub passes: Vec<Pass>,
     pub before: Trial,
     pub after: Trial,
-    /// Set if the compiler fails at limits near the fall: the first such limit, and the pass that ends the failures.
+    /// Set if the compiler fails at limits within the fall. It holds the first such limit, and the pass that ends the
+    /// failures.
     pub failing: Option<(u32, Pass)>,
     /// The first later limit, among those tried, at which the variable is back.
     pub recovered_by: Option<u32>,
@@ -31,9 +33,9 @@ pub struct Fall {
 pub enum BackEndCheck {
     /// The fall lies in the code generator, or was already measured with the whole code generator.
     Needless,
-    /// It was seen again. This is the compile after the fall, with the whole code generator.
+    /// The fall was seen again. This is the compile after the fall, with the whole code generator.
     Confirmed(Trial),
-    /// The compiler fails when it is run in that way.
+    /// The compiler fails when it is run with the whole code generator.
     Impossible,
 }
 

@@ -1,6 +1,7 @@
-//! Finding the GCC flag whose absence mends a variable. GCC cannot stop after a pass, so flags are turned off instead.
+//! Finding the GCC flag that loses a variable or makes it wrong. The variable is *mended* if turning the flag off
+//! undoes that. GCC cannot stop after a pass, so flags are turned off instead.
 //!
-//! They are turned off in groups, and a group that helps is halved until one flag is left. The search starts from
+//! Flags are turned off in groups, and a group that helps is halved until one flag is left. The search starts from
 //! several groups, because turning off too much at once can harm the variable in another way.
 
 use rayon::prelude::*;
@@ -18,14 +19,14 @@ const SCORE_OF_FAILURE: f64 = -1.0;
 
 /// A flag, and what a compile with it turned off says of the variable.
 pub struct HelpfulFlag<T> {
-    /// Without `-f` or `-fno-`.
+    /// The flag's name, without `-f` or `-fno-`.
     pub name: String,
     pub measurement: T,
 }
 
 /// How a search judges a compile.
 pub struct Goal<'a, T> {
-    /// In percent. More is better.
+    /// Scores a compile, in percent. More is better.
     pub score: &'a dyn Fn(&T) -> f64,
     /// The score of the user's own compile.
     pub as_is: f64,
@@ -47,6 +48,7 @@ pub struct FoundFlags<T> {
 /// Compiles with these flags off. `None` means that GCC fails.
 pub type Without<'a, T> = &'a (dyn Fn(&[String]) -> Result<Option<T>> + Sync);
 
+/// The option that turns off the flag of this name.
 pub fn off(name: &str) -> String {
     format!("-fno-{name}")
 }

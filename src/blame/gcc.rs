@@ -1,4 +1,7 @@
 //! Finding the GCC optimisation that loses a variable.
+//!
+//! [`super::flag_search`] runs the search. This file scores each compile by the variable's coverage, and says how much
+//! must come back. [`Subject::lines_at_stake`] defines the *lines at stake*.
 
 use super::flag_search::{Goal, HelpfulFlag, Without, commands_without_and_with, enabled_flags, off};
 use super::measurement::{Measurement, SMALLEST_LOSS, SearchMetric};
@@ -12,7 +15,7 @@ const COMPILES_FOR_OTHERS: usize = 34;
 
 /// What turning off GCC's flags does for one variable.
 pub struct FlagTrial {
-    /// With the user's own flags.
+    /// The variable in the compile with the user's own flags.
     pub optimised: Measurement,
     /// The score at which the variable counts as brought back. `None` if it is not lost.
     pub threshold: Option<f64>,

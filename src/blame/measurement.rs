@@ -1,4 +1,5 @@
-//! What one object says of one variable, and the figure by which a search judges that.
+//! One variable's coverage in one compiled object, and the figure by which a search for the pass that loses it compares
+//! two compiles.
 
 use crate::model::{CodeCounts, LineMark, Ratio};
 
@@ -26,7 +27,8 @@ impl Measurement {
         self.coverage.percent().unwrap_or(0.0)
     }
 
-    /// Whether this has at least half of the coverage that `worse` lacks, and that gain is more than noise.
+    /// Whether this measurement regains at least half of the coverage that `worse` lacks, and that gain is more than
+    /// noise.
     pub fn regains_half_of_loss_in(&self, worse: &Self) -> bool {
         let missing = 100.0 - worse.percent();
         self.percent() - worse.percent() >= SMALLEST_LOSS.max(missing / 2.0)

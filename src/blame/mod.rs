@@ -3,7 +3,16 @@
 //! A [`TranslationUnit`] compiles variants of one command, and measures each only once. `llvm` uses it to bisect the
 //! passes of clang, rustc, opt and llc, and `gcc` uses it to search flags. Both give a [`Blame`]. `records` shows what
 //! the blamed pass did, `reduce` makes a reproducer, and `top` blames the worst variables of a project. `survey` is
-//! separate: it reads clang's IR dumps. `wrong` asks the same of values that `verify` has found wrong.
+//! separate: it reads clang's IR dumps. `wrong` finds the pass behind a value that `verify` has found wrong.
+//!
+//! These terms are used throughout:
+//!
+//! - The *subject* is the variable under study. Its *namesakes* are the variables with the same name and line.
+//! - A *limit* is a value of `-opt-bisect-limit`. Limit N runs passes 1 to N, and skips the optional ones after.
+//! - A *trial* is one compile with some passes or flags off.
+//! - A *fall* is a drop in the variable's coverage from one limit to a higher one.
+//! - The *lines at stake* are the source lines at which its loss matters. [`Subject::lines_at_stake`] chooses them.
+//! - A *record* is a debug record, such as a `#dbg_value`. It is *killed* if it gives its variable no value.
 
 pub mod fall;
 pub mod flag_search;

@@ -1,4 +1,4 @@
-//! The answer for one variable, whichever compiler it is.
+//! Finds what loses one variable, which is a pass for LLVM and a flag for GCC, and gives the result one form for both.
 
 use super::gcc::{self, FlagTrial};
 use super::llvm::{self, Bisection, MirTrial};
@@ -21,11 +21,11 @@ pub enum Verdict {
     OneFlag,
     /// No single flag brings it back, but turning all off does.
     SeveralFlags,
-    /// It is not lost.
+    /// The variable is not lost.
     NoDrop,
-    /// It is lost with every optional pass off, or at instruction selection.
+    /// The variable is lost with every optional pass off, or at instruction selection.
     Unskippable,
-    /// The compiler fails where the answer lies.
+    /// The compiler fails on the very compiles that would show what is to blame.
     Undecided,
 }
 
@@ -44,7 +44,7 @@ pub struct Blame {
 }
 
 impl Blame {
-    /// Blames the variable in the first of the units that has it, and returns that unit too.
+    /// Blames the variable in the first of the translation units that has it, and returns that unit too.
     pub fn in_any<'u, 'w>(
         units: &'u [TranslationUnit<'w>],
         wanted: &VariableQuery,
@@ -129,7 +129,7 @@ impl Blame {
         }
     }
 
-    /// The variable without the blamed pass, and with it.
+    /// The variable's measurements without the blamed pass, and with it.
     pub fn sides(&self) -> Option<[&Measurement; 2]> {
         match &self.investigation {
             Investigation::Passes(bisection) => {
@@ -139,7 +139,7 @@ impl Blame {
         }
     }
 
-    /// Lines for a shell that make the objects of those two sides.
+    /// Lines for a shell that make the object without the blamed pass, and the object with it.
     pub fn commands(&self) -> Option<&[String; 2]> {
         match &self.investigation {
             Investigation::Passes(bisection) => Some(&bisection.culprit.as_ref()?.commands),

@@ -1,4 +1,5 @@
-//! The passes that LLVM lists under `-opt-bisect-limit`.
+//! Reads the list of passes that LLVM prints under `-opt-bisect-limit`. The *limit* is that option's value, and a
+//! pass's *target* is the function, loop or module that it ran on.
 
 use crate::model::names::demangle;
 
@@ -8,7 +9,7 @@ const WHOLE_LLC: &str = "llc";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pass {
-    /// From 1. Limit N runs passes 1 to N.
+    /// Its number, counted from 1. Limit N runs passes 1 to N.
     pub number: u32,
     pub name: String,
     /// What it ran on, in LLVM's words: `f`, `(f, g)`, `loop %x in function f`, `function (f)`, `[module]`.
@@ -115,7 +116,7 @@ fn last_number(log: &str) -> u32 {
     log.lines().filter_map(number).max().unwrap_or(0)
 }
 
-/// Skipped passes count too, so the log is read as if all had run.
+/// The number of the code generator's first pass. Skipped passes count too, so the log is read as if all had run.
 fn back_end_start(log: &str) -> Option<u32> {
     let all = parse(&log.replace("BISECT: NOT running", "BISECT: running"));
     all.iter().find(|pass| pass.stage != PassStage::MiddleEnd).map(|pass| pass.number)

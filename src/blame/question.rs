@@ -2,10 +2,10 @@
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Effort {
-    /// Halve the passes, or with GCC the flags.
+    /// Bisect the passes, or with GCC the flags.
     #[default]
     Bisect,
-    /// Every pass on the function, or with GCC every flag.
+    /// Try every pass on the function, or with GCC every flag.
     EveryPass,
 }
 

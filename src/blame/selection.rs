@@ -4,7 +4,7 @@ use crate::compiler::{CompileCommand, Compiler, Product};
 
 #[derive(Clone, Copy, Debug)]
 pub struct PassSelection {
-    /// Passes 1 to this run.
+    /// The passes numbered from 1 to `limit` run, as under `-opt-bisect-limit`.
     pub limit: u32,
     pub rest: PastLimit,
 }

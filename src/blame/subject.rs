@@ -1,4 +1,5 @@
-//! The variable under study, and what one object says of it.
+//! The *subject* is the variable whose loss is being blamed. This file finds it from the names that the user gave, and
+//! reads its coverage from each compiled object. Its *namesakes* are the variables with the same name and line.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -64,13 +65,14 @@ pub struct Subject {
     pub symbols: Vec<String>,
     pub function_line: u32,
     pub variable: String,
-    /// From the current folder if it lies there, and otherwise as the debug info has it.
+    /// The path of its source file: relative to the current folder if it lies there, and otherwise as the debug info
+    /// has it.
     pub path: String,
-    /// 0 if the debug info gives none.
+    /// The line that declares it, or 0 if the debug info gives none.
     pub line: u32,
     /// Several variables can share a name and a line, as when a macro declares them. This is its index among those.
     pub ordinal: u32,
-    /// How many share them, including this one.
+    /// How many variables share that name and line, including this one.
     pub namesakes: u32,
 }
 
@@ -186,8 +188,9 @@ impl Subject {
         ]
     }
 
-    /// The lines whose loss matters. These are the lines in its scope that lack it and where the program still needs
-    /// its value. If there are none, they are all the lines that lack it after it has been assigned.
+    /// The *lines at stake*, which are those whose loss matters. These are the lines in its scope that lack it and
+    /// where the program still needs its value. If there are none, they are all the lines that lack it after it has
+    /// been assigned.
     pub fn lines_at_stake(&self, unoptimised: &Measurement, optimised: &Measurement) -> Vec<u32> {
         let in_scope = |line| unoptimised.mark(line).or(optimised.mark(line));
         let mut missed: Vec<LineMark> = optimised.lines_lacking().filter_map(in_scope).collect();

@@ -1,4 +1,7 @@
 //! Trying the compiler's own debug-info switches, since losses that show in different passes can share one cause.
+//!
+//! A *switch* is an option such as assignment tracking, which changes how the compiler follows variables. The *lines at
+//! stake* are the source lines at which losing the variable matters.
 
 use crate::blame::measurement::Measurement;
 use crate::blame::outcome::Blame;
@@ -39,7 +42,7 @@ pub fn switches(unit: &TranslationUnit<'_>) -> Result<Vec<(&'static str, Vec<Str
         }
         _ => ("assignment tracking off", words(&["-Xclang", "-fexperimental-assignment-tracking=disabled"])),
     };
-    // LLVM refers to instructions by default only for x86-64.
+    // LLVM uses instruction referencing by default only for x86-64.
     let optimised = unit.optimised()?;
     let mut selectors = optimised.log.passes.iter().filter(|pass| pass.stage == PassStage::InstructionSelection);
     let is_x86 = selectors.any(|pass| pass.name.to_lowercase().starts_with("x86"));

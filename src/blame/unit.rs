@@ -1,6 +1,7 @@
 //! One compile command, and every build of it so far.
 //!
-//! A build holds all the variables of the file, so each is compiled and measured once, whichever variable asks.
+//! A *build* is the measured object of one variant of the command. It holds all the variables of the file, so each
+//! variant is compiled and measured once, whichever variable asks.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -101,7 +102,8 @@ impl<'w> TranslationUnit<'w> {
         self.build_by(&self.command, extra)
     }
 
-    /// `command` is the unit's own, or that with more arguments at its end.
+    /// As [`Self::build`], but runs `command`. That must be the unit's own command, perhaps with more arguments at its
+    /// end.
     pub fn build_by(&self, command: &CompileCommand, extra: &[String]) -> Result<Arc<Compiled<Build>>> {
         let added_to_command = &command.arguments()[self.command.arguments().len()..];
         let key = [added_to_command, extra].concat();

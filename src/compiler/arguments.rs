@@ -9,7 +9,8 @@ pub struct FilteredArguments {
     pub had_lto: bool,
 }
 
-/// For opt and llc, whose options take one dash or two, and their value after `=` or as the next argument.
+/// Removes the output options of opt or llc. Their options take one dash or two, and their value after `=` or as the
+/// next argument.
 pub fn without_tool_outputs(arguments: Vec<String>) -> FilteredArguments {
     const WITH_VALUE: [&str; 7] = [
         "o",
@@ -167,7 +168,7 @@ fn rest_of_unstable(option: &str) -> Option<String> {
     }
 }
 
-/// Also writes every codegen option that stays as two words, `-C` and `NAME=VALUE`.
+/// Removes rustc's output options. It also writes every codegen option that stays as two words, `-C` and `NAME=VALUE`.
 pub fn without_rust_outputs(arguments: Vec<String>) -> FilteredArguments {
     const OPTIONS: [&str; 7] = ["-o", "--out-dir", "--emit", "--error-format", "--json", "--cap-lints", "--print"];
     const CODEGEN: [&str; 5] = ["incremental", "codegen-units", "split-debuginfo", "save-temps", "extra-filename"];

@@ -1,8 +1,8 @@
 //! Learning from Cargo the rustc commands of a package, with the environment that it sets for them.
 //!
-//! Cargo runs the user's command with this program as its `RUSTC_WRAPPER`, which writes down what it is asked to
-//! run. The build goes to `dbgstats` in the target folder, and stays: the commands that a report prints need the
-//! dependencies and `OUT_DIR` there, and the next run need not build them again.
+//! Cargo runs the user's command with this program as its `RUSTC_WRAPPER`, which writes down what it is asked to run.
+//! The build goes to the subfolder `dbgstats` of the target folder, and is kept: the commands that a report prints need
+//! the dependencies and `OUT_DIR` there, and the next run need not build them again.
 
 use std::path::{Path, PathBuf};
 

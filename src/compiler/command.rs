@@ -10,6 +10,7 @@ use super::side_files::{self, ProfileNames};
 use super::{arguments, outputs};
 use crate::error::{Error, Result};
 
+/// What a compile is asked to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
     Object,
@@ -30,17 +31,17 @@ pub struct CompileCommand {
     arguments: Vec<String>,
     /// `--` and what follows it, if the command has that. Options have to come before it.
     operands: Vec<String>,
-    /// For opt, which makes no object by itself.
+    /// The llc to run after opt, which makes no object by itself. `None` for any other compiler.
     llc: Option<PathBuf>,
     profile_names: ProfileNames,
-    /// The object that the user's own command writes, as a path from here, if it names one.
+    /// The object that the user's own command writes, relative to the current folder, if it names one.
     pub users_object: Option<PathBuf>,
     /// How our compiles differ from the user's in ways that could change the answer.
     pub warnings: Vec<String>,
 }
 
 impl CompileCommand {
-    /// `folder` is where it runs, if not here.
+    /// `folder` is where the command runs. `None` means the current folder.
     pub fn new(words: Vec<String>, folder: Option<PathBuf>) -> Result<Self> {
         let (launch, words) = Launch::parse(words, folder)?;
         Self::launched(launch, words)
@@ -134,7 +135,7 @@ impl CompileCommand {
         identity::llvm_tool(&self.launch, &self.identity, name)
     }
 
-    /// Without the program and the outputs.
+    /// The command's arguments, without the program's name and the options that choose outputs.
     pub fn arguments(&self) -> &[String] {
         &self.arguments
     }
@@ -154,12 +155,12 @@ impl CompileCommand {
         Some(&self.arguments[position])
     }
 
-    /// Where it runs. Empty for here.
+    /// The folder in which the command runs. It is empty for the current folder.
     pub fn folder(&self) -> &Path {
         self.launch.folder()
     }
 
-    /// Its source, as a path from here.
+    /// The path of its source file, relative to the current folder.
     pub fn source_path(&self) -> Option<PathBuf> {
         self.source().map(|source| self.launch.folder().join(source))
     }

@@ -1,13 +1,14 @@
 //! Starting a program so that it can write only in the temporary folder.
 //!
 //! A list of the options that name outputs will always miss one. So on Linux the kernel's Landlock refuses any other
-//! write, by the program and by all that it starts. Other systems, and kernels before 5.13, have only the list.
+//! write, by the program and by all that it starts. Other systems, and kernels before 5.13, rely only on our removing
+//! the options that we know.
 
 use std::io;
 use std::path::Path;
 use std::process::{Child, Command};
 
-/// The variable that lists further files and folders that a compiler may write, separated as in `PATH`.
+/// The environment variable that lists further files and folders that a compiler may write, separated as in `PATH`.
 pub const WRITABLE: &str = "DBGSTATS_WRITABLE";
 
 #[cfg(target_os = "linux")]
@@ -17,7 +18,7 @@ pub fn spawn_confined(program: &mut Command, folder: &Path) -> io::Result<Child>
     let listed = std::env::var_os(WRITABLE).unwrap_or_default();
     let mut writable: Vec<_> = std::env::split_paths(&listed).collect();
     writable.extend([folder, Path::new("/dev/null"), Path::new("/dev/tty")].map(Path::to_owned));
-    // Version 3 is the first that covers truncation. An older kernel enforces as much as it can.
+    // Version 3 of Landlock's ABI is the first that covers truncation. An older kernel enforces as much as it can.
     let writes = AccessFs::from_write(ABI::V3);
     let restrict_this_thread = || {
         Ruleset::default()

@@ -19,7 +19,7 @@ struct Entry {
 
 pub struct Database {
     pub path: PathBuf,
-    /// By the real path of the source. Every list has at least one entry.
+    /// The entries, by the canonical path of the source. Every list has at least one entry.
     entries: BTreeMap<PathBuf, Vec<Entry>>,
 }
 
@@ -39,7 +39,7 @@ impl Database {
         Ok(Self { path, entries })
     }
 
-    /// The command for `source`, which is a path from here or else the end of one in the database.
+    /// The command for `source`, which is a path from the current folder, or else the end of a path in the database.
     pub fn command_for(&self, source: &Path) -> Result<CompileCommand> {
         if let Some(entries) = self.entries.get(&real(source.to_owned())) {
             return self.first_of(entries);

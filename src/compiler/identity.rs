@@ -19,7 +19,7 @@ pub struct Identity {
     pub compiler: Compiler,
     /// The line of `--version` that has the version.
     pub version: String,
-    /// The major version of the LLVM in it, if it tells.
+    /// The major version of the compiler's LLVM, if the compiler reports it.
     pub llvm: Option<u32>,
 }
 

@@ -9,7 +9,7 @@ use super::identity::major_after;
 /// The releases to look for under names such as `llc-22`, which Debian and others use. It leaves room for future ones.
 const RELEASES: std::ops::RangeInclusive<u32> = 14..=40;
 
-/// The `tool`, such as `llc`, for IR that these producers wrote.
+/// The `tool`, such as `llc`, for IR whose compile units have these `producer` strings.
 ///
 /// A tool can read IR from older releases but not from newer ones. So this takes the oldest tool that is at least as
 /// new as every producer. If there is none, or the producers' releases are not known, it takes the newest tool.

@@ -33,7 +33,7 @@ const LAUNCHERS: [Launcher; 14] = [
     kept("stdbuf", &["-i", "-o", "-e"], 0),
     kept("xcrun", &["-sdk", "--sdk", "--toolchain"], 0),
     kept("rustup", &[], 2),
-    // These would cache a trial, send it away, cut it short, or write files of their own.
+    // These would cache one of our compiles, send it to another machine, cut it short, or write files of their own.
     dropped("ccache", &[]),
     dropped("sccache", &[]),
     dropped("distcc", &[]),
@@ -53,7 +53,7 @@ pub struct Launch {
     clears_environment: bool,
     /// `None` unsets a variable.
     pub environment: BTreeMap<String, Option<String>>,
-    /// Where it runs, if not here.
+    /// The folder in which it runs. `None` means the current folder.
     folder: Option<PathBuf>,
 }
 

@@ -86,7 +86,7 @@ impl Linker {
         let folder = std::path::absolute(program.folder().join(".")).map_err(Error::new)?;
         let (launch, words) = Launch::parse(words, Some(folder))?;
         let argument = |text: String| {
-            // The crate's own code is in one unit. Another object beside it holds the allocator's symbols.
+            // The crate's own code is in one codegen unit. Another object beside it holds the allocator's symbols.
             let is_own = text.ends_with("-cgu.0.rcgu.o");
             Argument { source: if is_own { real_source(program) } else { None }, text, compile: None }
         };
@@ -94,8 +94,8 @@ impl Linker {
         Ok(Self { launch, arguments, _rustc_run: Some(run) })
     }
 
-    /// Links with `object` in place of the unit's own object. If the command does not name that one, it is in an
-    /// archive. `object` then goes first, so that the linker has no need of the archive's member.
+    /// Links with `object` in place of the one that the command `unit` makes. If the link command does not name that
+    /// one, it is in an archive. `object` then goes first, so that the linker has no need of the archive's member.
     pub fn link(&self, scratch: &ScratchFolder, unit: &CompileCommand, object: &Path) -> Result<Run<String>> {
         let source = real_source(unit);
         let is_replaced = |argument: &Argument| argument.is_object_of(source.as_deref());

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::error::{Error, InFile, Result};
 
-/// Response files can name each other, and so form a cycle.
+/// The most response files that are read. A limit is needed because they can name each other, and so form a cycle.
 const MAX_RESPONSE_FILES: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -41,8 +41,8 @@ pub fn expand(mut pending: Vec<String>, folder: &Path, syntax: Syntax) -> Result
     Ok(expanded)
 }
 
-/// Unlike in a shell, a backslash escapes within either kind of quote, `#` starts no comment, and the end of the
-/// file closes a quote.
+/// Splits a response file into arguments as GCC does. Unlike in a shell, a backslash escapes within either kind of
+/// quote, `#` starts no comment, and the end of the file closes a quote.
 pub(super) fn gnu_words(text: &str) -> Vec<String> {
     let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
     let mut characters = text.chars();

@@ -19,7 +19,7 @@ use crate::progress::Progress;
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 /// How many lines of a compiler's messages an error quotes.
 const MESSAGE_LINES: usize = 40;
-/// Set for every program, so that no trial is cached, and a crash is quick and leaves no file.
+/// Set for every program, so that no compile is cached, and a crash is quick and leaves no file.
 pub(super) const ENVIRONMENT: [(&str, &str); 3] =
     [("CCACHE_DISABLE", "1"), ("LLVM_DISABLE_SYMBOLIZATION", "1"), ("RUSTC_ICE", "0")];
 /// gcc and clang would write a file of their own if one of these were set.
@@ -33,7 +33,7 @@ const OUTPUT_VARIABLES: [&str; 7] = [
     "CC_PRINT_PROC_STAT",
 ];
 
-/// The temporary folder of one command. It runs each program in a subfolder, and can be shared among threads.
+/// The temporary folder of one run of dbgstats. It runs each program in a subfolder, and can be shared among threads.
 pub struct ScratchFolder {
     folder: TempDir,
     progress: Progress,

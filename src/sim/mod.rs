@@ -4,7 +4,7 @@
 //!
 //! - A *record* is a debug record, such as a `#dbg_value`. A *declare* is a `#dbg_declare`.
 //! - To *salvage* a record is to rewrite it over the operands of an instruction that is going away.
-//! - A record is *killed* when its value is replaced by poison. Such a record is also called a *kill*.
+//! - A record is *killed* when it is left with no value. Such a record is also called a *kill*.
 //! - A *policy* is a set of salvage rules and back-end settings: one version of the compiler's behaviour.
 //! - A *side* is one of the two policies that are compared, with its results. Side 0 is "before" and 1 is "after".
 //! - The *model* is the simulator's own x86-64 back end, which runs unless the user chooses llc.

@@ -83,8 +83,8 @@ impl Request {
         let given = || self.read().map(Programs::Given);
         let code_generator = CodeGenerator { focus: &focus, llc: None, checks: self.checks() };
         let (mut simulation, files) = match &self.backend {
-            // A Ctrl-C is put off for as long as a scratch folder exists. So the folder is removed before the model
-            // runs.
+            // While a scratch folder exists, Ctrl-C stops only external programs, and would not stop the model. So the
+            // folder is removed before the model runs.
             Backend::Model { .. } => {
                 self.refuse_what_the_model_lacks()?;
                 let programs = match optimise {

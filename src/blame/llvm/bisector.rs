@@ -1,5 +1,9 @@
 //! Compiling with one value of `-opt-bisect-limit` after another, until every fall in coverage is one pass wide, and
 //! choosing the fall to blame.
+//!
+//! Each such value is a *limit*. A *fall* is a drop in the variable's coverage between two limits, and
+//! [`super::search`] says which drops count. The *lines at stake* are the source lines at which losing the variable
+//! matters.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -32,14 +36,14 @@ pub struct SearchResult {
     pub is_lost: bool,
     /// In the order of their passes.
     pub falls: Vec<Fall>,
-    /// An index into the falls.
+    /// The index in `falls` of the one that is blamed, if any is.
     pub blamed: Option<usize>,
     /// The limit at which the variable only seemed lost, because the code generator did not optimise.
     pub false_lead: Option<u32>,
 }
 
-/// Searches for other variables share compiles with this one. But it chooses limits only from the results that it has
-/// asked for itself, so its answer does not depend on them.
+/// The search for one variable. It shares compiles with the searches for other variables. But it chooses limits only
+/// from the results that it has asked for itself, so its answer does not depend on those searches.
 pub struct Bisector<'a> {
     compiler: &'a dyn TrialCompiler,
     passes: &'a [Pass],
@@ -315,7 +319,8 @@ impl<'a> Bisector<'a> {
         Ok(fall)
     }
 
-    /// The compiler fails until pass `needed` runs, so this bisects with that pass always on. It needs LLVM 22.
+    /// Narrows a fall within which the compiler fails. The failures end once pass `needed` runs, so this bisects with
+    /// that pass always on. It needs LLVM 22.
     fn narrow_past_failures(&self, fall: &mut Fall, needed: u32) -> Result<()> {
         self.compiler.announce("stepping over limits at which the compiler fails");
         let midway = (self.metric.of(&fall.before.measurement) + self.metric.of(&fall.after.measurement)) / 2.0;

@@ -1,7 +1,8 @@
 //! Blaming one of LLVM's passes, in clang, rustc, opt or llc.
 //!
-//! `search` chooses limits, and `bisector` tries them until each fall is one pass wide. This file gives the bisector a
-//! real compiler, and gathers what is known about the fall that it blames.
+//! `search` chooses values of `-opt-bisect-limit`, called *limits*. `bisector` tries them until each *fall*, which is a
+//! drop in the variable's coverage, is narrowed to one pass. This file gives the bisector a real compiler, and gathers
+//! what is known about the fall that it blames.
 
 mod bisector;
 mod search;

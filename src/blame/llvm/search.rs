@@ -1,11 +1,12 @@
-//! Which limits to try next, given the coverage at those tried so far.
+//! Chooses which *limits*, or values of `-opt-bisect-limit`, to try next, given a variable's coverage at those tried so
+//! far. A *suspect* is a pass that runs on the variable's function.
 //!
 //! Coverage is not monotonic in the limit, so this is no plain bisection. It narrows every interval over
 //! which coverage falls, and a fall is known only once both of its sides have been measured.
 //!
-//! A fall is a step down that crosses the threshold, or is large. It counts as undone once half of it is regained and,
-//! if it crossed the threshold, coverage is above that again. Only a fall that is never undone is blamed, or one that
-//! comes shortly before such a fall.
+//! A *fall* is a step down that crosses the threshold, or is large. It counts as undone once half of it is regained
+//! and, if it crossed the threshold, coverage is above that again. Only a fall that is never undone is blamed, or one
+//! that comes shortly before such a fall.
 
 use std::collections::BTreeMap;
 
@@ -28,6 +29,7 @@ pub struct LimitSearch {
     pub suspects: Vec<u32>,
     /// The metric in percent by limit, or `None` where the compiler fails.
     pub tried: BTreeMap<u32, Option<f64>>,
+    /// The coverage, in percent, below which the variable counts as lost.
     pub threshold: f64,
     /// The ends of the falls that only the unoptimised code generator has caused. They do not count as falls.
     pub dismissed: Vec<u32>,

@@ -110,7 +110,8 @@ fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions:
     Ok(death)
 }
 
-/// The dumps of the function that has the most watched instructions.
+/// Compiles with `options` that print machine IR. Returns the dumps of the function that has the most watched
+/// instructions.
 fn steps_printed(
     unit: &TranslationUnit<'_>,
     trial: &Trial,
@@ -161,7 +162,8 @@ fn death_in(steps: &[DumpSummary], blamed: PassStage) -> Option<Death> {
 fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
     let module = Module::parse(text).in_file("the compiler's IR")?;
     let (nodes, metadata) = (nodes_of(subject, &module), &module.context.metadata);
-    // Each inlined copy of the variable has records of its own. A copy is told by the call that it was inlined at.
+    // Each inlined copy of the variable has records of its own. A copy is identified by the call that it was inlined
+    // at.
     let instance = |place: NodeId| format!("{:?}", metadata.node(place, "inlinedAt"));
     let is_watched = |&place: &NodeId| {
         lines.iter().any(|&line| is_at(place, line, metadata))

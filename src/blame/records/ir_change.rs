@@ -1,4 +1,6 @@
 //! What a pass did to one variable's debug records, and to the instructions that make, use and store their values.
+//!
+//! A record is *killed* if it gives its variable no value, and otherwise *live*.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +36,7 @@ pub struct RecordCount {
     pub killed: u64,
     /// The live ones whose value comes from an instruction that nothing uses.
     pub unused: u64,
-    /// The assignments whose address is killed.
+    /// The `#dbg_assign` records whose address is killed.
     pub without_address: u64,
 }
 
@@ -62,7 +64,8 @@ struct VariableListing {
     functions: Vec<String>,
 }
 
-/// `None` if the fall is not at one pass over IR.
+/// What changed in the IR where the variable's coverage fell. `None` unless that fall was narrowed to one pass, and the
+/// pass works on IR.
 pub fn change_across(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall) -> Option<Result<IrChange>> {
     change_at(unit, subject, fall.sole_pass()?, [fall.before.selection, fall.after.selection])
 }

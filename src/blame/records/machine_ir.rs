@@ -1,4 +1,8 @@
-//! One variable in the dumps of machine IR that `-print-after` and `-print-before` print.
+//! Follows one variable through the dumps of machine IR that `-print-after` and `-print-before` print.
+//!
+//! A *record* is one of the variable's `DBG_` instructions. The *watched* instructions are those of the source lines
+//! that lack the variable. A record *reaches* an instruction if it gives the variable a location there (see
+//! [`super::reach`]).
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead};
@@ -24,7 +28,7 @@ pub const MISSED: &str = "  <- no location here";
 /// What to look for.
 pub struct Watch<'a> {
     pub variable: &'a str,
-    /// Without its folder.
+    /// The name of the variable's source file, without its folder.
     pub file: &'a str,
     pub declared_at: u32,
     /// The source lines whose instructions are watched.
@@ -88,7 +92,7 @@ fn pass_name(banner: &str) -> String {
     .to_owned()
 }
 
-/// Without the slot index that some dumps put in front.
+/// A line of a dump, without the slot index that some dumps put in front.
 fn statement(line: &str) -> &str {
     line.split_once('\t').map_or(line, |(_, rest)| rest).trim()
 }

@@ -1,8 +1,9 @@
-//! Whether a variable's live records are in force at the instructions of the lines where it is missed.
+//! Finds which *watched* instructions a variable's debug records *reach*. The watched instructions are those of the
+//! source lines that lack the variable. One is reached if a record that gives the variable a value is in force there.
 //!
-//! A record is in force until the next one for any of its bits in the same inlined instance. It is in force at the
-//! top of a block only if it is at the end of every predecessor. This does not ask whether the record's
-//! register still holds the value. A later pass of LLVM's finds that out, and the reach then falls at that pass.
+//! A record is in force until the next one for any of its bits in the same inlined instance. It is in force at the top
+//! of a block only if it is at the end of every predecessor. This does not ask whether the record's register still
+//! holds the value. A later pass of LLVM's finds that out, and fewer instructions are reached from that pass on.
 
 use std::collections::BTreeSet;
 

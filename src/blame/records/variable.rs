@@ -1,4 +1,4 @@
-//! Finding a variable in a module's metadata.
+//! Finds the variable under study, the [`Subject`], in the metadata of an IR module.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,7 @@
-//! What a smaller module has to keep in order to show the same loss.
+//! The test of whether a reduced IR module still loses the variable in the same way as the original.
+//!
+//! A *recipe* is the opt and llc commands that make an object before the blamed pass and one after it. The *lines at
+//! stake* are the source lines at which losing the variable matters.
 
 use std::path::Path;
 
@@ -15,14 +18,15 @@ const LARGEST_FALL_ASKED: f64 = 25.0;
 
 /// What a recipe has done to the variable.
 pub struct Evidence {
-    /// In the objects, before the pass and after it.
+    /// The variable's measurements in the objects, before the pass and after it.
     pub sides: [Measurement; 2],
     /// `None` for a pass of the code generator.
     pub change: Option<IrChange>,
 }
 
 impl Evidence {
-    /// Reads the files that a recipe leaves. Of several namesakes, it takes the one whose coverage falls most.
+    /// Reads the files that a recipe leaves. Of several variables with the same name and line, it takes the one whose
+    /// coverage falls most.
     pub fn in_folder(folder: &Path, wanted: &VariableQuery) -> Result<Self> {
         let before = unit::measure(&folder.join(OBJECT_BEFORE))?;
         let after = unit::measure(&folder.join(OBJECT_AFTER))?;
@@ -46,7 +50,7 @@ impl Evidence {
 /// in which the pass merely deletes dead code.
 #[derive(Clone, Debug)]
 pub struct Loss {
-    /// At one of these, a debugger has to show the variable before the pass, and stop without it afterwards.
+    /// At one of these lines, a debugger has to show the variable before the pass, and stop without it afterwards.
     pub lines: Vec<u32>,
     /// The least fall in coverage, in points.
     pub points: u8,

@@ -1,6 +1,9 @@
 //! Making a reproducer: a small module on which opt and llc alone show the blamed pass losing the variable.
 //!
-//! No text is trusted until the test script has passed on it. That holds for the extracted function, for what
+//! A *recipe* is the opt and llc commands that show the loss. The *test script* runs it for llvm-reduce, and the *show
+//! script* runs it for the reader of a bug report.
+//!
+//! No module is trusted until the test script has passed on it. That holds for the extracted function, for what
 //! llvm-reduce leaves when it is stopped, and for the tidied result.
 
 mod loss;
@@ -264,7 +267,7 @@ fn shrink(
     Ok((reduction, smallest))
 }
 
-/// Without comments and empty lines.
+/// The IR without its comments and empty lines.
 fn tidied(ir: &str) -> String {
     let lines = ir.lines().map(|line| line.split("; preds = ").next().unwrap_or(line).trim_end());
     lines.filter(|line| !line.is_empty() && !line.starts_with(';')).flat_map(|line| [line, "\n"]).collect()

@@ -1,4 +1,5 @@
-//! Ways to show a pass at work with opt and llc alone.
+//! A *recipe* is a few shell commands that show what one pass does to an IR module, with opt and llc alone. This file
+//! writes the recipes that a reproducer can use.
 //!
 //! A recipe never holds the number of a pass, since that changes as the module shrinks.
 

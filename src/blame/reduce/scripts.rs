@@ -1,4 +1,5 @@
-//! The two shell scripts of a reproducer. Both hold the recipe as the bug report prints it.
+//! The two shell scripts of a reproducer. One shows the fault to the reader of a bug report, and the other is
+//! llvm-reduce's test. Both hold the *recipe*, which is the opt and llc commands, just as the report prints it.
 
 use std::path::Path;
 
@@ -14,7 +15,7 @@ const UNDEFINED_BEHAVIOUR: [&str; 3] = [
     "(br|switch) i[0-9]+ (undef|poison)",
     "(call|invoke) .* (null|undef|poison)[(]",
 ];
-/// Without this flag the same records mean something else.
+/// A module flag that the reduction must keep, since without it the same debug records mean something else.
 const ASSIGNMENT_TRACKING: &str = "debug-info-assignment-tracking";
 
 pub struct Scripts<'a> {

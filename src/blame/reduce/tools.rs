@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 pub struct Tools {
     pub opt: PathBuf,
     pub llc: PathBuf,
-    /// Only the user's script runs these two, so a bare name will do if one is missing.
+    /// Only the script that the user gets runs `dwarfdump` and `objdump`, so a bare name will do if one is missing.
     pub dwarfdump: PathBuf,
     pub objdump: PathBuf,
     pub extract: Option<PathBuf>,

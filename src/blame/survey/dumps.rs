@@ -1,4 +1,4 @@
-//! Cutting the stream of `-print-changed` into functions, one at a time.
+//! Splits what LLVM prints under `-print-changed` into the IR of single functions, which are read one at a time.
 
 use std::io::{self, BufRead};
 

@@ -1,10 +1,10 @@
-//! What became of each record in one pass, and which instruction that is due to.
+//! What became of each debug record in one pass, and which instruction that is due to.
 
 use super::function_dump::{FunctionDump, InstructionId, Record};
 use super::matching;
 use crate::ir::RecordKind;
 
-/// LLVM gives up on an expression long before this.
+/// The most instructions that a chain of salvages is followed through. LLVM gives up on an expression long before this.
 const LONGEST_CHAIN: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ pub fn of<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<(Fate,
     for &index in partners.iter().flatten() {
         is_new[index] = false;
     }
-    // An assignment without a value still has its address.
+    // A `#dbg_assign` without a value still has its address.
     let is_dead = |record: &Record<'_>| !record.is_live && record.kind != RecordKind::Assign;
     for (record, is_new) in after.records.iter().zip(is_new) {
         if is_new && is_dead(record) {
@@ -68,7 +68,7 @@ fn fate<'a>(
     let mut dropped = dropped.filter_map(|value| value.instruction());
     let deleted = dropped.clone().find(|&id| !after.has(id));
     let Some(new) = new else {
-        // It is no loss when a declaration goes, since records of its values take over.
+        // It is no loss when a `#dbg_declare` goes, since records of its values take over.
         if old.kind == RecordKind::Declare {
             return None;
         }

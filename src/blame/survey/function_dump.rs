@@ -1,5 +1,5 @@
-//! One dump of a function. Values are renumbered from one dump to the next, so an instruction is identified here by its
-//! address in the compiler's memory.
+//! The instructions and debug records of one function, as `-print-changed` dumps it before or after a pass. Values are
+//! renumbered from one dump to the next, so an instruction is identified here by its address in the compiler's memory.
 
 use std::sync::LazyLock;
 

@@ -1,8 +1,9 @@
-//! Pairing the records of two dumps of a function.
+//! Pairs the debug records in the dump of a function before a pass with those in its dump after the pass.
 //!
-//! Records have no addresses, and the metadata nodes of their variables are renumbered in each dump. Two things help. A
-//! record stays in front of the next instruction that survives the pass, and neighbouring nodes are renumbered by the
-//! same amount. This is a heuristic: a new instruction with the address and opcode of a deleted one is mistaken for it.
+//! An instruction is recognised by its address in the compiler's memory. But no address is printed for a record, and
+//! the metadata nodes of their variables are renumbered in each dump. Two things help. A record stays in front of the
+//! next instruction that survives the pass, and neighbouring nodes are renumbered by the same amount. This is a
+//! heuristic: a new instruction with the address and opcode of a deleted one is mistaken for it.
 
 use std::collections::BTreeMap;
 

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 /// `-print-module-scope` would name each record's variable, but prints the whole module twice for every pass.
 const OPTIONS: [&str; 4] = ["-print-changed", "-print-before-changed", "-print-inst-addrs", "-print-loop-func-scope"];
 
-/// Records by [`Fate`].
+/// How many records met each [`Fate`].
 pub type FateCounts = [u64; Fate::ALL.len()];
 
 #[derive(Default)]

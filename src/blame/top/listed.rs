@@ -1,4 +1,4 @@
-//! Taking the variables from the JSON of a diff, and finding a unit that holds each.
+//! Takes the variables to blame from the JSON of `dbgstats diff`, and finds a translation unit that holds each.
 
 use std::path::Path;
 
@@ -27,7 +27,7 @@ struct Row {
     undecided_lines_lost: Option<u64>,
     #[serde(default)]
     accepted: bool,
-    /// False for what the diff puts down to an edit.
+    /// False if the diff found that an edit of the source explains the change.
     judged: Option<bool>,
 }
 
@@ -65,7 +65,8 @@ impl DiffRows {
             }
             let (function, variable) = (row.function.clone(), row.variable.clone());
             let wanted = VariableQuery { function, variable, line: Some(row.line), ordinal: None };
-            // A count of zero means nothing if some lost lines could not be decided.
+            // A count of zero means nothing if, for some lost lines, the diff could not tell whether the value was
+            // still needed.
             let is_unknown = row.live_lines_lost == Some(0) && row.undecided_lines_lost > Some(0);
             let live_lines_lost = if is_unknown { None } else { row.live_lines_lost };
             let lines_lost = if lines == CountedLines::Live { live_lines_lost } else { Some(row.lines_lost) };

@@ -1,7 +1,9 @@
 //! Blaming the worst variables of a project.
 //!
-//! `ranking` or `listed` chooses them. Each is then blamed exactly as it would be alone, and since a unit keeps its
-//! builds, the variables of one file share their compiles.
+//! `ranking` or `listed` chooses them. Each is then blamed exactly as it would be alone, and since a translation unit
+//! keeps its builds, the variables of one file share their compiles.
+//!
+//! A variable's *lines at stake* are the source lines at which its loss matters.
 
 mod listed;
 mod ranking;
@@ -92,7 +94,8 @@ impl Top {
         let mut groups: Vec<PassGroup<'_>> = Vec::new();
         for case in &self.cases {
             for (pass, lines) in case.losses_by_pass() {
-                // Lines whose need is not known are not counted, here or in the total.
+                // If it is not known where the program needs the variable, its lines are not counted, here or in the
+                // total.
                 let lines = if case.target.lines_lost.is_some() { lines } else { 0 };
                 let is_alike = |group: &&mut PassGroup<'_>| {
                     group.pass == pass && (pass.is_some() || group.cases[0].blame.verdict() == case.blame.verdict())

@@ -1,8 +1,10 @@
 //! Choosing the variables that lose the most lines against an unoptimised compile.
 //!
-//! A variable cannot lose more lines than it has in the unoptimised build. So a unit is not compiled with optimisation
-//! if none of its variables could lose as many as the last variable on the list so far. Large files go first, since
-//! they raise that bar early.
+//! A variable cannot lose more lines than it has in the unoptimised build. So a translation unit is not compiled with
+//! optimisation if none of its variables could lose as many as the last variable on the list so far. Large files go
+//! first, since they raise that bar early.
+//!
+//! A *live* line is one at which the program still needs the variable's value. Variables are ranked by those first.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -37,7 +39,7 @@ struct Candidate {
     declaration: Declaration,
     unit: UnitIndex,
     function: String,
-    /// `None` if its needs are not known.
+    /// `None` if it is not known at which lines the variable is live.
     live_lines_lost: Option<u64>,
     lines_lost: u64,
 }

@@ -1,4 +1,4 @@
-//! The variables that are chosen to be blamed.
+//! The variables that are chosen for blame as a project's worst, each with the translation unit to compile for it.
 
 use crate::blame::subject::VariableQuery;
 use crate::error::Error;

@@ -1,4 +1,5 @@
-//! One wrong variable, and the search for what makes it so.
+//! A *case* is one variable for which `verify` has found a wrong value. This file searches for the pass or flag that
+//! causes it. A *trial* compiles one file in another way, and then links and runs the program.
 
 use super::search::{self, TrialRun};
 use super::trials::{UnitTrials, VariableTrials};
@@ -29,7 +30,7 @@ pub enum Diagnosis {
     SeveralFlags,
     /// It is wrong with every optional pass or flag off.
     Unskippable,
-    /// The compiler or the program fails where the answer lies.
+    /// The compiler or the program fails in the very trials that would show the cause.
     Undecided,
     /// The program that the command builds does not show the wrong value.
     NotReproduced,

@@ -1,8 +1,9 @@
 //! From the wrong values that `verify` has found to the compiler bugs behind them.
 //!
-//! Where the audit of the machine code explains a value, that is its cause, and nothing is built. For any other, the
-//! file concerned is compiled with fewer passes, and the program is linked and run. The question is always whether this
-//! variable is wrong at this line. It may be wrong at other lines for other reasons, which would lead a search astray.
+//! Where the audit, which checks locations against the machine code without running it, explains a value, that is its
+//! cause, and nothing is built. For any other, the file concerned is compiled with fewer passes, and the program is
+//! linked and run. The question is always whether this variable is wrong at this line. It may be wrong at other lines
+//! for other reasons, which would lead a search astray.
 
 mod case;
 mod program;

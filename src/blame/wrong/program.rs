@@ -1,4 +1,6 @@
 //! The user's program as blame can build it: the compiles of its files, and the command that links them.
+//!
+//! A *finding* is a wrong value that `verify` has reported. This file finds the translation unit to rebuild for each.
 
 use crate::blame::unit::TranslationUnit;
 use crate::compiler::{CompileCommand, Compiler, Linker, ScratchFolder};
@@ -37,7 +39,8 @@ impl Project<'_> {
         own.or(candidates.first()).copied().ok_or_else(missing)
     }
 
-    /// As [`Self::unit_of`], but it also has to be in the file that the link command makes.
+    /// As [`Self::unit_of`], but the finding also has to be in the executable or shared library that the link command
+    /// makes.
     pub(super) fn unit_to_rebuild(&self, finding: &SavedFinding, rerun: &Rerun) -> Result<usize> {
         let is_in_program = finding.module == rerun.modules[0].build;
         let links_program = !self.links_library();

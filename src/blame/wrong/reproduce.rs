@@ -1,9 +1,12 @@
-//! A reproducer for a wrong value: a small module on which opt and llc alone show it.
+//! A reproducer for a wrong value: a small IR module on which opt and llc alone show it.
 //!
 //! We cannot test a reduced module by running it: reducing brings in undefined behaviour, and then any value is
-//! allowed. So there are two tests that run no machine code. One is the audit, whose findings hold for any input. The
-//! other interprets the IR before and after the pass, and counts only runs without undefined behaviour. If neither
-//! shows the fault, the function is given unreduced.
+//! allowed. So there are two tests that run no machine code. One is the audit, which checks locations against the
+//! machine code, so that its findings hold for any input. The other interprets the IR before and after the pass, and
+//! counts only runs without undefined behaviour. If neither shows the fault, the function is given unreduced.
+//!
+//! A *recipe* is the opt and llc commands that show the fault. A *bug* is a group of wrong variables, or *cases*, with
+//! one cause.
 
 use std::path::Path;
 use std::time::Duration;
@@ -27,7 +30,7 @@ use crate::sim::check::{Side, check_across_pass};
 use crate::sim::findings::Counterexample;
 use crate::verify::Rerun;
 
-/// For how many of a bug's variables a test is sought.
+/// The most cases of one bug that are tried in the search for one that has a sound test.
 const CASES_TRIED: usize = 6;
 
 /// What the files that a recipe leaves have to show.

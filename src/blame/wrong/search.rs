@@ -1,16 +1,16 @@
 //! Bisecting LLVM's passes for the one after which a variable is wrong at a line.
 //!
-//! Past the limit, instruction selection works as at -O0 and drops many locations. That can hide a record which is
-//! already wrong. So when the variable is not shown just before the pass that is found, the search looks again at the
-//! middle end, with the whole code generator. It does not start that way, because a fault of the code generator would
-//! then be put down to the pass that merely gives it the chance.
+//! Past the *limit*, which is the value of `-opt-bisect-limit`, instruction selection works as at -O0 and drops many
+//! locations. That can hide a debug record which is already wrong. So when the variable is not shown just before the
+//! pass that is found, the search looks again at the middle end, with the whole code generator. It does not start that
+//! way, because a fault of the code generator would then be put down to the pass that merely gives it the chance.
 
 use crate::blame::passes::{self, Pass, PassStage};
 use crate::blame::selection::PassSelection;
 use crate::error::{Error, Result};
 use crate::verify::{ShownValue, Verdict};
 
-/// One trial, with what it shows of the variable at the line.
+/// One build and run of the program, with what it shows of the variable at the line.
 #[derive(Clone)]
 pub struct TrialRun {
     pub selection: PassSelection,
@@ -74,7 +74,8 @@ impl Search<'_> {
         Ok(answer)
     }
 
-    /// The pass up to `limit` that writes a wrong record which only the whole code generator brings out.
+    /// Looks among the passes up to `limit` for one that writes a wrong record, which shows only when the whole code
+    /// generator runs.
     fn hidden_fault(&self, limit: u32) -> Result<Option<Answer>> {
         let with_back_end = &|limit| self.trials.with_back_end(limit);
         let Some(run) = with_back_end(limit)?.filter(TrialRun::is_wrong) else { return Ok(None) };

@@ -1,4 +1,5 @@
-//! Variants of a module in which a run goes straight to one of a variable's records, and from there to a return.
+//! Variants of an IR module in which the interpreter goes straight to one of a variable's debug records, and from there
+//! to a return.
 //!
 //! Made-up inputs seldom get past the checks at the start of a large function. A variant has constants in place of
 //! those conditions. It is another program, but any program on which the pass goes wrong will do as a reproducer.

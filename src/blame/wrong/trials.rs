@@ -1,4 +1,5 @@
-//! Building the program with one file compiled in another way, and running it.
+//! A *trial* builds the program with one source file compiled in another way, and runs it. A *finding* is a wrong value
+//! that `verify` has reported.
 //!
 //! A run answers for all the findings in that file, so each variant is built and run once, whichever of them asks.
 
@@ -46,7 +47,7 @@ impl<'t> UnitTrials<'t> {
         Self { unit, findings, linker, judge, links_library, known: Mutex::default() }
     }
 
-    /// `index` is one into `findings`.
+    /// The trials as they concern `findings[index]`.
     pub fn for_variable(&self, index: usize) -> VariableTrials<'_> {
         VariableTrials { trials: self, index }
     }
@@ -90,7 +91,7 @@ impl VariableTrials<'_> {
         Ok(shown_values.map(|mut all| all.swap_remove(self.index)))
     }
 
-    /// With these arguments added to the file's command.
+    /// Runs the trial that adds these arguments to the file's command.
     pub fn with_arguments(&self, extra: &[String]) -> Result<Result<Option<ShownValue>>> {
         let unit = self.unit();
         self.ask(format!("{extra:?}"), || {
