@@ -1,6 +1,9 @@
 //! Running the build under test, and looking at its frames as gdb's `backtrace full` would.
 //!
 //! Like gdb, this trusts a caller's register that the callee has not saved.
+//!
+//! What is seen goes into a [`BuildRecording`]. The *reference* is the unoptimised build with which it will be
+//! compared, and a number is *tainted* if it may differ between two correct builds, as `taint/mod.rs` explains.
 
 use std::rc::Rc;
 
@@ -19,8 +22,8 @@ use crate::error::Result;
 use crate::progress::Progress;
 
 const MAX_FRAMES: usize = 32;
-/// Tainted control flow is taken to affect callees up to this many calls away. Without a limit, one tainted branch
-/// in `main` would leave nothing to judge.
+/// A branch on a tainted number, or a look-up by one, is taken to affect callees up to this many calls away. Without a
+/// limit, one tainted branch in `main` would leave nothing to judge.
 const TAINTED_CALLER_DISTANCE: usize = 3;
 /// Under another schedule, threads get to a statement in another order. So a rerun of a program with threads looks at
 /// this many times more hits of each breakpoint than the first run did.
@@ -68,7 +71,8 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
         Self { executable, options, tail_calls, sites, recording: BuildRecording::default() }
     }
 
-    /// The first run on an input, which stops at these statements. It replaces the values of any earlier input.
+    /// Makes the first run on an input, with a breakpoint at each of these statements. Its values replace those of any
+    /// earlier input.
     pub fn record(&mut self, launch: &Launch, statements: &[Address], progress: &Progress) -> Result<()> {
         let (executable, options) = (self.executable, self.options);
         progress.announce(&format!("Running {}", executable.name));
@@ -179,7 +183,7 @@ impl<'b, 'p> BuildRunner<'b, 'p> {
                     anchor: position.anchor.clone(),
                     io_calls,
                     has_unpaired_caller: outermost_missing.is_some_and(|missing| missing > own_index),
-                    has_tainted_caller: near_callers.any(|&it| it == Counterpart::TaintedControlFlow),
+                    has_tainted_caller: near_callers.any(|&it| it == Counterpart::TaintedBranchOrLookup),
                     ..ObservedValue::default()
                 };
                 let values = backtrace.read(index, &function.locals[local.local]);

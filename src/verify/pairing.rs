@@ -1,4 +1,5 @@
-//! Telling which scalar in one build is the same as a scalar in the other.
+//! Telling which scalar in the build under test is the same as a scalar in the unoptimised reference. A *scalar* is one
+//! number or pointer in a variable.
 //!
 //! Functions and variables are paired as in a diff. All instances of a template then count as one function, because
 //! compilers merge those that have the same code, and a debugger shows all their values under the name of one.
@@ -78,7 +79,7 @@ impl ScalarIds {
 
 /// What the reference's code shows of its functions.
 pub struct ReferenceFacts {
-    pub with_tainted_control_flow: FxHashSet<Declaration>,
+    pub with_tainted_branch_or_lookup: FxHashSet<Declaration>,
     /// The groups of two or more that have the same code.
     pub identical_functions: Vec<Vec<Declaration>>,
 }
@@ -89,8 +90,9 @@ pub enum Counterpart {
     /// The reference has the same function, and their values can be compared.
     Comparable,
     Missing,
-    /// The reference has the same function, but its path through it depends on an address, the clock or a process id.
-    TaintedControlFlow,
+    /// The reference has the same function, but it branches on, or looks something up by, a number that is made from an
+    /// address, the clock or a process id.
+    TaintedBranchOrLookup,
 }
 
 pub struct ScalarPairing<'b> {
@@ -100,7 +102,7 @@ pub struct ScalarPairing<'b> {
     counterparts: FxHashMap<usize, Counterpart>,
     /// The functions of the build whose code may also be running for other source functions.
     merged: FxHashSet<usize>,
-    /// It gains each scalar that the build shows.
+    /// The ids given out so far. `of_build` adds one for each scalar that the build shows.
     pub ids: ScalarIds,
 }
 
@@ -120,8 +122,8 @@ impl<'b> ScalarPairing<'b> {
             let in_reference = &pairing.old.functions[functions.old];
             let in_build = &pairing.new.functions[functions.new];
             let declaration = declaration_of(in_reference);
-            let counterpart = if facts.with_tainted_control_flow.contains(&declaration) {
-                Counterpart::TaintedControlFlow
+            let counterpart = if facts.with_tainted_branch_or_lookup.contains(&declaration) {
+                Counterpart::TaintedBranchOrLookup
             } else {
                 Counterpart::Comparable
             };

@@ -1,4 +1,8 @@
 //! What the reference's code shows before anything is run: its frame layouts, its taint, and its identical functions.
+//!
+//! The *reference* is the unoptimised build. Its *taint* says which of its numbers may differ between two correct
+//! builds, as `taint/mod.rs` explains. Taint is followed within each *module*, which is an executable or a shared
+//! library.
 
 use std::hash::{Hash, Hasher};
 
@@ -65,16 +69,16 @@ impl<'b, 'p> ReferenceAnalysis<'b, 'p> {
 
     /// What pairing needs to know, in a form that can outlive the reference's debug info.
     pub fn facts(&self) -> ReferenceFacts {
-        let mut with_tainted_control_flow = FxHashSet::default();
+        let mut with_tainted_branch_or_lookup = FxHashSet::default();
         for module in &self.modules {
             for (index, (function, _)) in module.functions.iter().enumerate() {
-                if module.taint.has_tainted_control_flow(index) {
-                    with_tainted_control_flow.insert(declaration_of(&function.sources[0]));
+                if module.taint.has_tainted_branch_or_lookup(index) {
+                    with_tainted_branch_or_lookup.insert(declaration_of(&function.sources[0]));
                 }
             }
         }
         let groups = self.identical_functions.iter().map(|group| group.iter().copied().map(declaration_of).collect());
-        ReferenceFacts { with_tainted_control_flow, identical_functions: groups.collect() }
+        ReferenceFacts { with_tainted_branch_or_lookup, identical_functions: groups.collect() }
     }
 }
 

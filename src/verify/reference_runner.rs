@@ -1,7 +1,11 @@
-//! Running the reference, to learn whether it holds the values that the build has shown.
+//! Running the unoptimised reference, to learn whether it holds the values that a debugger has shown in the build under
+//! test.
 //!
-//! A function's breakpoints are removed once it has no question left to answer, so a hot loop costs little unless it
-//! has a finding.
+//! A function's breakpoints are removed once further stops in it cannot change a verdict, so a hot loop costs little
+//! unless it has a *finding*: a value that is stale or wrong.
+//!
+//! `watch_plan.rs` says where to stop in each function, and `sampler.rs` reads the variables there. The *marker* is a
+//! byte with which each new frame is filled, so that a variable that has not been written can be recognised.
 
 use std::ops::Range;
 
@@ -123,7 +127,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             let taint = &self.analysis.modules[plan.function.module.0].taint;
             let incomplete_because = if plan.calls_setjmp {
                 Some(NotJudgedReason::CallsSetjmp)
-            } else if taint.has_tainted_control_flow(*function) {
+            } else if taint.has_tainted_branch_or_lookup(*function) {
                 Some(NotJudgedReason::Varies)
             } else {
                 None
@@ -221,6 +225,7 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
         }
     }
 
+    /// Runs the reference once, and returns what its variables held.
     pub fn record(
         &self,
         purpose: Purpose<'_>,
@@ -269,7 +274,8 @@ impl<'r, 'b, 'p> ReferenceRunner<'r, 'b, 'p> {
             sampler.recording.lines_run.extend(not_yet_run.remove(&here).unwrap_or_default());
             probes.visit(process);
             let Some(&(plan_index, stop)) = stops.get(&here) else {
-                // No variable is sampled here, so the breakpoint stays only for a frame to mark or an open probe.
+                // No variable is sampled here, so the breakpoint stays only for a frame to mark or for an instruction
+                // that `probes` still has doubts about.
                 if let Some(scalars) = self.unwatched.get(&here) {
                     sampler.mark_incomplete(scalars.iter().copied(), NotJudgedReason::Unwatched);
                 }

@@ -1,7 +1,8 @@
 //! Which member of which struct an instruction reaches through a pointer.
 //!
 //! Unoptimised code loads a pointer from its variable into a register, and uses it at once with the member's offset. So
-//! the variable's type tells the member. All objects of one type share the taint of a member.
+//! the variable's type tells the member. The parent module, which defines taint, keeps one taint for each member,
+//! shared by all objects of that type.
 
 use std::hash::{Hash, Hasher};
 
@@ -13,7 +14,8 @@ use crate::dwarf::{Entry, Program};
 use crate::verify::frame_layout::{FrameLayout, Storage};
 use crate::verify::function::Function;
 
-/// A member of a struct. It is the same in every unit that declares the struct.
+/// A member of a struct, as a hash of the struct's name and the member's name and offset. It is the same in every unit
+/// that declares the struct.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Field(u64);
 

@@ -1,10 +1,10 @@
-//! Taint analysis of the reference: which numbers it computes from an address, the clock or a process id. Such a
-//! number differs between builds even when both are right.
+//! Taint analysis of the unoptimised reference: which numbers it computes from an address, the clock or a process id.
+//! Such a number differs between builds even when both are right.
 //!
 //! Running the reference twice finds most of them, but not all. The low bits of a static's address are the same in
 //! every run of one build, and differ in the other build. So taint is also followed through the reference's code, by
 //! way of registers, stack slots, statics, members of structs, arguments and results. Where that trail ends, as at
-//! an array, a union or another module, `low_bits` takes over.
+//! an array, a union or another executable or shared library, `low_bits` takes over.
 //!
 //! The same pass finds the *unspecified* values, for which the language or the library allows several results.
 //!
@@ -33,7 +33,8 @@ use super::function::Function;
 use crate::code::Register;
 use crate::dwarf::{Scalar, ScalarKind, is_float};
 
-/// What a value is made from. A value made from several has the greatest of their taints.
+/// Why a value may differ between two correct builds. The kinds are listed from least to greatest, and a value that is
+/// made from several inputs has the greatest of their taints.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Taint {
     #[default]
@@ -54,6 +55,7 @@ enum Taint {
     LocalAddress,
     /// An argument that is tainted in some caller. It does not taint the results that other callers get.
     TaintedArgument,
+    /// A number that is made from an address, the clock, a process id or random bytes.
     Tainted,
 }
 
@@ -62,12 +64,13 @@ impl Taint {
         self >= Self::TaintedArgument
     }
 
-    fn is_unspecified(self) -> bool {
+    fn is_unspecified_or_sign_only(self) -> bool {
         matches!(self, Self::SignOnly | Self::Unspecified)
     }
 
-    /// The taint if it comes from a choice that the language leaves open, and otherwise `Clean`.
-    fn of_language(self) -> Self {
+    /// Keeps the three taints that come from a choice which is left to the compiler or its library, such as whether to
+    /// fuse a multiplication and an addition. Any other becomes `Clean`.
+    fn only_compiler_choice(self) -> Self {
         if matches!(self, Self::Product | Self::SignOnly | Self::Unspecified) { self } else { Self::Clean }
     }
 
@@ -88,8 +91,8 @@ struct Summary {
     stored_indirectly: Taint,
     result: Taint,
     returns_float: bool,
-    /// Whether it branches on a tainted number, or looks something up by one.
-    has_tainted_control_flow: bool,
+    /// Whether it branches on a tainted or `Unspecified` number, or looks something up by a tainted one.
+    has_tainted_branch_or_lookup: bool,
     /// Whether it has the alignment checks that rustc adds. They branch on an address, but always go the same way.
     checks_alignment: bool,
 }
@@ -97,6 +100,7 @@ struct Summary {
 /// Something outside a function on which its summary depends.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Dependency {
+    /// The result of the function with this index.
     ResultOf(usize),
     Place(Place),
 }
@@ -116,6 +120,7 @@ pub struct TaintAnalysis {
     places: FxHashMap<Place, Taint>,
     allowed_differences: AllowedDifferences,
     function_starting_at: FxHashMap<u64, usize>,
+    /// The functions that must be read again when each dependency changes.
     dependents: FxHashMap<Dependency, FxHashSet<usize>>,
     /// The functions that must be read, or read again.
     pending: BTreeSet<usize>,
@@ -191,13 +196,14 @@ impl TaintAnalysis {
     }
 
     pub fn is_unspecified(&self, function: usize, storage: Storage, scalar: &Scalar) -> bool {
-        self.taint_of(function, storage, scalar).is_unspecified()
+        self.taint_of(function, storage, scalar).is_unspecified_or_sign_only()
     }
 
-    /// Whether the path through the function depends on a tainted number, so that any of its values may differ.
-    pub fn has_tainted_control_flow(&self, function: usize) -> bool {
+    /// Whether the function branches on a tainted number, or looks something up by one, so that any of its values may
+    /// differ.
+    pub fn has_tainted_branch_or_lookup(&self, function: usize) -> bool {
         let summary = &self.summaries[function];
-        summary.has_tainted_control_flow && !summary.checks_alignment
+        summary.has_tainted_branch_or_lookup && !summary.checks_alignment
     }
 }
 

@@ -1,4 +1,9 @@
-//! How each instruction passes taint on.
+//! Reads one function of the unoptimised reference, and works out how each instruction passes taint on.
+//!
+//! A value's *taint* says why it may differ between two correct builds, as a number that is made from an address does.
+//! [`Taint`], in the parent module, lists the kinds from least to greatest. A value that is made from several inputs
+//! has the greatest of their taints, which is what each `max` here computes. A *scalar* is one number or pointer in a
+//! variable.
 
 use std::ops::Range;
 
@@ -16,31 +21,35 @@ use crate::verify::function::Function;
 /// Library functions whose results differ from run to run.
 const TAINT_SOURCES: [&str; 8] =
     ["getpid", "getppid", "gettid", "time", "clock", "times", "arc4random", "arc4random_uniform"];
-/// The ends of the paths of C++'s and Rust's clocks, as they are mangled.
-const CLOCK_METHODS: [&str; 3] = ["_clock3nowEv", "7Instant3now", "10SystemTime3now"];
-/// These store the time through a pointer, in two words.
+/// Parts of the mangled symbols of the functions that read a clock: C++'s `steady_clock::now` and its siblings, and
+/// Rust's `Instant::now` and `SystemTime::now`.
+const MANGLED_CLOCK_NAMES: [&str; 3] = ["_clock3nowEv", "7Instant3now", "10SystemTime3now"];
+/// Library functions that store the time through a pointer, as two 8-byte words.
 const CLOCK_READERS: [&str; 2] = ["clock_gettime", "gettimeofday"];
-/// Only the sign of their results is specified.
+/// Library functions that compare. Only the sign of their results is specified.
 const COMPARERS: [&str; 10] =
     ["memcmp", "bcmp", "strcmp", "strncmp", "strcasecmp", "strncasecmp", "strcoll", "wcscmp", "wcsncmp", "wmemcmp"];
 const SEED_SETTERS: [&str; 3] = ["srand", "srandom", "srand48"];
 const SEED_USERS: [&str; 4] = ["rand", "random", "lrand48", "mrand48"];
 /// Code that is not position independent is linked at or above this address, and has addresses as plain constants.
-const LEAST_FIXED_ADDRESS: u64 = 0x20_0000;
+const LEAST_ABSOLUTE_ADDRESS: u64 = 0x20_0000;
 
 /// One pass over one function's instructions.
 pub struct FunctionPass<'a, 'p> {
     binary: &'a Binary<'p>,
     analysis: &'a mut TaintAnalysis,
-    index: usize,
+    /// The index of this function in `analysis.summaries`.
+    function_index: usize,
     layout: &'a FrameLayout,
-    /// The bytes of each scalar in the frame, with whether it is a pointer. The parts of a Rust enum are left out,
-    /// because its variants share their bytes.
+    /// The bytes of each scalar in the frame, as offsets from the CFA, with whether it is a pointer. The parts of a
+    /// Rust enum are left out, because its variants share their bytes.
     scalars: IntervalTree<i64, bool>,
     fields: FieldTracker<'a, 'p>,
     registers: FxHashMap<Register, Taint>,
-    /// What was last stored at each offset. This is consulted only for slots that belong to no variable.
+    /// The taint of what was last stored at each offset from the CFA. This is consulted only for slots that belong to
+    /// no variable.
     temporaries: FxHashMap<i64, Taint>,
+    /// The taint of the processor's condition flags.
     flags: Taint,
     /// The offset of the slot whose address was last taken.
     last_address_taken: Option<i64>,
@@ -50,7 +59,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     pub fn new(
         binary: &'a Binary<'p>,
         analysis: &'a mut TaintAnalysis,
-        index: usize,
+        function_index: usize,
         function: &Function<'p>,
         layout: &'a FrameLayout,
     ) -> Self {
@@ -65,9 +74,9 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
         Self {
             binary,
-            registers: analysis.summaries[index].arguments.clone(),
+            registers: analysis.summaries[function_index].arguments.clone(),
             analysis,
-            index,
+            function_index,
             layout,
             scalars: scalars.into_iter().collect(),
             fields: FieldTracker::new(binary.program, function, layout),
@@ -78,11 +87,12 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     }
 
     fn summary(&mut self) -> &mut Summary {
-        &mut self.analysis.summaries[self.index]
+        &mut self.analysis.summaries[self.function_index]
     }
 
+    /// Asks for this function to be read again whenever the taint of `dependency` grows.
     fn depend_on(&mut self, dependency: Dependency) {
-        self.analysis.dependents.entry(dependency).or_default().insert(self.index);
+        self.analysis.dependents.entry(dependency).or_default().insert(self.function_index);
     }
 
     fn taint_of_register(&self, register: Register) -> Taint {
@@ -98,7 +108,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     }
 
     fn taint_of_slot(&self, bytes: &Range<i64>) -> Taint {
-        let tainted = &self.analysis.summaries[self.index].slots;
+        let tainted = &self.analysis.summaries[self.function_index].slots;
         let of_scalar = |(scalar, &is_pointer): (&Range<i64>, &bool)| {
             if is_pointer { Taint::Pointer } else { tainted.get(&scalar.start).copied().unwrap_or_default() }
         };
@@ -121,6 +131,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
     }
 
+    /// Call this for each of the function's instructions, in address order.
     pub fn step(&mut self, instruction: &Instruction) {
         let field_access = self.fields.step(instruction);
         match instruction.flow {
@@ -129,13 +140,14 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
                 let returns_float = self.summary().returns_float;
                 let held = self.taint_of_register(self.result_register(returns_float));
                 // `TaintedArgument` is dropped here, since each caller adds the taint of its own arguments.
-                let result = if held == Taint::Tainted && !returns_float { held } else { held.of_language() };
+                let result = if held == Taint::Tainted && !returns_float { held } else { held.only_compiler_choice() };
                 self.summary().result = result.max(self.summary().result);
             }
             _ => self.compute(instruction, field_access),
         }
     }
 
+    /// Handles any instruction that is not a call or a return.
     fn compute(&mut self, instruction: &Instruction, field_access: Option<FieldAccess>) {
         let arithmetic = self.binary.machine.arithmetic(instruction);
         let base = self.layout.base;
@@ -172,7 +184,8 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             Arithmetic::FloatProduct if self.analysis.allowed_differences.may_fuse => input.max(Taint::Product),
             Arithmetic::FloatSum if input == Taint::Product => Taint::Unspecified,
             Arithmetic::Fused => input.max(Taint::Unspecified),
-            // `setcc` writes one byte of the register that held what was compared.
+            // `setcc` writes only one byte of its register, so the register counts as an input. In `memcmp(..) < 0` it
+            // still holds the result of `memcmp`, but the answer comes from the flags alone, so `input` is dropped.
             Arithmetic::Conditional if input == Taint::SignOnly => self.flags,
             Arithmetic::Conditional => input.max(self.flags),
             Arithmetic::Nondeterministic => Taint::Tainted,
@@ -181,11 +194,11 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         if matches!(arithmetic, Arithmetic::Difference | Arithmetic::Bits | Arithmetic::Comparison) {
             self.flags = result;
         }
-        let has_tainted_address =
+        let has_tainted_lookup =
             instruction.address_registers().iter().any(|it| self.taint_of_register(it).is_tainted());
         let has_tainted_branch = matches!(instruction.flow, Flow::Branch(_))
             && (self.flags.is_tainted() || self.flags == Taint::Unspecified);
-        self.summary().has_tainted_control_flow |= has_tainted_address || has_tainted_branch;
+        self.summary().has_tainted_branch_or_lookup |= has_tainted_lookup || has_tainted_branch;
         for register in instruction.writes.iter() {
             self.registers.insert(register, result);
         }
@@ -194,23 +207,25 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             && access.stores
         {
             self.store(bytes, result);
-        } else if has_store && (result.is_tainted() || result.is_unspecified()) {
+        } else if has_store && (result.is_tainted() || result.is_unspecified_or_sign_only()) {
             self.summary().stored_indirectly = result.max(self.summary().stored_indirectly);
         }
     }
 
-    /// For an instruction that names a fixed address, such as a static's. `input` is the taint of its other inputs.
-    /// Returns the taint of all its inputs together.
+    /// Handles an instruction whose `reference` is set. That number is the address of a static that it accesses, or an
+    /// address or plain constant that it loads. `input` is the taint of its other inputs. Returns the taint of all its
+    /// inputs together.
     fn follow_reference(&mut self, instruction: &Instruction, arithmetic: Arithmetic, input: Taint) -> Taint {
         let address = instruction.reference;
         if arithmetic == Arithmetic::Reference {
             return if loads_address(self.binary, instruction) { Taint::Pointer } else { input };
         }
+        // The instruction loads a pointer that the program cannot change, such as an entry of the GOT.
         if self.binary.machine.text.fixed_pointer_at(address).is_some() {
             return Taint::Pointer;
         }
         let is_store = arithmetic == Arithmetic::Other && instruction.writes.is_empty();
-        if is_store && (input.is_tainted() || input.is_unspecified()) {
+        if is_store && (input.is_tainted() || input.is_unspecified_or_sign_only()) {
             self.analysis.taint_place(Place::Static(address), if input.is_tainted() { Taint::Tainted } else { input });
             return input;
         }
@@ -232,16 +247,19 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         input
     }
 
+    /// Handles a store to these bytes of the frame.
     fn store(&mut self, bytes: Range<i64>, stored: Taint) {
         self.temporaries.insert(bytes.start, stored);
-        let summary = &mut self.analysis.summaries[self.index];
+        let summary = &mut self.analysis.summaries[self.function_index];
         let scalars = self.scalars.overlapping(&bytes);
         let writes_pointer = scalars.iter().any(|&(_, &is_pointer)| is_pointer);
         // Whatever is later read through a tainted pointer is a look-up by a tainted number.
-        summary.has_tainted_control_flow |= writes_pointer && stored.is_tainted();
-        // A wide copy moves a pointer together with the numbers beside it, and that does not taint those numbers.
+        summary.has_tainted_branch_or_lookup |= writes_pointer && stored.is_tainted();
+        // An address that is stored only into numbers has become a number, and is tainted. If the store covers a
+        // pointer too, the address is taken to belong to that pointer. It then stays a harmless address, and does not
+        // taint any numbers that are copied along with it.
         let taint = if writes_pointer { stored } else { stored.as_number() };
-        if !taint.is_tainted() && taint.of_language() == Taint::Clean {
+        if !taint.is_tainted() && taint.only_compiler_choice() == Taint::Clean {
             return;
         }
         for (scalar, &is_pointer) in scalars {
@@ -272,7 +290,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
         match target.and_then(|target| machine.name_of(target)) {
             Some(name) if TAINT_SOURCES.contains(&name) => result = Taint::Tainted,
-            Some(name) if CLOCK_METHODS.iter().any(|method| name.contains(method)) => result = Taint::Tainted,
+            Some(name) if MANGLED_CLOCK_NAMES.iter().any(|part| name.contains(part)) => result = Taint::Tainted,
             Some(name) if CLOCK_READERS.contains(&name) => self.store_time(),
             Some(name) if COMPARERS.contains(&name) => result = result.max(Taint::SignOnly),
             Some(name) if SEED_SETTERS.contains(&name) && arguments[0].1 >= Taint::Pointer => {
@@ -282,6 +300,8 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
             Some(name) if name.contains("panic_misaligned_pointer") => self.summary().checks_alignment = true,
             _ => {}
         }
+        // Two compilers may make the calls in `f(g(), h())` in different orders. Each result is marked, so that
+        // `arguments` can tell when one call is passed several of them.
         if self.analysis.allowed_differences.has_other_compiler {
             result = result.max(Taint::CallResult);
         }
@@ -295,7 +315,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     /// The taint of each register that may hold an argument of the call that is being made.
     fn arguments(&self) -> Vec<(Register, Taint)> {
         let integers = self.binary.machine.abi.integer_arguments.iter().map(|&it| (it, self.taint_of_register(it)));
-        let floats = self.float_registers().map(|it| (it, self.taint_of_register(it).of_language()));
+        let floats = self.float_registers().map(|it| (it, self.taint_of_register(it).only_compiler_choice()));
         let mut arguments: Vec<_> = integers.chain(floats).collect();
         // If several arguments are results of calls, those calls may have been made in any order.
         let call_results = arguments.iter().filter(|(_, taint)| *taint == Taint::CallResult).count();
@@ -314,6 +334,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
     }
 
+    /// Adds these taints to those of the callee's arguments. If any has grown, the callee has to be read again.
     fn pass_arguments(&mut self, callee: usize, arguments: &[(Register, Taint)]) {
         for &(register, argument) in arguments {
             // To the callee, the address of a caller's local is a pointer like any other.
@@ -327,14 +348,14 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     }
 }
 
-/// Whether a constant is an address in a module that has fixed addresses.
-pub fn is_fixed_address(binary: &Binary<'_>, number: u64) -> bool {
+/// Whether this constant is an address in the binary. That can be so only if the binary is not position independent.
+pub fn is_absolute_address(binary: &Binary<'_>, number: u64) -> bool {
     /// `.bss` has no bytes in the file. It is taken to end within this distance of the last section that has.
     const ROOM_FOR_BSS: u64 = 1 << 20;
     let regions = &binary.machine.text.regions;
     let (Some(first), Some(last)) = (regions.first(), regions.last()) else { return false };
     let image = first.address..last.address + last.bytes.len() as u64 + ROOM_FOR_BSS;
-    first.address >= LEAST_FIXED_ADDRESS && image.contains(&number)
+    first.address >= LEAST_ABSOLUTE_ADDRESS && image.contains(&number)
 }
 
 /// Whether the number in the instruction's `reference` is an address, and not just a constant.
@@ -342,5 +363,5 @@ fn loads_address(binary: &Binary<'_>, instruction: &Instruction) -> bool {
     let number = instruction.reference;
     // A constant appears in the instruction's bytes. An address that is relative to the instruction does not.
     let bytes = &binary.machine.text.bytes_at(instruction.address)[..instruction.length.into()];
-    is_fixed_address(binary, number) || !bytes.windows(4).any(|window| window == (number as u32).to_le_bytes())
+    is_absolute_address(binary, number) || !bytes.windows(4).any(|window| window == (number as u32).to_le_bytes())
 }

@@ -1,17 +1,19 @@
-//! Which numbers may be made from the low bits of a static's address, by ways that taint cannot follow.
+//! Which numbers may be made from the low bits of a static's address, in ways that the parent module's taint analysis
+//! cannot follow.
 //!
 //! An example is a hash of a pointer that is kept in an array. Randomising addresses leaves their low bits alone, so
 //! such a number is the same in every run of one build. It differs in the other build, and would look wrong.
 //!
-//! It starts at a *conversion*: an instruction that masks, shifts, divides or narrows an address. The code alone cannot
-//! tell which instructions those are, since any word from an array or a union may be an address. So there are three
-//! steps. `run` reads the code and lists the candidates. `Probes` sees in a run which of them really get a static's
-//! address. `follow` reads the code again, and follows the results of those.
+//! Such a number starts at a *conversion*: an instruction that masks, shifts, divides or narrows an address. The code
+//! alone cannot tell which instructions those are, since any word from an array or a union may be an address. So there
+//! are three steps. `run` reads the code and lists the candidates. `Probes` sees in a run which of them really get a
+//! static's address. `follow` reads the code again, and follows the results of those.
 //!
 //! The analysis does not ask which object a pointer leads to. All memory that can be reached through a pointer counts
-//! as one place for each size of access, and all modules are read together. That is too coarse to leave every value
-//! that it reaches unjudged. So it withdraws only one kind of finding: a value that is the same in every run of the
-//! build. Such a variable can still be right, and can still be wrong if it changes with the address layout.
+//! as one place for each size of access, and the program and its shared libraries are read together. That is too coarse
+//! to leave every value that it reaches unjudged. So it withdraws only one kind of finding: a value that is the same in
+//! every run of the build. Such a variable can still be right, and can still be wrong if it changes with the address
+//! layout.
 
 mod pass;
 mod probes;
@@ -108,7 +110,7 @@ pub struct LowBitsAnalysis {
     pending: BTreeSet<Address>,
 }
 
-/// The unoptimised functions of every module, by their starts.
+/// The unoptimised functions of the program and its shared libraries, by their start addresses.
 pub type Functions<'a, 'p> = FxHashMap<Address, (&'a Function<'p>, &'a FrameLayout)>;
 
 /// Where calls by name lead.

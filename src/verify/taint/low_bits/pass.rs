@@ -1,4 +1,7 @@
-//! How each instruction passes an `Origin` on.
+//! Reads one function of the unoptimised reference, and works out how each instruction passes an [`Origin`] on.
+//!
+//! An origin says whether a value is an address, or is made from the low bits of one. The parent module defines the
+//! origins and their order, and also a *conversion*: an instruction that turns an address into its low bits.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -13,7 +16,7 @@ use crate::verify::function::Function;
 use crate::verify::run::Address;
 use crate::verify::taint::fields::FieldTracker;
 use crate::verify::taint::is_pointer;
-use crate::verify::taint::pass::is_fixed_address;
+use crate::verify::taint::pass::is_absolute_address;
 
 const ADDRESS_BYTES: u64 = 8;
 
@@ -137,7 +140,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         let mut inputs: Vec<Origin> = instruction.reads.iter().map(|it| self.in_register(it)).collect();
         let operands = machine.operands(instruction);
         let size = operands.memory_size;
-        if operands.constant.is_some_and(|number| is_fixed_address(self.binary, number)) {
+        if operands.constant.is_some_and(|number| is_absolute_address(self.binary, number)) {
             inputs.push(Origin::Address);
         }
         let mut destination = None;
@@ -180,17 +183,18 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
     fn result_of(&mut self, instruction: &Instruction, arithmetic: Arithmetic, inputs: &[Origin]) -> Origin {
         let input = inputs.iter().copied().max().unwrap_or_default();
         let addresses = || inputs.iter().copied().filter(|origin| origin.is_address());
-        let place = self.function.module.at(instruction.address);
-        if self.analysis.conversions.contains(&place) {
+        let address = self.function.module.at(instruction.address);
+        if self.analysis.conversions.contains(&address) {
             return Origin::LowBits;
         }
         if input.is_address() && (arithmetic == Arithmetic::Bits || self.binary.machine.moves_low_byte(instruction)) {
             // Its result counts as clean unless a run confirms that it is a conversion.
-            self.analysis.candidates.insert(place, *instruction);
+            self.analysis.candidates.insert(address, *instruction);
             return Origin::Clean;
         }
         match arithmetic {
-            // `setcc` has one input: the register of which it writes one byte.
+            // `setcc` writes only one byte of its register, so the register counts as its one input. The answer comes
+            // from the flags alone, so that input is dropped.
             Arithmetic::Conditional if inputs.len() < 2 => self.flags,
             Arithmetic::Conditional => input.max(self.flags),
             Arithmetic::Comparison if input.is_address() => Origin::Clean,
@@ -284,7 +288,7 @@ impl<'a, 'p> FunctionPass<'a, 'p> {
         }
     }
 
-    /// The start of the function that a call reaches, in any module.
+    /// The start of the function that a call reaches, in the program or in a watched shared library.
     fn callee(&self, target: u64) -> Option<Address> {
         if self.binary.function_at(target).is_some() {
             return Some(self.binary.id.at(target));

@@ -1,4 +1,7 @@
 //! Seeing in a run which instructions really compute with a static's address.
+//!
+//! The parent module lists the instructions that may turn an address into its low bits. A *probe* is a breakpoint on
+//! one of them, at which we look at its operands.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,7 +34,8 @@ impl Probes {
         self.open.contains_key(&address)
     }
 
-    /// Call this at every stop.
+    /// Looks at the operands of the instruction at which the process has stopped, if that one is still in doubt. Call
+    /// this at every stop.
     pub fn visit(&mut self, process: &dyn StoppedProcess) {
         let Some((instruction, visits)) = self.open.get_mut(&process.address()) else { return };
         *visits += 1;
