@@ -9,7 +9,8 @@ use crate::code::Arithmetic;
 pub struct AllowedDifferences {
     /// Whether `a * b + c` may be a fused multiply-add in one build, which rounds once, and not in the other.
     pub may_fuse: bool,
-    /// Two compilers may evaluate a call's arguments in other orders, and start a variable's scope at other points.
+    /// Whether the builds come from different compilers. Those may evaluate a call's arguments in other orders, and
+    /// start a variable's scope at other points.
     pub has_other_compiler: bool,
 }
 

@@ -33,7 +33,8 @@ struct FrameRegisters {
 }
 
 pub struct Frame<'b, 'p> {
-    /// None if the frame's code is not watched.
+    /// The executable or shared library that has the frame's code. None if it is not one of those that we watch, which
+    /// `modules.rs` chooses.
     pub module: Option<ModuleId>,
     /// The address in the file. For a caller, this is the last byte of its call.
     pub address: u64,
@@ -56,8 +57,8 @@ pub struct Backtrace<'a, 'b, 'p> {
     arguments: RefCell<FxHashMap<(usize, Argument), Option<u128>>>,
 }
 
-/// The raw bits of each of a variable's scalars. A scalar that belongs to an inactive variant of an enum is
-/// `Unavailable`.
+/// The raw bits of each of a variable's scalars, which are the numbers and pointers that it consists of. A scalar that
+/// belongs to an inactive variant of an enum is `Unavailable`.
 pub type ScalarValues = SmallVec<[Result<u128, Failure>; 4]>;
 
 impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
@@ -133,8 +134,8 @@ impl<'a, 'b, 'p> Backtrace<'a, 'b, 'p> {
         Some((site, target))
     }
 
-    /// If the caller's call site leads to another function than this frame's own, returns that function. It has left
-    /// the stack by a tail call.
+    /// The function that the caller really called, if that is not this frame's own. It has since left the stack by a
+    /// tail call.
     pub fn tail_caller(&self, frame: usize) -> Option<Address> {
         let start = self.frames[frame].function?.start_address();
         let (_, target) = self.call_of(frame)?;

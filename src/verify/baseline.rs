@@ -1,4 +1,5 @@
-//! Comparing a result with an earlier one, to tell the newly wrong variables from the known ones.
+//! Comparing a result of `verify` with an earlier one, the *baseline*, to tell the newly wrong variables from the known
+//! ones.
 //!
 //! The earlier result lists the functions that had wrong variables. We make a small `Build` of those, and pair it with
 //! the new build as a diff would. So a variable is still known after an edit has moved it.

@@ -1,4 +1,5 @@
-//! One module, with what a debugger knows of it. A function is read when it is first asked for.
+//! One executable or shared library, with what a debugger knows of it: its functions, statements and call frame
+//! information. A function's debug entries are read when it is first asked for.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -29,8 +30,11 @@ struct Subprogram<'p> {
 
 pub struct Binary<'p> {
     pub id: ModuleId,
+    /// The loaded file. Throughout `verify`, a *module* is an executable or a shared library.
     pub module: &'p Module,
+    /// The file's debug info.
     pub program: &'p Program<'p>,
+    /// The file's machine code.
     pub machine: &'p Machine,
     pub unwinder: Unwinder,
     /// The address of each line-table row that has `is_stmt`, sorted.
@@ -41,7 +45,7 @@ pub struct Binary<'p> {
 }
 
 impl<'p> Binary<'p> {
-    /// Also returns the module's measurement.
+    /// Also measures the file's debug info, and returns the result as a `Build`.
     pub fn new(id: ModuleId, module: &'p Module, program: &'p Program<'p>) -> Result<(Self, Build)> {
         let plan = Plan::new(program, &program.code_units, Detail::Units);
         let all: Vec<EntryId> = plan.units.iter().flat_map(|unit| &unit.functions).map(|it| it.id).collect();
@@ -57,7 +61,8 @@ impl<'p> Binary<'p> {
             extents: Vec::new(),
         };
         for unit in &plan.units {
-            // The error can be ignored, since measuring has already listed a damaged unit among the build's gaps.
+            // The error can be ignored, since `measure_only` has already recorded a damaged unit in the `Build`, for
+            // the caller to report.
             _ = binary.add_unit(unit);
         }
         binary.extents.sort_by_key(|&(span, _)| span);
@@ -101,7 +106,7 @@ impl<'p> Binary<'p> {
         if address < span.end { Some(id) } else { None }
     }
 
-    /// None if it is damaged.
+    /// None if the function's debug info is damaged.
     pub fn function(&self, id: SubprogramId) -> Option<&Function<'p>> {
         let Subprogram { entry, start, line_table, function } = &self.functions[id.0];
         let read = || Function::read(self.program, *entry, self.id.at(*start), line_table).ok();

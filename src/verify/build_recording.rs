@@ -1,8 +1,12 @@
 //! The recording of the build under test: what a debugger shows there.
 //!
 //! Only a few values of each variable are kept for each address, so the size of the recording depends on the program
-//! and not on the length of its run. There is an observation for each variable at each statement, which makes
-//! millions in a large function. So what observations have in common is shared between them.
+//! and not on the length of its run. There is an [`Observation`] for each *scalar*, which is a number or pointer in a
+//! variable, at each statement, which makes millions in a large function. So what observations have in common is shared
+//! between them.
+//!
+//! The values are later compared with those of the *reference*, an unoptimised build of the same source. Code is
+//! *watched* if it is in one of the executables and shared libraries that `modules.rs` has chosen.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -53,7 +57,7 @@ pub struct ObservedValue {
     /// Whether one of the nearest callers branches on a number that differs between runs, such as an address. That
     /// caller may not make this call at all when the reference runs.
     pub has_tainted_caller: bool,
-    /// None unless the value would be a finding. Only such values are looked at in further runs.
+    /// None unless the value would be reported. Only such values are looked at in further runs.
     pub reruns: Option<Box<Reruns>>,
 }
 

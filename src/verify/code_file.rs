@@ -1,5 +1,5 @@
-//! What has to be known of any file whose code a process maps, watched or not: where it is loaded, and how to unwind
-//! through it.
+//! What has to be known of any file whose code a process maps, whether or not we put breakpoints in it: where it is
+//! loaded, and how to unwind through it.
 
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
@@ -53,7 +53,7 @@ pub struct CodeFile {
     member: Member,
     /// What to add to an offset in the file's code to get its address.
     offset_to_address: u64,
-    /// Set if the file is a dynamic loader.
+    /// The address of `LOADER_HOOK`, if the file is a dynamic loader.
     pub loader_hook: Option<u64>,
     /// Filled on first use, with None if the code cannot be read.
     unwinder: OnceCell<Option<Unwinder>>,

@@ -1,4 +1,5 @@
-//! One build as a whole: the program, with the libraries and other programs that are watched with it.
+//! One build as a whole: the program, with the libraries and other programs that are watched with it, which
+//! `modules.rs` chooses. Each of these files is called a *module*.
 //!
 //! All of its modules are measured as one `Build`. So a function from a header is one function, whichever module's copy
 //! of it runs.
@@ -21,14 +22,14 @@ use crate::model::paths::{PathMap, Root};
 use crate::model::{Build, CompileUnit};
 
 pub struct Executable<'p> {
-    /// As the user wrote it.
+    /// The program's path, as the user wrote it.
     pub name: String,
     /// Indexed by `ModuleId`.
     pub binaries: Vec<Binary<'p>>,
     pub build: Build,
     pub files: &'p CodeFiles,
     path_maps: &'p [PathMap],
-    /// The build's root as it was before `path_maps` were applied.
+    /// The folder to which the build's source paths are relative, as it was before `path_maps` were applied.
     unmapped_root: Root,
 }
 

@@ -1,4 +1,7 @@
 //! The result of a verification: verdicts counted by variable, and one example for each variable with a finding.
+//!
+//! `verdict/mod.rs` defines the verdicts. One is given to each *observation*: what a debugger shows for one number or
+//! pointer of a variable, at one address.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
@@ -77,7 +80,7 @@ pub struct RunCoverage {
 pub struct Finding {
     pub variable: VariableId,
     pub verdict: Verdict,
-    /// Such as `.size`, or empty.
+    /// The part of the variable that is shown wrongly, such as `.size`. Empty if it is the whole variable.
     pub member: String,
     /// Relative to the build's root.
     pub file: String,
@@ -106,7 +109,7 @@ pub struct Finding {
     pub wrong_lines: Vec<u32>,
     /// The lines of `file` at which it is stale, and never wrong.
     pub stale_lines: Vec<u32>,
-    /// The reason of the `[[accept]]` that covers it, which may be empty.
+    /// Set if an `[[accept]]` in the configuration covers it. It holds the reason given there, which may be empty.
     pub accepted: Option<String>,
     /// Whether the variable is wrong in the baseline too.
     pub is_known: bool,

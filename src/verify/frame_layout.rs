@@ -103,7 +103,7 @@ fn static_address(unit: &Unit<'_>, expression: &[u8]) -> Option<u64> {
     if input.is_empty() { Some(address) } else { None }
 }
 
-/// The bytes of a scalar whose variable starts at this offset.
+/// The bytes of a scalar, which is one number or pointer in a variable, given the offset at which that variable starts.
 pub fn bytes_of(scalar: &Scalar, start: i64) -> Range<i64> {
     let first = start.saturating_add_unsigned(scalar.bits.start / 8);
     let end = start.saturating_add_unsigned(scalar.bits.end.div_ceil(8));

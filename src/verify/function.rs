@@ -1,4 +1,6 @@
 //! One function's frames, variables and call sites, read once so that they can be asked about at every stop.
+//!
+//! A *frame* here is the function itself, which is frame 0, or one of the calls that are inlined into it.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -139,7 +141,7 @@ impl<'p> Function<'p> {
     pub fn frames_at(&self, address: u64) -> Vec<FrameLine<'p>> {
         let mut frames = self.view.frames_at(address);
         // For code that belongs to no line, gdb goes on naming the line before it. A value there need not be one that
-        // the variable has at that line, so it is compared at line 0, where it can be no finding.
+        // the variable has at that line, so it is compared at line 0, where no value is ever reported as wrong.
         let rows = self.view.rows_at(address);
         if let Some(row) = rows.last()
             && rows.iter().all(|row| row.line == 0)

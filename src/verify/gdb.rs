@@ -1,4 +1,4 @@
-//! The command line with which gdb shows a value that we saw.
+//! Makes the gdb command line that shows a value which `verify` saw, so that a user can check a report.
 
 use super::binary::Binary;
 use super::build_recording::ObservedValue;
@@ -10,7 +10,8 @@ use crate::report::shell_line;
 /// gdb and the shell that it starts set these environment variables, which moves the stack.
 const SET_BY_GDB: [&str; 6] = ["LINES", "COLUMNS", "SHLVL", "PWD", "OLDPWD", "_"];
 
-/// The command that shows `observed` for this scalar of the variable called `name`.
+/// The command that shows `observed` for the variable called `name`. `scalar` is the number or pointer in that variable
+/// that is to be printed.
 pub fn command(
     executable: &Executable<'_>,
     launch: &Launch,
@@ -118,7 +119,8 @@ impl<'a, 'p> Script<'a, 'p> {
         self.run_to_hit(hit);
     }
 
-    /// Follows these forks and execs to a process, and lets that run until gdb has the module's symbols.
+    /// Follows these forks and execs to a process, and lets that run until gdb has the symbols of `module`, which is an
+    /// executable or a shared library.
     fn go_to_module(&mut self, ancestry: &[ProcessStep], module: ModuleId, run: &Run) {
         for step in ancestry {
             match *step {

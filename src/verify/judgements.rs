@@ -1,4 +1,7 @@
 //! Adding up the verdicts of all inputs, and choosing an example for each variable that has a finding.
+//!
+//! `verdict/mod.rs` gives a verdict to each [`Observation`]. A variable has a *finding* if one of its verdicts is stale
+//! or wrong.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,7 @@
 //! The stops at which a debugger misleads, although no variable has a wrong value.
+//!
+//! They are found by comparing what the debugger shows in the build under test with the *reference*, an unoptimised
+//! build of the same source.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +29,8 @@ pub struct MisleadingStop {
     pub file: String,
     pub line: u32,
     pub address: u64,
-    /// The outer namesake with its member, or for a line that is never run, any variable that is shown there.
+    /// For `OuterNamesake`, the outer variable, with its member if it has one. For `LineNeverRun`, any variable that is
+    /// shown at the line.
     pub variable: String,
     pub shown: String,
     /// A gdb command line that stops there, and prints the variable.

@@ -9,6 +9,10 @@
 //! is made from it.
 //!
 //! This file finds the modules to watch. `schedule_of_runs` says which runs are made on each input.
+//!
+//! These words are used throughout. A *module* is an executable or a shared library, and it is *watched* if we put
+//! breakpoints in it. A *scalar* is one number or pointer in a variable, and values are compared scalar by scalar. A
+//! *finding* is a variable that is shown with a wrong or stale value.
 
 mod allowed_differences;
 mod backtrace;
@@ -84,8 +88,9 @@ pub struct Options {
     pub max_stops: u64,
 }
 
-/// The caller can refuse the build in `check`, which is called once all the build's modules are known. That is before
-/// the first full run, unless the build may load a module while it runs.
+/// Runs both programs on each input, and judges the values that the build shows. The caller can refuse the build in
+/// `check`, which is called once all the build's modules are known. That is before the first full run, unless the build
+/// may load a module while it runs.
 pub fn verify(
     [reference, build]: [&Path; 2],
     loader: &Loader,

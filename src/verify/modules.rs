@@ -1,4 +1,5 @@
-//! Choosing which modules to watch. A module is a program or a shared library.
+//! Choosing which modules to watch. A *module* is an executable or a shared library. To *watch* one is to put
+//! breakpoints in it, and to compare its variables between the build under test and the unoptimised reference.
 //!
 //! The two programs that the user names are always watched. So is any other file that the build loads, if the reference
 //! loads a file of the same name, both have debug info, and the reference's is unoptimised. Only a run can tell what a
@@ -18,7 +19,7 @@ use crate::load::{Loader, read_snapshot};
 
 /// A file's debug info and code.
 pub struct Module {
-    /// As the user wrote it, or as the process has it.
+    /// The file's path as the user wrote it, or as `/proc` lists it for a file that a run has loaded.
     pub name: String,
     /// The path by which gdb runs a program: its folder with symbolic links resolved, and its name as given.
     pub path: PathBuf,
@@ -86,6 +87,7 @@ fn refusal(path: &Path, what: &str) -> Error {
 /// Why a file that the build has loaded is not watched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnwatchedReason {
+    /// The reference loads the very same file, so there is nothing to compare.
     SameFile,
     NotInReference,
     NoDebugInfo,

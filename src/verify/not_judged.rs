@@ -1,4 +1,6 @@
-//! Why a value is not judged.
+//! Why a value that a debugger shows in the build under test is called neither right nor wrong.
+//!
+//! Values are judged by comparing them with those of the *reference*, an unoptimised build of the same source.
 
 /// Why there is nothing sound to compare a value with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

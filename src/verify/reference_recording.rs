@@ -1,8 +1,11 @@
-//! The recording of a run of the reference: what is known of the values that each variable holds.
+//! The recording of a run of the unoptimised reference: what is known of the values that each variable holds.
 //!
 //! A loop can give a variable any number of values, so the recording keeps only a few of them as examples. It needs no
 //! more, because the build has run first: for each value that the build has shown, it notes whether the variable ever
 //! holds that value. It has a record only for the lines at which the build has shown the variable.
+//!
+//! Values are kept for each *scalar*, which is one number or pointer in a variable. "The build" is the optimised one
+//! under test, and it has *shown* a value if a debugger would print that value there.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -14,7 +17,7 @@ use super::run::Run;
 use crate::dwarf::{Scalar, ScalarKind};
 
 const MAX_EXAMPLES: usize = 6;
-/// Where every value is kept, a scalar that has more than this many is not judged.
+/// In a recording that `keeping_everything` has made, a scalar with more values than this is not judged.
 const MAX_KEPT_VALUES: usize = 1 << 16;
 
 /// What one scalar holds at one line.
@@ -78,7 +81,7 @@ impl ValuesAtLine {
 pub struct ScalarHistory {
     /// The values that the build has shown, each with whether the scalar holds it at any line.
     pub is_ever_held: FxHashMap<u128, bool>,
-    /// Those of them that differ only by rounding from a float that the scalar holds.
+    /// The values that the build has shown and that differ only by rounding from a float that the scalar holds.
     pub nearly_held: FxHashSet<u128>,
     /// The lines at which the build has shown it.
     pub lines: FxHashMap<Line, ValuesAtLine>,

@@ -14,7 +14,8 @@ use crate::model::Span;
 /// The number of general registers on x86-64.
 pub const GENERAL_REGISTERS: usize = 16;
 
-/// An index into the watched modules: the program, and the libraries and other programs that it uses.
+/// An index into the watched modules. A *module* is an executable or a shared library, and it is *watched* if we put
+/// breakpoints in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModuleId(pub usize);
 
@@ -87,6 +88,7 @@ pub enum Schedule {
     NewestFirst,
 }
 
+/// What may differ between two runs on the same input.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
     /// Whether to ask that addresses are not randomised, as gdb does.
@@ -105,7 +107,7 @@ pub struct Job<'a> {
     pub files: &'a CodeFiles,
     pub launch: &'a Launch,
     pub conditions: Conditions,
-    /// Sorted.
+    /// Where to stop, sorted by address.
     pub breakpoints: &'a [Address],
 }
 
@@ -181,7 +183,7 @@ pub struct OutputDigest {
     pub checksum: u32,
     /// A checksum that does not depend on the order of the lines.
     pub of_lines: u64,
-    /// The same, of the lines without their digits.
+    /// As `of_lines`, but with the digits left out of each line.
     pub of_lines_without_digits: u64,
 }
 
@@ -207,6 +209,7 @@ pub struct ThreadRecord {
     pub has_finished: bool,
 }
 
+/// What happened in one run of a program.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     pub exit: Exit,
@@ -220,14 +223,14 @@ pub struct Run {
     /// Every address that was mapped at some moment when a module was loaded. That includes all the loaded files, and
     /// the stack of the first thread.
     pub mapped: Vec<Span>,
-    /// Those of them that hold a watched module's code or static data.
+    /// The parts of `mapped` that hold a watched module's code or static data.
     pub statics: Vec<Span>,
     /// The real path of each file whose code any process has mapped.
     pub files: BTreeSet<PathBuf>,
     /// Those of the files that were run as programs.
     pub programs: BTreeSet<PathBuf>,
     pub threads: Vec<ThreadRecord>,
-    /// Known only if the clock is not `Real`.
+    /// Whether it has asked for the time. This is known only if the run's `Clock` is not `Real`.
     pub has_read_clock: bool,
     /// A signal that it handled at a point which depends on how fast it ran.
     pub asynchronous_signal: Option<&'static str>,

@@ -1,4 +1,5 @@
-//! Reading the reference's variables at each stop.
+//! Reading the variables of the unoptimised reference at each stop. `watch_plan.rs` chooses the stops, which cut each
+//! function into *segments*. A variable is read as its *scalars*: the numbers and pointers that it consists of.
 //!
 //! Each frame is filled with a marker byte on entry, which tells an unwritten variable from one that has a value.
 
@@ -35,7 +36,7 @@ pub fn mark_new_frame(process: &mut dyn StoppedProcess, fills: &[Range<i64>]) ->
     })
 }
 
-/// None if only the variable's location expression can tell.
+/// The address of a variable in the process. None if only the variable's location expression can tell.
 fn address_of(process: &dyn StoppedProcess, storage: Storage, cfa: u64) -> Option<u64> {
     match storage {
         Storage::Slot(offset) => Some(cfa.wrapping_add_signed(offset)),
@@ -143,7 +144,7 @@ impl<'r, 'b, 'p> Sampler<'r, 'b, 'p> {
             self.activations.entry(space).or_default().insert(cfa, activation);
             return;
         }
-        // It is taken out of the map while we work on it, and put back at the end.
+        // The activation is taken out of the map while we work on it, and put back at the end.
         let at_same_cfa = self.activations.entry(space).or_default().remove(&cfa);
         let Some(mut activation) = at_same_cfa.filter(|it| it.function_start == function_start) else {
             // The function's entry was not seen, so its frame has no marker.

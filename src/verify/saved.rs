@@ -1,4 +1,5 @@
-//! What later commands read from the JSON of `verify`: `--baseline` its declarations, and `blame --from` the rest.
+//! The parts of `verify`'s JSON report that later commands read. `verify --baseline` reads the `declarations`, and
+//! `blame --from` reads the rest.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::model::Cause;
 pub struct SavedResult {
     /// False if some input could not be judged, or if no value was compared with the reference's.
     judged: bool,
-    /// If the run was not judged, the first says why.
+    /// If the run was not judged, the first warning says why.
     warnings: Vec<String>,
     pub rerun: Rerun,
     pub declarations: Vec<SavedFunction>,

@@ -1,7 +1,8 @@
 //! Which runs are made on each input, and under which conditions.
 //!
-//! The build runs first, and then the reference. If that leaves a value that looks wrong, the reference runs once more
-//! and the build up to five more times, to rule out that the value merely differs from run to run.
+//! The build under test runs first, and then the unoptimised reference. If that leaves a value that looks wrong, the
+//! reference runs once more and the build up to five more times, to rule out that the value merely differs from run to
+//! run.
 
 use std::path::PathBuf;
 
@@ -36,8 +37,9 @@ const RERUNS: [(bool, Schedule); 5] = [
     (true, Schedule::OldestFirst),
 ];
 
-/// These tunables make glibc's `malloc` fill each new block with the marker of unwritten memory. Its per-thread cache
-/// is turned off, since a block from there would not be filled.
+/// These tunables make glibc's `malloc` fill each new block with 0xa5, the complement of 90, which is the byte by which
+/// `sampler.rs` recognises unwritten memory. The per-thread cache of `malloc` is turned off, since a block from there
+/// would not be filled.
 const MARKED_HEAP: &str = "glibc.malloc.perturb=90:glibc.malloc.tcache_count=0";
 
 /// Runs both builds on every input. Returns None as soon as `finds_more_modules` is true of a run of the reference and

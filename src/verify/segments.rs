@@ -1,7 +1,10 @@
-//! Cutting a function of the reference into segments, each of which starts with a stop.
+//! Cutting a function of the unoptimised reference into *segments*: runs of instructions that each start with a *stop*,
+//! a breakpoint at which the variables are read.
 //!
 //! A new segment starts at a jump target, at a new line, and wherever an instruction may overwrite a value that no stop
 //! has seen yet. So sampling the variables at each stop sees every value that they hold.
+//!
+//! A *scalar* is one number or pointer in a variable. A variable *escapes* if it can change through a pointer.
 
 use std::ops::Range;
 
@@ -147,8 +150,8 @@ impl<'a, 'p> Planner<'a, 'p> {
                 current_lines = lines;
             }
             // Control may never come back from these instructions, so a stop must first see what has been written. The
-            // entry's segment ends before them even if it has written nothing. Its breakpoint is out until the next
-            // stop, so it would miss a recursive call.
+            // entry's segment ends before them even if it has written nothing. That is because its breakpoint is taken
+            // out until the next stop, and would miss a recursive call.
             let may_leave = matches!(instruction.flow, Flow::Call(_) | Flow::Return | Flow::Trap | Flow::Jump(None));
             let is_entry_segment = segments.last().is_some_and(|it| code[it.start].address == self.function.start);
             let starts_segment = !falls_through

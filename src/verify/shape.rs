@@ -1,4 +1,5 @@
-//! The shape of a location. Wrong values that one compiler bug makes tend to share it.
+//! The *shape* of a location: a rough class, such as a register or an expression with a division. The wrong values that
+//! one compiler bug causes tend to have the same shape.
 
 use gimli::{Operation, Reader};
 

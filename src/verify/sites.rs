@@ -1,4 +1,7 @@
 //! What there is to observe at each address of the build under test. It is worked out when a run first gets there.
+//!
+//! A *site* is such an address, with the frames and locals that a debugger lists there. Each local has an
+//! [`Observation`] for each of its *scalars*, the numbers and pointers that it consists of.
 
 use std::rc::Rc;
 
@@ -61,7 +64,7 @@ impl<'b, 'p> Sites<'b, 'p> {
         &self.known[&(address, is_in_call)]
     }
 
-    /// The counterpart of the function that holds this address.
+    /// What the unoptimised reference has for the function that holds this address.
     pub fn counterpart_at(&self, address: Address) -> Option<Counterpart> {
         let function = self.executable.function_at(address)?;
         Some(self.pairing.counterpart(self.executable.source_function(&function.sources[0])?))

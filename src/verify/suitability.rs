@@ -43,7 +43,8 @@ pub fn optimised_units(reference: &Executable<'_>) -> Result<Vec<String>> {
     Ok(optimised.iter().map(|path| root.relative(path).to_owned()).collect())
 }
 
-/// Call this once every module is known, since all the variables may be in one that is loaded late.
+/// Refuses a build that describes no variables. Call this once all its executables and shared libraries are known,
+/// since all the variables may be in one that is loaded late.
 pub fn check_variables(executable: &Executable<'_>, flags: &str) -> Result<()> {
     if executable.build.tally().all().variables() == 0 {
         return Err(Error::in_file(&executable.name, format_args!("describes no variables; build with {flags}")));

@@ -16,7 +16,7 @@ const MAX_STEPS: u32 = 1 << 12;
 /// The program's graph of tail calls. A function is identified by the start of its first address range.
 pub struct TailCalls<'b, 'p> {
     executable: &'b Executable<'p>,
-    /// The functions with debug info in each module, by name.
+    /// The functions with debug info in each module, which is an executable or a shared library, by name.
     symbols: Vec<FxHashMap<&'b str, Address>>,
     may_reenter: RefCell<FxHashMap<Address, bool>>,
 }

@@ -1,9 +1,9 @@
 //! Checking whether a trial build shows the same wrong values as the user's build. `blame` makes many such builds, each
 //! with fewer passes, in its search for the cause.
 //!
-//! The reference runs once for each input, and every value of the variables concerned is kept. A trial build then needs
-//! one run, with breakpoints only where those variables can be seen. No run is repeated with other addresses or another
-//! schedule, since `verify` has already shown that these variables do not depend on them.
+//! The unoptimised reference runs once for each input, and every value of the variables concerned is kept. A trial
+//! build then needs one run, with breakpoints only where those variables can be seen. No run is repeated with other
+//! addresses or another schedule, since `verify` has already shown that these variables do not depend on them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -125,7 +125,7 @@ impl TrialJudge {
     }
 
     /// What the trial shows for each finding's variable at that finding's line: None if it shows no value that can be
-    /// judged. It is an error if the trial behaves otherwise than the reference.
+    /// judged. It is an error if the trial and the reference behave differently.
     pub fn shown_values_in(&self, trial: TrialFile<'_>, findings: &[&SavedFinding]) -> Result<Vec<Option<ShownValue>>> {
         on_own_thread(|| self.run_trial(trial, findings))
     }

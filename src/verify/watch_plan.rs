@@ -1,9 +1,14 @@
-//! Where to stop in a function of the reference, so that no value of a watched variable is missed.
+//! Where to stop in a function of the unoptimised reference, so that no value of a watched variable is missed. A
+//! variable is *watched* if the build under test has shown one of its *scalars*, the numbers and pointers that it
+//! consists of.
 //!
 //! The stops cut the function into *segments*. Control enters a segment only at its start, all of its instructions
 //! belong to one line, and none of them overwrites what an earlier one may have stored. So the values at its start
 //! and at the next stop are all the values that its variables hold in it, apart from what a callee does through a
 //! pointer.
+//!
+//! The *marker* is a byte with which `sampler.rs` fills each new frame, so that an unwritten variable can be
+//! recognised.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -72,7 +77,8 @@ pub struct WatchPlan<'b, 'p> {
     pub stops: Vec<Stop>,
     /// The offsets from the CFA that are filled with the marker on entry.
     pub marker_fills: Vec<Range<i64>>,
-    /// After a `longjmp`, C lets a variable that has changed since the `setjmp` have either value.
+    /// Whether the function calls `setjmp`. After a `longjmp`, C lets a variable that has changed since the `setjmp`
+    /// have either value.
     pub calls_setjmp: bool,
 }
 

@@ -1,4 +1,6 @@
 //! The memory that some threads share: the files that are mapped there, and the breakpoints in their code.
+//!
+//! A *trap* is an `int3` instruction that we have written over one byte of the program's code.
 
 use std::fs::File;
 use std::io;

@@ -1,4 +1,7 @@
 //! Following the program's forks, clones and execs, and forgetting the threads that have ended.
+//!
+//! Threads that share an address space run one at a time, in the *turns* that `turns.rs` gives them. A *trap* is the
+//! `int3` instruction that we write at a breakpoint.
 
 use std::io;
 

@@ -1,7 +1,7 @@
-//! Running a program under ptrace. No other module traces, signals or waits for a traced process.
+//! Running a program under ptrace. No other part of dbgstats traces, signals or waits for a traced process.
 //!
-//! Every thread and every descendant of the program is traced, and gets the breakpoints of the watched modules that it
-//! loads. Each is killed when the run ends, and the kernel kills them all if dbgstats dies first.
+//! Every thread and every descendant of the program is traced, and gets the breakpoints of the executables and shared
+//! libraries that it loads. Each is killed when the run ends, and the kernel kills them all if dbgstats dies first.
 
 mod address_space;
 mod family;

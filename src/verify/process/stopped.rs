@@ -1,4 +1,5 @@
-//! What an observer sees of a thread at a breakpoint.
+//! Reading the registers and memory of a thread that has stopped at a breakpoint. This is the [`StoppedProcess`] that
+//! the caller of `process::run` is given at each stop.
 
 use std::cell::{OnceCell, RefCell};
 use std::os::unix::fs::FileExt;

@@ -1,4 +1,8 @@
-//! System calls: which of them end a turn, which measure progress, and which give results that are replayed.
+//! What the tracer does when the program makes a system call.
+//!
+//! A call that may block ends the thread's turn to run (see `turns.rs`). Calls that do I/O are counted, to tell how far
+//! a thread has got. The results of calls that give the time or random bytes are recorded in one run, and replayed in
+//! another.
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -11,7 +15,7 @@ use nix::unistd::Pid;
 use super::tracer::{Next, Tracer};
 use crate::verify::run::{Clock, ModuleId, SyscallResult, ThreadId};
 
-/// After this many stops, a process with one thread no longer stops at system calls.
+/// After this many stops at system calls, a process with one thread no longer stops at them.
 const MAX_SYSCALL_STOPS: u32 = 1 << 17;
 const MAX_RANDOM_BYTES: u64 = 1024;
 

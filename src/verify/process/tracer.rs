@@ -1,4 +1,8 @@
 //! The loop that waits for each stop, deals with it, and resumes a thread.
+//!
+//! Threads that share an address space run one at a time, in the *turns* that `turns.rs` gives them. A *trap* is the
+//! `int3` instruction that we write at a breakpoint. To go on from one, we take it out, and later *rearm* it by putting
+//! it back.
 
 use std::cell::{OnceCell, RefCell};
 use std::io;

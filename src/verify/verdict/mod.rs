@@ -1,7 +1,11 @@
-//! From the recordings to verdicts. Nothing here runs a program or reads a file.
+//! Gives a [`Verdict`] to each value that a debugger shows in the build under test, by comparing the recording of that
+//! build with the recording of the unoptimised reference. Nothing here runs a program or reads a file.
 //!
 //! A value is compared with the set of all values that its variable holds at its line. So the two runs need not be
 //! aligned, and inlining, unrolling and reordering do no harm. Only a complete set can show that a value is missing.
+//!
+//! A *finding* is a value whose verdict is stale or wrong. An [`Observation`] holds the values shown at one address for
+//! one *scalar*, which is a number or pointer in a variable.
 
 #[cfg(test)]
 mod tests;
@@ -186,7 +190,8 @@ impl<'a> Recordings<'a> {
         !(have_timed_out && have_same_values)
     }
 
-    /// A value that the reference's first run did not hold is a finding only if nothing here casts doubt on that.
+    /// The verdict in the light of all the runs. A value that the reference's first run did not hold is a finding only
+    /// if nothing here casts doubt on that.
     pub fn verdict_of_value(&self, observation: &Observation, observed: &ObservedValue) -> Verdict {
         let Some(id) = observation.subject.id else { return Verdict::NotJudged(NotJudgedReason::Unpaired) };
         let history = &self.reference.scalars[id.0];
