@@ -1,4 +1,6 @@
 //! Where the source assigns a variable of an unoptimised function, in which every assignment is a store to its slot.
+//!
+//! `repair` uses this to tell whether a value that an optimised build still holds is the variable's current one.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +11,8 @@ use crate::dwarf::{DebuggerView, Row, Variable, steps_over};
 use crate::model::{Assignments, SourceFunction};
 
 impl<'p> FunctionAudit<'_, 'p> {
-    /// `rows` are those of the variable's function in its scope. Returns None if the code may hide an assignment.
+    /// `rows` are the line-table rows of the variable's function that lie in the variable's scope. Returns None if the
+    /// code may hide an assignment.
     pub fn assignments(
         &mut self,
         variable: &Variable<'p>,

@@ -1,4 +1,5 @@
-//! Which entry values the calls in an image can supply.
+//! Which entry values (`DW_OP_entry_value`) the calls in one executable, library or object can supply. A debugger can
+//! evaluate one only if the caller's call-site entry records that argument.
 //!
 //! The calls are found in the machine code, because many have no call-site entry. Each is then matched with its
 //! entry, if it has one, by address.
@@ -128,7 +129,8 @@ impl Callers {
 
 impl IncomingCalls {
     fn add(&mut self, machine: &Machine, entry: u64, &RecordedArgument { argument, inputs }: &RecordedArgument) {
-        /// No real function has more. The limit keeps a file that says otherwise from costing quadratic time.
+        /// No real function has more arguments than this. The limit keeps a file that says otherwise from costing
+        /// quadratic time.
         const MAX_ARGUMENTS: usize = 256;
         if self.supplied.contains(&argument) || self.may_be_supplied_anything {
             return;
@@ -177,7 +179,8 @@ impl CodeReferences {
     }
 }
 
-/// Damage is ignored here, because the pass that measures the unit reports it.
+/// The unit's call-site entries that record an argument. Corrupt debug info is ignored here, because the pass that
+/// measures the unit reports it.
 fn recorded_calls<'p>(program: &Program<'_>, unit: &'p Unit<'p>, machine: &Machine) -> Vec<RecordedCall> {
     let mut calls = Vec::new();
     program.will_read(&unit.header);

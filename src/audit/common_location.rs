@@ -5,7 +5,8 @@ use crate::code::{Abi, Registers};
 use crate::dwarf::Unit;
 use crate::dwarf::opcodes::{BREG0, BREG31, CONST1S, CONST1U, LIT0, LIT31, REG0, REG31, STACK_VALUE};
 
-/// These can always be evaluated and read no memory, so most of the audit's checks do not apply to them.
+/// The locations that are recognised. They can always be evaluated and read no memory, so most of the audit's checks do
+/// not apply to them.
 pub enum CommonLocation {
     Constant,
     /// A register, or the value of a register plus a constant.

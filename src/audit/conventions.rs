@@ -1,10 +1,10 @@
 //! The calling conventions that the debug info declares, for a function and for its callees.
 //!
-//! clang declares any convention but the usual one. GCC declares none, so there only the code can tell, or a flag that
-//! changes the convention of a whole unit.
+//! clang declares any convention but the usual one. GCC declares none, so with GCC we can go only by the code, or by a
+//! flag that changes the convention of a whole unit.
 //!
-//! `ms_abi` and `sysv_abi` are followed. Nothing is assumed about any other, such as `preserve_none`, `regcall` or
-//! `swiftcall`: every register may hold an argument on entry, and a call may preserve or set any register. The same
+//! We know the rules of `ms_abi` and `sysv_abi`. Nothing is assumed about any other, such as `preserve_none`, `regcall`
+//! or `swiftcall`: every register may hold an argument on entry, and a call may preserve or set any register. The same
 //! goes for every indirect call in a unit that has a function type with such a convention.
 
 use gimli::constants as dw;
@@ -31,7 +31,7 @@ fn of_unit(unit: &Unit<'_>, usual: Abi) -> Option<Abi> {
 
 /// The conventions of one function's callees.
 pub struct CalleeConventions {
-    /// That of a callee which no entry names.
+    /// The convention of a callee that no call-site entry names.
     usual: Option<Abi>,
     /// For each call whose entry names its callee, by return address.
     named: FxHashMap<u64, Option<Abi>>,

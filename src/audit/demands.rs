@@ -40,12 +40,14 @@ pub struct Read {
     pub bytes: Option<u64>,
 }
 
+/// Everything that a debugger needs in order to evaluate one expression, and the fault that stops it, if any.
 #[derive(Default)]
 pub struct Demands {
     pub fault: Option<Fault>,
     pub registers: SmallVec<[Register; 4]>,
     pub uses_frame_base: bool,
     pub reads: SmallVec<[Read; 2]>,
+    /// The arguments whose values on entry to the function it needs.
     pub arguments: SmallVec<[Argument; 1]>,
     /// The entry whose value an implicit pointer points to.
     pub pointee: Option<gimli::DebugInfoOffset>,

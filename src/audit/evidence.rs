@@ -1,4 +1,4 @@
-//! What shows that a location is not usable, and how to say it.
+//! The evidence that a debugger cannot use a location, and the sentence that reports it. `judge.rs` finds the evidence.
 
 use super::FunctionAudit;
 use super::callers::Unsupplied;

@@ -1,4 +1,5 @@
-//! From the addresses in a location expression to stack slots, which `code` measures from the CFA.
+//! Translating the addresses in a location expression to stack slots. The `code` module identifies a slot by its offset
+//! from the canonical frame address (CFA).
 
 use gimli::{Operation, constants as dw};
 

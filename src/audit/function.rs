@@ -1,4 +1,5 @@
-//! One function under audit. Its code is decoded and analysed only when some location needs that.
+//! One function whose locations are being checked against its machine code. Its code is decoded and analysed only when
+//! some location needs that.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -28,7 +29,8 @@ pub struct FunctionAudit<'a, 'p> {
     pub(super) calls_itself: OnceCell<bool>,
     /// Several variables may share a slot, and one variable's list may name its slot many times.
     pub(super) slot_histories: RefCell<FxHashMap<Slot, Option<SlotHistory>>>,
-    /// Work that is not bounded by the function's size, and so counts towards the limit on work.
+    /// Work that is not bounded by the function's size, and so counts towards the limit that keeps a malformed file
+    /// from taking too long (see `Program::spend`).
     pub steps: u64,
 }
 

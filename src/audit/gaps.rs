@@ -1,4 +1,4 @@
-//! Why a variable has no location at an address, when it has one elsewhere.
+//! Why a variable has no location at an address, when it has one elsewhere. Such an address is in a *gap*.
 //!
 //! The search goes back along every path to the last instructions at which it had one, and then looks at what
 //! those paths do to that location.
@@ -39,7 +39,8 @@ struct PathsToGap<'p> {
     ends: Vec<RangeEnd<'p>>,
     /// For each instruction on the paths, those on the paths that can run next.
     successors: BTreeMap<InstructionId, Vec<InstructionId>>,
-    /// False if a path passes through an orphan block, so that there may be further paths.
+    /// False if a path passes through a block that no known path from the entry reaches, so that there may be further
+    /// paths.
     are_complete: bool,
 }
 

@@ -1,5 +1,9 @@
-//! The checks on each location of a variable. They run in the order of their causes, and an address keeps the first
-//! flaw that it is given.
+//! The checks on each location of a variable. They run in the order in which [`Cause`](crate::model::Cause) lists the
+//! causes, and an address keeps the first flaw that it is given.
+//!
+//! A [`Claim`] is a location expression with the addresses that it covers. A [`Flaw`] is a part of a claim in which a
+//! debugger cannot use the location. An expression's [`Demands`] are the registers, memory and entry values that it
+//! needs.
 
 use gimli::constants as dw;
 

@@ -2,8 +2,8 @@
 //! location, and the cause. For an unoptimised function it also finds whether each variable is live at each line,
 //! which is called its *need*. `docs/audit.md` has the definitions.
 //!
-//! The audit takes off only what it can prove. Wherever the code or the debug info leaves room for doubt, the
-//! location counts as usable.
+//! The audit calls a location unusable only if it can prove that. Wherever the code or the debug info leaves room for
+//! doubt, the location counts as usable.
 
 mod assignments;
 mod callers;
@@ -41,7 +41,7 @@ pub struct Claim<'p> {
     pub expression: &'p [u8],
 }
 
-/// What the audits of one image's functions share.
+/// What the audits of all the functions in one executable, library or object share.
 pub struct Auditor {
     /// The image's code, or the reason why it cannot be read.
     machine: Result<Arc<Machine>, String>,

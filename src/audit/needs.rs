@@ -3,11 +3,12 @@
 //! In unoptimised code a variable has one stack slot, and every use of it in the source is a load or a store. Where
 //! that does not hold, the need is `Assigned`, which claims nothing.
 //!
-//! That goes for a variable whose address is taken, for statics, for arguments that are passed by a hidden pointer, for
-//! constants whose uses the compiler may fold, and for the slots that rustc writes only for the debugger.
+//! The need is `Assigned` for a variable whose address is taken, for statics, for arguments that are passed by a hidden
+//! pointer, for constants whose uses the compiler may fold, and for the slots that rustc writes only for the debugger.
 //!
 //! Where control enters a line in several places, as in a `for` header, the line has the greatest need among them. A
-//! variable that is declared in a loop is dead on its own declaring line, and that line is never lost or gained.
+//! variable that is declared in a loop is dead on its own declaring line. Its need there is `Redeclared`, and a diff
+//! never counts that line as lost or gained.
 
 use gimli::constants as dw;
 

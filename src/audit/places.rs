@@ -1,4 +1,5 @@
-//! Translating a location expression to the register or stack slot that it names, and back.
+//! Translating a location expression to the register or stack slot that it names, and back. Such a register or slot is
+//! called a *place*.
 
 use std::ops::Range;
 
@@ -43,7 +44,7 @@ impl std::fmt::Display for Recipe {
     }
 }
 
-/// A function whose values can be followed.
+/// The places of one function, with how values move between them.
 pub struct Places<'a> {
     pub routine: &'a Routine,
     pub flow: &'a ValueFlow,

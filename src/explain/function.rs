@@ -1,4 +1,7 @@
 //! Works out the state of each variable at an address of one function, and the reason for that state.
+//!
+//! A variable is in a *gap* if it has no location at the address, but has one elsewhere. The *audit* checks each
+//! location against the machine code.
 
 use super::location;
 use super::stop::{FrameState, Reason, Status, Stop, VariableState};
@@ -140,7 +143,7 @@ impl<'a, 'p> FunctionExplainer<'a, 'p> {
         Ok(state)
     }
 
-    /// This and the methods below concern the variable that `coverage` has last read.
+    /// `coverage` must have just read this variable. The same goes for the methods below.
     fn location_in_words(&self, variable: &Variable<'p>, address: u64) -> Option<String> {
         Some(location::in_words(self.program, variable.location?, self.coverage.at(address)?))
     }

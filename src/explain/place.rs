@@ -1,4 +1,4 @@
-//! The place that the user asks about.
+//! The place that the user asks `explain` about: an address, a source line or a function, as typed on the command line.
 
 use crate::model::paths;
 

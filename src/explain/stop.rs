@@ -15,7 +15,7 @@ pub enum Status {
     EntryValue,
     /// Only some of its bits have a location.
     Partial,
-    /// It has a location elsewhere in this copy of its scope.
+    /// It has no location here, but has one elsewhere in this copy of its scope.
     Gap,
     /// The abstract function declares it, but this copy has no entry for it.
     Omitted,
@@ -53,7 +53,7 @@ pub struct VariableState {
     pub last_line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_line: Option<u32>,
-    /// Set if it has a location that is not usable.
+    /// If it has a location that the machine code shows to be unusable, what is wrong with that location.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
     /// Why it is in a gap, if the code shows that.

@@ -1,4 +1,5 @@
-//! What a question is about. A file with code can answer any question, and a snapshot only those about a function.
+//! The input that `explain` is asked about: a file with code, or a *snapshot*, which is a saved measurement. A file
+//! with code can answer any question, and a snapshot only those about a function.
 
 use std::path::Path;
 

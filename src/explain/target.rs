@@ -1,4 +1,8 @@
-//! A build that is open for questions. Each question reads only the functions that it concerns.
+//! The debug info and code of a build, opened so that `explain` can ask about an address, a line or a function. Each
+//! question reads only the functions that it concerns.
+//!
+//! A [`Stop`] is what a debugger finds at one address. A [`Gap`] here is a part of the debug info that is missing or
+//! corrupt, and not a hole in a variable's location.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock};

@@ -1,4 +1,5 @@
-//! The gate `min-coverage`, which judges one build.
+//! The gate `min-coverage`, which fails a build if too little of its variables' scopes has a location. The parent
+//! module defines gates and limits.
 
 use super::{Causes, Caveat, GateResult, Limit, NOTHING_MEASURED, Reading};
 use crate::diff::spelling;

@@ -1,4 +1,8 @@
-//! Limits that a build, a change or a run has to stay within. Every gate passes or fails here, and views only say so.
+//! Limits that a build, a change or a run has to stay within. Whether a limit is met is decided only here, and reports
+//! just show the result.
+//!
+//! A [`Gate`] is a kind of limit, such as `min-coverage`. A *budget* is a `[[budget]]` table of the configuration,
+//! which sets limits for some source paths only.
 
 mod coverage;
 mod regression;

@@ -1,4 +1,5 @@
-//! `max-drop`, `max-lost` and `max-size-growth`, which judge the change between two builds.
+//! The gates `max-drop`, `max-lost` and `max-size-growth`, which judge the change between two builds. The parent module
+//! defines gates, limits and budgets.
 
 use super::{Causes, Gate, GateResult, Limit, NOTHING_MEASURED, Reading};
 use crate::diff::{Change, Diff, Score, undescribed};
@@ -32,6 +33,7 @@ impl Limit {
         self.paths.is_some() && covered.peek().is_some() && covered.all(|change| change.score.removed > 0)
     }
 
+    /// Checks `max-lost`, which counts lost variables, or `max-drop`, which is in points of coverage.
     pub(super) fn check_regression(&self, diff: &Diff<'_>) -> GateResult {
         let counts_variables = self.gate == Gate::MaxLost;
         let mut total = Score::default();

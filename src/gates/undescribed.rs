@@ -1,4 +1,5 @@
-//! The gate `max-undescribed`, which limits the share of the code that has no variable information.
+//! The gate `max-undescribed`, which limits the share of the code that has no variable information. Such code is called
+//! *undescribed*. The parent module defines gates, limits and budgets.
 
 use super::{Causes, Caveat, GateResult, Limit, Reading};
 use crate::diff::undescribed::{self, Finding, Undescribed};
@@ -10,7 +11,7 @@ fn sum_bytes<'c>(code: impl Iterator<Item = &'c Undescribed>) -> u64 {
 }
 
 impl Limit {
-    /// For a single build, where all its undescribed code counts. In a diff, only what is newly undescribed does.
+    /// Judges a single build, in which all undescribed code counts. In a diff, only newly undescribed code does.
     pub(super) fn check_all_undescribed(&self, build: &Build, filter: &Filter) -> GateResult {
         let root = Root::of(build);
         let mut code = undescribed::of_build(build, &root);
@@ -59,7 +60,7 @@ impl Limit {
         GateResult { caveat, ..self.result(Reading::Value(percent(judged_bytes)).if_complete(builds), causes) }
     }
 
-    /// The code that the limit covers in units that have variable information.
+    /// The bytes of code that the limit covers in units that have variable information.
     fn described_bytes(&self, build: &Build, root: &Root, filter: &Filter) -> u64 {
         let is_lines_only: Vec<bool> = build.units.iter().map(|unit| build.is_lines_only(unit) == Some(true)).collect();
         let mut bytes = 0;

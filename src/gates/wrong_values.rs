@@ -1,10 +1,11 @@
-//! `max-wrong`, and whether a run of `verify` passes without it.
+//! Whether a run of `verify` passes. The gate `max-wrong` limits the share of values that a debugger shows wrongly.
 
 use super::{Causes, Gate, GateResult, Limit, Reading};
 use crate::verify::Verification;
 
 /// Returns whether the run passes, and the gate's result if the user gave a limit in percent.
-/// Without one, any wrong value that is not accepted fails it. A run that judged nothing never passes.
+/// Without one, any wrong value fails the run, unless an `[[accept]]` or the baseline covers it. A run that judged
+/// nothing never passes.
 pub fn check_wrong_values(run: &Verification, limit: Option<f64>) -> (bool, Option<GateResult>) {
     let wrong = run.unaccepted_wrong();
     let Some(limit) = limit else { return (run.is_judged() && wrong.part == 0, None) };

@@ -26,7 +26,7 @@ enum Contents<'p> {
     Edited(SectionId),
 }
 
-/// Stored sizes, by section name.
+/// The size of each section in the file, after any compression, by its name.
 pub type SectionSizes = Vec<(String, u64)>;
 
 pub struct RepairedFile<'p> {
@@ -48,7 +48,7 @@ impl<'p> RepairedFile<'p> {
         })
     }
 
-    /// Whether the image is of a kind that can be written. It is quicker than laying out the copy.
+    /// Whether the image is of a kind that can be written. Asking this is quicker than laying out the copy.
     pub fn is_possible(image: &Image) -> bool {
         let (Ok(code), Ok(debug)) = (File::parse(&image.member.bytes[..]), File::parse(image.debug_bytes())) else {
             return false;

@@ -1,7 +1,7 @@
-//! Giving a location list to a variable whose entry has a single expression.
+//! Giving a location list to a variable whose debug entry has a single expression.
 //!
 //! No entry may move, since references, expressions and accelerator tables all hold offsets. So the entry gets a new
-//! abbreviation, under which it takes exactly as many bytes as before. Two things can give or take the difference:
+//! abbreviation, under which it takes exactly as many bytes as before. Two things can change in size to make that so:
 //! the index of a list is an LEB128 number, which may be padded, and a reference within the unit has forms of every
 //! size. The abbreviation code is never padded, because lldb works out its size from its value.
 
@@ -67,7 +67,8 @@ impl<'p> EntryRewriter<'p> {
             return Some(rewritten);
         }
 
-        // The list's name alone cannot fill the room. Try each other size for the entry's first reference.
+        // The list's index or offset cannot take up exactly the bytes that are left. Try each other size for the
+        // entry's first reference.
         let target_of = |attribute: &Attribute| match entry.get(attribute.name)? {
             Value::UnitReference(target) => Some(target),
             _ => None,

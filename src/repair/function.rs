@@ -1,4 +1,9 @@
 //! Repairing the variables of one function.
+//!
+//! Each [`Subject`] is a variable with *gaps*: parts of its scope that have no usable location. *Junk* is a part of a
+//! gap in which a debugger would show a wrong value. Junk is cut out of the variable's location list, and a gap is
+//! filled where a register or stack slot is sure to hold the current value. `grounds.rs` says when the unoptimised
+//! *reference* makes that sure.
 
 use gimli::constants as dw;
 use rustc_hash::FxHashMap;
@@ -27,6 +32,8 @@ pub struct FunctionRepair<'a, 'p> {
 }
 
 impl<'p> FunctionRepair<'_, 'p> {
+    /// Works out the function's new location lists. Whether each debug entry has room to name its list is decided
+    /// later.
     pub fn draft(&self) -> Result<Draft, Damage> {
         let (mut draft, mut subjects) = (Draft::default(), Vec::new());
         for subject in self.function.subjects {
@@ -76,7 +83,8 @@ impl<'p> FunctionRepair<'_, 'p> {
             functions = (0..body.frames.len()).map(|frame| describe_frame(program, body, frame)).collect();
             statements = self.statements(&functions);
         }
-        // Each variable is followed twice in one trace: on the grounds that the reference gives, and on none.
+        // Each variable is followed twice in one trace: once for the values that are sure to be current, and once for
+        // its last known value, which may be stale.
         let current = subjects.iter().map(|subject| Followed { subject, ground: self.ground(subject, &functions) });
         let last_known = subjects.iter().map(|subject| Followed { subject, ground: Some(Ground::LastKnown) });
         let followed: Vec<Followed<'_, 'p>> = current.chain(last_known).collect();

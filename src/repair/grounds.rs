@@ -18,8 +18,8 @@ use crate::model::{Assignments, Build, SourceFunction, SourceVariable};
 pub struct Reference<'r>(FxHashMap<(Arc<str>, u32, Box<str>), &'r SourceFunction>);
 
 impl<'r> Reference<'r> {
-    /// Leaves out each function whose source may differ between the two builds. Refuses the reference if a checksum
-    /// differs, or if no function is left.
+    /// `reference` is the unoptimised build. Leaves out each function whose source may differ between the two builds.
+    /// Refuses the reference if a checksum differs, or if no function is left.
     pub fn new(reference: &'r Build, build: &Build) -> Result<Self> {
         let refusal = |cause: String| Error::in_file(&reference.name, cause + "; --reference needs the same source");
         let pairing = Pairing::new(reference, build);
@@ -70,7 +70,8 @@ pub fn assignments_of<'f>(function: &'f SourceFunction, wanted: &SourceVariable)
     if all_agree { Some(first) } else { None }
 }
 
-/// `function` declares the variable, and `unit` holds the code.
+/// The reason, if there is one, to trust an old value of a variable with these assignments. `function` declares the
+/// variable, and `unit` holds the code.
 pub fn ground<'r>(
     assignments: &'r Assignments,
     variable: &Variable<'_>,

@@ -1,4 +1,7 @@
 //! Editing location lists and encoding them, for a little-endian program with 8-byte addresses.
+//!
+//! *Junk* is a part of a location in which the audit has proved that a debugger would show a wrong value. A variable's
+//! *holder* is the debug entry that has its `DW_AT_location`.
 
 use gimli::{Reader, constants as dw, leb128::write::Leb128};
 
@@ -54,8 +57,8 @@ pub fn copy(out: &mut Vec<u8>, program: &Program<'_>, unit: &Unit<'_>, list: Val
     program.spend(steps_over(stored.len()))
 }
 
-/// The section from the start of a variable's `DW_AT_GNU_locviews` on. Their end is not marked: there is one pair of
-/// view numbers for each entry of the variable's list.
+/// The bytes from the variable's `DW_AT_GNU_locviews` to the end of the section. Nothing marks where its view numbers
+/// end: the caller reads one pair for each entry of the variable's list.
 fn views_of<'p>(program: &'p Program<'p>, holder: Entry<'p>) -> Slice<'p> {
     let offset = holder.get(dw::DW_AT_GNU_locviews).and_then(Value::section_offset).unwrap_or(usize::MAX);
     holder.unit.slice(program.image.sections.get(holder.unit.list_section()).get(offset..).unwrap_or_default())
@@ -126,6 +129,7 @@ pub fn append_views<'p>(
     Ok(())
 }
 
+/// Appends these entries as one list, in the format of the unit's DWARF version.
 pub fn append(out: &mut Vec<u8>, unit: &Unit<'_>, entries: &[ListEntry]) {
     if unit.header.version() < 5 {
         append_version_4(out, entries);

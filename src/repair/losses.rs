@@ -1,5 +1,5 @@
-//! How much of what a variable has lost is still in the machine. A compiler could mend that much by tracking alone,
-//! unless the source assigns the variable again.
+//! Where a variable has no usable location, how often its value is still in a register or a stack slot. A compiler
+//! could give a location there just by tracking values better, unless the source assigns the variable again.
 
 use std::sync::{Mutex, PoisonError};
 

@@ -1,7 +1,8 @@
-//! Gives lost values back: from a program's locations and machine code to better location lists.
-//! `docs/repair.md` says on which grounds a location may change.
+//! Makes better location lists from a program's locations and machine code, so that a debugger can show values that the
+//! compiler lost track of. `docs/repair.md` says on which grounds a location may change.
 //!
-//! A wrong value is worse than a gap, so whatever is in doubt is left as it is.
+//! A *gap* is a part of a variable's scope that has no usable location. *Junk* is a location from which a debugger
+//! would show a wrong value. A wrong value is worse than none, so whatever is in doubt is left as it is.
 
 mod elf;
 mod entries;
@@ -85,11 +86,11 @@ struct NewList {
     junk_bytes: u64,
 }
 
-/// A repair whose lists may yet turn out not to fit.
+/// A repair before it is known which debug entries have room to name their new lists.
 #[derive(Default)]
 struct Draft {
     lists: Vec<NewList>,
-    /// All that does not depend on those lists.
+    /// The amounts that are the same whether or not those lists can be written.
     totals: Totals,
 }
 

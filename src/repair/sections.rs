@@ -34,14 +34,14 @@ const TABLE_HEADER_SIZE: usize = 12;
 /// What changes in one unit.
 struct UnitEdit<'p> {
     unit: &'p Unit<'p>,
-    /// Its part of the section of lists.
+    /// The unit's part of the new `.debug_loc` or `.debug_loclists`.
     lists: Vec<u8>,
     /// The attributes that point into that section. Each is given by its offset in the unit, with the position in
     /// `lists` that it must point to.
     pointers: Vec<(u32, u32)>,
     /// The entries that are rewritten, each with its offset in the unit.
     entries: Vec<(u32, Vec<u8>)>,
-    /// A table of abbreviations to use in place of its own, or nothing.
+    /// A table of abbreviations to use in place of its own, or empty if it keeps its own.
     abbreviations: Vec<u8>,
 }
 

@@ -1,6 +1,7 @@
 //! Finding a variable's value in a register or stack slot, at addresses where the variable has no usable location.
 //!
-//! The audit and `explain` report what is found here, and `repair` writes it.
+//! Such addresses are the variable's *gaps*, and a variable that has some is a [`Subject`]. The audit and `explain`
+//! report what is found here, and `repair` writes it.
 
 mod subject;
 mod tracer;

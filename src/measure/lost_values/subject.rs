@@ -1,4 +1,8 @@
 //! One variable instance whose value is sought, with its scope split into usable locations and gaps.
+//!
+//! An *instance* is one copy of a variable, such as that of one inlined call. A location is *usable* unless the audit,
+//! which checks it against the machine code, finds a *flaw* in it. A *gap* is a part of the scope that has no usable
+//! location.
 
 use crate::audit::Flaw;
 use crate::dwarf::{Body, Entry, Program, Variable};
@@ -15,7 +19,7 @@ pub struct Subject<'p> {
     pub usable: Vec<LocationRange<'p>>,
     /// The rest of its scope, as a set of addresses.
     pub gaps: Vec<Span>,
-    /// By address.
+    /// What the audit has found wrong with its locations, by address.
     pub flaws: Vec<Flaw>,
     /// The parts of the gaps in which the compiler gives a location, and the audit finds a flaw in it.
     pub flawed: Vec<Span>,

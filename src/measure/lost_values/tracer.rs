@@ -1,4 +1,5 @@
-//! Following variables' values into their gaps.
+//! Following variables' values into their *gaps*: the parts of their scopes that have no usable location. A *place* is
+//! a register or a stack slot.
 //!
 //! Where the compiler gives a variable a usable location, a *label* is attached to the value in that place. The label
 //! then follows the value through copies, spills and reloads, for as long as there is reason to believe that the
@@ -30,8 +31,9 @@ pub struct Statement<'p> {
 pub enum Ground<'r> {
     /// The source assigns the variable once in each run of the machine function. So its value never goes stale.
     AssignedOnce,
-    /// A value is the variable's from one statement to the next, as long as the reference says that both statements
-    /// see the same assignment.
+    /// A value is the variable's from one statement to the next, as long as an unoptimised build shows that both
+    /// statements see the same assignment. `has_markers` says that the line table keeps a row even for a statement that
+    /// has no code, as GCC's does.
     ByLines { assignments: &'r Assignments, function: &'r SourceFunction, has_markers: bool },
     /// The variable may have changed since. This finds the last value that it is known to have had, which is only
     /// reported: a repair never writes it as a location.
@@ -59,7 +61,7 @@ enum WhichValue {
     OfRange(u64),
     /// The one that began at this line of the source.
     Since(u32),
-    /// The latest.
+    /// The value that the variable had at its most recent usable location.
     Latest,
 }
 
@@ -76,6 +78,7 @@ enum Event {
     },
 }
 
+/// Which places and labels hold the same value, at one instruction.
 type Known = Equalities<Holder<Label>>;
 
 pub struct Tracer<'a, 'p> {
@@ -170,7 +173,8 @@ impl<'p> Pass<'_, 'p> {
         self.tracer.places.read(subject.holder.unit, range.expression, address)
     }
 
-    /// Returns false if the variable is in no place that is followed.
+    /// Attaches the label to the variable's value just before this instruction. Returns false if the variable is not
+    /// wholly in a register or a private stack slot there.
     fn attach(&mut self, at: InstructionId, label: Label) -> bool {
         let address = self.tracer.places.routine[at].address;
         let Some(placed) = self.placed(label.variable, address) else { return false };
