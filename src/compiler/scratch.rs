@@ -117,7 +117,8 @@ impl ScratchFolder {
         self.run_until(None, prepare)
     }
 
-    /// At the deadline the program is killed, with all that it has started, which shows in its status.
+    /// As [`Self::run`], but at the deadline the program is killed, with all that it has started, which shows in its
+    /// status.
     pub fn run_until(
         &self,
         deadline: Option<Instant>,
@@ -169,7 +170,7 @@ impl ScratchFolder {
         }
         let writer = || pipe.try_clone().map_err(Error::new);
         program.stdin(std::process::Stdio::null()).stdout(writer()?).stderr(writer()?);
-        // A group of its own lets us stop the programs that a driver starts.
+        // A process group of its own lets us stop the programs that a driver starts.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut program, 0);
         let child = match writes {

@@ -1,4 +1,4 @@
-//! Files that a compiler finds or writes without any option naming them: profiles and compiled modules.
+//! Files that a compiler finds or writes without any option naming them: profiles and compiled C++ modules.
 
 use std::fmt::Write;
 use std::path::Path;

@@ -1,4 +1,7 @@
 //! This program as Cargo's `RUSTC_WRAPPER`, which runs rustc and writes down what it was asked to run.
+//!
+//! A crate is *selected* if it belongs to a package that the user's Cargo command asks for, and is not a build script.
+//! The wrapper writes a *note* of the rustc command for each such crate, which `cargo.rs` reads.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -9,11 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::take_option;
 
-/// The variable that names the folder for the wrapper's notes. The folder is new in each run, and the selected crates
-/// are made to depend on this variable, so Cargo always compiles them again.
+/// The environment variable that names the folder for the wrapper's notes. The folder is new in each run, and the
+/// selected crates are made to depend on this variable, so Cargo always compiles them again.
 pub const NOTES: &str = "DBGSTATS_CARGO_NOTES";
-/// The variable that holds a hash of the user's command. A crate that is not selected is made to depend on it. A later
-/// command may select that crate, and Cargo then has to compile it again, so that the wrapper sees its rustc command.
+/// The environment variable that holds a hash of the user's command. A crate that is not selected is made to depend on
+/// it. A later command may select that crate, and Cargo then has to compile it again, so that the wrapper sees its
+/// rustc command.
 pub const SELECTION: &str = "DBGSTATS_CARGO_COMMAND";
 
 /// The wrapper's note of one run of rustc.

@@ -1,4 +1,4 @@
-//! What an instruction computes, with its types reduced to widths and strides.
+//! A *computation* is what an IR instruction computes, with its types reduced to widths and strides.
 
 use gimli::DwOp;
 use smallvec::SmallVec;
@@ -89,7 +89,8 @@ impl Relation {
 }
 
 impl<'a> Function<'a> {
-    /// The computation and the operand behind each of its inputs, unless the instruction is opaque.
+    /// The computation and the operand behind each of its inputs, or `None` for an instruction that no [`Operation`]
+    /// describes.
     pub fn computation(
         &self,
         instruction: &Instruction<'a>,

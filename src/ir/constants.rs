@@ -1,9 +1,9 @@
-//! The values of constants, from their text.
+//! Reads the values of IR constants from their text.
 
 use super::{Operand, Type, Types, Value, sign_extended};
 
 impl Types<'_> {
-    /// The value of an integer constant, sign-extended. Beyond 128 bits, only the low ones.
+    /// The value of an integer constant, sign-extended. Of a wider one, only the low 128 bits are kept.
     pub fn integer(&self, operand: &Operand) -> Option<i128> {
         let (&Type::Integer(bits), Value::Constant(text)) = (self.get(operand.ty), operand.value) else {
             return None;

@@ -1,4 +1,5 @@
-//! Reads an expression back as the instructions that LLVM salvaged into it.
+//! Works out from a `DIExpression` which IR instructions LLVM salvaged into it. The result is a *formula*: a tree of
+//! those instructions over the debug record's operands.
 //!
 //! Each operand has a type and each cast left its widths behind, so the width of every step can usually be
 //! recovered. But LLVM also swaps an operand for one of another width and leaves the operations as they were. A
@@ -27,7 +28,8 @@ pub struct Formula {
     pub ambiguity: Option<Ambiguity>,
 }
 
-/// Why an expression does not say for certain what the program computed. The gravest comes last.
+/// Why an expression does not say for certain what the program computed. The variants go from the least serious to the
+/// most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ambiguity {
     /// A comparison's result has one bit, so nothing shows whether its operand was swapped for a wider one.
@@ -64,7 +66,7 @@ impl VariableType {
         Self { bits: record.bits(metadata), is_signed, is_boolean, guessed_extension }
     }
 
-    /// Bits that have no type in the source.
+    /// The type for a value that is no source variable, of which only the width is known.
     pub fn untyped(bits: u32) -> Self {
         Self { bits: Some(bits), ..Self::default() }
     }
@@ -253,7 +255,8 @@ impl FormulaReader<'_, '_, '_> {
             bits: Some(bits),
             is_pointer: self.types.is_pointer(operand.ty),
             is_signed_constant: false,
-            // Only a comparison reads this, and finding it out takes a pass over the function.
+            // This is computed only if there is a comparison, since nothing else reads it and it takes a pass over the
+            // function.
             has_own_width: self.has_comparison && is_never_narrowed(operand.value, self.function),
         })
     }

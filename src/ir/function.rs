@@ -1,4 +1,7 @@
 //! A function's blocks, instructions and debug records.
+//!
+//! A *pass* here is one of the simulator's own changes to a parsed function, not one of LLVM's. A record is *killed* if
+//! it gives its variable no value.
 
 use std::borrow::Cow;
 
@@ -37,7 +40,7 @@ pub struct Function<'a> {
     /// The symbol, without `@` or quotes.
     pub name: &'a str,
     pub subprogram: Option<NodeId>,
-    /// The parameters are the first this many locals.
+    /// The number of parameters. They are the first entries of `locals`.
     pub parameters: usize,
     pub locals: IndexVec<LocalId, Local<'a>>,
     pub blocks: IndexVec<BlockId, Block<'a>>,
@@ -299,7 +302,7 @@ impl<'a> Location<'a> {
         Self::new(Operand::new(TypeId::I32, Value::POISON), Expression(ops))
     }
 
-    /// One dead operand kills a whole list.
+    /// Whether it gives no value. One operand that is `poison` or `undef` is enough, even in a list.
     pub fn is_killed(&self) -> bool {
         (self.operands.is_empty() && !self.expression.computes())
             || self.operands.iter().any(|op| op.value.is_undefined())
@@ -442,7 +445,7 @@ impl<'a> Function<'a> {
         })
     }
 
-    /// The caller puts the item in a block.
+    /// Adds a record to the function. The caller must put the returned item in a block.
     pub fn add_record(&mut self, record: Record<'a>) -> Item {
         Item::Record(self.records.push(record))
     }

@@ -1,4 +1,5 @@
-//! Runs the body of a `!DIExpression` on the [stack machine](crate::stack_machine), to make a formula of it.
+//! Runs the body of a `!DIExpression` on the [stack machine](crate::stack_machine), to make a
+//! [`Formula`](super::Formula) of it. The *body* is its operations without a final `DW_OP_stack_value` or fragment.
 
 use super::{Location, Op};
 use crate::stack_machine::{Domain, Stack, Step};

@@ -20,7 +20,7 @@ pub struct PointerLayout {
     alignment: u64,
 }
 
-/// Alignments are in bytes, by width in bits.
+/// Each of the first three maps gives the alignment in bytes for a width in bits. `pointers` is keyed by address space.
 pub struct DataLayout {
     integers: BTreeMap<u32, u64>,
     floats: BTreeMap<u32, u64>,

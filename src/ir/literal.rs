@@ -1,7 +1,8 @@
-//! Reads an expression as DWARF defines it, with every value as wide as the stack.
+//! Turns a `DIExpression` into a [`Formula`] by the meaning that DWARF gives each operation, with every value as wide
+//! as the stack.
 //!
-//! This is the reading for an expression that an exact salvage rule wrote. Its operations do not map one to one onto
-//! deleted instructions, as LLVM's do.
+//! This is for an expression that the simulator wrote, as under `arithmetic=exact`. Its operations do not map one to
+//! one onto deleted instructions, as LLVM's do.
 
 use gimli::DwOp;
 
@@ -10,7 +11,7 @@ use super::interpret::{self, Leaf, NoFormula, Unary};
 use super::{BinaryOp, Computation, Formula, Input, Location, Operation, PoisonFlags, Predicate, Term, Types};
 use crate::stack_machine::Domain;
 
-/// `DW_OP_dup` and `DW_OP_over` can double a term with each use.
+/// The most nodes in a term. A limit is needed because `DW_OP_dup` and `DW_OP_over` can double a term with each use.
 const LARGEST_TERM: usize = 4096;
 
 #[derive(Clone)]
@@ -36,7 +37,7 @@ impl StackEntry {
 }
 
 impl Formula {
-    /// Operands are zero-extended.
+    /// The formula for a location, with its operands zero-extended to the width of the stack.
     pub fn literal(location: &Location, types: &Types) -> Option<Self> {
         let stack_bits = types.address_bits();
         let mut stack = interpret::run(location, &mut LiteralReader { location, types, stack_bits })?;

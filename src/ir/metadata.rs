@@ -1,4 +1,4 @@
-//! Metadata nodes, kept as lists of fields and read by name.
+//! LLVM IR's metadata nodes, kept as lists of fields and read by name.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -84,7 +84,7 @@ impl<'a> Metadata<'a> {
         self.nodes.get(&id).map(|&(kind, _)| kind)
     }
 
-    /// In no particular order.
+    /// The nodes of this kind, in no particular order.
     pub(super) fn of_kind(&self, kind: &str) -> impl Iterator<Item = NodeId> {
         self.nodes.iter().filter(move |(_, (own, _))| *own == kind).map(|(&id, _)| id)
     }

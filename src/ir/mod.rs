@@ -57,7 +57,7 @@ pub struct Module<'a> {
     pub functions: Vec<Function<'a>>,
 }
 
-/// What the functions of a module share. Passes change functions, never this.
+/// What the functions of a module share. The simulator changes functions, but never this.
 #[derive(Default)]
 pub struct Context<'a> {
     pub text: &'a str,
@@ -76,7 +76,7 @@ pub struct Context<'a> {
     /// The attributes of each function that is declared or defined, by name.
     callees: FxHashMap<&'a str, Attributes>,
     attribute_groups: FxHashMap<u32, Effects>,
-    /// Each `optnone` keyword.
+    /// Where each `optnone` keyword is in the text.
     optnone: Vec<Span>,
 }
 

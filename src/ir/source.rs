@@ -47,7 +47,7 @@ impl Source {
         &self.text
     }
 
-    /// What the first unit says of the compiler that wrote it.
+    /// The `producer` of the first compile unit, which names the compiler.
     pub fn producer(&self) -> Option<&str> {
         self.text.split_once(" producer: \"")?.1.split('"').next()
     }

@@ -1,11 +1,11 @@
-//! What one type is, apart from its name and size.
+//! The structure of one IR type. Its name and size are kept in [`Types`](super::Types).
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TypeId(pub(super) u32);
 
 impl TypeId {
     pub const UNKNOWN: Self = Self(0);
-    /// Every module has it, whether or not its text does.
+    /// The type `i32`. Every module has this id, whether or not its text does.
     pub const I32: Self = Self(1);
 }
 

@@ -1,4 +1,4 @@
-//! Writes a module back as edits to its source text, so that what no pass touched stays as it was.
+//! Writes a module back as edits to its source text, so that what the simulator did not change stays as it was.
 
 use std::borrow::Cow;
 
@@ -66,7 +66,8 @@ type Numbers<'m> = FxHashMap<&'m str, usize>;
 struct Numbering<'m>(FxHashMap<&'m str, Numbers<'m>>);
 
 impl<'m> Numbering<'m> {
-    /// The LLVM releases that print debug intrinsics reject gaps in the numbering.
+    /// Renumbers the functions that have lost an instruction, if the module has debug intrinsics. The LLVM releases
+    /// that print those reject gaps in the numbering.
     fn of(module: &'m Module) -> Self {
         let numbers = |function: &'m Function| {
             let parameters = function.parameter_ids().map(|id| &*function.locals[id].name);
@@ -200,7 +201,7 @@ impl<'w, 'a> Writer<'w, 'a> {
         }
     }
 
-    /// Phis are the only instructions that passes make.
+    /// Phis are the only instructions that the simulator makes.
     fn phi(&self, phi: &Instruction<'a>) -> String {
         let result = &self.function.locals[phi.result.expect("a phi has a result")];
         let incoming = phi.operands.iter().zip(&phi.labels).map(|(operand, &(block, _))| {

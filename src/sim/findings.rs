@@ -12,8 +12,8 @@ use crate::model::names::demangle;
 pub enum UncheckedReason {
     /// More than one sequence of IR instructions could have been salvaged into this expression.
     Ambiguous(Ambiguity),
-    /// The expression has a DWARF operation that the checker cannot match to an IR instruction, or cannot encode. So
-    /// the right value, or the value shown, is unknown.
+    /// The checker cannot tell which IR instructions the expression stands for, or cannot encode it as DWARF. That is
+    /// so for an operation that salvage never writes, such as `DW_OP_LLVM_entry_value`, and for a very long expression.
     UnknownOperation,
     /// The value shown is wrong only if an instruction overflowed, and the expression does not say whether that was
     /// allowed.
@@ -25,6 +25,7 @@ pub enum UncheckedReason {
     /// The instructions that compute the value are too many, or the checker cannot run one of them.
     TooComplex,
     /// No sample gave a value to compare, as when no run reached the record, or the variable's value was always poison.
+    /// This is also the reason when a location of several fragments cannot be evaluated.
     NotReached,
 }
 

@@ -67,31 +67,31 @@ impl Pipeline {
         let mut inputs = in_parallel(files.iter().collect(), |path| FrontEndModule::read(path, passes))?;
         inputs.extend(in_parallel(self.commands.iter().collect(), |it| FrontEndModule::compile(scratch, it, passes))?);
         let default_opt =
-            self.opt.clone().unwrap_or_else(|| tool::matching("opt", inputs.iter().map(|raw| &raw.source)));
-        let opt_for = |raw: &FrontEndModule| match &raw.opt {
+            self.opt.clone().unwrap_or_else(|| tool::matching("opt", inputs.iter().map(|input| &input.source)));
+        let opt_for = |input: &FrontEndModule| match &input.opt {
             Some(own) if self.opt.is_none() => own.clone(),
             _ => default_opt.clone(),
         };
-        let optimised = in_parallel(inputs.iter().collect(), |raw| {
-            let opt = Tool { scratch, name: "opt", program: &opt_for(raw) };
-            let job = Job { source: &raw.source, opt, passes: &raw.passes, rules, checks, focus };
-            Ok((job.run()?, InputState::of(&raw.source.parse()?)))
+        let optimised = in_parallel(inputs.iter().collect(), |input| {
+            let opt = Tool { scratch, name: "opt", program: &opt_for(input) };
+            let job = Job { source: &input.source, opt, passes: &input.passes, rules, checks, focus };
+            Ok((job.run()?, InputState::of(&input.source.parse()?)))
         })?;
 
         let mut all = Prepared::default();
-        for (raw, (optimised, state)) in inputs.iter().zip(optimised) {
+        for (input, (optimised, state)) in inputs.iter().zip(optimised) {
             let Optimised { sides, saved, marked, causes, stages, is_as_in_one_run } = optimised;
             all.sides.iter_mut().zip(sides).for_each(|(side, program)| side.push(program));
             all.saved.iter_mut().zip(saved).for_each(|(sum, saved)| sum.add(saved));
             all.marked.push(marked);
             all.causes.extend(causes);
-            let (facts, name) = (&mut all.facts, raw.source.path.display().to_string());
-            let opt = opt_for(raw).display().to_string();
+            let (facts, name) = (&mut all.facts, input.source.path.display().to_string());
+            let opt = opt_for(input).display().to_string();
             if !facts.opts.contains(&opt) {
                 facts.opts.push(opt);
             }
-            if !facts.passes.contains(&raw.passes) {
-                facts.passes.push(raw.passes.clone());
+            if !facts.passes.contains(&input.passes) {
+                facts.passes.push(input.passes.clone());
             }
             facts.stages = facts.stages.max(stages);
             if !is_as_in_one_run {

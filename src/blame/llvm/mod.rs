@@ -26,17 +26,17 @@ use crate::model::Build;
 
 /// The fall that is blamed.
 pub struct Culprit {
-    /// An index into the falls.
+    /// An index into [`Bisection::falls`].
     pub fall: usize,
     /// The shell commands that make the objects before and after the fall.
     pub commands: [String; 2],
     /// `None` for a pass that does not work on IR.
     pub change: Option<Result<IrChange>>,
-    /// Where the records die, if they outlive the pass and were followed.
+    /// Where the variable's debug records lose their value, if they outlive the pass and were followed.
     pub death: Option<Result<Death>>,
 }
 
-/// rustc without its own optimisations, which run before LLVM's.
+/// A compile without rustc's own MIR optimisations, which run before LLVM's.
 pub struct MirTrial {
     /// Measured with LLVM's optional passes off too.
     pub measurement: Measurement,
@@ -44,10 +44,11 @@ pub struct MirTrial {
     pub command: String,
 }
 
+/// What bisecting LLVM's passes has found for one variable.
 pub struct Bisection {
-    /// With every optional pass skipped.
+    /// The variable with every optional pass skipped.
     pub unoptimised: Measurement,
-    /// With every pass.
+    /// The variable with every pass run.
     pub optimised: Measurement,
     pub is_lost: bool,
     pub falls: Vec<Fall>,
@@ -187,7 +188,7 @@ impl TrialCompiler for Compiles<'_> {
         if let Some(trial) = self.compile(PassSelection { limit, rest: PastLimit::BackEndFrom(start) })? {
             return Ok(Some(trial));
         }
-        // That fails before LLVM 22, which leaves compiling the IR in a second step.
+        // That fails before LLVM 22. The only other way is to compile the IR in a second step.
         self.compile(PassSelection { limit, rest: PastLimit::BackEndOnIr })
     }
 

@@ -86,17 +86,17 @@ fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions:
     unit.scratch.announce(format!("Following {} through the code generator", subject.variable));
     let file = paths::file_name(&subject.path);
     let watch = Watch { variable: &subject.variable, file, declared_at: subject.line, lines: &lines };
-    let steps = steps_printed(unit, after, &watch, functions, &CHECKPOINTS)?;
+    let dumps = dumps_printed(unit, after, &watch, functions, &CHECKPOINTS)?;
     // A variable with a stack slot to itself is described in a table that the dumps leave out.
-    if after.measurement.coverage.part > 0 && steps.iter().all(|step| step.records == 0) {
+    if after.measurement.coverage.part > 0 && dumps.iter().all(|dump| dump.records == 0) {
         return Ok(None);
     }
-    let mut death = death_in(&steps, stage);
+    let mut death = death_in(&dumps, stage);
     match death.as_ref().and_then(|death| death.pass.as_deref()) {
         // They die somewhere between the checkpoints, so every pass has to be printed after all.
         Some(machine_ir::UNNAMED) => {
-            let every_step = steps_printed(unit, after, &watch, functions, &["-print-after-all"])?;
-            death = death_in(&every_step, stage);
+            let every_dump = dumps_printed(unit, after, &watch, functions, &["-print-after-all"])?;
+            death = death_in(&every_dump, stage);
         }
         // They are dead in the first dump, so the instruction selector is named and not the pass that follows it.
         Some(END_OF_SELECTION) => {
@@ -112,7 +112,7 @@ fn follow(unit: &TranslationUnit<'_>, subject: &Subject, fall: &Fall, functions:
 
 /// Compiles with `options` that print machine IR. Returns the dumps of the function that has the most watched
 /// instructions.
-fn steps_printed(
+fn dumps_printed(
     unit: &TranslationUnit<'_>,
     trial: &Trial,
     watch: &Watch<'_>,
@@ -128,23 +128,23 @@ fn steps_printed(
         Some(run) if run.status.success() => run.printed,
         _ => return Err(Error::new("the compile fails when it prints machine IR")),
     };
-    let watched_instructions = |steps: &Vec<DumpSummary>| steps.first().map(|step| step.reach.whole);
+    let watched_instructions = |dumps: &Vec<DumpSummary>| dumps.first().map(|dump| dump.reach.whole);
     Ok(followed.into_values().max_by_key(watched_instructions).unwrap_or_default())
 }
 
-fn death_in(steps: &[DumpSummary], blamed: PassStage) -> Option<Death> {
-    let steps: Vec<&DumpSummary> = steps.iter().filter(|step| step.reach.whole > 0).collect();
-    let unchanged = |step: &DumpSummary| step.excerpt.iter().map(|line| format!(" {line}")).collect();
-    let Some(last_alive) = steps.iter().rposition(|step| is_alive(step.reach)) else {
+fn death_in(dumps: &[DumpSummary], blamed: PassStage) -> Option<Death> {
+    let dumps: Vec<&DumpSummary> = dumps.iter().filter(|dump| dump.reach.whole > 0).collect();
+    let unchanged = |dump: &DumpSummary| dump.excerpt.iter().map(|line| format!(" {line}")).collect();
+    let Some(last_alive) = dumps.iter().rposition(|dump| is_alive(dump.reach)) else {
         // They were never alive in machine IR, so instruction selection lost them. That cannot be due to a later pass.
         if blamed == PassStage::Machine {
             return None;
         }
-        let first = steps.first()?;
+        let first = dumps.first()?;
         return Some(Death { pass: Some(first.pass.clone()), lines: unchanged(first) });
     };
-    let before = steps[last_alive];
-    let Some(after) = steps.get(last_alive + 1) else {
+    let before = dumps[last_alive];
+    let Some(after) = dumps.get(last_alive + 1) else {
         // They are alive after the last pass. DWARF emission is named only if they reach every watched instruction,
         // because any that they miss could be just those at which a debugger stops.
         if before.reach.part != before.reach.whole {
@@ -164,10 +164,10 @@ fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
     let (nodes, metadata) = (nodes_of(subject, &module), &module.context.metadata);
     // Each inlined copy of the variable has records of its own. A copy is identified by the call that it was inlined
     // at.
-    let instance = |place: NodeId| format!("{:?}", metadata.node(place, "inlinedAt"));
-    let is_watched = |&place: &NodeId| {
-        lines.iter().any(|&line| is_at(place, line, metadata))
-            && subprogram_of(place, metadata).is_some_and(|it| is_at(it, subject.function_line, metadata))
+    let instance = |location: NodeId| format!("{:?}", metadata.node(location, "inlinedAt"));
+    let is_watched = |&location: &NodeId| {
+        lines.iter().any(|&line| is_at(location, line, metadata))
+            && subprogram_of(location, metadata).is_some_and(|it| is_at(it, subject.function_line, metadata))
     };
     let event = |function: &Function<'_>, item: Item| match item {
         Item::Record(id) => {
@@ -183,8 +183,8 @@ fn reach_in_ir(text: &str, subject: &Subject, lines: &[u32]) -> Result<Ratio> {
             })
         }
         Item::Instruction(id) => {
-            let place = metadata.chain(function.instructions[id].debug_location?, "inlinedAt").find(is_watched)?;
-            Some(RecordEvent::Watched { instance: instance(place) })
+            let location = metadata.chain(function.instructions[id].debug_location?, "inlinedAt").find(is_watched)?;
+            Some(RecordEvent::Watched { instance: instance(location) })
         }
     };
     let reached = |function: &Function<'_>| {
@@ -203,14 +203,14 @@ mod tests {
 
     /// Where records die that have this reach, in percent, after passes 0, 1 and so on.
     fn place(reaches: &[u64]) -> Option<String> {
-        let step = |(pass, &reach): (usize, &u64)| DumpSummary {
+        let dump = |(pass, &reach): (usize, &u64)| DumpSummary {
             pass: pass.to_string(),
             reach: Ratio::new(reach, 100),
             records: 1,
             excerpt: Vec::new(),
         };
-        let steps: Vec<DumpSummary> = reaches.iter().enumerate().map(step).collect();
-        death_in(&steps, PassStage::MiddleEnd).map(|death| death.place().to_owned())
+        let dumps: Vec<DumpSummary> = reaches.iter().enumerate().map(dump).collect();
+        death_in(&dumps, PassStage::MiddleEnd).map(|death| death.place().to_owned())
     }
 
     #[test]

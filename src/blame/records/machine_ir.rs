@@ -69,10 +69,11 @@ pub fn follow(printed: &mut dyn BufRead, watch: &Watch<'_>) -> io::Result<BTreeM
             if is_allocating {
                 continue;
             }
-            let steps = functions.entry(name.trim_end().trim_end_matches('.').to_owned()).or_default();
-            let is_worked_out = pass == WORKS_OUT_LOCATIONS || steps.iter().any(|it| it.pass == WORKS_OUT_LOCATIONS);
+            let summaries = functions.entry(name.trim_end().trim_end_matches('.').to_owned()).or_default();
+            let is_worked_out =
+                pass == WORKS_OUT_LOCATIONS || summaries.iter().any(|it| it.pass == WORKS_OUT_LOCATIONS);
             let extent = if is_worked_out { RecordExtent::WithinBlock } else { RecordExtent::AcrossBlocks };
-            steps.push(watch.step(pass.clone(), &lines, extent));
+            summaries.push(watch.summarise(pass.clone(), &lines, extent));
         } else if let Some(lines) = &mut dump {
             lines.push(line);
         }
@@ -110,7 +111,7 @@ fn frames(statement: &str) -> Vec<&str> {
 }
 
 /// The file's name and the line, from `PATH:LINE` or `PATH:LINE:COLUMN`.
-fn place(frame: &str) -> Option<(&str, u32)> {
+fn file_and_line(frame: &str) -> Option<(&str, u32)> {
     let split = |text| str::rsplit_once(text, ':').and_then(|(rest, number)| Some((rest, number.parse().ok()?)));
     let (before_last, last_number) = split(frame)?;
     let (path, line) = split(before_last).unwrap_or((before_last, last_number));
@@ -152,13 +153,14 @@ impl Watch<'_> {
             return None;
         }
         let frames = frames(statement);
-        let is_watched =
-            |frame: &&str| place(frame).is_some_and(|(file, line)| file == self.file && self.lines.contains(&line));
+        let is_watched = |frame: &&str| {
+            file_and_line(frame).is_some_and(|(file, line)| file == self.file && self.lines.contains(&line))
+        };
         let position = frames.iter().position(is_watched)?;
         Some(RecordEvent::Watched { instance: frames[position + 1..].join(" ") })
     }
 
-    fn step(&self, pass: String, dump: &[String], extent: RecordExtent) -> DumpSummary {
+    fn summarise(&self, pass: String, dump: &[String], extent: RecordExtent) -> DumpSummary {
         let all = dump.iter().map(|line| statement(line)).skip_while(|it| block_number(it).is_none());
         // The index of each block, by the number in its label.
         let numbers: BTreeMap<u32, usize> = all.clone().filter_map(block_number).zip(0..).collect();
@@ -222,7 +224,7 @@ fn excerpt(listing: &[&str], records: &[usize], missed: Option<usize>) -> Vec<St
 fn tidy(statement: &str) -> String {
     let cuts = [", debug-location ", " debug-location ", ", <regmask", ", implicit", " :: "];
     let code = cuts.iter().fold(statement, |code, cut| code.split(cut).next().unwrap_or(code));
-    match place(frames(statement)[0]) {
+    match file_and_line(frames(statement)[0]) {
         Some((file, line)) if line > 0 && !code.starts_with("DBG_") => format!("{code}  ; {file}:{line}"),
         _ => code.to_owned(),
     }
@@ -252,9 +254,9 @@ mod tests {
             + &dump("virtregrewriter", "")
             + &dump("livedebugvalues", answer);
         let watch = Watch { variable: "x", file: "a.c", declared_at: 3, lines: &[7] };
-        let steps = &follow(&mut log.as_bytes(), &watch).unwrap()["f"];
-        let reaches: Vec<_> = steps.iter().map(|step| (&*step.pass, step.reach.part, step.reach.whole)).collect();
+        let summaries = &follow(&mut log.as_bytes(), &watch).unwrap()["f"];
+        let reaches: Vec<_> = summaries.iter().map(|step| (&*step.pass, step.reach.part, step.reach.whole)).collect();
         assert_eq!(reaches, [("x86-isel", 1, 1), ("virtregrewriter", 1, 1), ("livedebugvalues", 0, 1)]);
-        assert_eq!(steps[2].excerpt[2..], ["bb.4:", "  RET 0  ; a.c:7  <- no location here"]);
+        assert_eq!(summaries[2].excerpt[2..], ["bb.4:", "  RET 0  ; a.c:7  <- no location here"]);
     }
 }

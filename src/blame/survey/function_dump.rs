@@ -35,7 +35,7 @@ pub struct Instruction<'a> {
     /// Whether its result can be its first operand unchanged.
     pub may_be_copy: bool,
     /// The number of its `!dbg` node.
-    pub place: Option<u32>,
+    pub debug_location: Option<u32>,
 }
 
 pub struct Record<'a> {
@@ -88,7 +88,7 @@ impl<'a> FunctionDump<'a> {
                             operands: instruction.operands.iter().map(value).collect(),
                             is_salvageable: may_be_copy || (is_arithmetic && LLVM.rules.set.has(instruction.opcode)),
                             may_be_copy,
-                            place: instruction.debug_location.map(|node| node.0),
+                            debug_location: instruction.debug_location.map(|node| node.0),
                         };
                         function_dump.order.push(ids[id]);
                         function_dump.instructions.insert(ids[id], summary);

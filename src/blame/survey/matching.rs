@@ -99,9 +99,9 @@ pub fn pair<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<Opti
     let mut numbers = Renumbering::default();
     numbers.nodes.extend(before.subprogram.zip(after.subprogram));
     for id in &before.order {
-        let new_place = after.instructions.get(id).and_then(|instruction| instruction.place);
-        if let (Some(old_place), Some(new_place)) = (before.instructions[id].place, new_place) {
-            numbers.nodes.insert(old_place, new_place);
+        let new_location = after.instructions.get(id).and_then(|instruction| instruction.debug_location);
+        if let (Some(old_location), Some(new_location)) = (before.instructions[id].debug_location, new_location) {
+            numbers.nodes.insert(old_location, new_location);
         }
     }
     let (old_anchors, new_anchors) = (anchors(before, after), anchors(after, before));

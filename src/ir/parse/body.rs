@@ -1,4 +1,4 @@
-//! Function definitions: parameters, blocks, and the names that tie them together.
+//! Parses function definitions: parameters, blocks, and the names that tie them together.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,4 @@
-//! A module's code apart from its debug info, for telling whether two runs of an optimiser agree.
+//! Hashes an IR module's code without its debug info, for telling whether two runs of an optimiser agree.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

@@ -1,4 +1,5 @@
-//! Instructions.
+//! Parses one IR instruction. One whose grammar is not known here becomes [`Kind::Opaque`], and only its operands and
+//! labels are picked out.
 
 use super::{Parsed, Parser, TokenClass, bare};
 use crate::ir::{
@@ -8,8 +9,8 @@ use crate::ir::{
 const WITHOUT_RESULT: [&str; 10] =
     ["br", "ret", "switch", "indirectbr", "unreachable", "resume", "catchret", "cleanupret", "store", "fence"];
 
-/// `ty` is the type written in a call: either the result's type, or the callee's function type. `void (i8)*` is the
-/// former, so that call returns a function pointer.
+/// Whether a call has no result. `ty` is the type written in a call: either the result's type, or the callee's function
+/// type. `void (i8)*` is the former, so that call returns a function pointer.
 fn returns_void(ty: &str) -> bool {
     let mut depth = 0;
     let Some(rest) = ty.strip_prefix("void") else { return false };
@@ -234,7 +235,8 @@ impl<'a> Parser<'a> {
         self.block_name(instruction)
     }
 
-    /// The name is looked up when the function ends.
+    /// Reads a reference to a block. The block may come later, so the entry block stands in for it until the function
+    /// ends.
     fn block_name(&mut self, instruction: &mut Instruction<'a>) -> Parsed<()> {
         let name = self.take(TokenClass::Local, "the name of a block")?;
         instruction.labels.push((BlockId::ENTRY, name.span));

@@ -1,4 +1,4 @@
-//! Metadata nodes and expressions.
+//! Parses metadata nodes and `!DIExpression`s.
 
 use gimli::DwAte;
 use smallvec::SmallVec;

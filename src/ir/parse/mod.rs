@@ -1,4 +1,5 @@
-//! The parser's cursor, and the top level of a module.
+//! The parser of textual IR. This file has the helpers that step through the tokens, and parses the top level of a
+//! module.
 
 mod body;
 mod digest;

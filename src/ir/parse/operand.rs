@@ -1,4 +1,4 @@
-//! Types and values.
+//! Parses IR types, and the values that instructions and debug records take as operands.
 
 use super::{Parsed, Parser, TokenClass};
 use crate::ir::{Operand, Type, TypeId, Value};

@@ -1,9 +1,10 @@
-//! Debug records, and the `llvm.dbg.*` calls that stood for them before LLVM 19.
+//! Parses debug records, and the `llvm.dbg.*` calls that stood for them before LLVM 19.
 
 use super::{Parsed, Parser, TokenClass};
 use crate::ir::{Assignment, Location, NodeId, Record, RecordId, RecordKind, Span};
 
-/// A record's use of an expression by number.
+/// A record's reference to an expression as `!N`. It is resolved at the end of the module, since the node may come
+/// later.
 pub(super) struct ExpressionUse {
     function: usize,
     record: RecordId,

@@ -20,7 +20,7 @@ use crate::sim::encode::{ENCODING, disassemble};
 use crate::sim::findings::{Counterexample, Findings, UncheckedReason, Verdict};
 use crate::sim::machine::{Action, MachineBlockId, Step, StepId, VariableId};
 use crate::sim::model::{Lowered, Version};
-use crate::sim::track::is_fixed;
+use crate::sim::track::is_declare_in_frame;
 
 /// Even a function of one block is run on this many sets of arguments.
 const FEWEST_RUNS: u64 = 8;
@@ -139,7 +139,7 @@ impl<'a> Checker<'_, 'a> {
         let (code, function) = (semantics.code, semantics.function);
         let (mut ir, mut machine) = (IrState::new(semantics, seed), MachineState::new(semantics, &emitted.types, seed));
         let mut in_force = InForce::default();
-        let fixed = function.records.indices().filter(|&id| is_fixed(&function.records[id], function));
+        let fixed = function.records.indices().filter(|&id| is_declare_in_frame(&function.records[id], function));
         for id in fixed {
             self.put_in_force(id, self.intended(id, &ir), &mut in_force);
         }
@@ -161,7 +161,7 @@ impl<'a> Checker<'_, 'a> {
                     self.compare(bytecode, records, variable, step, &machine);
                 }
                 match step.action {
-                    Action::Record(id) if !is_fixed(&function.records[id], function) => {
+                    Action::Record(id) if !is_declare_in_frame(&function.records[id], function) => {
                         self.put_in_force(id, intended[&id], &mut in_force)
                     }
                     _ => machine.execute(step, &ir, call_seed),

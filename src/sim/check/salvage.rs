@@ -57,7 +57,7 @@ pub fn verdict_on<'a>(
         return None;
     }
     let (variable, interpretation) = (VariableType::of(record, &context.metadata), Interpretation::given(provenance));
-    let claim = Claim { record, place: Some(id), variable, original, interpretation, now };
+    let claim = Claim { record, starts_at: Some(id), variable, original, interpretation, now };
     Some(provenance.clone().unwrap_or(Verdict::Right).or_worse(claim.judge(function, context)))
 }
 
@@ -66,7 +66,7 @@ pub struct Claim<'c, 'a> {
     /// The record that the locations belong to. Only its kind is used.
     pub record: &'c Record<'a>,
     /// The record at which the claim begins to hold, if the function has one.
-    pub place: Option<RecordId>,
+    pub starts_at: Option<RecordId>,
     pub variable: VariableType,
     pub original: &'c Location<'a>,
     pub interpretation: Interpretation,
@@ -179,7 +179,7 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
         function: &'t Function<'a>,
         context: &'t Context<'a>,
     ) -> Result<Self, UncheckedReason> {
-        let Claim { record, place, variable, original, interpretation, now } = *claim;
+        let Claim { record, starts_at, variable, original, interpretation, now } = *claim;
         let intent = Intent::of(record, original, (variable, interpretation), (function, &context.types))?;
         let salvaged_over = salvaged_values(claim, function, context).ok_or(UncheckedReason::TooComplex)?;
         let mut slice = ProgramSlice::default();
@@ -188,7 +188,8 @@ impl<'t, 'a> ClaimCheck<'t, 'a> {
         }
         let (mut stores, mut unchecked_reason) = (Vec::new(), intent.unchecked_reason);
         for (load, ..) in slice.steps.iter().filter(|(_, computation, _)| computation.operation == Operation::Load) {
-            if !place.is_some_and(|place| find_stores_after(*load, place, (function, context), &mut stores)) {
+            if !starts_at.is_some_and(|starts_at| find_stores_after(*load, starts_at, (function, context), &mut stores))
+            {
                 unchecked_reason = Some(UncheckedReason::Memory);
             }
         }

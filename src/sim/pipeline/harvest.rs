@@ -289,7 +289,7 @@ impl<'a> Harvester<'_, 'a> {
                 let (variable, original) = (VariableType::of(record, &self.context.metadata), &record.location);
                 let claim = Claim {
                     record,
-                    place: Some(id),
+                    starts_at: Some(id),
                     variable,
                     original,
                     interpretation: Interpretation::AsInstructions,

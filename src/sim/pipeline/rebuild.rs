@@ -147,10 +147,10 @@ impl<'r, 'a> Rebuilder<'r, 'a> {
         let walked = walk_back(&mut location, describes, (function, context), self.rules, is_available, note_step);
         walked.map_err(|blocked| self.cause(blocked, function))?;
         if request.checks && opcode.is_some() {
-            let place = if let TwinTarget::Record(id, _) = group.target { Some(id) } else { None };
+            let starts_at = if let TwinTarget::Record(id, _) = group.target { Some(id) } else { None };
             let claim = Claim {
                 record: request.record,
-                place,
+                starts_at,
                 variable,
                 original,
                 interpretation: request.interpretation,

@@ -7,7 +7,7 @@ use index_vec::{IndexVec, define_index_type, index_vec};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::storage::is_fixed;
+use super::storage::is_declare_in_frame;
 use crate::ir::{Context, Fragment, Function, Location, Op, Operand, Record, RecordId, Value};
 use crate::sim::lowered_expression::LoweredExpression;
 use crate::sim::machine::target::RegisterClass;
@@ -82,7 +82,7 @@ pub struct Bindings {
     pub keys: IndexVec<KeyId, FragmentKey>,
     pub forms: IndexVec<FormId, Form>,
     pub assignments: IndexVec<RecordId, SmallVec<[KeyAssignment; 1]>>,
-    /// The bindings that hold throughout the function.
+    /// The bindings of the variables that are declared in the frame. They hold throughout the function.
     pub fixed: Vec<(KeyId, Binding<OperandSource>)>,
 }
 
@@ -116,7 +116,7 @@ pub fn salvage_folded_values<'a>(
     let rules = Rules { set, ..policy.rules };
     for id in function.records.indices() {
         let (record, point) = (&function.records[id], code.order.records[id]);
-        if record.deleted || record.location.is_killed() || is_fixed(record, function) {
+        if record.deleted || record.location.is_killed() || is_declare_in_frame(record, function) {
             continue;
         }
         let (block, _) = point;
@@ -165,7 +165,7 @@ impl Bindings {
             let is_parameter = instance.inlined_at.is_none() && context.metadata.number(instance.node, "arg").is_some();
             for (fragment, binding) in binder.parts(record).into_iter().flatten() {
                 let key = binder.key(variable, fragment, is_parameter);
-                if is_fixed(record, function) {
+                if is_declare_in_frame(record, function) {
                     binder.bindings.fixed.push((key, binding));
                 } else {
                     binder.bindings.assignments[id].push((key, Some(binding)));

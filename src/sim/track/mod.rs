@@ -19,7 +19,7 @@ mod within_blocks;
 
 pub use lists::{ListEntry, LocationList};
 pub use machine_values::{MachineValue, MachineValues, ValueTable};
-pub use storage::is_fixed;
+pub use storage::is_declare_in_frame;
 
 use index_vec::IndexVec;
 

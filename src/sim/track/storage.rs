@@ -11,7 +11,7 @@ use crate::ir::{Expression, Fragment, Function, Instance, Location, Metadata, Op
 use crate::sim::machine::is_static_alloca;
 
 /// Whether the record gives its variable one address for its whole scope.
-pub fn is_fixed(record: &Record, function: &Function) -> bool {
+pub fn is_declare_in_frame(record: &Record, function: &Function) -> bool {
     record.kind == RecordKind::Declare && is_in_frame(&record.location, function)
 }
 
@@ -55,19 +55,19 @@ pub fn settle<'a>(function: &mut Function<'a>, originals: &mut IndexVec<RecordId
             record.location = address.clone();
             originals[id] = address;
         }
-        keep_only_fixed(function, records);
+        keep_only_declares_in_frame(function, records);
     }
 }
 
 /// As in LLVM, a place in the frame overrides whatever else is said about the variable.
-fn keep_only_fixed(function: &mut Function, records: &[RecordId]) {
-    if !records.iter().any(|&id| is_fixed(&function.records[id], function)) {
+fn keep_only_declares_in_frame(function: &mut Function, records: &[RecordId]) {
+    if !records.iter().any(|&id| is_declare_in_frame(&function.records[id], function)) {
         return;
     }
     let mut taken: Vec<Fragment> = Vec::new();
     for &id in records {
         let fragment = function.records[id].fragment();
-        if is_fixed(&function.records[id], function) && !taken.iter().any(|other| other.overlaps(fragment)) {
+        if is_declare_in_frame(&function.records[id], function) && !taken.iter().any(|other| other.overlaps(fragment)) {
             taken.push(fragment);
         } else {
             function.records[id].deleted = true;

@@ -1,4 +1,4 @@
-//! `salvage --list`: everything that a policy can name.
+//! `salvage --list`: every preset, rule and setting that a [`Policy`] can name.
 
 use crate::report::{Cell, Document, Fields, Line, Records, Report, RowLimit, Table};
 use crate::sim::policy::{GROUPS, PRESETS, Policy, SETTINGS};

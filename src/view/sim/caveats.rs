@@ -1,9 +1,11 @@
-//! What a reader has to know before trusting a figure, above all a zero.
+//! The caveats that the reports of `salvage` and `simulate` print. Each says what was not measured, so that the reader
+//! does not take "no change" to mean that a rule is worthless. [`crate::sim`] defines *policy* and *side*.
 
 use crate::sim::salvage::{RuleSet, Rules};
 use crate::sim::{PipelineFacts, Simulation};
 
-/// These change no expression, so nothing shows where the optimiser used them.
+/// These salvage rules leave no recognisable operation in an expression, so nothing shows where the optimiser used
+/// them.
 const RULES_WITHOUT_TRACE: [&str; 2] = ["noop-cast", "coroutine"];
 
 const USE_OPT: &str = "give `dbgstats simulate` the compile command, or the front end's IR and --opt";

@@ -1,4 +1,5 @@
-//! A checker's findings, as both commands show them.
+//! Shows the results of `--check` for `salvage` and `simulate`: which debug records give a wrong value, and which could
+//! not be checked.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! The kills that remain at the end of the optimiser, by what they cost.
+//! Shows the *kills* that remain at the end of the optimiser, with the coverage that each cause costs. A kill is a
+//! debug record that has lost its value.
 
 use serde_json::{Value, json};
 

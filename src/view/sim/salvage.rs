@@ -1,4 +1,5 @@
-//! Salvages and misses by opcode.
+//! The report of `dbgstats salvage`: for each opcode, how many debug records were salvaged, and how many were *missed*
+//! because they could not be.
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,5 @@
-//! The ordinary diff of two policies' objects, with what only the simulator knows.
+//! The report of `dbgstats simulate`: the ordinary diff of the objects that two policies give, with the figures that
+//! only the simulator has. [`crate::sim`] defines *policy*, *side* and *the model*.
 
 use serde_json::{Map, Value, json};
 
@@ -206,7 +207,8 @@ impl SimulationReport<'_> {
         table
     }
 
-    /// Whether the change is only that of adding rules which twins stand in for. Twins miss some of their uses.
+    /// Whether the measured gain is only a lower bound. That is so if the change only adds salvage rules that LLVM
+    /// lacks, or raises its limits, since `sim::pipeline` cannot see every place where the optimiser would use them.
     fn is_lower_bound(&self) -> bool {
         let [before, after] = self.sides().each_ref().map(|side| side.policy.rules);
         let only_adds =
