@@ -34,7 +34,7 @@ fn explained(reason: UncheckedReason) -> &'static str {
         UncheckedReason::Memory => "right only if the memory is not written",
         UncheckedReason::SalvagedAgain => "LLVM salvaged it over instructions that were not seen",
         UncheckedReason::TooComplex => "the instructions behind it cannot be run",
-        UncheckedReason::NotReached => "no run reached it with a defined value",
+        UncheckedReason::NotReached => "no run gave a value to compare",
     }
 }
 

@@ -37,7 +37,7 @@ impl SalvageReport {
         if !is_optimised {
             return None;
         }
-        let before = Rules { set: Rules::llvm().set, ..self.policy.rules };
+        let before = Rules { set: Rules::llvm().set, max_operands: None, max_elements: None, ..self.policy.rules };
         caveats::without_pipeline(before, self.policy.rules, false)
     }
 

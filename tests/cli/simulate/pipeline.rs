@@ -197,6 +197,7 @@ fn a_policy_that_cannot_act_says_so() {
     for (command, words) in [
         ("simulate optimised.ll --before llvm-22 --after +udiv", "Not measured in the optimiser: udiv"),
         ("salvage optimised.ll --policy +select", "Not measured in the optimiser: select"),
+        ("salvage optimised.ll --policy max-elements=256", "Not measured in the optimiser: a higher limit"),
         ("simulate raw.ll --before llvm-22 --after +udiv", "This IR is not optimised"),
         ("simulate optimised.ll --before llvm-22 --after -xor", "gave the same objects"),
         ("simulate optimised.ll --opt opt-22 --after +udiv", "optimised.ll: already optimised"),
