@@ -9,6 +9,7 @@
 
 mod aarch64;
 mod abi;
+mod access_index;
 mod arithmetic;
 mod callees;
 mod definitions;

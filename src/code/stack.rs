@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::abi::InstructionSet;
+use super::access_index::AccessIndex;
 use super::instruction::AddressArithmetic;
 use super::prologue::Prologue;
 use super::{Abi, FrameRegister, Instruction, InstructionId, Register, Registers, Routine, Slot};
@@ -265,17 +266,6 @@ pub struct Stack {
     pub(super) has_untracked_accesses: bool,
 }
 
-/// Finds the accesses to one slot without reading all of a function's accesses. It holds indices into those.
-#[derive(Default)]
-struct AccessIndex {
-    /// The loads and stores whose offsets are known, sorted by offset.
-    loads_and_stores: Vec<(i64, usize)>,
-    /// The same for the addresses that are taken. They are apart because they can reach a slot from much further away.
-    addresses_taken: Vec<(i64, usize)>,
-    indexed: Vec<usize>,
-    largest_size: u16,
-}
-
 impl Stack {
     pub fn new(routine: &Routine) -> Self {
         let abi = &routine.abi;
@@ -451,49 +441,17 @@ impl Stack {
     }
 
     fn access_index(&self) -> &AccessIndex {
-        self.access_index.get_or_init(|| {
-            let mut index = AccessIndex::default();
-            for (position, access) in self.accesses.iter().enumerate() {
-                match (access.offset, access.kind) {
-                    (None, _) => {}
-                    (Some(offset), AccessKind::AddressTaken) => index.addresses_taken.push((offset.into(), position)),
-                    (Some(offset), _) => index.loads_and_stores.push((offset.into(), position)),
-                }
-                if access.is_indexed {
-                    index.indexed.push(position);
-                }
-                index.largest_size = index.largest_size.max(access.size);
-            }
-            index.loads_and_stores.sort_unstable();
-            index.addresses_taken.sort_unstable();
-            index
-        })
+        self.access_index.get_or_init(|| AccessIndex::new(&self.accesses))
     }
 
     /// The accesses that may concern the slot, sorted by instruction. A few that do not may be among them.
     pub(super) fn accesses_near(&self, slot: &Slot) -> impl Iterator<Item = &StackAccess> {
-        let index = self.access_index();
-        let lowest_start = slot.bytes.start.saturating_sub(index.largest_size.into());
-        let mut positions = Vec::new();
-        for (by_offset, offsets) in [
-            (&index.loads_and_stores, lowest_start..slot.bytes.end),
-            (&index.addresses_taken, slot.reached_from.clone()),
-        ] {
-            let first = by_offset.partition_point(|&(offset, _)| offset < offsets.start);
-            let near = by_offset[first..].iter().take_while(|&&(offset, _)| offset < offsets.end);
-            positions.extend(near.map(|&(_, position)| position));
-        }
-        if slot.is_indexable {
-            positions.extend(&index.indexed);
-        }
-        positions.sort_unstable();
-        positions.dedup();
-        positions.into_iter().map(|position| &self.accesses[position])
+        self.access_index().positions_near(slot).into_iter().map(|position| &self.accesses[position])
     }
 
     /// Whether some access goes to an offset that is not known.
     pub fn has_indexed_accesses(&self) -> bool {
-        !self.access_index().indexed.is_empty()
+        self.access_index().has_indexed_accesses()
     }
 
     /// The bytes that this instruction stores to at known offsets.
