@@ -10,7 +10,7 @@ use super::digest::Digest;
 use super::lines::LineTables;
 use crate::dwarf::{Entry, Program};
 
-/// Real entries inherit from at most three others.
+/// A limit for corrupt input. Real entries inherit from at most three others.
 const MAX_ANCESTORS: usize = 64;
 
 /// Where a variable stands in its function, by the ordinals of the blocks and parameters that lead to it.
@@ -52,7 +52,8 @@ impl<'p> Lineage<'p> {
         Self(found)
     }
 
-    /// Whether the entry's identity is all inherited through its abstract origin, like that of every other copy.
+    /// Whether the entry has no identifying attribute of its own. It then has the same identity as all other such
+    /// instances of its abstract origin.
     pub fn is_plain_copy(entry: &Entry<'_>) -> bool {
         const OWN: [DwAt; 7] = [
             dw::DW_AT_name,
@@ -70,7 +71,8 @@ impl<'p> Lineage<'p> {
         self.0.iter().any(|entry| entry.has(name))
     }
 
-    /// The first of these attributes that the nearest entry has, if it is a string that can be read.
+    /// Finds the first entry that has any of `names`, and reads the first of them that it has. None if that is not a
+    /// readable string.
     fn string(&self, names: &[DwAt]) -> Option<&'p [u8]> {
         let held = |entry: &Entry<'p>| Some((entry.unit, names.iter().find_map(|&name| entry.get(name))?));
         let (unit, value) = self.0.iter().find_map(held)?;
@@ -88,7 +90,8 @@ impl<'p> Lineage<'p> {
 
     /// The identity of a function or global with this name.
     pub fn declared(&self, name: &[u8], lines: &LineTables) -> Digest {
-        // The file number is looked up in this entry's unit, even if it was inherited from another.
+        // To match llvm-dwarfdump, the file number is looked up in this entry's unit, even when the number comes from
+        // an entry in another unit.
         let file = self.number(dw::DW_AT_decl_file).and_then(|file| lines.base_name(self.0[0].unit.id, file));
         Digest::of((name, file, self.number(dw::DW_AT_decl_line).unwrap_or(0)))
     }

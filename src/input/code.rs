@@ -69,14 +69,15 @@ impl Code {
         let shift = sections().find(|section| section.size() > 0).map_or(0, |section| placement.shift(section.index()));
         let size = spans::length(&live);
         if wasm::is_debug_file(file) {
-            // The code section starts with a count, so no function is at 0.
+            // A separate debug file has no code section to check addresses against, so every address below the
+            // tombstones is live, and none counts in `size`. No function is at 0, where the section has a count.
             live = vec![Span { start: 1, end: wasm::LEAST_TOMBSTONE }];
         }
         Self { size, live, at_zero, shift, is_linked: file.kind() != ObjectKind::Relocatable }
     }
 
     /// The length of the first contiguous range of live code within this span.
-    pub fn run_within(&self, span: Span) -> u64 {
+    pub fn length_of_first_range_in(&self, span: Span) -> u64 {
         spans::within(&self.live, span).next().map_or(0, Span::length)
     }
 
@@ -95,6 +96,7 @@ fn kept_by_symbol(sections: Vec<Span>, symbols: &[Symbol], kept: &KeptCode) -> V
     let atoms: Vec<&[Symbol]> = symbols.chunk_by(|a, b| a.address == b.address).collect();
     let mut chosen = Vec::new();
     for (index, aliases) in atoms.iter().enumerate() {
+        // `kept` has the names as they are stored, so the underscore that `function_symbols` removed is put back.
         let listed = aliases.iter().any(|symbol| names.contains(format!("_{}", symbol.name).as_bytes()));
         let is_kept = if matches!(kept, KeptCode::Only(_)) { listed } else { !listed };
         if is_kept {

@@ -242,7 +242,7 @@ fn add_symbols(
             || RUNTIME_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix));
         let next = symbols.get(index + 1).map_or(u64::MAX, |next| next.address);
         let end = if is_sized { next.min(symbol.address.saturating_add(symbol.size)) } else { next };
-        let bytes = image.code.run_within(Span { start: symbol.address, end });
+        let bytes = image.code.length_of_first_range_in(Span { start: symbol.address, end });
         if is_runtime || bytes == 0 || spans::contains(described, symbol.address) {
             continue;
         }

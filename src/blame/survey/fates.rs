@@ -36,7 +36,7 @@ pub fn of<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<(Fate,
     let partners = matching::pair(before, after);
     let mut fates = Vec::new();
     for (old, partner) in before.records.iter().zip(&partners) {
-        if old.is_live {
+        if old.has_location {
             let new = partner.map(|index| &after.records[index]);
             fates.extend(fate(old, new, before, after));
         }
@@ -47,7 +47,7 @@ pub fn of<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<(Fate,
         is_new[index] = false;
     }
     // A `#dbg_assign` without a value still has its address.
-    let is_dead = |record: &Record<'_>| !record.is_live && record.kind != RecordKind::Assign;
+    let is_dead = |record: &Record<'_>| !record.has_location && record.kind != RecordKind::Assign;
     for (record, is_new) in after.records.iter().zip(is_new) {
         if is_new && is_dead(record) {
             fates.push((Fate::BornDead, None));
@@ -74,7 +74,7 @@ fn fate<'a>(
         }
         return Some((Fate::Vanished, deleted.map(|id| id.opcode)));
     };
-    if !new.is_live {
+    if !new.has_location {
         return Some((Fate::Killed, deleted.map(|id| end_of_chain(id, before, after).opcode)));
     }
     // An instruction that sinks to another block is salvaged without being deleted.

@@ -44,7 +44,7 @@ pub struct Record<'a> {
     pub kind: RecordKind,
     pub operands: SmallVec<[Value<'a>; 1]>,
     pub expression: Expression,
-    pub is_live: bool,
+    pub has_location: bool,
     /// The instructions of its block, as indices into the dump's `order`.
     pub block: std::ops::Range<usize>,
     /// How many of the function's instructions come before it.
@@ -100,7 +100,7 @@ impl<'a> FunctionDump<'a> {
                             kind: record.kind,
                             operands: record.location.operands.iter().map(value).collect(),
                             expression: record.location.expression.clone(),
-                            is_live: !record.location.is_killed(),
+                            has_location: !record.location.is_killed(),
                             block: start..end,
                             position: function_dump.order.len(),
                         });

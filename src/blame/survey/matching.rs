@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::Reach::{Anywhere, SameAnchor};
 use super::function_dump::{FunctionDump, InstructionId, Record};
 use crate::ir::RecordKind;
 
@@ -72,26 +73,39 @@ fn anchors<'a>(function_dump: &FunctionDump<'a>, other: &FunctionDump<'a>) -> Ve
     function_dump.records.iter().map(anchor).collect()
 }
 
-/// Whether a pass could have turned one record into the other, if they are of one variable.
+/// Whether a pass could have turned one record into the other, if they are of one variable. A pass can kill a record's
+/// location, but does not give a killed record a new one.
 fn could_become(old: &Record<'_>, new: &Record<'_>) -> bool {
     (old.kind == RecordKind::Declare) == (new.kind == RecordKind::Declare)
         && old.expression.fragment() == new.expression.fragment()
-        && (old.is_live || !new.is_live)
+        && (old.has_location || !new.has_location)
 }
 
 type Rule = for<'a> fn(&Renumbering, &Record<'a>, &Record<'a>) -> bool;
 
-/// The rules for pairing, the surest first. Each comes with whether it pairs only records that have the same anchor.
-const RULES: [(bool, Rule); 7] = [
-    (true, |numbers, old, new| old.says_the_same_as(new) && numbers.expects(old.variable, new.variable)),
-    (true, |numbers, old, new| old.is_live && old.says_the_same_as(new) && numbers.allows(old.variable, new.variable)),
-    (false, |numbers, old, new| {
-        old.is_live && old.says_the_same_as(new) && numbers.expects(old.variable, new.variable)
+/// Where a rule looks for a record's partner.
+#[derive(Clone, Copy)]
+enum Reach {
+    SameAnchor,
+    Anywhere,
+}
+
+/// The rules for pairing, the surest first.
+///
+/// The first three pair records that say the same. Killed records all look alike, so for those that is enough only if
+/// the anchor and the renumbering both agree. The other rules pair records that the pass has changed.
+const RULES: [(Reach, Rule); 7] = [
+    (SameAnchor, |numbers, old, new| old.says_the_same_as(new) && numbers.expects(old.variable, new.variable)),
+    (SameAnchor, |numbers, old, new| {
+        old.has_location && old.says_the_same_as(new) && numbers.allows(old.variable, new.variable)
     }),
-    (true, |numbers, old, new| numbers.expects(old.variable, new.variable)),
-    (true, |numbers, old, new| numbers.allows(old.variable, new.variable)),
-    (false, |numbers, old, new| old.is_live == new.is_live && numbers.expects(old.variable, new.variable)),
-    (false, |numbers, old, new| numbers.expects(old.variable, new.variable)),
+    (Anywhere, |numbers, old, new| {
+        old.has_location && old.says_the_same_as(new) && numbers.expects(old.variable, new.variable)
+    }),
+    (SameAnchor, |numbers, old, new| numbers.expects(old.variable, new.variable)),
+    (SameAnchor, |numbers, old, new| numbers.allows(old.variable, new.variable)),
+    (Anywhere, |numbers, old, new| old.has_location == new.has_location && numbers.expects(old.variable, new.variable)),
+    (Anywhere, |numbers, old, new| numbers.expects(old.variable, new.variable)),
 ];
 
 /// For each record before the pass, the index of the record that it became.
@@ -107,9 +121,12 @@ pub fn pair<'a>(before: &FunctionDump<'a>, after: &FunctionDump<'a>) -> Vec<Opti
     let (old_anchors, new_anchors) = (anchors(before, after), anchors(after, before));
     let mut partners = vec![None; before.records.len()];
     let mut is_free = vec![true; after.records.len()];
-    for (needs_same_anchor, rule) in RULES {
-        // A record can pair only with one of its own group. Without anchors, all are in one group.
-        let group = |anchor: Anchor<'a>| if needs_same_anchor { anchor } else { Anchor::Unknown };
+    for (reach, rule) in RULES {
+        // A record can pair only with one of its own group. If the rule ignores anchors, all records form one group.
+        let group = |anchor: Anchor<'a>| match reach {
+            SameAnchor => anchor,
+            Anywhere => Anchor::Unknown,
+        };
         let mut candidates: FxHashMap<Anchor<'a>, Vec<usize>> = FxHashMap::default();
         for index in (0..after.records.len()).rev().filter(|&index| is_free[index]) {
             candidates.entry(group(new_anchors[index])).or_default().push(index);
