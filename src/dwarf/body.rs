@@ -173,7 +173,7 @@ impl<'p> Body<'p> {
                 Role::CallSite => self.frames[frame].call_sites += 1,
                 // Nested functions are read on their own.
                 Role::Other => {
-                    if entry.tag() == dw::DW_TAG_subprogram && !entry.has(dw::DW_AT_declaration) {
+                    if entry.is_function_definition() {
                         self.has_nested_function = true;
                     }
                 }

@@ -53,6 +53,12 @@ impl<'p> Entry<'p> {
         matches!(self.tag(), dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type)
     }
 
+    /// Whether this is a function, and not only the declaration of one.
+    #[inline]
+    pub fn is_function_definition(&self) -> bool {
+        self.tag() == dw::DW_TAG_subprogram && !self.has(dw::DW_AT_declaration)
+    }
+
     /// Whether this function says that each of its calls has a call-site entry.
     pub fn describes_all_calls(&self) -> bool {
         self.has(dw::DW_AT_call_all_calls) || self.has(dw::DW_AT_GNU_all_call_sites)

@@ -39,8 +39,7 @@ impl Role {
 
 /// Whether an entry within a function is a nested function, or a class that can have methods, as a lambda's does.
 fn may_define_function(entry: &Entry<'_>) -> bool {
-    let is_definition = entry.tag() == dw::DW_TAG_subprogram && !entry.has(dw::DW_AT_declaration);
-    is_definition || (entry.is_class() && !entry.unit.is_c())
+    entry.is_function_definition() || (entry.is_class() && !entry.unit.is_c())
 }
 
 #[derive(Clone, Copy)]
