@@ -2,9 +2,9 @@
 //!
 //! A function still has code if the new build describes it or has a symbol for it. When a unit's functions are still
 //! there and none has variables, all of that unit's variables are lost. A function that is only ever inlined has no
-//! symbol. It can be lost only if its unit has no new function and exactly as much code as before. Writing a helper out by
-//! hand, or making it a macro, does that too. So its file must also be unchanged, or the unit must have no inlined
-//! instance left while the lines around the function were not edited.
+//! symbol. It can be lost only if its unit has no new function and exactly as much code as before. Writing a helper
+//! out by hand, or making it a macro, does that too. So its file must also be unchanged, or the unit must have no
+//! inlined instance left while the lines around the function were not edited.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -28,8 +28,8 @@ pub struct Survival {
 /// The inlined instances that a unit's debug info no longer has, though its code is as large as it was.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum MissingInstances {
-    None,
-    Some,
+    Nothing,
+    Part,
     All,
 }
 
@@ -95,7 +95,7 @@ impl Survival {
     /// Whether an old function that the new debug info lacks is still in the new code.
     pub fn still_has_code(&self, function: &SourceFunction, source: SourceEvidence) -> bool {
         let is_still_inlined_in = |unit: u32| match source {
-            SourceEvidence::Unchanged => self.missing_instances[unit as usize] != MissingInstances::None,
+            SourceEvidence::Unchanged => self.missing_instances[unit as usize] != MissingInstances::Nothing,
             SourceEvidence::Unknown => self.missing_instances[unit as usize] == MissingInstances::All,
             SourceEvidence::Edited => false,
         };
@@ -179,13 +179,13 @@ impl Builds<'_> {
         let missing_in = |unit| {
             let file = self.file(Side::Old, unit);
             let (Some(was), Some(is)) = (old_code.get(&file), new_code.get(&file)) else {
-                return MissingInstances::None;
+                return MissingInstances::Nothing;
             };
             let has_same_code = was.functions == is.functions && was.function_bytes == is.function_bytes;
             if !has_same_code || is.inlined_instances >= was.inlined_instances || edited.contains(&file) {
-                MissingInstances::None
+                MissingInstances::Nothing
             } else if is.inlined_instances > 0 {
-                MissingInstances::Some
+                MissingInstances::Part
             } else {
                 MissingInstances::All
             }
